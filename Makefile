@@ -1,0 +1,29 @@
+BIN := .venv/bin
+
+.PHONY: setup demo test lint soak lock
+
+setup:
+	@tools/setup.sh
+
+demo: setup
+	@tools/demo.sh "$(or $(DIR),docs)"
+
+test:
+	@tools/setup.sh --tests
+	$(BIN)/pytest -n 3 $(ARGS)
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+soak:
+	@tools/setup.sh --tests
+	KBFS_TEST_EXAMPLES=$(or $(EXAMPLES),3000) $(BIN)/pytest --timeout 0 -n 2 tests/model tests/core
+	$(BIN)/python -m tools.soak $(ARGS)
+
+# Needs uv. The file names no index, so it installs from whichever one pip is set up for.
+lock:
+	uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header \
+		--no-annotate --output-file tools/requirements.txt pyproject.toml

@@ -1,0 +1,3 @@
+from kbfs.cli.main import main
+
+main()

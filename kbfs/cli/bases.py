@@ -1,0 +1,217 @@
+"""Commands for bases, links and agents."""
+
+import re
+from typing import TYPE_CHECKING
+
+import click
+
+from kbfs.cli import output
+from kbfs.cli.common import needs_yes, shared_options, wants_json, with_store
+from kbfs.core import wording
+from kbfs.core.errors import Unknown
+
+if TYPE_CHECKING:
+    from kbfs.store.database import Database
+
+_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30}
+
+
+@click.group()
+@shared_options
+def base() -> None:
+    """Create, list, configure and delete bases."""
+
+
+@base.command("create")
+@click.argument("name")
+@shared_options
+@with_store
+async def base_create(database: "Database", name: str) -> None:
+    """Create an empty base."""
+    from kbfs.store import catalog
+
+    await catalog.create_base(database, name)
+    output.result(wants_json(), {"name": name, "documents": 0}, f"Created {name}.")
+
+
+@base.command("list")
+@shared_options
+@with_store
+async def base_list(database: "Database") -> None:
+    """List the bases."""
+    from kbfs.store import catalog
+
+    bases = await catalog.bases(database)
+    if wants_json():
+        output.emit([each._asdict() for each in bases])
+    else:
+        output.table(
+            ("NAME", "DOCUMENTS", "MAX SIZE", "MAX DELETE"),
+            ((b.name, b.documents, b.max_size, b.max_delete) for b in bases),
+            "There are no bases; make one with `kbfs import BASE DIR`.",
+        )
+
+
+def _size(_: click.Context, __: click.Parameter, text: str | None) -> int | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"([0-9]{1,12}) ?([kmg]?)(?:i?b)?", text.lower())
+    size = int(match[1]) * _UNITS[match[2]] if match else 0
+    if not 0 < size <= 2**36:
+        raise click.BadParameter("give a size up to 64G, such as 1048576, 512K or 64M.")
+    return size
+
+
+def _guard(
+    _: click.Context, __: click.Parameter, text: str | None
+) -> tuple[int | None, bool] | None:
+    if text is None:
+        return None
+    if text.lower() in ("off", "none"):
+        return None, False
+    match = re.fullmatch(r"([0-9]{1,9})(%?)", text)
+    if not match or (match[2] and int(match[1]) > 100):
+        raise click.BadParameter("give a count such as 50, a share such as 20%, or off.")
+    return int(match[1]), bool(match[2])
+
+
+@base.command("set")
+@click.argument("name")
+@click.option(
+    "--max-delete", metavar="N|N%|off", callback=_guard, help="Hold a run that deletes more."
+)
+@click.option(
+    "--max-size", metavar="SIZE", callback=_size, help="The largest document, such as 64M."
+)
+@shared_options
+@with_store
+async def base_set(
+    database: "Database",
+    name: str,
+    max_delete: tuple[int | None, bool] | None,
+    max_size: int | None,
+) -> None:
+    """Change a base's limits."""
+    from kbfs.store import catalog
+
+    if max_delete is None and max_size is None:
+        raise click.UsageError("Give --max-delete or --max-size.")
+    if max_delete is not None:
+        await catalog.set_max_delete(database, name, *max_delete)
+    if max_size is not None:
+        await catalog.set_max_size(database, name, max_size)
+    (now,) = (each for each in await catalog.bases(database) if each.name == name)
+    text = f"{name}: max-delete {now.max_delete or 'off'}, max-size {now.max_size:,} bytes."
+    output.result(wants_json(), now._asdict(), text)
+
+
+@base.command("delete")
+@click.argument("name")
+@needs_yes("erases the base and all its history for good")
+@shared_options
+@with_store
+async def base_delete(database: "Database", name: str) -> None:
+    """Erase a base and its history. This cannot be undone."""
+    from kbfs.store import catalog
+
+    await catalog.delete_base(database, name)
+    output.result(wants_json(), {"name": name}, f"Deleted {name}.")
+
+
+@click.command()
+@click.argument("agent")
+@click.argument("base")
+@click.option("--read-only", is_flag=True, help="The agent cannot change the base.")
+@click.option("--no-empty", is_flag=True, help="The agent cannot empty the base.")
+@shared_options
+@with_store
+async def link(
+    database: "Database", agent: str, base: str, read_only: bool, no_empty: bool
+) -> None:
+    """Give an agent a base, from its next run on. The first link creates the agent."""
+    from kbfs.store import catalog
+
+    await catalog.link(database, agent, base, read_only=read_only, may_empty=not no_empty)
+    (made,) = (each for each in await catalog.links(database, agent) if each.base == base)
+    text = f"Linked {agent} to {base}, {'read-only' if read_only else 'read-write'}."
+    output.result(wants_json(), made._asdict(), text)
+
+
+@click.command()
+@click.argument("agent")
+@click.argument("base")
+@shared_options
+@with_store
+async def unlink(database: "Database", agent: str, base: str) -> None:
+    """Take a base from an agent, in its live runs too."""
+    from kbfs.store import catalog
+
+    await catalog.unlink(database, agent, base)
+    output.result(wants_json(), {"agent": agent, "base": base}, f"Unlinked {agent} from {base}.")
+
+
+@click.group()
+@shared_options
+def agent() -> None:
+    """List agents, and manage their credentials."""
+
+
+@agent.command("list")
+@shared_options
+@with_store
+async def agent_list(database: "Database") -> None:
+    """List every link."""
+    from kbfs.store import catalog
+
+    links = await catalog.links(database)
+    if wants_json():
+        output.emit([each._asdict() for each in links])
+    else:
+        output.table(
+            ("AGENT", "BASE", "ACCESS", "MAY EMPTY"),
+            (
+                (a, b, "read-only" if read_only else "read-write", "yes" if may_empty else "no")
+                for a, b, read_only, may_empty in links
+            ),
+            "There are no links; make one with `kbfs link AGENT BASE`.",
+        )
+
+
+@agent.command()
+@click.argument("agent")
+@click.option("--rotate", is_flag=True, help="Replace it; the old one stops working at once.")
+@click.option("--revoke", is_flag=True, help="Withdraw it, from open connections too.")
+@shared_options
+@with_store
+async def credential(database: "Database", agent: str, rotate: bool, revoke: bool) -> None:
+    """Print a database URL that can do only what this agent may."""
+    from kbfs.store import credentials
+
+    if rotate and revoke:
+        raise click.UsageError("Give --rotate or --revoke, not both.")
+    if revoke:
+        had = await credentials.revoke(database, agent)
+        text = f"Revoked the credential of {agent}." if had else f"{agent} has no credential."
+        output.result(wants_json(), {"agent": agent, "revoked": had}, text)
+    else:
+        url = await credentials.issue(database, agent, rotate=rotate)
+        output.result(wants_json(), {"agent": agent, "url": url}, url)
+
+
+@click.command()
+@click.argument("agent")
+@click.option("--at", metavar="DIR", help="Where the agent will find the mount.")
+@shared_options
+@with_store
+async def prompt(database: "Database", agent: str, at: str | None) -> None:
+    """Print a paragraph for this agent's system prompt."""
+    from kbfs.store import catalog
+
+    links = await catalog.links(database, agent)
+    if not links:
+        raise Unknown(f'Agent "{agent}" has no bases; give it one with `kbfs link {agent} BASE`.')
+    text = wording.prompt(((each.base, each.read_only) for each in links), at)
+    output.result(wants_json(), {"agent": agent, "prompt": text}, text)
+
+
+COMMANDS = (base, link, unlink, agent, prompt)

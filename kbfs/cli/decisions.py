@@ -1,0 +1,169 @@
+"""Commands for what waits for a person: conflicts and holds."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from kbfs.cli import output
+from kbfs.cli.common import in_store, shared_options, wants_json, with_store
+from kbfs.core import wording
+from kbfs.core.errors import Unknown
+from kbfs.core.wording import count
+
+if TYPE_CHECKING:
+    from kbfs.store.database import Database
+
+_ID = click.argument("number", metavar="ID", type=click.IntRange(0, 2**63 - 1))
+
+
+async def _check_filters(database: "Database", base: str | None, run: str | None) -> None:
+    """An empty list would pass for good news."""
+    from kbfs.store import runs
+    from kbfs.store.reader import Reader
+
+    if base is not None:
+        await Reader.open(database, base)
+    if run is not None:
+        await runs.check_exists(database, run)
+
+
+@click.group(invoke_without_command=True)
+@click.option("--base", metavar="B", help="Only in this base.")
+@click.option("--run", metavar="R", help="Only of this run.")
+@click.option("--all", "closed_too", is_flag=True, help="Closed ones too.")
+@shared_options
+@click.pass_context
+def conflicts(context: click.Context, base: str | None, run: str | None, closed_too: bool) -> None:
+    """List the changes that were refused."""
+
+    async def list_them(database: "Database") -> None:
+        from kbfs.store import logs
+
+        await _check_filters(database, base, run)
+        found = await logs.conflicts(database, base=base, run=run, closed_too=closed_too)
+        if wants_json():
+            output.emit([each.as_json() for each in found])
+        else:
+            output.table(
+                ("ID", "KIND", "STATE", "AGENT", "WINNER", "AT", "DOCUMENT"),
+                (
+                    (c.id, c.kind, c.state, c.agent, c.winner, output.when(c.at), c.ref)
+                    for c in found
+                ),
+                f"There are no {'' if closed_too else 'open '}conflicts.",
+            )
+
+    if context.invoked_subcommand is None:
+        in_store(list_them)
+
+
+@conflicts.command("show")
+@_ID
+@click.option("--refused", is_flag=True, help="Print the refused bytes alone.")
+@shared_options
+@with_store
+async def conflicts_show(database: "Database", number: int, refused: bool) -> None:
+    """Show who won, and the difference from the stored text to the refused one."""
+    from kbfs.store import logs
+    from kbfs.store.contents import Contents, blocks
+    from kbfs.store.reader import Reader
+
+    conflict = await logs.conflict(database, number)
+    contents = Contents(await Reader.open(database, conflict.base))
+    if conflict.partial:
+        output.note("The refused bytes may be cut short.")
+    if refused:
+        if conflict.refused is None:
+            raise Unknown(f"Conflict {number} is a {conflict.kind} with no bytes; drop --refused.")
+        await output.document(blocks(contents.source(conflict.refused)), as_json=wants_json())
+        return
+    diff = await logs.diff(contents, conflict)
+    if wants_json():
+        output.emit(conflict.as_json() | {"diff": diff})
+        return
+    output.say(
+        f"Conflict {number}, {conflict.kind}, {conflict.state}, at {output.when(conflict.at)}"
+    )
+    output.say(wording.what_happened(conflict))
+    basis = f"version {conflict.basis_version}" if conflict.basis_version else "no version"
+    output.say(f"Refused: {conflict.agent} in run {conflict.run}, working from {basis}.")
+    if conflict.winner:
+        stored = f", with version {conflict.stored_version}" if conflict.stored_version else ""
+        output.say(f"Winner: {conflict.winner} in run {conflict.winner_run}{stored}.")
+    output.say_lines(diff)
+
+
+@click.group(invoke_without_command=True)
+@click.option("--base", metavar="B", help="Only in this base.")
+@click.option("--all", "closed_too", is_flag=True, help="Closed ones too.")
+@shared_options
+@click.pass_context
+def holds(context: click.Context, base: str | None, closed_too: bool) -> None:
+    """List the deletions that wait for a decision."""
+
+    async def list_them(database: "Database") -> None:
+        from kbfs.store import logs
+
+        await _check_filters(database, base, None)
+        found = await logs.holds(database, base=base, closed_too=closed_too)
+        if wants_json():
+            output.emit([each.as_json() for each in found])
+        else:
+            output.table(
+                ("ID", "REASON", "STATE", "DELETIONS", "AGENT", "RUN", "BASE"),
+                ((h.id, h.reason, h.state, h.deletions, h.agent, h.run, h.base) for h in found),
+                f"There are no {'' if closed_too else 'open '}holds.",
+            )
+
+    if context.invoked_subcommand is None:
+        in_store(list_them)
+
+
+@holds.command("show")
+@_ID
+@shared_options
+@with_store
+async def holds_show(database: "Database", number: int) -> None:
+    """Show what confirming a hold would do."""
+    from kbfs.direct import holds
+
+    hold, entries = await holds.show(database, number)
+    if wants_json():
+        output.emit(hold.as_json() | {"journal": [entry.as_json() for entry in entries]})
+        return
+    output.say(wording.describe_hold(hold))
+    for entry in entries:
+        output.say(f"  {wording.describe_entry(entry)}")
+    output.say(wording.how_to_decide(hold) if hold.state == "open" else f"It was {hold.state}.")
+
+
+@holds.command()
+@_ID
+@shared_options
+@with_store
+async def confirm(database: "Database", number: int) -> None:
+    """Apply a hold. A document that was changed since stays, as a conflict."""
+    from kbfs.direct import holds
+
+    done = await holds.confirm(database, number)
+    text = f"Deleted {count(done.deleted, 'document')} and renamed {done.renamed:,}."
+    if done.conflicts:
+        text += f" Left {len(done.conflicts):,} that changed meanwhile; see `kbfs conflicts`."
+    output.result(wants_json(), done._asdict() | {"conflicts": len(done.conflicts)}, text)
+    if done.conflicts:
+        raise click.exceptions.Exit(3)
+
+
+@holds.command()
+@_ID
+@shared_options
+@with_store
+async def dismiss(database: "Database", number: int) -> None:
+    """Drop a hold, and keep the documents as they are."""
+    from kbfs.direct import holds
+
+    hold = await holds.dismiss(database, number)
+    output.result(wants_json(), hold.as_json(), f"Dismissed hold {number}; nothing was changed.")
+
+
+COMMANDS = (conflicts, holds)

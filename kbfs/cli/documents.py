@@ -1,0 +1,203 @@
+"""Commands that read and change documents at once."""
+
+import dataclasses
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from kbfs import settings
+from kbfs.cli import output
+from kbfs.cli.common import (
+    FOLDER,
+    NUMBER,
+    REF,
+    given_url,
+    in_store,
+    needs_yes,
+    shared_options,
+    wants_json,
+    with_store,
+)
+from kbfs.core.names import Ref
+from kbfs.core.wording import count
+
+if TYPE_CHECKING:
+    from kbfs.store.database import Database
+
+
+def _finish_transfer(result: object, skipped: dict[str, str], summary: str) -> None:
+    for path, why in skipped.items():
+        output.note(f"Left out {path}: {why}.")
+    if skipped:
+        summary += f", {len(skipped):,} left out"
+    assert dataclasses.is_dataclass(result) and not isinstance(result, type)
+    listed = [{"path": path, "reason": why} for path, why in skipped.items()]
+    output.result(wants_json(), dataclasses.asdict(result) | {"skipped": listed}, f"{summary}.")
+    if skipped:
+        raise click.exceptions.Exit(3)
+
+
+@click.command("import")
+@click.argument("base")
+@click.argument("folder", metavar="DIR", type=FOLDER)
+@click.option("--overwrite", is_flag=True, help="Replace documents that differ, as new versions.")
+@shared_options
+@with_store
+async def import_(database: "Database", base: str, folder: Path, overwrite: bool) -> None:
+    """Load a folder into a base, creating the base if needed. Never deletes.
+
+    Exits 3 if it left any file out, and names each.
+    """
+    from kbfs.direct.importing import import_folder
+
+    with output.progress("Importing") as progress:
+        done = await import_folder(database, base, folder, overwrite=overwrite, progress=progress)
+    for path in done.ignored:
+        output.note(f"Skipped {path}: git's own files are not imported.")
+    summary = (
+        f"{base}: {done.created:,} new, {done.replaced:,} replaced, {done.unchanged:,} unchanged"
+    )
+    _finish_transfer(done, done.skipped, summary)
+
+
+@click.command()
+@click.argument("base")
+@click.argument("folder", metavar="DIR", type=FOLDER)
+@shared_options
+@with_store
+async def export(database: "Database", base: str, folder: Path) -> None:
+    """Write a base to a new or empty folder, byte for byte."""
+    from kbfs.direct.exporting import export_base
+
+    with output.progress("Exporting") as progress:
+        done = await export_base(database, base, folder, progress)
+    _finish_transfer(done, done.skipped, f"Wrote {count(done.documents, 'document')} to {folder}")
+
+
+@click.command()
+@click.argument("ref", metavar="BASE[/FOLDER]", type=REF)
+@shared_options
+@with_store
+async def ls(database: "Database", ref: Ref) -> None:
+    """List every document below a base or folder."""
+    from kbfs.direct import documents
+
+    found = (await documents.listing(database, ref)).items()
+    if wants_json():
+        output.emit(
+            [
+                {"id": n.id, "path": path, "version": n.version, "size": n.size, "kind": n.kind}
+                for path, n in found
+            ]
+        )
+    else:
+        rows = ((node.version, node.size, path) for path, node in found)
+        output.table(("VERSION", "SIZE", "PATH"), rows, f"{ref} has no documents.")
+
+
+@click.command()
+@click.argument("ref", type=REF)
+@click.option("--version", type=NUMBER, metavar="N", help="An earlier version.")
+@shared_options
+@with_store
+async def cat(database: "Database", ref: Ref, version: int | None) -> None:
+    """Print a document's exact bytes."""
+    from kbfs.direct import documents
+
+    await output.document(await documents.read(database, ref, version), as_json=wants_json())
+
+
+@click.command()
+@click.argument("ref", type=REF)
+@shared_options
+@with_store
+async def log(database: "Database", ref: Ref) -> None:
+    """List a document's versions, oldest first."""
+    from kbfs.direct import documents
+
+    versions = await documents.log(database, ref)
+    if wants_json():
+        output.emit([each.as_json() for each in versions])
+    else:
+        rows = ((v.version, v.content.size, output.when(v.at), v.run, v.author) for v in versions)
+        output.table(("VERSION", "SIZE", "AT", "RUN", "AUTHOR"), rows, "")
+
+
+@click.command()
+@click.argument("ref", type=REF)
+@click.option("--expect", type=NUMBER, metavar="N", help="The version that you edited; 0 for none.")
+@click.option("--force", is_flag=True, help="Replace whichever version is stored.")
+@shared_options
+@with_store
+async def put(database: "Database", ref: Ref, expect: int | None, force: bool) -> None:
+    """Store stdin as a document. Replacing one needs --expect or --force."""
+    from kbfs.direct import documents
+    from kbfs.store.reader import Reader
+
+    if force and expect is not None:
+        raise click.UsageError("Give --expect or --force, not both.")
+    limit = (await Reader.open(database, ref.base)).base.max_size
+    with documents.spooled(sys.stdin.buffer, limit) as source:
+        node = await documents.put(database, ref, source, expect=expect, force=force)
+    text = f"{ref} is at version {node.version}."
+    output.result(wants_json(), {"id": node.id, "version": node.version}, text)
+
+
+@click.command()
+@click.argument("ref", type=REF)
+@click.option("-r", "--recursive", is_flag=True, help="Delete a folder with all that is in it.")
+@shared_options
+@with_store
+async def rm(database: "Database", ref: Ref, recursive: bool) -> None:
+    """Delete a document or folder at once. Its history is kept."""
+    from kbfs.direct import documents
+
+    deleted = await documents.remove(database, ref, recursive=recursive)
+    output.result(wants_json(), {"deleted": deleted}, f"Deleted {count(deleted, 'document')}.")
+
+
+@click.command()
+@click.argument("old", metavar="REF", type=REF)
+@click.argument("new", metavar="REF", type=REF)
+@click.option("--force", is_flag=True, help="Replace a document at the target.")
+@shared_options
+@with_store
+async def mv(database: "Database", old: Ref, new: Ref, force: bool) -> None:
+    """Move a document or folder at once, within its base."""
+    from kbfs.direct import documents
+
+    node, target = await documents.move(database, old, new, force=force)
+    output.result(wants_json(), {"id": node.id, "path": target.path}, f"Moved {old} to {target}.")
+
+
+@click.command()
+@click.argument("base")
+@needs_yes("deletes every document of the base")
+@shared_options
+def empty(base: str) -> None:
+    """Delete every document of a base, keeping their history, and close its holds.
+
+    Inside a run, this acts as the run's agent.
+    """
+    from kbfs.fuse import client, mounts
+
+    def tell(deleted: int) -> None:
+        text = f"Deleted {count(deleted, 'document')} from {base}."
+        output.result(wants_json(), {"base": base, "deleted": deleted}, text)
+
+    async def directly(database: "Database") -> None:
+        from kbfs.direct import documents
+
+        tell(await documents.empty(database, base))
+
+    mount = mounts.mount_around(Path(os.environ.get(settings.MOUNT_VARIABLE) or "."))
+    if mount and not given_url():
+        tell(client.empty(mount, base)["deleted"])
+    else:
+        in_store(directly)
+
+
+COMMANDS = (import_, export, ls, cat, log, put, rm, mv, empty)

@@ -1,0 +1,154 @@
+"""Commands that look after the store and this machine."""
+
+import importlib
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import click
+
+from kbfs import settings
+from kbfs.cli import output
+from kbfs.cli.common import given_url, shared_options, wants_json, with_store
+from kbfs.core import wording
+from kbfs.core.errors import KbfsError
+from kbfs.fuse import mounts
+from kbfs.store.private import PrivateServer
+
+if TYPE_CHECKING:
+    from kbfs.store.database import Database
+
+
+@click.group()
+@shared_options
+def db() -> None:
+    """Control the private Postgres under KBFS_HOME."""
+
+
+@db.command()
+@shared_options
+def start() -> None:
+    """Start it, creating it if needed. Other commands do this by themselves."""
+    PrivateServer(settings.home()).start()
+    text = f"The private Postgres in {settings.home()} is running."
+    output.result(wants_json(), {"running": True, "home": str(settings.home())}, text)
+
+
+@db.command()
+@shared_options
+def stop() -> None:
+    """Stop it. Its data stays."""
+    text = "is stopped" if PrivateServer(settings.home()).stop() else "was not running"
+    value = {"running": False, "home": str(settings.home())}
+    output.result(wants_json(), value, f"The private Postgres {text}.")
+
+
+@db.command()
+@shared_options
+def url() -> None:
+    """Start it if needed, and print its owner's URL, password included."""
+    address = PrivateServer(settings.home()).start()
+    output.result(wants_json(), {"url": address}, address)
+
+
+@click.command()
+@shared_options
+@with_store
+async def recover(database: "Database") -> None:
+    """Turn the journals of dead runs into holds."""
+    from kbfs.store import logs, runs
+
+    dead = await runs.recover(database)
+    holds = [hold for run in dead for hold in await logs.holds(database, run=run)]
+    value = {"runs": dead, "holds": [hold.as_json() for hold in holds]}
+    output.result(wants_json(), value, f"Found {wording.count(len(dead), 'dead run')}.")
+    for hold in holds:
+        output.note(f"{wording.describe_hold(hold)} {wording.how_to_decide(hold)}")
+
+
+@click.command()
+@shared_options
+@with_store
+async def check(database: "Database") -> None:
+    """Verify every base's tree, versions and content hashes."""
+    from kbfs.store.check import check
+
+    problems = await check(database)
+    value = {"ok": not problems, "problems": [each._asdict() for each in problems]}
+    text = "The store is damaged; restore it from a backup:" if problems else "The store is sound."
+    output.result(wants_json(), value, text)
+    for base, problem in () if wants_json() else problems:
+        output.say(f"  {base}: {problem}")
+    if problems:
+        raise click.exceptions.Exit(1)
+
+
+@click.command()
+@shared_options
+def doctor() -> int:
+    """Check that this machine can mount, and can reach the store."""
+    checks: dict[str, Callable[[], str]] = {
+        "fuse": _check_fuse,
+        "rights": _check_rights,
+        "mounts": _check_mounts,
+        "database": _check_database,
+    }
+    results = []
+    for name, probe in checks.items():
+        try:
+            results.append({"check": name, "ok": True, "detail": probe()})
+        except KbfsError as error:
+            results.append({"check": name, "ok": False, "detail": str(error)})
+    if wants_json():
+        output.emit(results)
+    else:
+        for each in results:
+            output.say(f"{'ok  ' if each['ok'] else 'FAIL'}  {each['check']:8}  {each['detail']}")
+    return 0 if all(each["ok"] for each in results) else 1
+
+
+def _check_fuse() -> str:
+    mounts.check_fuse()
+    try:
+        importlib.import_module("pyfuse3")
+    except ImportError as error:
+        raise mounts.missing_pyfuse3(str(error)) from None
+    return f"{mounts.DEVICE} opens, and pyfuse3 loads."
+
+
+def _check_rights() -> str:
+    mounts.check_right_to_mount()
+    return "This user may mount."
+
+
+def _check_mounts() -> str:
+    found = mounts.all_mounts()
+    if dead := [str(mount.path) for mount in found if mount.is_dead()]:
+        raise KbfsError(f"The daemon of {', '.join(dead)} is dead; clear it with `kbfs unmount`.")
+    return f"{wording.count(len(found), 'live mount')}; logs are in {settings.home() / 'logs'}."
+
+
+def _check_database() -> str:
+    """It changes nothing: it neither starts the private server nor creates the schema."""
+    import trio
+
+    from kbfs.store.database import Database
+    from kbfs.store.schema import SCHEMA_VERSION, stored_version
+
+    address = given_url() or os.environ.get(settings.URL_VARIABLE)
+    if not address:
+        server = PrivateServer(settings.home())
+        if not server.is_running():
+            return f"The private Postgres starts on first use, from {server.binaries()}."
+        address = server.url
+    database = Database(address, settings.timeout())
+    try:
+        version = trio.run(stored_version, database)
+    finally:
+        database.close()
+    if version < SCHEMA_VERSION:
+        return "Postgres answers; the owner's next command brings the schema up to date."
+    return f"Postgres answers, and the schema is at version {version}."
+
+
+COMMANDS = (db, recover, check, doctor)

@@ -1,0 +1,216 @@
+"""Commands that start, watch and end a run."""
+
+import dataclasses
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from kbfs import settings
+from kbfs.cli import output
+from kbfs.cli.common import FOLDER, F, database_url, given_url, shared_options, wants_json
+from kbfs.core.errors import KbfsError
+from kbfs.core.records import Report
+from kbfs.fuse import client, mounts
+from kbfs.fuse.protocol import MountOptions
+
+_FORWARDED = (
+    signal.SIGTERM,
+    signal.SIGINT,
+    signal.SIGHUP,
+    signal.SIGQUIT,
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+)
+_ID = click.IntRange(0, 2**32 - 2)
+
+
+def _run_options(function: F) -> F:
+    for option in (
+        click.option("--gid", type=_ID, metavar="GID", help="The group of the files."),
+        click.option("--uid", type=_ID, metavar="UID", help="As root: serve this user."),
+        click.option("--label", help="A note kept with the run, such as a conversation id."),
+        click.option("--trust-reads", is_flag=True, help="Every read moves the basis."),
+    ):
+        function = option(function)
+    return shared_options(function)
+
+
+def _start(
+    agent: str, folder: Path, *, uid: int | None, gid: int | None, **options: Any
+) -> tuple[client.Daemon, MountOptions]:
+    if uid not in (None, os.geteuid()) and os.geteuid() != 0:
+        raise KbfsError("Only root can mount for another user; drop --uid, or use sudo.")
+    path = client.prepare(folder)
+    chosen = MountOptions(
+        url=database_url(),
+        agent=agent,
+        path=str(path),
+        uid=os.geteuid() if uid is None else uid,
+        gid=gid if gid is not None else os.getegid() if uid is None else uid,
+        timeout=settings.timeout(),
+        lease=settings.lease(),
+        logs=str(settings.home() / "logs"),
+        **options,
+    )
+    environment = {k: v for k, v in os.environ.items() if k != settings.URL_VARIABLE}
+    return client.Daemon(chosen, environment), chosen
+
+
+def _hide_url() -> None:
+    """A command that stays for the whole run starts over with its URL out of `ps`."""
+    if url := given_url():
+        arguments = sys.orig_argv
+        end = arguments.index("--") if "--" in arguments else len(arguments)
+        drop = ("--database-url", url, f"--database-url={url}")
+        kept = [each for each in arguments[:end] if each not in drop] + arguments[end:]
+        os.execve(sys.executable, kept, os.environ | {settings.URL_VARIABLE: url})
+
+
+def _tell(report: Report, say: Callable[[str], None]) -> None:
+    say(
+        f"Run {report.run}: {report.written:,} written, {report.renamed:,} renamed, "
+        f"{report.deleted:,} deleted, {report.refused:,} refused, {report.held:,} held."
+    )
+    for title, paths in (
+        ("Cut to zero bytes", report.truncated),
+        ("An editor's file, not stored", report.discarded),
+        ("Not stored, as the store failed", report.failed),
+    ):
+        for path in paths:
+            say(f"{title}: {path}")
+    for notice in report.notices:
+        say(notice)
+
+
+def _report(report: Report, say: Callable[[str], None]) -> None:
+    if wants_json():
+        output.emit(dataclasses.asdict(report))
+    else:
+        _tell(report, say)
+
+
+@click.command()
+@click.argument("agent")
+@click.argument("folder", metavar="DIR", type=FOLDER)
+@click.option("--foreground", is_flag=True, help="Stay until the run ends, and report.")
+@_run_options
+def mount(agent: str, folder: Path, foreground: bool, **options: Any) -> int:
+    """Start a run: DIR gets one folder for each base linked to AGENT."""
+    if foreground:
+        _hide_url()
+    daemon, _ = _start(agent, folder, tied=foreground, **options)
+    if foreground:
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, lambda *_: daemon.stop())
+    text = f"Run {daemon.ready['run']}: {', '.join(daemon.ready['bases'])} at {folder}."
+    output.result(wants_json(), daemon.ready, text)
+    if not foreground:
+        return 0
+    sys.stdout.flush()
+    report = daemon.wait()
+    _tell(report, output.note)
+    return report.exit_code
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=FOLDER)
+@shared_options
+def unmount(folder: Path) -> int:
+    """End the run at DIR: reconcile its journal, and report."""
+    report = client.unmount(folder)
+    _report(report, output.say)
+    return report.exit_code
+
+
+@click.command()
+@click.argument("agent")
+@click.option("--at", "folder", metavar="DIR", type=FOLDER, required=True, help="Where to mount.")
+@click.argument("command", metavar="-- CMD...", nargs=-1, required=True)
+@_run_options
+def run(agent: str, folder: Path, command: tuple[str, ...], **options: Any) -> int:
+    """Mount, run CMD in DIR, and unmount.
+
+    Exits with CMD's code, or if that is 0, with unmount's. With --json, CMD's output goes to
+    stderr.
+    """
+    _hide_url()
+    early: list[int] = []
+    for number in _FORWARDED:
+        signal.signal(number, lambda number, _: early.append(number))
+    daemon, chosen = _start(agent, folder, tied=True, **options)
+    try:
+        code = _execute(command, chosen, early)
+    finally:
+        daemon.stop()
+    try:
+        report = daemon.wait()
+    except KbfsError as error:
+        if (left := mounts.mounted_at(folder)) and left.is_dead():
+            left.detach()
+        output.note(f"kbfs: {error}")
+        return code or error.exit_code
+    _report(report, output.note)
+    return code or report.exit_code
+
+
+def _execute(command: tuple[str, ...], options: MountOptions, early: list[int]) -> int:
+    """Returns the exit code as a shell would. `early` collects signals until the command runs."""
+    other_user = options.uid != os.geteuid()
+    environment = {settings.MOUNT_VARIABLE: options.path, "PWD": options.path}
+    try:
+        child = subprocess.Popen(
+            command,
+            cwd=options.path,
+            env=settings.without_secrets() | environment,
+            stdout=sys.stderr if wants_json() else None,
+            user=options.uid if other_user else None,
+            group=options.gid if other_user else None,
+            extra_groups=[] if other_user else None,
+        )
+    except OSError as error:
+        output.note(f"kbfs: {command[0]} cannot be run ({error.strerror}); check its name.")
+        return 127 if isinstance(error, FileNotFoundError) else 126
+
+    def forward(number: int, _: object) -> None:
+        # A terminal sends these to the command itself, and twice would mean something else.
+        if number not in (signal.SIGINT, signal.SIGQUIT) or not _owns_terminal():
+            child.send_signal(number)
+
+    for number in _FORWARDED:
+        signal.signal(number, forward)
+    for pending in early:
+        child.send_signal(pending)
+    code = child.wait()
+    return 128 - code if code < 0 else code
+
+
+def _owns_terminal() -> bool:
+    try:
+        with open("/dev/tty", "rb") as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=FOLDER)
+@click.option("--new", is_flag=True, help="Only what has not been told by --new before.")
+@shared_options
+def status(folder: Path, new: bool) -> None:
+    """Show a live run's conflicts, holds and pending journal."""
+    answer = client.status(folder, only_new=new)
+    if wants_json():
+        output.emit(answer)
+    elif answer["text"] or new:
+        output.say_lines(answer["text"])
+    else:
+        output.say("Nothing was refused, and nothing is waiting.")
+
+
+COMMANDS = (mount, unmount, run, status)

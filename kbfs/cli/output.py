@@ -1,0 +1,94 @@
+"""Everything that commands print. Users' text is made harmless here, and only here."""
+
+import base64
+import contextlib
+import json
+import sys
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from datetime import datetime
+
+from kbfs.core.wording import printable
+
+# Rich measures every cell, which takes seconds on a long listing.
+_RICH_ROWS = 500
+
+
+def say(text: str) -> None:
+    print(printable(text))
+
+
+def say_lines(text: str) -> None:
+    sys.stdout.write(printable(text, keep="\n\t"))
+
+
+def note(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def emit(value: object) -> None:
+    print(json.dumps(value), flush=True)
+
+
+def result(as_json: bool, value: object, text: str) -> None:
+    if as_json:
+        emit(value)
+    else:
+        say(text)
+
+
+def when(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]], if_empty: str) -> None:
+    cells = [["-" if cell is None else printable(str(cell)) for cell in row] for row in rows]
+    if not cells:
+        note(if_empty)
+    elif sys.stdout.isatty() and len(cells) <= _RICH_ROWS:
+        from rich.console import Console
+        from rich.table import Column, Table
+
+        shown = Table(*(Column(h, overflow="fold") for h in headers), box=None, pad_edge=False)
+        for row in cells:
+            shown.add_row(*row)
+        Console(markup=False, emoji=False, highlight=False).print(shown)
+    else:
+        widths = [max(map(len, column)) for column in zip(headers, *cells, strict=True)]
+        for line in (headers, *cells):
+            print("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+@contextlib.contextmanager
+def progress(title: str) -> Iterator[Callable[[int, int], None]]:
+    """A bar on a terminal; elsewhere, a line for each tenth of a long job."""
+    if not sys.stderr.isatty():
+        shown = 0
+
+        def tenths(done: int, total: int) -> None:
+            nonlocal shown
+            if total >= 1000 and done * 10 // total > shown:
+                shown = done * 10 // total
+                note(f"{title}: {done:,} of {total:,}")
+
+        yield tenths
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(title, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+async def document(blocks: AsyncIterator[bytes], *, as_json: bool) -> None:
+    """Exact bytes, as `cat` gives them; in JSON, as text if they are UTF-8."""
+    if not as_json:
+        async for block in blocks:
+            sys.stdout.buffer.write(block)
+        return
+    data = b"".join([block async for block in blocks])
+    try:
+        emit({"text": data.decode()})
+    except UnicodeDecodeError:
+        emit({"base64": base64.b64encode(data).decode()})

@@ -1,0 +1,83 @@
+"""One atomic change to a base: what every way in hands to the store."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from kbfs.core.journal import Entry
+from kbfs.core.nodes import Kind, Node, Place
+
+ConflictKind = Literal[
+    "stale-write", "already-exists", "deleted", "stale-delete", "stale-rename", "unfinished"
+]
+HoldReason = Literal["interrupted", "would-empty", "max-delete"]
+
+
+class Step(NamedTuple):
+    """What happens to one node. A field left at None is neither checked nor changed."""
+
+    node: str
+    action: Literal["create", "change", "delete", "restore", "erase"]
+    # What the store must have, or the whole change fails:
+    version: int | None = None
+    origin: Place | None = None
+    own: bool | None = None
+    # What it has afterwards:
+    target: Place | None = None
+    kind: Kind | None = None
+    content: str | None = None
+    append: bool | None = None
+    mode: int | None = None
+    mtime: int | None = None
+    handle: int | None = None
+    # For an erasure: the document whose history has the same bytes.
+    kept_in: str | None = None
+
+
+class Refusal(NamedTuple):
+    """A conflict to be logged. The store adds the versions and the winner."""
+
+    kind: ConflictKind
+    path: str
+    node: str | None = None
+    basis: int | None = None
+    cause: str | None = None  # the node whose outside change got in the way
+    target: str | None = None
+    content: str | None = None
+    partial: bool = False
+    basis_version: int | None = None  # for a caller that names its basis by version
+
+
+class Amendment(NamedTuple):
+    conflict: int
+    state: Literal["retried", "overwrote"] | None = None
+    more: str | None = None  # content to add to the refused bytes
+    partial: bool | None = None
+
+
+@dataclass
+class Blobs:
+    """Content that travels with a change."""
+
+    chunks: list[bytes] = field(default_factory=list)
+    lists: list[list[str]] = field(default_factory=list)
+
+
+@dataclass
+class Change:
+    steps: list[Step] = field(default_factory=list)
+    blobs: Blobs = field(default_factory=Blobs)
+    refusals: list[Refusal] = field(default_factory=list)
+    amendments: list[Amendment] = field(default_factory=list)
+    journal: dict[str, Entry | None] = field(default_factory=dict)  # None drops the entry
+    empty: bool = False
+    reconciled: bool = False  # the run's last change; what stays in its journal is `held`
+    held: HoldReason | None = None
+    decides: tuple[int, Literal["confirmed", "dismissed"]] | None = None  # a hold
+    quiet: bool = False  # the outcome need not list the nodes
+
+
+class Outcome(NamedTuple):
+    revision: int
+    nodes: dict[str, Node]
+    conflicts: list[int]
+    documents: int  # in the base before the change

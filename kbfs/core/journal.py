@@ -1,0 +1,145 @@
+"""A run's unlinks, renames and mkdirs, kept as their net effect on each node."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from kbfs.core.nodes import Kind, Node, Place
+
+
+class Entry(NamedTuple):
+    node: str
+    kind: Kind
+    origin: Place | None  # None: not stored yet (a new folder, or the copy of a moved document)
+    target: Place | None  # None: deleted
+    basis: int
+    path: str  # for people: where it was, or for a new node where it is
+    target_path: str | None = None
+    # Only for a node that is not stored yet:
+    mode: int = 0
+    mtime: int = 0
+    content: str | None = None
+    size: int = 0
+    copy_of: str | None = None
+
+    @property
+    def deletes_document(self) -> bool:
+        return self.target is None and self.kind != "folder"
+
+    def as_json(self) -> dict[str, str | None]:
+        if self.origin is None:
+            return {"action": "create", "kind": self.kind, "path": self.target_path or self.path}
+        if self.target is None:
+            return {"action": "delete", "kind": self.kind, "path": self.path}
+        return {
+            "action": "rename",
+            "kind": self.kind,
+            "path": self.path,
+            "target": self.target_path,
+        }
+
+    def as_node(self) -> Node:
+        """How a node that is not stored yet shows in the run."""
+        assert self.origin is None and self.target is not None
+        parent, name = self.target
+        return Node(
+            self.node, parent, name, self.kind, 0, self.size, self.content, self.mode, self.mtime
+        )
+
+
+class Journal:
+    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+        self._entries: dict[str, Entry] = {}
+        self._arrivals: dict[str, dict[str, str]] = {}  # folder -> name -> node
+        self._leavers: dict[str, set[str]] = {}  # folder -> nodes
+        self.unsent: set[str] = set()  # nodes whose entry in the store is out of date
+        for entry in entries:
+            self.put(entry)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __iter__(self) -> Iterator[Entry]:
+        return iter(self._entries.values())
+
+    def __contains__(self, node: str) -> bool:
+        return node in self._entries
+
+    def get(self, node: str) -> Entry | None:
+        return self._entries.get(node)
+
+    def arrivals(self, folder: str) -> Mapping[str, str]:
+        return self._arrivals.get(folder, {})
+
+    def put(self, entry: Entry) -> None:
+        self.drop(entry.node)
+        if entry.origin == entry.target:
+            return
+        self._entries[entry.node] = entry
+        self.unsent.add(entry.node)
+        if entry.target:
+            self._arrivals.setdefault(entry.target.parent, {})[entry.target.name] = entry.node
+        if entry.origin:
+            self._leavers.setdefault(entry.origin.parent, set()).add(entry.node)
+
+    def drop(self, node: str) -> None:
+        entry = self._entries.pop(node, None)
+        if entry is None:
+            return
+        self.unsent.add(node)
+        if entry.target and self.arrivals(entry.target.parent).get(entry.target.name) == node:
+            del self._arrivals[entry.target.parent][entry.target.name]
+        if entry.origin:
+            self._leavers[entry.origin.parent].discard(node)
+
+    def retract(self, node: str) -> list[Entry]:
+        """Take back all that was journaled for a node: its own entry, its moved copies, and the
+        deletion of whatever those replaced."""
+        entries = [e for e in self if node in (e.node, e.copy_of)]
+        targets = {e.target for e in entries if e.target}
+        entries += [e for e in self if e.target is None and e.origin in targets]
+        for entry in entries:
+            self.drop(entry.node)
+        return entries
+
+    def merge_folder(self, new: str, stored: str) -> None:
+        """Someone else made the same folder: what was bound for ours goes into theirs."""
+        self.drop(new)
+        for name, node in list(self.arrivals(new).items()):
+            self.put(self._entries[node]._replace(target=Place(stored, name)))
+
+    def twin_folders(self, occupant: Callable[[Place], Node | None]) -> dict[str, str]:
+        """The new folders whose names are taken by stored folders that stay where they are."""
+        twins = {}
+        for names in self._arrivals.values():
+            for node in names.values():
+                entry = self._entries[node]
+                if entry.origin is None and entry.kind == "folder" and entry.target:
+                    stored = occupant(entry.target)
+                    if stored and stored.is_folder and stored.id not in self:
+                        twins[node] = stored.id
+        return twins
+
+    def needed_by(
+        self,
+        node: str,
+        place: Place,
+        occupant: Callable[[Place], Node | None],
+        folders_above: Callable[[str], Iterable[str]],
+    ) -> list[Entry]:
+        """The entries that must be settled before the store can have `node` at `place`."""
+
+        def clearing(target: Place) -> list[str]:
+            stored = occupant(target)
+            return [*folders_above(target.parent), *([stored.id] if stored else [])]
+
+        if not self._entries:
+            return []
+        needed: dict[str, Entry] = {}
+        todo = [node, *clearing(place)]
+        while todo:
+            entry = self._entries.get(todo.pop())
+            if entry is None or entry.node in needed:
+                continue
+            needed[entry.node] = entry
+            todo += clearing(entry.target) if entry.target else self._leavers.get(entry.node, ())
+        return list(needed.values())

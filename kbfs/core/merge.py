@@ -1,0 +1,116 @@
+"""The three-way merge of lines. Bytes go through unchanged, line endings included."""
+
+from collections import Counter
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+from typing import NamedTuple
+
+MAX_SIZE = 8 * 1024 * 1024
+
+# difflib is quadratic or worse on repetitive text. Counting its steps bounds the time (about a
+# second) and, unlike a clock, gives the same answer on every machine.
+_MAX_WORK = 5_000_000
+
+
+class _TooHard(Exception):
+    pass
+
+
+class _Hunk(NamedTuple):
+    """Lines `start` to `end` of the basis were replaced by `lines`."""
+
+    start: int
+    end: int
+    lines: list[bytes]
+
+
+class _BoundedMatcher(SequenceMatcher[bytes]):
+    def __init__(self, a: Sequence[bytes], b: Sequence[bytes]) -> None:
+        super().__init__(None, a, b, autojunk=False)
+        counts = Counter(b)
+        self._costs = [1 + counts[line] for line in a]
+        self._work = 0
+
+    def find_longest_match(  # type: ignore[no-untyped-def]
+        self, alo: int = 0, ahi: int | None = None, blo: int = 0, bhi: int | None = None
+    ):
+        self._work += sum(self._costs[alo:ahi])
+        if self._work > _MAX_WORK:
+            raise _TooHard
+        return super().find_longest_match(alo, ahi, blo, bhi)
+
+
+def split_lines(text: bytes) -> list[bytes]:
+    """Only a line feed ends a line, as in git."""
+    *whole, last = text.split(b"\n")
+    return [line + b"\n" for line in whole] + ([last] if last else [])
+
+
+def is_text(data: bytes) -> bool:
+    return b"\0" not in data
+
+
+def _hunks(basis: list[bytes], side: list[bytes]) -> list[_Hunk]:
+    shortest = min(len(basis), len(side))
+    head = next((i for i in range(shortest) if basis[i] != side[i]), shortest)
+    tail = next((i for i in range(shortest - head) if basis[~i] != side[~i]), shortest - head)
+    old, new = basis[head : len(basis) - tail], side[head : len(side) - tail]
+    try:
+        opcodes = _BoundedMatcher(old, new).get_opcodes()
+    except _TooHard:
+        # One coarse hunk is still true; it can only turn a clean merge into a conflict.
+        return [_Hunk(head, head + len(old), new)]
+    return [
+        _Hunk(head + i1, head + i2, new[j1:j2]) for tag, i1, i2, j1, j2 in opcodes if tag != "equal"
+    ]
+
+
+def _patched(basis: list[bytes], start: int, end: int, hunks: list[_Hunk]) -> list[bytes]:
+    lines = []
+    for hunk in hunks:
+        lines += basis[start : hunk.start] + hunk.lines
+        start = hunk.end
+    return lines + basis[start:end]
+
+
+def merge(basis: bytes, stored: bytes, new: bytes) -> bytes | None:
+    """Both sides' changes, or None if any differ where they overlap or touch."""
+    if stored in (basis, new):
+        return new
+    if new == basis:
+        return stored
+    if not all(is_text(text) and len(text) <= MAX_SIZE for text in (basis, stored, new)):
+        return None
+    lines = split_lines(basis)
+    pending = sorted(
+        (hunk.start, hunk.end, side, hunk)
+        for side, text in enumerate((stored, new))
+        for hunk in _hunks(lines, split_lines(text))
+    )
+    merged: list[bytes] = []
+    done = index = 0
+    while index < len(pending):
+        start = end = pending[index][0]
+        sides: tuple[list[_Hunk], list[_Hunk]] = ([], [])
+        while index < len(pending) and pending[index][0] <= end:
+            _, hunk_end, side, hunk = pending[index]
+            sides[side].append(hunk)
+            end = max(end, hunk_end)
+            index += 1
+        results = [_patched(lines, start, end, hunks) for hunks in sides if hunks]
+        if results[0] != results[-1]:
+            return None
+        merged += lines[done:start] + results[0]
+        done = end
+    return b"".join(merged + lines[done:])
+
+
+def has_edit(basis: bytes, stored: bytes, new: bytes) -> bool:
+    """Whether `new` already has everything that turned `basis` into `stored`."""
+    return merge(basis, stored, new) == new
+
+
+def drops_added_line(basis: bytes, stored: bytes, new: bytes) -> bool:
+    """Whether `new` lacks a line that was put in between `basis` and `stored`."""
+    before, after, now = (Counter(text.splitlines()) for text in (basis, stored, new))
+    return any(now[line] < after[line] for line in after - before)

@@ -1,0 +1,86 @@
+"""Which names, paths and symlink targets are allowed."""
+
+import errno
+import re
+from typing import NamedTuple
+
+from kbfs.core.errors import Errno
+
+NAME_MAX = 255
+MAX_DEPTH = 256
+CONTROL_FOLDER = ".kbfs"
+
+_SCRATCH = re.compile(r"\..*\.sw[a-px]|\.#.*", re.DOTALL)
+_BACKUP_SUFFIXES = ("~", ".bak", ".orig")
+
+
+def decode_name(raw: bytes) -> str:
+    if len(raw) > NAME_MAX:
+        raise Errno(errno.ENAMETOOLONG, f"A name has at most {NAME_MAX} bytes; shorten it.")
+    try:
+        return raw.decode()
+    except UnicodeDecodeError:
+        raise Errno(errno.EILSEQ, "A name must be valid UTF-8; rename it.") from None
+
+
+def check_name(name: str) -> str:
+    if name in ("", ".", "..") or "/" in name or "\0" in name:
+        raise Errno(errno.EINVAL, f'"{name}" is not a name; use one without "/", "." or "..".')
+    return decode_name(name.encode(errors="surrogateescape"))
+
+
+def check_title(name: str, what: str) -> str:
+    """The name of a base or an agent, which also appears in prompts and commands."""
+    if not name or "/" in name or name[0] in ".-" or not name.isprintable():
+        raise Errno(
+            errno.EINVAL,
+            f'"{name}" cannot name {what}; use printable characters without "/", '
+            'and do not start with "." or "-".',
+        )
+    return check_name(name)
+
+
+class Ref(NamedTuple):
+    """BASE/PATH, as commands take it."""
+
+    base: str
+    names: tuple[str, ...]
+
+    @classmethod
+    def parse(cls, text: str) -> "Ref":
+        base, *names = text.split("/")
+        if not base:
+            raise Errno(errno.EINVAL, f'"{text}" names no base; write it as BASE/PATH.')
+        return cls(check_name(base), tuple(check_name(n) for n in names if n not in ("", ".")))
+
+    @property
+    def path(self) -> str:
+        return "/".join(self.names)
+
+    def __str__(self) -> str:
+        return "/".join((self.base, *self.names))
+
+
+def is_scratch(name: str) -> bool:
+    """An editor's swap or lock file, which lives only in the run that made it."""
+    return _SCRATCH.fullmatch(name) is not None
+
+
+def backed_up_name(name: str) -> str | None:
+    """The name that an editor would back up as `name`."""
+    for suffix in _BACKUP_SUFFIXES:
+        if name.endswith(suffix) and name != suffix:
+            return name.removesuffix(suffix)
+    return None
+
+
+def stays_inside(target: bytes, depth: int) -> bool:
+    """Whether a symlink `depth` folders below its base's root points into that base.
+
+    ".." is allowed only at the start: after a name, which may be a symlink, it could lead anywhere.
+    """
+    if not target or target.startswith(b"/") or b"\0" in target:
+        return False
+    parts = [part for part in target.split(b"/") if part not in (b"", b".")]
+    climbs = parts.count(b"..")
+    return climbs <= depth and all(part == b".." for part in parts[:climbs])

@@ -1,0 +1,189 @@
+"""Reconciliation: from a journal's net changes and the store's present state to a plan.
+
+Every entry starts as a candidate. Those that the store has overtaken are refused, then those that
+only worked together with a refused one, until the rest form a valid tree.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from kbfs.core.basis import Departure, outside_change
+from kbfs.core.change import ConflictKind, HoldReason, Refusal, Step
+from kbfs.core.journal import Entry
+from kbfs.core.nodes import Node, Place
+from kbfs.core.safety import Safety, hold_reason
+
+
+@dataclass
+class Survey:
+    """The store's state, as far as some entries touch it."""
+
+    nodes: Mapping[str, Node]  # the entries' nodes, those at their targets, and all above them
+    children: Mapping[str, int] = field(default_factory=dict)  # of each folder to be deleted
+    safety: Safety = field(default_factory=Safety)
+    departures: Sequence[Departure] = ()
+
+    def __post_init__(self) -> None:
+        self._occupants = {node.place: node for node in self.nodes.values() if node.live}
+
+    def occupant(self, place: Place) -> Node | None:
+        return self._occupants.get(place)
+
+
+@dataclass
+class Plan:
+    steps: list[Step] = field(default_factory=list)
+    refusals: dict[str, Refusal] = field(default_factory=dict)  # by the node of the entry
+    held: list[Entry] = field(default_factory=list)
+    reason: HoldReason | None = None
+
+
+def plan(entries: Iterable[Entry], survey: Survey, run: str, *, guarded: bool = True) -> Plan:
+    """`guarded` applies listing safety; it is off where a person has confirmed the entries."""
+    entries = list(entries)
+    if guarded and survey.safety.has_gap and entries:
+        return Plan(held=entries, reason="interrupted")
+    sieve = _Sieve(survey)
+    for entry in entries:
+        sieve.admit(entry, run)
+    sieve.settle()
+    # A rename over a document that was edited is one conflict, not two.
+    refusals = {
+        node: refusal
+        for node, refusal in sieve.refusals.items()
+        if refusal.kind != "stale-delete" or survey.nodes[node].place not in sieve.lost_targets
+    }
+    wanted = dict(sieve.active)
+    reason = guarded and hold_reason(
+        survey.safety,
+        sum(entry.deletes_document for entry in wanted.values()),
+        places_document=any(e.target and e.kind == "document" for e in wanted.values()),
+    )
+    if reason:
+        sieve.active = {node: entry for node, entry in wanted.items() if entry.target}
+        sieve.settle()
+    return Plan(
+        steps=[_step(entry, survey) for entry in sieve.active.values()],
+        refusals=refusals,
+        held=[entry for node, entry in wanted.items() if node not in sieve.active],
+        reason=reason or None,
+    )
+
+
+def _step(entry: Entry, survey: Survey) -> Step:
+    if entry.origin is None:
+        return Step(
+            entry.node,
+            "create",
+            target=entry.target,
+            kind=entry.kind,
+            content=entry.content,
+            mode=entry.mode,
+            mtime=entry.mtime,
+        )
+    node = survey.nodes[entry.node]
+    if entry.target is None:
+        return Step(node.id, "delete", version=node.version, origin=node.place)
+    return Step(node.id, "change", origin=node.place, target=entry.target)
+
+
+class _Sieve:
+    def __init__(self, survey: Survey) -> None:
+        self._survey = survey
+        self._nodes = survey.nodes
+        self.active: dict[str, Entry] = {}
+        self.refusals: dict[str, Refusal] = {}
+        self.lost_targets: set[Place] = set()
+
+    def admit(self, entry: Entry, run: str) -> None:
+        """Judge an entry by its own node alone. One that is already true needs nothing."""
+        node = self._nodes.get(entry.node)
+        if entry.origin is None:
+            if node is None:
+                self.active[entry.node] = entry
+        elif entry.target is None:
+            if node is None or not node.live:
+                return
+            cause = (
+                None if node.is_folder else outside_change(node, entry.basis, run, self._nodes.get)
+            )
+            if cause:
+                self._refuse(entry, "stale-delete", cause.id)
+            else:
+                self.active[entry.node] = entry
+        elif node is None or not node.live or node.place not in (entry.origin, entry.target):
+            self._refuse(entry, "stale-rename", entry.node)
+        elif node.place == entry.origin:
+            self.active[entry.node] = entry
+
+    def settle(self) -> None:
+        # Cycles come last: a move may be part of one only until another is refused.
+        while self._sift_targets() or self._sift_deletions() or self._break_cycle():
+            pass
+
+    def _refuse(self, entry: Entry, kind: ConflictKind, cause: str) -> None:
+        self.active.pop(entry.node, None)
+        self.refusals[entry.node] = Refusal(
+            kind, entry.path, entry.copy_of or entry.node, entry.basis, cause, entry.target_path
+        )
+        if entry.target:
+            self.lost_targets.add(entry.target)
+
+    def _sift_targets(self) -> bool:
+        before = len(self.active)
+        claimed: dict[Place, Entry] = {}
+        for entry in list(self.active.values()):
+            if entry.target is None:
+                continue
+            new_folder = entry.origin is None and entry.kind == "folder"
+            occupant = self._survey.occupant(entry.target)
+            if not self._will_exist(entry.target.parent):
+                self._refuse(
+                    entry, "deleted" if new_folder else "stale-rename", entry.target.parent
+                )
+            elif occupant and occupant.id not in self.active:
+                self._refuse(entry, "already-exists" if new_folder else "stale-rename", occupant.id)
+            elif claimed.setdefault(entry.target, entry) is not entry:
+                self._refuse(entry, "stale-rename", entry.node)
+        return len(self.active) < before
+
+    def _will_exist(self, folder: str) -> bool:
+        node = self._nodes.get(folder)
+        return node.live if node else folder in self.active
+
+    def _sift_deletions(self) -> bool:
+        """Keep a folder that will not be empty, and whatever a refused rename was to replace."""
+        remaining = Counter(self._survey.children)
+        for entry in self.active.values():
+            if entry.origin:
+                remaining[self._nodes[entry.node].place.parent] -= 1
+            if entry.target:
+                remaining[entry.target.parent] += 1
+        kept = [
+            entry.node
+            for entry in self.active.values()
+            if entry.target is None
+            and (remaining[entry.node] > 0 or self._nodes[entry.node].place in self.lost_targets)
+        ]
+        for node in kept:
+            del self.active[node]
+        return bool(kept)
+
+    def _break_cycle(self) -> bool:
+        for entry in self.active.values():
+            if entry.kind != "folder" or entry.target is None or entry.origin is None:
+                continue
+            above: str | None = entry.target.parent
+            seen = set()
+            while above and above not in seen:
+                if above == entry.node:
+                    self._refuse(entry, "stale-rename", entry.target.parent)
+                    return True
+                seen.add(above)
+                above = self._parent_after(above)
+        return False
+
+    def _parent_after(self, folder: str) -> str | None:
+        entry = self.active.get(folder)
+        return entry.target.parent if entry and entry.target else self._nodes[folder].parent

@@ -1,0 +1,97 @@
+"""What the store reports: conflicts, holds, versions, and how a run ended."""
+
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
+from typing import Any
+
+from kbfs.core.change import ConflictKind, HoldReason
+from kbfs.core.content import Content
+
+
+@dataclass(frozen=True)
+class Conflict:
+    id: int
+    base: str
+    path: str
+    kind: ConflictKind
+    state: str
+    run: str
+    agent: str
+    target: str | None
+    basis_version: int | None
+    stored_version: int | None
+    winner: str | None
+    winner_run: str | None
+    size: int | None
+    partial: bool
+    at: datetime
+    refused: Content | None
+    stored: Content | None
+
+    @property
+    def ref(self) -> str:
+        return f"{self.base}/{self.path}"
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in ("open", "overwrote")
+
+    def as_json(self) -> dict[str, Any]:
+        fields = asdict(self)
+        del fields["refused"], fields["stored"]
+        return fields | {"at": self.at.isoformat()}
+
+
+@dataclass(frozen=True)
+class Hold:
+    id: int
+    base: str
+    run: str
+    agent: str
+    reason: HoldReason
+    state: str
+    deletions: int
+    entries: int
+    at: datetime
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self) | {"at": self.at.isoformat()}
+
+
+@dataclass(frozen=True)
+class Version:
+    version: int
+    content: Content
+    author: str
+    run: str
+    at: datetime
+    handle: int | None
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "version": self.version,
+            "size": self.content.size,
+            "author": self.author,
+            "run": self.run,
+            "at": self.at.isoformat(),
+        }
+
+
+@dataclass
+class Report:
+    run: str
+    written: int = 0
+    renamed: int = 0
+    deleted: int = 0
+    refused: int = 0  # every refusal, retried or not
+    conflicts: int = 0  # those still open
+    holds: int = 0
+    held: int = 0  # the deletions in those holds
+    truncated: list[str] = field(default_factory=list)  # documents cut to zero bytes
+    discarded: list[str] = field(default_factory=list)  # editors' swap and lock files
+    failed: list[str] = field(default_factory=list)  # writes that failed with no caller to tell
+    notices: list[str] = field(default_factory=list)
+
+    @property
+    def exit_code(self) -> int:
+        return 1 if self.failed else 3 if self.conflicts or self.holds else 0

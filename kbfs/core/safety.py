@@ -1,0 +1,35 @@
+"""Listing safety: when a run's deletions wait for a person."""
+
+from typing import NamedTuple
+
+from kbfs.core.change import HoldReason
+
+
+class Safety(NamedTuple):
+    """What the store knows of a run and its base."""
+
+    has_survivor: bool = True  # a document stays that others did not add or change in the run
+    documents: int = 0
+    deleted: int = 0  # by this run already, in settling its writes
+    max_delete: int | None = None
+    max_delete_is_percent: bool = False
+    lost_lease: bool = False
+    has_gap: bool = False
+
+
+def hold_reason(safety: Safety, deletions: int, *, places_document: bool) -> HoldReason | None:
+    if deletions == 0:
+        return None
+    if safety.lost_lease or safety.has_gap:
+        return "interrupted"
+    if not safety.has_survivor and not places_document:
+        return "would-empty"
+    if safety.max_delete is not None:
+        total = safety.deleted + deletions
+        if safety.max_delete_is_percent:
+            exceeded = total * 100 > safety.max_delete * (safety.documents + safety.deleted)
+        else:
+            exceeded = total > safety.max_delete
+        if exceeded:
+            return "max-delete"
+    return None

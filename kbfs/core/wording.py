@@ -1,0 +1,96 @@
+"""The sentences that tell an agent, or a person, what happened and what to do next."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+from kbfs.core.journal import Entry
+from kbfs.core.records import Conflict, Hold
+
+# Control characters, the marks that reorder text, and bytes that were not UTF-8.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str, keep: str = "") -> str:
+    """Users' text with everything that a terminal would act on spelled out."""
+
+    def spell(match: re.Match[str]) -> str:
+        char = match[0]
+        if char in keep:
+            return char
+        if unicodedata.category(char) == "Cs":
+            return f"\\x{ord(char) & 0xFF:02x}"
+        return char.encode("unicode_escape").decode()
+
+    return _UNSAFE.sub(spell, text)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def what_happened(conflict: Conflict) -> str:
+    ref, who = conflict.ref, conflict.winner or "someone else"
+    if conflict.state == "overwrote":
+        return f"The retried write to {ref} took out lines that {who} had added."
+    return {
+        "stale-write": f"The write to {ref} was refused: {who} changed it during the run.",
+        "already-exists": f"The write to {ref} was refused: {who} created it during the run.",
+        "deleted": f"The write to {ref} was refused: {who} deleted or moved it during the run.",
+        "stale-delete": f"{ref} was not deleted: {who} changed or moved it during the run.",
+        "stale-rename": f"{ref} was not renamed to {conflict.target}: {who} changed, moved or "
+        "deleted one of the two during the run.",
+        "unfinished": f"{ref} was still being written when the run ended, and was left as stored.",
+    }[conflict.kind]
+
+
+def advice(conflict: Conflict) -> str:
+    if conflict.state == "overwrote":
+        return "Put them back unless you meant to remove them."
+    return {
+        "deleted": "Look for it under another name; to create it anew, repeat your write.",
+        "stale-delete": "Read it again, then repeat the delete if it should still go.",
+        "stale-rename": "Read both again, then repeat the rename if it is still right.",
+        "unfinished": "Write it again, and close it.",
+    }.get(conflict.kind, "Read it again, then repeat your edit.")
+
+
+def describe_hold(hold: Hold) -> str:
+    why = {
+        "would-empty": "they would leave the base empty",
+        "max-delete": "they are more than the base allows in one run",
+        "interrupted": "its run was interrupted",
+    }[hold.reason]
+    what = count(hold.deletions, "deletion")
+    if hold.entries > hold.deletions:
+        what += f" and {count(hold.entries - hold.deletions, 'other change')}"
+    return f"Hold {hold.id} keeps back {what} in {hold.base}, because {why}."
+
+
+def how_to_decide(hold: Hold) -> str:
+    return (
+        f"Apply it with `kbfs holds confirm {hold.id}`, "
+        f"or keep the documents with `kbfs holds dismiss {hold.id}`."
+    )
+
+
+def describe_entry(entry: Entry) -> str:
+    slash, facts = "/" if entry.kind == "folder" else "", entry.as_json()
+    target = f" to {facts['target']}{slash}" if "target" in facts else ""
+    return f"{facts['action']} {facts['path']}{slash}{target}"
+
+
+def prompt(bases: Iterable[tuple[str, bool]], at: str | None) -> str:
+    """A paragraph for a system prompt. `bases` pairs each name with whether it is read-only."""
+    root = f"{at.rstrip('/')}/" if at else ""
+    names = ", ".join(f"{root}{name}{' (read-only)' if ro else ''}" for name, ro in bases)
+    where = "" if at else " in the kbfs mount"
+    return (
+        f"Your knowledge bases are these folders{where}: {names}. Use ordinary file tools on "
+        "them; a file is saved when you close it. People and other agents edit them at the same "
+        'time. If a write, rename or delete fails with "Stale file handle" (ESTALE, error -116), '
+        "someone else changed that document and your change was not made: read it again, then "
+        f"repeat your edit on the new text. {root}.kbfs/status{where} says what was refused and "
+        "who changed it. Deletions and renames take effect for others when your turn ends; "
+        "deleting everything in a base waits for its owner."
+    )

@@ -1,0 +1,1 @@
+"""Reads and changes made at once, outside any mount."""

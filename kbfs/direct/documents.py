@@ -1,0 +1,191 @@
+"""ls, cat, log, put, rm, mv and empty."""
+
+import contextlib
+import errno
+import itertools
+import tempfile
+import time
+from collections.abc import AsyncIterator, Iterator
+from typing import BinaryIO
+
+from kbfs.core.change import Change, Refusal, Step
+from kbfs.core.content import CHUNK_SIZE
+from kbfs.core.errors import Errno, Refused, TooLarge, Unknown
+from kbfs.core.names import Ref
+from kbfs.core.nodes import Node, new_id
+from kbfs.core.records import Version
+from kbfs.core.verdict import CONFLICT_KINDS, Facts, Standing, Verdict, judge
+from kbfs.direct import paths
+from kbfs.direct.command import command
+from kbfs.direct.local import LocalFile
+from kbfs.run.reconcile import until_it_fits
+from kbfs.store.contents import Contents, Source, blocks, same_bytes, upload
+from kbfs.store.database import Database
+from kbfs.store.reader import Reader
+from kbfs.store.writer import Writer
+
+
+async def listing(database: Database, ref: Ref) -> dict[str, Node]:
+    """Every document at or below `ref`, by its path in the base."""
+    reader = await Reader.open(database, ref.base)
+    top = await paths.find(reader, ref)
+    if not top.is_folder:
+        return {ref.path: top}
+    prefix = f"{ref.path}/" if ref.names else ""
+    tree = await reader.tree(top.id)
+    return {prefix + path: node for path, node in tree.items() if not node.is_folder}
+
+
+async def read(database: Database, ref: Ref, version: int | None = None) -> AsyncIterator[bytes]:
+    reader = await Reader.open(database, ref.base)
+    node = await paths.find_document(reader, ref)
+    content = node.content
+    if version is not None:
+        found = [each for each in await reader.versions(node.id) if each.version == version]
+        if not found:
+            raise Unknown(f"{ref} has no version {version}; its newest is {node.version}.")
+        content = found[0].content
+    return blocks(Contents(reader).source(content))
+
+
+async def log(database: Database, ref: Ref) -> list[Version]:
+    """Oldest first. Of the versions that one open file made in a row, the last stands for all."""
+    reader = await Reader.open(database, ref.base)
+    versions = await reader.versions((await paths.find_document(reader, ref)).id)
+    groups = itertools.groupby(versions, lambda each: each.handle or -each.version)
+    return [list(group)[-1] for _, group in groups]
+
+
+@contextlib.contextmanager
+def spooled(stream: BinaryIO, limit: int) -> Iterator[Source]:
+    """A stream may be needed twice: for the content check, and after a race."""
+    with tempfile.TemporaryFile() as spool:
+        while block := stream.read(CHUNK_SIZE):
+            if spool.tell() + len(block) > limit:
+                raise TooLarge(
+                    f"A document in this base holds at most {limit:,} bytes; "
+                    "raise that with `kbfs base set --max-size`."
+                )
+            spool.write(block)
+        spool.flush()
+        yield LocalFile(spool.fileno(), spool.tell())
+
+
+async def put(
+    database: Database, ref: Ref, source: Source, *, expect: int | None = None, force: bool = False
+) -> Node:
+    """`expect` is the writer's basis; 0 says that the name is free."""
+    async with command(database, ref.base, "put") as writer:
+        return await until_it_fits(lambda: _put(writer, ref, source, expect, force))
+
+
+def _standing(stored: Node | None, expect: int | None, force: bool) -> Standing:
+    if stored is None:
+        return Standing.VACATED if expect else Standing.FREE
+    if force or expect == stored.version:
+        return Standing.CURRENT
+    return Standing.EDITED if expect else Standing.TAKEN
+
+
+async def _put(writer: Writer, ref: Ref, source: Source, expect: int | None, force: bool) -> Node:
+    folders, place, stored = await paths.make_room(writer, ref)
+    if stored and stored.is_folder:
+        raise paths.is_a_folder(ref)
+    standing = _standing(stored, expect, force)
+    same = (
+        stored is not None
+        and stored.kind == "document"
+        and await same_bytes(source, Contents(writer).source(stored.content))
+    )
+    verdict = judge(Facts(standing, same_bytes=same))
+    if stored and verdict is Verdict.SAME:
+        return stored
+    if stored and verdict is Verdict.REFUSE and expect is None:
+        raise Refused(
+            f"{ref} exists at version {stored.version}; replace it with "
+            f"`--expect {stored.version}` or `--force`."
+        )
+    change = Change()
+    content = (await upload(writer, source, change.blobs)).hash
+    if verdict is Verdict.REFUSE:
+        node = stored.id if stored else None
+        refusal = Refusal(CONFLICT_KINDS[standing], ref.path, node, cause=node, content=content)
+        change.refusals = [refusal._replace(basis_version=expect or None)]
+        (conflict,) = (await writer.commit(change)).conflicts
+        now = f"is at version {stored.version}" if stored else "does not exist"
+        raise Refused(
+            f"{ref} {now}, so the write was refused and kept as conflict {conflict}; "
+            "read it again, then repeat your edit.",
+            conflict,
+        )
+    if stored:
+        step = Step(stored.id, "change", stored.version, stored.place)
+    else:
+        step = Step(new_id(), "create", target=place)
+    mode = None if stored and stored.kind == "document" else 0o644
+    step = step._replace(kind="document", content=content, mode=mode, mtime=time.time_ns())
+    change.steps = [*folders, step]
+    return (await writer.commit(change)).nodes[step.node]
+
+
+def _deletion(node: Node) -> Step:
+    return Step(node.id, "delete", node.version, node.place)
+
+
+def _check_not_root(ref: Ref) -> None:
+    if not ref.names:
+        raise Errno(
+            errno.EINVAL,
+            f'"{ref}" is a whole base; name a path in it, or use `kbfs empty` or `kbfs base`.',
+        )
+
+
+async def remove(database: Database, ref: Ref, *, recursive: bool = False) -> int:
+    """Deletes restorably, and says how many documents."""
+    _check_not_root(ref)
+
+    async def attempt() -> int:
+        top = await paths.find(writer, ref)
+        below = list((await writer.tree(top.id)).values()) if top.is_folder else []
+        if below and not recursive:
+            raise Errno(errno.ENOTEMPTY, f"{ref} is not empty; add -r to delete all that is in it.")
+        await writer.commit(Change([_deletion(node) for node in (top, *below)], quiet=True))
+        return sum(not node.is_folder for node in (top, *below))
+
+    async with command(database, ref.base, "rm") as writer:
+        return await until_it_fits(attempt)
+
+
+async def move(database: Database, old: Ref, new: Ref, *, force: bool = False) -> tuple[Node, Ref]:
+    """Into `new` if that is a folder, as `mv` does. Returns the node, and where it went."""
+    _check_not_root(old)
+    if old.base != new.base:
+        raise Errno(
+            errno.EXDEV, "A document cannot move between bases; use `kbfs cat`, `put` and `rm`."
+        )
+
+    async def attempt() -> tuple[Node, Ref]:
+        node, target = await paths.find(writer, old), new
+        steps, place, taken = await paths.make_room(writer, target)
+        if taken and taken.is_folder and taken.id != node.id:
+            target = Ref(new.base, (*new.names, node.name))
+            steps, place, taken = await paths.make_room(writer, target)
+        if place == node.place:
+            return node, target
+        if target.names[: len(old.names)] == old.names:
+            raise Errno(errno.EINVAL, f"{old} cannot move into itself; choose another target.")
+        if taken and (taken.is_folder or node.is_folder):
+            raise Errno(errno.EEXIST, f"{target} exists; delete it first, or choose another name.")
+        if taken and not force:
+            raise Refused(f"{target} exists; replace it with `--force`, or choose another name.")
+        steps += [_deletion(taken)] if taken else []
+        steps.append(Step(node.id, "change", origin=node.place, target=place))
+        return (await writer.commit(Change(steps))).nodes[node.id], target
+
+    async with command(database, old.base, "mv") as writer:
+        return await until_it_fits(attempt)
+
+
+async def empty(database: Database, base: str) -> int:
+    async with command(database, base, "empty") as writer:
+        return (await writer.commit(Change(empty=True))).documents

@@ -1,0 +1,91 @@
+"""Writes a base out, as it stood at one moment."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kbfs.core.errors import KbfsError
+from kbfs.core.names import stays_inside
+from kbfs.core.nodes import Node
+from kbfs.direct.importing import Progress
+from kbfs.store.contents import BATCH_SIZE, Contents, blocks
+from kbfs.store.database import Database
+from kbfs.store.reader import Reader
+
+_BATCH = 500
+
+
+@dataclass
+class Exported:
+    base: str
+    documents: int = 0
+    skipped: dict[str, str] = field(default_factory=dict)  # path -> why
+
+
+async def export_base(
+    database: Database, base: str, folder: Path, progress: Progress = lambda done, total: None
+) -> Exported:
+    """Only into an empty folder: then no symlink is in the way, and nothing is overwritten."""
+    reader = await Reader.open(database, base)
+    contents = Contents(reader)
+    tree = list((await reader.tree(reader.base.root.id)).items())
+    _make_empty(folder)
+    result = Exported(base)
+    fetched_until = 0
+    for index, (path, node) in enumerate(tree):
+        if index >= fetched_until:
+            progress(index, len(tree))
+            fetched_until = await _fetch_ahead(contents, tree, index)
+        try:
+            await _write(contents, folder / path, node, path.count("/"))
+        except OSError as error:
+            result.skipped[path] = f"it cannot be written ({error.strerror})"
+        else:
+            result.documents += not node.is_folder
+    # Last and deepest first: filling a folder changes its time, and may need rights that it lacks.
+    for path, node in reversed(tree):
+        if node.is_folder and path not in result.skipped:
+            _stamp(folder / path, node)
+    progress(len(tree), len(tree))
+    return result
+
+
+def _make_empty(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        occupied = any(folder.iterdir())
+    except OSError as error:
+        raise KbfsError(f"{folder} cannot be used ({error.strerror}); give a new folder.") from None
+    if occupied:
+        raise KbfsError(f"{folder} is not empty; give a new or empty folder.")
+
+
+async def _fetch_ahead(contents: Contents, tree: list[tuple[str, Node]], start: int) -> int:
+    wanted, size = [], 0
+    for _, node in tree[start : start + _BATCH]:
+        wanted.append(node.content if node.hash and node.content.is_chunk else None)
+        size += node.size
+        if size > BATCH_SIZE:
+            break
+    await contents.fetch(content for content in wanted if content)
+    return start + len(wanted)
+
+
+async def _write(contents: Contents, path: Path, node: Node, depth: int) -> None:
+    if node.is_folder:
+        path.mkdir(0o700)
+    elif node.kind == "symlink":
+        target = await contents.read(node.content, 0, 4097)
+        if not stays_inside(target, depth):
+            raise OSError(0, "a symlink that would leave the folder")
+        os.symlink(target, path)
+    else:
+        with path.open("xb") as file:
+            async for block in blocks(contents.source(node.content)):
+                file.write(block)
+        _stamp(path, node)
+
+
+def _stamp(path: Path, node: Node) -> None:
+    os.utime(path, ns=(node.mtime, node.mtime))
+    path.chmod(node.mode)

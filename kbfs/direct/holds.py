@@ -1,0 +1,64 @@
+"""A person's decision about a hold."""
+
+from typing import NamedTuple
+
+from kbfs.core.change import Change
+from kbfs.core.errors import Unknown
+from kbfs.core.journal import Entry, Journal
+from kbfs.core.plan import plan
+from kbfs.core.records import Hold
+from kbfs.direct.command import command
+from kbfs.run.reconcile import survey_for, until_it_fits
+from kbfs.store import logs
+from kbfs.store.database import Database
+from kbfs.store.reader import Reader
+
+
+class Confirmed(NamedTuple):
+    hold: int
+    deleted: int
+    renamed: int
+    conflicts: list[int]
+
+
+async def show(database: Database, number: int) -> tuple[Hold, list[Entry]]:
+    hold = await logs.hold(database, number)
+    return hold, await logs.journal(await Reader.open(database, hold.base), hold.run)
+
+
+async def confirm(database: Database, number: int) -> Confirmed:
+    """Through the same planner as an unmount, so what was edited meanwhile stays."""
+    hold, entries = await show(database, number)
+    _check_open(hold)
+    journal = Journal(entries)
+
+    async def attempt() -> Confirmed:
+        survey = await survey_for(writer, journal)
+        while twins := journal.twin_folders(survey.occupant):
+            for new, stored in twins.items():
+                journal.merge_folder(new, stored)
+            survey = await survey_for(writer, journal)
+        decided = plan(journal, survey, hold.run, guarded=False)
+        refusals = list(decided.refusals.values())
+        outcome = await writer.commit(
+            Change(decided.steps, refusals=refusals, decides=(number, "confirmed"), quiet=True)
+        )
+        deleted = [survey.nodes[step.node] for step in decided.steps if step.action == "delete"]
+        renamed = sum(step.action == "change" for step in decided.steps)
+        return Confirmed(number, sum(not n.is_folder for n in deleted), renamed, outcome.conflicts)
+
+    async with command(database, hold.base, f"holds confirm {number}") as writer:
+        return await until_it_fits(attempt)
+
+
+async def dismiss(database: Database, number: int) -> Hold:
+    hold = await logs.hold(database, number)
+    _check_open(hold)
+    async with command(database, hold.base, f"holds dismiss {number}") as writer:
+        await writer.commit(Change(decides=(number, "dismissed")))
+    return await logs.hold(database, number)
+
+
+def _check_open(hold: Hold) -> None:
+    if hold.state != "open":
+        raise Unknown(f"Hold {hold.id} was {hold.state} already; `kbfs holds` lists the open ones.")

@@ -1,0 +1,195 @@
+"""Loads a local folder into a base. It deletes nothing, and names whatever it leaves out."""
+
+import contextlib
+import functools
+import os
+import stat
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from kbfs.core.change import Change, Step
+from kbfs.core.errors import Changed, Errno, KbfsError
+from kbfs.core.names import MAX_DEPTH, check_name, stays_inside
+from kbfs.core.nodes import MODE_BITS, Kind, Node, Place, clamp_time, new_id
+from kbfs.core.verdict import Facts, Standing, Verdict, judge
+from kbfs.direct.command import command
+from kbfs.direct.local import LocalFile
+from kbfs.run.reconcile import until_it_fits
+from kbfs.store import catalog
+from kbfs.store.contents import Contents, InMemory, Source, same_bytes, upload
+from kbfs.store.database import Database
+from kbfs.store.writer import Writer
+
+_BATCH = 500
+_KINDS: dict[int, Kind] = {
+    stat.S_IFDIR: "folder",
+    stat.S_IFREG: "document",
+    stat.S_IFLNK: "symlink",
+}
+
+Progress = Callable[[int, int], None]  # done, total
+
+
+@dataclass
+class Imported:
+    base: str
+    created: int = 0
+    replaced: int = 0
+    unchanged: int = 0
+    ignored: list[str] = field(default_factory=list)  # .git
+    skipped: dict[str, str] = field(default_factory=dict)  # path -> why
+
+
+class _Found(NamedTuple):
+    path: str
+    kind: Kind
+    mode: int
+    mtime: int
+
+
+class _Skip(Exception):
+    pass
+
+
+async def import_folder(
+    database: Database,
+    base: str,
+    folder: Path,
+    *,
+    overwrite: bool = False,
+    progress: Progress = lambda done, total: None,
+) -> Imported:
+    result = Imported(base)
+    try:
+        found = list(_scan(folder, "", result))
+    except OSError as error:
+        raise KbfsError(f"{folder} cannot be read ({error.strerror}); give a folder.") from None
+    if base not in [each.name for each in await catalog.bases(database)]:
+        await catalog.create_base(database, base, exist_ok=True)
+    async with command(database, base, "import") as writer:
+        importer = _Importer(writer, folder, overwrite, result)
+        await importer.look()
+        for start in range(0, len(found), _BATCH):
+            progress(start, len(found))
+            await until_it_fits(functools.partial(importer.load, found[start : start + _BATCH]))
+    progress(len(found), len(found))
+    return result
+
+
+def _scan(root: Path, prefix: str, result: Imported) -> Iterator[_Found]:
+    """Each folder comes before what it holds."""
+    with os.scandir(root / prefix) as listing:
+        entries = sorted(listing, key=lambda entry: entry.name)
+    for entry in entries:
+        path = prefix + entry.name
+        if entry.name == ".git":
+            result.ignored.append(path)
+            continue
+        try:
+            check_name(entry.name)
+            info = entry.stat(follow_symlinks=False)
+            kind = _KINDS.get(stat.S_IFMT(info.st_mode))
+            if kind is None:
+                raise _Skip("it is a device, a FIFO or a socket")
+            if kind == "folder" and path.count("/") >= MAX_DEPTH:
+                raise _Skip(f"folders nest {MAX_DEPTH} deep at most")
+            below = list(_scan(root, f"{path}/", result)) if kind == "folder" else []
+        except Errno:
+            result.skipped[path] = "its name is not valid UTF-8"
+        except (OSError, _Skip) as error:
+            result.skipped[path] = _why(error)
+        else:
+            yield _Found(path, kind, info.st_mode & MODE_BITS, clamp_time(info.st_mtime_ns))
+            yield from below
+
+
+def _why(error: Exception) -> str:
+    return f"it cannot be read ({error.strerror})" if isinstance(error, OSError) else str(error)
+
+
+class _Importer:
+    def __init__(self, writer: Writer, root: Path, overwrite: bool, result: Imported) -> None:
+        self._writer = writer
+        self._contents = Contents(writer)
+        self._root = root
+        self._overwrite = overwrite
+        self._result = result
+        self._stored: dict[str, Node] = {}
+        self._folders: dict[str, str] = {}
+
+    async def look(self) -> None:
+        root = self._writer.base.root.id
+        self._stored = await self._writer.tree(root)
+        self._folders = {"": root} | {p: n.id for p, n in self._stored.items() if n.is_folder}
+
+    async def load(self, batch: list[_Found]) -> None:
+        change, skipped, unchanged = Change(quiet=True), {}, 0
+        for found in batch:
+            try:
+                step = await self._step(found, change)
+            except (OSError, _Skip) as error:
+                skipped[found.path] = _why(error)
+                continue
+            if step:
+                change.steps.append(step)
+            elif found.kind != "folder":
+                unchanged += 1
+        try:
+            if change.steps:
+                await self._writer.commit(change)
+        except Changed:
+            await self.look()
+            raise
+        actions = [step.action for step in change.steps if step.kind != "folder"]
+        self._result.created += actions.count("create")
+        self._result.replaced += actions.count("change")
+        self._result.unchanged += unchanged
+        self._result.skipped |= skipped
+
+    async def _step(self, found: _Found, change: Change) -> Step | None:
+        folder, _, name = found.path.rpartition("/")
+        stored = self._stored.get(found.path)
+        if folder not in self._folders:
+            raise _Skip("its folder was not imported")
+        if stored and stored.is_folder != (found.kind == "folder"):
+            raise _Skip(f"the base has a {stored.kind} of that name")
+        if stored:
+            step = Step(stored.id, "change", stored.version, stored.place)
+        else:
+            step = Step(new_id(), "create", target=Place(self._folders[folder], name))
+        step = step._replace(kind=found.kind, mode=found.mode, mtime=found.mtime)
+        if found.kind == "folder":
+            self._folders[found.path] = step.node
+            return None if stored else step
+        with self._open(found) as source:
+            if stored:
+                same = stored.kind == found.kind and await same_bytes(
+                    source, self._contents.source(stored.content)
+                )
+                standing = Standing.CURRENT if self._overwrite else Standing.TAKEN
+                verdict = judge(Facts(standing, same_bytes=same))
+                if verdict is Verdict.SAME:
+                    return None
+                if verdict is Verdict.REFUSE:
+                    raise _Skip("it differs from the stored document; --overwrite replaces that")
+            return step._replace(content=(await upload(self._writer, source, change.blobs)).hash)
+
+    @contextlib.contextmanager
+    def _open(self, found: _Found) -> Iterator[Source]:
+        path = os.fsencode(f"{self._root}/{found.path}")
+        if found.kind == "symlink":
+            target = os.readlink(path)
+            if not stays_inside(target, found.path.count("/")):
+                raise _Skip("it is a symlink that may leave the folder")
+            yield InMemory(target)
+            return
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        try:
+            size, limit = os.fstat(descriptor).st_size, self._writer.base.max_size
+            if size > limit:
+                raise _Skip(f"it is over the base's limit of {limit:,} bytes")
+            yield LocalFile(descriptor, size)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,109 @@
+"""`.kbfs/`: what an agent that has only file tools can read and do."""
+
+import errno
+import json
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+
+from kbfs.core import wording
+from kbfs.core.errors import Errno
+from kbfs.core.records import Conflict
+from kbfs.run.run import Run
+from kbfs.store import logs
+from kbfs.store.contents import InMemory, Source
+
+README = b"""\
+Each folder beside .kbfs is a knowledge base. Use ordinary file tools on it.
+People and other agents edit the same documents while you work; you see their changes at once.
+A file is saved when you close it, and every version is kept.
+"Stale file handle" (ESTALE, error -116) means that someone else changed that document first.
+Your change was then not made: read the document again, then repeat your edit on the new text.
+.kbfs/status says what was refused and who changed it; .kbfs/conflicts/ keeps your refused text.
+Appending (>>) never conflicts.
+Your deletions and renames show for others when your turn ends.
+Deleting every document of a base waits for its owner to confirm it.
+To empty a base on purpose, write its name to .kbfs/empty; its owner can restore the documents.
+"""
+_EMPTY_HELP = b"Write a base's name to this file to delete all its documents at once.\n"
+
+
+@dataclass
+class ControlNode:
+    number: int
+    load: Callable[[], Awaitable[Source]] | None = None  # None for a folder
+    writable: bool = False
+
+
+@dataclass
+class ControlHandle:
+    node: ControlNode
+    source: Source
+
+
+class Control:
+    def __init__(self, run: Run, first_number: int) -> None:
+        self._run = run
+        self._first = first_number
+        self._nodes: list[ControlNode] = []
+        self.root = self._add(None)
+        self._conflict_files: dict[str, ControlNode] = {}
+        self._top = {
+            "README": self._add(partial(_constant, README)),
+            "status": self._add(self._status),
+            "conflicts": self._add(None),
+            "empty": self._add(partial(_constant, _EMPTY_HELP), writable=True),
+        }
+
+    def __getitem__(self, number: int) -> ControlNode:
+        return self._nodes[number - self._first]
+
+    async def children(self, folder: ControlNode) -> dict[str, ControlNode]:
+        if folder is self.root:
+            return self._top
+        for conflict in await self._run.conflicts(closed_too=True):
+            loaders = {"diff": self._diff} | (
+                {"refused": self._refused} if conflict.refused else {}
+            )
+            for suffix, load in loaders.items():
+                name = f"{conflict.id}.{suffix}"
+                if name not in self._conflict_files:
+                    self._conflict_files[name] = self._add(partial(load, conflict.id))
+        return self._conflict_files
+
+    async def write(self, handle: ControlHandle, data: bytes) -> None:
+        """Acts on the write and not on the close, whose error a shell would ignore."""
+        name = data.decode(errors="replace").removeprefix("\ufeff").rstrip("\r\n")
+        base = self._run.bases.get(name) or self._run.bases.get(name.strip())
+        if base is None:
+            raise Errno(errno.EINVAL)
+        answer = {"base": base.name, "deleted": await base.empty()}
+        handle.source = InMemory(json.dumps(answer).encode())
+
+    def _add(
+        self, load: Callable[[], Awaitable[Source]] | None, *, writable: bool = False
+    ) -> ControlNode:
+        self._nodes.append(ControlNode(self._first + len(self._nodes), load, writable))
+        return self._nodes[-1]
+
+    async def _status(self) -> Source:
+        text = (await self._run.status()).text()
+        return InMemory((text or "Nothing was refused, and nothing is waiting.\n").encode())
+
+    async def _conflict(self, number: int) -> Conflict:
+        return await logs.conflict(self._run.database, number)
+
+    async def _refused(self, number: int) -> Source:
+        conflict = await self._conflict(number)
+        assert conflict.refused
+        return self._run.bases[conflict.base].contents.source(conflict.refused)
+
+    async def _diff(self, number: int) -> Source:
+        conflict = await self._conflict(number)
+        diff = await logs.diff(self._run.bases[conflict.base].contents, conflict)
+        text = f"{wording.what_happened(conflict)}\n{diff}"
+        return InMemory(wording.printable(text, keep="\n\t").encode())
+
+
+async def _constant(data: bytes) -> Source:
+    return InMemory(data)

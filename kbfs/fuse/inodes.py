@@ -1,0 +1,46 @@
+"""Inode numbers for a run's folders and files, for as long as the kernel refers to them."""
+
+from dataclasses import dataclass
+
+from kbfs.run.base import RunBase
+from kbfs.run.items import File, Item
+
+# Numbers below this are the root's and the control folder's.
+FIRST = 1 << 48
+
+
+@dataclass(slots=True)
+class Inode:
+    number: int
+    base: RunBase
+    item: Item
+    lookups: int = 0
+
+
+class Inodes:
+    def __init__(self) -> None:
+        self._by_number: dict[int, Inode] = {}
+        self._by_item: dict[Item, Inode] = {}
+
+    def __getitem__(self, number: int) -> Inode:
+        return self._by_number[number]
+
+    def find(self, item: Item) -> Inode | None:
+        return self._by_item.get(item)
+
+    def of(self, base: RunBase, item: Item) -> Inode:
+        """An unchanged document gets the same number in every run, which spares git a rescan."""
+        inode = self._by_item.get(item)
+        if inode is None:
+            number = FIRST * (1 + item.node.version % 4096) + int(item.node.id[-12:], 16)
+            while number in self._by_number:
+                number += FIRST
+            inode = self._by_number[number] = self._by_item[item] = Inode(number, base, item)
+        return inode
+
+    def forget(self, number: int, lookups: int) -> None:
+        inode = self._by_number.get(number)
+        if inode:
+            inode.lookups -= lookups
+            if inode.lookups <= 0 and isinstance(inode.item, File):
+                del self._by_number[number], self._by_item[inode.item]

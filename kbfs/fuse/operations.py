@@ -1,0 +1,404 @@
+"""Translates the kernel's requests into a run's calls, and its errors into errno."""
+
+import contextlib
+import errno
+import functools
+import itertools
+import logging
+import os
+import stat
+from collections.abc import Callable, Coroutine, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ParamSpec, TypeVar
+
+import pyfuse3
+from pyfuse3 import ROOT_INODE, EntryAttributes, FileInfo, FUSEError, RequestContext
+
+from kbfs.core.errors import Errno, KbfsError, Refused, Superseded
+from kbfs.core.names import CONTROL_FOLDER, decode_name
+from kbfs.core.nodes import Place, clamp_time
+from kbfs.fuse import attributes, inodes
+from kbfs.fuse.control import Control, ControlHandle
+from kbfs.fuse.repeats import Repeats
+from kbfs.run.base import RunBase
+from kbfs.run.files import writes
+from kbfs.run.items import File, Folder, Handle, Item
+from kbfs.run.run import Run
+
+log = logging.getLogger(__name__)
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_REDIRECT = "redirect"
+
+
+def _guarded(handler: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, Coroutine[Any, Any, T]]:
+    """pyfuse3 ends the mount on any exception but FUSEError."""
+
+    @functools.wraps(handler)
+    async def guarded(*args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            return await handler(*args, **kwargs)
+        except KbfsError as error:
+            if error.errno == errno.EIO:
+                log.warning("%s failed: %s", handler.__name__, error)
+            raise FUSEError(error.errno) from None
+        except Exception as error:
+            log.exception("%s failed unexpectedly", handler.__name__)
+            full = isinstance(error, OSError) and error.errno == errno.ENOSPC
+            raise FUSEError(errno.ENOSPC if full else errno.EIO) from None
+
+    return guarded
+
+
+@dataclass
+class _Listing:
+    """Names as of opendir, so that positions do not shift when entries are deleted."""
+
+    inode: int
+    names: list[str]
+    was_read: bool = False
+
+
+class Operations(pyfuse3.Operations):
+    supports_dot_lookup = False
+
+    def __init__(self, run: Run, uid: int, gid: int) -> None:
+        super().__init__()
+        self._run = run
+        self._inodes = inodes.Inodes()
+        self._attributes = attributes.Attributes(uid, gid)
+        self._control = Control(run, ROOT_INODE + 1)
+        self._repeats = Repeats()
+        self._numbers = itertools.count(1)
+        self._handles: dict[int, tuple[RunBase, Handle]] = {}
+        self._control_handles: dict[int, ControlHandle] = {}
+        self._listings: dict[int, _Listing] = {}
+
+    def on_retire(self, file: File) -> None:
+        """Makes the kernel's next `stat` reach `getattr`. This call takes no lock."""
+        if inode := self._inodes.find(file):
+            with contextlib.suppress(OSError):
+                pyfuse3.invalidate_inode(inode.number, attr_only=True)
+
+    # Names and attributes
+
+    @_guarded
+    async def lookup(self, parent_inode: int, name: bytes, ctx: RequestContext) -> EntryAttributes:
+        text = decode_name(name)
+        if parent_inode >= inodes.FIRST:
+            base, folder = self._folder(parent_inode)
+            return self._entry(base, await base.lookup(folder, text))
+        if parent_inode != ROOT_INODE:
+            node = (await self._control.children(self._control[parent_inode])).get(text)
+        elif linked := self._run.bases.get(text):
+            linked.check_link()
+            return self._entry(linked, linked.root)
+        else:
+            node = self._control.root if text == CONTROL_FOLDER else None
+        if node is None:
+            raise Errno(errno.ENOENT)
+        return await self._attributes.of_control(node)
+
+    async def forget(self, inode_list: Sequence[tuple[int, int]]) -> None:
+        for number, lookups in inode_list:
+            self._inodes.forget(number, lookups)
+
+    @_guarded
+    async def getattr(self, inode: int, ctx: RequestContext) -> EntryAttributes:
+        if inode == ROOT_INODE:
+            return self._attributes.of_root()
+        if inode < inodes.FIRST:
+            return await self._attributes.of_control(self._control[inode])
+        found = self._inodes[inode]
+        self._redirect_if_retired(found.item, ctx)
+        found.base.view.refresh(found.item)
+        return self._attributes.of(found)
+
+    @_guarded
+    async def setattr(
+        self,
+        inode: int,
+        attr: EntryAttributes,
+        fields: pyfuse3.SetattrFields,
+        fh: int | None,
+        ctx: RequestContext,
+    ) -> EntryAttributes:
+        if ROOT_INODE < inode < inodes.FIRST and self._control[inode].writable:
+            return await self._attributes.of_control(self._control[inode])
+        base, item = self._item(inode)
+        if fh is None:
+            self._redirect_if_retired(item, ctx)
+        if fields.update_size:
+            if not isinstance(item, File):
+                raise Errno(errno.EISDIR)
+            if fh is None:
+                with self._refused_once(ctx, ("truncate", item.node.place)):
+                    await base.truncate(item, attr.st_size)
+            else:
+                await base.truncate(item, attr.st_size, self._handles[fh][1])
+        # The owner and the access time are not stored; `cp -p` and `tar x` set them regardless.
+        mode = attr.st_mode if fields.update_mode else None
+        sets_time = fields.update_mtime and not fields.update_size
+        mtime = clamp_time(attr.st_mtime_ns) if sets_time else None
+        if mode is not None or mtime is not None:
+            await base.set_attributes(item, mode, mtime)
+        return self._attributes.of(self._inodes[inode])
+
+    @_guarded
+    async def readlink(self, inode: int, ctx: RequestContext) -> bytes:
+        base, file = self._file(inode)
+        self._redirect_if_retired(file, ctx)
+        return await base.readlink(file)
+
+    @_guarded
+    async def statfs(self, ctx: RequestContext) -> pyfuse3.StatvfsData:
+        return attributes.statfs()
+
+    # Listing
+
+    @_guarded
+    async def opendir(self, inode: int, ctx: RequestContext) -> int:
+        listing = _Listing(inode, await self._names(inode))
+        number = next(self._numbers)
+        self._listings[number] = listing
+        return number
+
+    @_guarded
+    async def readdir(self, fh: int, start_id: int, token: pyfuse3.ReaddirToken) -> None:
+        listing = self._listings[fh]
+        if start_id == 0 and listing.was_read:  # rewinddir
+            listing.names = await self._names(listing.inode)
+        listing.was_read = True
+        for index in range(start_id, len(listing.names)):
+            name = listing.names[index]
+            inode = self._listed(listing.inode, name)
+            if inode:
+                made = self._attributes.of(inode)
+            elif name in (".", ".."):
+                made = self._attributes.of_root()
+                made.st_ino = self._dot(listing.inode, name)
+            elif ROOT_INODE < listing.inode < inodes.FIRST:
+                children = await self._control.children(self._control[listing.inode])
+                made = await self._attributes.of_control(children[name])
+            else:
+                continue  # it has gone since opendir
+            if not pyfuse3.readdir_reply(token, name.encode(), made, index + 1):
+                if inode:
+                    self._inodes.forget(inode.number, 0)
+                return
+            if inode:
+                inode.lookups += 1
+
+    @_guarded
+    async def releasedir(self, fh: int) -> None:
+        del self._listings[fh]
+
+    @_guarded
+    async def fsyncdir(self, fh: int, datasync: bool) -> None:
+        inode = self._listings[fh].inode
+        if inode >= inodes.FIRST:
+            await self._inodes[inode].base.fsync(None)
+
+    async def _names(self, inode: int) -> list[str]:
+        if inode == ROOT_INODE:
+            names = [name for name, base in self._run.bases.items() if base.linked]
+        elif inode < inodes.FIRST:
+            names = list(await self._control.children(self._control[inode]))
+        else:
+            base, folder = self._folder(inode)
+            names = await base.names(folder)
+        return [".", "..", *names]
+
+    def _listed(self, parent: int, name: str) -> inodes.Inode | None:
+        if parent >= inodes.FIRST:
+            base, folder = self._folder(parent)
+            item = base.view.peek(Place(folder.node.id, name))
+            return self._inodes.of(base, item) if item else None
+        linked = self._run.bases.get(name) if parent == ROOT_INODE else None
+        return self._inodes.of(linked, linked.root) if linked else None
+
+    def _dot(self, inode: int, name: str) -> int:
+        if name == ".":
+            return inode
+        if inode < inodes.FIRST:
+            return ROOT_INODE
+        base, folder = self._folder(inode)
+        parent = base.view.folder_above(folder)
+        return self._inodes.of(base, parent).number if parent else ROOT_INODE
+
+    # Files
+
+    @_guarded
+    async def open(self, inode: int, flags: int, ctx: RequestContext) -> FileInfo:
+        if inode < inodes.FIRST:
+            node = self._control[inode]
+            if node.load is None or (writes(flags) and not node.writable):
+                raise Errno(errno.EPERM)
+            number = next(self._numbers)
+            self._control_handles[number] = ControlHandle(node, await node.load())
+            return FileInfo(number, direct_io=True, keep_cache=False)
+        base, file = self._file(inode)
+        may_redirect = not self._repeats.is_repeat(ctx.pid, _REDIRECT)
+        try:
+            return self._opened(base, await base.open(file, flags, may_redirect=may_redirect))
+        except Superseded:
+            self._repeats.expect(ctx.pid, _REDIRECT)
+            raise
+
+    @_guarded
+    async def create(
+        self, parent_inode: int, name: bytes, mode: int, flags: int, ctx: RequestContext
+    ) -> tuple[FileInfo, EntryAttributes]:
+        base, folder = self._folder(parent_inode)
+        self._repeats.is_repeat(ctx.pid, _REDIRECT)
+        handle = await base.create(folder, decode_name(name), mode, flags)
+        return self._opened(base, handle), self._entry(base, handle.file)
+
+    @_guarded
+    async def read(self, fh: int, off: int, size: int) -> bytes:
+        if control := self._control_handles.get(fh):
+            return await control.source.read(off, size)
+        base, handle = self._handles[fh]
+        return await base.read(handle, off, size)
+
+    @_guarded
+    async def write(self, fh: int, off: int, buf: bytes) -> int:
+        if control := self._control_handles.get(fh):
+            await self._control.write(control, buf)
+        else:
+            base, handle = self._handles[fh]
+            await base.write(handle, off, buf)
+        return len(buf)
+
+    @_guarded
+    async def flush(self, fh: int) -> None:
+        if opened := self._handles.get(fh):
+            await opened[0].flush(opened[1])
+
+    @_guarded
+    async def fsync(self, fh: int, datasync: bool) -> None:
+        if opened := self._handles.get(fh):
+            await opened[0].fsync(opened[1])
+
+    @_guarded
+    async def release(self, fh: int) -> None:
+        self._control_handles.pop(fh, None)
+        if opened := self._handles.pop(fh, None):
+            await opened[0].release(opened[1])
+
+    # The tree
+
+    @_guarded
+    async def mknod(
+        self, parent_inode: int, name: bytes, mode: int, rdev: int, ctx: RequestContext
+    ) -> EntryAttributes:
+        base, folder = self._folder(parent_inode)
+        if not stat.S_ISREG(mode):
+            raise Errno(errno.EPERM)
+        handle = await base.create(folder, decode_name(name), mode, os.O_WRONLY | os.O_EXCL)
+        try:
+            await base.fsync(handle)
+        finally:
+            await base.release(handle)
+        return self._entry(base, handle.file)
+
+    @_guarded
+    async def link(
+        self, inode: int, new_parent_inode: int, new_name: bytes, ctx: RequestContext
+    ) -> EntryAttributes:
+        raise Errno(errno.EPERM)
+
+    @_guarded
+    async def symlink(
+        self, parent_inode: int, name: bytes, target: bytes, ctx: RequestContext
+    ) -> EntryAttributes:
+        base, folder = self._folder(parent_inode)
+        with self._refused_once(ctx, ("symlink", parent_inode, name)):
+            return self._entry(base, await base.symlink(folder, decode_name(name), target))
+
+    @_guarded
+    async def mkdir(
+        self, parent_inode: int, name: bytes, mode: int, ctx: RequestContext
+    ) -> EntryAttributes:
+        base, folder = self._folder(parent_inode)
+        return self._entry(base, await base.mkdir(folder, decode_name(name), mode))
+
+    @_guarded
+    async def unlink(self, parent_inode: int, name: bytes, ctx: RequestContext) -> None:
+        base, folder = self._folder(parent_inode)
+        with self._refused_once(ctx, ("unlink", parent_inode, name)):
+            await base.unlink(folder, decode_name(name))
+
+    @_guarded
+    async def rmdir(self, parent_inode: int, name: bytes, ctx: RequestContext) -> None:
+        base, folder = self._folder(parent_inode)
+        await base.rmdir(folder, decode_name(name))
+
+    @_guarded
+    async def rename(
+        self,
+        parent_inode_old: int,
+        name_old: bytes,
+        parent_inode_new: int,
+        name_new: bytes,
+        flags: int,
+        ctx: RequestContext,
+    ) -> None:
+        base, old_folder = self._folder(parent_inode_old)
+        other, new_folder = self._folder(parent_inode_new)
+        if other is not base:
+            raise Errno(errno.EXDEV)
+        if flags & ~pyfuse3.RENAME_NOREPLACE:
+            raise Errno(errno.EINVAL)
+        old, new = decode_name(name_old), decode_name(name_new)
+        with self._refused_once(ctx, ("rename", old, new)):
+            await base.rename(old_folder, old, new_folder, new, replace=not flags)
+
+    def _item(self, inode: int) -> tuple[RunBase, Item]:
+        if inode < inodes.FIRST:
+            raise Errno(errno.EPERM)  # the root and the control folder cannot be changed
+        found = self._inodes[inode]
+        return found.base, found.item
+
+    def _folder(self, inode: int) -> tuple[RunBase, Folder]:
+        base, item = self._item(inode)
+        if not isinstance(item, Folder):
+            raise Errno(errno.ENOTDIR)
+        return base, item
+
+    def _file(self, inode: int) -> tuple[RunBase, File]:
+        base, item = self._item(inode)
+        if not isinstance(item, File):
+            raise Errno(errno.EISDIR)
+        return base, item
+
+    def _entry(self, base: RunBase, item: Item) -> EntryAttributes:
+        inode = self._inodes.of(base, item)
+        inode.lookups += 1
+        return self._attributes.of(inode)
+
+    def _opened(self, base: RunBase, handle: Handle) -> FileInfo:
+        number = next(self._numbers)
+        self._handles[number] = (base, handle)
+        return FileInfo(number, keep_cache=True)
+
+    def _redirect_if_retired(self, item: Item, ctx: RequestContext) -> None:
+        """The kernel may still reach it by a name that now shows something else. An open handle
+        that still works has a right to its `fstat`, and we cannot tell that from a `stat`."""
+        if not isinstance(item, File) or not item.retired:
+            return
+        if all(handle.writable and item.failure for handle in item.handles):
+            self._repeats.expect(ctx.pid, _REDIRECT)
+            raise Superseded
+
+    @contextlib.contextmanager
+    def _refused_once(self, ctx: RequestContext, call: object) -> Iterator[None]:
+        if self._repeats.is_repeat(ctx.pid, call):
+            raise Errno(errno.ESTALE)
+        try:
+            yield
+        except Refused:
+            self._repeats.expect(ctx.pid, call)
+            raise

@@ -1,0 +1,45 @@
+"""What the daemon and its clients say to each other: one line of JSON each way."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from kbfs.core.errors import KbfsError
+
+
+@dataclass
+class MountOptions:
+    url: str
+    agent: str
+    path: str
+    uid: int
+    gid: int
+    timeout: float
+    lease: float
+    logs: str
+    trust_reads: bool = False
+    label: str | None = None
+    tied: bool = False  # the run ends when the process that started it does
+
+
+def encode(message: dict[str, Any]) -> bytes:
+    return json.dumps(message).encode() + b"\n"
+
+
+def failure(error: KbfsError) -> dict[str, Any]:
+    return {"error": str(error), "exit_code": error.exit_code}
+
+
+def decode(line: bytes) -> dict[str, Any]:
+    """Raises the error that the line reports."""
+    if not line.endswith(b"\n"):
+        raise KbfsError(
+            "The mount's daemon ended without an answer; `kbfs recover` holds its journal, "
+            "and `kbfs doctor` says where its log is."
+        )
+    message: dict[str, Any] = json.loads(line)
+    if "error" in message:
+        error = KbfsError(message["error"])
+        error.exit_code = message["exit_code"]
+        raise error
+    return message

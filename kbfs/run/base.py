@@ -1,0 +1,264 @@
+"""One base in one run: the calls of a filesystem, with the link's rights and the base's lock.
+
+There is one lock for each base, and no call takes two. Everything that changes the base holds it,
+from the first look at the view to the last answer of the store. Lookups and reads do not.
+"""
+
+import contextlib
+import errno
+import logging
+from collections.abc import AsyncIterator, Callable
+
+import trio
+
+from kbfs.core.change import Change
+from kbfs.core.errors import Changed, Denied, Errno, Held, KbfsError, Refused
+from kbfs.core.nodes import Place
+from kbfs.core.plan import plan
+from kbfs.run.committer import Committer
+from kbfs.run.files import Files, writes
+from kbfs.run.items import File, Folder, Handle, Item
+from kbfs.run.names import Names
+from kbfs.run.reconcile import survey_for, until_it_fits
+from kbfs.run.saver import Saver
+from kbfs.run.view import View
+from kbfs.store.runs import Link
+from kbfs.store.writer import Writer
+
+log = logging.getLogger(__name__)
+
+_JOURNAL_DELAY = 0.03
+_AFTER_FAILURE = 0.5
+
+
+class RunBase:
+    def __init__(
+        self, writer: Writer, on_retire: Callable[[File], None], trust_reads: bool
+    ) -> None:
+        self.writer = writer
+        self.name = writer.base.name
+        self.read_only = writer.base.read_only
+        self.linked = True
+        self.view = View(writer, on_retire, trust_reads)
+        self.root = self.view.root
+        self.failed: list[str] = []  # paths whose commit at release failed
+        self._committer = Committer(writer, self.view)
+        self._saver = Saver(writer, self.view, self._committer)
+        self.contents = self._saver.contents
+        self._files = Files(writer, self.view, self._committer, self._saver)
+        self._names = Names(self.view, self._committer, self._saver, self._files)
+        self._lock = trio.Lock()
+        self._journaled = trio.Event()
+
+    # Reading
+
+    def check_link(self) -> None:
+        if not self.linked:
+            raise Denied(f'The link to "{self.name}" was removed; ask the base\'s owner.')
+
+    async def lookup(self, folder: Folder, name: str) -> Item:
+        self.check_link()
+        return await self.view.require(Place(folder.node.id, name))
+
+    async def names(self, folder: Folder) -> list[str]:
+        self.check_link()
+        return await self.view.names(folder.node.id)
+
+    async def read(self, handle: Handle, offset: int, length: int) -> bytes:
+        self.check_link()
+        return await self._files.read(handle.file, offset, length)
+
+    async def readlink(self, file: File) -> bytes:
+        self.check_link()
+        target = await self._files.read(file, 0, file.size)
+        if not file.scratch:  # a move may have made it point outside
+            self._names.check_symlink(self.view.place_of(file), target)
+        return target
+
+    async def open(self, file: File, flags: int, *, may_redirect: bool = False) -> Handle:
+        if not writes(flags):
+            self.check_link()
+            return await self._files.open(file, flags, may_redirect=may_redirect)
+        async with self._changing():
+            return await self._files.open(file, flags, may_redirect=may_redirect)
+
+    # Writing
+
+    async def create(self, folder: Folder, name: str, mode: int, flags: int) -> Handle:
+        async with self._changing():
+            return await self._names.create(Place(folder.node.id, name), mode, flags)
+
+    async def write(self, handle: Handle, offset: int, data: bytes) -> None:
+        async with self._locked():
+            if self.read_only or not self.linked:
+                with self._files.failing(handle.file):
+                    self._check_writable()
+            await self._files.write(handle, offset, data)
+
+    async def truncate(self, file: File, size: int, handle: Handle | None = None) -> None:
+        async with self._changing():
+            await self._files.truncate(file, size, handle)
+
+    async def set_attributes(self, item: Item, mode: int | None, mtime: int | None) -> None:
+        async with self._changing():
+            await self._files.set_attributes(item, mode, mtime)
+
+    async def flush(self, handle: Handle) -> None:
+        if handle.writable:
+            async with self._locked():
+                await self._files.flush(handle)
+
+    async def fsync(self, handle: Handle | None) -> None:
+        """Without a handle, for a folder: only the journal is made durable."""
+        async with self._locked():
+            if handle:
+                await self._files.fsync(handle)
+            await self._committer.send_journal()
+
+    async def release(self, handle: Handle) -> None:
+        """Nobody hears of an error here, so it goes into the run's report."""
+        if not handle.writable:
+            self._files.detach(handle)
+            return
+        async with self._locked():
+            try:
+                await self._files.release(handle)
+            except Refused:
+                pass  # it is in the conflict log
+            except KbfsError as error:
+                self.failed.append(self._ref(handle.file))
+                log.warning("%r was not stored: %s", self.failed[-1], error)
+
+    async def symlink(self, folder: Folder, name: str, target: bytes) -> File:
+        async with self._changing():
+            return await self._names.symlink(Place(folder.node.id, name), target)
+
+    async def mkdir(self, folder: Folder, name: str, mode: int) -> Folder:
+        async with self._changing():
+            return await self._names.mkdir(Place(folder.node.id, name), mode)
+
+    async def unlink(self, folder: Folder, name: str) -> None:
+        async with self._changing():
+            await self._names.unlink(Place(folder.node.id, name))
+
+    async def rmdir(self, folder: Folder, name: str) -> None:
+        async with self._changing():
+            await self._names.rmdir(Place(folder.node.id, name))
+
+    async def rename(
+        self, folder: Folder, name: str, new_folder: Folder, new_name: str, *, replace: bool = True
+    ) -> None:
+        async with self._changing():
+            old, new = Place(folder.node.id, name), Place(new_folder.node.id, new_name)
+            await self._names.rename(old, new, replace=replace)
+
+    async def empty(self) -> int:
+        """Deletes every document at once, restorably, and says how many there were."""
+        async with self._changing():
+            view = self.view
+            entries = [entry.node for entry in view.journal]
+            outcome = await self._committer.commit(Change(empty=True), settles=entries)
+            for file in {*view.writing, *view.unsaved()}:
+                view.orphan(file.node.id)
+            await view.mirror.follow(outcome.revision)
+            view.emptied()
+            return outcome.documents
+
+    # The run's own work
+
+    async def follow(self, link: Link | None) -> None:
+        self.linked = link is not None
+        if link is None:
+            return
+        self.read_only, self._files.max_size = link.read_only, link.max_size
+        if link.revision > self.view.mirror.revision:
+            await self.view.mirror.follow(link.revision)
+            # A call that holds the lock may be planning, and merges twins itself.
+            if not self._lock.locked() and self.view.merge_twins():
+                self._journaled.set()
+
+    async def keep_journal(self) -> None:
+        """Sends journal entries soon after they are made, many at a time."""
+        while True:
+            await self._journaled.wait()
+            await trio.sleep(_JOURNAL_DELAY)
+            self._journaled = trio.Event()
+            try:
+                async with self._locked():
+                    await self._committer.send_journal()
+            except KbfsError as error:
+                log.debug("the journal of %r was not sent: %s", self.name, error)
+                await trio.sleep(_AFTER_FAILURE)
+
+    @property
+    def is_being_written(self) -> bool:
+        return any(handle.writable for file in self.view.writing for handle in file.handles)
+
+    def scratch_files(self) -> list[str]:
+        return [self._ref(file) for file in self.view.unsaved() if file.scratch]
+
+    async def reconcile(self, *, all_closed: bool) -> None:
+        """Ends the run on this base. If the run changed nothing, the store is not asked."""
+        async with self._locked():
+            await self._committer.resolve_doubt()
+            for file in list(self.view.writing):
+                await self._files.abandon(file, was_closed=all_closed)
+            for place in self._saver.retries.places():
+                await self._names.drop_spare_backup(place)
+            if self.view.journal or self.view.journal.unsent:
+                await until_it_fits(self._reconcile_once)
+
+    def close(self) -> None:
+        for file in self.view.writing:
+            if file.draft:
+                file.draft.close()
+
+    async def _reconcile_once(self) -> None:
+        view = self.view
+        survey = await survey_for(view.mirror, view.journal)
+        while view.merge_twins():
+            survey = await survey_for(view.mirror, view.journal)
+        decided = plan(view.journal, survey, view.run)
+        held = {entry.node for entry in decided.held}
+        change = Change(
+            decided.steps,
+            refusals=list(decided.refusals.values()),
+            amendments=self._saver.retries.deleting(decided.steps),
+            reconciled=True,
+            held=decided.reason,
+            quiet=True,
+        )
+        if survey.safety.has_gap:
+            view.journal.unsent |= held
+        settles = [entry.node for entry in view.journal if entry.node not in held]
+        try:
+            await self._committer.commit(change, settles=settles)
+        except Held:
+            raise Changed from None  # the next survey shows why
+
+    def _ref(self, file: File) -> str:
+        return f"{self.name}/{self.view.path(self.view.place_of(file))}"
+
+    def _check_writable(self) -> None:
+        self.check_link()
+        if self.read_only:
+            raise Errno(errno.EROFS)
+
+    @contextlib.asynccontextmanager
+    async def _changing(self) -> AsyncIterator[None]:
+        self._check_writable()
+        async with self._locked():
+            yield
+
+    @contextlib.asynccontextmanager
+    async def _locked(self) -> AsyncIterator[None]:
+        try:
+            self._lock.acquire_nowait()  # `acquire` always costs a trip through the scheduler
+        except trio.WouldBlock:
+            await self._lock.acquire()
+        try:
+            yield
+        finally:
+            self._lock.release()
+            if self.view.journal.unsent:
+                self._journaled.set()

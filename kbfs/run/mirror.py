@@ -1,0 +1,140 @@
+"""What a run knows of the store's tree: the parts that it has looked at, kept live by the feed."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+from kbfs.core.nodes import Node, Place, erased
+from kbfs.core.plan import Survey
+from kbfs.store.writer import Writer
+
+# Past this many changes, it is cheaper to tell the store which folders matter.
+_FEED_LIMIT = 2000
+
+
+@dataclass
+class _Listing:
+    names: dict[str, str | None] = field(default_factory=dict)  # None: known to be free
+    complete: bool = False
+
+
+class Mirror:
+    """Invariant: every known node's folder has a listing, so the feed keeps that node current."""
+
+    def __init__(self, writer: Writer, on_change: Callable[[str], None]) -> None:
+        self._writer = writer
+        self._on_change = on_change  # told of each folder whose names the feed changed
+        self._nodes = {writer.base.root.id: writer.base.root}
+        self._listings: dict[str, _Listing] = {}
+        self._missed: dict[object, list[Node]] = {}
+        self.revision = writer.base.revision
+
+    def node(self, node: str) -> Node | None:
+        return self._nodes.get(node)
+
+    def occupant(self, place: Place) -> Node | None:
+        """The node at a place, as far as is known."""
+        listing = self._listings.get(place.parent)
+        node = listing.names.get(place.name) if listing else None
+        return self._nodes[node] if node else None
+
+    def names(self, folder: str) -> Iterator[tuple[str, str]]:
+        listing = self._listings.get(folder, _Listing())
+        return ((name, node) for name, node in listing.names.items() if node)
+
+    async def load(self, place: Place) -> None:
+        listing = self._listing(place.parent)
+        if not listing.complete and place.name not in listing.names:
+            with self._reading():
+                node = await self._writer.lookup(place)
+                listing.names.setdefault(place.name, None)
+                self.learn([node] if node else [])
+
+    async def load_folder(self, folder: str) -> None:
+        listing = self._listing(folder)
+        if not listing.complete:
+            with self._reading():
+                self.learn(await self._writer.listing(folder))
+                listing.complete = True
+
+    async def survey(
+        self,
+        nodes: Iterable[str] = (),
+        places: Iterable[Place] = (),
+        *,
+        vacated: Place | None = None,
+        folders: Iterable[str] = (),
+        deleting: list[str] | None = None,
+    ) -> Survey:
+        """Asks the store, whatever is known already."""
+        places = list(places)
+        wanted = {*nodes, *(node.id for node in map(self.occupant, places) if node)}
+        # One that was unknown when we asked may have been created since; one that was known
+        # and is missing from the answer has been erased.
+        known = wanted & self._nodes.keys()
+        with self._reading():
+            survey = await self._writer.survey(
+                wanted, places, vacated=vacated, folders=folders, deleting=deleting
+            )
+            self.learn(map(erased, known - survey.nodes.keys()))
+            self.learn(survey.nodes.values())
+        return survey
+
+    async def follow(self, revision: int) -> None:
+        """Catches up with the change feed."""
+        if revision <= self.revision:
+            return
+        changed = await self._writer.changes(self.revision, revision, limit=_FEED_LIMIT)
+        if len(changed) == _FEED_LIMIT:
+            changed = await self._writer.changes(self.revision, revision, folders=[*self._listings])
+            # A read under way may bring nodes of folders that the filter did not name.
+            if self._missed:
+                changed = await self._writer.changes(self.revision, revision)
+        for missed in self._missed.values():
+            missed.extend(changed)
+        self._absorb(changed)
+        self.revision = revision
+
+    def learn(self, nodes: Iterable[Node]) -> None:
+        """Takes in what the store answered, unless something newer is known."""
+        for node in nodes:
+            old = self._nodes.get(node.id)
+            if old and old.revision >= node.revision:
+                continue
+            self._nodes[node.id] = node
+            if old and old.parent and self._listing(old.parent).names.get(old.name) == node.id:
+                self._listing(old.parent).names[old.name] = None
+            if node.parent:
+                names = self._listing(node.parent).names
+                rival = self.occupant(node.place)
+                # Whoever took the name later has the later revision.
+                if node.live and (rival is None or rival.revision <= node.revision):
+                    names[node.name] = node.id
+
+    def _absorb(self, changed: Iterable[Node]) -> None:
+        for node in changed:
+            old = self._nodes.get(node.id)
+            if old is None and node.parent not in self._listings:
+                continue
+            self.learn([node])
+            if old is None or old.placed < node.placed or old.live != node.live:
+                for folder in (node.parent, old and old.parent):
+                    if folder:
+                        self._on_change(folder)
+
+    def _listing(self, folder: str) -> _Listing:
+        listing = self._listings.get(folder)
+        if listing is None:
+            listing = self._listings[folder] = _Listing()
+        return listing
+
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[None]:
+        """An answer can be older than changes that the feed brought, and skipped as unknown,
+        while we waited for it. Those are applied again on top of it."""
+        key = object()
+        self._missed[key] = []
+        try:
+            yield
+        finally:
+            self._absorb(self._missed.pop(key))

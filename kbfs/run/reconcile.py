@@ -1,0 +1,52 @@
+"""The I/O around the planner: surveying for a journal, and planning again after a race."""
+
+import contextlib
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Protocol, TypeVar
+
+from kbfs.core.errors import Changed, KbfsError
+from kbfs.core.journal import Entry
+from kbfs.core.nodes import Place
+from kbfs.core.plan import Survey
+
+T = TypeVar("T")
+
+_ATTEMPTS = 100
+
+
+class Surveyor(Protocol):
+    async def survey(
+        self,
+        nodes: Iterable[str] = (),
+        places: Iterable[Place] = (),
+        *,
+        vacated: Place | None = None,
+        folders: Iterable[str] = (),
+        deleting: list[str] | None = None,
+    ) -> Survey: ...
+
+
+async def survey_for(
+    surveyor: Surveyor,
+    entries: Iterable[Entry],
+    nodes: Iterable[str] = (),
+    places: Iterable[Place] = (),
+) -> Survey:
+    """All that the planner needs for these entries, and for more `nodes` and `places`."""
+    entries = list(entries)
+    places = [*places, *(entry.target for entry in entries if entry.target)]
+    return await surveyor.survey(
+        {*nodes, *(entry.node for entry in entries), *(place.parent for place in places)},
+        places,
+        folders=[e.node for e in entries if e.target is None and e.kind == "folder"],
+        deleting=[e.node for e in entries if e.deletes_document] if entries else None,
+    )
+
+
+async def until_it_fits(attempt: Callable[[], Awaitable[T]]) -> T:
+    """No lock is held between a survey and its commit, so a paused client blocks nobody. The
+    commit checks what the plan relied on, and the loser of a race plans again."""
+    for _ in range(_ATTEMPTS):
+        with contextlib.suppress(Changed):
+            return await attempt()
+    raise KbfsError("The base keeps changing in the same place; try again.")

@@ -1,0 +1,119 @@
+"""One agent's turn: its bases, its lease, what it is told, and its end."""
+
+import logging
+from collections.abc import Callable
+from typing import Self
+
+import trio
+
+from kbfs.core import wording
+from kbfs.core.errors import Denied, KbfsError
+from kbfs.core.records import Conflict, Hold, Report
+from kbfs.run.base import RunBase
+from kbfs.run.items import File
+from kbfs.run.status import Status
+from kbfs.store import logs, runs
+from kbfs.store.database import Database
+from kbfs.store.writer import Writer
+
+log = logging.getLogger(__name__)
+
+# With the kernel's half second of trust in a name, an outside change shows within a second.
+POLL_INTERVAL = 0.2
+
+
+class Run:
+    def __init__(
+        self, database: Database, run: str, writers: list[Writer], *, trust_reads: bool
+    ) -> None:
+        self.database = database
+        self.id = run
+        self.on_retire: Callable[[File], None] = lambda file: None
+        self.bases = {
+            writer.base.name: RunBase(writer, lambda file: self.on_retire(file), trust_reads)  # noqa: PLW0108
+            for writer in writers
+        }
+        self._told: set[object] = set()
+
+    @classmethod
+    async def start(
+        cls,
+        database: Database,
+        agent: str,
+        *,
+        trust_reads: bool = False,
+        label: str | None = None,
+        lease: float = runs.DEFAULT_LEASE,
+    ) -> Self:
+        run, writers = await runs.start(database, "mount", agent=agent, label=label, lease=lease)
+        return cls(database, run, writers, trust_reads=trust_reads)
+
+    async def keep_alive(self) -> None:
+        """Renews the lease, follows the store and sends the journals, until cancelled."""
+        async with trio.open_nursery() as nursery:
+            for base in self.bases.values():
+                nursery.start_soon(base.keep_journal)
+            trouble = None
+            while True:
+                await trio.sleep(POLL_INTERVAL)
+                try:
+                    await self.follow()
+                except KbfsError as error:
+                    if trouble is None:
+                        log.warning("the store cannot be followed: %s", error)
+                    trouble = error
+                else:
+                    if trouble:
+                        log.info("the store answers again")
+                    trouble = None
+
+    async def follow(self) -> None:
+        try:
+            links = await runs.poll(self.database, self.id)
+        except Denied:
+            for base in self.bases.values():
+                base.linked = False
+            raise
+        for base in self.bases.values():
+            await base.follow(links.get(base.writer.base.id))
+
+    async def conflicts(self, *, closed_too: bool = False) -> list[Conflict]:
+        return await logs.conflicts(self.database, run=self.id, closed_too=closed_too)
+
+    async def holds(self) -> list[Hold]:
+        """Those on its bases, whichever run left them."""
+        return [hold for hold in await logs.holds(self.database) if hold.base in self.bases]
+
+    async def status(self, *, only_new: bool = False) -> Status:
+        journal = [(name, e) for name, base in self.bases.items() for e in base.view.journal]
+        status = Status(self.id, journal, await self.conflicts(), await self.holds())
+        return status.without(self._told) if only_new else status
+
+    async def finish(self, *, all_closed: bool = False) -> Report:
+        """Reconciles every base. One that cannot be reconciled keeps its journal as a hold."""
+        problems = []
+        for base in self.bases.values():
+            try:
+                await base.reconcile(all_closed=all_closed)
+            except Denied as error:
+                problems.append(
+                    f'"{base.name}" was not reconciled, and its journal is held: {error}'
+                )
+            finally:
+                base.close()
+        await runs.finish(self.database, self.id)
+        report = await runs.report(self.database, self.id)
+        conflicts = await self.conflicts(closed_too=True)
+        holds = await logs.holds(self.database, run=self.id)
+        still_open = [conflict for conflict in conflicts if conflict.is_open]
+        report.refused, report.conflicts = len(conflicts), len(still_open)
+        report.holds, report.held = len(holds), sum(hold.deletions for hold in holds)
+        for base in self.bases.values():
+            report.discarded += base.scratch_files()
+            report.failed += base.failed
+        report.notices = [
+            *problems,
+            *(f"Conflict {c.id}: {wording.what_happened(c)}" for c in still_open),
+            *(f"{wording.describe_hold(hold)} {wording.how_to_decide(hold)}" for hold in holds),
+        ]
+        return report

@@ -1,0 +1,271 @@
+"""The commit of bytes to a name. Every kind of save in a run ends here."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NoReturn
+
+import trio
+
+from kbfs.core import merge
+from kbfs.core.change import Blobs, Change, Outcome, Refusal, Step
+from kbfs.core.content import Content
+from kbfs.core.errors import Refused
+from kbfs.core.nodes import Kind, Node, Place, new_id
+from kbfs.core.verdict import CONFLICT_KINDS, Facts, Standing, Verdict, judge
+from kbfs.run.assess import Situation, assess
+from kbfs.run.committer import Committer
+from kbfs.run.helpers import Helpers
+from kbfs.run.items import File
+from kbfs.run.reconcile import until_it_fits
+from kbfs.run.retries import Retries
+from kbfs.run.view import View
+from kbfs.store.contents import Contents, Source, same_bytes, upload
+from kbfs.store.writer import Writer
+
+log = logging.getLogger(__name__)
+
+# Below this size, sending a document whole costs no more than sending what was added.
+_WORTH_EXTENDING = 4096
+
+
+class NoLongerOwn(Exception):
+    """Someone else has changed the document that was about to be renamed."""
+
+
+@dataclass
+class Offer:
+    file: File  # what the run was shown at the name
+    source: Source
+    kind: Kind
+    mode: int | None
+    mtime: int | None
+    extends: int | None = None  # the size at which it is the shown version plus a tail
+    appends: bool = False
+    handle: int | None = None
+    helper: Node | None = None  # the document that is being renamed to this name
+
+
+@dataclass
+class Saved:
+    node: Node
+    as_offered: bool  # false if it was appended to other bytes than the run was shown
+
+
+class Saver:
+    def __init__(self, writer: Writer, view: View, committer: Committer) -> None:
+        self._writer = writer
+        self._view = view
+        self._committer = committer
+        self.contents = Contents(writer)
+        self.retries = Retries(writer, self.contents)
+        self.helpers = Helpers()
+
+    async def save(self, offer: Offer) -> Saved:
+        asked = False
+
+        async def attempt() -> Saved:
+            nonlocal asked
+            helper = (offer.helper.id,) if offer.helper else ()
+            situation = await assess(self._view, offer.file, ask=asked, also=helper)
+            if not asked and not situation.is_clear:
+                situation = await assess(self._view, offer.file, ask=True, also=helper)
+            asked = True
+            self._check_helper(offer)
+            verdict = judge(await self._facts(offer, situation))
+            if verdict is Verdict.REFUSE:
+                await self.refuse(offer, situation, partial=False)
+            return await self._commit(offer, situation, verdict)
+
+        await self._committer.resolve_doubt()
+        return await until_it_fits(attempt)
+
+    def _check_helper(self, offer: Offer) -> None:
+        if offer.helper and offer.helper.version:
+            now = self._view.mirror.node(offer.helper.id)
+            if now is None or now.maker != self._view.run or now.version != offer.helper.version:
+                raise NoLongerOwn
+
+    async def _facts(self, offer: Offer, situation: Situation) -> Facts:
+        stored = situation.stored
+        if stored is None or offer.appends or situation.is_blocked:
+            return Facts(situation.standing, offer.appends)
+        same = stored.kind == offer.kind and await same_bytes(
+            offer.source, self.contents.source(stored.content)
+        )
+        has_edit = (
+            not same
+            and offer.helper is not None
+            and situation.standing is Standing.EDITED
+            and await self._has_outside_edit(offer.source, stored)
+        )
+        return Facts(situation.standing, same_bytes=same, has_outside_edit=has_edit)
+
+    async def _has_outside_edit(self, new: Source, stored: Node) -> bool:
+        basis = await self._writer.content_at(stored.id, self._view.basis.of(stored.id))
+        if basis is None or max(basis.size, stored.size, new.size) > merge.MAX_SIZE:
+            return False
+        before, now = await self.contents.whole(basis), await self.contents.whole(stored.content)
+        offered = await new.read(0, new.size)
+        return await trio.to_thread.run_sync(merge.has_edit, before, now, offered)
+
+    async def had(self, node: Node, content: Content) -> bool:
+        """Whether one of a document's last versions has these bytes."""
+        versions = await self._writer.versions(node.id) if node.version else []
+        for version in versions[-3:]:
+            if await same_bytes(
+                self.contents.source(content), self.contents.source(version.content)
+            ):
+                return True
+        return False
+
+    async def _commit(self, offer: Offer, situation: Situation, verdict: Verdict) -> Saved:
+        view, place, stored = self._view, situation.place, situation.stored
+        change = Change()
+        steps = {step.node: step for step in situation.settlement.steps}
+        step = await self._step(offer, situation, verdict, change.blobs)
+        if settling := steps.get(step.node):
+            step = step._replace(
+                origin=settling.origin,
+                target=settling.target,
+                mode=settling.mode if step.mode is None else step.mode,
+            )
+        steps[step.node] = step
+        settles = [entry.node for entry in situation.needed]
+        if offer.helper and offer.helper.id != step.node:
+            settles.append(offer.helper.id)
+            if offer.helper.version:
+                steps[offer.helper.id] = self.helpers.consumed(offer.helper, step.node)
+        change.steps = list(steps.values())
+        is_retry = not offer.appends and (situation.is_clear or verdict is Verdict.MERGED)
+        if is_retry:
+            change.amendments = await self.retries.judge(place, stored, offer.source, offer.handle)
+        on_basis = situation.standing is Standing.CURRENT or verdict is Verdict.CREATE
+
+        def follows_shown(node: Node) -> bool:
+            """An append is not checked, so only its outcome tells what it landed on."""
+            if verdict is not Verdict.APPEND:
+                return True
+            return node.id == offer.file.node.id and node.version == offer.file.node.version + 1
+
+        def landed(outcome: Outcome) -> None:
+            node = outcome.nodes[step.node]
+            if on_basis and follows_shown(node):
+                view.basis.committed(node.id, outcome.revision)
+            if verdict is Verdict.CREATE:
+                view.basis.absent(place, outcome.revision)
+            if is_retry:
+                self.retries.judged(place, stored, offer.handle)
+            self.helpers.saved(node, stored, extended=offer.extends is not None)
+
+        outcome = await self._committer.commit(change, settles=settles, then=landed)
+        for chunk in change.blobs.chunks[:1]:
+            self.contents.remember(chunk)
+        node = outcome.nodes[step.node]
+        return Saved(node, follows_shown(node) and node.size == offer.source.size)
+
+    async def _step(
+        self, offer: Offer, situation: Situation, verdict: Verdict, blobs: Blobs
+    ) -> Step:
+        stored, shown = situation.stored, offer.file.node
+        if stored is None:
+            return await self._creation(offer, situation.place, blobs)
+        step = Step(
+            stored.id,
+            "change",
+            version=None if verdict is Verdict.APPEND else stored.version,
+            origin=stored.place,
+            mode=offer.mode,
+            mtime=offer.mtime,
+        )
+        if verdict is Verdict.SAME:
+            return step
+        start = offer.extends or 0
+        if verdict is Verdict.APPEND:
+            if stored.kind != "document":
+                await self.refuse(offer, situation, partial=False)
+            step = step._replace(append=True, mode=offer.mode if shown.version else None)
+        elif verdict is Verdict.WRITE and start >= _WORTH_EXTENDING:
+            step = step._replace(append=True)
+        else:
+            start = 0
+        known = (
+            () if start or stored.content.is_chunk else await self.contents.pieces(stored.content)
+        )
+        content = await upload(self._writer, offer.source, blobs, start=start, known=set(known))
+        return step._replace(kind=offer.kind, content=content.hash, handle=offer.handle)
+
+    async def _creation(self, offer: Offer, place: Place, blobs: Blobs) -> Step:
+        helper, shown = offer.helper, offer.file.node
+        trashed = self.helpers.trashed_at(place)
+        if helper and helper.version and not trashed:
+            return Step(helper.id, "change", helper.version, own=True, target=place)
+        # An append whose document has gone starts a new one with only what was appended.
+        start = (offer.extends or 0) if offer.appends and shown.version else 0
+        content = await upload(self._writer, offer.source, blobs, start=start)
+        step = Step(
+            new_id() if shown.version else shown.id,
+            "create",
+            target=place,
+            kind=offer.kind,
+            content=content.hash,
+            mode=shown.mode if offer.mode is None else offer.mode,
+            mtime=shown.mtime if offer.mtime is None else offer.mtime,
+            handle=offer.handle,
+        )
+        if trashed and self._view.is_stored(shown.id):
+            # Only once: if it no longer fits, the next attempt makes a new document.
+            self.helpers.forget_trashed(place)
+            return step._replace(
+                node=trashed.id, action="restore", version=trashed.version, own=True
+            )
+        return step
+
+    async def refuse(self, offer: Offer, situation: Situation, *, partial: bool) -> NoReturn:
+        """Logs the conflict, and lets the name show what is stored."""
+        view, place, shown = self._view, situation.place, offer.file.node
+        kind = CONFLICT_KINDS.get(situation.standing, "already-exists")
+        if (
+            situation.standing is Standing.TAKEN
+            and shown.version
+            and not self._is_at(shown, situation)
+        ):
+            kind = "deleted"
+        rival = view.mirror.occupant(place) if situation.is_blocked else situation.stored
+        subject = rival.id if rival else situation.cause
+        basis = view.basis.of(subject) if subject and kind != "already-exists" else None
+        refusal = Refusal(kind, view.path(place), subject, basis, situation.cause, partial=partial)
+        # The renames that the store has overtaken are conflicts of their own.
+        overtaken = situation.settlement.refusals
+        others = [each for node, each in overtaken.items() if node != shown.id]
+        for node in (shown.id, *overtaken, *([rival.id] if rival else [])):
+            view.retract(node)
+        if rival:
+            view.basis.refused(rival.id)
+        if kind == "deleted":
+            left = view.mirror.node(shown.id) if shown.version else None
+            departed = offer.file.departed
+            view.basis.absent(
+                place, max(left.placed if left else 0, departed.left if departed else 0)
+            )
+        conflict = await self.log(refusal, offer.source, others)
+        self.retries.refused(place, conflict, basis)
+        if offer.helper:
+            self.helpers.refused(offer.helper)
+        raise Refused(f"{kind}: conflict {conflict}", conflict)
+
+    @staticmethod
+    def _is_at(shown: Node, situation: Situation) -> bool:
+        return situation.stored is not None and situation.stored.id == shown.id
+
+    async def log(
+        self, refusal: Refusal, offered: Source | None = None, others: Sequence[Refusal] = ()
+    ) -> int:
+        change = Change()
+        if offered is not None:
+            content = await upload(self._writer, offered, change.blobs)
+            refusal = refusal._replace(content=content.hash)
+        change.refusals = [refusal, *others]
+        conflict = (await self._committer.commit(change)).conflicts[0]
+        log.info("conflict %d: %s of %r", conflict, refusal.kind, refusal.path)
+        return conflict

@@ -1,0 +1,47 @@
+"""Where the store and kbfs's own files are."""
+
+import math
+import os
+from pathlib import Path
+
+import platformdirs
+
+from kbfs.core.errors import KbfsError
+from kbfs.store.private import PrivateServer
+
+URL_VARIABLE = "KBFS_DATABASE_URL"
+MOUNT_VARIABLE = "KBFS_MOUNT"
+
+
+def home() -> Path:
+    return Path(os.environ.get("KBFS_HOME") or platformdirs.user_data_dir("kbfs")).absolute()
+
+
+def database_url(given: str | None) -> str:
+    """With no URL given or in the environment, this starts the private server."""
+    return given or os.environ.get(URL_VARIABLE) or PrivateServer(home()).start()
+
+
+def timeout() -> float:
+    """How long a call waits for the store."""
+    return _seconds("KBFS_TIMEOUT", 10)
+
+
+def lease() -> float:
+    """How long a run may be silent before it is taken for dead."""
+    return _seconds("KBFS_LEASE", 60)
+
+
+def without_secrets() -> dict[str, str]:
+    """The environment for an agent's command."""
+    return {k: v for k, v in os.environ.items() if k not in (URL_VARIABLE, "PGPASSWORD")}
+
+
+def _seconds(variable: str, default: float) -> float:
+    try:
+        value = float(os.environ.get(variable) or default)
+    except ValueError:
+        value = math.nan
+    if not 1 <= value <= 86400:
+        raise KbfsError(f"{variable} is not a time; set it to between 1 and 86400 seconds.")
+    return value

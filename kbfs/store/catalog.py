@@ -1,0 +1,109 @@
+"""Bases, agents and links. Only the store's owner can change them."""
+
+import errno
+import time
+from typing import NamedTuple
+
+from kbfs.core.errors import Errno, Unknown
+from kbfs.core.names import check_title
+from kbfs.core.nodes import new_id
+from kbfs.store.database import Connection, Database
+from kbfs.store.reader import WHOLE_BASE, Reader
+
+
+class BaseInfo(NamedTuple):
+    name: str
+    documents: int
+    revision: int
+    max_size: int
+    max_delete: str | None
+
+
+class LinkInfo(NamedTuple):
+    agent: str
+    base: str
+    read_only: bool
+    may_empty: bool
+
+
+async def bases(database: Database) -> list[BaseInfo]:
+    return [BaseInfo(*row) for row in await database.rows("select * from kbfs_api.bases()")]
+
+
+async def links(database: Database, agent: str | None = None) -> list[LinkInfo]:
+    return [
+        LinkInfo(*row) for row in await database.rows("select * from kbfs_api.links($1)", agent)
+    ]
+
+
+async def create_base(database: Database, name: str, *, exist_ok: bool = False) -> None:
+    root = new_id()
+    await database.rows(
+        """with base as (
+               insert into kbfs.bases (name, root) values ($1, $2)
+               on conflict do nothing returning id, root)
+           insert into kbfs.nodes (base_id, id, name, kind, live, version, size, mode, mtime,
+                                   revision, written, placed)
+           select id, root, '', 'folder', true, 0, 0, $3, $4, 0, 0, 0 from base""",
+        *(check_title(name, "a base"), root, 0o755, time.time_ns()),
+    )
+    if not exist_ok and (await Reader.open(database, name)).base.root.id != root:
+        raise Errno(errno.EEXIST, f'A base "{name}" exists already; choose another name.')
+
+
+async def delete_base(database: Database, name: str) -> None:
+    base = (await Reader.open(database, name)).base.id
+
+    async def delete(connection: Connection) -> None:
+        async with connection.transaction():
+            for table, key in (
+                ("run_bases", "base_id"),
+                ("bases", "id"),
+                ("journal", "base_id"),
+                ("history", "base_id"),
+                ("nodes", "base_id"),
+                ("blobs", "base_id"),
+            ):
+                await connection.execute(f"delete from kbfs.{table} where {key} = $1", base)
+
+    await database.call(delete, patience=WHOLE_BASE)
+
+
+async def set_max_size(database: Database, name: str, size: int) -> None:
+    base = (await Reader.open(database, name)).base.id
+    await database.rows("update kbfs.bases set max_size = $2 where id = $1", base, size)
+
+
+async def set_max_delete(database: Database, name: str, limit: int | None, percent: bool) -> None:
+    base = (await Reader.open(database, name)).base.id
+    await database.rows(
+        "update kbfs.bases set max_delete = $2, max_delete_is_percent = $3 where id = $1",
+        *(base, limit, percent),
+    )
+
+
+async def link(
+    database: Database, agent: str, name: str, *, read_only: bool = False, may_empty: bool = True
+) -> None:
+    base = (await Reader.open(database, name)).base.id
+    await database.rows(
+        """with agent as (
+               insert into kbfs.agents (name) values ($1)
+               on conflict (name) do update set name = excluded.name returning id)
+           insert into kbfs.links (base_id, agent_id, read_only, may_empty)
+           select $2, id, $3, $4 from agent
+           on conflict (base_id, agent_id)
+           do update set read_only = excluded.read_only, may_empty = excluded.may_empty""",
+        *(check_title(agent, "an agent"), base, read_only, may_empty and not read_only),
+    )
+
+
+async def unlink(database: Database, agent: str, name: str) -> None:
+    base = (await Reader.open(database, name)).base.id
+    if not await database.rows(
+        """delete from kbfs.links
+           where base_id = $2 and agent_id = (select id from kbfs.agents where name = $1)
+           returning 1""",
+        *(agent, base),
+    ):
+        raise Unknown(f'Agent "{agent}" is not linked to "{name}"; `kbfs agent list` shows links.')

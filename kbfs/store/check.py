@@ -1,0 +1,83 @@
+"""Verifies what the commit is meant to keep true."""
+
+from typing import NamedTuple
+
+from kbfs.store.database import Connection, Database
+from kbfs.store.reader import WHOLE_BASE
+
+_EXAMPLES = 20
+
+# Each query gives (base_id, subject) for whatever breaks its rule.
+_RULES = {
+    "is not reachable from its base's root": """
+        with recursive reached as (
+            select id as base_id, root as id from kbfs.bases
+            union
+            select n.base_id, n.id from reached r
+            join kbfs.nodes f on (f.base_id, f.id) = (r.base_id, r.id) and f.kind = 'folder'
+            join kbfs.nodes n on (n.base_id, n.parent) = (r.base_id, r.id) and n.live)
+        select base_id, 'node ' || id from (
+            select base_id, id from kbfs.nodes where live except select * from reached) lost""",
+    "has no root folder": """
+        select id, 'the base' from kbfs.bases b where not exists (
+            select from kbfs.nodes where (base_id, id) = (b.id, b.root) and live)""",
+    "has the wrong count of documents": """
+        select id, 'the base' from kbfs.bases b where documents <> (
+            select count(*) from kbfs.nodes where base_id = b.id and live and kind <> 'folder')""",
+    "has history beyond its revision": """
+        select id, 'the base' from kbfs.bases b
+        where exists (select from kbfs.history where base_id = b.id and revision > b.revision)""",
+    "differs from the last entry of its history": """
+        select base_id, coalesce(kbfs.path_of(base_id, id), 'node ' || id)
+        from (select * from kbfs.nodes where revision > 0) n full join (
+            select distinct on (base_id, node) node as id, * from kbfs.history
+            where action <> 'erase' order by base_id, node, revision desc) h using (base_id, id)
+        where (n.revision, n.parent, n.name, n.kind, n.version, n.content, n.mode, n.live is true)
+            is distinct from
+              (h.revision, h.parent, h.name, h.kind, h.version, h.content, h.mode,
+               h.action <> 'delete')""",
+    "has versions that do not count 1, 2, 3": """
+        select distinct base_id, kbfs.path_of(base_id, node) from (
+            select base_id, node, version,
+                   row_number() over (partition by base_id, node order by revision) as expected
+            from kbfs.history where wrote and action <> 'erase') v
+        where version <> expected""",
+    "has lost its content": """
+        select base_id, kbfs.path_of(base_id, node) || ', version ' || version || ','
+        from kbfs.history h where wrote and action <> 'erase' and not exists (
+            select from kbfs.blobs where (base_id, hash, size) = (h.base_id, h.content, h.size))
+        union all
+        select base_id, 'conflict ' || id from kbfs.conflicts c
+        where content is not null and not exists (
+            select from kbfs.blobs where (base_id, hash) = (c.base_id, c.content))""",
+    "does not match its hash or size": """
+        select base_id, 'content ' || encode(hash, 'hex') from kbfs.blobs b
+        where case when parts is null then hash <> sha256(data) or size <> length(data)
+                   else hash <> kbfs.list_hash(parts) or size is distinct from (
+                       select sum(p.size) from unnest(parts) as part
+                       join kbfs.blobs p on (p.base_id, p.hash) = (b.base_id, part)) end""",
+}
+
+
+class Problem(NamedTuple):
+    base: str
+    problem: str
+
+
+async def check(database: Database) -> list[Problem]:
+    """Reads one snapshot, so it can run beside live runs."""
+
+    async def work(connection: Connection) -> list[Problem]:
+        found = []
+        async with connection.transaction(isolation="repeatable_read", readonly=True):
+            await connection.execute("set local jit = off")
+            for complaint, query in _RULES.items():
+                rows = await connection.fetch(
+                    f"""select coalesce(b.name, '(deleted)'), q.subject
+                        from ({query}) q (base_id, subject)
+                        left join kbfs.bases b on b.id = q.base_id limit {_EXAMPLES}"""
+                )
+                found += [Problem(base, f"{subject} {complaint}") for base, subject in rows]
+        return found
+
+    return await database.call(work, patience=24 * WHOLE_BASE)

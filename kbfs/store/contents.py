@@ -1,0 +1,160 @@
+"""Streams bytes out of and into a base, a chunk at a time."""
+
+import bisect
+import itertools
+from collections.abc import AsyncIterator, Container, Iterable, Sequence
+from typing import NamedTuple, Protocol
+
+from cachetools import LRUCache
+
+from kbfs.core.change import Blobs
+from kbfs.core.content import CHUNK_SIZE, Content
+from kbfs.core.errors import KbfsError
+from kbfs.store.reader import Reader
+from kbfs.store.writer import Writer
+
+BATCH_SIZE = 16 * CHUNK_SIZE
+_CACHE_SIZE = 32 * 1024 * 1024
+_ENTRY_OVERHEAD = 256
+
+
+class Source(Protocol):
+    """Bytes that can be read at any offset."""
+
+    @property
+    def size(self) -> int: ...
+
+    async def read(self, offset: int, length: int) -> bytes: ...
+
+
+class InMemory(NamedTuple):
+    data: bytes
+
+    @property
+    def size(self) -> int:
+        return len(self.data)
+
+    async def read(self, offset: int, length: int) -> bytes:
+        return self.data[offset : offset + length]
+
+
+class Stored(NamedTuple):
+    contents: "Contents"
+    content: Content
+
+    @property
+    def size(self) -> int:
+        return self.content.size
+
+    async def read(self, offset: int, length: int) -> bytes:
+        return await self.contents.read(self.content, offset, length)
+
+
+class _Layout(NamedTuple):
+    pieces: Sequence[Content]
+    ends: list[int]
+
+
+class Contents:
+    """Reads content through a bounded cache. Content is immutable, so nothing goes stale."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._chunks: LRUCache[str, bytes] = LRUCache(
+            _CACHE_SIZE, lambda chunk: len(chunk) + _ENTRY_OVERHEAD
+        )
+        self._layouts: LRUCache[str, _Layout] = LRUCache(32)
+
+    def source(self, content: Content) -> Stored:
+        return Stored(self, content)
+
+    def remember(self, chunk: bytes) -> None:
+        self._chunks[Content.of(chunk).hash] = chunk
+
+    async def whole(self, content: Content) -> bytes:
+        return b"".join([block async for block in blocks(self.source(content))])
+
+    async def read(self, content: Content, offset: int, length: int) -> bytes:
+        end = min(offset + length, content.size)
+        if offset >= end:
+            return b""
+        pieces, ends = await self._layout(content)
+        first, last = bisect.bisect_right(ends, offset), bisect.bisect_left(ends, end)
+        wanted = pieces[first : last + 1]
+        chunks = await self.fetch(wanted)
+        start = ends[first] - pieces[first].size
+        return b"".join(chunks[piece.hash] for piece in wanted)[offset - start : end - start]
+
+    async def pieces(self, content: Content) -> Sequence[Content]:
+        return (await self._layout(content)).pieces
+
+    async def fetch(self, pieces: Iterable[Content]) -> dict[str, bytes]:
+        """These chunks, in one query for all that the cache lacks."""
+        hashes = {piece.hash for piece in pieces}
+        chunks = {each: self._chunks[each] for each in hashes if each in self._chunks}
+        if missing := hashes - chunks.keys():
+            fetched = await self._reader.chunks(missing)
+            if {Content.of(chunk).hash for chunk in fetched.values()} != missing:
+                raise _damaged()
+            self._chunks.update(fetched)
+            chunks |= fetched
+        return chunks
+
+    async def _layout(self, content: Content) -> _Layout:
+        if content.is_chunk:
+            return _Layout([content], [content.size])
+        layout = self._layouts.get(content.hash)
+        if layout is None:
+            pieces = await self._reader.pieces(content)
+            layout = _Layout(pieces, list(itertools.accumulate(piece.size for piece in pieces)))
+            if layout.ends[-1:] != [content.size]:
+                raise _damaged()
+            self._layouts[content.hash] = layout
+        return layout
+
+
+def _damaged() -> KbfsError:
+    return KbfsError("Stored content is missing or damaged; run `kbfs check`.")
+
+
+async def blocks(source: Source, start: int = 0, size: int = BATCH_SIZE) -> AsyncIterator[bytes]:
+    for offset in range(start, source.size, size):
+        yield await source.read(offset, size)
+
+
+async def same_bytes(source: Source, stored: Stored) -> bool:
+    """The content check."""
+    if source.size != stored.size:
+        return False
+    if isinstance(source, Stored) and source.content == stored.content:
+        return True
+    if stored.content.is_chunk:
+        return Content.of(await source.read(0, source.size)) == stored.content
+    for offset in range(0, source.size, CHUNK_SIZE):
+        if await source.read(offset, CHUNK_SIZE) != await stored.read(offset, CHUNK_SIZE):
+            return False
+    return True
+
+
+async def upload(
+    writer: Writer, source: Source, blobs: Blobs, *, start: int = 0, known: Container[Content] = ()
+) -> Content:
+    """Cuts the bytes from `start` into chunks. The last few join `blobs`, to travel with the
+    commit; the others are sent now. `known` chunks are in the base already."""
+    if isinstance(source, Stored) and start == 0:
+        return source.content
+    pieces = []
+    waiting = sum(map(len, blobs.chunks))
+    for offset in range(start, max(source.size, start + 1), CHUNK_SIZE):
+        chunk = await source.read(offset, CHUNK_SIZE)
+        pieces.append(Content.of(chunk))
+        if pieces[-1] in known:
+            continue
+        if waiting + len(chunk) > BATCH_SIZE:
+            await writer.stage(Blobs(blobs.chunks))
+            blobs.chunks, waiting = [], 0
+        blobs.chunks.append(chunk)
+        waiting += len(chunk)
+    if len(pieces) > 1:
+        blobs.lists.append([piece.hash for piece in pieces])
+    return Content.joining(pieces)

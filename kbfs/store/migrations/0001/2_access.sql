@@ -1,0 +1,63 @@
+-- Who is calling, and what they may touch. Every kbfs_api function starts with one of these.
+-- The error codes KB001 to KB005 are listed in store/failures.py.
+
+-- The calling agent, or null for the owner.
+create function kbfs.caller() returns bigint language plpgsql stable as $$
+declare
+    v_agent bigint;
+begin
+    -- Inside a definer function, current_user is the owner.
+    if pg_has_role(session_user, current_user, 'member') then
+        return null;
+    end if;
+    select id into v_agent from kbfs.agents where role = session_user;
+    if not found then
+        raise 'This credential was revoked; ask the store''s owner for a new one.'
+            using errcode = 'KB002';
+    end if;
+    return v_agent;
+end $$;
+
+create function kbfs.may_read(p_base bigint) returns boolean language plpgsql stable as $$
+declare
+    v_agent bigint := kbfs.caller();
+begin
+    return v_agent is null
+        or exists (select from kbfs.links where base_id = p_base and agent_id = v_agent);
+end $$;
+
+create function kbfs.require_read(p_base bigint) returns void language plpgsql stable as $$
+begin
+    if not kbfs.may_read(p_base) then
+        raise 'This agent is not linked to that base; ask its owner for `kbfs link`.'
+            using errcode = 'KB002';
+    end if;
+end $$;
+
+create function kbfs.require_run(p_run text) returns kbfs.runs language plpgsql stable as $$
+declare
+    v_agent bigint := kbfs.caller();
+    v_run kbfs.runs;
+begin
+    select * into v_run from kbfs.runs where id = p_run and (v_agent is null or agent_id = v_agent);
+    if not found then
+        raise 'This credential has no such run; start a new one.' using errcode = 'KB002';
+    end if;
+    return v_run;
+end $$;
+
+create function kbfs.require_write(p_run kbfs.runs, p_base bigint) returns void
+language plpgsql stable as $$
+begin
+    if p_run.state = 'finished' then
+        raise 'This run has ended; start a new one.' using errcode = 'KB002';
+    end if;
+    if not exists (select from kbfs.run_bases
+                   where base_id = p_base and run_id = p_run.id and not read_only)
+       or p_run.agent_id is not null and not exists (
+           select from kbfs.links
+           where base_id = p_base and agent_id = p_run.agent_id and not read_only) then
+        raise 'This run may not write to that base; ask its owner for a read-write link.'
+            using errcode = 'KB002';
+    end if;
+end $$;

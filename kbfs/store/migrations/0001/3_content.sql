@@ -1,0 +1,139 @@
+-- Immutable content. The server computes every hash, so a client cannot store bytes under a
+-- name that belongs to other bytes.
+
+create function kbfs.put_chunk(p_base bigint, p_data bytea) returns bytea language plpgsql as $$
+declare
+    v_hash bytea := sha256(p_data);
+begin
+    if length(p_data) > 262144 then
+        raise 'A chunk holds at most 256 KiB.' using errcode = 'KB004';
+    end if;
+    insert into kbfs.blobs (base_id, hash, size, data)
+    values (p_base, v_hash, length(p_data), p_data) on conflict do nothing;
+    return v_hash;
+end $$;
+
+create function kbfs.list_hash(p_parts bytea[]) returns bytea language sql immutable as $$
+    select '\x01'::bytea || sha256(string_agg(part, ''::bytea order by n))
+    from unnest(p_parts) with ordinality as p(part, n)
+$$;
+
+create function kbfs.put_list(p_base bigint, p_parts bytea[]) returns bytea language plpgsql as $$
+declare
+    v_hash bytea := kbfs.list_hash(p_parts);
+    v_sum record;
+begin
+    select count(*) as parts, sum(b.size) as size, max(b.depth) + 1 as depth into v_sum
+    from unnest(p_parts) as part,
+         lateral (select size, depth from kbfs.blobs
+                  where base_id = p_base and hash = part and size > 0 offset 0) b;
+    if v_sum.parts <> cardinality(p_parts) then
+        raise 'A list names content that the base does not have.';
+    end if;
+    insert into kbfs.blobs (base_id, hash, size, depth, parts)
+    values (p_base, v_hash, v_sum.size, v_sum.depth, p_parts) on conflict do nothing;
+    return v_hash;
+end $$;
+
+-- p_data is the chunks end to end, as asyncpg needs an extra query to send an array of bytea.
+create function kbfs.put_blobs(p_base bigint, p_blobs jsonb, p_data bytea) returns void
+language plpgsql as $$
+declare
+    v_item jsonb;
+    v_offset integer := 1;
+    v_parts bytea[];
+begin
+    for v_item in select jsonb_array_elements(p_blobs -> 'chunks') loop
+        perform kbfs.put_chunk(p_base, substring(p_data from v_offset for v_item::integer));
+        v_offset := v_offset + v_item::integer;
+    end loop;
+    for v_item in select jsonb_array_elements(p_blobs -> 'lists') loop
+        v_parts := array(select decode(jsonb_array_elements_text(v_item), 'hex'));
+        -- Only kbfs.extend nests lists, and it bounds their depth.
+        if exists (select from unnest(v_parts) as part where length(part) <> 32) then
+            raise 'A list may name only chunks.';
+        end if;
+        perform kbfs.put_list(p_base, v_parts);
+    end loop;
+end $$;
+
+-- The chunks of some content, in order.
+create function kbfs.pieces(p_base bigint, p_content bytea)
+returns table (n bigint, hash bytea, size bigint) language sql stable as $$
+    with recursive walk as (
+        select b.hash, b.size, b.parts, array[]::bigint[] as position
+        from kbfs.blobs b where b.base_id = p_base and b.hash = p_content
+        union all
+        select b.hash, b.size, b.parts, w.position || p.n
+        from walk w, unnest(w.parts) with ordinality as p(part, n),
+             lateral (select hash, size, parts from kbfs.blobs
+                      where base_id = p_base and hash = p.part offset 0) b
+    )
+    select row_number() over (order by position), hash, size from walk where parts is null
+$$;
+
+-- The content p_head followed by p_tail, at the cost of the tail. Every 64th append flattens the
+-- list and joins its small last chunks, so that reading stays cheap too.
+create function kbfs.extend(p_base bigint, p_head bytea, p_tail bytea) returns bytea
+language plpgsql as $$
+declare
+    v_piece record;
+    v_kept bytea[] := '{}';
+    v_joined bytea := '';
+    v_count integer := 0;
+    v_empty constant bytea := sha256('');
+begin
+    if p_head = v_empty then
+        return p_tail;
+    elsif p_tail = v_empty then
+        return p_head;
+    end if;
+    if (select max(depth) from kbfs.blobs where base_id = p_base and hash in (p_head, p_tail)) < 64
+    then
+        return kbfs.put_list(p_base, array[p_head, p_tail]);
+    end if;
+    for v_piece in
+        select 1 as half, * from kbfs.pieces(p_base, p_head)
+        union all select 2, * from kbfs.pieces(p_base, p_tail)
+        order by half desc, n desc
+    loop
+        v_count := v_count + 1;
+        if v_kept = '{}' and length(v_joined) + v_piece.size <= 262144
+           and (v_count <= 64 or v_piece.size <= length(v_joined)) then
+            select data || v_joined into v_joined
+            from kbfs.blobs where base_id = p_base and hash = v_piece.hash;
+        else
+            v_kept := v_piece.hash || v_kept;
+        end if;
+    end loop;
+    v_kept := v_kept || kbfs.put_chunk(p_base, v_joined);
+    return case when cardinality(v_kept) = 1 then v_kept[1] else kbfs.put_list(p_base, v_kept) end;
+end $$;
+
+-- Sends the first chunks of a large document ahead of its commit.
+create function kbfs_api.stage(p_run text, p_base bigint, p_blobs jsonb, p_data bytea) returns void
+language plpgsql as $$
+begin
+    perform kbfs.require_write(kbfs.require_run(p_run), p_base);
+    -- Two writers of the same chunks in another order would deadlock without the base's lock.
+    perform from kbfs.bases where id = p_base for no key update;
+    perform kbfs.put_blobs(p_base, p_blobs, p_data);
+end $$;
+
+create function kbfs_api.pieces(p_base bigint, p_content text)
+returns table (hash text, size bigint) language plpgsql stable as $$
+begin
+    perform kbfs.require_read(p_base);
+    return query select encode(p.hash, 'hex'), p.size
+                 from kbfs.pieces(p_base, decode(p_content, 'hex')) p order by p.n;
+end $$;
+
+create function kbfs_api.chunks(p_base bigint, p_hashes text[])
+returns table (hash text, data bytea) language plpgsql stable as $$
+begin
+    perform kbfs.require_read(p_base);
+    return query
+        select wanted, b.data from unnest(p_hashes) as wanted,
+            lateral (select x.data from kbfs.blobs x
+                     where x.base_id = p_base and x.hash = decode(wanted, 'hex') offset 0) b;
+end $$;

@@ -1,0 +1,177 @@
+-- Reading the tree. `lateral (… offset 0)` pins each join to an index probe for each row:
+-- statistics lag behind a large import, and a plan that scans the base costs seconds.
+
+-- A node as the fields of core.nodes.Node, in order.
+create function kbfs.wire(n kbfs.nodes) returns json language sql stable as $$
+    select json_build_array(n.id, n.parent, n.name, n.kind, n.version, n.size,
+                            encode(n.content, 'hex'), n.mode, n.mtime, n.live is true,
+                            n.revision, n.written, n.placed, n.placed_by, n.maker)
+$$;
+
+create function kbfs.node(p_base bigint, p_id uuid) returns setof kbfs.nodes
+language sql stable as $$
+    select * from kbfs.nodes where base_id = p_base and id = p_id offset 0
+$$;
+
+create function kbfs.children(p_base bigint, p_folder uuid) returns setof kbfs.nodes
+language sql stable as $$
+    select * from kbfs.nodes where base_id = p_base and parent = p_folder and live offset 0
+$$;
+
+create function kbfs.child(p_base bigint, p_folder uuid, p_name text) returns setof kbfs.nodes
+language sql stable as $$
+    select * from kbfs.nodes
+    where base_id = p_base and parent = p_folder and live and name = p_name offset 0
+$$;
+
+create function kbfs.path_of(p_base bigint, p_id uuid) returns text language sql stable as $$
+    with recursive up as (
+        select parent, name, 0 as depth from kbfs.node(p_base, p_id)
+        union all
+        select n.parent, n.name, up.depth + 1 from up, kbfs.node(p_base, up.parent) n
+    ) cycle parent set looped using trail
+    select string_agg(name, '/' order by depth desc) from up where parent is not null
+$$;
+
+-- Whether a document remains that the run has not deleted, and that is not there only because
+-- someone else added or changed it during the run.
+create function kbfs.has_survivor(p_part kbfs.run_bases, p_deleting uuid[]) returns boolean
+language plpgsql stable as $$
+begin
+    -- Of any n + 1 documents, one is not among the n to be deleted.
+    return exists (
+        (select id from kbfs.nodes
+         where base_id = p_part.base_id and live and kind = 'document'
+           and (p_part.run_id in (written_by, placed_by)
+                or greatest(written, placed) <= p_part.start_revision)
+         limit cardinality(p_deleting) + 1)
+        except select unnest(p_deleting));
+end $$;
+
+create function kbfs_api.lookup(p_base bigint, p_folder uuid, p_name text) returns json
+language plpgsql stable as $$
+begin
+    perform kbfs.require_read(p_base);
+    return (select kbfs.wire(n) from kbfs.child(p_base, p_folder, p_name) n);
+end $$;
+
+create function kbfs_api.listing(p_base bigint, p_folder uuid) returns json
+language plpgsql stable as $$
+begin
+    perform kbfs.require_read(p_base);
+    return (select coalesce(json_agg(kbfs.wire(n)), '[]') from kbfs.children(p_base, p_folder) n);
+end $$;
+
+-- Everything below a folder, from one snapshot, each folder before what it holds.
+create function kbfs_api.tree(p_base bigint, p_folder uuid)
+returns table (path text, node json) language plpgsql stable as $$
+begin
+    perform kbfs.require_read(p_base);
+    return query
+        with recursive walk as (
+            select n.name::text as path, n as node from kbfs.children(p_base, p_folder) n
+            union all
+            select w.path || '/' || n.name, n
+            from walk w, kbfs.children(p_base, (w.node).id) n where (w.node).kind = 'folder'
+        )
+        select w.path, kbfs.wire(w.node) from walk w order by w.path collate "C";
+end $$;
+
+-- The present state of the nodes changed in (p_after, p_upto]. An erased one is its id alone.
+create function kbfs_api.changes(p_base bigint, p_after bigint, p_upto bigint,
+                                 p_folders text[], p_limit integer) returns json
+language plpgsql stable as $$
+begin
+    perform kbfs.require_read(p_base);
+    return (
+        select coalesce(json_agg(case when n.id is null then to_json(h.node)
+                                      else kbfs.wire(n) end), '[]')
+        from (select node from kbfs.history
+              where base_id = p_base and revision > p_after and revision <= p_upto
+                and (p_folders is null or action = 'erase' or parent is null
+                     or parent in (select unnest(p_folders)::uuid)
+                     or old_parent in (select unnest(p_folders)::uuid))
+              limit p_limit) h
+        left join kbfs.node(p_base, h.node) n on true);
+end $$;
+
+-- What a plan needs to know, from one snapshot: the nodes asked for, those at the places asked
+-- for, all their ancestors, and the facts that listing safety weighs.
+create function kbfs_api.survey(p_run text, p_base bigint, p_ask jsonb) returns json
+language plpgsql stable as $$
+declare
+    v_part kbfs.run_bases;
+    v_nodes json;
+    v_departures json;
+    v_children json;
+    v_safety json;
+begin
+    perform kbfs.require_run(p_run), kbfs.require_read(p_base);
+    select * into v_part from kbfs.run_bases where base_id = p_base and run_id = p_run;
+    with recursive seen as (
+        select n.* from jsonb_array_elements_text(p_ask -> 'nodes') as wanted,
+                        kbfs.node(p_base, wanted::uuid) n
+        union
+        select n.* from jsonb_array_elements(p_ask -> 'places') as place,
+                        kbfs.child(p_base, (place ->> 0)::uuid, place ->> 1) n
+    ), above as (
+        select parent as id from seen
+        union
+        select n.parent from above, kbfs.node(p_base, above.id) n
+    )
+    select coalesce(json_agg(node), '[]') into v_nodes from (
+        select kbfs.wire(seen::kbfs.nodes) as node from seen
+        union all
+        select kbfs.wire(n) from above, kbfs.node(p_base, above.id) n
+    ) everything;
+    if p_ask ? 'vacated' then
+        select json_agg(json_build_array(node, old_placed, revision)) into v_departures
+        from kbfs.history
+        where base_id = p_base and old_parent = (p_ask -> 'vacated' ->> 0)::uuid
+          and old_name = p_ask -> 'vacated' ->> 1 and revision > v_part.start_revision
+          and run_id <> p_run and kind <> 'folder';
+    end if;
+    if p_ask ? 'folders' then
+        select json_object_agg(f, (select count(*) from kbfs.children(p_base, f::uuid)))
+        into v_children from jsonb_array_elements_text(p_ask -> 'folders') as f;
+    end if;
+    if p_ask ? 'deleting' then
+        select json_build_object(
+            'has_survivor', p_ask -> 'deleting' = '[]' or kbfs.has_survivor(
+                v_part, array(select jsonb_array_elements_text(p_ask -> 'deleting')::uuid)),
+            'documents', documents, 'deleted', v_part.deleted,
+            'max_delete', max_delete, 'max_delete_is_percent', max_delete_is_percent,
+            'lost_lease', v_part.lost_lease, 'has_gap', v_part.has_gap)
+        into v_safety from kbfs.bases where id = p_base;
+    end if;
+    return json_build_object('nodes', v_nodes, 'departures', v_departures,
+                             'children', v_children, 'safety', v_safety);
+end $$;
+
+create function kbfs_api.versions(p_base bigint, p_node uuid)
+returns table (version integer, size bigint, content text, author text, run text,
+               at timestamptz, handle bigint)
+language plpgsql stable as $$
+begin
+    perform kbfs.require_read(p_base);
+    return query
+        select h.version, h.size, encode(h.content, 'hex'),
+               (select r.author from kbfs.runs r where r.id = h.run_id), h.run_id::text, h.at, h.handle
+        from kbfs.history h where h.base_id = p_base and h.node = p_node and h.wrote
+        order by h.revision;
+end $$;
+
+-- A node's row in the history as it stood at a revision.
+create function kbfs.as_of(p_base bigint, p_node uuid, p_revision bigint)
+returns setof kbfs.history language sql stable as $$
+    select * from kbfs.history where base_id = p_base and node = p_node and revision <= p_revision
+    order by revision desc limit 1
+$$;
+
+create function kbfs_api.content_at(p_base bigint, p_node uuid, p_revision bigint)
+returns table (content text, size bigint) language plpgsql stable as $$
+begin
+    perform kbfs.require_read(p_base);
+    return query select encode(h.content, 'hex'), h.size
+                 from kbfs.as_of(p_base, p_node, p_revision) h;
+end $$;

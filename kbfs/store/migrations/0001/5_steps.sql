@@ -1,0 +1,216 @@
+-- Changing the tree. The caller holds the base's lock. A step says what it expects to find; if
+-- the store differs, or the result is no tree, KB001 undoes all and the client plans again.
+
+-- An erased node must be the run's own, and its bytes empty or kept elsewhere.
+create function kbfs.check_erasures(p_base bigint, p_run text, p_steps jsonb) returns void
+language plpgsql as $$
+begin
+    if exists (
+        select from jsonb_to_recordset(p_steps) as s(node uuid, action text),
+                    kbfs.node(p_base, s.node) n
+        where s.action = 'erase' and not (
+            n.maker is not distinct from p_run and n.kind <> 'folder' and (
+                n.size = 0
+                or exists (select from kbfs.conflicts c
+                           where c.run_id = p_run and c.base_id = p_base and c.content = n.content)
+                or exists (select from jsonb_to_recordset(p_steps) as w(action text, content text)
+                           where w.action = 'change' and w.content = encode(n.content, 'hex'))
+                or exists (select from jsonb_to_recordset(p_steps) as k(node uuid, kept_in uuid),
+                                       kbfs.history h
+                           where k.node = n.id and h.base_id = p_base and h.node = k.kept_in
+                             and h.node <> n.id and h.size = n.size)))
+    ) then
+        raise 'Only a helper file of this run can be erased.' using errcode = 'KB001';
+    end if;
+end $$;
+
+create function kbfs.check_tree(p_base bigint, p_revision bigint) returns void
+language plpgsql as $$
+begin
+    if exists (
+        select from (select distinct parent from kbfs.history
+                     where base_id = p_base and revision = p_revision and parent is not null
+                       and action not in ('delete', 'erase')) h
+        where not exists (select from kbfs.node(p_base, h.parent) where live and kind = 'folder')
+    ) or exists (
+        select from kbfs.history h, lateral (select from kbfs.children(p_base, h.node) limit 1) c
+        where h.base_id = p_base and h.revision = p_revision and h.action = 'delete'
+          and h.kind = 'folder'
+    ) or exists (
+        with recursive up as (
+            select node, parent as above from kbfs.history
+            where base_id = p_base and revision = p_revision and kind = 'folder'
+              and action <> 'delete'
+            union
+            select up.node, n.parent from up, kbfs.node(p_base, up.above) n
+        )
+        select from up where node = above
+    ) then
+        raise 'The folders changed meanwhile.' using errcode = 'KB001';
+    end if;
+end $$;
+
+create function kbfs.apply_steps(
+    p_base kbfs.bases, p_run text, p_steps jsonb,
+    out added bigint, out deleted bigint, out deleted_own bigint)
+language plpgsql as $$
+declare
+    v_base constant bigint := p_base.id;
+    v_revision constant bigint := p_base.revision;
+    v_at constant timestamptz := clock_timestamp();
+    v_erases constant boolean := p_steps @> '[{"action": "erase"}]';
+    v_sum record;
+begin
+    if v_erases then
+        perform kbfs.check_erasures(v_base, p_run, p_steps);
+    end if;
+    with fitting as materialized (
+        select s.node, s.action, s.handle, o as old,
+               s.action in ('delete', 'erase') as leaves,
+               s.action in ('create', 'restore') as arrives,
+               coalesce(s.parent, o.parent) as parent,
+               coalesce(s.name, o.name) collate "C" as name,
+               coalesce(s.kind, o.kind) as kind,
+               coalesce(s.mode, o.mode) as mode,
+               coalesce(s.mtime, o.mtime) as mtime,
+               case when s.content is null then o.content
+                    when s.append then kbfs.extend(v_base, o.content, decode(s.content, 'hex'))
+                    else decode(s.content, 'hex') end as content,
+               case when s.content is null then coalesce(o.size, 0)
+                    else (select size from kbfs.blobs
+                          where base_id = v_base and hash = decode(s.content, 'hex'))
+                         + case when s.append then o.size else 0 end end as size
+        from jsonb_to_recordset(p_steps) as s(
+            node uuid, action text, version integer, origin_parent uuid, origin_name text,
+            own boolean, parent uuid, name text, kind text, content text, append boolean,
+            mode integer, mtime bigint, handle bigint)
+        left join kbfs.node(v_base, s.node) o on true
+        where case s.action when 'create' then o.id is null and s.parent is not null
+                            when 'restore' then o.id is not null and o.live is null
+                            else o.live end
+          and (s.version is null or s.version = o.version)
+          and (s.origin_parent is null or s.origin_parent = o.parent and s.origin_name = o.name)
+          and (s.own is not true or o.maker = p_run)
+          and (s.kind is null or o.id is null or (s.kind = 'folder') = (o.kind = 'folder'))
+          and (s.node <> p_base.root or s.action = 'change' and s.parent is null and s.name is null)
+          and (s.action not in ('delete', 'erase') or num_nonnulls(s.parent, s.name, s.content) = 0)
+    ), step as materialized (
+        select f.*,
+               kind <> 'folder' and (kind, content) is distinct from ((old).kind::text, (old).content)
+                   as wrote,
+               not arrives and (leaves or (parent, name) is distinct from ((old).parent, (old).name))
+                   as vacates
+        from fitting f
+    ), changed as (
+        insert into kbfs.nodes as n (
+            base_id, id, parent, name, kind, live, version, size, content, mode, mtime,
+            revision, written, written_by, placed, placed_by, maker)
+        select v_base, node, parent, name, kind, nullif(not leaves, false),
+               coalesce((old).version, 0) + wrote::integer, size, content, mode, mtime, v_revision,
+               case when wrote then v_revision else coalesce((old).written, 0) end,
+               case when wrote then p_run else (old).written_by end,
+               -- A new folder displaces nothing, so what is moved into it keeps its basis.
+               case when action = 'create' and kind = 'folder' then 0
+                    when arrives or vacates then v_revision else (old).placed end,
+               case when arrives or vacates then p_run else (old).placed_by end,
+               case when action = 'create' or (old).maker = p_run then p_run end
+        from step
+        on conflict (base_id, id) do update set
+            (parent, name, kind, live, version, size, content, mode, mtime,
+             revision, written, written_by, placed, placed_by, maker)
+            = (excluded.parent, excluded.name, excluded.kind, excluded.live, excluded.version,
+               excluded.size, excluded.content, excluded.mode, excluded.mtime, excluded.revision,
+               excluded.written, excluded.written_by, excluded.placed, excluded.placed_by,
+               excluded.maker)
+    ), recorded as (
+        insert into kbfs.history (
+            base_id, revision, node, at, run_id, action, wrote, handle, parent, name, kind,
+            version, size, content, mode, mtime, old_parent, old_name, old_placed)
+        select v_base, v_revision, node, v_at, p_run, action, wrote, handle, parent, name, kind,
+               coalesce((old).version, 0) + wrote::integer, size, content, mode, mtime,
+               case when vacates then (old).parent end, case when vacates then (old).name end,
+               case when vacates then (old).placed end
+        from step
+    )
+    select count(*) as steps,
+           bool_or(arrives or vacates) as reshaped,
+           max(size) filter (where wrote) as largest,
+           sum(arrives::integer - leaves::integer) filter (where kind <> 'folder') as added,
+           count(*) filter (where action = 'delete' and kind <> 'folder') as deleted,
+           count(*) filter (where action = 'delete' and kind <> 'folder' and (old).maker = p_run)
+               as deleted_own
+    into v_sum from step;
+
+    if v_sum.steps <> jsonb_array_length(p_steps) then
+        raise 'The store changed meanwhile.' using errcode = 'KB001';
+    end if;
+    if v_sum.largest > p_base.max_size then
+        raise 'A document in this base holds at most % bytes; raise that with `kbfs base set`.',
+            p_base.max_size using errcode = 'KB004';
+    end if;
+    if v_sum.reshaped then
+        perform kbfs.check_tree(v_base, v_revision);
+    end if;
+    if v_erases then
+        perform kbfs.erase(v_base, v_revision, s.node)
+        from jsonb_to_recordset(p_steps) as s(node uuid, action text) where s.action = 'erase';
+    end if;
+    added := coalesce(v_sum.added, 0);
+    deleted := v_sum.deleted - v_sum.deleted_own;
+    deleted_own := v_sum.deleted_own;
+end $$;
+
+-- One nameless row stays, to tell other runs that the id is gone.
+create function kbfs.erase(p_base bigint, p_revision bigint, p_node uuid) returns void
+language plpgsql as $$
+begin
+    delete from kbfs.nodes where base_id = p_base and id = p_node;
+    delete from kbfs.history where base_id = p_base and node = p_node and revision < p_revision;
+    update kbfs.history
+    set name = '', content = null, size = 0, old_parent = null, old_name = null, old_placed = null
+    where base_id = p_base and revision = p_revision and node = p_node;
+end $$;
+
+-- The planner has decided this already. The server decides again because an agent can call it
+-- without the planner, and because the base may have changed since the plan was made.
+create function kbfs.check_deletions(p_base kbfs.bases, p_part kbfs.run_bases,
+                                     p_deleted bigint, p_left bigint) returns void
+language plpgsql as $$
+declare
+    v_total constant bigint := p_part.deleted + p_deleted;
+begin
+    if p_left = 0 or p_deleted > 0 and (
+        p_part.lost_lease or p_part.has_gap
+        or not kbfs.has_survivor(p_part, '{}')
+        or case when p_base.max_delete_is_percent
+                then v_total * 100 > p_base.max_delete * (p_base.documents + p_part.deleted)
+                else v_total > p_base.max_delete end
+    ) then
+        raise 'Listing safety holds these deletions; ask the base''s owner, or use `kbfs empty`.'
+            using errcode = 'KB003';
+    end if;
+end $$;
+
+create function kbfs.empty_base(p_base kbfs.bases, p_run kbfs.runs) returns void
+language plpgsql as $$
+declare
+    v_at constant timestamptz := clock_timestamp();
+begin
+    if p_run.agent_id is not null and not exists (
+        select from kbfs.links where base_id = p_base.id and agent_id = p_run.agent_id and may_empty
+    ) then
+        raise 'This agent''s link does not let it empty the base; ask the base''s owner.'
+            using errcode = 'KB002';
+    end if;
+    insert into kbfs.history (
+        base_id, revision, node, at, run_id, action, wrote, parent, name, kind,
+        version, size, content, mode, mtime, old_parent, old_name, old_placed)
+    select base_id, p_base.revision, id, v_at, p_run.id, 'delete', false, parent, name, kind,
+           version, size, content, mode, mtime, parent, name, placed
+    from kbfs.nodes where base_id = p_base.id and live and parent is not null;
+    update kbfs.nodes
+    set live = null, revision = p_base.revision, placed = p_base.revision, placed_by = p_run.id,
+        maker = case when maker = p_run.id then maker end
+    where base_id = p_base.id and live and parent is not null;
+    update kbfs.holds set state = 'emptied' where base_id = p_base.id and state = 'open';
+end $$;

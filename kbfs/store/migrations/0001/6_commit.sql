@@ -1,0 +1,180 @@
+-- The one way in. Locks are taken in this order: runs, run_bases, bases, the rest.
+
+create function kbfs.write_journal(p_base bigint, p_run text, p_journal jsonb) returns void
+language plpgsql as $$
+begin
+    delete from kbfs.journal where base_id = p_base and run_id = p_run
+        and node = any(array(select jsonb_array_elements_text(p_journal -> 'drop')::uuid));
+    insert into kbfs.journal (base_id, run_id, node, entry)
+    select p_base, p_run, (entry ->> 'node')::uuid, entry
+    from jsonb_array_elements(p_journal -> 'put') as entry
+    on conflict (base_id, run_id, node) do update set entry = excluded.entry;
+end $$;
+
+create function kbfs.open_hold(p_base bigint, p_run text, p_reason text) returns void
+language sql as $$
+    insert into kbfs.holds (base_id, run_id, reason, deletions, entries)
+    select p_base, p_run, p_reason,
+           count(*) filter (where not entry ? 'target' and entry ->> 'kind' <> 'folder'), count(*)
+    from kbfs.journal where base_id = p_base and run_id = p_run having count(*) > 0
+    on conflict do nothing
+$$;
+
+-- `cause` is the node whose last change by another run got in the way.
+create function kbfs.log_conflicts(p_base bigint, p_run text, p_conflicts jsonb) returns json
+language plpgsql as $$
+declare
+    v_ids json;
+begin
+    with logged as (
+        insert into kbfs.conflicts (base_id, run_id, kind, path, target, node, basis_version,
+                                    stored_version, winner_run, content, partial)
+        select p_base, p_run, c.kind, c.path, c.target, c.node,
+               coalesce(c.basis_version,
+                        (select nullif(version, 0) from kbfs.as_of(p_base, c.node, c.basis))),
+               (select nullif(version, 0) from kbfs.node(p_base, c.node) where live),
+               (select h.run_id from kbfs.history h
+                where h.base_id = p_base and h.node = c.cause and h.run_id <> p_run
+                  and (h.wrote or h.action <> 'change' or h.old_parent is not null)
+                order by h.revision desc limit 1),
+               (select hash from kbfs.blobs where base_id = p_base and hash = decode(c.content, 'hex')),
+               coalesce(c.partial, false)
+        from jsonb_to_recordset(p_conflicts) as c(
+            kind text, path text, target text, node uuid, cause uuid, basis bigint,
+            content text, partial boolean, basis_version integer)
+        returning id
+    )
+    select json_agg(id order by id) into v_ids from logged;
+    return v_ids;
+end $$;
+
+-- A run may add to the refused bytes of its own conflicts, and say how a retry went.
+create function kbfs.amend_conflicts(p_base bigint, p_run text, p_amendments jsonb) returns void
+language plpgsql as $$
+declare
+    v record;
+begin
+    for v in select * from jsonb_to_recordset(p_amendments)
+                      as a(conflict bigint, state text, more text, partial boolean) loop
+        update kbfs.conflicts
+        set state = case when v.state in ('retried', 'overwrote') then v.state else state end,
+            partial = coalesce(v.partial, partial),
+            content = case when v.more is null then content
+                           else kbfs.extend(p_base, content, decode(v.more, 'hex')) end
+        where base_id = p_base and id = v.conflict and run_id = p_run
+          and state in ('open', 'overwrote');
+    end loop;
+end $$;
+
+create function kbfs.close_hold(p_base bigint, p_hold bigint, p_state text) returns void
+language plpgsql as $$
+begin
+    if kbfs.caller() is not null then
+        raise 'An agent''s credential cannot decide a hold; ask the base''s owner.'
+            using errcode = 'KB002';
+    end if;
+    update kbfs.holds set state = p_state where base_id = p_base and id = p_hold and state = 'open';
+    if not found then
+        raise 'Hold % is no longer open; `kbfs holds` lists those that are.', p_hold
+            using errcode = 'KB005';
+    end if;
+end $$;
+
+-- Applies one change, whole or not at all. `sequence` is its id: a repeat of the call gets the
+-- first answer again, and a call that arrives after a later one is dropped.
+create function kbfs_api.commit(p_run text, p_base bigint, p_change jsonb, p_data bytea)
+returns json language plpgsql as $$
+declare
+    v_run kbfs.runs := kbfs.require_run(p_run);
+    v_sequence constant bigint := p_change -> 'sequence';
+    v_part kbfs.run_bases;
+    v_base kbfs.bases;
+    v_counts record;
+    v_nodes json;
+    v_conflicts json;
+    v_outcome json;
+begin
+    perform kbfs.require_write(v_run, p_base);
+    if v_run.state = 'interrupted' then
+        perform kbfs.resume(p_run);
+    end if;
+    select * into v_part from kbfs.run_bases
+    where base_id = p_base and run_id = p_run for no key update;
+    if v_sequence = v_part.sequence and v_part.outcome is not null then
+        return v_part.outcome;
+    elsif v_sequence <= v_part.sequence or v_part.reconciled then
+        raise 'This change was overtaken by a later one.' using errcode = 'KB002';
+    end if;
+    -- The client saw an answer that this server never gave: it was restored, or failed over.
+    v_part.has_gap := v_part.has_gap or (p_change -> 'after')::bigint > v_part.sequence;
+
+    if p_change ?| array['steps', 'empty', 'blobs', 'hold'] then
+        select * into v_base from kbfs.bases where id = p_base for no key update;
+    end if;
+    if p_change ? 'blobs' then
+        perform kbfs.put_blobs(p_base, p_change -> 'blobs', p_data);
+    end if;
+    if p_change ? 'hold' then
+        perform kbfs.close_hold(p_base, (p_change -> 'hold' -> 0)::bigint, p_change -> 'hold' ->> 1);
+    end if;
+    if p_change ? 'conflicts' then
+        v_conflicts := kbfs.log_conflicts(p_base, p_run, p_change -> 'conflicts');
+    end if;
+    if p_change ? 'amendments' then
+        perform kbfs.amend_conflicts(p_base, p_run, p_change -> 'amendments');
+    end if;
+    if p_change ? 'empty' then
+        v_base.revision := v_base.revision + 1;
+        perform kbfs.empty_base(v_base, v_run);
+        update kbfs.bases set revision = v_base.revision, documents = 0 where id = p_base;
+    elsif p_change ? 'steps' then
+        v_base.revision := v_base.revision + 1;
+        v_counts := kbfs.apply_steps(v_base, p_run, p_change -> 'steps');
+        if v_run.agent_id is not null and v_counts.deleted + v_counts.deleted_own > 0 then
+            perform kbfs.check_deletions(v_base, v_part, v_counts.deleted,
+                                         v_base.documents + v_counts.added);
+        end if;
+        v_part.deleted := v_part.deleted + v_counts.deleted;
+        update kbfs.bases set revision = v_base.revision, documents = documents + v_counts.added
+        where id = p_base;
+        if not p_change ? 'quiet' then
+            select json_agg(case when n.id is null then to_json(s.node) else kbfs.wire(n) end)
+            into v_nodes from jsonb_to_recordset(p_change -> 'steps') as s(node uuid)
+            left join kbfs.node(p_base, s.node) n on true;
+        end if;
+    end if;
+    if p_change ? 'journal' then
+        perform kbfs.write_journal(p_base, p_run, p_change -> 'journal');
+    end if;
+    if p_change ? 'reconciled' then
+        v_part.reconciled := true;
+        if p_change ? 'held' then
+            perform kbfs.open_hold(p_base, p_run, p_change ->> 'held');
+        else
+            delete from kbfs.journal where base_id = p_base and run_id = p_run;
+        end if;
+    end if;
+
+    v_outcome := json_build_object('revision', v_base.revision, 'nodes', v_nodes,
+                                   'conflicts', v_conflicts, 'documents', v_base.documents);
+    update kbfs.run_bases
+    set sequence = v_sequence, outcome = v_outcome, deleted = v_part.deleted,
+        has_gap = v_part.has_gap, reconciled = v_part.reconciled
+    where base_id = p_base and run_id = p_run;
+    return v_outcome;
+end $$;
+
+-- The answer to a change whose fate the client never learned, or null if it did not land.
+-- After this call it cannot land any more.
+create function kbfs_api.outcome(p_run text, p_base bigint, p_sequence bigint) returns json
+language plpgsql as $$
+declare
+    v_outcome json;
+begin
+    perform kbfs.require_run(p_run), kbfs.require_read(p_base);
+    update kbfs.run_bases
+    set outcome = case when sequence = p_sequence then outcome end, sequence = p_sequence
+    where base_id = p_base and run_id = p_run and sequence <= p_sequence
+    returning outcome into v_outcome;
+    return v_outcome;
+end $$;

@@ -1,0 +1,154 @@
+-- The life of a run.
+
+-- With p_base, a command on that one base. Without, an agent's turn on all its linked bases.
+create function kbfs_api.start_run(p_run text, p_agent text, p_base text, p_details jsonb)
+returns json language plpgsql as $$
+declare
+    v_caller constant bigint := kbfs.caller();
+    v_agent kbfs.agents;
+begin
+    if p_agent is not null or v_caller is not null then
+        select * into v_agent from kbfs.agents
+        where (v_caller is null or id = v_caller) and (p_agent is null or name = p_agent);
+        if not found and v_caller is not null then
+            raise 'This credential belongs to another agent; use that agent''s name.'
+                using errcode = 'KB002';
+        elsif not found then
+            raise 'There is no agent "%"; create it with `kbfs link % BASE`.', p_agent, p_agent
+                using errcode = 'KB005';
+        end if;
+    end if;
+    if p_base is not null then
+        perform kbfs_api.base(p_base);
+    elsif not exists (select from kbfs.links where agent_id = v_agent.id) then
+        raise 'Agent "%" has no bases; give it one with `kbfs link % BASE`.', p_agent, p_agent
+            using errcode = 'KB005';
+    end if;
+    insert into kbfs.runs (id, agent_id, author, mode, label, process, lease)
+    values (p_run, v_agent.id, coalesce(v_agent.name, p_details ->> 'author'), p_details ->> 'mode',
+            p_details ->> 'label', p_details ->> 'process',
+            make_interval(secs => least((p_details -> 'lease')::float, 86400)))
+    on conflict do nothing;
+    if found then
+        insert into kbfs.run_bases (base_id, run_id, start_revision, read_only)
+        select b.id, p_run, b.revision, l.read_only
+        from kbfs.links l join kbfs.bases b on b.id = l.base_id
+        where l.agent_id = v_agent.id and (p_base is null or b.name = p_base)
+        union all
+        select b.id, p_run, b.revision, false
+        from kbfs.bases b where v_agent.id is null and b.name = p_base;
+    end if;
+    perform kbfs.require_run(p_run);
+    return (select json_agg(json_build_object(
+                'id', b.id, 'name', b.name, 'revision', p.start_revision, 'read_only', p.read_only,
+                'max_size', b.max_size, 'root', kbfs.wire(n)) order by b.name)
+            from kbfs.run_bases p join kbfs.bases b on b.id = p.base_id, kbfs.node(b.id, b.root) n
+            where p.run_id = p_run and kbfs.may_read(b.id));
+end $$;
+
+-- A run that was taken for dead is back. Its journal is its own again, but `lost_lease` stays.
+create function kbfs.resume(p_run text) returns void language sql as $$
+    update kbfs.runs set state = 'running', ended_at = null, renewed_at = now()
+    where id = p_run and state = 'interrupted';
+    update kbfs.holds h set state = 'resumed' from kbfs.run_bases p
+    where h.run_id = p_run and h.state = 'open'
+      and p.base_id = h.base_id and p.run_id = p_run and not p.reconciled;
+$$;
+
+-- The bases that the run may still use. It writes only to renew a lease that is a quarter spent.
+create function kbfs_api.poll(p_run text)
+returns table (base bigint, revision bigint, read_only boolean, max_size bigint)
+language plpgsql as $$
+declare
+    v_run constant kbfs.runs := kbfs.require_run(p_run);
+begin
+    if v_run.state = 'interrupted' then
+        perform kbfs.resume(p_run);
+    elsif v_run.state = 'running' and v_run.renewed_at + v_run.lease / 4 < now() then
+        update kbfs.runs set renewed_at = now() where id = p_run;
+    end if;
+    return query
+        select b.id, b.revision, p.read_only or l.read_only, b.max_size
+        from kbfs.run_bases p
+        join kbfs.bases b on b.id = p.base_id
+        join kbfs.links l on l.base_id = p.base_id and l.agent_id = v_run.agent_id
+        where p.run_id = p_run;
+end $$;
+
+-- Ends a run. A journal that was not reconciled is an incomplete account, and is held.
+create function kbfs.end_run(p_run text, p_state text) returns void language plpgsql as $$
+declare
+    v_base bigint;
+begin
+    update kbfs.runs set state = p_state, ended_at = now() where id = p_run and state = 'running';
+    if not found then
+        return;
+    end if;
+    for v_base in
+        update kbfs.run_bases set lost_lease = true where run_id = p_run and not reconciled
+        returning base_id
+    loop
+        perform kbfs.open_hold(v_base, p_run, 'interrupted');
+    end loop;
+end $$;
+
+create function kbfs_api.finish_run(p_run text) returns void language plpgsql as $$
+begin
+    perform kbfs.require_run(p_run), kbfs.resume(p_run), kbfs.end_run(p_run, 'finished');
+    update kbfs.run_bases set outcome = null where run_id = p_run;
+end $$;
+
+-- The net effect of a run, on the bases that the caller may read.
+create function kbfs_api.report(p_run text) returns json language plpgsql stable as $$
+begin
+    perform kbfs.require_run(p_run);
+    return (
+        with touched as (
+            select p.base_id, b.name as base, h.*, n.live, n.size, n.kind,
+                   n.maker is not distinct from p_run as own, n.written_by
+            from kbfs.run_bases p join kbfs.bases b on b.id = p.base_id,
+                 lateral (select node, bool_or(wrote) as wrote, min(revision) as first,
+                                 bool_or(action = 'change' and old_parent is not null) as moved,
+                                 bool_or(action = 'delete') as deleted
+                          from kbfs.history where base_id = p.base_id and run_id = p_run
+                          group by node) h,
+                 kbfs.node(p.base_id, h.node) n
+            where p.run_id = p_run and kbfs.may_read(p.base_id)
+        )
+        select json_build_object(
+            'written', count(*) filter (where wrote and (live or not own)),
+            'renamed', count(*) filter (where moved and not own),
+            'deleted', count(*) filter (where deleted and not own and kind <> 'folder'),
+            'truncated', coalesce(json_agg(base || '/' || kbfs.path_of(base_id, node)) filter (
+                where wrote and live and size = 0 and written_by = p_run
+                  and (select a.size > 0 from kbfs.as_of(base_id, node, first - 1) a)), '[]'))
+        from touched);
+end $$;
+
+create function kbfs_api.running_on(p_machine text) returns table (run text, process text)
+language plpgsql stable as $$
+declare
+    v_caller constant bigint := kbfs.caller();
+begin
+    return query select r.id::text, r.process from kbfs.runs r
+                 where r.state = 'running' and starts_with(r.process, p_machine)
+                   and (v_caller is null or r.agent_id = v_caller);
+end $$;
+
+-- Interrupts the runs whose lease is over, and those that the caller knows to be dead. After a
+-- restart of the server, live runs get a whole lease in which to renew theirs.
+create function kbfs_api.recover(p_dead text[]) returns setof text language plpgsql as $$
+declare
+    v_caller constant bigint := kbfs.caller();
+    v_run text;
+begin
+    for v_run in
+        select id from kbfs.runs
+        where state = 'running' and (v_caller is null or agent_id = v_caller)
+          and (id = any(p_dead) or greatest(renewed_at, pg_postmaster_start_time()) + lease < now())
+        order by id for no key update skip locked
+    loop
+        perform kbfs.end_run(v_run, 'interrupted');
+        return next v_run;
+    end loop;
+end $$;

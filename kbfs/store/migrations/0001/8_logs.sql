@@ -1,0 +1,93 @@
+-- Bases, conflicts and holds, as far as the caller may see them.
+
+create function kbfs_api.schema_version() returns integer language sql stable as $$
+    select max(version) from kbfs.migrations
+$$;
+
+-- An unlinked base gets the same answer as one that does not exist.
+create function kbfs_api.base(p_name text) returns json language plpgsql stable as $$
+declare
+    v_base json;
+begin
+    perform kbfs.caller();
+    select json_build_object('id', b.id, 'name', b.name, 'revision', b.revision, 'read_only', true,
+                             'max_size', b.max_size, 'root', kbfs.wire(n))
+    into v_base from kbfs.bases b, kbfs.node(b.id, b.root) n
+    where b.name = p_name and kbfs.may_read(b.id);
+    if not found then
+        raise 'There is no base "%"; `kbfs base list` shows those that exist.', p_name
+            using errcode = 'KB005';
+    end if;
+    return v_base;
+end $$;
+
+create function kbfs_api.bases()
+returns table (name text, documents bigint, revision bigint, max_size bigint, max_delete text)
+language sql stable as $$
+    select name, documents, revision, max_size,
+           max_delete || case when max_delete_is_percent then '%' else '' end
+    from kbfs.bases where kbfs.may_read(id) order by name
+$$;
+
+create function kbfs_api.links(p_agent text)
+returns table (agent text, base text, read_only boolean, may_empty boolean)
+language sql stable as $$
+    select a.name, b.name, l.read_only, l.may_empty
+    from kbfs.links l join kbfs.agents a on a.id = l.agent_id join kbfs.bases b on b.id = l.base_id
+    where a.id = coalesce(kbfs.caller(), a.id) and a.name = coalesce(p_agent, a.name)
+    order by a.name, b.name
+$$;
+
+create function kbfs_api.has_run(p_run text) returns boolean language sql stable as $$
+    select exists (select from kbfs.run_bases where run_id = p_run and kbfs.may_read(base_id))
+$$;
+
+create function kbfs_api.conflicts(p_id bigint, p_base text, p_run text, p_all boolean)
+returns table (id bigint, base text, path text, kind text, state text, run text, agent text,
+               target text, basis_version integer, stored_version integer, winner text,
+               winner_run text, size bigint, partial boolean, at timestamptz,
+               content text, stored_content text, stored_size bigint)
+language plpgsql stable as $$
+begin
+    return query
+        select c.id, b.name::text, c.path, c.kind, c.state, c.run_id::text, r.author, c.target,
+               c.basis_version, c.stored_version,
+               (select w.author from kbfs.runs w where w.id = c.winner_run), c.winner_run::text,
+               (select x.size from kbfs.blobs x where x.base_id = c.base_id and x.hash = c.content),
+               c.partial, c.at, encode(c.content, 'hex'), encode(s.content, 'hex'), s.size
+        from kbfs.conflicts c
+        join kbfs.bases b on b.id = c.base_id
+        join kbfs.runs r on r.id = c.run_id
+        left join lateral (select h.content, h.size from kbfs.history h
+                           where h.base_id = c.base_id and h.node = c.node
+                             and h.version = c.stored_version
+                           order by h.revision desc limit 1) s on true
+        where (p_id is null or c.id = p_id) and (p_base is null or b.name = p_base)
+          and (p_run is null or c.run_id = p_run) and (p_all or c.state in ('open', 'overwrote'))
+          and kbfs.may_read(c.base_id)
+        order by c.id;
+end $$;
+
+create function kbfs_api.holds(p_id bigint, p_base text, p_run text, p_all boolean)
+returns table (id bigint, base text, run text, agent text, reason text, state text,
+               deletions bigint, entries bigint, at timestamptz)
+language plpgsql stable as $$
+begin
+    return query
+        select h.id, b.name::text, h.run_id::text, r.author, h.reason, h.state, h.deletions,
+               h.entries, h.at
+        from kbfs.holds h
+        join kbfs.bases b on b.id = h.base_id
+        join kbfs.runs r on r.id = h.run_id
+        where (p_id is null or h.id = p_id) and (p_base is null or b.name = p_base)
+          and (p_run is null or h.run_id = p_run) and (p_all or h.state = 'open')
+          and kbfs.may_read(h.base_id)
+        order by h.id;
+end $$;
+
+create function kbfs_api.journal(p_base bigint, p_run text) returns setof jsonb
+language plpgsql stable as $$
+begin
+    perform kbfs.require_read(p_base);
+    return query select entry from kbfs.journal where base_id = p_base and run_id = p_run;
+end $$;

@@ -1,0 +1,22 @@
+-- Every function of kbfs_api runs as the owner, with a search path that no caller can write to.
+-- Their statements are index probes: one generic plan serves all calls, and neither a scan that
+-- suited a table while it was small nor compiling the plan ever pays.
+do $$
+declare
+    v_function regprocedure;
+begin
+    for v_function in select oid from pg_proc where pronamespace = 'kbfs_api'::regnamespace loop
+        execute format(
+            'alter function %s security definer set search_path = pg_catalog, pg_temp '
+            'set jit = off set enable_seqscan = off set plan_cache_mode = force_generic_plan',
+            v_function);
+    end loop;
+end $$;
+
+-- These two have optional filters, so the best plan depends on the call.
+alter function kbfs_api.conflicts set plan_cache_mode = force_custom_plan;
+alter function kbfs_api.holds set plan_cache_mode = force_custom_plan;
+
+revoke all on schema kbfs, kbfs_api from public;
+-- Use of the schema is the gate; it is granted to each credential.
+grant execute on all functions in schema kbfs_api to public;

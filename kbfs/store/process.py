@@ -1,0 +1,41 @@
+"""Names this process so that another on the same machine can prove it dead."""
+
+import os
+from pathlib import Path
+
+
+def machine() -> str:
+    """What must match for a process id to mean the same thing to the one who asks."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        if int(Path("/proc/self").readlink().name) != os.getpid():
+            return _UNKNOWN  # /proc belongs to another pid namespace
+        return f"{boot}/{Path('/proc/self/ns/pid').stat().st_ino}/{os.getuid()}/"
+    except (OSError, ValueError):
+        return _UNKNOWN
+
+
+_UNKNOWN = "unknown/"
+
+
+def identity() -> str | None:
+    prefix, pid = machine(), os.getpid()
+    return None if prefix == _UNKNOWN else f"{prefix}{pid}/{_started(pid)}"
+
+
+def is_dead(name: str) -> bool:
+    """For an identity on this machine. In doubt, it is alive."""
+    try:
+        pid, started = name.split("/")[-2:]
+        return _started(int(pid)) != started
+    except (OSError, ValueError):
+        return False
+
+
+def _started(pid: int) -> str | None:
+    """The start time, which tells a process from a later one with its id; None if it has ended."""
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].decode().split()
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+    return None if fields[0] in "ZX" else fields[19]

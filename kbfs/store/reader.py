@@ -1,0 +1,72 @@
+"""Reads one base. It needs no run, and writes nothing."""
+
+import json
+from collections.abc import Iterable, Sequence
+
+from kbfs.core.content import Content
+from kbfs.core.nodes import Base, Node, Place
+from kbfs.core.records import Version
+from kbfs.store import wire
+from kbfs.store.database import Database
+
+# Listing a whole base is bounded by its size, not by the time in which a server should answer.
+WHOLE_BASE = 3600
+
+
+class Reader:
+    def __init__(self, database: Database, base: Base) -> None:
+        self.database = database
+        self.base = base
+
+    @classmethod
+    async def open(cls, database: Database, name: str) -> "Reader":
+        return cls(database, wire.base(await database.json("select kbfs_api.base($1)", name)))
+
+    async def lookup(self, place: Place) -> Node | None:
+        raw = await self.database.json("select kbfs_api.lookup($1, $2, $3)", self.base.id, *place)
+        return wire.node(raw) if raw else None
+
+    async def listing(self, folder: str) -> list[Node]:
+        raw = await self.database.json("select kbfs_api.listing($1, $2)", self.base.id, folder)
+        return [wire.node(each) for each in raw]
+
+    async def tree(self, folder: str) -> dict[str, Node]:
+        """Everything below a folder by its path from there, each folder before what it holds."""
+        rows = await self.database.rows(
+            "select * from kbfs_api.tree($1, $2)", self.base.id, folder, patience=WHOLE_BASE
+        )
+        return {path: wire.node(json.loads(raw)) for path, raw in rows}
+
+    async def changes(
+        self, after: int, upto: int, *, folders: list[str] | None = None, limit: int | None = None
+    ) -> list[Node]:
+        raw = await self.database.json(
+            "select kbfs_api.changes($1, $2, $3, $4, $5)",
+            *(self.base.id, after, upto, folders, limit),
+            patience=0 if limit else WHOLE_BASE,
+        )
+        return [wire.node(each) for each in raw]
+
+    async def versions(self, node: str) -> list[Version]:
+        rows = await self.database.rows(
+            "select * from kbfs_api.versions($1, $2)", self.base.id, node
+        )
+        return [Version(number, Content(hash, size), *rest) for number, size, hash, *rest in rows]
+
+    async def content_at(self, node: str, revision: int) -> Content | None:
+        rows = await self.database.rows(
+            "select * from kbfs_api.content_at($1, $2, $3)", self.base.id, node, revision
+        )
+        return Content(*rows[0]) if rows and rows[0][0] else None
+
+    async def pieces(self, content: Content) -> Sequence[Content]:
+        rows = await self.database.rows(
+            "select * from kbfs_api.pieces($1, $2)", self.base.id, content.hash
+        )
+        return [Content(*row) for row in rows]
+
+    async def chunks(self, hashes: Iterable[str]) -> dict[str, bytes]:
+        rows = await self.database.rows(
+            "select * from kbfs_api.chunks($1, $2)", self.base.id, list(hashes)
+        )
+        return {row[0]: row[1] for row in rows}

@@ -1,0 +1,71 @@
+"""Starting, watching and ending runs."""
+
+import secrets
+from typing import Literal, NamedTuple
+
+from kbfs.core.errors import Unknown
+from kbfs.core.records import Report
+from kbfs.store import process, wire
+from kbfs.store.database import Database
+from kbfs.store.writer import Writer
+
+DEFAULT_LEASE = 60.0
+
+
+class Link(NamedTuple):
+    """A base as a run may use it now."""
+
+    revision: int
+    read_only: bool
+    max_size: int
+
+
+async def start(
+    database: Database,
+    mode: Literal["mount", "command"],
+    *,
+    agent: str | None = None,
+    base: str | None = None,
+    author: str | None = None,
+    label: str | None = None,
+    lease: float = DEFAULT_LEASE,
+) -> tuple[str, list[Writer]]:
+    run = secrets.token_hex(8)
+    details = {
+        "mode": mode,
+        "author": author,
+        "label": label,
+        "lease": lease,
+        "process": process.identity(),
+    }
+    raw = await database.json(
+        "select kbfs_api.start_run($1, $2, $3, $4)", run, agent, base, wire.dumps(details)
+    )
+    return run, [Writer(database, wire.base(each), run) for each in raw]
+
+
+async def poll(database: Database, run: str) -> dict[int, Link]:
+    """Renews the lease, and tells by base id which links still hold."""
+    rows = await database.probe("select * from kbfs_api.poll($1)", run)
+    return {base: Link(*rest) for base, *rest in rows}
+
+
+async def finish(database: Database, run: str) -> None:
+    await database.rows("select kbfs_api.finish_run($1)", run, patience=60)
+
+
+async def check_exists(database: Database, run: str) -> None:
+    if not (await database.rows("select kbfs_api.has_run($1)", run))[0][0]:
+        raise Unknown(f'There is no run "{run}"; use the id that `kbfs mount` printed.')
+
+
+async def report(database: Database, run: str) -> Report:
+    return Report(run, **await database.json("select kbfs_api.report($1)", run, patience=60))
+
+
+async def recover(database: Database) -> list[str]:
+    """Turns the journals of dead runs into holds, and names those runs."""
+    here = await database.rows("select * from kbfs_api.running_on($1)", process.machine())
+    dead = [run for run, identity in here if process.is_dead(identity)]
+    rows = await database.rows("select kbfs_api.recover($1)", dead, patience=60)
+    return [row[0] for row in rows]

@@ -1,0 +1,68 @@
+#!/usr/bin/env bash
+# Installs the missing system packages, and makes .venv from the locked versions.
+# With --tests, also the programs that the tests drive.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+python=${PYTHON:-python3}
+missing=()
+
+# need PACKAGE TEST...: the package is missing if the test fails.
+need() {
+    local package=$1
+    shift
+    "$@" >/dev/null 2>&1 || missing+=("$package")
+}
+has() { PATH=$PATH:/usr/sbin command -v "$1"; }
+has_postgres() { has pg_ctl || compgen -G '/usr/lib/postgresql/*/bin/pg_ctl'; }
+has_headers() {
+    test -e "$("$python" -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h"
+}
+
+need python3-venv "$python" -c 'import ensurepip'
+need python3-dev has_headers
+need gcc has gcc
+need libc6-dev test -e /usr/include/stdio.h
+need pkg-config has pkg-config
+need libfuse3-dev pkg-config --exists fuse3
+need fuse3 has fusermount3
+need postgresql has_postgres
+if [ "${1:-}" = --tests ]; then
+    for program in fio git openssl patch perl pgbouncer rsync tar vim; do
+        need "$program" has "$program"
+    done
+    need nodejs has node
+    need postgresql-client has psql
+    if ! "$python" -c 'import test.test_shutil' >/dev/null 2>&1; then
+        missing+=("libpython$("$python" -c 'import sysconfig; print(sysconfig.get_python_version())')-testsuite")
+    fi
+fi
+
+if [ ${#missing[@]} -gt 0 ]; then
+    if ! has apt-get >/dev/null; then
+        echo "These are missing, and there is no apt-get; install their equivalents: ${missing[*]}" >&2
+        exit 1
+    fi
+    sudo=()
+    [ "$(id -u)" = 0 ] || sudo=(sudo)
+    echo "Installing system packages${sudo[*]:+ with sudo}: ${missing[*]}"
+    "${sudo[@]}" apt-get update -qq
+    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+fi
+
+if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
+    echo "kbfs needs Python 3.11 or later; install one, and name it: make PYTHON=python3.11" >&2
+    exit 1
+fi
+
+# The path is part of the stamp, as a venv does not survive being moved.
+stamp="$PWD $(cat pyproject.toml tools/requirements.txt | sha256sum)"
+if [ "$(cat .venv/stamp 2>/dev/null)" != "$stamp" ]; then
+    echo "Making .venv"
+    "$python" -m venv --clear .venv
+    pip=(.venv/bin/pip install --quiet --quiet --disable-pip-version-check)
+    "${pip[@]}" --requirement tools/requirements.txt
+    "${pip[@]}" --no-deps --editable .
+    echo "$stamp" >.venv/stamp
+fi
