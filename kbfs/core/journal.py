@@ -51,6 +51,7 @@ class Journal:
         self._entries: dict[str, Entry] = {}
         self._arrivals: dict[str, dict[str, str]] = {}  # folder -> name -> node
         self._leavers: dict[str, set[str]] = {}  # folder -> nodes
+        self._new_folders: dict[str, Entry] = {}
         self.unsent: set[str] = set()  # nodes whose entry in the store is out of date
         for entry in entries:
             self.put(entry)
@@ -80,12 +81,15 @@ class Journal:
             self._arrivals.setdefault(entry.target.parent, {})[entry.target.name] = entry.node
         if entry.origin:
             self._leavers.setdefault(entry.origin.parent, set()).add(entry.node)
+        elif entry.kind == "folder":
+            self._new_folders[entry.node] = entry
 
     def drop(self, node: str) -> None:
         entry = self._entries.pop(node, None)
         if entry is None:
             return
         self.unsent.add(node)
+        self._new_folders.pop(node, None)
         if entry.target and self.arrivals(entry.target.parent).get(entry.target.name) == node:
             del self._arrivals[entry.target.parent][entry.target.name]
         if entry.origin:
@@ -107,16 +111,15 @@ class Journal:
         for name, node in list(self.arrivals(new).items()):
             self.put(self._entries[node]._replace(target=Place(stored, name)))
 
-    def twin_folders(self, occupant: Callable[[Place], Node | None]) -> dict[str, str]:
+    def twin_folders(
+        self, occupant: Callable[[Place], Node | None], among: Iterable[Entry] | None = None
+    ) -> dict[str, str]:
         """The new folders whose names are taken by stored folders that stay where they are."""
         twins = {}
-        for names in self._arrivals.values():
-            for node in names.values():
-                entry = self._entries[node]
-                if entry.origin is None and entry.kind == "folder" and entry.target:
-                    stored = occupant(entry.target)
-                    if stored and stored.is_folder and stored.id not in self:
-                        twins[node] = stored.id
+        for entry in self._new_folders.values() if among is None else among:
+            stored = entry.target and entry.node in self._new_folders and occupant(entry.target)
+            if stored and stored.is_folder and stored.id not in self:
+                twins[entry.node] = stored.id
         return twins
 
     def needed_by(

@@ -33,6 +33,7 @@ class Node(NamedTuple):
     placed: int = 0  # the revision at which it took or left its place
     placed_by: str | None = None
     maker: str | None = None  # the run that created it, until another changes it
+    rewritten: bool = False  # by its maker, so an earlier version has bytes that this one lacks
 
     @property
     def place(self) -> Place:

@@ -62,6 +62,7 @@ def judge(facts: Facts) -> Verdict:
     return Verdict.REFUSE
 
 
-def may_be_cut_short(size: int) -> bool:
-    """Programs and the kernel split long writes at page boundaries, and stop at the first error."""
-    return size % 4096 == 0
+def may_be_cut_short(size: int, *, piecemeal: bool) -> bool:
+    """A writer stops at its first error. It probably had more if it was writing piece by piece,
+    or if it stopped at a page boundary, where programs and the kernel split long writes."""
+    return piecemeal or size % 4096 == 0

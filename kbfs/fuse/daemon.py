@@ -17,7 +17,7 @@ from typing import Any
 import pyfuse3
 import trio
 
-from kbfs.core.errors import Denied, KbfsError, Unavailable
+from kbfs.core.errors import Denied, KbfsError
 from kbfs.core.records import Report
 from kbfs.fuse import logfile, protocol
 from kbfs.fuse.mounts import SOURCE_PREFIX, Mount
@@ -137,8 +137,9 @@ class _Daemon:
             self._result = await self._run.finish(all_closed=all_closed)
             log.info("the run ended: %s", json.dumps(dataclasses.asdict(self._result)))
         except Exception as error:
-            log.exception("the run could not be ended")
-            cause = str(error) if isinstance(error, Unavailable | Denied) else "see its log."
+            expected = isinstance(error, KbfsError)
+            log.error("the run could not be ended: %s", error, exc_info=not expected)
+            cause = str(error) if expected else "see its log."
             self._result = KbfsError(
                 f"The folder is unmounted, but run {self._run.id} could not be reconciled, so "
                 f"`kbfs recover` or the next mount will hold its journal: {cause}"

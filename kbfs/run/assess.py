@@ -75,7 +75,7 @@ async def assess(view: View, file: File, *, ask: bool, also: tuple[str, ...] = (
         return glance(view, file)
     while True:
         survey = await survey_for(view.mirror, needed, [file.node.id, *also], [view.place_of(file)])
-        merged = view.merge_twins()
+        merged = view.merge_twins(needed)
         surveyed, needed = needed, needs()
         if not merged and set(needed) <= set(surveyed):
             break

@@ -48,6 +48,7 @@ class RunBase:
         self._files = Files(writer, self.view, self._committer, self._saver)
         self._names = Names(self.view, self._committer, self._saver, self._files)
         self._lock = trio.Lock()
+        self._releasing = 0
         self._journaled = trio.Event()
 
     # Reading
@@ -78,6 +79,8 @@ class RunBase:
     async def open(self, file: File, flags: int, *, may_redirect: bool = False) -> Handle:
         if not writes(flags):
             self.check_link()
+            if file.is_dirty:
+                await self.await_releases()
             return await self._files.open(file, flags, may_redirect=may_redirect)
         async with self._changing():
             return await self._files.open(file, flags, may_redirect=may_redirect)
@@ -120,14 +123,23 @@ class RunBase:
         if not handle.writable:
             self._files.detach(handle)
             return
-        async with self._locked():
-            try:
+        self._releasing += 1
+        try:
+            async with self._locked():
                 await self._files.release(handle)
-            except Refused:
-                pass  # it is in the conflict log
-            except KbfsError as error:
-                self.failed.append(self._ref(handle.file))
-                log.warning("%r was not stored: %s", self.failed[-1], error)
+        except Refused:
+            pass  # it is in the conflict log
+        except KbfsError as error:
+            self.failed.append(self._ref(handle.file))
+            log.warning("%r was not stored: %s", self.failed[-1], error)
+        finally:
+            self._releasing -= 1
+
+    async def await_releases(self) -> None:
+        """A commit at release comes after `close` has returned, and what follows must see it."""
+        if self._releasing:
+            async with self._locked():
+                pass
 
     async def symlink(self, folder: Folder, name: str, target: bytes) -> File:
         async with self._changing():
@@ -186,8 +198,9 @@ class RunBase:
             try:
                 async with self._locked():
                     await self._committer.send_journal()
-            except KbfsError as error:
-                log.debug("the journal of %r was not sent: %s", self.name, error)
+            except Exception as error:
+                if not isinstance(error, KbfsError):
+                    log.exception("sending the journal of %r failed unexpectedly", self.name)
                 await trio.sleep(_AFTER_FAILURE)
 
     @property

@@ -16,7 +16,7 @@ from kbfs.run.draft import Draft
 from kbfs.run.items import File, Folder, Handle, Item, RefusedBytes
 from kbfs.run.saver import Offer, Saver
 from kbfs.run.view import View
-from kbfs.store.contents import BATCH_SIZE, InMemory, upload
+from kbfs.store.contents import InMemory, upload
 from kbfs.store.writer import Writer
 
 # A first write that comes later than this after its open asks the store again.
@@ -85,7 +85,7 @@ class Files:
     async def write(self, handle: Handle, offset: int, data: bytes) -> None:
         file = handle.file
         if file.refused:
-            self._add_to_conflict(file.refused, offset, data)
+            file.refused.offer(offset, data)
         with self.failing(file):
             self._check_size(offset + len(data))
             draft = self._draft(file)
@@ -97,7 +97,9 @@ class Files:
             except Refused as refusal:
                 at_end = offset + len(data) == draft.size
                 last_offer = (offset, data) if at_end else None
-                file.refused = RefusedBytes(refusal.conflict or 0, draft.size, last_offer)
+                file.refused = RefusedBytes(
+                    refusal.conflict or 0, draft.size, last_offer, not first
+                )
                 raise
 
     async def truncate(self, file: File, size: int, handle: Handle | None) -> None:
@@ -261,7 +263,10 @@ class Files:
             return
         situation = await assess(self._view, file, ask=True)
         offer, stored = self._offer(file, None), situation.stored
-        if situation.is_clear or (offer.appends and not situation.is_blocked):
+        file.doubtful = not situation.is_clear
+        if situation.is_clear:
+            return
+        if offer.appends and not situation.is_blocked:
             return
         if stored and not situation.is_blocked:
             # It may yet turn out to be the same edit.
@@ -269,7 +274,8 @@ class Files:
                 return
             if data and data == await self._saver.contents.read(stored.content, offset, len(data)):
                 return
-        await self._saver.refuse(offer, situation, partial=may_be_cut_short(offer.source.size))
+        partial = may_be_cut_short(offer.source.size, piecemeal=not first)
+        await self._saver.refuse(offer, situation, partial=partial)
 
     @contextlib.contextmanager
     def failing(self, file: File) -> Iterator[None]:
@@ -283,26 +289,14 @@ class Files:
             self._view.retire(file)
             raise
 
-    @staticmethod
-    def _add_to_conflict(refused: RefusedBytes, offset: int, data: bytes) -> None:
-        """A failed write leaves the offset where it was. At that offset bash offers its next
-        line, which is kept; Python offers the same bytes again, which are not."""
-        if refused.last_offer is None or len(refused.more) > BATCH_SIZE:
-            refused.cut_short = True
-        elif refused.last_offer[0] != offset or not refused.last_offer[1].startswith(data):
-            refused.more += data
-            refused.last_offer = (offset, data)
-
     async def _send_offers(self, file: File) -> None:
         refused = file.refused
-        if refused is None or not (refused.more or refused.cut_short):
+        if refused is None or not refused.unsent:
             return
-        more, refused.more = bytes(refused.more), bytearray()
+        more, refused.more, refused.unsent = bytes(refused.more), bytearray(), False
         refused.size += len(more)
-        if refused.cut_short:
-            file.refused = None
         change = Change()
         content = await upload(self._writer, InMemory(more), change.blobs)
-        partial = refused.cut_short or may_be_cut_short(refused.size)
+        partial = may_be_cut_short(refused.size, piecemeal=refused.piecemeal)
         change.amendments = [Amendment(refused.conflict, more=content.hash, partial=partial)]
         await self._committer.commit(change)

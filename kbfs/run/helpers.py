@@ -10,15 +10,8 @@ from kbfs.core.nodes import Node, Place
 
 class Helpers:
     def __init__(self) -> None:
-        self._rewritten: set[str] = set()  # an earlier version has bytes that the last one lacks
         self._in_conflict: dict[str, int] = {}  # node -> the version that a conflict keeps
         self._trashed: dict[Place, Node] = {}
-
-    def saved(self, node: Node, before: Node | None, *, extended: bool) -> None:
-        if node.maker is None or node.version == (before.version if before else 1):
-            return
-        if before is None or (before.size and not extended):
-            self._rewritten.add(node.id)
 
     def refused(self, helper: Node) -> None:
         self._in_conflict[helper.id] = helper.version
@@ -32,7 +25,7 @@ class Helpers:
         return self._end(node, traceless=node.size == 0 or in_conflict)
 
     def _end(self, node: Node, *, traceless: bool) -> Step:
-        erase = traceless and node.id not in self._rewritten
+        erase = traceless and not node.rewritten
         return Step(node.id, "erase" if erase else "delete", node.version, own=True)
 
     def trashed(self, place: Place, node: Node) -> None:

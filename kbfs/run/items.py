@@ -8,6 +8,8 @@ from kbfs.core.errors import KbfsError
 from kbfs.core.nodes import Node
 from kbfs.run.draft import Draft
 
+_MOST_KEPT = 256 * 1024
+
 
 @dataclass(eq=False, slots=True, weakref_slot=True)
 class Folder:
@@ -22,9 +24,23 @@ class RefusedBytes:
 
     conflict: int
     size: int
-    last_offer: tuple[int, bytes] | None  # None: the refused write was not at the end
+    last_offer: tuple[int, bytes] | None  # None: what follows cannot be placed
+    piecemeal: bool = False
     more: bytearray = field(default_factory=bytearray)
-    cut_short: bool = False
+    unsent: bool = False
+
+    def offer(self, offset: int, data: bytes) -> None:
+        """A failed write leaves the offset where it was. At that offset bash offers its next
+        line, which is kept; Python offers the same bytes again, which are not."""
+        if self.last_offer and self.last_offer[0] == offset and self.last_offer[1].startswith(data):
+            return
+        self.unsent = True
+        # bash's echo writes line by line, and after an error skips to its final newline.
+        if self.last_offer is None or data == b"\n" or len(self.more) > _MOST_KEPT:
+            self.piecemeal, self.last_offer = True, None
+        else:
+            self.more += data
+            self.last_offer = (offset, data)
 
 
 @dataclass(eq=False, slots=True, weakref_slot=True)

@@ -58,9 +58,10 @@ class Run:
                 await trio.sleep(POLL_INTERVAL)
                 try:
                     await self.follow()
-                except KbfsError as error:
+                except Exception as error:
                     if trouble is None:
-                        log.warning("the store cannot be followed: %s", error)
+                        unexpected = not isinstance(error, KbfsError)
+                        log.warning("the store cannot be followed: %s", error, exc_info=unexpected)
                     trouble = error
                 else:
                     if trouble:
@@ -85,6 +86,8 @@ class Run:
         return [hold for hold in await logs.holds(self.database) if hold.base in self.bases]
 
     async def status(self, *, only_new: bool = False) -> Status:
+        for base in self.bases.values():
+            await base.await_releases()
         journal = [(name, e) for name, base in self.bases.items() for e in base.view.journal]
         status = Status(self.id, journal, await self.conflicts(), await self.holds())
         return status.without(self._told) if only_new else status

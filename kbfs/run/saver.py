@@ -156,7 +156,6 @@ class Saver:
                 view.basis.absent(place, outcome.revision)
             if is_retry:
                 self.retries.judged(place, stored, offer.handle)
-            self.helpers.saved(node, stored, extended=offer.extends is not None)
 
         outcome = await self._committer.commit(change, settles=settles, then=landed)
         for chunk in change.blobs.chunks[:1]:

@@ -2,12 +2,12 @@
 
 import errno
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from weakref import WeakValueDictionary
 
 from kbfs.core.basis import Basis
 from kbfs.core.errors import Errno
-from kbfs.core.journal import Journal
+from kbfs.core.journal import Entry, Journal
 from kbfs.core.nodes import Node, Place, lineage
 from kbfs.run.items import File, Folder, Item
 from kbfs.run.mirror import Mirror
@@ -199,9 +199,9 @@ class View:
         for file in list(self._files.values()):
             self.retire(file)
 
-    def merge_twins(self) -> bool:
+    def merge_twins(self, among: Iterable[Entry] | None = None) -> bool:
         """Two runs that each make the same folder mean the same folder."""
-        twins = self.journal.twin_folders(self.mirror.occupant)
+        twins = self.journal.twin_folders(self.mirror.occupant, among)
         for new, stored in twins.items():
             self.journal.merge_folder(new, stored)
             if folder := self._folders.pop(new, None):

@@ -56,7 +56,8 @@ class Database:
     async def rows(self, sql: str, *args: object, patience: float = 0) -> list[asyncpg.Record]:
         """Runs a statement that is safe to repeat, and repeats it if the connection breaks.
 
-        `patience` is added to the timeout, for statements whose work grows with their input.
+        `patience` is for statements whose work grows with their input: they may take that much
+        longer, as long as the server shows that it is alive.
         """
         return await self.call(lambda c: c.fetch(sql, *args), patience=patience)
 
@@ -103,10 +104,10 @@ class Database:
     async def _persist(
         self, work: Callable[[Connection], Awaitable[T]], patience: float, *, repeat: bool
     ) -> T:
-        deadline = self._loop.time() + self.timeout + patience
+        deadline = self._loop.time() + self.timeout
         while True:
             try:
-                return await self._attempt(work, deadline)
+                return await self._attempt(work, deadline, patience)
             except _FAILURES as error:
                 failure = failures.translate(error, self.url)
             if not isinstance(failure, Unavailable):
@@ -121,8 +122,28 @@ class Database:
                 raise failure
             await asyncio.sleep(_RETRY_PAUSE)
 
-    async def _attempt(self, work: Callable[[Connection], Awaitable[T]], deadline: float) -> T:
-        async with asyncio.timeout_at(deadline), self._slots:
+    async def _attempt(
+        self, work: Callable[[Connection], Awaitable[T]], deadline: float, patience: float
+    ) -> T:
+        async with asyncio.timeout_at(deadline) as limit:
+            if not patience:
+                return await self._on_connection(work)
+            watch = asyncio.create_task(self._extend(limit, deadline + patience))
+            try:
+                return await self._on_connection(work)
+            finally:
+                watch.cancel()
+
+    async def _extend(self, limit: asyncio.Timeout, latest: float) -> None:
+        while True:
+            await asyncio.sleep(self.timeout / 4)
+            with contextlib.suppress(*_FAILURES):
+                await self._on_connection(lambda connection: connection.execute("select"))
+                if not limit.expired():
+                    limit.reschedule(min(self._loop.time() + self.timeout, latest))
+
+    async def _on_connection(self, work: Callable[[Connection], Awaitable[T]]) -> T:
+        async with self._slots:
             connection = await self._acquire()
             try:
                 result = await work(connection)
@@ -151,6 +172,8 @@ class Database:
             return await asyncpg.connect(
                 self.url, statement_cache_size=0, server_settings={"application_name": "kbfs"}
             )
+        except OSError:
+            raise  # a certificate that fails is a ValueError too
         except (ValueError, IndexError, OverflowError):
             raise failures.bad_url() from None
 

@@ -17,6 +17,7 @@ from urllib.parse import quote
 
 from kbfs.core.errors import KbfsError
 
+DEBIAN_VERSIONS = Path("/usr/lib/postgresql")
 _SOCKET_NAME = ".s.PGSQL.5432"
 _MAX_SOCKET_PATH = 107
 _SETTINGS = """
@@ -32,7 +33,7 @@ def find_binaries(major: str | None = None) -> Path:
     """The folder with initdb and pg_ctl: from PATH, or else Debian's newest."""
     on_path = shutil.which("pg_ctl")
     folders = [Path(on_path).resolve().parent] if on_path else []
-    debian = [p for p in Path("/usr/lib/postgresql").glob("*/bin") if p.parent.name.isdigit()]
+    debian = [p for p in DEBIAN_VERSIONS.glob("*/bin") if p.parent.name.isdigit()]
     folders += sorted(debian, key=lambda path: -int(path.parent.name))
     for folder in folders:
         complete = all((folder / name).exists() for name in ("initdb", "pg_ctl", "postgres"))

@@ -27,7 +27,9 @@ class Reader:
         return wire.node(raw) if raw else None
 
     async def listing(self, folder: str) -> list[Node]:
-        raw = await self.database.json("select kbfs_api.listing($1, $2)", self.base.id, folder)
+        raw = await self.database.json(
+            "select kbfs_api.listing($1, $2)", self.base.id, folder, patience=60
+        )
         return [wire.node(each) for each in raw]
 
     async def tree(self, folder: str) -> dict[str, Node]:
@@ -43,7 +45,7 @@ class Reader:
         raw = await self.database.json(
             "select kbfs_api.changes($1, $2, $3, $4, $5)",
             *(self.base.id, after, upto, folders, limit),
-            patience=0 if limit else WHOLE_BASE,
+            patience=0 if limit else 60,
         )
         return [wire.node(each) for each in raw]
 

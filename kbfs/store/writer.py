@@ -13,8 +13,10 @@ from kbfs.store import wire
 from kbfs.store.database import Database
 from kbfs.store.reader import WHOLE_BASE, Reader
 
-# Added to the timeout for each node that a call names: ten times what one takes.
-_SECONDS_PER_NODE = 0.001
+
+def _patience(nodes: int) -> float:
+    """A second for each hundred nodes that a call names, which is far more than they take."""
+    return nodes // 100
 
 
 class Writer(Reader):
@@ -43,7 +45,7 @@ class Writer(Reader):
             "select kbfs_api.survey($1, $2, $3)",
             *(self.run, self.base.id),
             wire.dumps(ask | {k: v for k, v in optional.items() if v is not None}),
-            patience=_SECONDS_PER_NODE * (len(ask["nodes"]) + len(ask["places"])),
+            patience=_patience(len(ask["nodes"]) + len(ask["places"])),
         )
         return Survey(
             {node.id: node for node in map(wire.node, raw["nodes"])},
@@ -67,7 +69,7 @@ class Writer(Reader):
                 "select kbfs_api.commit($1, $2, $3, $4)",
                 *(self.run, self.base.id, wire.change(change, self._sequence, self._answered)),
                 b"".join(change.blobs.chunks),
-                patience=WHOLE_BASE if change.empty else _SECONDS_PER_NODE * size,
+                patience=WHOLE_BASE if change.empty else _patience(size),
             )
         except Unavailable as error:
             raise Unavailable(f"The change may or may not have been stored: {error}") from None

@@ -101,6 +101,8 @@ create table kbfs.nodes (
     -- True, or null in the trash: nulls stay out of the unique key, which cannot be both partial
     -- and deferrable. It is deferrable so that one statement can swap two names.
     live boolean check (live),
+    -- Its maker has replaced bytes of it, so an earlier version holds something that the last lacks.
+    rewritten boolean not null default false,
     name text collate "C" not null,
     kind kbfs.kind not null,
     content bytea,

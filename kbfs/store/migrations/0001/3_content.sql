@@ -72,6 +72,22 @@ returns table (n bigint, hash bytea, size bigint) language sql stable as $$
     select row_number() over (order by position), hash, size from walk where parts is null
 $$;
 
+create function kbfs.bytes(p_base bigint, p_content bytea) returns bytea language sql stable as $$
+    select string_agg(b.data, ''::bytea order by p.n) from kbfs.pieces(p_base, p_content) p,
+        lateral (select data from kbfs.blobs where base_id = p_base and hash = p.hash offset 0) b
+$$;
+
+-- False where finding out would take more than a chunk of each.
+create function kbfs.begins_with(p_base bigint, p_content bytea, p_start bytea) returns boolean
+language plpgsql stable as $$
+begin
+    return p_content = p_start or exists (
+        select from kbfs.blobs head, kbfs.blobs start
+        where (start.base_id, start.hash) = (p_base, p_start) and head.base_id = p_base
+          and head.hash = (select hash from kbfs.pieces(p_base, p_content) where n = 1)
+          and substring(head.data for start.size::integer) = start.data);
+end $$;
+
 -- The content p_head followed by p_tail, at the cost of the tail. Every 64th append flattens the
 -- list and joins its small last chunks, so that reading stays cheap too.
 create function kbfs.extend(p_base bigint, p_head bytea, p_tail bytea) returns bytea

@@ -5,7 +5,7 @@
 create function kbfs.wire(n kbfs.nodes) returns json language sql stable as $$
     select json_build_array(n.id, n.parent, n.name, n.kind, n.version, n.size,
                             encode(n.content, 'hex'), n.mode, n.mtime, n.live is true,
-                            n.revision, n.written, n.placed, n.placed_by, n.maker)
+                            n.revision, n.written, n.placed, n.placed_by, n.maker, n.rewritten)
 $$;
 
 create function kbfs.node(p_base bigint, p_id uuid) returns setof kbfs.nodes

@@ -1,27 +1,38 @@
 -- Changing the tree. The caller holds the base's lock. A step says what it expects to find; if
 -- the store differs, or the result is no tree, KB001 undoes all and the client plans again.
 
--- An erased node must be the run's own, and its bytes empty or kept elsewhere.
+-- A node may be erased only by its maker, and only if every byte that it ever held is kept: by
+-- another step of this change, a conflict of the run, or the history of the document `kept_in`.
 create function kbfs.check_erasures(p_base bigint, p_run text, p_steps jsonb) returns void
 language plpgsql as $$
+declare
+    v record;
 begin
-    if exists (
-        select from jsonb_to_recordset(p_steps) as s(node uuid, action text),
-                    kbfs.node(p_base, s.node) n
-        where s.action = 'erase' and not (
-            n.maker is not distinct from p_run and n.kind <> 'folder' and (
-                n.size = 0
-                or exists (select from kbfs.conflicts c
-                           where c.run_id = p_run and c.base_id = p_base and c.content = n.content)
-                or exists (select from jsonb_to_recordset(p_steps) as w(action text, content text)
-                           where w.action = 'change' and w.content = encode(n.content, 'hex'))
-                or exists (select from jsonb_to_recordset(p_steps) as k(node uuid, kept_in uuid),
-                                       kbfs.history h
-                           where k.node = n.id and h.base_id = p_base and h.node = k.kept_in
-                             and h.node <> n.id and h.size = n.size)))
-    ) then
+    for v in
+        select n.*, s.kept_in
+        from jsonb_to_recordset(p_steps) as s(node uuid, action text, kept_in uuid),
+             kbfs.node(p_base, s.node) n
+        where s.action = 'erase'
+    loop
+        if v.maker = p_run and v.kind <> 'folder' and not v.rewritten then
+            continue when v.size = 0;
+            continue when exists (
+                select from jsonb_to_recordset(p_steps) as s(action text, content text)
+                where s.action <> 'erase' and s.content = encode(v.content, 'hex'));
+            continue when exists (
+                select from kbfs.conflicts
+                where run_id = p_run and base_id = p_base and content = v.content);
+            continue when not p_steps @> jsonb_build_array(
+                    jsonb_build_object('node', v.kept_in, 'action', 'erase'))
+                and exists (
+                    select from kbfs.history h
+                    where h.base_id = p_base and h.node = v.kept_in and h.node <> v.id
+                      and case when h.content = v.content then true
+                               when h.size <> v.size then false
+                               else kbfs.bytes(p_base, h.content) = kbfs.bytes(p_base, v.content) end);
+        end if;
         raise 'Only a helper file of this run can be erased.' using errcode = 'KB001';
-    end if;
+    end loop;
 end $$;
 
 create function kbfs.check_tree(p_base bigint, p_revision bigint) returns void
@@ -65,7 +76,7 @@ begin
         perform kbfs.check_erasures(v_base, p_run, p_steps);
     end if;
     with fitting as materialized (
-        select s.node, s.action, s.handle, o as old,
+        select s.node, s.action, s.handle, s.append, o as old,
                s.action in ('delete', 'erase') as leaves,
                s.action in ('create', 'restore') as arrives,
                coalesce(s.parent, o.parent) as parent,
@@ -104,7 +115,7 @@ begin
     ), changed as (
         insert into kbfs.nodes as n (
             base_id, id, parent, name, kind, live, version, size, content, mode, mtime,
-            revision, written, written_by, placed, placed_by, maker)
+            revision, written, written_by, placed, placed_by, maker, rewritten)
         select v_base, node, parent, name, kind, nullif(not leaves, false),
                coalesce((old).version, 0) + wrote::integer, size, content, mode, mtime, v_revision,
                case when wrote then v_revision else coalesce((old).written, 0) end,
@@ -113,15 +124,18 @@ begin
                case when action = 'create' and kind = 'folder' then 0
                     when arrives or vacates then v_revision else (old).placed end,
                case when arrives or vacates then p_run else (old).placed_by end,
-               case when action = 'create' or (old).maker = p_run then p_run end
+               case when action = 'create' or (old).maker = p_run then p_run end,
+               case when (old).rewritten then true
+                    when (old).maker = p_run and wrote and (old).size > 0 and append is not true
+                    then not kbfs.begins_with(v_base, content, (old).content) else false end
         from step
         on conflict (base_id, id) do update set
             (parent, name, kind, live, version, size, content, mode, mtime,
-             revision, written, written_by, placed, placed_by, maker)
+             revision, written, written_by, placed, placed_by, maker, rewritten)
             = (excluded.parent, excluded.name, excluded.kind, excluded.live, excluded.version,
                excluded.size, excluded.content, excluded.mode, excluded.mtime, excluded.revision,
                excluded.written, excluded.written_by, excluded.placed, excluded.placed_by,
-               excluded.maker)
+               excluded.maker, excluded.rewritten)
     ), recorded as (
         insert into kbfs.history (
             base_id, revision, node, at, run_id, action, wrote, handle, parent, name, kind,

@@ -1,0 +1,53 @@
+import contextlib
+import itertools
+
+import trio
+
+from kbfs.store.check import check
+from kbfs.store.database import Database
+from kbfs.store.private import PrivateServer
+from kbfs.store.schema import open_store
+from tests.support import Store
+
+_numbers = itertools.count()
+
+
+class Cluster:
+    """A Postgres of the tests' own, with the schema ready in a template."""
+
+    def __init__(self, home):
+        self.server = PrivateServer(home)
+        self.url = self.server.start()
+        self.admin("alter system set fsync = off")  # no test cuts the power
+        self.admin("select pg_reload_conf()")
+        self.admin("create database blank")
+
+        async def migrate():
+            async with open_store(self.url_of("blank")):
+                pass
+
+        trio.run(migrate)
+
+    def admin(self, sql):
+        with contextlib.closing(Database(self.url)) as database:
+            return trio.run(database.rows, sql)
+
+    def url_of(self, name):
+        return self.url.replace("/postgres?", f"/{name}?")
+
+    def new_database(self, template="blank"):
+        name = f"test{next(_numbers)}"
+        self.admin(f"create database {name} template {template}")
+        return name
+
+    @contextlib.contextmanager
+    def store(self, folder):
+        name = self.new_database()
+        store = Store(self.url_of(name), folder)
+        with contextlib.closing(store.database):
+            try:
+                yield store
+            finally:
+                store.close()
+            assert store.do(check) == []
+        self.admin(f"drop database {name} with (force)")

@@ -1,0 +1,54 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from kbfs.core.errors import KbfsError
+from kbfs.fuse import mounts
+from kbfs.store.private import PrivateServer
+from tests.cluster import Cluster
+from tests.support import EXAMPLES
+
+settings.register_profile(
+    "kbfs",
+    max_examples=EXAMPLES or 200,
+    derandomize=not EXAMPLES,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("kbfs")
+
+
+def pytest_configure(config):
+    for variable in [name for name in os.environ if name.startswith(("KBFS_", "PG", "GIT_"))]:
+        if variable != "KBFS_TEST_EXAMPLES":
+            del os.environ[variable]
+    os.umask(0o022)
+    try:
+        mounts.check_fuse()
+        mounts.check_right_to_mount()
+    except KbfsError as error:
+        raise pytest.UsageError(f"The tests make real mounts, and cannot here: {error}") from None
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    cluster = Cluster(tmp_path_factory.mktemp("pg"))
+    yield cluster
+    cluster.server.stop("immediate")
+
+
+@pytest.fixture
+def store(cluster, tmp_path):
+    """A fresh store. Its mounts are ended, and `kbfs check` must pass, when the test is over."""
+    with cluster.store(tmp_path) as store:
+        yield store
+
+
+@pytest.fixture
+def private_home(tmp_path):
+    """A KBFS_HOME whose private server is stopped afterwards."""
+    home = tmp_path / "private home"
+    yield home
+    PrivateServer(home).stop("immediate")

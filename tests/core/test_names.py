@@ -1,0 +1,46 @@
+import pytest
+
+from kbfs.core.errors import Errno
+from kbfs.core.names import Ref, check_title, is_scratch, stays_inside
+from kbfs.core.wording import printable
+
+
+@pytest.mark.parametrize(
+    ("target", "depth", "inside"),
+    [
+        (b"AGENTS.md", 0, True),
+        (b"./a//b/", 0, True),
+        (b"../a", 1, True),
+        (b"../a", 0, False),
+        (b"./../../a", 1, False),
+        (b"link/..", 5, False),
+        (b"/a", 5, False),
+        (b"", 0, False),
+    ],
+)
+def test_symlink_targets(target, depth, inside):
+    assert stays_inside(target, depth) == inside
+
+
+def test_scratch_names():
+    assert all(map(is_scratch, [".a.md.swp", ".a.swa", ".a.swx", ".#a.md"]))
+    assert not any(map(is_scratch, ["a.swp", ".a.swq", ".a.swp.md", "#a#", "a~"]))
+
+
+def test_refs():
+    assert Ref.parse("kb/") == ("kb", ())
+    assert Ref.parse("kb//a/./b c/") == ("kb", ("a", "b c"))
+    for bad in ("", "/a", "kb/../a", "kb/" + "x" * 256, "kb/\udce9"):
+        with pytest.raises(Errno):
+            Ref.parse(bad)
+
+
+@pytest.mark.parametrize("name", ["", ".kbfs", "-x", "a/b", "a\nb", "\x1b[2J", "x" * 256])
+def test_bad_names_for_a_base(name):
+    with pytest.raises(Errno):
+        check_title(name, "a base")
+
+
+def test_printable_spells_out_what_a_terminal_would_act_on():
+    assert printable("é📚\x1b[2J\r\x9b\u202e\udce9\n") == "é📚\\x1b[2J\\r\\x9b\\u202e\\xe9\\n"
+    assert printable("a\tb\n", keep="\n\t") == "a\tb\n"

@@ -1,0 +1,133 @@
+"""With no other writer, a run behaves like a local folder, and leaves the store equal to it."""
+
+import itertools
+import os
+import shutil
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+
+from kbfs.core.errors import KbfsError
+from kbfs.direct.exporting import export_base
+from tests.model.driver import FLAGS, PATHS, START, Driver
+from tests.support import EXAMPLES, tree
+
+_bases = itertools.count()
+
+
+def outcome(function, *args):
+    try:
+        return function(*args), None
+    except (OSError, KbfsError) as error:
+        return None, error
+
+
+class Alone(RuleBasedStateMachine):
+    def __init__(self, store):
+        super().__init__()
+        self.store = store
+        self.name = f"kb{next(_bases)}"
+        self.local = store.folder / self.name
+        # No command touches "anchor", so that listing safety has nothing to hold.
+        files = {path: f"{path}\n" for path in (*START, "anchor")}
+        store.seed(files, self.name, agents=[self.name])
+        store.do(export_base, self.name, self.local)
+        self.driver = Driver(store, self.name, self.name)
+        self.handles = []
+        self.lines = (f"{n}\n".encode() * (1 + n % 3) for n in itertools.count())
+
+    def both(self, name, *paths):
+        _, ours = outcome(getattr(self.driver, name), *paths)
+        _, local = outcome(getattr(os, name), *(self.local / path for path in paths))
+        assert (ours is None) == (local is None), (ours, local)
+        # Where a rename is wrong in two ways, the kernel picks the error before kbfs is asked.
+        assert ours is None or name == "rename" or ours.errno == local.errno
+
+    @rule(path=PATHS, how=st.sampled_from(list(FLAGS)))
+    def open(self, path, how):
+        self.opened(path, how)
+
+    def opened(self, path, how):
+        opened, ours = outcome(self.driver.open, path, FLAGS[how])
+        descriptor, local = outcome(os.open, self.local / path, FLAGS[how], 0o644)
+        assert (ours and ours.errno) == (local and local.errno)
+        if opened:
+            self.handles.append((opened, descriptor))
+        return opened is not None
+
+    @precondition(lambda self: self.handles)
+    @rule(index=st.integers(0, 3), flush=st.booleans())
+    def write(self, index, flush):
+        opened, descriptor = self.handles[index % len(self.handles)]
+        line = next(self.lines)
+        opened.write(line)
+        os.write(descriptor, line)
+        if flush:
+            opened.flush()
+
+    @precondition(lambda self: self.handles)
+    @rule(index=st.integers(0, 3))
+    def close(self, index):
+        opened, descriptor = self.handles.pop(index % len(self.handles))
+        os.close(descriptor)
+        opened.close()
+
+    @rule(path=PATHS, how=st.sampled_from(list(FLAGS)))
+    def save(self, path, how):
+        if self.opened(path, how):
+            self.write(-1, flush=False)
+            self.close(-1)
+
+    @rule(old=PATHS, new=PATHS)
+    def rename(self, old, new):
+        self.both("rename", old, new)
+
+    @rule(name=st.sampled_from(["unlink", "mkdir", "rmdir"]), path=PATHS)
+    def change(self, name, path):
+        self.both(name, path)
+
+    @rule(path=st.sampled_from(["d", "e"]))
+    def remove_all(self, path):
+        for below, data in sorted(tree(self.local).items(), reverse=True):
+            if below == path or below.startswith(f"{path}/"):
+                self.both("rmdir" if data is None else "unlink", below)
+
+    @rule()
+    def follow(self):
+        self.driver.follow()
+
+    @rule()
+    def next_run(self):
+        self.finish()
+        self.driver = Driver(self.store, self.name, self.name)
+
+    @invariant()
+    def shows_the_same(self):
+        assert self.driver.tree() == tree(self.local)
+
+    def finish(self):
+        while self.handles:
+            self.close(0)
+        report = self.driver.finish()
+        assert (report.refused, report.holds, report.failed) == (0, 0, [])
+        copy = self.store.folder / "export"
+        shutil.rmtree(copy, ignore_errors=True)
+        self.store.do(export_base, self.name, copy)
+        assert tree(copy) == tree(self.local)
+
+    def teardown(self):
+        self.finish()
+
+
+def test_a_run_alone_is_a_local_folder(store):
+    run_state_machine_as_test(
+        lambda: Alone(store),
+        settings=settings(max_examples=EXAMPLES or 40, stateful_step_count=30),
+    )

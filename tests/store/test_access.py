@@ -1,0 +1,215 @@
+"""What Postgres lets an agent's credential do, tried with psql against the tests' own server.
+
+The store's owner here is no superuser, as on a managed service.
+"""
+
+import contextlib
+import itertools
+import json
+import subprocess
+
+import pytest
+
+from kbfs.core.nodes import new_id
+from kbfs.store import catalog
+from tests.support import Store, wait_for
+
+_numbers = itertools.count(1)
+
+
+@pytest.fixture
+def store(cluster, tmp_path):
+    owner = f"owner{next(_numbers)}"
+    cluster.admin(f"create role {owner} login createrole password 'secret'")
+    name = cluster.new_database(f"template0 owner {owner}")
+    url = f"postgresql://{owner}:secret@" + cluster.url_of(name).partition("@")[2]
+    store = Store(url, tmp_path)
+    store.cli("base", "list")
+    store.seed({"a": "1", "b": "2"})
+    store.seed({"rule": "read me"}, "rules", read_only=True)
+    store.seed({"plan": "classified"}, "secret", agents=["bob"])
+    with contextlib.closing(store.database), contextlib.closing(store):
+        yield store
+        store.cli("check")
+
+
+class Agent:
+    def __init__(self, store):
+        self.url = store.json("agent", "credential", "ann")["url"]
+        self.env = {"KBFS_DATABASE_URL": self.url}
+        self.bases = dict(store.sql("select name, id from kbfs.bases"))
+        self.run = f"{next(_numbers):016x}"
+        details = json.dumps({"mode": "mount", "lease": 600})
+        self.sql(f"select kbfs_api.start_run('{self.run}', 'ann', null, '{details}')")
+
+    def sql(self, query, ok=True):
+        done = subprocess.run(["psql", self.url, "-XAtc", query], capture_output=True, check=False)
+        assert (done.returncode == 0) == ok, (query, done.stdout, done.stderr)
+        return (done.stdout if ok else done.stderr).decode().strip()
+
+    def commit(self, base, ok, run=None, **change):
+        text = json.dumps(change | {"sequence": next(_numbers), "after": 0})
+        return self.sql(
+            f"select kbfs_api.commit('{run or self.run}', {self.bases[base]}, '{text}', 'x')", ok
+        )
+
+
+@pytest.fixture
+def agent(store):
+    return Agent(store)
+
+
+def test_the_credential_is_enough_for_a_whole_run(store, agent):
+    mount = store.mount(env=agent.env)
+    assert mount.bases == ["kb", "rules"]
+    store.put("b", "newer")
+    mount.sh("echo x > b", ok=False)
+    mount.sh("sed -i s/1/one/ a; mv a c; cat ../rules/rule ../.kbfs/status")
+    assert mount.unmount().conflicts == 1
+    assert store.texts() == {"b": "newer", "c": "one"}
+    assert [each["name"] for each in store.json("base", "list", env=agent.env)] == ["kb", "rules"]
+    store.cli("put", "kb/new", stdin="by command", env=agent.env)
+    assert store.json("log", "kb/new")[0]["author"] == "ann"
+
+
+def test_it_cannot_touch_a_table_or_a_helper(store, agent):
+    for (table,) in store.sql("select tablename from pg_tables where schemaname = 'kbfs'"):
+        for statement in ("select * from", "delete from", "truncate"):
+            assert "permission denied" in agent.sql(f"{statement} kbfs.{table}", ok=False)
+    for statement in (
+        "update kbfs.links set read_only = false",
+        "insert into kbfs.links select 3, 1, false, true",
+        "select kbfs.path_of(3, null)",
+        "create function kbfs_api.mine() returns int language sql as 'select 1'",
+    ):
+        assert "permission denied" in agent.sql(statement, ok=False)
+    for command in ("link ann rules", "base create x", "base delete kb --yes", "check"):
+        assert "owner" in store.cli(*command.split(), env=agent.env, code=1).err
+    store.cli("agent", "credential", "bob", env=agent.env, code=1)
+
+
+def test_it_learns_nothing_of_an_unlinked_base(store, agent):
+    store.cli("put", "secret/plan", "--expect", "7", stdin="refused", code=3)
+    other = store.mount("bob")
+    other.sh("rm ../secret/plan")
+    other.unmount()
+    base, node = agent.bases["secret"], store.ls("secret")["plan"]
+    for function in (
+        f"lookup({base}, '{node.parent}', 'plan')",
+        f"listing({base}, '{node.parent}')",
+        f"tree({base}, '{node.parent}')",
+        f"changes({base}, 0, 99, null, null)",
+        f"versions({base}, '{node.id}')",
+        f"content_at({base}, '{node.id}', 99)",
+        f"pieces({base}, '{node.hash}')",
+        f"chunks({base}, array['{node.hash}'])",
+        f"journal({base}, '{other.run}')",
+        f"survey('{agent.run}', {base}, '{{\"nodes\": [\"{node.id}\"]}}')",
+        f"outcome('{agent.run}', {base}, 1)",
+    ):
+        assert "not linked" in agent.sql(f"select kbfs_api.{function}", ok=False)
+    for function in ("conflicts", "holds"):
+        assert agent.sql(f"select kbfs_api.{function}(null, null, null, true)") == ""
+    assert "secret" not in agent.sql("select kbfs_api.bases(), kbfs_api.links(null)")
+    errors = [store.cli("ls", name, env=agent.env, code=1).err for name in ("secret", "absent")]
+    assert errors[0].replace("secret", "absent") == errors[1]
+    # Content is scoped to its base, so its hash leads nowhere in another.
+    assert agent.sql(f"select kbfs_api.chunks({agent.bases['kb']}, array['{node.hash}'])") == ""
+    agent.commit(
+        "kb", False, steps=[{"node": store.ls()["a"].id, "action": "change", "content": node.hash}]
+    )
+
+
+def test_it_cannot_write_without_a_read_write_link(store, agent):
+    before = store.rows()
+    for base, path in (("rules", "rule"), ("secret", "plan")):
+        step = {"node": store.ls(base)[path].id, "action": "change", "mode": 0}
+        assert "may not write" in agent.commit(base, False, steps=[step])
+        assert "may not write" in agent.commit(base, False, empty=True)
+        staging = f"""stage('{agent.run}', {agent.bases[base]}, '{{"chunks": [1]}}', 'x')"""
+        assert "may not write" in agent.sql(f"select kbfs_api.{staging}", ok=False)
+    assert store.rows() == before
+    store.do(catalog.link, "ann", "kb", read_only=True)
+    assert "may not write" in agent.commit("kb", False, empty=True)
+
+
+def test_it_cannot_act_as_another_agent_or_on_its_runs(store, agent):
+    other = store.mount("bob")
+    said = store.cli("mount", "bob", store.mount_point(), env=agent.env, code=1).err
+    assert "another agent" in said
+    assert "no such run" in agent.commit("kb", False, run=other.run, reconciled=True)
+    for function in ("poll", "finish_run", "report"):
+        assert "no such run" in agent.sql(f"select kbfs_api.{function}('{other.run}')", ok=False)
+    details = json.dumps({"mode": "mount", "lease": 1, "author": "bob"})
+    agent.sql(f"select kbfs_api.start_run('{other.run}', null, null, '{details}')", ok=False)
+    assert agent.sql(f"select kbfs_api.recover(array['{other.run}'])") == ""
+    other.sh("rm a")
+    assert other.unmount().deleted == 1
+
+
+def test_it_cannot_erase_history_or_a_conflict(store, agent):
+    store.cli("put", "kb/a", "--expect", "7", stdin="refused", code=3)
+    (conflict,) = store.conflicts()
+    a, b = store.ls().values()
+    agent.commit("kb", False, steps=[{"node": a.id, "action": "erase", "kept_in": b.id}])
+    agent.commit("kb", True, amendments=[{"conflict": conflict.id, "state": "retried"}])
+    assert (store.conflicts(), store.texts()) == ([conflict], {"a": "1", "b": "2"})
+    # Nor a document of its own, unless the same bytes are kept elsewhere.
+    own = {"node": new_id(), "action": "create", "parent": a.parent, "name": "own"}
+    fields = {"kind": "document", "content": a.hash, "mode": 0, "mtime": 0}
+    agent.commit("kb", True, steps=[own | fields])
+    agent.commit("kb", False, steps=[{"node": own["node"], "action": "erase", "kept_in": b.id}])
+    change = {"node": own["node"], "action": "change", "content": b.hash}
+    agent.commit("kb", True, steps=[change])
+    agent.commit("kb", False, steps=[{"node": own["node"], "action": "erase", "kept_in": b.id}])
+    assert store.text("own", version=1) == "1"
+
+
+def test_it_cannot_decide_a_hold(store, agent):
+    mount = store.mount(env=agent.env)
+    mount.sh("rm a b")
+    mount.unmount()
+    (hold,) = store.holds()
+    for decision in ("confirm", "dismiss"):
+        assert (
+            "cannot decide" in store.cli("holds", decision, str(hold.id), env=agent.env, code=1).err
+        )
+    assert "cannot decide" in agent.commit("kb", False, hold=[hold.id, "confirmed"])
+    assert (store.holds(), len(store.ls())) == ([hold], 2)
+
+
+def test_it_empties_a_base_only_by_the_explicit_call_where_its_link_allows(store, agent):
+    steps = [{"node": node.id, "action": "delete"} for node in store.ls().values()]
+    assert "Listing safety" in agent.commit("kb", False, steps=steps)
+    store.cli("base", "set", "kb", "--max-delete", "0")
+    assert "Listing safety" in agent.commit("kb", False, steps=steps[:1])
+    store.cli("base", "set", "kb", "--max-delete", "off")
+    agent.commit("kb", True, steps=steps[:1])
+    assert "Listing safety" in agent.commit("kb", False, steps=steps[1:])
+    store.cli("link", "ann", "kb", "--no-empty")
+    assert "does not let it empty" in agent.commit("kb", False, empty=True)
+    store.cli("link", "ann", "kb")
+    agent.commit("kb", True, empty=True)
+    assert store.ls() == {}
+
+
+def test_rotating_and_revoking_end_the_old_credential_in_live_runs_too(store, agent):
+    assert store.json("agent", "credential", "ann")["url"] == agent.url
+    mount = store.mount(env=agent.env)
+    rotated = {"KBFS_DATABASE_URL": store.json("agent", "credential", "ann", "--rotate")["url"]}
+    wait_for(lambda: list(mount.root.iterdir()) == [])
+    agent.sql("select 1", ok=False)
+    store.cli("ls", "kb", env=rotated)
+    store.cli("agent", "credential", "ann", "--revoke")
+    store.cli("ls", "kb", env=rotated, code=1)
+    assert "could not be reconciled" in store.cli("unmount", mount.root, code=1).err
+
+
+def test_every_definer_function_has_a_fixed_search_path(store):
+    rows = store.sql(
+        """select proname, prosecdef, proconfig from pg_proc
+           where prosecdef or pronamespace = 'kbfs_api'::regnamespace"""
+    )
+    assert len(rows) > 20
+    for name, definer, settings in rows:
+        assert definer and "search_path=pg_catalog, pg_temp" in settings, name

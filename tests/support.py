@@ -1,0 +1,269 @@
+"""A store and a mount as the tests drive them."""
+
+import contextlib
+import functools
+import json
+import os
+import queue
+import signal
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import pytest
+import trio
+
+from kbfs.core.names import Ref
+from kbfs.direct import documents
+from kbfs.fuse import client, mounts
+from kbfs.store import catalog, logs
+from kbfs.store.contents import InMemory
+from kbfs.store.database import Database
+
+EXAMPLES = int(os.environ.get("KBFS_TEST_EXAMPLES", "0"))
+KBFS = str(Path(sys.executable).with_name("kbfs"))
+TEXT = "".join(f"line {n}\n" for n in range(1, 21))
+
+
+@functools.cache
+def _loop():
+    tokens = queue.SimpleQueue()
+
+    async def idle():
+        tokens.put(trio.lowlevel.current_trio_token())
+        await trio.sleep_forever()
+
+    threading.Thread(target=trio.run, args=[idle], daemon=True).start()
+    return tokens.get()
+
+
+def call(function, *args, **options):
+    """Awaits from plain code, on one trio loop: starting a loop for each call is slow."""
+    return trio.from_thread.run(functools.partial(function, *args, **options), trio_token=_loop())
+
+
+def wait_for(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"not within {seconds} s: {condition}"
+        time.sleep(0.01)
+    return value
+
+
+def errno_of(function, *args):
+    with pytest.raises(OSError) as caught:
+        function(*args)
+    return caught.value.errno
+
+
+def is_gone(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] in "ZX"
+    except (FileNotFoundError, ProcessLookupError):
+        return True
+
+
+def as_bytes(data):
+    return data.encode() if isinstance(data, str) else data
+
+
+def tree(folder):
+    """Files as their bytes, folders as None, symlinks as ("->", target)."""
+    found = {}
+    for top, folders, files in os.walk(folder):
+        for path in (Path(top, name) for name in folders + files):
+            key = str(path.relative_to(folder))
+            if path.is_symlink():
+                found[key] = ("->", os.readlink(path))
+            else:
+                found[key] = None if path.is_dir() else path.read_bytes()
+    return found
+
+
+class Store:
+    """The outside writer and observer. Paths are in the base `kb` unless `base` says otherwise."""
+
+    def __init__(self, url, folder):
+        self.url = url
+        self.folder = folder
+        self.database = Database(url)
+        self.env = os.environ | {
+            "KBFS_DATABASE_URL": url,
+            "KBFS_HOME": str(folder / "home"),
+            "PATH": f"{Path(KBFS).parent}:{os.environ['PATH']}",
+            "LC_ALL": "C.UTF-8",
+        }
+        self._mounts = []
+
+    def do(self, function, *args, **options):
+        return call(function, self.database, *args, **options)
+
+    def sql(self, query, *args):
+        return [tuple(row) for row in self.do(Database.rows, query, *args)]
+
+    def cli(self, *args, stdin=b"", code=0, env=None, cwd=None, prefix=()):
+        done = subprocess.run(
+            [*prefix, KBFS, *args],
+            input=as_bytes(stdin),
+            capture_output=True,
+            check=False,
+            env=self.env | (env or {}),
+            cwd=cwd,
+        )
+        done.out, done.err = (x.decode(errors="replace") for x in (done.stdout, done.stderr))
+        assert "Traceback" not in done.err
+        assert code is None or done.returncode == code, done.err
+        return done
+
+    def json(self, *args, **options):
+        return json.loads(self.cli("--json", *args, **options).stdout)
+
+    def seed(self, files, base="kb", agents=("ann", "bob"), **link):
+        self.do(catalog.create_base, base, exist_ok=True)
+        for agent in agents:
+            self.do(catalog.link, agent, base, **link)
+        if len(files) < 20:
+            for path, data in files.items():
+                self.put(path, data, base)
+            return
+        source = self.folder / f"seed-{base}"
+        for path, data in files.items():
+            (source / path).parent.mkdir(parents=True, exist_ok=True)
+            (source / path).write_bytes(as_bytes(data))
+        self.cli("import", base, source)
+
+    def put(self, path, data, base="kb"):
+        ref = Ref.parse(f"{base}/{path}")
+        return self.do(documents.put, ref, InMemory(as_bytes(data)), force=True)
+
+    def rm(self, path):
+        self.do(documents.remove, Ref.parse(f"kb/{path}"), recursive=True)
+
+    def mv(self, old, new):
+        self.do(documents.move, Ref.parse(f"kb/{old}"), Ref.parse(f"kb/{new}"), force=True)
+
+    def ls(self, base="kb"):
+        return self.do(documents.listing, Ref.parse(base))
+
+    def bytes(self, path, version=None, base="kb"):
+        async def read(database):
+            blocks = await documents.read(database, Ref.parse(f"{base}/{path}"), version)
+            return b"".join([block async for block in blocks])
+
+        return self.do(read)
+
+    def text(self, path, version=None, base="kb"):
+        return self.bytes(path, version, base).decode()
+
+    def texts(self, base="kb"):
+        return {path: self.text(path, base=base) for path in self.ls(base)}
+
+    def folders(self):
+        query = "select kbfs.path_of(base_id, id) from kbfs.nodes where live and kind = 'folder'"
+        return sorted(path for (path,) in self.sql(query) if path)
+
+    def names_ever(self):
+        """Every name in the store, its history and its trash."""
+        query = "select name from kbfs.nodes union select name from kbfs.history"
+        return {name for (name,) in self.sql(query) if name}
+
+    def rows(self):
+        """Changes if any row about documents is written, even to the same values."""
+        tables = ("bases", "nodes", "history", "blobs", "conflicts", "holds", "journal")
+        parts = (f"select '{t}', xmin::text, ctid::text from kbfs.{t}" for t in tables)
+        return sorted(self.sql(" union all ".join(parts)))
+
+    def conflicts(self, closed_too=False):
+        return self.do(logs.conflicts, closed_too=closed_too)
+
+    def kinds(self):
+        return [(each.kind, each.path, each.state) for each in self.conflicts(closed_too=True)]
+
+    def refused(self, conflict):
+        return self.cli("conflicts", "show", str(conflict.id), "--refused").stdout
+
+    def holds(self):
+        return self.do(logs.holds)
+
+    def journal_size(self):
+        return self.sql("select count(*) from kbfs.journal")[0][0]
+
+    def mount_point(self):
+        folder = self.folder / f"mount {len(list(self.folder.glob('mount *')))}"
+        folder.mkdir()
+        return folder
+
+    def mount(self, agent="ann", *flags, at=None, env=None):
+        at = at or self.mount_point()
+        mount = Mount(self, at, self.json("mount", agent, at, *flags, env=env))
+        self._mounts.append(mount)
+        return mount
+
+    def close(self):
+        for mount in self._mounts:
+            mount.clean_up()
+        for left in mounts.all_mounts():
+            if left.path.is_relative_to(self.folder):
+                left.detach()
+        for mount in self._mounts:
+            assert mount.may_log_traceback or "Traceback" not in mount.log(), mount.log()
+
+
+class Mount:
+    def __init__(self, store, root, ready):
+        self.store = store
+        self.root = root
+        self.kb = root / "kb"
+        self.run, self.pid, self.bases = ready["run"], ready["pid"], ready["bases"]
+        self._log = Path(ready["log"])
+        self.may_log_traceback = False
+
+    def sh(self, script, ok=True):
+        """Runs bash in the base `kb`. `ok` is whether it must succeed, or None for either."""
+        done = subprocess.run(
+            ["bash", "-e", "-c", script],
+            cwd=self.kb,
+            env=self.store.env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            check=False,
+        )
+        assert ok is None or (done.returncode == 0) == ok, (script, done.stdout, done.stderr)
+        return done.stdout if ok else done.stdout + done.stderr
+
+    def sees(self, path, text):
+        """Waits until an outside change shows; None for a name that is free."""
+
+        def shown():
+            try:
+                return (self.kb / path).read_text()
+            except FileNotFoundError:
+                return None
+
+        wait_for(lambda: shown() == text)
+
+    def log(self):
+        return self._log.read_text()
+
+    def unmount(self):
+        return client.unmount(self.root)
+
+    def kill(self):
+        os.kill(self.pid, signal.SIGKILL)
+        wait_for(lambda: is_gone(self.pid))
+
+    def clean_up(self):
+        if is_gone(self.pid):
+            return
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(self.pid, signal.SIGCONT)
+            os.kill(self.pid, signal.SIGTERM)
+        try:
+            wait_for(lambda: is_gone(self.pid), 30)
+        finally:
+            if not is_gone(self.pid):
+                self.kill()

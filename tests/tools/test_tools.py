@@ -1,0 +1,28 @@
+import subprocess
+from pathlib import Path
+
+from kbfs.fuse import mounts
+from tests.support import tree
+from tools.soak import soak
+
+DEMO = Path(__file__).parents[2] / "tools/demo.sh"
+
+
+def test_a_short_soak_loses_nothing():
+    result = soak(faults=10, seed=3)
+    assert set(result["must be 0"].values()) == {0}, result
+    assert result["acknowledged writes"] > 20 and len(result["faults"]) > 1
+
+
+def test_the_demo_shows_a_conflict_and_a_hold_and_leaves_the_user_s_things_alone(store, tmp_path):
+    source, scratch = tmp_path / "my docs", tmp_path / "scratch"
+    scratch.mkdir()
+    source.mkdir()
+    (source / ".hidden").write_text("text")
+    before = store.rows()
+    said = subprocess.check_output(
+        [DEMO, source], env=store.env | {"TMPDIR": str(scratch)}, text=True
+    )
+    assert "stale-write" in said and "would-empty" in said
+    assert (store.rows(), tree(source), tree(scratch)) == (before, {".hidden": b"text"}, {})
+    assert not [each for each in mounts.all_mounts() if each.path.is_relative_to(scratch)]
