@@ -1,6 +1,6 @@
 BIN := .venv/bin
 
-.PHONY: setup demo test lint soak lock
+.PHONY: setup demo test lint soak bench lock
 
 setup:
 	@tools/setup.sh
@@ -22,6 +22,10 @@ soak:
 	@tools/setup.sh --tests
 	KBFS_TEST_EXAMPLES=$(or $(EXAMPLES),3000) $(BIN)/pytest --timeout 0 -n 2 tests/model tests/core
 	$(BIN)/python -m tools.soak $(ARGS)
+
+bench:
+	@tools/setup.sh --bench
+	$(BIN)/python -m tools.bench $(ARGS)
 
 # Needs uv. The file names no index, so it installs from whichever one pip is set up for.
 lock:

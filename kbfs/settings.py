@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from pathlib import Path
 
 import platformdirs
@@ -11,6 +12,8 @@ from kbfs.store.private import PrivateServer
 
 URL_VARIABLE = "KBFS_DATABASE_URL"
 MOUNT_VARIABLE = "KBFS_MOUNT"
+
+_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30}
 
 
 def home() -> Path:
@@ -30,6 +33,19 @@ def timeout() -> float:
 def lease() -> float:
     """How long a run may be silent before it is taken for dead."""
     return _seconds("KBFS_LEASE", 60)
+
+
+def cache_size() -> int:
+    """The most that the content cache keeps on disk, in bytes."""
+    size = parse_size(os.environ.get("KBFS_CACHE_SIZE") or "1G")
+    if size is None:
+        raise KbfsError("KBFS_CACHE_SIZE is not a size; set it to one such as 512M or 2G, or to 0.")
+    return size
+
+
+def parse_size(text: str) -> int | None:
+    match = re.fullmatch(r"([0-9]{1,12}) ?([kmg]?)(?:i?b)?", text.lower())
+    return int(match[1]) * _UNITS[match[2]] if match else None
 
 
 def without_secrets() -> dict[str, str]:

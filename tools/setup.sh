@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the missing system packages, and makes .venv from the locked versions.
-# With --tests, also the programs that the tests drive.
+# With --tests or --bench, also the programs that those drive.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -27,7 +27,12 @@ need pkg-config has pkg-config
 need libfuse3-dev pkg-config --exists fuse3
 need fuse3 has fusermount3
 need postgresql has_postgres
-if [ "${1:-}" = --tests ]; then
+if [ "${1:-}" = --bench ]; then
+    for program in bindfs pgbouncer rclone; do
+        need "$program" has "$program"
+    done
+    need python3-doc test -d /usr/share/doc/python3/html
+elif [ "${1:-}" = --tests ]; then
     for program in fio git openssl patch perl pgbouncer rsync tar vim; do
         need "$program" has "$program"
     done

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from kbfs import settings
 from kbfs.cli import output
 from kbfs.cli.common import needs_yes, shared_options, wants_json, with_store
 from kbfs.core import wording
@@ -12,8 +13,6 @@ from kbfs.core.errors import Unknown
 
 if TYPE_CHECKING:
     from kbfs.store.database import Database
-
-_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30}
 
 
 @click.group()
@@ -55,8 +54,7 @@ async def base_list(database: "Database") -> None:
 def _size(_: click.Context, __: click.Parameter, text: str | None) -> int | None:
     if text is None:
         return None
-    match = re.fullmatch(r"([0-9]{1,12}) ?([kmg]?)(?:i?b)?", text.lower())
-    size = int(match[1]) * _UNITS[match[2]] if match else 0
+    size = settings.parse_size(text) or 0
     if not 0 < size <= 2**36:
         raise click.BadParameter("give a size up to 64G, such as 1048576, 512K or 64M.")
     return size

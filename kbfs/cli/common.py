@@ -2,6 +2,7 @@
 `mount` and `unmount`, which every turn pays for, start quickly."""
 
 import functools
+import os
 from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -11,6 +12,7 @@ import click
 from kbfs import settings
 from kbfs.core.errors import Errno
 from kbfs.core.names import Ref
+from kbfs.fuse import mounts
 
 if TYPE_CHECKING:
     from kbfs.store.database import Database
@@ -70,6 +72,12 @@ def wants_json() -> bool:
 
 def given_url() -> str | None:
     return click.get_current_context().meta.get(_URL)
+
+
+def current_mount() -> mounts.Mount | None:
+    """The run that this command is in, unless it was pointed at a store."""
+    folder = Path(os.environ.get(settings.MOUNT_VARIABLE) or ".")
+    return None if given_url() else mounts.mount_around(folder)
 
 
 def database_url() -> str:

@@ -1,20 +1,18 @@
 """Commands that read and change documents at once."""
 
 import dataclasses
-import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from kbfs import settings
 from kbfs.cli import output
 from kbfs.cli.common import (
     FOLDER,
     NUMBER,
     REF,
-    given_url,
+    current_mount,
     in_store,
     needs_yes,
     shared_options,
@@ -182,7 +180,7 @@ def empty(base: str) -> None:
 
     Inside a run, this acts as the run's agent.
     """
-    from kbfs.fuse import client, mounts
+    from kbfs.fuse import client
 
     def tell(deleted: int) -> None:
         text = f"Deleted {count(deleted, 'document')} from {base}."
@@ -193,8 +191,7 @@ def empty(base: str) -> None:
 
         tell(await documents.empty(database, base))
 
-    mount = mounts.mount_around(Path(os.environ.get(settings.MOUNT_VARIABLE) or "."))
-    if mount and not given_url():
+    if mount := current_mount():
         tell(client.empty(mount, base)["deleted"])
     else:
         in_store(directly)

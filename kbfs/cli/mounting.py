@@ -56,6 +56,8 @@ def _start(
         timeout=settings.timeout(),
         lease=settings.lease(),
         logs=str(settings.home() / "logs"),
+        cache=str(settings.home() / "cache"),
+        cache_size=settings.cache_size(),
         **options,
     )
     environment = {k: v for k, v in os.environ.items() if k != settings.URL_VARIABLE}

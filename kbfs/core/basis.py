@@ -73,8 +73,11 @@ class Basis:
     def awaits_read(self, node: str) -> bool:
         return node in self._refused
 
+    def heeds_read(self, node: str) -> bool:
+        return self._trust_reads or node in self._refused
+
     def shown(self, node: Node) -> None:
         """The run opened this version for reading."""
-        if self._trust_reads or node.id in self._refused:
+        if self.heeds_read(node.id):
             placed = max(each.placed for each in lineage(node, self._find))
             self.committed(node.id, max(self.of(node.id), node.written, placed))

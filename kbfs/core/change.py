@@ -60,6 +60,7 @@ class Blobs:
 
     chunks: list[bytes] = field(default_factory=list)
     lists: list[list[str]] = field(default_factory=list)
+    size: int = 0  # of the chunks
 
 
 @dataclass

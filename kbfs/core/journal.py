@@ -1,6 +1,6 @@
 """A run's unlinks, renames and mkdirs, kept as their net effect on each node."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from kbfs.core.nodes import Kind, Node, Place
@@ -67,6 +67,9 @@ class Journal:
 
     def get(self, node: str) -> Entry | None:
         return self._entries.get(node)
+
+    def nodes(self) -> Container[str]:
+        return self._entries
 
     def arrivals(self, folder: str) -> Mapping[str, str]:
         return self._arrivals.get(folder, {})

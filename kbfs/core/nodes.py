@@ -64,6 +64,19 @@ def new_id() -> str:
     return str(uuid.uuid4())
 
 
+def new_ids() -> Iterator[str]:
+    """Ids that count up from a random one, so that a bulk load writes its indexes in order."""
+    while True:
+        start = new_id()
+        for number in range(serial(start), 2**48):
+            yield f"{start[:-12]}{number:012x}"
+
+
+def serial(node_id: str) -> int:
+    """48 bits that seldom repeat in a base."""
+    return int(node_id[-12:], 16)
+
+
 def clamp_time(nanoseconds: int) -> int:
     """To what the store can hold: the years 1677 to 2262."""
     return max(-(2**63), min(nanoseconds, 2**63 - 1))

@@ -92,5 +92,7 @@ def prompt(bases: Iterable[tuple[str, bool]], at: str | None) -> str:
         "someone else changed that document and your change was not made: read it again, then "
         f"repeat your edit on the new text. {root}.kbfs/status{where} says what was refused and "
         "who changed it. Deletions and renames take effect for others when your turn ends; "
-        "deleting everything in a base waits for its owner."
+        "deleting everything in a base waits for its owner. To search a large base, "
+        "`kbfs grep PATTERN BASE`, run inside the mount, is much quicker than `grep -r`; it takes "
+        "-i, -l, -F, -w and -c."
     )

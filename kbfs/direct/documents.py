@@ -1,11 +1,11 @@
-"""ls, cat, log, put, rm, mv and empty."""
+"""ls, cat, grep, log, put, rm, mv and empty."""
 
 import contextlib
 import errno
 import itertools
 import tempfile
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from typing import BinaryIO
 
 from kbfs.core.change import Change, Refusal, Step
@@ -14,11 +14,13 @@ from kbfs.core.errors import Errno, Refused, TooLarge, Unknown
 from kbfs.core.names import Ref
 from kbfs.core.nodes import Node, new_id
 from kbfs.core.records import Version
+from kbfs.core.sieve import Sieve
 from kbfs.core.verdict import CONFLICT_KINDS, Facts, Standing, Verdict, judge
 from kbfs.direct import paths
 from kbfs.direct.command import command
 from kbfs.direct.local import LocalFile
 from kbfs.run.reconcile import until_it_fits
+from kbfs.store import search as finder
 from kbfs.store.contents import Contents, Source, blocks, same_bytes, upload
 from kbfs.store.database import Database
 from kbfs.store.reader import Reader
@@ -46,6 +48,28 @@ async def read(database: Database, ref: Ref, version: int | None = None) -> Asyn
             raise Unknown(f"{ref} has no version {version}; its newest is {node.version}.")
         content = found[0].content
     return blocks(Contents(reader).source(content))
+
+
+async def search(
+    database: Database,
+    ref: Ref,
+    sieve: Sieve,
+    on_document: Callable[[str, bytes], None],
+    *,
+    names_all: bool = False,
+) -> None:
+    """Hands over the documents at or below `ref` that may pass the sieve."""
+    reader = await Reader.open(database, ref.base)
+    top, contents = await paths.find(reader, ref), Contents(reader)
+
+    async def hand_over(path: str, source: Source) -> None:
+        on_document(path, b"".join([block async for block in blocks(source)]))
+
+    if top.is_folder:
+        folders = finder.prefixes(top.id, ref.path, await finder.folders_below(reader, [top.id]))
+        await finder.search(reader, contents, folders, finder.Query(sieve, names_all), hand_over)
+    elif top.kind == "document":
+        await hand_over(ref.path, contents.source(top.content))
 
 
 async def log(database: Database, ref: Ref) -> list[Version]:

@@ -9,20 +9,24 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from kbfs.core.change import Change, Step
+import trio
+
+from kbfs.core.change import Blobs, Change, Step
 from kbfs.core.errors import Changed, Errno, KbfsError
 from kbfs.core.names import MAX_DEPTH, check_name, stays_inside
-from kbfs.core.nodes import MODE_BITS, Kind, Node, Place, clamp_time, new_id
+from kbfs.core.nodes import MODE_BITS, Kind, Node, Place, clamp_time, new_ids
 from kbfs.core.verdict import Facts, Standing, Verdict, judge
 from kbfs.direct.command import command
 from kbfs.direct.local import LocalFile
 from kbfs.run.reconcile import until_it_fits
 from kbfs.store import catalog
-from kbfs.store.contents import Contents, InMemory, Source, same_bytes, upload
+from kbfs.store.contents import BATCH_SIZE, Contents, InMemory, Source, same_bytes, upload
 from kbfs.store.database import Database
+from kbfs.store.together import each
 from kbfs.store.writer import Writer
 
-_BATCH = 500
+_BATCH = 1000
+_TURN = 8  # documents read between two chances for the last batch to travel
 _KINDS: dict[int, Kind] = {
     stat.S_IFDIR: "folder",
     stat.S_IFREG: "document",
@@ -47,6 +51,15 @@ class _Found(NamedTuple):
     kind: Kind
     mode: int
     mtime: int
+    size: int
+
+
+@dataclass
+class _Batch:
+    end: int
+    change: Change = field(default_factory=lambda: Change(quiet=True))
+    skipped: dict[str, str] = field(default_factory=dict)
+    unchanged: int = 0
 
 
 class _Skip(Exception):
@@ -66,14 +79,12 @@ async def import_folder(
         found = list(_scan(folder, "", result))
     except OSError as error:
         raise KbfsError(f"{folder} cannot be read ({error.strerror}); give a folder.") from None
-    if base not in [each.name for each in await catalog.bases(database)]:
+    if base not in [info.name for info in await catalog.bases(database)]:
         await catalog.create_base(database, base, exist_ok=True)
     async with command(database, base, "import") as writer:
         importer = _Importer(writer, folder, overwrite, result)
         await importer.look()
-        for start in range(0, len(found), _BATCH):
-            progress(start, len(found))
-            await until_it_fits(functools.partial(importer.load, found[start : start + _BATCH]))
+        await until_it_fits(functools.partial(importer.load, found, progress))
     progress(len(found), len(found))
     return result
 
@@ -101,7 +112,8 @@ def _scan(root: Path, prefix: str, result: Imported) -> Iterator[_Found]:
         except (OSError, _Skip) as error:
             result.skipped[path] = _why(error)
         else:
-            yield _Found(path, kind, info.st_mode & MODE_BITS, clamp_time(info.st_mtime_ns))
+            mode, mtime = info.st_mode & MODE_BITS, clamp_time(info.st_mtime_ns)
+            yield _Found(path, kind, mode, mtime, info.st_size)
             yield from below
 
 
@@ -118,37 +130,56 @@ class _Importer:
         self._result = result
         self._stored: dict[str, Node] = {}
         self._folders: dict[str, str] = {}
+        self._ids = new_ids()
+        self.done = 0  # how many of those found are dealt with
 
     async def look(self) -> None:
         root = self._writer.base.root.id
         self._stored = await self._writer.tree(root)
         self._folders = {"": root} | {p: n.id for p, n in self._stored.items() if n.is_folder}
 
-    async def load(self, batch: list[_Found]) -> None:
-        change, skipped, unchanged = Change(quiet=True), {}, 0
-        for found in batch:
+    async def load(self, found: list[_Found], progress: Progress) -> None:
+        """Reads each batch while the store takes the one before."""
+        batch: _Batch | None = await self._read(found, self.done)
+        while batch:
+            progress(self.done, len(found))
             try:
-                step = await self._step(found, change)
+                _, batch = await each(self._commit(batch), self._read(found, batch.end))
+            except Changed:
+                await self.look()
+                raise
+
+    async def _read(self, found: list[_Found], start: int) -> _Batch | None:
+        batch, size = _Batch(start), 0
+        blobs = batch.change.blobs
+        for one in found[start : start + _BATCH]:
+            if batch.end > start and size + one.size > BATCH_SIZE:
+                break
+            batch.end, size = batch.end + 1, size + one.size
+            if batch.end % _TURN == 0:
+                await trio.lowlevel.checkpoint()
+            try:
+                step = await self._step(one, blobs)
             except (OSError, _Skip) as error:
-                skipped[found.path] = _why(error)
+                batch.skipped[one.path] = _why(error)
                 continue
             if step:
-                change.steps.append(step)
-            elif found.kind != "folder":
-                unchanged += 1
-        try:
-            if change.steps:
-                await self._writer.commit(change)
-        except Changed:
-            await self.look()
-            raise
-        actions = [step.action for step in change.steps if step.kind != "folder"]
+                batch.change.steps.append(step)
+            elif one.kind != "folder":
+                batch.unchanged += 1
+        return batch if batch.end > start else None
+
+    async def _commit(self, batch: _Batch) -> None:
+        if batch.change.steps:
+            await self._writer.commit(batch.change)
+        actions = [step.action for step in batch.change.steps if step.kind != "folder"]
         self._result.created += actions.count("create")
         self._result.replaced += actions.count("change")
-        self._result.unchanged += unchanged
-        self._result.skipped |= skipped
+        self._result.unchanged += batch.unchanged
+        self._result.skipped |= batch.skipped
+        self.done = batch.end
 
-    async def _step(self, found: _Found, change: Change) -> Step | None:
+    async def _step(self, found: _Found, blobs: Blobs) -> Step | None:
         folder, _, name = found.path.rpartition("/")
         stored = self._stored.get(found.path)
         if folder not in self._folders:
@@ -158,7 +189,7 @@ class _Importer:
         if stored:
             step = Step(stored.id, "change", stored.version, stored.place)
         else:
-            step = Step(new_id(), "create", target=Place(self._folders[folder], name))
+            step = Step(next(self._ids), "create", target=Place(self._folders[folder], name))
         step = step._replace(kind=found.kind, mode=found.mode, mtime=found.mtime)
         if found.kind == "folder":
             self._folders[found.path] = step.node
@@ -174,7 +205,7 @@ class _Importer:
                     return None
                 if verdict is Verdict.REFUSE:
                     raise _Skip("it differs from the stored document; --overwrite replaces that")
-            return step._replace(content=(await upload(self._writer, source, change.blobs)).hash)
+            return step._replace(content=(await upload(self._writer, source, blobs)).hash)
 
     @contextlib.contextmanager
     def _open(self, found: _Found) -> Iterator[Source]:

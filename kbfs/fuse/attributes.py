@@ -23,6 +23,7 @@ class Attributes:
         self._uid = uid
         self._gid = gid
         self._started = time.time_ns()
+        self._lent = self.of_root()
 
     def of_root(self) -> pyfuse3.EntryAttributes:
         return self._make(pyfuse3.ROOT_INODE, stat.S_IFDIR | 0o750, 0, self._started)
@@ -36,6 +37,23 @@ class Attributes:
         made = self._make(inode.number, mode, item.size, mtime)
         if item.unlinked:
             made.st_nlink = 0
+        return made
+
+    def lent(self, inode: Inode) -> pyfuse3.EntryAttributes:
+        """Like `of` at half the cost, but good only until the next call."""
+        item, node, made = inode.item, inode.item.node, self._lent
+        if (
+            isinstance(item, Folder)
+            or item.draft
+            or item.mode is not None
+            or item.mtime is not None
+        ):
+            return self.of(inode)
+        made.st_ino = inode.number
+        made.st_mode = _TYPES[node.kind] | node.mode
+        made.st_size = node.size
+        made.st_blocks = (node.size + 511) // 512
+        made.st_atime_ns = made.st_ctime_ns = made.st_mtime_ns = node.mtime
         return made
 
     async def of_control(self, node: ControlNode) -> pyfuse3.EntryAttributes:

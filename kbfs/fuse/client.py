@@ -6,12 +6,14 @@ import os
 import socket
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from kbfs.core.errors import Denied, KbfsError, Unknown
-from kbfs.core.names import CONTROL_FOLDER
+from kbfs.core.names import CONTROL_FOLDER, Ref
 from kbfs.core.records import Report
+from kbfs.core.sieve import Sieve
 from kbfs.fuse import mounts, protocol
 
 
@@ -78,6 +80,38 @@ def empty(mount: mounts.Mount, base: str) -> dict[str, Any]:
     return answer
 
 
+def search(
+    mount: mounts.Mount, ref: Ref, sieve: Sieve, *, names_all: bool
+) -> Iterator[tuple[str, bytes]]:
+    """The paths and bytes of the run's documents that may pass the sieve."""
+    request = {
+        "do": "search",
+        "ref": str(ref),
+        "needles": [needle.hex() for needle in sieve.needles],
+        "ignore_case": sieve.ignore_case,
+        "names_all": names_all,
+    }
+    with socket.socket(socket.AF_UNIX) as connection, connection.makefile("rb") as answers:
+        try:
+            connection.connect(mount.address)
+            connection.sendall(protocol.encode(request))
+        except OSError:
+            raise _unreachable(mount) from None
+        blocks = []
+        while message := protocol.decode(answers.readline()):
+            if "size" in message:
+                blocks.append(answers.read(message["size"]))
+            else:
+                yield message["path"], b"".join(blocks)
+                blocks = []
+
+
+def _unreachable(mount: mounts.Mount) -> KbfsError:
+    return KbfsError(
+        f"The daemon of {mount.path} cannot be reached; run the command where it was mounted."
+    )
+
+
 def _ask(folder: Path, request: str) -> dict[str, Any]:
     mount = mounts.mounted_at(folder) if request == "unmount" else mounts.mount_around(folder)
     if mount is None:
@@ -91,9 +125,7 @@ def _ask(folder: Path, request: str) -> dict[str, Any]:
         except OSError:
             pass
     if not mount.is_dead():
-        raise KbfsError(
-            f"The daemon of {folder} cannot be reached; run the command where it was mounted."
-        )
+        raise _unreachable(mount)
     if request == "unmount":
         mount.detach()
     raise KbfsError(

@@ -2,13 +2,13 @@
 
 import contextlib
 import dataclasses
+import gc
 import json
 import logging
 import os
 import resource
 import signal
 import socket
-import struct
 import tempfile
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
@@ -17,13 +17,15 @@ from typing import Any
 import pyfuse3
 import trio
 
-from kbfs.core.errors import Denied, KbfsError
+from kbfs.core.errors import KbfsError
 from kbfs.core.records import Report
-from kbfs.fuse import logfile, protocol
+from kbfs.fuse import logfile, loop, protocol
 from kbfs.fuse.mounts import SOURCE_PREFIX, Mount
 from kbfs.fuse.operations import Operations
+from kbfs.fuse.requests import Requests
 from kbfs.run.run import Run
 from kbfs.store import runs
+from kbfs.store.cache import Cache
 from kbfs.store.schema import open_store
 
 log = logging.getLogger(__name__)
@@ -38,6 +40,10 @@ async def serve(options: protocol.MountOptions, on_ready: OnReady) -> Report:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    # A listing makes objects by the million, and none of them is garbage.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)
+    cache = Cache(Path(options.cache), options.cache_size)
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
         async with open_store(options.url, options.timeout) as database:
             await runs.recover(database)
@@ -47,13 +53,15 @@ async def serve(options: protocol.MountOptions, on_ready: OnReady) -> Report:
                 trust_reads=options.trust_reads,
                 label=options.label,
                 lease=options.lease,
+                cache=cache,
             )
-            return await _Daemon(run, options).serve(signals, on_ready)
+            return await _Daemon(run, cache, options).serve(signals, on_ready)
 
 
 class _Daemon:
-    def __init__(self, run: Run, options: protocol.MountOptions) -> None:
+    def __init__(self, run: Run, cache: Cache, options: protocol.MountOptions) -> None:
         self._run = run
+        self._cache = cache
         self._options = options
         self._mount = Mount(Path(options.path), run.id)
         self._stop = trio.Event()
@@ -84,9 +92,7 @@ class _Daemon:
                 await self._finish(all_closed=await self._serve_kernel())
                 background.cancel_scope.cancel()
                 clients.cancel_scope.deadline = trio.current_time() + 1
-        if isinstance(self._result, KbfsError):
-            raise self._result
-        return self._result
+        return await self._end()
 
     def _attach(self) -> None:
         options = self._options
@@ -95,6 +101,8 @@ class _Daemon:
         flags = {"default_permissions", "subtype=kbfs", f"fsname={SOURCE_PREFIX}{self._run.id}"}
         if options.uid != os.geteuid():
             flags.add("allow_other")
+        if self._run.read_only:
+            flags.add("ro")
         # libfuse gives its reason only on standard error.
         with tempfile.TemporaryFile() as said:
             stderr = os.dup(2)
@@ -117,7 +125,7 @@ class _Daemon:
         try:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._stop_when_asked)
-                await pyfuse3.main(min_tasks=2)
+                await loop.serve_requests()
                 nursery.cancel_scope.cancel()
         except Exception:
             log.exception("the connection to the kernel failed")
@@ -144,6 +152,7 @@ class _Daemon:
                 f"The folder is unmounted, but run {self._run.id} could not be reconciled, so "
                 f"`kbfs recover` or the next mount will hold its journal: {cause}"
             )
+        self._cache.close()
         self._ended.set()
 
     async def _await_signal(self, signals: AsyncIterator[int]) -> None:
@@ -156,28 +165,13 @@ class _Daemon:
         self._stop.set()
 
     async def _accept(self, listener: trio.SocketListener, clients: trio.Nursery) -> None:
+        requests = Requests(self._run, self._options.uid, self._end)
         while True:
-            clients.start_soon(self._answer, await listener.accept())
+            clients.start_soon(requests.answer, await listener.accept())
 
-    async def _answer(self, stream: trio.SocketStream) -> None:
-        with contextlib.suppress(trio.BrokenResourceError, OSError, ValueError):
-            async with stream:
-                peer = stream.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-                request = json.loads(await stream.receive_some(4096))
-                try:
-                    answer = await self._handle(request, struct.unpack("iII", peer)[1])
-                except KbfsError as error:
-                    answer = protocol.failure(error)
-                await stream.send_all(protocol.encode(answer))
-
-    async def _handle(self, request: object, uid: int) -> dict[str, Any]:
-        is_owner = uid in (0, os.geteuid())
-        if request == {"do": "unmount"} and is_owner:
-            self._stop.set()
-            await self._ended.wait()
-            if isinstance(self._result, KbfsError):
-                raise self._result
-            return dataclasses.asdict(self._result)
-        if request in ({"do": "status"}, {"do": "news"}) and (is_owner or uid == self._options.uid):
-            return (await self._run.status(only_new=request == {"do": "news"})).as_json()
-        raise Denied("This mount belongs to another user; run the command as that user.")
+    async def _end(self) -> Report:
+        self._stop.set()
+        await self._ended.wait()
+        if isinstance(self._result, KbfsError):
+            raise self._result
+        return self._result

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from kbfs.core.nodes import serial
 from kbfs.run.base import RunBase
 from kbfs.run.items import File, Item
 
@@ -32,9 +33,9 @@ class Inodes:
         """An unchanged document gets the same number in every run, which spares git a rescan."""
         inode = self._by_item.get(item)
         if inode is None:
-            number = FIRST * (1 + item.node.version % 4096) + int(item.node.id[-12:], 16)
+            number = FIRST + (serial(item.node.id) << 12) + item.node.version % 4096
             while number in self._by_number:
-                number += FIRST
+                number += 1
             inode = self._by_number[number] = self._by_item[item] = Inode(number, base, item)
         return inode
 

@@ -16,8 +16,8 @@ from pyfuse3 import ROOT_INODE, EntryAttributes, FileInfo, FUSEError, RequestCon
 
 from kbfs.core.errors import Errno, KbfsError, Refused, Superseded
 from kbfs.core.names import CONTROL_FOLDER, decode_name
-from kbfs.core.nodes import Place, clamp_time
-from kbfs.fuse import attributes, inodes
+from kbfs.core.nodes import clamp_time
+from kbfs.fuse import attributes, inodes, peek
 from kbfs.fuse.control import Control, ControlHandle
 from kbfs.fuse.repeats import Repeats
 from kbfs.run.base import RunBase
@@ -31,6 +31,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _REDIRECT = "redirect"
+_DOTS = (b".", b"..")
 
 
 def _guarded(handler: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, Coroutine[Any, Any, T]]:
@@ -71,6 +72,7 @@ class Operations(pyfuse3.Operations):
         self._attributes = attributes.Attributes(uid, gid)
         self._control = Control(run, ROOT_INODE + 1)
         self._repeats = Repeats()
+        self._peek = peek.Peek() if run.read_only else None
         self._numbers = itertools.count(1)
         self._handles: dict[int, tuple[RunBase, Handle]] = {}
         self._control_handles: dict[int, ControlHandle] = {}
@@ -171,25 +173,32 @@ class Operations(pyfuse3.Operations):
         if start_id == 0 and listing.was_read:  # rewinddir
             listing.names = await self._names(listing.inode)
         listing.was_read = True
-        for index in range(start_id, len(listing.names)):
-            name = listing.names[index]
-            inode = self._listed(listing.inode, name)
-            if inode:
-                made = self._attributes.of(inode)
-            elif name in (".", ".."):
-                made = self._attributes.of_root()
-                made.st_ino = self._dot(listing.inode, name)
-            elif ROOT_INODE < listing.inode < inodes.FIRST:
+        for position in range(start_id, len(_DOTS)):
+            made = self._attributes.of_root()
+            made.st_ino = self._above(listing.inode) if position else listing.inode
+            if not pyfuse3.readdir_reply(token, _DOTS[position], made, position + 1):
+                return
+        start = max(start_id, len(_DOTS))
+        names = map(listing.names.__getitem__, range(start - len(_DOTS), len(listing.names)))
+        if listing.inode >= inodes.FIRST:
+            base, folder = self._folder(listing.inode)
+            for position, (name, item) in enumerate(
+                base.view.peek_all(folder.node.id, names), start
+            ):
+                # None has gone since opendir.
+                if item and not self._list(token, name, self._inodes.of(base, item), position):
+                    return
+            return
+        for position, name in enumerate(names, start):
+            if listing.inode == ROOT_INODE:
+                base = self._run.bases[name]
+                fits = self._list(token, name, self._inodes.of(base, base.root), position)
+            else:
                 children = await self._control.children(self._control[listing.inode])
                 made = await self._attributes.of_control(children[name])
-            else:
-                continue  # it has gone since opendir
-            if not pyfuse3.readdir_reply(token, name.encode(), made, index + 1):
-                if inode:
-                    self._inodes.forget(inode.number, 0)
+                fits = pyfuse3.readdir_reply(token, name.encode(), made, position + 1)
+            if not fits:
                 return
-            if inode:
-                inode.lookups += 1
 
     @_guarded
     async def releasedir(self, fh: int) -> None:
@@ -203,25 +212,22 @@ class Operations(pyfuse3.Operations):
 
     async def _names(self, inode: int) -> list[str]:
         if inode == ROOT_INODE:
-            names = [name for name, base in self._run.bases.items() if base.linked]
-        elif inode < inodes.FIRST:
-            names = list(await self._control.children(self._control[inode]))
-        else:
-            base, folder = self._folder(inode)
-            names = await base.names(folder)
-        return [".", "..", *names]
+            return [name for name, base in self._run.bases.items() if base.linked]
+        if inode < inodes.FIRST:
+            return list(await self._control.children(self._control[inode]))
+        base, folder = self._folder(inode)
+        return await base.names(folder)
 
-    def _listed(self, parent: int, name: str) -> inodes.Inode | None:
-        if parent >= inodes.FIRST:
-            base, folder = self._folder(parent)
-            item = base.view.peek(Place(folder.node.id, name))
-            return self._inodes.of(base, item) if item else None
-        linked = self._run.bases.get(name) if parent == ROOT_INODE else None
-        return self._inodes.of(linked, linked.root) if linked else None
+    def _list(
+        self, token: pyfuse3.ReaddirToken, name: str, inode: inodes.Inode, position: int
+    ) -> bool:
+        if pyfuse3.readdir_reply(token, name.encode(), self._attributes.lent(inode), position + 1):
+            inode.lookups += 1
+            return True
+        self._inodes.forget(inode.number, 0)
+        return False
 
-    def _dot(self, inode: int, name: str) -> int:
-        if name == ".":
-            return inode
+    def _above(self, inode: int) -> int:
         if inode < inodes.FIRST:
             return ROOT_INODE
         base, folder = self._folder(inode)
@@ -232,6 +238,9 @@ class Operations(pyfuse3.Operations):
 
     @_guarded
     async def open(self, inode: int, flags: int, ctx: RequestContext) -> FileInfo:
+        if self._peek and self._peek.inode(peek.OPEN) == inode:
+            # The kernel then opens and closes every file by itself, and reads with no handle.
+            raise Errno(errno.ENOSYS)
         if inode < inodes.FIRST:
             node = self._control[inode]
             if node.load is None or (writes(flags) and not node.writable):
@@ -258,10 +267,18 @@ class Operations(pyfuse3.Operations):
 
     @_guarded
     async def read(self, fh: int, off: int, size: int) -> bytes:
+        if opened := self._handles.get(fh):
+            return await opened[0].read(opened[1].file, off, size)
         if control := self._control_handles.get(fh):
             return await control.source.read(off, size)
-        base, handle = self._handles[fh]
-        return await base.read(handle, off, size)
+        inode = self._peek and self._peek.inode(peek.READ)
+        assert inode
+        if inode >= inodes.FIRST:
+            base, file = self._file(inode)
+            return await base.read(file, off, size)
+        load = self._control[inode].load
+        assert load
+        return await (await load()).read(off, size)
 
     @_guarded
     async def write(self, fh: int, off: int, buf: bytes) -> int:
@@ -274,7 +291,9 @@ class Operations(pyfuse3.Operations):
 
     @_guarded
     async def flush(self, fh: int) -> None:
-        if opened := self._handles.get(fh):
+        if self._run.read_only:
+            raise Errno(errno.ENOSYS)  # the kernel stops sending it
+        if (opened := self._handles.get(fh)) and opened[1].writable:
             await opened[0].flush(opened[1])
 
     @_guarded

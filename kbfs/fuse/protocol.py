@@ -17,6 +17,8 @@ class MountOptions:
     timeout: float
     lease: float
     logs: str
+    cache: str
+    cache_size: int
     trust_reads: bool = False
     label: str | None = None
     tied: bool = False  # the run ends when the process that started it does

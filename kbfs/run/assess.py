@@ -73,6 +73,10 @@ async def assess(view: View, file: File, *, ask: bool, also: tuple[str, ...] = (
     needed = needs()
     if not ask and not needed:
         return glance(view, file)
+    if not needed and not also and file.node.version and await view.mirror.is_current(file.node):
+        situation = glance(view, file)
+        if situation.standing is Standing.CURRENT:
+            return situation
     while True:
         survey = await survey_for(view.mirror, needed, [file.node.id, *also], [view.place_of(file)])
         merged = view.merge_twins(needed)

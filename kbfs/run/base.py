@@ -4,10 +4,9 @@ There is one lock for each base, and no call takes two. Everything that changes 
 from the first look at the view to the last answer of the store. Lookups and reads do not.
 """
 
-import contextlib
 import errno
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 
 import trio
 
@@ -18,10 +17,14 @@ from kbfs.core.plan import plan
 from kbfs.run.committer import Committer
 from kbfs.run.files import Files, writes
 from kbfs.run.items import File, Folder, Handle, Item
+from kbfs.run.lock import Lock
 from kbfs.run.names import Names
+from kbfs.run.prefetch import Prefetch
 from kbfs.run.reconcile import survey_for, until_it_fits
 from kbfs.run.saver import Saver
 from kbfs.run.view import View
+from kbfs.store.cache import Cache
+from kbfs.store.contents import Contents
 from kbfs.store.runs import Link
 from kbfs.store.writer import Writer
 
@@ -33,7 +36,7 @@ _AFTER_FAILURE = 0.5
 
 class RunBase:
     def __init__(
-        self, writer: Writer, on_retire: Callable[[File], None], trust_reads: bool
+        self, writer: Writer, cache: Cache, on_retire: Callable[[File], None], trust_reads: bool
     ) -> None:
         self.writer = writer
         self.name = writer.base.name
@@ -43,12 +46,14 @@ class RunBase:
         self.root = self.view.root
         self.failed: list[str] = []  # paths whose commit at release failed
         self._committer = Committer(writer, self.view)
-        self._saver = Saver(writer, self.view, self._committer)
-        self.contents = self._saver.contents
+        self.contents = Contents(writer, cache)
+        self.prefetch = Prefetch(self.view, self.contents)
+        self._saver = Saver(writer, self.view, self._committer, self.contents)
         self._files = Files(writer, self.view, self._committer, self._saver)
         self._names = Names(self.view, self._committer, self._saver, self._files)
-        self._lock = trio.Lock()
+        self._lock = Lock(self._note_journal)
         self._releasing = 0
+        self._is_ending = False
         self._journaled = trio.Event()
 
     # Reading
@@ -63,11 +68,21 @@ class RunBase:
 
     async def names(self, folder: Folder) -> list[str]:
         self.check_link()
-        return await self.view.names(folder.node.id)
+        names = await self.view.names(folder.node.id)
+        self.prefetch.listed(folder.node.id, names)
+        return names
 
-    async def read(self, handle: Handle, offset: int, length: int) -> bytes:
+    async def read(self, file: File, offset: int, length: int) -> bytes:
         self.check_link()
-        return await self._files.read(handle.file, offset, length)
+        node = file.node
+        if file.draft is None and node.hash and node.size:
+            if node.hash == self.prefetch.trigger:
+                self.prefetch.triggered()
+            if (chunk := self.contents.in_memory(node.hash)) is not None:
+                return chunk[offset : offset + length]
+            if offset == 0:
+                await self.prefetch.missed(node)
+        return await self._files.read(file, offset, length)
 
     async def readlink(self, file: File) -> bytes:
         self.check_link()
@@ -79,6 +94,8 @@ class RunBase:
     async def open(self, file: File, flags: int, *, may_redirect: bool = False) -> Handle:
         if not writes(flags):
             self.check_link()
+            if file.is_plain and not self.view.basis.heeds_read(file.node.id):
+                return self._files.attach(file, flags)
             if file.is_dirty:
                 await self.await_releases()
             return await self._files.open(file, flags, may_redirect=may_redirect)
@@ -92,7 +109,7 @@ class RunBase:
             return await self._names.create(Place(folder.node.id, name), mode, flags)
 
     async def write(self, handle: Handle, offset: int, data: bytes) -> None:
-        async with self._locked():
+        async with self._lock:
             if self.read_only or not self.linked:
                 with self._files.failing(handle.file):
                     self._check_writable()
@@ -108,12 +125,12 @@ class RunBase:
 
     async def flush(self, handle: Handle) -> None:
         if handle.writable:
-            async with self._locked():
+            async with self._lock:
                 await self._files.flush(handle)
 
     async def fsync(self, handle: Handle | None) -> None:
         """Without a handle, for a folder: only the journal is made durable."""
-        async with self._locked():
+        async with self._lock:
             if handle:
                 await self._files.fsync(handle)
             await self._committer.send_journal()
@@ -125,7 +142,7 @@ class RunBase:
             return
         self._releasing += 1
         try:
-            async with self._locked():
+            async with self._lock:
                 await self._files.release(handle)
         except Refused:
             pass  # it is in the conflict log
@@ -138,7 +155,7 @@ class RunBase:
     async def await_releases(self) -> None:
         """A commit at release comes after `close` has returned, and what follows must see it."""
         if self._releasing:
-            async with self._locked():
+            async with self._lock:
                 pass
 
     async def symlink(self, folder: Folder, name: str, target: bytes) -> File:
@@ -183,10 +200,10 @@ class RunBase:
         if link is None:
             return
         self.read_only, self._files.max_size = link.read_only, link.max_size
-        if link.revision > self.view.mirror.revision:
+        if not self._is_ending and link.revision > self.view.mirror.revision:
             await self.view.mirror.follow(link.revision)
             # A call that holds the lock may be planning, and merges twins itself.
-            if not self._lock.locked() and self.view.merge_twins():
+            if not self._lock.is_held and self.view.merge_twins():
                 self._journaled.set()
 
     async def keep_journal(self) -> None:
@@ -196,12 +213,12 @@ class RunBase:
             await trio.sleep(_JOURNAL_DELAY)
             self._journaled = trio.Event()
             try:
-                async with self._locked():
-                    await self._committer.send_journal()
+                await self._committer.send_journal()
             except Exception as error:
                 if not isinstance(error, KbfsError):
                     log.exception("sending the journal of %r failed unexpectedly", self.name)
                 await trio.sleep(_AFTER_FAILURE)
+            self._note_journal()
 
     @property
     def is_being_written(self) -> bool:
@@ -212,7 +229,8 @@ class RunBase:
 
     async def reconcile(self, *, all_closed: bool) -> None:
         """Ends the run on this base. If the run changed nothing, the store is not asked."""
-        async with self._locked():
+        self._is_ending = True  # from here on it surveys what it needs
+        async with self._lock:
             await self._committer.resolve_doubt()
             for file in list(self.view.writing):
                 await self._files.abandon(file, was_closed=all_closed)
@@ -257,21 +275,10 @@ class RunBase:
         if self.read_only:
             raise Errno(errno.EROFS)
 
-    @contextlib.asynccontextmanager
-    async def _changing(self) -> AsyncIterator[None]:
+    def _changing(self) -> Lock:
         self._check_writable()
-        async with self._locked():
-            yield
+        return self._lock
 
-    @contextlib.asynccontextmanager
-    async def _locked(self) -> AsyncIterator[None]:
-        try:
-            self._lock.acquire_nowait()  # `acquire` always costs a trip through the scheduler
-        except trio.WouldBlock:
-            await self._lock.acquire()
-        try:
-            yield
-        finally:
-            self._lock.release()
-            if self.view.journal.unsent:
-                self._journaled.set()
+    def _note_journal(self) -> None:
+        if self.view.journal.unsent:
+            self._journaled.set()

@@ -4,17 +4,20 @@ from collections.abc import Callable, Iterable
 
 from kbfs.core.change import Change, Outcome
 from kbfs.core.errors import KbfsError, Unavailable
+from kbfs.run.lock import Lock
 from kbfs.run.view import View
 from kbfs.store.writer import Writer
 
 
 class Committer:
-    """Call it with the base's lock held."""
+    """Call it with the base's lock held, except for `send_journal`: an `rm -r` goes on while its
+    entries travel. The committer's own lock is taken after the base's."""
 
     def __init__(self, writer: Writer, view: View) -> None:
         self._writer = writer
         self._view = view
         self._in_doubt: Callable[[Outcome], None] | None = None
+        self._turn = Lock()
 
     async def commit(
         self,
@@ -25,14 +28,32 @@ class Committer:
     ) -> Outcome:
         """`settles` names the entries that this change ends. `then` is the bookkeeping that must
         follow if it lands, even when that is learned only after an outage."""
+        async with self._turn:
+            await self._resolve_doubt()
+            return await self._send(change, settles, then)
+
+    async def resolve_doubt(self) -> None:
+        """Learns the fate of a commit that got no answer, so the run never conflicts with it."""
+        if self._in_doubt:
+            async with self._turn:
+                await self._resolve_doubt()
+
+    async def send_journal(self) -> None:
+        async with self._turn:
+            await self._resolve_doubt()
+            if self._view.journal.unsent:
+                await self._send(Change(), (), None)
+
+    async def _send(
+        self, change: Change, settles: Iterable[str], then: Callable[[Outcome], None] | None
+    ) -> Outcome:
         journal = self._view.journal
-        await self.resolve_doubt()
         settled = {node: journal.get(node) for node in settles}
         sent = {node: journal.get(node) for node in journal.unsent}
         change.journal = sent | dict.fromkeys(settled)
 
         def landed(outcome: Outcome) -> None:
-            self._view.mirror.learn(outcome.nodes.values())
+            self._view.mirror.committed(outcome)
             for node, entry in settled.items():
                 if journal.get(node) == entry:
                     journal.drop(node)
@@ -51,15 +72,9 @@ class Committer:
         landed(outcome)
         return outcome
 
-    async def resolve_doubt(self) -> None:
-        """Learns the fate of a commit that got no answer, so the run never conflicts with it."""
+    async def _resolve_doubt(self) -> None:
         if self._in_doubt:
             outcome = await self._writer.last_outcome()
             landed, self._in_doubt = self._in_doubt, None
             if outcome:
                 landed(outcome)
-
-    async def send_journal(self) -> None:
-        await self.resolve_doubt()
-        if self._view.journal.unsent:
-            await self.commit(Change())

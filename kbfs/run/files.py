@@ -66,7 +66,7 @@ class Files:
                 draft.truncate(0)
                 file.mtime = time.time_ns()
                 handle.emptied = True
-        file.handles.add(handle)
+        file.handles += (handle,)
         return handle
 
     def start_empty(self, file: File, flags: int) -> Handle:
@@ -198,7 +198,7 @@ class Files:
 
     def detach(self, handle: Handle) -> None:
         file = handle.file
-        file.handles.discard(handle)
+        file.handles = tuple([each for each in file.handles if each is not handle])
         if file.handles or file.draft is None or (file.scratch and not file.unlinked):
             return
         self._view.writing.discard(file)

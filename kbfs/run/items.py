@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import dataclass, field
+from functools import partial
 
 from kbfs.core.basis import Departure
 from kbfs.core.errors import KbfsError
@@ -11,7 +12,7 @@ from kbfs.run.draft import Draft
 _MOST_KEPT = 256 * 1024
 
 
-@dataclass(eq=False, slots=True, weakref_slot=True)
+@dataclass(eq=False, slots=True)
 class Folder:
     node: Node
     # When its names last changed in this run. Python's importer and git's caches rely on that.
@@ -43,7 +44,7 @@ class RefusedBytes:
             self.last_offer = (offset, data)
 
 
-@dataclass(eq=False, slots=True, weakref_slot=True)
+@dataclass(eq=False, slots=True)
 class File:
     """One version of a document, plus this run's own writes to it.
 
@@ -52,7 +53,7 @@ class File:
 
     node: Node
     draft: Draft | None = None
-    handles: set["Handle"] = field(default_factory=set)
+    handles: tuple["Handle", ...] = ()
     # Set in this run and not stored yet:
     mode: int | None = None
     mtime: int | None = None
@@ -74,6 +75,11 @@ class File:
         return self.draft is not None and self.draft.pending is not None
 
     @property
+    def is_plain(self) -> bool:
+        """It is a stored version and nothing else."""
+        return self.draft is None and self.failure is None and not self.retired
+
+    @property
     def is_kept_local(self) -> bool:
         return self.scratch or self.unlinked
 
@@ -85,7 +91,7 @@ class Handle:
     append: bool
     wrote: bool = False  # since the last commit
     emptied: bool = False  # by O_TRUNC or creation; that alone waits for release or fsync
-    id: int = field(default_factory=lambda: random.getrandbits(63))
+    id: int = field(default_factory=partial(random.getrandbits, 63))
 
 
 Item = Folder | File

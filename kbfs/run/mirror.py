@@ -1,10 +1,12 @@
 """What a run knows of the store's tree: the parts that it has looked at, kept live by the feed."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from kbfs.core.nodes import Node, Place, erased
+from kbfs.core.basis import Find
+from kbfs.core.change import Outcome
+from kbfs.core.nodes import Node, Place, erased, lineage
 from kbfs.core.plan import Survey
 from kbfs.store.writer import Writer
 
@@ -28,9 +30,8 @@ class Mirror:
         self._listings: dict[str, _Listing] = {}
         self._missed: dict[object, list[Node]] = {}
         self.revision = writer.base.revision
-
-    def node(self, node: str) -> Node | None:
-        return self._nodes.get(node)
+        self._is_quiet = True
+        self.node: Find = self._nodes.get
 
     def occupant(self, place: Place) -> Node | None:
         """The node at a place, as far as is known."""
@@ -38,9 +39,10 @@ class Mirror:
         node = listing.names.get(place.name) if listing else None
         return self._nodes[node] if node else None
 
-    def names(self, folder: str) -> Iterator[tuple[str, str]]:
-        listing = self._listings.get(folder, _Listing())
-        return ((name, node) for name, node in listing.names.items() if node)
+    def ids(self, folder: str) -> Mapping[str, str | None]:
+        """By name. None stands for a name that is free."""
+        listing = self._listings.get(folder)
+        return listing.names if listing else {}
 
     async def load(self, place: Place) -> None:
         listing = self._listing(place.parent)
@@ -93,7 +95,22 @@ class Mirror:
         for missed in self._missed.values():
             missed.extend(changed)
         self._absorb(changed)
-        self.revision = revision
+        self.revision = max(self.revision, revision)
+        self._is_quiet = False
+
+    async def is_current(self, node: Node) -> bool:
+        """Whether the store has this node and its folders as they are known here. It is far
+        cheaper than a survey, but worth asking only while nobody else changes the base."""
+        if not self._is_quiet or [*lineage(node, self.node)][-1].id != self._writer.base.root.id:
+            return False
+        self._is_quiet = await self._writer.revision() == self.revision
+        return self._is_quiet
+
+    def committed(self, outcome: Outcome) -> None:
+        """The run's own change need not come through the feed, if it is the very next."""
+        self.learn(outcome.nodes.values())
+        if outcome.nodes and outcome.revision == self.revision + 1:
+            self.revision, self._is_quiet = outcome.revision, True
 
     def learn(self, nodes: Iterable[Node]) -> None:
         """Takes in what the store answered, unless something newer is known."""
@@ -106,7 +123,7 @@ class Mirror:
                 self._listing(old.parent).names[old.name] = None
             if node.parent:
                 names = self._listing(node.parent).names
-                rival = self.occupant(node.place)
+                rival = self._nodes.get(names.get(node.name) or "")
                 # Whoever took the name later has the later revision.
                 if node.live and (rival is None or rival.revision <= node.revision):
                     names[node.name] = node.id

@@ -13,6 +13,7 @@ from kbfs.run.base import RunBase
 from kbfs.run.items import File
 from kbfs.run.status import Status
 from kbfs.store import logs, runs
+from kbfs.store.cache import Cache
 from kbfs.store.database import Database
 from kbfs.store.writer import Writer
 
@@ -24,15 +25,16 @@ POLL_INTERVAL = 0.2
 
 class Run:
     def __init__(
-        self, database: Database, run: str, writers: list[Writer], *, trust_reads: bool
+        self, database: Database, run: str, writers: list[Writer], cache: Cache, trust_reads: bool
     ) -> None:
         self.database = database
         self.id = run
         self.on_retire: Callable[[File], None] = lambda file: None
         self.bases = {
-            writer.base.name: RunBase(writer, lambda file: self.on_retire(file), trust_reads)  # noqa: PLW0108
+            writer.base.name: RunBase(writer, cache, self._retired, trust_reads)
             for writer in writers
         }
+        self.read_only = all(base.read_only for base in self.bases.values())
         self._told: set[object] = set()
 
     @classmethod
@@ -44,15 +46,20 @@ class Run:
         trust_reads: bool = False,
         label: str | None = None,
         lease: float = runs.DEFAULT_LEASE,
+        cache: Cache | None = None,
     ) -> Self:
         run, writers = await runs.start(database, "mount", agent=agent, label=label, lease=lease)
-        return cls(database, run, writers, trust_reads=trust_reads)
+        return cls(database, run, writers, cache or Cache(), trust_reads)
+
+    def _retired(self, file: File) -> None:
+        self.on_retire(file)
 
     async def keep_alive(self) -> None:
         """Renews the lease, follows the store and sends the journals, until cancelled."""
         async with trio.open_nursery() as nursery:
             for base in self.bases.values():
                 nursery.start_soon(base.keep_journal)
+                nursery.start_soon(base.prefetch.keep_ahead)
             trouble = None
             while True:
                 await trio.sleep(POLL_INTERVAL)
@@ -89,7 +96,8 @@ class Run:
         for base in self.bases.values():
             await base.await_releases()
         journal = [(name, e) for name, base in self.bases.items() for e in base.view.journal]
-        status = Status(self.id, journal, await self.conflicts(), await self.holds())
+        fetched = sum(base.contents.fetched for base in self.bases.values())
+        status = Status(self.id, journal, await self.conflicts(), await self.holds(), fetched)
         return status.without(self._told) if only_new else status
 
     async def finish(self, *, all_closed: bool = False) -> Report:

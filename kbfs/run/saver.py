@@ -53,11 +53,13 @@ class Saved:
 
 
 class Saver:
-    def __init__(self, writer: Writer, view: View, committer: Committer) -> None:
+    def __init__(
+        self, writer: Writer, view: View, committer: Committer, contents: Contents
+    ) -> None:
         self._writer = writer
         self._view = view
         self._committer = committer
-        self.contents = Contents(writer)
+        self.contents = contents
         self.retries = Retries(writer, self.contents)
         self.helpers = Helpers()
 
@@ -158,8 +160,7 @@ class Saver:
                 self.retries.judged(place, stored, offer.handle)
 
         outcome = await self._committer.commit(change, settles=settles, then=landed)
-        for chunk in change.blobs.chunks[:1]:
-            self.contents.remember(chunk)
+        self.contents.remember(change.blobs.chunks)
         node = outcome.nodes[step.node]
         return Saved(node, follows_shown(node) and node.size == offer.source.size)
 

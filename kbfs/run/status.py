@@ -16,6 +16,7 @@ class Status:
     journal: list[tuple[str, Entry]]  # with the name of its base
     conflicts: list[Conflict]
     holds: list[Hold]
+    fetched: int  # chunks of content that no cache had
 
     def without(self, told: set[object]) -> "Status":
         """What is not in `told`, to which it is added."""
@@ -30,6 +31,7 @@ class Status:
             [(base, e) for base, e in self.journal if is_new((e.node, e.target))],
             [conflict for conflict in self.conflicts if is_new((conflict.id, conflict.state))],
             [hold for hold in self.holds if is_new(hold.id)],
+            self.fetched,
         )
 
     def text(self) -> str:
@@ -58,5 +60,6 @@ class Status:
             "journal": [{"base": base} | entry.as_json() for base, entry in self.journal],
             "conflicts": [conflict.as_json() for conflict in self.conflicts],
             "holds": [hold.as_json() for hold in self.holds],
+            "fetched": self.fetched,
             "text": self.text(),
         }

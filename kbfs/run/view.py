@@ -3,15 +3,18 @@
 import errno
 import time
 from collections.abc import Callable, Iterable, Iterator
-from weakref import WeakValueDictionary
 
 from kbfs.core.basis import Basis
 from kbfs.core.errors import Errno
 from kbfs.core.journal import Entry, Journal
-from kbfs.core.nodes import Node, Place, lineage
+from kbfs.core.nodes import Node, Place, lineage, serial
 from kbfs.run.items import File, Folder, Item
 from kbfs.run.mirror import Mirror
 from kbfs.store.writer import Writer
+
+# GNU grep, find and rm take a larger folder in the order of its inode numbers. Listing it in that
+# order too lets the prefetch guess right for every program.
+_SORTED_BY_INODE = 10_000
 
 
 class View:
@@ -28,7 +31,7 @@ class View:
         self._on_retire = on_retire
         self._unsaved: dict[str, dict[str, File]] = {}  # folder -> name -> file
         self._folders: dict[str, Folder] = {}
-        self._files: WeakValueDictionary[str, File] = WeakValueDictionary()
+        self._files: dict[str, File] = {}
         self.root = self._folder(writer.base.root)
 
     # Nodes, where the run has put them
@@ -94,12 +97,27 @@ class View:
         node = self.mirror.occupant(place)
         return self._item(node) if node and node.id not in self.journal else None
 
+    def peek_all(self, folder: str, names: Iterable[str]) -> Iterator[tuple[str, Item | None]]:
+        """`peek` for a listing, with a short cut for documents that the run has left alone."""
+        ids, find = self.mirror.ids(folder), self.mirror.node
+        is_quiet = not (self.journal or self._unsaved.get(folder))
+        for name in names:
+            node = find(ids.get(name) or "") if is_quiet else None
+            file = self._files.get(node.id) if node else None
+            if node and not file and node.live and node.hash:
+                file = self._files[node.id] = File(node)
+            yield name, file if file and file.node is node else self.peek(Place(folder, name))
+
     async def names(self, folder: str) -> list[str]:
         if self.is_stored(folder):
             await self.mirror.load_folder(folder)
-        names = {name for name, node in self.mirror.names(folder) if node not in self.journal}
-        names.update(n for n, node in self.journal.arrivals(folder).items() if self.node(node))
-        return sorted(names.union(self._unsaved.get(folder, ())))
+        gone = self.journal.nodes()
+        ids = {name: id for name, id in self.mirror.ids(folder).items() if id and id not in gone}
+        ids |= {name: id for name, id in self.journal.arrivals(folder).items() if self.node(id)}
+        ids |= {name: file.node.id for name, file in self._unsaved.get(folder, {}).items()}
+        if len(ids) > _SORTED_BY_INODE:
+            return sorted(ids, key=lambda name: serial(ids[name]))
+        return sorted(ids)
 
     def _own_item(self, place: Place) -> Item | None:
         if file := self._unsaved.get(place.parent, {}).get(place.name):

@@ -5,17 +5,18 @@ import itertools
 from collections.abc import AsyncIterator, Container, Iterable, Sequence
 from typing import NamedTuple, Protocol
 
+import trio
 from cachetools import LRUCache
 
 from kbfs.core.change import Blobs
 from kbfs.core.content import CHUNK_SIZE, Content
 from kbfs.core.errors import KbfsError
+from kbfs.store.cache import Cache
 from kbfs.store.reader import Reader
 from kbfs.store.writer import Writer
 
 BATCH_SIZE = 16 * CHUNK_SIZE
-_CACHE_SIZE = 32 * 1024 * 1024
-_ENTRY_OVERHEAD = 256
+_READ_AHEAD = 8  # chunks
 
 
 class Source(Protocol):
@@ -56,20 +57,24 @@ class _Layout(NamedTuple):
 
 
 class Contents:
-    """Reads content through a bounded cache. Content is immutable, so nothing goes stale."""
+    """Reads one base's content through a cache."""
 
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: Reader, cache: Cache | None = None) -> None:
         self._reader = reader
-        self._chunks: LRUCache[str, bytes] = LRUCache(
-            _CACHE_SIZE, lambda chunk: len(chunk) + _ENTRY_OVERHEAD
-        )
+        self._cache = cache or Cache()
         self._layouts: LRUCache[str, _Layout] = LRUCache(32)
+        self._coming: dict[str, trio.Event] = {}
+        self.in_memory = self._cache.in_memory
+        self.fetched = 0  # chunks, from the store
 
     def source(self, content: Content) -> Stored:
         return Stored(self, content)
 
-    def remember(self, chunk: bytes) -> None:
-        self._chunks[Content.of(chunk).hash] = chunk
+    def remember(self, chunks: Iterable[bytes]) -> None:
+        self._cache.put({Content.of(chunk).hash: chunk for chunk in chunks})
+
+    def is_coming(self, content: Content) -> bool:
+        return content.hash in self._coming
 
     async def whole(self, content: Content) -> bytes:
         return b"".join([block async for block in blocks(self.source(content))])
@@ -81,7 +86,12 @@ class Contents:
         pieces, ends = await self._layout(content)
         first, last = bisect.bisect_right(ends, offset), bisect.bisect_left(ends, end)
         wanted = pieces[first : last + 1]
-        chunks = await self.fetch(wanted)
+        ahead = pieces[last + 1 : last + _READ_AHEAD]
+        # It has come here from the chunk before, so it will probably go on.
+        goes_on = first and self.in_memory(pieces[first - 1].hash) is not None
+        if not goes_on or self.in_memory(wanted[-1].hash) is not None:
+            ahead = ()
+        chunks = await self.fetch([*wanted, *ahead])
         start = ends[first] - pieces[first].size
         return b"".join(chunks[piece.hash] for piece in wanted)[offset - start : end - start]
 
@@ -89,14 +99,24 @@ class Contents:
         return (await self._layout(content)).pieces
 
     async def fetch(self, pieces: Iterable[Content]) -> dict[str, bytes]:
-        """These chunks, in one query for all that the cache lacks."""
+        """These chunks, in one query for all that the cache lacks and nobody is fetching."""
         hashes = {piece.hash for piece in pieces}
-        chunks = {each: self._chunks[each] for each in hashes if each in self._chunks}
+        for coming in {self._coming[each] for each in hashes & self._coming.keys()}:
+            await coming.wait()
+        chunks = self._cache.get(hashes)
         if missing := hashes - chunks.keys():
-            fetched = await self._reader.chunks(missing)
-            if {Content.of(chunk).hash for chunk in fetched.values()} != missing:
+            arrived = trio.Event()
+            self._coming |= dict.fromkeys(missing, arrived)
+            try:
+                answer = await self._reader.chunks(missing)
+            finally:
+                arrived.set()
+                self._coming = {k: v for k, v in self._coming.items() if v is not arrived}
+            fetched = {Content.of(chunk).hash: chunk for chunk in answer}
+            if fetched.keys() != missing:
                 raise _damaged()
-            self._chunks.update(fetched)
+            self.fetched += len(fetched)
+            self._cache.put(fetched)
             chunks |= fetched
         return chunks
 
@@ -144,17 +164,16 @@ async def upload(
     if isinstance(source, Stored) and start == 0:
         return source.content
     pieces = []
-    waiting = sum(map(len, blobs.chunks))
     for offset in range(start, max(source.size, start + 1), CHUNK_SIZE):
         chunk = await source.read(offset, CHUNK_SIZE)
         pieces.append(Content.of(chunk))
         if pieces[-1] in known:
             continue
-        if waiting + len(chunk) > BATCH_SIZE:
+        if blobs.size + len(chunk) > BATCH_SIZE:
             await writer.stage(Blobs(blobs.chunks))
-            blobs.chunks, waiting = [], 0
+            blobs.chunks, blobs.size = [], 0
         blobs.chunks.append(chunk)
-        waiting += len(chunk)
+        blobs.size += len(chunk)
     if len(pieces) > 1:
         blobs.lists.append([piece.hash for piece in pieces])
     return Content.joining(pieces)

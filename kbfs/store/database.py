@@ -1,41 +1,55 @@
 """Postgres for trio callers.
 
-asyncpg needs an asyncio loop, so one runs in a thread of its own and holds the connections.
-Every call is one statement with a deadline, and leaves no state in the session, not even a
-prepared statement: so it works behind PgBouncer, and the functions cache their own plans.
+Every call is one statement with a deadline, and needs no state in the session: so it works behind
+PgBouncer, and the functions cache their own plans.
 """
 
 import asyncio
 import contextlib
 import json
 import math
-import threading
-import time
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import asyncpg
 import trio
+from asyncpg.prepared_stmt import PreparedStatement
 
 from kbfs.core.errors import KbfsError, Unavailable
 from kbfs.store import failures
+from kbfs.store.bridge import Bridge
 
 if TYPE_CHECKING:
-    Connection = asyncpg.Connection[asyncpg.Record]
+    _Plain = asyncpg.Connection[asyncpg.Record]
 else:
-    Connection = asyncpg.Connection
+    _Plain = asyncpg.Connection
 
 T = TypeVar("T")
 
 DEFAULT_TIMEOUT = 10.0
 _MAX_CONNECTIONS = 8
 _RETRY_PAUSE = 0.1
+_URGENT = 0.003
 _FAILURES = (
     asyncpg.PostgresError,
     asyncpg.InterfaceError,
     asyncpg.InternalClientError,
     OSError,
 )
+
+
+class Connection(_Plain):
+    """Remembers the types of each statement, so that asyncpg sends its text and its values in one
+    round trip. With no statement cache the statement has no name, and a pooler passes it."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self._described: dict[str, PreparedStatement[asyncpg.Record]] = {}
+
+    async def rows(self, sql: str, args: Sequence[object]) -> list[asyncpg.Record]:
+        if sql not in self._described:
+            self._described[sql] = await self.prepare(sql)
+        return await self._described[sql].fetch(*args)
 
 
 class Database:
@@ -49,61 +63,47 @@ class Database:
         self._slots = asyncio.Semaphore(_MAX_CONNECTIONS)
         self._last_answer = -math.inf
         self._outage: Unavailable | None = None
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, name="asyncpg", daemon=True)
-        self._thread.start()
+        self._bridge = Bridge()
+        self._loop = self._bridge.loop
 
-    async def rows(self, sql: str, *args: object, patience: float = 0) -> list[asyncpg.Record]:
+    async def rows(
+        self, sql: str, *args: object, patience: float = 0, urgent: bool = False
+    ) -> list[asyncpg.Record]:
         """Runs a statement that is safe to repeat, and repeats it if the connection breaks.
 
         `patience` is for statements whose work grows with their input: they may take that much
-        longer, as long as the server shows that it is alive.
+        longer, as long as the server shows that it is alive. `urgent` is for short ones that a
+        program is waiting for.
         """
-        return await self.call(lambda c: c.fetch(sql, *args), patience=patience)
+        return await self.call(lambda c: c.rows(sql, args), patience=patience, urgent=urgent)
 
-    async def json(self, sql: str, *args: object, patience: float = 0) -> Any:
-        text = (await self.rows(sql, *args, patience=patience))[0][0]
+    async def json(self, sql: str, *args: object, patience: float = 0, urgent: bool = False) -> Any:
+        text = (await self.rows(sql, *args, patience=patience, urgent=urgent))[0][0]
         return None if text is None else json.loads(text)
 
     async def probe(self, sql: str, *args: object) -> list[asyncpg.Record]:
         """Like `rows`, but tries during an outage too. An answer ends the outage."""
-        return await self._bridge(self._persist(lambda c: c.fetch(sql, *args), 0, repeat=True))
+        return await self._bridge.run(self._persist(lambda c: c.rows(sql, args), 0))
 
     async def call(
         self,
         work: Callable[[Connection], Awaitable[T]],
         *,
         patience: float = 0,
-        repeat: bool = True,
+        urgent: bool = False,
     ) -> T:
         if self._outage:
             raise Unavailable(str(self._outage))
         self.calls += 1
-        return await self._bridge(self._persist(work, patience, repeat=repeat))
+        await trio.lowlevel.checkpoint_if_cancelled()
+        return await self._bridge.run(self._persist(work, patience), _URGENT if urgent else 0)
 
     def close(self) -> None:
-        asyncio.run_coroutine_threadsafe(self._shut_down(), self._loop).result()
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
-        self._loop.close()
-
-    async def _bridge(self, work: Coroutine[Any, Any, T]) -> T:
-        done = trio.Event()
-        token = trio.lowlevel.current_trio_token()
-        future = asyncio.run_coroutine_threadsafe(work, self._loop)
-        future.add_done_callback(lambda _: token.run_sync_soon(done.set))
-        try:
-            await done.wait()
-        except BaseException:
-            future.cancel()
-            raise
-        return future.result()
+        self._bridge.close(self._shut_down())
 
     # The rest runs on the asyncio loop.
 
-    async def _persist(
-        self, work: Callable[[Connection], Awaitable[T]], patience: float, *, repeat: bool
-    ) -> T:
+    async def _persist(self, work: Callable[[Connection], Awaitable[T]], patience: float) -> T:
         deadline = self._loop.time() + self.timeout
         while True:
             try:
@@ -113,11 +113,11 @@ class Database:
             if not isinstance(failure, Unavailable):
                 raise failure
             # A server that has never answered is more likely a wrong URL than a restart.
-            if not repeat or self._last_answer == -math.inf:
+            if self._last_answer == -math.inf:
                 raise failure
             if self._loop.time() + _RETRY_PAUSE >= deadline:
                 # If others got answers meanwhile, this was one slow query and no outage.
-                if time.monotonic() - self._last_answer > self.timeout / 2:
+                if self._loop.time() - self._last_answer > self.timeout / 2:
                     self._outage = failure
                 raise failure
             await asyncio.sleep(_RETRY_PAUSE)
@@ -155,7 +155,7 @@ class Database:
                 connection.terminate()
                 raise
             self._release(connection)
-            self._last_answer = time.monotonic()
+            self._last_answer = self._loop.time()
             self._outage = None
             return result
 
@@ -170,7 +170,10 @@ class Database:
                 return connection
         try:
             return await asyncpg.connect(
-                self.url, statement_cache_size=0, server_settings={"application_name": "kbfs"}
+                self.url,
+                connection_class=Connection,
+                statement_cache_size=0,
+                server_settings={"application_name": "kbfs"},
             )
         except OSError:
             raise  # a certificate that fails is a ValueError too

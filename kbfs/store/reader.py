@@ -22,8 +22,14 @@ class Reader:
     async def open(cls, database: Database, name: str) -> "Reader":
         return cls(database, wire.base(await database.json("select kbfs_api.base($1)", name)))
 
+    async def revision(self) -> int:
+        rows = await self.database.rows("select kbfs_api.revision($1)", self.base.id, urgent=True)
+        return int(rows[0][0] or 0)
+
     async def lookup(self, place: Place) -> Node | None:
-        raw = await self.database.json("select kbfs_api.lookup($1, $2, $3)", self.base.id, *place)
+        raw = await self.database.json(
+            "select kbfs_api.lookup($1, $2, $3)", self.base.id, *place, urgent=True
+        )
         return wire.node(raw) if raw else None
 
     async def listing(self, folder: str) -> list[Node]:
@@ -67,8 +73,8 @@ class Reader:
         )
         return [Content(*row) for row in rows]
 
-    async def chunks(self, hashes: Iterable[str]) -> dict[str, bytes]:
+    async def chunks(self, hashes: Iterable[str]) -> list[bytes]:
         rows = await self.database.rows(
-            "select * from kbfs_api.chunks($1, $2)", self.base.id, list(hashes)
+            "select kbfs_api.chunks($1, $2)", self.base.id, bytes.fromhex("".join(hashes))
         )
-        return {row[0]: row[1] for row in rows}
+        return [row[0] for row in rows]

@@ -1,19 +1,29 @@
 """The JSON that the store's functions take and give."""
 
+import itertools
 import json
+import sys
 from typing import Any, NamedTuple
 
 from kbfs.core.change import Blobs, Change, Outcome, Step
 from kbfs.core.journal import Entry
 from kbfs.core.nodes import Base, Node, Place, erased
 
+# A run may keep a million nodes, and most share these.
+_REPEATING = [Node._fields.index(name) for name in ("parent", "kind", "placed_by", "maker")]
+_ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False)
+
 
 def dumps(value: object) -> str:
-    return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+    return _ENCODER.encode(value)
 
 
 def node(raw: list[Any] | str) -> Node:
-    return erased(raw) if isinstance(raw, str) else Node(*raw)
+    if isinstance(raw, str):
+        return erased(raw)
+    for index in _REPEATING:
+        raw[index] = raw[index] and sys.intern(raw[index])
+    return Node._make(raw)
 
 
 def base(raw: dict[str, Any]) -> Base:
@@ -31,20 +41,24 @@ def entry(raw: dict[str, Any]) -> Entry:
 
 
 def blobs(value: Blobs) -> dict[str, Any]:
-    return {"chunks": [len(chunk) for chunk in value.chunks], "lists": value.lists}
+    sizes = [len(chunk) for chunk in value.chunks]
+    spans = list(zip(itertools.accumulate(sizes, initial=0), sizes, strict=False))
+    return {"chunks": spans} | ({"lists": value.lists} if value.lists else {})
 
 
 def change(value: Change, sequence: int, after: int) -> str:
+    # The store drops the whole journal of a run that is reconciled with nothing held.
+    entries = {} if value.reconciled and not value.held else value.journal
     journal = {
-        "put": [_fields(each) for each in value.journal.values() if each],
-        "drop": [node_id for node_id, each in value.journal.items() if not each],
+        "put": [_entry(each) for each in entries.values() if each],
+        "drop": [node_id for node_id, each in entries.items() if not each],
     }
     parts = {
         "steps": [_step(step) for step in value.steps],
         "blobs": (value.blobs.chunks or value.blobs.lists) and blobs(value.blobs),
         "conflicts": [_fields(refusal) for refusal in value.refusals],
         "amendments": [_fields(amendment) for amendment in value.amendments],
-        "journal": journal if value.journal else None,
+        "journal": journal if entries else None,
         "empty": value.empty,
         "reconciled": value.reconciled,
         "held": value.held,
@@ -56,6 +70,13 @@ def change(value: Change, sequence: int, after: int) -> str:
 
 def _fields(record: NamedTuple) -> dict[str, Any]:
     return {k: v for k, v in zip(record._fields, record, strict=True) if v is not None}
+
+
+def _entry(entry: Entry) -> dict[str, Any]:
+    if entry.origin and not entry.target:  # the common case, by the hundred thousand
+        node, kind, origin, _, basis, path = entry[:6]
+        return {"node": node, "kind": kind, "origin": origin, "basis": basis, "path": path}
+    return _fields(entry)
 
 
 def _step(step: Step) -> dict[str, Any]:

@@ -46,6 +46,7 @@ class Writer(Reader):
             *(self.run, self.base.id),
             wire.dumps(ask | {k: v for k, v in optional.items() if v is not None}),
             patience=_patience(len(ask["nodes"]) + len(ask["places"])),
+            urgent=True,
         )
         return Survey(
             {node.id: node for node in map(wire.node, raw["nodes"])},
@@ -70,6 +71,7 @@ class Writer(Reader):
                 *(self.run, self.base.id, wire.change(change, self._sequence, self._answered)),
                 b"".join(change.blobs.chunks),
                 patience=WHOLE_BASE if change.empty else _patience(size),
+                urgent=len(change.steps) == 1,
             )
         except Unavailable as error:
             raise Unavailable(f"The change may or may not have been stored: {error}") from None

@@ -27,7 +27,7 @@ def test_a_killed_run_keeps_its_closed_writes_and_its_journal_is_held(store):
     descriptor = os.open(mount.kb / "a", os.O_WRONLY | os.O_TRUNC)
     os.write(descriptor, b"half")
     mount.kill()
-    assert errno_of(os.close, descriptor) == errno.ENOTCONN
+    assert errno_of(os.close, descriptor) in (errno.ENOTCONN, errno.ECONNABORTED)
     assert "is dead" in store.cli("doctor", code=1).out
     again = store.mount(at=mount.root)
     assert store.texts() == {"a": TEXT, "b": "b", "c": "c", "new": "closed\n"}

@@ -33,7 +33,7 @@ class Opened:
         self.offset = offset + len(data)
 
     def read(self):
-        data = call(self.base.read, self.handle, 0, 1 << 20)
+        data = call(self.base.read, self.handle.file, 0, 1 << 20)
         self.offset = len(data)
         return data
 

@@ -102,7 +102,10 @@ def test_it_learns_nothing_of_an_unlinked_base(store, agent):
         f"versions({base}, '{node.id}')",
         f"content_at({base}, '{node.id}', 99)",
         f"pieces({base}, '{node.hash}')",
-        f"chunks({base}, array['{node.hash}'])",
+        f"chunks({base}, decode('{node.hash}', 'hex'))",
+        f"revision({base})",
+        f"folders({base}, '[]')",
+        f"sift({base}, '{{}}')",
         f"journal({base}, '{other.run}')",
         f"survey('{agent.run}', {base}, '{{\"nodes\": [\"{node.id}\"]}}')",
         f"outcome('{agent.run}', {base}, 1)",
@@ -114,7 +117,8 @@ def test_it_learns_nothing_of_an_unlinked_base(store, agent):
     errors = [store.cli("ls", name, env=agent.env, code=1).err for name in ("secret", "absent")]
     assert errors[0].replace("secret", "absent") == errors[1]
     # Content is scoped to its base, so its hash leads nowhere in another.
-    assert agent.sql(f"select kbfs_api.chunks({agent.bases['kb']}, array['{node.hash}'])") == ""
+    wanted = f"decode('{node.hash}', 'hex')"
+    assert agent.sql(f"select kbfs_api.chunks({agent.bases['kb']}, {wanted})") == ""
     agent.commit(
         "kb", False, steps=[{"node": store.ls()["a"].id, "action": "change", "content": node.hash}]
     )
@@ -126,7 +130,7 @@ def test_it_cannot_write_without_a_read_write_link(store, agent):
         step = {"node": store.ls(base)[path].id, "action": "change", "mode": 0}
         assert "may not write" in agent.commit(base, False, steps=[step])
         assert "may not write" in agent.commit(base, False, empty=True)
-        staging = f"""stage('{agent.run}', {agent.bases[base]}, '{{"chunks": [1]}}', 'x')"""
+        staging = f"""stage('{agent.run}', {agent.bases[base]}, '{{"chunks": [[0, 1]]}}', 'x')"""
         assert "may not write" in agent.sql(f"select kbfs_api.{staging}", ok=False)
     assert store.rows() == before
     store.do(catalog.link, "ann", "kb", read_only=True)

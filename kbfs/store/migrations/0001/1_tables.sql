@@ -77,7 +77,7 @@ create table kbfs.blobs (
     parts bytea[],
     data bytea,
     primary key (base_id, hash),
-    check ((parts is null) <> (data is null))
+    check ((parts is null) <> (data is null) and (data is null or size <= 262144))
 );
 alter table kbfs.blobs alter data set storage main;
 do $$ begin
@@ -116,6 +116,7 @@ create table kbfs.nodes (
     check (parent is null or octet_length(name) between 1 and 255
            and name not in ('.', '..') and strpos(name, '/') = 0)
 );
+create index on kbfs.nodes (base_id, parent) where live and kind = 'folder';
 
 -- One row for each node that a revision changed, with the state that it left.
 -- Rows with `wrote` are the versions; all rows together are the change feed.

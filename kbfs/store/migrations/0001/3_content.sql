@@ -5,9 +5,6 @@ create function kbfs.put_chunk(p_base bigint, p_data bytea) returns bytea langua
 declare
     v_hash bytea := sha256(p_data);
 begin
-    if length(p_data) > 262144 then
-        raise 'A chunk holds at most 256 KiB.' using errcode = 'KB004';
-    end if;
     insert into kbfs.blobs (base_id, hash, size, data)
     values (p_base, v_hash, length(p_data), p_data) on conflict do nothing;
     return v_hash;
@@ -35,18 +32,22 @@ begin
     return v_hash;
 end $$;
 
--- p_data is the chunks end to end, as asyncpg needs an extra query to send an array of bytea.
+-- Each chunk is an offset and a length in p_data, as asyncpg needs an extra query to send an
+-- array of bytea.
 create function kbfs.put_blobs(p_base bigint, p_blobs jsonb, p_data bytea) returns void
 language plpgsql as $$
 declare
     v_item jsonb;
-    v_offset integer := 1;
     v_parts bytea[];
 begin
-    for v_item in select jsonb_array_elements(p_blobs -> 'chunks') loop
-        perform kbfs.put_chunk(p_base, substring(p_data from v_offset for v_item::integer));
-        v_offset := v_offset + v_item::integer;
-    end loop;
+    insert into kbfs.blobs (base_id, hash, size, data)
+    select p_base, sha256(chunk), length(chunk), chunk
+    from (select substring(p_data from (span -> 0)::integer + 1 for (span -> 1)::integer) as chunk
+          from jsonb_array_elements(p_blobs -> 'chunks') as span offset 0) chunks
+    on conflict do nothing;
+    if not p_blobs ? 'lists' then
+        return;
+    end if;
     for v_item in select jsonb_array_elements(p_blobs -> 'lists') loop
         v_parts := array(select decode(jsonb_array_elements_text(v_item), 'hex'));
         -- Only kbfs.extend nests lists, and it bounds their depth.
@@ -75,6 +76,12 @@ $$;
 create function kbfs.bytes(p_base bigint, p_content bytea) returns bytea language sql stable as $$
     select string_agg(b.data, ''::bytea order by p.n) from kbfs.pieces(p_base, p_content) p,
         lateral (select data from kbfs.blobs where base_id = p_base and hash = p.hash offset 0) b
+$$;
+
+create function kbfs.whole(p_base bigint, p_content bytea) returns table (data bytea)
+language sql stable as $$
+    select coalesce(data, kbfs.bytes(p_base, p_content)) from kbfs.blobs
+    where base_id = p_base and hash = p_content offset 0
 $$;
 
 -- False where finding out would take more than a chunk of each.
@@ -144,12 +151,13 @@ begin
                  from kbfs.pieces(p_base, decode(p_content, 'hex')) p order by p.n;
 end $$;
 
-create function kbfs_api.chunks(p_base bigint, p_hashes text[])
-returns table (hash text, data bytea) language plpgsql stable as $$
+-- p_hashes is the hashes end to end.
+create function kbfs_api.chunks(p_base bigint, p_hashes bytea) returns setof bytea
+language plpgsql stable as $$
 begin
     perform kbfs.require_read(p_base);
     return query
-        select wanted, b.data from unnest(p_hashes) as wanted,
-            lateral (select x.data from kbfs.blobs x
-                     where x.base_id = p_base and x.hash = decode(wanted, 'hex') offset 0) b;
+        select b.data from generate_series(1, length(p_hashes), 32) as start,
+            lateral (select data from kbfs.blobs where base_id = p_base
+                       and hash = substring(p_hashes from start for 32) offset 0) b;
 end $$;

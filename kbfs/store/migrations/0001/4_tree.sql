@@ -77,6 +77,12 @@ begin
         select w.path, kbfs.wire(w.node) from walk w order by w.path collate "C";
 end $$;
 
+create function kbfs_api.revision(p_base bigint) returns bigint language plpgsql stable as $$
+begin
+    perform kbfs.require_read(p_base);
+    return (select revision from kbfs.bases where id = p_base);
+end $$;
+
 -- The present state of the nodes changed in (p_after, p_upto]. An erased one is its id alone.
 create function kbfs_api.changes(p_base bigint, p_after bigint, p_upto bigint,
                                  p_folders text[], p_limit integer) returns json

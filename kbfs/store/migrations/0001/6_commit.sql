@@ -3,8 +3,10 @@
 create function kbfs.write_journal(p_base bigint, p_run text, p_journal jsonb) returns void
 language plpgsql as $$
 begin
-    delete from kbfs.journal where base_id = p_base and run_id = p_run
-        and node = any(array(select jsonb_array_elements_text(p_journal -> 'drop')::uuid));
+    delete from kbfs.journal where ctid = any(array(
+        select j.ctid from jsonb_array_elements_text(p_journal -> 'drop') as dropped,
+            lateral (select ctid from kbfs.journal where base_id = p_base and run_id = p_run
+                       and node = dropped::uuid offset 0) j));
     insert into kbfs.journal (base_id, run_id, node, entry)
     select p_base, p_run, (entry ->> 'node')::uuid, entry
     from jsonb_array_elements(p_journal -> 'put') as entry

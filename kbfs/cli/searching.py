@@ -1,0 +1,112 @@
+"""`kbfs grep`."""
+
+import os
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from kbfs.cli import output
+from kbfs.cli.common import REF, current_mount, in_store, shared_options, wants_json
+from kbfs.core.names import Ref
+from kbfs.core.sieve import sieve_for
+from kbfs.core.wording import printable
+from kbfs.direct.matching import Matcher, Result
+from kbfs.fuse import client
+
+if TYPE_CHECKING:
+    from kbfs.store.database import Database
+
+
+class _Printer:
+    def __init__(self, *, names_only: bool, counts: bool) -> None:
+        self._names_only = names_only
+        self._counts = counts
+        self._on_terminal = sys.stdout.isatty()
+        self.json: list[dict[str, object]] | None = [] if wants_json() else None
+        self.matched = False
+
+    def __call__(self, result: Result) -> None:
+        path, lines = result.path, result.lines
+        self.matched |= bool(lines)
+        if self._counts:
+            self._put(path=path, count=len(lines))
+        elif lines and self._names_only:
+            self._put(path=path)
+        elif lines:
+            withheld = result.is_binary
+            for number, line in () if result.is_binary else lines:
+                try:
+                    self._put(path=path, line=number, text=line.decode())
+                except UnicodeDecodeError:
+                    withheld = True
+            if withheld and self.json is not None:
+                self._put(path=path, line=None, text=None)
+            elif withheld:
+                output.note(f"{path}: binary file matches")
+
+    def _put(self, **fields: object) -> None:
+        if self.json is not None:
+            self.json.append(fields)
+            return
+        line = ":".join(map(str, fields.values()))
+        if self._on_terminal:
+            line = printable(line.removesuffix("\r"), keep="\t")
+        sys.stdout.buffer.write(f"{line}\n".encode())
+
+
+@click.command()
+@click.argument("pattern")
+@click.argument("ref", metavar="BASE[/FOLDER]", type=REF)
+@click.option("-i", "--ignore-case", is_flag=True, help="Upper and lower case are alike.")
+@click.option("-F", "--fixed-strings", "fixed", is_flag=True, help="PATTERN is plain text.")
+@click.option("-w", "--word-regexp", "words", is_flag=True, help="Match whole words only.")
+@click.option("-l", "--files-with-matches", "names_only", is_flag=True, help="Print paths only.")
+@click.option("-c", "--count", "counts", is_flag=True, help="Print each document's count of lines.")
+@click.option("-r", "-n", "-E", is_flag=True, expose_value=False, help="Always on.")
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0.01, 86400),
+    default=20,
+    metavar="SECONDS",
+    help="Stop after this much matching. Default: 20.",
+)
+@shared_options
+def grep(
+    pattern: str,
+    ref: Ref,
+    ignore_case: bool,
+    fixed: bool,
+    words: bool,
+    names_only: bool,
+    counts: bool,
+    timeout: float,
+) -> int:
+    """Search as `grep -rnE` does, but in the store. Prints path:line:text.
+
+    Inside a run, it sees what the run sees. Exits 1 if nothing matches.
+    """
+    counts &= not names_only
+    printer = _Printer(names_only=names_only, counts=counts)
+    flags = ["-F" if fixed else "-E", *["-i"] * ignore_case, *["-w"] * words]
+    matcher = Matcher(pattern, flags, timeout, printer)
+    text = os.fsencode(pattern).decode(errors="surrogateescape")
+    sieve = sieve_for(text, fixed=fixed, ignore_case=ignore_case)
+
+    async def directly(database: "Database") -> None:
+        from kbfs.direct import documents
+
+        await documents.search(database, ref, sieve, matcher.add, names_all=counts)
+
+    if mount := current_mount():
+        for path, data in client.search(mount, ref, sieve, names_all=counts):
+            matcher.add(path, data)
+    else:
+        in_store(directly)
+    matcher.flush()
+    if printer.json is not None:
+        output.emit(printer.json)
+    return 0 if printer.matched else 1
+
+
+COMMANDS = (grep,)

@@ -1,0 +1,1 @@
+"""Measures kbfs beside its peers. docs/performance.md gives the method."""

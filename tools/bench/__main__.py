@@ -1,0 +1,44 @@
+import argparse
+import contextlib
+import os
+import platform
+import tempfile
+from pathlib import Path
+
+from tools.bench import crowd, reading, table, writing
+from tools.bench.rig import Rig
+
+WORKS = {
+    work.__name__: work
+    for work in (
+        *(reading.turn, reading.find, reading.grep, reading.real, reading.cache, reading.search),
+        *(writing.save, writing.remove, writing.move, writing.load, writing.append),
+        *(reading.memory, crowd.crowd),
+    )
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="make bench ARGS=", description="Prints a table.")
+    parser.add_argument("works", nargs="*", metavar="WORK", help=f"of: {', '.join(WORKS)}")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies every size")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="reuse the trees and store here")
+    options = parser.parse_args()
+    if unknown := set(options.works) - WORKS.keys():
+        parser.error(f"no such work: {', '.join(unknown)}")
+    with contextlib.ExitStack() as stack:
+        folder = options.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        rig = Rig(folder.absolute(), options.scale, options.repeats)
+        stack.callback(rig.server.stop)
+        postgres = rig.sql("show server_version").split()[0]
+        print(
+            f"{os.cpu_count()} cores, Linux {platform.release()}, "
+            f"Python {platform.python_version()}, Postgres {postgres}\n\n{table.HEADER}"
+        )
+        for name in options.works or WORKS:
+            for row in WORKS[name](rig):
+                print(row, flush=True)
+
+
+main()

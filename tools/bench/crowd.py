@@ -1,0 +1,108 @@
+"""Many runs on one base, through PgBouncer."""
+
+import contextlib
+import os
+import random
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from statistics import quantiles
+from urllib.parse import urlsplit
+
+from tools.bench import corpus
+from tools.bench.rig import Mounted, Rig, wait_for
+from tools.bench.table import Row, agree, duration
+
+_POOL = 10
+_PROBES = 5  # of the runs that write flat out, those whose writes are watched
+
+
+@contextlib.contextmanager
+def _pooler(rig: Rig) -> Iterator[str]:
+    password = urlsplit(rig.url).password
+    program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin") or "pgbouncer"
+    with tempfile.TemporaryDirectory() as name:
+        folder, as_root = Path(name), os.geteuid() == 0
+        if as_root:
+            shutil.chown(folder, "nobody")
+        # The pooler's user cannot enter the server's folder.
+        os.link(rig.server.sockets / ".s.PGSQL.5432", folder / ".s.PGSQL.5432")
+        (folder / "users").write_text(f'"kbfs" "{password}"\n')
+        (folder / "ini").write_text(
+            f"[databases]\n* = host={folder} port=5432\n[pgbouncer]\npool_mode = transaction\n"
+            f"default_pool_size = {_POOL}\nmax_client_conn = 500\nunix_socket_dir = {folder}\n"
+            f"listen_port = 6432\nauth_type = scram-sha-256\nauth_file = {folder}/users\n"
+        )
+        user = ["--user", "nobody"] if as_root else []
+        with subprocess.Popen([program, "--quiet", *user, folder / "ini"]) as pooler:
+            try:
+                wait_for((folder / ".s.PGSQL.6432").exists)
+                yield f"postgresql://kbfs:{password}@/postgres?host={folder}&port=6432"
+            finally:
+                pooler.kill()
+
+
+def _server_seconds(rig: Rig) -> float:
+    """The processor time of Postgres so far."""
+    pid = (rig.server.data / "postmaster.pid").read_text().partition("\n")[0]
+    ticks = 0
+    for each in (pid, *Path(f"/proc/{pid}/task/{pid}/children").read_text().split()):
+        with contextlib.suppress(OSError):
+            fields = Path(f"/proc/{each}/stat").read_text().rpartition(")")[2].split()
+            ticks += sum(map(int, fields[11:15]))
+    return ticks / os.sysconf("SC_CLK_TCK")
+
+
+def _drive(
+    mounts: Sequence[Mounted], seconds: float, *, pause: float, watched: int
+) -> tuple[int, list[float]]:
+    """Each run saves a document of its own, and the next run waits to see it."""
+    end = time.monotonic() + seconds
+
+    def work(index: int) -> tuple[int, list[float]]:
+        mine, theirs = (
+            mounts[n % len(mounts)].folder / corpus.path(index) for n in (index, index + 1)
+        )
+        saves, delays, body = 0, [], corpus.text(index)[20:]
+        time.sleep(random.random() * pause)
+        while (start := time.monotonic()) < end:
+            text = b"%019d\n" % time.time_ns() + body
+            if index < watched:
+                theirs.read_bytes()  # the worst case: its kernel has just cached the old one
+            mine.write_bytes(text)
+            saves, saved = saves + 1, time.monotonic()
+            if index < watched:
+                while theirs.read_bytes() != text:
+                    agree("a write shows", time.monotonic() < saved + 60)
+                    time.sleep(0.02)
+                delays.append(time.monotonic() - saved)
+            time.sleep(max(0, start + pause - time.monotonic()))
+        return saves, delays
+
+    with ThreadPoolExecutor(len(mounts)) as pool:
+        results = list(pool.map(work, range(len(mounts))))
+    return sum(saves for saves, _ in results), [d for _, delays in results for d in delays]
+
+
+def crowd(rig: Rig) -> Iterator[Row]:
+    runs, seconds = max(3, rig.scaled(5000) // 100), rig.scaled(2000) / 100
+    base = rig.base(rig.tree(100), "crowded")
+    with _pooler(rig) as url, contextlib.ExitStack() as stack:
+        mounts = [stack.enter_context(rig.mount(base, "--database-url", url)) for _ in range(runs)]
+        before = _server_seconds(rig)
+        time.sleep(seconds)
+        idle = (_server_seconds(rig) - before) / seconds / runs
+        yield Row("Postgres CPU for an idle run", f"{duration(idle)} a second")
+        for how, pause, watched in (("once a second", 1, runs), ("flat out", 0, _PROBES)):
+            before = _server_seconds(rig)
+            saves, delays = _drive(mounts, seconds, pause=pause, watched=watched)
+            each = (_server_seconds(rig) - before - idle * runs * seconds) / saves
+            work = f"{runs} runs through PgBouncer, saving {how}"
+            yield Row(work, f"{saves / seconds:,.0f} commits a second")
+            p99 = quantiles(delays * 2, n=100, method="inclusive")[98]
+            yield Row("Until another run sees it, p99", duration(p99), target="< 1 s", met=p99 < 1)
+            yield Row("Postgres CPU for a commit, with its reads by all runs", duration(each))

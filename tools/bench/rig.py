@@ -1,0 +1,159 @@
+"""The store, the trees and the mounts that the benchmarks share."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import trio
+
+from kbfs.store.database import Database
+from kbfs.store.private import PrivateServer
+from tools.bench import corpus
+
+KBFS = str(Path(sys.executable).with_name("kbfs"))
+
+
+class Mounted(NamedTuple):
+    folder: Path  # of the base
+    pid: int
+
+    def memory(self, field: str = "VmHWM") -> float:
+        """In MB: by default, the most that the daemon has had resident."""
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.partition(f"{field}:")[2].split()[0]) * 1024 / 1e6
+
+
+class Rig:
+    """Each base has the name of its tree, and agents NAME and NAME-ro."""
+
+    def __init__(self, folder: Path, scale: float, repeats: int) -> None:
+        self.folder = folder
+        self.repeats = repeats
+        self._scale = scale
+        self.server = PrivateServer(folder / "home")
+        self.url = self.server.start()
+        self.environment = os.environ | {
+            "KBFS_DATABASE_URL": self.url,
+            "KBFS_HOME": str(folder / "home"),
+            "LC_ALL": "C.UTF-8",
+        }
+
+    def scaled(self, count: int) -> int:
+        return max(100, round(count * self._scale))
+
+    def kbfs(self, *args: str | Path, ok: tuple[int, ...] = (0,)) -> str:
+        done = subprocess.run(
+            [KBFS, *args], env=self.environment, capture_output=True, text=True, check=False
+        )
+        if done.returncode not in ok:
+            raise RuntimeError(f"kbfs {args} exited {done.returncode}: {done.stderr}")
+        return done.stdout
+
+    def sh(self, script: str, folder: Path) -> tuple[float, list[bytes]]:
+        """The seconds that it took, and its lines, sorted."""
+        with tempfile.TemporaryFile() as said:
+            start = time.perf_counter()
+            subprocess.run(
+                ["sh", "-c", script], cwd=folder, env=self.environment, stdout=said, check=True
+            )
+            seconds = time.perf_counter() - start
+            said.seek(0)
+            return seconds, sorted(said)
+
+    def sql(self, query: str) -> Any:
+        with contextlib.closing(Database(self.url, timeout=3600)) as database:
+            rows = trio.run(database.rows, query)
+        return rows[0][0] if rows else None
+
+    def settle(self) -> None:
+        """So that no measurement pays for what an earlier one wrote."""
+        self.sql("vacuum analyze")
+        self.sql("checkpoint")
+        os.sync()
+
+    def warm(self, tree: Path) -> None:
+        self.sh("find . -type f -exec cat {} + > /dev/null", tree)
+
+    def tree(self, count: int, per_folder: int = 100) -> Path:
+        tree = self.folder / "trees" / f"n{count}x{per_folder}"
+        if not (tree / "index.md").exists():
+            shutil.rmtree(tree, ignore_errors=True)
+            corpus.generate(tree, count, per_folder)
+        return tree
+
+    def base(self, tree: Path, name: str | None = None) -> str:
+        """The base of a tree, made once. One with a `name` of its own is made anew."""
+        if name:
+            self.drop(name)
+        name = name or tree.name
+        if name not in [link["base"] for link in json.loads(self.kbfs("agent", "list", "--json"))]:
+            self.kbfs("import", name, tree, ok=(0, 3))
+            self.kbfs("link", name, name)
+            self.kbfs("link", f"{name}-ro", name, "--read-only")
+            self.settle()
+        return name
+
+    def drop(self, base: str) -> None:
+        self.kbfs("base", "delete", base, "--yes", ok=(0, 1))
+
+    def clear_cache(self) -> None:
+        shutil.rmtree(self.folder / "home/cache", ignore_errors=True)
+
+    @contextlib.contextmanager
+    def scratch(self) -> Iterator[Path]:
+        with tempfile.TemporaryDirectory(dir=self.folder) as folder:
+            yield Path(folder)
+
+    @contextlib.contextmanager
+    def mount(self, base: str, *options: str, read_only: bool = False) -> Iterator[Mounted]:
+        with self._mount_point() as at:
+            agent = f"{base}-ro" if read_only else base
+            ready = json.loads(self.kbfs("mount", agent, at, "--json", *options))
+            try:
+                yield Mounted(at / base, ready["pid"])
+            finally:
+                self.kbfs("unmount", at)
+
+    @contextlib.contextmanager
+    def peer(self, name: str, tree: Path) -> Iterator[Path]:
+        """The tree through bindfs or rclone, with their defaults."""
+        with self._mount_point() as at:
+            command = {
+                "bindfs": ["bindfs", "-f"],
+                "rclone": ["rclone", "mount", "--config=", "--log-level=ERROR", "--skip-links"],
+            }[name]
+            with subprocess.Popen([*command, tree, at]) as daemon:
+                try:
+                    wait_for(lambda: os.path.ismount(at))
+                    yield at
+                finally:
+                    if subprocess.run(["fusermount3", "-uz", at], check=False).returncode:
+                        daemon.kill()
+
+    @contextlib.contextmanager
+    def _mount_point(self) -> Iterator[Path]:
+        at = Path(tempfile.mkdtemp(dir=self.folder))
+        yield at
+        at.rmdir()
+
+
+def wait_for(condition: Callable[[], object], seconds: float = 30) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"not within {seconds} s")
+        time.sleep(0.01)
+
+
+def timed(work: Callable[..., object], *args: object) -> float:
+    start = time.perf_counter()
+    work(*args)
+    return time.perf_counter() - start

@@ -1,0 +1,115 @@
+"""Saves, appends, deletions, moves and imports."""
+
+import contextlib
+import json
+import os
+import subprocess
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from tools.bench import baseline, corpus
+from tools.bench.rig import Rig, timed
+from tools.bench.table import Row, agree, compare, megabytes
+
+_STORE_SIZE = """select sum(pg_total_relation_size(oid))::bigint from pg_class
+                 where relnamespace = 'kbfs'::regnamespace and relkind = 'r'"""
+
+
+def _write(path: Path, data: bytes, flag: int) -> None:
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | flag, 0o644)
+    os.write(descriptor, data)
+    os.close(descriptor)
+
+
+def _documents(rig: Rig, base: str) -> int:
+    listed = json.loads(rig.kbfs("base", "list", "--json"))
+    return next(int(each["documents"]) for each in listed if each["name"] == base)
+
+
+def save(rig: Rig) -> Iterator[Row]:
+    tree = rig.tree(100)
+    base, ours, bare = rig.base(tree, "saved"), [], []
+    with baseline.holding(rig.url, tree) as plain, rig.mount(base) as mounted:
+        for turn in range(1, 4 * rig.repeats):
+            texts = {corpus.path(n): corpus.text(100 * turn + n) for n in range(100)}
+            bare += [timed(plain.save, path, text) for path, text in texts.items()]
+            files = {mounted.folder / path: text for path, text in texts.items()}
+            ours += [timed(_write, file, text, os.O_TRUNC) for file, text in files.items()]
+    last = corpus.path(99)
+    agree("a save", rig.kbfs("cat", f"{base}/{last}").encode(), texts[last])
+    yield compare("Save 4 KB, durably", ours, {"a bare commit": bare}, 3)
+
+
+def append(rig: Rig) -> Iterator[Row]:
+    count = rig.scaled(10_000)
+    lines = [corpus.text(number)[:99] + b"\n" for number in range(count)]
+    # A store of its own has no free space in which growth could hide.
+    with rig.scratch() as folder:
+        fresh = Rig(folder, 1, 1)
+        try:
+            base = fresh.base(rig.tree(100))
+            before = fresh.sql(_STORE_SIZE)
+            with fresh.mount(base) as mounted:
+                times = [timed(_write, mounted.folder / "log", x, os.O_APPEND) for x in lines]
+            agree("appends", fresh.kbfs("cat", f"{base}/log").encode(), b"".join(lines))
+            grown = (fresh.sql(_STORE_SIZE) - before) / 1e6
+        finally:
+            fresh.server.stop()
+    tenth = count // 10
+    yield megabytes(f"{count:,} appends of 100 bytes: the store grows", grown, 20)
+    first = {f"the first {tenth:,}": [sum(times[:tenth])]}
+    yield compare(f"The last {tenth:,} of them", [sum(times[-tenth:])], first, 1.5)
+
+
+def remove(rig: Rig) -> Iterator[Row]:
+    count = rig.scaled(100_000)
+    tree, times = rig.tree(count), defaultdict(list)
+    for _ in range(rig.repeats):
+        base = rig.base(tree, "removed")
+        with rig.mount(base) as mounted:
+            start = time.perf_counter()
+            rig.sh("rm -r docs", mounted.folder)
+        times["kbfs"].append(time.perf_counter() - start)
+        agree("what is left", _documents(rig, base), 1)
+        with rig.scratch() as copy:
+            subprocess.run(["cp", "-r", tree / "docs", copy], check=True)
+            rig.settle()
+            with rig.peer("bindfs", copy) as folder:
+                times["bindfs"].append(rig.sh("rm -r docs", folder)[0])
+    rig.drop(base)
+    yield compare(f"`rm -r` of {count:,}, and unmount", times.pop("kbfs"), times, 2)
+
+
+def move(rig: Rig) -> Iterator[Row]:
+    count = rig.scaled(100_000)
+    bases, times = [(n, rig.base(rig.tree(n))) for n in (10, count)], defaultdict(list)
+    for _ in range(rig.repeats):
+        for size, base in bases:
+            for old, new in (("docs", "moved"), ("moved", "docs")):
+                with rig.mount(base) as mounted:
+                    start = time.perf_counter()
+                    rig.sh(f"mv {old} {new}", mounted.folder)
+                times[size].append(time.perf_counter() - start)
+    work = f"`mv` of a folder of {count:,}, and unmount"
+    yield compare(work, times[count], {"a folder of 10": times[10]}, 1.5)
+
+
+def load(rig: Rig) -> Iterator[Row]:
+    count = rig.scaled(200_000)
+    tree, times = rig.tree(count), defaultdict(list)
+    with contextlib.closing(baseline.Baseline(rig.url, "plain_loaded")) as plain:
+        for _ in range(rig.repeats):
+            for name, column in (("COPY", "bytea"), ("COPY with lz4", "bytea compression lz4")):
+                plain.drop()
+                rig.settle()
+                rig.warm(tree)
+                times[name].append(timed(plain.load, tree, column))
+            plain.drop()
+            rig.settle()
+            rig.warm(tree)
+            times["kbfs"].append(timed(rig.kbfs, "import", "loaded", tree))
+            agree("what was imported", _documents(rig, "loaded"), count + 1)
+            rig.drop("loaded")
+    yield compare(f"`import` of {count:,}", times.pop("kbfs"), times, 2)
