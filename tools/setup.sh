@@ -71,3 +71,6 @@ if [ "$(cat .venv/stamp 2>/dev/null)" != "$stamp" ]; then
     "${pip[@]}" --no-deps --editable .
     echo "$stamp" >.venv/stamp
 fi
+
+# An editable install is not compiled, and where Python may not do that later, each start pays.
+.venv/bin/python -m compileall -q kbfs

@@ -118,7 +118,7 @@ def _check_fuse() -> str:
 
 def _check_rights() -> str:
     mounts.check_right_to_mount()
-    return "This user may mount."
+    return "This process has the right to mount, or fusermount3 does."
 
 
 def _check_mounts() -> str:

@@ -1,5 +1,6 @@
 """The `kbfs` command."""
 
+import gc
 import io
 import os
 import sys
@@ -36,6 +37,7 @@ for _module in (bases, documents, searching, mounting, decisions, machine):
 
 
 def main() -> None:
+    gc.set_threshold(50_000, 20, 100)  # imports and listings make many objects, and little garbage
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -62,4 +64,5 @@ def main() -> None:
             f'kbfs: The system reported "{error.strerror}"{about}; mend that and try again.'
         )
         code = 1
+    gc.freeze()  # spares the collections at exit
     sys.exit(code)

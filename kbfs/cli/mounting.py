@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import pwd
 import signal
 import subprocess
 import sys
@@ -165,6 +166,8 @@ def _execute(command: tuple[str, ...], options: MountOptions, early: list[int]) 
     """Returns the exit code as a shell would. `early` collects signals until the command runs."""
     other_user = options.uid != os.geteuid()
     environment = {settings.MOUNT_VARIABLE: options.path, "PWD": options.path}
+    if other_user:
+        environment |= _identity(options.uid)
     try:
         child = subprocess.Popen(
             command,
@@ -190,6 +193,15 @@ def _execute(command: tuple[str, ...], options: MountOptions, early: list[int]) 
         child.send_signal(pending)
     code = child.wait()
     return 128 - code if code < 0 else code
+
+
+def _identity(uid: int) -> dict[str, str]:
+    """With root's HOME, git and others would fail on files that they cannot read."""
+    try:
+        user = pwd.getpwuid(uid)
+    except KeyError:
+        return {"HOME": "/", "USER": str(uid), "LOGNAME": str(uid)}
+    return {"HOME": user.pw_dir, "USER": user.pw_name, "LOGNAME": user.pw_name}
 
 
 def _owns_terminal() -> bool:

@@ -108,7 +108,8 @@ def _scan(root: Path, prefix: str, result: Imported) -> Iterator[_Found]:
                 raise _Skip(f"folders nest {MAX_DEPTH} deep at most")
             below = list(_scan(root, f"{path}/", result)) if kind == "folder" else []
         except Errno:
-            result.skipped[path] = "its name is not valid UTF-8"
+            shown = os.fsencode(path).decode(errors="backslashreplace")
+            result.skipped[shown] = "its name is not valid UTF-8"
         except (OSError, _Skip) as error:
             result.skipped[path] = _why(error)
         else:
@@ -213,7 +214,10 @@ class _Importer:
         if found.kind == "symlink":
             target = os.readlink(path)
             if not stays_inside(target, found.path.count("/")):
-                raise _Skip("it is a symlink that may leave the folder")
+                raise _Skip(
+                    'it is a symlink that may leave the folder; make it relative, with ".." only '
+                    "at its start"
+                )
             yield InMemory(target)
             return
         descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)

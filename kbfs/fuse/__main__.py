@@ -2,11 +2,10 @@
 
 import contextlib
 import dataclasses
+import gc
 import json
 import sys
 from typing import Any
-
-import trio
 
 from kbfs.core.errors import KbfsError
 from kbfs.fuse import mounts, protocol
@@ -19,6 +18,9 @@ def _tell(message: dict[str, Any]) -> None:
 
 
 def main() -> None:
+    gc.set_threshold(50_000, 20, 100)  # imports and listings make many objects, and little garbage
+    import trio
+
     options = protocol.MountOptions(**json.loads(sys.stdin.buffer.readline()))
     try:
         try:
@@ -28,6 +30,7 @@ def main() -> None:
         _tell(dataclasses.asdict(trio.run(serve, options, _tell)))
     except KbfsError as error:
         _tell(protocol.failure(error))
+    gc.freeze()  # spares the collections at exit
 
 
 main()

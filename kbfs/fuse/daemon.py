@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import gc
 import json
 import logging
 import os
@@ -40,9 +39,6 @@ async def serve(options: protocol.MountOptions, on_ready: OnReady) -> Report:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    # A listing makes objects by the million, and none of them is garbage.
-    gc.freeze()
-    gc.set_threshold(50_000, 20, 100)
     cache = Cache(Path(options.cache), options.cache_size)
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
         async with open_store(options.url, options.timeout) as database:

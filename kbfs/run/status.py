@@ -52,7 +52,7 @@ class Status:
             ]
             if len(self.journal) > _LISTED:
                 lines.append(f"  and {len(self.journal) - _LISTED:,} more")
-        return "".join(f"{wording.printable(line)}\n" for line in lines)
+        return "".join(f"{wording.printable(line)}\n" for line in dict.fromkeys(lines))
 
     def as_json(self) -> dict[str, Any]:
         return {

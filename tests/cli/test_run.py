@@ -135,6 +135,7 @@ def test_root_can_serve_an_agent_under_another_uid(store, at):
     folder.chmod(0o755)
     try:
         script = "cd kb; cp -p a c; chmod 600 c; df . > /dev/null; id -u; stat -c '%u %g' c"
+        script += "; test $HOME = /"
         ids = ("--uid", "12345", "--gid", "54321")
         done = store.cli("run", "ann", "--at", folder, *ids, "--", "sh", "-ec", script)
         assert (done.out, store.ls()["c"].mode) == ("12345\n12345 54321\n", 0o600)

@@ -1,4 +1,5 @@
 import subprocess
+import sys
 from pathlib import Path
 
 from kbfs.fuse import mounts
@@ -26,3 +27,9 @@ def test_the_demo_shows_a_conflict_and_a_hold_and_leaves_the_user_s_things_alone
     assert "stale-write" in said and "would-empty" in said
     assert (store.rows(), tree(source), tree(scratch)) == (before, {".hidden": b"text"}, {})
     assert not [each for each in mounts.all_mounts() if each.path.is_relative_to(scratch)]
+
+
+def test_the_benchmark_runs_and_checks_its_answers():
+    command = [sys.executable, "-m", "tools.bench", "--scale=0", "--repeats=1", "search", "append"]
+    table = subprocess.check_output(command, cwd=DEMO.parents[1], text=True)
+    assert "| `kbfs grep` at 100 |" in table and "| 100 appends" in table

@@ -1,0 +1,108 @@
+"""`kbfs grep` beside `grep -rnE` on the same bytes."""
+
+import os
+import pty
+import random
+import subprocess
+
+from kbfs.core.content import CHUNK_SIZE
+from tests.support import KBFS, as_bytes
+
+FILES = {
+    "plain.md": "one needle\ntwo Needles\n\nno end of line, needle",
+    "d/accents.md": "café\nCAFÉ crème\ncafe\n\u017fecret\n",
+    "d/e/crlf.md": "\ufeffneedle\r\nhay\r\n",
+    "d/latin1.txt": b"needle before\ncaf\xe9 needle\nneedle after\n",
+    "binary": b"\0\xffneedle\0needle\n",
+    "utf16.txt": "needle\n".encode("utf-16"),
+    "empty": "",
+    "odd: name": "100% a_b \\ needle.\n",
+    "edge": "x\n" * (CHUNK_SIZE // 2 - 2) + "a straddle\n" + "y\n" * 10,
+} | {f"many/{n}/note": f"note {n}\n" for n in range(150)}
+SEARCHES = [
+    ("needle",),
+    ("-i", "NEEDLE"),
+    ("-w", "-i", "needle"),
+    ("-l", "needle"),
+    ("-c", "needle"),
+    ("-i", "café|secret"),
+    ("caf.$",),
+    ("^(needle|hay).$",),
+    ("straddle",),
+    ("-F", "% a_b \\"),
+    (r"\<[[:digit:]]{3}\>",),
+    (r"(e)\1",),
+    ("^$",),
+    ("absent",),
+]
+
+
+def greps(folder, *args):
+    done = subprocess.run(
+        ["grep", "-rn", *([] if "-F" in args else ["-E"]), *args],
+        cwd=folder,
+        env={"LC_ALL": "C.UTF-8"},
+        capture_output=True,
+        check=False,
+    )
+    return outcome(done, b"grep: ")
+
+
+def outcome(done, prefix=b""):
+    binary = sorted(line.removeprefix(prefix) for line in done.stderr.splitlines())
+    return done.returncode, sorted(done.stdout.split(b"\n")), binary
+
+
+def test_it_gives_the_matches_of_grep(store, tmp_path):
+    source = tmp_path / "source"
+    for path, data in FILES.items():
+        (source / path).parent.mkdir(parents=True, exist_ok=True)
+        (source / path).write_bytes(as_bytes(data))
+    (source / "needle").symlink_to("needle")
+    store.cli("import", "kb", source)
+    for args in SEARCHES:
+        assert outcome(store.cli("grep", *args, "kb", code=None)) == greps(source, *args), args
+    assert outcome(store.cli("grep", "needle", "kb/d")) == greps(source, "needle", "d")
+    assert store.json("grep", "two", "kb/plain.md") == [
+        {"path": "plain.md", "line": 2, "text": "two Needles"}
+    ]
+
+
+def test_inside_a_run_it_sees_the_run_s_view_with_no_credential(store):
+    store.seed({p: f"needle {p}\n" for p in ("gone", "a", "b", "open", "d/x", "d/e/y", "out/z")})
+    mount = store.mount()
+    mount.sh("printf 'nee' > log; printf 'dle\\n' >> log; rm gone; mv a b; mv d/e top")
+    mount.sh("mkdir d/new; mv out d/new/in; echo needle > .n.swp")
+    environment = {"KBFS_DATABASE_URL": "postgresql://@/none?host=/nonexistent"}
+    with (mount.kb / "open").open("wb", buffering=0) as unsaved:
+        unsaved.write(b"unsaved needle\n")
+        for ref, *folder in (("kb",), ("kb/d", "d"), ("kb/top", "top")):
+            done = store.cli("grep", "needle", ref, cwd=mount.root, env=environment)
+            assert outcome(done) == greps(mount.kb, "needle", *folder)
+    for ref in ("kb/gone", "other"):
+        assert "There is no" in store.cli("grep", "x", ref, cwd=mount.root, code=1).err
+
+
+def test_it_moves_no_basis_and_writes_nothing(store):
+    store.seed({"f": "old\n"})
+    mount = store.mount("ann", "--trust-reads")
+    store.put("f", "theirs\n")
+    before = store.rows()
+    assert (mount.sh("kbfs grep theirs kb"), store.rows()) == ("f:1:theirs\n", before)
+    mount.sh("echo mine > f", ok=False)
+
+
+def test_a_bad_or_runaway_pattern_is_told_and_stopped(store):
+    store.seed({"f": "".join(random.Random(0).choices("ab", k=3000)) + "c\n"})
+    assert "Unmatched" in store.cli("grep", "(", "kb", code=2).err
+    runaway = r"^(.*)(.*)(.*)(.*)(.*)\5\4\3\2\1$"
+    assert "not complete" in store.cli("grep", "--timeout", "0.5", runaway, "kb", code=1).err
+
+
+def test_a_match_cannot_drive_a_terminal(store):
+    store.seed({"\x1b]0;f": "\x1b[2Jneedle\n"})
+    terminal, other_end = pty.openpty()
+    subprocess.run([KBFS, "grep", "needle", "kb"], stdout=other_end, env=store.env, check=True)
+    assert os.read(terminal, 1000) == b"\\x1b]0;f:1:\\x1b[2Jneedle\r\n"
+    os.close(terminal)
+    os.close(other_end)

@@ -1,0 +1,160 @@
+"""What a run fetches and asks, in counts; and the caches that keep those low."""
+
+import errno
+import itertools
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from kbfs.fuse import client
+from tests.model.driver import Driver
+from tests.support import errno_of, wait_for
+
+FILES = {f"{n % 6}/{n % 4}/{n:03}": f"text {n}\n" for n in range(240)}
+
+
+def fetched(mount):
+    return client.status(mount.root, only_new=False)["fetched"]
+
+
+def read_all(mount):
+    assert sorted(mount.sh("grep -r ''").splitlines(True)) == sorted(
+        f"{path}:{text}" for path, text in FILES.items()
+    )
+
+
+def test_the_queries_to_start_list_read_and_end_do_not_grow_with_the_base(store):
+    def queries(base):
+        counts = [store.database.calls]
+        driver = Driver(store, base, base)
+        counts.append(store.database.calls)
+        for step in (lambda: driver.names("0/0"), lambda: driver.read("0/0/000"), driver.finish):
+            step()
+            counts.append(store.database.calls)
+        return [after - before for before, after in itertools.pairwise(counts)]
+
+    store.seed({"0/0/000": "text"}, "small", agents=["small"])
+    store.seed({f"{n % 3}/0/{n:03}": "text" for n in range(1500)}, "large", agents=["large"])
+    assert queries("small") == queries("large") == [1, 3, 1, 4]
+
+
+def test_a_scan_fetches_by_the_folder_and_a_few_reads_fetch_only_themselves(store):
+    store.seed({f"d/{n:03}": str(n) for n in range(300)})
+    driver = Driver(store, "ann")
+    names = driver.names("d")
+    assert [driver.read(f"d/{name}") for name in names[:2]] == [b"0", b"1"]
+    assert driver.base.contents.fetched == 2
+    before = store.database.calls
+    assert [int(driver.read(f"d/{name}")) for name in names] == list(range(300))
+    assert store.database.calls - before < 10
+
+
+def test_a_scan_is_followed_into_folders_that_it_has_not_reached(store):
+    store.seed({f"{n // 20}/{n:03}": str(n) for n in range(200)})
+    mount = store.mount()
+    mount.sh("ls; cat [0-4]/*")
+    wait_for(lambda: fetched(mount) == 200)
+
+
+def test_the_next_run_fetches_only_what_has_changed(store):
+    store.seed(FILES)
+    counts = []
+    for edit in (None, None, "0/0/000"):
+        if edit:
+            store.put(edit, "new\n")
+        mount = store.mount()
+        mount.sh("grep -r text")
+        counts.append(fetched(mount))
+        mount.unmount()
+    assert counts == [len(FILES), 0, 1]
+
+
+def test_the_cache_can_be_off(store):
+    store.seed({"f": "text"})
+    mount = store.mount(env={"KBFS_CACHE_SIZE": "0"})
+    assert (mount.sh("cat f"), mount.unmount().exit_code) == ("text", 0)
+    assert not (store.folder / "home/cache").exists()
+    wrong = store.cli("mount", "ann", mount.root, env={"KBFS_CACHE_SIZE": "big"}, code=1)
+    assert "KBFS_CACHE_SIZE" in wrong.err
+
+
+def _overwrite(folder, change):
+    for file in folder.iterdir():
+        file.write_bytes(change(file.read_bytes()))
+
+
+def _mount_over(folder, options):
+    if subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", options, "none", folder], check=False
+    ).returncode:
+        folder.chmod(0)  # the nearest that an ordinary user can do
+
+
+FAULTS = {
+    "deleted": shutil.rmtree,
+    "cut short": lambda folder: _overwrite(folder, lambda data: data[:9000]),
+    "not a database": lambda folder: _overwrite(folder, lambda data: b"junk" * 9000),
+    "other text": lambda folder: _overwrite(folder, lambda data: data.replace(b"text", b"evil")),
+    "full": lambda folder: _mount_over(folder, "size=4k"),
+    "read-only": lambda folder: _mount_over(folder, "ro"),
+}
+
+
+def test_a_cache_in_trouble_gives_way_to_the_store(store):
+    store.seed(FILES)
+    folder = store.folder / "home/cache"
+    for fault in FAULTS.values():
+        healthy = store.mount()
+        read_all(healthy)
+        healthy.unmount()
+        mount = store.mount()
+        mount.sh("cat 0/0/000")
+        try:
+            fault(folder)
+            for each in (mount, *([store.mount()] if os.path.ismount(folder) else [])):
+                read_all(each)
+                assert each.unmount().exit_code == 0
+        finally:
+            if os.path.ismount(folder):
+                subprocess.run(["umount", "--lazy", folder], check=True)
+            elif folder.exists():
+                folder.chmod(0o700)
+
+
+class TestWithOnlyReadOnlyLinks:
+    """These rest on pyfuse3's internals: see fuse/peek.py and fuse/loop.py."""
+
+    @pytest.fixture
+    def mount(self, store):
+        store.seed(FILES | {"large": os.urandom(700_000)}, read_only=True)
+        return store.mount()
+
+    def test_the_kernel_opens_files_without_asking(self, mount):
+        def replies():
+            return int(Path(f"/proc/{mount.pid}/io").read_text().split("syscw: ")[1].split()[0])
+
+        mount.sh("cat 0/0/000")
+        before = replies()
+        for _ in range(3000):
+            os.close(os.open(mount.kb / "0/0/000", os.O_RDONLY))
+        assert replies() - before < 1000
+
+    def test_readers_side_by_side_each_get_their_own_bytes(self, store, mount):
+        mount.sh("find [0-9] -type f | xargs -P 8 -n 5 grep -H text > ../../found")
+        found = sorted((store.folder / "found").read_text().splitlines(True))
+        assert found == sorted(f"{path}:{text}" for path, text in FILES.items())
+        assert (mount.kb / "large").read_bytes() == store.bytes("large")
+        assert "Nothing was refused" in mount.sh("cat ../.kbfs/status")
+
+    def test_it_is_live_and_an_open_file_keeps_its_version(self, store, mount):
+        old = store.bytes("large")
+        with (mount.kb / "large").open("rb") as file:
+            store.put("large", "new")
+            wait_for(lambda: (mount.kb / "large").stat().st_size == 3)
+            assert ((mount.kb / "large").read_bytes(), file.read()) == (b"new", old)
+        assert errno_of(open, mount.kb / "large", "w") == errno.EROFS
+        store.cli("unlink", "ann", "kb")
+        wait_for(lambda: not os.access(mount.kb / "large", os.R_OK))
