@@ -35,6 +35,10 @@ def lease() -> float:
     return _seconds("KBFS_LEASE", 60)
 
 
+def cache_folder() -> Path:
+    return home() / "cache"
+
+
 def cache_size() -> int:
     """The most that the content cache keeps on disk, in bytes."""
     size = parse_size(os.environ.get("KBFS_CACHE_SIZE") or "1G")

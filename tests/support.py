@@ -187,6 +187,17 @@ class Store:
     def holds(self):
         return self.do(logs.holds)
 
+    def turn(self, script, agent="ann"):
+        """Runs a script as one whole run, and gives its id."""
+        mount = self.mount(agent)
+        mount.sh(script)
+        return mount.unmount().run
+
+    def export(self, *flags):
+        folder = self.folder / f"export {len(list(self.folder.glob('export *')))}"
+        self.cli("export", "kb", folder, *flags)
+        return folder
+
     def journal_size(self):
         return self.sql("select count(*) from kbfs.journal")[0][0]
 

@@ -14,6 +14,8 @@ from kbfs.core.errors import Unknown
 if TYPE_CHECKING:
     from kbfs.store.database import Database
 
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+
 
 @click.group()
 @shared_options
@@ -45,8 +47,8 @@ async def base_list(database: "Database") -> None:
         output.emit([each._asdict() for each in bases])
     else:
         output.table(
-            ("NAME", "DOCUMENTS", "MAX SIZE", "MAX DELETE"),
-            ((b.name, b.documents, b.max_size, b.max_delete) for b in bases),
+            ("NAME", "DOCUMENTS", "MAX SIZE", "MAX DELETE", "RETENTION"),
+            ((b.name, b.documents, b.max_size, b.max_delete, _span(b.retention)) for b in bases),
             "There are no bases; make one with `kbfs import BASE DIR`.",
         )
 
@@ -73,6 +75,24 @@ def _guard(
     return int(match[1]), bool(match[2])
 
 
+def _retention(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int | None] | None:
+    if text is None:
+        return None
+    if text.lower() in ("off", "none", "forever"):
+        return (None,)
+    match = re.fullmatch(r"([0-9]{1,5}) ?([smhdw])|0", text.lower())
+    if not match:
+        raise click.BadParameter("give a time such as 30d, 12h or 90m, or forever.")
+    return (int(match[1]) * _SECONDS[match[2]] if match[1] else 0,)
+
+
+def _span(seconds: int | None) -> str:
+    if seconds is None:
+        return "forever"
+    unit = next(unit for unit in "dhms" if seconds % _SECONDS[unit] == 0)
+    return f"{seconds // _SECONDS[unit]}{unit}"
+
+
 @base.command("set")
 @click.argument("name")
 @click.option(
@@ -81,6 +101,9 @@ def _guard(
 @click.option(
     "--max-size", metavar="SIZE", callback=_size, help="The largest document, such as 64M."
 )
+@click.option(
+    "--retention", metavar="TIME|forever", callback=_retention, help="What `gc` keeps, such as 30d."
+)
 @shared_options
 @with_store
 async def base_set(
@@ -88,18 +111,24 @@ async def base_set(
     name: str,
     max_delete: tuple[int | None, bool] | None,
     max_size: int | None,
+    retention: tuple[int | None] | None,
 ) -> None:
     """Change a base's limits."""
     from kbfs.store import catalog
 
-    if max_delete is None and max_size is None:
-        raise click.UsageError("Give --max-delete or --max-size.")
+    if max_delete is None and max_size is None and retention is None:
+        raise click.UsageError("Give --max-delete, --max-size or --retention.")
     if max_delete is not None:
         await catalog.set_max_delete(database, name, *max_delete)
     if max_size is not None:
         await catalog.set_max_size(database, name, max_size)
+    if retention is not None:
+        await catalog.set_retention(database, name, *retention)
     (now,) = (each for each in await catalog.bases(database) if each.name == name)
-    text = f"{name}: max-delete {now.max_delete or 'off'}, max-size {now.max_size:,} bytes."
+    text = (
+        f"{name}: max-delete {now.max_delete or 'off'}, max-size {now.max_size:,} bytes, "
+        f"retention {_span(now.retention)}."
+    )
     output.result(wants_json(), now._asdict(), text)
 
 

@@ -24,6 +24,7 @@ _JSON = "kbfs.json"
 
 FOLDER = click.Path(path_type=Path, readable=False)
 NUMBER = click.IntRange(0, 2**31 - 1)
+REVISION = click.IntRange(0, 2**63 - 1)
 
 
 class RefType(click.ParamType[Ref]):

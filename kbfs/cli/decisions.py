@@ -1,30 +1,32 @@
 """Commands for what waits for a person: conflicts and holds."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Final
 
 import click
 
 from kbfs.cli import output
-from kbfs.cli.common import in_store, shared_options, wants_json, with_store
+from kbfs.cli.common import NUMBER, in_store, shared_options, wants_json, with_store
 from kbfs.core import wording
 from kbfs.core.errors import Unknown
 from kbfs.core.wording import count
 
 if TYPE_CHECKING:
+    from kbfs.direct.resolving import Keep
     from kbfs.store.database import Database
 
+_SIDES: Final = ("stored", "refused")
 _ID = click.argument("number", metavar="ID", type=click.IntRange(0, 2**63 - 1))
 
 
 async def _check_filters(database: "Database", base: str | None, run: str | None) -> None:
     """An empty list would pass for good news."""
-    from kbfs.store import runs
+    from kbfs.store import history
     from kbfs.store.reader import Reader
 
     if base is not None:
         await Reader.open(database, base)
     if run is not None:
-        await runs.check_exists(database, run)
+        await history.run(database, run)
 
 
 @click.group(invoke_without_command=True)
@@ -63,7 +65,7 @@ def conflicts(context: click.Context, base: str | None, run: str | None, closed_
 @shared_options
 @with_store
 async def conflicts_show(database: "Database", number: int, refused: bool) -> None:
-    """Show who won, and the difference from the stored text to the refused one."""
+    """Show who won, and what each side changed."""
     from kbfs.store import logs
     from kbfs.store.contents import Contents, blocks
     from kbfs.store.reader import Reader
@@ -78,8 +80,10 @@ async def conflicts_show(database: "Database", number: int, refused: bool) -> No
         await output.document(blocks(contents.source(conflict.refused)), as_json=wants_json())
         return
     diff = await logs.diff(contents, conflict)
+    theirs, mine = [await logs.diff(contents, conflict, "basis", side) for side in _SIDES]
     if wants_json():
-        output.emit(conflict.as_json() | {"diff": diff})
+        diffs = {"diff": diff, "stored_diff": theirs, "refused_diff": mine}
+        output.emit(conflict.as_json() | {k: output.as_unicode(v) for k, v in diffs.items()})
         return
     output.say(
         f"Conflict {number}, {conflict.kind}, {conflict.state}, at {output.when(conflict.at)}"
@@ -90,7 +94,44 @@ async def conflicts_show(database: "Database", number: int, refused: bool) -> No
     if conflict.winner:
         stored = f", with version {conflict.stored_version}" if conflict.stored_version else ""
         output.say(f"Winner: {conflict.winner} in run {conflict.winner_run}{stored}.")
-    output.say_lines(diff)
+    for title, text in (
+        ("What the winner changed", theirs),
+        ("What the refused write changed", mine),
+        ("What keeping the refused bytes would change", diff),
+    ):
+        if text:
+            output.say_lines(f"\n{title}:\n{text}")
+    if conflict.is_open:
+        output.say_lines(f"\nClose it with `kbfs conflicts resolve {number} --keep SIDE`.\n")
+
+
+@conflicts.command()
+@_ID
+@click.option("--keep", type=click.Choice([*_SIDES, "merged"]), required=True, help="Which text.")
+@click.option("--expect", type=NUMBER, metavar="N", help="The version, if it has changed since.")
+@click.option("--force", is_flag=True, help="Use refused bytes that may be cut short.")
+@shared_options
+@with_store
+async def resolve(
+    database: "Database", number: int, keep: "Keep", expect: int | None, force: bool
+) -> None:
+    """Close a conflict with the stored text, the refused change, or their merge.
+
+    If the merge is not clean, it changes nothing, prints the text with markers, and exits 3.
+    """
+    from kbfs.direct import resolving
+
+    try:
+        done = await resolving.resolve(database, number, keep, expect=expect, force=force)
+    except resolving.Clash as clash:
+        if wants_json():
+            text = clash.text.decode(errors="backslashreplace")
+            output.emit({"conflict": number, "kept": None, "version": clash.version, "text": text})
+        else:
+            output.exactly(clash.text)
+        raise
+    now = f" The document is at version {done.version}." if done.version else ""
+    output.result(wants_json(), done._asdict(), f"Resolved conflict {number} as {keep}.{now}")
 
 
 @click.group(invoke_without_command=True)

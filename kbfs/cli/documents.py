@@ -2,6 +2,7 @@
 
 import dataclasses
 import sys
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -38,6 +39,17 @@ def _finish_transfer(result: object, skipped: dict[str, str], summary: str) -> N
         raise click.exceptions.Exit(3)
 
 
+def _moment(_: click.Context, __: click.Parameter, text: str | None) -> int | datetime | None:
+    try:
+        if text is None or text.isdigit():
+            return None if text is None else int(text)
+        return datetime.fromisoformat(text).astimezone()
+    except (ValueError, OverflowError):
+        raise click.BadParameter(
+            'give a revision, or a time such as "2026-03-01 14:30" or 2026-03-01T13:30:00Z.'
+        ) from None
+
+
 @click.command("import")
 @click.argument("base")
 @click.argument("folder", metavar="DIR", type=FOLDER)
@@ -64,14 +76,15 @@ async def import_(database: "Database", base: str, folder: Path, overwrite: bool
 @click.command()
 @click.argument("base")
 @click.argument("folder", metavar="DIR", type=FOLDER)
+@click.option("--at", metavar="REVISION|TIME", callback=_moment, help="As it stood then.")
 @shared_options
 @with_store
-async def export(database: "Database", base: str, folder: Path) -> None:
+async def export(database: "Database", base: str, folder: Path, at: int | datetime | None) -> None:
     """Write a base to a new or empty folder, byte for byte."""
     from kbfs.direct.exporting import export_base
 
     with output.progress("Exporting") as progress:
-        done = await export_base(database, base, folder, progress)
+        done = await export_base(database, base, folder, progress, at=at)
     _finish_transfer(done, done.skipped, f"Wrote {count(done.documents, 'document')} to {folder}")
 
 
@@ -106,22 +119,6 @@ async def cat(database: "Database", ref: Ref, version: int | None) -> None:
     from kbfs.direct import documents
 
     await output.document(await documents.read(database, ref, version), as_json=wants_json())
-
-
-@click.command()
-@click.argument("ref", type=REF)
-@shared_options
-@with_store
-async def log(database: "Database", ref: Ref) -> None:
-    """List a document's versions, oldest first."""
-    from kbfs.direct import documents
-
-    versions = await documents.log(database, ref)
-    if wants_json():
-        output.emit([each.as_json() for each in versions])
-    else:
-        rows = ((v.version, v.content.size, output.when(v.at), v.run, v.author) for v in versions)
-        output.table(("VERSION", "SIZE", "AT", "RUN", "AUTHOR"), rows, "")
 
 
 @click.command()
@@ -197,4 +194,4 @@ def empty(base: str) -> None:
         in_store(directly)
 
 
-COMMANDS = (import_, export, ls, cat, log, put, rm, mv, empty)
+COMMANDS = (import_, export, ls, cat, put, rm, mv, empty)

@@ -8,7 +8,17 @@ import sys
 import click
 
 from kbfs import __version__
-from kbfs.cli import bases, decisions, documents, machine, mounting, output, searching
+from kbfs.cli import (
+    bases,
+    decisions,
+    documents,
+    history,
+    machine,
+    mounting,
+    output,
+    recovery,
+    searching,
+)
 from kbfs.cli.common import shared_options
 from kbfs.core.errors import KbfsError
 
@@ -31,7 +41,7 @@ def kbfs() -> None:
     """
 
 
-for _module in (bases, documents, searching, mounting, decisions, machine):
+for _module in (bases, documents, searching, mounting, decisions, history, recovery, machine):
     for _command in _module.COMMANDS:
         kbfs.add_command(_command)
 

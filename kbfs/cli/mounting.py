@@ -57,7 +57,7 @@ def _start(
         timeout=settings.timeout(),
         lease=settings.lease(),
         logs=str(settings.home() / "logs"),
-        cache=str(settings.home() / "cache"),
+        cache=str(settings.cache_folder()),
         cache_size=settings.cache_size(),
         **options,
     )

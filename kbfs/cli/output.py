@@ -21,6 +21,20 @@ def say_lines(text: str) -> None:
     sys.stdout.write(printable(text, keep="\n\t"))
 
 
+def exactly(text: bytes) -> None:
+    """Text that a program may need byte for byte. Only a terminal gets it made harmless."""
+    if sys.stdout.isatty():
+        say_lines(text.decode(errors="surrogateescape"))
+    else:
+        sys.stdout.flush()
+        sys.stdout.buffer.write(text)
+
+
+def as_unicode(text: str) -> str:
+    """For JSON, with the bytes that were not UTF-8 spelled out."""
+    return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
 def note(text: str) -> None:
     print(printable(text), file=sys.stderr)
 

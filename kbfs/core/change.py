@@ -74,6 +74,7 @@ class Change:
     reconciled: bool = False  # the run's last change; what stays in its journal is `held`
     held: HoldReason | None = None
     decides: tuple[int, Literal["confirmed", "dismissed"]] | None = None  # a hold
+    resolves: int | None = None  # a conflict
     quiet: bool = False  # the outcome need not list the nodes
 
 

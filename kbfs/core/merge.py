@@ -1,7 +1,8 @@
 """The three-way merge of lines. Bytes go through unchanged, line endings included."""
 
+from codecs import BOM_UTF8
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ class _TooHard(Exception):
     pass
 
 
-class _Hunk(NamedTuple):
+class Hunk(NamedTuple):
     """Lines `start` to `end` of the basis were replaced by `lines`."""
 
     start: int
@@ -50,7 +51,7 @@ def is_text(data: bytes) -> bool:
     return b"\0" not in data
 
 
-def _hunks(basis: list[bytes], side: list[bytes]) -> list[_Hunk]:
+def hunks(basis: list[bytes], side: list[bytes]) -> list[Hunk]:
     shortest = min(len(basis), len(side))
     head = next((i for i in range(shortest) if basis[i] != side[i]), shortest)
     tail = next((i for i in range(shortest - head) if basis[~i] != side[~i]), shortest - head)
@@ -59,18 +60,43 @@ def _hunks(basis: list[bytes], side: list[bytes]) -> list[_Hunk]:
         opcodes = _BoundedMatcher(old, new).get_opcodes()
     except _TooHard:
         # One coarse hunk is still true; it can only turn a clean merge into a conflict.
-        return [_Hunk(head, head + len(old), new)]
+        return [Hunk(head, head + len(old), new)]
     return [
-        _Hunk(head + i1, head + i2, new[j1:j2]) for tag, i1, i2, j1, j2 in opcodes if tag != "equal"
+        Hunk(head + i1, head + i2, new[j1:j2]) for tag, i1, i2, j1, j2 in opcodes if tag != "equal"
     ]
 
 
-def _patched(basis: list[bytes], start: int, end: int, hunks: list[_Hunk]) -> list[bytes]:
+def _patched(basis: list[bytes], start: int, end: int, changes: list[Hunk]) -> list[bytes]:
     lines = []
-    for hunk in hunks:
+    for hunk in changes:
         lines += basis[start : hunk.start] + hunk.lines
         start = hunk.end
     return lines + basis[start:end]
+
+
+def _regions(basis: bytes, stored: bytes, new: bytes) -> Iterator[tuple[bytes, bytes]]:
+    """The merged text in pieces, each as the two sides would have it. They differ in a clash."""
+    lines = split_lines(basis)
+    pending = sorted(
+        (hunk.start, hunk.end, side, hunk)
+        for side, text in enumerate((stored, new))
+        for hunk in hunks(lines, split_lines(text))
+    )
+    done = index = 0
+    while index < len(pending):
+        start = end = pending[index][0]
+        sides: tuple[list[Hunk], list[Hunk]] = ([], [])
+        while index < len(pending) and pending[index][0] <= end:
+            _, hunk_end, side, hunk = pending[index]
+            sides[side].append(hunk)
+            end = max(end, hunk_end)
+            index += 1
+        results = [b"".join(_patched(lines, start, end, each)) for each in sides if each]
+        untouched = b"".join(lines[done:start])
+        yield from ((untouched, untouched), (results[0], results[-1]))
+        done = end
+    rest = b"".join(lines[done:])
+    yield rest, rest
 
 
 def merge(basis: bytes, stored: bytes, new: bytes) -> bytes | None:
@@ -81,28 +107,23 @@ def merge(basis: bytes, stored: bytes, new: bytes) -> bytes | None:
         return stored
     if not all(is_text(text) and len(text) <= MAX_SIZE for text in (basis, stored, new)):
         return None
-    lines = split_lines(basis)
-    pending = sorted(
-        (hunk.start, hunk.end, side, hunk)
-        for side, text in enumerate((stored, new))
-        for hunk in _hunks(lines, split_lines(text))
-    )
-    merged: list[bytes] = []
-    done = index = 0
-    while index < len(pending):
-        start = end = pending[index][0]
-        sides: tuple[list[_Hunk], list[_Hunk]] = ([], [])
-        while index < len(pending) and pending[index][0] <= end:
-            _, hunk_end, side, hunk = pending[index]
-            sides[side].append(hunk)
-            end = max(end, hunk_end)
-            index += 1
-        results = [_patched(lines, start, end, hunks) for hunks in sides if hunks]
-        if results[0] != results[-1]:
-            return None
-        merged += lines[done:start] + results[0]
-        done = end
-    return b"".join(merged + lines[done:])
+    regions = list(_regions(basis, stored, new))
+    return b"".join(one for one, _ in regions) if all(a == b for a, b in regions) else None
+
+
+def marked(basis: bytes, stored: bytes, new: bytes, stored_name: str, new_name: str) -> bytes:
+    """The merge with git's markers around each clash, in the stored text's line ending. A byte
+    order mark stays in front of them."""
+    ending = b"\r\n" if stored.partition(b"\n")[0].endswith(b"\r") else b"\n"
+    parts = [BOM_UTF8] if stored.startswith(BOM_UTF8) else []
+    for one, other in _regions(*(text.removeprefix(BOM_UTF8) for text in (basis, stored, new))):
+        if one == other:
+            parts.append(one)
+            continue
+        first, last = f"<<<<<<< {stored_name}".encode(), f">>>>>>> {new_name}".encode()
+        for text in filter(None, (first, one, b"=======", other, last)):
+            parts.append(text if text.endswith(b"\n") else text + ending)
+    return b"".join(parts)
 
 
 def has_edit(basis: bytes, stored: bytes, new: bytes) -> bool:

@@ -1,4 +1,4 @@
-"""What the store reports: conflicts, holds, versions, and how a run ended."""
+"""What the store reports: conflicts, holds, versions, runs, and how a run ended."""
 
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
@@ -25,8 +25,11 @@ class Conflict:
     size: int | None
     partial: bool
     at: datetime
+    resolved_by: str | None  # a run
+    node: str | None
     refused: Content | None
     stored: Content | None
+    basis: Content | None
 
     @property
     def ref(self) -> str:
@@ -38,7 +41,7 @@ class Conflict:
 
     def as_json(self) -> dict[str, Any]:
         fields = asdict(self)
-        del fields["refused"], fields["stored"]
+        del fields["node"], fields["refused"], fields["stored"], fields["basis"]
         return fields | {"at": self.at.isoformat()}
 
 
@@ -74,6 +77,25 @@ class Version:
             "author": self.author,
             "run": self.run,
             "at": self.at.isoformat(),
+        }
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    id: str
+    agent: str  # or the user who ran a command
+    state: str
+    mode: str
+    label: str | None
+    bases: dict[str, int]  # with the revision of each at the start
+    started_at: datetime
+    ended_at: datetime | None
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self) | {
+            "bases": list(self.bases),
+            "started_at": self.started_at.isoformat(),
+            "ended_at": self.ended_at and self.ended_at.isoformat(),
         }
 
 

@@ -16,11 +16,19 @@ _LEASE = 86400
 
 @contextlib.asynccontextmanager
 async def command(database: Database, base: str, label: str) -> AsyncIterator[Writer]:
-    run, (writer,) = await runs.start(
-        database, "command", base=base, author=_user(), label=label, lease=_LEASE
+    async with command_on(database, [base], label) as (writer,):
+        yield writer
+
+
+@contextlib.asynccontextmanager
+async def command_on(
+    database: Database, bases: list[str], label: str
+) -> AsyncIterator[list[Writer]]:
+    run, writers = await runs.start(
+        database, "command", bases=bases, author=_user(), label=label, lease=_LEASE
     )
     try:
-        yield writer
+        yield writers
     finally:
         with contextlib.suppress(Unavailable):  # the next recovery ends it
             await runs.finish(database, run)

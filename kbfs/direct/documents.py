@@ -1,8 +1,7 @@
-"""ls, cat, grep, log, put, rm, mv and empty."""
+"""ls, cat, grep, put, rm, mv and empty."""
 
 import contextlib
 import errno
-import itertools
 import tempfile
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -10,10 +9,9 @@ from typing import BinaryIO
 
 from kbfs.core.change import Change, Refusal, Step
 from kbfs.core.content import CHUNK_SIZE
-from kbfs.core.errors import Errno, Refused, TooLarge, Unknown
+from kbfs.core.errors import Errno, Refused, TooLarge
 from kbfs.core.names import Ref
 from kbfs.core.nodes import Node, new_id
-from kbfs.core.records import Version
 from kbfs.core.sieve import Sieve
 from kbfs.core.verdict import CONFLICT_KINDS, Facts, Standing, Verdict, judge
 from kbfs.direct import paths
@@ -40,13 +38,12 @@ async def listing(database: Database, ref: Ref) -> dict[str, Node]:
 
 async def read(database: Database, ref: Ref, version: int | None = None) -> AsyncIterator[bytes]:
     reader = await Reader.open(database, ref.base)
-    node = await paths.find_document(reader, ref)
-    content = node.content
-    if version is not None:
-        found = [each for each in await reader.versions(node.id) if each.version == version]
-        if not found:
-            raise Unknown(f"{ref} has no version {version}; its newest is {node.version}.")
-        content = found[0].content
+    if version is None:
+        content = (await paths.find_document(reader, ref)).content
+    else:
+        content = await paths.version(
+            reader, ref, await paths.find_even_in_trash(reader, ref), version
+        )
     return blocks(Contents(reader).source(content))
 
 
@@ -70,14 +67,6 @@ async def search(
         await finder.search(reader, contents, folders, finder.Query(sieve, names_all), hand_over)
     elif top.kind == "document":
         await hand_over(ref.path, contents.source(top.content))
-
-
-async def log(database: Database, ref: Ref) -> list[Version]:
-    """Oldest first. Of the versions that one open file made in a row, the last stands for all."""
-    reader = await Reader.open(database, ref.base)
-    versions = await reader.versions((await paths.find_document(reader, ref)).id)
-    groups = itertools.groupby(versions, lambda each: each.handle or -each.version)
-    return [list(group)[-1] for _, group in groups]
 
 
 @contextlib.contextmanager

@@ -2,12 +2,15 @@
 
 import os
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 
 from kbfs.core.errors import KbfsError
 from kbfs.core.names import stays_inside
 from kbfs.core.nodes import Node
 from kbfs.direct.importing import Progress
+from kbfs.direct.paths import check_revision
+from kbfs.store import history
 from kbfs.store.contents import BATCH_SIZE, Contents, blocks
 from kbfs.store.database import Database
 from kbfs.store.reader import Reader
@@ -23,12 +26,23 @@ class Exported:
 
 
 async def export_base(
-    database: Database, base: str, folder: Path, progress: Progress = lambda done, total: None
+    database: Database,
+    base: str,
+    folder: Path,
+    progress: Progress = lambda done, total: None,
+    *,
+    at: int | datetime | None = None,
 ) -> Exported:
-    """Only into an empty folder: then no symlink is in the way, and nothing is overwritten."""
+    """Only into an empty folder: then no symlink is in the way, and nothing is overwritten.
+    `at` is a revision or a time."""
     reader = await Reader.open(database, base)
     contents = Contents(reader)
-    tree = list((await reader.tree(reader.base.root.id)).items())
+    if at is None:
+        tree = list((await reader.tree(reader.base.root.id)).items())
+    else:
+        revision = at if isinstance(at, int) else await history.revision_at(reader, at)
+        check_revision(reader, at if isinstance(at, int) else 0)
+        tree = list((await history.tree_at(reader, revision)).items())
     _make_empty(folder)
     result = Exported(base)
     fetched_until = 0

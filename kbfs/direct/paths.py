@@ -4,9 +4,11 @@ import errno
 import time
 
 from kbfs.core.change import Step
-from kbfs.core.errors import Errno, Unknown
+from kbfs.core.content import Content
+from kbfs.core.errors import Errno, Refused, Unknown
 from kbfs.core.names import MAX_DEPTH, Ref
 from kbfs.core.nodes import Node, Place, new_id
+from kbfs.store import history
 from kbfs.store.reader import Reader
 
 
@@ -24,7 +26,7 @@ async def walk(reader: Reader, ref: Ref) -> list[Node]:
 async def find(reader: Reader, ref: Ref) -> Node:
     nodes = await walk(reader, ref)
     if len(nodes) <= len(ref.names):
-        raise Unknown(f"There is no {ref}; `kbfs ls {ref.base}` shows what there is.")
+        raise missing(ref)
     return nodes[-1]
 
 
@@ -33,6 +35,59 @@ async def find_document(reader: Reader, ref: Ref) -> Node:
     if node.is_folder:
         raise is_a_folder(ref)
     return node
+
+
+async def find_anything(reader: Reader, ref: Ref) -> Node:
+    """What has the path, or else what in the trash had it last."""
+    nodes = await walk(reader, ref)
+    if len(nodes) > len(ref.names):
+        return nodes[-1]
+    trashed = [
+        each.node for each in await history.trash(reader, ref.names) if each.path == ref.path
+    ]
+    if not trashed:
+        raise missing(ref)
+    return trashed[-1]
+
+
+async def find_even_in_trash(reader: Reader, ref: Ref) -> Node:
+    node = await find_anything(reader, ref)
+    if node.is_folder:
+        raise is_a_folder(ref)
+    return node
+
+
+async def version(reader: Reader, ref: Ref, node: Node, number: int) -> Content:
+    versions = await reader.versions(node.id)
+    for each in versions:
+        if each.version == number:
+            return each.content
+    raise Unknown(
+        f"{ref} has no version {number}; those kept are {versions[0].version} to {node.version}."
+    )
+
+
+def check_revision(reader: Reader, revision: int) -> None:
+    if revision > reader.base.revision:
+        raise Unknown(
+            f"{reader.base.name} has no revision {revision}; its newest is {reader.base.revision}."
+        )
+
+
+async def reopen(reader: Reader, ref: Ref) -> tuple[list[Step], Place]:
+    """Like `make_room` for a name that must be free, with folders from the trash where it can."""
+    steps, place, taken = await make_room(reader, ref)
+    if taken:
+        raise Refused(f"{ref} is taken; move what is there, or choose another name.")
+    found = await history.trash(reader, ref.names) if steps else []
+    trashed = {each.path: each.node for each in found if each.node.is_folder}
+    parent = steps[0].target.parent if steps and steps[0].target else place.parent
+    for index, step in enumerate(steps):
+        names = ref.names[: len(ref.names) - len(steps) + index]
+        old, target = trashed.get("/".join(names)), Place(parent, names[-1])
+        steps[index] = (Step(old.id, "restore") if old else step)._replace(target=target)
+        parent = steps[index].node
+    return steps, Place(parent, place.name)
 
 
 async def make_room(reader: Reader, ref: Ref) -> tuple[list[Step], Place, Node | None]:
@@ -53,6 +108,10 @@ async def make_room(reader: Reader, ref: Ref) -> tuple[list[Step], Place, Node |
             Step(parent, "create", target=place, kind="folder", mode=0o755, mtime=time.time_ns())
         )
     return steps, Place(parent, ref.names[-1]), None
+
+
+def missing(ref: Ref) -> Unknown:
+    return Unknown(f"There is no {ref}; `kbfs ls {ref.base}` shows what there is.")
 
 
 def is_a_folder(ref: Ref) -> Errno:

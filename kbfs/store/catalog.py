@@ -17,6 +17,8 @@ class BaseInfo(NamedTuple):
     revision: int
     max_size: int
     max_delete: str | None
+    retention: int | None  # in seconds
+    pruned: int
 
 
 class LinkInfo(NamedTuple):
@@ -79,6 +81,13 @@ async def set_max_delete(database: Database, name: str, limit: int | None, perce
     await database.rows(
         "update kbfs.bases set max_delete = $2, max_delete_is_percent = $3 where id = $1",
         *(base, limit, percent),
+    )
+
+
+async def set_retention(database: Database, name: str, seconds: int | None) -> None:
+    base = (await Reader.open(database, name)).base.id
+    await database.rows(
+        "update kbfs.bases set retention = make_interval(secs => $2) where id = $1", base, seconds
     )
 
 

@@ -38,9 +38,11 @@ _RULES = {
                h.action <> 'delete')""",
     "has versions that do not count 1, 2, 3": """
         select distinct base_id, kbfs.path_of(base_id, node) from (
-            select base_id, node, version,
-                   row_number() over (partition by base_id, node order by revision) as expected
-            from kbfs.history where wrote and action <> 'erase') v
+            select base_id, node, version, coalesce(
+                lag(version) over (partition by base_id, node order by h.revision) + 1,
+                case when h.revision <= b.pruned then version else 1 end) as expected
+            from kbfs.history h join kbfs.bases b on b.id = h.base_id
+            where wrote and action <> 'erase') v
         where version <> expected""",
     "has lost its content": """
         select base_id, kbfs.path_of(base_id, node) || ', version ' || version || ','

@@ -1,13 +1,13 @@
 """The conflict log and the holds."""
 
 import json
+from typing import Literal
 
-from kbfs.core import diffs
 from kbfs.core.content import Content
 from kbfs.core.errors import Unknown
 from kbfs.core.journal import Entry
 from kbfs.core.records import Conflict, Hold
-from kbfs.store import wire
+from kbfs.store import history, wire
 from kbfs.store.contents import Contents
 from kbfs.store.database import Database
 from kbfs.store.reader import WHOLE_BASE, Reader
@@ -27,10 +27,11 @@ async def conflicts(
     found = []
     for row in rows:
         fields = dict(row)
-        refused, stored = fields.pop("content"), fields.pop("stored_content")
-        stored_size = fields.pop("stored_size")
+        refused = fields.pop("content")
         fields["refused"] = refused and Content(refused, fields["size"])
-        fields["stored"] = stored and Content(stored, stored_size)
+        for side in ("stored", "basis"):
+            content, size = fields.pop(f"{side}_content"), fields.pop(f"{side}_size")
+            fields[side] = content and Content(content, size)
         found.append(Conflict(**fields))
     return found
 
@@ -68,13 +69,23 @@ async def journal(reader: Reader, run: str) -> list[Entry]:
     return sorted((wire.entry(json.loads(row[0])) for row in rows), key=lambda entry: entry.path)
 
 
-async def diff(contents: Contents, found: Conflict) -> str:
-    """From the version that won to the refused bytes."""
-    if found.refused is None:
+Side = Literal["basis", "stored", "refused"]
+
+
+async def diff(
+    contents: Contents, found: Conflict, old: Side = "stored", new: Side = "refused"
+) -> str:
+    """By default, from the version that won to the refused bytes."""
+    if new == "refused" and found.refused is None:
         return ""
-    stored = found.stored or Content.of(b"")
-    version = f"version {found.stored_version}" if found.stored else "absent"
-    names = f"{found.ref} (stored, {version})", f"{found.ref} (refused)"
-    if max(stored.size, found.refused.size) > diffs.MAX_SIZE:
-        return diffs.summary(stored.size, found.refused.size, *names, "too large")
-    return diffs.unified(await contents.whole(stored), await contents.whole(found.refused), *names)
+
+    def name(side: Side) -> str:
+        version = {"basis": found.basis_version, "stored": found.stored_version}.get(side)
+        which = "" if side == "refused" else f", version {version}" if version else ", absent"
+        return f"{found.ref} ({side}{which})"
+
+    sides = {"basis": found.basis, "stored": found.stored, "refused": found.refused}
+    for side, version in (("basis", found.basis_version), ("stored", found.stored_version)):
+        if side in (old, new) and version and sides[side] is None:
+            return f"No diff: version {version} of {found.ref} is not in the history.\n"
+    return await history.diff(contents, sides[old], sides[new], name(old), name(new))

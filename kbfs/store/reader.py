@@ -2,10 +2,14 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from typing import Any
 
+from kbfs.core.basis import Departure
 from kbfs.core.content import Content
 from kbfs.core.nodes import Base, Node, Place
+from kbfs.core.plan import Survey
 from kbfs.core.records import Version
+from kbfs.core.safety import Safety
 from kbfs.store import wire
 from kbfs.store.database import Database
 
@@ -13,7 +17,14 @@ from kbfs.store.database import Database
 WHOLE_BASE = 3600
 
 
+def patience_for(nodes: int) -> float:
+    """A second for each hundred nodes that a call names, which is far more than they take."""
+    return nodes // 100
+
+
 class Reader:
+    run: str | None = None
+
     def __init__(self, database: Database, base: Base) -> None:
         self.database = database
         self.base = base
@@ -44,6 +55,34 @@ class Reader:
             "select * from kbfs_api.tree($1, $2)", self.base.id, folder, patience=WHOLE_BASE
         )
         return {path: wire.node(json.loads(raw)) for path, raw in rows}
+
+    async def survey(
+        self,
+        nodes: Iterable[str] = (),
+        places: Iterable[Place] = (),
+        *,
+        vacated: Place | None = None,
+        folders: Iterable[str] = (),
+        deleting: list[str] | None = None,
+    ) -> Survey:
+        """`vacated` asks who left that name during the run, `folders` how much each holds, and
+        `deleting` what listing safety needs to know about deleting those documents. The first and
+        the last need a run."""
+        ask: dict[str, Any] = {"nodes": list(nodes), "places": list(places)}
+        optional = {"vacated": vacated, "folders": list(folders) or None, "deleting": deleting}
+        raw = await self.database.json(
+            "select kbfs_api.survey($1, $2, $3)",
+            *(self.run, self.base.id),
+            wire.dumps(ask | {k: v for k, v in optional.items() if v is not None}),
+            patience=patience_for(len(ask["nodes"]) + len(ask["places"])),
+            urgent=True,
+        )
+        return Survey(
+            {node.id: node for node in map(wire.node, raw["nodes"])},
+            raw["children"] or {},
+            Safety(**raw["safety"] or {}),
+            [Departure(*each) for each in raw["departures"] or ()],
+        )
 
     async def changes(
         self, after: int, upto: int, *, folders: list[str] | None = None, limit: int | None = None

@@ -3,7 +3,6 @@
 import secrets
 from typing import Literal, NamedTuple
 
-from kbfs.core.errors import Unknown
 from kbfs.core.records import Report
 from kbfs.store import process, wire
 from kbfs.store.database import Database
@@ -25,7 +24,7 @@ async def start(
     mode: Literal["mount", "command"],
     *,
     agent: str | None = None,
-    base: str | None = None,
+    bases: list[str] | None = None,
     author: str | None = None,
     label: str | None = None,
     lease: float = DEFAULT_LEASE,
@@ -39,7 +38,11 @@ async def start(
         "process": process.identity(),
     }
     raw = await database.json(
-        "select kbfs_api.start_run($1, $2, $3, $4)", run, agent, base, wire.dumps(details)
+        "select kbfs_api.start_run($1, $2, $3, $4)",
+        run,
+        agent,
+        bases and wire.dumps(bases),
+        wire.dumps(details),
     )
     return run, [Writer(database, wire.base(each), run) for each in raw]
 
@@ -52,11 +55,6 @@ async def poll(database: Database, run: str) -> dict[int, Link]:
 
 async def finish(database: Database, run: str) -> None:
     await database.rows("select kbfs_api.finish_run($1)", run, patience=60)
-
-
-async def check_exists(database: Database, run: str) -> None:
-    if not (await database.rows("select kbfs_api.has_run($1)", run))[0][0]:
-        raise Unknown(f'There is no run "{run}"; use the id that `kbfs mount` printed.')
 
 
 async def report(database: Database, run: str) -> Report:

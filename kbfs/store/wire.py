@@ -63,6 +63,7 @@ def change(value: Change, sequence: int, after: int) -> str:
         "reconciled": value.reconciled,
         "held": value.held,
         "hold": value.decides,
+        "resolves": value.resolves,
         "quiet": value.quiet,
     }
     return dumps({"sequence": sequence, "after": after} | {k: v for k, v in parts.items() if v})

@@ -1,59 +1,26 @@
-"""One run's access to one base: surveys, and the one commit."""
+"""One run's access to one base: the one commit."""
 
-from collections.abc import Iterable
-from typing import Any
+import json
+from collections.abc import Sequence
 
-from kbfs.core.basis import Departure
 from kbfs.core.change import Blobs, Change, Outcome
 from kbfs.core.errors import Unavailable
-from kbfs.core.nodes import Base, Place
-from kbfs.core.plan import Survey
-from kbfs.core.safety import Safety
+from kbfs.core.nodes import Base
 from kbfs.store import wire
 from kbfs.store.database import Database
-from kbfs.store.reader import WHOLE_BASE, Reader
-
-
-def _patience(nodes: int) -> float:
-    """A second for each hundred nodes that a call names, which is far more than they take."""
-    return nodes // 100
+from kbfs.store.reader import WHOLE_BASE, Reader, patience_for
 
 
 class Writer(Reader):
     """Commits go one at a time; the caller sees to that."""
+
+    run: str
 
     def __init__(self, database: Database, base: Base, run: str) -> None:
         super().__init__(database, base)
         self.run = run
         self._sequence = 0
         self._answered = 0
-
-    async def survey(
-        self,
-        nodes: Iterable[str] = (),
-        places: Iterable[Place] = (),
-        *,
-        vacated: Place | None = None,
-        folders: Iterable[str] = (),
-        deleting: list[str] | None = None,
-    ) -> Survey:
-        """`vacated` asks who left that name during the run, `folders` how much each holds, and
-        `deleting` what listing safety needs to know about deleting those documents."""
-        ask: dict[str, Any] = {"nodes": list(nodes), "places": list(places)}
-        optional = {"vacated": vacated, "folders": list(folders) or None, "deleting": deleting}
-        raw = await self.database.json(
-            "select kbfs_api.survey($1, $2, $3)",
-            *(self.run, self.base.id),
-            wire.dumps(ask | {k: v for k, v in optional.items() if v is not None}),
-            patience=_patience(len(ask["nodes"]) + len(ask["places"])),
-            urgent=True,
-        )
-        return Survey(
-            {node.id: node for node in map(wire.node, raw["nodes"])},
-            raw["children"] or {},
-            Safety(**raw["safety"] or {}),
-            [Departure(*each) for each in raw["departures"] or ()],
-        )
 
     async def stage(self, blobs: Blobs) -> None:
         await self.database.rows(
@@ -63,20 +30,7 @@ class Writer(Reader):
 
     async def commit(self, change: Change) -> Outcome:
         """After `Unavailable`, only `last_outcome` can tell whether the change landed."""
-        self._sequence += 1
-        size = len(change.steps) + len(change.journal) + len(change.refusals)
-        try:
-            raw = await self.database.json(
-                "select kbfs_api.commit($1, $2, $3, $4)",
-                *(self.run, self.base.id, wire.change(change, self._sequence, self._answered)),
-                b"".join(change.blobs.chunks),
-                patience=WHOLE_BASE if change.empty else _patience(size),
-                urgent=len(change.steps) == 1,
-            )
-        except Unavailable as error:
-            raise Unavailable(f"The change may or may not have been stored: {error}") from None
-        self._answered = self._sequence
-        return wire.outcome(raw)
+        return (await commit_together([(self, change)]))[0]
 
     async def last_outcome(self) -> Outcome | None:
         raw = await self.database.json(
@@ -84,3 +38,28 @@ class Writer(Reader):
         )
         self._answered = self._sequence
         return wire.outcome(raw) if raw else None
+
+
+async def commit_together(changes: Sequence[tuple[Writer, Change]]) -> list[Outcome]:
+    """Changes to several bases in one transaction. They are made, and answered, in the order of
+    their bases' ids, so that two such calls cannot deadlock."""
+    changes = sorted(changes, key=lambda each: each[0].base.id)
+    calls: list[str] = []
+    args: list[object] = []
+    patience = 0.0
+    for writer, change in changes:
+        writer._sequence += 1
+        calls.append(f"kbfs_api.commit({', '.join(f'${len(args) + n}' for n in (1, 2, 3, 4))})")
+        text = wire.change(change, writer._sequence, writer._answered)
+        args += [writer.run, writer.base.id, text, b"".join(change.blobs.chunks)]
+        size = len(change.steps) + len(change.journal) + len(change.refusals)
+        patience += WHOLE_BASE if change.empty else patience_for(size)
+    try:
+        (row,) = await writer.database.rows(
+            f"select {', '.join(calls)}", *args, patience=patience, urgent=len(change.steps) == 1
+        )
+    except Unavailable as error:
+        raise Unavailable(f"The change may or may not have been stored: {error}") from None
+    for writer, _ in changes:
+        writer._answered = writer._sequence
+    return [wire.outcome(json.loads(text)) for text in row]

@@ -91,7 +91,7 @@ def test_a_long_import_shows_progress_on_stderr_only(store, tmp_path):
 
 def test_export_never_writes_outside_its_folder(store, tmp_path):
     store.seed({"d/f": "text"})
-    _, (writer,) = store.do(runs.start, "command", base="kb", author="test")
+    _, (writer,) = store.do(runs.start, "command", bases=["kb"], author="test")
     step = Step(new_id(), "create", target=Place(writer.base.root.id, "up"), mode=0o777, mtime=0)
     step = step._replace(kind="symlink", content=Content.of(b"../outside").hash)
     call(writer.commit, Change([step], Blobs([b"../outside"])))

@@ -74,6 +74,12 @@ def test_a_text_that_brings_back_a_removed_line_lacks_the_edit():
     assert merge.has_edit(b"1\n2\n3\n4\n", b"1\n2\n3\n", b"one\n2\n3\n")
 
 
+def test_a_clash_is_marked_in_the_text_s_own_line_ending_after_its_bom():
+    texts = [b"\xef\xbb\xbf%s\r\nsame\r\n%s" % (word, word) for word in (b"a", b"b", b"c")]
+    clash = b"<<<<<<< one\r\nb\r\n=======\r\nc\r\n>>>>>>> two\r\n"
+    assert merge.marked(*texts, "one", "two") == b"\xef\xbb\xbf" + clash + b"same\r\n" + clash
+
+
 def test_binary_content_is_not_merged():
     assert merge.merge(b"\0\n1\n2\n3\n", b"\0\nx\n2\n3\n", b"\0\n1\n2\ny\n") is None
 

@@ -1,4 +1,5 @@
-"""With no other writer, a run behaves like a local folder, and leaves the store equal to it."""
+"""With no other writer, a run behaves like a local folder, and leaves the store equal to it.
+Its undo brings back the tree from before it, ids included."""
 
 import itertools
 import os
@@ -16,8 +17,10 @@ from hypothesis.stateful import (
 
 from kbfs.core.errors import KbfsError
 from kbfs.direct.exporting import export_base
+from kbfs.direct.undoing import undo
+from kbfs.store.reader import Reader
 from tests.model.driver import FLAGS, PATHS, START, Driver
-from tests.support import EXAMPLES, tree
+from tests.support import EXAMPLES, call, tree
 
 _bases = itertools.count()
 
@@ -39,7 +42,7 @@ class Alone(RuleBasedStateMachine):
         files = {path: f"{path}\n" for path in (*START, "anchor")}
         store.seed(files, self.name, agents=[self.name])
         store.do(export_base, self.name, self.local)
-        self.driver = Driver(store, self.name, self.name)
+        self.start()
         self.handles = []
         self.lines = (f"{n}\n".encode() * (1 + n % 3) for n in itertools.count())
 
@@ -106,7 +109,25 @@ class Alone(RuleBasedStateMachine):
     @rule()
     def next_run(self):
         self.finish()
+        self.start()
+
+    def start(self):
+        self.before = self.stored()
         self.driver = Driver(self.store, self.name, self.name)
+
+    def stored(self):
+        """Every folder and document, with all of it that an undo must bring back."""
+        reader = self.store.do(Reader.open, self.name)
+        nodes = call(reader.tree, reader.base.root.id)
+        return {path: (n.id, n.kind, n.hash, n.mode, n.mtime) for path, n in nodes.items()}
+
+    def undo_and_redo(self, run):
+        after = self.stored()
+        undone = self.store.do(undo, run)
+        assert (undone.left, self.stored()) == ([], self.before)
+        if undone.run:
+            assert self.store.do(undo, undone.run).left == []
+        assert self.stored() == after
 
     @invariant()
     def shows_the_same(self):
@@ -121,6 +142,7 @@ class Alone(RuleBasedStateMachine):
         shutil.rmtree(copy, ignore_errors=True)
         self.store.do(export_base, self.name, copy)
         assert tree(copy) == tree(self.local)
+        self.undo_and_redo(report.run)
 
     def teardown(self):
         self.finish()

@@ -104,6 +104,11 @@ def test_it_learns_nothing_of_an_unlinked_base(store, agent):
         f"pieces({base}, '{node.hash}')",
         f"chunks({base}, decode('{node.hash}', 'hex'))",
         f"revision({base})",
+        f"events({base}, null, null, '{node.id}', null, null, 0)",
+        f"paths({base}, '[]')",
+        f"revision_at({base}, now())",
+        f"nodes_at({base}, 1)",
+        f"trash({base}, '[]')",
         f"folders({base}, '[]')",
         f"sift({base}, '{{}}')",
         f"journal({base}, '{other.run}')",
@@ -114,6 +119,7 @@ def test_it_learns_nothing_of_an_unlinked_base(store, agent):
     for function in ("conflicts", "holds"):
         assert agent.sql(f"select kbfs_api.{function}(null, null, null, true)") == ""
     assert "secret" not in agent.sql("select kbfs_api.bases(), kbfs_api.links(null)")
+    assert "secret" not in agent.sql("select kbfs_api.runs(null, null, null, null)")
     errors = [store.cli("ls", name, env=agent.env, code=1).err for name in ("secret", "absent")]
     assert errors[0].replace("secret", "absent") == errors[1]
     # Content is scoped to its base, so its hash leads nowhere in another.
@@ -167,6 +173,14 @@ def test_it_cannot_erase_history_or_a_conflict(store, agent):
     agent.commit("kb", True, steps=[change])
     agent.commit("kb", False, steps=[{"node": own["node"], "action": "erase", "kept_in": b.id}])
     assert store.text("own", version=1) == "1"
+
+
+def test_it_cannot_purge_prune_or_resolve(store, agent):
+    store.cli("put", "kb/a", "--expect", "7", stdin="refused", code=3)
+    before = store.rows()
+    for command in ("purge kb/a --yes", "gc", "conflicts resolve 1 --keep stored"):
+        assert "owner" in store.cli(*command.split(), env=agent.env, code=1).err
+    assert store.rows() == before
 
 
 def test_it_cannot_decide_a_hold(store, agent):

@@ -17,7 +17,7 @@ from tests.support import call
 @pytest.fixture
 def writer(store):
     store.seed({"a": "a", "d/b": "b", "d/e/c": "c"})
-    _, (writer,) = store.do(runs.start, "command", base="kb", author="test")
+    _, (writer,) = store.do(runs.start, "command", bases=["kb"], author="test")
     return writer
 
 

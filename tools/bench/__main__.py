@@ -13,7 +13,7 @@ WORKS = {
     for work in (
         *(reading.turn, reading.find, reading.grep, reading.real, reading.cache, reading.search),
         *(writing.save, writing.remove, writing.move, writing.load, writing.append),
-        *(reading.memory, crowd.crowd),
+        *(reading.log, reading.memory, crowd.crowd),
     )
 }
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 
 from tools.bench import baseline, corpus
-from tools.bench.rig import KBFS, Mounted, Rig
+from tools.bench.rig import KBFS, Mounted, Rig, timed
 from tools.bench.table import Row, agree, compare, duration, megabytes
 
 REAL_TREE = Path("/usr/share/doc/python3/html")
@@ -165,6 +165,16 @@ def search(rig: Rig) -> Iterator[Row]:
                 measure("copy-then-grep", GREP, folder, time.perf_counter() - start)
     for peer, target in (("copy-then-grep", 0.3), ("disk", 1.0)):
         yield compare(f"`kbfs grep` at {count:,}", times["kbfs"], {peer: times[peer]}, target)
+
+
+def log(rig: Rig) -> Iterator[Row]:
+    counts, times = (100, rig.scaled(1_000_000)), defaultdict(list)
+    bases = [(count, rig.base(rig.tree(count))) for count in counts]
+    for _ in range(2 * rig.repeats + 1):
+        for count, base in bases:
+            times[count].append(timed(rig.kbfs, "log", f"{base}/index.md"))
+    work = f"`log` of a document at {counts[1]:,}"
+    yield compare(work, times[counts[1]], {"at 100": times[100]}, 1.2)
 
 
 def memory(rig: Rig) -> Iterator[Row]:

@@ -1,4 +1,4 @@
-"""Saves, appends, deletions, moves and imports."""
+"""Saves, appends, deletions and their undo, moves and imports."""
 
 import contextlib
 import json
@@ -65,21 +65,32 @@ def append(rig: Rig) -> Iterator[Row]:
 
 def remove(rig: Rig) -> Iterator[Row]:
     count = rig.scaled(100_000)
-    tree, times = rig.tree(count), defaultdict(list)
+    tree, base, times = rig.tree(count), "removed", defaultdict(list)
     for _ in range(rig.repeats):
-        base = rig.base(tree, "removed")
+        rig.drop(base)
+        rig.warm(tree)
+        times["import"].append(timed(rig.kbfs, "import", base, tree))
+        rig.kbfs("link", base, base)
+        rig.settle()
         with rig.mount(base) as mounted:
             start = time.perf_counter()
             rig.sh("rm -r docs", mounted.folder)
         times["kbfs"].append(time.perf_counter() - start)
         agree("what is left", _documents(rig, base), 1)
+        (run,) = json.loads(rig.kbfs("runs", "--last=1", "--json"))
+        rig.settle()
+        times["undo"].append(timed(rig.kbfs, "undo", run["id"]))
+        agree("what is back", _documents(rig, base), count + 1)
         with rig.scratch() as copy:
             subprocess.run(["cp", "-r", tree / "docs", copy], check=True)
             rig.settle()
             with rig.peer("bindfs", copy) as folder:
                 times["bindfs"].append(rig.sh("rm -r docs", folder)[0])
     rig.drop(base)
-    yield compare(f"`rm -r` of {count:,}, and unmount", times.pop("kbfs"), times, 2)
+    yield compare(
+        f"`rm -r` of {count:,}, and unmount", times["kbfs"], {"bindfs": times["bindfs"]}, 2
+    )
+    yield compare("`undo` of that run", times["undo"], {"their `import`": times["import"]}, 1)
 
 
 def move(rig: Rig) -> Iterator[Row]:

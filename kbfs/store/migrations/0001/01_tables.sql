@@ -14,6 +14,9 @@ create table kbfs.bases (
     max_size bigint not null default 268435456 check (max_size > 0),
     max_delete integer check (max_delete >= 0),
     max_delete_is_percent boolean not null default false,
+    retention interval check (retention >= '0'),
+    -- The base is known as it stood at this revision and every later one.
+    pruned bigint not null default 0,
     created_at timestamptz not null default now()
 );
 
@@ -85,6 +88,14 @@ do $$ begin
 exception when feature_not_supported then
     null;  -- This server was built without lz4, and uses its default method.
 end $$;
+
+-- Chunks that a run has sent ahead of their commit, which gc must leave.
+create table kbfs.staged (
+    base_id bigint not null references kbfs.bases on delete cascade,
+    run_id text collate "C" not null,
+    hash bytea not null,
+    primary key (run_id, base_id, hash)
+);
 
 create table kbfs.nodes (
     base_id bigint not null,
@@ -188,6 +199,7 @@ create table kbfs.conflicts (
     winner_run text collate "C",
     content bytea,
     partial boolean not null,
+    resolved_by text collate "C",
     at timestamptz not null default now(),
     primary key (base_id, id)
 );

@@ -34,6 +34,12 @@ end $$;
 
 -- Each chunk is an offset and a length in p_data, as asyncpg needs an extra query to send an
 -- array of bytea.
+create function kbfs.chunks_in(p_blobs jsonb, p_data bytea) returns table (chunk bytea)
+language sql immutable as $$
+    select substring(p_data from (span -> 0)::integer + 1 for (span -> 1)::integer)
+    from jsonb_array_elements(p_blobs -> 'chunks') as span offset 0
+$$;
+
 create function kbfs.put_blobs(p_base bigint, p_blobs jsonb, p_data bytea) returns void
 language plpgsql as $$
 declare
@@ -41,9 +47,7 @@ declare
     v_parts bytea[];
 begin
     insert into kbfs.blobs (base_id, hash, size, data)
-    select p_base, sha256(chunk), length(chunk), chunk
-    from (select substring(p_data from (span -> 0)::integer + 1 for (span -> 1)::integer) as chunk
-          from jsonb_array_elements(p_blobs -> 'chunks') as span offset 0) chunks
+    select p_base, sha256(chunk), length(chunk), chunk from kbfs.chunks_in(p_blobs, p_data)
     on conflict do nothing;
     if not p_blobs ? 'lists' then
         return;
@@ -140,7 +144,9 @@ begin
     perform kbfs.require_write(kbfs.require_run(p_run), p_base);
     -- Two writers of the same chunks in another order would deadlock without the base's lock.
     perform from kbfs.bases where id = p_base for no key update;
-    perform kbfs.put_blobs(p_base, p_blobs, p_data);
+    insert into kbfs.staged (base_id, run_id, hash)
+    select p_base, p_run, kbfs.put_chunk(p_base, chunk) from kbfs.chunks_in(p_blobs, p_data)
+    on conflict do nothing;
 end $$;
 
 create function kbfs_api.pieces(p_base bigint, p_content text)

@@ -112,8 +112,11 @@ declare
     v_children json;
     v_safety json;
 begin
-    perform kbfs.require_run(p_run), kbfs.require_read(p_base);
-    select * into v_part from kbfs.run_bases where base_id = p_base and run_id = p_run;
+    perform kbfs.require_read(p_base);
+    if p_ask ?| array['vacated', 'deleting'] then
+        perform kbfs.require_run(p_run);
+        select * into v_part from kbfs.run_bases where base_id = p_base and run_id = p_run;
+    end if;
     with recursive seen as (
         select n.* from jsonb_array_elements_text(p_ask -> 'nodes') as wanted,
                         kbfs.node(p_base, wanted::uuid) n

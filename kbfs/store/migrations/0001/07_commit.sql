@@ -82,6 +82,21 @@ begin
     end if;
 end $$;
 
+create function kbfs.close_conflict(p_base bigint, p_run text, p_conflict bigint) returns void
+language plpgsql as $$
+begin
+    if kbfs.caller() is not null then
+        raise 'An agent''s credential cannot resolve a conflict; ask the base''s owner.'
+            using errcode = 'KB002';
+    end if;
+    update kbfs.conflicts set state = 'resolved', resolved_by = p_run
+    where base_id = p_base and id = p_conflict and state in ('open', 'overwrote');
+    if not found then
+        raise 'Conflict % is no longer open; `kbfs conflicts` lists those that are.', p_conflict
+            using errcode = 'KB005';
+    end if;
+end $$;
+
 -- Applies one change, whole or not at all. `sequence` is its id: a repeat of the call gets the
 -- first answer again, and a call that arrives after a later one is dropped.
 create function kbfs_api.commit(p_run text, p_base bigint, p_change jsonb, p_data bytea)
@@ -110,7 +125,7 @@ begin
     -- The client saw an answer that this server never gave: it was restored, or failed over.
     v_part.has_gap := v_part.has_gap or (p_change -> 'after')::bigint > v_part.sequence;
 
-    if p_change ?| array['steps', 'empty', 'blobs', 'hold'] then
+    if p_change ?| array['steps', 'empty', 'blobs', 'hold', 'conflicts', 'resolves'] then
         select * into v_base from kbfs.bases where id = p_base for no key update;
     end if;
     if p_change ? 'blobs' then
@@ -118,6 +133,9 @@ begin
     end if;
     if p_change ? 'hold' then
         perform kbfs.close_hold(p_base, (p_change -> 'hold' -> 0)::bigint, p_change -> 'hold' ->> 1);
+    end if;
+    if p_change ? 'resolves' then
+        perform kbfs.close_conflict(p_base, p_run, (p_change -> 'resolves')::bigint);
     end if;
     if p_change ? 'conflicts' then
         v_conflicts := kbfs.log_conflicts(p_base, p_run, p_change -> 'conflicts');

@@ -1,7 +1,7 @@
 -- The life of a run.
 
--- With p_base, a command on that one base. Without, an agent's turn on all its linked bases.
-create function kbfs_api.start_run(p_run text, p_agent text, p_base text, p_details jsonb)
+-- With the array p_bases, a command on those bases. Without, an agent's turn on all its own.
+create function kbfs_api.start_run(p_run text, p_agent text, p_bases jsonb, p_details jsonb)
 returns json language plpgsql as $$
 declare
     v_caller constant bigint := kbfs.caller();
@@ -18,8 +18,8 @@ begin
                 using errcode = 'KB005';
         end if;
     end if;
-    if p_base is not null then
-        perform kbfs_api.base(p_base);
+    if p_bases is not null then
+        perform kbfs_api.base(jsonb_array_elements_text(p_bases));
     elsif not exists (select from kbfs.links where agent_id = v_agent.id) then
         raise 'Agent "%" has no bases; give it one with `kbfs link % BASE`.', p_agent, p_agent
             using errcode = 'KB005';
@@ -30,13 +30,19 @@ begin
             make_interval(secs => least((p_details -> 'lease')::float, 86400)))
     on conflict do nothing;
     if found then
+        -- gc must see this run, or else move its horizon before the revisions are read.
+        perform from kbfs.bases
+        where name = any(array(select jsonb_array_elements_text(p_bases)))
+           or id = any(array(select base_id from kbfs.links where agent_id = v_agent.id))
+        for key share;
         insert into kbfs.run_bases (base_id, run_id, start_revision, read_only)
         select b.id, p_run, b.revision, l.read_only
         from kbfs.links l join kbfs.bases b on b.id = l.base_id
-        where l.agent_id = v_agent.id and (p_base is null or b.name = p_base)
+        where l.agent_id = v_agent.id and (p_bases is null or p_bases ? b.name)
         union all
         select b.id, p_run, b.revision, false
-        from kbfs.bases b where v_agent.id is null and b.name = p_base;
+        from kbfs.bases b where v_agent.id is null
+            and b.name = any(array(select jsonb_array_elements_text(p_bases)));
     end if;
     perform kbfs.require_run(p_run);
     return (select json_agg(json_build_object(
@@ -47,13 +53,20 @@ begin
 end $$;
 
 -- A run that was taken for dead is back. Its journal is its own again, but `lost_lease` stays.
-create function kbfs.resume(p_run text) returns void language sql as $$
+create function kbfs.resume(p_run text) returns void language plpgsql as $$
+begin
     update kbfs.runs set state = 'running', ended_at = null, renewed_at = now()
     where id = p_run and state = 'interrupted';
+    if found and exists (
+        select from kbfs.run_bases p join kbfs.bases b on b.id = p.base_id
+        where p.run_id = p_run and not p.reconciled and p.start_revision < b.pruned) then
+        raise 'This run was away so long that its basis was pruned; start a new one.'
+            using errcode = 'KB002';
+    end if;
     update kbfs.holds h set state = 'resumed' from kbfs.run_bases p
     where h.run_id = p_run and h.state = 'open'
       and p.base_id = h.base_id and p.run_id = p_run and not p.reconciled;
-$$;
+end $$;
 
 -- The bases that the run may still use. It writes only to renew a lease that is a quarter spent.
 create function kbfs_api.poll(p_run text)
@@ -96,6 +109,7 @@ create function kbfs_api.finish_run(p_run text) returns void language plpgsql as
 begin
     perform kbfs.require_run(p_run), kbfs.resume(p_run), kbfs.end_run(p_run, 'finished');
     update kbfs.run_bases set outcome = null where run_id = p_run;
+    delete from kbfs.staged where run_id = p_run;
 end $$;
 
 -- The net effect of a run, on the bases that the caller may read.

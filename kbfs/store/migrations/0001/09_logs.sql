@@ -22,10 +22,12 @@ begin
 end $$;
 
 create function kbfs_api.bases()
-returns table (name text, documents bigint, revision bigint, max_size bigint, max_delete text)
+returns table (name text, documents bigint, revision bigint, max_size bigint, max_delete text,
+               retention bigint, pruned bigint)
 language sql stable as $$
     select name, documents, revision, max_size,
-           max_delete || case when max_delete_is_percent then '%' else '' end
+           max_delete || case when max_delete_is_percent then '%' else '' end,
+           extract(epoch from retention)::bigint, pruned
     from kbfs.bases where kbfs.may_read(id) order by name
 $$;
 
@@ -38,15 +40,12 @@ language sql stable as $$
     order by a.name, b.name
 $$;
 
-create function kbfs_api.has_run(p_run text) returns boolean language sql stable as $$
-    select exists (select from kbfs.run_bases where run_id = p_run and kbfs.may_read(base_id))
-$$;
-
 create function kbfs_api.conflicts(p_id bigint, p_base text, p_run text, p_all boolean)
 returns table (id bigint, base text, path text, kind text, state text, run text, agent text,
                target text, basis_version integer, stored_version integer, winner text,
                winner_run text, size bigint, partial boolean, at timestamptz,
-               content text, stored_content text, stored_size bigint)
+               resolved_by text, node text, content text, stored_content text, stored_size bigint,
+               basis_content text, basis_size bigint)
 language plpgsql stable as $$
 begin
     return query
@@ -54,7 +53,8 @@ begin
                c.basis_version, c.stored_version,
                (select w.author from kbfs.runs w where w.id = c.winner_run), c.winner_run::text,
                (select x.size from kbfs.blobs x where x.base_id = c.base_id and x.hash = c.content),
-               c.partial, c.at, encode(c.content, 'hex'), encode(s.content, 'hex'), s.size
+               c.partial, c.at, c.resolved_by::text, c.node::text, encode(c.content, 'hex'),
+               encode(s.content, 'hex'), s.size, encode(w.content, 'hex'), w.size
         from kbfs.conflicts c
         join kbfs.bases b on b.id = c.base_id
         join kbfs.runs r on r.id = c.run_id
@@ -62,6 +62,10 @@ begin
                            where h.base_id = c.base_id and h.node = c.node
                              and h.version = c.stored_version
                            order by h.revision desc limit 1) s on true
+        left join lateral (select h.content, h.size from kbfs.history h
+                           where h.base_id = c.base_id and h.node = c.node
+                             and h.version = c.basis_version
+                           order by h.revision desc limit 1) w on true
         where (p_id is null or c.id = p_id) and (p_base is null or b.name = p_base)
           and (p_run is null or c.run_id = p_run) and (p_all or c.state in ('open', 'overwrote'))
           and kbfs.may_read(c.base_id)

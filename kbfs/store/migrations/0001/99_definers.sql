@@ -13,8 +13,10 @@ begin
     end loop;
 end $$;
 
--- These two have optional filters, so the best plan depends on the call.
+-- These have optional filters, so the best plan depends on the call.
 alter function kbfs_api.conflicts set plan_cache_mode = force_custom_plan;
+alter function kbfs_api.runs set plan_cache_mode = force_custom_plan;
+alter function kbfs_api.events set plan_cache_mode = force_custom_plan;
 alter function kbfs_api.holds set plan_cache_mode = force_custom_plan;
 
 revoke all on schema kbfs, kbfs_api from public;

@@ -1,0 +1,189 @@
+"""Commands that read the past."""
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from kbfs.cli import output
+from kbfs.cli.common import NUMBER, REF, REVISION, in_store, shared_options, wants_json, with_store
+from kbfs.core import wording
+from kbfs.core.history import Event
+from kbfs.core.names import Ref
+
+if TYPE_CHECKING:
+    from kbfs.store.database import Database
+
+
+@click.group(invoke_without_command=True)
+@click.option("--base", metavar="B", help="Only on this base.")
+@click.option("--agent", metavar="A", help="Only of this agent or user.")
+@click.option("--last", type=NUMBER, metavar="N", help="Only the newest N.")
+@shared_options
+@click.pass_context
+def runs(context: click.Context, base: str | None, agent: str | None, last: int | None) -> None:
+    """List the runs, oldest first. A command that changes a base is one too."""
+
+    async def list_them(database: "Database") -> None:
+        from kbfs.store import history
+        from kbfs.store.reader import Reader
+
+        if base is not None:
+            await Reader.open(database, base)
+        found = await history.runs(database, base=base, agent=agent, last=last)
+        if wants_json():
+            output.emit([each.as_json() for each in found])
+            return
+        rows = (
+            (r.id, r.agent, r.state, output.when(r.started_at), ", ".join(r.bases), r.label)
+            for r in found
+        )
+        output.table(("ID", "AGENT", "STATE", "STARTED", "BASES", "LABEL"), rows, "No runs.")
+
+    if context.invoked_subcommand is None:
+        in_store(list_them)
+
+
+@runs.command("show")
+@click.argument("run_id", metavar="RUN")
+@shared_options
+@with_store
+async def runs_show(database: "Database", run_id: str) -> None:
+    """Show all that a run wrote, moved, deleted or had refused."""
+    from kbfs.direct.history import effects_of
+    from kbfs.store import history, logs
+    from kbfs.store.reader import Reader
+
+    run, changes, pruned = await history.run(database, run_id), [], False
+    for base, start in run.bases.items():
+        reader = await Reader.open(database, base)
+        pruned |= start < await history.horizon(reader)
+        effects = await effects_of(reader, run, whole=False)
+        changes += [{"base": base} | effect.as_json() for effect in effects]
+    changes.sort(key=lambda change: (change["base"], change["path"]))
+    conflicts = await logs.conflicts(database, run=run.id, closed_too=True)
+    holds = await logs.holds(database, run=run.id, closed_too=True)
+    if wants_json():
+        logged = {"conflicts": conflicts, "holds": holds}
+        output.emit(
+            run.as_json()
+            | {"changes": changes, "pruned": pruned}
+            | {name: [each.as_json() for each in found] for name, found in logged.items()}  # type: ignore[attr-defined]
+        )
+        return
+    output.say(f"Run {run.id} of {run.agent}" + (f": {run.label}" if run.label else ""))
+    end = f"{run.state} {output.when(run.ended_at)}" if run.ended_at else "still running"
+    output.say(f"Started {output.when(run.started_at)}, {end}.")
+    if pruned:
+        output.note("Some of what it did may be missing, as `kbfs gc` has pruned that time.")
+    rows = ((c["action"], _sizes(c), _named(c, f"{c['base']}/")) for c in changes)
+    output.table(("ACTION", "BYTES", "PATH"), rows, "It changed nothing.")
+    for conflict in conflicts:
+        output.say(f"Conflict {conflict.id} ({conflict.state}): {wording.what_happened(conflict)}")
+    for hold in holds:
+        output.say(f"{wording.describe_hold(hold)} It is {hold.state}.")
+
+
+def _sizes(change: dict[str, Any]) -> str | None:
+    if change["kind"] == "folder":
+        return None
+    old, new = change["old_size"], change["size"]
+    return f"{old:,} -> {new:,}" if change["action"] == "write" else f"{new:,}"
+
+
+def _named(change: dict[str, Any], prefix: str = "") -> str:
+    slash = "/" if change["kind"] == "folder" and change["path"] else ""
+    was = f" (was {change['old_path']}{slash})" if change["old_path"] else ""
+    return f"{prefix}{change['id'] if change['path'] is None else change['path']}{slash}{was}"
+
+
+@click.command()
+@click.argument("ref", metavar="REF|BASE", type=REF)
+@click.option("--since", type=REVISION, metavar="REVISION", help="Only what came after it.")
+@click.option("--follow", is_flag=True, help="Keep printing changes as they come.")
+@click.option("--jsonl", is_flag=True, help="Print a line of JSON for each change.")
+@shared_options
+@with_store
+async def log(database: "Database", ref: Ref, since: int | None, follow: bool, jsonl: bool) -> None:
+    """List a document's versions, or a base's changes. Oldest first."""
+    from kbfs.direct import history
+
+    if ref.names:
+        if since is not None or follow or jsonl:
+            raise click.UsageError("--since, --follow and --jsonl are for a whole base.")
+        versions = await history.log(database, ref)
+        if wants_json():
+            output.emit([each.as_json() | {"path": path} for each, path in versions])
+            return
+        rows = (
+            (v.version, v.content.size, output.when(v.at), v.run, v.author, path)
+            for v, path in versions
+        )
+        output.table(("VERSION", "SIZE", "AT", "RUN", "AUTHOR", "PATH"), rows, "")
+        return
+    as_lines, collected = jsonl or (follow and wants_json()), []
+
+    def tell(event: Event, is_last: bool) -> None:
+        change = event.as_json() | {"last": is_last}
+        if as_lines:
+            output.emit(change)
+        elif wants_json():
+            collected.append(change)
+        else:
+            fields = (event.revision, output.when(event.at), event.run, event.author, event.action)
+            output.say("  ".join(map(str, (*fields, _named(change)))))
+            sys.stdout.flush()
+
+    await history.feed(database, ref.base, tell, since=since, follow=follow)
+    if wants_json() and not as_lines:
+        output.emit(collected)
+
+
+@click.command()
+@click.argument("what", metavar="REF|RUN")
+@click.argument("old", type=NUMBER, required=False)
+@click.argument("new", type=NUMBER, required=False)
+@click.option("--base", metavar="B", help="Of a run, only this base.")
+@shared_options
+@with_store
+async def diff(
+    database: "Database", what: str, old: int | None, new: int | None, base: str | None
+) -> None:
+    """Compare two versions of a document, or show a run as a patch for `patch -p1`.
+
+    NEW is by default the newest version, and OLD the one before it.
+    """
+    from kbfs.direct import history
+
+    if (base if "/" in what else old) is not None:
+        raise click.UsageError("Versions go with a document, and --base with a run.")
+    if "/" in what:
+        parts = [await history.diff_versions(database, REF(what), old, new)]
+    else:
+        parts = [part async for part in await history.diff_run(database, what, base)]
+    if wants_json():
+        output.emit({"diff": output.as_unicode("".join(parts))})
+    else:
+        output.exactly("".join(parts).encode(errors="surrogateescape"))
+
+
+@click.command()
+@click.argument("ref", metavar="BASE[/FOLDER]", type=REF)
+@shared_options
+@with_store
+async def trash(database: "Database", ref: Ref) -> None:
+    """List the deleted documents, which `kbfs restore` can bring back."""
+    from kbfs.direct import history
+
+    found = await history.trash(database, ref)
+    if wants_json():
+        output.emit([each.as_json() for each in found])
+        return
+    rows = (
+        (at and output.when(at), author, node.placed_by, node.size, node.id, path)
+        for path, node, author, at in found
+    )
+    output.table(("DELETED", "BY", "RUN", "SIZE", "ID", "PATH"), rows, "The trash is empty.")
+
+
+COMMANDS = (runs, log, diff, trash)

@@ -1,0 +1,134 @@
+"""Commands that bring the past back, or take it away for good."""
+
+import dataclasses
+import shutil
+import uuid
+from typing import TYPE_CHECKING
+
+import click
+
+from kbfs import settings
+from kbfs.cli import output
+from kbfs.cli.common import NUMBER, REF, needs_yes, shared_options, wants_json, with_store
+from kbfs.core.errors import Unknown
+from kbfs.core.names import Ref
+from kbfs.core.wording import count
+
+if TYPE_CHECKING:
+    from kbfs.store.database import Database
+
+_LISTED = 50
+
+
+@click.command()
+@click.argument("ref", type=REF)
+@click.option("--version", type=NUMBER, metavar="N", help="Make this version the newest.")
+@click.option("--expect", type=NUMBER, metavar="N", help="Refuse unless it is at this version.")
+@click.option("--id", "node", type=click.UUID, help="This document of the trash; it goes to REF.")
+@shared_options
+@with_store
+async def restore(
+    database: "Database", ref: Ref, version: int | None, expect: int | None, node: uuid.UUID | None
+) -> None:
+    """Bring back a deleted document or folder, or an older version.
+
+    For a folder that still exists, it brings back all that was deleted below it.
+    """
+    from kbfs.direct import restoring
+
+    wanted = str(node) if node else None
+    done = await restoring.restore(database, ref, version=version, expect=expect, node=wanted)
+    for path in done.left:
+        output.note(f"Left in the trash, as its name is taken: {ref.base}/{path}")
+    text = f"Restored {count(len(done.restored), 'document')}."
+    if done.id:
+        text = f"{ref} is at version {done.version}."
+    output.result(wants_json(), dataclasses.asdict(done), text)
+    if done.left:
+        raise click.exceptions.Exit(3)
+
+
+@click.command()
+@click.argument("run_id", metavar="RUN")
+@click.option("--dry-run", is_flag=True, help="Say what it would do, and change nothing.")
+@shared_options
+@with_store
+async def undo(database: "Database", run_id: str, dry_run: bool) -> None:
+    """Take back all that a run did, as new versions. Others' later work stays.
+
+    Exits 3 if it had to leave any document, and names each.
+    """
+    from kbfs.direct import undoing
+
+    done = await undoing.undo(database, run_id, dry_run=dry_run)
+    if wants_json():
+        output.emit(vars(done))
+    else:
+        shown = done.changes if dry_run else done.changes[:_LISTED]
+        for change in shown:
+            slash = "/" if change["kind"] == "folder" else ""
+            output.say(f"{change['action']:10}  {change['base']}/{change['path']}{slash}")
+        if len(shown) < len(done.changes):
+            output.say(f"and {len(done.changes) - len(shown):,} more")
+        for each in done.left:
+            output.say(f"{'left':10}  {each['base']}/{each['path']}: {each['reason']}")
+        how = f" To take this back: `kbfs undo {done.run}`." if done.run else ""
+        output.say(
+            f"{'Would take' if dry_run else 'Took'} back {count(len(done.changes), 'change')}, "
+            f"and {'leave' if dry_run else 'left'} {len(done.left):,}.{how}"
+        )
+    if done.left:
+        raise click.exceptions.Exit(3)
+
+
+@click.command()
+@click.option("--base", metavar="B", help="Only this base.")
+@shared_options
+@with_store
+async def gc(database: "Database", base: str | None) -> None:
+    """Prune what is older than each base's retention, and free unused content.
+
+    Set the retention with `kbfs base set --retention`; without one, everything is kept.
+    """
+    from kbfs.store import catalog, pruning
+    from kbfs.store.reader import Reader
+
+    names = [each.name for each in await catalog.bases(database)] if base is None else [base]
+    done = [await pruning.prune(await Reader.open(database, name)) for name in names]
+    if wants_json():
+        output.emit([vars(each) for each in done])
+        return
+    rows = ((p.versions, p.trashed, p.conflicts, f"{p.bytes:,}", p.base) for p in done)
+    output.table(("VERSIONS", "TRASHED", "CONFLICTS", "BYTES", "BASE"), rows, "There are no bases.")
+
+
+@click.command()
+@click.argument("ref", type=REF)
+@needs_yes("erases the document, its history and its conflicts for good")
+@shared_options
+@with_store
+async def purge(database: "Database", ref: Ref) -> None:
+    """Erase a document for good, with its history and conflicts. This cannot be undone.
+
+    Exits 3 if other documents have some of the same content, and names them.
+    """
+    from kbfs.direct.command import command
+    from kbfs.store import pruning
+
+    async with command(database, ref.base, "purge") as writer:
+        done = await pruning.purge(writer, ref)
+    if not done.documents and not done.conflicts:
+        raise Unknown(f"There is no document {ref}, not even in the trash; check the path.")
+    shutil.rmtree(settings.cache_folder(), ignore_errors=True)
+    for path in done.copies:
+        output.note(f"Some of the same content is still in {ref.base}/{path} or its history.")
+    text = (
+        f"Erased {count(done.versions, 'version')} and {count(done.conflicts, 'conflict')}. "
+        "Backups and other machines' caches may still have it: change any secret that was in it."
+    )
+    output.result(wants_json(), done._asdict(), text)
+    if done.copies:
+        raise click.exceptions.Exit(3)
+
+
+COMMANDS = (restore, undo, gc, purge)

@@ -1,0 +1,100 @@
+"""What happened to a base: events, and their net effect on each node."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any, Literal, NamedTuple
+
+from kbfs.core.nodes import Node
+
+Action = Literal["create", "write", "move", "delete", "restore", "attributes", "erase"]
+
+
+class Event(NamedTuple):
+    """What one revision did to one node."""
+
+    revision: int
+    at: datetime
+    run: str
+    author: str
+    action: Action
+    before: Node | None
+    after: Node
+    continues: bool  # the event before it was the same run's
+    path: str = ""
+    old_path: str = ""
+
+    def as_json(self) -> dict[str, Any]:
+        moved = self.before and self.before.live and self.before.place != self.after.place
+        return {
+            "revision": self.revision,
+            "action": self.action,
+            "id": self.after.id,
+            "kind": self.after.kind,
+            "path": None if self.action == "erase" else self.path,
+            "old_path": self.old_path if moved else None,
+            "version": self.after.version,
+            "size": self.after.size,
+            "author": self.author,
+            "run": self.run,
+            "at": self.at.isoformat(),
+        }
+
+
+class Effect(NamedTuple):
+    """What a run did to one node: its states before and after each stretch of the run's events.
+    There are several if others changed it in between."""
+
+    stretches: list[tuple[Node | None, Node]]
+    first: Event
+    last: Event
+
+    @property
+    def action(self) -> Action:
+        before, after = self.first.before, self.last.after
+        wrote = any(old is None or old.version != new.version for old, new in self.stretches)
+        return action_between(before, after, wrote=wrote)
+
+    def as_json(self) -> dict[str, Any]:
+        before = self.first.before
+        net = self.last._replace(action=self.action, before=before, old_path=self.first.old_path)
+        wanted = ("action", "id", "kind", "path", "old_path", "version", "size")
+        fields = net.as_json()
+        return {name: fields[name] for name in wanted} | {"old_size": before and before.size}
+
+
+def action_between(before: Node | None, after: Node, *, wrote: bool) -> Action:
+    if not after.live:
+        return "delete"
+    if before is None or not before.live:
+        return "restore" if before else "create"
+    return "write" if wrote else "move" if before.place != after.place else "attributes"
+
+
+def effects(events: Iterable[Event]) -> list[Effect]:
+    """From one run's events, in their order. What it erased has left nothing to tell."""
+    found: dict[str, Effect] = {}
+    for event in events:
+        if event.action == "erase":
+            continue
+        known = found.get(event.after.id)
+        stretches, before = known.stretches if known else [], event.before
+        if known and event.continues:
+            before = stretches.pop()[0]
+        stretches.append((before, event.after))
+        found[event.after.id] = Effect(stretches, known.first if known else event, event)
+    return list(found.values())
+
+
+def by_path(root: str, nodes: Iterable[Node]) -> dict[str, Node]:
+    """A tree from its nodes, each folder before what it holds."""
+    inside: dict[str | None, list[Node]] = {}
+    for node in nodes:
+        inside.setdefault(node.parent, []).append(node)
+    found, todo = {}, [("", root)]
+    while todo:
+        prefix, folder = todo.pop()
+        for node in inside.pop(folder, ()):
+            found[prefix + node.name] = node
+            if node.is_folder:
+                todo.append((f"{prefix}{node.name}/", node.id))
+    return dict(sorted(found.items()))

@@ -1,0 +1,74 @@
+"""Decides what a restore takes from the trash."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from kbfs.core.change import Step
+from kbfs.core.nodes import Node, Place
+
+
+class Trashed(NamedTuple):
+    """A node in the trash, or one around it. Its path follows the folders that it was in."""
+
+    path: str
+    node: Node
+    author: str | None
+    at: datetime | None
+
+    def as_json(self) -> dict[str, Any]:
+        node = self.node
+        return {
+            "id": node.id,
+            "path": self.path,
+            "version": node.version,
+            "size": node.size,
+            "author": self.author,
+            "run": node.placed_by,
+            "at": self.at and self.at.isoformat(),
+        }
+
+
+def is_within(path: str, top: str) -> bool:
+    return not top or path == top or path.startswith(f"{top}/")
+
+
+def choose(found: Iterable[Trashed], top: str) -> dict[str, Node]:
+    """For each path that matters, what is there, or else what left it last. Each folder comes
+    before what it holds. A deleted folder brings back only what the same run deleted."""
+    ranked = sorted(found, key=lambda each: (each.path, each.node.live, each.node.revision))
+    chosen = {each.path: each.node for each in ranked}
+    run = None if top not in chosen or chosen[top].live else chosen[top].placed_by
+    needed = {}
+    for path, node, _, _ in ranked:
+        if is_within(path, top) and not node.live and run in (None, node.placed_by):
+            needed[path] = chosen[path] if chosen[path].live else node
+    folders = {each.path: each.node for each in ranked if each.node.is_folder}
+    for path in list(needed):
+        while path and (path := path.rpartition("/")[0]) not in needed:
+            needed[path] = chosen[path] if chosen[path].live else folders[path]
+    return dict(sorted(needed.items()))
+
+
+def places(chosen: Mapping[str, Node]) -> dict[str, Place]:
+    """Where those in the trash would go."""
+    return {
+        path: Place(chosen[path.rpartition("/")[0]].id, node.name)
+        for path, node in chosen.items()
+        if not node.live
+    }
+
+
+def plan_restore(
+    chosen: Mapping[str, Node], taken: Iterable[Place]
+) -> tuple[dict[str, Step], list[str]]:
+    """The steps by path, and the documents that stay because something else has their place."""
+    taken, steps, blocked = set(taken), {}, []
+    for path, place in places(chosen).items():
+        node, above = chosen[path], path.rpartition("/")[0]
+        has_folder = chosen[above].is_folder and (chosen[above].live or above in steps)
+        if has_folder and place not in taken:
+            steps[path] = Step(node.id, "restore", node.version, node.place, target=place)
+        elif not node.is_folder:
+            blocked.append(path)
+    return steps, blocked

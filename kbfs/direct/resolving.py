@@ -1,0 +1,174 @@
+"""A person's decision about a conflict."""
+
+import errno
+import time
+from typing import Literal, NamedTuple
+
+from kbfs.core import merge
+from kbfs.core.change import Change, Step
+from kbfs.core.content import Content
+from kbfs.core.errors import Errno, Refused, Unknown
+from kbfs.core.names import Ref
+from kbfs.core.nodes import Node, new_id
+from kbfs.core.records import Conflict
+from kbfs.direct import paths
+from kbfs.direct.command import command
+from kbfs.run.reconcile import until_it_fits
+from kbfs.store import logs
+from kbfs.store.contents import Contents, InMemory, Source, same_bytes, upload
+from kbfs.store.database import Database
+from kbfs.store.writer import Writer
+
+Keep = Literal["stored", "refused", "merged"]
+
+
+class Resolved(NamedTuple):
+    conflict: int
+    kept: Keep
+    run: str
+    version: int | None  # of the document, if this changed it
+
+
+class Clash(Refused):
+    """The merge is not clean. `text` has both sides between markers."""
+
+    def __init__(self, message: str, text: bytes, version: int) -> None:
+        super().__init__(message)
+        self.text = text
+        self.version = version
+
+
+async def resolve(
+    database: Database, number: int, keep: Keep, *, expect: int | None = None, force: bool = False
+) -> Resolved:
+    """`expect` is the version that the person has seen, if not the one that won; 0 is none."""
+    conflict = await logs.conflict(database, number)
+    if not conflict.is_open:
+        raise Unknown(f"Conflict {number} was {conflict.state} already; nothing was changed.")
+    uses_refused = keep == "refused" or (keep == "merged" and conflict.state != "overwrote")
+    if uses_refused and conflict.partial and not force:
+        raise Refused(
+            f"The refused bytes may be cut short; read them with `kbfs conflicts show {number} "
+            "--refused`, and add --force to use them."
+        )
+
+    async def attempt() -> Resolved:
+        change = Change(resolves=number)
+        if keep != "stored":
+            await _Resolution(writer, conflict, change).plan(keep, expect)
+        nodes = (await writer.commit(change)).nodes
+        version = nodes[change.steps[-1].node].version if change.steps else None
+        return Resolved(number, keep, writer.run, version)
+
+    async with command(database, conflict.base, f"conflicts resolve {number}") as writer:
+        return await until_it_fits(attempt)
+
+
+class _Resolution:
+    def __init__(self, writer: Writer, conflict: Conflict, change: Change) -> None:
+        self._writer = writer
+        self._contents = Contents(writer)
+        self._conflict = conflict
+        self._ref = Ref.parse(conflict.ref)
+        self._change = change
+
+    async def plan(self, keep: Keep, expect: int | None) -> None:
+        conflict = self._conflict
+        known = conflict.node and (await self._writer.survey([conflict.node])).nodes.get(
+            conflict.node
+        )
+        node = known if isinstance(known, Node) else None
+        if conflict.refused is None:
+            await self._repeat(node, keep, expect)
+            return
+        if node and node.is_folder:
+            node = None
+        if (node is None or not node.live) and (there := await self._at_its_path()):
+            # Another document has the name now, and nobody has said that they saw it.
+            if expect != there.version:
+                raise self._changed(there.version)
+            node = there
+        live = node if node and node.live else None
+        if keep == "merged":
+            if live is None:
+                raise Refused(f"{self._ref} is gone, so there is nothing to merge; keep one side.")
+            self._check(live, live.version if expect is None else expect)
+            await self._write(live, InMemory(await self._merge(live, conflict.refused)))
+        else:
+            self._check(live, expect)
+            await self._write(node, self._contents.source(conflict.refused))
+
+    async def _at_its_path(self) -> Node | None:
+        _, _, there = await paths.make_room(self._writer, self._ref)
+        if there and there.is_folder:
+            raise Refused(f"{self._ref} is a folder now; store the refused bytes with `kbfs put`.")
+        return there
+
+    def _check(self, live: Node | None, expect: int | None) -> None:
+        version = live.version if live else 0
+        if version != ((self._conflict.stored_version or 0) if expect is None else expect):
+            raise self._changed(version)
+
+    def _changed(self, version: int) -> Refused:
+        now = f"is now at version {version}" if version else "is now deleted"
+        return Refused(
+            f"{self._ref} has changed since the conflict, and {now}; look at it, then add "
+            f"`--expect {version}`."
+        )
+
+    async def _merge(self, live: Node, refused: Content) -> bytes:
+        conflict, nothing = self._conflict, Content.of(b"")
+        # After a retry that overwrote, what is missing is the winner's edit.
+        overwrote = conflict.state == "overwrote"
+        other = (conflict.stored or nothing) if overwrote else refused
+        sides = (conflict.basis or nothing, live.content, other)
+        if max(side.size for side in sides) <= merge.MAX_SIZE:
+            basis, stored, new = [await self._contents.whole(side) for side in sides]
+            texts = basis, stored, new
+            if (merged := merge.merge(*texts)) is not None:
+                return merged
+            if all(map(merge.is_text, texts)):
+                raise Clash(
+                    "The two edits clash, so nothing was changed; mend the marked text, store it "
+                    f"with `kbfs put --expect {live.version}`, and resolve with `--keep stored`.",
+                    merge.marked(*texts, "stored", "overwritten" if overwrote else "refused"),
+                    live.version,
+                )
+        raise Refused(f"{self._ref} is binary or too large to merge; keep one side.")
+
+    async def _write(self, node: Node | None, source: Source) -> None:
+        if node and node.live:
+            step = Step(node.id, "change", node.version, node.place)
+            stored = self._contents.source(node.content)
+            if node.kind == "document" and await same_bytes(source, stored):
+                self._change.steps = [step]
+                return
+        else:
+            self._change.steps, place = await paths.reopen(self._writer, self._ref)
+            step = Step(new_id(), "create", target=place, mode=0o644)
+            if node:
+                step = Step(node.id, "restore", node.version, target=place)
+        content = await upload(self._writer, source, self._change.blobs)
+        step = step._replace(kind="document", content=content.hash, mtime=time.time_ns())
+        self._change.steps.append(step)
+
+    async def _repeat(self, node: Node | None, keep: Keep, expect: int | None) -> None:
+        """A refused delete or rename is carried out, from wherever the document is now."""
+        conflict = self._conflict
+        if keep == "merged" or conflict.kind not in ("stale-delete", "stale-rename"):
+            raise Errno(errno.EINVAL, f"Conflict {conflict.id} has no text for that; keep stored.")
+        if conflict.kind == "stale-delete":
+            if node and node.live:
+                self._check(node, expect)
+                self._change.steps = [Step(node.id, "delete", node.version, node.place)]
+            return
+        if node is None or not node.live:
+            raise Refused(f"{self._ref} is deleted; restore it first, or keep stored.")
+        target = Ref.parse(f"{conflict.base}/{conflict.target}")
+        above = await paths.walk(self._writer, target)
+        if above[-1].id == node.id and len(above) > len(target.names):
+            return
+        if node.id in (each.id for each in above):
+            raise Refused(f"{target} is inside what was to move there; keep stored.")
+        self._change.steps, place = await paths.reopen(self._writer, target)
+        self._change.steps.append(Step(node.id, "change", origin=node.place, target=place))

@@ -1,0 +1,150 @@
+"""Takes back what a run did, on all its bases in one transaction."""
+
+import contextlib
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from kbfs.core import merge
+from kbfs.core.change import Blobs, Change, Step
+from kbfs.core.content import Content
+from kbfs.core.errors import Refused
+from kbfs.core.history import Effect
+from kbfs.core.nodes import Node
+from kbfs.core.plan import Survey
+from kbfs.core.undo import Left, Reversal, journal_of, plan_undo, reverse
+from kbfs.direct.command import command_on
+from kbfs.direct.history import effects_of
+from kbfs.run.reconcile import until_it_fits
+from kbfs.store import history
+from kbfs.store.contents import Contents, InMemory, upload
+from kbfs.store.database import Database
+from kbfs.store.reader import Reader
+from kbfs.store.writer import Writer, commit_together
+
+
+@dataclass
+class Undone:
+    undone: str
+    run: str | None  # the undo's own, by which it can be undone
+    changes: list[dict[str, Any]] = field(default_factory=list)
+    left: list[dict[str, str]] = field(default_factory=list)
+
+
+async def undo(database: Database, run_id: str, *, dry_run: bool = False) -> Undone:
+    run = await history.run(database, run_id)
+    if run.state == "running":
+        raise Refused(f"Run {run_id} has not ended; unmount it, or run `kbfs recover` if it died.")
+    readers = [await Reader.open(database, name) for name in run.bases]
+    effects = {reader.base.name: await effects_of(reader, run) for reader in readers}
+    readers = [reader for reader in readers if effects[reader.base.name]]
+    if not readers:
+        return Undone(run_id, None)
+
+    async def attempt() -> Undone:
+        undone, changes = Undone(run_id, None), []
+        for reader in readers:
+            change = await _Undo(reader, effects[reader.base.name], undone).plan()
+            if isinstance(reader, Writer) and change.steps:
+                changes.append((reader, change))
+                undone.run = reader.run
+        if changes:
+            await commit_together(changes)
+        return undone
+
+    async with contextlib.AsyncExitStack() as stack:
+        if not dry_run:
+            bases = [reader.base.name for reader in readers]
+            readers = [
+                *await stack.enter_async_context(command_on(database, bases, f"undo {run_id}"))
+            ]
+        return await until_it_fits(attempt)
+
+
+class _Undo:
+    """One base's part. Given only a reader, it stores nothing."""
+
+    def __init__(self, reader: Reader, effects: list[Effect], result: Undone) -> None:
+        self._reader = reader
+        self._contents = Contents(reader)
+        self._effects = {effect.last.after.id: effect for effect in effects}
+        self._result = result
+        self._blobs = Blobs()
+        self._merged: set[str] = set()
+
+    async def plan(self) -> Change:
+        survey = await self._survey()
+        wanted, left = {}, {}
+        for node, effect in self._effects.items():
+            try:
+                if now := survey.nodes.get(node):
+                    wanted[node] = await self._merge(reverse(effect, now))
+            except Left as why:
+                left[node] = str(why)
+        journal, twins = journal_of(wanted.values(), survey.nodes), set()
+        # Folders that come back with others have their own places, and twins their own names.
+        asked = {e.first.before.place for e in self._effects.values() if e.first.before}
+        while True:
+            if more := {entry.target for entry in journal if entry.target} - asked:
+                found = await self._reader.survey({place.parent for place in more}, more)
+                survey, asked = (
+                    Survey({**found.nodes, **survey.nodes}, survey.children),
+                    asked | more,
+                )
+            if not (pairs := journal.twin_folders(survey.occupant)):
+                break
+            for trashed, stored in pairs.items():
+                journal.merge_folder(trashed, stored)
+                twins.add(trashed)
+        undoing = plan_undo(wanted, journal, survey, twins)
+        self._report(undoing.steps, left | undoing.left)
+        return Change(undoing.steps, self._blobs, quiet=True)
+
+    async def _survey(self) -> Survey:
+        effects = self._effects.values()
+        places = {e.first.before.place for e in effects if e.first.before and e.first.before.parent}
+        return await self._reader.survey(
+            {*self._effects, *(place.parent for place in places)},
+            places,
+            folders=[e.last.after.id for e in effects if e.last.after.is_folder],
+        )
+
+    async def _merge(self, reversal: Reversal) -> Node:
+        wanted, whole = reversal.wanted, self._contents.whole
+        if not reversal.merges:
+            return wanted
+        if max(each.size for pair in reversal.merges for each in (*pair, wanted)) > merge.MAX_SIZE:
+            raise Left("it was edited since, and is too large to merge")
+        text = stored = await whole(wanted.content)
+        for after, before in reversal.merges:
+            merged = merge.merge(await whole(after), text, await whole(before))
+            if merged is None:
+                raise Left("it was edited since, and the two edits clash")
+            text = merged
+        if text == stored:
+            return wanted
+        self._merged.add(wanted.id)
+        content = Content.of(text)
+        if isinstance(self._reader, Writer):
+            content = await upload(self._reader, InMemory(text), self._blobs)
+        return wanted._replace(hash=content.hash, size=content.size, mtime=time.time_ns())
+
+    def _report(self, steps: list[Step], left: dict[str, str]) -> None:
+        base, changes = self._reader.base.name, []
+        for step in steps:
+            effect = self._effects.get(step.node)
+            if effect is None:
+                continue  # a folder that comes back for what is in it
+            action: str = step.action
+            if action == "change":
+                action = "write" if step.content else "move" if step.target else "attributes"
+            if action == "write" and step.node in self._merged:
+                action = "merge"
+            path = effect.first.old_path if step.target else effect.last.path
+            kind = effect.last.after.kind
+            changes.append({"base": base, "path": path, "kind": kind, "action": action})
+        self._result.changes += sorted(changes, key=lambda change: change["path"])
+        reasons = sorted(
+            (self._effects[n].last.path, why) for n, why in left.items() if n in self._effects
+        )
+        self._result.left += [{"base": base, "path": path, "reason": why} for path, why in reasons]

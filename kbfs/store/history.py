@@ -1,0 +1,132 @@
+"""Reads the past of a base."""
+
+import json
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from kbfs.core import diffs
+from kbfs.core.content import Content
+from kbfs.core.errors import Unknown
+from kbfs.core.history import Event, action_between, by_path
+from kbfs.core.nodes import Node
+from kbfs.core.records import RunInfo
+from kbfs.core.trash import Trashed
+from kbfs.store import wire
+from kbfs.store.contents import Contents
+from kbfs.store.database import Database
+from kbfs.store.reader import WHOLE_BASE, Reader
+
+LAST_ID = "ffffffff-ffff-ffff-ffff-ffffffffffff"
+
+
+async def runs(
+    database: Database,
+    *,
+    base: str | None = None,
+    agent: str | None = None,
+    last: int | None = None,
+    only: str | None = None,
+) -> list[RunInfo]:
+    """Oldest first."""
+    rows = await database.rows(
+        "select * from kbfs_api.runs($1, $2, $3, $4)", only, base, agent, last, patience=600
+    )
+    return [RunInfo(**dict(row, bases=json.loads(row["bases"]))) for row in reversed(rows)]
+
+
+async def run(database: Database, run_id: str) -> RunInfo:
+    if found := await runs(database, only=run_id):
+        return found[0]
+    raise Unknown(f'There is no run "{run_id}"; `kbfs runs` lists them.')
+
+
+async def events(
+    reader: Reader,
+    *,
+    since: int | None = None,
+    run: str | None = None,
+    node: str | None = None,
+    after: tuple[int, str] | tuple[None, None] = (None, None),
+    limit: int = 0,
+) -> list[Event]:
+    """Those of a run, those of a node, or a page from `after`, which is a revision and a node.
+    It fails if any that came after the revision `since` may have been pruned."""
+    rows = await reader.database.rows(
+        "select * from kbfs_api.events($1, $2, $3, $4, $5, $6, $7)",
+        *(reader.base.id, since, run, node, *after, limit),
+        patience=WHOLE_BASE,
+    )
+    found = []
+    for row in rows:
+        revision, at, by, author, action, wrote, node_id = row[:7]
+        now = Node(node_id, *row[7:15], action not in ("delete", "erase"))  # type: ignore[call-arg]
+        was = Node(node_id, *row[15:24]) if row[17] else None
+        if action == "change":
+            action = action_between(was or now, now, wrote=wrote)
+        found.append(Event(revision, at, by, author, action, was, now, row[24] == by))
+    found.sort(key=lambda event: (event.revision, event.after.id))
+    return await _with_paths(reader, found)
+
+
+async def _with_paths(reader: Reader, found: Sequence[Event]) -> list[Event]:
+    def folders(event: Event) -> tuple[tuple[str | None, int], tuple[str | None, int]]:
+        was = (event.before or event.after).parent, event.revision - bool(event.before)
+        return (event.after.parent, event.revision) if event.after.live else was, was
+
+    asked = list({each for event in found for each in folders(event)})
+    rows = await reader.database.rows(
+        "select kbfs_api.paths($1, $2)", reader.base.id, wire.dumps(asked), patience=WHOLE_BASE
+    )
+    prefixes = {folder: row[0] for folder, row in zip(asked, rows, strict=True)}
+    named = []
+    for event in found:
+        now, was = folders(event)
+        old_path = prefixes[was] + (event.before or event.after).name
+        named.append(Event(*event[:8], prefixes[now] + event.after.name, old_path))
+    return named
+
+
+async def horizon(reader: Reader) -> int:
+    """The oldest revision at which the base is still known."""
+    rows = await reader.database.rows(
+        "select pruned from kbfs_api.bases() where name = $1", reader.base.name
+    )
+    return int(rows[0][0])
+
+
+async def revision_at(reader: Reader, moment: datetime) -> int:
+    rows = await reader.database.rows(
+        "select kbfs_api.revision_at($1, $2)", reader.base.id, moment, patience=WHOLE_BASE
+    )
+    return int(rows[0][0])
+
+
+async def tree_at(reader: Reader, revision: int) -> dict[str, Node]:
+    rows = await reader.database.rows(
+        "select * from kbfs_api.nodes_at($1, $2)", reader.base.id, revision, patience=WHOLE_BASE
+    )
+    return by_path(reader.base.root.id, (Node(*row) for row in rows))
+
+
+async def trash(reader: Reader, names: Iterable[str]) -> list[Trashed]:
+    """What is in the trash at and below a path, with the folders around it, by path and age."""
+    rows = await reader.database.rows(
+        "select * from kbfs_api.trash($1, $2)",
+        *(reader.base.id, wire.dumps(list(names))),
+        patience=WHOLE_BASE,
+    )
+    return [Trashed(path, wire.node(json.loads(raw)), *rest) for path, raw, *rest in rows]
+
+
+async def diff(
+    contents: Contents, old: Content | None, new: Content | None, old_name: str, new_name: str
+) -> str:
+    """None stands for no document."""
+    before, after = old or Content.of(b""), new or Content.of(b"")
+    if before == after:
+        return ""
+    if diffs.is_too_large(before.size, after.size):
+        return diffs.summary(before.size, after.size, old_name, new_name, "too large")
+    return diffs.unified(
+        await contents.whole(before), await contents.whole(after), old_name, new_name
+    )

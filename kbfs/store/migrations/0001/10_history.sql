@@ -1,0 +1,147 @@
+-- Reading the past: runs, events, the trash, and a base as it stood.
+
+create function kbfs.require_kept(p_base bigint, p_revision bigint) returns void
+language plpgsql stable as $$
+declare
+    v_pruned constant bigint := (select pruned from kbfs.bases where id = p_base);
+begin
+    perform kbfs.require_read(p_base);
+    if p_revision < v_pruned then
+        raise 'That history was pruned by `kbfs gc`; what is left starts at revision %.', v_pruned
+            using errcode = 'KB005';
+    end if;
+end $$;
+
+-- Another agent's label may name a conversation, and is not shown.
+create function kbfs_api.runs(p_id text, p_base text, p_agent text, p_limit bigint)
+returns table (id text, agent text, state text, mode text, label text, bases json,
+               started_at timestamptz, ended_at timestamptz)
+language plpgsql stable as $$
+declare
+    v_caller constant bigint := kbfs.caller();
+begin
+    return query
+        select r.id::text, r.author, r.state, r.mode,
+               case when v_caller is null or v_caller = r.agent_id then r.label end,
+               p.bases, r.started_at, r.ended_at
+        from kbfs.runs r, lateral (
+            select json_object_agg(b.name, x.start_revision order by b.name) as bases,
+                   bool_or(b.name = coalesce(p_base, b.name)) as is_wanted
+            from kbfs.run_bases x join kbfs.bases b on b.id = x.base_id
+            where x.run_id = r.id and kbfs.may_read(b.id)) p
+        where p.is_wanted and (p_id is null or r.id = p_id)
+          and (p_agent is null or r.author = p_agent)
+        order by r.started_at desc, r.id limit p_limit;
+end $$;
+
+-- Rows of the history, each with the node's row before it: those of a run, or those of a node, or
+-- a page of those after (p_revision, p_after). It fails if any since p_since may be pruned.
+create function kbfs_api.events(p_base bigint, p_since bigint, p_run text, p_node uuid,
+                                p_revision bigint, p_after uuid, p_limit integer)
+returns table (revision bigint, at timestamptz, run text, author text, action text, wrote boolean,
+               node text, parent text, name text, kind text, version integer, size bigint,
+               content text, mode integer, mtime bigint,
+               was_parent text, was_name text, was_kind text, was_version integer, was_size bigint,
+               was_content text, was_mode integer, was_mtime bigint, was_live boolean, was_by text)
+language plpgsql stable as $$
+begin
+    perform kbfs.require_kept(p_base, p_since);
+    return query
+        select h.revision, h.at, h.run_id::text,
+               (select r.author from kbfs.runs r where r.id = h.run_id), h.action, h.wrote,
+               h.node::text, h.parent::text, h.name::text, h.kind::text, h.version, h.size,
+               encode(h.content, 'hex'), h.mode, h.mtime,
+               w.parent::text, w.name::text, w.kind::text, w.version, w.size,
+               encode(w.content, 'hex'), w.mode, w.mtime, w.action <> 'delete', w.run_id::text
+        from ((select * from kbfs.history x where x.base_id = p_base and x.run_id = p_run)
+              union all
+              (select * from kbfs.history x where x.base_id = p_base and x.node = p_node)
+              union all
+              (select * from kbfs.history x
+               where x.base_id = p_base and (x.revision, x.node) > (p_revision, p_after)
+               order by x.base_id, x.revision, x.node limit p_limit)) h
+        left join kbfs.as_of(p_base, h.node, h.revision - 1) w on true;
+end $$;
+
+-- For each [folder, revision] in p_ask, the folder's path then. Where that was pruned, its
+-- present name stands in.
+create function kbfs_api.paths(p_base bigint, p_ask jsonb) returns setof text
+language plpgsql stable as $$
+begin
+    perform kbfs.require_read(p_base);
+    return query
+        select (
+            with recursive up as (
+                select (asked ->> 0)::uuid as above, null::text collate "C" as name, 0 as depth
+                union all
+                select coalesce(h.parent, n.parent), coalesce(h.name, n.name), up.depth + 1
+                from up cross join kbfs.node(p_base, up.above) n
+                left join kbfs.as_of(p_base, up.above, (asked ->> 1)::bigint) h on true
+                where n.parent is not null
+            ) cycle above set looped using trail
+            select coalesce(string_agg(name || '/', '' order by depth desc), '') from up)::text
+        from jsonb_array_elements(p_ask) with ordinality as a(asked, rank) order by rank;
+end $$;
+
+create function kbfs_api.revision_at(p_base bigint, p_time timestamptz) returns bigint
+language plpgsql stable as $$
+begin
+    perform kbfs.require_read(p_base);
+    return coalesce((select revision from kbfs.history where base_id = p_base and at <= p_time
+                     order by revision desc limit 1), 0);
+end $$;
+
+create function kbfs_api.nodes_at(p_base bigint, p_revision bigint)
+returns table (id text, parent text, name text, kind text, version integer, size bigint,
+               content text, mode integer, mtime bigint)
+language plpgsql stable as $$
+begin
+    perform kbfs.require_kept(p_base, p_revision);
+    return query
+        select h.node::text, h.parent::text, h.name::text, h.kind::text, h.version, h.size,
+               encode(h.content, 'hex'), h.mode, h.mtime
+        from kbfs.nodes n, kbfs.as_of(p_base, n.id, p_revision) h
+        where n.base_id = p_base and n.parent is not null and h.action <> 'delete';
+end $$;
+
+-- Whatever has had the path in the array p_names, in or out of the trash. Several may.
+create function kbfs.ever_at(p_base bigint, p_names jsonb)
+returns table (node kbfs.nodes, path text, depth integer) language sql stable as $$
+    with recursive down as (
+        select n as node, '' collate "C" as path, 0 as depth
+        from kbfs.bases b, kbfs.node(p_base, b.root) n where b.id = p_base
+        union all
+        select c.n, ltrim(d.path || '/' || (c.n).name, '/'), d.depth + 1 from down d, lateral (
+            select n from kbfs.child(p_base, (d.node).id, p_names ->> d.depth) n
+            union all
+            select n from kbfs.nodes n where base_id = p_base and parent = (d.node).id
+                                         and live is null and name = p_names ->> d.depth) c
+    )
+    select * from down
+$$;
+
+-- What is in the trash on the way to a path, at it and below it, and the folders around that.
+create function kbfs_api.trash(p_base bigint, p_names jsonb)
+returns table (path text, node json, author text, at timestamptz)
+language plpgsql stable as $$
+begin
+    perform kbfs.require_read(p_base);
+    return query
+        with recursive walk as (
+            select e.node, e.path collate "C" as path,
+                   e.depth = jsonb_array_length(p_names) as descends
+            from kbfs.ever_at(p_base, p_names) e
+            union all
+            select c.n, ltrim(w.path || '/' || (c.n).name, '/'), true from walk w, lateral (
+                select n from kbfs.nodes n
+                where base_id = p_base and parent = (w.node).id and live and kind = 'folder'
+                union all
+                select n from kbfs.nodes n
+                where base_id = p_base and parent = (w.node).id and live is null) c
+            where w.descends and (w.node).kind = 'folder'
+        )
+        select w.path::text, kbfs.wire(w.node),
+               (select r.author from kbfs.runs r where r.id = (w.node).placed_by),
+               (select h.at from kbfs.as_of(p_base, (w.node).id, (w.node).revision) h)
+        from walk w order by w.path, (w.node).revision;
+end $$;

@@ -1,0 +1,185 @@
+-- Taking things away for good. None of this is in kbfs_api, so only the owner can call it.
+
+-- Moves `pruned` on, as far as retention and every run that may still need its past allow. From
+-- then on the base is known as it stood at that revision or later.
+create function kbfs.advance_horizon(p_base bigint) returns bigint language plpgsql as $$
+declare
+    -- This lock waits for runs that are starting.
+    v_base constant kbfs.bases := (select b from kbfs.bases b where id = p_base for update);
+    v_horizon bigint := kbfs_api.revision_at(p_base, now() - v_base.retention);
+begin
+    select least(v_horizon, min(p.start_revision)) into v_horizon
+    from kbfs.run_bases p join kbfs.runs r on r.id = p.run_id
+    where p.base_id = p_base and (
+        r.state = 'running'
+        or r.state = 'interrupted' and not p.reconciled and r.ended_at > now() - interval '1 day'
+        or exists (select from kbfs.holds
+                   where base_id = p_base and run_id = r.id and state = 'open'));
+    v_horizon := greatest(v_horizon, v_base.pruned);
+    update kbfs.bases set pruned = v_horizon where id = p_base;
+    return v_horizon;
+end $$;
+
+create view kbfs.contested as
+    select base_id, node from kbfs.conflicts where state in ('open', 'overwrote');
+
+-- Before the horizon, a node needs only its last row and the row of its last version.
+create function kbfs.prune_history(p_base bigint, p_horizon bigint) returns bigint
+language sql as $$
+    with gone as (
+        delete from kbfs.history h using (
+            select revision, node, action,
+                   revision = max(revision) over w
+                   or revision = max(revision) filter (where wrote) over w as is_needed
+            from kbfs.history where base_id = p_base and revision <= p_horizon
+            window w as (partition by node)) old
+        where (h.base_id, h.revision, h.node) = (p_base, old.revision, old.node)
+          and (old.is_needed is not true or old.action = 'erase')
+          and not exists (select from kbfs.contested c where (c.base_id, c.node) = (p_base, h.node))
+        returning h.wrote)
+    select count(*) filter (where wrote) from gone
+$$;
+
+-- Of the nodes given, those that are still in the trash and hold nothing.
+create function kbfs.prune_trash(p_base bigint, p_horizon bigint, p_nodes jsonb,
+                                 out nodes bigint, out documents bigint)
+language plpgsql set enable_seqscan = off as $$
+begin
+    perform from kbfs.bases where id = p_base for no key update;
+    with gone as (
+        delete from kbfs.nodes where base_id = p_base and id = any(array(
+            select n.id from jsonb_array_elements_text(p_nodes) as wanted,
+                             kbfs.node(p_base, wanted::uuid) n
+            where n.live is null and n.revision <= p_horizon
+              and not exists (select from kbfs.nodes c
+                              where c.base_id = p_base and c.parent = n.id offset 0)
+              and not exists (select from kbfs.contested c
+                              where (c.base_id, c.node) = (p_base, n.id))))
+        returning id, kind
+    ), with_history as (
+        delete from kbfs.history where base_id = p_base and node = any(array(select id from gone))
+    )
+    select count(*), count(*) filter (where kind <> 'folder') into nodes, documents from gone;
+end $$;
+
+-- Closed conflicts and holds, and the runs of which nothing is left. It counts the conflicts.
+create function kbfs.prune_logs(p_base bigint) returns bigint language plpgsql as $$
+declare
+    v_before constant timestamptz := (select now() - retention from kbfs.bases where id = p_base);
+    v_pruned constant bigint := (select pruned from kbfs.bases where id = p_base);
+    v_conflicts bigint;
+    v_runs text[];
+begin
+    delete from kbfs.conflicts c using kbfs.runs r
+    where c.base_id = p_base and c.state in ('retried', 'resolved') and c.at <= v_before
+      and r.id = c.run_id and r.state <> 'running';
+    get diagnostics v_conflicts = row_count;
+    delete from kbfs.holds where base_id = p_base and state <> 'open' and at <= v_before;
+    delete from kbfs.journal j using kbfs.runs r
+    where j.base_id = p_base and r.id = j.run_id and r.state <> 'running'
+      and not exists (select from kbfs.holds h where (h.base_id, h.run_id) = (p_base, r.id))
+      and (r.state = 'finished' or r.ended_at < now() - interval '1 day');
+    delete from kbfs.staged s using kbfs.runs r
+    where s.base_id = p_base and r.id = s.run_id and r.ended_at < now() - interval '1 day';
+    with gone as (
+        delete from kbfs.run_bases p using kbfs.runs r
+        where p.base_id = p_base and r.id = p.run_id and r.ended_at <= v_before
+          and (r.state = 'finished' or p.start_revision < v_pruned)
+          and not exists (select from kbfs.history x where (x.base_id, x.run_id) = (p_base, r.id))
+          and not exists (select from kbfs.holds x where (x.base_id, x.run_id) = (p_base, r.id))
+          and not exists (select from kbfs.conflicts x
+                          where x.base_id = p_base and x.run_id = r.id)
+        returning r.id)
+    select array_agg(id) into v_runs from gone;
+    delete from kbfs.runs r where id = any(v_runs)
+        and not exists (select from kbfs.run_bases where run_id = r.id);
+    return v_conflicts;
+end $$;
+
+-- The blobs that anything needs, leaving out the history up to revision p_after.
+create function kbfs.needed(p_base bigint, p_after bigint) returns setof bytea
+language sql stable as $$
+    with recursive needed as (
+        select content from kbfs.history where base_id = p_base and revision > p_after
+        union select content from kbfs.conflicts where base_id = p_base
+        union select decode(entry ->> 'content', 'hex') from kbfs.journal where base_id = p_base
+        union select hash from kbfs.staged where base_id = p_base
+        union
+        select part from needed n, lateral (
+            select unnest(parts) as part from kbfs.blobs
+            where base_id = p_base and hash = n.content offset 0) b
+        where length(n.content) > 32
+    )
+    select content from needed where content is not null
+$$;
+
+-- The blobs in p_hashes were not needed as of revision p_seen. Finding them took long and no
+-- lock, so this looks only at what has happened since. It gives the bytes freed.
+create function kbfs.sweep(p_base bigint, p_seen bigint, p_hashes jsonb) returns bigint
+language plpgsql as $$
+declare
+    v_freed bigint;
+begin
+    perform from kbfs.bases where id = p_base for no key update;
+    with gone as (
+        delete from kbfs.blobs where base_id = p_base and hash = any(array(
+            select decode(jsonb_array_elements_text(p_hashes), 'hex')
+            except select kbfs.needed(p_base, p_seen)))
+        returning size, parts)
+    select coalesce(sum(size) filter (where parts is null), 0) into v_freed from gone;
+    return v_freed;
+end $$;
+
+-- Erases every document that has the path, in or out of the trash, and every conflict about them
+-- or the path. Their content is left for a sweep. It names the documents that share some of it.
+create function kbfs.purge(p_base bigint, p_run text, p_names jsonb) returns json
+language plpgsql as $$
+declare
+    v_revision constant bigint := (
+        select revision + 1 from kbfs.bases where id = p_base for no key update);
+    v_path constant text := array_to_string(array(select jsonb_array_elements_text(p_names)), '/');
+    v_nodes uuid[];
+    v_live bigint;
+    v_contents bytea[];
+    v_refused bytea[];
+begin
+    select coalesce(array_agg((node).id), '{}'), count((node).live) into v_nodes, v_live
+    from kbfs.ever_at(p_base, p_names) where path = v_path and (node).kind <> 'folder';
+    v_contents := array(select content from kbfs.history
+                        where base_id = p_base and node = any(v_nodes) and wrote);
+    with gone as (
+        delete from kbfs.conflicts
+        where base_id = p_base and (node = any(v_nodes) or path = v_path) returning content)
+    select coalesce(array_agg(content), '{}') into v_refused from gone;
+    delete from kbfs.journal where base_id = p_base
+        and (node = any(v_nodes) or (entry ->> 'copy_of')::uuid = any(v_nodes));
+    if v_nodes <> '{}' then
+        insert into kbfs.history (base_id, revision, node, at, run_id, action, wrote, parent, name,
+                                  kind, version, size, mode, mtime)
+        select p_base, v_revision, id, clock_timestamp(), p_run, 'erase', false, parent, '',
+               kind, version, 0, 0, 0
+        from kbfs.nodes where base_id = p_base and id = any(v_nodes);
+        perform kbfs.erase(p_base, v_revision, id) from unnest(v_nodes) as id;
+        update kbfs.bases set revision = v_revision, documents = documents - v_live
+        where id = p_base;
+    end if;
+    return json_build_object(
+        'documents', cardinality(v_nodes), 'versions', cardinality(v_contents),
+        'conflicts', cardinality(v_refused), 'copies', array(
+            with recursive parts as (
+                select distinct p.hash from unnest(v_contents || v_refused) as content,
+                                            kbfs.pieces(p_base, content) p where p.size > 0
+            ), tainted as (
+                select hash from parts
+                union
+                select l.hash from tainted t join (
+                    select hash, unnest(b.parts) as part from kbfs.blobs b
+                    where base_id = p_base and b.parts is not null) l on l.part = t.hash
+            )
+            select kbfs.path_of(p_base, node) from kbfs.history
+            where base_id = p_base and content in (select hash from tainted)
+            union
+            select path from kbfs.conflicts
+            where base_id = p_base and content in (select hash from tainted)
+            order by 1));
+end $$;

@@ -1,0 +1,92 @@
+"""gc and purge. Each step that needs the base's lock is short, so runs go on beside them."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from kbfs.core.names import Ref
+from kbfs.store import wire
+from kbfs.store.database import Database
+from kbfs.store.reader import WHOLE_BASE, Reader
+from kbfs.store.writer import Writer
+
+_AT_ONCE = 2000
+
+
+@dataclass
+class Pruned:
+    base: str
+    horizon: int = 0  # the oldest revision that is still known
+    versions: int = 0
+    trashed: int = 0
+    conflicts: int = 0
+    bytes: int = 0
+
+
+class Purged(NamedTuple):
+    documents: int
+    versions: int
+    conflicts: int
+    copies: list[str]  # the paths of other documents or conflicts with some of the same content
+
+
+async def _value(database: Database, sql: str, *args: object) -> Any:
+    return (await database.rows(sql, *args, patience=WHOLE_BASE))[0][0]
+
+
+async def prune(reader: Reader) -> Pruned:
+    database, base = reader.database, reader.base.id
+    horizon = await _value(database, "select kbfs.advance_horizon($1)", base)
+    done = Pruned(reader.base.name, horizon)
+    done.trashed = await _prune_trash(database, base, horizon)
+    done.versions = await _value(database, "select kbfs.prune_history($1, $2)", base, horizon)
+    done.conflicts = await _value(database, "select kbfs.prune_logs($1)", base)
+    done.bytes = await sweep(reader)
+    return done
+
+
+async def _prune_trash(database: Database, base: int, horizon: int) -> int:
+    """A folder goes in the round after the last thing in it."""
+    documents, went = 0, True
+    while went:
+        rows = await database.rows(
+            """select id::text from kbfs.nodes
+               where base_id = $1 and live is null and revision <= $2""",
+            *(base, horizon),
+            patience=WHOLE_BASE,
+        )
+        went = False
+        for start in range(0, len(rows), _AT_ONCE):
+            nodes = wire.dumps([row[0] for row in rows[start : start + _AT_ONCE]])
+            (counts,) = await database.rows(
+                "select * from kbfs.prune_trash($1, $2, $3)", base, horizon, nodes, patience=60
+            )
+            went, documents = went or counts["nodes"] > 0, documents + counts["documents"]
+    return documents
+
+
+async def sweep(reader: Reader) -> int:
+    """Frees the content that nothing needs, lists before their parts, and says how many bytes."""
+    database, base = reader.database, reader.base.id
+    rows = await database.rows(
+        """select (select revision from kbfs.bases where id = $1), encode(hash, 'hex')
+           from kbfs.blobs b
+           where base_id = $1 and not exists (select from kbfs.needed($1, 0) n where n = b.hash)
+           order by depth desc""",
+        base,
+        patience=WHOLE_BASE,
+    )
+    freed = 0
+    for start in range(0, len(rows), _AT_ONCE):
+        hashes = wire.dumps([row[1] for row in rows[start : start + _AT_ONCE]])
+        freed += await _value(database, "select kbfs.sweep($1, $2, $3)", base, rows[0][0], hashes)
+    return freed
+
+
+async def purge(writer: Writer, ref: Ref) -> Purged:
+    raw = await writer.database.json(
+        "select kbfs.purge($1, $2, $3)",
+        *(writer.base.id, writer.run, wire.dumps(ref.names)),
+        patience=WHOLE_BASE,
+    )
+    await sweep(writer)
+    return Purged(**raw)

@@ -1,0 +1,160 @@
+"""gc and purge."""
+
+import os
+import subprocess
+import threading
+
+import pytest
+
+from kbfs.core.change import Change, Step
+from kbfs.core.errors import Denied, Refused
+from kbfs.direct.command import command
+from kbfs.direct.resolving import resolve
+from kbfs.store import catalog, pruning
+from kbfs.store.contents import InMemory, upload
+from kbfs.store.reader import Reader
+from tests.model.driver import Driver
+from tests.support import TEXT, call, tree, wait_for
+
+
+def gc(store, retention=0):
+    store.do(catalog.set_retention, "kb", retention)
+    return call(pruning.prune, store.do(Reader.open, "kb"))
+
+
+def chunks(store):
+    return {data for (data,) in store.sql("select data from kbfs.blobs where data is not null")}
+
+
+def test_it_prunes_only_what_is_older_than_the_retention(store):
+    store.seed({"a": "one", "d/e/gone": "gone"})
+    first = store.json("log", "kb/a")[0]["run"]
+    store.put("a", "two")
+    store.mv("a", "b")
+    store.rm("d")
+    store.cli("put", "kb/b", "--expect", "9", stdin="refused", code=3)
+    store.do(resolve, 1, "stored")
+    before = chunks(store)
+    assert store.json("gc")[0]["bytes"] == gc(store, 3600).bytes == 0
+    assert chunks(store) == before
+    assert "retention 0d" in store.cli("base", "set", "kb", "--retention", "0").out
+    (done,) = store.json("gc")
+    assert (done["versions"], done["trashed"], done["conflicts"]) == (1, 1, 1)
+    assert (chunks(store), store.texts(), store.names_ever()) == (
+        {b"two"},
+        {"b": "two"},
+        {"a", "b"},
+    )
+    assert [each["version"] for each in store.json("log", "kb/b")] == [2]
+    assert "pruned" in store.cli("log", "kb", "--since", "1", code=1).err
+    assert "pruned" in store.cli("export", "kb", store.folder / "out", "--at", "1", code=1).err
+    assert "no run" in store.cli("undo", first, code=1).err
+    assert "pruned" in store.cli("undo", store.json("log", "kb/b")[0]["run"], code=1).err
+    assert tree(store.export("--at", str(done["horizon"]))) == {"b": b"two"}
+
+
+def test_it_leaves_what_a_live_run_needs(store):
+    store.seed({"f": TEXT, "read": "first version", "gone": "x"})
+    driver = Driver(store, "ann")
+    opened = driver.open("read")
+    store.put("read", "second version")
+    store.put("f", TEXT + "theirs\n")
+    store.rm("gone")
+    gc(store)
+    assert opened.read() == b"first version"
+    driver.write("t", f"mine\n{TEXT}theirs\n".encode())
+    driver.rename("t", "f")
+    with pytest.raises(Refused):
+        driver.write("gone", b"y")
+
+
+def test_it_leaves_what_an_open_conflict_or_a_hold_needs(store):
+    store.seed({"f": TEXT, "held": "x"})
+    driver = Driver(store, "ann")
+    store.put("f", TEXT + "theirs\n")
+    with pytest.raises(Refused):
+        driver.write("f", f"mine\n{TEXT}".encode())
+    driver.finish()
+    store.put("f", TEXT + "theirs\nlater\n")
+    assert gc(store).versions == 0
+    store.do(resolve, store.conflicts()[0].id, "merged")
+    assert store.text("f") == f"mine\n{TEXT}theirs\nlater\n"
+    store.turn("rm f held")
+    gc(store)
+    store.cli("holds", "confirm", str(store.holds()[0].id))
+    assert store.ls() == {}
+
+
+def test_it_leaves_chunks_that_wait_for_their_commit(store):
+    store.seed({"f": ""})
+    node, data = store.ls()["f"], os.urandom(6_000_000)
+
+    async def write(database):
+        async with command(database, "kb", "test") as writer:
+            change = Change()
+            content = await upload(writer, InMemory(data), change.blobs)
+            await pruning.prune(writer)
+            change.steps = [Step(node.id, "change", content=content.hash)]
+            await writer.commit(change)
+
+    store.do(write)
+    assert store.bytes("f") == data
+
+
+def test_content_that_comes_back_into_use_during_a_sweep_stays(store):
+    store.seed({"f": "old"})
+    old = store.ls()["f"].hash
+    store.put("f", "new")
+    store.sql("select kbfs.prune_history(1, 2), kbfs.advance_horizon(1)")
+    store.sql("update kbfs.bases set pruned = 2")
+    store.put("g", "old")
+    assert store.sql("select kbfs.sweep(1, 2, $1)", f'["{old}"]') == [(0,)]
+
+
+def test_it_is_safe_beside_a_run_that_writes(store):
+    store.seed({"log": "", "f": ""})
+    mount = store.mount()
+    script = "for n in $(seq 60); do echo $n >> log; echo $((n % 3)) > t; mv t f; done"
+    writer = threading.Thread(target=mount.sh, args=[script])
+    writer.start()
+    while writer.is_alive():
+        gc(store)
+    assert mount.unmount().exit_code == 0
+    assert gc(store).versions > 100
+    assert store.texts() == {"f": "0\n", "log": "".join(f"{n + 1}\n" for n in range(60))}
+
+
+def test_a_run_that_comes_back_after_its_basis_was_pruned_is_refused(store):
+    store.seed({"f": "1"})
+    driver = Driver(store, "ann")
+    store.put("f", "2")
+    store.sql("select kbfs.end_run($1, 'interrupted')", driver.run.id)
+    assert gc(store).versions == 0
+    store.sql("update kbfs.runs set ended_at = ended_at - interval '2 days'")
+    assert gc(store).versions == 1
+    with pytest.raises(Denied):
+        driver.follow()
+
+
+def test_purge_leaves_no_trace_in_a_dump_a_live_run_or_the_cache(store):
+    store.seed({"d/key": "first SECRET", "other": "x"})
+    store.rm("d")
+    store.put("d/key", "second SECRET")
+    store.turn("cat d/key; echo more SECRET >> d/key")
+    mount = store.mount()
+    store.put("d/key", "clean")
+    mount.sh("echo refused SECRET > d/key", ok=False)
+    done = store.json("purge", "kb/d/key", "--yes")
+    assert done == {"documents": 2, "versions": 4, "conflicts": 1, "copies": []}
+    wait_for(lambda: os.listdir(mount.kb / "d") == [])
+    assert not (store.folder / "home/cache").exists()
+    dump = subprocess.check_output(["pg_dump", "--data-only", store.url], text=True)
+    assert b"SECRET".hex() not in dump and b"clean".hex() not in dump
+    assert (store.names_ever(), store.conflicts()) == ({"d", "other"}, [])
+
+
+def test_purge_names_the_copies_that_it_leaves(store):
+    store.seed({"key": "SECRET", "copy": "SECRET", "other": "x"})
+    store.turn("echo more >> copy")
+    assert store.json("purge", "kb/key", "--yes", code=3)["copies"] == ["copy"]
+    assert store.text("copy") == "SECRETmore\n"
