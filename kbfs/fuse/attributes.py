@@ -13,7 +13,7 @@ from kbfs.run.items import Folder
 # How long the kernel may trust a name or attributes. Names expire instead of being invalidated:
 # that call waits for a folder's lock, and a daemon killed inside it can never exit. A listing
 # renews every name in it, so scans pay nothing for this. Pages are cached with no limit.
-TRUST = 0.5
+TRUST = 0.25
 
 _TYPES = {"folder": stat.S_IFDIR, "document": stat.S_IFREG, "symlink": stat.S_IFLNK}
 

@@ -22,6 +22,7 @@ class Inodes:
     def __init__(self) -> None:
         self._by_number: dict[int, Inode] = {}
         self._by_item: dict[Item, Inode] = {}
+        self.get = self._by_number.get
 
     def __getitem__(self, number: int) -> Inode:
         return self._by_number[number]

@@ -37,10 +37,12 @@ class _Waiter:
 
     async def wait_readable(self, descriptor: int) -> None:
         poll, clock = self._poll.poll, time.monotonic
-        until = min(clock() + _SPIN, self._slice_ends)
-        while clock() < until:
+        now = clock()
+        until = min(now + _SPIN, self._slice_ends)
+        while now < until:
             if poll(0):
                 return
+            now = clock()
         self._poll.register(descriptor, select.POLLIN)
         async with self._lock:
             while not self._closed:

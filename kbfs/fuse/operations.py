@@ -31,6 +31,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _REDIRECT = "redirect"
+_WRITING = os.O_ACCMODE | os.O_TRUNC
 _DOTS = (b".", b"..")
 
 
@@ -51,6 +52,10 @@ def _guarded(handler: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, Corout
             raise FUSEError(errno.ENOSPC if full else errno.EIO) from None
 
     return guarded
+
+
+# A scan opens, flushes and releases every file, so those handlers skip the guard where they can.
+_flush, _release = _guarded(RunBase.flush), _guarded(RunBase.release)
 
 
 @dataclass
@@ -236,8 +241,15 @@ class Operations(pyfuse3.Operations):
 
     # Files
 
-    @_guarded
     async def open(self, inode: int, flags: int, ctx: RequestContext) -> FileInfo:
+        found = None if self._peek or flags & _WRITING else self._inodes.get(inode)
+        if found and (handle := found.base.open_plainly(found.item)):
+            self._repeats.forget(ctx.pid)
+            return self._opened(found.base, handle)
+        return await self._open(inode, flags, ctx)
+
+    @_guarded
+    async def _open(self, inode: int, flags: int, ctx: RequestContext) -> FileInfo:
         if self._peek and self._peek.inode(peek.OPEN) == inode:
             # The kernel then opens and closes every file by itself, and reads with no handle.
             raise Errno(errno.ENOSYS)
@@ -289,23 +301,24 @@ class Operations(pyfuse3.Operations):
             await base.write(handle, off, buf)
         return len(buf)
 
-    @_guarded
     async def flush(self, fh: int) -> None:
         if self._run.read_only:
-            raise Errno(errno.ENOSYS)  # the kernel stops sending it
+            raise FUSEError(errno.ENOSYS)  # the kernel stops sending it
         if (opened := self._handles.get(fh)) and opened[1].writable:
-            await opened[0].flush(opened[1])
+            await _flush(*opened)
 
     @_guarded
     async def fsync(self, fh: int, datasync: bool) -> None:
         if opened := self._handles.get(fh):
             await opened[0].fsync(opened[1])
 
-    @_guarded
     async def release(self, fh: int) -> None:
-        self._control_handles.pop(fh, None)
-        if opened := self._handles.pop(fh, None):
-            await opened[0].release(opened[1])
+        if (opened := self._handles.pop(fh, None)) is None:
+            self._control_handles.pop(fh, None)
+        elif opened[1].file.draft is None:
+            opened[1].file.drop(opened[1])
+        else:
+            await _release(*opened)
 
     # The tree
 

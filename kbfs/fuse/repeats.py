@@ -15,6 +15,9 @@ class Repeats:
         self._expected = {t: e for t, e in self._expected.items() if e[1] > now}
         self._expected[thread] = (call, now + _LIFE)
 
+    def forget(self, thread: int) -> None:
+        self._expected.pop(thread, None)
+
     def is_repeat(self, thread: int, call: object) -> bool:
         expected = self._expected.pop(thread, None)
         return expected is not None and expected[0] == call and expected[1] > time.monotonic()

@@ -91,11 +91,19 @@ class RunBase:
             self._names.check_symlink(self.view.place_of(file), target)
         return target
 
+    def open_plainly(self, item: Item) -> Handle | None:
+        """`open` for reading, where that has nothing to ask or to note."""
+        if type(item) is not File or item.draft or item.failure or item.retired:
+            return None
+        if not self.linked or self.view.basis.heeds_read(item.node.id):
+            return None
+        handle = Handle(item, False, False)
+        item.handles += (handle,)
+        return handle
+
     async def open(self, file: File, flags: int, *, may_redirect: bool = False) -> Handle:
         if not writes(flags):
             self.check_link()
-            if file.is_plain and not self.view.basis.heeds_read(file.node.id):
-                return self._files.attach(file, flags)
             if file.is_dirty:
                 await self.await_releases()
             return await self._files.open(file, flags, may_redirect=may_redirect)

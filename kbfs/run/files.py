@@ -198,7 +198,7 @@ class Files:
 
     def detach(self, handle: Handle) -> None:
         file = handle.file
-        file.handles = tuple([each for each in file.handles if each is not handle])
+        file.drop(handle)
         if file.handles or file.draft is None or (file.scratch and not file.unlinked):
             return
         self._view.writing.discard(file)

@@ -75,13 +75,12 @@ class File:
         return self.draft is not None and self.draft.pending is not None
 
     @property
-    def is_plain(self) -> bool:
-        """It is a stored version and nothing else."""
-        return self.draft is None and self.failure is None and not self.retired
-
-    @property
     def is_kept_local(self) -> bool:
         return self.scratch or self.unlinked
+
+    def drop(self, handle: "Handle") -> None:
+        index = self.handles.index(handle)
+        self.handles = self.handles[:index] + self.handles[index + 1 :]
 
 
 @dataclass(eq=False, slots=True)

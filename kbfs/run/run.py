@@ -19,7 +19,7 @@ from kbfs.store.writer import Writer
 
 log = logging.getLogger(__name__)
 
-# With the kernel's half second of trust in a name, an outside change shows within a second.
+# With the kernel's brief trust in a name, an outside change shows well within a second.
 POLL_INTERVAL = 0.2
 
 

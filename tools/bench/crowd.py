@@ -78,7 +78,7 @@ def _drive(
             if index < watched:
                 while theirs.read_bytes() != text:
                     agree("a write shows", time.monotonic() < saved + 60)
-                    time.sleep(0.02)
+                    time.sleep(0.05)
                 delays.append(time.monotonic() - saved)
             time.sleep(max(0, start + pause - time.monotonic()))
         return saves, delays

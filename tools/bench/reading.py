@@ -102,9 +102,12 @@ def _grep_twice(rig: Rig, tree: Path, script: str, what: str, gated: bool) -> It
             rig.clear_cache()
             with rig.mount(base, read_only=name == "read-only") as mounted:
                 measure(name, mounted.folder)
+        with rig.mount(base) as mounted:
+            measure("next", mounted.folder)
     for work, times, ours, peers, target in (
         (f"`grep -r` over {what}, cold", cold, "kbfs", ("bindfs", "rclone", "disk"), 1.0),
-        ("The same, again", warm, "kbfs", ("bindfs", "rclone", "disk"), 0.6),
+        ("The same in the next run", cold, "next", ("bindfs",), None),
+        ("The same, again in one run", warm, "kbfs", ("bindfs", "rclone", "disk"), 0.6),
         ("The same, again, all links read-only", warm, "read-only", ("disk",), 3.0),
     ):
         beside = {name: times[name] for name in peers}
