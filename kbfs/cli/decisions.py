@@ -175,7 +175,7 @@ async def holds_show(database: "Database", number: int) -> None:
     output.say(wording.describe_hold(hold))
     for entry in entries:
         output.say(f"  {wording.describe_entry(entry)}")
-    output.say(wording.how_to_decide(hold) if hold.state == "open" else f"It was {hold.state}.")
+    output.say(wording.how_to_decide(hold))
 
 
 @holds.command()
@@ -190,6 +190,7 @@ async def confirm(database: "Database", number: int) -> None:
     text = f"Deleted {count(done.deleted, 'document')} and renamed {done.renamed:,}."
     if done.conflicts:
         text += f" Left {len(done.conflicts):,} that changed meanwhile; see `kbfs conflicts`."
+    text += f" To take this back: `kbfs undo {done.run}`."
     output.result(wants_json(), done._asdict() | {"conflicts": len(done.conflicts)}, text)
     if done.conflicts:
         raise click.exceptions.Exit(3)

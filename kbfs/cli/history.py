@@ -81,7 +81,7 @@ async def runs_show(database: "Database", run_id: str) -> None:
     for conflict in conflicts:
         output.say(f"Conflict {conflict.id} ({conflict.state}): {wording.what_happened(conflict)}")
     for hold in holds:
-        output.say(f"{wording.describe_hold(hold)} It is {hold.state}.")
+        output.say(f"{wording.describe_hold(hold)} {wording.how_to_decide(hold)}")
 
 
 def _sizes(change: dict[str, Any]) -> str | None:

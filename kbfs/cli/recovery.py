@@ -12,7 +12,7 @@ from kbfs.cli import output
 from kbfs.cli.common import NUMBER, REF, needs_yes, shared_options, wants_json, with_store
 from kbfs.core.errors import Unknown
 from kbfs.core.names import Ref
-from kbfs.core.wording import count
+from kbfs.core.wording import count, describe_hold, how_to_decide
 
 if TYPE_CHECKING:
     from kbfs.store.database import Database
@@ -59,8 +59,12 @@ async def undo(database: "Database", run_id: str, dry_run: bool) -> None:
     Exits 3 if it had to leave any document, and names each.
     """
     from kbfs.direct import undoing
+    from kbfs.store import logs
 
     done = await undoing.undo(database, run_id, dry_run=dry_run)
+    for hold in await logs.holds(database, run=run_id, closed_too=True):
+        if hold.state in ("open", "confirmed"):
+            output.note(f"{describe_hold(hold)} {how_to_decide(hold)}")
     if wants_json():
         output.emit(vars(done))
     else:
@@ -110,7 +114,7 @@ async def gc(database: "Database", base: str | None) -> None:
 async def purge(database: "Database", ref: Ref) -> None:
     """Erase a document for good, with its history and conflicts. This cannot be undone.
 
-    Exits 3 if other documents have some of the same content, and names them.
+    Exits 3 if other documents or bases have some of the same content, and names them.
     """
     from kbfs.direct.command import command
     from kbfs.store import pruning
@@ -118,16 +122,21 @@ async def purge(database: "Database", ref: Ref) -> None:
     async with command(database, ref.base, "purge") as writer:
         done = await pruning.purge(writer, ref)
     if not done.documents and not done.conflicts:
-        raise Unknown(f"There is no document {ref}, not even in the trash; check the path.")
+        raise Unknown(
+            f"There is no document {ref}, not even in the trash; name one, not a folder, as "
+            f"`kbfs ls {ref.base}` or `kbfs trash {ref.base}` lists it."
+        )
     shutil.rmtree(settings.cache_folder(), ignore_errors=True)
-    for path in done.copies:
-        output.note(f"Some of the same content is still in {ref.base}/{path} or its history.")
+    for place in (*(f"{ref.base}/{path}" for path in done.copies), *done.other_bases):
+        output.note(f"Some of the same content is still in {place} or its history.")
+    for number in done.other_conflicts:
+        output.note(f"Conflict {number} stays: its document has left that path for another.")
     text = (
         f"Erased {count(done.versions, 'version')} and {count(done.conflicts, 'conflict')}. "
         "Backups and other machines' caches may still have it: change any secret that was in it."
     )
     output.result(wants_json(), done._asdict(), text)
-    if done.copies:
+    if done.copies or done.other_conflicts or done.other_bases:
         raise click.exceptions.Exit(3)
 
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -12,7 +13,7 @@ from kbfs.core.names import Ref
 from kbfs.core.sieve import sieve_for
 from kbfs.core.wording import printable
 from kbfs.direct.matching import Matcher, Result
-from kbfs.fuse import client
+from kbfs.fuse import client, mounts
 
 if TYPE_CHECKING:
     from kbfs.store.database import Database
@@ -55,9 +56,20 @@ class _Printer:
         sys.stdout.buffer.write(f"{line}\n".encode())
 
 
+def _locate(where: str) -> tuple[mounts.Mount | None, Ref]:
+    """No base is named ".", ".." or "", so those begin a path on this machine."""
+    if where.partition("/")[0] not in ("", ".", ".."):
+        return current_mount(), REF(where)
+    path = Path(os.path.realpath(where))
+    mount = mounts.mount_around(path)
+    if mount is None or path == mount.path:
+        raise click.UsageError(f'"{where}" is not in a mounted base; write it as BASE[/FOLDER].')
+    return mount, REF(str(path.relative_to(mount.path)))
+
+
 @click.command()
 @click.argument("pattern")
-@click.argument("ref", metavar="BASE[/FOLDER]", type=REF)
+@click.argument("where", metavar="BASE[/FOLDER]")
 @click.option("-i", "--ignore-case", is_flag=True, help="Upper and lower case are alike.")
 @click.option("-F", "--fixed-strings", "fixed", is_flag=True, help="PATTERN is plain text.")
 @click.option("-w", "--word-regexp", "words", is_flag=True, help="Match whole words only.")
@@ -74,7 +86,7 @@ class _Printer:
 @shared_options
 def grep(
     pattern: str,
-    ref: Ref,
+    where: str,
     ignore_case: bool,
     fixed: bool,
     words: bool,
@@ -84,8 +96,10 @@ def grep(
 ) -> int:
     """Search as `grep -rnE` does, but in the store. Prints path:line:text.
 
-    Inside a run, it sees what the run sees. Exits 1 if nothing matches.
+    Inside a run, it sees what the run sees, and takes a path such as . too. Exits 1 if nothing
+    matches.
     """
+    mount, ref = _locate(where)
     counts &= not names_only
     printer = _Printer(names_only=names_only, counts=counts)
     flags = ["-F" if fixed else "-E", *["-i"] * ignore_case, *["-w"] * words]
@@ -98,7 +112,7 @@ def grep(
 
         await documents.search(database, ref, sieve, matcher.add, names_all=counts)
 
-    if mount := current_mount():
+    if mount:
         for path, data in client.search(mount, ref, sieve, names_all=counts):
             matcher.add(path, data)
     else:

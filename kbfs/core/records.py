@@ -56,6 +56,7 @@ class Hold:
     deletions: int
     entries: int
     at: datetime
+    decided_by: str | None  # a run
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self) | {"at": self.at.isoformat()}

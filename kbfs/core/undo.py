@@ -12,6 +12,7 @@ from kbfs.core.nodes import Node, lineage
 from kbfs.core.plan import Survey, plan
 
 _ANY_BASIS = 2**63  # `reverse` has judged the versions; the planner is left the tree
+NO_WAY_BACK = "its old name is taken, or its old folder is out of reach"
 
 
 class Left(Exception):
@@ -103,7 +104,7 @@ def plan_undo(
         goal = wanted.get(node, now)
         if entry and node not in placed:
             if entry.target:
-                undoing.left[node] = "its old name is taken, or its old folder is out of reach"
+                undoing.left[node] = NO_WAY_BACK
             elif not now.is_folder:
                 undoing.left[node] = "what it replaced cannot come back"
         elif entry and not entry.target:

@@ -64,10 +64,15 @@ def describe_hold(hold: Hold) -> str:
     what = count(hold.deletions, "deletion")
     if hold.entries > hold.deletions:
         what += f" and {count(hold.entries - hold.deletions, 'other change')}"
-    return f"Hold {hold.id} keeps back {what} in {hold.base}, because {why}."
+    verb = "keeps" if hold.state == "open" else "kept"
+    return f"Hold {hold.id} {verb} back {what} in {hold.base}, because {why}."
 
 
 def how_to_decide(hold: Hold) -> str:
+    if hold.state == "confirmed":
+        return f"It was confirmed; `kbfs undo {hold.decided_by}` takes that back."
+    if hold.state != "open":
+        return f"It was {hold.state}."
     return (
         f"Apply it with `kbfs holds confirm {hold.id}`, "
         f"or keep the documents with `kbfs holds dismiss {hold.id}`."

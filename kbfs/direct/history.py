@@ -2,15 +2,14 @@
 
 import itertools
 from collections.abc import AsyncIterator, Callable
-from typing import NamedTuple
 
 import trio
 
-from kbfs.core import diffs
+from kbfs.core import diffs, patch
 from kbfs.core.errors import Unknown
 from kbfs.core.history import Effect, Event, effects
 from kbfs.core.names import Ref
-from kbfs.core.nodes import Node
+from kbfs.core.patch import Pair
 from kbfs.core.records import RunInfo, Version
 from kbfs.core.trash import Trashed, is_within
 from kbfs.direct import paths
@@ -44,10 +43,16 @@ async def feed(
     since: int | None = None,
     follow: bool = False,
 ) -> None:
-    """Every event after the revision `since`, with whether it is the last of its revision."""
+    """Every event after the revision `since`, with whether it is the last of its revision.
+    Without `since`, what was pruned is told as one revision that created all that there was."""
     reader = await Reader.open(database, base)
     paths.check_revision(reader, since or 0)
-    after, checked = (since or 0, history.LAST_ID), since
+    if since is None:
+        since = await history.horizon(reader)
+        creations = await history.as_creations(reader, since) if since else []
+        for event in creations:
+            on_event(event, event is creations[-1])
+    after, checked = (since, history.LAST_ID), since
     while True:
         # One more than is told, to know whether a revision goes on.
         page = await history.events(reader, since=checked, after=after, limit=_PAGE + 1)
@@ -55,7 +60,7 @@ async def feed(
             is_last = following is None or following.revision > event.revision
             on_event(event, is_last)
             after = event.revision, event.after.id
-            checked = None if checked is None else event.revision - (not is_last)
+            checked = event.revision - (not is_last)
         if len(page) <= _PAGE:
             if not follow:
                 return
@@ -94,13 +99,6 @@ async def diff_versions(database: Database, ref: Ref, old: int | None, new: int 
     return await history.diff(Contents(reader), before, after, *names)
 
 
-class _Pair(NamedTuple):
-    old_path: str
-    old: Node | None
-    new_path: str
-    new: Node | None
-
-
 async def diff_run(database: Database, run_id: str, base: str | None) -> AsyncIterator[str]:
     """A patch for `patch -p1`. Its paths start with the base's name only if it has several."""
     run, changed = await history.run(database, run_id), []
@@ -115,48 +113,22 @@ async def diff_run(database: Database, run_id: str, base: str | None) -> AsyncIt
         for reader, pairs in changed:
             contents, prefix = Contents(reader), f"{reader.base.name}/" * (len(changed) > 1)
             for old_path, old, new_path, new in pairs:
-                pair = _Pair(prefix + old_path, old, prefix + new_path, new)
-                yield await _patch(contents, pair)
+                yield await _patch(contents, Pair(prefix + old_path, old, prefix + new_path, new))
 
     return patches()
 
 
-async def _pairs(reader: Reader, found: list[Effect]) -> list[_Pair]:
-    pairs = {}
-    for _, first, last in found:
-        old, new = (node if node and node.live else None for node in (first.before, last.after))
-        pairs[last.after.id] = _Pair(first.old_path, old, last.path, new)
-    if any(
-        p.old and p.new and p.new.is_folder and p.old.place != p.new.place for p in pairs.values()
-    ):
-        # A folder's move is one event, and moves every document below it.
-        start = min(effect.first.revision for effect in found) - 1
-        end = max(effect.last.revision for effect in found)
-        was = {node.id: path for path, node in (await history.tree_at(reader, start)).items()}
-        for path, node in (await history.tree_at(reader, end)).items():
-            if node.id in pairs or was.get(node.id, path) != path:
-                pairs[node.id] = pairs.get(node.id, _Pair("", node, "", node))._replace(
-                    new_path=path
-                )
-        pairs = {id: p._replace(old_path=was.get(id, p.old_path)) for id, p in pairs.items()}
-    # A name that one document leaves and a new one takes is, to `patch`, one file that changes.
-    gone = {p.old_path: p.old for p in pairs.values() if p.old and not p.new and p.old.hash}
-    kept = []
-    for old_path, old, new_path, new in pairs.values():
-        if new and new.hash:
-            before = old or gone.pop(new_path, None)
-            kept.append(_Pair(old_path if old else new_path, before, new_path, new))
-    return [
-        *(_Pair(path, old, path, None) for path, old in sorted(gone.items())),
-        *sorted(kept, key=lambda pair: pair.new_path),
-    ]
+async def _pairs(reader: Reader, found: list[Effect]) -> list[Pair]:
+    pairs = patch.pairs_of(found)
+    if patch.moves_a_folder(pairs.values()):
+        before = await history.tree_at(reader, min(e.first.revision for e in found) - 1)
+        after = await history.tree_at(reader, max(e.last.revision for e in found))
+        pairs = patch.with_moved_along(pairs, before, after)
+    return patch.for_patch(pairs.values())
 
 
-async def _patch(contents: Contents, pair: _Pair) -> str:
+async def _patch(contents: Contents, pair: Pair) -> str:
     old_path, old, new_path, new = pair
-    if old and new and old.kind != new.kind:
-        gone, made = _Pair(old_path, old, old_path, None), _Pair(new_path, None, new_path, new)
-        return await _patch(contents, gone) + await _patch(contents, made)
     body = await history.diff(
         contents,
         old and old.content,
@@ -164,7 +136,7 @@ async def _patch(contents: Contents, pair: _Pair) -> str:
         diffs.quoted(f"a/{old_path}") if old else "/dev/null",
         diffs.quoted(f"b/{new_path}") if new else "/dev/null",
     )
-    if not body.startswith("--- ") and body:
-        return body  # a summary, which `patch` passes over
+    if body and not body.startswith("--- ") and not (old and new):
+        return body  # a summary; with a header, `patch` would make an empty file of it
     header = diffs.git_header(*pair)
-    return header + body if body or header.count("\n") > 1 else ""
+    return header + body if body.startswith("--- ") or header.count("\n") > 1 else body

@@ -16,6 +16,7 @@ from kbfs.store.reader import Reader
 
 class Confirmed(NamedTuple):
     hold: int
+    run: str
     deleted: int
     renamed: int
     conflicts: list[int]
@@ -43,9 +44,12 @@ async def confirm(database: Database, number: int) -> Confirmed:
         outcome = await writer.commit(
             Change(decided.steps, refusals=refusals, decides=(number, "confirmed"), quiet=True)
         )
-        deleted = [survey.nodes[step.node] for step in decided.steps if step.action == "delete"]
+        deleted = sum(
+            step.action == "delete" and not survey.nodes[step.node].is_folder
+            for step in decided.steps
+        )
         renamed = sum(step.action == "change" for step in decided.steps)
-        return Confirmed(number, sum(not n.is_folder for n in deleted), renamed, outcome.conflicts)
+        return Confirmed(number, writer.run, deleted, renamed, outcome.conflicts)
 
     async with command(database, hold.base, f"holds confirm {number}") as writer:
         return await until_it_fits(attempt)

@@ -44,7 +44,10 @@ async def resolve(
     """`expect` is the version that the person has seen, if not the one that won; 0 is none."""
     conflict = await logs.conflict(database, number)
     if not conflict.is_open:
-        raise Unknown(f"Conflict {number} was {conflict.state} already; nothing was changed.")
+        raise Unknown(
+            f"Conflict {number} was {conflict.state} already, so nothing was changed; "
+            f"`kbfs conflicts show {number}` still has both sides."
+        )
     uses_refused = keep == "refused" or (keep == "merged" and conflict.state != "overwrote")
     if uses_refused and conflict.partial and not force:
         raise Refused(
@@ -57,8 +60,8 @@ async def resolve(
         if keep != "stored":
             await _Resolution(writer, conflict, change).plan(keep, expect)
         nodes = (await writer.commit(change)).nodes
-        version = nodes[change.steps[-1].node].version if change.steps else None
-        return Resolved(number, keep, writer.run, version)
+        node = nodes[change.steps[-1].node] if change.steps else None
+        return Resolved(number, keep, writer.run, node.version if node and node.live else None)
 
     async with command(database, conflict.base, f"conflicts resolve {number}") as writer:
         return await until_it_fits(attempt)

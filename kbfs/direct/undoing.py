@@ -12,7 +12,7 @@ from kbfs.core.errors import Refused
 from kbfs.core.history import Effect
 from kbfs.core.nodes import Node
 from kbfs.core.plan import Survey
-from kbfs.core.undo import Left, Reversal, journal_of, plan_undo, reverse
+from kbfs.core.undo import NO_WAY_BACK, Left, Reversal, journal_of, plan_undo, reverse
 from kbfs.direct.command import command_on
 from kbfs.direct.history import effects_of
 from kbfs.run.reconcile import until_it_fits
@@ -144,7 +144,11 @@ class _Undo:
             kind = effect.last.after.kind
             changes.append({"base": base, "path": path, "kind": kind, "action": action})
         self._result.changes += sorted(changes, key=lambda change: change["path"])
-        reasons = sorted(
-            (self._effects[n].last.path, why) for n, why in left.items() if n in self._effects
-        )
-        self._result.left += [{"base": base, "path": path, "reason": why} for path, why in reasons]
+        reasons = []
+        for node in left.keys() & self._effects.keys():
+            _, first, last = self._effects[node]
+            moved = left[node] == NO_WAY_BACK and first.old_path != last.path
+            reasons.append((last.path, left[node] + f" ({first.old_path})" * moved))
+        self._result.left += [
+            {"base": base, "path": path, "reason": why} for path, why in sorted(reasons)
+        ]

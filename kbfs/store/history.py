@@ -101,11 +101,25 @@ async def revision_at(reader: Reader, moment: datetime) -> int:
     return int(rows[0][0])
 
 
-async def tree_at(reader: Reader, revision: int) -> dict[str, Node]:
+async def _nodes_at(reader: Reader, revision: int) -> list[tuple[Node, tuple[datetime, str, str]]]:
     rows = await reader.database.rows(
         "select * from kbfs_api.nodes_at($1, $2)", reader.base.id, revision, patience=WHOLE_BASE
     )
-    return by_path(reader.base.root.id, (Node(*row) for row in rows))
+    return [(Node(*fields), (at, run, author)) for at, run, author, *fields in rows]
+
+
+async def tree_at(reader: Reader, revision: int) -> dict[str, Node]:
+    return by_path(reader.base.root.id, (node for node, _ in await _nodes_at(reader, revision)))
+
+
+async def as_creations(reader: Reader, revision: int) -> list[Event]:
+    """The base as it stood, each node credited to the last who had changed it."""
+    found = await _nodes_at(reader, revision)
+    credits = {node.id: credit for node, credit in found}
+    return [
+        Event(revision, *credits[node.id], "create", None, node, False, path)
+        for path, node in by_path(reader.base.root.id, (node for node, _ in found)).items()
+    ]
 
 
 async def trash(reader: Reader, names: Iterable[str]) -> list[Trashed]:

@@ -27,6 +27,8 @@ class Purged(NamedTuple):
     versions: int
     conflicts: int
     copies: list[str]  # the paths of other documents or conflicts with some of the same content
+    other_conflicts: list[int]  # refused at that path, for a document that has since moved away
+    other_bases: list[str]  # those with some of the same content
 
 
 async def _value(database: Database, sql: str, *args: object) -> Any:

@@ -76,11 +76,12 @@ def test_inside_a_run_it_sees_the_run_s_view_with_no_credential(store):
     environment = {"KBFS_DATABASE_URL": "postgresql://@/none?host=/nonexistent"}
     with (mount.kb / "open").open("wb", buffering=0) as unsaved:
         unsaved.write(b"unsaved needle\n")
-        for ref, *folder in (("kb",), ("kb/d", "d"), ("kb/top", "top")):
+        for ref, *folder in (("kb",), ("kb/d", "d"), ("./kb/top", "top"), (mount.kb,)):
             done = store.cli("grep", "needle", ref, cwd=mount.root, env=environment)
             assert outcome(done) == greps(mount.kb, "needle", *folder)
     for ref in ("kb/gone", "other"):
         assert "There is no" in store.cli("grep", "x", ref, cwd=mount.root, code=1).err
+    assert "BASE" in store.cli("grep", "x", ".", cwd=mount.root, code=2).err
 
 
 def test_it_moves_no_basis_and_writes_nothing(store):

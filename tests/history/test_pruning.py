@@ -3,6 +3,7 @@
 import os
 import subprocess
 import threading
+from datetime import UTC, datetime
 
 import pytest
 
@@ -15,6 +16,8 @@ from kbfs.store.contents import InMemory, upload
 from kbfs.store.reader import Reader
 from tests.model.driver import Driver
 from tests.support import TEXT, call, tree, wait_for
+
+NOTHING_ELSE = {"copies": [], "other_conflicts": [], "other_bases": []}
 
 
 def gc(store, retention=0):
@@ -145,7 +148,7 @@ def test_purge_leaves_no_trace_in_a_dump_a_live_run_or_the_cache(store):
     store.put("d/key", "clean")
     mount.sh("echo refused SECRET > d/key", ok=False)
     done = store.json("purge", "kb/d/key", "--yes")
-    assert done == {"documents": 2, "versions": 4, "conflicts": 1, "copies": []}
+    assert done == {"documents": 2, "versions": 4, "conflicts": 1} | NOTHING_ELSE
     wait_for(lambda: os.listdir(mount.kb / "d") == [])
     assert not (store.folder / "home/cache").exists()
     dump = subprocess.check_output(["pg_dump", "--data-only", store.url], text=True)
@@ -156,5 +159,60 @@ def test_purge_leaves_no_trace_in_a_dump_a_live_run_or_the_cache(store):
 def test_purge_names_the_copies_that_it_leaves(store):
     store.seed({"key": "SECRET", "copy": "SECRET", "other": "x"})
     store.turn("echo more >> copy")
-    assert store.json("purge", "kb/key", "--yes", code=3)["copies"] == ["copy"]
+    store.seed({"same": "SECRET"}, "second")
+    store.seed({"different": "x"}, "third")
+    done = store.json("purge", "kb/key", "--yes", code=3)
+    assert (done["copies"], done["other_bases"]) == (["copy"], ["second"])
     assert store.text("copy") == "SECRETmore\n"
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_purge_takes_the_chunks_that_a_run_sent_ahead(store, killed):
+    store.seed({"other": "x"})
+    mount = store.mount()
+    (mount.kb / "large").write_bytes(os.urandom(6_000_000))
+    if killed:
+        mount.kill()
+        store.cli("recover")
+    store.cli("purge", "kb/large", "--yes")
+    assert chunks(store) == {b"x"}
+
+
+def test_purge_leaves_the_conflict_of_a_document_that_had_the_path_before(store):
+    store.seed({"notes": "1"})
+    store.cli("put", "kb/notes", "--expect", "7", stdin="my edit", code=3)
+    store.mv("notes", "archive")
+    store.put("notes", "SECRET")
+    done = store.json("purge", "kb/notes", "--yes", code=3)
+    (kept,) = store.conflicts()
+    assert (done["other_conflicts"], store.refused(kept)) == ([kept.id], b"my edit")
+
+
+def test_a_conflict_and_a_hold_age_from_when_they_were_closed(store):
+    store.seed({"f": "1"})
+    store.cli("put", "kb/f", "--expect", "7", stdin="my edit", code=3)
+    store.turn("rm f")
+    for table in ("conflicts", "holds"):
+        store.sql(f"update kbfs.{table} set at = at - interval '1 year'")
+    store.do(resolve, store.conflicts()[0].id, "stored")
+    store.cli("holds", "dismiss", str(store.holds()[0].id))
+    assert (gc(store, 3600).conflicts, len(store.json("holds", "--all"))) == (0, 1)
+    assert (gc(store).conflicts, store.json("holds", "--all")) == (1, [])
+
+
+def test_after_pruning_the_feed_starts_with_the_base_as_it_stood(store):
+    store.seed({"d/a": "1", "gone/b": "2"})
+    store.mv("d", "e")
+    store.rm("gone")
+    horizon = gc(store).horizon
+    now = datetime.now(UTC).isoformat()
+    store.mv("e", "f")
+    assert [
+        (e["revision"], e["action"], e["path"], e["last"]) for e in store.json("log", "kb")
+    ] == [
+        (horizon, "create", "e", False),
+        (horizon, "create", "e/a", True),
+        (horizon + 1, "move", "f", True),
+    ]
+    assert len(store.json("log", "kb", "--since", str(horizon))) == 1
+    assert tree(store.export("--at", now)) == {"e": None, "e/a": b"1"}

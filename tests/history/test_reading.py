@@ -98,6 +98,24 @@ def test_patch_turns_the_base_before_a_run_into_the_base_after_it(store):
     assert os.access(before / "mode", os.X_OK)
 
 
+def test_patch_follows_reused_names_and_symlinks_and_git_the_rest(store):
+    store.seed({"cfg": "old\n", "cfg.new": "new\n", "d/x": "x\n", "binary": b"\0"})
+    patch, git = ["patch", "-p1", "--batch"], ["git", "apply"]
+    for script, program in (
+        ("mv cfg t; mv cfg.new cfg; mv t cfg.new; ln -s x d/link; ln -s cfg link", patch),
+        ("mv cfg cfg.old; mv cfg.new cfg; mv link link2; mv d e; mv binary moved", patch),
+        ("rm link2 cfg.old; echo text > link2; ln -s cfg cfg.old", patch),
+        ("rm cfg; mkdir cfg; echo q > cfg/q; mv e f; ln -s f e", git),
+        ("rm -r cfg; echo q > cfg", git),
+    ):
+        before = store.export()
+        diff = store.cli("diff", store.turn(script)).stdout
+        subprocess.run(program, input=diff, cwd=before, check=True)
+        assert tree(before) == tree(store.export()), script
+    diff = store.cli("diff", store.turn("mv moved back; echo >> back")).out
+    assert "rename to back\n" in diff and "No diff (binary)" in diff
+
+
 def test_binary_and_very_large_documents_get_a_summary(store):
     store.seed({"binary": b"\0a", "large": "a\n"})
     store.put("binary", b"\0bc")

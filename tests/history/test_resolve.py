@@ -105,6 +105,6 @@ def test_a_refused_delete_or_rename_can_be_carried_out(store):
     store.put("a", "edited")
     store.mv("b", "theirs")
     driver.finish()
-    for each in store.conflicts():
-        store.do(resolve, each.id, "refused")
+    versions = {c.kind: store.do(resolve, c.id, "refused").version for c in store.conflicts()}
+    assert versions == {"stale-delete": None, "stale-rename": 1}
     assert (store.texts(), store.conflicts()) == ({"anchor": "", "mine": "2"}, [])

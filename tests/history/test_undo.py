@@ -59,6 +59,14 @@ def test_later_work_of_others_stays(store):
     }
 
 
+def test_what_cannot_go_back_is_told_with_its_old_name(store):
+    store.seed({"f": "1"})
+    run = store.turn("mv f g")
+    store.put("f", "theirs")
+    (left,) = store.do(undo, run).left
+    assert left["path"] == "g" and left["reason"].endswith("(f)")
+
+
 def test_an_edit_made_between_two_of_the_run_s_stays(store):
     store.seed({"f": TEXT})
     mount = store.mount()
@@ -89,9 +97,10 @@ def test_an_empty_a_confirmed_hold_and_an_import_can_be_undone(store):
     store.do(documents.empty, "kb")
     store.do(undo, last_run(store))
     assert ids(store) == before
-    store.turn("rm -r d")
-    store.cli("holds", "confirm", str(store.holds()[0].id))
-    store.do(undo, last_run(store))
+    run = store.turn("rm -r d")
+    confirmed = store.json("holds", "confirm", str(store.holds()[0].id))["run"]
+    assert f"kbfs undo {confirmed}" in store.cli("undo", run).err
+    store.do(undo, confirmed)
     assert ids(store) == before
     assert store.do(undo, imported).left == []
     assert (store.ls(), store.folders()) == ({}, [])

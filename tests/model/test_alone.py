@@ -1,9 +1,10 @@
 """With no other writer, a run behaves like a local folder, and leaves the store equal to it.
-Its undo brings back the tree from before it, ids included."""
+Its diff patches the old tree into the new, and its undo brings the old one back, ids included."""
 
 import itertools
 import os
 import shutil
+import subprocess
 
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -17,6 +18,7 @@ from hypothesis.stateful import (
 
 from kbfs.core.errors import KbfsError
 from kbfs.direct.exporting import export_base
+from kbfs.direct.history import diff_run
 from kbfs.direct.undoing import undo
 from kbfs.store.reader import Reader
 from tests.model.driver import FLAGS, PATHS, START, Driver
@@ -30,6 +32,10 @@ def outcome(function, *args):
         return function(*args), None
     except (OSError, KbfsError) as error:
         return None, error
+
+
+def files_of(folder):
+    return {path: data for path, data in tree(folder).items() if data is not None}
 
 
 class Alone(RuleBasedStateMachine):
@@ -113,6 +119,9 @@ class Alone(RuleBasedStateMachine):
 
     def start(self):
         self.before = self.stored()
+        self.original = self.store.folder / "original"
+        shutil.rmtree(self.original, ignore_errors=True)
+        shutil.copytree(self.local, self.original)
         self.driver = Driver(self.store, self.name, self.name)
 
     def stored(self):
@@ -142,7 +151,19 @@ class Alone(RuleBasedStateMachine):
         shutil.rmtree(copy, ignore_errors=True)
         self.store.do(export_base, self.name, copy)
         assert tree(copy) == tree(self.local)
+        self.patch(report.run)
         self.undo_and_redo(report.run)
+
+    def patch(self, run):
+        async def diff(database):
+            return "".join([part async for part in await diff_run(database, run, None)])
+
+        before, after = tree(self.original), tree(self.local)
+        trades = any((before[p] is None) != (after[p] is None) for p in before.keys() & after)
+        if text := self.store.do(diff):
+            program = ["git", "apply"] if trades else ["patch", "-p1", "--batch", "--silent"]
+            subprocess.run(program, input=text, text=True, cwd=self.original, check=True)
+        assert files_of(self.original) == files_of(self.local), text
 
     def teardown(self):
         self.finish()

@@ -15,8 +15,9 @@ create table kbfs.bases (
     max_delete integer check (max_delete >= 0),
     max_delete_is_percent boolean not null default false,
     retention interval check (retention >= '0'),
-    -- The base is known as it stood at this revision and every later one.
+    -- The base is known as it stood at this revision, made at this time, and at every later one.
     pruned bigint not null default 0,
+    pruned_at timestamptz,
     created_at timestamptz not null default now()
 );
 
@@ -177,7 +178,9 @@ create table kbfs.holds (
         check (state in ('open', 'confirmed', 'dismissed', 'emptied', 'resumed')),
     deletions bigint not null,
     entries bigint not null,
+    decided_by text collate "C",
     at timestamptz not null default now(),
+    closed_at timestamptz,
     primary key (base_id, id)
 );
 create index on kbfs.holds (id);
@@ -201,6 +204,7 @@ create table kbfs.conflicts (
     partial boolean not null,
     resolved_by text collate "C",
     at timestamptz not null default now(),
+    closed_at timestamptz,
     primary key (base_id, id)
 );
 create index on kbfs.conflicts (id);

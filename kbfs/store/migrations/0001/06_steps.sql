@@ -226,5 +226,6 @@ begin
     set live = null, revision = p_base.revision, placed = p_base.revision, placed_by = p_run.id,
         maker = case when maker = p_run.id then maker end
     where base_id = p_base.id and live and parent is not null;
-    update kbfs.holds set state = 'emptied' where base_id = p_base.id and state = 'open';
+    update kbfs.holds set state = 'emptied', decided_by = p_run.id, closed_at = now()
+    where base_id = p_base.id and state = 'open';
 end $$;

@@ -60,6 +60,7 @@ begin
                       as a(conflict bigint, state text, more text, partial boolean) loop
         update kbfs.conflicts
         set state = case when v.state in ('retried', 'overwrote') then v.state else state end,
+            closed_at = case when v.state = 'retried' then now() end,
             partial = coalesce(v.partial, partial),
             content = case when v.more is null then content
                            else kbfs.extend(p_base, content, decode(v.more, 'hex')) end
@@ -68,14 +69,15 @@ begin
     end loop;
 end $$;
 
-create function kbfs.close_hold(p_base bigint, p_hold bigint, p_state text) returns void
+create function kbfs.close_hold(p_base bigint, p_run text, p_hold bigint, p_state text) returns void
 language plpgsql as $$
 begin
     if kbfs.caller() is not null then
         raise 'An agent''s credential cannot decide a hold; ask the base''s owner.'
             using errcode = 'KB002';
     end if;
-    update kbfs.holds set state = p_state where base_id = p_base and id = p_hold and state = 'open';
+    update kbfs.holds set state = p_state, decided_by = p_run, closed_at = now()
+    where base_id = p_base and id = p_hold and state = 'open';
     if not found then
         raise 'Hold % is no longer open; `kbfs holds` lists those that are.', p_hold
             using errcode = 'KB005';
@@ -89,7 +91,7 @@ begin
         raise 'An agent''s credential cannot resolve a conflict; ask the base''s owner.'
             using errcode = 'KB002';
     end if;
-    update kbfs.conflicts set state = 'resolved', resolved_by = p_run
+    update kbfs.conflicts set state = 'resolved', resolved_by = p_run, closed_at = now()
     where base_id = p_base and id = p_conflict and state in ('open', 'overwrote');
     if not found then
         raise 'Conflict % is no longer open; `kbfs conflicts` lists those that are.', p_conflict
@@ -132,7 +134,8 @@ begin
         perform kbfs.put_blobs(p_base, p_change -> 'blobs', p_data);
     end if;
     if p_change ? 'hold' then
-        perform kbfs.close_hold(p_base, (p_change -> 'hold' -> 0)::bigint, p_change -> 'hold' ->> 1);
+        perform kbfs.close_hold(p_base, p_run, (p_change -> 'hold' -> 0)::bigint,
+                                p_change -> 'hold' ->> 1);
     end if;
     if p_change ? 'resolves' then
         perform kbfs.close_conflict(p_base, p_run, (p_change -> 'resolves')::bigint);

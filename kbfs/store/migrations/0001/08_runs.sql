@@ -63,7 +63,7 @@ begin
         raise 'This run was away so long that its basis was pruned; start a new one.'
             using errcode = 'KB002';
     end if;
-    update kbfs.holds h set state = 'resumed' from kbfs.run_bases p
+    update kbfs.holds h set state = 'resumed', closed_at = now() from kbfs.run_bases p
     where h.run_id = p_run and h.state = 'open'
       and p.base_id = h.base_id and p.run_id = p_run and not p.reconciled;
 end $$;

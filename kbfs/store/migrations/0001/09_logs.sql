@@ -74,12 +74,12 @@ end $$;
 
 create function kbfs_api.holds(p_id bigint, p_base text, p_run text, p_all boolean)
 returns table (id bigint, base text, run text, agent text, reason text, state text,
-               deletions bigint, entries bigint, at timestamptz)
+               deletions bigint, entries bigint, at timestamptz, decided_by text)
 language plpgsql stable as $$
 begin
     return query
         select h.id, b.name::text, h.run_id::text, r.author, h.reason, h.state, h.deletions,
-               h.entries, h.at
+               h.entries, h.at, h.decided_by::text
         from kbfs.holds h
         join kbfs.bases b on b.id = h.base_id
         join kbfs.runs r on r.id = h.run_id

@@ -87,18 +87,20 @@ create function kbfs_api.revision_at(p_base bigint, p_time timestamptz) returns 
 language plpgsql stable as $$
 begin
     perform kbfs.require_read(p_base);
-    return coalesce((select revision from kbfs.history where base_id = p_base and at <= p_time
-                     order by revision desc limit 1), 0);
+    return greatest((select revision from kbfs.history where base_id = p_base and at <= p_time
+                     order by revision desc limit 1),
+                    (select pruned from kbfs.bases where id = p_base and pruned_at <= p_time), 0);
 end $$;
 
 create function kbfs_api.nodes_at(p_base bigint, p_revision bigint)
-returns table (id text, parent text, name text, kind text, version integer, size bigint,
-               content text, mode integer, mtime bigint)
+returns table (at timestamptz, run text, author text, id text, parent text, name text, kind text,
+               version integer, size bigint, content text, mode integer, mtime bigint)
 language plpgsql stable as $$
 begin
     perform kbfs.require_kept(p_base, p_revision);
     return query
-        select h.node::text, h.parent::text, h.name::text, h.kind::text, h.version, h.size,
+        select h.at, h.run_id::text, (select r.author from kbfs.runs r where r.id = h.run_id),
+               h.node::text, h.parent::text, h.name::text, h.kind::text, h.version, h.size,
                encode(h.content, 'hex'), h.mode, h.mtime
         from kbfs.nodes n, kbfs.as_of(p_base, n.id, p_revision) h
         where n.base_id = p_base and n.parent is not null and h.action <> 'delete';

@@ -16,7 +16,10 @@ begin
         or exists (select from kbfs.holds
                    where base_id = p_base and run_id = r.id and state = 'open'));
     v_horizon := greatest(v_horizon, v_base.pruned);
-    update kbfs.bases set pruned = v_horizon where id = p_base;
+    update kbfs.bases set pruned = v_horizon, pruned_at = greatest(pruned_at, (
+        select at from kbfs.history where base_id = p_base and revision <= v_horizon
+        order by revision desc limit 1))
+    where id = p_base;
     return v_horizon;
 end $$;
 
@@ -71,10 +74,9 @@ declare
     v_runs text[];
 begin
     delete from kbfs.conflicts c using kbfs.runs r
-    where c.base_id = p_base and c.state in ('retried', 'resolved') and c.at <= v_before
-      and r.id = c.run_id and r.state <> 'running';
+    where c.base_id = p_base and c.closed_at <= v_before and r.id = c.run_id and r.state <> 'running';
     get diagnostics v_conflicts = row_count;
-    delete from kbfs.holds where base_id = p_base and state <> 'open' and at <= v_before;
+    delete from kbfs.holds where base_id = p_base and closed_at <= v_before;
     delete from kbfs.journal j using kbfs.runs r
     where j.base_id = p_base and r.id = j.run_id and r.state <> 'running'
       and not exists (select from kbfs.holds h where (h.base_id, h.run_id) = (p_base, r.id))
@@ -130,8 +132,24 @@ begin
     return v_freed;
 end $$;
 
+-- The documents and conflicts of a base that have any of these chunks.
+create function kbfs.sharing(p_base bigint, p_chunks bytea[]) returns setof text
+language sql stable as $$
+    with recursive tainted as (
+        select unnest(p_chunks) as hash
+        union
+        select l.hash from tainted t join (
+            select hash, unnest(b.parts) as part from kbfs.blobs b
+            where base_id = p_base and b.parts is not null) l on l.part = t.hash
+    )
+    select kbfs.path_of(p_base, node) from kbfs.history
+    where base_id = p_base and content in (select hash from tainted)
+    union
+    select path from kbfs.conflicts where base_id = p_base and content in (select hash from tainted)
+$$;
+
 -- Erases every document that has the path, in or out of the trash, and every conflict about them
--- or the path. Their content is left for a sweep. It names the documents that share some of it.
+-- or about the path alone. Their content is left for a sweep. It names what else may hold it.
 create function kbfs.purge(p_base bigint, p_run text, p_names jsonb) returns json
 language plpgsql as $$
 declare
@@ -142,17 +160,25 @@ declare
     v_live bigint;
     v_contents bytea[];
     v_refused bytea[];
+    v_chunks bytea[];
 begin
     select coalesce(array_agg((node).id), '{}'), count((node).live) into v_nodes, v_live
     from kbfs.ever_at(p_base, p_names) where path = v_path and (node).kind <> 'folder';
     v_contents := array(select content from kbfs.history
                         where base_id = p_base and node = any(v_nodes) and wrote);
     with gone as (
-        delete from kbfs.conflicts
-        where base_id = p_base and (node = any(v_nodes) or path = v_path) returning content)
+        delete from kbfs.conflicts c
+        where base_id = p_base and (node = any(v_nodes) or path = v_path and not exists (
+            select from kbfs.node(p_base, c.node) where kind <> 'folder'))
+        returning content)
     select coalesce(array_agg(content), '{}') into v_refused from gone;
+    v_chunks := array(select distinct p.hash from unnest(v_contents || v_refused) as content,
+                                                  kbfs.pieces(p_base, content) p where p.size > 0);
     delete from kbfs.journal where base_id = p_base
         and (node = any(v_nodes) or (entry ->> 'copy_of')::uuid = any(v_nodes));
+    -- A run that was killed may have sent a part of the next version.
+    delete from kbfs.staged s using kbfs.runs r
+    where s.base_id = p_base and r.id = s.run_id and (s.hash = any(v_chunks) or r.state <> 'running');
     if v_nodes <> '{}' then
         insert into kbfs.history (base_id, revision, node, at, run_id, action, wrote, parent, name,
                                   kind, version, size, mode, mtime)
@@ -165,21 +191,13 @@ begin
     end if;
     return json_build_object(
         'documents', cardinality(v_nodes), 'versions', cardinality(v_contents),
-        'conflicts', cardinality(v_refused), 'copies', array(
-            with recursive parts as (
-                select distinct p.hash from unnest(v_contents || v_refused) as content,
-                                            kbfs.pieces(p_base, content) p where p.size > 0
-            ), tainted as (
-                select hash from parts
-                union
-                select l.hash from tainted t join (
-                    select hash, unnest(b.parts) as part from kbfs.blobs b
-                    where base_id = p_base and b.parts is not null) l on l.part = t.hash
-            )
-            select kbfs.path_of(p_base, node) from kbfs.history
-            where base_id = p_base and content in (select hash from tainted)
-            union
-            select path from kbfs.conflicts
-            where base_id = p_base and content in (select hash from tainted)
-            order by 1));
+        'conflicts', cardinality(v_refused),
+        'copies', array(select kbfs.sharing(p_base, v_chunks) order by 1),
+        'other_conflicts', array(
+            select id from kbfs.conflicts
+            where base_id = p_base and path = v_path and content is not null order by id),
+        'other_bases', array(
+            select name from kbfs.bases b where id <> p_base and exists (
+                select from kbfs.blobs where base_id = b.id and hash = any(v_chunks) offset 0)
+            order by name));
 end $$;
