@@ -37,7 +37,7 @@ class Node(NamedTuple):
 
     @property
     def place(self) -> Place:
-        return Place(self.parent or "", self.name)
+        return tuple.__new__(Place, (self.parent or "", self.name))  # twice as quick as Place()
 
     @property
     def is_folder(self) -> bool:

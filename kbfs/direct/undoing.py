@@ -10,7 +10,7 @@ from kbfs.core.change import Blobs, Change, Step
 from kbfs.core.content import Content
 from kbfs.core.errors import Refused
 from kbfs.core.history import Effect
-from kbfs.core.nodes import Node
+from kbfs.core.nodes import Node, Place
 from kbfs.core.plan import Survey
 from kbfs.core.undo import NO_WAY_BACK, Left, Reversal, journal_of, plan_undo, reverse
 from kbfs.direct.command import command_on
@@ -82,10 +82,11 @@ class _Undo:
             except Left as why:
                 left[node] = str(why)
         journal, twins = journal_of(wanted.values(), survey.nodes), set()
-        # Folders that come back with others have their own places, and twins their own names.
-        asked = {e.first.before.place for e in self._effects.values() if e.first.before}
+        asked: set[Place] = set()
         while True:
-            if more := {entry.target for entry in journal if entry.target} - asked:
+            # No name is taken in a folder of the trash.
+            live = {node.id for node in survey.nodes.values() if node.live}
+            if more := {e.target for e in journal if e.target and e.target.parent in live} - asked:
                 found = await self._reader.survey({place.parent for place in more}, more)
                 survey, asked = (
                     Survey({**found.nodes, **survey.nodes}, survey.children),
@@ -102,10 +103,9 @@ class _Undo:
 
     async def _survey(self) -> Survey:
         effects = self._effects.values()
-        places = {e.first.before.place for e in effects if e.first.before and e.first.before.parent}
+        parents = {e.first.before.parent for e in effects if e.first.before}
         return await self._reader.survey(
-            {*self._effects, *(place.parent for place in places)},
-            places,
+            {*self._effects, *filter(None, parents)},
             folders=[e.last.after.id for e in effects if e.last.after.is_folder],
         )
 
