@@ -3,6 +3,7 @@
 import dataclasses
 import shutil
 import uuid
+from gc import disable as pause_collector
 from typing import TYPE_CHECKING
 
 import click
@@ -61,6 +62,7 @@ async def undo(database: "Database", run_id: str, dry_run: bool) -> None:
     from kbfs.direct import undoing
     from kbfs.store import logs
 
+    pause_collector()  # it makes millions of objects, and no garbage
     done = await undoing.undo(database, run_id, dry_run=dry_run)
     for hold in await logs.holds(database, run=run_id, closed_too=True):
         if hold.state in ("open", "confirmed"):

@@ -1,6 +1,7 @@
 """Takes back a run's effects, and nobody else's."""
 
-from collections.abc import Iterable, Mapping
+import itertools
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -92,14 +93,15 @@ class Undoing:
 
 
 def plan_undo(
-    wanted: Mapping[str, Node], journal: Journal, survey: Survey, twins: Iterable[str]
+    wanted: Mapping[str, Node], journal: Journal, survey: Survey, twins: Container[str]
 ) -> Undoing:
     """`twins` are folders in the trash whose place, and role, others of their name have taken."""
     live = {node.id: node for node in survey.nodes.values() if node.live}
     decided = plan(journal, Survey(live, survey.children), "", guarded=False)
     placed = {step.node: step for step in decided.steps}
     undoing = Undoing()
-    for node in {*wanted, *placed}.difference(twins):
+    # In the order in which they were made, which on a large run is kinder to the CPU's caches.
+    for node in itertools.filterfalse(twins.__contains__, {**wanted, **placed}):
         now, entry = survey.nodes[node], journal.get(node)
         goal = wanted.get(node, now)
         if entry and node not in placed:

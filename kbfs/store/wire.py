@@ -11,6 +11,7 @@ from kbfs.core.nodes import Base, Node, Place, erased
 
 # A run may keep a million nodes, and most share these.
 _REPEATING = [Node._fields.index(name) for name in ("parent", "kind", "placed_by", "maker")]
+_ONLY_MOVES = Step("", "change")[6:]
 _ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False)
 
 
@@ -81,9 +82,16 @@ def _entry(entry: Entry) -> dict[str, Any]:
 
 
 def _step(step: Step) -> dict[str, Any]:
-    fields = _fields(step)
-    if step.origin:
-        fields["origin_parent"], fields["origin_name"] = fields.pop("origin")
-    if step.target:
-        fields["parent"], fields["name"] = fields.pop("target")
+    node, action, version, origin, own, target = step[:6]
+    fields: dict[str, Any] = {"node": node, "action": action}
+    if version is not None:
+        fields["version"] = version
+    if origin:
+        fields["origin_parent"], fields["origin_name"] = origin
+    if own is not None:
+        fields["own"] = own
+    if target:
+        fields["parent"], fields["name"] = target
+    if step[6:] != _ONLY_MOVES:
+        fields |= {k: v for k, v in zip(Step._fields[6:], step[6:], strict=True) if v is not None}
     return fields
