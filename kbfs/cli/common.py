@@ -107,6 +107,17 @@ def in_store(work: Callable[["Database"], Coroutine[Any, Any, None]]) -> None:
     trio.run(main, database_url())
 
 
+async def check_filters(database: "Database", base: str | None, run: str | None) -> None:
+    """An empty list would pass for good news."""
+    from kbfs.store import history
+    from kbfs.store.reader import Reader
+
+    if base is not None:
+        await Reader.open(database, base)
+    if run is not None:
+        await history.run(database, run)
+
+
 def needs_yes(what: str) -> Callable[[F], F]:
     def check(context: click.Context, _: click.Parameter, value: bool) -> None:
         if not value and not context.resilient_parsing:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Final
 import click
 
 from kbfs.cli import output
-from kbfs.cli.common import NUMBER, in_store, shared_options, wants_json, with_store
+from kbfs.cli.common import NUMBER, check_filters, in_store, shared_options, wants_json, with_store
 from kbfs.core import wording
 from kbfs.core.errors import Unknown
 from kbfs.core.wording import count
@@ -16,17 +16,6 @@ if TYPE_CHECKING:
 
 _SIDES: Final = ("stored", "refused")
 _ID = click.argument("number", metavar="ID", type=click.IntRange(0, 2**63 - 1))
-
-
-async def _check_filters(database: "Database", base: str | None, run: str | None) -> None:
-    """An empty list would pass for good news."""
-    from kbfs.store import history
-    from kbfs.store.reader import Reader
-
-    if base is not None:
-        await Reader.open(database, base)
-    if run is not None:
-        await history.run(database, run)
 
 
 @click.group(invoke_without_command=True)
@@ -41,7 +30,7 @@ def conflicts(context: click.Context, base: str | None, run: str | None, closed_
     async def list_them(database: "Database") -> None:
         from kbfs.store import logs
 
-        await _check_filters(database, base, run)
+        await check_filters(database, base, run)
         found = await logs.conflicts(database, base=base, run=run, closed_too=closed_too)
         if wants_json():
             output.emit([each.as_json() for each in found])
@@ -145,7 +134,7 @@ def holds(context: click.Context, base: str | None, closed_too: bool) -> None:
     async def list_them(database: "Database") -> None:
         from kbfs.store import logs
 
-        await _check_filters(database, base, None)
+        await check_filters(database, base, None)
         found = await logs.holds(database, base=base, closed_too=closed_too)
         if wants_json():
             output.emit([each.as_json() for each in found])

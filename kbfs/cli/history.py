@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from kbfs.cli import output
-from kbfs.cli.common import NUMBER, REF, REVISION, in_store, shared_options, wants_json, with_store
+from kbfs.cli.common import (
+    NUMBER,
+    REF,
+    REVISION,
+    check_filters,
+    in_store,
+    shared_options,
+    wants_json,
+    with_store,
+)
 from kbfs.core import wording
 from kbfs.core.history import Event
 from kbfs.core.names import Ref
@@ -26,10 +35,8 @@ def runs(context: click.Context, base: str | None, agent: str | None, last: int 
 
     async def list_them(database: "Database") -> None:
         from kbfs.store import history
-        from kbfs.store.reader import Reader
 
-        if base is not None:
-            await Reader.open(database, base)
+        await check_filters(database, base, None)
         found = await history.runs(database, base=base, agent=agent, last=last)
         if wants_json():
             output.emit([each.as_json() for each in found])
@@ -64,11 +71,11 @@ async def runs_show(database: "Database", run_id: str) -> None:
     conflicts = await logs.conflicts(database, run=run.id, closed_too=True)
     holds = await logs.holds(database, run=run.id, closed_too=True)
     if wants_json():
-        logged = {"conflicts": conflicts, "holds": holds}
         output.emit(
             run.as_json()
             | {"changes": changes, "pruned": pruned}
-            | {name: [each.as_json() for each in found] for name, found in logged.items()}  # type: ignore[attr-defined]
+            | {"conflicts": [each.as_json() for each in conflicts]}
+            | {"holds": [each.as_json() for each in holds]}
         )
         return
     output.say(f"Run {run.id} of {run.agent}" + (f": {run.label}" if run.label else ""))
@@ -81,7 +88,7 @@ async def runs_show(database: "Database", run_id: str) -> None:
     for conflict in conflicts:
         output.say(f"Conflict {conflict.id} ({conflict.state}): {wording.what_happened(conflict)}")
     for hold in holds:
-        output.say(f"{wording.describe_hold(hold)} {wording.how_to_decide(hold)}")
+        output.say(wording.hold_notice(hold))
 
 
 def _sizes(change: dict[str, Any]) -> str | None:
@@ -158,13 +165,13 @@ async def diff(
     if (base if "/" in what else old) is not None:
         raise click.UsageError("Versions go with a document, and --base with a run.")
     if "/" in what:
-        parts = [await history.diff_versions(database, REF(what), old, new)]
+        text = await history.diff_versions(database, REF(what), old, new)
     else:
-        parts = [part async for part in await history.diff_run(database, what, base)]
+        text = await history.diff_run(database, what, base)
     if wants_json():
-        output.emit({"diff": output.as_unicode("".join(parts))})
+        output.emit({"diff": output.as_unicode(text)})
     else:
-        output.exactly("".join(parts).encode(errors="surrogateescape"))
+        output.exactly(text.encode(errors="surrogateescape"))
 
 
 @click.command()

@@ -63,7 +63,7 @@ async def recover(database: "Database") -> None:
     value = {"runs": dead, "holds": [hold.as_json() for hold in holds]}
     output.result(wants_json(), value, f"Found {wording.count(len(dead), 'dead run')}.")
     for hold in holds:
-        output.note(f"{wording.describe_hold(hold)} {wording.how_to_decide(hold)}")
+        output.note(wording.hold_notice(hold))
 
 
 @click.command()

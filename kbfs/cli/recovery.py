@@ -13,7 +13,7 @@ from kbfs.cli import output
 from kbfs.cli.common import NUMBER, REF, needs_yes, shared_options, wants_json, with_store
 from kbfs.core.errors import Unknown
 from kbfs.core.names import Ref
-from kbfs.core.wording import count, describe_hold, how_to_decide
+from kbfs.core.wording import count, hold_notice
 
 if TYPE_CHECKING:
     from kbfs.store.database import Database
@@ -66,7 +66,7 @@ async def undo(database: "Database", run_id: str, dry_run: bool) -> None:
     done = await undoing.undo(database, run_id, dry_run=dry_run)
     for hold in await logs.holds(database, run=run_id, closed_too=True):
         if hold.state in ("open", "confirmed"):
-            output.note(f"{describe_hold(hold)} {how_to_decide(hold)}")
+            output.note(hold_notice(hold))
     if wants_json():
         output.emit(vars(done))
     else:

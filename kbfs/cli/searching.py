@@ -12,10 +12,10 @@ from kbfs.cli.common import REF, current_mount, in_store, shared_options, wants_
 from kbfs.core.names import Ref
 from kbfs.core.sieve import sieve_for
 from kbfs.core.wording import printable
-from kbfs.direct.matching import Matcher, Result
 from kbfs.fuse import client, mounts
 
 if TYPE_CHECKING:
+    from kbfs.direct.matching import Result
     from kbfs.store.database import Database
 
 
@@ -27,7 +27,7 @@ class _Printer:
         self.json: list[dict[str, object]] | None = [] if wants_json() else None
         self.matched = False
 
-    def __call__(self, result: Result) -> None:
+    def __call__(self, result: "Result") -> None:
         path, lines = result.path, result.lines
         self.matched |= bool(lines)
         if self._counts:
@@ -99,6 +99,8 @@ def grep(
     Inside a run, it sees what the run sees, and takes a path such as . too. Exits 1 if nothing
     matches.
     """
+    from kbfs.direct.matching import Matcher
+
     mount, ref = _locate(where)
     counts &= not names_only
     printer = _Printer(names_only=names_only, counts=counts)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from kbfs.core.merge import MAX_SIZE, hunks, is_text, split_lines
+from kbfs.core.merge import hunks, is_text, split_lines
 from kbfs.core.nodes import Node
 
 _NEEDS_QUOTES = re.compile(r'[\x00-\x20"\\\x7f-\x9f]')
@@ -25,10 +25,6 @@ class _Grouper(difflib.SequenceMatcher[bytes]):
             codes += [("equal", i, start, j, at), ("replace", start, end, at, at + len(lines))]
             i, j = end, at + len(lines)
         return [*codes, ("equal", i, len(self._old), j, len(self._new))]
-
-
-def is_too_large(*sizes: int) -> bool:
-    return max(sizes) > MAX_SIZE
 
 
 def unified(old: bytes, new: bytes, old_name: str, new_name: str) -> str:

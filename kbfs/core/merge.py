@@ -47,6 +47,10 @@ def split_lines(text: bytes) -> list[bytes]:
     return [line + b"\n" for line in whole] + ([last] if last else [])
 
 
+def is_too_large(*sizes: int) -> bool:
+    return max(sizes) > MAX_SIZE
+
+
 def is_text(data: bytes) -> bool:
     return b"\0" not in data
 

@@ -53,7 +53,7 @@ def for_patch(pairs: Collection[Pair]) -> list[Pair]:
     for each in renames:
         del before[each.old_path], after[each.new_path]
     rest = []
-    for path in sorted(before | after):
+    for path in before | after:
         old, new = before.get(path), after.get(path)
         if old and new and old.kind != new.kind:
             rest += [Pair(path, old, path, None), Pair(path, None, path, new)]

@@ -21,7 +21,6 @@ class Left(Exception):
 
 
 class Reversal(NamedTuple):
-    now: Node
     wanted: Node
     # Where others have written since: each pair is what the run left and what it had found, to be
     # merged into the wanted content in turn.
@@ -62,7 +61,7 @@ def reverse(effect: Effect, now: Node) -> Reversal:
             wanted = wanted._replace(mode=before.mode)
         if wanted.mtime == after.mtime != before.mtime:
             wanted = wanted._replace(mtime=before.mtime)
-    return Reversal(now, wanted, merges)
+    return Reversal(wanted, merges)
 
 
 def _text(node: Node) -> tuple[str, str | None]:

@@ -79,6 +79,10 @@ def how_to_decide(hold: Hold) -> str:
     )
 
 
+def hold_notice(hold: Hold) -> str:
+    return f"{describe_hold(hold)} {how_to_decide(hold)}"
+
+
 def describe_entry(entry: Entry) -> str:
     slash, facts = "/" if entry.kind == "folder" else "", entry.as_json()
     target = f" to {facts['target']}{slash}" if "target" in facts else ""

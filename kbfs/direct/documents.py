@@ -19,7 +19,7 @@ from kbfs.direct.command import command
 from kbfs.direct.local import LocalFile
 from kbfs.run.reconcile import until_it_fits
 from kbfs.store import search as finder
-from kbfs.store.contents import Contents, Source, blocks, same_bytes, upload
+from kbfs.store.contents import Contents, Source, blocks, read_all, same_bytes, upload
 from kbfs.store.database import Database
 from kbfs.store.reader import Reader
 from kbfs.store.writer import Writer
@@ -60,7 +60,7 @@ async def search(
     top, contents = await paths.find(reader, ref), Contents(reader)
 
     async def hand_over(path: str, source: Source) -> None:
-        on_document(path, b"".join([block async for block in blocks(source)]))
+        on_document(path, await read_all(source))
 
     if top.is_folder:
         folders = finder.prefixes(top.id, ref.path, await finder.folders_below(reader, [top.id]))

@@ -38,11 +38,13 @@ async def export_base(
     reader = await Reader.open(database, base)
     contents = Contents(reader)
     if at is None:
-        tree = list((await reader.tree(reader.base.root.id)).items())
+        nodes = await reader.tree(reader.base.root.id)
+    elif isinstance(at, int):
+        check_revision(reader, at)
+        nodes = await history.tree_at(reader, at)
     else:
-        revision = at if isinstance(at, int) else await history.revision_at(reader, at)
-        check_revision(reader, at if isinstance(at, int) else 0)
-        tree = list((await history.tree_at(reader, revision)).items())
+        nodes = await history.tree_at(reader, await history.revision_at(reader, at))
+    tree = list(nodes.items())
     _make_empty(folder)
     result = Exported(base)
     fetched_until = 0

@@ -1,7 +1,7 @@
 """log, runs show, diff and trash."""
 
 import itertools
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 
 import trio
 
@@ -99,7 +99,7 @@ async def diff_versions(database: Database, ref: Ref, old: int | None, new: int 
     return await history.diff(Contents(reader), before, after, *names)
 
 
-async def diff_run(database: Database, run_id: str, base: str | None) -> AsyncIterator[str]:
+async def diff_run(database: Database, run_id: str, base: str | None) -> str:
     """A patch for `patch -p1`. Its paths start with the base's name only if it has several."""
     run, changed = await history.run(database, run_id), []
     if base is not None and base not in run.bases:
@@ -108,14 +108,13 @@ async def diff_run(database: Database, run_id: str, base: str | None) -> AsyncIt
         reader = await Reader.open(database, name)
         if pairs := await _pairs(reader, await effects_of(reader, run)):
             changed.append((reader, pairs))
-
-    async def patches() -> AsyncIterator[str]:
-        for reader, pairs in changed:
-            contents, prefix = Contents(reader), f"{reader.base.name}/" * (len(changed) > 1)
-            for old_path, old, new_path, new in pairs:
-                yield await _patch(contents, Pair(prefix + old_path, old, prefix + new_path, new))
-
-    return patches()
+    parts = []
+    for reader, pairs in changed:
+        contents, prefix = Contents(reader), f"{reader.base.name}/" * (len(changed) > 1)
+        for old_path, old, new_path, new in pairs:
+            pair = Pair(prefix + old_path, old, prefix + new_path, new)
+            parts.append(await _patch(contents, pair))
+    return "".join(parts)
 
 
 async def _pairs(reader: Reader, found: list[Effect]) -> list[Pair]:

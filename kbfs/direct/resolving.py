@@ -76,11 +76,9 @@ class _Resolution:
         self._change = change
 
     async def plan(self, keep: Keep, expect: int | None) -> None:
-        conflict = self._conflict
-        known = conflict.node and (await self._writer.survey([conflict.node])).nodes.get(
-            conflict.node
-        )
-        node = known if isinstance(known, Node) else None
+        conflict, node = self._conflict, None
+        if conflict.node:
+            node = (await self._writer.survey([conflict.node])).nodes.get(conflict.node)
         if conflict.refused is None:
             await self._repeat(node, keep, expect)
             return
@@ -125,7 +123,7 @@ class _Resolution:
         overwrote = conflict.state == "overwrote"
         other = (conflict.stored or nothing) if overwrote else refused
         sides = (conflict.basis or nothing, live.content, other)
-        if max(side.size for side in sides) <= merge.MAX_SIZE:
+        if not merge.is_too_large(*(side.size for side in sides)):
             basis, stored, new = [await self._contents.whole(side) for side in sides]
             texts = basis, stored, new
             if (merged := merge.merge(*texts)) is not None:

@@ -113,7 +113,7 @@ class _Undo:
         wanted, whole = reversal.wanted, self._contents.whole
         if not reversal.merges:
             return wanted
-        if max(each.size for pair in reversal.merges for each in (*pair, wanted)) > merge.MAX_SIZE:
+        if merge.is_too_large(wanted.size, *(c.size for pair in reversal.merges for c in pair)):
             raise Left("it was edited since, and is too large to merge")
         text = stored = await whole(wanted.content)
         for after, before in reversal.merges:

@@ -63,7 +63,7 @@ class Retries:
         basis = None
         if found.basis is not None:
             basis = await self._reader.content_at(stored.id, found.basis)
-        if max(winner.size, new.size, basis.size if basis else 0) > merge.MAX_SIZE:
+        if merge.is_too_large(winner.size, new.size, basis.size if basis else 0):
             return True  # too large to tell, so it stays open
         return merge.drops_added_line(
             await self._contents.whole(basis) if basis else b"",

@@ -125,6 +125,6 @@ class Run:
         report.notices = [
             *problems,
             *(f"Conflict {c.id}: {wording.what_happened(c)}" for c in still_open),
-            *(f"{wording.describe_hold(hold)} {wording.how_to_decide(hold)}" for hold in holds),
+            *(wording.hold_notice(hold) for hold in holds),
         ]
         return report

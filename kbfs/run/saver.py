@@ -105,7 +105,7 @@ class Saver:
 
     async def _has_outside_edit(self, new: Source, stored: Node) -> bool:
         basis = await self._writer.content_at(stored.id, self._view.basis.of(stored.id))
-        if basis is None or max(basis.size, stored.size, new.size) > merge.MAX_SIZE:
+        if basis is None or merge.is_too_large(basis.size, stored.size, new.size):
             return False
         before, now = await self.contents.whole(basis), await self.contents.whole(stored.content)
         offered = await new.read(0, new.size)

@@ -11,10 +11,11 @@ import os
 import sqlite3
 import time
 from collections.abc import Collection, Iterator, Mapping
-from hashlib import sha256
 from pathlib import Path
 
 from cachetools import LRUCache
+
+from kbfs.core.content import Content
 
 log = logging.getLogger(__name__)
 
@@ -140,4 +141,4 @@ class _File:
 
 
 def _is_named(name: object, data: bytes | None) -> bool:
-    return data is not None and sha256(data).hexdigest() == name
+    return data is not None and Content.of(data).hash == name

@@ -77,7 +77,7 @@ class Contents:
         return content.hash in self._coming
 
     async def whole(self, content: Content) -> bytes:
-        return b"".join([block async for block in blocks(self.source(content))])
+        return await read_all(self.source(content))
 
     async def read(self, content: Content, offset: int, length: int) -> bytes:
         end = min(offset + length, content.size)
@@ -140,6 +140,10 @@ def _damaged() -> KbfsError:
 async def blocks(source: Source, start: int = 0, size: int = BATCH_SIZE) -> AsyncIterator[bytes]:
     for offset in range(start, source.size, size):
         yield await source.read(offset, size)
+
+
+async def read_all(source: Source) -> bytes:
+    return b"".join([block async for block in blocks(source)])
 
 
 async def same_bytes(source: Source, stored: Stored) -> bool:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-from kbfs.core import diffs
+from kbfs.core import diffs, merge
 from kbfs.core.content import Content
 from kbfs.core.errors import Unknown
 from kbfs.core.history import Event, action_between, by_path
@@ -65,7 +65,7 @@ async def events(
             action = action_between(was or now, now, wrote=wrote)
         found.append(Event(revision, at, by, author, action, was, now, row[24] == by))
     found.sort(key=lambda event: (event.revision, event.after.id))
-    return await _with_paths(reader, found)
+    return await _with_paths(reader, found) if found else []
 
 
 async def _with_paths(reader: Reader, found: Sequence[Event]) -> list[Event]:
@@ -139,7 +139,7 @@ async def diff(
     before, after = old or Content.of(b""), new or Content.of(b"")
     if before == after:
         return ""
-    if diffs.is_too_large(before.size, after.size):
+    if merge.is_too_large(before.size, after.size):
         return diffs.summary(before.size, after.size, old_name, new_name, "too large")
     return diffs.unified(
         await contents.whole(before), await contents.whole(after), old_name, new_name

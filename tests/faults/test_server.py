@@ -3,11 +3,9 @@
 import contextlib
 import errno
 import os
-import shutil
 import signal
 import socket
 import subprocess
-import tempfile
 from pathlib import Path
 from urllib.parse import quote
 
@@ -15,6 +13,7 @@ import pytest
 
 from tests.cluster import Cluster
 from tests.support import TEXT, errno_of, is_gone, wait_for
+from tools.bench.pooler import pooler
 
 
 @pytest.fixture
@@ -87,37 +86,13 @@ def a_whole_run(store, url):
     assert store.texts() == {"moved": "x\n" * 60}
 
 
-@pytest.fixture
-def open_folder():
-    """For a server that runs as another user, to whom pytest's folders are closed."""
-    with tempfile.TemporaryDirectory() as name:
-        if os.geteuid() == 0:
-            shutil.chown(name, "nobody")
-        yield Path(name)
-
-
-def test_it_works_behind_pgbouncer_in_transaction_mode(cluster, store, open_folder):
+def test_it_works_behind_pgbouncer_in_transaction_mode(cluster, store):
     name = cluster.new_database("template0")
-    password = cluster.url.split(":")[2].partition("@")[0]
-    # The pooler's user reaches the server's private socket through a link of its own.
-    os.link(cluster.server.sockets / ".s.PGSQL.5432", open_folder / ".s.PGSQL.5432")
-    (open_folder / "users").write_text(f'"kbfs" "{password}"\n')
-    (open_folder / "ini").write_text(
-        f"[databases]\n* = host={open_folder} port=5432\n[pgbouncer]\npool_mode = transaction\n"
-        f"default_pool_size = 2\nunix_socket_dir = {open_folder}\nlisten_port = 6432\n"
-        f"auth_type = scram-sha-256\nauth_file = {open_folder}/users\n"
-    )
-    program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
-    user = ["--user", "nobody"] if os.geteuid() == 0 else []
-    with subprocess.Popen([program, "--quiet", *user, open_folder / "ini"]) as pooler:
-        try:
-            wait_for((open_folder / ".s.PGSQL.6432").exists)
-            pooled = f"postgresql://kbfs:{password}@/%s?host={open_folder}&port=6432"
-            store.cli("base", "create", "migrated", "--database-url", pooled % name)
-            store.seed({"log": ""})
-            a_whole_run(store, pooled % store.sql("select current_database()")[0])
-        finally:
-            pooler.kill()
+    with pooler(cluster.server, cluster.url, pool_size=2) as url:
+        pooled = url.replace("/postgres?", "/%s?")
+        store.cli("base", "create", "migrated", "--database-url", pooled % name)
+        store.seed({"log": ""})
+        a_whole_run(store, pooled % store.sql("select current_database()")[0])
 
 
 def test_it_works_over_tls(cluster, store, tmp_path):

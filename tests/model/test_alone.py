@@ -155,12 +155,9 @@ class Alone(RuleBasedStateMachine):
         self.undo_and_redo(report.run)
 
     def patch(self, run):
-        async def diff(database):
-            return "".join([part async for part in await diff_run(database, run, None)])
-
         before, after = tree(self.original), tree(self.local)
         trades = any((before[p] is None) != (after[p] is None) for p in before.keys() & after)
-        if text := self.store.do(diff):
+        if text := self.store.do(diff_run, run, None):
             program = ["git", "apply"] if trades else ["patch", "-p1", "--batch", "--silent"]
             subprocess.run(program, input=text, text=True, cwd=self.original, check=True)
         assert files_of(self.original) == files_of(self.local), text

@@ -3,47 +3,19 @@
 import contextlib
 import os
 import random
-import shutil
-import subprocess
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import quantiles
-from urllib.parse import urlsplit
 
 from tools.bench import corpus
-from tools.bench.rig import Mounted, Rig, wait_for
+from tools.bench.pooler import pooler
+from tools.bench.rig import Mounted, Rig
 from tools.bench.table import Row, agree, duration
 
 _POOL = 10
 _PROBES = 5  # of the runs that write flat out, those whose writes are watched
-
-
-@contextlib.contextmanager
-def _pooler(rig: Rig) -> Iterator[str]:
-    password = urlsplit(rig.url).password
-    program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin") or "pgbouncer"
-    with tempfile.TemporaryDirectory() as name:
-        folder, as_root = Path(name), os.geteuid() == 0
-        if as_root:
-            shutil.chown(folder, "nobody")
-        # The pooler's user cannot enter the server's folder.
-        os.link(rig.server.sockets / ".s.PGSQL.5432", folder / ".s.PGSQL.5432")
-        (folder / "users").write_text(f'"kbfs" "{password}"\n')
-        (folder / "ini").write_text(
-            f"[databases]\n* = host={folder} port=5432\n[pgbouncer]\npool_mode = transaction\n"
-            f"default_pool_size = {_POOL}\nmax_client_conn = 500\nunix_socket_dir = {folder}\n"
-            f"listen_port = 6432\nauth_type = scram-sha-256\nauth_file = {folder}/users\n"
-        )
-        user = ["--user", "nobody"] if as_root else []
-        with subprocess.Popen([program, "--quiet", *user, folder / "ini"]) as pooler:
-            try:
-                wait_for((folder / ".s.PGSQL.6432").exists)
-                yield f"postgresql://kbfs:{password}@/postgres?host={folder}&port=6432"
-            finally:
-                pooler.kill()
 
 
 def _server_seconds(rig: Rig) -> float:
@@ -91,7 +63,7 @@ def _drive(
 def crowd(rig: Rig) -> Iterator[Row]:
     runs, seconds = max(3, rig.scaled(5000) // 100), rig.scaled(2000) / 100
     base = rig.base(rig.tree(100), "crowded")
-    with _pooler(rig) as url, contextlib.ExitStack() as stack:
+    with pooler(rig.server, rig.url, _POOL) as url, contextlib.ExitStack() as stack:
         mounts = [stack.enter_context(rig.mount(base, "--database-url", url)) for _ in range(runs)]
         before = _server_seconds(rig)
         time.sleep(seconds)
