@@ -173,6 +173,10 @@ def test_a_closed_pipe_is_no_traceback(store):
 
 
 def test_doctor_passes_here_and_names_the_remedy_otherwise(store, tmp_path):
-    assert [each["ok"] for each in store.json("doctor")] == [True] * 4
+    # It looks at every mount that it can see, and tests beside this one leave dead ones on purpose.
+    hide = 'umount --all --lazy --no-canonicalize --types fuse.kbfs; exec "$@"'
+    alone = ["unshare", "--mount", "--propagation", "private", "sh", "-c", hide, "-"]
+    checks = store.json("doctor", prefix=alone if os.geteuid() == 0 else ())
+    assert [each["ok"] for each in checks] == [True] * 4
     url = f"postgresql://u@/db?host={tmp_path}"
     assert "check that it is running" in store.cli("doctor", "--database-url", url, code=1).out
