@@ -16,8 +16,9 @@ import pytest
 import trio
 
 from kbfs.core.names import Ref
+from kbfs.daemon import client
 from kbfs.direct import documents
-from kbfs.fuse import client, mounts
+from kbfs.fuse import mounts
 from kbfs.store import catalog, logs
 from kbfs.store.contents import InMemory
 from kbfs.store.database import Database

@@ -12,7 +12,7 @@ import click
 from kbfs import settings
 from kbfs.core.errors import Errno
 from kbfs.core.names import Ref
-from kbfs.fuse import mounts
+from kbfs.daemon import places
 
 if TYPE_CHECKING:
     from kbfs.store.database import Database
@@ -75,10 +75,10 @@ def given_url() -> str | None:
     return click.get_current_context().meta.get(_URL)
 
 
-def current_mount() -> mounts.Mount | None:
+def current_mount() -> places.Served | None:
     """The run that this command is in, unless it was pointed at a store."""
     folder = Path(os.environ.get(settings.MOUNT_VARIABLE) or ".")
-    return None if given_url() else mounts.mount_around(folder)
+    return None if given_url() else places.around(folder)
 
 
 def database_url() -> str:

@@ -177,7 +177,7 @@ def empty(base: str) -> None:
 
     Inside a run, this acts as the run's agent.
     """
-    from kbfs.fuse import client
+    from kbfs.daemon import client
 
     def tell(deleted: int) -> None:
         text = f"Deleted {count(deleted, 'document')} from {base}."

@@ -14,11 +14,11 @@ import click
 
 from kbfs import settings
 from kbfs.cli import output
-from kbfs.cli.common import FOLDER, F, database_url, given_url, shared_options, wants_json
+from kbfs.cli.common import FOLDER, F, given_url, shared_options, wants_json
 from kbfs.core.errors import KbfsError
 from kbfs.core.records import Report
-from kbfs.fuse import client, mounts
-from kbfs.fuse.protocol import MountOptions
+from kbfs.daemon import client
+from kbfs.daemon.protocol import MountOptions
 
 _FORWARDED = (
     signal.SIGTERM,
@@ -37,32 +37,10 @@ def _run_options(function: F) -> F:
         click.option("--uid", type=_ID, metavar="UID", help="As root: serve this user."),
         click.option("--label", help="A note kept with the run, such as a conversation id."),
         click.option("--trust-reads", is_flag=True, help="Every read moves the basis."),
+        click.option("--copy", is_flag=True, help="Work on plain files, with no FUSE."),
     ):
         function = option(function)
     return shared_options(function)
-
-
-def _start(
-    agent: str, folder: Path, *, uid: int | None, gid: int | None, **options: Any
-) -> tuple[client.Daemon, MountOptions]:
-    if uid not in (None, os.geteuid()) and os.geteuid() != 0:
-        raise KbfsError("Only root can mount for another user; drop --uid, or use sudo.")
-    path = client.prepare(folder)
-    chosen = MountOptions(
-        url=database_url(),
-        agent=agent,
-        path=str(path),
-        uid=os.geteuid() if uid is None else uid,
-        gid=gid if gid is not None else os.getegid() if uid is None else uid,
-        timeout=settings.timeout(),
-        lease=settings.lease(),
-        logs=str(settings.home() / "logs"),
-        cache=str(settings.cache_folder()),
-        cache_size=settings.cache_size(),
-        **options,
-    )
-    environment = {k: v for k, v in os.environ.items() if k != settings.URL_VARIABLE}
-    return client.Daemon(chosen, environment), chosen
 
 
 def _hide_url() -> None:
@@ -107,7 +85,7 @@ def mount(agent: str, folder: Path, foreground: bool, **options: Any) -> int:
     """Start a run: DIR gets one folder for each base linked to AGENT."""
     if foreground:
         _hide_url()
-    daemon, _ = _start(agent, folder, tied=foreground, **options)
+    daemon = client.start(agent, folder, given_url(), tied=foreground, **options)
     if foreground:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda *_: daemon.stop())
@@ -146,16 +124,14 @@ def run(agent: str, folder: Path, command: tuple[str, ...], **options: Any) -> i
     early: list[int] = []
     for number in _FORWARDED:
         signal.signal(number, lambda number, _: early.append(number))
-    daemon, chosen = _start(agent, folder, tied=True, **options)
+    daemon = client.start(agent, folder, given_url(), tied=True, **options)
     try:
-        code = _execute(command, chosen, early)
+        code = _execute(command, daemon.options, early)
     finally:
         daemon.stop()
     try:
         report = daemon.wait()
     except KbfsError as error:
-        if (left := mounts.mounted_at(folder)) and left.is_dead():
-            left.detach()
         output.note(f"kbfs: {error}")
         return code or error.exit_code
     _report(report, output.note)

@@ -12,7 +12,7 @@ from kbfs.cli.common import REF, current_mount, in_store, shared_options, wants_
 from kbfs.core.names import Ref
 from kbfs.core.sieve import sieve_for
 from kbfs.core.wording import printable
-from kbfs.fuse import client, mounts
+from kbfs.daemon import client, places
 
 if TYPE_CHECKING:
     from kbfs.direct.matching import Result
@@ -56,12 +56,12 @@ class _Printer:
         sys.stdout.buffer.write(f"{line}\n".encode())
 
 
-def _locate(where: str) -> tuple[mounts.Mount | None, Ref]:
+def _locate(where: str) -> tuple[places.Served | None, Ref]:
     """No base is named ".", ".." or "", so those begin a path on this machine."""
     if where.partition("/")[0] not in ("", ".", ".."):
         return current_mount(), REF(where)
     path = Path(os.path.realpath(where))
-    mount = mounts.mount_around(path)
+    mount = places.around(path)
     if mount is None or path == mount.path:
         raise click.UsageError(f'"{where}" is not in a mounted base; write it as BASE[/FOLDER].')
     return mount, REF(str(path.relative_to(mount.path)))

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from typing import Self
+from typing import Literal, Self
 
 import trio
 
@@ -43,12 +43,13 @@ class Run:
         database: Database,
         agent: str,
         *,
+        mode: Literal["mount", "copy"] = "mount",
         trust_reads: bool = False,
         label: str | None = None,
         lease: float = runs.DEFAULT_LEASE,
         cache: Cache | None = None,
     ) -> Self:
-        run, writers = await runs.start(database, "mount", agent=agent, label=label, lease=lease)
+        run, writers = await runs.start(database, mode, agent=agent, label=label, lease=lease)
         return cls(database, run, writers, cache or Cache(), trust_reads)
 
     def _retired(self, file: File) -> None:

@@ -21,7 +21,7 @@ class Link(NamedTuple):
 
 async def start(
     database: Database,
-    mode: Literal["mount", "command"],
+    mode: Literal["mount", "copy", "command"],
     *,
     agent: str | None = None,
     bases: list[str] | None = None,

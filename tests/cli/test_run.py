@@ -79,7 +79,7 @@ def test_the_password_is_in_no_argument_log_or_environment(store, at):
         script,
         env={"PGPASSWORD": password},
     )
-    assert "kbfs.fuse" in done.out and password not in done.out + done.err
+    assert "kbfs.daemon" in done.out and password not in done.out + done.err
     (log,) = (store.folder / "home/logs").iterdir()
     assert "the run ended" in log.read_text()
     assert password not in log.read_text() and "private" not in log.read_text()

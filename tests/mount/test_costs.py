@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from kbfs.fuse import client
+from kbfs.daemon import client
 from tests.model.driver import Driver
 from tests.support import errno_of, wait_for
 

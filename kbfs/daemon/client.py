@@ -1,4 +1,4 @@
-"""Starts, asks and ends a mount's daemon. It loads neither trio nor pyfuse3."""
+"""Starts, asks and ends a run's daemon. It loads neither trio nor pyfuse3."""
 
 import dataclasses
 import json
@@ -10,42 +10,94 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from kbfs import settings
+from kbfs.copy import marker
 from kbfs.core.errors import Denied, KbfsError, Unknown
 from kbfs.core.names import CONTROL_FOLDER, Ref
 from kbfs.core.records import Report
 from kbfs.core.sieve import Sieve
-from kbfs.fuse import mounts, protocol
+from kbfs.daemon import places, protocol
+from kbfs.daemon.places import Served
+from kbfs.fuse import mounts
 
 
-def prepare(folder: Path) -> Path:
-    """Checks that a mount at this folder can work, and clears a dead one."""
-    mounts.check_fuse()
-    mounts.check_right_to_mount()
+def start(
+    agent: str,
+    folder: Path,
+    url: str | None,
+    *,
+    copy: bool = False,
+    uid: int | None = None,
+    gid: int | None = None,
+    trust_reads: bool = False,
+    label: str | None = None,
+    tied: bool = False,
+) -> "Daemon":
+    """Returns once the folder is ready. A `tied` run ends when this process does."""
+    if uid not in (None, os.geteuid()) and os.geteuid() != 0:
+        raise KbfsError("Only root can mount for another user; drop --uid, or use sudo.")
+    if copy and trust_reads:
+        raise KbfsError("A copy is not live, and sees no reads; drop --trust-reads.")
+    _prepare(folder, copy=copy)
+    options = protocol.MountOptions(
+        url=settings.database_url(url),
+        agent=agent,
+        path=str(folder.resolve()),
+        uid=os.geteuid() if uid is None else uid,
+        gid=gid if gid is not None else os.getegid() if uid is None else uid,
+        timeout=settings.timeout(),
+        lease=settings.lease(),
+        logs=str(settings.home() / "logs"),
+        cache=str(settings.cache_folder()),
+        cache_size=settings.cache_size(),
+        copy=copy,
+        trust_reads=trust_reads,
+        label=label,
+        tied=tied,
+    )
+    return Daemon(options)
+
+
+def _prepare(folder: Path, *, copy: bool) -> None:
+    """Checks that a run at this folder can work, and clears a dead mount."""
+    if not copy:
+        mounts.check_fuse()
+        mounts.check_right_to_mount()
     while mount := mounts.mounted_at(folder):
         if not mount.is_dead():
             raise KbfsError(f"{folder} is mounted already; end that run with `kbfs unmount` first.")
         mount.detach()
-    mounts.check_mount_point(folder)
-    return folder.resolve()
+    if copy:
+        if outer := places.around(folder.resolve().parent):
+            raise KbfsError(f"{folder} is inside the run at {outer.path}; give another folder.")
+        os.close(marker.claim(folder))
+    elif marker.is_copy(folder):
+        raise KbfsError(f"{folder} holds a copy; add --copy, or give an empty folder.")
+    else:
+        mounts.check_mount_point(folder)
 
 
 class Daemon:
-    """Returns once the mount is ready."""
-
-    def __init__(self, options: protocol.MountOptions, environment: dict[str, str]) -> None:
+    def __init__(self, options: protocol.MountOptions) -> None:
+        self.options = options
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "kbfs.fuse"],
+            [sys.executable, "-P", "-m", "kbfs.daemon"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=environment,
+            env={k: v for k, v in os.environ.items() if k != settings.URL_VARIABLE},
             start_new_session=True,
         )
         assert self._process.stdin and self._process.stdout
         self._input, self._output = self._process.stdin, self._process.stdout
-        self._input.write(protocol.encode(dataclasses.asdict(options)))
-        self._input.flush()
-        self.ready = protocol.decode(self._output.readline())
+        try:
+            self._input.write(protocol.encode(dataclasses.asdict(options)))
+            self._input.flush()
+            self.ready = protocol.decode(self._output.readline())
+        except BaseException:
+            self.stop()
+            self._reap()
+            raise
 
     def stop(self) -> None:
         self._process.terminate()
@@ -53,8 +105,14 @@ class Daemon:
     def wait(self) -> Report:
         """Until the run has ended, by whatever cause."""
         line = self._output.readline()
-        self._process.wait()
+        self._reap()
+        if not line and (left := places.at(Path(self.options.path))) and left.is_dead():
+            left.detach()
         return Report(**protocol.decode(line))
+
+    def _reap(self) -> None:
+        with self._process:
+            pass
 
 
 def unmount(folder: Path) -> Report:
@@ -65,8 +123,10 @@ def status(folder: Path, *, only_new: bool) -> dict[str, Any]:
     return _ask(folder, "news" if only_new else "status")
 
 
-def empty(mount: mounts.Mount, base: str) -> dict[str, Any]:
+def empty(mount: Served, base: str) -> dict[str, Any]:
     """As the mount's agent, with no credential of its own."""
+    if isinstance(mount, marker.Copy):
+        return _ask(mount.path, "empty", base=base)
     if base not in os.listdir(mount.path):
         raise Unknown(f'There is no base "{base}" in {mount.path}; name one of its folders.')
     try:
@@ -81,7 +141,7 @@ def empty(mount: mounts.Mount, base: str) -> dict[str, Any]:
 
 
 def search(
-    mount: mounts.Mount, ref: Ref, sieve: Sieve, *, names_all: bool
+    mount: Served, ref: Ref, sieve: Sieve, *, names_all: bool
 ) -> Iterator[tuple[str, bytes]]:
     """The paths and bytes of the run's documents that may pass the sieve."""
     request = {
@@ -93,7 +153,7 @@ def search(
     }
     with socket.socket(socket.AF_UNIX) as connection, connection.makefile("rb") as answers:
         try:
-            connection.connect(mount.address)
+            connection.connect(protocol.address(mount.run))
             connection.sendall(protocol.encode(request))
         except OSError:
             raise _unreachable(mount) from None
@@ -106,20 +166,20 @@ def search(
                 blocks = []
 
 
-def _unreachable(mount: mounts.Mount) -> KbfsError:
+def _unreachable(mount: Served) -> KbfsError:
     return KbfsError(
         f"The daemon of {mount.path} cannot be reached; run the command where it was mounted."
     )
 
 
-def _ask(folder: Path, request: str) -> dict[str, Any]:
-    mount = mounts.mounted_at(folder) if request == "unmount" else mounts.mount_around(folder)
+def _ask(folder: Path, request: str, **details: str) -> dict[str, Any]:
+    mount = places.at(folder) or (None if request == "unmount" else places.around(folder))
     if mount is None:
         raise Unknown(f"Nothing of kbfs is mounted at {folder}; give the folder of a mount.")
     with socket.socket(socket.AF_UNIX) as connection:
         try:
-            connection.connect(mount.address)
-            connection.sendall(protocol.encode({"do": request}))
+            connection.connect(protocol.address(mount.run))
+            connection.sendall(protocol.encode({"do": request} | details))
             with connection.makefile("rb") as answers:
                 return protocol.decode(answers.readline())
         except OSError:

@@ -5,10 +5,17 @@ import dataclasses
 import gc
 import json
 import sys
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from kbfs.core.errors import KbfsError
-from kbfs.fuse import mounts, protocol
+from kbfs.daemon import protocol
+from kbfs.fuse import mounts
+
+if TYPE_CHECKING:
+    from kbfs.run.front import Front
+    from kbfs.run.run import Run
 
 
 def _tell(message: dict[str, Any]) -> None:
@@ -17,17 +24,23 @@ def _tell(message: dict[str, Any]) -> None:
         parent.write(protocol.encode(message))
 
 
+def _front(options: protocol.MountOptions) -> Callable[["Run"], "Front"]:
+    try:
+        from kbfs.fuse.front import MountFront
+    except ImportError as error:
+        raise mounts.missing_pyfuse3(str(error)) from None
+    return partial(MountFront, path=options.path, uid=options.uid, gid=options.gid)
+
+
 def main() -> None:
     gc.set_threshold(50_000, 20, 100)  # imports and listings make many objects, and little garbage
     import trio
 
+    from kbfs.daemon.serve import serve
+
     options = protocol.MountOptions(**json.loads(sys.stdin.buffer.readline()))
     try:
-        try:
-            from kbfs.fuse.daemon import serve
-        except ImportError as error:
-            raise mounts.missing_pyfuse3(str(error)) from None
-        _tell(dataclasses.asdict(trio.run(serve, options, _tell)))
+        _tell(dataclasses.asdict(trio.run(serve, options, _front(options), _tell)))
     except KbfsError as error:
         _tell(protocol.failure(error))
     gc.freeze()  # spares the collections at exit

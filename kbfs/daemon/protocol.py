@@ -4,7 +4,9 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from kbfs.core.errors import KbfsError
+from kbfs.core.errors import Denied, KbfsError, Unavailable, Unknown
+
+_KINDS: dict[str, type[KbfsError]] = {k.__name__: k for k in (Denied, Unavailable, Unknown)}
 
 
 @dataclass
@@ -19,9 +21,15 @@ class MountOptions:
     logs: str
     cache: str
     cache_size: int
+    copy: bool = False
     trust_reads: bool = False
     label: str | None = None
     tied: bool = False  # the run ends when the process that started it does
+
+
+def address(run: str) -> str:
+    """Of the daemon's socket. An abstract name leaves no file behind, and needs no settings."""
+    return f"\0kbfs/{run}"
 
 
 def encode(message: dict[str, Any]) -> bytes:
@@ -29,7 +37,7 @@ def encode(message: dict[str, Any]) -> bytes:
 
 
 def failure(error: KbfsError) -> dict[str, Any]:
-    return {"error": str(error), "exit_code": error.exit_code}
+    return {"error": str(error), "kind": type(error).__name__, "exit_code": error.exit_code}
 
 
 def decode(line: bytes) -> dict[str, Any]:
@@ -41,7 +49,7 @@ def decode(line: bytes) -> dict[str, Any]:
         )
     message: dict[str, Any] = json.loads(line)
     if "error" in message:
-        error = KbfsError(message["error"])
+        error = _KINDS.get(message.get("kind", ""), KbfsError)(message["error"])
         error.exit_code = message["exit_code"]
         raise error
     return message

@@ -16,8 +16,9 @@ from kbfs.core.errors import Denied, KbfsError, Unknown
 from kbfs.core.names import Ref
 from kbfs.core.records import Report
 from kbfs.core.sieve import Sieve
-from kbfs.fuse import protocol
-from kbfs.run.run import Run
+from kbfs.daemon import protocol
+from kbfs.run.base import RunBase
+from kbfs.run.front import Front
 from kbfs.run.search import search
 from kbfs.store.contents import Source, blocks
 from kbfs.store.search import Query
@@ -29,8 +30,8 @@ _SEND_AT = 2**18
 
 
 class Requests:
-    def __init__(self, run: Run, agent_uid: int, end: Callable[[], Awaitable[Report]]) -> None:
-        self._run = run
+    def __init__(self, front: Front, agent_uid: int, end: Callable[[], Awaitable[Report]]) -> None:
+        self._front = front
         self._agent_uid = agent_uid
         self._end = end
 
@@ -58,20 +59,26 @@ class Requests:
         if do == "unmount":
             return dataclasses.asdict(await self._end())
         if do in ("status", "news"):
-            return (await self._run.status(only_new=do == "news")).as_json()
+            return (await self._front.status(only_new=do == "news")).as_json()
         if do == "search":
             await self._search(request, stream)
             return {}
+        if do == "empty":
+            base = self._base(request["base"])
+            return {"base": base.name, "deleted": await self._front.empty(base)}
         raise _not_understood()
+
+    def _base(self, name: str) -> RunBase:
+        if base := self._front.run.bases.get(name):
+            return base
+        raise Unknown(f'There is no base "{name}" in this run; name one of its folders.')
 
     async def _search(self, request: dict[str, Any], stream: trio.SocketStream) -> None:
         """Each document goes as blocks, and each block after a line with its size."""
         ref = Ref.parse(request["ref"])
         sieve = Sieve([*map(bytes.fromhex, request["needles"])], request["ignore_case"])
-        base = self._run.bases.get(ref.base)
-        if base is None:
-            raise Unknown(f'There is no base "{ref.base}" in this run; name one of its folders.')
-        unsent = bytearray()
+        base, unsent = self._base(ref.base), bytearray()
+        await self._front.catch_up()
 
         async def send(path: str, source: Source) -> None:
             async for block in blocks(source):

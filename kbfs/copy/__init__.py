@@ -1,0 +1,1 @@
+"""The same run on a plain folder, where there is no FUSE."""

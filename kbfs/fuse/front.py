@@ -1,0 +1,74 @@
+"""A run as a FUSE mount."""
+
+import logging
+import os
+import tempfile
+
+import pyfuse3
+import trio
+
+from kbfs.core.errors import KbfsError
+from kbfs.core.records import Report
+from kbfs.fuse import loop
+from kbfs.fuse.mounts import SOURCE_PREFIX, USE_A_COPY
+from kbfs.fuse.operations import Operations
+from kbfs.run.front import DRAIN, Front
+from kbfs.run.run import Run
+
+log = logging.getLogger(__name__)
+
+
+class MountFront(Front):
+    def __init__(self, run: Run, path: str, uid: int, gid: int) -> None:
+        super().__init__(run)
+        self._path = path
+        self._uid = uid
+        self._gid = gid
+        self._kernel_ended_it = False
+
+    async def attach(self) -> None:
+        operations = Operations(self.run, self._uid, self._gid)
+        self.run.on_retire = operations.on_retire
+        flags = {"default_permissions", "subtype=kbfs", f"fsname={SOURCE_PREFIX}{self.run.id}"}
+        if self._uid != os.geteuid():
+            flags.add("allow_other")
+        if self.run.read_only:
+            flags.add("ro")
+        # libfuse gives its reason only on standard error.
+        with tempfile.TemporaryFile() as said:
+            stderr = os.dup(2)
+            os.dup2(said.fileno(), 2)
+            try:
+                pyfuse3.init(operations, self._path, flags)
+            except RuntimeError:
+                said.seek(0)
+                reason = " ".join(said.read().decode(errors="replace").split())
+                raise KbfsError(
+                    f"{self._path} cannot be mounted ({reason}); a container needs `--cap-add "
+                    f"SYS_ADMIN`, and other users need fuse3 and a folder of their own{USE_A_COPY}"
+                ) from None
+            finally:
+                os.dup2(stderr, 2)
+                os.close(stderr)
+
+    async def serve(self, stop: trio.Event) -> None:
+        try:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._stop_when_asked, stop)
+                await loop.serve_requests()
+                nursery.cancel_scope.cancel()
+        except Exception:
+            log.exception("the connection to the kernel failed")
+        self.run.on_retire = lambda file: None
+        pyfuse3.close(unmount=True)  # a busy mount is detached
+        self._kernel_ended_it = not stop.is_set()
+
+    async def finish(self) -> Report:
+        return await self.run.finish(all_closed=self._kernel_ended_it)
+
+    async def _stop_when_asked(self, stop: trio.Event) -> None:
+        await stop.wait()
+        with trio.move_on_after(DRAIN):
+            while any(base.is_being_written for base in self.run.bases.values()):
+                await trio.sleep(0.005)
+        pyfuse3.terminate()
