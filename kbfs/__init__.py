@@ -1,3 +1,123 @@
-"""Knowledge bases in Postgres, as ordinary folders. The subpackages are internal."""
+"""Knowledge bases in Postgres, as ordinary folders that never lose an edit.
+
+`mount` gives an agent its bases for one run, and `connect` and `connect_async` open the store.
+What this module exports is public; the subpackages are internal.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
+__all__ = [
+    "AsyncRun",
+    "AsyncStore",
+    "BaseInfo",
+    "Change",
+    "Changed",
+    "Clash",
+    "Confirmed",
+    "Conflict",
+    "ConflictDiffs",
+    "Denied",
+    "Document",
+    "Errno",
+    "Event",
+    "Exported",
+    "Held",
+    "Hold",
+    "Imported",
+    "Invalid",
+    "Item",
+    "KbfsError",
+    "LinkInfo",
+    "Mount",
+    "NotReverted",
+    "Pending",
+    "Refused",
+    "Report",
+    "Resolved",
+    "Restored",
+    "Reverted",
+    "Run",
+    "RunDetails",
+    "RunInfo",
+    "Status",
+    "Store",
+    "Stream",
+    "TooLarge",
+    "Trashed",
+    "Unavailable",
+    "Undone",
+    "Unknown",
+    "Version",
+    "connect",
+    "connect_async",
+    "mount",
+]
+
+# Loaded on first use: every command and daemon imports this module, and most need little of it.
+_HOMES = {
+    "api.mounting": "AsyncRun Mount Run mount",
+    "api.records": "Change ConflictDiffs Document Event Item Pending RunDetails Status Trashed "
+    "Version",
+    "api.session": "Stream",
+    "api.store": "AsyncStore Store connect connect_async",
+    "core.errors": "Changed Clash Denied Errno Held Invalid KbfsError Refused TooLarge "
+    "Unavailable Unknown",
+    "core.records": "Conflict Hold Report RunInfo",
+    "direct.exporting": "Exported",
+    "direct.holds": "Confirmed",
+    "direct.importing": "Imported",
+    "direct.resolving": "Resolved",
+    "direct.restoring": "Restored",
+    "direct.undoing": "NotReverted Reverted Undone",
+    "store.catalog": "BaseInfo LinkInfo",
+}
+
+if TYPE_CHECKING:
+    from kbfs.api.mounting import AsyncRun, Mount, Run, mount
+    from kbfs.api.records import (
+        Change,
+        ConflictDiffs,
+        Document,
+        Event,
+        Item,
+        Pending,
+        RunDetails,
+        Status,
+        Trashed,
+        Version,
+    )
+    from kbfs.api.session import Stream
+    from kbfs.api.store import AsyncStore, Store, connect, connect_async
+    from kbfs.core.errors import (
+        Changed,
+        Clash,
+        Denied,
+        Errno,
+        Held,
+        Invalid,
+        KbfsError,
+        Refused,
+        TooLarge,
+        Unavailable,
+        Unknown,
+    )
+    from kbfs.core.records import Conflict, Hold, Report, RunInfo
+    from kbfs.direct.exporting import Exported
+    from kbfs.direct.holds import Confirmed
+    from kbfs.direct.importing import Imported
+    from kbfs.direct.resolving import Resolved
+    from kbfs.direct.restoring import Restored
+    from kbfs.direct.undoing import NotReverted, Reverted, Undone
+    from kbfs.store.catalog import BaseInfo, LinkInfo
+else:
+
+    def __getattr__(name: str) -> object:
+        for home, names in _HOMES.items():
+            if name in names.split():
+                return getattr(importlib.import_module(f"kbfs.{home}"), name)
+        raise AttributeError(f"module 'kbfs' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,18 +1,16 @@
 """Commands for bases, links and agents."""
 
 import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import click
 
 from kbfs import settings
 from kbfs.cli import output
 from kbfs.cli.common import needs_yes, shared_options, wants_json, with_store
-from kbfs.core import wording
-from kbfs.core.errors import Unknown
 
 if TYPE_CHECKING:
-    from kbfs.store.database import Database
+    from kbfs.api.store import AsyncStore
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
@@ -27,22 +25,18 @@ def base() -> None:
 @click.argument("name")
 @shared_options
 @with_store
-async def base_create(database: "Database", name: str) -> None:
+async def base_create(store: "AsyncStore", name: str) -> None:
     """Create an empty base."""
-    from kbfs.store import catalog
-
-    await catalog.create_base(database, name)
+    await store.create_base(name)
     output.result(wants_json(), {"name": name, "documents": 0}, f"Created {name}.")
 
 
 @base.command("list")
 @shared_options
 @with_store
-async def base_list(database: "Database") -> None:
+async def base_list(store: "AsyncStore") -> None:
     """List the bases."""
-    from kbfs.store import catalog
-
-    bases = await catalog.bases(database)
+    bases = await store.bases()
     if wants_json():
         output.emit([each._asdict() for each in bases])
     else:
@@ -62,28 +56,28 @@ def _size(_: click.Context, __: click.Parameter, text: str | None) -> int | None
     return size
 
 
-def _guard(
-    _: click.Context, __: click.Parameter, text: str | None
-) -> tuple[int | None, bool] | None:
+def _guard(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
     if text is None:
         return None
     if text.lower() in ("off", "none"):
-        return None, False
+        return "off"
     match = re.fullmatch(r"([0-9]{1,9})(%?)", text)
     if not match or (match[2] and int(match[1]) > 100):
         raise click.BadParameter("give a count such as 50, a share such as 20%, or off.")
-    return int(match[1]), bool(match[2])
+    return text
 
 
-def _retention(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int | None] | None:
+def _retention(
+    _: click.Context, __: click.Parameter, text: str | None
+) -> int | Literal["forever"] | None:
     if text is None:
         return None
     if text.lower() in ("off", "none", "forever"):
-        return (None,)
+        return "forever"
     match = re.fullmatch(r"([0-9]{1,5}) ?([smhdw])|0", text.lower())
     if not match:
         raise click.BadParameter("give a time such as 30d, 12h or 90m, or forever.")
-    return (int(match[1]) * _SECONDS[match[2]] if match[1] else 0,)
+    return int(match[1]) * _SECONDS[match[2]] if match[1] else 0
 
 
 def _span(seconds: int | None) -> str:
@@ -107,24 +101,18 @@ def _span(seconds: int | None) -> str:
 @shared_options
 @with_store
 async def base_set(
-    database: "Database",
+    store: "AsyncStore",
     name: str,
-    max_delete: tuple[int | None, bool] | None,
+    max_delete: str | None,
     max_size: int | None,
-    retention: tuple[int | None] | None,
+    retention: int | Literal["forever"] | None,
 ) -> None:
     """Change a base's limits."""
-    from kbfs.store import catalog
-
     if max_delete is None and max_size is None and retention is None:
         raise click.UsageError("Give --max-delete, --max-size or --retention.")
-    if max_delete is not None:
-        await catalog.set_max_delete(database, name, *max_delete)
-    if max_size is not None:
-        await catalog.set_max_size(database, name, max_size)
-    if retention is not None:
-        await catalog.set_retention(database, name, *retention)
-    (now,) = (each for each in await catalog.bases(database) if each.name == name)
+    now = await store.configure_base(
+        name, max_size=max_size, max_delete=max_delete, retention=retention
+    )
     text = (
         f"{name}: max-delete {now.max_delete or 'off'}, max-size {now.max_size:,} bytes, "
         f"retention {_span(now.retention)}."
@@ -137,11 +125,9 @@ async def base_set(
 @needs_yes("erases the base and all its history for good")
 @shared_options
 @with_store
-async def base_delete(database: "Database", name: str) -> None:
+async def base_delete(store: "AsyncStore", name: str) -> None:
     """Erase a base and its history. This cannot be undone."""
-    from kbfs.store import catalog
-
-    await catalog.delete_base(database, name)
+    await store.delete_base(name)
     output.result(wants_json(), {"name": name}, f"Deleted {name}.")
 
 
@@ -152,14 +138,9 @@ async def base_delete(database: "Database", name: str) -> None:
 @click.option("--no-empty", is_flag=True, help="The agent cannot empty the base.")
 @shared_options
 @with_store
-async def link(
-    database: "Database", agent: str, base: str, read_only: bool, no_empty: bool
-) -> None:
+async def link(store: "AsyncStore", agent: str, base: str, read_only: bool, no_empty: bool) -> None:
     """Give an agent a base, from its next run on. The first link creates the agent."""
-    from kbfs.store import catalog
-
-    await catalog.link(database, agent, base, read_only=read_only, may_empty=not no_empty)
-    (made,) = (each for each in await catalog.links(database, agent) if each.base == base)
+    made = await store.link(agent, base, read_only=read_only, may_empty=not no_empty)
     text = f"Linked {agent} to {base}, {'read-only' if read_only else 'read-write'}."
     output.result(wants_json(), made._asdict(), text)
 
@@ -169,11 +150,9 @@ async def link(
 @click.argument("base")
 @shared_options
 @with_store
-async def unlink(database: "Database", agent: str, base: str) -> None:
+async def unlink(store: "AsyncStore", agent: str, base: str) -> None:
     """Take a base from an agent, in its live runs too."""
-    from kbfs.store import catalog
-
-    await catalog.unlink(database, agent, base)
+    await store.unlink(agent, base)
     output.result(wants_json(), {"agent": agent, "base": base}, f"Unlinked {agent} from {base}.")
 
 
@@ -186,11 +165,9 @@ def agent() -> None:
 @agent.command("list")
 @shared_options
 @with_store
-async def agent_list(database: "Database") -> None:
+async def agent_list(store: "AsyncStore") -> None:
     """List every link."""
-    from kbfs.store import catalog
-
-    links = await catalog.links(database)
+    links = await store.links()
     if wants_json():
         output.emit([each._asdict() for each in links])
     else:
@@ -210,18 +187,16 @@ async def agent_list(database: "Database") -> None:
 @click.option("--revoke", is_flag=True, help="Withdraw it, from open connections too.")
 @shared_options
 @with_store
-async def credential(database: "Database", agent: str, rotate: bool, revoke: bool) -> None:
+async def credential(store: "AsyncStore", agent: str, rotate: bool, revoke: bool) -> None:
     """Print a database URL that can do only what this agent may."""
-    from kbfs.store import credentials
-
     if rotate and revoke:
         raise click.UsageError("Give --rotate or --revoke, not both.")
     if revoke:
-        had = await credentials.revoke(database, agent)
+        had = await store.revoke_credential(agent)
         text = f"Revoked the credential of {agent}." if had else f"{agent} has no credential."
         output.result(wants_json(), {"agent": agent, "revoked": had}, text)
     else:
-        url = await credentials.issue(database, agent, rotate=rotate)
+        url = await store.credential(agent, rotate=rotate)
         output.result(wants_json(), {"agent": agent, "url": url}, url)
 
 
@@ -230,14 +205,9 @@ async def credential(database: "Database", agent: str, rotate: bool, revoke: boo
 @click.option("--at", metavar="DIR", help="Where the agent will find the mount.")
 @shared_options
 @with_store
-async def prompt(database: "Database", agent: str, at: str | None) -> None:
+async def prompt(store: "AsyncStore", agent: str, at: str | None) -> None:
     """Print a paragraph for this agent's system prompt."""
-    from kbfs.store import catalog
-
-    links = await catalog.links(database, agent)
-    if not links:
-        raise Unknown(f'Agent "{agent}" has no bases; give it one with `kbfs link {agent} BASE`.')
-    text = wording.prompt(((each.base, each.read_only) for each in links), at)
+    text = await store.prompt(agent, at)
     output.result(wants_json(), {"agent": agent, "prompt": text}, text)
 
 

@@ -15,6 +15,7 @@ from kbfs.core.names import Ref
 from kbfs.daemon import places
 
 if TYPE_CHECKING:
+    from kbfs.api.store import AsyncStore
     from kbfs.store.database import Database
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -86,7 +87,7 @@ def database_url() -> str:
 
 
 def with_store(function: Callable[..., Coroutine[Any, Any, None]]) -> Callable[..., None]:
-    """Runs an async command, with the store as its first argument."""
+    """Runs an async command, with the API's store as its first argument."""
 
     @functools.wraps(function)
     def command(**options: Any) -> None:
@@ -95,7 +96,25 @@ def with_store(function: Callable[..., Coroutine[Any, Any, None]]) -> Callable[.
     return command
 
 
-def in_store(work: Callable[["Database"], Coroutine[Any, Any, None]]) -> None:
+def with_database(function: Callable[..., Coroutine[Any, Any, None]]) -> Callable[..., None]:
+    """The same for upkeep, which the API does not cover."""
+
+    @functools.wraps(function)
+    def command(**options: Any) -> None:
+        in_database(functools.partial(function, **options))
+
+    return command
+
+
+def in_store(work: Callable[["AsyncStore"], Coroutine[Any, Any, None]]) -> None:
+    """A command has its loop to itself, so the store needs no thread of its own."""
+    from kbfs.api.session import Session
+    from kbfs.api.store import AsyncStore
+
+    in_database(lambda database: work(AsyncStore(Session(database))))
+
+
+def in_database(work: Callable[["Database"], Coroutine[Any, Any, None]]) -> None:
     import trio
 
     from kbfs.store.schema import open_store
@@ -105,17 +124,6 @@ def in_store(work: Callable[["Database"], Coroutine[Any, Any, None]]) -> None:
             await work(database)
 
     trio.run(main, database_url())
-
-
-async def check_filters(database: "Database", base: str | None, run: str | None) -> None:
-    """An empty list would pass for good news."""
-    from kbfs.store import history
-    from kbfs.store.reader import Reader
-
-    if base is not None:
-        await Reader.open(database, base)
-    if run is not None:
-        await history.run(database, run)
 
 
 def needs_yes(what: str) -> Callable[[F], F]:

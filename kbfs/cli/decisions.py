@@ -1,20 +1,19 @@
 """Commands for what waits for a person: conflicts and holds."""
 
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING
 
 import click
 
 from kbfs.cli import output
-from kbfs.cli.common import NUMBER, check_filters, in_store, shared_options, wants_json, with_store
+from kbfs.cli.common import NUMBER, in_store, shared_options, wants_json, with_store
 from kbfs.core import wording
-from kbfs.core.errors import Unknown
+from kbfs.core.errors import Clash, Unknown
 from kbfs.core.wording import count
 
 if TYPE_CHECKING:
+    from kbfs.api.store import AsyncStore
     from kbfs.direct.resolving import Keep
-    from kbfs.store.database import Database
 
-_SIDES: Final = ("stored", "refused")
 _ID = click.argument("number", metavar="ID", type=click.IntRange(0, 2**63 - 1))
 
 
@@ -27,11 +26,8 @@ _ID = click.argument("number", metavar="ID", type=click.IntRange(0, 2**63 - 1))
 def conflicts(context: click.Context, base: str | None, run: str | None, closed_too: bool) -> None:
     """List the changes that were refused."""
 
-    async def list_them(database: "Database") -> None:
-        from kbfs.store import logs
-
-        await check_filters(database, base, run)
-        found = await logs.conflicts(database, base=base, run=run, closed_too=closed_too)
+    async def list_them(store: "AsyncStore") -> None:
+        found = await store.conflicts(base=base, run=run, closed_too=closed_too)
         if wants_json():
             output.emit([each.as_json() for each in found])
         else:
@@ -53,26 +49,20 @@ def conflicts(context: click.Context, base: str | None, run: str | None, closed_
 @click.option("--refused", is_flag=True, help="Print the refused bytes alone.")
 @shared_options
 @with_store
-async def conflicts_show(database: "Database", number: int, refused: bool) -> None:
+async def conflicts_show(store: "AsyncStore", number: int, refused: bool) -> None:
     """Show who won, and what each side changed."""
-    from kbfs.store import logs
-    from kbfs.store.contents import Contents, blocks
-    from kbfs.store.reader import Reader
-
-    conflict = await logs.conflict(database, number)
-    contents = Contents(await Reader.open(database, conflict.base))
+    conflict = await store.conflict(number)
     if conflict.partial:
         output.note("The refused bytes may be cut short.")
     if refused:
         if conflict.refused is None:
             raise Unknown(f"Conflict {number} is a {conflict.kind} with no bytes; drop --refused.")
-        await output.document(blocks(contents.source(conflict.refused)), as_json=wants_json())
+        await output.document(await store.conflict_stream(number), as_json=wants_json())
         return
-    diff = await logs.diff(contents, conflict)
-    theirs, mine = [await logs.diff(contents, conflict, "basis", side) for side in _SIDES]
+    diffs = await store.conflict_diffs(number)
     if wants_json():
-        diffs = {"diff": diff, "stored_diff": theirs, "refused_diff": mine}
-        output.emit(conflict.as_json() | {k: output.as_unicode(v) for k, v in diffs.items()})
+        texts = {name: output.as_unicode(text) for name, text in diffs._asdict().items()}
+        output.emit(conflict.as_json() | texts)
         return
     output.say(
         f"Conflict {number}, {conflict.kind}, {conflict.state}, at {output.when(conflict.at)}"
@@ -84,9 +74,9 @@ async def conflicts_show(database: "Database", number: int, refused: bool) -> No
         stored = f", with version {conflict.stored_version}" if conflict.stored_version else ""
         output.say(f"Winner: {conflict.winner} in run {conflict.winner_run}{stored}.")
     for title, text in (
-        ("What the winner changed", theirs),
-        ("What the refused write changed", mine),
-        ("What keeping the refused bytes would change", diff),
+        ("What the winner changed", diffs.stored_diff),
+        ("What the refused write changed", diffs.refused_diff),
+        ("What keeping the refused bytes would change", diffs.diff),
     ):
         if text:
             output.say_lines(f"\n{title}:\n{text}")
@@ -96,23 +86,23 @@ async def conflicts_show(database: "Database", number: int, refused: bool) -> No
 
 @conflicts.command()
 @_ID
-@click.option("--keep", type=click.Choice([*_SIDES, "merged"]), required=True, help="Which text.")
+@click.option(
+    "--keep", type=click.Choice(["stored", "refused", "merged"]), required=True, help="Which text."
+)
 @click.option("--expect", type=NUMBER, metavar="N", help="The version, if it has changed since.")
 @click.option("--force", is_flag=True, help="Use refused bytes that may be cut short.")
 @shared_options
 @with_store
 async def resolve(
-    database: "Database", number: int, keep: "Keep", expect: int | None, force: bool
+    store: "AsyncStore", number: int, keep: "Keep", expect: int | None, force: bool
 ) -> None:
     """Close a conflict with the stored text, the refused change, or their merge.
 
     If the merge is not clean, it changes nothing, prints the text with markers, and exits 3.
     """
-    from kbfs.direct import resolving
-
     try:
-        done = await resolving.resolve(database, number, keep, expect=expect, force=force)
-    except resolving.Clash as clash:
+        done = await store.resolve(number, keep, expect=expect, force=force)
+    except Clash as clash:
         if wants_json():
             text = clash.text.decode(errors="backslashreplace")
             output.emit({"conflict": number, "kept": None, "version": clash.version, "text": text})
@@ -131,11 +121,8 @@ async def resolve(
 def holds(context: click.Context, base: str | None, closed_too: bool) -> None:
     """List the deletions that wait for a decision."""
 
-    async def list_them(database: "Database") -> None:
-        from kbfs.store import logs
-
-        await check_filters(database, base, None)
-        found = await logs.holds(database, base=base, closed_too=closed_too)
+    async def list_them(store: "AsyncStore") -> None:
+        found = await store.holds(base=base, closed_too=closed_too)
         if wants_json():
             output.emit([each.as_json() for each in found])
         else:
@@ -153,17 +140,20 @@ def holds(context: click.Context, base: str | None, closed_too: bool) -> None:
 @_ID
 @shared_options
 @with_store
-async def holds_show(database: "Database", number: int) -> None:
+async def holds_show(store: "AsyncStore", number: int) -> None:
     """Show what confirming a hold would do."""
-    from kbfs.direct import holds
-
-    hold, entries = await holds.show(database, number)
+    hold, entries = await store.hold(number), await store.hold_entries(number)
     if wants_json():
-        output.emit(hold.as_json() | {"journal": [entry.as_json() for entry in entries]})
+        journal = [
+            {k: v for k, v in entry._asdict().items() if k != "base" and v is not None}
+            for entry in entries
+        ]
+        output.emit(hold.as_json() | {"journal": journal})
         return
     output.say(wording.describe_hold(hold))
-    for entry in entries:
-        output.say(f"  {wording.describe_entry(entry)}")
+    for _, action, kind, path, target in entries:
+        slash = "/" if kind == "folder" else ""
+        output.say(f"  {action} {path}{slash}" + (f" to {target}{slash}" if target else ""))
     output.say(wording.how_to_decide(hold))
 
 
@@ -171,11 +161,9 @@ async def holds_show(database: "Database", number: int) -> None:
 @_ID
 @shared_options
 @with_store
-async def confirm(database: "Database", number: int) -> None:
+async def confirm(store: "AsyncStore", number: int) -> None:
     """Apply a hold. A document that was changed since stays, as a conflict."""
-    from kbfs.direct import holds
-
-    done = await holds.confirm(database, number)
+    done = await store.confirm_hold(number)
     text = f"Deleted {count(done.deleted, 'document')} and renamed {done.renamed:,}."
     if done.conflicts:
         text += f" Left {len(done.conflicts):,} that changed meanwhile; see `kbfs conflicts`."
@@ -189,11 +177,9 @@ async def confirm(database: "Database", number: int) -> None:
 @_ID
 @shared_options
 @with_store
-async def dismiss(database: "Database", number: int) -> None:
+async def dismiss(store: "AsyncStore", number: int) -> None:
     """Drop a hold, and keep the documents as they are."""
-    from kbfs.direct import holds
-
-    hold = await holds.dismiss(database, number)
+    hold = await store.dismiss_hold(number)
     output.result(wants_json(), hold.as_json(), f"Dismissed hold {number}; nothing was changed.")
 
 

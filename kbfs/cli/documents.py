@@ -24,7 +24,7 @@ from kbfs.core.names import Ref
 from kbfs.core.wording import count
 
 if TYPE_CHECKING:
-    from kbfs.store.database import Database
+    from kbfs.api.store import AsyncStore
 
 
 def _finish_transfer(result: object, skipped: dict[str, str], summary: str) -> None:
@@ -56,15 +56,13 @@ def _moment(_: click.Context, __: click.Parameter, text: str | None) -> int | da
 @click.option("--overwrite", is_flag=True, help="Replace documents that differ, as new versions.")
 @shared_options
 @with_store
-async def import_(database: "Database", base: str, folder: Path, overwrite: bool) -> None:
+async def import_(store: "AsyncStore", base: str, folder: Path, overwrite: bool) -> None:
     """Load a folder into a base, creating the base if needed. Never deletes.
 
     Exits 3 if it left any file out, and names each.
     """
-    from kbfs.direct.importing import import_folder
-
     with output.progress("Importing") as progress:
-        done = await import_folder(database, base, folder, overwrite=overwrite, progress=progress)
+        done = await store.import_folder(base, folder, overwrite=overwrite, progress=progress)
     for path in done.ignored:
         output.note(f"Skipped {path}: git's own files are not imported.")
     summary = (
@@ -79,12 +77,10 @@ async def import_(database: "Database", base: str, folder: Path, overwrite: bool
 @click.option("--at", metavar="REVISION|TIME", callback=_moment, help="As it stood then.")
 @shared_options
 @with_store
-async def export(database: "Database", base: str, folder: Path, at: int | datetime | None) -> None:
+async def export(store: "AsyncStore", base: str, folder: Path, at: int | datetime | None) -> None:
     """Write a base to a new or empty folder, byte for byte."""
-    from kbfs.direct.exporting import export_base
-
     with output.progress("Exporting") as progress:
-        done = await export_base(database, base, folder, progress, at=at)
+        done = await store.export_folder(base, folder, at=at, progress=progress)
     _finish_transfer(done, done.skipped, f"Wrote {count(done.documents, 'document')} to {folder}")
 
 
@@ -92,20 +88,13 @@ async def export(database: "Database", base: str, folder: Path, at: int | dateti
 @click.argument("ref", metavar="BASE[/FOLDER]", type=REF)
 @shared_options
 @with_store
-async def ls(database: "Database", ref: Ref) -> None:
+async def ls(store: "AsyncStore", ref: Ref) -> None:
     """List every document below a base or folder."""
-    from kbfs.direct import documents
-
-    found = (await documents.listing(database, ref)).items()
+    found = await store.documents(str(ref))
     if wants_json():
-        output.emit(
-            [
-                {"id": n.id, "path": path, "version": n.version, "size": n.size, "kind": n.kind}
-                for path, n in found
-            ]
-        )
+        output.emit([each._asdict() for each in found])
     else:
-        rows = ((node.version, node.size, path) for path, node in found)
+        rows = ((each.version, each.size, each.path) for each in found)
         output.table(("VERSION", "SIZE", "PATH"), rows, f"{ref} has no documents.")
 
 
@@ -114,11 +103,9 @@ async def ls(database: "Database", ref: Ref) -> None:
 @click.option("--version", type=NUMBER, metavar="N", help="An earlier version.")
 @shared_options
 @with_store
-async def cat(database: "Database", ref: Ref, version: int | None) -> None:
+async def cat(store: "AsyncStore", ref: Ref, version: int | None) -> None:
     """Print a document's exact bytes."""
-    from kbfs.direct import documents
-
-    await output.document(await documents.read(database, ref, version), as_json=wants_json())
+    await output.document(await store.stream(str(ref), version=version), as_json=wants_json())
 
 
 @click.command()
@@ -127,16 +114,11 @@ async def cat(database: "Database", ref: Ref, version: int | None) -> None:
 @click.option("--force", is_flag=True, help="Replace whichever version is stored.")
 @shared_options
 @with_store
-async def put(database: "Database", ref: Ref, expect: int | None, force: bool) -> None:
+async def put(store: "AsyncStore", ref: Ref, expect: int | None, force: bool) -> None:
     """Store stdin as a document. Replacing one needs --expect or --force."""
-    from kbfs.direct import documents
-    from kbfs.store.reader import Reader
-
     if force and expect is not None:
         raise click.UsageError("Give --expect or --force, not both.")
-    limit = (await Reader.open(database, ref.base)).base.max_size
-    with documents.spooled(sys.stdin.buffer, limit) as source:
-        node = await documents.put(database, ref, source, expect=expect, force=force)
+    node = await store.write(str(ref), sys.stdin.buffer, expect=expect, force=force)
     text = f"{ref} is at version {node.version}."
     output.result(wants_json(), {"id": node.id, "version": node.version}, text)
 
@@ -146,11 +128,9 @@ async def put(database: "Database", ref: Ref, expect: int | None, force: bool) -
 @click.option("-r", "--recursive", is_flag=True, help="Delete a folder with all that is in it.")
 @shared_options
 @with_store
-async def rm(database: "Database", ref: Ref, recursive: bool) -> None:
+async def rm(store: "AsyncStore", ref: Ref, recursive: bool) -> None:
     """Delete a document or folder at once. Its history is kept."""
-    from kbfs.direct import documents
-
-    deleted = await documents.remove(database, ref, recursive=recursive)
+    deleted = await store.remove(str(ref), recursive=recursive)
     output.result(wants_json(), {"deleted": deleted}, f"Deleted {count(deleted, 'document')}.")
 
 
@@ -160,12 +140,11 @@ async def rm(database: "Database", ref: Ref, recursive: bool) -> None:
 @click.option("--force", is_flag=True, help="Replace a document at the target.")
 @shared_options
 @with_store
-async def mv(database: "Database", old: Ref, new: Ref, force: bool) -> None:
+async def mv(store: "AsyncStore", old: Ref, new: Ref, force: bool) -> None:
     """Move a document or folder at once, within its base."""
-    from kbfs.direct import documents
-
-    node, target = await documents.move(database, old, new, force=force)
-    output.result(wants_json(), {"id": node.id, "path": target.path}, f"Moved {old} to {target}.")
+    moved = await store.move(str(old), str(new), force=force)
+    text = f"Moved {old} to {new.base}/{moved.path}."
+    output.result(wants_json(), {"id": moved.id, "path": moved.path}, text)
 
 
 @click.command()
@@ -183,10 +162,8 @@ def empty(base: str) -> None:
         text = f"Deleted {count(deleted, 'document')} from {base}."
         output.result(wants_json(), {"base": base, "deleted": deleted}, text)
 
-    async def directly(database: "Database") -> None:
-        from kbfs.direct import documents
-
-        tell(await documents.empty(database, base))
+    async def directly(store: "AsyncStore") -> None:
+        tell(await store.empty(base))
 
     if mount := current_mount():
         tell(client.empty(mount, base)["deleted"])

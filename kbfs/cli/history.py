@@ -1,7 +1,7 @@
 """Commands that read the past."""
 
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -10,18 +10,17 @@ from kbfs.cli.common import (
     NUMBER,
     REF,
     REVISION,
-    check_filters,
     in_store,
     shared_options,
     wants_json,
     with_store,
 )
 from kbfs.core import wording
-from kbfs.core.history import Event
 from kbfs.core.names import Ref
 
 if TYPE_CHECKING:
-    from kbfs.store.database import Database
+    from kbfs.api.records import Change, Event
+    from kbfs.api.store import AsyncStore
 
 
 @click.group(invoke_without_command=True)
@@ -33,11 +32,8 @@ if TYPE_CHECKING:
 def runs(context: click.Context, base: str | None, agent: str | None, last: int | None) -> None:
     """List the runs, oldest first. A command that changes a base is one too."""
 
-    async def list_them(database: "Database") -> None:
-        from kbfs.store import history
-
-        await check_filters(database, base, None)
-        found = await history.runs(database, base=base, agent=agent, last=last)
+    async def list_them(store: "AsyncStore") -> None:
+        found = await store.runs(base=base, agent=agent, last=last)
         if wants_json():
             output.emit([each.as_json() for each in found])
             return
@@ -55,25 +51,13 @@ def runs(context: click.Context, base: str | None, agent: str | None, last: int 
 @click.argument("run_id", metavar="RUN")
 @shared_options
 @with_store
-async def runs_show(database: "Database", run_id: str) -> None:
+async def runs_show(store: "AsyncStore", run_id: str) -> None:
     """Show all that a run wrote, moved, deleted or had refused."""
-    from kbfs.direct.history import effects_of
-    from kbfs.store import history, logs
-    from kbfs.store.reader import Reader
-
-    run, changes, pruned = await history.run(database, run_id), [], False
-    for base, start in run.bases.items():
-        reader = await Reader.open(database, base)
-        pruned |= start < await history.horizon(reader)
-        effects = await effects_of(reader, run, whole=False)
-        changes += [{"base": base} | effect.as_json() for effect in effects]
-    changes.sort(key=lambda change: (change["base"], change["path"]))
-    conflicts = await logs.conflicts(database, run=run.id, closed_too=True)
-    holds = await logs.holds(database, run=run.id, closed_too=True)
+    run, changes, conflicts, holds, pruned = await store.run_details(run_id)
     if wants_json():
         output.emit(
             run.as_json()
-            | {"changes": changes, "pruned": pruned}
+            | {"changes": [each._asdict() for each in changes], "pruned": pruned}
             | {"conflicts": [each.as_json() for each in conflicts]}
             | {"holds": [each.as_json() for each in holds]}
         )
@@ -83,7 +67,7 @@ async def runs_show(database: "Database", run_id: str) -> None:
     output.say(f"Started {output.when(run.started_at)}, {end}.")
     if pruned:
         output.note("Some of what it did may be missing, as `kbfs gc` has pruned that time.")
-    rows = ((c["action"], _sizes(c), _named(c, f"{c['base']}/")) for c in changes)
+    rows = ((c.action, _sizes(c), _named(c, f"{c.base}/")) for c in changes)
     output.table(("ACTION", "BYTES", "PATH"), rows, "It changed nothing.")
     for conflict in conflicts:
         output.say(f"Conflict {conflict.id} ({conflict.state}): {wording.what_happened(conflict)}")
@@ -91,17 +75,17 @@ async def runs_show(database: "Database", run_id: str) -> None:
         output.say(wording.hold_notice(hold))
 
 
-def _sizes(change: dict[str, Any]) -> str | None:
-    if change["kind"] == "folder":
+def _sizes(change: "Change") -> str | None:
+    if change.kind == "folder":
         return None
-    old, new = change["old_size"], change["size"]
-    return f"{old:,} -> {new:,}" if change["action"] == "write" else f"{new:,}"
+    old, new = change.old_size, change.size
+    return f"{old:,} -> {new:,}" if change.action == "write" else f"{new:,}"
 
 
-def _named(change: dict[str, Any], prefix: str = "") -> str:
-    slash = "/" if change["kind"] == "folder" and change["path"] else ""
-    was = f" (was {change['old_path']}{slash})" if change["old_path"] else ""
-    return f"{prefix}{change['id'] if change['path'] is None else change['path']}{slash}{was}"
+def _named(change: "Change | Event", prefix: str = "") -> str:
+    slash = "/" if change.kind == "folder" and change.path else ""
+    was = f" (was {change.old_path}{slash})" if change.old_path else ""
+    return f"{prefix}{change.id if change.path is None else change.path}{slash}{was}"
 
 
 @click.command()
@@ -111,37 +95,28 @@ def _named(change: dict[str, Any], prefix: str = "") -> str:
 @click.option("--jsonl", is_flag=True, help="Print a line of JSON for each change.")
 @shared_options
 @with_store
-async def log(database: "Database", ref: Ref, since: int | None, follow: bool, jsonl: bool) -> None:
+async def log(store: "AsyncStore", ref: Ref, since: int | None, follow: bool, jsonl: bool) -> None:
     """List a document's versions, or a base's changes. Oldest first."""
-    from kbfs.direct import history
-
     if ref.names:
         if since is not None or follow or jsonl:
             raise click.UsageError("--since, --follow and --jsonl are for a whole base.")
-        versions = await history.log(database, ref)
+        versions = await store.versions(str(ref))
         if wants_json():
-            output.emit([each.as_json() | {"path": path} for each, path in versions])
+            output.emit([output.fields(each) for each in versions])
             return
-        rows = (
-            (v.version, v.content.size, output.when(v.at), v.run, v.author, path)
-            for v, path in versions
-        )
+        rows = ((v.version, v.size, output.when(v.at), v.run, v.author, v.path) for v in versions)
         output.table(("VERSION", "SIZE", "AT", "RUN", "AUTHOR", "PATH"), rows, "")
         return
     as_lines, collected = jsonl or (follow and wants_json()), []
-
-    def tell(event: Event, is_last: bool) -> None:
-        change = event.as_json() | {"last": is_last}
+    async for event in await store.feed(ref.base, since=since, follow=follow):
         if as_lines:
-            output.emit(change)
+            output.emit(output.fields(event))
         elif wants_json():
-            collected.append(change)
+            collected.append(output.fields(event))
         else:
             fields = (event.revision, output.when(event.at), event.run, event.author, event.action)
-            output.say("  ".join(map(str, (*fields, _named(change)))))
+            output.say("  ".join(map(str, (*fields, _named(event)))))
             sys.stdout.flush()
-
-    await history.feed(database, ref.base, tell, since=since, follow=follow)
     if wants_json() and not as_lines:
         output.emit(collected)
 
@@ -154,20 +129,18 @@ async def log(database: "Database", ref: Ref, since: int | None, follow: bool, j
 @shared_options
 @with_store
 async def diff(
-    database: "Database", what: str, old: int | None, new: int | None, base: str | None
+    store: "AsyncStore", what: str, old: int | None, new: int | None, base: str | None
 ) -> None:
     """Compare two versions of a document, or show a run as a patch for `patch -p1`.
 
     NEW is by default the newest version, and OLD the one before it.
     """
-    from kbfs.direct import history
-
     if (base if "/" in what else old) is not None:
         raise click.UsageError("Versions go with a document, and --base with a run.")
     if "/" in what:
-        text = await history.diff_versions(database, REF(what), old, new)
+        text = await store.diff(str(REF(what)), old, new)
     else:
-        text = await history.diff_run(database, what, base)
+        text = await store.diff_run(what, base=base)
     if wants_json():
         output.emit({"diff": output.as_unicode(text)})
     else:
@@ -178,18 +151,13 @@ async def diff(
 @click.argument("ref", metavar="BASE[/FOLDER]", type=REF)
 @shared_options
 @with_store
-async def trash(database: "Database", ref: Ref) -> None:
+async def trash(store: "AsyncStore", ref: Ref) -> None:
     """List the deleted documents, which `kbfs restore` can bring back."""
-    from kbfs.direct import history
-
-    found = await history.trash(database, ref)
+    found = await store.trash(str(ref))
     if wants_json():
-        output.emit([each.as_json() for each in found])
+        output.emit([output.fields(each) for each in found])
         return
-    rows = (
-        (at and output.when(at), author, node.placed_by, node.size, node.id, path)
-        for path, node, author, at in found
-    )
+    rows = ((t.at and output.when(t.at), t.author, t.run, t.size, t.id, t.path) for t in found)
     output.table(("DELETED", "BY", "RUN", "SIZE", "ID", "PATH"), rows, "The trash is empty.")
 
 

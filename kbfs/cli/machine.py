@@ -9,7 +9,7 @@ import click
 
 from kbfs import settings
 from kbfs.cli import output
-from kbfs.cli.common import given_url, shared_options, wants_json, with_store
+from kbfs.cli.common import given_url, shared_options, wants_json, with_database
 from kbfs.core import wording
 from kbfs.core.errors import KbfsError
 from kbfs.fuse import mounts
@@ -53,7 +53,7 @@ def url() -> None:
 
 @click.command()
 @shared_options
-@with_store
+@with_database
 async def recover(database: "Database") -> None:
     """Turn the journals of dead runs into holds."""
     from kbfs.store import logs, runs
@@ -68,7 +68,7 @@ async def recover(database: "Database") -> None:
 
 @click.command()
 @shared_options
-@with_store
+@with_database
 async def check(database: "Database") -> None:
     """Verify every base's tree, versions and content hashes."""
     from kbfs.store.check import check

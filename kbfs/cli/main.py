@@ -61,7 +61,7 @@ def main() -> None:
         output.note(f"kbfs: {error.format_message()} See `{command} --help`.")
         code = error.exit_code
     except KbfsError as error:
-        output.note(f"kbfs: {error}")
+        output.note(f"kbfs: {error.for_shell}")
         code = error.exit_code
     except click.Abort:
         code = 130

@@ -2,13 +2,12 @@
 
 import dataclasses
 import os
-import pwd
 import signal
 import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -18,7 +17,9 @@ from kbfs.cli.common import FOLDER, F, given_url, shared_options, wants_json
 from kbfs.core.errors import KbfsError
 from kbfs.core.records import Report
 from kbfs.daemon import client
-from kbfs.daemon.protocol import MountOptions
+
+if TYPE_CHECKING:
+    from kbfs.api.mounting import Run
 
 _FORWARDED = (
     signal.SIGTERM,
@@ -120,38 +121,36 @@ def run(agent: str, folder: Path, command: tuple[str, ...], **options: Any) -> i
     Exits with CMD's code, or if that is 0, with unmount's. With --json, CMD's output goes to
     stderr.
     """
+    from kbfs.api import mounting
+
     _hide_url()
     early: list[int] = []
     for number in _FORWARDED:
         signal.signal(number, lambda number, _: early.append(number))
-    daemon = client.start(agent, folder, given_url(), tied=True, **options)
+    code = None
     try:
-        code = _execute(command, daemon.options, early)
-    finally:
-        daemon.stop()
-    try:
-        report = daemon.wait()
+        with mounting.mount(agent, folder, database_url=given_url(), **options) as live:
+            code = _execute(command, live, options["uid"], options["gid"], early)
     except KbfsError as error:
-        output.note(f"kbfs: {error}")
+        output.note(f"kbfs: {error.for_shell}")
         return code or error.exit_code
-    _report(report, output.note)
-    return code or report.exit_code
+    _report(live.report, output.note)
+    return code or live.report.exit_code
 
 
-def _execute(command: tuple[str, ...], options: MountOptions, early: list[int]) -> int:
+def _execute(
+    command: tuple[str, ...], live: "Run", uid: int | None, gid: int | None, early: list[int]
+) -> int:
     """Returns the exit code as a shell would. `early` collects signals until the command runs."""
-    other_user = options.uid != os.geteuid()
-    environment = {settings.MOUNT_VARIABLE: options.path, "PWD": options.path}
-    if other_user:
-        environment |= _identity(options.uid)
+    other_user = uid not in (None, os.geteuid())
     try:
         child = subprocess.Popen(
             command,
-            cwd=options.path,
-            env=settings.without_secrets() | environment,
+            cwd=live.path,
+            env=live.env() | {"PWD": str(live.path)},
             stdout=sys.stderr if wants_json() else None,
-            user=options.uid if other_user else None,
-            group=options.gid if other_user else None,
+            user=uid if other_user else None,
+            group=(uid if gid is None else gid) if other_user else None,
             extra_groups=[] if other_user else None,
         )
     except OSError as error:
@@ -169,15 +168,6 @@ def _execute(command: tuple[str, ...], options: MountOptions, early: list[int]) 
         child.send_signal(pending)
     code = child.wait()
     return 128 - code if code < 0 else code
-
-
-def _identity(uid: int) -> dict[str, str]:
-    """With root's HOME, git and others would fail on files that they cannot read."""
-    try:
-        user = pwd.getpwuid(uid)
-    except KeyError:
-        return {"HOME": "/", "USER": str(uid), "LOGNAME": str(uid)}
-    return {"HOME": user.pw_dir, "USER": user.pw_name, "LOGNAME": user.pw_name}
 
 
 def _owns_terminal() -> bool:

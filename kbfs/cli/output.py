@@ -6,6 +6,7 @@ import json
 import sys
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from datetime import datetime
+from typing import Any, NamedTuple
 
 from kbfs.core.wording import printable
 
@@ -41,6 +42,14 @@ def note(text: str) -> None:
 
 def emit(value: object) -> None:
     print(json.dumps(value), flush=True)
+
+
+def fields(record: NamedTuple) -> dict[str, Any]:
+    """For JSON."""
+    found = record._asdict()
+    if found.get("at"):
+        found["at"] = found["at"].isoformat()
+    return found
 
 
 def result(as_json: bool, value: object, text: str) -> None:

@@ -10,12 +10,21 @@ import click
 
 from kbfs import settings
 from kbfs.cli import output
-from kbfs.cli.common import NUMBER, REF, needs_yes, shared_options, wants_json, with_store
+from kbfs.cli.common import (
+    NUMBER,
+    REF,
+    needs_yes,
+    shared_options,
+    wants_json,
+    with_database,
+    with_store,
+)
 from kbfs.core.errors import Unknown
 from kbfs.core.names import Ref
 from kbfs.core.wording import count, hold_notice
 
 if TYPE_CHECKING:
+    from kbfs.api.store import AsyncStore
     from kbfs.store.database import Database
 
 _LISTED = 50
@@ -29,16 +38,14 @@ _LISTED = 50
 @shared_options
 @with_store
 async def restore(
-    database: "Database", ref: Ref, version: int | None, expect: int | None, node: uuid.UUID | None
+    store: "AsyncStore", ref: Ref, version: int | None, expect: int | None, node: uuid.UUID | None
 ) -> None:
     """Bring back a deleted document or folder, or an older version.
 
     For a folder that still exists, it brings back all that was deleted below it.
     """
-    from kbfs.direct import restoring
-
     wanted = str(node) if node else None
-    done = await restoring.restore(database, ref, version=version, expect=expect, node=wanted)
+    done = await store.restore(str(ref), version=version, expect=expect, id=wanted)
     for path in done.left:
         output.note(f"Left in the trash, as its name is taken: {ref.base}/{path}")
     text = f"Restored {count(len(done.restored), 'document')}."
@@ -54,30 +61,31 @@ async def restore(
 @click.option("--dry-run", is_flag=True, help="Say what it would do, and change nothing.")
 @shared_options
 @with_store
-async def undo(database: "Database", run_id: str, dry_run: bool) -> None:
+async def undo(store: "AsyncStore", run_id: str, dry_run: bool) -> None:
     """Take back all that a run did, as new versions. Others' later work stays.
 
     Exits 3 if it had to leave any document, and names each.
     """
-    from kbfs.direct import undoing
-    from kbfs.store import logs
-
     pause_collector()  # it makes millions of objects, and no garbage
-    done = await undoing.undo(database, run_id, dry_run=dry_run)
-    for hold in await logs.holds(database, run=run_id, closed_too=True):
+    done = await store.undo(run_id, dry_run=dry_run)
+    for hold in await store.holds(run=run_id, closed_too=True):
         if hold.state in ("open", "confirmed"):
             output.note(hold_notice(hold))
     if wants_json():
-        output.emit(vars(done))
+        changes, left = (
+            [each._asdict() for each in done.changes],
+            [each._asdict() for each in done.left],
+        )
+        output.emit(vars(done) | {"changes": changes, "left": left})
     else:
         shown = done.changes if dry_run else done.changes[:_LISTED]
         for change in shown:
-            slash = "/" if change["kind"] == "folder" else ""
-            output.say(f"{change['action']:10}  {change['base']}/{change['path']}{slash}")
+            slash = "/" if change.kind == "folder" else ""
+            output.say(f"{change.action:10}  {change.base}/{change.path}{slash}")
         if len(shown) < len(done.changes):
             output.say(f"and {len(done.changes) - len(shown):,} more")
         for each in done.left:
-            output.say(f"{'left':10}  {each['base']}/{each['path']}: {each['reason']}")
+            output.say(f"{'left':10}  {each.base}/{each.path}: {each.reason}")
         how = f" To take this back: `kbfs undo {done.run}`." if done.run else ""
         output.say(
             f"{'Would take' if dry_run else 'Took'} back {count(len(done.changes), 'change')}, "
@@ -90,7 +98,7 @@ async def undo(database: "Database", run_id: str, dry_run: bool) -> None:
 @click.command()
 @click.option("--base", metavar="B", help="Only this base.")
 @shared_options
-@with_store
+@with_database
 async def gc(database: "Database", base: str | None) -> None:
     """Prune what is older than each base's retention, and free unused content.
 
@@ -112,7 +120,7 @@ async def gc(database: "Database", base: str | None) -> None:
 @click.argument("ref", type=REF)
 @needs_yes("erases the document, its history and its conflicts for good")
 @shared_options
-@with_store
+@with_database
 async def purge(database: "Database", ref: Ref) -> None:
     """Erase a document for good, with its history and conflicts. This cannot be undone.
 

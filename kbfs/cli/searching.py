@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from kbfs.cli import output
-from kbfs.cli.common import REF, current_mount, in_store, shared_options, wants_json
+from kbfs.cli.common import REF, current_mount, in_database, shared_options, wants_json
 from kbfs.core.names import Ref
 from kbfs.core.sieve import sieve_for
 from kbfs.core.wording import printable
@@ -118,7 +118,7 @@ def grep(
         for path, data in client.search(mount, ref, sieve, names_all=counts):
             matcher.add(path, data)
     else:
-        in_store(directly)
+        in_database(directly)
     matcher.flush()
     if printer.json is not None:
         output.emit(printer.json)

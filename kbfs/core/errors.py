@@ -2,6 +2,7 @@
 
 import errno as codes
 import os
+from typing import Any
 
 
 class KbfsError(Exception):
@@ -10,6 +11,18 @@ class KbfsError(Exception):
     errno = codes.EIO
     exit_code = 1
 
+    def __init__(self, message: str = "") -> None:
+        super().__init__(message)
+        self.for_shell = message  # the API rewords the text where that advises a flag
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """So that it can leave a process pool, whatever arguments its class takes."""
+        return _rebuild, (type(self), self.args), self.__dict__
+
+
+def _rebuild(kind: type[KbfsError], args: tuple[object, ...]) -> KbfsError:
+    return kind.__new__(kind, *args)
+
 
 class Errno(KbfsError):
     """What a local folder would answer too, such as EEXIST."""
@@ -17,6 +30,13 @@ class Errno(KbfsError):
     def __init__(self, errno: int, message: str | None = None) -> None:
         super().__init__(message or os.strerror(errno))
         self.errno = errno
+
+
+class Invalid(Errno, ValueError):
+    """An argument that could never be right."""
+
+    def __init__(self, message: str, errno: int = codes.EINVAL) -> None:
+        super().__init__(errno, message)
 
 
 class Unknown(KbfsError):
@@ -32,10 +52,14 @@ class Changed(KbfsError):
 
 
 class Denied(KbfsError):
+    """The credential or the link does not allow it."""
+
     errno = codes.EACCES
 
 
 class TooLarge(KbfsError):
+    """The document would pass its base's limit."""
+
     errno = codes.EFBIG
 
 
@@ -47,14 +71,26 @@ class Held(KbfsError):
 
 
 class Refused(KbfsError):
-    """The version check failed."""
+    """The version check failed. `conflict` is the one that keeps the refused bytes, if one does.
+    `version` is the stored one if that was the obstacle, and 0 if there is no document."""
 
     errno = codes.ESTALE
     exit_code = 3
 
-    def __init__(self, message: str, conflict: int | None = None) -> None:
+    def __init__(
+        self, message: str, conflict: int | None = None, version: int | None = None
+    ) -> None:
         super().__init__(message)
         self.conflict = conflict
+        self.version = version
+
+
+class Clash(Refused):
+    """The merge is not clean. `text` has both sides between markers."""
+
+    def __init__(self, message: str, conflict: int, version: int, text: bytes) -> None:
+        super().__init__(message, conflict, version)
+        self.text = text
 
 
 class Superseded(KbfsError):

@@ -3,7 +3,10 @@
 import contextlib
 import os
 import pwd
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
+from contextvars import ContextVar
+
+import trio
 
 from kbfs.core.errors import Unavailable
 from kbfs.store import runs
@@ -12,6 +15,17 @@ from kbfs.store.writer import Writer
 
 # A command sends no heartbeat, and keeps no journal that a lost lease could put in doubt.
 _LEASE = 86400
+_author: ContextVar[str | None] = ContextVar("author", default=None)
+
+
+@contextlib.contextmanager
+def authored_by(name: str | None) -> Iterator[None]:
+    """This task's commands are recorded under that name, and not under the Unix user's."""
+    before = _author.set(name)
+    try:
+        yield
+    finally:
+        _author.reset(before)
 
 
 @contextlib.asynccontextmanager
@@ -24,13 +38,21 @@ async def command(database: Database, base: str, label: str) -> AsyncIterator[Wr
 async def command_on(
     database: Database, bases: list[str], label: str
 ) -> AsyncIterator[list[Writer]]:
-    run, writers = await runs.start(
-        database, "command", bases=bases, author=_user(), label=label, lease=_LEASE
-    )
+    # A cancelled command must end too: its process may live on, and then no recovery would end it.
+    await trio.lowlevel.checkpoint_if_cancelled()
+    with trio.CancelScope(shield=True):
+        run, writers = await runs.start(
+            database,
+            "command",
+            bases=bases,
+            author=_author.get() or _user(),
+            label=label,
+            lease=_LEASE,
+        )
     try:
         yield writers
     finally:
-        with contextlib.suppress(Unavailable):  # the next recovery ends it
+        with trio.CancelScope(shield=True), contextlib.suppress(Unavailable):  # or recovery ends it
             await runs.finish(database, run)
 
 

@@ -5,7 +5,7 @@ import errno
 import tempfile
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
-from typing import BinaryIO
+from typing import IO, NamedTuple
 
 from kbfs.core.change import Change, Refusal, Step
 from kbfs.core.content import CHUNK_SIZE
@@ -36,15 +36,34 @@ async def listing(database: Database, ref: Ref) -> dict[str, Node]:
     return {prefix + path: node for path, node in tree.items() if not node.is_folder}
 
 
-async def read(database: Database, ref: Ref, version: int | None = None) -> AsyncIterator[bytes]:
+async def children(database: Database, ref: Ref) -> dict[str, Node]:
+    """What is directly in a folder, by its path in the base."""
+    reader = await Reader.open(database, ref.base)
+    folder = await paths.find(reader, ref)
+    if not folder.is_folder:
+        raise Errno(errno.ENOTDIR, f"{ref} is a document; name a folder.")
+    nodes = sorted(await reader.listing(folder.id), key=lambda node: node.name)
+    return {"/".join((*ref.names, node.name)): node for node in nodes}
+
+
+class Opened(NamedTuple):
+    id: str
+    version: int
+    source: Source
+
+
+async def open_document(database: Database, ref: Ref, version: int | None = None) -> Opened:
     reader = await Reader.open(database, ref.base)
     if version is None:
-        content = (await paths.find_document(reader, ref)).content
-    else:
-        content = await paths.version(
-            reader, ref, await paths.find_even_in_trash(reader, ref), version
-        )
-    return blocks(Contents(reader).source(content))
+        node = await paths.find_document(reader, ref)
+        return Opened(node.id, node.version, Contents(reader).source(node.content))
+    node = await paths.find_even_in_trash(reader, ref)
+    content = await paths.version(reader, ref, node, version)
+    return Opened(node.id, version, Contents(reader).source(content))
+
+
+async def read(database: Database, ref: Ref, version: int | None = None) -> AsyncIterator[bytes]:
+    return blocks((await open_document(database, ref, version)).source)
 
 
 async def search(
@@ -69,16 +88,20 @@ async def search(
         await hand_over(ref.path, contents.source(top.content))
 
 
+def check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise TooLarge(
+            f"A document in this base holds at most {limit:,} bytes; "
+            "raise that with `kbfs base set --max-size`."
+        )
+
+
 @contextlib.contextmanager
-def spooled(stream: BinaryIO, limit: int) -> Iterator[Source]:
+def spooled(stream: IO[bytes], limit: int) -> Iterator[Source]:
     """A stream may be needed twice: for the content check, and after a race."""
     with tempfile.TemporaryFile() as spool:
         while block := stream.read(CHUNK_SIZE):
-            if spool.tell() + len(block) > limit:
-                raise TooLarge(
-                    f"A document in this base holds at most {limit:,} bytes; "
-                    "raise that with `kbfs base set --max-size`."
-                )
+            check_size(spool.tell() + len(block), limit)
             spool.write(block)
         spool.flush()
         yield LocalFile(spool.fileno(), spool.tell())
@@ -116,7 +139,8 @@ async def _put(writer: Writer, ref: Ref, source: Source, expect: int | None, for
     if stored and verdict is Verdict.REFUSE and expect is None:
         raise Refused(
             f"{ref} exists at version {stored.version}; replace it with "
-            f"`--expect {stored.version}` or `--force`."
+            f"`--expect {stored.version}` or `--force`.",
+            version=stored.version,
         )
     change = Change()
     content = (await upload(writer, source, change.blobs)).hash
@@ -130,6 +154,7 @@ async def _put(writer: Writer, ref: Ref, source: Source, expect: int | None, for
             f"{ref} {now}, so the write was refused and kept as conflict {conflict}; "
             "read it again, then repeat your edit.",
             conflict,
+            stored.version if stored else 0,
         )
     if stored:
         step = Step(stored.id, "change", stored.version, stored.place)
@@ -190,7 +215,10 @@ async def move(database: Database, old: Ref, new: Ref, *, force: bool = False) -
         if taken and (taken.is_folder or node.is_folder):
             raise Errno(errno.EEXIST, f"{target} exists; delete it first, or choose another name.")
         if taken and not force:
-            raise Refused(f"{target} exists; replace it with `--force`, or choose another name.")
+            raise Refused(
+                f"{target} exists; replace it with `--force`, or choose another name.",
+                version=taken.version,
+            )
         steps += [_deletion(taken)] if taken else []
         steps.append(Step(node.id, "change", origin=node.place, target=place))
         return (await writer.commit(Change(steps))).nodes[node.id], target

@@ -1,7 +1,7 @@
 """Writes a base out, as it stood at one moment."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
@@ -18,11 +18,11 @@ from kbfs.store.reader import Reader
 _BATCH = 500
 
 
-@dataclass
+@dataclass(frozen=True)
 class Exported:
     base: str
-    documents: int = 0
-    skipped: dict[str, str] = field(default_factory=dict)  # path -> why
+    documents: int
+    skipped: dict[str, str]  # path -> why
 
 
 async def export_base(
@@ -46,8 +46,8 @@ async def export_base(
         nodes = await history.tree_at(reader, await history.revision_at(reader, at))
     tree = list(nodes.items())
     _make_empty(folder)
-    result = Exported(base)
-    fetched_until = 0
+    skipped: dict[str, str] = {}
+    documents = fetched_until = 0
     for index, (path, node) in enumerate(tree):
         if index >= fetched_until:
             progress(index, len(tree))
@@ -55,15 +55,15 @@ async def export_base(
         try:
             await _write(contents, folder / path, node, path.count("/"))
         except OSError as error:
-            result.skipped[path] = f"it cannot be written ({error.strerror})"
+            skipped[path] = f"it cannot be written ({error.strerror})"
         else:
-            result.documents += not node.is_folder
+            documents += not node.is_folder
     # Last and deepest first: filling a folder changes its time, and may need rights that it lacks.
     for path, node in reversed(tree):
-        if node.is_folder and path not in result.skipped:
+        if node.is_folder and path not in skipped:
             _stamp(folder / path, node)
     progress(len(tree), len(tree))
-    return result
+    return Exported(base, documents, skipped)
 
 
 def _make_empty(folder: Path) -> None:

@@ -1,7 +1,7 @@
 """log, runs show, diff and trash."""
 
 import itertools
-from collections.abc import Callable
+from typing import Self
 
 import trio
 
@@ -35,37 +35,60 @@ async def log(database: Database, ref: Ref) -> list[tuple[Version, str]]:
     return [(each, written_at.get(each.version, ref.path)) for each in last]
 
 
-async def feed(
-    database: Database,
-    base: str,
-    on_event: Callable[[Event, bool], None],
-    *,
-    since: int | None = None,
-    follow: bool = False,
-) -> None:
-    """Every event after the revision `since`, with whether it is the last of its revision.
-    Without `since`, what was pruned is told as one revision that created all that there was."""
-    reader = await Reader.open(database, base)
-    paths.check_revision(reader, since or 0)
-    if since is None:
-        since = await history.horizon(reader)
-        creations = await history.as_creations(reader, since) if since else []
-        for event in creations:
-            on_event(event, event is creations[-1])
-    after, checked = (since, history.LAST_ID), since
-    while True:
+class Feed:
+    """Every event after a revision, with whether it is the last of its own."""
+
+    def __init__(self, reader: Reader, since: int, first: list[Event], follow: bool) -> None:
+        self._reader = reader
+        self._first = first
+        self._follow = follow
+        self._after = since, history.LAST_ID
+        self._checked = since  # the last revision that was told whole
+        self._caught_up = False
+
+    @classmethod
+    async def open(
+        cls, database: Database, base: str, *, since: int | None = None, follow: bool = False
+    ) -> Self:
+        """Without `since`, what was pruned is told as one revision that created all there was."""
+        reader, first = await Reader.open(database, base), []
+        paths.check_revision(reader, since or 0)
+        if since is None:
+            since = await history.horizon(reader)
+            first = await history.as_creations(reader, since) if since else []
+        return cls(reader, since, first, follow)
+
+    async def next_page(self) -> list[tuple[Event, bool]] | None:
+        """None at the end. One that fails or is cancelled can be asked for again."""
+        if first := self._first:
+            self._first = []
+            return [(event, event is first[-1]) for event in first]
+        if self._caught_up:
+            if not self._follow:
+                return None
+            await trio.sleep(_POLL_INTERVAL)
         # One more than is told, to know whether a revision goes on.
-        page = await history.events(reader, since=checked, after=after, limit=_PAGE + 1)
+        page = await history.events(
+            self._reader, since=self._checked, after=self._after, limit=_PAGE + 1
+        )
+        told = []
         for event, following in itertools.zip_longest(page[:_PAGE], page[1 : _PAGE + 1]):
             is_last = following is None or following.revision > event.revision
-            on_event(event, is_last)
-            after = event.revision, event.after.id
-            checked = event.revision - (not is_last)
-        if len(page) <= _PAGE:
-            if not follow:
-                return
-            checked = max(after[0], reader.base.revision)
-            await trio.sleep(_POLL_INTERVAL)
+            told.append((event, is_last))
+            self._after = event.revision, event.after.id
+            self._checked = event.revision - (not is_last)
+        self._caught_up = len(page) <= _PAGE
+        if self._caught_up:
+            self._checked = max(self._after[0], self._reader.base.revision)
+        return told
+
+
+async def check_filters(database: Database, base: str | None, run: str | None) -> None:
+    """An empty list would pass for good news."""
+    if base is not None:
+        await Reader.open(database, base)
+    if run is not None:
+        await history.run(database, run)
 
 
 async def effects_of(reader: Reader, run: RunInfo, *, whole: bool = True) -> list[Effect]:

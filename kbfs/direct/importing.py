@@ -36,14 +36,23 @@ _KINDS: dict[int, Kind] = {
 Progress = Callable[[int, int], None]  # done, total
 
 
-@dataclass
+@dataclass(frozen=True)
 class Imported:
     base: str
+    created: int
+    replaced: int
+    unchanged: int
+    ignored: list[str]  # .git
+    skipped: dict[str, str]  # path -> why
+
+
+@dataclass
+class _Tally:
     created: int = 0
     replaced: int = 0
     unchanged: int = 0
-    ignored: list[str] = field(default_factory=list)  # .git
-    skipped: dict[str, str] = field(default_factory=dict)  # path -> why
+    ignored: list[str] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)
 
 
 class _Found(NamedTuple):
@@ -74,7 +83,7 @@ async def import_folder(
     overwrite: bool = False,
     progress: Progress = lambda done, total: None,
 ) -> Imported:
-    result = Imported(base)
+    result = _Tally()
     try:
         found = list(_scan(folder, "", result))
     except OSError as error:
@@ -86,10 +95,10 @@ async def import_folder(
         await importer.look()
         await until_it_fits(functools.partial(importer.load, found, progress))
     progress(len(found), len(found))
-    return result
+    return Imported(base, **vars(result))
 
 
-def _scan(root: Path, prefix: str, result: Imported) -> Iterator[_Found]:
+def _scan(root: Path, prefix: str, result: _Tally) -> Iterator[_Found]:
     """Each folder comes before what it holds."""
     with os.scandir(root / prefix) as listing:
         entries = sorted(listing, key=lambda entry: entry.name)
@@ -123,7 +132,7 @@ def _why(error: Exception) -> str:
 
 
 class _Importer:
-    def __init__(self, writer: Writer, root: Path, overwrite: bool, result: Imported) -> None:
+    def __init__(self, writer: Writer, root: Path, overwrite: bool, result: _Tally) -> None:
         self._writer = writer
         self._contents = Contents(writer)
         self._root = root

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from kbfs.core import merge
 from kbfs.core.change import Change, Step
 from kbfs.core.content import Content
-from kbfs.core.errors import Errno, Refused, Unknown
+from kbfs.core.errors import Clash, Errno, Refused, Unknown
 from kbfs.core.names import Ref
 from kbfs.core.nodes import Node, new_id
 from kbfs.core.records import Conflict
@@ -29,15 +29,6 @@ class Resolved(NamedTuple):
     version: int | None  # of the document, if this changed it
 
 
-class Clash(Refused):
-    """The merge is not clean. `text` has both sides between markers."""
-
-    def __init__(self, message: str, text: bytes, version: int) -> None:
-        super().__init__(message)
-        self.text = text
-        self.version = version
-
-
 async def resolve(
     database: Database, number: int, keep: Keep, *, expect: int | None = None, force: bool = False
 ) -> Resolved:
@@ -52,7 +43,8 @@ async def resolve(
     if uses_refused and conflict.partial and not force:
         raise Refused(
             f"The refused bytes may be cut short; read them with `kbfs conflicts show {number} "
-            "--refused`, and add --force to use them."
+            "--refused`, and add --force to use them.",
+            number,
         )
 
     async def attempt() -> Resolved:
@@ -114,7 +106,9 @@ class _Resolution:
         now = f"is now at version {version}" if version else "is now deleted"
         return Refused(
             f"{self._ref} has changed since the conflict, and {now}; look at it, then add "
-            f"`--expect {version}`."
+            f"`--expect {version}`.",
+            self._conflict.id,
+            version,
         )
 
     async def _merge(self, live: Node, refused: Content) -> bytes:
@@ -132,8 +126,9 @@ class _Resolution:
                 raise Clash(
                     "The two edits clash, so nothing was changed; mend the marked text, store it "
                     f"with `kbfs put --expect {live.version}`, and resolve with `--keep stored`.",
-                    merge.marked(*texts, "stored", "overwritten" if overwrote else "refused"),
+                    conflict.id,
                     live.version,
+                    merge.marked(*texts, "stored", "overwritten" if overwrote else "refused"),
                 )
         raise Refused(f"{self._ref} is binary or too large to merge; keep one side.")
 

@@ -18,7 +18,7 @@ from kbfs.store.database import Database
 from kbfs.store.writer import Writer
 
 
-@dataclass
+@dataclass(frozen=True)
 class Restored:
     run: str
     restored: list[str] = field(default_factory=list)  # the documents' paths
@@ -48,7 +48,10 @@ async def restore(
         # A second attempt must not pass over the write that made the first one fail.
         seen = found.version if seen is None else seen
         if found.version != seen:
-            raise Refused(f"{ref} is at version {found.version}; look at it, then try again.")
+            raise Refused(
+                f"{ref} is at version {found.version}; look at it, then try again.",
+                version=found.version,
+            )
         return await _restore_document(writer, ref, found, version)
 
     async with command(database, ref.base, "restore") as writer:

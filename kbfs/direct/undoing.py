@@ -2,15 +2,15 @@
 
 import contextlib
 import time
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from kbfs.core import merge
 from kbfs.core.change import Blobs, Change, Step
 from kbfs.core.content import Content
 from kbfs.core.errors import Refused
 from kbfs.core.history import Effect
-from kbfs.core.nodes import Node, Place
+from kbfs.core.nodes import Kind, Node, Place
 from kbfs.core.plan import Survey
 from kbfs.core.undo import NO_WAY_BACK, Left, Reversal, journal_of, plan_undo, reverse
 from kbfs.direct.command import command_on
@@ -23,12 +23,25 @@ from kbfs.store.reader import Reader
 from kbfs.store.writer import Writer, commit_together
 
 
-@dataclass
+class Reverted(NamedTuple):
+    base: str
+    path: str
+    kind: Kind
+    action: str
+
+
+class NotReverted(NamedTuple):
+    base: str
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True)
 class Undone:
     undone: str
     run: str | None  # the undo's own, by which it can be undone
-    changes: list[dict[str, Any]] = field(default_factory=list)
-    left: list[dict[str, str]] = field(default_factory=list)
+    changes: list[Reverted] = field(default_factory=list)
+    left: list[NotReverted] = field(default_factory=list)
 
 
 async def undo(database: Database, run_id: str, *, dry_run: bool = False) -> Undone:
@@ -47,10 +60,10 @@ async def undo(database: Database, run_id: str, *, dry_run: bool = False) -> Und
             change = await _Undo(reader, effects[reader.base.name], undone).plan()
             if isinstance(reader, Writer) and change.steps:
                 changes.append((reader, change))
-                undone.run = reader.run
-        if changes:
-            await commit_together(changes)
-        return undone
+        if not changes:
+            return undone
+        await commit_together(changes)
+        return replace(undone, run=changes[0][0].run)
 
     async with contextlib.AsyncExitStack() as stack:
         if not dry_run:
@@ -142,13 +155,11 @@ class _Undo:
                 action = "merge"
             path = effect.first.old_path if step.target else effect.last.path
             kind = effect.last.after.kind
-            changes.append({"base": base, "path": path, "kind": kind, "action": action})
-        self._result.changes += sorted(changes, key=lambda change: change["path"])
+            changes.append(Reverted(base, path, kind, action))
+        self._result.changes.extend(sorted(changes, key=lambda change: change.path))
         reasons = []
         for node in left.keys() & self._effects.keys():
             _, first, last = self._effects[node]
             moved = left[node] == NO_WAY_BACK and first.old_path != last.path
             reasons.append((last.path, left[node] + f" ({first.old_path})" * moved))
-        self._result.left += [
-            {"base": base, "path": path, "reason": why} for path, why in sorted(reasons)
-        ]
+        self._result.left.extend(NotReverted(base, *each) for each in sorted(reasons))

@@ -5,6 +5,7 @@ import os
 import subprocess
 import threading
 
+import kbfs
 from kbfs.direct import history
 from tests.support import KBFS, TEXT, tree
 
@@ -52,8 +53,8 @@ def test_the_feed_has_every_change_once_and_in_order(store, monkeypatch):
     store.mv("d", "e")
     store.rm("e/7")
     monkeypatch.setattr(history, "_PAGE", 13)
-    told = []
-    store.do(history.feed, "kb", lambda event, last: told.append((event.revision, last)))
+    with kbfs.connect(store.url) as api:
+        told = [(event.revision, event.last) for event in api.feed("kb")]
     assert told == [*[(1, False)] * 25, (1, True), (2, True), (3, True)]
     assert [
         (e["action"], e["path"], e["old_path"]) for e in store.json("log", "kb", "--since", "1")

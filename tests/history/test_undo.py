@@ -64,7 +64,7 @@ def test_what_cannot_go_back_is_told_with_its_old_name(store):
     run = store.turn("mv f g")
     store.put("f", "theirs")
     (left,) = store.do(undo, run).left
-    assert left["path"] == "g" and left["reason"].endswith("(f)")
+    assert left.path == "g" and left.reason.endswith("(f)")
 
 
 def test_an_edit_made_between_two_of_the_run_s_stays(store):

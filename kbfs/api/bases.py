@@ -1,0 +1,134 @@
+"""Bases, links and agents."""
+
+import re
+from datetime import timedelta
+from typing import Literal
+
+from kbfs.api import checks
+from kbfs.api.session import Operations, operation
+from kbfs.core import wording
+from kbfs.core.errors import Invalid, Unknown
+from kbfs.store import catalog, credentials
+from kbfs.store.catalog import BaseInfo, LinkInfo
+
+_LARGEST_DOCUMENT = 2**36
+_LONGEST_RETENTION = 100_000 * 7 * 86400
+
+
+class Bases(Operations):
+    @operation
+    async def bases(self) -> list[BaseInfo]:
+        """Every base, with its size and its settings."""
+        return await catalog.bases(self._database)
+
+    @operation
+    async def base(self, name: str) -> BaseInfo:
+        """One base, with its size and its settings."""
+        checks.text(name, "name")
+        for each in await catalog.bases(self._database):
+            if each.name == name:
+                return each
+        raise Unknown(f'There is no base "{name}"; `kbfs base list` shows those that exist.')
+
+    @operation
+    async def create_base(self, name: str, *, exist_ok: bool = False) -> None:
+        """Makes an empty base."""
+        await catalog.create_base(self._database, checks.text(name, "name"), exist_ok=exist_ok)
+
+    @operation
+    async def configure_base(
+        self,
+        name: str,
+        *,
+        max_size: int | None = None,
+        max_delete: int | str | None = None,
+        retention: timedelta | int | Literal["forever"] | None = None,
+    ) -> BaseInfo:
+        """Changes the settings that are given. `max_size` is in bytes; `max_delete` is a count, a
+        share such as "20%", or "off"; a `retention` that is a number is in seconds."""
+        checks.text(name, "name")
+        if max_size is not None:
+            checks.number(max_size, "max_size", _LARGEST_DOCUMENT, least=1)
+        guard = None if max_delete is None else _guard(max_delete)
+        seconds = None if retention is None else _seconds(retention)
+        if guard is not None:
+            await catalog.set_max_delete(self._database, name, *guard)
+        if max_size is not None:
+            await catalog.set_max_size(self._database, name, max_size)
+        if retention is not None:
+            await catalog.set_retention(self._database, name, seconds)
+        return await self.base(name)
+
+    @operation
+    async def delete_base(self, name: str) -> None:
+        """Erases a base and its history. This cannot be undone."""
+        await catalog.delete_base(self._database, checks.text(name, "name"))
+
+    @operation
+    async def links(self, agent: str | None = None) -> list[LinkInfo]:
+        """Every link, or one agent's."""
+        return await catalog.links(self._database, checks.optional_text(agent, "agent"))
+
+    @operation
+    async def link(
+        self, agent: str, base: str, *, read_only: bool = False, may_empty: bool = True
+    ) -> LinkInfo:
+        """Gives an agent a base, from its next run on. The first link creates the agent."""
+        link = LinkInfo(
+            checks.text(agent, "agent"),
+            checks.text(base, "base"),
+            bool(read_only),
+            bool(may_empty) and not read_only,
+        )
+        await catalog.link(
+            self._database, agent, base, read_only=link.read_only, may_empty=link.may_empty
+        )
+        return link
+
+    @operation
+    async def unlink(self, agent: str, base: str) -> None:
+        """Takes a base from an agent, in its live runs too."""
+        await catalog.unlink(self._database, checks.text(agent, "agent"), checks.text(base, "base"))
+
+    @operation
+    async def prompt(self, agent: str, at: checks.Folder | None = None) -> str:
+        """A paragraph for the agent's system prompt. `at` is where it will find its bases."""
+        links = await catalog.links(self._database, checks.text(agent, "agent"))
+        if not links:
+            raise Unknown(
+                f'Agent "{agent}" has no bases; give it one with `kbfs link {agent} BASE`.'
+            )
+        folder = at if at is None or isinstance(at, str) else str(checks.folder(at))
+        return wording.prompt(((each.base, each.read_only) for each in links), folder)
+
+    @operation
+    async def credential(self, agent: str, *, rotate: bool = False) -> str:
+        """A database URL that can do only what this agent may."""
+        return await credentials.issue(self._database, checks.text(agent, "agent"), rotate=rotate)
+
+    @operation
+    async def revoke_credential(self, agent: str) -> bool:
+        """Withdraws the agent's URL, and says whether it had one."""
+        return await credentials.revoke(self._database, checks.text(agent, "agent"))
+
+
+def _guard(limit: int | str) -> tuple[int | None, bool]:
+    """The limit, and whether it is in percent."""
+    if not isinstance(limit, str):
+        return checks.number(limit, "max_delete"), False
+    if limit == "off":
+        return None, False
+    match = re.fullmatch(r"([0-9]{1,9})(%?)", limit)
+    if not match or (match[2] and int(match[1]) > 100):
+        raise Invalid('max_delete is no limit; give a count, a share such as "20%", or "off".')
+    return int(match[1]), bool(match[2])
+
+
+def _seconds(retention: timedelta | int | Literal["forever"]) -> int | None:
+    if retention == "forever":
+        return None
+    if isinstance(retention, timedelta):
+        retention = retention // timedelta(seconds=1)
+    elif not isinstance(retention, int):
+        raise checks.wrong_type("retention", 'a timedelta, seconds or "forever"', retention)
+    return checks.number(retention, "retention", _LONGEST_RETENTION)

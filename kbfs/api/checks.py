@@ -1,0 +1,66 @@
+"""Checks callers' arguments, so that a mistake is named before it reaches Postgres."""
+
+import os
+from pathlib import Path
+from typing import TypeVar
+
+from kbfs.core.errors import Errno, Invalid
+from kbfs.core.names import Ref
+
+S = TypeVar("S", bound=str)
+
+Folder = str | os.PathLike[str]
+
+INT4 = 2**31 - 1
+INT8 = 2**63 - 1
+
+
+def wrong_type(name: str, wanted: str, value: object) -> TypeError:
+    return TypeError(f"{name} must be {wanted}, not {type(value).__name__}.")
+
+
+def text(value: str, name: str) -> str:
+    if not isinstance(value, str):
+        raise wrong_type(name, "a str", value)
+    if "\0" in value:
+        raise Invalid(f"{name} has a NUL in it; take that out.")
+    return value
+
+
+def optional_text(value: str | None, name: str) -> str | None:
+    return None if value is None else text(value, name)
+
+
+def number(value: int, name: str, most: int = INT4, least: int = 0) -> int:
+    if not isinstance(value, int) or isinstance(value, bool):
+        raise wrong_type(name, "an int", value)
+    if not least <= value <= most:
+        raise Invalid(f"{name} is out of range; give a number from {least} to {most:,}.")
+    return value
+
+
+def optional_number(value: int | None, name: str, most: int = INT4) -> int | None:
+    return None if value is None else number(value, name, most)
+
+
+def choice(value: S, name: str, choices: tuple[str, ...]) -> S:
+    if value not in choices:
+        raise Invalid(f"{name} cannot be {value!r}; give one of {', '.join(map(repr, choices))}.")
+    return value
+
+
+def ref(value: str, name: str = "ref") -> Ref:
+    try:
+        return Ref.parse(text(value, name))
+    except Errno as error:
+        raise Invalid(str(error), error.errno) from None
+    except UnicodeError:
+        raise Invalid(f"{name} is not valid Unicode; mend it.") from None
+
+
+def folder(value: Folder) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise wrong_type("folder", "a str or a Path", value)
+    if not text(os.fspath(value), "folder"):
+        raise Invalid('folder is empty; give a path, or "." for the current folder.')
+    return Path(value)

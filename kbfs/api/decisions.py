@@ -1,0 +1,110 @@
+"""What waits for a person: conflicts and holds."""
+
+from typing import Any, get_args
+
+from kbfs.api import checks
+from kbfs.api.documents import stream_of
+from kbfs.api.records import ConflictDiffs, Pending
+from kbfs.api.session import Operations, Stream, operation
+from kbfs.core.errors import Unknown
+from kbfs.core.records import Conflict, Hold
+from kbfs.direct import history, holds, resolving
+from kbfs.direct.holds import Confirmed
+from kbfs.direct.resolving import Keep, Resolved
+from kbfs.store import logs
+from kbfs.store.contents import Contents, Source, read_all
+from kbfs.store.logs import Side
+from kbfs.store.reader import Reader
+
+
+class Decisions(Operations):
+    @operation
+    async def conflicts(
+        self, *, base: str | None = None, run: str | None = None, closed_too: bool = False
+    ) -> list[Conflict]:
+        """The refused changes that are still open, oldest first."""
+        base, run = checks.optional_text(base, "base"), checks.optional_text(run, "run")
+        await history.check_filters(self._database, base, run)
+        return await logs.conflicts(self._database, base=base, run=run, closed_too=closed_too)
+
+    @operation
+    async def conflict(self, id: int) -> Conflict:
+        """One conflict, open or closed."""
+        return await logs.conflict(self._database, _checked(id))
+
+    @operation
+    async def conflict_bytes(self, id: int, side: Side = "refused") -> bytes:
+        """The bytes that were "refused", those "stored" instead, or the "basis" of both."""
+        return await read_all(await self._side(id, side))
+
+    @operation
+    async def conflict_stream(self, id: int, side: Side = "refused") -> Stream[bytes]:
+        """As `conflict_bytes`, in blocks."""
+        return stream_of(self._session, await self._side(id, side))
+
+    async def _side(self, id: int, side: Side) -> Source:
+        checks.choice(side, "side", get_args(Side))
+        found = await self.conflict(id)
+        content = {"basis": found.basis, "stored": found.stored, "refused": found.refused}[side]
+        if content is None:
+            raise Unknown(f"Conflict {id} ({found.kind}) has no {side} bytes; read another side.")
+        return Contents(await Reader.open(self._database, found.base)).source(content)
+
+    @operation
+    async def conflict_diffs(self, id: int) -> ConflictDiffs:
+        """What each side changed, and how they differ."""
+        found = await self.conflict(id)
+        contents = Contents(await Reader.open(self._database, found.base))
+        return ConflictDiffs(
+            await logs.diff(contents, found, "stored", "refused"),
+            await logs.diff(contents, found, "basis", "stored"),
+            await logs.diff(contents, found, "basis", "refused"),
+        )
+
+    @operation
+    async def resolve(
+        self, id: int, keep: Keep, *, expect: int | None = None, force: bool = False
+    ) -> Resolved:
+        """Closes a conflict with the "stored" text, the "refused" change, or the two "merged".
+
+        If the document has changed since, `expect` must name its version. Bytes that may be cut
+        short take `force`. A merge that is not clean changes nothing, and raises `Clash`.
+        """
+        checks.choice(keep, "keep", get_args(Keep))
+        id, expect = _checked(id), checks.optional_number(expect, "expect")
+        return await resolving.resolve(self._database, id, keep, expect=expect, force=force)
+
+    @operation
+    async def holds(
+        self, *, base: str | None = None, run: str | None = None, closed_too: bool = False
+    ) -> list[Hold]:
+        """The deletions that wait for a decision, oldest first."""
+        base, run = checks.optional_text(base, "base"), checks.optional_text(run, "run")
+        await history.check_filters(self._database, base, run)
+        return await logs.holds(self._database, base=base, run=run, closed_too=closed_too)
+
+    @operation
+    async def hold(self, id: int) -> Hold:
+        """One hold, open or closed."""
+        return await logs.hold(self._database, _checked(id))
+
+    @operation
+    async def hold_entries(self, id: int) -> list[Pending]:
+        """What confirming a hold would do."""
+        hold, entries = await holds.show(self._database, _checked(id))
+        facts: list[dict[str, Any]] = [entry.as_json() for entry in entries]
+        return [Pending(hold.base, **each) for each in facts]
+
+    @operation
+    async def confirm_hold(self, id: int) -> Confirmed:
+        """Applies a hold. A document that was changed since stays, as a conflict."""
+        return await holds.confirm(self._database, _checked(id))
+
+    @operation
+    async def dismiss_hold(self, id: int) -> Hold:
+        """Drops a hold, and keeps the documents as they are."""
+        return await holds.dismiss(self._database, _checked(id))
+
+
+def _checked(id: int) -> int:
+    return checks.number(id, "id", checks.INT8)

@@ -1,0 +1,138 @@
+"""Reading and changing documents, at once and outside any run."""
+
+import io
+from datetime import datetime
+from typing import IO
+
+from kbfs.api import checks
+from kbfs.api.records import Document, Item
+from kbfs.api.session import Operations, Session, Stream, operation
+from kbfs.core.errors import Invalid
+from kbfs.direct import documents, exporting, importing
+from kbfs.direct.exporting import Exported
+from kbfs.direct.importing import Imported, Progress
+from kbfs.store.contents import BATCH_SIZE, InMemory, Source, read_all
+from kbfs.store.reader import Reader
+
+
+class Documents(Operations):
+    @operation
+    async def documents(self, ref: str) -> list[Item]:
+        """Every document at or below BASE[/PATH], however deep."""
+        found = await documents.listing(self._database, checks.ref(ref))
+        return [Item.of(path, node) for path, node in found.items()]
+
+    @operation
+    async def children(self, ref: str) -> list[Item]:
+        """The documents and folders directly in BASE[/FOLDER], by name."""
+        found = await documents.children(self._database, checks.ref(ref))
+        return [Item.of(path, node) for path, node in found.items()]
+
+    @operation
+    async def read(self, ref: str, *, version: int | None = None) -> Document:
+        """The bytes of BASE/PATH together with their version, by default the newest."""
+        where, version = checks.ref(ref), checks.optional_number(version, "version")
+        found = await documents.open_document(self._database, where, version)
+        return Document(found.id, where.path, found.version, await read_all(found.source))
+
+    @operation
+    async def stream(self, ref: str, *, version: int | None = None) -> Stream[bytes]:
+        """The bytes of one version in blocks, for a document too large to hold."""
+        where, version = checks.ref(ref), checks.optional_number(version, "version")
+        found = await documents.open_document(self._database, where, version)
+        return stream_of(self._session, found.source)
+
+    @operation
+    async def write(
+        self,
+        ref: str,
+        data: bytes | bytearray | memoryview | IO[bytes],
+        *,
+        expect: int | None = None,
+        force: bool = False,
+    ) -> Item:
+        """Stores bytes or a binary file's content, making folders as needed.
+
+        Replacing a document takes `expect`, the version that was edited, or else `force`. If
+        another version is stored, the bytes are kept as a conflict and `Refused` is raised.
+        `expect=0` says that the name is free.
+        """
+        where, expect = checks.ref(ref), checks.optional_number(expect, "expect")
+        if force and expect is not None:
+            raise Invalid("A write is either checked or forced; give expect or force, not both.")
+        is_bytes = isinstance(data, bytes | bytearray | memoryview)
+        if not is_bytes and (isinstance(data, io.TextIOBase) or not hasattr(data, "read")):
+            raise checks.wrong_type("data", "bytes (as from text.encode()) or a binary file", data)
+        limit = (await Reader.open(self._database, where.base)).base.max_size
+
+        async def put(source: Source) -> Item:
+            documents.check_size(source.size, limit)
+            node = await documents.put(self._database, where, source, expect=expect, force=force)
+            return Item.of(where.path, node)
+
+        if isinstance(data, bytes | bytearray | memoryview):
+            return await put(InMemory(bytes(data)))
+        with documents.spooled(data, limit) as source:
+            return await put(source)
+
+    @operation
+    async def remove(self, ref: str, *, recursive: bool = False) -> int:
+        """Sends a document or folder to the trash, and says how many documents went."""
+        return await documents.remove(self._database, checks.ref(ref), recursive=recursive)
+
+    @operation
+    async def move(self, old: str, new: str, *, force: bool = False) -> Item:
+        """Moves within a base, into `new` if that is a folder. `force` replaces a document."""
+        origin, target = checks.ref(old, "old"), checks.ref(new, "new")
+        node, target = await documents.move(self._database, origin, target, force=force)
+        return Item.of(target.path, node)
+
+    @operation
+    async def empty(self, base: str) -> int:
+        """Sends every document to the trash, closes the base's holds, and says how many went."""
+        return await documents.empty(self._database, checks.text(base, "base"))
+
+    @operation
+    async def import_folder(
+        self,
+        base: str,
+        folder: checks.Folder,
+        *,
+        overwrite: bool = False,
+        progress: Progress = lambda done, total: None,
+    ) -> Imported:
+        """Loads a folder, creating the base if needed. It never deletes, and the result's
+        `skipped` names each file that it left out."""
+        base, path = checks.text(base, "base"), checks.folder(folder)
+        return await importing.import_folder(
+            self._database, base, path, overwrite=overwrite, progress=progress
+        )
+
+    @operation
+    async def export_folder(
+        self,
+        base: str,
+        folder: checks.Folder,
+        *,
+        at: int | datetime | None = None,
+        progress: Progress = lambda done, total: None,
+    ) -> Exported:
+        """Writes a base to a new or empty folder, as it is or as it was `at` a revision or time."""
+        base, path = checks.text(base, "base"), checks.folder(folder)
+        if not isinstance(at, datetime):
+            checks.optional_number(at, "at", checks.INT8)
+        return await exporting.export_base(self._database, base, path, progress, at=at)
+
+
+def stream_of(session: Session, source: Source) -> Stream[bytes]:
+    offset = 0
+
+    async def more() -> list[bytes] | None:
+        nonlocal offset
+        if offset >= source.size:
+            return None
+        block = await source.read(offset, BATCH_SIZE)
+        offset += BATCH_SIZE
+        return [block]
+
+    return Stream(session, more)

@@ -1,0 +1,118 @@
+"""Reading the past, and bringing it back."""
+
+import uuid
+
+from kbfs.api import checks
+from kbfs.api.records import Change, Event, RunDetails, Trashed, Version
+from kbfs.api.session import Operations, Stream, operation
+from kbfs.core.errors import Invalid
+from kbfs.core.records import RunInfo
+from kbfs.direct import history, restoring, undoing
+from kbfs.direct.restoring import Restored
+from kbfs.direct.undoing import Undone
+from kbfs.store import history as stored
+from kbfs.store import logs
+from kbfs.store.reader import Reader
+
+
+class History(Operations):
+    @operation
+    async def runs(
+        self, *, base: str | None = None, agent: str | None = None, last: int | None = None
+    ) -> list[RunInfo]:
+        """The runs, oldest first. A call that changes a base is one too."""
+        base, agent = checks.optional_text(base, "base"), checks.optional_text(agent, "agent")
+        checks.optional_number(last, "last")
+        await history.check_filters(self._database, base, None)
+        return await stored.runs(self._database, base=base, agent=agent, last=last)
+
+    @operation
+    async def run_details(self, run: str) -> RunDetails:
+        """All that a run wrote, moved, deleted, or had refused or held."""
+        info = await stored.run(self._database, checks.text(run, "run"))
+        changes, pruned = [], False
+        for base, start in info.bases.items():
+            reader = await Reader.open(self._database, base)
+            pruned |= start < await stored.horizon(reader)
+            effects = await history.effects_of(reader, info, whole=False)
+            changes += [Change(base, **effect.as_json()) for effect in effects]
+        changes.sort(key=lambda change: (change.base, change.path))
+        conflicts = await logs.conflicts(self._database, run=run, closed_too=True)
+        holds = await logs.holds(self._database, run=run, closed_too=True)
+        return RunDetails(info, changes, conflicts, holds, pruned)
+
+    @operation
+    async def versions(self, ref: str) -> list[Version]:
+        """A document's versions, oldest first. It may be in the trash."""
+        found = await history.log(self._database, checks.ref(ref))
+        return [Version(v.version, v.content.size, v.author, v.run, v.at, p) for v, p in found]
+
+    @operation
+    async def feed(
+        self, base: str, *, since: int | None = None, follow: bool = False
+    ) -> Stream[Event]:
+        """A base's changes after the revision `since`, in order. With `follow`, it never ends."""
+        base, since = checks.text(base, "base"), checks.optional_number(since, "since", checks.INT8)
+        feed = await history.Feed.open(self._database, base, since=since, follow=follow)
+
+        async def more() -> list[Event] | None:
+            if (page := await feed.next_page()) is None:
+                return None
+            return [Event(**each.as_json(), last=last)._replace(at=each.at) for each, last in page]
+
+        return Stream(self._session, more)
+
+    @operation
+    async def diff(self, ref: str, old: int | None = None, new: int | None = None) -> str:
+        """A unified diff of two versions: by default the newest and the one before it."""
+        old, new = checks.optional_number(old, "old"), checks.optional_number(new, "new")
+        return await history.diff_versions(self._database, checks.ref(ref), old, new)
+
+    @operation
+    async def diff_run(self, run: str, *, base: str | None = None) -> str:
+        """A run as a patch for `patch -p1`."""
+        run, base = checks.text(run, "run"), checks.optional_text(base, "base")
+        return await history.diff_run(self._database, run, base)
+
+    @operation
+    async def trash(self, ref: str) -> list[Trashed]:
+        """The deleted documents below BASE[/FOLDER]."""
+        return [
+            Trashed(node.id, path, node.version, node.size, author, node.placed_by, at)
+            for path, node, author, at in await history.trash(self._database, checks.ref(ref))
+        ]
+
+    @operation
+    async def restore(
+        self,
+        ref: str,
+        *,
+        version: int | None = None,
+        expect: int | None = None,
+        id: str | None = None,
+    ) -> Restored:
+        """Brings back a deleted document or folder, or makes an older `version` the newest.
+
+        It is refused unless the document is at the version `expect`, if that is given. `id` picks
+        a document of the trash, and `ref` is then where it goes.
+        """
+        return await restoring.restore(
+            self._database,
+            checks.ref(ref),
+            version=checks.optional_number(version, "version"),
+            expect=checks.optional_number(expect, "expect"),
+            node=None if id is None else _node_id(checks.text(id, "id")),
+        )
+
+    @operation
+    async def undo(self, run: str, *, dry_run: bool = False) -> Undone:
+        """Takes back all that a run did, as new versions. Others' later work stays, and the
+        result's `left` names the documents that were left for its sake."""
+        return await undoing.undo(self._database, checks.text(run, "run"), dry_run=dry_run)
+
+
+def _node_id(text: str) -> str:
+    try:
+        return str(uuid.UUID(text))
+    except ValueError:
+        raise Invalid(f"{text!r} is no document's id; take one from trash().") from None

@@ -1,0 +1,213 @@
+"""A run as a context manager. The daemon does the work, so this loads neither trio nor asyncpg."""
+
+import os
+import pwd
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from kbfs import settings
+from kbfs.api import checks, waiting
+from kbfs.api.phrases import reworded
+from kbfs.core.errors import KbfsError
+from kbfs.core.records import Conflict, Hold, Report
+from kbfs.daemon import client
+
+if TYPE_CHECKING:
+    from kbfs.api.records import Status
+
+_LARGEST_ID = 2**32 - 2
+
+
+def mount(
+    agent: str,
+    folder: checks.Folder,
+    *,
+    copy: bool = False,
+    database_url: str | None = None,
+    trust_reads: bool = False,
+    label: str | None = None,
+    uid: int | None = None,
+    gid: int | None = None,
+) -> "Mount":
+    """One run of `agent` at an empty folder, for the length of a `with` or `async with` block.
+
+    `copy` gives it plain files, with no FUSE. `label` is kept with the run. `uid` and `gid` let
+    root serve another user.
+    """
+    start = partial(
+        client.start,
+        checks.text(agent, "agent"),
+        checks.folder(folder),
+        checks.optional_text(database_url, "database_url"),
+        copy=bool(copy),
+        trust_reads=bool(trust_reads),
+        label=checks.optional_text(label, "label"),
+        uid=checks.optional_number(uid, "uid", _LARGEST_ID),
+        gid=checks.optional_number(gid, "gid", _LARGEST_ID),
+        tied=True,
+    )
+    return Mount(start)
+
+
+class _Run:
+    def __init__(self, daemon: client.Daemon) -> None:
+        self.id: str = daemon.ready["run"]
+        self.path = Path(daemon.options.path)
+        self.bases: tuple[str, ...] = tuple(daemon.ready["bases"])
+        self._daemon = daemon
+        self._ending: Future[Report] | None = None
+        self._asking = threading.Lock()
+        self._untold: list[str] = []
+
+    def __repr__(self) -> str:
+        return f"<kbfs run {self.id} at {self.path}>"
+
+    @property
+    def report(self) -> Report:
+        """What the run did, once the block is left. If it could not be ended, this raises why."""
+        if self._ending is None or not self._ending.done():
+            raise KbfsError(f"Run {self.id} has not ended; read its report after the block.")
+        return self._ending.result()
+
+    def env(self) -> dict[str, str]:
+        """The environment for the agent's command: this one, without the store's secrets."""
+        found = settings.without_secrets() | {settings.MOUNT_VARIABLE: str(self.path)}
+        uid = self._daemon.options.uid
+        return found if uid == os.geteuid() else found | _identity(uid)
+
+    def _ask(self, *, only_new: bool) -> dict[str, Any]:
+        if self._ending is None:
+            answer = client.status(self.path, only_new=only_new)
+            if answer["run"] == self.id:
+                return answer
+        raise KbfsError(f"Run {self.id} has ended; its report says what was left open.")
+
+    def _fetch_notices(self) -> None:
+        """The daemon tells each only once, so they are kept here in case the caller has left."""
+        with self._asking:
+            self._untold.append(self._ask(only_new=True)["text"])
+
+    def _take_notices(self) -> str:
+        texts = []
+        while True:
+            try:
+                texts.append(self._untold.pop(0))
+            except IndexError:
+                return "".join(texts)
+
+    def _status(self) -> "Status":
+        from kbfs.api.records import Pending, Status
+
+        def timed(fields: dict[str, Any]) -> dict[str, Any]:
+            return fields | {"at": datetime.fromisoformat(fields["at"])}
+
+        answer = self._ask(only_new=False)
+        internal = dict.fromkeys(("node", "refused", "stored", "basis"))
+        return Status(
+            [Conflict(**timed(each | internal)) for each in answer["conflicts"]],
+            [Hold(**timed(each)) for each in answer["holds"]],
+            [Pending(**each) for each in answer["journal"]],
+            answer["text"],
+        )
+
+    def _end(self) -> Future[Report]:
+        self._ending = waiting.in_thread(partial(_stop, self._daemon))
+        return self._ending
+
+
+class Run(_Run):
+    """What `with kbfs.mount(...)` gives."""
+
+    def notices(self) -> str:
+        """What was refused, held or journaled since the last call, in words for the agent."""
+        self._fetch_notices()
+        return self._take_notices()
+
+    def status(self) -> "Status":
+        """The open conflicts, the holds and the pending journal."""
+        return self._status()
+
+
+class AsyncRun(_Run):
+    """What `async with kbfs.mount(...)` gives."""
+
+    async def notices(self) -> str:
+        """What was refused, held or journaled since the last call, in words for the agent."""
+        fetching = waiting.in_thread(self._fetch_notices)
+        await waiting.until_done(fetching)
+        fetching.result()
+        return self._take_notices()
+
+    async def status(self) -> "Status":
+        """The open conflicts, the holds and the pending journal."""
+        asking = waiting.in_thread(self._status)
+        await waiting.until_done(asking)
+        return asking.result()
+
+
+class Mount:
+    """What `kbfs.mount` returns. Nothing is mounted until it is entered."""
+
+    _run: _Run
+
+    def __init__(self, start: Callable[[], client.Daemon]) -> None:
+        self._start = reworded()(start)
+        self._unused = threading.Lock()
+
+    def __enter__(self) -> Run:
+        self._claim()
+        self._run = run = Run(self._start())
+        return run
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        ending = self._run._end()
+        waiting.see_through(ending)
+        _tell_failure(ending, error)
+
+    async def __aenter__(self) -> AsyncRun:
+        self._claim()
+        starting = waiting.in_thread(self._start)
+        try:
+            await waiting.until_done(starting)
+        except BaseException:
+            stopping = waiting.in_thread(lambda: _stop(starting.result()))
+            await waiting.until_done(stopping, shield=True)
+            raise
+        self._run = run = AsyncRun(starting.result())
+        return run
+
+    async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
+        ending = self._run._end()
+        await waiting.until_done(ending, shield=True)
+        _tell_failure(ending, error)
+
+    def _claim(self) -> None:
+        if not self._unused.acquire(blocking=False):
+            raise RuntimeError("A mount is for one run; call kbfs.mount() again.")
+
+
+def _stop(daemon: client.Daemon) -> Report:
+    daemon.stop()
+    return daemon.wait()
+
+
+def _tell_failure(ending: Future[Report], error: BaseException | None) -> None:
+    """The block's own exception goes first: it may be a cancellation, which must not be lost."""
+    if error is None:
+        ending.result()
+    elif failure := ending.exception():
+        error.add_note(f"kbfs: {failure}")
+
+
+def _identity(uid: int) -> dict[str, str]:
+    """With root's HOME, git and others would fail on files that they cannot read."""
+    try:
+        user = pwd.getpwuid(uid)
+    except KeyError:
+        return {"HOME": "/", "USER": str(uid), "LOGNAME": str(uid)}
+    return {"HOME": user.pw_dir, "USER": user.pw_name, "LOGNAME": user.pw_name}

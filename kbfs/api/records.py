@@ -1,0 +1,119 @@
+"""The API's results, where the layers below have no record that fits a caller."""
+
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from kbfs.core.history import Action
+from kbfs.core.nodes import Kind, Node
+from kbfs.core.records import Conflict, Hold, RunInfo
+
+
+class Item(NamedTuple):
+    """A document or folder. As in every record, the path is within its base."""
+
+    id: str
+    path: str
+    version: int
+    size: int
+    kind: Kind
+
+    @classmethod
+    def of(cls, path: str, node: Node) -> "Item":
+        return cls(node.id, path, node.version, node.size, node.kind)
+
+
+class Document(NamedTuple):
+    """Bytes, with the version to pass as `expect` when writing an edit of them."""
+
+    id: str
+    path: str
+    version: int
+    data: bytes
+
+    @property
+    def text(self) -> str:
+        """The bytes as UTF-8, with their line endings and any BOM as they are."""
+        return self.data.decode()
+
+
+class Version(NamedTuple):
+    version: int
+    size: int
+    author: str
+    run: str
+    at: datetime
+    path: str  # at that time
+
+
+class Event(NamedTuple):
+    """What one revision did to one document or folder."""
+
+    revision: int
+    action: Action
+    id: str
+    kind: Kind
+    path: str | None  # None if it was erased
+    old_path: str | None
+    version: int
+    size: int
+    author: str
+    run: str
+    at: datetime
+    last: bool  # of its revision
+
+
+class Change(NamedTuple):
+    """A run's net effect on one document or folder."""
+
+    base: str
+    action: Action
+    id: str
+    kind: Kind
+    path: str
+    old_path: str | None
+    version: int
+    size: int
+    old_size: int | None
+
+
+class RunDetails(NamedTuple):
+    run: RunInfo
+    changes: list[Change]
+    conflicts: list[Conflict]
+    holds: list[Hold]
+    pruned: bool  # some changes may be missing
+
+
+class Trashed(NamedTuple):
+    id: str
+    path: str
+    version: int
+    size: int
+    author: str | None  # of the deletion, as are the run and the time
+    run: str | None
+    at: datetime | None
+
+
+class Pending(NamedTuple):
+    """An entry of a journal, which waits for its run's end or in a hold."""
+
+    base: str
+    action: Literal["create", "delete", "rename"]
+    kind: Kind
+    path: str
+    target: str | None = None
+
+
+class ConflictDiffs(NamedTuple):
+    diff: str  # from the version that won to the refused bytes
+    stored_diff: str  # from the basis to the version that won
+    refused_diff: str  # from the basis to the refused bytes
+
+
+class Status(NamedTuple):
+    """How a live run stands."""
+
+    conflicts: list[Conflict]
+    holds: list[Hold]
+    journal: list[Pending]
+    text: str  # all of it, in words for the agent

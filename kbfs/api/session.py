@@ -1,0 +1,94 @@
+"""How an operation runs. Each is written once, for trio, and is carried to the store's loop."""
+
+import collections
+import functools
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
+
+from kbfs.api.phrases import reworded
+from kbfs.api.portal import Portal
+from kbfs.core.errors import Unavailable
+from kbfs.direct.command import authored_by
+from kbfs.store.database import Database
+
+P = ParamSpec("P")
+T = TypeVar("T")
+S = TypeVar("S", bound="Operations")
+
+
+class Session:
+    def __init__(self, database: Database, portal: Portal | None = None) -> None:
+        """Without a portal, the caller's trio loop is the database's own."""
+        self.database = database
+        self.portal = portal
+        self._was_unavailable = False
+
+    async def run(self, work: Callable[[], Awaitable[T]]) -> T:
+        if self.portal and not self.portal.is_here():
+            return await self.portal.call_async(functools.partial(self.run, work))
+        try:
+            with reworded():
+                if self._was_unavailable:
+                    # After an outage the database fails every call, until a probe is answered.
+                    await self.database.probe("select")
+                    self._was_unavailable = False
+                return await work()
+        except Unavailable:
+            self._was_unavailable = True
+            raise
+
+    def block(self, work: Callable[[], Awaitable[T]]) -> T:
+        assert self.portal
+        return self.portal.call(work)
+
+
+class Operations:
+    def __init__(self, session: Session, author: str | None = None) -> None:
+        self._session = session
+        self._database = session.database
+        self._author = author
+
+
+def operation(
+    method: Callable[Concatenate[S, P], Awaitable[T]],
+) -> Callable[Concatenate[S, P], Coroutine[Any, Any, T]]:
+    @functools.wraps(method)
+    async def carried(self: S, /, *args: P.args, **options: P.kwargs) -> T:
+        async def work() -> T:
+            with authored_by(self._author):
+                return await method(self, *args, **options)
+
+        return await self._session.run(work)
+
+    return carried
+
+
+class Stream(Generic[T]):
+    """Fetches as it is read, by `for` or `async for`. It holds nothing that needs closing."""
+
+    def __init__(self, session: Session, more: Callable[[], Awaitable[Sequence[T] | None]]) -> None:
+        """`more` gives None at the end. It is no generator, which trio would want closed."""
+        self._session = session
+        self._more = more
+        self._fetched: collections.deque[T] = collections.deque()
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> T:
+        if len(self._fetched) > 0 or self._session.block(lambda: self._session.run(self._fill)):
+            return self._fetched.popleft()
+        raise StopIteration
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> T:
+        if len(self._fetched) > 0 or await self._session.run(self._fill):
+            return self._fetched.popleft()
+        raise StopAsyncIteration
+
+    async def _fill(self) -> bool:
+        while not self._fetched and (more := await self._more()) is not None:
+            self._fetched.extend(more)
+        return bool(self._fetched)

@@ -1,0 +1,146 @@
+"""The store as callers hold it: for async code, and for plain code."""
+
+import contextlib
+import functools
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Concatenate, ParamSpec, Self, TypeVar
+
+from kbfs import settings
+from kbfs.api import checks, waiting
+from kbfs.api.bases import Bases
+from kbfs.api.decisions import Decisions
+from kbfs.api.documents import Documents
+from kbfs.api.history import History
+from kbfs.api.portal import Portal
+from kbfs.api.session import Session
+from kbfs.core.errors import Invalid
+from kbfs.core.names import NAME_MAX
+from kbfs.store.schema import open_store
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class AsyncStore(Bases, Documents, Decisions, History):
+    """What `kbfs.connect_async` gives. Any number of tasks may share it."""
+
+    def acting_as(self, author: str) -> "AsyncStore":
+        """The same connection, with its changes recorded under another name."""
+        return AsyncStore(self._session, _checked_author(author))
+
+
+def _blocking(
+    method: Callable[Concatenate[AsyncStore, P], Awaitable[T]],
+) -> Callable[Concatenate["Store", P], T]:
+    @functools.wraps(method)
+    def call(self: "Store", /, *args: P.args, **options: P.kwargs) -> T:
+        return self._portal.call(functools.partial(method, self._store, *args, **options))
+
+    return call
+
+
+class Store:
+    """What `kbfs.connect` gives: `AsyncStore` without `await`. Threads may share it."""
+
+    def __init__(self, store: AsyncStore, portal: Portal) -> None:
+        self._store = store
+        self._portal = portal
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Ends the connection, and the calls that other threads have under way."""
+        waiting.see_through(self._portal.close())
+
+    def acting_as(self, author: str) -> "Store":
+        """The same connection, with its changes recorded under another name."""
+        return Store(self._store.acting_as(author), self._portal)
+
+    bases = _blocking(AsyncStore.bases)
+    base = _blocking(AsyncStore.base)
+    create_base = _blocking(AsyncStore.create_base)
+    configure_base = _blocking(AsyncStore.configure_base)
+    delete_base = _blocking(AsyncStore.delete_base)
+    links = _blocking(AsyncStore.links)
+    link = _blocking(AsyncStore.link)
+    unlink = _blocking(AsyncStore.unlink)
+    prompt = _blocking(AsyncStore.prompt)
+    credential = _blocking(AsyncStore.credential)
+    revoke_credential = _blocking(AsyncStore.revoke_credential)
+
+    documents = _blocking(AsyncStore.documents)
+    children = _blocking(AsyncStore.children)
+    read = _blocking(AsyncStore.read)
+    stream = _blocking(AsyncStore.stream)
+    write = _blocking(AsyncStore.write)
+    remove = _blocking(AsyncStore.remove)
+    move = _blocking(AsyncStore.move)
+    empty = _blocking(AsyncStore.empty)
+    import_folder = _blocking(AsyncStore.import_folder)
+    export_folder = _blocking(AsyncStore.export_folder)
+
+    conflicts = _blocking(AsyncStore.conflicts)
+    conflict = _blocking(AsyncStore.conflict)
+    conflict_bytes = _blocking(AsyncStore.conflict_bytes)
+    conflict_stream = _blocking(AsyncStore.conflict_stream)
+    conflict_diffs = _blocking(AsyncStore.conflict_diffs)
+    resolve = _blocking(AsyncStore.resolve)
+    holds = _blocking(AsyncStore.holds)
+    hold = _blocking(AsyncStore.hold)
+    hold_entries = _blocking(AsyncStore.hold_entries)
+    confirm_hold = _blocking(AsyncStore.confirm_hold)
+    dismiss_hold = _blocking(AsyncStore.dismiss_hold)
+
+    runs = _blocking(AsyncStore.runs)
+    run_details = _blocking(AsyncStore.run_details)
+    versions = _blocking(AsyncStore.versions)
+    feed = _blocking(AsyncStore.feed)
+    diff = _blocking(AsyncStore.diff)
+    diff_run = _blocking(AsyncStore.diff_run)
+    trash = _blocking(AsyncStore.trash)
+    restore = _blocking(AsyncStore.restore)
+    undo = _blocking(AsyncStore.undo)
+
+
+def connect(url: str | None = None, *, author: str | None = None) -> Store:
+    """Opens the store at `url`, or at $KBFS_DATABASE_URL, or else the private Postgres.
+
+    Its changes are recorded under `author`, by default this process's user. Use it in a `with`
+    block, or close it.
+    """
+    portal = Portal()
+    try:
+        return Store(portal.call(functools.partial(_open, portal, url, author)), portal)
+    except BaseException:
+        waiting.see_through(portal.close())
+        raise
+
+
+@contextlib.asynccontextmanager
+async def connect_async(
+    url: str | None = None, *, author: str | None = None
+) -> AsyncIterator[AsyncStore]:
+    """As `connect`, for `async with` under asyncio or trio."""
+    portal = Portal()
+    try:
+        yield await portal.call_async(functools.partial(_open, portal, url, author))
+    finally:
+        await waiting.until_done(portal.close(), shield=True)
+
+
+async def _open(portal: Portal, url: str | None, author: str | None) -> AsyncStore:
+    author = None if author is None else _checked_author(author)
+    url = settings.database_url(checks.optional_text(url, "url"))
+    database = await portal.resources.enter_async_context(open_store(url, settings.timeout()))
+    return AsyncStore(Session(database, portal), author)
+
+
+def _checked_author(name: str) -> str:
+    """It is shown to agents and people, in notices and logs."""
+    if not checks.text(name, "author").strip() or not name.isprintable() or len(name) > NAME_MAX:
+        raise Invalid(f"author is no name; give 1 to {NAME_MAX} printable characters.")
+    return name
