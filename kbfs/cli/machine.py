@@ -151,4 +151,14 @@ def _check_database() -> str:
     return f"Postgres answers, and the schema is at version {version}."
 
 
-COMMANDS = (db, recover, check, doctor)
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_context
+def completion(context: click.Context, shell: str) -> None:
+    """Print the script that makes a shell complete kbfs's commands and flags."""
+    from click.shell_completion import shell_complete
+
+    shell_complete(context.find_root().command, {}, "kbfs", "_KBFS_COMPLETE", f"{shell}_source")
+
+
+COMMANDS = (db, recover, check, doctor, completion)

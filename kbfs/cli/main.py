@@ -12,6 +12,7 @@ from kbfs.cli import (
     bases,
     decisions,
     documents,
+    examples,
     history,
     machine,
     mounting,
@@ -44,6 +45,7 @@ def kbfs() -> None:
 for _module in (bases, documents, searching, mounting, decisions, history, recovery, machine):
     for _command in _module.COMMANDS:
         kbfs.add_command(_command)
+examples.attach(kbfs)
 
 
 def main() -> None:

@@ -1,0 +1,73 @@
+"""The examples at the end of each command's --help."""
+
+import click
+
+EXAMPLES = """
+kbfs base create handbook
+kbfs base list --json
+kbfs base set handbook --max-delete 20% --retention 90d
+kbfs base delete scratch --yes
+kbfs link writer handbook
+kbfs link reviewer handbook --read-only
+kbfs unlink writer handbook
+kbfs agent list
+kbfs agent credential writer --rotate
+kbfs prompt writer --at /kb
+kbfs mount writer /kb
+kbfs mount writer /kb --copy  # where there is no FUSE
+kbfs unmount /kb --json
+kbfs run writer --at /kb -- python agent.py
+kbfs run writer --at /kb --uid 1000 --label turn-7 -- python agent.py  # as root
+kbfs status /kb --new  # after each of the agent's tool calls
+kbfs import handbook ./docs
+kbfs export handbook ./out
+kbfs export handbook ./then --at "2026-03-01 14:30"
+kbfs ls handbook/guides
+kbfs cat handbook/plan.md --version 3
+kbfs put handbook/new.md < new.md
+kbfs put handbook/plan.md --expect 3 < plan.md  # refused unless version 3 is stored
+kbfs rm -r handbook/drafts
+kbfs mv handbook/plan.md handbook/archive
+kbfs empty handbook --yes
+kbfs grep -i 'refund|return' handbook/policies
+kbfs conflicts --base handbook
+kbfs conflicts show 12
+kbfs conflicts show 12 --refused > mine.md
+kbfs conflicts resolve 12 --keep merged
+kbfs holds --all
+kbfs holds show 4
+kbfs holds confirm 4
+kbfs holds dismiss 4
+kbfs runs --agent writer --last 5
+kbfs runs show 5f0c2a9e81d7b364
+kbfs log handbook/plan.md
+kbfs log handbook --since 4120 --follow --jsonl
+kbfs diff handbook/plan.md 2 5
+kbfs diff 5f0c2a9e81d7b364 > run.patch
+kbfs trash handbook
+kbfs restore handbook/drafts  # from the trash
+kbfs restore handbook/plan.md --version 3
+kbfs undo 5f0c2a9e81d7b364 --dry-run
+kbfs gc --base handbook
+kbfs purge handbook/keys.txt --yes
+kbfs db start
+kbfs db stop
+kbfs db url
+kbfs recover
+kbfs check
+kbfs doctor
+kbfs completion bash > ~/.local/share/bash-completion/completions/kbfs
+kbfs completion zsh > ~/.zfunc/_kbfs  # a folder on your fpath
+kbfs completion fish > ~/.config/fish/completions/kbfs.fish
+""".strip().splitlines()
+
+
+def attach(root: click.Group) -> None:
+    """Each goes to its command, and to the group above that."""
+    for line in EXAMPLES:
+        command: click.Command = root
+        for word in line.split()[1:]:
+            if not isinstance(command, click.Group) or word not in command.commands:
+                break
+            command = command.commands[word]
+            command.epilog = (command.epilog or "\b\nExamples:") + f"\n  {line}"

@@ -1,0 +1,48 @@
+"""--help and shell completion."""
+
+import os
+import re
+import shlex
+import subprocess
+from pathlib import Path
+
+import click
+
+from kbfs.cli.examples import EXAMPLES
+from kbfs.cli.main import kbfs
+from tests.support import KBFS
+
+
+def commands(group):
+    for command in group.commands.values():
+        yield command
+        if isinstance(command, click.Group):
+            yield from commands(command)
+
+
+def test_every_command_has_an_example_and_every_example_parses(monkeypatch):
+    called = []
+    for command in commands(kbfs):
+        assert "Examples:\n    kbfs " in command.get_help(click.Context(command)), command.name
+        monkeypatch.setattr(command, "callback", lambda n=command.name, **_: called.append(n))
+    for line in EXAMPLES:
+        words = shlex.split(re.split(" [<>#] ", line)[0])[1:]
+        kbfs.main(words, standalone_mode=False)
+        assert called[-1] in words[:2]
+
+
+def test_shells_complete_without_a_store(tmp_path):
+    env = {"PATH": f"{Path(KBFS).parent}:{os.defpath}", "KBFS_HOME": str(tmp_path)}
+
+    def output(*command, **variables):
+        return subprocess.check_output(command, env=env | variables, text=True)
+
+    script = """eval "$(kbfs completion bash)"
+        COMP_WORDS=(kbfs conflicts resolve 1 --keep m) COMP_CWORD=5
+        _kbfs_completion kbfs; echo "${COMPREPLY[@]}" """
+    assert output("bash", "-c", script) == "merged\n"
+    for shell, word in (("zsh", "4"), ("fish", "--y")):
+        assert f"_KBFS_COMPLETE={shell}_complete" in output(KBFS, "completion", shell)
+        asked = {"COMP_WORDS": "kbfs base delete kb --y", "COMP_CWORD": word}
+        assert "--yes" in output(KBFS, _KBFS_COMPLETE=f"{shell}_complete", **asked)
+    assert os.listdir(tmp_path) == []
