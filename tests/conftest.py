@@ -1,3 +1,4 @@
+import contextlib
 import os
 
 import pytest
@@ -7,6 +8,7 @@ from kbfs.core.errors import KbfsError
 from kbfs.fuse import mounts
 from kbfs.store.private import PrivateServer
 from tests.cluster import Cluster
+from tests.faults.proxy import Proxy
 from tests.support import EXAMPLES
 
 settings.register_profile(
@@ -44,6 +46,21 @@ def store(cluster, tmp_path):
     """A fresh store. Its mounts are ended, and `kbfs check` must pass, when the test is over."""
     with cluster.store(tmp_path) as store:
         yield store
+
+
+@pytest.fixture(params=["mount", "copy", "unwatched"])
+def mode(request, store):
+    """For a test that must hold however the run is shown."""
+    store.mode = request.param
+    return request.param
+
+
+@pytest.fixture
+def proxy(cluster, store):
+    with contextlib.closing(Proxy(cluster.server, store.url)) as proxy:
+        yield proxy
+        proxy.down = False
+        store.close()
 
 
 @pytest.fixture

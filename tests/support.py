@@ -8,6 +8,7 @@ import queue
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from pathlib import Path
@@ -16,7 +17,8 @@ import pytest
 import trio
 
 from kbfs.core.names import Ref
-from kbfs.daemon import client
+from kbfs.core.sieve import Sieve
+from kbfs.daemon import client, places
 from kbfs.direct import documents
 from kbfs.fuse import mounts
 from kbfs.store import catalog, logs
@@ -25,6 +27,7 @@ from kbfs.store.database import Database
 
 EXAMPLES = int(os.environ.get("KBFS_TEST_EXAMPLES", "0"))
 KBFS = str(Path(sys.executable).with_name("kbfs"))
+NO_WATCHER = "import sys; sys.modules['inotify_simple'] = None"
 TEXT = "".join(f"line {n}\n" for n in range(1, 21))
 
 
@@ -97,6 +100,7 @@ class Store:
             "LC_ALL": "C.UTF-8",
         }
         self._mounts = []
+        self.mode = "mount"  # or "copy", or "unwatched" for a copy with no watcher
 
     def do(self, function, *args, **options):
         return call(function, self.database, *args, **options)
@@ -209,9 +213,19 @@ class Store:
 
     def mount(self, agent="ann", *flags, at=None, env=None):
         at = at or self.mount_point()
+        if self.mode != "mount":
+            flags += ("--copy",)
+        if self.mode == "unwatched":
+            env = self.with_fault(NO_WATCHER) | (env or {})
         mount = Mount(self, at, self.json("mount", agent, at, *flags, env=env))
         self._mounts.append(mount)
         return mount
+
+    def with_fault(self, code):
+        """An environment in which Python runs this code first."""
+        folder = Path(tempfile.mkdtemp(dir=self.folder))
+        (folder / "sitecustomize.py").write_text(code)
+        return {"PYTHONPATH": str(folder)}
 
     def close(self):
         for mount in self._mounts:
@@ -257,6 +271,14 @@ class Mount:
                 return None
 
         wait_for(lambda: shown() == text)
+
+    def catch_up(self):
+        """Returns when a copy's run has seen all that was done. A search tells it nothing."""
+        nothing = Sieve([b"no document has this"], False)
+        list(client.search(places.at(self.root), Ref("kb", ()), nothing, names_all=False))
+
+    def status(self):
+        return client.status(self.root, only_new=False)
 
     def log(self):
         return self._log.read_text()

@@ -36,7 +36,7 @@ def outside_change(node: Node, basis: int, run: str, find: Find) -> Node | None:
 class Basis:
     def __init__(self, run: str, start: int, find: Find, *, trust_reads: bool) -> None:
         self._run = run
-        self._start = start
+        self.start = start
         self._find = find
         self._trust_reads = trust_reads
         self._moved: dict[str, int] = {}
@@ -44,7 +44,7 @@ class Basis:
         self._absent: dict[Place, int] = {}
 
     def of(self, node: str) -> int:
-        return self._moved.get(node, self._start)
+        return self._moved.get(node, self.start)
 
     def outside_change(self, node: Node) -> Node | None:
         return outside_change(node, self.of(node.id), self._run, self._find)
@@ -55,7 +55,7 @@ class Basis:
 
     def missed(self, place: Place, departures: Iterable[Departure]) -> Departure | None:
         """The document that the run still takes to be at a name that is free."""
-        since = self._absent.get(place, self._start)
+        since = self._absent.get(place, self.start)
         return next(
             (d for d in departures if d.left > since and d.arrived <= self.of(d.node)), None
         )

@@ -139,3 +139,10 @@ def drops_added_line(basis: bytes, stored: bytes, new: bytes) -> bool:
     """Whether `new` lacks a line that was put in between `basis` and `stored`."""
     before, after, now = (Counter(text.splitlines()) for text in (basis, stored, new))
     return any(now[line] < after[line] for line in after - before)
+
+
+def resembles(old: bytes, new: bytes) -> bool:
+    """Whether `new` is likely an edit of `old`: it continues it, or has most of its lines."""
+    before, after = Counter(old.split(b"\n")), Counter(new.split(b"\n"))
+    shared = sum(len(line) * times for line, times in (before & after).items())
+    return bool(old) and (new.startswith(old) or 2 * shared > len(old))

@@ -15,12 +15,13 @@ class Safety(NamedTuple):
     max_delete_is_percent: bool = False
     lost_lease: bool = False
     has_gap: bool = False
+    listing_failed: bool = False  # which only the run knows
 
 
 def hold_reason(safety: Safety, deletions: int, *, places_document: bool) -> HoldReason | None:
     if deletions == 0:
         return None
-    if safety.lost_lease or safety.has_gap:
+    if safety.lost_lease or safety.has_gap or safety.listing_failed:
         return "interrupted"
     if not safety.has_survivor and not places_document:
         return "would-empty"

@@ -40,7 +40,8 @@ def what_happened(conflict: Conflict) -> str:
         "stale-delete": f"{ref} was not deleted: {who} changed or moved it during the run.",
         "stale-rename": f"{ref} was not renamed to {conflict.target}: {who} changed, moved or "
         "deleted one of the two during the run.",
-        "unfinished": f"{ref} was still being written when the run ended, and was left as stored.",
+        "unfinished": f"A change to {ref} was not saved when its run ended, so it was left as "
+        "stored.",
     }[conflict.kind]
 
 
@@ -51,7 +52,7 @@ def advice(conflict: Conflict) -> str:
         "deleted": "Look for it under another name; to create it anew, repeat your write.",
         "stale-delete": "Read it again, then repeat the delete if it should still go.",
         "stale-rename": "Read both again, then repeat the rename if it is still right.",
-        "unfinished": "Write it again, and close it.",
+        "unfinished": "Read it, and repeat the edit if it is still wanted.",
     }.get(conflict.kind, "Read it again, then repeat your edit.")
 
 
@@ -59,7 +60,7 @@ def describe_hold(hold: Hold) -> str:
     why = {
         "would-empty": "they would leave the base empty",
         "max-delete": "they are more than the base allows in one run",
-        "interrupted": "its run was interrupted",
+        "interrupted": "its run was interrupted, or could not list its folder",
     }[hold.reason]
     what = count(hold.deletions, "deletion")
     if hold.entries > hold.deletions:
@@ -89,11 +90,22 @@ def describe_entry(entry: Entry) -> str:
     return f"{facts['action']} {facts['path']}{slash}{target}"
 
 
-def prompt(bases: Iterable[tuple[str, bool]], at: str | None) -> str:
+def prompt(bases: Iterable[tuple[str, bool]], at: str | None, *, copy: bool = False) -> str:
     """A paragraph for a system prompt. `bases` pairs each name with whether it is read-only."""
     root = f"{at.rstrip('/')}/" if at else ""
     names = ", ".join(f"{root}{name}{' (read-only)' if ro else ''}" for name, ro in bases)
     where = "" if at else " in the kbfs mount"
+    if copy:
+        return (
+            f"Your knowledge bases are these folders{where}: {names}. "
+            "Use ordinary file tools on them; a file is saved just after you close it. They were "
+            "copied when your turn began, and people and other agents edit the originals at the "
+            "same time. If someone else changed a document first, your change is refused with no "
+            f"error, and the file gets their text. After editing, run `kbfs status {at or '.'}`; "
+            "if it reports a refusal, read that file again, then repeat your edit on the new text. "
+            "Deletions and renames take effect for others when your turn ends; deleting "
+            "everything in a base waits for its owner."
+        )
     return (
         f"Your knowledge bases are these folders{where}: {names}. Use ordinary file tools on "
         "them; a file is saved when you close it. People and other agents edit them at the same "

@@ -25,6 +25,10 @@ def _tell(message: dict[str, Any]) -> None:
 
 
 def _front(options: protocol.MountOptions) -> Callable[["Run"], "Front"]:
+    if options.copy:
+        from kbfs.copy.front import CopyFront
+
+        return partial(CopyFront, path=options.path, uid=options.uid, gid=options.gid)
     try:
         from kbfs.fuse.front import MountFront
     except ImportError as error:

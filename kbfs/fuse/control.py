@@ -6,10 +6,10 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 
-from kbfs.core import wording
 from kbfs.core.errors import Errno
 from kbfs.core.records import Conflict
 from kbfs.run.run import Run
+from kbfs.run.status import NOTHING
 from kbfs.store import logs
 from kbfs.store.contents import InMemory, Source
 
@@ -88,7 +88,7 @@ class Control:
 
     async def _status(self) -> Source:
         text = (await self._run.status()).text()
-        return InMemory((text or "Nothing was refused, and nothing is waiting.\n").encode())
+        return InMemory((text or NOTHING).encode())
 
     async def _conflict(self, number: int) -> Conflict:
         return await logs.conflict(self._run.database, number)
@@ -100,9 +100,8 @@ class Control:
 
     async def _diff(self, number: int) -> Source:
         conflict = await self._conflict(number)
-        diff = await logs.diff(self._run.bases[conflict.base].contents, conflict)
-        text = f"{wording.what_happened(conflict)}\n{diff}"
-        return InMemory(wording.printable(text, keep="\n\t").encode())
+        text = await logs.explained(self._run.bases[conflict.base].contents, conflict)
+        return InMemory(text.encode())
 
 
 async def _constant(data: bytes) -> Source:

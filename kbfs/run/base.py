@@ -44,17 +44,22 @@ class RunBase:
         self.linked = True
         self.view = View(writer, on_retire, trust_reads)
         self.root = self.view.root
-        self.failed: list[str] = []  # paths whose commit at release failed
-        self._committer = Committer(writer, self.view)
+        self.unstored: dict[str, None] = {}  # paths that failed with no caller to tell
+        self.notes: dict[str, str] = {}  # what the agent and the report are told, by its subject
+        self.committer = Committer(writer, self.view)
         self.contents = Contents(writer, cache)
         self.prefetch = Prefetch(self.view, self.contents)
-        self._saver = Saver(writer, self.view, self._committer, self.contents)
-        self._files = Files(writer, self.view, self._committer, self._saver)
-        self._names = Names(self.view, self._committer, self._saver, self._files)
-        self._lock = Lock(self._note_journal)
+        self.saver = Saver(writer, self.view, self.committer, self.contents)
+        self._files = Files(writer, self.view, self.committer, self.saver)
+        self._names = Names(self.view, self.committer, self.saver, self._files)
+        self.lock = Lock(self._note_journal)
         self._releasing = 0
         self._is_ending = False
         self._journaled = trio.Event()
+
+    @property
+    def max_size(self) -> int:
+        return self._files.max_size
 
     # Reading
 
@@ -117,7 +122,7 @@ class RunBase:
             return await self._names.create(Place(folder.node.id, name), mode, flags)
 
     async def write(self, handle: Handle, offset: int, data: bytes) -> None:
-        async with self._lock:
+        async with self.lock:
             if self.read_only or not self.linked:
                 with self._files.failing(handle.file):
                     self._check_writable()
@@ -133,15 +138,15 @@ class RunBase:
 
     async def flush(self, handle: Handle) -> None:
         if handle.writable:
-            async with self._lock:
+            async with self.lock:
                 await self._files.flush(handle)
 
     async def fsync(self, handle: Handle | None) -> None:
         """Without a handle, for a folder: only the journal is made durable."""
-        async with self._lock:
+        async with self.lock:
             if handle:
                 await self._files.fsync(handle)
-            await self._committer.send_journal()
+            await self.committer.send_journal()
 
     async def release(self, handle: Handle) -> None:
         """Nobody hears of an error here, so it goes into the run's report."""
@@ -150,20 +155,20 @@ class RunBase:
             return
         self._releasing += 1
         try:
-            async with self._lock:
+            async with self.lock:
                 await self._files.release(handle)
         except Refused:
             pass  # it is in the conflict log
         except KbfsError as error:
-            self.failed.append(self._ref(handle.file))
-            log.warning("%r was not stored: %s", self.failed[-1], error)
+            self.unstored[ref := self._ref(handle.file)] = None
+            log.warning("%r was not stored: %s", ref, error)
         finally:
             self._releasing -= 1
 
     async def await_releases(self) -> None:
         """A commit at release comes after `close` has returned, and what follows must see it."""
         if self._releasing:
-            async with self._lock:
+            async with self.lock:
                 pass
 
     async def symlink(self, folder: Folder, name: str, target: bytes) -> File:
@@ -194,7 +199,7 @@ class RunBase:
         async with self._changing():
             view = self.view
             entries = [entry.node for entry in view.journal]
-            outcome = await self._committer.commit(Change(empty=True), settles=entries)
+            outcome = await self.committer.commit(Change(empty=True), settles=entries)
             for file in {*view.writing, *view.unsaved()}:
                 view.orphan(file.node.id)
             await view.mirror.follow(outcome.revision)
@@ -211,7 +216,7 @@ class RunBase:
         if not self._is_ending and link.revision > self.view.mirror.revision:
             await self.view.mirror.follow(link.revision)
             # A call that holds the lock may be planning, and merges twins itself.
-            if not self._lock.is_held and self.view.merge_twins():
+            if not self.lock.is_held and self.view.merge_twins():
                 self._journaled.set()
 
     async def keep_journal(self) -> None:
@@ -221,7 +226,7 @@ class RunBase:
             await trio.sleep(_JOURNAL_DELAY)
             self._journaled = trio.Event()
             try:
-                await self._committer.send_journal()
+                await self.committer.send_journal()
             except Exception as error:
                 if not isinstance(error, KbfsError):
                     log.exception("sending the journal of %r failed unexpectedly", self.name)
@@ -238,11 +243,11 @@ class RunBase:
     async def reconcile(self, *, all_closed: bool) -> None:
         """Ends the run on this base. If the run changed nothing, the store is not asked."""
         self._is_ending = True  # from here on it surveys what it needs
-        async with self._lock:
-            await self._committer.resolve_doubt()
+        async with self.lock:
+            await self.committer.resolve_doubt()
             for file in list(self.view.writing):
                 await self._files.abandon(file, was_closed=all_closed)
-            for place in self._saver.retries.places():
+            for place in self.saver.retries.places():
                 await self._names.drop_spare_backup(place)
             if self.view.journal or self.view.journal.unsent:
                 await until_it_fits(self._reconcile_once)
@@ -262,7 +267,7 @@ class RunBase:
         change = Change(
             decided.steps,
             refusals=list(decided.refusals.values()),
-            amendments=self._saver.retries.deleting(decided.steps),
+            amendments=self.saver.retries.deleting(decided.steps),
             reconciled=True,
             held=decided.reason,
             quiet=True,
@@ -271,7 +276,7 @@ class RunBase:
             view.journal.unsent |= held
         settles = [entry.node for entry in view.journal if entry.node not in held]
         try:
-            await self._committer.commit(change, settles=settles)
+            await self.committer.commit(change, settles=settles)
         except Held:
             raise Changed from None  # the next survey shows why
 
@@ -285,7 +290,7 @@ class RunBase:
 
     def _changing(self) -> Lock:
         self._check_writable()
-        return self._lock
+        return self.lock
 
     def _note_journal(self) -> None:
         if self.view.journal.unsent:

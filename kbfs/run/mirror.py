@@ -30,6 +30,7 @@ class Mirror:
         self._listings: dict[str, _Listing] = {}
         self._missed: dict[object, list[Node]] = {}
         self.revision = writer.base.revision
+        self.listing_failed = False  # a copy's, so that no plan may delete
         self._is_quiet = True
         self.node: Find = self._nodes.get
 
@@ -80,6 +81,8 @@ class Mirror:
             )
             self.learn(map(erased, known - survey.nodes.keys()))
             self.learn(survey.nodes.values())
+        if self.listing_failed:
+            survey.safety = survey.safety._replace(listing_failed=True)
         return survey
 
     async def follow(self, revision: int) -> None:

@@ -98,8 +98,12 @@ class Run:
             await base.await_releases()
         journal = [(name, e) for name, base in self.bases.items() for e in base.view.journal]
         fetched = sum(base.contents.fetched for base in self.bases.values())
-        status = Status(self.id, journal, await self.conflicts(), await self.holds(), fetched)
+        conflicts, holds = await self.conflicts(), await self.holds()
+        status = Status(self.id, journal, conflicts, holds, fetched, self._notes())
         return status.without(self._told) if only_new else status
+
+    def _notes(self) -> list[str]:
+        return [note for base in self.bases.values() for note in base.notes.values()]
 
     async def finish(self, *, all_closed: bool = False) -> Report:
         """Reconciles every base. One that cannot be reconciled keeps its journal as a hold."""
@@ -122,9 +126,10 @@ class Run:
         report.holds, report.held = len(holds), sum(hold.deletions for hold in holds)
         for base in self.bases.values():
             report.discarded += base.scratch_files()
-            report.failed += base.failed
+            report.failed += base.unstored
         report.notices = [
             *problems,
+            *self._notes(),
             *(f"Conflict {c.id}: {wording.what_happened(c)}" for c in still_open),
             *(wording.hold_notice(hold) for hold in holds),
         ]

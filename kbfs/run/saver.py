@@ -44,6 +44,7 @@ class Offer:
     appends: bool = False
     handle: int | None = None
     helper: Node | None = None  # the document that is being renamed to this name
+    is_copy: bool = False  # made from the basis, whatever the store shows at the name
 
 
 @dataclass
@@ -97,7 +98,7 @@ class Saver:
         )
         has_edit = (
             not same
-            and offer.helper is not None
+            and (offer.helper is not None or offer.is_copy)
             and situation.standing is Standing.EDITED
             and await self._has_outside_edit(offer.source, stored)
         )
@@ -231,6 +232,8 @@ class Saver:
             and not self._is_at(shown, situation)
         ):
             kind = "deleted"
+        elif situation.standing is Standing.TAKEN and shown.version and offer.is_copy:
+            kind = "stale-write"  # its folder was moved
         rival = view.mirror.occupant(place) if situation.is_blocked else situation.stored
         subject = rival.id if rival else situation.cause
         basis = view.basis.of(subject) if subject and kind != "already-exists" else None

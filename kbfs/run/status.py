@@ -7,6 +7,7 @@ from kbfs.core import wording
 from kbfs.core.journal import Entry
 from kbfs.core.records import Conflict, Hold
 
+NOTHING = "Nothing was refused, and nothing is waiting.\n"
 _LISTED = 20
 
 
@@ -17,6 +18,7 @@ class Status:
     conflicts: list[Conflict]
     holds: list[Hold]
     fetched: int  # chunks of content that no cache had
+    notes: list[str]  # of changes that were not stored, and made no conflict
 
     def without(self, told: set[object]) -> "Status":
         """What is not in `told`, to which it is added."""
@@ -32,6 +34,7 @@ class Status:
             [conflict for conflict in self.conflicts if is_new((conflict.id, conflict.state))],
             [hold for hold in self.holds if is_new(hold.id)],
             self.fetched,
+            [note for note in self.notes if is_new(note)],
         )
 
     def text(self) -> str:
@@ -41,6 +44,9 @@ class Status:
             if conflict.refused:
                 line += f" Your text is kept in .kbfs/conflicts/{conflict.id}.refused."
             lines.append(line)
+        lines += self.notes[:_LISTED]
+        if len(self.notes) > _LISTED:
+            lines.append(f"And {len(self.notes) - _LISTED:,} more like these.")
         lines += [
             f"{wording.describe_hold(hold)} Only the base's owner can confirm or dismiss it."
             for hold in self.holds
@@ -61,5 +67,6 @@ class Status:
             "conflicts": [conflict.as_json() for conflict in self.conflicts],
             "holds": [hold.as_json() for hold in self.holds],
             "fetched": self.fetched,
+            "notes": self.notes,
             "text": self.text(),
         }

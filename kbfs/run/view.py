@@ -28,6 +28,7 @@ class View:
             self.run, writer.base.revision, self.mirror.node, trust_reads=trust_reads
         )
         self.writing: set[File] = set()  # files with a draft
+        self.on_twin: Callable[[str, str], None] = lambda new, stored: None
         self._on_retire = on_retire
         self._unsaved: dict[str, dict[str, File]] = {}  # folder -> name -> file
         self._folders: dict[str, Folder] = {}
@@ -222,6 +223,7 @@ class View:
         twins = self.journal.twin_folders(self.mirror.occupant, among)
         for new, stored in twins.items():
             self.journal.merge_folder(new, stored)
+            self.on_twin(new, stored)
             if folder := self._folders.pop(new, None):
                 folder.node = folder.node._replace(id=stored)
                 self._folders[stored] = folder

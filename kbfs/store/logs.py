@@ -3,6 +3,7 @@
 import json
 from typing import Literal
 
+from kbfs.core import wording
 from kbfs.core.content import Content
 from kbfs.core.errors import Unknown
 from kbfs.core.journal import Entry
@@ -89,3 +90,9 @@ async def diff(
         if side in (old, new) and version and sides[side] is None:
             return f"No diff: version {version} of {found.ref} is not in the history.\n"
     return await history.diff(contents, sides[old], sides[new], name(old), name(new))
+
+
+async def explained(contents: Contents, found: Conflict) -> str:
+    """For the agent that was refused."""
+    text = f"{wording.what_happened(found)}\n{await diff(contents, found)}"
+    return wording.printable(text, keep="\n\t")

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from kbfs.core.basis import Departure
 from kbfs.core.content import Content
@@ -20,6 +20,15 @@ WHOLE_BASE = 3600
 def patience_for(nodes: int) -> float:
     """A second for each hundred nodes that a call names, which is far more than they take."""
     return nodes // 100
+
+
+class Changes(NamedTuple):
+    """What a copy needs to stand at one revision."""
+
+    revision: int
+    mark: str | None  # tells this revision from its namesake in a store that was restored
+    is_everything: bool
+    nodes: dict[str, Node]
 
 
 class Reader:
@@ -93,6 +102,18 @@ class Reader:
             patience=0 if limit else 60,
         )
         return [wire.node(each) for each in raw]
+
+    async def changes_since(self, after: int | None, mark: str | None, also: list[str]) -> Changes:
+        """The nodes changed since, and those in `also`; or all, if the feed cannot tell."""
+        pages = await self.database.rows(
+            "select kbfs_api.changes_since($1, $2, $3, $4)",
+            *(self.base.id, after, mark, wire.dumps(also)),
+            patience=WHOLE_BASE,
+        )
+        changes = Changes(*json.loads(pages[0][0]), {})  # type: ignore[call-arg]
+        while len(pages) > 1:
+            changes.nodes.update((n.id, n) for n in map(wire.node, json.loads(pages.pop()[0])))
+        return changes
 
     async def versions(self, node: str) -> list[Version]:
         rows = await self.database.rows(

@@ -10,18 +10,9 @@ import pytest
 
 from kbfs.core.errors import Unavailable
 from kbfs.store.database import Database
-from tests.faults.proxy import Proxy
 from tests.support import TEXT, call, errno_of, is_gone, wait_for
 
 WAITING = "from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'"
-
-
-@pytest.fixture
-def proxy(cluster, store):
-    with contextlib.closing(Proxy(cluster.server, store.url)) as proxy:
-        yield proxy
-        proxy.down = False
-        store.close()
 
 
 @pytest.fixture

@@ -19,10 +19,13 @@ def mount(store):
     return store.mount()
 
 
-def test_unlinks_and_renames_show_in_the_run_at_once_and_in_the_store_at_its_end(store, mount):
+def test_unlinks_and_renames_show_in_the_run_at_once_and_in_the_store_at_its_end(
+    store, mode, mount
+):
     before = store.ls()
     mount.sh("rm a; mv b d/b2; mv e f; mkdir g")
     assert sorted(tree(mount.kb)) == ["c", "d", "d/b2", "d/x", "d/y", "f", "f/z", "g"]
+    mount.catch_up()
     wait_for(lambda: store.journal_size() == 4)
     assert store.ls() == before
     report = mount.unmount()
@@ -100,27 +103,37 @@ ROWS = {
 }
 
 
-@pytest.mark.parametrize("row", ROWS)
-def test_reconciliation(store, mount, row):
-    script, outside, expected, conflicts = ROWS[row]
-    mount.sh(script)
-    for name, *args in outside:
-        getattr(store, name)(*args)
+def test_reconciliation(store, mode):
+    """Each row in a folder of its own."""
+    store.seed({f"{row}/{path}": text for row in ROWS for path, text in FILES.items()})
+    mount = store.mount()
+    mount.sh("\n".join(f"cd '{row}'; {script}; cd .." for row, (script, *_) in ROWS.items()))
+    for row, (_, outside, _, _) in ROWS.items():
+        for name, path, *more in outside:
+            getattr(store, name)(f"{row}/{path}", *(f"{row}/{more[0]}",) if name == "mv" else more)
     report = mount.unmount()
-    assert store.texts() == expected
+    assert store.texts() == {
+        f"{row}/{path}": text
+        for row, (_, _, texts, _) in ROWS.items()
+        for path, text in texts.items()
+    }
+    conflicts = [
+        (kind, f"{row}/{path}") for row, (*_, found) in ROWS.items() for kind, path in found
+    ]
     assert sorted((kind, path) for kind, path, _ in store.kinds()) == sorted(conflicts)
     assert (report.conflicts, report.holds) == (len(conflicts), 0)
 
 
-def test_a_write_settles_the_entries_that_it_needs_and_no_others(store, mount):
+def test_a_write_settles_the_entries_that_it_needs_and_no_others(store, mode, mount):
     before = store.ls()
     mount.sh("rm c; mv a n; mv d m; echo -n + >> n; echo -n new > m/w")
+    mount.catch_up()
     settled = {"n": "a+", "m/x": "x", "m/y": "y", "m/w": "new"}
     assert store.texts() == without("a", "d/x", "d/y") | settled
     assert (store.ls()["n"].id, store.journal_size()) == (before["a"].id, 1)
 
 
-def test_new_folders_are_settled_by_the_first_write_in_them(store, mount):
+def test_new_folders_are_settled_by_the_first_write_in_them(store, mode, mount):
     assert (
         mount.sh("mkdir -p n/e; echo 1 > n/e/f.lock; mv n/e/f.lock n/e/f; mv n z; cat z/e/f")
         == "1\n"
@@ -157,7 +170,7 @@ def test_a_write_that_needs_a_held_deletion_fails_with_ebusy(store, mount):
     assert store.texts() == FILES
 
 
-def test_a_folder_that_is_made_again_is_continued(store, mount):
+def test_a_folder_that_is_made_again_is_continued(store, mode, mount):
     query = "select id from kbfs.nodes where name = 'd' and live"
     before = store.sql(query)
     mount.sh("rm -r d; mkdir d; echo -n new > d/x")
@@ -167,7 +180,7 @@ def test_a_folder_that_is_made_again_is_continued(store, mount):
 
 
 @pytest.mark.parametrize("script", ["rm -rf ./*", "mkdir $T; rsync -a --delete $T/ ./"])
-def test_emptying_a_base_is_held(store, mount, tmp_path, script):
+def test_emptying_a_base_is_held(store, mode, mount, tmp_path, script):
     mount.sh(script.replace("$T", str(tmp_path / "empty")))
     said = store.cli("unmount", mount.root, code=3).out
     (hold,) = store.json("holds")
@@ -177,7 +190,7 @@ def test_emptying_a_base_is_held(store, mount, tmp_path, script):
     assert (store.texts(), store.folders()) == (FILES, ["d", "e"])
 
 
-def test_a_base_of_one_document_is_held_too(store):
+def test_a_base_of_one_document_is_held_too(store, mode):
     store.seed({"only": "1"})
     mount = store.mount()
     mount.sh("rm only")
@@ -206,14 +219,14 @@ def test_an_outside_edit_is_no_survivor(store, heard):
     assert [(hold.reason, hold.deletions) for hold in store.holds()] == [("would-empty", 999)]
 
 
-def test_a_passing_document_does_not_let_the_rest_go(store):
+def test_a_passing_document_does_not_let_the_rest_go(store, mode):
     store.seed({"docs/a": "a", "docs/b": "b"})
     mount = store.mount()
     mount.sh("rm -rf docs; mkdir docs; echo x > docs/n.md; rm docs/n.md")
     assert (mount.unmount().held, store.texts()) == (2, {"docs/a": "a", "docs/b": "b"})
 
 
-def test_renames_alone_are_never_held(store):
+def test_renames_alone_are_never_held(store, mode):
     store.seed({"a": "a", "b": "b"})
     mount = store.mount()
     mount.sh("mv a b")

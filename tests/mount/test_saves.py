@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from kbfs.core.content import Content
 from tests.support import TEXT, wait_for
 
 NEW = TEXT.replace("line 2\n", "mine\n")
@@ -40,45 +41,63 @@ TOOLS = {
 
 
 @pytest.fixture
-def mount(store, tmp_path):
-    store.seed({"f.md": TEXT, "other.md": "other\n"})
+def tools(store, tmp_path):
     store.env["T"] = str(tmp_path)
     (tmp_path / "f.md").write_text(NEW)
     (tmp_path / "patch").write_text(
         "--- a/f.md\n+++ b/f.md\n@@ -1,3 +1,3 @@\n line 1\n-line 2\n+mine\n line 3\n"
     )
-    mount = store.mount()
-    mount.sh("tar cf $T/f.tar -C $T f.md")
-    return mount
+    subprocess.run(["tar", "cf", "f.tar", "f.md"], cwd=tmp_path, check=True)
 
 
-@pytest.mark.parametrize("tool", TOOLS)
-def test_a_save_is_one_version_and_leaves_no_litter(store, mount, tool):
-    before = store.ls()["f.md"]
-    mount.sh(TOOLS[tool])
-    assert store.text("f.md") == (mount.kb / "f.md").read_text() == NEW
-    report = mount.unmount()
-    after = store.ls()["f.md"]
-    assert (after.id, after.version) == (before.id, 2)
-    assert store.names_ever() == {"f.md", "other.md"}
-    assert (report.written, report.renamed, report.deleted, report.refused) == (1, 0, 0, 0)
+@pytest.fixture
+def mount(store, tools):
+    store.seed({"f.md": TEXT, "other.md": "other\n"})
+    return store.mount()
 
 
-@pytest.mark.parametrize("tool", TOOLS)
-def test_a_stale_save_fails_and_leaves_no_litter(store, mount, tool):
-    mount.sh("cat f.md")
-    store.put("f.md", OUTSIDE)
-    mount.sees("f.md", OUTSIDE)
-    mount.sh(TOOLS[tool], ok=False)
-    assert mount.sh("cat f.md") == OUTSIDE
-    report = mount.unmount()
-    assert store.texts() == {"f.md": OUTSIDE, "other.md": "other\n"}
-    assert store.ls()["f.md"].version == 2
-    assert store.names_ever() == {"f.md", "other.md"}
-    assert report.conflicts >= 1
-    for conflict in store.conflicts():
-        if conflict.refused and not conflict.partial:
-            assert store.refused(conflict).decode() == NEW
+@pytest.fixture
+def folders(store, mode, tools):
+    """A run with one folder for each tool."""
+    store.seed({f"{tool}/f.md": TEXT for tool in TOOLS})
+    return store.mount()
+
+
+def save_with(mount, tool, ok=True):
+    mount.sh(f"cd '{tool}'; {TOOLS[tool]}", ok=ok)
+    mount.catch_up()
+
+
+def test_a_save_is_one_version_and_leaves_no_litter(store, folders):
+    before = store.ls()
+    for tool in TOOLS:
+        save_with(folders, tool)
+        assert store.text(f"{tool}/f.md") == (folders.kb / tool / "f.md").read_text() == NEW, tool
+    report = folders.unmount()
+    after = {path: (node.id, node.version) for path, node in store.ls().items()}
+    assert after == {path: (node.id, 2) for path, node in before.items()}
+    assert store.names_ever() == {"f.md", *TOOLS}
+    assert (report.written, report.renamed, report.deleted, report.refused) == (len(TOOLS), 0, 0, 0)
+
+
+def test_a_stale_save_is_refused_and_leaves_no_litter(store, mode, folders):
+    folders.sh("cat */f.md")
+    for tool in TOOLS:
+        store.put(f"{tool}/f.md", OUTSIDE)
+    for tool in TOOLS:
+        if mode == "mount":
+            folders.sees(f"{tool}/f.md", OUTSIDE)
+        save_with(folders, tool, ok=mode != "mount")  # a copy can make no call fail
+        assert (folders.kb / tool / "f.md").read_text() == OUTSIDE, tool
+    folders.unmount()
+    assert store.texts() == {f"{tool}/f.md": OUTSIDE for tool in TOOLS}
+    assert {node.version for node in store.ls().values()} == {2}
+    assert store.names_ever() == {"f.md", *TOOLS}
+    conflicts = store.conflicts()
+    assert {conflict.path.partition("/")[0] for conflict in conflicts} == set(TOOLS)
+    assert {c.refused for c in conflicts if c.refused and not c.partial} == {
+        Content.of(NEW.encode())
+    }
 
 
 @pytest.mark.parametrize("tool", ["echo", "sed -i", "tar x", "vim", "install"])
@@ -113,7 +132,7 @@ def test_vim_saves_twice_without_a_warning(store, mount, backupcopy):
     assert store.names_ever() == {"f.md", "other.md"}
 
 
-def test_a_backup_that_is_kept_becomes_a_new_document(store, mount):
+def test_a_backup_that_is_kept_becomes_a_new_document(store, mode, mount):
     before = store.ls()["f.md"]
     mount.sh("sed -i.bak '2s/.*/mine/' f.md")
     assert mount.sh("cat f.md.bak") == TEXT
@@ -192,13 +211,13 @@ def test_swap_and_lock_files_live_only_in_their_run(store, mount):
     assert store.text("kept") == "3\n"
 
 
-def test_git_works_in_this_run_and_the_next(store, mount):
+def test_git_works_in_this_run_and_the_next(store, mode, mount):
     git = "git -c user.name=test -c user.email=test@example.invalid -c gc.autoDetach=false"
     work = f"""{git} add -A; {git} commit -qm one; {git} checkout -qb $B; echo $B >> f.md
         {git} commit -qam two; {git} checkout -q main; {git} gc -q; {git} fsck --strict"""
     mount.sh(f"B=first; git init -q -b main .; {work}")
     assert mount.unmount().exit_code == 0
-    second = store.mount()
+    second = store.mount(at=mount.root)
     second.sh(f"B=second; echo more > more.md; {work}")
     assert second.sh("git status --porcelain; git rev-list --all --count") == "4\n"
     assert second.unmount().exit_code == 0

@@ -14,10 +14,10 @@ import asyncpg
 Manifest = dict[str, tuple[int, int]]  # path -> size and time
 
 
-def _walk(folder: str) -> Iterator[os.DirEntry[str]]:
+def walk(folder: str) -> Iterator[os.DirEntry[str]]:
     for entry in os.scandir(folder):
         if entry.is_dir():
-            yield from _walk(entry.path)
+            yield from walk(entry.path)
         else:
             yield entry
 
@@ -43,7 +43,7 @@ class Baseline:
         """A bare COPY of the tree's files."""
 
         def records() -> Iterator[tuple[str, bytes]]:
-            for entry in _walk(str(tree)):
+            for entry in walk(str(tree)):
                 with open(entry.path, "rb", buffering=0) as file:
                     yield entry.path.removeprefix(f"{tree}/"), file.read()
 
@@ -77,7 +77,7 @@ class Baseline:
 
     def sync(self, folder: Path, manifest: Manifest) -> int:
         changed = 0
-        for entry in _walk(str(folder)):
+        for entry in walk(str(folder)):
             found = entry.stat()
             if manifest.get(entry.path) != (found.st_size, found.st_mtime_ns):
                 self.save(entry.path.removeprefix(f"{folder}/"), Path(entry).read_bytes())

@@ -16,7 +16,7 @@ REAL_TREE = Path("/usr/share/doc/python3/html")
 GREP = f"grep -rnF {corpus.NEEDLE} docs"
 
 
-def _work(folder: Path, count: int, rng: random.Random) -> None:
+def work(folder: Path, count: int, rng: random.Random) -> None:
     """Reads 20 documents and edits 5, below the line that searches look for."""
     for index, number in enumerate(rng.sample(range(count), 20)):
         file = folder / corpus.path(number)
@@ -35,7 +35,7 @@ def turn(rig: Rig) -> Iterator[Row]:
             rig.clear_cache()
             start = time.perf_counter()
             with rig.mount(base) as mounted:
-                _work(mounted.folder, count, rng)
+                work(mounted.folder, count, rng)
                 memory.append(mounted.memory())
             times[count].append(time.perf_counter() - start)
     with baseline.holding(rig.url, rig.tree(large)) as plain:
@@ -45,7 +45,7 @@ def turn(rig: Rig) -> Iterator[Row]:
                 start = time.perf_counter()
                 manifest = plain.copy_out(folder)
                 time.sleep(0.01)  # or an edit could share its file's time with the copy
-                _work(folder, large, rng)
+                work(folder, large, rng)
                 agree("edits", plain.sync(folder, manifest), 5)
                 copies.append(time.perf_counter() - start)
     for count in (large, huge):

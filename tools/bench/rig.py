@@ -114,13 +114,17 @@ class Rig:
 
     @contextlib.contextmanager
     def mount(self, base: str, *options: str, read_only: bool = False) -> Iterator[Mounted]:
-        with self._mount_point() as at:
-            agent = f"{base}-ro" if read_only else base
-            ready = json.loads(self.kbfs("mount", agent, at, "--json", *options))
-            try:
-                yield Mounted(at / base, ready["pid"])
-            finally:
-                self.kbfs("unmount", at)
+        with self._mount_point() as at, self.run(at, base, *options, read_only=read_only) as run:
+            yield run
+
+    @contextlib.contextmanager
+    def run(self, at: Path, base: str, *options: str, read_only: bool = False) -> Iterator[Mounted]:
+        agent = f"{base}-ro" if read_only else base
+        ready = json.loads(self.kbfs("mount", agent, at, "--json", *options))
+        try:
+            yield Mounted(at / base, ready["pid"])
+        finally:
+            self.kbfs("unmount", at)
 
     @contextlib.contextmanager
     def peer(self, name: str, tree: Path) -> Iterator[Path]:

@@ -101,6 +101,39 @@ begin
         left join kbfs.node(p_base, h.node) n on true);
 end $$;
 
+-- When a revision was made. A store restored from a backup gives the same number to another.
+create function kbfs.mark(p_base bigint, p_revision bigint) returns text language sql stable as $$
+    select extract(epoch from at)::text from kbfs.history
+    where base_id = p_base and revision = p_revision limit 1
+$$;
+
+-- For a copy, from one snapshot: [revision, mark, is_everything], and then pages of nodes.
+create function kbfs_api.changes_since(p_base bigint, p_after bigint, p_mark text, p_also jsonb)
+returns setof json language plpgsql stable as $$
+declare
+    v_base kbfs.bases;
+    v_everything boolean;
+begin
+    perform kbfs.require_read(p_base);
+    select * into v_base from kbfs.bases where id = p_base;
+    v_everything := p_after is null or p_after not between v_base.pruned and v_base.revision
+                    or kbfs.mark(p_base, p_after) is distinct from p_mark;
+    return next json_build_array(v_base.revision, kbfs.mark(p_base, v_base.revision), v_everything);
+    return query
+        select json_agg(node) from (
+            select node, row_number() over () / 5000 as page from (
+                select kbfs.wire(n) as node from kbfs.nodes n
+                where v_everything and base_id = p_base and live
+                union all
+                select case when n.id is null then to_json(named.id) else kbfs.wire(n) end
+                from (select node as id from kbfs.history
+                      where base_id = p_base and revision > p_after
+                      union select jsonb_array_elements_text(p_also)::uuid) named
+                left join kbfs.node(p_base, named.id) n on true
+                where not v_everything) nodes) paged
+        group by page;
+end $$;
+
 -- What a plan needs to know, from one snapshot: the nodes asked for, those at the places asked
 -- for, all their ancestors, and the facts that listing safety weighs.
 create function kbfs_api.survey(p_run text, p_base bigint, p_ask jsonb) returns json

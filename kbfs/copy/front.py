@@ -1,0 +1,218 @@
+"""A run as a copied folder."""
+
+import contextlib
+import logging
+import os
+import signal
+import sqlite3
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+import trio
+
+from kbfs.copy import disk as disks
+from kbfs.copy import marker
+from kbfs.copy.base import CopiedBase
+from kbfs.copy.control import Control
+from kbfs.copy.disk import Disk
+from kbfs.copy.ledger import Copied, Ledger
+from kbfs.copy.leftovers import Leftovers
+from kbfs.copy.watcher import Watcher
+from kbfs.core.errors import KbfsError
+from kbfs.core.names import CONTROL_FOLDER
+from kbfs.core.records import Report
+from kbfs.core.wording import count
+from kbfs.run.base import RunBase
+from kbfs.run.front import DRAIN, Front
+from kbfs.run.run import Run
+from kbfs.run.status import Status
+
+log = logging.getLogger(__name__)
+
+_TICK = 0.1
+_AFTER_FAILURE = 0.5
+
+
+class CopyFront(Front):
+    def __init__(self, run: Run, path: str, uid: int, gid: int) -> None:
+        super().__init__(run)
+        self._path = Path(path)
+        self._owner = uid, gid
+        self._bases: dict[str, CopiedBase] = {}
+        self._turn = trio.Lock()  # taken before any base's
+        self._has_ended = False
+
+    async def attach(self) -> None:
+        os.umask(0)  # every mode is given in full
+        signal.signal(signal.SIGIO, signal.SIG_IGN)  # sent if a writer meets a lease
+        self._disk = Disk(self._path, marker.claim(self._path), self.run.id, *self._owner)
+        self._control = Control(self._disk, self.run)
+        self._watcher = Watcher()
+        with self._local_errors(), contextlib.ExitStack() as on_failure:
+            self._control.start()
+            on_failure.callback(self._control.end)
+            self._ledger = Ledger(self._path / CONTROL_FOLDER / "ledger")
+            on_failure.callback(self._ledger.close)
+            try:
+                await self._refresh()
+            except sqlite3.DatabaseError as error:
+                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_CORRUPT:
+                    raise
+                self._ledger.discard()
+                self._ledger = Ledger(self._path / CONTROL_FOLDER / "ledger")
+                await self._refresh()
+            await self._control.show(await self.run.status())
+            on_failure.pop_all()
+
+    async def _refresh(self) -> None:
+        disk, ledger = self._disk, self._ledger
+        disk.clear_work()
+        copies = ledger.bases()
+        for copied in list(copies.values()):
+            base = self.run.bases.get(copied.name)
+            if base is None or base.writer.base.root.id != copied.root:
+                await self._remove(copies.pop(copied.name))
+        for name in set(os.listdir(disk.root)) - {CONTROL_FOLDER, "lost+found", *self.run.bases}:
+            disk.keep([name])
+        for name, base in self.run.bases.items():
+            copied = copies.get(name) or ledger.add_base(name, base.writer.base.root.id)
+            self._bases[name] = CopiedBase(base, copied, disk, ledger, self._watcher)
+            await self._bases[name].refresh()
+            ledger.commit()
+        with disk.work() as work:
+            os.utime(work)
+            await disk.outwait(os.fstat(work).st_ctime_ns)
+        self._watcher.take()  # its own writes
+
+    async def _remove(self, copied: Copied) -> None:
+        """A base of an earlier run, which this agent may not see."""
+        found = disks.look(self._disk.root, copied.name)
+        if found and stat.S_ISDIR(found.st_mode):
+            leftovers = Leftovers(self._disk, self._ledger, self._ledger.get(copied.top))
+            await leftovers.find(None)
+            leftovers.set_aside()
+            self._disk.remove([copied.name])
+        self._ledger.drop_base(copied)
+
+    async def serve(self, stop: trio.Event) -> None:
+        trouble = False
+        while not stop.is_set() and os.fstat(self._disk.root).st_nlink:
+            with trio.move_on_after(_AFTER_FAILURE if trouble else _TICK):
+                await stop.wait()
+            try:
+                async with self._turn:
+                    self._control.mend()
+                    if await self._empty_if_asked() or self._watcher.is_due():
+                        await self._sync()
+            except Exception as error:
+                if not trouble:
+                    expected = isinstance(error, KbfsError | OSError)
+                    log.warning("the copy cannot be saved now: %s", error, exc_info=not expected)
+                trouble = True
+            else:
+                trouble = False
+
+    async def catch_up(self) -> None:
+        async with self._turn:
+            await self._catch_up()
+
+    async def status(self, *, only_new: bool) -> Status:
+        async with self._turn:
+            await self._catch_up()
+            status = await self.run.status(only_new=only_new)
+            for base in () if self._has_ended else self._bases.values():
+                await base.tell({conflict.id for conflict in status.conflicts})
+            return status
+
+    async def empty(self, base: RunBase) -> int:
+        async with self._turn:
+            await self._catch_up()
+            with self._local_errors():
+                return await self._bases[base.name].empty()
+
+    async def finish(self) -> Report:
+        async with self._turn:
+            self._has_ended = True
+            with self._local_errors(), contextlib.ExitStack() as stack:
+                stack.callback(os.close, self._disk.root)  # the next run need not await the exit
+                stack.callback(self._control.end)
+                stack.callback(self._ledger.close)
+                with contextlib.suppress(OSError):  # the listing says what is wrong
+                    self._control.mend()
+                    await self._empty_if_asked()
+                await self._list_last()
+                return self._complete(await self.run.finish())
+
+    async def _list_last(self) -> None:
+        deadline = trio.current_time() + DRAIN
+        await self._sync(everything=not self._watcher.is_complete, shows=False)
+        while trio.current_time() < deadline and (
+            busy := {name for base in self._bases.values() for name in base.busy}
+        ):
+            await trio.sleep(_TICK)
+            self._watcher.again(busy)
+            await self._sync(shows=False)
+        hints = self._watcher.take()
+        for base in self._bases.values():
+            await base.finish(hints)
+
+    def _complete(self, report: Report) -> Report:
+        for base in self._bases.values():
+            report.discarded += base.scratch
+        with contextlib.suppress(OSError):
+            known = {CONTROL_FOLDER, "lost+found", *self._bases}
+            for name in sorted(set(os.listdir(self._disk.root)) - known):
+                report.failed.append(name)
+                report.notices.append(f"{name} was not stored: it is in no base.")
+        if kept := self._disk.kept:
+            folder = self._path / CONTROL_FOLDER / disks.KEPT / self.run.id
+            report.notices.append(
+                f"{count(len(kept), 'file')} that the store could not take, such as "
+                f"{kept[0].split('/', 3)[3]}, went to {folder}."
+            )
+        return report
+
+    async def _catch_up(self) -> None:
+        if not self._has_ended:
+            with self._local_errors():
+                self._control.mend()
+                await self._empty_if_asked()
+                await self._sync(everything=not self._watcher.is_complete)
+
+    async def _sync(self, *, everything: bool = False, shows: bool = True) -> None:
+        hints = self._watcher.take()
+        hints.everything |= everything
+        try:
+            for base in self._bases.values():
+                await base.sync(hints)
+        except BaseException:
+            self._watcher.again(hints.names, everything=hints.everything)
+            raise
+        if shows and (hints.names or hints.everything):
+            await self._control.show(await self.run.status())
+
+    async def _empty_if_asked(self) -> bool:
+        name = self._control.asked_to_empty()
+        if not name:
+            return False
+        try:
+            if name not in self._bases:
+                raise KbfsError("there is no such base")
+            await self._bases[name].empty()
+        except KbfsError as error:
+            notes = next(iter(self.run.bases.values())).notes
+            notes[f"empty {name}"] = f'"{name}" was not emptied: {str(error).rstrip(".")}.'
+            await self._control.show(await self.run.status())
+        return True
+
+    @contextlib.contextmanager
+    def _local_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise marker.unusable(self._path, error) from None
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY:
+                raise marker.held(self._path) from None
+            raise marker.unusable(self._path, OSError(str(error))) from None

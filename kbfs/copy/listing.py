@@ -1,0 +1,250 @@
+"""Compares a base's folder with the ledger: what was moved or deleted, and which files to read."""
+
+import contextlib
+import os
+import stat
+from collections.abc import Iterable, Iterator
+
+import trio
+
+from kbfs.copy import disk as disks
+from kbfs.copy import stamps
+from kbfs.copy.disk import Disk
+from kbfs.copy.ledger import Item, Ledger
+from kbfs.copy.snapshot import stamped
+from kbfs.copy.tracker import Tracker
+from kbfs.copy.watcher import Hints, Name, Watcher
+from kbfs.core.errors import Errno
+from kbfs.core.names import MAX_DEPTH, check_name, is_scratch
+from kbfs.core.nodes import MODE_BITS, Node
+
+_TURN = 64  # folders listed between two turns for other tasks
+
+
+class Listing:
+    def __init__(
+        self,
+        disk: Disk,
+        ledger: Ledger,
+        tracker: Tracker,
+        watcher: Watcher | None,
+        hints: Hints | None = None,
+        *,
+        unlocks: bool = False,
+    ) -> None:
+        """With `unlocks`, it gives the owner back every right to each folder."""
+        self.to_read: dict[Name, None] = {}  # files that may have been written
+        self.helpers: dict[Name, Item] = {}  # the run's own documents, renamed over others
+        self.new_modes: list[Item] = []  # folders
+        self.scratch: list[tuple[str, ...]] = []
+        self.unnameable: dict[tuple[str, ...], str] = {}  # with the reason
+        self.failed: dict[tuple[str, ...], str] = {}
+        self.unreached: set[Name] = set()
+        self.is_of_all = False
+        self._disk = disk
+        self._ledger = ledger
+        self._tracker = tracker
+        self._watcher = watcher
+        self._hints = hints or Hints()
+        self._unlocks = unlocks
+        self._absent: list[Item] = []
+        self._files: list[tuple[Name, os.stat_result]] = []
+        self._listed: set[int] = set()
+
+    async def of_all(self, top: Item, *, trusts_absence: bool = True) -> None:
+        self.is_of_all = True
+        with self._noting((top.name,)):
+            await self._descend(self._disk.root, top, (top.name,))
+        self._conclude(trusts_absence)
+
+    async def of_hints(self, top: Item) -> None:
+        by_folder: dict[int, list[str]] = {}
+        for key, name in self._hints.names:
+            by_folder.setdefault(key, []).append(name)
+        # From the top down, since a folder that was moved is found through its new parent.
+        folders = [f for f in map(self._ledger.find, by_folder) if f and f.top == top.key]
+        for key in sorted((f.id for f in folders if f.here), key=self._depth):
+            folder = self._ledger.get(key)
+            if key in self._listed or not folder.here:
+                continue
+            path = self._ledger.names(folder)
+            try:
+                with self._disk.folder(path) as descriptor:
+                    if stamps.inode(os.fstat(descriptor)) != folder.inode:
+                        raise FileNotFoundError
+                    await self._examine(descriptor, folder, path, by_folder[key])
+            except OSError:
+                self.unreached.update((key, name) for name in by_folder[key])
+        self._conclude(True)
+
+    def _depth(self, key: int) -> int:
+        return len(self._ledger.names(self._ledger.get(key)))
+
+    @contextlib.contextmanager
+    def _noting(self, path: tuple[str, ...]) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.failed[path] = f"it cannot be listed ({error.strerror})"
+
+    async def _descend(self, above: int, folder: Item, path: tuple[str, ...]) -> None:
+        self._listed.add(folder.id)
+        if len(self._listed) % _TURN == 0:
+            await trio.lowlevel.checkpoint()
+        with disks.opened(above, folder.name) as descriptor:
+            if self._watcher:
+                self._watcher.watch(descriptor, folder.id)
+            names = os.listdir(descriptor)
+            folders = {each.name for each in self._ledger.subfolders(folder.id)}
+            files = [name for name in names if name not in folders] if folders else names
+            try:
+                found = len(files) + len(folders), stamps.digest(descriptor, files)
+            except (OSError, UnicodeError):
+                found = None
+            if found != self._ledger.digest(folder.id):
+                folders.update(names, (each.name for each in self._ledger.children(folder.id)))
+            await self._examine(descriptor, folder, path, folders)
+
+    async def _examine(
+        self, descriptor: int, folder: Item, path: tuple[str, ...], names: Iterable[str]
+    ) -> None:
+        folders = []
+        for name in sorted(names):
+            with self._noting((*path, name)):
+                found = disks.look(descriptor, name)
+                if not self._is_nameable(path, name, found):
+                    continue
+                item = self._ledger.child(folder.id, name)
+                if found is None:
+                    self._absent += [item] if item else []
+                elif stat.S_ISDIR(found.st_mode):
+                    folders.append((item is not None, name, found))
+                elif item is None and is_scratch(name):
+                    self.scratch.append((*path, name))
+                elif item is None or item.stamp != stamps.stamp(name, found):
+                    self._files.append(((folder.id, name), found))
+        # New names first: after `mv d old; mkdir d`, it is `old` that was d.
+        for _, name, found in sorted(folders, key=lambda each: each[0]):
+            with self._noting((*path, name)):
+                if self._unlocks and ~found.st_mode & stat.S_IRWXU:
+                    mode = found.st_mode & MODE_BITS | stat.S_IRWXU
+                    self._disk.adjust(descriptor, Node("", None, name, "folder", mode=mode))
+                item = self._identify_folder(descriptor, folder, name, found)
+                await self._descend(descriptor, item, (*path, name))
+
+    def _is_nameable(self, path: tuple[str, ...], name: str, found: os.stat_result | None) -> bool:
+        try:
+            check_name(name)
+        except Errno:
+            reason = "its name is not valid UTF-8, or is too long"
+        else:
+            if not found or not stat.S_ISDIR(found.st_mode) or len(path) <= MAX_DEPTH:
+                return True
+            reason = f"folders nest {MAX_DEPTH} deep at most"
+        if found:
+            self.unnameable[(*path, name)] = reason
+        return False
+
+    def _identify_folder(self, above: int, folder: Item, name: str, found: os.stat_result) -> Item:
+        tracker, item = self._tracker, self._ledger.child(folder.id, name)
+        if not (item and item.is_folder and item.inode == stamps.inode(found)):
+            moved = [e for e in self._sources(folder, name, found) if self._is_it(above, name, e)]
+            left = tracker.left_behind(folder, name)
+            if moved:
+                item = tracker.move(moved[0], folder, name)
+            elif left and left.is_folder and not left.here and not (item and item.is_folder):
+                item = tracker.move(left, folder, name)
+            elif not (item and item.is_folder):
+                if item:
+                    tracker.remove(item)
+                item = tracker.add_folder(folder, name, found)
+        assert item
+        if (item.inode, item.mode) != (stamps.inode(found), found.st_mode & MODE_BITS):
+            has_new_mode = item.mode != found.st_mode & MODE_BITS
+            item = self._ledger.put(stamped(item, found)._replace(doubted=True))
+            self.new_modes += [item] * has_new_mode
+        return item
+
+    def _sources(self, folder: Item, name: str, found: os.stat_result) -> list[Item]:
+        """What had this inode and has left its name. That alone proves no move: a filesystem
+        gives the number of a deleted file to the next one."""
+        return [
+            each
+            for each in self._ledger.with_inode(folder.top, stamps.inode(found))
+            if each.is_folder == stat.S_ISDIR(found.st_mode)
+            and each.parent is not None
+            and not (each.here and (each.parent, each.name) == (folder.key, name))
+            and self._has_left(each)
+        ]
+
+    def _has_left(self, item: Item) -> bool:
+        if not item.here:
+            return self._tracker.can_return(item)
+        now = self._disk.look(self._ledger.names(item))
+        return now is None or stamps.inode(now) != item.inode
+
+    def _is_it(self, above: int, name: str, folder: Item) -> bool:
+        # What is being listed now holds this name, and cannot move into it.
+        if folder.here and folder.key in self._listed:
+            return False
+        if (folder.parent, folder.name) in self._hints.renamed:
+            return True
+        with disks.opened(above, name) as descriptor:
+            return any(
+                (found := disks.look(descriptor, child.name)) and stamps.inode(found) == child.inode
+                for child in self._ledger.some_once_in(folder.id)
+            )
+
+    def _conclude(self, trusts_absence: bool) -> None:
+        for name, found in self._files:
+            folder = self._ledger.get(name[0])
+            with self._noting((*self._ledger.names(folder), name[1])):
+                if folder.here:
+                    self._identify_file(folder, name[1], found)
+        for was in self._absent if trusts_absence else ():
+            item = self._ledger.get(was.key)
+            if item.here and (item.parent, item.name) == (was.parent, was.name):
+                self._tracker.remove(item)
+        for name in list(self.to_read):
+            self._continue(name)
+
+    def _identify_file(self, folder: Item, name: str, found: os.stat_result) -> None:
+        self.to_read[folder.id, name] = None
+        item = self._ledger.child(folder.id, name)
+        if item and item.is_folder:
+            self._tracker.remove(item)
+        elif item and item.inode == stamps.inode(found):
+            return
+        sources = [
+            each
+            for each in self._sources(folder, name, found)
+            if _looks_like(each, found) or (each.parent, each.name) in self._hints.renamed
+        ]
+        # It was renamed, and then replaced by a save.
+        for was in self._hints.sources.get((folder.id, name), ()):
+            each = self._ledger.child(*was) if was != (folder.id, name) else None
+            if each and each.top == folder.top and not each.is_folder and self._has_left(each):
+                sources.append(each)
+        if not sources:
+            return
+        replaced = self._ledger.child(folder.id, name) or self._tracker.left_behind(folder, name)
+        is_save = replaced and not replaced.is_folder and replaced.key != sources[0].key
+        if is_save and self._tracker.is_own(sources[0].node):
+            self.helpers[folder.id, name] = sources[0]
+        else:
+            self._tracker.move(sources[0], folder, name)
+
+    def _continue(self, name: Name) -> None:
+        """A name keeps its document. What was moved away from it becomes a new one."""
+        folder = self._ledger.get(name[0])
+        left = self._tracker.left_behind(folder, name[1])
+        if folder.here and left and not left.is_folder and not self._ledger.child(*name):
+            self._tracker.move(left, folder, name[1])
+            if left.here and left.parent is not None:
+                self.to_read[left.parent, left.name] = None
+                self._continue((left.parent, left.name))
+
+
+def _looks_like(item: Item, found: os.stat_result) -> bool:
+    """A rename leaves these alone."""
+    return (item.size, item.mtime) == (found.st_size, stamps.mtime(found))

@@ -1,0 +1,139 @@
+"""After a refusal: puts the stored document back, and moves its basis once the agent is told."""
+
+import contextlib
+from collections.abc import Container
+from typing import NamedTuple
+
+from kbfs.copy import snapshot, stamps
+from kbfs.copy.disk import Disk
+from kbfs.copy.ledger import Item, Ledger
+from kbfs.copy.refresh import item_of, leaves_the_base
+from kbfs.copy.snapshot import LeftOut, Snapshot
+from kbfs.copy.tracker import Tracker
+from kbfs.copy.watcher import Name
+from kbfs.core.basis import Departure
+from kbfs.core.change import Refusal
+from kbfs.core.content import Content
+from kbfs.core.errors import Refused
+from kbfs.core.nodes import Node, Place
+from kbfs.run.base import RunBase
+
+
+class _Untold(NamedTuple):
+    conflict: int | None
+    shown: Node | None
+    departed: Departure | None
+
+
+class _Displaced(NamedTuple):
+    refusal: Refusal
+    logged: Content
+
+
+class PutBack:
+    def __init__(self, base: RunBase, disk: Disk, ledger: Ledger, tracker: Tracker) -> None:
+        self._base = base
+        self._view = base.view
+        self._disk = disk
+        self._ledger = ledger
+        self._tracker = tracker
+        self._untold: dict[Name, _Untold] = {}
+        self._displaced: dict[str, _Displaced] = {}  # by its name in the work folder
+
+    def departed(self, name: Name) -> Departure | None:
+        """The document that the agent still takes to be at a name that is free."""
+        return self._untold[name].departed if name in self._untold else None
+
+    async def after(self, refusal: Refused, name: Name, file: Snapshot) -> None:
+        ledger, folder, item = self._ledger, self._ledger.get(name[0]), self._ledger.child(*name)
+        place, refused = Place(folder.node, name[1]), item and item.node
+        await self._view.mirror.survey([folder.node, *filter(None, [refused])], [place])
+        node = self._stored_at(place)
+        draft = node and await self._draft(node, folder)
+        with self._disk.folder(ledger.names(folder)) as descriptor:
+            aside = self._disk.replace(descriptor, name[1], draft)
+        if aside:
+            late = Refusal("stale-write", ledger.path(folder, name[1]), refused, cause=refused)
+            late = late._replace(basis_version=item and item.version)
+            self._displaced[aside] = _Displaced(late, file.content)
+        if item:
+            ledger.put(item._replace(here=False, doubted=True))
+        if node and draft:
+            self._view.basis.refused(node.id)
+            self._note(node, folder)
+        departed = Departure(refused, 0, 0) if refused else self.departed(name)
+        self._untold[name] = _Untold(refusal.conflict, node if draft else None, departed)
+        if item and not (node and node.id == item.node):
+            await self._show_at_its_origin(item)
+
+    def tell(self, conflicts: Container[int], busy: Container[Name]) -> None:
+        """A write that is under way began before the agent knew."""
+        for name, (conflict, shown, _) in list(self._untold.items()):
+            if conflict in conflicts and name not in busy:
+                del self._untold[name]
+                if shown:
+                    self._view.basis.shown(shown)
+                else:
+                    self._root_again(self._ledger.get(name[0]))
+
+    async def check_displaced(self, *, is_last: bool) -> None:
+        """The agent may have written again just before its file was taken away."""
+        for aside, (refusal, logged) in list(self._displaced.items()):
+            try:
+                with self._disk.work() as work:
+                    async with snapshot.take(self._disk, work, aside, self._base.max_size) as file:
+                        if not file.is_whole and not is_last:
+                            continue
+                        if file.content != logged:
+                            partial = not file.is_whole
+                            await self._base.saver.log(refusal._replace(partial=partial), file)
+                self._disk.remove(("", aside))
+            except (LeftOut, OSError):
+                with contextlib.suppress(OSError):
+                    self._disk.keep(("", aside))
+            del self._displaced[aside]
+
+    def _stored_at(self, place: Place) -> Node | None:
+        node = self._view.mirror.occupant(place)
+        return node if node and not node.is_folder and node.id not in self._view.journal else None
+
+    async def _draft(self, node: Node, folder: Item) -> str | None:
+        source = self._base.contents.source(node.content)
+        target = await source.read(0, 4097) if node.kind == "symlink" else b""
+        if leaves_the_base(node, target, len(self._ledger.names(folder)) - 1):
+            return None
+        return await self._disk.draft(node, source)
+
+    def _note(self, node: Node, folder: Item) -> None:
+        """A document is in one place only, or deleting its old name would delete it."""
+        for other in self._ledger.with_node(folder.top, node.id):
+            if other.here:
+                self._remove_if_unchanged(other)
+            self._ledger.put(other._replace(here=False, doubted=True))
+        self._ledger.put(item_of(node, folder)._replace(doubted=True))
+
+    def _remove_if_unchanged(self, item: Item) -> None:
+        names = self._ledger.names(item)
+        if (found := self._disk.look(names)) and stamps.stamp(item.name, found) == item.stamp:
+            self._disk.remove(names)
+
+    async def _show_at_its_origin(self, item: Item) -> None:
+        """The refusal has taken back the run's own move of this document."""
+        node = self._view.mirror.node(item.node)
+        if not node or not node.parent or not node.live or node.id in self._view.journal:
+            return
+        if not self._view.basis.knew_name(node):
+            return
+        for folder in self._ledger.with_node(item.top, node.parent):
+            is_free = folder.here and not self._ledger.child(folder.id, node.name)
+            if is_free and (draft := await self._draft(node, folder)):
+                with self._disk.folder(self._ledger.names(folder)) as descriptor:
+                    if self._disk.place(draft, descriptor, node.name):
+                        self._note(node, folder)
+                return
+
+    def _root_again(self, folder: Item) -> None:
+        """Someone else deleted these folders, so a retry makes them anew."""
+        if folder.here and folder.parent is not None and not self._view.node(folder.node):
+            self._root_again(self._ledger.get(folder.parent))
+            self._tracker.make_anew(folder)

@@ -1,0 +1,206 @@
+"""Brings a base's folder up to the store. Every file in it must be as the ledger says."""
+
+import errno
+import os
+import stat
+from collections.abc import Iterator
+
+from kbfs.copy import stamps
+from kbfs.copy.disk import Disk
+from kbfs.copy.ledger import WORK, Item, Ledger
+from kbfs.copy.snapshot import stamped
+from kbfs.copy.watcher import Watcher
+from kbfs.core.names import stays_inside
+from kbfs.core.nodes import MODE_BITS, Node
+from kbfs.store.contents import BATCH_SIZE, Contents
+from kbfs.store.reader import Changes
+from kbfs.store.together import each
+
+_BATCH = 1000
+
+
+def as_copied(node: Node, *, read_only: bool) -> Node:
+    """The owner keeps every right to a folder, or else nothing in it could be refreshed."""
+    if node.is_folder:
+        return node._replace(mode=node.mode | stat.S_IRWXU)
+    return node._replace(mode=node.mode & ~0o222) if read_only else node
+
+
+def item_of(node: Node, folder: Item, found: os.stat_result | None = None) -> Item:
+    """Without `found`, it is read the next time that it is listed."""
+    stored = None, folder.top, folder.key, node.name, node.id, *node[3:7]
+    if found is None:
+        return Item(*stored, node.mode, node.mtime)
+    stamp = 0 if node.kind == "folder" else stamps.stamp(node.name, found)
+    on_disk = found.st_mode & MODE_BITS, stamps.mtime(found), stamps.inode(found), stamp
+    return Item(*stored, *on_disk)
+
+
+def leaves_the_base(node: Node, target: bytes, depth: int) -> bool:
+    """A move may have made a symlink point outside."""
+    return node.kind == "symlink" and not stays_inside(target, depth)
+
+
+class Refresh:
+    def __init__(
+        self,
+        disk: Disk,
+        ledger: Ledger,
+        watcher: Watcher,
+        contents: Contents,
+        top: Item,
+        *,
+        read_only: bool,
+    ) -> None:
+        self.not_copied: dict[str, str] = {}  # path -> why
+        self._disk = disk
+        self._ledger = ledger
+        self._watcher = watcher
+        self._contents = contents
+        self._top = top
+        self._read_only = read_only
+        self._wanted: dict[str, Node] = {}
+        self._kept: dict[str, Item] = {}  # by node
+        self._folders = {top.node: top}
+        self._made: list[Item] = []
+
+    async def apply(self, changes: Changes) -> None:
+        ledger, top = self._ledger, self._top
+        self._wanted = {n.id: n for n in changes.nodes.values() if n.live and n.parent}
+        if changes.is_everything:
+            items = ledger.everything(top.id)
+        else:
+            named = (item for node in changes.nodes for item in ledger.with_node(top.id, node))
+            items = list({item.key: item for item in (*ledger.doubted(top.id), *named)}.values())
+        self._clear([item for item in items if item.key != top.key])
+        missing: dict[str | None, list[Node]] = {}
+        for node in self._wanted.values():
+            if node.is_folder:
+                self._folder(node.id)
+            elif node.id in self._kept:
+                self._bring(node)
+            else:
+                missing.setdefault(node.parent, []).append(node)
+        batches = _batches([node for nodes in missing.values() for node in nodes])
+        batch, chunks = await self._fetch(batches)
+        while batch:
+            # The store reads the next batch while this one is written.
+            fetched, _ = await each(self._fetch(batches), self._write(batch, chunks))
+            batch, chunks = fetched or ([], {})
+        self._disk.clear_work()
+        for folder in self._made:  # only now, or the watcher would hear of every file
+            with self._disk.folder(ledger.names(folder)) as descriptor:
+                self._watcher.watch(descriptor, folder.id)
+
+    def _clear(self, items: list[Item]) -> None:
+        """Takes away all that is not in its place, so that no name is in another's way."""
+        for item in items:
+            node = self._wanted.get(item.node)
+            is_same = node and (node.kind, node.hash) == (item.kind, item.hash)
+            if item.here and is_same and item.kind != "symlink":
+                self._kept.setdefault(item.node, item)
+        for item in items:
+            is_kept = self._kept.get(item.node) is item
+            if not item.here or (is_kept and self._is_in_place(item)):
+                continue
+            names, waiting = self._ledger.names(item), item._replace(parent=WORK, name=f"{item.id}")
+            with self._disk.folder(names[:-1]) as folder, self._disk.work() as work:
+                if is_kept or item.is_folder:
+                    os.rename(item.name, waiting.name, src_dir_fd=folder, dst_dir_fd=work)
+                else:
+                    os.unlink(item.name, dir_fd=folder)
+            self._ledger.put(waiting)
+        for item in items:
+            if self._kept.get(item.node) is not item:
+                self._ledger.drop(item)
+
+    def _is_in_place(self, item: Item) -> bool:
+        node, parent = self._wanted[item.node], self._ledger.get(item.parent)
+        stays = parent.node not in self._kept or self._kept[parent.node].key == parent.key
+        return stays and node.place == (parent.node, item.name)
+
+    def _folder(self, node_id: str | None) -> Item:
+        assert node_id
+        if node_id not in self._folders:
+            node = self._wanted.get(node_id)
+            if node is None:
+                (item,) = self._ledger.with_node(self._top.id, node_id)
+            elif node_id in self._kept:
+                item = self._bring(node)
+            else:
+                parent, mode = self._folder(node.parent), node.mode | stat.S_IRWXU
+                with self._disk.folder(self._ledger.names(parent)) as above:
+                    found = self._disk.make_folder(above, node.name, mode)
+                item = self._ledger.put(item_of(node, parent, found))
+                self._made.append(item)
+            self._folders[node_id] = item
+        return self._folders[node_id]
+
+    def _bring(self, node: Node) -> Item:
+        """What is here already gets its place, its mode and its time."""
+        item, parent = self._ledger.get(self._kept[node.id].key), self._folder(node.parent)
+        node = as_copied(node, read_only=self._read_only)
+        with self._disk.folder(self._ledger.names(parent)) as folder:
+            if item.parent == WORK:
+                with self._disk.work() as work:
+                    os.rename(item.name, node.name, src_dir_fd=work, dst_dir_fd=folder)
+            found = self._disk.adjust(folder, node)
+        item = item._replace(parent=parent.id, name=node.name, version=node.version, doubted=False)
+        return self._ledger.put(stamped(item, found))
+
+    async def _fetch(self, batches: Iterator[list[Node]]) -> tuple[list[Node], dict[str, bytes]]:
+        batch = next(batches, [])
+        contents = (node.content for node in batch)
+        return batch, await self._contents.fetch(c for c in contents if c.is_chunk)
+
+    async def _write(self, batch: list[Node], chunks: dict[str, bytes]) -> None:
+        by_folder: dict[str | None, list[Node]] = {}
+        for node in batch:
+            by_folder.setdefault(node.parent, []).append(node)
+        for parent, nodes in by_folder.items():
+            folder = self._folder(parent)
+            names = self._ledger.names(folder)
+            with self._disk.folder(names) as descriptor:
+                items = [await self._make(descriptor, folder, names, n, chunks) for n in nodes]
+            self._ledger.put_all(items)
+
+    async def _make(
+        self,
+        descriptor: int,
+        folder: Item,
+        names: tuple[str, ...],
+        node: Node,
+        chunks: dict[str, bytes],
+    ) -> Item:
+        if self._read_only:
+            node = as_copied(node, read_only=True)
+        data = chunks.get(node.hash or "")
+        try:
+            if node.kind == "symlink":
+                data = await self._contents.read(node.content, 0, 4097)
+                if leaves_the_base(node, data, len(names) - 1) or len(data) > 4095:
+                    raise OSError(errno.EPERM, "it is a symlink that leaves its base")
+            if data is not None:
+                return item_of(node, folder, self._disk.make(descriptor, node.name, node, data))
+            draft = await self._disk.draft(node, self._contents.source(node.content))
+            if not self._disk.place(draft, descriptor, node.name):
+                raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
+            return item_of(node, folder, os.lstat(node.name, dir_fd=descriptor))
+        except OSError as error:
+            if error.errno != errno.EPERM or node.kind != "symlink":
+                raise
+            self.not_copied["/".join((*names, node.name))] = str(error.strerror)
+            return item_of(node, folder)._replace(here=False, doubted=True)
+
+
+def _batches(nodes: list[Node]) -> Iterator[list[Node]]:
+    batch: list[Node] = []
+    size = 0
+    for node in nodes:
+        batch.append(node)
+        size += node.size
+        if len(batch) == _BATCH or size >= BATCH_SIZE:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

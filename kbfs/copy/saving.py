@@ -1,0 +1,166 @@
+"""Offers a file of a copy to the run's one commit. Call it with the base's lock held."""
+
+import contextlib
+
+from kbfs.copy import stamps
+from kbfs.copy.ledger import Item, Ledger
+from kbfs.copy.putback import PutBack
+from kbfs.copy.refresh import item_of
+from kbfs.copy.snapshot import LeftOut, Snapshot
+from kbfs.copy.tracker import Tracker
+from kbfs.copy.watcher import Name
+from kbfs.core import merge
+from kbfs.core.change import Change, Refusal, Step
+from kbfs.core.content import Content
+from kbfs.core.errors import Changed, Denied, Refused, TooLarge, Unavailable
+from kbfs.core.names import backed_up_name, stays_inside
+from kbfs.core.nodes import Node, Place, new_id
+from kbfs.run.base import RunBase
+from kbfs.run.items import File
+from kbfs.run.saver import NoLongerOwn, Offer
+
+
+class Saving:
+    def __init__(self, base: RunBase, ledger: Ledger, tracker: Tracker, put_back: PutBack) -> None:
+        self._base = base
+        self._view = base.view
+        self._ledger = ledger
+        self._tracker = tracker
+        self._put_back = put_back
+        self._unanswered: dict[Name, Content] = {}
+
+    async def save(self, name: Name, file: Snapshot, helper: Item | None) -> None:
+        """Raises `LeftOut` or `Held` for a file that stays as it is."""
+        try:
+            await self._base.committer.resolve_doubt()
+            await self._learn_fate(name)
+            item = self._ledger.child(*name) or await self._moved_here(name, file)
+            is_same = item and await self.is_unchanged(item, file)
+            if item and is_same and not self._moves_at_once(item):
+                await self._save_attributes(item, file)
+                self._ledger.put(file.stamped(self._ledger.get(item.key)))
+            else:
+                await self._commit(name, item, file, helper)
+        except (Denied, TooLarge) as error:
+            raise LeftOut(f"{str(error)[0].lower()}{str(error)[1:].rstrip('.')}") from None
+
+    async def is_unchanged(self, item: Item, file: Snapshot) -> bool:
+        return item.kind == file.kind and await file.has(item.content, self._base.contents)
+
+    async def keep_unfinished(self, name: Name, file: Snapshot) -> None:
+        item, path = (
+            self._ledger.child(*name),
+            self._ledger.path(self._ledger.get(name[0]), name[1]),
+        )
+        node = item and item.node
+        basis = self._view.basis.of(node) if node else None
+        refusal = Refusal("unfinished", path, node, basis, partial=not file.is_whole)
+        self._check_writable()
+        await self._base.saver.log(refusal, file)
+
+    async def save_mode(self, folder: Item) -> None:
+        entry = self._view.journal.get(folder.node)
+        if entry and entry.origin is None:
+            self._view.journal.put(entry._replace(mode=folder.mode))
+        else:
+            await self._change(Step(folder.node, "change", mode=folder.mode))
+
+    def _moves_at_once(self, item: Item) -> bool:
+        """The run's own document, as when a temporary file gets its real name."""
+        is_moved = item.node in self._view.journal and not backed_up_name(item.name)
+        return is_moved and self._tracker.is_own(item.node)
+
+    async def _moved_here(self, name: Name, file: Snapshot) -> Item | None:
+        """A move that only the bytes show."""
+        folder, can_return = self._ledger.get(name[0]), self._tracker.can_return
+        same = self._ledger.gone_with(folder.top, file.content) if file.size else []
+        if alike := [each for each in same if each.kind == file.kind and can_return(each)]:
+            best = max(alike, key=lambda each: each.name == name[1])
+            return self._tracker.move(best, folder, name[1])
+        for each in self._ledger.with_inode(folder.top, stamps.inode(file.found)):
+            if each.here or each.kind != "document" or not can_return(each):
+                continue
+            if not merge.is_too_large(each.size, file.size) and merge.resembles(
+                await self._base.contents.whole(each.content), await file.read(0, file.size)
+            ):
+                return self._tracker.move(each, folder, name[1])
+        return None
+
+    async def _save_attributes(self, item: Item, file: Snapshot) -> None:
+        mode = None if file.mode == item.mode else file.mode
+        mtime = None if stamps.mtime(file.found) == item.mtime else stamps.mtime(file.found)
+        if file.kind == "document" and (mode, mtime) != (None, None):
+            self._ledger.put(item._replace(doubted=True))
+            # The time of an old copy says nothing about a newer version.
+            version = item.version if mode is None else None
+            await self._change(Step(item.node, "change", version, mode=mode, mtime=mtime))
+
+    async def _change(self, step: Step) -> None:
+        with contextlib.suppress(Changed, LeftOut, Denied):
+            self._check_writable()
+            await self._base.committer.commit(Change([step]))
+
+    async def _commit(
+        self, name: Name, item: Item | None, file: Snapshot, helper: Item | None
+    ) -> None:
+        view, folder = self._view, self._ledger.get(name[0])
+        self._check_writable()
+        depth = len(self._ledger.names(folder)) - 1
+        if file.kind == "symlink" and not stays_inside(await file.read(0, 4097), depth):
+            raise LeftOut('it is a symlink that may leave its base, or has ".." after a name')
+        place = Place(folder.node, name[1])
+        asked = [each.node for each in (folder, item, helper) if each]
+        await view.mirror.survey(asked, [place])
+        if item:
+            was = Node(item.node, *place, item.kind, item.version, item.size, item.hash, item.mode)
+            shown = File(was._replace(placed=view.basis.of(item.node)))
+        else:
+            shown = File(Node(new_id(), *place, file.kind), departed=self._put_back.departed(name))
+            view.show_unsaved(shown, place)
+        keeps_mode = item and (item.kind, item.mode) == (file.kind, file.mode)
+        mode, mtime = None if keeps_mode else file.mode, stamps.mtime(file.found)
+        offer = Offer(shown, file, file.kind, mode, mtime, is_copy=True)
+        if helper and helper.content == file.content:
+            offer.helper = view.mirror.node(helper.node)
+        try:
+            node = await self._offer(offer)
+        except Unavailable:
+            self._unanswered[name] = file.content
+            raise
+        except Refused as refusal:
+            view.retire(shown)
+            await self._put_back.after(refusal, name, file)
+            return
+        finally:
+            view.retire(shown)
+        self._note(name, node, file)
+
+    async def _offer(self, offer: Offer) -> Node:
+        try:
+            return (await self._base.saver.save(offer)).node
+        except NoLongerOwn:
+            offer.helper = None
+            return (await self._base.saver.save(offer)).node
+
+    def _note(self, name: Name, node: Node, file: Snapshot | None) -> None:
+        item, was = item_of(node, self._ledger.get(name[0])), self._ledger.child(*name)
+        item = item._replace(key=was and was.key, name=name[1], doubted=True)
+        if was and was.node != node.id:
+            self._ledger.put(was._replace(key=None, here=False, doubted=True))
+        self._ledger.put(file.stamped(item) if file else item)
+
+    async def _learn_fate(self, name: Name) -> None:
+        """So that a commit whose answer was lost does not make the next one stale."""
+        if content := self._unanswered.get(name):
+            place = Place(self._ledger.get(name[0]).node, name[1])
+            await self._view.mirror.survey(places=[place])
+            node = self._view.mirror.occupant(place)
+            if node and node.content == content and not self._view.basis.outside_change(node):
+                self._note(name, node, None)
+            del self._unanswered[name]
+
+    def _check_writable(self) -> None:
+        if not self._base.linked:
+            raise LeftOut("the link to its base was removed")
+        if self._base.read_only:
+            raise LeftOut("its base is read-only")

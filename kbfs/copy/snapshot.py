@@ -1,0 +1,123 @@
+"""Reads a file as it is at one moment, and tells whether someone is still writing it."""
+
+import contextlib
+import errno
+import fcntl
+import glob
+import os
+import stat
+import tempfile
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+from kbfs.copy import stamps
+from kbfs.copy.disk import Disk
+from kbfs.copy.ledger import Item
+from kbfs.core.content import CHUNK_SIZE, Content
+from kbfs.core.nodes import MODE_BITS, Kind
+from kbfs.store.contents import BATCH_SIZE, Contents, same_bytes
+
+_LEASING: set[int] = set()  # the devices that have granted a lease
+
+
+class LeftOut(Exception):
+    """It cannot be stored, for the reason given."""
+
+
+@dataclass
+class Snapshot:
+    kind: Kind
+    found: os.stat_result
+    content: Content
+    is_whole: bool
+    _spool: "tempfile.SpooledTemporaryFile[bytes]"
+
+    @property
+    def size(self) -> int:
+        return self.content.size
+
+    @property
+    def mode(self) -> int:
+        return self.found.st_mode & MODE_BITS
+
+    async def read(self, offset: int, length: int) -> bytes:
+        self._spool.seek(offset)
+        return self._spool.read(length)
+
+    async def has(self, content: Content, contents: Contents) -> bool:
+        """Nothing is fetched, unless appends have cut the stored bytes in their own way."""
+        return self.content == content or await same_bytes(self, contents.source(content))
+
+    def stamped(self, item: Item) -> Item:
+        return stamped(item, self.found)
+
+
+def stamped(item: Item, found: os.stat_result) -> Item:
+    return item._replace(
+        mode=found.st_mode & MODE_BITS,
+        mtime=stamps.mtime(found),
+        inode=stamps.inode(found),
+        stamp=0 if item.is_folder else stamps.stamp(item.name, found),
+    )
+
+
+@contextlib.asynccontextmanager
+async def take(
+    disk: Disk, folder: int, name: str, limit: int, *, seen_open: bool = False
+) -> AsyncIterator[Snapshot]:
+    """`seen_open` is the watcher's word, which counts where the kernel cannot be asked."""
+    await disk.outwait(os.lstat(name, dir_fd=folder).st_ctime_ns)
+    with tempfile.SpooledTemporaryFile(BATCH_SIZE) as spool:
+        found = os.lstat(name, dir_fd=folder)
+        if stat.S_ISLNK(found.st_mode):
+            spool.write(target := os.readlink(os.fsencode(name), dir_fd=folder))
+            yield Snapshot("symlink", found, Content.of(target), True, spool)
+            return
+        _check(found, limit)
+        flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+        with open(os.open(name, flags, dir_fd=folder), "rb") as file:
+            is_open = _is_being_written(file.fileno(), seen_open)
+            _check(found := os.fstat(file.fileno()), limit)
+            pieces = []
+            while spool.tell() < found.st_size and (chunk := file.read(CHUNK_SIZE)):
+                spool.write(chunk)
+                pieces.append(Content.of(chunk))
+            is_steady = stamps.stamp("", os.fstat(file.fileno())) == stamps.stamp("", found)
+        content = Content.joining(pieces or [Content.of(b"")])
+        is_whole = is_steady and not is_open and content.size == found.st_size
+        yield Snapshot("document", found, content, is_whole, spool)
+
+
+def try_lease(file: int) -> None:
+    """On a file that nobody writes, to learn whether a refusal will mean anything."""
+    _is_being_written(file, seen_open=True)
+
+
+def _check(found: os.stat_result, limit: int) -> None:
+    if not stat.S_ISREG(found.st_mode):
+        raise LeftOut("it is neither a regular file nor a symlink")
+    if found.st_size > limit:
+        raise LeftOut(f"it is over the base's limit of {limit:,} bytes")
+
+
+def _is_being_written(file: int, seen_open: bool) -> bool:
+    """The kernel refuses a read lease while any process has the file open for writing."""
+    try:
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+    except OSError as error:
+        # NFS refuses with the same error whenever it holds no delegation.
+        if error.errno == errno.EAGAIN and os.fstat(file).st_dev in _LEASING:
+            return True
+        return seen_open or _has_visible_writer(os.fstat(file))
+    fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    _LEASING.add(os.fstat(file).st_dev)
+    return False
+
+
+def _has_visible_writer(found: os.stat_result) -> bool:
+    for link in glob.iglob("/proc/[0-9]*/fd/*"):
+        with contextlib.suppress(OSError):
+            # The link's own mode tells how the file was opened.
+            if os.lstat(link).st_mode & stat.S_IWUSR and os.path.samestat(os.stat(link), found):
+                return True
+    return False

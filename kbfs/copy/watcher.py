@@ -1,0 +1,113 @@
+"""Hears which names have changed. That is only a hint of where to look: a listing decides."""
+
+import logging
+import os
+import time
+from dataclasses import dataclass, field
+
+log = logging.getLogger(__name__)
+
+Name = tuple[int, str]  # with the key of its folder
+
+_LONGEST_WAIT = 0.4
+_REMEMBERED_SOURCES = 4
+
+
+@dataclass
+class Hints:
+    names: set[Name] = field(default_factory=set)
+    # For a name that something was renamed to, where that had been; the latest first.
+    sources: dict[Name, list[Name]] = field(default_factory=dict)
+    renamed: set[Name] = field(default_factory=set)  # names that were left by a rename
+    everything: bool = False
+
+
+class Watcher:
+    def __init__(self) -> None:
+        self.open_files: set[Name] = set()  # written to, and not yet closed
+        self.is_complete = True  # every folder is watched
+        self._hints = Hints()
+        self._folders: dict[int, int] = {}  # watch -> key
+        self._leaving: dict[int, tuple[list[Name], bool]] = {}  # by the rename's cookie
+        self._since: float | None = None
+        try:
+            from inotify_simple import INotify, flags  # type: ignore[import-untyped]
+
+            self._inotify: INotify | None = INotify(nonblocking=True)
+        except (ImportError, OSError, AttributeError) as error:
+            self._inotify = None
+            self._give_up(error)
+        else:
+            self._flags = flags
+            self._mask = (
+                *(flags.MODIFY, flags.CLOSE_WRITE, flags.ATTRIB, flags.CREATE, flags.DELETE),
+                *(flags.MOVED_FROM, flags.MOVED_TO, flags.ONLYDIR, flags.EXCL_UNLINK),
+            )
+
+    def watch(self, folder: int, key: int) -> None:
+        """Before the folder is listed, so that nothing falls between the two."""
+        if self._inotify:
+            try:
+                path = f"/proc/self/fd/{folder}"
+                self._folders[self._inotify.add_watch(path, sum(self._mask))] = key
+            except OSError as error:
+                self._give_up(error)
+
+    def is_due(self) -> bool:
+        """After a pause, by which most tools have renamed their temporary files."""
+        is_quiet = not self._read()
+        if self._since is None:
+            return False
+        return is_quiet or time.monotonic() - self._since > _LONGEST_WAIT
+
+    def take(self) -> Hints:
+        self._read()
+        hints, self._hints, self._since, self._leaving = self._hints, Hints(), None, {}
+        return hints
+
+    def again(self, names: set[Name], *, everything: bool = False) -> None:
+        if names or everything:
+            self._hints.names |= names
+            self._hints.everything |= everything
+            self._since = self._since or time.monotonic()
+
+    def close(self) -> None:
+        if self._inotify:
+            self._inotify.close()
+
+    def _read(self) -> bool:
+        events = self._inotify.read(timeout=0) if self._inotify else []
+        for watch, mask, cookie, name in events:
+            if mask & self._flags.Q_OVERFLOW:
+                log.info("the watcher overflowed, so everything is listed")
+                self.open_files.clear()
+                self.again(set(), everything=True)
+            elif mask & self._flags.IGNORED:
+                self._folders.pop(watch, None)
+            elif name and watch in self._folders:
+                self._note((self._folders[watch], os.fsdecode(name)), mask, cookie)
+        return bool(events)
+
+    def _note(self, name: Name, mask: int, cookie: int) -> None:
+        flags, hints = self._flags, self._hints
+        self.again({name})
+        if mask & flags.MODIFY:
+            self.open_files.add(name)
+        elif mask & flags.MOVED_FROM:
+            hints.renamed.add(name)
+            self._leaving[cookie] = [name, *hints.sources.pop(name, ())], name in self.open_files
+            self.open_files.discard(name)
+        elif mask & flags.MOVED_TO:
+            sources, is_open = self._leaving.pop(cookie, ([], False))
+            hints.sources[name] = [*sources, *hints.sources.get(name, ())][-_REMEMBERED_SOURCES:]
+            (self.open_files.add if is_open else self.open_files.discard)(name)
+        elif mask & flags.DELETE:
+            hints.sources.pop(name, None)
+            self.open_files.discard(name)
+        elif mask & flags.CLOSE_WRITE:
+            self.open_files.discard(name)
+
+    def _give_up(self, error: Exception) -> None:
+        if self.is_complete:
+            log.warning("some writes wait for `kbfs status` or the run's end: no watch (%s)", error)
+        self.is_complete = False
