@@ -57,11 +57,12 @@ __all__ = [
 
 # Loaded on first use: every command and daemon imports this module, and most need little of it.
 _HOMES = {
+    "api.connecting": "connect connect_async",
     "api.mounting": "AsyncRun Mount Run mount",
     "api.records": "Change ConflictDiffs Document Event Item Pending RunDetails Status Trashed "
     "Version",
     "api.session": "Stream",
-    "api.store": "AsyncStore Store connect connect_async",
+    "api.store": "AsyncStore Store",
     "core.errors": "Changed Clash Denied Errno Held Invalid KbfsError Refused TooLarge "
     "Unavailable Unknown",
     "core.records": "Conflict Hold Report RunInfo",
@@ -75,6 +76,7 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
+    from kbfs.api.connecting import connect, connect_async
     from kbfs.api.mounting import AsyncRun, Mount, Run, mount
     from kbfs.api.records import (
         Change,
@@ -89,7 +91,7 @@ if TYPE_CHECKING:
         Version,
     )
     from kbfs.api.session import Stream
-    from kbfs.api.store import AsyncStore, Store, connect, connect_async
+    from kbfs.api.store import AsyncStore, Store
     from kbfs.core.errors import (
         Changed,
         Clash,

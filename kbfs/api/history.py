@@ -1,6 +1,8 @@
 """Reading the past, and bringing it back."""
 
 import uuid
+from datetime import datetime
+from typing import Any
 
 from kbfs.api import checks
 from kbfs.api.records import Change, Event, RunDetails, Trashed, Version
@@ -58,7 +60,7 @@ class History(Operations):
         async def more() -> list[Event] | None:
             if (page := await feed.next_page()) is None:
                 return None
-            return [Event(**each.as_json(), last=last)._replace(at=each.at) for each, last in page]
+            return [_event(each.as_json(), each.at, last) for each, last in page]
 
         return Stream(self._session, more)
 
@@ -109,6 +111,11 @@ class History(Operations):
         """Takes back all that a run did, as new versions. Others' later work stays, and the
         result's `left` names the documents that were left for its sake."""
         return await undoing.undo(self._database, checks.text(run, "run"), dry_run=dry_run)
+
+
+def _event(fields: dict[str, Any], at: datetime, last: bool) -> Event:
+    fields["at"], fields["last"] = at, last
+    return Event(**fields)
 
 
 def _node_id(text: str) -> str:

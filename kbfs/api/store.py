@@ -1,8 +1,7 @@
 """The store as callers hold it: for async code, and for plain code."""
 
-import contextlib
 import functools
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from typing import Concatenate, ParamSpec, Self, TypeVar
 
 from kbfs import settings
@@ -106,33 +105,7 @@ class Store:
     undo = _blocking(AsyncStore.undo)
 
 
-def connect(url: str | None = None, *, author: str | None = None) -> Store:
-    """Opens the store at `url`, or at $KBFS_DATABASE_URL, or else the private Postgres.
-
-    Its changes are recorded under `author`, by default this process's user. Use it in a `with`
-    block, or close it.
-    """
-    portal = Portal()
-    try:
-        return Store(portal.call(functools.partial(_open, portal, url, author)), portal)
-    except BaseException:
-        waiting.see_through(portal.close())
-        raise
-
-
-@contextlib.asynccontextmanager
-async def connect_async(
-    url: str | None = None, *, author: str | None = None
-) -> AsyncIterator[AsyncStore]:
-    """As `connect`, for `async with` under asyncio or trio."""
-    portal = Portal()
-    try:
-        yield await portal.call_async(functools.partial(_open, portal, url, author))
-    finally:
-        await waiting.until_done(portal.close(), shield=True)
-
-
-async def _open(portal: Portal, url: str | None, author: str | None) -> AsyncStore:
+async def open_in(portal: Portal, url: str | None, author: str | None) -> AsyncStore:
     author = None if author is None else _checked_author(author)
     url = settings.database_url(checks.optional_text(url, "url"))
     database = await portal.resources.enter_async_context(open_store(url, settings.timeout()))

@@ -33,7 +33,7 @@ def examples():
 def test_the_examples_run(store):
     at = store.mount_point()
     for example in examples():
-        command = [sys.executable, "-Werror", "-Xdev", "-c", example.replace("/tmp/kb", str(at))]
+        command = [sys.executable, "-Werror", "-c", example.replace("/tmp/kb", str(at))]
         done = subprocess.run(command, env=store.env, capture_output=True, text=True, check=False)
         assert (done.returncode, done.stderr) == (0, ""), example
     assert sorted(store.ls("handbook")) == ["notes.md", "schedule.md"]

@@ -144,6 +144,6 @@ def test_mounting_loads_nothing_heavy(at):
     script = """if True:
         import sys, kbfs, kbfs.cli.main
         with kbfs.mount("ann", sys.argv[1]) as run:
-            run.notices(), run.status()
+            run.notices(), run.status(), kbfs.connect_async
         print({"trio", "asyncio", "asyncpg", "pyfuse3", "rich"} & set(sys.modules))"""
     assert subprocess.check_output([sys.executable, "-c", script, at]) == b"set()\n"
