@@ -91,15 +91,18 @@ class Bases(Operations):
         await catalog.unlink(self._database, checks.text(agent, "agent"), checks.text(base, "base"))
 
     @operation
-    async def prompt(self, agent: str, at: checks.Folder | None = None) -> str:
-        """A paragraph for the agent's system prompt. `at` is where it will find its bases."""
+    async def prompt(
+        self, agent: str, at: checks.Folder | None = None, *, copy: bool = False
+    ) -> str:
+        """A paragraph for the agent's system prompt. `at` is where it will find its bases, and
+        `copy` is as for its run."""
         links = await catalog.links(self._database, checks.text(agent, "agent"))
         if not links:
             raise Unknown(
                 f'Agent "{agent}" has no bases; give it one with `kbfs link {agent} BASE`.'
             )
         folder = at if at is None or isinstance(at, str) else str(checks.folder(at))
-        return wording.prompt(((each.base, each.read_only) for each in links), folder)
+        return wording.prompt(((each.base, each.read_only) for each in links), folder, copy=copy)
 
     @operation
     async def credential(self, agent: str, *, rotate: bool = False) -> str:

@@ -203,11 +203,12 @@ async def credential(store: "AsyncStore", agent: str, rotate: bool, revoke: bool
 @click.command()
 @click.argument("agent")
 @click.option("--at", metavar="DIR", help="Where the agent will find the mount.")
+@click.option("--copy", is_flag=True, help="For a run with --copy.")
 @shared_options
 @with_store
-async def prompt(store: "AsyncStore", agent: str, at: str | None) -> None:
+async def prompt(store: "AsyncStore", agent: str, at: str | None, copy: bool) -> None:
     """Print a paragraph for this agent's system prompt."""
-    text = await store.prompt(agent, at)
+    text = await store.prompt(agent, at, copy=copy)
     output.result(wants_json(), {"agent": agent, "prompt": text}, text)
 
 

@@ -44,6 +44,20 @@ def test_a_run_tells_each_notice_once_and_reports(store, at):
         run.notices()
 
 
+def test_a_copy_is_the_same_run_on_a_folder_that_stays(store, at):
+    with kbfs.mount("ann", at, copy=True) as run:
+        assert mounts.mounted_at(at) is None
+        store.put("a", "theirs")
+        (run.path / "kb/a").write_text("mine")
+        assert "kb/a was refused" in wait_for(run.notices)
+        assert [each.path for each in run.status().conflicts] == ["a"]
+        (run.path / "kb/b").rename(run.path / "kb/c")
+    assert (run.report.conflicts, run.report.renamed) == (1, 1)
+    assert ((at / "kb/a").read_text(), store.texts()) == ("theirs", {"a": "theirs", "c": "2"})
+    with pytest.raises(kbfs.KbfsError, match="pass copy=True"):
+        kbfs.mount("ann", at).__enter__()
+
+
 def interrupt():
     signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 

@@ -18,6 +18,12 @@ def test_bases(store):
     assert store.json("base", "list") == store.json("agent", "list") == []
 
 
+def test_the_prompt_for_a_copy_promises_no_failing_write(store):
+    store.seed({})
+    mounted, copied = (store.cli("prompt", "ann", "--at", "/x", *f).out for f in ([], ["--copy"]))
+    assert "/x/kb" in copied and "ESTALE" in mounted and "ESTALE" not in copied
+
+
 def test_put_is_version_checked_and_keeps_every_version(store):
     store.seed({})
     first = store.json("put", "kb/d/e/a", stdin=b"\0one")

@@ -41,7 +41,7 @@ def container(store, at, *command, propagation="private", prefix=(), **variables
             outer.kill()
 
 
-@pytest.mark.parametrize("mode", ["mount"])
+@pytest.mark.parametrize("mode", ["mount", "copy"])
 def test_it_reaps_orphans_and_reconciles_on_sigterm(store, tmp_path, mode):
     store.seed({"a": "1", "b": "2"})
     options = {"KBFS_MODE": mode, "KBFS_LABEL": "turn 1"}
