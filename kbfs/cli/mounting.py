@@ -62,7 +62,7 @@ def _tell(report: Report, say: Callable[[str], None]) -> None:
     for title, paths in (
         ("Cut to zero bytes", report.truncated),
         ("An editor's file, not stored", report.discarded),
-        ("Not stored, as the store failed", report.failed),
+        ("Not stored", report.failed),
     ):
         for path in paths:
             say(f"{title}: {path}")

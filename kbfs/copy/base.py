@@ -70,8 +70,8 @@ class CopiedBase:
         await leftovers.secure(base, changes.nodes)
         refresh = Refresh(disk, ledger, self._watcher, base.contents, top, read_only=base.read_only)
         await refresh.apply(changes)
-        for path, reason in refresh.not_copied.items():
-            base.notes[path] = f"{path} was not copied: {reason}."
+        for path in refresh.not_copied:
+            base.notes[path] = f"{path} was not copied: it is a symlink that leaves its base."
         self._copied = copied._replace(terms=terms, revision=changes.revision, mark=changes.mark)
         ledger.put_base(self._copied)
         base.view.basis.start = changes.revision

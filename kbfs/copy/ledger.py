@@ -196,6 +196,9 @@ class Ledger:
     def doubted(self, top: int) -> list[Item]:
         return self._where("top = ? and doubted", top)
 
+    def symlinks(self, top: int) -> list[Item]:
+        return self._where("top = ? and kind = 'symlink' and here", top)
+
     def everything(self, top: int) -> list[Item]:
         return self._where("top = ?", top)
 

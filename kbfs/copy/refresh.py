@@ -38,7 +38,7 @@ def item_of(node: Node, folder: Item, found: os.stat_result | None = None) -> It
 
 def leaves_the_base(node: Node, target: bytes, depth: int) -> bool:
     """A move may have made a symlink point outside."""
-    return node.kind == "symlink" and not stays_inside(target, depth)
+    return node.kind == "symlink" and (len(target) > 4095 or not stays_inside(target, depth))
 
 
 class Refresh:
@@ -52,7 +52,7 @@ class Refresh:
         *,
         read_only: bool,
     ) -> None:
-        self.not_copied: dict[str, str] = {}  # path -> why
+        self.not_copied: list[str] = []  # symlinks that leave the base
         self._disk = disk
         self._ledger = ledger
         self._watcher = watcher
@@ -63,6 +63,7 @@ class Refresh:
         self._kept: dict[str, Item] = {}  # by node
         self._folders = {top.node: top}
         self._made: list[Item] = []
+        self._has_moved_a_folder = False
 
     async def apply(self, changes: Changes) -> None:
         ledger, top = self._ledger, self._top
@@ -88,6 +89,8 @@ class Refresh:
             fetched, _ = await each(self._fetch(batches), self._write(batch, chunks))
             batch, chunks = fetched or ([], {})
         self._disk.clear_work()
+        if self._has_moved_a_folder:
+            self._check_symlinks()
         for folder in self._made:  # only now, or the watcher would hear of every file
             with self._disk.folder(ledger.names(folder)) as descriptor:
                 self._watcher.watch(descriptor, folder.id)
@@ -142,11 +145,25 @@ class Refresh:
         node = as_copied(node, read_only=self._read_only)
         with self._disk.folder(self._ledger.names(parent)) as folder:
             if item.parent == WORK:
+                self._has_moved_a_folder |= item.is_folder
                 with self._disk.work() as work:
                     os.rename(item.name, node.name, src_dir_fd=work, dst_dir_fd=folder)
             found = self._disk.adjust(folder, node)
         item = item._replace(parent=parent.id, name=node.name, version=node.version, doubted=False)
         return self._ledger.put(stamped(item, found))
+
+    def _check_symlinks(self) -> None:
+        for item in self._ledger.symlinks(self._top.id):
+            names = self._ledger.names(item)
+            with self._disk.folder(names[:-1]) as folder:
+                target = os.readlink(os.fsencode(item.name), dir_fd=folder)
+                if not stays_inside(target, len(names) - 2):
+                    os.unlink(item.name, dir_fd=folder)
+                    self._ledger.put(self._without(item, names))
+
+    def _without(self, symlink: Item, names: tuple[str, ...]) -> Item:
+        self.not_copied.append("/".join(names))
+        return symlink._replace(here=False, doubted=True)
 
     async def _fetch(self, batches: Iterator[list[Node]]) -> tuple[list[Node], dict[str, bytes]]:
         batch = next(batches, [])
@@ -175,22 +192,16 @@ class Refresh:
         if self._read_only:
             node = as_copied(node, read_only=True)
         data = chunks.get(node.hash or "")
-        try:
-            if node.kind == "symlink":
-                data = await self._contents.read(node.content, 0, 4097)
-                if leaves_the_base(node, data, len(names) - 1) or len(data) > 4095:
-                    raise OSError(errno.EPERM, "it is a symlink that leaves its base")
-            if data is not None:
-                return item_of(node, folder, self._disk.make(descriptor, node.name, node, data))
-            draft = await self._disk.draft(node, self._contents.source(node.content))
-            if not self._disk.place(draft, descriptor, node.name):
-                raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
-            return item_of(node, folder, os.lstat(node.name, dir_fd=descriptor))
-        except OSError as error:
-            if error.errno != errno.EPERM or node.kind != "symlink":
-                raise
-            self.not_copied["/".join((*names, node.name))] = str(error.strerror)
-            return item_of(node, folder)._replace(here=False, doubted=True)
+        if node.kind == "symlink":
+            data = await self._contents.read(node.content, 0, 4096)
+            if leaves_the_base(node, data, len(names) - 1):
+                return self._without(item_of(node, folder), (*names, node.name))
+        if data is not None:
+            return item_of(node, folder, self._disk.make(descriptor, node.name, node, data))
+        draft = await self._disk.draft(node, self._contents.source(node.content))
+        if not self._disk.place(draft, descriptor, node.name):
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
+        return item_of(node, folder, os.lstat(node.name, dir_fd=descriptor))
 
 
 def _batches(nodes: list[Node]) -> Iterator[list[Node]]:

@@ -79,6 +79,18 @@ def test_another_agent_finds_only_its_own_bases(store, copy):
     assert kept == {"kb": None, "kb/a.md": b"edited between runs"}
 
 
+def test_a_symlink_that_a_move_has_turned_outward_is_left_out(store, copy):
+    copy.sh("mkdir d/in; ln -s ../../a.md d/in/link")
+    copy.unmount()
+    store.mv("d/in", "in")
+    for later in (store.mount(at=copy.root), store.mount()):
+        assert (os.listdir(later.kb / "in"), "leaves its base" in later.status()["text"]) == (
+            [],
+            True,
+        )
+        assert (later.unmount().deleted, "in/link" in store.ls()) == (0, True)
+
+
 NAMES = ["a", "b", "c", "d", "d/a", "d/b", "d/d", "d/d/a", "e", "e/a", "e/d"]
 
 
