@@ -155,7 +155,7 @@ class Mount:
 
     _run: _Run
 
-    def __init__(self, start: Callable[[], client.Daemon]) -> None:
+    def __init__(self, start: Callable[..., client.Daemon]) -> None:
         self._start = reworded()(start)
         self._unused = threading.Lock()
 
@@ -171,10 +171,12 @@ class Mount:
 
     async def __aenter__(self) -> AsyncRun:
         self._claim()
-        starting = waiting.in_thread(self._start)
+        spawned: Future[client.Daemon] = Future()
+        starting = waiting.in_thread(partial(self._start, on_spawn=spawned.set_result))
         try:
             await waiting.until_done(starting)
         except BaseException:
+            spawned.add_done_callback(lambda daemon: daemon.result().stop())
             stopping = waiting.in_thread(lambda: _stop(starting.result()))
             await waiting.until_done(stopping, shield=True)
             raise

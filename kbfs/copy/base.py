@@ -7,6 +7,7 @@ from collections.abc import Container
 
 from kbfs.copy import disk as disks
 from kbfs.copy import snapshot, stamps
+from kbfs.copy.census import Census
 from kbfs.copy.disk import Disk
 from kbfs.copy.ledger import Copied, Item, Ledger
 from kbfs.copy.leftovers import Leftovers
@@ -49,7 +50,7 @@ class CopiedBase:
     def _top(self) -> Item:
         return self._ledger.get(self._copied.top)
 
-    async def refresh(self) -> None:
+    async def refresh(self, census: Census) -> None:
         base, disk, ledger = self.base, self._disk, self._ledger
         found = disks.look(disk.root, base.name)
         if found and not stat.S_ISDIR(found.st_mode):
@@ -62,7 +63,7 @@ class CopiedBase:
         # While it is open, no folder that replaces it can get its inode number.
         os.open(base.name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=disk.root)
         leftovers = Leftovers(disk, ledger, top)
-        await leftovers.find(self._watcher)
+        await leftovers.find(census, self._watcher)
         terms, copied = f"{base.read_only} {disk.owner}", self._copied
         after = copied.revision if copied.terms == terms else None
         doubted = [item.node for item in ledger.doubted(top.id)]

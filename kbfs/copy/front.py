@@ -14,6 +14,7 @@ import trio
 from kbfs.copy import disk as disks
 from kbfs.copy import marker
 from kbfs.copy.base import CopiedBase
+from kbfs.copy.census import Census
 from kbfs.copy.control import Control
 from kbfs.copy.disk import Disk
 from kbfs.copy.ledger import Copied, Ledger
@@ -35,10 +36,11 @@ _AFTER_FAILURE = 0.5
 
 
 class CopyFront(Front):
-    def __init__(self, run: Run, path: str, uid: int, gid: int) -> None:
+    def __init__(self, run: Run, path: str, uid: int, gid: int, census: Census) -> None:
         super().__init__(run)
         self._path = Path(path)
         self._owner = uid, gid
+        self._census = census
         self._bases: dict[str, CopiedBase] = {}
         self._turn = trio.Lock()  # taken before any base's
         self._has_ended = False
@@ -49,7 +51,11 @@ class CopyFront(Front):
         self._disk = Disk(self._path, marker.claim(self._path), self.run.id, *self._owner)
         self._control = Control(self._disk, self.run)
         self._watcher = Watcher()
-        with self._local_errors(), contextlib.ExitStack() as on_failure:
+        with (
+            self._local_errors(),
+            contextlib.closing(self._census),
+            contextlib.ExitStack() as on_failure,
+        ):
             self._control.start()
             on_failure.callback(self._control.end)
             self._ledger = Ledger(self._path / CONTROL_FOLDER / "ledger")
@@ -78,7 +84,7 @@ class CopyFront(Front):
         for name, base in self.run.bases.items():
             copied = copies.get(name) or ledger.add_base(name, base.writer.base.root.id)
             self._bases[name] = CopiedBase(base, copied, disk, ledger, self._watcher)
-            await self._bases[name].refresh()
+            await self._bases[name].refresh(self._census)
             ledger.commit()
         with disk.work() as work:
             os.utime(work)
@@ -90,7 +96,7 @@ class CopyFront(Front):
         found = disks.look(self._disk.root, copied.name)
         if found and stat.S_ISDIR(found.st_mode):
             leftovers = Leftovers(self._disk, self._ledger, self._ledger.get(copied.top))
-            await leftovers.find(None)
+            await leftovers.find(self._census, None)
             leftovers.set_aside()
             self._disk.remove([copied.name])
         self._ledger.drop_base(copied)

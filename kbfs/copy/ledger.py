@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from kbfs.copy.stamps import Tally
 from kbfs.core.content import Content
 from kbfs.core.nodes import Kind, Place
 
@@ -172,17 +173,20 @@ class Ledger:
     def some_once_in(self, folder: int) -> list[Item]:
         return self._where("parent = ? limit 100", folder)
 
-    def subfolders(self, folder: int) -> list[Item]:
-        return self._where("parent = ? and kind = 'folder' and here", folder, index="folders")
-
-    def digest(self, folder: int) -> tuple[int, int]:
-        """How much it holds, and the sum of the stamps; in halves, which cannot overflow."""
+    def tally(self, folder: int) -> Tally:
+        rows = self._db.execute(
+            "select name from items indexed by folders"
+            " where parent = ? and kind = 'folder' and here",
+            [folder],
+        )
+        folders = {name for (name,) in rows}
+        # In halves, which cannot overflow.
         count, high, low = self._db.execute(
             "select count(*), sum(stamp >> 32), sum(stamp & 0xffffffff) from items"
             " where parent = ? and here = 1",
             [folder],
         ).fetchone()
-        return count, ((high or 0) << 32) + (low or 0)
+        return Tally(folders, count - len(folders), ((high or 0) << 32) + (low or 0))
 
     def with_inode(self, top: int, inode: int) -> list[Item]:
         return self._where("inode = ? and top = ?", inode, top)
@@ -217,7 +221,6 @@ class Ledger:
     def place(self, item: Item) -> Place:
         return Place(self.get(item.parent).node, item.name)
 
-    def _where(self, condition: str, *values: Any, index: str = "") -> list[Item]:
-        table = f"items indexed by {index}" if index else "items"
-        rows = self._db.execute(f"select * from {table} where {condition}", values)
+    def _where(self, condition: str, *values: Any) -> list[Item]:
+        rows = self._db.execute(f"select * from items where {condition}", values)
         return list(map(Item._make, rows))

@@ -7,6 +7,7 @@ that run.
 from collections.abc import Mapping
 
 from kbfs.copy import snapshot
+from kbfs.copy.census import Census
 from kbfs.copy.disk import Disk
 from kbfs.copy.ledger import Item, Ledger
 from kbfs.copy.listing import Listing
@@ -30,10 +31,10 @@ class Leftovers:
         self._top = top
         self._files: list[Name] = []
 
-    async def find(self, watcher: Watcher | None) -> None:
+    async def find(self, census: Census, watcher: Watcher | None) -> None:
         """Afterwards the ledger doubts all that is not as it was left."""
         ledger, tracker = self._ledger, Tracker(self._ledger, Journal())
-        listing = Listing(self._disk, ledger, tracker, watcher, unlocks=True)
+        listing = Listing(self._disk, ledger, tracker, watcher, census=census)
         await listing.of_all(self._top)
         for names, reason in listing.failed.items():
             raise KbfsError(

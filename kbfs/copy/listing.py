@@ -9,6 +9,7 @@ import trio
 
 from kbfs.copy import disk as disks
 from kbfs.copy import stamps
+from kbfs.copy.census import Census
 from kbfs.copy.disk import Disk
 from kbfs.copy.ledger import Item, Ledger
 from kbfs.copy.snapshot import stamped
@@ -30,9 +31,9 @@ class Listing:
         watcher: Watcher | None,
         hints: Hints | None = None,
         *,
-        unlocks: bool = False,
+        census: Census | None = None,
     ) -> None:
-        """With `unlocks`, it gives the owner back every right to each folder."""
+        """A `census` marks a run's start, when each folder also gets its owner's rights back."""
         self.to_read: dict[Name, None] = {}  # files that may have been written
         self.helpers: dict[Name, Item] = {}  # the run's own documents, renamed over others
         self.new_modes: list[Item] = []  # folders
@@ -46,7 +47,7 @@ class Listing:
         self._tracker = tracker
         self._watcher = watcher
         self._hints = hints or Hints()
-        self._unlocks = unlocks
+        self._census = census
         self._absent: list[Item] = []
         self._files: list[tuple[Name, os.stat_result]] = []
         self._listed: set[int] = set()
@@ -94,16 +95,16 @@ class Listing:
         with disks.opened(above, folder.name) as descriptor:
             if self._watcher:
                 self._watcher.watch(descriptor, folder.id)
-            names = os.listdir(descriptor)
-            folders = {each.name for each in self._ledger.subfolders(folder.id)}
-            files = [name for name in names if name not in folders] if folders else names
+            known = self._ledger.tally(folder.id)
             try:
-                found = len(files) + len(folders), stamps.digest(descriptor, files)
+                found = (self._census and self._census.of(descriptor)) or stamps.tally(descriptor)
             except (OSError, UnicodeError):
                 found = None
-            if found != self._ledger.digest(folder.id):
-                folders.update(names, (each.name for each in self._ledger.children(folder.id)))
-            await self._examine(descriptor, folder, path, folders)
+            names = known.folders
+            if found != known:
+                names.update(os.listdir(descriptor))
+                names.update(each.name for each in self._ledger.children(folder.id))
+            await self._examine(descriptor, folder, path, names)
 
     async def _examine(
         self, descriptor: int, folder: Item, path: tuple[str, ...], names: Iterable[str]
@@ -126,7 +127,7 @@ class Listing:
         # New names first: after `mv d old; mkdir d`, it is `old` that was d.
         for _, name, found in sorted(folders, key=lambda each: each[0]):
             with self._noting((*path, name)):
-                if self._unlocks and ~found.st_mode & stat.S_IRWXU:
+                if self._census and ~found.st_mode & stat.S_IRWXU:
                     mode = found.st_mode & MODE_BITS | stat.S_IRWXU
                     self._disk.adjust(descriptor, Node("", None, name, "folder", mode=mode))
                 item = self._identify_folder(descriptor, folder, name, found)

@@ -1,22 +1,42 @@
 """How a file that nobody has touched is told without reading it."""
 
 import os
-from collections.abc import Iterable
+from functools import partial
+from operator import attrgetter
+from typing import NamedTuple
 from zlib import crc32
 
 from kbfs.core.nodes import clamp_time
+
+_FACTS = attrgetter("st_ino", "st_size", "st_mtime_ns", "st_ctime_ns")
+
+
+class Tally(NamedTuple):
+    """What a folder holds."""
+
+    folders: set[str]
+    files: int
+    digest: int  # the sum of their stamps
 
 
 def stamp(name: str, found: os.stat_result) -> int:
     """The change time moves with every write, and no program can set it back. A tuple of numbers
     hashes alike in every process."""
-    return hash(
-        (crc32(name.encode()), found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
-    )
+    return hash((crc32(name.encode()), _FACTS(found)))
 
 
-def digest(folder: int, names: Iterable[str]) -> int:
-    return sum(stamp(name, os.lstat(name, dir_fd=folder)) for name in names)
+def tally(folder: int) -> Tally:
+    names, folders = [], set()
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                folders.add(entry.name)
+            else:
+                names.append(entry.name)
+    # As `stamp`, but with no Python run for each file.
+    facts = map(_FACTS, map(partial(os.lstat, dir_fd=folder), names))
+    stamps = map(hash, zip(map(crc32, map(str.encode, names)), facts, strict=True))
+    return Tally(folders, len(names), sum(stamps))
 
 
 def inode(found: os.stat_result) -> int:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from kbfs.copy.census import Census
 from kbfs.core.errors import KbfsError
 from kbfs.daemon import protocol
 from kbfs.fuse import mounts
@@ -25,26 +26,29 @@ def _tell(message: dict[str, Any]) -> None:
 
 
 def _front(options: protocol.MountOptions) -> Callable[["Run"], "Front"]:
+    where: dict[str, Any] = {"path": options.path, "uid": options.uid, "gid": options.gid}
     if options.copy:
+        census = Census(options.path)  # before the imports that it is to overlap
         from kbfs.copy.front import CopyFront
 
-        return partial(CopyFront, path=options.path, uid=options.uid, gid=options.gid)
+        return partial(CopyFront, **where, census=census)
     try:
         from kbfs.fuse.front import MountFront
     except ImportError as error:
         raise mounts.missing_pyfuse3(str(error)) from None
-    return partial(MountFront, path=options.path, uid=options.uid, gid=options.gid)
+    return partial(MountFront, **where)
 
 
 def main() -> None:
     gc.set_threshold(50_000, 20, 100)  # imports and listings make many objects, and little garbage
-    import trio
-
-    from kbfs.daemon.serve import serve
-
     options = protocol.MountOptions(**json.loads(sys.stdin.buffer.readline()))
     try:
-        _tell(dataclasses.asdict(trio.run(serve, options, _front(options), _tell)))
+        show = _front(options)
+        import trio
+
+        from kbfs.daemon.serve import serve
+
+        _tell(dataclasses.asdict(trio.run(serve, options, show, _tell)))
     except KbfsError as error:
         _tell(protocol.failure(error))
     gc.freeze()  # spares the collections at exit

@@ -6,7 +6,7 @@ import os
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -32,8 +32,10 @@ def start(
     trust_reads: bool = False,
     label: str | None = None,
     tied: bool = False,
+    on_spawn: Callable[["Daemon"], None] = lambda daemon: None,
 ) -> "Daemon":
-    """Returns once the folder is ready. A `tied` run ends when this process does."""
+    """Returns once the folder is ready. A `tied` run ends when this process does. `on_spawn` lets
+    another thread stop a long first copy."""
     if uid not in (None, os.geteuid()) and os.geteuid() != 0:
         raise KbfsError("Only root can mount for another user; drop --uid, or use sudo.")
     if copy and trust_reads:
@@ -55,7 +57,7 @@ def start(
         label=label,
         tied=tied,
     )
-    return Daemon(options)
+    return Daemon(options, on_spawn)
 
 
 def _prepare(folder: Path, *, copy: bool) -> None:
@@ -78,7 +80,9 @@ def _prepare(folder: Path, *, copy: bool) -> None:
 
 
 class Daemon:
-    def __init__(self, options: protocol.MountOptions) -> None:
+    def __init__(
+        self, options: protocol.MountOptions, on_spawn: Callable[["Daemon"], None]
+    ) -> None:
         self.options = options
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "kbfs.daemon"],
@@ -93,6 +97,7 @@ class Daemon:
         try:
             self._input.write(protocol.encode(dataclasses.asdict(options)))
             self._input.flush()
+            on_spawn(self)
             self.ready = protocol.decode(self._output.readline())
         except BaseException:
             self.stop()
