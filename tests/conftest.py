@@ -1,5 +1,6 @@
 import contextlib
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -27,6 +28,7 @@ def pytest_configure(config):
         if variable != "KBFS_TEST_EXAMPLES":
             del os.environ[variable]
     os.umask(0o022)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     try:
         mounts.check_fuse()
         mounts.check_right_to_mount()

@@ -39,6 +39,7 @@ class CopiedBase:
         self._ledger = ledger
         self._watcher = watcher
         self._retried: set[Name] = set()
+        self._was_replaced = False
         view = base.view
         view.on_twin = self._merge_twin
         journal = Journal() if base.read_only else view.journal
@@ -60,8 +61,7 @@ class CopiedBase:
         root = base.writer.base.root._replace(name=base.name)
         found = disk.adjust(disk.root, root._replace(mode=root.mode | stat.S_IRWXU))
         top = ledger.put(stamped(self._top, found))
-        # While it is open, no folder that replaces it can get its inode number.
-        os.open(base.name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=disk.root)
+        self._pin()
         leftovers = Leftovers(disk, ledger, top)
         await leftovers.find(census, self._watcher)
         terms, copied = f"{base.read_only} {disk.owner}", self._copied
@@ -113,6 +113,33 @@ class CopiedBase:
                 for entry in [each for each in journal if each.target is None]:
                     journal.drop(entry.node)
 
+    def hold_if_moved_to(self, path: str, files: list[os.stat_result]) -> None:
+        for found in files:
+            for item in self._ledger.with_inode(self._copied.top, stamps.inode(found)):
+                entry = self.base.view.journal.get(item.node)
+                if (
+                    entry
+                    and entry.deletes_document
+                    and (self._watcher.is_complete or item.looks_like(found))
+                ):
+                    self._fail(path, f"{self.base.name}/{entry.path} was moved there")
+                    return
+
+    def notices_a_new_folder(self) -> bool:
+        """Writes in a folder that replaces the base's are committed as before."""
+        with contextlib.suppress(OSError):
+            found = disks.look(self._disk.root, self.base.name)
+            if found and stat.S_ISDIR(found.st_mode) and stamps.inode(found) != self._top.inode:
+                self._was_replaced = True
+                self._ledger.put(stamped(self._top, found))
+                self._pin()
+                return True
+        return False
+
+    def _pin(self) -> None:
+        """While it is open, no folder that replaces it can get its inode number."""
+        os.open(self.base.name, os.O_PATH | os.O_NOFOLLOW, dir_fd=self._disk.root)
+
     async def tell(self, conflicts: Container[int]) -> None:
         async with self.base.lock:
             self._put_back.tell(conflicts, self.busy)
@@ -157,7 +184,7 @@ class CopiedBase:
             found = disks.look(self._disk.root, self.base.name)
         except OSError:
             return True
-        return found is None or stamps.inode(found) != self._top.inode
+        return self._was_replaced or found is None or stamps.inode(found) != self._top.inode
 
     async def _save_all(self, listing: Listing, *, is_last: bool) -> None:
         for names, reason in listing.unnameable.items():
@@ -169,15 +196,12 @@ class CopiedBase:
             while todo:
                 await self._save(todo[-1], listing.helpers.get(todo[-1]), is_last=is_last)
                 todo.pop()
-                self._ledger.commit()
             for folder in listing.new_modes:
                 await self._saving.save_mode(self._ledger.get(folder.key))
             await self._put_back.check_displaced(is_last=is_last)
         except KbfsError:
             self._watcher.again(set(todo))
             raise
-        finally:
-            self._ledger.commit()
 
     async def _save(self, name: Name, helper: Item | None, *, is_last: bool) -> None:
         folder, ref = self._ledger.get(name[0]), self._ref(name)

@@ -36,6 +36,20 @@ def opened(folder: int, name: str) -> Iterator[int]:
         os.close(descriptor)
 
 
+@contextlib.contextmanager
+def writable(folder: int) -> Iterator[int]:
+    """For a moment, even if the agent has made it read-only."""
+    mode = stat.S_IMODE(os.fstat(folder).st_mode)
+    if mode & stat.S_IWUSR:
+        yield folder
+        return
+    os.chmod(folder, mode | stat.S_IWUSR)
+    try:
+        yield folder
+    finally:
+        os.chmod(folder, mode)
+
+
 def look(folder: int, name: str) -> os.stat_result | None:
     """Only ENOENT counts as absence."""
     try:
@@ -78,6 +92,17 @@ class Disk:
                 return look(folder, names[-1])
         except (FileNotFoundError, NotADirectoryError):
             return None
+
+    def files_at(self, names: Sequence[str]) -> list[os.stat_result]:
+        """It, or all that is below it, as far as that can be listed."""
+        found = []
+        with contextlib.suppress(OSError), self.folder(names[:-1]) as above:
+            found.append(os.lstat(names[-1], dir_fd=above))
+            for _, _, files, folder in (
+                os.fwalk(names[-1], dir_fd=above) if stat.S_ISDIR(found[0].st_mode) else ()
+            ):
+                found += filter(None, (look(folder, name) for name in files))
+        return found
 
     async def outwait(self, changed: int) -> None:
         """Until the filesystem's clock has passed a file's change time. Before that, another write
@@ -148,6 +173,12 @@ class Disk:
         finally:
             os.close(descriptor)
 
+    def unlock(self, folder: int, name: str, found: os.stat_result) -> None:
+        """Gives the owner every right to a folder."""
+        if ~found.st_mode & stat.S_IRWXU:
+            mode = found.st_mode & MODE_BITS | stat.S_IRWXU
+            self.adjust(folder, Node("", None, name, "folder", mode=mode))
+
     def set_attributes(self, descriptor: int, mode: int | None, mtime: int | None) -> None:
         if self._is_for_another:
             os.chown(descriptor, *self.owner)
@@ -198,6 +229,9 @@ class Disk:
             with self.folder(target[:depth]) as above, contextlib.suppress(FileExistsError):
                 os.mkdir(target[depth], 0o700, dir_fd=above)
         with self.folder(names[:-1]) as old, self.folder(target[:-1]) as new:
+            found = os.lstat(names[-1], dir_fd=old)
+            if stat.S_ISDIR(found.st_mode):  # moving a folder writes to it
+                self.unlock(old, names[-1], found)
             os.rename(names[-1], names[-1], src_dir_fd=old, dst_dir_fd=new)
         self.kept.append("/".join(target))
 

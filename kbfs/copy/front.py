@@ -79,7 +79,7 @@ class CopyFront(Front):
             base = self.run.bases.get(copied.name)
             if base is None or base.writer.base.root.id != copied.root:
                 await self._remove(copies.pop(copied.name))
-        for name in set(os.listdir(disk.root)) - {CONTROL_FOLDER, "lost+found", *self.run.bases}:
+        for name in self._loose():
             disk.keep([name])
         for name, base in self.run.bases.items():
             copied = copies.get(name) or ledger.add_base(name, base.writer.base.root.id)
@@ -109,7 +109,7 @@ class CopyFront(Front):
             try:
                 async with self._turn:
                     self._control.mend()
-                    if await self._empty_if_asked() or self._watcher.is_due():
+                    if await self._empty_if_asked() or self._is_due():
                         await self._sync()
             except Exception as error:
                 if not trouble:
@@ -118,6 +118,11 @@ class CopyFront(Front):
                 trouble = True
             else:
                 trouble = False
+
+    def _is_due(self) -> bool:
+        if [base for base in self._bases.values() if base.notices_a_new_folder()]:
+            self._watcher.again(set(), everything=True)
+        return self._watcher.is_due()
 
     async def catch_up(self) -> None:
         async with self._turn:
@@ -148,7 +153,12 @@ class CopyFront(Front):
                     self._control.mend()
                     await self._empty_if_asked()
                 await self._list_last()
-                return self._complete(await self.run.finish())
+                loose = self._loose()
+                self._hold_what_was_moved_out(loose)
+                report = await self.run.finish()
+                with contextlib.suppress(sqlite3.Error):  # the next run then compares more
+                    self._ledger.commit()
+                return self._complete(report, loose)
 
     async def _list_last(self) -> None:
         deadline = trio.current_time() + DRAIN
@@ -163,14 +173,26 @@ class CopyFront(Front):
         for base in self._bases.values():
             await base.finish(hints)
 
-    def _complete(self, report: Report) -> Report:
+    def _loose(self) -> list[str]:
+        with contextlib.suppress(OSError):
+            known = {CONTROL_FOLDER, "lost+found", *self.run.bases}
+            return sorted(set(os.listdir(self._disk.root)) - known)
+        return []
+
+    def _hold_what_was_moved_out(self, loose: list[str]) -> None:
+        """A mount would have refused the move, so it must not count as a deletion."""
+        unstored = [p for b in self._bases.values() for p in (*b.base.unstored, *b.scratch)]
+        if any(base.base.view.journal for base in self._bases.values()):
+            for path in (*loose, *unstored):
+                files = [] if path in self._bases else self._disk.files_at(path.split("/"))
+                for base in self._bases.values():
+                    base.hold_if_moved_to(path, files)
+
+    def _complete(self, report: Report, loose: list[str]) -> Report:
         for base in self._bases.values():
             report.discarded += base.scratch
-        with contextlib.suppress(OSError):
-            known = {CONTROL_FOLDER, "lost+found", *self._bases}
-            for name in sorted(set(os.listdir(self._disk.root)) - known):
-                report.failed.append(name)
-                report.notices.append(f"{name} was not stored: it is in no base.")
+        report.failed += loose
+        report.notices += [f"{name} was not stored: it is in no base." for name in loose]
         if kept := self._disk.kept:
             folder = self._path / CONTROL_FOLDER / disks.KEPT / self.run.id
             report.notices.append(
@@ -187,6 +209,7 @@ class CopyFront(Front):
                 await self._sync(everything=not self._watcher.is_complete)
 
     async def _sync(self, *, everything: bool = False, shows: bool = True) -> None:
+        self._is_due()
         hints = self._watcher.take()
         hints.everything |= everything
         try:

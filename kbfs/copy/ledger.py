@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from kbfs.copy import stamps
 from kbfs.copy.stamps import Tally
 from kbfs.core.content import Content
 from kbfs.core.nodes import Kind, Place
@@ -65,6 +66,10 @@ class Item(NamedTuple):
     def content(self) -> Content:
         return Content(self.hash or "", self.size)
 
+    def looks_like(self, found: os.stat_result) -> bool:
+        """A rename leaves these alone."""
+        return (self.size, self.mtime) == (found.st_size, stamps.mtime(found))
+
 
 class Copied(NamedTuple):
     """A base, and the moment that its folder was last brought up to."""
@@ -81,7 +86,8 @@ _PUT = f"replace into items values ({', '.join('?' * len(Item._fields))})"
 
 
 class Ledger:
-    """Changes last only from `commit` on."""
+    """Changes stay in memory until `commit`. One that failed, as on a full disk, would take back
+    what the run's journal still says; so a run commits only before and after the agent works."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -104,7 +110,8 @@ class Ledger:
         # So it keeps its files open, and works on if the agent deletes them.
         self._db.executescript("""
             pragma locking_mode = exclusive; pragma journal_mode = wal;
-            pragma synchronous = normal; pragma cache_size = -65536""")
+            pragma synchronous = normal; pragma cache_size = -65536;
+            pragma cache_spill = off; pragma temp_store = memory""")
 
     def commit(self) -> None:
         self._db.commit()

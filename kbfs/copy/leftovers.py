@@ -30,6 +30,8 @@ class Leftovers:
         self._ledger = ledger
         self._top = top
         self._files: list[Name] = []
+        self._namesakes: dict[tuple[str, int], set[Content]] = {}  # stored, by name and size
+        self._logged: set[tuple[str, Content | None]] = set()
 
     async def find(self, census: Census, watcher: Watcher | None) -> None:
         """Afterwards the ledger doubts all that is not as it was left."""
@@ -56,50 +58,65 @@ class Leftovers:
         if not self._files:
             return
         names = {name for _, name in self._files}
-        namesakes: dict[tuple[str, int], set[Content]] = {}
         for node in stored.values():
             if node.name in names and node.live and not node.is_folder:
-                for size in (node.size, 0):  # an empty one is from a refresh that was cut off
-                    content = node.content if size else Content.of(b"")
-                    namesakes.setdefault((node.name, size), set()).add(content)
+                self._namesakes.setdefault((node.name, node.size), set()).add(node.content)
+                # From a refresh that was cut off.
+                self._namesakes[node.name, 0] = {Content.of(b"")}
         conflicts = await logs.conflicts(base.writer.database, base=base.name, closed_too=True)
-        logged = {(conflict.path, conflict.refused) for conflict in conflicts}
-        for key, name in self._files:
-            folder, item = self._ledger.get(key), self._ledger.child(key, name)
-            above, path = self._ledger.names(folder), self._ledger.path(folder, name)
-            try:
-                with self._disk.folder(above) as descriptor:
-                    async with snapshot.take(self._disk, descriptor, name, base.max_size) as file:
-                        same = item and item.kind == file.kind
-                        if item and same and await file.has(item.content, base.contents):
-                            self._ledger.put(file.stamped(item))
-                            continue
-                        others = set() if item else namesakes.get((name, file.size), set())
-                        is_kept = (path, file.content) in logged
-                        if not is_kept and not await _is_stored(base, file, item, others):
-                            await _log(base, file, item, path)
-                        if not file.is_whole:
-                            raise LeftOut("someone is still writing it")
-                self._disk.remove((*above, name))
-            except (LeftOut, OSError):
-                self._disk.keep((*above, name))
-            if item:
-                self._ledger.put(item._replace(here=False))
+        self._logged = {(conflict.path, conflict.refused) for conflict in conflicts}
+        unknown = {}
+        for name in self._files:
+            if content := await self._secure(base, name, asks_first=True):
+                unknown[name] = content
+        # The ledger lags behind a run that was killed, and the store may have moved on since.
+        once = await base.writer.ever_had((name, content) for (_, name), content in unknown.items())
+        for called, content in once:
+            self._namesakes.setdefault((called, content.size), set()).add(content)
+        for name in unknown:
+            await self._secure(base, name, asks_first=False)
 
+    async def _secure(self, base: RunBase, name: Name, *, asks_first: bool) -> Content | None:
+        """With `asks_first`, it leaves a file that it knows nothing of, and gives its content."""
+        folder, item = self._ledger.get(name[0]), self._ledger.child(*name)
+        above, path = self._ledger.names(folder), self._ledger.path(folder, name[1])
+        try:
+            with self._disk.folder(above) as descriptor:
+                async with snapshot.take(self._disk, descriptor, name[1], base.max_size) as file:
+                    if (
+                        item
+                        and item.kind == file.kind
+                        and await file.has(item.content, base.contents)
+                    ):
+                        self._ledger.put(file.stamped(item))
+                        return None
+                    is_kept = (path, file.content) in self._logged
+                    if not is_kept and not await self._is_stored(base, name[1], file, item):
+                        if asks_first and not item:
+                            return file.content
+                        await _log(base, file, item, path)
+                    if not file.is_whole:
+                        raise LeftOut("someone is still writing it")
+            self._disk.remove((*above, name[1]))
+        except (LeftOut, OSError):
+            self._disk.keep((*above, name[1]))
+        if item:
+            self._ledger.put(item._replace(here=False))
+        return None
 
-async def _is_stored(
-    base: RunBase, file: Snapshot, item: Item | None, others: set[Content]
-) -> bool:
-    """A run may have been killed between a commit and its note in the ledger."""
-    if item:
-        versions = await base.writer.versions(item.node)
-        others = {each.content for each in versions if each.version > item.version}
-    if file.content in others:
-        return True
-    for content in others:
-        if await file.has(content, base.contents):
+    async def _is_stored(self, base: RunBase, name: str, file: Snapshot, item: Item | None) -> bool:
+        others = self._namesakes.get((name, file.size), set())
+        if item:
+            versions = await base.writer.versions(item.node)
+            others = {each.content for each in versions if each.version > item.version} | (
+                others if file.size else set()
+            )
+        if file.content in others:
             return True
-    return False
+        for content in others:
+            if await file.has(content, base.contents):
+                return True
+        return False
 
 
 async def _log(base: RunBase, file: Snapshot, item: Item | None, path: str) -> None:

@@ -17,7 +17,7 @@ from kbfs.copy.tracker import Tracker
 from kbfs.copy.watcher import Hints, Name, Watcher
 from kbfs.core.errors import Errno
 from kbfs.core.names import MAX_DEPTH, check_name, is_scratch
-from kbfs.core.nodes import MODE_BITS, Node
+from kbfs.core.nodes import MODE_BITS
 
 _TURN = 64  # folders listed between two turns for other tasks
 
@@ -51,6 +51,10 @@ class Listing:
         self._absent: list[Item] = []
         self._files: list[tuple[Name, os.stat_result]] = []
         self._listed: set[int] = set()
+        for name in self._hints.deleted:  # whatever has its inode number now is something else
+            if item := ledger.child(*name):
+                ledger.put(item._replace(inode=0))
+        self._hints.deleted.clear()
 
     async def of_all(self, top: Item, *, trusts_absence: bool = True) -> None:
         self.is_of_all = True
@@ -127,9 +131,8 @@ class Listing:
         # New names first: after `mv d old; mkdir d`, it is `old` that was d.
         for _, name, found in sorted(folders, key=lambda each: each[0]):
             with self._noting((*path, name)):
-                if self._census and ~found.st_mode & stat.S_IRWXU:
-                    mode = found.st_mode & MODE_BITS | stat.S_IRWXU
-                    self._disk.adjust(descriptor, Node("", None, name, "folder", mode=mode))
+                if self._census:
+                    self._disk.unlock(descriptor, name, found)
                 item = self._identify_folder(descriptor, folder, name, found)
                 await self._descend(descriptor, item, (*path, name))
 
@@ -149,7 +152,11 @@ class Listing:
     def _identify_folder(self, above: int, folder: Item, name: str, found: os.stat_result) -> Item:
         tracker, item = self._tracker, self._ledger.child(folder.id, name)
         if not (item and item.is_folder and item.inode == stamps.inode(found)):
-            moved = [e for e in self._sources(folder, name, found) if self._is_it(above, name, e)]
+            moved = [
+                e
+                for e in self._sources(folder, name, found)
+                if self._is_it(above, (folder.id, name), e)
+            ]
             left = tracker.left_behind(folder, name)
             if moved:
                 item = tracker.move(moved[0], folder, name)
@@ -184,17 +191,25 @@ class Listing:
         now = self._disk.look(self._ledger.names(item))
         return now is None or stamps.inode(now) != item.inode
 
-    def _is_it(self, above: int, name: str, folder: Item) -> bool:
+    def _is_it(self, above: int, name: Name, folder: Item) -> bool:
         # What is being listed now holds this name, and cannot move into it.
         if folder.here and folder.key in self._listed:
             return False
-        if (folder.parent, folder.name) in self._hints.renamed:
-            return True
+        is_told = (folder.parent, folder.name) in self._hints.sources.get(name, ())
+        return is_told or self._has_a_file_of(above, name[1], folder)
+
+    def _has_a_file_of(self, above: int, name: str, folder: Item) -> bool:
         with disks.opened(above, name) as descriptor:
-            return any(
-                (found := disks.look(descriptor, child.name)) and stamps.inode(found) == child.inode
-                for child in self._ledger.some_once_in(folder.id)
-            )
+            for child in self._ledger.some_once_in(folder.id):
+                found = disks.look(descriptor, child.name)
+                if not found or stamps.inode(found) != child.inode:
+                    continue
+                if child.is_folder and stat.S_ISDIR(found.st_mode):
+                    if self._has_a_file_of(descriptor, child.name, child):
+                        return True
+                elif child.looks_like(found):
+                    return True
+        return False
 
     def _conclude(self, trusts_absence: bool) -> None:
         for name, found in self._files:
@@ -219,9 +234,11 @@ class Listing:
         sources = [
             each
             for each in self._sources(folder, name, found)
-            if _looks_like(each, found) or (each.parent, each.name) in self._hints.renamed
+            # A folder that is too new to be watched does not tell what was moved into it.
+            if each.looks_like(found)
+            or (each.name == name and (each.parent, name) in self._hints.renamed)
         ]
-        # It was renamed, and then replaced by a save.
+        # The watcher also knows of one that was changed, or replaced by a save, on its way.
         for was in self._hints.sources.get((folder.id, name), ()):
             each = self._ledger.child(*was) if was != (folder.id, name) else None
             if each and each.top == folder.top and not each.is_folder and self._has_left(each):
@@ -244,8 +261,3 @@ class Listing:
             if left.here and left.parent is not None:
                 self.to_read[left.parent, left.name] = None
                 self._continue((left.parent, left.name))
-
-
-def _looks_like(item: Item, found: os.stat_result) -> bool:
-    """A rename leaves these alone."""
-    return (item.size, item.mtime) == (found.st_size, stamps.mtime(found))

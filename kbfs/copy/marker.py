@@ -78,7 +78,9 @@ def held(folder: Path) -> KbfsError:
 
 
 def unusable(folder: Path, error: OSError) -> KbfsError:
-    reason = error.strerror or error
+    reason = f"{error.strerror or error}"
+    if isinstance(error.filename, str) and error.filename != str(folder):
+        reason += f' at "{error.filename}"'
     return KbfsError(f"{folder} cannot be used ({reason}); mend that, or give another folder.")
 
 

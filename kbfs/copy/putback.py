@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Container
 from typing import NamedTuple
 
+from kbfs.copy import disk as disks
 from kbfs.copy import snapshot, stamps
 from kbfs.copy.disk import Disk
 from kbfs.copy.ledger import Item, Ledger
@@ -14,7 +15,6 @@ from kbfs.copy.watcher import Name
 from kbfs.core.basis import Departure
 from kbfs.core.change import Refusal
 from kbfs.core.content import Content
-from kbfs.core.errors import Refused
 from kbfs.core.nodes import Node, Place
 from kbfs.run.base import RunBase
 
@@ -38,33 +38,56 @@ class PutBack:
         self._ledger = ledger
         self._tracker = tracker
         self._untold: dict[Name, _Untold] = {}
+        self._stuck: dict[Name, tuple[Content, int | None]] = {}
         self._displaced: dict[str, _Displaced] = {}  # by its name in the work folder
 
     def departed(self, name: Name) -> Departure | None:
         """The document that the agent still takes to be at a name that is free."""
         return self._untold[name].departed if name in self._untold else None
 
-    async def after(self, refusal: Refused, name: Name, file: Snapshot) -> None:
+    async def again(self, name: Name, file: Snapshot) -> bool:
+        """For bytes that are logged already, and could not be replaced then."""
+        content, conflict = self._stuck.pop(name, (None, None))
+        if content == file.content:
+            await self.after(conflict, name, file)
+        return content == file.content
+
+    async def after(self, conflict: int | None, name: Name, file: Snapshot) -> None:
+        self._stuck[name] = file.content, conflict
+        try:
+            await self._put_back(conflict, name, file)
+        except OSError as error:
+            raise LeftOut(
+                f"it was refused, and the stored text cannot be put back ({error.strerror})"
+            ) from None
+        del self._stuck[name]
+
+    async def _put_back(self, conflict: int | None, name: Name, file: Snapshot) -> None:
         ledger, folder, item = self._ledger, self._ledger.get(name[0]), self._ledger.child(*name)
-        place, refused = Place(folder.node, name[1]), item and item.node
+        place, refused = Place(folder.node, name[1]), item.node if item else None
         await self._view.mirror.survey([folder.node, *filter(None, [refused])], [place])
-        node = self._stored_at(place)
-        draft = node and await self._draft(node, folder)
-        with self._disk.folder(ledger.names(folder)) as descriptor:
+        node, path = self._stored_at(place), ledger.path(folder, name[1])
+        draft = await self._draft(node, folder) if node else None
+        with self._disk.folder(ledger.names(folder)) as descriptor, disks.writable(descriptor):
             aside = self._disk.replace(descriptor, name[1], draft)
         if aside:
-            late = Refusal("stale-write", ledger.path(folder, name[1]), refused, cause=refused)
-            late = late._replace(basis_version=item and item.version)
+            late = Refusal("stale-write", path, refused, cause=refused)
+            late = late._replace(basis_version=item.version if item else None)
             self._displaced[aside] = _Displaced(late, file.content)
         if item:
             ledger.put(item._replace(here=False, doubted=True))
-        if node and draft:
-            self._view.basis.refused(node.id)
-            self._note(node, folder)
         departed = Departure(refused, 0, 0) if refused else self.departed(name)
-        self._untold[name] = _Untold(refusal.conflict, node if draft else None, departed)
+        self._untold[name] = _Untold(conflict, None, departed)
+        if node and draft:
+            self._note(node, folder, conflict)
+            if (stored := self._view.path(place)) != path:
+                self._say(stored, f"is {self._base.name}/{path} in this copy")
         if item and not (node and node.id == item.node):
-            await self._show_at_its_origin(item)
+            await self._show_elsewhere(item, conflict)
+
+    def _say(self, path: str, words: str) -> None:
+        ref = f"{self._base.name}/{path}"
+        self._base.notes[f"where {ref}"] = f"{ref} {words}."
 
     def tell(self, conflicts: Container[int], busy: Container[Name]) -> None:
         """A write that is under way began before the agent knew."""
@@ -104,33 +127,38 @@ class PutBack:
             return None
         return await self._disk.draft(node, source)
 
-    def _note(self, node: Node, folder: Item) -> None:
+    def _note(self, node: Node, folder: Item, conflict: int | None) -> None:
         """A document is in one place only, or deleting its old name would delete it."""
         for other in self._ledger.with_node(folder.top, node.id):
             if other.here:
                 self._remove_if_unchanged(other)
             self._ledger.put(other._replace(here=False, doubted=True))
         self._ledger.put(item_of(node, folder)._replace(doubted=True))
+        self._view.basis.refused(node.id)
+        self._untold[folder.id, node.name] = _Untold(conflict, node, None)
 
     def _remove_if_unchanged(self, item: Item) -> None:
         names = self._ledger.names(item)
         if (found := self._disk.look(names)) and stamps.stamp(item.name, found) == item.stamp:
             self._disk.remove(names)
 
-    async def _show_at_its_origin(self, item: Item) -> None:
-        """The refusal has taken back the run's own move of this document."""
+    async def _show_elsewhere(self, item: Item, conflict: int | None) -> None:
+        """Someone else has moved the document, or the refusal has taken back the run's own move."""
         node = self._view.mirror.node(item.node)
         if not node or not node.parent or not node.live or node.id in self._view.journal:
             return
-        if not self._view.basis.knew_name(node):
-            return
+        where, was = "shows in the next run", "/".join(self._ledger.names(item))
         for folder in self._ledger.with_node(item.top, node.parent):
             is_free = folder.here and not self._ledger.child(folder.id, node.name)
             if is_free and (draft := await self._draft(node, folder)):
                 with self._disk.folder(self._ledger.names(folder)) as descriptor:
                     if self._disk.place(draft, descriptor, node.name):
-                        self._note(node, folder)
-                return
+                        self._note(node, folder, conflict)
+                        where = "is in this copy now"
+                break
+        self._say(
+            self._view.path(node.place), f"is the document that you had at {was}, and {where}"
+        )
 
     def _root_again(self, folder: Item) -> None:
         """Someone else deleted these folders, so a retry makes them anew."""

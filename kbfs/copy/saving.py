@@ -33,6 +33,8 @@ class Saving:
         """Raises `LeftOut` or `Held` for a file that stays as it is."""
         try:
             await self._base.committer.resolve_doubt()
+            if await self._put_back.again(name, file):
+                return
             await self._learn_fate(name)
             item = self._ledger.child(*name) or await self._moved_here(name, file)
             is_same = item and await self.is_unchanged(item, file)
@@ -129,7 +131,7 @@ class Saving:
             raise
         except Refused as refusal:
             view.retire(shown)
-            await self._put_back.after(refusal, name, file)
+            await self._put_back.after(refusal.conflict, name, file)
             return
         finally:
             view.retire(shown)

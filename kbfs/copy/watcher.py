@@ -18,7 +18,9 @@ class Hints:
     names: set[Name] = field(default_factory=set)
     # For a name that something was renamed to, where that had been; the latest first.
     sources: dict[Name, list[Name]] = field(default_factory=dict)
-    renamed: set[Name] = field(default_factory=set)  # names that were left by a rename
+    # What had these names at the last look was:
+    renamed: set[Name] = field(default_factory=set)
+    deleted: set[Name] = field(default_factory=set)
     everything: bool = False
 
 
@@ -102,7 +104,7 @@ class Watcher:
             hints.sources[name] = [*sources, *hints.sources.get(name, ())][-_REMEMBERED_SOURCES:]
             (self.open_files.add if is_open else self.open_files.discard)(name)
         elif mask & flags.DELETE:
-            hints.sources.pop(name, None)
+            hints.deleted.update({name} - hints.renamed, set(hints.sources.pop(name, ())) - {name})
             self.open_files.discard(name)
         elif mask & flags.CLOSE_WRITE:
             self.open_files.discard(name)

@@ -115,6 +115,18 @@ class Reader:
             changes.nodes.update((n.id, n) for n in map(wire.node, json.loads(pages.pop()[0])))
         return changes
 
+    async def ever_had(self, asked: Iterable[tuple[str, Content]]) -> list[tuple[str, Content]]:
+        """Those pairs of a name and content that the history has. It reads all the history."""
+        pairs = {(name, content.hash): content for name, content in asked}
+        if not pairs:
+            return []
+        rows = await self.database.rows(
+            "select * from kbfs_api.ever_had($1, $2)",
+            *(self.base.id, wire.dumps(list(pairs))),
+            patience=WHOLE_BASE,
+        )
+        return [(name, pairs[name, hash]) for name, hash in rows]
+
     async def versions(self, node: str) -> list[Version]:
         rows = await self.database.rows(
             "select * from kbfs_api.versions($1, $2)", self.base.id, node

@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -13,14 +14,17 @@ from tests.support import NO_WATCHER, tree, wait_for
 
 # Once the flag exists, the call fails with EIO for that name, or for a folder that holds it.
 FAULT = """
-import errno, os
-real = os.{call}
-def faulty(what, *args, **options):
-    result = real(what, *args, **options)
-    if os.path.exists({flag!r}) and {name!r} in (result if type(result) is list else [what]):
-        raise OSError(errno.EIO, os.strerror(errno.EIO))
-    return result
-os.{call} = faulty
+import errno, os, shutil
+names_in = os.listdir
+def faulty(real):
+    def call(what, *args, **options):
+        names = names_in(what) if type(what) is int else [what]
+        if os.path.exists({flag!r}) and {name!r} in names:
+            raise OSError(errno.EIO, os.strerror(errno.EIO))
+        return real(what, *args, **options)
+    return call
+for name in {call!r}.split():
+    setattr(os, name, faulty(getattr(os, name)))
 """
 
 
@@ -37,7 +41,7 @@ def test_a_run_that_only_reads_leaves_a_newer_version_alone(store, files, copy):
 
 @pytest.mark.parametrize(
     ("call", "name"),
-    [("listdir", "x.md"), ("lstat", "y.md"), ("open", "y.md")],
+    [("listdir scandir", "x.md"), ("lstat", "y.md"), ("open", "y.md")],
     ids=["a listing that fails halfway", "EIO from stat", "EIO from open"],
 )
 def test_a_failure_anywhere_deletes_nothing(store, files, tmp_path, call, name):
@@ -66,6 +70,11 @@ def test_an_unreadable_subfolder_deletes_nothing_and_the_next_run_mends_it(store
     assert store.texts() == files
     assert store.cli(*run, "cat kb/a.md kb/d/x.md", prefix=mortal, code=3).out == "a\nx\n"
     assert store.refused(store.conflicts()[0]) == b"mine\n"
+    script = "mkdir -m 555 loose; cd kb; echo theirs | kbfs put --force kb/e/z.md > /dev/null"
+    script += "; chmod 555 e; echo mine > e/z.md; kbfs status . > /dev/null; cat e/z.md"
+    outside = f"export KBFS_DATABASE_URL='{proxy.url}'; "
+    assert store.cli(*run, outside + script, prefix=mortal, code=1).out == "theirs\n"
+    assert store.cli(*run, "ls", prefix=mortal).out == "kb\n"
 
 
 @pytest.mark.parametrize("script", ["rm -rf kb", "mv kb old; mkdir kb", "rm -rf kb; ln -s /etc kb"])
@@ -75,6 +84,14 @@ def test_a_missing_or_replaced_base_folder_deletes_nothing(store, files, copy, s
     assert (store.texts(), report.exit_code) == (files, 1)
     assert any("missing, or was replaced" in notice for notice in report.notices)
     assert store.mount(at=copy.root).sh("cat a.md d/x.md") == "a\nx\n"
+
+
+def test_writes_in_a_replaced_base_folder_are_still_committed(store, files, copy):
+    copy.sh("cd ..; cp -a kb twin; rm -r kb twin/b.md; mv twin kb; echo 1 > kb/a.md")
+    wait_for(lambda: store.text("a.md") == "1\n")
+    copy.sh("echo 2 > d/x.md")
+    wait_for(lambda: store.text("d/x.md") == "2\n")
+    assert (copy.unmount().deleted, list(store.ls())) == (0, list(files))
 
 
 def test_deleting_kbfs_s_own_files_too_is_an_empty_listing_and_is_held(store, files, copy):
@@ -133,6 +150,68 @@ def test_what_a_killed_run_left_is_kept_and_never_replayed(store, files, copy):
     assert sorted(os.listdir(kept / "kb")) == [".a.md.swp", "pipe"]
     assert str(kept) in report.notices[-1]
     assert store.mount(at=copy.root).unmount().refused == 0
+
+
+def test_files_that_a_lagging_ledger_does_not_know_are_no_conflicts(store, copy):
+    copy.sh("echo 1 > new.md; echo 2 > a.md")
+    copy.catch_up()
+    copy.kill()
+    for path in ("new.md", "a.md"):
+        store.put(path, "newer")
+    assert store.mount(at=copy.root).unmount().refused == 0
+    (copy.root / ".kbfs/ledger").unlink()
+    store.put("a.md", "newest")
+    store.rm("b.md")
+    store.mv("new.md", "moved.md")
+    later = store.mount(at=copy.root)
+    assert (later.unmount().refused, tree(later.kb)) == (0, tree(store.export()))
+
+
+@pytest.mark.parametrize("move", ["mv a.md ..", "mv d ..", "mv a.md .a.md.swp", "mv a.md ../ro/"])
+def test_a_move_to_where_nothing_is_stored_is_no_deletion(store, files, move):
+    store.seed({}, "ro", read_only=True)
+    copy = store.mount()
+    copy.sh(move)
+    report = copy.unmount()
+    assert (store.texts(), report.holds, report.exit_code) == (files, 1, 1)
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "rm -r d; mkdir n; echo new > n/x.md",
+        "mv d/x.md old; rm old; rmdir d 2> /dev/null || mkdir n; echo new > n/x.md",
+    ],
+)
+@pytest.mark.parametrize("watched", ["copy", "unwatched"])
+def test_a_reused_inode_number_takes_no_other_s_edit_along(store, files, script, watched):
+    store.mode = watched
+    copy = store.mount()
+    store.put("d/x.md", "theirs")
+    copy.sh(script)
+    copy.unmount()
+    assert (store.text("d/x.md"), store.text("n/x.md")) == ("theirs", "new\n")
+    assert store.kinds() == [("stale-delete", "d/x.md", "open")]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can make a small disk")
+def test_a_disk_that_is_full_for_a_while_changes_nothing(store, files):
+    at = store.mount_point()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "none", at], check=True)
+    try:
+        copy = store.mount(at=at)
+        store.put("b.md", "theirs")
+        copy.sh("echo mine > b.md; cat /dev/zero > ../fill || mv a.md ..")
+        copy.sh("kbfs status . || true")
+        copy.sh("mv ../a.md .; rm ../fill")
+        report = copy.unmount()
+        assert (store.texts(), (copy.kb / "b.md").read_text()) == (
+            files | {"b.md": "theirs"},
+            "theirs",
+        )
+        assert (report.deleted, report.refused, report.failed) == (0, 1, [])
+    finally:
+        subprocess.run(["umount", "--lazy", at], check=True)
 
 
 def test_a_folder_that_is_not_its_own_or_is_held_is_refused(store, copy, tmp_path):

@@ -43,7 +43,7 @@ def test_moves_keep_the_id_and_a_reused_inode_is_no_move(store, watched):
     store.mode = watched
     store.seed({name: f"{name}\n{TEXT}" for name in ("a", "b", "c", "d/x", "gone", "far")})
     before, copy = {path: node.id for path, node in store.ls().items()}, store.mount()
-    copy.sh("mkdir n; mv a n/a; mv b b2; echo more >> b2; mv d e; echo new > e/x")
+    copy.sh("mkdir n; mv a n/a; mv b b2; echo more >> b2; mv d e; echo more >> e/x")
     copy.sh("rm gone; echo other > fresh; cp far near; rm far; mv c c2")
     if watched == "copy":
         copy.sh("sed -i d c2")
@@ -120,12 +120,15 @@ def test_a_write_to_what_has_gone_is_refused_until_told(store, files, copy):
         copy.catch_up()
         assert not {"a.md", "d/x.md", "d/new.md"} & {*tree(copy.kb), *store.ls()}
     copy.sh("echo mine > n.md")
-    assert {c["kind"] for c in copy.status()["conflicts"]} == {"deleted", "already-exists"}
+    status = copy.status()
+    assert {c["kind"] for c in status["conflicts"]} == {"deleted", "already-exists"}
+    assert "kb/moved.md is the document that you had at kb/a.md" in status["text"]
+    copy.sh("echo more >> moved.md")
     copy.sh(script)
     assert copy.unmount().deleted == 0
     del files["d/y.md"]
     written = {"d/x.md": "1\n", "d/new.md": "2\n", "a.md": "3\n"}
-    assert store.texts() == files | written | {"moved.md": "a\n", "n.md": "theirs\n"}
+    assert store.texts() == files | written | {"moved.md": "a\nmore\n", "n.md": "theirs\n"}
 
 
 def test_a_refusal_takes_back_the_move_that_it_needed(store, files, copy):

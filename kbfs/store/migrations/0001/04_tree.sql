@@ -134,6 +134,16 @@ begin
         group by page;
 end $$;
 
+create function kbfs_api.ever_had(p_base bigint, p_pairs jsonb)
+returns table (name text, content text) language plpgsql stable as $$
+begin
+    perform kbfs.require_read(p_base);
+    return query
+        select (pair ->> 0) collate "C", pair ->> 1 from jsonb_array_elements(p_pairs) as pair
+        intersect
+        select h.name, encode(h.content, 'hex') from kbfs.history h where h.base_id = p_base;
+end $$;
+
 -- What a plan needs to know, from one snapshot: the nodes asked for, those at the places asked
 -- for, all their ancestors, and the facts that listing safety weighs.
 create function kbfs_api.survey(p_run text, p_base bigint, p_ask jsonb) returns json
