@@ -20,6 +20,7 @@ __all__ = [
     "ConflictDiffs",
     "Denied",
     "Document",
+    "Entry",
     "Errno",
     "Event",
     "Exported",
@@ -29,9 +30,12 @@ __all__ = [
     "Invalid",
     "Item",
     "KbfsError",
+    "Line",
     "LinkInfo",
+    "Match",
     "Mount",
     "NotReverted",
+    "Page",
     "Pending",
     "Refused",
     "Report",
@@ -41,6 +45,7 @@ __all__ = [
     "Run",
     "RunDetails",
     "RunInfo",
+    "RunSummary",
     "Status",
     "Store",
     "Stream",
@@ -65,6 +70,7 @@ _HOMES = {
     "api.store": "AsyncStore Store",
     "core.errors": "Changed Clash Denied Errno Held Invalid KbfsError Refused TooLarge "
     "Unavailable Unknown",
+    "core.pages": "Entry Line Match Page RunSummary",
     "core.records": "Conflict Hold Report RunInfo",
     "direct.exporting": "Exported",
     "direct.holds": "Confirmed",
@@ -105,6 +111,7 @@ if TYPE_CHECKING:
         Unavailable,
         Unknown,
     )
+    from kbfs.core.pages import Entry, Line, Match, Page, RunSummary
     from kbfs.core.records import Conflict, Hold, Report, RunInfo
     from kbfs.direct.exporting import Exported
     from kbfs.direct.holds import Confirmed

@@ -33,7 +33,7 @@ if [ "${1:-}" = --bench ]; then
     done
     need python3-doc test -d /usr/share/doc/python3/html
 elif [ "${1:-}" = --tests ]; then
-    for program in fio git openssl patch perl pgbouncer rsync tar tini vim; do
+    for program in chromium fio git openssl patch perl pgbouncer rsync tar tini vim; do
         need "$program" has "$program"
     done
     need nodejs has node

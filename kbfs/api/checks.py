@@ -1,6 +1,7 @@
 """Checks callers' arguments, so that a mistake is named before it reaches Postgres."""
 
 import os
+import uuid
 from pathlib import Path
 from typing import TypeVar
 
@@ -56,6 +57,17 @@ def ref(value: str, name: str = "ref") -> Ref:
         raise Invalid(str(error), error.errno) from None
     except UnicodeError:
         raise Invalid(f"{name} is not valid Unicode; mend it.") from None
+
+
+def node_id(value: str) -> str:
+    try:
+        return str(uuid.UUID(text(value, "id")))
+    except ValueError:
+        raise Invalid(f"{value!r} is no document's id; take one from a listing.") from None
+
+
+def optional_id(value: str | None) -> str | None:
+    return None if value is None else node_id(value)
 
 
 def folder(value: Folder) -> Path:

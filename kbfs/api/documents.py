@@ -29,17 +29,26 @@ class Documents(Operations):
         return [Item.of(path, node) for path, node in found.items()]
 
     @operation
-    async def read(self, ref: str, *, version: int | None = None) -> Document:
-        """The bytes of BASE/PATH together with their version, by default the newest."""
+    async def read(
+        self, ref: str, *, version: int | None = None, id: str | None = None
+    ) -> Document:
+        """The bytes of BASE/PATH together with their version, by default the newest. `id` picks
+        a document of that base, whatever its path."""
         where, version = checks.ref(ref), checks.optional_number(version, "version")
-        found = await documents.open_document(self._database, where, version)
+        found = await documents.open_document(
+            self._database, where, version, checks.optional_id(id)
+        )
         return Document(found.id, where.path, found.version, await read_all(found.source))
 
     @operation
-    async def stream(self, ref: str, *, version: int | None = None) -> Stream[bytes]:
+    async def stream(
+        self, ref: str, *, version: int | None = None, id: str | None = None
+    ) -> Stream[bytes]:
         """The bytes of one version in blocks, for a document too large to hold."""
         where, version = checks.ref(ref), checks.optional_number(version, "version")
-        found = await documents.open_document(self._database, where, version)
+        found = await documents.open_document(
+            self._database, where, version, checks.optional_id(id)
+        )
         return stream_of(self._session, found.source)
 
     @operation
@@ -50,12 +59,14 @@ class Documents(Operations):
         *,
         expect: int | None = None,
         force: bool = False,
+        id: str | None = None,
     ) -> Item:
         """Stores bytes or a binary file's content, making folders as needed.
 
         Replacing a document takes `expect`, the version that was edited, or else `force`. If
         another version is stored, the bytes are kept as a conflict and `Refused` is raised.
-        `expect=0` says that the name is free.
+        `expect=0` says that the name is free. With `id`, another document that has taken the name
+        is refused too, whatever its version.
         """
         where, expect = checks.ref(ref), checks.optional_number(expect, "expect")
         if force and expect is not None:
@@ -67,7 +78,14 @@ class Documents(Operations):
 
         async def put(source: Source) -> Item:
             documents.check_size(source.size, limit)
-            node = await documents.put(self._database, where, source, expect=expect, force=force)
+            node = await documents.put(
+                self._database,
+                where,
+                source,
+                expect=expect,
+                force=force,
+                node_id=checks.optional_id(id),
+            )
             return Item.of(where.path, node)
 
         if isinstance(data, bytes | bytearray | memoryview):
@@ -76,15 +94,29 @@ class Documents(Operations):
             return await put(source)
 
     @operation
-    async def remove(self, ref: str, *, recursive: bool = False) -> int:
-        """Sends a document or folder to the trash, and says how many documents went."""
-        return await documents.remove(self._database, checks.ref(ref), recursive=recursive)
+    async def remove(
+        self, ref: str, *, recursive: bool = False, expect: int | None = None, id: str | None = None
+    ) -> int:
+        """Sends a document or folder to the trash, and says how many documents went. It is refused
+        unless it has the version `expect` and the `id`, if those are given."""
+        expect, id = checks.optional_number(expect, "expect"), checks.optional_id(id)
+        return await documents.remove(
+            self._database, checks.ref(ref), recursive=recursive, expect=expect, node_id=id
+        )
 
     @operation
-    async def move(self, old: str, new: str, *, force: bool = False) -> Item:
+    async def make_folder(self, ref: str) -> Item:
+        """Makes an empty folder, and those above it."""
+        where = checks.ref(ref)
+        return Item.of(where.path, await documents.make_folder(self._database, where))
+
+    @operation
+    async def move(self, old: str, new: str, *, force: bool = False, id: str | None = None) -> Item:
         """Moves within a base, into `new` if that is a folder. `force` replaces a document."""
         origin, target = checks.ref(old, "old"), checks.ref(new, "new")
-        node, target = await documents.move(self._database, origin, target, force=force)
+        node, target = await documents.move(
+            self._database, origin, target, force=force, node_id=checks.optional_id(id)
+        )
         return Item.of(target.path, node)
 
     @operation

@@ -1,19 +1,17 @@
 """Reading the past, and bringing it back."""
 
-import uuid
 from datetime import datetime
 from typing import Any
 
 from kbfs.api import checks
 from kbfs.api.records import Change, Event, RunDetails, Trashed, Version
 from kbfs.api.session import Operations, Stream, operation
-from kbfs.core.errors import Invalid
 from kbfs.core.records import RunInfo
 from kbfs.direct import history, restoring, undoing
 from kbfs.direct.restoring import Restored
 from kbfs.direct.undoing import Undone
 from kbfs.store import history as stored
-from kbfs.store import logs
+from kbfs.store import logs, runs
 from kbfs.store.reader import Reader
 
 
@@ -44,9 +42,9 @@ class History(Operations):
         return RunDetails(info, changes, conflicts, holds, pruned)
 
     @operation
-    async def versions(self, ref: str) -> list[Version]:
-        """A document's versions, oldest first. It may be in the trash."""
-        found = await history.log(self._database, checks.ref(ref))
+    async def versions(self, ref: str, *, id: str | None = None) -> list[Version]:
+        """A document's versions, oldest first. It may be in the trash. `id` picks the document."""
+        found = await history.log(self._database, checks.ref(ref), checks.optional_id(id))
         return [Version(v.version, v.content.size, v.author, v.run, v.at, p) for v, p in found]
 
     @operation
@@ -103,8 +101,13 @@ class History(Operations):
             checks.ref(ref),
             version=checks.optional_number(version, "version"),
             expect=checks.optional_number(expect, "expect"),
-            node=None if id is None else _node_id(checks.text(id, "id")),
+            node=checks.optional_id(id),
         )
+
+    @operation
+    async def recover(self) -> list[str]:
+        """Turns the journals of dead runs into holds, and names those runs."""
+        return await runs.recover(self._database)
 
     @operation
     async def undo(self, run: str, *, dry_run: bool = False) -> Undone:
@@ -116,10 +119,3 @@ class History(Operations):
 def _event(fields: dict[str, Any], at: datetime, last: bool) -> Event:
     fields["at"], fields["last"] = at, last
     return Event(**fields)
-
-
-def _node_id(text: str) -> str:
-    try:
-        return str(uuid.UUID(text))
-    except ValueError:
-        raise Invalid(f"{text!r} is no document's id; take one from trash().") from None

@@ -10,6 +10,7 @@ from kbfs.api.bases import Bases
 from kbfs.api.decisions import Decisions
 from kbfs.api.documents import Documents
 from kbfs.api.history import History
+from kbfs.api.pages import Pages
 from kbfs.api.portal import Portal
 from kbfs.api.session import Session
 from kbfs.core.errors import Invalid
@@ -20,7 +21,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class AsyncStore(Bases, Documents, Decisions, History):
+class AsyncStore(Bases, Documents, Decisions, History, Pages):
     """What `kbfs.connect_async` gives. Any number of tasks may share it."""
 
     def acting_as(self, author: str) -> "AsyncStore":
@@ -77,6 +78,7 @@ class Store:
     stream = _blocking(AsyncStore.stream)
     write = _blocking(AsyncStore.write)
     remove = _blocking(AsyncStore.remove)
+    make_folder = _blocking(AsyncStore.make_folder)
     move = _blocking(AsyncStore.move)
     empty = _blocking(AsyncStore.empty)
     import_folder = _blocking(AsyncStore.import_folder)
@@ -102,7 +104,21 @@ class Store:
     diff_run = _blocking(AsyncStore.diff_run)
     trash = _blocking(AsyncStore.trash)
     restore = _blocking(AsyncStore.restore)
+    recover = _blocking(AsyncStore.recover)
     undo = _blocking(AsyncStore.undo)
+
+    stat = _blocking(AsyncStore.stat)
+    locate = _blocking(AsyncStore.locate)
+    browse = _blocking(AsyncStore.browse)
+    find = _blocking(AsyncStore.find)
+    search = _blocking(AsyncStore.search)
+    browse_trash = _blocking(AsyncStore.browse_trash)
+    browse_runs = _blocking(AsyncStore.browse_runs)
+    run_info = _blocking(AsyncStore.run_info)
+    browse_changes = _blocking(AsyncStore.browse_changes)
+    browse_conflicts = _blocking(AsyncStore.browse_conflicts)
+    browse_hold = _blocking(AsyncStore.browse_hold)
+    waiting = _blocking(AsyncStore.waiting)
 
 
 async def open_in(portal: Portal, url: str | None, author: str | None) -> AsyncStore:

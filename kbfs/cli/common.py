@@ -3,6 +3,7 @@
 
 import functools
 import os
+import sys
 from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -74,6 +75,16 @@ def wants_json() -> bool:
 
 def given_url() -> str | None:
     return click.get_current_context().meta.get(_URL)
+
+
+def hide_url() -> None:
+    """A command that stays starts over with its URL out of `ps`."""
+    if url := given_url():
+        arguments = sys.orig_argv
+        end = arguments.index("--") if "--" in arguments else len(arguments)
+        drop = ("--database-url", url, f"--database-url={url}")
+        kept = [each for each in arguments[:end] if each not in drop] + arguments[end:]
+        os.execve(sys.executable, kept, os.environ | {settings.URL_VARIABLE: url})
 
 
 def current_mount() -> places.Served | None:

@@ -9,13 +9,14 @@ import click
 
 from kbfs import settings
 from kbfs.cli import output
-from kbfs.cli.common import given_url, shared_options, wants_json, with_database
+from kbfs.cli.common import given_url, shared_options, wants_json, with_database, with_store
 from kbfs.core import wording
 from kbfs.core.errors import KbfsError
 from kbfs.fuse import mounts
 from kbfs.store.private import PrivateServer
 
 if TYPE_CHECKING:
+    from kbfs.api.store import AsyncStore
     from kbfs.store.database import Database
 
 
@@ -53,13 +54,11 @@ def url() -> None:
 
 @click.command()
 @shared_options
-@with_database
-async def recover(database: "Database") -> None:
+@with_store
+async def recover(store: "AsyncStore") -> None:
     """Turn the journals of dead runs into holds."""
-    from kbfs.store import logs, runs
-
-    dead = await runs.recover(database)
-    holds = [hold for run in dead for hold in await logs.holds(database, run=run)]
+    dead = await store.recover()
+    holds = [hold for hold in await store.holds() if hold.run in dead]
     value = {"runs": dead, "holds": [hold.as_json() for hold in holds]}
     output.result(wants_json(), value, f"Found {wording.count(len(dead), 'dead run')}.")
     for hold in holds:

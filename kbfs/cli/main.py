@@ -19,6 +19,7 @@ from kbfs.cli import (
     output,
     recovery,
     searching,
+    serving,
 )
 from kbfs.cli.common import shared_options
 from kbfs.core.errors import KbfsError
@@ -42,7 +43,17 @@ def kbfs() -> None:
     """
 
 
-for _module in (bases, documents, searching, mounting, decisions, history, recovery, machine):
+for _module in (
+    bases,
+    documents,
+    searching,
+    mounting,
+    decisions,
+    history,
+    recovery,
+    serving,
+    machine,
+):
     for _command in _module.COMMANDS:
         kbfs.add_command(_command)
 examples.attach(kbfs)

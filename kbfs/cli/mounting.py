@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from kbfs import settings
 from kbfs.cli import output
-from kbfs.cli.common import FOLDER, F, given_url, shared_options, wants_json
+from kbfs.cli.common import FOLDER, F, given_url, hide_url, shared_options, wants_json
 from kbfs.core.errors import KbfsError
 from kbfs.core.records import Report
 from kbfs.daemon import client
@@ -42,16 +41,6 @@ def _run_options(function: F) -> F:
     ):
         function = option(function)
     return shared_options(function)
-
-
-def _hide_url() -> None:
-    """A command that stays for the whole run starts over with its URL out of `ps`."""
-    if url := given_url():
-        arguments = sys.orig_argv
-        end = arguments.index("--") if "--" in arguments else len(arguments)
-        drop = ("--database-url", url, f"--database-url={url}")
-        kept = [each for each in arguments[:end] if each not in drop] + arguments[end:]
-        os.execve(sys.executable, kept, os.environ | {settings.URL_VARIABLE: url})
 
 
 def _tell(report: Report, say: Callable[[str], None]) -> None:
@@ -85,7 +74,7 @@ def _report(report: Report, say: Callable[[str], None]) -> None:
 def mount(agent: str, folder: Path, foreground: bool, **options: Any) -> int:
     """Start a run: DIR gets one folder for each base linked to AGENT."""
     if foreground:
-        _hide_url()
+        hide_url()
     daemon = client.start(agent, folder, given_url(), tied=foreground, **options)
     if foreground:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -123,7 +112,7 @@ def run(agent: str, folder: Path, command: tuple[str, ...], **options: Any) -> i
     """
     from kbfs.api import mounting
 
-    _hide_url()
+    hide_url()
     early: list[int] = []
     for number in _FORWARDED:
         signal.signal(number, lambda number, _: early.append(number))

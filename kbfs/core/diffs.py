@@ -40,8 +40,13 @@ def unified(old: bytes, new: bytes, old_name: str, new_name: str) -> str:
     return f"--- {old_name}\n+++ {new_name}\n{body.decode(errors='surrogateescape')}"
 
 
+def grouped(old: list[bytes], new: list[bytes]) -> Iterator[list[tuple[str, int, int, int, int]]]:
+    """The changes, with three lines around each, as difflib gives them."""
+    yield from _Grouper(old, new).get_grouped_opcodes()
+
+
 def _lines(old: list[bytes], new: list[bytes]) -> Iterator[bytes]:
-    for group in _Grouper(old, new).get_grouped_opcodes():
+    for group in grouped(old, new):
         first, last = group[0], group[-1]
         yield b"@@ -%s +%s @@\n" % (_span(first[1], last[2]), _span(first[3], last[4]))
         for tag, i1, i2, j1, j2 in group:

@@ -45,7 +45,7 @@ async def command_on(
             database,
             "command",
             bases=bases,
-            author=_author.get() or _user(),
+            author=_author.get() or user(),
             label=label,
             lease=_LEASE,
         )
@@ -56,7 +56,7 @@ async def command_on(
             await runs.finish(database, run)
 
 
-def _user() -> str:
+def user() -> str:
     try:
         return pwd.getpwuid(os.getuid()).pw_name
     except KeyError:

@@ -39,9 +39,7 @@ async def listing(database: Database, ref: Ref) -> dict[str, Node]:
 async def children(database: Database, ref: Ref) -> dict[str, Node]:
     """What is directly in a folder, by its path in the base."""
     reader = await Reader.open(database, ref.base)
-    folder = await paths.find(reader, ref)
-    if not folder.is_folder:
-        raise Errno(errno.ENOTDIR, f"{ref} is a document; name a folder.")
+    folder = await paths.find_folder(reader, ref)
     nodes = sorted(await reader.listing(folder.id), key=lambda node: node.name)
     return {"/".join((*ref.names, node.name)): node for node in nodes}
 
@@ -52,12 +50,17 @@ class Opened(NamedTuple):
     source: Source
 
 
-async def open_document(database: Database, ref: Ref, version: int | None = None) -> Opened:
+async def open_document(
+    database: Database, ref: Ref, version: int | None = None, node_id: str | None = None
+) -> Opened:
     reader = await Reader.open(database, ref.base)
-    if version is None:
+    if version is None and node_id is None:
         node = await paths.find_document(reader, ref)
+    else:
+        node = await paths.find_even_in_trash(reader, ref, node_id)
+    if version in (None, node.version):
         return Opened(node.id, node.version, Contents(reader).source(node.content))
-    node = await paths.find_even_in_trash(reader, ref)
+    assert version is not None
     content = await paths.version(reader, ref, node, version)
     return Opened(node.id, version, Contents(reader).source(content))
 
@@ -108,11 +111,18 @@ def spooled(stream: IO[bytes], limit: int) -> Iterator[Source]:
 
 
 async def put(
-    database: Database, ref: Ref, source: Source, *, expect: int | None = None, force: bool = False
+    database: Database,
+    ref: Ref,
+    source: Source,
+    *,
+    expect: int | None = None,
+    force: bool = False,
+    node_id: str | None = None,
 ) -> Node:
-    """`expect` is the writer's basis; 0 says that the name is free."""
+    """`expect` is the writer's basis; 0 says that the name is free. `node_id` says of which
+    document, as another may have taken the name and have the same version."""
     async with command(database, ref.base, "put") as writer:
-        return await until_it_fits(lambda: _put(writer, ref, source, expect, force))
+        return await until_it_fits(lambda: _put(writer, ref, source, expect, force, node_id))
 
 
 def _standing(stored: Node | None, expect: int | None, force: bool) -> Standing:
@@ -123,11 +133,14 @@ def _standing(stored: Node | None, expect: int | None, force: bool) -> Standing:
     return Standing.EDITED if expect else Standing.TAKEN
 
 
-async def _put(writer: Writer, ref: Ref, source: Source, expect: int | None, force: bool) -> Node:
+async def _put(
+    writer: Writer, ref: Ref, source: Source, expect: int | None, force: bool, node_id: str | None
+) -> Node:
     folders, place, stored = await paths.make_room(writer, ref)
     if stored and stored.is_folder:
         raise paths.is_a_folder(ref)
-    standing = _standing(stored, expect, force)
+    is_another = stored is not None and node_id not in (None, stored.id)
+    standing = Standing.TAKEN if is_another else _standing(stored, expect, force)
     same = (
         stored is not None
         and stored.kind == "document"
@@ -145,11 +158,12 @@ async def _put(writer: Writer, ref: Ref, source: Source, expect: int | None, for
     change = Change()
     content = (await upload(writer, source, change.blobs)).hash
     if verdict is Verdict.REFUSE:
-        node = stored.id if stored else None
+        node = stored.id if stored else node_id
         refusal = Refusal(CONFLICT_KINDS[standing], ref.path, node, cause=node, content=content)
-        change.refusals = [refusal._replace(basis_version=expect or None)]
+        change.refusals = [refusal._replace(basis_version=None if is_another else expect or None)]
         (conflict,) = (await writer.commit(change)).conflicts
         now = f"is at version {stored.version}" if stored else "does not exist"
+        now = "is another document now" if is_another else now
         raise Refused(
             f"{ref} {now}, so the write was refused and kept as conflict {conflict}; "
             "read it again, then repeat your edit.",
@@ -178,12 +192,37 @@ def _check_not_root(ref: Ref) -> None:
         )
 
 
-async def remove(database: Database, ref: Ref, *, recursive: bool = False) -> int:
+def _check_seen(ref: Ref, node: Node, expect: int | None, node_id: str | None) -> None:
+    if expect not in (None, node.version) or node_id not in (None, node.id):
+        raise Refused(f"{ref} has changed; look at it, then try again.", version=node.version)
+
+
+async def make_folder(database: Database, ref: Ref) -> Node:
+    async def attempt() -> Node:
+        steps, place, taken = await paths.make_room(writer, ref)
+        if taken:
+            raise Errno(errno.EEXIST, f"{ref} exists; choose another name.")
+        steps.append(paths.new_folder(place))
+        return (await writer.commit(Change(steps))).nodes[steps[-1].node]
+
+    async with command(database, ref.base, "mkdir") as writer:
+        return await until_it_fits(attempt)
+
+
+async def remove(
+    database: Database,
+    ref: Ref,
+    *,
+    recursive: bool = False,
+    expect: int | None = None,
+    node_id: str | None = None,
+) -> int:
     """Deletes restorably, and says how many documents."""
     _check_not_root(ref)
 
     async def attempt() -> int:
         top = await paths.find(writer, ref)
+        _check_seen(ref, top, expect, node_id)
         below = list((await writer.tree(top.id)).values()) if top.is_folder else []
         if below and not recursive:
             raise Errno(errno.ENOTEMPTY, f"{ref} is not empty; add -r to delete all that is in it.")
@@ -194,7 +233,9 @@ async def remove(database: Database, ref: Ref, *, recursive: bool = False) -> in
         return await until_it_fits(attempt)
 
 
-async def move(database: Database, old: Ref, new: Ref, *, force: bool = False) -> tuple[Node, Ref]:
+async def move(
+    database: Database, old: Ref, new: Ref, *, force: bool = False, node_id: str | None = None
+) -> tuple[Node, Ref]:
     """Into `new` if that is a folder, as `mv` does. Returns the node, and where it went."""
     _check_not_root(old)
     if old.base != new.base:
@@ -204,6 +245,7 @@ async def move(database: Database, old: Ref, new: Ref, *, force: bool = False) -
 
     async def attempt() -> tuple[Node, Ref]:
         node, target = await paths.find(writer, old), new
+        _check_seen(old, node, None, node_id)
         steps, place, taken = await paths.make_room(writer, target)
         if taken and taken.is_folder and taken.id != node.id:
             target = Ref(new.base, (*new.names, node.name))

@@ -22,11 +22,13 @@ _PAGE = 2000
 _POLL_INTERVAL = 0.2
 
 
-async def log(database: Database, ref: Ref) -> list[tuple[Version, str]]:
+async def log(
+    database: Database, ref: Ref, node_id: str | None = None
+) -> list[tuple[Version, str]]:
     """Oldest first, each with its path at the time. Of the versions that one open file made in a
     row, the last stands for all."""
     reader = await Reader.open(database, ref.base)
-    node = await paths.find_even_in_trash(reader, ref)
+    node = await paths.find_even_in_trash(reader, ref, node_id)
     versions = await reader.versions(node.id)
     events = await history.events(reader, node=node.id)
     written_at = {event.after.version: event.path for event in reversed(events)}

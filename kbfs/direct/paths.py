@@ -37,6 +37,13 @@ async def find_document(reader: Reader, ref: Ref) -> Node:
     return node
 
 
+async def find_folder(reader: Reader, ref: Ref) -> Node:
+    node = await find(reader, ref)
+    if not node.is_folder:
+        raise Errno(errno.ENOTDIR, f"{ref} is a document; name a folder.")
+    return node
+
+
 async def find_anything(reader: Reader, ref: Ref) -> Node:
     """What has the path, or else what in the trash had it last."""
     nodes = await walk(reader, ref)
@@ -50,8 +57,15 @@ async def find_anything(reader: Reader, ref: Ref) -> Node:
     return trashed[-1]
 
 
-async def find_even_in_trash(reader: Reader, ref: Ref) -> Node:
-    node = await find_anything(reader, ref)
+async def find_even_in_trash(reader: Reader, ref: Ref, node_id: str | None = None) -> Node:
+    """With an id, that document, whatever its path."""
+    node = (
+        (await reader.survey([node_id])).nodes.get(node_id)
+        if node_id
+        else await find_anything(reader, ref)
+    )
+    if node is None:
+        raise missing(ref)
     if node.is_folder:
         raise is_a_folder(ref)
     return node
@@ -103,11 +117,13 @@ async def make_room(reader: Reader, ref: Ref) -> tuple[list[Step], Place, Node |
         raise Errno(errno.ENAMETOOLONG, f"Folders nest {MAX_DEPTH} deep at most; shorten the path.")
     steps, parent = [], last.id
     for name in ref.names[len(nodes) - 1 : -1]:
-        place, parent = Place(parent, name), new_id()
-        steps.append(
-            Step(parent, "create", target=place, kind="folder", mode=0o755, mtime=time.time_ns())
-        )
+        steps.append(new_folder(Place(parent, name)))
+        parent = steps[-1].node
     return steps, Place(parent, ref.names[-1]), None
+
+
+def new_folder(place: Place) -> Step:
+    return Step(new_id(), "create", target=place, kind="folder", mode=0o755, mtime=time.time_ns())
 
 
 def missing(ref: Ref) -> Unknown:

@@ -19,6 +19,7 @@ class BaseInfo(NamedTuple):
     max_delete: str | None
     retention: int | None  # in seconds
     pruned: int
+    size: int  # of its documents, in bytes
 
 
 class LinkInfo(NamedTuple):

@@ -24,6 +24,9 @@ _RULES = {
     "has the wrong count of documents": """
         select id, 'the base' from kbfs.bases b where documents <> (
             select count(*) from kbfs.nodes where base_id = b.id and live and kind <> 'folder')""",
+    "has the wrong size": """
+        select id, 'the base' from kbfs.bases b where size <> (
+            select coalesce(sum(size), 0) from kbfs.nodes where base_id = b.id and live)""",
     "has history beyond its revision": """
         select id, 'the base' from kbfs.bases b
         where exists (select from kbfs.history where base_id = b.id and revision > b.revision)""",

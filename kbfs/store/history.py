@@ -26,10 +26,14 @@ async def runs(
     agent: str | None = None,
     last: int | None = None,
     only: str | None = None,
+    before: str | None = None,
+    live: bool = False,
 ) -> list[RunInfo]:
     """Oldest first."""
     rows = await database.rows(
-        "select * from kbfs_api.runs($1, $2, $3, $4)", only, base, agent, last, patience=600
+        "select * from kbfs_api.runs($1, $2, $3, $4, $5, $6)",
+        *(only, base, agent, last, before, live),
+        patience=600,
     )
     return [RunInfo(**dict(row, bases=json.loads(row["bases"]))) for row in reversed(rows)]
 
@@ -49,8 +53,8 @@ async def events(
     after: tuple[int, str] | tuple[None, None] = (None, None),
     limit: int = 0,
 ) -> list[Event]:
-    """Those of a run, those of a node, or a page from `after`, which is a revision and a node.
-    It fails if any that came after the revision `since` may have been pruned."""
+    """Those of a run, those of a node, or a page from `after`, which is a revision and a node,
+    of all runs or of one. It fails if any after the revision `since` may have been pruned."""
     rows = await reader.database.rows(
         "select * from kbfs_api.events($1, $2, $3, $4, $5, $6, $7)",
         *(reader.base.id, since, run, node, *after, limit),

@@ -21,12 +21,17 @@ async def conflicts(
     run: str | None = None,
     closed_too: bool = False,
     only: int | None = None,
+    before: int | None = None,
+    last: int | None = None,
 ) -> list[Conflict]:
+    """Oldest first."""
     rows = await database.rows(
-        "select * from kbfs_api.conflicts($1, $2, $3, $4)", only, base, run, closed_too, patience=60
+        "select * from kbfs_api.conflicts($1, $2, $3, $4, $5, $6)",
+        *(only, base, run, closed_too, before, last),
+        patience=60,
     )
     found = []
-    for row in rows:
+    for row in reversed(rows):
         fields = dict(row)
         refused = fields.pop("content")
         fields["refused"] = refused and Content(refused, fields["size"])

@@ -5,7 +5,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from tools.bench import copying, crowd, reading, table, writing
+from tools.bench import copying, crowd, pages, reading, table, writing
 from tools.bench.rig import Rig
 
 WORKS = {
@@ -13,7 +13,7 @@ WORKS = {
     for work in (
         *(reading.turn, reading.find, reading.grep, reading.real, reading.cache, reading.search),
         *(writing.save, writing.remove, writing.move, writing.load, writing.append),
-        *(reading.log, reading.memory, crowd.crowd, copying.copy),
+        *(reading.log, reading.memory, crowd.crowd, copying.copy, pages.pages),
     )
 }
 

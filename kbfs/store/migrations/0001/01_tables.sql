@@ -11,6 +11,7 @@ create table kbfs.bases (
     -- Raised under this row's lock, so the history has no gaps and commits in order.
     revision bigint not null default 0,
     documents bigint not null default 0,
+    size bigint not null default 0,  -- of those documents
     max_size bigint not null default 268435456 check (max_size > 0),
     max_delete integer check (max_delete >= 0),
     max_delete_is_percent boolean not null default false,
@@ -54,6 +55,7 @@ create table kbfs.runs (
     ended_at timestamptz
 );
 create index on kbfs.runs (agent_id) where state = 'running';
+create index on kbfs.runs (started_at, id);
 
 create table kbfs.run_bases (
     base_id bigint not null references kbfs.bases on delete cascade,
@@ -128,7 +130,9 @@ create table kbfs.nodes (
     check (parent is null or octet_length(name) between 1 and 255
            and name not in ('.', '..') and strpos(name, '/') = 0)
 );
-create index on kbfs.nodes (base_id, parent) where live and kind = 'folder';
+create index on kbfs.nodes (base_id, parent, name) where live and kind = 'folder';
+create index on kbfs.nodes (base_id, lower(name)) where live;
+create index on kbfs.nodes (base_id, (-placed), id) where live is null and kind <> 'folder';
 
 -- One row for each node that a revision changed, with the state that it left.
 -- Rows with `wrote` are the versions; all rows together are the change feed.
@@ -157,7 +161,7 @@ create table kbfs.history (
     primary key (base_id, revision, node)
 );
 create index on kbfs.history (base_id, node, revision);
-create index on kbfs.history (base_id, run_id);
+create index on kbfs.history (base_id, run_id, revision);
 create index on kbfs.history (base_id, old_parent, old_name, revision) where old_parent is not null;
 
 -- The net effect of a run's unlinks, renames and mkdirs. What a run leaves here is its hold.
@@ -208,4 +212,5 @@ create table kbfs.conflicts (
     primary key (base_id, id)
 );
 create index on kbfs.conflicts (id);
-create index on kbfs.conflicts (run_id);
+create index on kbfs.conflicts (id) where state in ('open', 'overwrote');
+create index on kbfs.conflicts (run_id, id);

@@ -63,7 +63,7 @@ end $$;
 
 create function kbfs.apply_steps(
     p_base kbfs.bases, p_run text, p_steps jsonb,
-    out added bigint, out deleted bigint, out deleted_own bigint)
+    out added bigint, out grown bigint, out deleted bigint, out deleted_own bigint)
 language plpgsql as $$
 declare
     v_base constant bigint := p_base.id;
@@ -150,6 +150,8 @@ begin
            bool_or(arrives or vacates) as reshaped,
            max(size) filter (where wrote) as largest,
            sum(arrives::integer - leaves::integer) filter (where kind <> 'folder') as added,
+           sum(size * (not leaves)::integer - coalesce((old).size * (not arrives)::integer, 0))
+               as grown,
            count(*) filter (where action = 'delete' and kind <> 'folder') as deleted,
            count(*) filter (where action = 'delete' and kind <> 'folder' and (old).maker = p_run)
                as deleted_own
@@ -170,6 +172,7 @@ begin
         from jsonb_to_recordset(p_steps) as s(node uuid, action text) where s.action = 'erase';
     end if;
     added := coalesce(v_sum.added, 0);
+    grown := v_sum.grown;
     deleted := v_sum.deleted - v_sum.deleted_own;
     deleted_own := v_sum.deleted_own;
 end $$;

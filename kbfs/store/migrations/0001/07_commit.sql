@@ -149,7 +149,7 @@ begin
     if p_change ? 'empty' then
         v_base.revision := v_base.revision + 1;
         perform kbfs.empty_base(v_base, v_run);
-        update kbfs.bases set revision = v_base.revision, documents = 0 where id = p_base;
+        update kbfs.bases set revision = v_base.revision, documents = 0, size = 0 where id = p_base;
     elsif p_change ? 'steps' then
         v_base.revision := v_base.revision + 1;
         v_counts := kbfs.apply_steps(v_base, p_run, p_change -> 'steps');
@@ -158,7 +158,9 @@ begin
                                          v_base.documents + v_counts.added);
         end if;
         v_part.deleted := v_part.deleted + v_counts.deleted;
-        update kbfs.bases set revision = v_base.revision, documents = documents + v_counts.added
+        update kbfs.bases
+        set revision = v_base.revision, documents = documents + v_counts.added,
+            size = size + v_counts.grown
         where id = p_base;
         if not p_change ? 'quiet' then
             select json_agg(case when n.id is null then to_json(s.node) else kbfs.wire(n) end)

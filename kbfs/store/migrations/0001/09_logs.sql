@@ -23,11 +23,11 @@ end $$;
 
 create function kbfs_api.bases()
 returns table (name text, documents bigint, revision bigint, max_size bigint, max_delete text,
-               retention bigint, pruned bigint)
+               retention bigint, pruned bigint, size bigint)
 language sql stable as $$
     select name, documents, revision, max_size,
            max_delete || case when max_delete_is_percent then '%' else '' end,
-           extract(epoch from retention)::bigint, pruned
+           extract(epoch from retention)::bigint, pruned, size
     from kbfs.bases where kbfs.may_read(id) order by name
 $$;
 
@@ -40,7 +40,8 @@ language sql stable as $$
     order by a.name, b.name
 $$;
 
-create function kbfs_api.conflicts(p_id bigint, p_base text, p_run text, p_all boolean)
+create function kbfs_api.conflicts(p_id bigint, p_base text, p_run text, p_all boolean,
+                                   p_before bigint default null, p_limit integer default null)
 returns table (id bigint, base text, path text, kind text, state text, run text, agent text,
                target text, basis_version integer, stored_version integer, winner text,
                winner_run text, size bigint, partial boolean, at timestamptz,
@@ -68,8 +69,8 @@ begin
                            order by h.revision desc limit 1) w on true
         where (p_id is null or c.id = p_id) and (p_base is null or b.name = p_base)
           and (p_run is null or c.run_id = p_run) and (p_all or c.state in ('open', 'overwrote'))
-          and kbfs.may_read(c.base_id)
-        order by c.id;
+          and (p_before is null or c.id < p_before) and kbfs.may_read(c.base_id)
+        order by c.id desc limit p_limit;
 end $$;
 
 create function kbfs_api.holds(p_id bigint, p_base text, p_run text, p_all boolean)

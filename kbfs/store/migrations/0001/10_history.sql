@@ -13,7 +13,8 @@ begin
 end $$;
 
 -- Another agent's label may name a conversation, and is not shown.
-create function kbfs_api.runs(p_id text, p_base text, p_agent text, p_limit bigint)
+create function kbfs_api.runs(p_id text, p_base text, p_agent text, p_limit bigint,
+                              p_before text default null, p_live boolean default false)
 returns table (id text, agent text, state text, mode text, label text, bases json,
                started_at timestamptz, ended_at timestamptz)
 language plpgsql stable as $$
@@ -31,11 +32,31 @@ begin
             where x.run_id = r.id and kbfs.may_read(b.id)) p
         where p.is_wanted and (p_id is null or r.id = p_id)
           and (p_agent is null or r.author = p_agent)
-        order by r.started_at desc, r.id limit p_limit;
+          and (not p_live or r.state = 'running')
+          and (p_before is null or (r.started_at, r.id) < (
+               (select x.started_at from kbfs.runs x where x.id = p_before), p_before))
+        order by r.started_at desc, r.id desc limit p_limit;
+end $$;
+
+-- A run's revisions from p_first on, skipping from one to the next: each may have a million rows.
+create function kbfs.revisions_of(p_base bigint, p_run text, p_first bigint, p_limit integer)
+returns setof bigint language plpgsql stable as $$
+declare
+    v_revision bigint := p_first - 1;
+begin
+    for i in 1 .. p_limit loop
+        select revision into v_revision from kbfs.history
+        where base_id = p_base and run_id >= p_run and run_id <= p_run
+          and (run_id, revision) >= (p_run, v_revision + 1)
+        order by run_id, revision limit 1;  -- written so that only the run's index fits
+        exit when not found;
+        return next v_revision;
+    end loop;
 end $$;
 
 -- Rows of the history, each with the node's row before it: those of a run, or those of a node, or
--- a page of those after (p_revision, p_after). It fails if any since p_since may be pruned.
+-- a page of those after (p_revision, p_after), of all runs or of one. It fails if any since p_since
+-- may be pruned.
 create function kbfs_api.events(p_base bigint, p_since bigint, p_run text, p_node uuid,
                                 p_revision bigint, p_after uuid, p_limit integer)
 returns table (revision bigint, at timestamptz, run text, author text, action text, wrote boolean,
@@ -53,12 +74,22 @@ begin
                encode(h.content, 'hex'), h.mode, h.mtime,
                w.parent::text, w.name::text, w.kind::text, w.version, w.size,
                encode(w.content, 'hex'), w.mode, w.mtime, w.action <> 'delete', w.run_id::text
-        from ((select * from kbfs.history x where x.base_id = p_base and x.run_id = p_run)
+        from ((select * from kbfs.history x where x.base_id = p_base and x.run_id = p_run
+                 and p_revision is null)
+              union all
+              (select y.* from kbfs.revisions_of(p_base, p_run, p_revision, p_limit + 1) r, lateral (
+                   select * from kbfs.history x
+                   where x.base_id = p_base and x.revision = r and x.node >= case
+                       when r = p_revision then p_after else '00000000-0000-0000-0000-000000000000' end
+                     and (r, x.node) <> (p_revision, p_after)
+                   order by x.node limit p_limit) y
+               limit p_limit)
               union all
               (select * from kbfs.history x where x.base_id = p_base and x.node = p_node)
               union all
               (select * from kbfs.history x
                where x.base_id = p_base and (x.revision, x.node) > (p_revision, p_after)
+                 and p_run is null
                order by x.base_id, x.revision, x.node limit p_limit)) h
         left join kbfs.as_of(p_base, h.node, h.revision - 1) w on true;
 end $$;

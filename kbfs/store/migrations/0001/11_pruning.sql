@@ -158,11 +158,13 @@ declare
     v_path constant text := array_to_string(array(select jsonb_array_elements_text(p_names)), '/');
     v_nodes uuid[];
     v_live bigint;
+    v_size bigint;
     v_contents bytea[];
     v_refused bytea[];
     v_chunks bytea[];
 begin
-    select coalesce(array_agg((node).id), '{}'), count((node).live) into v_nodes, v_live
+    select coalesce(array_agg((node).id), '{}'), count((node).live),
+           coalesce(sum((node).size) filter (where (node).live), 0) into v_nodes, v_live, v_size
     from kbfs.ever_at(p_base, p_names) where path = v_path and (node).kind <> 'folder';
     v_contents := array(select content from kbfs.history
                         where base_id = p_base and node = any(v_nodes) and wrote);
@@ -186,7 +188,8 @@ begin
                kind, version, 0, 0, 0
         from kbfs.nodes where base_id = p_base and id = any(v_nodes);
         perform kbfs.erase(p_base, v_revision, id) from unnest(v_nodes) as id;
-        update kbfs.bases set revision = v_revision, documents = documents - v_live
+        update kbfs.bases set revision = v_revision, documents = documents - v_live,
+                              size = size - v_size
         where id = p_base;
     end if;
     return json_build_object(

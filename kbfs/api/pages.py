@@ -1,0 +1,215 @@
+"""Listings for people, a page at a time. A page costs the same on a base of any size."""
+
+import contextlib
+import re
+from typing import Any
+
+from kbfs.api import checks
+from kbfs.api.records import Change, Pending, Trashed
+from kbfs.api.session import Operations, operation
+from kbfs.core.errors import Invalid
+from kbfs.core.history import effects
+from kbfs.core.names import NAME_MAX
+from kbfs.core.pages import Entry, Match, Page, RunSummary, lines_with, page_of
+from kbfs.core.records import Conflict, RunInfo
+from kbfs.core.sieve import sieve_for
+from kbfs.direct import documents, paths
+from kbfs.store import history, logs, pages
+from kbfs.store.reader import Reader
+
+_LIMIT = 50
+_NUMBER = "([0-9]{1,18})"
+_ID = "([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})"
+
+
+class _Enough(Exception):
+    pass
+
+
+def _key(after: str | None, pattern: str, *first: str) -> tuple[str, ...]:
+    if after is None:
+        return first
+    if match := re.fullmatch(pattern, checks.text(after, "after"), re.DOTALL):
+        return match.groups()
+    raise Invalid("That is no page of this listing; start again from the first.")
+
+
+def _limit(limit: int) -> int:
+    return checks.number(limit, "limit", 10_000, least=1)
+
+
+class Pages(Operations):
+    @operation
+    async def stat(self, ref: str) -> Entry:
+        """The document or folder at BASE[/PATH]."""
+        where = checks.ref(ref)
+        reader = await Reader.open(self._database, where.base)
+        if entry := await pages.entry(reader, (await paths.find(reader, where)).id):
+            return entry
+        raise paths.missing(where)
+
+    @operation
+    async def locate(self, base: str, id: str) -> Entry | None:
+        """The document or folder with this id, wherever it is now; None if it is deleted."""
+        reader = await Reader.open(self._database, checks.text(base, "base"))
+        return await pages.entry(reader, checks.node_id(id))
+
+    @operation
+    async def browse(
+        self, ref: str, *, folders_only: bool = False, after: str | None = None, limit: int = _LIMIT
+    ) -> Page[Entry]:
+        """What is directly in BASE[/FOLDER]: its folders by name, and then its documents."""
+        where, wanted = checks.ref(ref), _limit(limit) + 1
+        name, slash = _key(after, "([^/]*)(/?)", "", "/")
+        reader = await Reader.open(self._database, where.base)
+        folder = await paths.find_folder(reader, where)
+        prefix, found = f"{where.path}/".lstrip("/"), list[Entry]()
+        for folders in [True] * bool(slash) + [False] * (not folders_only):
+            if room := wanted - len(found):
+                found += await pages.children(
+                    reader, folder.id, prefix, folders=folders, after=name, limit=room
+                )
+            name = ""
+        return page_of(found, limit, lambda e: e.path[len(prefix) :] + "/" * (e.kind == "folder"))
+
+    @operation
+    async def find(
+        self,
+        base: str,
+        text: str,
+        *,
+        anywhere: bool = True,
+        after: str | None = None,
+        limit: int = _LIMIT,
+    ) -> Page[Entry]:
+        """What has `text` in its name, in any case. That reads every name; without `anywhere`, an
+        index gives those that start with it."""
+        reader = await Reader.open(self._database, checks.text(base, "base"))
+        skip = int(_key(after, "([0-9]{1,9})", "0")[0])
+        if not 0 < len(checks.text(text, "text")) <= NAME_MAX:
+            return Page([], None)
+        found = await pages.named(
+            reader, text, anywhere=anywhere, skip=skip, limit=_limit(limit) + 1
+        )
+        return page_of(found, limit, lambda _: str(skip + limit))
+
+    @operation
+    async def search(
+        self, ref: str, text: str, *, after: str | None = None, limit: int = _LIMIT
+    ) -> Page[Match]:
+        """The documents below BASE[/FOLDER] that have `text`, in any case. It reads until its page
+        is full, which may be all of them."""
+        pattern = re.compile(re.escape(checks.text(text, "text")), re.IGNORECASE)
+        skip, found = int(_key(after, _NUMBER, "0")[0]), list[Match]()
+        enough = skip + _limit(limit)
+
+        def look(path: str, data: bytes) -> None:
+            content = "" if b"\0" in data else data.decode("utf-8-sig", errors="replace")
+            if text and (lines := list(lines_with(pattern, content))):
+                found.append(Match(path, lines))
+            if len(found) > enough:
+                raise _Enough
+
+        with contextlib.suppress(_Enough):
+            sieve = sieve_for(text, fixed=True, ignore_case=True)
+            await documents.search(self._database, checks.ref(ref), sieve, look)
+        return page_of(found[skip:], limit, lambda _: str(enough))
+
+    @operation
+    async def browse_trash(
+        self, base: str, *, after: str | None = None, limit: int = _LIMIT
+    ) -> Page[Trashed]:
+        """The deleted documents, the last deleted first."""
+        reader = await Reader.open(self._database, checks.text(base, "base"))
+        revision, node = _key(after, f"{_NUMBER} {_ID}", str(checks.INT8), pages.FIRST_ID)
+        rows = await pages.trash(reader, int(revision), node, _limit(limit) + 1)
+        page = page_of(rows, limit, lambda row: f"{row[0]} {row[1]}")
+        return Page([Trashed(*row[1:]) for row in page.items], page.next)
+
+    @operation
+    async def browse_runs(
+        self,
+        *,
+        base: str | None = None,
+        live: bool = False,
+        after: str | None = None,
+        limit: int = _LIMIT,
+    ) -> Page[RunSummary]:
+        """The runs, or only the `live` ones, the newest first."""
+        if base is not None:
+            await Reader.open(self._database, checks.text(base, "base"))
+        (before,) = _key(after, "([0-9a-f]{16})", "")
+        runs = await history.runs(
+            self._database, base=base, last=_limit(limit) + 1, before=before or None, live=live
+        )
+        page = page_of(runs[::-1], limit, lambda run: run.id)
+        seen = await pages.glimpses(self._database, [run.id for run in page.items])
+        return Page([RunSummary(r, *g) for r, g in zip(page.items, seen, strict=True)], page.next)
+
+    @operation
+    async def run_info(self, run: str) -> RunInfo:
+        """One run, without what it did."""
+        return await history.run(self._database, checks.text(run, "run"))
+
+    @operation
+    async def browse_changes(
+        self, run: str, *, after: str | None = None, limit: int = _LIMIT
+    ) -> Page[Change]:
+        """What a run did, in its order. The changes to one document are one within a page."""
+        bases = list((await self.run_info(run)).bases)
+        first, revision, node = _key(after, f"{_NUMBER} {_NUMBER} {_ID}", "0", "0", pages.FIRST_ID)
+        changes: list[Change] = []
+        for index in range(int(first), len(bases)):
+            reader, room = await Reader.open(self._database, bases[index]), _limit(limit)
+            events = await history.events(
+                reader, run=run, after=(int(revision), node), limit=room + 1
+            )
+            folded = (Change(bases[index], **each.as_json()) for each in effects(events[:room]))
+            changes += sorted(folded, key=lambda change: change.path)
+            if len(events) > room:
+                last = events[room - 1]
+                return Page(changes, f"{index} {last.revision} {last.after.id}")
+            revision, node = "0", pages.FIRST_ID
+        return Page(changes, None)
+
+    @operation
+    async def browse_conflicts(
+        self,
+        *,
+        run: str | None = None,
+        closed_too: bool = False,
+        after: str | None = None,
+        limit: int = _LIMIT,
+    ) -> Page[Conflict]:
+        """The open conflicts, the newest first."""
+        found = await logs.conflicts(
+            self._database,
+            run=checks.optional_text(run, "run"),
+            closed_too=closed_too,
+            before=int(_key(after, _NUMBER, str(checks.INT8))[0]),
+            last=_limit(limit) + 1,
+        )
+        return page_of(found[::-1], limit, lambda conflict: str(conflict.id))
+
+    @operation
+    async def browse_hold(
+        self, id: int, *, after: str | None = None, limit: int = _LIMIT
+    ) -> Page[Pending]:
+        """What confirming a hold would do."""
+        hold = await logs.hold(self._database, checks.number(id, "id", checks.INT8))
+        reader, (node,) = (
+            await Reader.open(self._database, hold.base),
+            _key(after, _ID, pages.FIRST_ID),
+        )
+        page = page_of(
+            await pages.held(reader, hold.run, node, _limit(limit) + 1), limit, lambda e: e.node
+        )
+        facts: list[dict[str, Any]] = [entry.as_json() for entry in page.items]
+        return Page(
+            sorted((Pending(hold.base, **f) for f in facts), key=lambda p: p.path), page.next
+        )
+
+    @operation
+    async def waiting(self) -> int:
+        """How many holds and conflicts are open, up to 1,000."""
+        return await pages.waiting(self._database)

@@ -1,0 +1,101 @@
+-- Listings a page at a time. Each goes on from a key in an index, so that a page costs the same
+-- however large the base is.
+
+-- A node as the fields of core.pages.Entry.
+create function kbfs.entry(n kbfs.nodes, p_path text) returns json language sql stable as $$
+    select json_build_array(n.id, p_path, n.kind, n.version, n.size, n.mtime,
+                            (select author from kbfs.runs where id = n.written_by))
+$$;
+
+create function kbfs_api.entry(p_base bigint, p_node uuid) returns json
+language plpgsql stable as $$
+begin
+    perform kbfs.require_read(p_base);
+    return (select kbfs.entry(n, coalesce(kbfs.path_of(p_base, p_node), ''))
+            from kbfs.node(p_base, p_node) n where n.live);
+end $$;
+
+create function kbfs_api.browse(p_base bigint, p_folder uuid, p_folders boolean, p_after text,
+                                p_limit integer) returns setof json
+language plpgsql stable as $$
+begin
+    perform kbfs.require_read(p_base);
+    if p_folders then
+        return query select kbfs.entry(n, n.name) from kbfs.nodes n
+                     where base_id = p_base and parent = p_folder and live and kind = 'folder'
+                       and name > p_after order by name limit p_limit;
+    else
+        return query select kbfs.entry(n, n.name) from kbfs.nodes n
+                     where base_id = p_base and parent = p_folder and live and kind <> 'folder'
+                       and name > p_after order by name limit p_limit;
+    end if;
+end $$;
+
+-- Of the names that start with p_start, in ASCII's lower case, those that match p_pattern.
+create function kbfs_api.find(p_base bigint, p_start text, p_pattern text, p_skip integer,
+                              p_limit integer) returns setof json
+language plpgsql stable as $$
+begin
+    perform kbfs.require_read(p_base);
+    return query
+        select kbfs.entry(found.n, kbfs.path_of(p_base, (found.n).id)) from (
+            select n from kbfs.nodes n
+            where base_id = p_base and live and lower(name) >= p_start
+              and lower(name) < p_start || chr(1114111) and name ~ p_pattern
+            order by lower(name) offset p_skip limit p_limit) found;
+end $$;
+
+-- The last deleted first.
+create function kbfs_api.browse_trash(p_base bigint, p_revision bigint, p_after uuid,
+                                      p_limit integer)
+returns table (revision bigint, id text, path text, version integer, size bigint, author text,
+               run text, at timestamptz)
+language plpgsql stable as $$
+begin
+    perform kbfs.require_read(p_base);
+    return query
+        select n.placed, n.id::text, kbfs.path_of(p_base, n.id), n.version, n.size,
+               (select r.author from kbfs.runs r where r.id = n.placed_by), n.placed_by::text,
+               (select h.at from kbfs.as_of(p_base, n.id, n.placed) h)
+        from (select * from kbfs.nodes x
+              where x.base_id = p_base and x.live is null and x.kind <> 'folder'
+                and (-x.placed, x.id) > (-p_revision, p_after)
+              order by -x.placed, x.id limit p_limit) n
+        order by -n.placed, n.id;
+end $$;
+
+create function kbfs_api.browse_journal(p_base bigint, p_run text, p_after uuid, p_limit integer)
+returns setof jsonb language plpgsql stable as $$
+begin
+    perform kbfs.require_read(p_base);
+    return query select entry from kbfs.journal
+                 where base_id = p_base and run_id = p_run and node > p_after
+                 order by node limit p_limit;
+end $$;
+
+-- For each run: how many documents it changed, up to 100, and one of their paths.
+create function kbfs_api.glimpses(p_runs jsonb) returns table (changed bigint, path text)
+language plpgsql stable as $$
+begin
+    return query
+        select g.changed, kbfs.path_of(g.base, g.node)
+        from jsonb_array_elements_text(p_runs) with ordinality as r(id, rank), lateral (
+            select count(distinct (base_id, node)) as changed,
+                   (array_agg(base_id))[1] as base, (array_agg(node))[1] as node
+            from (select h.base_id, h.node from kbfs.run_bases p, lateral (
+                      select base_id, node from kbfs.history
+                      where base_id = p.base_id and run_id = p.run_id and action <> 'erase'
+                        and (kind <> 'folder' or action = 'change')
+                      limit 100) h
+                  where p.run_id = r.id and kbfs.may_read(p.base_id) limit 100) some_rows) g
+        order by r.rank;
+end $$;
+
+-- Open holds and conflicts, of which it counts at most 1,000.
+create function kbfs_api.waiting() returns bigint language sql stable as $$
+    select count(*) from (
+        select from kbfs.holds where state = 'open' and kbfs.may_read(base_id)
+        union all
+        select from kbfs.conflicts where state in ('open', 'overwrote') and kbfs.may_read(base_id)
+        limit 1000) waiting
+$$;

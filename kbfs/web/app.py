@@ -1,0 +1,66 @@
+"""The page's routes."""
+
+from cachetools import TTLCache
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp
+
+from kbfs import AsyncStore
+from kbfs.web import bases, browsing, changing, decisions, editing, history
+from kbfs.web.guard import Access, Guard
+from kbfs.web.templating import problem
+from kbfs.web.visit import Handler, Site, endpoint
+
+# Each address with what shows it, and what changes it. "…" is a path in the base, or none.
+_ROUTES: dict[str, tuple[Handler | None, Handler | None]] = {
+    "/": (bases.home, bases.create),
+    "/b/{base}/files…": (browsing.files, None),
+    "/b/{base}/raw…": (browsing.raw, None),
+    "/b/{base}/search": (browsing.search, None),
+    "/b/{base}/edit…": (editing.edit, editing.save),
+    "/b/{base}/new…": (editing.new, editing.save),
+    "/b/{base}/upload…": (changing.upload_form, changing.upload),
+    "/b/{base}/mkdir…": (changing.folder_form, changing.make_folder),
+    "/b/{base}/rename…": (changing.rename_form, changing.rename),
+    "/b/{base}/delete…": (changing.delete_form, changing.delete),
+    "/b/{base}/history…": (history.versions, history.revert),
+    "/b/{base}/trash": (history.trash, None),
+    "/b/{base}/restore…": (None, history.restore),
+    "/b/{base}/runs": (history.runs, None),
+    "/b/{base}/settings": (bases.settings, None),
+    "/b/{base}/link": (bases.settings, bases.link),
+    "/b/{base}/unlink": (bases.settings, bases.unlink),
+    "/b/{base}/empty": (bases.settings, bases.empty),
+    "/runs": (history.runs, None),
+    "/runs/{run}": (history.run, None),
+    "/runs/{run}/undo": (None, history.undo),
+    "/decisions": (decisions.decisions, None),
+    "/conflicts/{id:int}": (decisions.conflict, decisions.resolve),
+    "/conflicts/{id:int}/bytes": (decisions.lost_bytes, None),
+    "/conflicts/{id:int}/edit": (decisions.by_hand, None),
+    "/holds/{id:int}": (decisions.hold, None),
+    "/holds/{id:int}/confirm": (None, decisions.confirm),
+    "/holds/{id:int}/dismiss": (None, decisions.dismiss),
+}
+
+
+def application(store: AsyncStore, access: Access) -> ASGIApp:
+    site = Site(store, access, TTLCache(1000, 600))
+    routes: list[BaseRoute] = [Mount("/static", StaticFiles(packages=[("kbfs.web", "static")]))]
+    for pattern, handlers in _ROUTES.items():
+        for address in {pattern.replace("…", end) for end in ("", "/{path:names}")}:
+            for method, handler in zip(("GET", "POST"), handlers, strict=True):
+                if handler:
+                    routes.append(Route(address, endpoint(site, handler), methods=[method]))
+    app = Starlette(routes=routes, exception_handlers={HTTPException: _no_such_page})
+    app.router.redirect_slashes = False  # behind a proxy, it would name the wrong scheme
+    return Guard(app, access)
+
+
+async def _no_such_page(_: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    return problem(error.status_code, "Not found", "There is no page at this address.")

@@ -1,0 +1,111 @@
+"""Uploading, making folders, renaming and deleting."""
+
+import re
+
+from starlette.datastructures import UploadFile
+from starlette.responses import Response
+
+from kbfs import Invalid, KbfsError, Refused, TooLarge, Unavailable
+from kbfs.core.wording import count
+from kbfs.web import urls
+from kbfs.web.templating import size
+from kbfs.web.visit import Said, Visit, explain, status_of, takes_files
+
+_SLACK = 2**20  # for the form around the files
+_ESCAPED = {"%22": '"', "%0A": "\n", "%0D": "\r"}  # as browsers send a file's name
+
+
+async def upload_form(visit: Visit, status: int = 200, error: str | None = None) -> Response:
+    entry, info = await visit.store.stat(visit.ref), await visit.store.base(visit.base)
+    return await visit.page("upload", status, entry=entry, limit=info.max_size, error=error)
+
+
+@takes_files
+async def upload(visit: Visit) -> Response:
+    limit = (await visit.store.base(visit.base)).max_size
+    too_large = f"Nothing was uploaded: this base takes at most {size(limit)} at a time."
+    try:
+        await visit.read_form(limit + _SLACK, too_large)
+    except TooLarge:
+        return await upload_form(visit, 413, too_large)
+    files = [f for f in visit.form.getlist("files") if isinstance(f, UploadFile) and f.filename]
+    if not files or any((file.size or 0) > limit for file in files):
+        return await upload_form(visit, *((413, too_large) if files else (400, "Choose a file.")))
+    if visit.optional("id"):
+        return await _replace(visit, files[0])
+    stored, problems, link = 0, [], None
+    for file in files:
+        name = re.sub("%22|%0A|%0D", lambda match: _ESCAPED[match[0]], file.filename or "")
+        try:
+            await visit.store.write(f"{visit.ref}/{urls.name(name)}", file.file, expect=0)
+            stored += 1
+        except Refused:
+            problems.append(f"{name} exists already, so yours was kept as a conflict.")
+            link = "Decide which to keep", "/decisions"
+        except Unavailable:
+            raise
+        except KbfsError as error:
+            problems.append(f"{name} was not stored: {explain(error)}")
+    said = Said(f"Uploaded {count(stored, 'document')}.", tuple(problems), link)
+    return visit.go(urls.at(visit.base, "files", visit.path), said)
+
+
+async def _replace(visit: Visit, file: UploadFile) -> Response:
+    try:
+        saved = await visit.store.write(
+            visit.ref, file.file, expect=visit.version(), id=visit.text("id")
+        )
+    except Refused as refusal:
+        words = "Someone else changed it first, so your file was kept as a conflict."
+        return visit.go(f"/conflicts/{refusal.conflict}", words)
+    return visit.go(urls.at(visit.base, "files", visit.path), f"It is at version {saved.version}.")
+
+
+async def folder_form(visit: Visit) -> Response:
+    await visit.store.stat(visit.ref)
+    return await visit.page("new_folder", name="")
+
+
+async def make_folder(visit: Visit) -> Response:
+    try:
+        made = await visit.store.make_folder(f"{visit.ref}/{visit.text('name').strip()}")
+    except KbfsError as error:
+        name = visit.text("name")
+        return await visit.page("new_folder", status_of(error), name=name, error=explain(error))
+    return visit.go(urls.at(visit.base, "files", made.path), "Made the folder.")
+
+
+async def rename_form(visit: Visit) -> Response:
+    return await visit.page("rename", entry=await visit.store.stat(visit.ref), target=visit.path)
+
+
+async def rename(visit: Visit) -> Response:
+    target = visit.text("target")
+    try:
+        if not target.strip():
+            raise Invalid("Give it a name.")
+        moved = await visit.store.move(visit.ref, f"{visit.base}/{target}", id=visit.text("id"))
+    except KbfsError as error:
+        entry = await visit.store.stat(visit.ref)
+        is_taken = isinstance(error, Refused) and entry.id == visit.text("id")
+        words = f"There is already a {target}; choose another name." if is_taken else explain(error)
+        return await visit.page("rename", status_of(error), entry=entry, target=target, error=words)
+    return visit.go(urls.at(visit.base, "files", moved.path), f"Renamed from {visit.path}.")
+
+
+async def delete_form(visit: Visit, status: int = 200, error: str | None = None) -> Response:
+    return await visit.page("delete", status, entry=await visit.store.stat(visit.ref), error=error)
+
+
+async def delete(visit: Visit) -> Response:
+    try:
+        deleted = await visit.store.remove(
+            visit.ref, recursive=True, expect=visit.version(), id=visit.text("id")
+        )
+    except Refused:
+        return await delete_form(visit, 409, "It was not deleted: someone has changed it since.")
+    words = f"Deleted {urls.name(visit.path)}" + f" and {count(deleted, 'document')} in it" * (
+        deleted > 0 and not visit.version()
+    )
+    said = Said(f"{words}.", link=("Open the trash", urls.at(visit.base, "trash")))
+    return visit.go(urls.at(visit.base, "files", urls.parent(visit.path)), said)

@@ -1,0 +1,155 @@
+"""Conflicts and holds."""
+
+import contextlib
+from typing import Literal
+
+import trio
+from starlette.responses import Response
+
+from kbfs import Clash, Conflict, Entry, Invalid, Refused, Unknown
+from kbfs.core import merge
+from kbfs.core.wording import count
+from kbfs.web import editing, text, urls
+from kbfs.web.browsing import read_small
+from kbfs.web.compare import compare
+from kbfs.web.downloads import download
+from kbfs.web.visit import Said, Visit, explain
+
+_Side = Literal["basis", "stored", "refused"]
+_KEPT: dict[str, Literal["stored", "refused", "merged"]] = {
+    "stored": "stored",
+    "refused": "refused",
+    "merged": "merged",
+}
+
+
+async def decisions(visit: Visit) -> Response:
+    closed_too, after = bool(visit.text("all")), visit.optional("after")
+    holds = [] if after else await visit.store.holds(closed_too=closed_too)
+    return await visit.page(
+        "decisions",
+        closed_too=closed_too,
+        holds=sorted(holds, key=lambda hold: (hold.state != "open", -hold.id))[:200],
+        conflicts=await visit.store.browse_conflicts(closed_too=closed_too, after=after),
+    )
+
+
+async def conflict(visit: Visit, status: int = 200, error: str | None = None) -> Response:
+    found, entry = await _open(visit)
+    side, comparison, merges = _lost_side(found), None, None
+    if side:
+        lost = await _side(visit, found, side)
+        now = await (_now(visit, entry) if found.is_open else _side(visit, found, "stored"))
+        comparison = await trio.to_thread.run_sync(compare, now, lost)
+        basis = await _side(visit, found, "basis")
+        if None not in (basis, now, lost) and not any(
+            map(text.why_not_text, (now or b"", lost or b""))
+        ):
+            merged = await trio.to_thread.run_sync(
+                merge.merge, basis or b"", now or b"", lost or b""
+            )
+            merges = merged is not None
+    return await visit.page(
+        "conflict",
+        status,
+        error=error,
+        conflict=found,
+        entry=entry,
+        side=side,
+        comparison=comparison,
+        merges=merges,
+    )
+
+
+async def lost_bytes(visit: Visit) -> Response:
+    found = await visit.store.conflict(visit.id)
+    blocks = await visit.store.conflict_stream(found.id, _lost_side(found) or "refused")
+    return download(blocks, found.path)
+
+
+async def resolve(visit: Visit) -> Response:
+    if (keep := _KEPT.get(visit.text("keep"))) is None:
+        raise Invalid("The form does not say what to keep; go back, and reload the page.")
+    found, entry = await _open(visit)
+    changed = "Nothing was changed, because the document has changed since. Look at it again."
+    now = (entry.id, entry.version) if entry else ("", 0)
+    if found.is_open and now != (visit.text("id"), visit.version()):
+        return await conflict(visit, 409, changed)
+    try:
+        # The page has warned of bytes that may be cut short.
+        await visit.store.resolve(found.id, keep, expect=visit.version(), force=True)
+    except Clash:
+        return await by_hand(visit)
+    except Refused as error:
+        return await conflict(visit, 409, explain(error) if error.version is None else changed)
+    link = ("Open it", urls.at(found.base, "history", found.path, id=found.node)) if entry else None
+    return visit.go("/decisions", Said(f"Resolved the conflict in {found.ref}.", link=link))
+
+
+async def by_hand(visit: Visit) -> Response:
+    """The editor, with both sides merged as far as they go."""
+    found, entry = await _open(visit)
+    side = _lost_side(found)
+    lost = await _side(visit, found, side) if side else None
+    if not found.is_open or lost is None or text.why_not_text(lost):
+        raise Invalid("This conflict has no text to edit; go back, and keep one side.")
+    draft = editing.Draft(text.as_text(lost), closes=[found.id], may_have_markers=True)
+    if entry:
+        sides = (
+            await _side(visit, found, "basis") or b"",
+            await editing.editable(visit, entry),
+            lost,
+        )
+        name = "overwritten" if side == "stored" else "refused"
+        marked = await trio.to_thread.run_sync(merge.marked, *sides, "stored", name)
+        draft.text, draft.id, draft.version = text.as_text(marked), entry.id, entry.version
+    return await editing.show(visit, draft)
+
+
+async def _open(visit: Visit) -> tuple[Conflict, Entry | None]:
+    """With its document, wherever that is now, or else the one that has its name."""
+    found = await visit.store.conflict(visit.id)
+    entry = await visit.store.locate(found.base, found.node) if found.node else None
+    if found.refused:
+        with contextlib.suppress(Unknown):
+            entry = entry if entry and entry.kind != "folder" else await visit.store.stat(found.ref)
+    visit.base, visit.path = found.base, entry.path if entry else found.path
+    return found, entry
+
+
+def _lost_side(found: Conflict) -> _Side | None:
+    """After a retry that overwrote, it is the winner's text that is missing."""
+    if found.state == "overwrote":
+        return "stored" if found.stored else None
+    return "refused" if found.refused else None
+
+
+async def _side(visit: Visit, found: Conflict, side: _Side) -> bytes | None:
+    content = {"basis": found.basis, "stored": found.stored, "refused": found.refused}[side]
+    if content and content.size > text.LARGEST:
+        return None
+    return await visit.store.conflict_bytes(found.id, side) if content else b""
+
+
+async def _now(visit: Visit, entry: Entry | None) -> bytes | None:
+    return await read_small(visit, entry.id, entry.version) if entry else b""
+
+
+async def hold(visit: Visit) -> Response:
+    found = await visit.store.hold(visit.id)
+    entries = await visit.store.browse_hold(found.id, after=visit.optional("after"))
+    return await visit.page("hold", hold=found, entries=entries, base=found.base)
+
+
+async def confirm(visit: Visit) -> Response:
+    done = await visit.store.confirm_hold(visit.id)
+    words = f"Deleted {count(done.deleted, 'document')}"
+    words += f" and renamed {done.renamed:,}." if done.renamed else "."
+    left = f"{count(len(done.conflicts), 'document')} had changed since, and stayed as conflicts."
+    said = Said(words, (left,) * bool(done.conflicts), ("See it, or undo it", f"/runs/{done.run}"))
+    return visit.go("/decisions", said)
+
+
+async def dismiss(visit: Visit) -> Response:
+    found = await visit.store.dismiss_hold(visit.id)
+    return visit.go("/decisions", f"Kept the documents of {found.base} as they are.")

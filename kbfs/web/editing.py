@@ -1,0 +1,150 @@
+"""The editor. Whatever goes wrong, it answers with the person's text still in it."""
+
+import contextlib
+from dataclasses import dataclass, field, replace
+
+import trio
+from starlette.responses import Response
+
+from kbfs import Entry, Invalid, KbfsError, Refused, Unknown
+from kbfs.core import merge
+from kbfs.web import text, urls
+from kbfs.web.browsing import read_small
+from kbfs.web.compare import Comparison, compare
+from kbfs.web.visit import Said, Visit, explain, status_of
+
+
+@dataclass
+class Draft:
+    """All that the editor's form holds."""
+
+    text: str
+    id: str | None = None
+    version: int = 0  # the basis
+    name: str | None = None  # of a new document, within the folder in the address
+    closes: list[int] = field(default_factory=list)  # the conflicts that saving it settles
+    may_have_markers: bool = False
+
+
+@dataclass
+class Rival:
+    """What someone else stored meanwhile."""
+
+    entry: Entry | None  # None if they deleted it
+    comparison: Comparison | None = None
+    merges: bool | None = None  # None if one side is no text
+
+
+async def show(visit: Visit, draft: Draft, status: int = 200, **values: object) -> Response:
+    return await visit.page("editor", status, draft=draft, **{"rival": None} | values)
+
+
+async def edit(visit: Visit) -> Response:
+    entry = await visit.store.stat(visit.ref)
+    if entry.kind != "document":
+        raise Invalid(f"{visit.ref} is a {entry.kind}, which has no text to edit.")
+    data = await editable(visit, entry)
+    return await show(visit, Draft(text.as_text(data), entry.id, entry.version))
+
+
+async def editable(visit: Visit, entry: Entry) -> bytes:
+    data = await read_small(visit, entry.id, entry.version)
+    why = "it is too large for the editor" if data is None else text.why_not_text(data)
+    if why or data is None:
+        raise Invalid(
+            f"{urls.name(entry.path)} cannot be edited here: {why}. Download it, and upload a new "
+            "version."
+        )
+    return data
+
+
+async def new(visit: Visit) -> Response:
+    await visit.store.base(visit.base)
+    return await show(visit, Draft("", name=visit.text("name")))
+
+
+async def save(visit: Visit) -> Response:
+    closes = [int(each) for each in visit.text("closes").split() if each.isdecimal()]
+    name = visit.text("name") if "name" in visit.form else None
+    draft = Draft(visit.text("text"), visit.optional("id"), visit.version(), name, closes)
+    draft.may_have_markers = bool(visit.text("markers"))
+    try:
+        return await (_save(visit, draft) if name is None else _create(visit, draft, name))
+    except KbfsError as error:
+        return await show(visit, draft, status_of(error), error=f"Not saved. {explain(error)}")
+
+
+async def _create(visit: Visit, draft: Draft, name: str) -> Response:
+    if not name.strip(" /") or name.endswith("/"):
+        raise Invalid("Give it a name, such as notes.md.")
+    try:
+        made = await visit.store.write(
+            f"{visit.ref}/{name.strip()}", text.as_bytes(draft.text, b"")
+        )
+    except Refused:
+        raise Refused(f"There is already a {name.strip()} here; choose another name.") from None
+    return _done(visit, made.path, "Created.")
+
+
+async def _save(visit: Visit, draft: Draft) -> Response:
+    action, seen = visit.text("action"), visit.number("their_version") or 0
+    basis = await _basis(visit, draft)
+    mine = text.as_bytes(draft.text, basis or b"")
+    if not action and draft.version and mine == basis and not draft.closes:
+        return _done(visit, visit.path, "Nothing was changed, so no version was made.")
+    if draft.may_have_markers and text.has_markers(mine):
+        draft.may_have_markers = False
+        raise Invalid(
+            "The text still has <<<<<<< markers. Take them out, or save again to keep them."
+        )
+    expected = replace(draft, id=visit.optional("their_id"), version=seen) if action else draft
+    if action == "merge":
+        theirs = await read_small(visit, expected.id, seen) or b""
+        sides = (basis if expected.id == draft.id else None) or b"", theirs, mine
+        merged = await trio.to_thread.run_sync(merge.merge, *sides)
+        if merged is None:
+            marked = await trio.to_thread.run_sync(merge.marked, *sides, "theirs", "yours")
+            return await show(
+                visit, replace(expected, text=text.as_text(marked), may_have_markers=True)
+            )
+        mine = merged
+    try:
+        saved = await visit.store.write(visit.ref, mine, expect=expected.version, id=expected.id)
+    except Refused as refusal:
+        draft.closes += filter(None, [refusal.conflict])
+        return await _stale(visit, draft, basis)
+    for conflict in draft.closes:
+        with contextlib.suppress(KbfsError):  # it is saved, and the conflict may be closed already
+            await visit.store.resolve(conflict, "stored")
+    if (saved.id, saved.version) == (expected.id, expected.version):
+        return _done(visit, saved.path, "The stored text stays, so no version was made.")
+    return _done(visit, saved.path, f"Saved as version {saved.version}.")
+
+
+async def _basis(visit: Visit, draft: Draft) -> bytes | None:
+    with contextlib.suppress(Unknown):  # it was pruned or purged while the editor was open
+        return await read_small(visit, draft.id, draft.version)
+    return None
+
+
+async def _stale(visit: Visit, draft: Draft, basis: bytes | None) -> Response:
+    entry = await visit.store.locate(visit.base, draft.id) if draft.id else None
+    with contextlib.suppress(Unknown):
+        entry = entry or await visit.store.stat(visit.ref)
+    rival, moved_from = Rival(entry), None
+    if entry:
+        moved_from, visit.path = visit.path if entry.path != visit.path else None, entry.path
+        mine = text.as_bytes(draft.text, basis or b"")
+        theirs = await read_small(visit, entry.id, entry.version)
+        rival.comparison = await trio.to_thread.run_sync(compare, theirs, mine)
+        if theirs is not None and not text.why_not_text(theirs):
+            common = (basis if entry.id == draft.id else None) or b""
+            rival.merges = (
+                await trio.to_thread.run_sync(merge.merge, common, theirs, mine) is not None
+            )
+    return await show(visit, draft, 409, rival=rival, moved_from=moved_from)
+
+
+def _done(visit: Visit, path: str, words: str) -> Response:
+    said = Said(words, saved=visit.request.scope["raw_path"].decode("latin-1"))
+    return visit.go(urls.at(visit.base, "files", path), said)

@@ -1,0 +1,118 @@
+"""Decides who may ask. Whoever is let in acts as the store's owner."""
+
+import hashlib
+import hmac
+import ipaddress
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from kbfs.web.templating import problem
+
+_HEADERS = {
+    "content-security-policy": "default-src 'none'; style-src 'self'; script-src 'self'; "
+    "img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "same-origin",
+    "cross-origin-opener-policy": "same-origin",
+    "cross-origin-resource-policy": "same-origin",
+    # With no-store, a browser's Back button would forget what was typed.
+    "cache-control": "private, no-cache",
+}
+_MONTH = 30 * 86400
+
+
+@dataclass(frozen=True)
+class Access:
+    token: str
+    host: str
+    port: int
+    public: str | None = None  # the origin of a proxy in front of it
+
+    @property
+    def cookie(self) -> str:
+        """Browsers share cookies between a host's ports."""
+        return f"kbfs-{self.port}"
+
+    def secret(self, purpose: str) -> str:
+        return hmac.new(self.token.encode(), purpose.encode(), hashlib.sha256).hexdigest()
+
+    def knows_host(self, header: str) -> bool:
+        """Another site can point a name of its own at this address, and so become its origin."""
+        try:
+            name = urlsplit(f"//{header}").hostname or ""
+            if name in ("localhost", self.host.lower(), urlsplit(self.public or "").hostname):
+                return "@" not in header
+            return ipaddress.ip_address(name).is_loopback or self.host in ("0.0.0.0", "::")
+        except ValueError:
+            return False
+
+    def is_same_origin(self, headers: Headers) -> bool:
+        own = (f"http://{headers['host']}", self.public, None)
+        site = headers.get("sec-fetch-site")
+        return headers.get("origin") in own and site in ("same-origin", "none", None)
+
+
+def matches(given: str | None, secret: str) -> bool:
+    return hmac.compare_digest((given or "").encode(errors="replace"), secret.encode())
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self._app = app
+        self._access = access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_guarded(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        instead = self._check(Request(scope)) if scope["type"] == "http" else None
+        await (instead or self._app)(scope, receive, send_guarded)
+
+    def _check(self, request: Request) -> Response | None:
+        access, path = self._access, request.scope["path"]
+        if not access.knows_host(request.headers.get("host", "")):
+            return problem(
+                400,
+                "This is not its address",
+                "Use the address that `kbfs serve` printed. Behind a proxy, start it with "
+                "`--public-url`.",
+            )
+        is_reading = request.method in ("GET", "HEAD")
+        if is_reading and path.startswith("/static/"):
+            return None
+        if is_reading and matches(request.query_params.get("token"), access.token):
+            return self._let_in(request)
+        if not matches(request.cookies.get(access.cookie), access.secret("cookie")):
+            return problem(
+                401,
+                "Open the link with the token",
+                "`kbfs serve` prints a link each time that it starts. Open that link in this "
+                "browser."
+                + ("" if is_reading else " Then go back: what you typed is still there."),
+            )
+        if not is_reading and not access.is_same_origin(request.headers):
+            return problem(403, "Nothing was changed", "That request came from another site.")
+        return None
+
+    def _let_in(self, request: Request) -> Response:
+        """The token leaves the address, and so the browser's history."""
+        access, query = self._access, request.url.remove_query_params("token").query
+        path = request.scope["raw_path"].decode("latin-1").lstrip("/\\")
+        response = RedirectResponse(f"/{path}?{query}".removesuffix("?"), 303)
+        is_local = urlsplit(f"//{request.headers['host']}").hostname in ("localhost", "127.0.0.1")
+        secure = (access.public or "").startswith("https:") and (
+            not is_local or request.headers.get("x-forwarded-proto") == "https"
+        )
+        response.set_cookie(
+            access.cookie, access.secret("cookie"), _MONTH, httponly=True, secure=secure
+        )
+        return response

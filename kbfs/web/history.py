@@ -1,0 +1,104 @@
+"""Versions, the trash and runs."""
+
+import contextlib
+
+import trio
+from starlette.responses import Response
+
+from kbfs import Entry, Refused, Unknown
+from kbfs.core.wording import count
+from kbfs.web import urls
+from kbfs.web.browsing import read_small
+from kbfs.web.compare import compare
+from kbfs.web.visit import Said, Visit
+
+_VERSIONS = 50
+_LISTED = 20
+
+
+async def versions(visit: Visit) -> Response:
+    """Of the document with this id, if one is given, or else of the one that has the path."""
+    store, id = visit.store, visit.optional("id")
+    found = await store.versions(visit.ref, id=id)
+    entry: Entry | None = None
+    with contextlib.suppress(Unknown):
+        entry = await (store.locate(visit.base, id) if id else store.stat(visit.ref))
+    new = visit.number("version") or found[-1].version
+    earlier = [each.version for each in found if each.version < new]
+    old = visit.number("from")
+    old = max(earlier, default=0) if old is None else old
+    before, after = [await read_small(visit, id, number) for number in (old, new)]
+    last = visit.number("after") or found[-1].version + 1
+    listed = [each for each in reversed(found) if each.version < last]
+    return await visit.page(
+        "history",
+        id=entry.id if entry else id,
+        entry=entry,
+        versions=listed[:_VERSIONS],
+        more=listed[_VERSIONS - 1].version if len(listed) > _VERSIONS else None,
+        newest=found[-1].version,
+        old=old,
+        new=new,
+        comparison=await trio.to_thread.run_sync(compare, before, after),
+    )
+
+
+async def revert(visit: Visit) -> Response:
+    wanted = visit.number("to")
+    if (await visit.store.stat(visit.ref)).id != visit.text("id"):
+        raise Refused("Another document has this name now. Go back, and reload the page.")
+    try:
+        done = await visit.store.restore(visit.ref, version=wanted, expect=visit.version())
+    except Refused:
+        words = "Nothing was restored: someone has changed it since. This is their change."
+        return visit.go(urls.at(visit.base, "history", visit.path), words)
+    words = f"Version {done.version} has the text of version {wanted}."
+    return visit.go(urls.at(visit.base, "files", visit.path), words)
+
+
+async def trash(visit: Visit) -> Response:
+    found = await visit.store.browse_trash(visit.base, after=visit.optional("after"))
+    return await visit.page("trash", found=found)
+
+
+async def restore(visit: Visit) -> Response:
+    """One document by its id, or else all that was deleted at and below the path."""
+    id, path = visit.optional("id"), visit.text("target") or visit.path
+    try:
+        done = await visit.store.restore(f"{visit.base}/{path}", id=id)
+    except Refused:
+        if id is None:
+            raise
+        return await visit.page("restore", 409, id=id, target=path)
+    left = [f"{each} stays in the trash, as its name is taken." for each in done.left]
+    said = Said(f"Restored {count(len(done.restored), 'document')}.", _some(left))
+    return visit.go(urls.at(visit.base, "files", done.restored[0] if done.id else path), said)
+
+
+async def runs(visit: Visit) -> Response:
+    found = await visit.store.browse_runs(base=visit.base or None, after=visit.optional("after"))
+    return await visit.page("runs", found=found)
+
+
+async def run(visit: Visit) -> Response:
+    store, run = visit.store, visit.request.path_params["run"]
+    return await visit.page(
+        "run",
+        run=await store.run_info(run),
+        changes=await store.browse_changes(run, after=visit.optional("after")),
+        conflicts=await store.browse_conflicts(run=run, closed_too=True, limit=_LISTED),
+        holds=await store.holds(run=run, closed_too=True),
+    )
+
+
+async def undo(visit: Visit) -> Response:
+    run = visit.request.path_params["run"]
+    done = await visit.store.undo(run)
+    left = [f"{each.base}/{each.path} was left: {each.reason}." for each in done.left]
+    said = Said(f"Took back {count(len(done.changes), 'change')}.", _some(left))
+    return visit.go(f"/runs/{done.run or run}", said)
+
+
+def _some(lines: list[str]) -> tuple[str, ...]:
+    more = [f"And {len(lines) - _LISTED:,} more."] * (len(lines) > _LISTED)
+    return (*lines[:_LISTED], *more)

@@ -1,0 +1,91 @@
+"""Serves the page until a signal comes."""
+
+import contextlib
+import errno
+import re
+import secrets
+import signal
+import socket
+from collections.abc import Callable
+from functools import partial
+from typing import Any, cast
+from urllib.parse import quote, urlsplit
+
+import hypercorn
+import hypercorn.trio
+import trio
+
+from kbfs import AsyncStore, Invalid, KbfsError
+from kbfs.web.app import application
+from kbfs.web.guard import Access
+
+DEFAULT_PORT = 8642
+_SHORTEST_TOKEN = 16
+_RECOVERY_INTERVAL = 15
+
+
+async def serve(
+    store: AsyncStore,
+    on_ready: Callable[[str], None],
+    *,
+    host: str,
+    port: int | None,
+    public_url: str | None,
+    token: str | None,
+) -> None:
+    """With no port, it takes the usual one, or else any that is free."""
+    if token is not None and len(token) < _SHORTEST_TOKEN:
+        raise Invalid(f"The token is too easy to guess; give {_SHORTEST_TOKEN} characters or more.")
+    public = public_url and _origin(public_url)
+    listener = _listen(host, port)
+    access = Access(token or secrets.token_urlsafe(24), host, listener.getsockname()[1], public)
+    config = hypercorn.Config()
+    config.bind = [f"fd://{listener.detach()}"]
+    config.loglevel, config.include_server_header = "WARNING", False
+    shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
+    app = cast(Any, application(store, access))
+    with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
+
+        async def stopped() -> None:
+            await anext(signals)
+            nursery.cancel_scope.relative_deadline = config.graceful_timeout + 1
+            recovery.cancel()
+
+        async with trio.open_nursery() as nursery:
+            await nursery.start(
+                partial(hypercorn.trio.serve, app, config, shutdown_trigger=stopped)
+            )
+            with trio.CancelScope() as recovery:
+                origin = public or f"http://{shown}:{access.port}"
+                on_ready(f"{origin}/?token={quote(access.token, safe='')}")
+                await _keep_recovering(store)
+
+
+async def _keep_recovering(store: AsyncStore) -> None:
+    """Or a killed run would look live, and its hold not show, until someone mounted again."""
+    while True:
+        with contextlib.suppress(KbfsError):
+            await store.recover()
+        await trio.sleep(_RECOVERY_INTERVAL)
+
+
+def _origin(url: str) -> str:
+    match = re.fullmatch(r"(https?://(?:[\w.-]+|\[[0-9a-f:]+\])(?::\d{1,5})?)/?", url.lower())
+    if not match:
+        raise Invalid("The public URL cannot be used; give one with no path, as https://HOST.")
+    usual = ":443" if urlsplit(match[1]).scheme == "https" else ":80"
+    return match[1].removesuffix(usual)
+
+
+def _listen(host: str, port: int | None) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, DEFAULT_PORT if port is None else port), family=family)
+    except (OSError, TypeError) as error:
+        if port is None and getattr(error, "errno", None) == errno.EADDRINUSE:
+            return _listen(host, 0)
+        reason = re.sub(r" \(while .*", "", getattr(error, "strerror", None) or str(error))
+        raise KbfsError(
+            f"{host}:{port or DEFAULT_PORT} cannot be served ({reason}); give another --port or "
+            "--host."
+        ) from None

@@ -1,0 +1,92 @@
+"""Fills the templates. All text is escaped, and what could hide or reorder it is spelled out."""
+
+import re
+from datetime import UTC, datetime
+
+import jinja2
+from markupsafe import Markup, escape
+from starlette.responses import HTMLResponse
+
+from kbfs.core import wording
+from kbfs.web import urls
+
+_COMMANDS = {
+    "put": "saved a document",
+    "rm": "deleted",
+    "mv": "renamed",
+    "mkdir": "made a folder",
+    "empty": "emptied a base",
+    "import": "imported a folder",
+    "restore": "restored",
+    "purge": "erased a document",
+    "undo": "undid a run",
+    "holds confirm": "confirmed a hold",
+    "holds dismiss": "dismissed a hold",
+    "conflicts resolve": "resolved a conflict",
+}
+
+
+def size(count: float) -> str:
+    if count < 1024:
+        return wording.count(int(count), "byte")
+    for unit in ("KiB", "MiB", "GiB", "TiB"):
+        count /= 1024
+        if count < 1024 or unit == "TiB":
+            break
+    return f"{count:.1f} {unit}".replace(".0 ", " ")
+
+
+def _ago(moment: datetime) -> Markup:
+    seconds, local = int((datetime.now(UTC) - moment).total_seconds()), moment.astimezone()
+    text = f"{local.day} {local:%b %Y}"
+    for limit, unit, length in (
+        (3600, "minute", 60),
+        (86400, "hour", 3600),
+        (604800, "day", 86400),
+    ):
+        if -60 < seconds < limit:
+            text = f"{wording.count(seconds // length, unit)} ago" if seconds >= 60 else "just now"
+            break
+    exact = f"{local:%Y-%m-%d %H:%M:%S %Z}"
+    return Markup('<time datetime="{}" title="{}">{}</time>').format(local.isoformat(), exact, text)
+
+
+def _sentence(text: str) -> Markup:
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(wording.printable(text))))
+
+
+def _command(label: str) -> str:
+    return next((text for start, text in _COMMANDS.items() if label.startswith(start)), label)
+
+
+_ENVIRONMENT = jinja2.Environment(
+    loader=jinja2.PackageLoader("kbfs.web"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    lstrip_blocks=True,
+    auto_reload=False,
+    finalize=lambda value: wording.printable(value) if type(value) is str else value,
+)
+_ENVIRONMENT.filters |= {
+    "size": size,
+    "ago": _ago,
+    "sentence": _sentence,
+    "command": _command,
+    "of": wording.count,
+    "name": urls.name,
+    "parent": urls.parent,
+    "trail": urls.trail,
+    "exactly": escape,  # for what a form must send back as it is
+    "lines": lambda text: escape(wording.printable(text, keep="\n\r\t")),
+}
+_ENVIRONMENT.globals |= {"at": urls.at, "with_query": urls.with_query, "wording": wording}
+_DEFAULTS = {"waiting": 0, "said": None, "error": None, "base": None, "is_inside": False}
+
+
+def page(template: str, status: int = 200, **values: object) -> HTMLResponse:
+    text = _ENVIRONMENT.get_template(f"{template}.html").render(_DEFAULTS | values)
+    return HTMLResponse(text.encode(errors="replace"), status)
+
+
+def problem(status: int, title: str, text: str, **values: object) -> HTMLResponse:
+    return page("problem", status, title=title, text=text, **values)

@@ -1,0 +1,170 @@
+"""What every handler has: the request's values, the store, and the ways to answer."""
+
+import contextlib
+import logging
+import re
+import secrets
+from collections.abc import Awaitable, Callable, MutableMapping
+from typing import NamedTuple
+
+from starlette.datastructures import FormData
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import RedirectResponse, Response
+from starlette.types import Message
+
+from kbfs import AsyncStore, Denied, Invalid, KbfsError, TooLarge, Unavailable, Unknown
+from kbfs.web import templating, urls
+from kbfs.web.guard import Access, matches
+
+log = logging.getLogger(__name__)
+
+# A browser sends each byte of a text as up to three, and each newline as six.
+LONGEST_FORM = 32 * 2**20
+_MOST_DRAINED = 4 * 2**30
+_STATUS: dict[type[KbfsError], tuple[int, str]] = {
+    Unknown: (404, "Not found"),
+    Denied: (403, "Not allowed"),
+    TooLarge: (413, "Too large"),
+    Unavailable: (503, "The store does not answer"),
+    Invalid: (400, "That cannot be done"),
+}
+_ADVICE_FOR_A_SHELL = re.compile(r"; [^;]*(`kbfs |\w=\w|\(\.\.\.).*$")
+
+
+class Said(NamedTuple):
+    """What a change tells the page that follows it."""
+
+    text: str
+    details: tuple[str, ...] = ()
+    link: tuple[str, str] | None = None  # its text and its address
+    saved: str | None = None  # the editor whose draft is no longer needed
+
+
+class Site(NamedTuple):
+    store: AsyncStore
+    access: Access
+    said: MutableMapping[str, Said]
+
+
+def explain(error: KbfsError) -> str:
+    return _ADVICE_FOR_A_SHELL.sub(".", error.for_shell)
+
+
+def status_of(error: KbfsError) -> int:
+    return _STATUS.get(type(error), (409, ""))[0]
+
+
+class Visit:
+    def __init__(self, site: Site, request: Request) -> None:
+        self.store = site.store
+        self.request = request
+        self.base: str = request.path_params.get("base", "")
+        self.path: str = request.path_params.get("path", "").strip("/")
+        self.form = FormData()
+        self._site = site
+
+    @property
+    def ref(self) -> str:
+        return f"{self.base}/{self.path}"
+
+    @property
+    def id(self) -> int:
+        return int(self.request.path_params["id"])
+
+    def text(self, name: str) -> str:
+        value = self.form.get(name, self.request.query_params.get(name, ""))
+        return value if isinstance(value, str) else ""
+
+    def optional(self, name: str) -> str | None:
+        return self.text(name) or None
+
+    def number(self, name: str) -> int | None:
+        if (text := self.text(name)) and not re.fullmatch("[0-9]{1,18}", text):
+            raise Invalid(f'"{name}" is not a number; go back, and reload the page.')
+        return int(text) if text else None
+
+    def version(self) -> int:
+        """The one that the person saw. No change is made without it."""
+        if (version := self.number("version")) is None:
+            raise Invalid("The form names no version; go back, and reload the page.")
+        return version
+
+    async def read_form(self, limit: int = LONGEST_FORM, too_large: str = "") -> None:
+        """Only a form that this page gave out has the key."""
+        size = 0
+
+        async def receive() -> Message:
+            nonlocal size
+            message = await self.request.receive()
+            size += len(message.get("body", b""))
+            if size <= limit:
+                return message
+            # A browser shows the answer only if it could send all of its request.
+            while message.get("more_body") and size < _MOST_DRAINED:
+                message = await self.request.receive()
+                size += len(message.get("body", b""))
+            raise TooLarge(too_large or "That is too long to send; go back, and shorten it.")
+
+        try:
+            self.form = await Request(self.request.scope, receive).form(max_part_size=limit)
+        except HTTPException as error:
+            raise Invalid(f"The form cannot be read: {error.detail}") from None
+        key = self.form.get("key")
+        if not isinstance(key, str) or not matches(key, self._site.access.secret("form")):
+            raise Denied(
+                "That form is out of date, so nothing was changed; go back, and reload it."
+            )
+
+    async def page(self, template: str, status: int = 200, /, **values: object) -> Response:
+        waiting = 0
+        if status != 503:
+            with contextlib.suppress(KbfsError):  # an editor must show its text without the store
+                waiting = await self.store.waiting()
+        usual = {
+            "is_inside": True,
+            "key": self._site.access.secret("form"),
+            "said": self._site.said.pop(self.text("said"), None),
+            "waiting": waiting,
+            "base": self.base,
+            "path": self.path,
+            "is_paged": bool(self.text("after")),
+        }
+        return templating.page(template, status, **usual | values)
+
+    def go(self, address: str, said: Said | str) -> Response:
+        key = secrets.token_urlsafe(6)
+        self._site.said[key] = Said(said) if isinstance(said, str) else said
+        return RedirectResponse(urls.with_query(address, said=key), 303)
+
+
+Handler = Callable[[Visit], Awaitable[Response]]
+
+
+def endpoint(site: Site, handler: Handler) -> Callable[[Request], Awaitable[Response]]:
+    """A handler that takes files reads its own form, as it knows their limit."""
+
+    async def answer(request: Request) -> Response:
+        visit = Visit(site, request)
+        try:
+            if request.method == "POST" and not hasattr(handler, "takes_files"):
+                await visit.read_form()
+            return await handler(visit)
+        except KbfsError as error:
+            status, title = _STATUS.get(type(error), (409, "Nothing was changed"))
+            return await visit.page("problem", status, title=title, text=explain(error))
+        except ClientDisconnect:
+            return Response(status_code=400)
+        except Exception:
+            log.exception("%s %r failed unexpectedly", request.method, request.scope["path"])
+            text = "This is a fault in kbfs. The terminal of `kbfs serve` has the details."
+            return templating.problem(500, "Something went wrong", text)
+        finally:
+            await visit.form.close()
+
+    return answer
+
+
+def takes_files(handler: Handler) -> Handler:
+    handler.__dict__["takes_files"] = True
+    return handler

@@ -1,0 +1,85 @@
+import contextlib
+import http.client
+import re
+import shutil
+import subprocess
+from urllib.parse import urlencode, urlsplit
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from tests.support import KBFS
+
+
+class Site:
+    """`kbfs serve`, and a client that is not a browser."""
+
+    def __init__(self, url):
+        self.url = url
+        self.host = urlsplit(url).netloc
+        self.cookie = ""
+
+    def ask(self, address, form=None, body=None, **headers):
+        headers = {"cookie": self.cookie} | {k.replace("_", "-"): v for k, v in headers.items()}
+        if form is not None:
+            body = urlencode(form)
+            headers["content-type"] = "application/x-www-form-urlencoded"
+        with contextlib.closing(http.client.HTTPConnection(self.host, timeout=60)) as connection:
+            connection.request("GET" if body is None else "POST", address, body, headers)
+            answer = connection.getresponse()
+            answer.data = answer.read()
+        answer.text = answer.data.decode(errors="replace")
+        return answer
+
+    def enter(self):
+        welcome = self.ask(f"/?{urlsplit(self.url).query}")
+        self.cookie = welcome.headers["set-cookie"].partition(";")[0]
+        self.key = re.search(r'name="key" value="(\w+)"', self.ask("/").text)[1]
+        return welcome
+
+    def post(self, address, **form):
+        return self.ask(address, {"key": self.key} | form)
+
+
+@pytest.fixture
+def serve(store, tmp_path):
+    @contextlib.contextmanager
+    def serving(*flags, env):
+        with (tmp_path / "serve.log").open("w+") as log:
+            command = [KBFS, "serve", "--port", "0", "--author", "owner", *flags]
+            with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=log) as server:
+                try:
+                    yield Site(server.stdout.readline().decode().strip())
+                finally:
+                    server.terminate()
+            log.seek(0)
+            said = log.read()
+            assert server.returncode == 0 and "Traceback" not in said, said
+
+    with contextlib.ExitStack() as stack:
+        yield lambda *flags, **env: stack.enter_context(serving(*flags, env=store.env | env))
+
+
+@pytest.fixture
+def site(serve):
+    site = serve()
+    site.enter()
+    return site
+
+
+@pytest.fixture
+def page(site):
+    """A browser that has followed the link. It must meet no other host and no policy violation."""
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    assert chromium, "the browser tests need Chromium on PATH"
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        page, troubles = browser.new_context(base_url=f"http://{site.host}").new_page(), []
+        page.set_default_timeout(30_000)
+        page.on("request", lambda r: urlsplit(r.url).netloc == site.host or troubles.append(r.url))
+        page.on("console", lambda m: "Security Policy" in m.text and troubles.append(m.text))
+        page.on("pageerror", lambda error: troubles.append(error.message))
+        page.goto(site.url)
+        yield page
+        browser.close()
+    assert troubles == []

@@ -1,0 +1,196 @@
+"""The main flows, in Chromium."""
+
+from playwright.sync_api import expect
+
+from tests.support import TEXT, errno_of
+
+PIXEL = '<svg xmlns="http://www.w3.org/2000/svg" width="7" height="7">{}</svg>'
+SCRIPT = "<script>document.title = 'ran'</script>"
+GUIDE = f"""# Guide
+
+| a | b |
+|--:|---|
+| 1 | [next](../plan.md#the-end) |
+
+![dot](dot.svg) ![far](http://far.invalid/x.png) [run](javascript:alert(1)) [out](../../x)
+<img src=x onerror="document.title = 'ran'"> {SCRIPT}
+"""
+ODD = 'a <b> "q" 100% _ \\ #? -😀\nend.md'
+
+
+def press(page, name):
+    """Every action here leads to another page."""
+    button = page.get_by_role("button", name=name, exact=True)
+    with page.expect_navigation():
+        button.or_(page.get_by_role("link", name=name, exact=True)).last.click()
+
+
+def shows(page, text):
+    expect(page.locator("main")).to_contain_text(text)
+
+
+def fits(page):
+    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_browsing_and_changing_documents(store, page, tmp_path):
+    shows(page, "There are no bases yet")
+    store.seed({"d/guide.md": GUIDE, "d/dot.svg": PIXEL.format(SCRIPT), "plan.md": "# The end\n"})
+    store.put(ODD, "odd")
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.reload()
+    for name in ("kb", "d", "guide.md"):
+        press(page, name)
+    article = page.locator("article")
+    assert article.locator("td").first.evaluate("e => getComputedStyle(e).textAlign") == "right"
+    page.wait_for_load_state()
+    expect(article.locator("img")).to_have_js_property("naturalWidth", 7)
+    assert SCRIPT in article.inner_text() and "ran" not in page.title() and fits(page)
+    assert article.locator("a[href]").evaluate_all(
+        "all => all.map(a => a.getAttribute('href'))"
+    ) == [
+        "/b/kb/files/plan.md#md-the-end",
+        "http://far.invalid/x.png",
+    ]
+    press(page, "next")
+    expect(page.locator(":target")).to_have_text("The end")
+
+    press(page, "Documents")
+    press(page, ODD.replace("\n", "\\n"))
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download").click()
+    assert download.value.path().read_text() == "odd"
+    press(page, "Rename")
+    page.get_by_label("New path").fill("n/even.md")
+    press(page, "Rename")
+    press(page, "Delete")
+    press(page, "Move it to the trash")
+    assert "n/even.md" not in store.ls()
+    press(page, "New document")
+    expect(page.get_by_label("Name")).to_be_focused()
+    page.keyboard.type("even.md")
+    page.keyboard.press("Tab")
+    page.keyboard.type("by keyboard")
+    with page.expect_navigation():
+        page.keyboard.press("Control+s")
+    press(page, "Trash")
+    press(page, "Restore n/even.md")
+    page.get_by_label("Path").fill("back.md")
+    press(page, "Restore")
+    assert (store.text("n/even.md"), store.text("back.md")) == ("by keyboard", "odd")
+
+    store.cli("base", "set", "kb", "--max-size", "1K")
+    page.goto("/b/kb/upload")
+    assert fits(page)
+    (tmp_path / "huge").write_bytes(b"x" * 8 * 2**20)
+    page.get_by_label("Files").set_input_files(tmp_path / "huge")
+    press(page, "Upload")
+    shows(page, "Nothing was uploaded: this base takes at most 1 KiB")
+    files = [
+        {"name": n, "mimeType": "text/plain", "buffer": b"caf\xe9"} for n in ('é "1"', "plan.md")
+    ]
+    page.get_by_label("Files").set_input_files(files)
+    press(page, "Upload")
+    shows(page, "plan.md exists already")
+    press(page, 'é "1"')
+    shows(page, "line 1 is not UTF-8")
+    assert (store.bytes('é "1"'), store.refused(store.conflicts()[0])) == (b"caf\xe9", b"caf\xe9")
+
+    press(page, "Search")
+    page.get_by_role("searchbox").fill("THE END")
+    page.get_by_label("Where").select_option("text")
+    press(page, "Search")
+    expect(page.locator("mark")).to_have_text("The end")
+    press(page, "Settings")
+    page.get_by_label("Agent").fill("cy")
+    press(page, "Link")
+    press(page, "Unlink ann")
+    assert [link["agent"] for link in store.json("agent", "list")] == ["bob", "cy"]
+    for typed, left in (("k", 6), ("kb", 0)):
+        page.get_by_label("To confirm").fill(typed)
+        press(page, "Delete 6 documents")
+        assert len(store.ls()) == left
+
+
+def test_an_edit_that_races_a_mount(store, page):
+    windows = "\ufeff\r\n" + TEXT.replace("\n", "\r\n")
+    store.seed({"f.md": windows})
+    mount, editor = store.mount(), page.get_by_role("textbox", name="Text")
+    page.goto("/b/kb/edit/f.md")
+    press(page, "Save")
+    shows(page, "no version was made")
+
+    press(page, "Edit")
+    mine = "\n" + TEXT.replace("line 2\n", "mine </textarea> &amp;\n")
+    editor.fill(mine)
+    page.once("dialog", lambda leaving: leaving.accept())
+    mount.sh("sed -i 's/line 9/theirs/' f.md")
+    page.reload()  # the draft comes back, and its basis with it
+    press(page, "Save")
+    shows(page, "ann saved version 2")
+    expect(editor).to_have_value(mine)
+    expect(page.locator(".line.left").last).to_contain_text("theirs")
+    press(page, "Merge and save")
+    both = windows.replace("line 2\r", "mine </textarea> &amp;\r").replace("line 9", "theirs")
+    assert (store.text("f.md"), store.conflicts()) == (both, [])
+
+    mount.unmount()
+    press(page, "Edit")
+    editor.fill(editor.input_value().replace("line 15", "page"))
+    store.turn("sed -i 's/line 15/agent/' f.md")
+    press(page, "Save")
+    press(page, "Merge by hand")
+    assert "<<<<<<< theirs\nagent\n=======\npage\n>>>>>>> yours\n" in editor.input_value()
+    press(page, "Save")
+    shows(page, "still has <<<<<<< markers")
+    editor.fill("settled\n")
+    press(page, "Save")
+    assert (store.text("f.md"), store.conflicts()) == ("\ufeffsettled\r\n", [])
+
+    press(page, "History")
+    press(page, "Version 1")
+    press(page, "Restore version 1")
+    assert store.text("f.md") == windows
+    authors = [each["author"] for each in store.json("log", "kb/f.md")]
+    assert authors[1:] == ["ann", "owner", "ann", "owner", "owner"]
+
+
+def test_deciding_conflicts_and_holds_and_undoing(store, page):
+    names = ("stored", "refused", "merged", "hand")
+    store.seed(dict.fromkeys(names, TEXT))
+    mount, theirs = store.mount(), TEXT.replace("line 2\n", "theirs\n")
+    mine = TEXT.replace("line 9\n", "mine\n")
+    for name in names:
+        store.put(name, theirs)
+        errno_of((mount.kb / name).write_text, mine)
+    page.reload()
+    shows(page, "ann is at work")
+    mount.unmount()
+    press(page, "kb/refused")
+    expect(page.locator(".head")).to_contain_text("Refused by ann")
+    store.put("refused", "since the page was shown")
+    press(page, "Keep the refused text")
+    shows(page, "has changed since")
+    press(page, "Keep the refused text")
+    for name, button in (("stored", "Keep the stored text"), ("merged", "Merge both")):
+        press(page, f"kb/{name}")
+        press(page, button)
+    press(page, "kb/hand")
+    press(page, "Edit by hand")
+    page.get_by_role("textbox").fill("by hand")
+    press(page, "Save")
+    merged = theirs.replace("line 9\n", "mine\n")
+    texts = {"stored": theirs, "refused": mine, "merged": merged, "hand": "by hand"}
+    assert (store.texts(), store.conflicts()) == (texts, [])
+
+    for button, left in (("Keep them", texts), ("Delete 4 documents", {})):
+        store.turn("rm *")
+        press(page, "Bases")
+        press(page, "4 deletions by ann in kb")
+        shows(page, "They would leave the base empty")
+        press(page, button)
+        assert (store.texts(), store.holds()) == (left, [])
+    press(page, "See it, or undo it")
+    press(page, "Undo this run")
+    shows(page, "Took back 4 changes")
+    assert store.texts() == texts
