@@ -1,0 +1,76 @@
+"""Denied terms and secrets."""
+
+import base64
+import random
+
+import pytest
+
+from kbfs.core.secrets import secrets_in
+from kbfs.core.terms import Terms
+
+
+@pytest.mark.parametrize("filler", [0, 40], ids=["few terms", "many terms"])
+def test_terms_ignore_case_accents_and_separators_and_respect_edges(filler):
+    terms = Terms(
+        ["Acme Corp", "joão", "ana", "東京", "straße", *(f"zq{n}x" for n in range(filler))]
+    )
+    for text in [
+        "ACME_CORP",
+        "at acme-corp.",
+        "AcmeCorp",
+        "acmecorp",
+        "myAcmeCorpClient",
+        "Acme\r\nCorp",
+        "ácme  çorp's",
+        "acme%20corp",
+        "ac\u00adme corp",
+        "\uff21cme Corp",
+        "JOAO",
+        "Joa\u0303o",
+        "ana@example.com",
+        "ana2",
+        "私は東京に",
+        "STRASSE",
+        "clients/" * 10 + "AcmeCorp/2026",
+    ]:
+        assert terms.first(text), text
+    for text in ["banana", "analysis", "Acme Corporation", "acme", "Bananas", "ba\u00adnana", ""]:
+        assert terms.first(text) is None, text
+    assert list(terms.find("x\nAna and\nacme\ncorp")) == [("ana", 1), ("Acme Corp", 3)]
+    assert terms.first(base64.encodebytes(random.Random(0).randbytes(57 * 3000)).decode()) is None
+
+
+def test_secrets_are_told_from_prose_and_placeholders():
+    tail = "a1B2c3D4e5" * 4
+    for text in [
+        "AKIA" + "Q7" * 8,
+        f"ghp_{tail}",
+        f"key sk-ant-api03-{tail}.",
+        f"sk-{tail}",
+        f"xoxb-12-{tail}",
+        f"sk_live_{tail}",
+        "-----BEGIN OPENSSH " + "PRIVATE KEY-----",
+        f"eyJ{tail}.eyJ{tail}.{tail}",
+        "postgres://app:hunter@db/x",
+        f"Authorization: Bearer {tail}",
+        'DB_PASSWORD="hunter2hunter2"',
+        f'{{"apiKey": "{tail}"}}',
+        "senha: abc12345",
+        f"aws_secret_access_key = {tail}",
+    ]:
+        assert list(secrets_in(text)), text
+    for text in [
+        "postgresql://USER:PASSWORD@HOST/db",
+        "https://user:${PASSWORD}@host",
+        "token: <your token>",
+        "password = get_password2(user)",
+        "the task-management-overview-document",
+        "key: version2026",
+        "commit 9b2463b9b2463b9b2463b9b2463b9b2463b9b246",
+        "Token: required",
+        "api_key=$API_KEY_2",
+        "http://localhost:8080/a@b",
+        "secret: /run/secrets/db1",
+        "disk-" + tail,
+    ]:
+        assert not list(secrets_in(text)), text
