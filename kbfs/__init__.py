@@ -12,6 +12,7 @@ __all__ = [
     "AsyncRun",
     "AsyncStore",
     "BaseInfo",
+    "Blocked",
     "Change",
     "Changed",
     "Clash",
@@ -24,6 +25,7 @@ __all__ = [
     "Errno",
     "Event",
     "Exported",
+    "Finding",
     "Held",
     "Hold",
     "Imported",
@@ -68,11 +70,12 @@ _HOMES = {
     "Version",
     "api.session": "Stream",
     "api.store": "AsyncStore Store",
-    "core.errors": "Changed Clash Denied Errno Held Invalid KbfsError Refused TooLarge "
+    "core.errors": "Blocked Changed Clash Denied Errno Held Invalid KbfsError Refused TooLarge "
     "Unavailable Unknown",
     "core.pages": "Entry Line Match Page RunSummary",
     "core.records": "Conflict Hold Report RunInfo",
     "direct.exporting": "Exported",
+    "direct.guarding": "Finding",
     "direct.holds": "Confirmed",
     "direct.importing": "Imported",
     "direct.resolving": "Resolved",
@@ -99,6 +102,7 @@ if TYPE_CHECKING:
     from kbfs.api.session import Stream
     from kbfs.api.store import AsyncStore, Store
     from kbfs.core.errors import (
+        Blocked,
         Changed,
         Clash,
         Denied,
@@ -114,6 +118,7 @@ if TYPE_CHECKING:
     from kbfs.core.pages import Entry, Line, Match, Page, RunSummary
     from kbfs.core.records import Conflict, Hold, Report, RunInfo
     from kbfs.direct.exporting import Exported
+    from kbfs.direct.guarding import Finding
     from kbfs.direct.holds import Confirmed
     from kbfs.direct.importing import Imported
     from kbfs.direct.resolving import Resolved

@@ -22,8 +22,8 @@ from kbfs.daemon import client, places
 from kbfs.direct import documents
 from kbfs.fuse import mounts
 from kbfs.store import catalog, logs
-from kbfs.store.contents import InMemory
 from kbfs.store.database import Database
+from kbfs.store.source import InMemory
 
 EXAMPLES = int(os.environ.get("KBFS_TEST_EXAMPLES", "0"))
 KBFS = str(Path(sys.executable).with_name("kbfs"))

@@ -1,6 +1,7 @@
 """Bases, links and agents."""
 
 import re
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Literal
 
@@ -8,9 +9,14 @@ from kbfs.api import checks
 from kbfs.api.session import Operations, operation
 from kbfs.core import wording
 from kbfs.core.errors import Invalid, Unknown
+from kbfs.core.rules import Rules
+from kbfs.core.terms import squashed
+from kbfs.direct import guarding
+from kbfs.direct.guarding import Finding
 from kbfs.store import catalog, credentials
 from kbfs.store.catalog import BaseInfo, LinkInfo
 
+_LONGEST_TERM = 200
 _LARGEST_DOCUMENT = 2**36
 _LONGEST_RETENTION = 100_000 * 7 * 86400
 
@@ -43,10 +49,20 @@ class Bases(Operations):
         max_size: int | None = None,
         max_delete: int | str | None = None,
         retention: timedelta | int | Literal["forever"] | None = None,
+        deny: Sequence[str] = (),
+        allow: Sequence[str] = (),
+        block_secrets: bool | None = None,
     ) -> BaseInfo:
         """Changes the settings that are given. `max_size` is in bytes; `max_delete` is a count, a
-        share such as "20%", or "off"; a `retention` that is a number is in seconds."""
-        checks.text(name, "name")
+        share such as "20%", or "off"; a `retention` that is a number is in seconds. The terms in
+        `deny` are added to its deny-list, and those in `allow` are taken off it."""
+        known = {squashed(term): term for term in (await self.base(name)).deny}
+        denied = {squashed(term): term for term in _terms(deny, "deny")}
+        allowed = [known.get(squashed(term)) for term in _terms(allow, "allow")]
+        if None in allowed:
+            raise Unknown(
+                f'"{allow[allowed.index(None)]}" is not denied in {name}; check its spelling.'
+            )
         if max_size is not None:
             checks.number(max_size, "max_size", _LARGEST_DOCUMENT, least=1)
         guard = None if max_delete is None else _guard(max_delete)
@@ -57,7 +73,21 @@ class Bases(Operations):
             await catalog.set_max_size(self._database, name, max_size)
         if retention is not None:
             await catalog.set_retention(self._database, name, seconds)
+        if denied or allowed or block_secrets is not None:
+            added = [term for key, term in denied.items() if key not in known]
+            blocks = None if block_secrets is None else bool(block_secrets)
+            await catalog.set_rules(self._database, name, added, [*filter(None, allowed)], blocks)
         return await self.base(name)
+
+    @operation
+    async def scan(
+        self, name: str, *, deny: Sequence[str] = (), block_secrets: bool = False
+    ) -> list[Finding]:
+        """What a base has stored already that its rules, or else these, would refuse."""
+        given = Rules(tuple(_terms(deny, "deny")), bool(block_secrets))
+        return await guarding.scan(
+            self._database, checks.text(name, "name"), given if any(given) else None
+        )
 
     @operation
     async def delete_base(self, name: str) -> None:
@@ -113,6 +143,21 @@ class Bases(Operations):
     async def revoke_credential(self, agent: str) -> bool:
         """Withdraws the agent's URL, and says whether it had one."""
         return await credentials.revoke(self._database, checks.text(agent, "agent"))
+
+
+def _terms(terms: Sequence[str], name: str) -> list[str]:
+    if isinstance(terms, str):
+        raise checks.wrong_type(name, "a list of terms", terms)
+    for term in terms:
+        if (
+            not 2 <= len(squashed(checks.text(term, name))) <= _LONGEST_TERM
+            or not term.isprintable()
+        ):
+            raise Invalid(
+                f'"{term[:_LONGEST_TERM]}" is no term; give 2 to {_LONGEST_TERM} letters or '
+                "digits, on one line."
+            )
+    return [term.strip() for term in terms]
 
 
 def _guard(limit: int | str) -> tuple[int | None, bool]:

@@ -12,9 +12,10 @@ from kbfs.direct import history, holds, resolving
 from kbfs.direct.holds import Confirmed
 from kbfs.direct.resolving import Keep, Resolved
 from kbfs.store import logs
-from kbfs.store.contents import Contents, Source, read_all
+from kbfs.store.contents import Contents
 from kbfs.store.logs import Side
 from kbfs.store.reader import Reader
+from kbfs.store.source import Source, read_all
 
 
 class Decisions(Operations):

@@ -11,8 +11,8 @@ from kbfs.core.errors import Invalid
 from kbfs.direct import documents, exporting, importing
 from kbfs.direct.exporting import Exported
 from kbfs.direct.importing import Imported, Progress
-from kbfs.store.contents import BATCH_SIZE, InMemory, Source, read_all
 from kbfs.store.reader import Reader
+from kbfs.store.source import BATCH_SIZE, InMemory, Source, read_all
 
 
 class Documents(Operations):

@@ -25,6 +25,7 @@ _IN_PYTHON = {
     r"; use `kbfs cat`, `put` and `rm`": "; use read(), write() and remove()",
     r"use `kbfs empty` or `kbfs base`": "use empty() or delete_base()",
     r"add `?--copy`?,": "pass copy=True,",
+    r"; add --deny TERM or --block-secrets": "; pass deny or block_secrets",
     r"; drop --uid,": "; drop uid,",
     r"; drop --trust-reads\.": "; drop trust_reads.",
 }

@@ -64,6 +64,7 @@ class Store:
     base = _blocking(AsyncStore.base)
     create_base = _blocking(AsyncStore.create_base)
     configure_base = _blocking(AsyncStore.configure_base)
+    scan = _blocking(AsyncStore.scan)
     delete_base = _blocking(AsyncStore.delete_base)
     links = _blocking(AsyncStore.links)
     link = _blocking(AsyncStore.link)

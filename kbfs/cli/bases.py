@@ -1,7 +1,7 @@
 """Commands for bases, links and agents."""
 
 import re
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
@@ -87,6 +87,11 @@ def _span(seconds: int | None) -> str:
     return f"{seconds // _SECONDS[unit]}{unit}"
 
 
+_DENY = click.option(
+    "--deny", metavar="TERM", multiple=True, help="Refuse names and text with it. Repeatable."
+)
+
+
 @base.command("set")
 @click.argument("name")
 @click.option(
@@ -98,26 +103,52 @@ def _span(seconds: int | None) -> str:
 @click.option(
     "--retention", metavar="TIME|forever", callback=_retention, help="What `gc` keeps, such as 30d."
 )
+@_DENY
+@click.option("--allow", metavar="TERM", multiple=True, help="Take a term off the deny-list.")
+@click.option(
+    "--block-secrets/--no-block-secrets", default=None, help="Refuse keys, tokens and passwords."
+)
 @shared_options
 @with_store
-async def base_set(
-    store: "AsyncStore",
-    name: str,
-    max_delete: str | None,
-    max_size: int | None,
-    retention: int | Literal["forever"] | None,
-) -> None:
-    """Change a base's limits."""
-    if max_delete is None and max_size is None and retention is None:
-        raise click.UsageError("Give --max-delete, --max-size or --retention.")
-    now = await store.configure_base(
-        name, max_size=max_size, max_delete=max_delete, retention=retention
-    )
+async def base_set(store: "AsyncStore", name: str, **settings: Any) -> None:
+    """Change a base's limits, and what it refuses to store."""
+    if all(value in (None, ()) for value in settings.values()):
+        raise click.UsageError(
+            "Give --max-delete, --max-size, --retention, --deny, --allow or --block-secrets."
+        )
+    now = await store.configure_base(name, **settings)
     text = (
         f"{name}: max-delete {now.max_delete or 'off'}, max-size {now.max_size:,} bytes, "
         f"retention {_span(now.retention)}."
     )
+    if refused := [f'"{term}"' for term in now.deny] + ["secrets"] * now.block_secrets:
+        text += f" It refuses {', '.join(refused)}; `kbfs base scan` finds what it has already."
     output.result(wants_json(), now._asdict(), text)
+
+
+@base.command("scan")
+@click.argument("name")
+@_DENY
+@click.option("--block-secrets", is_flag=True, help="Look for keys, tokens and passwords.")
+@shared_options
+@with_store
+async def base_scan(store: "AsyncStore", name: str, **rules: Any) -> None:
+    """List what a base has stored that its rules would refuse, history and conflicts included.
+
+    With --deny or --block-secrets, it looks for those instead. Exits 3 if it finds any.
+    """
+    found = await store.scan(name, **rules)
+    if wants_json():
+        output.emit([each._asdict() for each in found])
+    else:
+        rows = (
+            (f"{f.where} {f.conflict or ''}".strip(), f.version, f.line or "name", f.rule, f.path)
+            for f in found
+        )
+        output.table(("WHERE", "VERSION", "LINE", "FOUND", "PATH"), rows, "Nothing was found.")
+    if found:
+        output.note("`kbfs purge REF --yes` erases a document with its history and conflicts.")
+        raise click.exceptions.Exit(3)
 
 
 @base.command("delete")

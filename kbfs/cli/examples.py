@@ -6,6 +6,8 @@ EXAMPLES = """
 kbfs base create handbook
 kbfs base list --json
 kbfs base set handbook --max-delete 20% --retention 90d
+kbfs base set handbook --deny "Acme Corp" --block-secrets
+kbfs base scan handbook
 kbfs base delete scratch --yes
 kbfs link writer handbook
 kbfs link reviewer handbook --read-only

@@ -18,9 +18,10 @@ from kbfs.copy.saving import Saving
 from kbfs.copy.snapshot import LeftOut, stamped
 from kbfs.copy.tracker import Tracker
 from kbfs.copy.watcher import Hints, Name, Watcher
-from kbfs.core.errors import Held, KbfsError
+from kbfs.core.errors import Blocked, Held, KbfsError
 from kbfs.core.journal import Journal
 from kbfs.core.names import backed_up_name
+from kbfs.core.nodes import Place
 from kbfs.run.base import RunBase
 
 # A file that is moved while it is listed can look deleted, so deletions are listed again.
@@ -34,6 +35,7 @@ class CopiedBase:
         self.base = base
         self.busy: set[Name] = set()  # files that are still being written
         self.scratch: list[str] = []
+        self.blocked: list[str] = []
         self._copied = copied
         self._disk = disk
         self._ledger = ledger
@@ -43,7 +45,7 @@ class CopiedBase:
         view = base.view
         view.on_twin = self._merge_twin
         journal = Journal() if base.read_only else view.journal
-        self._tracker = Tracker(ledger, journal, view.basis.of, self._is_own)
+        self._tracker = Tracker(ledger, journal, view.basis.of, self._is_own, self._allows)
         self._put_back = PutBack(base, disk, ledger, self._tracker)
         self._saving = Saving(base, ledger, self._tracker, self._put_back)
 
@@ -105,6 +107,7 @@ class CopiedBase:
                 self._fail("/".join(names), reason)
             if self._is_replaced():
                 self._fail(base.name, "its folder is missing, or was replaced")
+            self.blocked = ["/".join(names) for names in listing.blocked]
             await self._save_all(listing, is_last=True)
             self.scratch = ["/".join(names) for names in listing.scratch]
             if base.read_only and journal:
@@ -214,6 +217,8 @@ class CopiedBase:
                 ) as file:
                     if folder.here:
                         await self._offer(name, file, helper, is_last=is_last)
+        except Blocked:
+            self.blocked += [ref] * is_last  # it stays, for the agent to mend
         except LeftOut as reason:
             self._leave_out(ref, str(reason))
         except OSError as error:
@@ -265,6 +270,13 @@ class CopiedBase:
     def _is_own(self, node: str) -> bool:
         stored = self.base.view.mirror.node(node)
         return bool(stored and stored.live and stored.maker == self.base.view.run)
+
+    def _allows(self, place: Place) -> bool:
+        rules, blocks = self.base.writer.rules, self.base.saver.blocks
+        rule = rules and rules.against_name(place.name)
+        if rule and place not in blocks.notes:
+            blocks.note(place, Blocked(rule, None))
+        return not rule
 
     def _merge_twin(self, new: str, stored: str) -> None:
         top = self._copied.top

@@ -14,7 +14,7 @@ from kbfs.core.nodes import Node
 from kbfs.run.run import Run
 from kbfs.run.status import NOTHING, Status
 from kbfs.store import logs
-from kbfs.store.contents import InMemory, Source
+from kbfs.store.source import InMemory, Source
 
 README = b"""\
 Each folder beside .kbfs is a copy of a knowledge base. Use ordinary file tools on it.

@@ -15,7 +15,7 @@ import trio
 
 from kbfs.core.names import CONTROL_FOLDER
 from kbfs.core.nodes import MODE_BITS, Node
-from kbfs.store.contents import Source, blocks
+from kbfs.store.source import Source, blocks
 
 WORK = "work"
 KEPT = "kept"

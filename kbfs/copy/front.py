@@ -181,7 +181,9 @@ class CopyFront(Front):
 
     def _hold_what_was_moved_out(self, loose: list[str]) -> None:
         """A mount would have refused the move, so it must not count as a deletion."""
-        unstored = [p for b in self._bases.values() for p in (*b.base.unstored, *b.scratch)]
+        unstored = [
+            p for b in self._bases.values() for p in (*b.base.unstored, *b.scratch, *b.blocked)
+        ]
         if any(base.base.view.journal for base in self._bases.values()):
             for path in (*loose, *unstored):
                 files = [] if path in self._bases else self._disk.files_at(path.split("/"))

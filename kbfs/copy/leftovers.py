@@ -16,12 +16,12 @@ from kbfs.copy.tracker import Tracker
 from kbfs.copy.watcher import Name, Watcher
 from kbfs.core.change import Refusal
 from kbfs.core.content import Content
-from kbfs.core.errors import KbfsError
+from kbfs.core.errors import Blocked, KbfsError
 from kbfs.core.journal import Journal
 from kbfs.core.nodes import Node
 from kbfs.core.verdict import may_be_cut_short
 from kbfs.run.base import RunBase
-from kbfs.store import logs
+from kbfs.store import guard, logs
 
 
 class Leftovers:
@@ -98,7 +98,7 @@ class Leftovers:
                     if not file.is_whole:
                         raise LeftOut("someone is still writing it")
             self._disk.remove((*above, name[1]))
-        except (LeftOut, OSError):
+        except (LeftOut, Blocked, OSError):
             self._disk.keep((*above, name[1]))
         if item:
             self._ledger.put(item._replace(here=False))
@@ -122,6 +122,8 @@ class Leftovers:
 async def _log(base: RunBase, file: Snapshot, item: Item | None, path: str) -> None:
     if base.read_only or file.kind != "document":
         raise LeftOut("no conflict can keep it")
+    for name in [] if item else path.split("/"):
+        guard.check_name(base.writer.rules, name)
     partial = may_be_cut_short(file.size, piecemeal=not file.is_whole)
     refusal = Refusal("unfinished", path, partial=partial)
     if item:

@@ -39,6 +39,7 @@ class Listing:
         self.new_modes: list[Item] = []  # folders
         self.scratch: list[tuple[str, ...]] = []
         self.unnameable: dict[tuple[str, ...], str] = {}  # with the reason
+        self.blocked: list[tuple[str, ...]] = []  # by the base's rules for names
         self.failed: dict[tuple[str, ...], str] = {}
         self.unreached: set[Name] = set()
         self.is_of_all = False
@@ -122,6 +123,8 @@ class Listing:
                 item = self._ledger.child(folder.id, name)
                 if found is None:
                     self._absent += [item] if item else []
+                elif item is None and not self._tracker.may_name(folder, name):
+                    self.blocked.append((*path, name))
                 elif stat.S_ISDIR(found.st_mode):
                     folders.append((item is not None, name, found))
                 elif item is None and is_scratch(name):

@@ -15,6 +15,7 @@ from kbfs.copy.watcher import Name
 from kbfs.core.basis import Departure
 from kbfs.core.change import Refusal
 from kbfs.core.content import Content
+from kbfs.core.errors import Blocked
 from kbfs.core.nodes import Node, Place
 from kbfs.run.base import RunBase
 
@@ -111,7 +112,7 @@ class PutBack:
                             partial = not file.is_whole
                             await self._base.saver.log(refusal._replace(partial=partial), file)
                 self._disk.remove(("", aside))
-            except (LeftOut, OSError):
+            except (LeftOut, Blocked, OSError):
                 with contextlib.suppress(OSError):
                     self._disk.keep(("", aside))
             del self._displaced[aside]

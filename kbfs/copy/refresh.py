@@ -12,8 +12,9 @@ from kbfs.copy.snapshot import stamped
 from kbfs.copy.watcher import Watcher
 from kbfs.core.names import stays_inside
 from kbfs.core.nodes import MODE_BITS, Node
-from kbfs.store.contents import BATCH_SIZE, Contents
+from kbfs.store.contents import Contents
 from kbfs.store.reader import Changes
+from kbfs.store.source import BATCH_SIZE
 from kbfs.store.together import each
 
 _BATCH = 1000

@@ -12,7 +12,7 @@ from kbfs.copy.watcher import Name
 from kbfs.core import merge
 from kbfs.core.change import Change, Refusal, Step
 from kbfs.core.content import Content
-from kbfs.core.errors import Changed, Denied, Refused, TooLarge, Unavailable
+from kbfs.core.errors import Blocked, Changed, Denied, Refused, TooLarge, Unavailable
 from kbfs.core.names import backed_up_name, stays_inside
 from kbfs.core.nodes import Node, Place, new_id
 from kbfs.run.base import RunBase
@@ -28,21 +28,29 @@ class Saving:
         self._tracker = tracker
         self._put_back = put_back
         self._unanswered: dict[Name, Content] = {}
+        self._blocked: dict[Name, tuple[object, Blocked]] = {}
 
     async def save(self, name: Name, file: Snapshot, helper: Item | None) -> None:
         """Raises `LeftOut` or `Held` for a file that stays as it is."""
         try:
             await self._base.committer.resolve_doubt()
+            was, before = self._blocked.pop(name, (None, None))
+            if before and was == (file.content, self._base.writer.rules):
+                raise before  # it is no new attempt
             if await self._put_back.again(name, file):
                 return
             await self._learn_fate(name)
             item = self._ledger.child(*name) or await self._moved_here(name, file)
             is_same = item and await self.is_unchanged(item, file)
             if item and is_same and not self._moves_at_once(item):
+                self._base.saver.blocks.stored(self._ledger.place(item))
                 await self._save_attributes(item, file)
                 self._ledger.put(file.stamped(self._ledger.get(item.key)))
             else:
                 await self._commit(name, item, file, helper)
+        except Blocked as blocked:
+            self._blocked[name] = (file.content, self._base.writer.rules), blocked
+            raise
         except (Denied, TooLarge) as error:
             raise LeftOut(f"{str(error)[0].lower()}{str(error)[1:].rstrip('.')}") from None
 
@@ -58,7 +66,8 @@ class Saving:
         basis = self._view.basis.of(node) if node else None
         refusal = Refusal("unfinished", path, node, basis, partial=not file.is_whole)
         self._check_writable()
-        await self._base.saver.log(refusal, file)
+        place = Place(self._ledger.get(name[0]).node, name[1])
+        await self._base.saver.log_unless_blocked(refusal, file, place)
 
     async def save_mode(self, folder: Item) -> None:
         entry = self._view.journal.get(folder.node)

@@ -15,7 +15,8 @@ from kbfs.copy.disk import Disk
 from kbfs.copy.ledger import Item
 from kbfs.core.content import CHUNK_SIZE, Content
 from kbfs.core.nodes import MODE_BITS, Kind
-from kbfs.store.contents import BATCH_SIZE, Contents, same_bytes
+from kbfs.store.contents import Contents, same_bytes
+from kbfs.store.source import BATCH_SIZE
 
 _LEASING: set[int] = set()  # the devices that have granted a lease
 

@@ -16,12 +16,14 @@ class Tracker:
         journal: Journal,
         basis: Callable[[str], int] = lambda node: 0,
         is_own: Callable[[str], bool] = lambda node: False,
+        allows: Callable[[Place], bool] = lambda place: True,
     ) -> None:
         self.journal = journal
         self.is_own = is_own
         self.changes = 0
         self._ledger = ledger
         self._basis = basis
+        self._allows = allows
         self._vacated: dict[Place, int] = {}
 
     def can_return(self, item: Item) -> bool:
@@ -34,6 +36,9 @@ class Tracker:
         item = self._ledger.find(self._vacated.get(place))
         entry = item and self.journal.get(item.node)
         return item if entry and entry.origin == place else None
+
+    def may_name(self, folder: Item, name: str) -> bool:
+        return bool(self.left_behind(folder, name)) or self._allows(Place(folder.node, name))
 
     def move(self, item: Item, folder: Item, name: str) -> Item:
         """Over whatever has that name."""

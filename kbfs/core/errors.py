@@ -57,6 +57,22 @@ class Denied(KbfsError):
     errno = codes.EACCES
 
 
+class Blocked(KbfsError):
+    """The base's rules refuse it, and nothing of it was stored. `line` is None for a name."""
+
+    errno = codes.EACCES
+    exit_code = 3
+
+    def __init__(self, rule: str, line: int | None, path: str | None = None) -> None:
+        self.rule = rule
+        self.line = line
+        self.reason = f"{'its name' if line is None else f'line {line:,}'} has {rule}"
+        super().__init__(
+            f"The base's rules refuse {path or 'that'}: {self.reason}; take it out, or ask the "
+            "base's owner."
+        )
+
+
 class TooLarge(KbfsError):
     """The document would pass its base's limit."""
 

@@ -112,9 +112,10 @@ class Report:
     held: int = 0  # the deletions in those holds
     truncated: list[str] = field(default_factory=list)  # documents cut to zero bytes
     discarded: list[str] = field(default_factory=list)  # editors' swap and lock files
+    blocked: int = 0  # names, and documents whose last write the base's rules refused
     failed: list[str] = field(default_factory=list)  # writes that failed with no caller to tell
     notices: list[str] = field(default_factory=list)
 
     @property
     def exit_code(self) -> int:
-        return 1 if self.failed else 3 if self.conflicts or self.holds else 0
+        return 1 if self.failed else 3 if self.conflicts or self.holds or self.blocked else 0

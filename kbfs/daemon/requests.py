@@ -20,8 +20,8 @@ from kbfs.daemon import protocol
 from kbfs.run.base import RunBase
 from kbfs.run.front import Front
 from kbfs.run.search import search
-from kbfs.store.contents import Source, blocks
 from kbfs.store.search import Query
+from kbfs.store.source import Source, blocks
 
 log = logging.getLogger(__name__)
 

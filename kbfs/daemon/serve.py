@@ -105,7 +105,11 @@ class _Daemon:
     async def _finish(self) -> None:
         try:
             self._result = await self._front.finish()
-            log.info("the run ended: %s", json.dumps(dataclasses.asdict(self._result)))
+            logged = dataclasses.asdict(self._result)
+            if any(base.writer.rules for base in self._run.bases.values()):
+                # These may have a name that the rules refused.
+                logged |= dict.fromkeys(("discarded", "failed", "notices"))
+            log.info("the run ended: %s", json.dumps(logged))
         except Exception as error:
             expected = isinstance(error, KbfsError)
             log.error("the run could not be ended: %s", error, exc_info=not expected)

@@ -19,9 +19,10 @@ from kbfs.direct.command import command
 from kbfs.direct.local import LocalFile
 from kbfs.run.reconcile import until_it_fits
 from kbfs.store import search as finder
-from kbfs.store.contents import Contents, Source, blocks, read_all, same_bytes, upload
+from kbfs.store.contents import Contents, same_bytes, upload
 from kbfs.store.database import Database
 from kbfs.store.reader import Reader
+from kbfs.store.source import Source, blocks, read_all
 from kbfs.store.writer import Writer
 
 

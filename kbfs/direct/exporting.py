@@ -11,9 +11,10 @@ from kbfs.core.nodes import Node
 from kbfs.direct.importing import Progress
 from kbfs.direct.paths import check_revision
 from kbfs.store import history
-from kbfs.store.contents import BATCH_SIZE, Contents, blocks
+from kbfs.store.contents import Contents
 from kbfs.store.database import Database
 from kbfs.store.reader import Reader
+from kbfs.store.source import BATCH_SIZE, blocks
 
 _BATCH = 500
 

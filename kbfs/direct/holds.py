@@ -9,7 +9,7 @@ from kbfs.core.plan import plan
 from kbfs.core.records import Hold
 from kbfs.direct.command import command
 from kbfs.run.reconcile import survey_for, until_it_fits
-from kbfs.store import logs
+from kbfs.store import guard, logs
 from kbfs.store.database import Database
 from kbfs.store.reader import Reader
 
@@ -40,6 +40,8 @@ async def confirm(database: Database, number: int) -> Confirmed:
                 journal.merge_folder(new, stored)
             survey = await survey_for(writer, journal)
         decided = plan(journal, survey, hold.run, guarded=False)
+        for step in decided.steps:
+            guard.check_name(writer.rules, step.target.name if step.target else "")
         refusals = list(decided.refusals.values())
         outcome = await writer.commit(
             Change(decided.steps, refusals=refusals, decides=(number, "confirmed"), quiet=True)

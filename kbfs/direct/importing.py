@@ -12,16 +12,17 @@ from typing import NamedTuple
 import trio
 
 from kbfs.core.change import Blobs, Change, Step
-from kbfs.core.errors import Changed, Errno, KbfsError
+from kbfs.core.errors import Blocked, Changed, Errno, KbfsError
 from kbfs.core.names import MAX_DEPTH, check_name, stays_inside
 from kbfs.core.nodes import MODE_BITS, Kind, Node, Place, clamp_time, new_ids
 from kbfs.core.verdict import Facts, Standing, Verdict, judge
 from kbfs.direct.command import command
 from kbfs.direct.local import LocalFile
 from kbfs.run.reconcile import until_it_fits
-from kbfs.store import catalog
-from kbfs.store.contents import BATCH_SIZE, Contents, InMemory, Source, same_bytes, upload
+from kbfs.store import catalog, guard
+from kbfs.store.contents import Contents, same_bytes, upload
 from kbfs.store.database import Database
+from kbfs.store.source import BATCH_SIZE, InMemory, Source
 from kbfs.store.together import each
 from kbfs.store.writer import Writer
 
@@ -128,6 +129,8 @@ def _scan(root: Path, prefix: str, result: _Tally) -> Iterator[_Found]:
 
 
 def _why(error: Exception) -> str:
+    if isinstance(error, Blocked):
+        return error.reason
     return f"it cannot be read ({error.strerror})" if isinstance(error, OSError) else str(error)
 
 
@@ -170,7 +173,7 @@ class _Importer:
                 await trio.lowlevel.checkpoint()
             try:
                 step = await self._step(one, blobs)
-            except (OSError, _Skip) as error:
+            except (OSError, _Skip, Blocked) as error:
                 batch.skipped[one.path] = _why(error)
                 continue
             if step:
@@ -196,6 +199,8 @@ class _Importer:
             raise _Skip("its folder was not imported")
         if stored and stored.is_folder != (found.kind == "folder"):
             raise _Skip(f"the base has a {stored.kind} of that name")
+        if not stored:
+            guard.check_name(self._writer.rules, name)
         if stored:
             step = Step(stored.id, "change", stored.version, stored.place)
         else:

@@ -8,7 +8,7 @@ from kbfs.core.content import Content
 from kbfs.core.errors import Errno, Refused, Unknown
 from kbfs.core.names import MAX_DEPTH, Ref
 from kbfs.core.nodes import Node, Place, new_id
-from kbfs.store import history
+from kbfs.store import guard, history
 from kbfs.store.reader import Reader
 
 
@@ -115,6 +115,8 @@ async def make_room(reader: Reader, ref: Ref) -> tuple[list[Step], Place, Node |
         raise Errno(errno.ENOTDIR, f"{blocker} is a document, not a folder; choose another path.")
     if len(ref.names) > MAX_DEPTH + 1:
         raise Errno(errno.ENAMETOOLONG, f"Folders nest {MAX_DEPTH} deep at most; shorten the path.")
+    for name in ref.names[len(nodes) - 1 :]:
+        guard.check_name(reader.rules, name)
     steps, parent = [], last.id
     for name in ref.names[len(nodes) - 1 : -1]:
         steps.append(new_folder(Place(parent, name)))

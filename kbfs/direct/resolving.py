@@ -15,8 +15,9 @@ from kbfs.direct import paths
 from kbfs.direct.command import command
 from kbfs.run.reconcile import until_it_fits
 from kbfs.store import logs
-from kbfs.store.contents import Contents, InMemory, Source, same_bytes, upload
+from kbfs.store.contents import Contents, same_bytes, upload
 from kbfs.store.database import Database
+from kbfs.store.source import InMemory, Source
 from kbfs.store.writer import Writer
 
 Keep = Literal["stored", "refused", "merged"]

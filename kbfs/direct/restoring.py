@@ -11,6 +11,7 @@ from kbfs.core.names import Ref
 from kbfs.core.nodes import Node
 from kbfs.direct import paths
 from kbfs.direct.command import command
+from kbfs.direct.guarding import check_return
 from kbfs.run.reconcile import until_it_fits
 from kbfs.store import history
 from kbfs.store.contents import Contents, same_bytes
@@ -84,6 +85,10 @@ async def _restore_document(writer: Writer, ref: Ref, node: Node, version: int |
             step = step._replace(kind=kinds[version], content=content.hash, mtime=time.time_ns())
         elif node.live:
             return Restored(writer.run, id=node.id, version=node.version)
+    returning = node._replace(name="")  # a new name is checked where its place is made
+    if version is not None:
+        returning = returning._replace(hash=content.hash, size=content.size)
+    await check_return(writer, returning, str(ref))
     if not node.live:
         steps, place = await paths.reopen(writer, ref)
         step = step._replace(action="restore", target=place)
@@ -96,6 +101,8 @@ async def _restore_folder(writer: Writer, ref: Ref) -> Restored:
     places = trash.places(chosen).values()
     survey = await writer.survey(places=places)
     steps, left = trash.plan_restore(chosen, filter(survey.occupant, places))
+    for path in steps if writer.rules else ():
+        await check_return(writer, chosen[path], f"{ref.base}/{path}")
     if steps:
         await writer.commit(Change(list(steps.values()), quiet=True))
     return Restored(writer.run, [path for path in steps if not chosen[path].is_folder], left)

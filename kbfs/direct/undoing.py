@@ -8,7 +8,7 @@ from typing import NamedTuple
 from kbfs.core import merge
 from kbfs.core.change import Blobs, Change, Step
 from kbfs.core.content import Content
-from kbfs.core.errors import Refused
+from kbfs.core.errors import Blocked, Refused
 from kbfs.core.history import Effect
 from kbfs.core.nodes import Kind, Node, Place
 from kbfs.core.plan import Survey
@@ -16,10 +16,11 @@ from kbfs.core.undo import NO_WAY_BACK, Left, Reversal, journal_of, plan_undo, r
 from kbfs.direct.command import command_on
 from kbfs.direct.history import effects_of
 from kbfs.run.reconcile import until_it_fits
-from kbfs.store import history
-from kbfs.store.contents import Contents, InMemory, upload
+from kbfs.store import guard, history
+from kbfs.store.contents import Contents, upload
 from kbfs.store.database import Database
 from kbfs.store.reader import Reader
+from kbfs.store.source import InMemory
 from kbfs.store.writer import Writer, commit_together
 
 
@@ -91,7 +92,9 @@ class _Undo:
         for node, effect in self._effects.items():
             try:
                 if now := survey.nodes.get(node):
-                    wanted[node] = await self._merge(reverse(effect, now))
+                    wanted[node] = await self._merge(await self._checked(reverse(effect, now), now))
+            except Blocked as error:
+                left[node] = error.reason
             except Left as why:
                 left[node] = str(why)
         journal, twins = journal_of(wanted.values(), survey.nodes), set()
@@ -121,6 +124,16 @@ class _Undo:
             {*self._effects, *filter(None, parents)},
             folders=[e.last.after.id for e in effects if e.last.after.is_folder],
         )
+
+    async def _checked(self, reversal: Reversal, now: Node) -> Reversal:
+        """Only what would be new to the base as it stands."""
+        wanted, rules = reversal.wanted, self._reader.rules
+        if rules and wanted.live:
+            if not now.live or wanted.name != now.name:
+                guard.check_name(rules, wanted.name)
+            if wanted.hash and (not now.live or wanted.hash != now.hash):
+                await guard.check_content(rules, self._contents.source(wanted.content))
+        return reversal
 
     async def _merge(self, reversal: Reversal) -> Node:
         wanted, whole = reversal.wanted, self._contents.whole

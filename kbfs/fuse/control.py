@@ -11,7 +11,7 @@ from kbfs.core.records import Conflict
 from kbfs.run.run import Run
 from kbfs.run.status import NOTHING
 from kbfs.store import logs
-from kbfs.store.contents import InMemory, Source
+from kbfs.store.source import InMemory, Source
 
 README = b"""\
 Each folder beside .kbfs is a knowledge base. Use ordinary file tools on it.

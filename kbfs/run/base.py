@@ -11,7 +11,7 @@ from collections.abc import Callable
 import trio
 
 from kbfs.core.change import Change
-from kbfs.core.errors import Changed, Denied, Errno, Held, KbfsError, Refused
+from kbfs.core.errors import Blocked, Changed, Denied, Errno, Held, KbfsError, Refused
 from kbfs.core.nodes import Place
 from kbfs.core.plan import plan
 from kbfs.run.committer import Committer
@@ -157,8 +157,8 @@ class RunBase:
         try:
             async with self.lock:
                 await self._files.release(handle)
-        except Refused:
-            pass  # it is in the conflict log
+        except (Refused, Blocked):
+            pass  # it is in the conflict log, or the status
         except KbfsError as error:
             self.unstored[ref := self._ref(handle.file)] = None
             log.warning("%r was not stored: %s", ref, error)
@@ -213,6 +213,7 @@ class RunBase:
         if link is None:
             return
         self.read_only, self._files.max_size = link.read_only, link.max_size
+        self.writer.rules = link.rules
         if not self._is_ending and link.revision > self.view.mirror.revision:
             await self.view.mirror.follow(link.revision)
             # A call that holds the lock may be planning, and merges twins itself.

@@ -4,7 +4,8 @@ import tempfile
 from dataclasses import dataclass
 
 from kbfs.core.content import CHUNK_SIZE
-from kbfs.store.contents import BATCH_SIZE, Stored
+from kbfs.store.contents import Stored
+from kbfs.store.source import BATCH_SIZE
 
 _IN_MEMORY = CHUNK_SIZE
 

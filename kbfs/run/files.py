@@ -7,8 +7,9 @@ import time
 from collections.abc import Iterator
 
 from kbfs.core.change import Amendment, Change, Refusal, Step
-from kbfs.core.errors import Changed, Errno, Held, KbfsError, Refused, Superseded, TooLarge
+from kbfs.core.errors import Blocked, Changed, Errno, Held, KbfsError, Refused, Superseded, TooLarge
 from kbfs.core.nodes import MODE_BITS
+from kbfs.core.rules import CONTEXT
 from kbfs.core.verdict import may_be_cut_short
 from kbfs.run.assess import assess, glance
 from kbfs.run.committer import Committer
@@ -16,7 +17,9 @@ from kbfs.run.draft import Draft
 from kbfs.run.items import File, Folder, Handle, Item, RefusedBytes
 from kbfs.run.saver import Offer, Saver
 from kbfs.run.view import View
-from kbfs.store.contents import InMemory, upload
+from kbfs.store import guard
+from kbfs.store.contents import upload
+from kbfs.store.source import InMemory
 from kbfs.store.writer import Writer
 
 # A first write that comes later than this after its open asks the store again.
@@ -24,6 +27,7 @@ _ANSWER_LIFE = 0.02
 # Each holds up to a chunk in memory, or a descriptor.
 MAX_WRITING = 1024
 _NO_STORED_VERSION = -1
+_SMALLEST_BUFFER = 512
 
 
 def writes(flags: int) -> bool:
@@ -93,6 +97,8 @@ class Files:
             file.mtime = time.time_ns()
             first, handle.wrote = not handle.wrote, True
             try:
+                if self._writer.rules:
+                    await self._block_early(file, draft, offset, data)
                 await self._refuse_early(file, offset, data, first=first)
             except Refused as refusal:
                 at_end = offset + len(data) == draft.size
@@ -100,6 +106,8 @@ class Files:
                 file.refused = RefusedBytes(
                     refusal.conflict or 0, draft.size, last_offer, not first
                 )
+                if self._writer.rules:
+                    file.refused.tail = await draft.read(max(draft.size - CONTEXT, 0), CONTEXT)
                 raise
 
     async def truncate(self, file: File, size: int, handle: Handle | None) -> None:
@@ -170,13 +178,13 @@ class Files:
         await self._send_offers(file)
         if draft and draft.pending and not file.failure and not file.is_kept_local:
             if was_closed and draft.size == 0 and not file.node.version:
-                with contextlib.suppress(Refused):
+                with contextlib.suppress(Refused, Blocked):
                     await self.commit(file, None)
             else:
                 path, node = self._view.path(self._view.place_of(file)), file.node.id
                 refusal = Refusal("unfinished", path, node, self._view.basis.of(node), partial=True)
                 self._view.retract(node)
-                await self._saver.log(refusal, draft)
+                await self._saver.log_unless_blocked(refusal, draft, self._view.place_of(file))
 
     async def commit(self, file: File, handle: int | None) -> None:
         draft = file.draft
@@ -250,6 +258,13 @@ class Files:
             file.doubtful = True
         file.asked_at = time.monotonic()
 
+    async def _block_early(self, file: File, draft: Draft, offset: int, data: bytes) -> None:
+        """What is written at the end. A change in the middle may be half done, and waits for the
+        commit; and a full buffer may end in the middle of a word."""
+        if not file.is_kept_local and offset + len(data) == draft.size:
+            is_full = len(data) >= _SMALLEST_BUFFER and 0 in (len(data) % 512, draft.size % 4096)
+            await guard.check_content(self._writer.rules, draft, offset, may_go_on=is_full)
+
     async def _refuse_early(
         self, file: File, offset: int, data: bytes | None, *, first: bool
     ) -> None:
@@ -286,6 +301,8 @@ class Files:
             yield
         except Exception as error:
             file.failure = error if isinstance(error, KbfsError) else KbfsError("A write failed.")
+            if isinstance(error, Blocked):
+                self._saver.blocks.note(self._view.place_of(file), error)
             self._view.retire(file)
             raise
 
@@ -295,8 +312,17 @@ class Files:
             return
         more, refused.more, refused.unsent = bytes(refused.more), bytearray(), False
         refused.size += len(more)
-        change = Change()
-        content = await upload(self._writer, InMemory(more), change.blobs)
-        partial = may_be_cut_short(refused.size, piecemeal=refused.piecemeal)
-        change.amendments = [Amendment(refused.conflict, more=content.hash, partial=partial)]
+        change, amendment = Change(), Amendment(refused.conflict, partial=True)
+        try:
+            content = await upload(
+                self._writer, InMemory(more), change.blobs, after=InMemory(refused.tail)
+            )
+        except Blocked as error:
+            self._saver.blocks.note(self._view.place_of(file), error)
+            refused.piecemeal, refused.last_offer = True, None
+        else:
+            refused.tail = (refused.tail + more)[-CONTEXT:]
+            partial = may_be_cut_short(refused.size, piecemeal=refused.piecemeal)
+            amendment = amendment._replace(more=content.hash, partial=partial)
+        change.amendments = [amendment]
         await self._committer.commit(change)

@@ -29,6 +29,7 @@ class RefusedBytes:
     piecemeal: bool = False
     more: bytearray = field(default_factory=bytearray)
     unsent: bool = False
+    tail: bytes = b""  # of what the conflict has, where a denied term may begin
 
     def offer(self, offset: int, data: bytes) -> None:
         """A failed write leaves the offset where it was. At that offset bash offers its next

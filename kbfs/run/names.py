@@ -15,7 +15,7 @@ from kbfs.run.files import Files
 from kbfs.run.items import File, Folder, Handle, Item
 from kbfs.run.saver import NoLongerOwn, Offer, Saver
 from kbfs.run.view import View
-from kbfs.store.contents import Source
+from kbfs.store.source import Source
 
 
 class Names:
@@ -68,6 +68,7 @@ class Names:
         if await view.lookup(place):
             raise Errno(errno.EEXIST)
         self._check_folder(place.parent)
+        self._check_name(place)
         if len(view.folders_above(place.parent)) > MAX_DEPTH:
             raise Errno(errno.ENAMETOOLONG)
         view.touch(place.parent)
@@ -107,6 +108,10 @@ class Names:
         if target and not replace:
             raise Errno(errno.EEXIST)
         self._check_folder(new.parent)
+        if target is None and not (
+            isinstance(source, File) and source.scratch and is_scratch(new.name)
+        ):
+            self._check_name(new)
         if isinstance(source, Folder):
             if source.node.id in view.folders_above(new.parent):
                 raise Errno(errno.EINVAL)
@@ -194,6 +199,7 @@ class Names:
             return File(stored)
         if is_scratch(place.name):
             return File(blank, scratch=True)
+        self._check_name(place)
         departed = await missed_document(view, place)
         self._check_folder(place.parent)
         file = File(blank, departed=None if exclusive else departed)
@@ -272,6 +278,11 @@ class Names:
         conflict = await self._saver.log(refusal)
         self._saver.retries.refused(at, conflict, basis)
         raise Refused(f"{kind}: conflict {conflict}", conflict)
+
+    def _check_name(self, place: Place) -> None:
+        """A name that the store has already may be used again."""
+        if not self._view.left_behind(place):
+            self._saver.blocks.check_name(place)
 
     def _check_folder(self, folder: str) -> None:
         if self._view.node(folder) is None:

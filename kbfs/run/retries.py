@@ -7,8 +7,9 @@ from kbfs.core import merge
 from kbfs.core.change import Amendment, Step
 from kbfs.core.content import Content
 from kbfs.core.nodes import Node, Place
-from kbfs.store.contents import Contents, Source
+from kbfs.store.contents import Contents
 from kbfs.store.reader import Reader
+from kbfs.store.source import Source
 
 
 @dataclass

@@ -103,7 +103,8 @@ class Run:
         return status.without(self._told) if only_new else status
 
     def _notes(self) -> list[str]:
-        return [note for base in self.bases.values() for note in base.notes.values()]
+        kinds = ((base.saver.blocks.notes, base.notes) for base in self.bases.values())
+        return [note for pair in kinds for notes in pair for note in notes.values()]
 
     async def finish(self, *, all_closed: bool = False) -> Report:
         """Reconciles every base. One that cannot be reconciled keeps its journal as a hold."""
@@ -127,6 +128,7 @@ class Run:
         for base in self.bases.values():
             report.discarded += base.scratch_files()
             report.failed += base.unstored
+            report.blocked += len(base.saver.blocks.notes)
         report.notices = [
             *problems,
             *self._notes(),

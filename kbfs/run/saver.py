@@ -1,5 +1,6 @@
 """The commit of bytes to a name. Every kind of save in a run ends here."""
 
+import contextlib
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,17 +11,20 @@ import trio
 from kbfs.core import merge
 from kbfs.core.change import Blobs, Change, Outcome, Refusal, Step
 from kbfs.core.content import Content
-from kbfs.core.errors import Refused
+from kbfs.core.errors import Blocked, Refused
 from kbfs.core.nodes import Kind, Node, Place, new_id
 from kbfs.core.verdict import CONFLICT_KINDS, Facts, Standing, Verdict, judge
 from kbfs.run.assess import Situation, assess
+from kbfs.run.blocks import Blocks
 from kbfs.run.committer import Committer
 from kbfs.run.helpers import Helpers
 from kbfs.run.items import File
 from kbfs.run.reconcile import until_it_fits
 from kbfs.run.retries import Retries
 from kbfs.run.view import View
-from kbfs.store.contents import Contents, Source, same_bytes, upload
+from kbfs.store import guard
+from kbfs.store.contents import Contents, same_bytes, upload
+from kbfs.store.source import InMemory, Source
 from kbfs.store.writer import Writer
 
 log = logging.getLogger(__name__)
@@ -63,6 +67,7 @@ class Saver:
         self.contents = contents
         self.retries = Retries(writer, self.contents)
         self.helpers = Helpers()
+        self.blocks = Blocks(writer, view)
 
     async def save(self, offer: Offer) -> Saved:
         asked = False
@@ -81,7 +86,12 @@ class Saver:
             return await self._commit(offer, situation, verdict)
 
         await self._committer.resolve_doubt()
-        return await until_it_fits(attempt)
+        if self._writer.rules is None and not self.blocks.notes:
+            return await until_it_fits(attempt)
+        with self.blocks.noting(place := self._view.place_of(offer.file)):
+            saved = await until_it_fits(attempt)
+        self.blocks.stored(place)
+        return saved
 
     def _check_helper(self, offer: Offer) -> None:
         if offer.helper and offer.helper.version:
@@ -171,10 +181,12 @@ class Saver:
         stored, shown = situation.stored, offer.file.node
         if stored is None:
             return await self._creation(offer, situation.place, blobs)
+        # Where the seam is checked, an append must land on the very version that it was checked on.
+        is_unchecked = verdict is Verdict.APPEND and self._writer.rules is None
         step = Step(
             stored.id,
             "change",
-            version=None if verdict is Verdict.APPEND else stored.version,
+            version=None if is_unchecked else stored.version,
             origin=stored.place,
             mode=offer.mode,
             mtime=offer.mtime,
@@ -193,7 +205,10 @@ class Saver:
         known = (
             () if start or stored.content.is_chunk else await self.contents.pieces(stored.content)
         )
-        content = await upload(self._writer, offer.source, blobs, start=start, known=set(known))
+        after = self.contents.source(stored.content) if step.append else None
+        content = await upload(
+            self._writer, offer.source, blobs, start=start, known=set(known), after=after
+        )
         return step._replace(kind=offer.kind, content=content.hash, handle=offer.handle)
 
     async def _creation(self, offer: Offer, place: Place, blobs: Blobs) -> Step:
@@ -203,7 +218,7 @@ class Saver:
             return Step(helper.id, "change", helper.version, own=True, target=place)
         # An append whose document has gone starts a new one with only what was appended.
         start = (offer.extends or 0) if offer.appends and shown.version else 0
-        content = await upload(self._writer, offer.source, blobs, start=start)
+        content = await upload(self._writer, offer.source, blobs, start=start, after=InMemory(b""))
         step = Step(
             new_id() if shown.version else shown.id,
             "create",
@@ -224,6 +239,7 @@ class Saver:
 
     async def refuse(self, offer: Offer, situation: Situation, *, partial: bool) -> NoReturn:
         """Logs the conflict, and lets the name show what is stored."""
+        await guard.check_content(self._writer.rules, offer.source)  # before anything is taken back
         view, place, shown = self._view, situation.place, offer.file.node
         kind = CONFLICT_KINDS.get(situation.standing, "already-exists")
         if (
@@ -260,6 +276,12 @@ class Saver:
     @staticmethod
     def _is_at(shown: Node, situation: Situation) -> bool:
         return situation.stored is not None and situation.stored.id == shown.id
+
+    async def log_unless_blocked(self, refusal: Refusal, offered: Source, place: Place) -> bool:
+        with contextlib.suppress(Blocked), self.blocks.noting(place):
+            await self.log(refusal, offered)
+            return True
+        return False
 
     async def log(
         self, refusal: Refusal, offered: Source | None = None, others: Sequence[Refusal] = ()

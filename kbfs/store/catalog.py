@@ -1,6 +1,7 @@
 """Bases, agents and links. Only the store's owner can change them."""
 
 import errno
+import json
 import time
 from typing import NamedTuple
 
@@ -20,6 +21,8 @@ class BaseInfo(NamedTuple):
     retention: int | None  # in seconds
     pruned: int
     size: int  # of its documents, in bytes
+    deny: tuple[str, ...]
+    block_secrets: bool
 
 
 class LinkInfo(NamedTuple):
@@ -30,7 +33,8 @@ class LinkInfo(NamedTuple):
 
 
 async def bases(database: Database) -> list[BaseInfo]:
-    return [BaseInfo(*row) for row in await database.rows("select * from kbfs_api.bases()")]
+    rows = await database.rows("select * from kbfs_api.bases()")
+    return [BaseInfo(*row)._replace(deny=tuple(json.loads(row["deny"]))) for row in rows]
 
 
 async def links(database: Database, agent: str | None = None) -> list[LinkInfo]:
@@ -89,6 +93,20 @@ async def set_retention(database: Database, name: str, seconds: int | None) -> N
     base = (await Reader.open(database, name)).base.id
     await database.rows(
         "update kbfs.bases set retention = make_interval(secs => $2) where id = $1", base, seconds
+    )
+
+
+async def set_rules(
+    database: Database, name: str, deny: list[str], allow: list[str], block_secrets: bool | None
+) -> None:
+    """One statement, so that two at once lose no term."""
+    base = (await Reader.open(database, name)).base.id
+    await database.rows(
+        """update kbfs.bases set block_secrets = coalesce($4, block_secrets), deny = array(
+               (select unnest(deny) union select jsonb_array_elements_text($2))
+               except select jsonb_array_elements_text($3) order by 1)
+           where id = $1""",
+        *(base, json.dumps(deny), json.dumps(allow), block_secrets),
     )
 
 

@@ -2,8 +2,8 @@
 
 import bisect
 import itertools
-from collections.abc import AsyncIterator, Container, Iterable, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Container, Iterable, Sequence
+from typing import NamedTuple
 
 import trio
 from cachetools import LRUCache
@@ -11,32 +11,13 @@ from cachetools import LRUCache
 from kbfs.core.change import Blobs
 from kbfs.core.content import CHUNK_SIZE, Content
 from kbfs.core.errors import KbfsError
+from kbfs.store import guard
 from kbfs.store.cache import Cache
 from kbfs.store.reader import Reader
+from kbfs.store.source import BATCH_SIZE, Source, read_all
 from kbfs.store.writer import Writer
 
-BATCH_SIZE = 16 * CHUNK_SIZE
 _READ_AHEAD = 8  # chunks
-
-
-class Source(Protocol):
-    """Bytes that can be read at any offset."""
-
-    @property
-    def size(self) -> int: ...
-
-    async def read(self, offset: int, length: int) -> bytes: ...
-
-
-class InMemory(NamedTuple):
-    data: bytes
-
-    @property
-    def size(self) -> int:
-        return len(self.data)
-
-    async def read(self, offset: int, length: int) -> bytes:
-        return self.data[offset : offset + length]
 
 
 class Stored(NamedTuple):
@@ -137,15 +118,6 @@ def _damaged() -> KbfsError:
     return KbfsError("Stored content is missing or damaged; run `kbfs check`.")
 
 
-async def blocks(source: Source, start: int = 0, size: int = BATCH_SIZE) -> AsyncIterator[bytes]:
-    for offset in range(start, source.size, size):
-        yield await source.read(offset, size)
-
-
-async def read_all(source: Source) -> bytes:
-    return b"".join([block async for block in blocks(source)])
-
-
 async def same_bytes(source: Source, stored: Stored) -> bool:
     """The content check."""
     if source.size != stored.size:
@@ -161,10 +133,20 @@ async def same_bytes(source: Source, stored: Stored) -> bool:
 
 
 async def upload(
-    writer: Writer, source: Source, blobs: Blobs, *, start: int = 0, known: Container[Content] = ()
+    writer: Writer,
+    source: Source,
+    blobs: Blobs,
+    *,
+    start: int = 0,
+    known: Container[Content] = (),
+    after: Source | None = None,
 ) -> Content:
     """Cuts the bytes from `start` into chunks. The last few join `blobs`, to travel with the
-    commit; the others are sent now. `known` chunks are in the base already."""
+    commit; the others are sent now. `known` chunks are in the base already.
+
+    All bytes pass here, so here the base's rules are held against them. `after` is what they will
+    be appended to."""
+    await guard.check_content(writer.rules, source, start, after=after)
     if isinstance(source, Stored) and start == 0:
         return source.content
     pieces = []

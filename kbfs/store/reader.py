@@ -37,6 +37,7 @@ class Reader:
     def __init__(self, database: Database, base: Base) -> None:
         self.database = database
         self.base = base
+        self.rules = base.rules  # a run keeps them current
 
     @classmethod
     async def open(cls, database: Database, name: str) -> "Reader":

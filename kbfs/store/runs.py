@@ -1,9 +1,11 @@
 """Starting, watching and ending runs."""
 
+import json
 import secrets
 from typing import Literal, NamedTuple
 
 from kbfs.core.records import Report
+from kbfs.core.rules import Rules
 from kbfs.store import process, wire
 from kbfs.store.database import Database
 from kbfs.store.writer import Writer
@@ -17,6 +19,7 @@ class Link(NamedTuple):
     revision: int
     read_only: bool
     max_size: int
+    rules: Rules | None
 
 
 async def start(
@@ -50,7 +53,10 @@ async def start(
 async def poll(database: Database, run: str) -> dict[int, Link]:
     """Renews the lease, and tells by base id which links still hold."""
     rows = await database.probe("select * from kbfs_api.poll($1)", run)
-    return {base: Link(*rest) for base, *rest in rows}
+    return {
+        row[0]: Link(row[1], row[2], row[3], wire.rules(row[4] and json.loads(row[4])))
+        for row in rows
+    }
 
 
 async def finish(database: Database, run: str) -> None:

@@ -8,8 +8,9 @@ from kbfs.core.content import Content
 from kbfs.core.nodes import Place
 from kbfs.core.sieve import Sieve
 from kbfs.store import wire
-from kbfs.store.contents import BATCH_SIZE, Contents, InMemory, Source
+from kbfs.store.contents import Contents
 from kbfs.store.reader import WHOLE_BASE, Reader
+from kbfs.store.source import BATCH_SIZE, InMemory, Source
 from kbfs.store.together import each
 
 _FOLDERS_A_QUERY = 32

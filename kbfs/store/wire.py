@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from kbfs.core.change import Blobs, Change, Outcome, Step
 from kbfs.core.journal import Entry
 from kbfs.core.nodes import Base, Node, Place, erased
+from kbfs.core.rules import Rules
 
 # A run may keep a million nodes, and most share these.
 _REPEATING = [Node._fields.index(name) for name in ("parent", "kind", "placed_by", "maker")]
@@ -28,7 +29,11 @@ def node(raw: list[Any] | str) -> Node:
 
 
 def base(raw: dict[str, Any]) -> Base:
-    return Base(**raw)._replace(root=node(raw["root"]))
+    return Base(**raw)._replace(root=node(raw["root"]), rules=rules(raw["rules"]))
+
+
+def rules(raw: list[Any] | None) -> Rules | None:
+    return Rules(tuple(raw[0]), raw[1]) if raw else None
 
 
 def outcome(raw: dict[str, Any]) -> Outcome:

@@ -9,7 +9,7 @@ from kbfs import Invalid, KbfsError, Refused, TooLarge, Unavailable
 from kbfs.core.wording import count
 from kbfs.web import urls
 from kbfs.web.templating import size
-from kbfs.web.visit import Said, Visit, explain, status_of, takes_files
+from kbfs.web.visit import Said, Visit, explain, reads_its_form, status_of
 
 _SLACK = 2**20  # for the form around the files
 _ESCAPED = {"%22": '"', "%0A": "\n", "%0D": "\r"}  # as browsers send a file's name
@@ -20,7 +20,7 @@ async def upload_form(visit: Visit, status: int = 200, error: str | None = None)
     return await visit.page("upload", status, entry=entry, limit=info.max_size, error=error)
 
 
-@takes_files
+@reads_its_form
 async def upload(visit: Visit) -> Response:
     limit = (await visit.store.base(visit.base)).max_size
     too_large = f"Nothing was uploaded: this base takes at most {size(limit)} at a time."

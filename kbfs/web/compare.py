@@ -10,7 +10,7 @@ from kbfs.web import text
 
 _WORD = re.compile(r"\w+|\W")
 _MOST_ROWS = 2000
-_LONGEST_LINE = 5000
+_LONGEST_PART = 2000
 
 
 class Cell(NamedTuple):
@@ -65,11 +65,17 @@ def _row(old: list[bytes], i: int | None, new: list[bytes], j: int | None, *, di
         if index is None:
             return None
         if not head and not tail:
-            return Cell(index + 1, line)
+            return Cell(index + 1, _cut(line))
         end = len(line) - tail
-        return Cell(index + 1, line[:head], line[head:end], line[end:])
+        return Cell(index + 1, _cut(line[:head]), _cut(line[head:end]), _cut(line[end:]))
 
     return Row(cell(i, left), cell(j, right), differs)
+
+
+def _cut(part: str) -> str:
+    """Its two ends, since a difference begins or ends there."""
+    half = _LONGEST_PART // 2
+    return part if len(part) <= _LONGEST_PART else f"{part[:half]} … {part[-half:]}"
 
 
 def _shared_start(one: str, other: str) -> int:
@@ -79,8 +85,7 @@ def _shared_start(one: str, other: str) -> int:
 
 
 def _shown(lines: list[bytes], index: int | None) -> str:
-    line = "" if index is None else text.as_text(lines[index]).rstrip("\r\n")
-    return line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]}…"
+    return "" if index is None else text.as_text(lines[index]).rstrip("\r\n")
 
 
 def _ending(line: bytes) -> str:

@@ -58,7 +58,16 @@ async def conflict(visit: Visit, status: int = 200, error: str | None = None) ->
         side=side,
         comparison=comparison,
         merges=merges,
+        is_cut=found.partial and side == "refused",
+        is_taken=await _is_taken(visit, found),
     )
+
+
+async def _is_taken(visit: Visit, found: Conflict) -> bool:
+    with contextlib.suppress(Unknown):
+        if found.target:
+            return (await visit.store.stat(f"{found.base}/{found.target}")).id != found.node
+    return False
 
 
 async def lost_bytes(visit: Visit) -> Response:
@@ -76,8 +85,10 @@ async def resolve(visit: Visit) -> Response:
     if found.is_open and now != (visit.text("id"), visit.version()):
         return await conflict(visit, 409, changed)
     try:
-        # The page has warned of bytes that may be cut short.
-        await visit.store.resolve(found.id, keep, expect=visit.version(), force=True)
+        force = keep == "refused" and bool(visit.text("whole"))
+        if found.partial and keep == "refused" and not force:
+            raise Refused("The refused text may be cut short. To keep it, tick the box first.")
+        await visit.store.resolve(found.id, keep, expect=visit.version(), force=force)
     except Clash:
         return await by_hand(visit)
     except Refused as error:
@@ -89,21 +100,24 @@ async def resolve(visit: Visit) -> Response:
 async def by_hand(visit: Visit) -> Response:
     """The editor, with both sides merged as far as they go."""
     found, entry = await _open(visit)
-    side = _lost_side(found)
+    if visit.request.method == "POST" or visit.number("version") is None:
+        return editing.pinned(f"/conflicts/{found.id}/edit", entry)
+    side, id, version = _lost_side(found), visit.optional("id"), visit.version()
     lost = await _side(visit, found, side) if side else None
-    if not found.is_open or lost is None or text.why_not_text(lost):
+    if lost is None or text.why_not_text(lost):
         raise Invalid("This conflict has no text to edit; go back, and keep one side.")
-    draft = editing.Draft(text.as_text(lost), closes=[found.id], may_have_markers=True)
-    if entry:
-        sides = (
-            await _side(visit, found, "basis") or b"",
-            await editing.editable(visit, entry),
-            lost,
-        )
+    draft = editing.Draft(text.as_text(lost), id or found.node, version, None, [found.id], True)
+    draft.key, caution = f"conflict {found.id}", None
+    if id:
+        # Against its basis, an end that was cut off would count as deleted.
+        is_cut = found.partial and side == "refused"
+        basis = None if is_cut else await _side(visit, found, "basis")
+        sides = basis or b"", await editing.editable(visit, id, version), lost
         name = "overwritten" if side == "stored" else "refused"
         marked = await trio.to_thread.run_sync(merge.marked, *sides, "stored", name)
-        draft.text, draft.id, draft.version = text.as_text(marked), entry.id, entry.version
-    return await editing.show(visit, draft)
+        draft.text = text.as_text(marked)
+        caution = "The refused text may be cut short." if is_cut else None
+    return await editing.show(visit, draft, caution=caution)
 
 
 async def _open(visit: Visit) -> tuple[Conflict, Entry | None]:
@@ -145,7 +159,7 @@ async def confirm(visit: Visit) -> Response:
     done = await visit.store.confirm_hold(visit.id)
     words = f"Deleted {count(done.deleted, 'document')}"
     words += f" and renamed {done.renamed:,}." if done.renamed else "."
-    left = f"{count(len(done.conflicts), 'document')} had changed since, and stayed as conflicts."
+    left = f"{count(len(done.conflicts), 'document')} stayed, having changed since."
     said = Said(words, (left,) * bool(done.conflicts), ("See it, or undo it", f"/runs/{done.run}"))
     return visit.go("/decisions", said)
 

@@ -4,14 +4,14 @@ import contextlib
 from dataclasses import dataclass, field, replace
 
 import trio
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
 
-from kbfs import Entry, Invalid, KbfsError, Refused, Unknown
+from kbfs import Denied, Entry, Invalid, KbfsError, Refused, Unknown
 from kbfs.core import merge
 from kbfs.web import text, urls
 from kbfs.web.browsing import read_small
 from kbfs.web.compare import Comparison, compare
-from kbfs.web.visit import Said, Visit, explain, status_of
+from kbfs.web.visit import Said, Visit, explain, reads_its_form, status_of
 
 
 @dataclass
@@ -24,6 +24,7 @@ class Draft:
     name: str | None = None  # of a new document, within the folder in the address
     closes: list[int] = field(default_factory=list)  # the conflicts that saving it settles
     may_have_markers: bool = False
+    key: str = ""  # under which the browser keeps what is typed
 
 
 @dataclass
@@ -36,23 +37,40 @@ class Rival:
 
 
 async def show(visit: Visit, draft: Draft, status: int = 200, **values: object) -> Response:
-    return await visit.page("editor", status, draft=draft, **{"rival": None} | values)
+    return await visit.page(
+        "editor",
+        status,
+        draft=draft,
+        is_answer=visit.request.method == "POST",
+        **{"rival": None, "is_behind": False, "caution": None} | values,
+    )
 
 
 async def edit(visit: Visit) -> Response:
-    entry = await visit.store.stat(visit.ref)
-    if entry.kind != "document":
-        raise Invalid(f"{visit.ref} is a {entry.kind}, which has no text to edit.")
-    data = await editable(visit, entry)
-    return await show(visit, Draft(text.as_text(data), entry.id, entry.version))
+    """The address names the basis. A browser that comes back to it puts the typed text in again,
+    which must not land on a version that the person never saw."""
+    id, version = visit.optional("id"), visit.number("version")
+    if not id or not version:
+        entry = await visit.store.stat(visit.ref)
+        if entry.kind != "document":
+            raise Invalid(f"{visit.ref} is a {entry.kind}, which has no text to edit.")
+        return pinned(urls.at(visit.base, "edit", visit.path), entry)
+    data, now = await editable(visit, id, version), await visit.store.locate(visit.base, id)
+    is_behind = now is None or (now.version, now.path) != (version, visit.path)
+    return await show(visit, Draft(text.as_text(data), id, version, key=id), is_behind=is_behind)
 
 
-async def editable(visit: Visit, entry: Entry) -> bytes:
-    data = await read_small(visit, entry.id, entry.version)
+def pinned(address: str, entry: Entry | None) -> Response:
+    id, version = (entry.id, entry.version) if entry else (None, 0)
+    return RedirectResponse(urls.with_query(address, id=id, version=version), 303)
+
+
+async def editable(visit: Visit, id: str, version: int) -> bytes:
+    data = await read_small(visit, id, version)
     why = "it is too large for the editor" if data is None else text.why_not_text(data)
     if why or data is None:
         raise Invalid(
-            f"{urls.name(entry.path)} cannot be edited here: {why}. Download it, and upload a new "
+            f"{urls.name(visit.path)} cannot be edited here: {why}. Download it, and upload a new "
             "version."
         )
     return data
@@ -60,15 +78,26 @@ async def editable(visit: Visit, entry: Entry) -> bytes:
 
 async def new(visit: Visit) -> Response:
     await visit.store.base(visit.base)
-    return await show(visit, Draft("", name=visit.text("name")))
+    return await show(
+        visit, Draft("", name=visit.text("name"), key=urls.at(visit.base, "new", visit.path))
+    )
 
 
+@reads_its_form
 async def save(visit: Visit) -> Response:
+    is_out_of_date = False
+    try:
+        await visit.read_form()
+    except Denied:
+        is_out_of_date = True
     closes = [int(each) for each in visit.text("closes").split() if each.isdecimal()]
     name = visit.text("name") if "name" in visit.form else None
     draft = Draft(visit.text("text"), visit.optional("id"), visit.version(), name, closes)
     draft.may_have_markers = bool(visit.text("markers"))
+    draft.key = visit.text("draft")
     try:
+        if is_out_of_date:
+            raise Denied("The server has been restarted since you began. Save it again.")
         return await (_save(visit, draft) if name is None else _create(visit, draft, name))
     except KbfsError as error:
         return await show(visit, draft, status_of(error), error=f"Not saved. {explain(error)}")
@@ -108,10 +137,14 @@ async def _save(visit: Visit, draft: Draft) -> Response:
                 visit, replace(expected, text=text.as_text(marked), may_have_markers=True)
             )
         mine = merged
+    if draft.id and not expected.version:  # to make it again is to go on with its history
+        with contextlib.suppress(KbfsError):
+            back = await visit.store.restore(visit.ref, id=draft.id)
+            expected = replace(expected, id=back.id, version=back.version or 0)
     try:
         saved = await visit.store.write(visit.ref, mine, expect=expected.version, id=expected.id)
     except Refused as refusal:
-        draft.closes += filter(None, [refusal.conflict])
+        draft.closes += await _with_repeats(visit, refusal)
         return await _stale(visit, draft, basis)
     for conflict in draft.closes:
         with contextlib.suppress(KbfsError):  # it is saved, and the conflict may be closed already
@@ -121,8 +154,18 @@ async def _save(visit: Visit, draft: Draft) -> Response:
     return _done(visit, saved.path, f"Saved as version {saved.version}.")
 
 
+async def _with_repeats(visit: Visit, refusal: Refused) -> list[int]:
+    """A reload sends the same text again, and forgets the conflict that it made before."""
+    newest = (await visit.store.browse_conflicts()).items
+    same = [(c.agent, c.ref, c.refused) for c in newest if c.id == refusal.conflict]
+    repeats = [c.id for c in newest if (c.agent, c.ref, c.refused) in same]
+    return repeats or [*filter(None, [refusal.conflict])]
+
+
 async def _basis(visit: Visit, draft: Draft) -> bytes | None:
     with contextlib.suppress(Unknown):  # it was pruned or purged while the editor was open
+        if draft.closes and not draft.version:
+            return await visit.store.conflict_bytes(draft.closes[0])
         return await read_small(visit, draft.id, draft.version)
     return None
 
@@ -146,5 +189,5 @@ async def _stale(visit: Visit, draft: Draft, basis: bytes | None) -> Response:
 
 
 def _done(visit: Visit, path: str, words: str) -> Response:
-    said = Said(words, saved=visit.request.scope["raw_path"].decode("latin-1"))
+    said = Said(words, saved=visit.text("draft"))
     return visit.go(urls.at(visit.base, "files", path), said)

@@ -108,10 +108,7 @@ class Guard:
         access, query = self._access, request.url.remove_query_params("token").query
         path = request.scope["raw_path"].decode("latin-1").lstrip("/\\")
         response = RedirectResponse(f"/{path}?{query}".removesuffix("?"), 303)
-        is_local = urlsplit(f"//{request.headers['host']}").hostname in ("localhost", "127.0.0.1")
-        secure = (access.public or "").startswith("https:") and (
-            not is_local or request.headers.get("x-forwarded-proto") == "https"
-        )
+        secure = f"https://{request.headers['host'].lower()}" == access.public
         response.set_cookie(
             access.cookie, access.secret("cookie"), _MONTH, httponly=True, secure=secure
         )

@@ -50,7 +50,9 @@ async def revert(visit: Visit) -> Response:
     try:
         done = await visit.store.restore(visit.ref, version=wanted, expect=visit.version())
     except Refused:
-        words = "Nothing was restored: someone has changed it since. This is their change."
+        words = (
+            "Nothing more was restored, as it has changed since that page. This is the last change."
+        )
         return visit.go(urls.at(visit.base, "history", visit.path), words)
     words = f"Version {done.version} has the text of version {wanted}."
     return visit.go(urls.at(visit.base, "files", visit.path), words)

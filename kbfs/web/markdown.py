@@ -17,9 +17,10 @@ from kbfs.web import urls
 SUFFIXES = (".md", ".markdown", ".mdx")
 
 _SCHEMES = ("http", "https", "mailto")
+_DEEPEST = 60
 _ANCHOR = "md-"  # so that no heading takes an id of the page's own
 _PARSER = (
-    MarkdownIt("commonmark", {"html": False})
+    MarkdownIt("commonmark", {"html": False, "maxNesting": _DEEPEST})
     .enable(["table", "strikethrough"])
     .use(front_matter_plugin)
     .use(tasklists_plugin)
@@ -27,9 +28,12 @@ _PARSER = (
 )
 
 
-def render(source: str, base: str, path: str) -> Markup:
+def render(source: str, base: str, path: str) -> Markup | None:
+    """None if it nests so deep that the parser would drop the rest."""
     environment: dict[str, Any] = {}
     tokens = _PARSER.parse(source, environment)
+    if any(token.level >= _DEEPEST - 1 for token in tokens):
+        return None
     for token in tokens:
         if token.type == "front_matter":
             token.type, token.tag, token.hidden = "code_block", "code", False

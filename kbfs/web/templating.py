@@ -52,7 +52,7 @@ def _ago(moment: datetime) -> Markup:
 
 
 def _sentence(text: str) -> Markup:
-    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(wording.printable(text))))
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(wording.printable(text)))))
 
 
 def _command(label: str) -> str:

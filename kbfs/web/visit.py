@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import RedirectResponse, Response
 from starlette.types import Message
 
-from kbfs import AsyncStore, Denied, Invalid, KbfsError, TooLarge, Unavailable, Unknown
+from kbfs import AsyncStore, Blocked, Denied, Invalid, KbfsError, TooLarge, Unavailable, Unknown
 from kbfs.web import templating, urls
 from kbfs.web.guard import Access, matches
 
@@ -25,6 +25,7 @@ _MOST_DRAINED = 4 * 2**30
 _STATUS: dict[type[KbfsError], tuple[int, str]] = {
     Unknown: (404, "Not found"),
     Denied: (403, "Not allowed"),
+    Blocked: (403, "Not stored"),
     TooLarge: (413, "Too large"),
     Unavailable: (503, "The store does not answer"),
     Invalid: (400, "That cannot be done"),
@@ -142,17 +143,20 @@ Handler = Callable[[Visit], Awaitable[Response]]
 
 
 def endpoint(site: Site, handler: Handler) -> Callable[[Request], Awaitable[Response]]:
-    """A handler that takes files reads its own form, as it knows their limit."""
+    """A handler reads its own form if it knows the limit, or has text to give back."""
 
     async def answer(request: Request) -> Response:
         visit = Visit(site, request)
         try:
-            if request.method == "POST" and not hasattr(handler, "takes_files"):
+            if request.method == "POST" and not hasattr(handler, "reads_its_form"):
                 await visit.read_form()
             return await handler(visit)
         except KbfsError as error:
             status, title = _STATUS.get(type(error), (409, "Nothing was changed"))
-            return await visit.page("problem", status, title=title, text=explain(error))
+            words = explain(error)
+            if request.method == "POST" and isinstance(error, Unknown):
+                title, words = "Nothing was changed", f"It may have been done already. {words}"
+            return await visit.page("problem", status, title=title, text=words)
         except ClientDisconnect:
             return Response(status_code=400)
         except Exception:
@@ -165,6 +169,6 @@ def endpoint(site: Site, handler: Handler) -> Callable[[Request], Awaitable[Resp
     return answer
 
 
-def takes_files(handler: Handler) -> Handler:
-    handler.__dict__["takes_files"] = True
+def reads_its_form(handler: Handler) -> Handler:
+    handler.__dict__["reads_its_form"] = True
     return handler

@@ -12,8 +12,9 @@ from kbfs.core.errors import Denied, Refused
 from kbfs.direct.command import command
 from kbfs.direct.resolving import resolve
 from kbfs.store import catalog, pruning
-from kbfs.store.contents import InMemory, upload
+from kbfs.store.contents import upload
 from kbfs.store.reader import Reader
+from kbfs.store.source import InMemory
 from tests.model.driver import Driver
 from tests.support import TEXT, call, tree, wait_for
 

@@ -108,7 +108,7 @@ def test_browsing_and_changing_documents(store, page, tmp_path):
     assert [link["agent"] for link in store.json("agent", "list")] == ["bob", "cy"]
     for typed, left in (("k", 6), ("kb", 0)):
         page.get_by_label("To confirm").fill(typed)
-        press(page, "Delete 6 documents")
+        press(page, "Empty this base")
         assert len(store.ls()) == left
 
 
@@ -147,12 +147,27 @@ def test_an_edit_that_races_a_mount(store, page):
     press(page, "Save")
     assert (store.text("f.md"), store.conflicts()) == ("\ufeffsettled\r\n", [])
 
+    press(page, "Edit")
+    editor.fill("typed before\n")
+    press(page, "Save")
+    store.put("f.md", "newer\n")
+    page.go_back()  # the browser puts the typed text in again
+    expect(editor).to_have_value("typed before\n")
+    press(page, "Save")
+    editor.fill("typed after the refusal")
+    page.once("dialog", lambda leaving: leaving.accept())
+    page.reload()
+    expect(editor).to_have_value("typed after the refusal")
+    assert store.text("f.md") == "newer\n"
+    press(page, "Save mine over theirs")
+    assert store.conflicts() == []
+
     press(page, "History")
     press(page, "Version 1")
     press(page, "Restore version 1")
     assert store.text("f.md") == windows
     authors = [each["author"] for each in store.json("log", "kb/f.md")]
-    assert authors[1:] == ["ann", "owner", "ann", "owner", "owner"]
+    assert authors[1:6] == ["ann", "owner", "ann", "owner", "owner"]
 
 
 def test_deciding_conflicts_and_holds_and_undoing(store, page):

@@ -36,7 +36,8 @@ def test_every_address_needs_the_token_the_host_and_its_own_site(store, site):
                 assert site.ask(address, form, origin=origin).status == 403
             assert site.ask(address, form, sec_fetch_site="same-site").status == 403
             assert site.ask(address, form | {"key": "é"}).status == 403
-    assert site.ask("/?token=wrong", cookie="").status == 401
+    assert "<code>kbfs serve</code>" in site.ask("/?token=wrong", cookie="").text
+    assert "x</textarea>" in site.ask("/b/kb/edit/a.md", form | {"key": "from before"}).text
     assert store.rows() == before
     welcome = site.enter()
     assert welcome.headers["location"] == "/" and "HttpOnly" in welcome.headers["set-cookie"]
@@ -77,6 +78,7 @@ def test_users_text_stays_text_on_every_page_and_looking_changes_nothing(store, 
         for name in (path, "page.html", "gone<i>"):
             api.write(f"<i>/{name}", f"{EVIL}\n```<i>\n".encode())
         api.remove("<i>/gone<i>")
+        id = api.stat(f"<i>/{path}").id
         with pytest.raises(kbfs.Refused):
             api.write(f"<i>/{path}", b"<i>", expect=0)
     mount = store.mount("<i>", "--label", "<i>")
@@ -85,9 +87,13 @@ def test_users_text_stays_text_on_every_page_and_looking_changes_nothing(store, 
     before = store.rows()
     for place in (f"/{path}", f"/{EVIL}", "", "/missing<i>"):
         for address, shows, _ in addresses("<i>", place, run):
-            for query in ("", "?q=%3Ci%3E&in=text", "?q=%3Ci%3E&name=%3Ci%3E&all=1&source=1"):
+            for query in (
+                "",
+                f"?q=%3Ci%3E&in=text&id={id}&version=1",
+                "?q=%3Ci%3E&name=%3Ci%3E&all=1&source=1",
+            ):
                 answer = site.ask(address + query) if shows else None
-                if answer and answer.headers["content-type"].startswith("text/html"):
+                if answer and answer.headers.get("content-type", "").startswith("text/html"):
                     outside_editor = re.sub(
                         r"(?s)<textarea.*</textarea>|<input.*?>", "", answer.text
                     )
@@ -116,7 +122,7 @@ def test_odd_requests_get_a_clear_answer(store, site):
     for address in ("/b/kb/files/%00", "/b/%00/trash", "/b/kb/files/../x", f"/holds/{'9' * 30}"):
         assert site.ask(address).status in (400, 404)
     assert site.ask("/b/kb/upload", body=b"--", content_type="multipart/form-data").status == 400
-    assert "UTF-16" in site.ask("/b/kb/edit/wide.txt").text
+    assert "UTF-16" in site.ask(site.ask("/b/kb/edit/wide.txt").headers["location"]).text
     assert "too large" in site.ask("/b/kb/files/big.md").text
     assert store.rows() == before
 
@@ -141,12 +147,30 @@ def test_a_save_meets_a_move_a_namesake_a_deletion_and_a_limit(store, site):
         assert words in answer.text and f"{text}</textarea>" in answer.text
     assert site.post("/b/kb/delete/swapped", id=ids["swapped"], version=1).status == 409
     assert site.post("/b/kb/rename/swapped", id=ids["swapped"], target="z").status == 409
+    store.cli("base", "set", "kb", "--deny", "acme")
+    answer = site.post("/b/kb/edit/limited", id=ids["limited"], version=1, text="\nAcme")
+    assert "line 2 has the denied term" in answer.text and "Acme</textarea>" in answer.text
     assert "already" in site.post("/b/kb/new", name="limited", version=0, text="x").text
     assert store.texts() == before
     site.post(
         "/b/kb/edit/deleted", id=ids["deleted"], version=1, text="again", action="mine", closes=3
     )
     assert (store.text("deleted"), len(store.conflicts())) == ("again", 2)
+    assert store.ls()["deleted"].id == ids["deleted"]
+
+
+def test_a_refused_text_that_is_cut_short_is_not_merged(store, site):
+    long = "".join(f"line {n}\n" for n in range(2000))
+    store.seed({"f": long})
+    mount, id = store.mount(), store.ls()["f"].id
+    store.put("f", f"first\n{long}")
+    mount.sh("seq -f 'line %g' 0 1999 | dd of=f bs=4096 iflag=fullblock", ok=False)
+    assert "Merge both" not in site.ask("/conflicts/1").text
+    for keep in ("merged", "refused"):
+        assert site.post("/conflicts/1", id=id, version=2, keep=keep).status == 409
+    assert "line 1999" in site.ask(f"/conflicts/1/edit?id={id}&version=2").text
+    assert site.post("/conflicts/1", id=id, version=2, keep="refused", whole="on").status == 303
+    assert store.text("f") == long[:4096]
 
 
 def test_an_outage_leaves_the_text_in_the_editor_and_passes(store, serve, proxy):

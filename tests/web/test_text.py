@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kbfs.web import markdown, text
+from kbfs.web.compare import compare
 
 DOCUMENTS = st.text("ab\r\n\ufeff é\x0c\u2028", max_size=30).map(str.encode)
 
@@ -29,6 +30,16 @@ def test_the_saved_text_is_what_was_typed(data, typed):
 def test_each_line_keeps_its_own_ending():
     mixed = b"a\r\nb\nc\r\nd\re"
     assert text.as_bytes(sent("new\na\nb\nC\nd\ne"), mixed) == b"new\r\na\r\nb\nC\r\nd\re"
+
+
+def test_nothing_is_hidden_by_depth_or_length():
+    for depth in (11, 100):
+        nested = "".join(f"{'  ' * n}- item\n" for n in range(depth))
+        rendered = markdown.render(f"{nested}\nThe end\n", "kb", "a.md")
+        assert rendered is None if depth == 100 else "The end" in rendered
+    long = b"word " * 2000
+    ((row,),) = compare(long + b"9999 " + long, long + b"11 " + long).groups
+    assert (row.left.changed, row.right.changed) == ("9999", "11")
 
 
 @pytest.mark.parametrize(

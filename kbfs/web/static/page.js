@@ -6,15 +6,29 @@ if (saved) sessionStorage.removeItem(saved);
 
 const form = document.querySelector("form.editor");
 if (form) {
-  const { text, id, version } = form.elements;
-  const place = form.getAttribute("action");
-  let isUnsaved = "unsaved" in form.dataset;
+  const place = form.elements.draft.value;
+  const isAnswer = "answer" in form.dataset; // to a save that did not go through
+  const fields = ["text", "name", "id", "version", "closes", "markers"]
+    .map((name) => form.elements[name])
+    .filter(Boolean);
+  let isUnsaved = isAnswer;
+
+  const keep = (wasSent) => {
+    const values = Object.fromEntries(fields.map((field) => [field.name, field.value]));
+    try {
+      sessionStorage.setItem(place, JSON.stringify({ values, wasSent }));
+    } catch {
+      sessionStorage.removeItem(place); // too long to keep, and an older draft would mislead
+    }
+  };
 
   // A draft comes back with the version that it was made from, so its save is checked as before.
   const draft = JSON.parse(sessionStorage.getItem(place));
-  if (draft && !isUnsaved && draft.text !== text.value && draft.id === id?.value) {
-    text.value = draft.text;
-    version.value = draft.version;
+  if (isAnswer && draft?.wasSent !== false) {
+    keep(false);
+  } else if (draft && draft.values.text !== form.elements.text.defaultValue) {
+    const typed = isAnswer ? [form.elements.text] : fields;
+    for (const field of typed) field.value = draft.values[field.name] ?? field.value;
     isUnsaved = true;
     const notice = document.createElement("p");
     notice.className = "notice warning";
@@ -22,18 +36,14 @@ if (form) {
     form.before(notice);
   }
 
-  text.addEventListener("input", () => {
+  form.addEventListener("input", () => {
     isUnsaved = true;
-    try {
-      sessionStorage.setItem(
-        place,
-        JSON.stringify({ text: text.value, id: id?.value, version: version.value }),
-      );
-    } catch {
-      sessionStorage.removeItem(place); // too long to keep, and an older draft would mislead
-    }
+    keep(false);
   });
-  form.addEventListener("submit", () => (isUnsaved = false));
+  form.addEventListener("submit", () => {
+    isUnsaved = false;
+    keep(true);
+  });
   form.querySelector("[data-cancel]").addEventListener("click", (event) => {
     if (isUnsaved && !confirm("Leave without saving?")) return event.preventDefault();
     isUnsaved = false;
@@ -43,7 +53,7 @@ if (form) {
   addEventListener("keydown", (event) => {
     if ((event.ctrlKey || event.metaKey) && event.key === "s") {
       event.preventDefault();
-      form.querySelector("button.primary")?.click();
+      form.querySelector("[data-saves]")?.click();
     }
   });
 }

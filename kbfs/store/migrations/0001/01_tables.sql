@@ -15,6 +15,9 @@ create table kbfs.bases (
     max_size bigint not null default 268435456 check (max_size > 0),
     max_delete integer check (max_delete >= 0),
     max_delete_is_percent boolean not null default false,
+    -- Its rules, which the clients apply: the server must never be sent what they refuse.
+    deny text[] not null default '{}',
+    block_secrets boolean not null default false,
     retention interval check (retention >= '0'),
     -- The base is known as it stood at this revision, made at this time, and at every later one.
     pruned bigint not null default 0,

@@ -1,5 +1,10 @@
 -- The life of a run.
 
+create function kbfs.rules(b kbfs.bases) returns json language sql stable as $$
+    select case when b.block_secrets or b.deny <> '{}'
+                then json_build_array(b.deny, b.block_secrets) end
+$$;
+
 -- With the array p_bases, a command on those bases. Without, an agent's turn on all its own.
 create function kbfs_api.start_run(p_run text, p_agent text, p_bases jsonb, p_details jsonb)
 returns json language plpgsql as $$
@@ -47,7 +52,8 @@ begin
     perform kbfs.require_run(p_run);
     return (select json_agg(json_build_object(
                 'id', b.id, 'name', b.name, 'revision', p.start_revision, 'read_only', p.read_only,
-                'max_size', b.max_size, 'root', kbfs.wire(n)) order by b.name)
+                'max_size', b.max_size, 'root', kbfs.wire(n), 'rules', kbfs.rules(b))
+                order by b.name)
             from kbfs.run_bases p join kbfs.bases b on b.id = p.base_id, kbfs.node(b.id, b.root) n
             where p.run_id = p_run and kbfs.may_read(b.id));
 end $$;
@@ -70,7 +76,7 @@ end $$;
 
 -- The bases that the run may still use. It writes only to renew a lease that is a quarter spent.
 create function kbfs_api.poll(p_run text)
-returns table (base bigint, revision bigint, read_only boolean, max_size bigint)
+returns table (base bigint, revision bigint, read_only boolean, max_size bigint, rules json)
 language plpgsql as $$
 declare
     v_run constant kbfs.runs := kbfs.require_run(p_run);
@@ -81,7 +87,7 @@ begin
         update kbfs.runs set renewed_at = now() where id = p_run;
     end if;
     return query
-        select b.id, b.revision, p.read_only or l.read_only, b.max_size
+        select b.id, b.revision, p.read_only or l.read_only, b.max_size, kbfs.rules(b)
         from kbfs.run_bases p
         join kbfs.bases b on b.id = p.base_id
         join kbfs.links l on l.base_id = p.base_id and l.agent_id = v_run.agent_id

@@ -11,7 +11,7 @@ declare
 begin
     perform kbfs.caller();
     select json_build_object('id', b.id, 'name', b.name, 'revision', b.revision, 'read_only', true,
-                             'max_size', b.max_size, 'root', kbfs.wire(n))
+                             'max_size', b.max_size, 'root', kbfs.wire(n), 'rules', kbfs.rules(b))
     into v_base from kbfs.bases b, kbfs.node(b.id, b.root) n
     where b.name = p_name and kbfs.may_read(b.id);
     if not found then
@@ -23,11 +23,11 @@ end $$;
 
 create function kbfs_api.bases()
 returns table (name text, documents bigint, revision bigint, max_size bigint, max_delete text,
-               retention bigint, pruned bigint, size bigint)
+               retention bigint, pruned bigint, size bigint, deny json, block_secrets boolean)
 language sql stable as $$
     select name, documents, revision, max_size,
            max_delete || case when max_delete_is_percent then '%' else '' end,
-           extract(epoch from retention)::bigint, pruned, size
+           extract(epoch from retention)::bigint, pruned, size, to_json(deny), block_secrets
     from kbfs.bases where kbfs.may_read(id) order by name
 $$;
 

@@ -1,0 +1,91 @@
+"""A base's rules, for what comes back from its history, and for what it has already."""
+
+from collections.abc import AsyncIterator
+from typing import Literal, NamedTuple
+
+from kbfs.core.content import Content
+from kbfs.core.errors import Blocked, Invalid
+from kbfs.core.history import Event
+from kbfs.core.nodes import Node
+from kbfs.core.rules import Breach, Rules
+from kbfs.store import guard, history, logs
+from kbfs.store.contents import Contents
+from kbfs.store.database import Database
+from kbfs.store.reader import Reader
+from kbfs.store.source import BATCH_SIZE
+
+_PAGE = 2000
+
+Where = Literal["document", "history", "trash", "conflict"]
+
+
+class Finding(NamedTuple):
+    path: str
+    where: Where
+    version: int | None
+    conflict: int | None
+    line: int | None  # None if it is in the name
+    rule: str
+
+
+async def check_return(reader: Reader, node: Node, path: str) -> None:
+    """For a name and bytes that are about to be live again."""
+    try:
+        guard.check_name(reader.rules, node.name)
+        if reader.rules and not node.is_folder:
+            await guard.check_content(reader.rules, Contents(reader).source(node.content))
+    except Blocked as error:
+        raise Blocked(error.rule, error.line, path) from None
+
+
+async def scan(database: Database, base: str, rules: Rules | None) -> list[Finding]:
+    reader = await Reader.open(database, base)
+    if (rules := rules or reader.rules) is None:
+        raise Invalid(f"{base} has no rules to look for; add --deny TERM or --block-secrets.")
+    contents, known = Contents(reader), dict[Content, list[Breach]]()
+
+    async def breaches(content: Content) -> list[Breach]:
+        if content not in known:
+            known[content] = await guard.breaches(rules, contents.source(content))
+        return known[content]
+
+    hits: dict[tuple[str, int | str, int | None, str], Event] = {}
+    async for event in _events(reader, contents):
+        node = event.after
+        if rule := rules.against_name(node.name):
+            hits[node.id, node.name, None, rule] = event
+        for rule, line in await breaches(node.content) if node.hash else ():
+            hits[node.id, node.version, line, rule] = event
+    tree = await reader.tree(reader.base.root.id) if hits else {}
+    live = {node.id: (path, node) for path, node in tree.items()}
+    found = []
+    for (node_id, which, at, rule), event in hits.items():
+        path, now = live.get(node_id, (event.path, None))
+        where: Where = "trash"
+        if now:
+            where = "document" if which in (now.name, now.version) else "history"
+        path = event.path if at is None and where == "history" else path
+        found.append(Finding(path, where, event.after.version if at else None, None, at, rule))
+    for conflict in await logs.conflicts(database, base=base, closed_too=True):
+        for name in f"{conflict.path}/{conflict.target or ''}".split("/"):
+            if rule := rules.against_name(name):
+                found.append(Finding(conflict.path, "conflict", None, conflict.id, None, rule))
+        for rule, line in await breaches(conflict.refused) if conflict.refused else ():
+            found.append(Finding(conflict.path, "conflict", None, conflict.id, line, rule))
+    return sorted(found, key=lambda f: (f.where != "document", f.path, f.version or 0, f.line or 0))
+
+
+async def _events(reader: Reader, contents: Contents) -> AsyncIterator[Event]:
+    """All the history, with its small documents fetched many at a time."""
+    after = 0, history.LAST_ID
+    while page := await history.events(reader, after=after, limit=_PAGE):
+        after, fetched = (page[-1].revision, page[-1].after.id), 0
+        for index, event in enumerate(page):
+            if index == fetched:
+                wanted, size = list[Content](), 0
+                while fetched < len(page) and size < BATCH_SIZE:
+                    node, fetched = page[fetched].after, fetched + 1
+                    wanted, size = wanted + [node.content] * bool(node.hash), size + node.size
+                await contents.fetch(each for each in wanted if each.is_chunk)
+            if event.action != "erase":
+                yield event

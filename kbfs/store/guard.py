@@ -1,0 +1,47 @@
+"""Holds a base's rules against names and bytes, before any of them is sent."""
+
+from kbfs.core.errors import Blocked
+from kbfs.core.rules import CONTEXT, HEAD, Breach, Rules, Scanner
+from kbfs.store.source import Source, blocks
+
+_BLOCK = 2**20
+
+
+def check_name(rules: Rules | None, name: str) -> None:
+    if rules and (rule := rules.against_name(name)):
+        raise Blocked(rule, None)
+
+
+async def check_content(
+    rules: Rules | None,
+    source: Source,
+    start: int = 0,
+    *,
+    after: Source | None = None,
+    may_go_on: bool = False,
+) -> None:
+    """The bytes from `start` on, as they would stand at the end of `after`: by default, of those
+    before them. With `may_go_on`, their last word may be unfinished."""
+    if rules is None:
+        return
+    before, end = (source, start) if after is None else (after, after.size)
+
+    async def first_breach(since: int) -> Breach | None:
+        scanner = Scanner(rules, await (before if end else source).read(0, HEAD))
+        for offset in range(since, end, _BLOCK):
+            scanner.pass_over(await before.read(offset, min(_BLOCK, end - offset)))
+        for offset in range(start, source.size, _BLOCK):
+            if found := scanner.feed(await source.read(offset, _BLOCK), is_last=False):
+                return found[0]
+        return None if may_go_on else next(iter(scanner.feed(b"", is_last=True)), None)
+
+    # Only a breach is worth reading from the start, for its line.
+    if breach := await first_breach(since := max(end - 2 * CONTEXT, 0) & ~1):
+        raise Blocked(*((await first_breach(0) or breach) if since else breach))
+
+
+async def breaches(rules: Rules, source: Source) -> list[Breach]:
+    scanner, found = Scanner(rules, await source.read(0, HEAD)), []
+    async for block in blocks(source, 0, _BLOCK):
+        found += scanner.feed(block, is_last=False)
+    return list(dict.fromkeys(found + scanner.feed(b"", is_last=True)))
