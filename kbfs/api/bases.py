@@ -10,7 +10,6 @@ from kbfs.api.session import Operations, operation
 from kbfs.core import wording
 from kbfs.core.errors import Invalid, Unknown
 from kbfs.core.rules import Rules
-from kbfs.core.terms import squashed
 from kbfs.direct import guarding
 from kbfs.direct.guarding import Finding
 from kbfs.store import catalog, credentials
@@ -56,9 +55,9 @@ class Bases(Operations):
         """Changes the settings that are given. `max_size` is in bytes; `max_delete` is a count, a
         share such as "20%", or "off"; a `retention` that is a number is in seconds. The terms in
         `deny` are added to its deny-list, and those in `allow` are taken off it."""
-        known = {squashed(term): term for term in (await self.base(name)).deny}
-        denied = {squashed(term): term for term in _terms(deny, "deny")}
-        allowed = [known.get(squashed(term)) for term in _terms(allow, "allow")]
+        known = {_key(term): term for term in (await self.base(name)).deny}
+        denied = {_key(term): term for term in _terms(deny, "deny")}
+        allowed = [known.get(_key(term)) for term in _terms(allow, "allow")]
         if None in allowed:
             raise Unknown(
                 f'"{allow[allowed.index(None)]}" is not denied in {name}; check its spelling.'
@@ -145,14 +144,17 @@ class Bases(Operations):
         return await credentials.revoke(self._database, checks.text(agent, "agent"))
 
 
+def _key(term: str) -> str:
+    from kbfs.core.terms import squashed  # its patterns would slow every command's start
+
+    return squashed(term)
+
+
 def _terms(terms: Sequence[str], name: str) -> list[str]:
     if isinstance(terms, str):
         raise checks.wrong_type(name, "a list of terms", terms)
     for term in terms:
-        if (
-            not 2 <= len(squashed(checks.text(term, name))) <= _LONGEST_TERM
-            or not term.isprintable()
-        ):
+        if not 2 <= len(_key(checks.text(term, name))) <= _LONGEST_TERM or not term.isprintable():
             raise Invalid(
                 f'"{term[:_LONGEST_TERM]}" is no term; give 2 to {_LONGEST_TERM} letters or '
                 "digits, on one line."

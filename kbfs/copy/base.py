@@ -23,6 +23,7 @@ from kbfs.core.journal import Journal
 from kbfs.core.names import backed_up_name
 from kbfs.core.nodes import Place
 from kbfs.run.base import RunBase
+from kbfs.store import guard
 
 # A file that is moved while it is listed can look deleted, so deletions are listed again.
 _LISTINGS = 4
@@ -272,8 +273,10 @@ class CopiedBase:
         return bool(stored and stored.live and stored.maker == self.base.view.run)
 
     def _allows(self, place: Place) -> bool:
-        rules, blocks = self.base.writer.rules, self.base.saver.blocks
-        rule = rules and rules.against_name(place.name)
+        blocks, rule = (
+            self.base.saver.blocks,
+            guard.against_name(self.base.writer.rules, place.name),
+        )
         if rule and place not in blocks.notes:
             blocks.note(place, Blocked(rule, None))
         return not rule

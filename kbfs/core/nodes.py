@@ -2,12 +2,10 @@
 
 import uuid
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from kbfs.core.content import Content
-
-if TYPE_CHECKING:
-    from kbfs.core.rules import Rules
+from kbfs.core.rules import Rules
 
 Kind = Literal["folder", "document", "symlink"]
 
@@ -60,7 +58,7 @@ class Base(NamedTuple):
     read_only: bool
     max_size: int
     root: Node
-    rules: "Rules | None" = None
+    rules: Rules | None = None
 
 
 def new_id() -> str:

@@ -52,7 +52,7 @@ async def scan(database: Database, base: str, rules: Rules | None) -> list[Findi
     hits: dict[tuple[str, int | str, int | None, str], Event] = {}
     async for event in _events(reader, contents):
         node = event.after
-        if rule := rules.against_name(node.name):
+        if rule := guard.against_name(rules, node.name):
             hits[node.id, node.name, None, rule] = event
         for rule, line in await breaches(node.content) if node.hash else ():
             hits[node.id, node.version, line, rule] = event
@@ -68,7 +68,7 @@ async def scan(database: Database, base: str, rules: Rules | None) -> list[Findi
         found.append(Finding(path, where, event.after.version if at else None, None, at, rule))
     for conflict in await logs.conflicts(database, base=base, closed_too=True):
         for name in f"{conflict.path}/{conflict.target or ''}".split("/"):
-            if rule := rules.against_name(name):
+            if rule := guard.against_name(rules, name):
                 found.append(Finding(conflict.path, "conflict", None, conflict.id, None, rule))
         for rule, line in await breaches(conflict.refused) if conflict.refused else ():
             found.append(Finding(conflict.path, "conflict", None, conflict.id, line, rule))

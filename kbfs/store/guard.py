@@ -1,14 +1,26 @@
-"""Holds a base's rules against names and bytes, before any of them is sent."""
+"""Holds a base's rules against names and bytes, before any of them is sent.
+
+The scanner is loaded only for a base that has rules, so that no other pays for its patterns.
+"""
 
 from kbfs.core.errors import Blocked
-from kbfs.core.rules import CONTEXT, HEAD, Breach, Rules, Scanner
+from kbfs.core.rules import CONTEXT, Breach, Rules
 from kbfs.store.source import Source, blocks
 
 _BLOCK = 2**20
+_HEAD = 8000  # bytes, which tell the encoding
+
+
+def against_name(rules: Rules | None, name: str) -> str | None:
+    if rules is None:
+        return None
+    from kbfs.core import scanner
+
+    return next((breach.rule for breach in scanner.breaches(rules, name)), None)
 
 
 def check_name(rules: Rules | None, name: str) -> None:
-    if rules and (rule := rules.against_name(name)):
+    if rule := against_name(rules, name):
         raise Blocked(rule, None)
 
 
@@ -24,10 +36,12 @@ async def check_content(
     before them. With `may_go_on`, their last word may be unfinished."""
     if rules is None:
         return
+    from kbfs.core.scanner import Scanner
+
     before, end = (source, start) if after is None else (after, after.size)
 
     async def first_breach(since: int) -> Breach | None:
-        scanner = Scanner(rules, await (before if end else source).read(0, HEAD))
+        scanner = Scanner(rules, await (before if end else source).read(0, _HEAD))
         for offset in range(since, end, _BLOCK):
             scanner.pass_over(await before.read(offset, min(_BLOCK, end - offset)))
         for offset in range(start, source.size, _BLOCK):
@@ -41,7 +55,9 @@ async def check_content(
 
 
 async def breaches(rules: Rules, source: Source) -> list[Breach]:
-    scanner, found = Scanner(rules, await source.read(0, HEAD)), []
+    from kbfs.core.scanner import Scanner
+
+    scanner, found = Scanner(rules, await source.read(0, _HEAD)), []
     async for block in blocks(source, 0, _BLOCK):
         found += scanner.feed(block, is_last=False)
     return list(dict.fromkeys(found + scanner.feed(b"", is_last=True)))

@@ -105,7 +105,7 @@ def test_bad_input_is_named_and_changes_nothing(api, store, tmp_path):
         (kbfs.Invalid, "out of range", lambda: api.configure_base("kb", max_size=0)),
         (kbfs.Invalid, "20%", lambda: api.configure_base("kb", max_delete="200%")),
         (kbfs.Invalid, "'merged'", lambda: api.resolve(1, "mine")),
-        (kbfs.Invalid, "trash()", lambda: api.restore("kb/x", id="7")),
+        (kbfs.Invalid, "no document's id", lambda: api.restore("kb/x", id="7")),
         (kbfs.Invalid, "author", lambda: api.acting_as("a\nb")),
         (kbfs.Unknown, "no kb/nope", lambda: api.read("kb/nope")),
         (kbfs.Unknown, "no base", lambda: api.base("nope")),

@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import kbfs
-from kbfs.core.rules import Rules, Scanner
+from kbfs.core.rules import Rules
+from kbfs.core.scanner import Scanner, breaches
 from tests.support import errno_of
 
 KEY = "ghp_" + "a1B2" * 9
@@ -197,4 +198,13 @@ def test_blocks_of_any_size_find_what_the_whole_has(parts, encoding, size):
     scanner, found = Scanner(rules, data), []
     for start in range(0, len(data), size):
         found += scanner.feed(data[start : start + size], is_last=False)
-    assert {*found, *scanner.feed(b"", is_last=True)} == set(rules.breaches(text))
+    assert {*found, *scanner.feed(b"", is_last=True)} == set(breaches(rules, text))
+
+
+def test_a_base_without_rules_loads_no_scanner(store, api):
+    broken = store.with_fault("import sys; sys.modules['kbfs.core.terms'] = None")
+    store.cli(
+        "run", "ann", "--at", store.mount_point(), "--", "cp", "kb/a.md", "kb/b.md", env=broken
+    )
+    store.cli("put", "kb/c.md", stdin=KEY, env=broken)
+    assert store.texts() == FILES | {"b.md": FILES["a.md"], "c.md": KEY}

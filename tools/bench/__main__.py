@@ -13,6 +13,7 @@ WORKS = {
     for work in (
         *(reading.turn, reading.find, reading.grep, reading.real, reading.cache, reading.search),
         *(writing.save, writing.remove, writing.move, writing.load, writing.append),
+        writing.rules,
         *(reading.log, reading.memory, crowd.crowd, copying.copy, pages.pages),
     )
 }

@@ -124,3 +124,17 @@ def load(rig: Rig) -> Iterator[Row]:
             agree("what was imported", _documents(rig, "loaded"), count + 1)
             rig.drop("loaded")
     yield compare(f"`import` of {count:,}", times.pop("kbfs"), times, 2)
+
+
+def rules(rig: Rig) -> Iterator[Row]:
+    count, times = rig.scaled(20_000), defaultdict(list)
+    strict = ["--block-secrets", *(f"--deny=Client{n} Holdings" for n in range(20))]
+    for _ in range(rig.repeats):
+        for flags in (strict, ["--no-block-secrets"]):
+            rig.drop("ruled")
+            rig.kbfs("base", "create", "ruled")
+            rig.kbfs("base", "set", "ruled", *flags)
+            times[flags is strict].append(timed(rig.kbfs, "import", "ruled", rig.tree(count)))
+    rig.drop("ruled")
+    work = f"`import` of {count:,}, with 20 denied terms and secrets blocked"
+    yield compare(work, times[True], {"no rules": times[False]}, None)
