@@ -20,7 +20,8 @@ lint: setup
 
 soak:
 	@tools/setup.sh --tests
-	KBFS_TEST_EXAMPLES=$(or $(EXAMPLES),3000) $(BIN)/pytest --timeout 0 -n 2 tests/model tests/core
+	KBFS_TEST_EXAMPLES=$(or $(EXAMPLES),3000) $(BIN)/pytest --timeout 0 -n 2 tests/model tests/core \
+		tests/copy/test_refresh.py
 	$(BIN)/python -m tools.soak $(ARGS)
 
 bench:

@@ -151,10 +151,10 @@ def test_two_copies_at_once_lose_no_line(store):
             os.kill(copy.pid, signal.SIGSTOP)
             for part in range(rng.randint(1, 3)):
                 act(rng, copy.kb, f"{turn} {step} {part}\n")
-            seen.update(filter(None, tree(copy.kb).values()))
+            seen.update(*(data.splitlines() for data in tree(copy.kb).values() if data))
             os.kill(copy.pid, signal.SIGCONT)
             copy.status() if rng.random() < 0.3 else copy.catch_up()
         assert [copy.unmount().failed for copy in copies] == [[], []]
     query = """select kbfs.bytes(base_id, content) from kbfs.history
         union select kbfs.bytes(base_id, content) from kbfs.conflicts"""
-    assert seen - {data for (data,) in store.sql(query)} == set()
+    assert seen.difference(*(data.splitlines() for (data,) in store.sql(query) if data)) == set()
