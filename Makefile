@@ -1,6 +1,6 @@
 BIN := .venv/bin
 
-.PHONY: setup demo test lint soak bench lock
+.PHONY: setup demo test lint soak bench memory lock
 
 setup:
 	@tools/setup.sh
@@ -28,7 +28,10 @@ bench:
 	@tools/setup.sh --bench
 	$(BIN)/python -m tools.bench $(ARGS)
 
+memory: setup
+	$(BIN)/python -m tools.memory $(ARGS)
+
 # Needs uv. The file names no index, so it installs from whichever one pip is set up for.
 lock:
-	uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header \
+	uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header \
 		--no-annotate --output-file tools/requirements.txt pyproject.toml

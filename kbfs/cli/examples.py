@@ -54,6 +54,9 @@ kbfs restore handbook/plan.md --version 3
 kbfs undo 5f0c2a9e81d7b364 --dry-run
 kbfs gc --base handbook
 kbfs purge handbook/keys.txt --yes
+kbfs distill notes.md --target AGENTS.md --deny "Acme Corp" --days 30
+kbfs distill notes/ --repo ~/shop --target ~/shop/CLAUDE.md --dry-run --explain
+kbfs distill pieces --alias storefront --document handbook/memory.md
 kbfs db start
 kbfs db stop
 kbfs db url

@@ -11,6 +11,7 @@ from kbfs import __version__
 from kbfs.cli import (
     bases,
     decisions,
+    distilling,
     documents,
     examples,
     history,
@@ -52,6 +53,7 @@ for _module in (
     history,
     recovery,
     serving,
+    distilling,
     machine,
 ):
     for _command in _module.COMMANDS:

@@ -1,0 +1,140 @@
+"""`kbfs distill`."""
+
+import contextlib
+from datetime import date, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from kbfs.cli import output
+from kbfs.cli.common import REF, given_url, shared_options, wants_json
+from kbfs.core.errors import KbfsError, Refused, Unknown
+from kbfs.core.names import Ref
+
+if TYPE_CHECKING:
+    from kbfs.api.store import Store
+
+_PIECES = "pieces"
+_PIECES_URL = "http://localhost:39300/model_context_protocol/2025-03-26/mcp"
+_PATH = click.Path(path_type=Path, readable=False)
+
+
+class _DocumentTarget:
+    def __init__(self, store: "Store", ref: Ref) -> None:
+        self.name = str(ref)
+        self._store = store
+        self.deny = store.base(ref.base).deny
+        try:
+            seen = store.read(self.name)
+        except Unknown:
+            self.data, self._version, self._id = b"", 0, None
+        else:
+            self.data, self._version, self._id = seen.data, seen.version, seen.id
+
+    def write(self, data: bytes) -> None:
+        self._store.write(self.name, data, expect=self._version, id=self._id)
+
+
+def _with_letters(_: click.Context, __: click.Parameter, terms: tuple[str, ...]) -> tuple[str, ...]:
+    for term in terms:
+        if not any(map(str.isalnum, term)):
+            raise click.BadParameter(f'"{term}" has no letter or digit, so it would match nothing.')
+    return terms
+
+
+@click.command()
+@click.argument("sources", nargs=-1, required=True, metavar="SOURCE...", type=click.Path())
+@click.option(
+    "--repo", type=_PATH, default=".", metavar="DIR", help="The repository. Default: here."
+)
+@click.option("--target", type=_PATH, metavar="FILE", help="The context file, such as AGENTS.md.")
+@click.option("--document", type=REF, metavar="REF", help="A document in a base, as the target.")
+@click.option(
+    "--deny",
+    multiple=True,
+    metavar="TERM",
+    callback=_with_letters,
+    help="Drop every line that has it. Adds to DIR/.distillignore, which has a term to a line.",
+)
+@click.option(
+    "--alias",
+    "aliases",
+    multiple=True,
+    metavar="WORD",
+    callback=_with_letters,
+    help="Another name for the project, or for a part of it.",
+)
+@click.option(
+    "--days", type=click.IntRange(1, 36500), metavar="N", help="Leave out sessions older than that."
+)
+@click.option("--dry-run", is_flag=True, help="Print the diff, and write nothing.")
+@click.option("--explain", is_flag=True, help="Give each dropped line, with its reason.")
+@click.option("--pieces-url", default=_PIECES_URL, metavar="URL", help="Default: localhost:39300.")
+@shared_options
+def distill(
+    sources: tuple[str, ...],
+    repo: Path,
+    target: Path | None,
+    document: Ref | None,
+    deny: tuple[str, ...],
+    aliases: tuple[str, ...],
+    days: int | None,
+    dry_run: bool,
+    explain: bool,
+    pieces_url: str,
+) -> None:
+    """Filter work notes into an agent's context file.
+
+    A SOURCE is a file of Markdown or JSON Lines, a folder of them, - for stdin, or `pieces` for
+    PiecesOS. A line is kept if it names no person and no denied term, is about the repository,
+    and is in the past tense. It shows the diff, and writes only after a yes at a terminal.
+    """
+    if (target is None) == (document is None):
+        raise click.UsageError("Give either --target FILE or --document BASE/PATH.")
+    from kbfs.api.connecting import connect
+    from kbfs.cli.review import Review
+    from kbfs.distill import block, repository
+    from kbfs.distill import sources as reading
+    from kbfs.distill.funnel import Funnel
+    from kbfs.distill.target import FileTarget
+
+    files = reading.files_of((Path(each) for each in sources if each != _PIECES), target)
+    vocabulary = repository.vocabulary(repo, aliases, [*files, target] if target else files)
+    terms = [*deny, *repository.denied_terms(repo)]
+    sessions = [session for file in files for session in reading.read(file)]
+    if _PIECES in sources:
+        from kbfs.distill import pieces
+
+        if not vocabulary.names:
+            raise KbfsError(f"{repo} has no name to search PiecesOS for; give one with --alias.")
+        sessions += pieces.read(pieces_url, vocabulary.names)
+    if days and (undated := sum(bool(each.lines) and not each.day for each in sessions)):
+        output.note(f"--days cannot leave out sessions that have no date: {undated:,} here.")
+
+    with contextlib.ExitStack() as stack:
+        goal: FileTarget | _DocumentTarget
+        if document:
+            goal = _DocumentTarget(stack.enter_context(connect(given_url())), document)
+            terms += goal.deny
+        else:
+            assert target
+            goal = FileTarget(target)
+        funnel = Funnel(sessions, vocabulary, terms)
+        distilled = funnel.run(date.today() - timedelta(days) if days else None)
+        update = block.update(goal.data, goal.name, distilled.sections, funnel.private)
+        review = Review(goal.name, goal.data, distilled, update)
+        if not wants_json():
+            review.show(explain=explain)
+        writes = update.data != goal.data and not dry_run
+        if writes:
+            if not review.is_approved(is_shown=not wants_json()):
+                raise Refused(f"{goal.name} was left as it was, as the answer was not yes.")
+            goal.write(update.data)
+        if wants_json():
+            output.emit(review.as_json() | {"written": writes})
+        elif writes:
+            output.note(f"Wrote {goal.name}.")
+
+
+COMMANDS = (distill,)

@@ -1,0 +1,165 @@
+"""The part of the target that lies between the markers. Nothing outside it changes."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from kbfs.core.errors import KbfsError
+from kbfs.distill import encoding, inline
+from kbfs.distill.dates import split_date
+from kbfs.distill.funnel import Dropped, Objection, Section, heading
+
+BEGIN = "<!-- kbfs distill: begin -->"
+END = "<!-- kbfs distill: end -->"
+_MARKER = re.compile(r"\s*<!-+\s*/?kbfs\W*distill", re.IGNORECASE)
+_ROW = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++")
+_HEADING = re.compile(r"#{1,6} ")
+_BULLET = re.compile(r"\s*(?:[-*+]|\d+[.)]) ")
+
+Check = Callable[[str], Objection | None]
+
+
+class Update(NamedTuple):
+    data: bytes
+    added: list[str]
+    removed: list[Dropped]
+
+
+@dataclass
+class _Part:
+    """A heading's row, and the entries under it. An entry is a blank row, or a line with the rows
+    that it was wrapped onto."""
+
+    heading: str = ""
+    entries: list[str] = field(default_factory=list)
+
+
+def update(data: bytes, name: str, sections: Iterable[Section], check: Check) -> Update:
+    """Takes out what `check` now objects to, and adds the lines that are not there yet."""
+    bom, codec = encoding.sniff(data)
+    text = text_of(data, name)
+    rows = _ROW.findall(text)
+    newline = (rows[0][len(rows[0].rstrip("\r\n")) :] if rows else "") or "\n"
+    if found := _markers(rows, name):
+        before, inside, after = (
+            rows[: found[0] + 1],
+            rows[found[0] + 1 : found[1]],
+            rows[found[1] :],
+        )
+    else:
+        gap = "" if not rows else newline if text.endswith(newline) else newline * 2
+        before, inside, after = [*rows, gap, BEGIN + newline], [newline], [END + newline]
+    parts, removed = _screened(inside, check, name, len(before) + 1, newline)
+    added = _add(parts, sections, newline)
+    if not added and not removed:
+        return Update(data, [], [])
+    middle = (row for part in parts for row in (part.heading, *part.entries))
+    new = "".join([*before, *middle, *after])
+    return Update(bom + new.encode(codec, _errors(codec)), added, removed)
+
+
+def text_of(data: bytes, name: str) -> str:
+    """Bytes that are not UTF-8 become surrogates, so that they go back as they were."""
+    bom, codec = encoding.sniff(data)
+    try:
+        text = data[len(bom) :].decode(codec, _errors(codec))
+    except UnicodeDecodeError as error:
+        before = data[len(bom) :][: error.start].decode(codec, "replace")
+        raise encoding.not_text(name, before) from None
+    if "\0" in text:
+        raise encoding.not_text(name, text.partition("\0")[0])
+    return text
+
+
+def _errors(codec: str) -> str:
+    return "surrogateescape" if codec == "utf-8" else "strict"
+
+
+def _markers(rows: list[str], name: str) -> tuple[int, int] | None:
+    found: list[int] = []
+    for index, row in enumerate(rows):
+        if not _MARKER.match(row):
+            continue
+        place, marker = f"{name}:{index + 1}", row.strip()
+        if marker not in (BEGIN, END):
+            raise KbfsError(f"{place} has a damaged marker; make the line {BEGIN} or {END}.")
+        if marker == END and not found:
+            raise KbfsError(f"{place} has an end marker with no beginning; put {BEGIN} above it.")
+        if len(found) == 2 or (marker == BEGIN and found):
+            raise KbfsError(f"{place} repeats a marker; leave one {BEGIN} and one {END}.")
+        found.append(index)
+    if len(found) == 1:
+        raise KbfsError(
+            f"{name}:{found[0] + 1} has a marker that is never closed; put {END} on a line of its "
+            "own after the distilled lines."
+        )
+    return (found[0], found[1]) if found else None
+
+
+def _entries(rows: list[str]) -> list[list[str]]:
+    entries: list[list[str]] = []
+    is_open = False
+    for row in rows:
+        is_text = bool(row.strip()) and not _HEADING.match(row)
+        if is_open and is_text and not _BULLET.match(row):
+            entries[-1].append(row)
+        else:
+            entries.append([row])
+        is_open = is_text
+    return entries
+
+
+def _screened(
+    rows: list[str], check: Check, name: str, number: int, newline: str
+) -> tuple[list[_Part], list[Dropped]]:
+    parts, removed = [_Part()], []
+    losses: Counter[int] = Counter()
+    for entry in _entries(rows):
+        text = "".join(entry)
+        objection = check(text) if text.strip() else None
+        if objection:
+            removed.append(Dropped(_content(text), *objection, f"{name}:{number}"))
+        if level := _HEADING.match(text):
+            neutral = level[0] + heading(split_date(text)[0]) + newline
+            if objection and text == neutral:
+                removed.pop()
+            parts.append(_Part(neutral if objection else text))
+        elif objection:
+            losses[len(parts) - 1] += 1
+        else:
+            parts[-1].entries.append(text)
+        number += len(entry)
+    emptied = {index for index in losses if index and not "".join(parts[index].entries).strip()}
+    return [part for index, part in enumerate(parts) if index not in emptied], removed
+
+
+def _add(parts: list[_Part], sections: Iterable[Section], newline: str) -> list[str]:
+    seen = {_key(_content(entry)) for part in parts for entry in part.entries}
+    by_heading = {_key(_content(part.heading)): part for part in parts[1:]}
+    added = []
+    for title, lines in sections:
+        for line in lines:
+            if (key := _key(line)) in seen:
+                continue
+            seen.add(key)
+            added.append(line)
+            if _key(title) not in by_heading:
+                parts.append(_Part(f"### {title}{newline}", [newline]))
+                by_heading[_key(title)] = parts[-1]
+            entries = by_heading[_key(title)].entries
+            if len(entries) > 1 and not entries[-1].strip():
+                entries.pop()
+            entries += [f"- {line}{newline}", newline]
+    return added
+
+
+def _content(entry: str) -> str:
+    start = _BULLET.match(entry) or _HEADING.match(entry)
+    return inline.visible(entry[start.end() :] if start else entry)
+
+
+def _key(line: str) -> str:
+    """The same after a formatter has escaped it, or a person has added a full stop."""
+    return line.replace("\\", "").rstrip(". ").casefold()

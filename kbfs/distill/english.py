@@ -1,0 +1,85 @@
+"""Whether English words open in the past."""
+
+from collections.abc import Sequence
+
+from kbfs.distill import lexicon
+from kbfs.distill.wordlists import listed
+
+_SUBJECTS = listed("i we you he she it they")
+_ADVERBS = listed("also just then finally already later first yesterday today")
+_HAVE = listed("have has i've we've you've they've")
+_DETERMINERS = listed("""the a an all our my its it their them this that these those every each some
+    both one two three""")
+_MODALS = listed("could would should might must ought")
+_PLANS = listed("planned intended hoped wanted wished meant aimed proposed promised considered")
+_PLANS_WITH_TO = listed("needed expected going about supposed planning hoping scheduled")
+# These open a verbless phrase more often than a sentence: "Detailed notes on the parser".
+_ADJECTIVES = listed("""advanced blocked detailed expected failed interested limited needed nested
+    related required stuck suggested supposed tired worried""")
+# The base form of one verb, and a rare past of another.
+_MOSTLY_BASE = listed("feed lay ground bore")
+
+
+def is_past(words: Sequence[str]) -> bool:
+    """`words` are in lower case."""
+    has_subject = is_perfect = False
+    for at, word in enumerate(words[:5]):
+        if word in _HAVE:
+            is_perfect = True
+        elif word in _SUBJECTS and not is_perfect:
+            has_subject = True
+        elif word not in _ADVERBS and not (word.endswith("ly") and _is_adverb(word)):
+            rest = words[at + 1 :]
+            if is_perfect and "VBN" in lexicon.english_tenses(word):
+                return not _is_plan(word, rest) and word != "got"
+            return not _is_plan(word, rest) and _is_past_verb(word, rest, has_subject)
+    return False
+
+
+def _is_adverb(word: str) -> bool:
+    return not lexicon.english_tenses(word)  # not "apply" or "reply"
+
+
+def _is_plan(verb: str, rest: Sequence[str]) -> bool:
+    if verb in ("was", "were", "had", "been") and rest:
+        verb, rest = rest[0], rest[1:]
+    if verb == "thought":
+        return bool(rest) and rest[0] in ("about", "of")
+    return verb in _PLANS or (verb in _PLANS_WITH_TO and list(rest[:1]) == ["to"])
+
+
+def _is_past_verb(word: str, rest: Sequence[str], has_subject: bool) -> bool:
+    word = "did" if word == "didn't" else word.rpartition("-")[2]
+    if word in _MODALS or word in _MOSTLY_BASE:
+        return False
+    if word == "rode" and not has_subject:  # far more often the Portuguese for "run it"
+        return False
+    takes_object = has_subject or (bool(rest) and rest[0] in _DETERMINERS)
+    tenses = lexicon.english_tenses(word)
+    if not tenses:
+        return _is_coinage(word) and (takes_object or not word.startswith("un"))
+    if "VBD" not in tenses:
+        return False
+    if _is_own_past(word):
+        # "Split the parser" is an order, unless a subject or a second verb says otherwise.
+        joined = (rest[at + 1] for at, each in enumerate(rest[:-1]) if each == "and")
+        return has_subject or any(
+            not _is_own_past(verb) and _is_past_verb(verb, (), False) for verb in joined
+        )
+    if word == "failed" and list(rest[:1]) == ["to"]:
+        return True
+    return takes_object or word not in _ADJECTIVES
+
+
+def _is_own_past(word: str) -> bool:
+    """Set, put and read. "Found" is a base form too, but its own past is "founded"."""
+    return word in lexicon.english_forms(word).get("VBD", ())
+
+
+def _is_coinage(word: str) -> bool:
+    """Dockerized and rebased, but not hundred, naked or overspeed."""
+    if word.endswith("'d"):
+        return word[:-2] not in _SUBJECTS
+    if len(word) < 5 or not word.endswith("ed") or word.endswith("eed"):
+        return False
+    return lexicon.lemmas("en").get(word) != word

@@ -1,0 +1,131 @@
+"""The steps that every piece of text passes on its way to the target."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import date
+from typing import NamedTuple
+
+from kbfs.core.terms import Terms
+from kbfs.distill import grammar, inline
+from kbfs.distill.dates import split_date
+from kbfs.distill.notes import Session
+from kbfs.distill.people import People, is_tagged
+from kbfs.distill.redaction import redact
+from kbfs.distill.vocabulary import Vocabulary
+
+STEPS = ("period", "people", "deny-list", "relevance", "grammar")
+_NEUTRAL = "Work session"
+_DONE_BOX = re.compile(r"^\[[xX]\] ")
+_CLAUSE = re.compile(r"[,;:&+|(]| (?:and|then|plus|after|before|e|depois|[-/\u2013\u2014]) ")
+
+
+class Objection(NamedTuple):
+    step: str
+    detail: str
+
+
+class Dropped(NamedTuple):
+    line: str
+    reason: str  # one of STEPS
+    detail: str
+    place: str
+
+
+class Section(NamedTuple):
+    heading: str
+    lines: list[str]
+
+
+class Distilled(NamedTuple):
+    sections: list[Section]
+    dropped: list[Dropped]
+    replaced: list[Dropped]  # headings
+    redacted: int
+
+    @property
+    def kept(self) -> list[str]:
+        return [line for section in self.sections for line in section.lines]
+
+
+class Funnel:
+    def __init__(
+        self, sessions: Sequence[Session], vocabulary: Vocabulary, deny: Iterable[str]
+    ) -> None:
+        self._sessions = sessions
+        self._vocabulary = vocabulary
+        self._deny = Terms(deny)
+        self._people = People(_texts(sessions))  # of every session, in the period or not
+
+    def run(self, since: date | None = None) -> Distilled:
+        sections, dropped, replaced, redacted = [], [], [], 0
+        for session in self._sessions:
+            is_old = since and session.day and session.day < since
+            kept = []
+            for text, place in session.lines:
+                verdict = Objection("period", f"from {session.day}") if is_old else self._line(text)
+                if isinstance(verdict, Objection):
+                    dropped.append(Dropped(inline.visible(text), *verdict, place))
+                else:
+                    masked = redact(verdict)
+                    redacted += masked != verdict
+                    kept.append(inline.inert(masked))
+            if kept:
+                title = self._title(session.title)
+                if isinstance(title, Objection):
+                    replaced.append(Dropped(inline.visible(session.title), *title, session.place))
+                    title = ""
+                sections.append(Section(heading(session.day, inline.inert(redact(title))), kept))
+        return Distilled(sections, dropped, replaced, redacted)
+
+    def private(self, text: str) -> Objection | None:
+        """The first two steps, which what the target already holds passes again."""
+        readings = sorted(inline.readings(inline.visible(text)))
+        if any(map(is_tagged, readings)):
+            return Objection("people", "it is tagged with a person")
+        for reading in readings:
+            if name := self._people.named_in(reading):
+                return Objection("people", f"it names {name}")
+        for reading in readings:
+            if term := self._deny.first(reading):
+                return Objection("deny-list", f'it has the denied term "{term}"')
+        return None
+
+    def _line(self, text: str) -> str | Objection:
+        if objection := self.private(text):
+            return objection
+        text = _DONE_BOX.sub("", inline.visible(text))
+        whole = inline.plain(text)
+        if why := self._vocabulary.objection(whole):
+            return Objection("relevance", why)
+        lead_in, rest = inline.split_lead_in(text)
+        is_sentence = grammar.is_past(whole)
+        if is_sentence and (" " in lead_in or not grammar.is_past(rest)):
+            return whole
+        if grammar.is_plan_label(lead_in) or text.startswith("[ ]") or not grammar.is_past(rest):
+            return Objection("grammar", "it does not open with a verb in the past")
+        # A lead-in may be anything, so it stays only if it says which part was worked on.
+        return rest if self._vocabulary.objection(lead_in) else f"{lead_in}: {rest}"
+
+    def _title(self, text: str) -> str | Objection:
+        """A title needs no verb. Each of its parts must be relevant, since one that sums up a
+        mixed session names the rest too: "Parser fixes and a job interview"."""
+        if objection := self.private(text):
+            return objection
+        title = split_date(inline.plain(inline.visible(text)))[1]
+        for part in filter(str.strip, _CLAUSE.split(title)):
+            if why := self._vocabulary.objection(part):
+                return Objection("relevance", why if part == title else "a part of it is off topic")
+        if grammar.is_plan_label(title):
+            return Objection("grammar", "it announces a plan")
+        return title
+
+
+def heading(day: date | None, title: str = "") -> str:
+    return f"{day}: {title or _NEUTRAL}" if day else title or _NEUTRAL
+
+
+def _texts(sessions: Iterable[Session]) -> Iterator[str]:
+    for session in sessions:
+        yield session.title
+        yield from session.asides
+        yield from (line.text for line in session.lines)

@@ -1,0 +1,79 @@
+"""One line's Markdown, made plain and harmless. Every pattern is bounded, so the time is linear."""
+
+import html
+import re
+import unicodedata
+from urllib.parse import unquote
+
+_ESCAPE_SEQUENCE = re.compile(
+    r"(?:\x1b\[|\x9b)[0-?]{0,32}+[ -/]{0,4}+[@-~]|\x1b\][^\x07\x1b]{0,2000}+(?:\x07|\x1b\\)"
+)
+_INVISIBLE = ("Cc", "Cf", "Cs", "Co")
+_PILE = re.compile("([\u0300-\u036f]{8})[\u0300-\u036f]+")
+_CODE = r"(?P<code>`[^`]{1,500}+`)"
+_LINK = re.compile(
+    rf"{_CODE}|!?\[(?P<text>[^\[\]]{{0,500}}+)\]\((?:[^()]|\([^()]{{0,100}}+\)){{0,2000}}+\)"
+)
+_HTML = re.compile(
+    rf"{_CODE}|<!--[^<>]{{0,2000}}+>|</?(?:a|b|i|u|em|strong|span|mark|img)(?: [^<>]{{0,2000}}+)?>"
+)
+_EMPHASIS = re.compile(
+    rf"{_CODE}|(?<![*/])\*\*\*?(?P<text>[^*\s/][^*]{{0,500}}+)\*\*\*?"
+    r"|(?<![\w*/.])\*(?P<slanted>\w[^*]{0,500}+)(?<=[\w:])\*(?!\w)"
+)
+_UNDERSCORED = re.compile(r"^(__?)([^_]{1,200}+)\1(?![\w.])")
+_BOLD_LEAD_IN = re.compile(
+    r"(\*\*|__)([^*]{1,80}?)(?::\1|\1 ?:|\1 [-\u2013\u2014]|\.\1|\1\.?(?= [A-ZÀ-Ý])) ?"
+)
+_BACKSLASHED = re.compile(r"\\(?=[!-/:-@\[\]-`{-~])")
+_LONG_NUMBER = re.compile(r"&#\d{8}")  # html.unescape raises on thousands of digits
+
+
+def visible(text: str) -> str:
+    """On one line, with composed accents, and nothing that hides text or drives a terminal."""
+    text = " ".join(text.split())
+    if not text.isprintable():
+        text = _ESCAPE_SEQUENCE.sub("", text)
+        text = "".join(char for char in text if unicodedata.category(char) not in _INVISIBLE)
+    # Sorting a long run of accents is quadratic, and no language has one.
+    return text if text.isascii() else unicodedata.normalize("NFC", _PILE.sub(r"\1", text))
+
+
+def plain(text: str) -> str:
+    """Links become their text, and emphasis and comments go. Code spans stay."""
+    for pattern, sign in ((_HTML, "<"), (_LINK, "]("), (_EMPHASIS, "*")):
+        if sign in text:
+            text = pattern.sub(_inner, text)
+    return " ".join(_UNDERSCORED.sub(r"\2", text).split())
+
+
+def _inner(match: re.Match[str]) -> str:
+    return match[match.lastgroup] if match.lastgroup else ""
+
+
+def split_lead_in(text: str) -> tuple[str, str]:
+    """`**Parser:** fixed it` and `Parser: fixed it` have the lead-in `Parser`. Both are plain."""
+    if bold := _BOLD_LEAD_IN.match(text):
+        return plain(bold[2]), plain(text[bold.end() :])
+    lead_in, colon, rest = plain(text).partition(": ")
+    return (lead_in, rest) if colon and lead_in.count(" ") < 4 else ("", "")
+
+
+def decoded(text: str) -> str:
+    """What a reader makes of percent-encoding, entities and backslashes, even twice applied."""
+    for _ in range(3):
+        if "%" not in text and "&" not in text and "\\" not in text:
+            break
+        text = visible(html.unescape(_LONG_NUMBER.sub(" ", unquote(_BACKSLASHED.sub("", text)))))
+    return text
+
+
+def readings(text: str) -> set[str]:
+    """A name counts wherever it is: in a link's address, or split by markup."""
+    found = {text, plain(text)}
+    return found | {decoded(each) for each in found}
+
+
+def inert(text: str) -> str:
+    """It can neither open nor close a comment, and so cannot be a marker."""
+    return text.replace("<!--", "&lt;!--").replace("-->", "--&gt;")

@@ -1,0 +1,45 @@
+"""The dictionaries: LemmInflect's English tenses, and simplemma's lemmas. Each loads when first
+asked, as that takes up to a second."""
+
+import functools
+from collections.abc import Mapping
+
+_CACHED = 2**16
+
+
+@functools.cache
+def lemmas(language: str) -> Mapping[str, str]:
+    """Each form of a word, to its lemma."""
+    from simplemma.strategies import DefaultDictionaryFactory
+
+    return DefaultDictionaryFactory().get_dictionary(language)
+
+
+@functools.lru_cache(_CACHED)
+def _english_lemmas(word: str) -> dict[str, tuple[str, ...]]:
+    import lemminflect
+
+    return dict(lemminflect.getAllLemmas(word))
+
+
+def is_english(word: str) -> bool:
+    """Whether it is an everyday noun, verb, adjective or adverb."""
+    return bool(_english_lemmas(word))
+
+
+def is_known(word: str) -> bool:
+    return is_english(word) or word in lemmas("pt")
+
+
+@functools.lru_cache(_CACHED)
+def english_forms(verb: str) -> dict[str, tuple[str, ...]]:
+    """By Penn tag: VB is the base form, VBD the past, and VBN the participle where that differs."""
+    import lemminflect
+
+    return dict(lemminflect.getAllInflections(verb, "VERB"))
+
+
+def english_tenses(word: str) -> set[str]:
+    """The tags that it has as a form of any verb."""
+    verbs = _english_lemmas(word).get("VERB", ())
+    return {tag for verb in verbs for tag, forms in english_forms(verb).items() if word in forms}

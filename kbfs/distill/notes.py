@@ -1,0 +1,166 @@
+"""Reads Markdown and JSON Lines into sessions of lines."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
+from typing import NamedTuple
+
+from markdown_it import MarkdownIt
+
+from kbfs.core.errors import KbfsError
+from kbfs.distill.dates import split_date
+
+_DEPTH = 100
+# Blocks only: its inline rules are not linear. An indented bullet is a bullet here, not code.
+_PARSER = MarkdownIt("commonmark", {"maxNesting": _DEPTH, "html": False})
+_PARSER.enable("table").disable(["inline", "text_join", "code", "reference"])
+_ODD_BULLET = re.compile("^([ \t]*+)(?:[•◦▪●‣·][ \t]*|[-*+\u2013\u2014][ \t\xa0])", re.MULTILINE)
+_ODD_NUMBER = re.compile(r"^([ \t]*+)\d{1,3}[.)][ \t\xa0]", re.MULTILINE)
+_ODD_INDENT = re.compile("^[ \t\xa0\ufeff]+", re.MULTILINE)
+_FRONT_MATTER = re.compile(r"---\n((?:[\w-]+:.*\n)(?:.*\n){0,100}?)---$", re.MULTILINE)
+_COMMENT_START = re.compile(r"^[ \t]*+<!--", re.MULTILINE)
+_JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*["\'}]')
+_RECORD = 'write each line as {"title": "…", "text": "…", "date": "2026-03-01"}'
+_WRAP_WIDTH = 60
+
+
+class Line(NamedTuple):
+    text: str
+    place: str
+
+
+@dataclass
+class Session:
+    title: str
+    day: date | None
+    place: str
+    lines: list[Line] = field(default_factory=list)
+    asides: list[str] = field(default_factory=list)  # never kept, but they may tag people
+
+
+def read(text: str, name: str, day: date | None = None) -> list[Session]:
+    """`day` is for sessions that give none."""
+    if name.lower().endswith((".jsonl", ".ndjson", ".json")) or _JSON_START.match(text):
+        return list(_records(text, name))
+    sessions = [Session("", day, f"{name}:1")]
+    if front := _FRONT_MATTER.match(text):
+        if given := re.search(r"^(?:date|data|created):(.*)", front[1], re.MULTILINE):
+            day = split_date(given[1])[0] or day
+        sessions = [Session("", day, f"{name}:1", asides=[front[1]])]
+        text = "\n" * front[0].count("\n") + text[front.end() :]
+    days = [day] * 7  # by level: a heading takes the date of the one above it
+    for kind, number, content in _blocks(text):
+        place = f"{name}:{number}"
+        if kind == "line":
+            sessions[-1].lines.append(Line(content, place))
+        elif kind == "aside":
+            sessions[-1].asides.append(content)
+        elif kind == "open fence":
+            raise KbfsError(f"{place} opens a code block that never ends; close it.")
+        elif kind == "too deep":
+            raise KbfsError(f"{place} is nested too deeply to read; indent it less.")
+        else:
+            level = int(kind[1])
+            days[level:] = [split_date(content)[0] or days[level - 1]] * (7 - level)
+            sessions.append(Session(content, days[level], place))
+    return sessions
+
+
+def session_of(title: str, text: str, day: date | None, place: str) -> Session:
+    """One session, whatever headings its text has."""
+    session = Session(title, day or split_date(title)[0], place)
+    for kind, _, content in _blocks(text.replace("\r\n", "\n")):
+        if kind == "line":
+            session.lines.append(Line(content, place))
+        else:
+            session.asides.append(content)
+    return session
+
+
+def _blocks(text: str) -> Iterator[tuple[str, int, str]]:
+    """Each block's kind, line number and text."""
+    text, comments = _without_comments(text)
+    yield from (("aside", 1, comment) for comment in comments)
+    text = _ODD_INDENT.sub(lambda m: m[0].replace("\xa0", " ").replace("\ufeff", ""), text)
+    # CommonMark would take a list that starts at 2 for more of the line above.
+    tokens = _PARSER.parse(_ODD_NUMBER.sub(r"\1- ", _ODD_BULLET.sub(r"\1- ", text)) + "\n")
+    for index, token in enumerate(tokens):
+        number = token.map[0] + 1 if token.map else 1
+        if token.level >= _DEPTH - 2:
+            yield "too deep", number, ""
+        elif token.type == "fence" and token.map:
+            is_open = token.content.count("\n") == token.map[1] - number and not token.level
+            yield "open fence" if is_open else "aside", number, token.content
+        elif token.type == "inline":
+            opener = tokens[index - 1]
+            if opener.type == "heading_open":
+                yield opener.tag, number, token.content
+            elif opener.type != "paragraph_open":
+                yield "aside", number, token.content
+            else:
+                is_bullet = tokens[index - 2].type == "list_item_open"
+                yield from _paragraph(token.content.split("\n"), number, is_bullet)
+
+
+def _paragraph(rows: list[str], number: int, is_bullet: bool) -> Iterator[tuple[str, int, str]]:
+    """Joins wrapped rows. Notes with no bullets have a line to a row, which must stay apart."""
+    start = 0
+    for end, row in enumerate(rows, 1):
+        following = rows[end].lstrip() if end < len(rows) else None
+        if (
+            following is None
+            or following.startswith("- ")  # nested too far in for CommonMark
+            or (
+                not is_bullet
+                and following[:1].isupper()
+                and (len(row) < _WRAP_WIDTH or row.endswith((".", "!", "?")))
+            )
+        ):
+            text = " ".join(each.strip() for each in rows[start:end])
+            yield "line", number + start, text.removeprefix("- ")
+            start = end
+
+
+def _without_comments(text: str) -> tuple[str, list[str]]:
+    """Bullets that were commented out are not notes. The lines keep their numbers."""
+    parts, comments, done = [], [], 0
+    while (start := _COMMENT_START.search(text, done)) and (
+        end := text.find("-->", start.end()) + 3
+    ) > 2:
+        comments.append(text[start.start() : end])
+        parts += [text[done : start.start()], "\n" * comments[-1].count("\n")]
+        done = end
+    return "".join([*parts, text[done:]]), comments
+
+
+def _records(text: str, name: str) -> Iterator[Session]:
+    for number, row in enumerate(text.split("\n"), 1):
+        if not (row := row.strip().lstrip("\ufeff")):
+            continue
+        place = f"{name}:{number}"
+        try:
+            record = json.loads(row, strict=False)
+        except (ValueError, RecursionError):
+            raise KbfsError(f"{place} is not valid JSON; {_RECORD}.") from None
+        if not isinstance(record, dict):
+            raise KbfsError(f"{place} is not a JSON object; {_RECORD}.")
+        fields = {key.strip().lower(): value for key, value in record.items()}
+        title, body = fields.get("title") or "", fields.get("text")
+        if not isinstance(body, str):
+            raise KbfsError(f'{place} has no "text" that is a string; {_RECORD}.')
+        if not isinstance(title, str):
+            raise KbfsError(f'{place} has a "title" that is not a string; {_RECORD}.')
+        yield session_of(title, body, _day(fields.get("date"), place), place)
+
+
+def _day(value: object, place: str) -> date | None:
+    if value is None or value == "":
+        return None
+    if isinstance(value, int | float) and 1e9 <= value < 1e13:  # Unix time, in s or ms
+        return datetime.fromtimestamp(value if value < 1e11 else value / 1000, UTC).date()
+    if day := split_date(" ".join(str(value).split()))[0]:
+        return day
+    shown = json.dumps(value, ensure_ascii=False)[:40]
+    raise KbfsError(f"{place} has the date {shown}, which names no one day; write YYYY-MM-DD.")

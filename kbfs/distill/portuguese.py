@@ -1,0 +1,117 @@
+"""Whether Portuguese words open in the past. An ending only proposes an infinitive; the lexicon
+must agree."""
+
+import functools
+import re
+from collections.abc import Sequence
+
+from kbfs.distill import lexicon
+from kbfs.distill.wordlists import listed
+
+_BEFORE_THE_VERB = listed("""eu nós ele ela eles elas você vocês tu gente me se
+    também já não ontem hoje depois finalmente""")
+_ARTICLES = listed("o a os as um uma")
+_PREPOSITIONS = listed("de do da dos das em no na nos nas por pelo pela para com sem ao à e")
+_ENDINGS = {
+    "ar": ("ei", "ou", "amos", "ámos", "aram", "ava", "avam", "ávamos"),
+    "er": ("i", "eu", "emos", "eram"),
+    "ir": ("i", "í", "iu", "imos", "ímos", "iram", "íram"),
+}
+# The strong pasts, which their compounds share: refiz, mantive, propôs. Their stems are a closed
+# set, and with the regular endings they are presents: dou, estamos, fazemos.
+_STRONG = {
+    "fazer": ("fiz", "fez", "fizemos", "fizeram"),
+    "ter": ("tive", "teve", "tivemos", "tiveram", "tinha"),
+    "estar": ("estive", "esteve", "estivemos", "estiveram", "estava"),
+    "por": ("pus", "pôs", "pusemos", "puseram"),
+    "dizer": ("disse", "dissemos", "disseram"),
+    "trazer": ("trouxe", "trouxemos", "trouxeram"),
+    "saber": ("soube", "soubemos", "souberam"),
+    "caber": ("coube", "coubemos", "couberam"),
+    "poder": ("pude", "pôde", "pudemos", "puderam"),
+    "haver": ("houve", "houvemos", "houveram"),
+    "ver": ("vi", "viu", "vimos", "viram"),
+    "vir": ("vim", "veio", "viemos", "vieram"),
+    "dar": ("dei", "deu", "demos", "deram"),
+    "ser": ("fui", "foi", "fomos", "foram"),
+}
+_ALSO_NOUNS = listed("pus li")  # which is all that the lexicon has them as
+_PLANS = listed("planejar planear pretender querer tencionar dever esperar cogitar prometer")
+_NEEDS = listed("precisamos precisava precisávamos necessitamos faltou faltava")
+_PLANS_WITH = {"ficar": "de", "pensar": "em"}
+_PARTICIPLE = re.compile(r"(.{3,})(?:(a)|i|í)d[oa]s?")
+_COINAGE = re.compile(r".{3,}(?:ei|ou|[aá]mos|aram)")
+_RESPELLED = {"qu": "c", "gu": "g", "c": "ç"}  # troquei, entreguei, comecei
+
+
+def is_past(words: Sequence[str]) -> bool:
+    """`words` are in lower case."""
+    start = 2 if list(words[:2]) == ["a", "gente"] else 0
+    for at, word in enumerate(words[start : start + 4], start):
+        if word in _BEFORE_THE_VERB:
+            continue
+        verb, following = word.partition("-")[0], "".join(words[at + 1 : at + 2])  # corrigi-o
+        if infinitive := _infinitive(verb):
+            is_plan = infinitive in _PLANS or _PLANS_WITH.get(infinitive) == following
+            return not is_plan and verb not in _NEEDS
+        return _is_participle(verb, following)
+    return False
+
+
+@functools.lru_cache(2**16)
+def _infinitive(word: str) -> str | None:
+    """Of a form in the past."""
+    if word in _ALSO_NOUNS:
+        return word
+    if word == "farei":  # a future, which the lexicon has under a verb in -ar
+        return None
+    for verb, forms in _STRONG.items():
+        for form in forms:
+            if word.endswith(form) and _is_strong(prefix := word.removesuffix(form), verb):
+                return prefix + verb
+    for kind, endings in _ENDINGS.items():
+        for ending in endings:
+            if word.endswith(ending) and (found := _regular(word, ending, kind)):
+                return found
+    if _COINAGE.fullmatch(word) and word not in lexicon.lemmas("pt"):
+        is_other_tense = word.endswith(("arei", "erei", "irei", "íamos"))
+        return None if is_other_tense or word in lexicon.lemmas("en") else word
+    return None
+
+
+def _is_strong(prefix: str, verb: str) -> bool:
+    """Manter is, as there is mantivemos, and bater is not."""
+    if not prefix or verb == "dar":  # mudemos is no past of mudar
+        return not prefix
+    return lexicon.lemmas("pt").get(prefix + _STRONG[verb][2]) == prefix + verb
+
+
+def _regular(word: str, ending: str, kind: str) -> str | None:
+    stem = word.removesuffix(ending)
+    if ending == "i" and re.search("[aeo]$|(?<![gq])u$", stem):
+        return None  # sai and inclui are presents; their pasts have an accent
+    stems = [stem] + [stem[: -len(a)] + b for a, b in _RESPELLED.items() if stem.endswith(a)]
+    # The lexicon gives a form one lemma, and for validamos that may be another word's.
+    # A short form has no such benefit of the doubt: seu is not of ser, nor sei of a verb in -ar.
+    lemmas = lexicon.lemmas("pt")
+    verbs = [each + kind for each in stems]
+    if (verb := lemmas.get(word)) not in verbs and len(ending) > 3:
+        verb = next((each for each in verbs if lemmas.get(f"{each[:-1]}ndo") == each), None)
+    if verb is None or verb not in verbs:
+        return None
+    if any(verb.endswith(each) and _is_strong(verb.removesuffix(each), each) for each in _STRONG):
+        return None
+    return verb
+
+
+def _is_participle(word: str, following: str) -> bool:
+    """As in a change log: "Corrigido o parser", but not "Pedido de reembolso"."""
+    match = _PARTICIPLE.fullmatch(word)
+    if not match or not following or following in _PREPOSITIONS:
+        return False
+    gerunds = ("ando",) if match[2] else ("endo", "indo")
+    verbs = {lexicon.lemmas("pt").get(match[1] + gerund) for gerund in gerunds} - {None}
+    lemma = lexicon.lemmas("pt").get(word, "")
+    if not verbs or verbs & _PLANS or (lemma.endswith("r") and lemma not in verbs):  # valida
+        return False
+    return following in _ARTICLES or (word.endswith("o") and lemma in verbs)

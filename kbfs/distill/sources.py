@@ -1,0 +1,49 @@
+"""Reads notes from files, folders and stdin."""
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from kbfs.core.errors import KbfsError
+from kbfs.distill import encoding, notes
+from kbfs.distill.dates import split_date
+from kbfs.distill.notes import Session
+
+STDIN = Path("-")
+_SUFFIXES = (".md", ".markdown", ".txt", ".jsonl", ".ndjson")
+
+
+def files_of(sources: Iterable[Path], target: Path | None) -> list[Path]:
+    """A folder stands for the notes in it, at any depth, other than the target."""
+    found = []
+    written = target.resolve() if target else None
+    for source in sources:
+        if source != STDIN and source.is_dir():
+            inside = [
+                path
+                for path in sorted(source.rglob("*"))
+                if path.suffix.lower() in _SUFFIXES
+                and not any(name.startswith(".") for name in path.relative_to(source).parts)
+                and path.is_file()
+                and path.resolve() != written
+            ]
+            if not inside:
+                raise KbfsError(f"{source} has no .md, .txt or .jsonl file; name your notes.")
+            found += inside
+        elif source != STDIN and not source.exists():
+            raise KbfsError(
+                f"There is no {source}; name a file or folder of notes, or - for stdin."
+            )
+        elif source.resolve() == written:
+            raise KbfsError(f"{source} is both a source and the target; name another target.")
+        else:
+            found.append(source)
+    return list(dict.fromkeys(found))
+
+
+def read(path: Path) -> list[Session]:
+    if path == STDIN:
+        data = sys.stdin.buffer.read() if sys.stdin else b""
+        return notes.read(encoding.decode(data, "stdin"), "stdin")
+    text = encoding.decode(path.read_bytes(), str(path))
+    return notes.read(text, str(path), split_date(path.stem)[0])

@@ -1,0 +1,97 @@
+"""The command, and its question on a real terminal."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from click.testing import CliRunner
+
+from kbfs import connect
+from kbfs.cli.main import kbfs
+from kbfs.cli.review import Review
+from kbfs.core.errors import KbfsError, Refused
+from tests.support import KBFS
+
+NOTES = "## Parser\n- Fixed the parser\n- Sold the parser to \x1b[2JAcme\n- Bought milk\n"
+
+
+def in_process(repo, *flags, notes=NOTES):
+    arguments = ["distill", "-", f"--repo={repo}", *flags]
+    return CliRunner().invoke(kbfs, arguments, input=notes, catch_exceptions=False)
+
+
+def start(repo, *prefix, **streams):
+    command = [*prefix, KBFS, "distill", "-", "--target=AGENTS.md", "--deny=acme"]
+    env = os.environ | {"KBFS_HOME": str(repo / "home")}
+    return subprocess.Popen(command, cwd=repo, env=env, stdin=subprocess.PIPE, text=True, **streams)
+
+
+@pytest.mark.parametrize(("answer", "code"), [(b"y\n", 0), (b"\n", 3)])
+def test_the_terminal_sees_the_diff_and_answers_while_stdin_and_stdout_are_not_it(
+    repo, answer, code
+):
+    ours, theirs = os.openpty()
+    take_terminal = ("sh", "-c", f': < {os.ttyname(theirs)}; exec "$@"', "sh")
+    streams = {"stdout": subprocess.DEVNULL, "stderr": theirs, "start_new_session": True}
+    with start(repo, *take_terminal, **streams) as process, open(ours, "r+b", 0) as terminal:
+        os.close(theirs)
+        process.stdin.write(NOTES + "\nyes\n")
+        process.stdin.close()
+        screen = b""
+        while not screen.endswith(b"[y/N] "):
+            screen += terminal.read(4096)
+        assert b"+- Fixed the parser" in screen and b"deny-list 1, relevance 2" in screen
+        assert not (repo / "AGENTS.md").exists()
+        terminal.write(answer)
+        assert process.wait() == code
+    assert (repo / "AGENTS.md").exists() == (code == 0) and not (repo / "home").exists()
+    assert code or "### Parser\n\n- Fixed the parser\n\n<!--" in (repo / "AGENTS.md").read_text()
+
+
+def test_with_no_terminal_nothing_is_written(repo):
+    with start(repo, stderr=subprocess.PIPE, start_new_session=True) as process:
+        said = process.communicate(NOTES + "\ny\n")[1]
+    assert process.returncode == 1 and "There is no terminal" in said
+    assert not (repo / "AGENTS.md").exists()
+
+
+def test_a_dry_run_explains_and_writes_nothing(repo):
+    (repo / ".distillignore").write_text("acme")
+    flags = (f"--target={repo}/AGENTS.md", "--dry-run")
+    found = json.loads(in_process(repo, *flags, "--json").stdout)
+    assert found["kept"] == ["Fixed the parser"]
+    assert [(each["line"], each["reason"]) for each in found["dropped"]] == [
+        ("Sold the parser to Acme", "deny-list"),
+        ("Bought milk", "relevance"),
+    ]
+    assert "Acme" not in in_process(repo, *flags).output
+    assert "stdin:4: dropped (relevance: " in in_process(repo, *flags, "--explain").stdout
+    assert not (repo / "AGENTS.md").exists()
+
+
+def test_wrong_usage(repo):
+    assert in_process(repo).exit_code == in_process(repo, "--target=a", "--deny=-").exit_code == 2
+    with pytest.raises(KbfsError, match="not a regular file"):
+        in_process(repo, f"--target={repo}")
+
+
+def test_a_document_is_version_checked_and_its_bases_terms_are_denied(store, repo, monkeypatch):
+    store.seed({})
+    with connect(store.url) as api:
+        api.configure_base("kb", deny=["acme"])
+    flags = ("--document=kb/memory.md", f"--database-url={store.url}")
+    monkeypatch.setattr(Review, "is_approved", lambda *_, **__: True)
+    in_process(repo, *flags)
+    assert "- Fixed the parser\n" in store.text("memory.md")
+    monkeypatch.setattr(Review, "is_approved", lambda *_, **__: store.put("memory.md", "Theirs"))
+    with pytest.raises(Refused):
+        in_process(repo, *flags, notes="- Timed the parser")
+    assert store.text("memory.md") == "Theirs"
+
+
+def test_other_commands_load_none_of_it():
+    code = "import sys, kbfs.cli.main; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert "kbfs.cli.distilling" in loaded and not {"kbfs.distill", "markdown_it"} & loaded

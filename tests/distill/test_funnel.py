@@ -1,0 +1,263 @@
+"""From notes to the target's bytes, in one process."""
+
+import json
+import subprocess
+import unicodedata
+from datetime import date
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kbfs.core.errors import KbfsError, Refused
+from kbfs.distill import block, encoding, notes, repository, sources
+from kbfs.distill.block import BEGIN, END
+from kbfs.distill.funnel import Funnel
+from kbfs.distill.target import FileTarget
+from kbfs.distill.vocabulary import Vocabulary
+from tools.memory import quality
+
+VOCABULARY = Vocabulary(
+    ["tidewater"],
+    ["src/parser.py", "src/invoice.py", "src/rate_limiter.py", "geocoder.py", "tests/index.ts"],
+    ["react"],
+)
+CLEAN = """## 2026-03-01 Parser
+- Fixed the parser for empty files
+- Corrigi a validação do parser
+- Moved the parser for Açovale
+- Add a parser test
+"""
+
+
+def funnel(text, deny=("Acovale",)):
+    data = text if isinstance(text, bytes) else text.encode()
+    return Funnel(notes.read(encoding.decode(data, "notes"), "notes"), VOCABULARY, deny)
+
+
+def written(text, old=b"", **options):
+    steps = funnel(text, **options)
+    return block.update(old, "AGENTS.md", steps.run().sections, steps.private).data
+
+
+def reasons(*lines):
+    result = funnel("".join(f"- {line}\n" for line in lines)).run()
+    by_place = {each.place: each.reason for each in result.dropped}
+    return [by_place.get(f"notes:{number}") for number in range(1, len(lines) + 1)]
+
+
+def test_a_tagged_person_drops_every_line_that_names_them():
+    named = [
+        "Fixed the parser for JOAO MARK",
+        "Fixed João's parser",
+        "Fixed the parser with joao",
+        "Fixed the parser as Mark asked",
+        "Fixed the parser for Rosa",
+        "Fixed the [parser](https://example.com/Jo%C3%A3o)",
+        "Met [João da Mark](pieces://persons/1)",
+        "Thanked Rosa Lima (pieces://persons/2)",
+    ]
+    clean = ["Fixed the parser's mark", "Corrigi o parser da fila", "Thanked the parser"]
+    assert reasons(*named, *clean) == ["people"] * len(named) + [None] * len(clean)
+
+
+def test_a_denied_term_drops_the_line_even_where_redaction_would_hide_it():
+    lines = [
+        "Fixed the parser for AÇO-VALE",
+        "Fixed the parser in /srv/acovale/x",
+        "Fixed the parser for ana@acovale.com",
+        "Fixed the [parser](https://a%63ovale.com)",
+        "Fixed the parser for A\u200bco**va**le",
+        "Fixed the parser for A&ccedil;ovale",
+        "Fixed the parser for Acovalentes",
+    ]
+    assert reasons(*lines) == ["deny-list"] * 6 + [None]
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        ("Rounded the invoices", None),
+        ("Tuned the RateLimiter for my laptop", None),
+        ("Fixed the limiter", None),
+        ("Fixed my typo in the parser", None),
+        ("Pointed the geocoder at the hotel", None),
+        ("Showed Tidewater's new look", None),
+        ("Negotiated the rate", "relevance"),
+        ("Paid the dentist's invoice", "relevance"),
+        ("Learned React for an interview", "relevance"),
+        ("Moved the index tests to src", "relevance"),
+        ("**TODO:** fixed columns for the parser", "grammar"),
+        ("[ ] Parser: fixed columns", "grammar"),
+    ],
+)
+def test_relevance_and_plans(line, reason):
+    assert reasons(line) == [reason]
+
+
+@pytest.mark.parametrize(
+    ("title", "shown"),
+    [
+        ("Parser work, March 1, 2026", "2026-03-01: Parser work"),
+        ("Parser in /home/ana/x", "Parser in [path]"),
+        ("Parser for Açovale (1 de março de 2026)", "2026-03-01: Work session"),
+        ("Parser with [Ana](pieces://persons/1)", "Work session"),
+        ("Parser fixes and a call with Globex", "Work session"),
+        ("Divorce", "Work session"),
+    ],
+)
+def test_a_heading_that_fails_is_neutral_and_its_lines_stay(title, shown):
+    assert funnel(f"# {title}\n- Fixed the parser").run().sections == [
+        (shown, ["Fixed the parser"])
+    ]
+
+
+SAVED = {
+    "bom and crlf": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "utf-16 with no bom": CLEAN.encode("utf-16-be"),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "decomposed": unicodedata.normalize("NFD", CLEAN),
+    **{mark: CLEAN.replace("- ", mark) for mark in ("* ", "+ ", "7. ", "2) ", "• ", "- [x] ")},
+    "indented": CLEAN.replace("- ", "    - "),
+    "wrapped": CLEAN.replace(" for ", "\n  for ").replace(" do ", "\ndo "),
+    "nested": CLEAN.replace("- Co", "  - Co").replace("- Mo", "\t\t\t- Mo"),
+    "bold lead-in": CLEAN.replace("- ", "- **Update:** "),
+    "bold verb": CLEAN.replace("Fixed", "**Fixed**").replace("Corrigi", "__Corrigi__"),
+    "no bullets": CLEAN.replace("- ", ""),
+    "commented out": CLEAN + "<!--\n- Broke the parser\n-->\n```\n- Broke the parser\n```",
+    "front matter": "---\ndate: 2026-03-01\n---\n" + CLEAN.replace("2026-03-01", ""),
+    "json lines": json.dumps(
+        {"title": "Parser", "date": "2026-03-01T09:00:00Z", "text": CLEAN.partition("\n")[2]}
+    ),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_notes_as_people_save_them(form):
+    assert written(SAVED[form]).decode() == (
+        f"{BEGIN}\n\n### 2026-03-01: Parser\n\n- Fixed the parser for empty files\n"
+        f"- Corrigi a validação do parser\n\n{END}\n"
+    )
+
+
+def test_a_lead_in_stays_if_it_names_a_part():
+    kept = funnel("- **Parser** — fixed it\n- **Ana:** fixed [parser.py](/home/ana/x)").run().kept
+    assert kept == ["Parser: fixed it", "fixed parser.py"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"text": "a"}\n{"text": ',
+        '{"text": "a"}\n[1]',
+        '{"text": "a"}\n{"title": "a"}',
+        '{"text": "a"}\n{"text": "a", "date": "03/04/2026"}',
+        "- a\n```\n- b\n",
+        b"- \xc3\xa7\n- \xff",
+        b"- a\n- a\0aaaaa",
+    ],
+)
+def test_a_broken_line_is_told_with_its_place(text):
+    with pytest.raises(KbfsError, match=r"^notes:2 "):
+        funnel(text)
+
+
+def test_the_period_is_by_session_and_people_outside_it_still_count():
+    text = """# 2026-01-01\n## Morning\n- Broke the parser\n- Met [Ana](pieces://persons/1)
+# 2026-03-01\n- Fixed the parser\n- Showed Ana the parser\n# Some day\n- Timed the parser"""
+    result = funnel(text).run(since=date(2026, 3, 1))
+    assert result.kept == ["Fixed the parser", "Timed the parser"]
+    assert [each.reason for each in result.dropped] == ["period", "period", "people"]
+
+
+@pytest.mark.parametrize("codec", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_the_text_around_the_markers_keeps_its_bytes(codec):
+    around = f"# Olá \r\n{BEGIN}\r\n{{}}{END}\nmixed\rendings"
+    old = around.format("").encode(codec)
+    inside = "### Work session\r\n\r\n- Fixed the parser\r\n\r\n"
+    assert written("- Fixed the parser", old) == around.format(inside).encode(codec)
+
+
+def test_a_second_run_adds_what_is_new_and_takes_out_what_is_now_private():
+    text = "# Parser for Globex\n- Fixed the parser\n- Sent Ana the parser\n# Invoice\n"
+    text += "- Sent an invoice to Globex"
+    first = written(text, b"Mine")
+    assert first.startswith(b"Mine\n\n") and written(text, first) == first
+    edited = first.replace(b"- Sent Ana", b"- By hand\n- Sent\n  Ana")
+    new = "- Fixed the parser\n- Timed the parser\n- Met [Ana](pieces://persons/1)"
+    assert written(new, edited, deny=["globex"]).decode() == (
+        f"Mine\n\n{BEGIN}\n\n### Work session\n\n- Fixed the parser\n- By hand\n"
+        f"- Timed the parser\n\n{END}\n"
+    )
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [["a", BEGIN], ["a", END], [BEGIN, BEGIN, END], [BEGIN, END[:-2]], [BEGIN, f"{END} more"]],
+)
+def test_a_broken_marker_is_told_with_its_place(rows):
+    with pytest.raises(KbfsError, match=r"^AGENTS.md:2 "):
+        written(CLEAN, "\n".join(rows).encode())
+
+
+PIECES = [BEGIN, END, "<!", "--", ">", "\n", "\r", "\u2028", "\x1b[2J", "\x9b", "\u202e", "\ud800"]
+PIECES += ["`", "**", "[", "](", ")", "- ", "# ", " ", "\\", "&#10;", "%0A", "Fixed the parser "]
+HOSTILE = st.lists(st.sampled_from(PIECES), max_size=8).map("".join)
+
+
+@given(HOSTILE, HOSTILE)
+def test_notes_cannot_forge_a_marker_or_drive_a_terminal(title, text):
+    record = json.dumps({"title": f"Parser {title}", "text": f"- Fixed the parser\n- {text}"})
+    data = written(record)
+    body = data.decode().removeprefix(BEGIN).removesuffix(f"{END}\n")
+    assert "<!--" not in body and "-->" not in body
+    assert all(row.isprintable() and row[:2] in ("", "- ", "##") for row in body.split("\n"))
+    assert written(record, data) == data
+
+
+def test_a_file_keeps_its_mode_and_symlink_and_is_not_written_over_a_change(tmp_path):
+    real, link = tmp_path / "AGENTS.md", tmp_path / "CLAUDE.md"
+    real.write_text("one")
+    real.chmod(0o640)
+    link.symlink_to(real.name)
+    first, second = FileTarget(link), FileTarget(link)
+    first.write(b"two")
+    with pytest.raises(Refused, match="changed after the diff"):
+        second.write(b"three")
+    assert link.is_symlink() and real.read_text() == "two" and real.stat().st_mode & 0o777 == 0o640
+    assert sorted(tmp_path.iterdir()) == [real, link]
+
+
+def test_the_vocabulary_has_the_manifests_but_not_the_notes_or_what_git_ignores(repo):
+    (repo / "package.json").write_text('{"name": "@harbor/app", "dependencies": {"zod": "3"}}')
+    (repo / "pyproject.toml").write_text('[project]\nname = "ebb"\ndependencies = ["httpx>=1"]')
+    (repo / ".gitignore").write_text("taxes.md")
+    for name in ("taxes.md", "divorce.md"):
+        (repo / name).touch()
+    subprocess.run(["git", "init", "-q", repo], check=True)
+    vocabulary = repository.vocabulary(repo, ["TW"], [repo / "divorce.md"])
+    words = ["tidewater", "harbor", "zod", "ebb", "httpx", "tw", "taxes", "divorce", "app", "src"]
+    assert [word for word in words if not vocabulary.objection(f"Saw {word}")] == words[:6]
+    (repo / "package.json").write_text('{\n"name"')
+    with pytest.raises(KbfsError, match=r"package\.json cannot be read .*line 2"):
+        repository.vocabulary(repo, [])
+
+
+def test_the_ignore_file(repo):
+    text = "# clients\r\nAçovale  # old\r\n\r\nHalden Freight, Globex\r\n"
+    (repo / ".distillignore").write_bytes(text.encode("utf-16"))
+    assert repository.denied_terms(repo) == ["Açovale", "Halden Freight", "Globex"]
+
+
+def test_a_folder_gives_its_notes_dated_by_their_names(tmp_path):
+    for name in ("2026-03-01.md", "AGENTS.md", "photo.png", ".hidden.md"):
+        (tmp_path / name).write_text("- a")
+    (found,) = sources.files_of([tmp_path], tmp_path / "AGENTS.md")
+    assert [each.day for each in sources.read(found)] == [date(2026, 3, 1)]
+
+
+def test_the_tuning_set_leaks_nothing(tmp_path):
+    ours, by_session = quality.scores(quality.load("tuning"), quality.make_repository(tmp_path))
+    assert ours.leaks == [] and ours.count("off-topic", "private", "plan") == 0
+    assert ours.count("memory") > 6 * len(ours.missed) and by_session.count("off-topic") > 0

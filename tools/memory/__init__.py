@@ -1,0 +1,1 @@
+"""Measures `kbfs distill` on a model-labelled set of notes."""
