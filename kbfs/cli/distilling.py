@@ -37,6 +37,11 @@ class _DocumentTarget:
 
 
 def _with_letters(_: click.Context, __: click.Parameter, terms: tuple[str, ...]) -> tuple[str, ...]:
+    # Under an ASCII locale, accents arrive as undecoded bytes, which no note would match.
+    try:
+        terms = tuple(term.encode(errors="surrogateescape").decode() for term in terms)
+    except UnicodeError:
+        raise click.BadParameter("It is not UTF-8; write it without accents.") from None
     for term in terms:
         if not any(map(str.isalnum, term)):
             raise click.BadParameter(f'"{term}" has no letter or digit, so it would match nothing.')

@@ -16,6 +16,7 @@ from kbfs.distill.vocabulary import Vocabulary
 STEPS = ("period", "people", "deny-list", "relevance", "grammar")
 _NEUTRAL = "Work session"
 _DONE_BOX = re.compile(r"^\[[xX]\] ")
+_WRAPPED_BULLET = re.compile(r"^\**[-*+] ")  # as in <b>- Fixed it</b>
 _CLAUSE = re.compile(r"[,;:&+|(]| (?:and|then|plus|after|before|e|depois|[-/\u2013\u2014]) ")
 
 
@@ -94,7 +95,7 @@ class Funnel:
         if objection := self.private(text):
             return objection
         text = _DONE_BOX.sub("", inline.visible(text))
-        whole = inline.plain(text)
+        whole = _WRAPPED_BULLET.sub("", inline.plain(text))
         if why := self._vocabulary.objection(whole):
             return Objection("relevance", why)
         lead_in, rest = inline.split_lead_in(text)

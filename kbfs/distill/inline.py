@@ -5,11 +5,11 @@ import re
 import unicodedata
 from urllib.parse import unquote
 
-_ESCAPE_SEQUENCE = re.compile(
-    r"(?:\x1b\[|\x9b)[0-?]{0,32}+[ -/]{0,4}+[@-~]|\x1b\][^\x07\x1b]{0,2000}+(?:\x07|\x1b\\)"
+ESCAPE_SEQUENCE = re.compile(
+    r"(?:\x1b\[|\x9b)[0-?]{0,32}+[ -/]{0,4}+[@-~]|\x1b\][^\x07\x1b\n]{0,2000}+(?:\x07|\x1b\\)"
 )
 _INVISIBLE = ("Cc", "Cf", "Cs", "Co")
-_PILE = re.compile("([\u0300-\u036f]{8})[\u0300-\u036f]+")
+_PILE = re.compile(r"([^\w\x00-\x7f]{30})[^\w\x00-\x7f]+")
 _CODE = r"(?P<code>`[^`]{1,500}+`)"
 _LINK = re.compile(
     rf"{_CODE}|!?\[(?P<text>[^\[\]]{{0,500}}+)\]\((?:[^()]|\([^()]{{0,100}}+\)){{0,2000}}+\)"
@@ -33,10 +33,15 @@ def visible(text: str) -> str:
     """On one line, with composed accents, and nothing that hides text or drives a terminal."""
     text = " ".join(text.split())
     if not text.isprintable():
-        text = _ESCAPE_SEQUENCE.sub("", text)
-        text = "".join(char for char in text if unicodedata.category(char) not in _INVISIBLE)
+        text = ESCAPE_SEQUENCE.sub("", text)
+        text = "".join(char for at, char in enumerate(text) if _shows(char, text[at - 1]))
     # Sorting a long run of accents is quadratic, and no language has one.
     return text if text.isascii() else unicodedata.normalize("NFC", _PILE.sub(r"\1", text))
+
+
+def _shows(char: str, previous: str) -> bool:
+    is_in_emoji = char == "\u200d" and unicodedata.category(previous) in ("So", "Sk", "Mn")
+    return is_in_emoji or unicodedata.category(char) not in _INVISIBLE
 
 
 def plain(text: str) -> str:

@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from markdown_it import MarkdownIt
 
 from kbfs.core.errors import KbfsError
 from kbfs.distill.dates import split_date
+from kbfs.distill.inline import ESCAPE_SEQUENCE
 
 _DEPTH = 100
 # Blocks only: its inline rules are not linear. An indented bullet is a bullet here, not code.
@@ -81,7 +82,7 @@ def session_of(title: str, text: str, day: date | None, place: str) -> Session:
 
 def _blocks(text: str) -> Iterator[tuple[str, int, str]]:
     """Each block's kind, line number and text."""
-    text, comments = _without_comments(text)
+    text, comments = _without_comments(ESCAPE_SEQUENCE.sub("", text))
     yield from (("aside", 1, comment) for comment in comments)
     text = _ODD_INDENT.sub(lambda m: m[0].replace("\xa0", " ").replace("\ufeff", ""), text)
     # CommonMark would take a list that starts at 2 for more of the line above.
@@ -135,15 +136,27 @@ def _without_comments(text: str) -> tuple[str, list[str]]:
     return "".join([*parts, text[done:]]), comments
 
 
-def _records(text: str, name: str) -> Iterator[Session]:
+def _values(text: str, name: str) -> Iterator[tuple[str, object]]:
+    """Each record with its place. Exports also come as one array, or in a chat's code fence."""
+    if text.lstrip().startswith("["):
+        records = _parsed(text, name, 1)
+        yield from ((f"{name}, record {n}", record) for n, record in enumerate(records, 1))
+        return
     for number, row in enumerate(text.split("\n"), 1):
-        if not (row := row.strip().lstrip("\ufeff")):
-            continue
-        place = f"{name}:{number}"
-        try:
-            record = json.loads(row, strict=False)
-        except (ValueError, RecursionError):
-            raise KbfsError(f"{place} is not valid JSON; {_RECORD}.") from None
+        if (row := row.strip().lstrip("\ufeff")) and not row.startswith(("```", "#", "//")):
+            yield f"{name}:{number}", _parsed(row, name, number)
+
+
+def _parsed(text: str, name: str, number: int) -> Any:
+    try:
+        return json.loads(text, strict=False)
+    except (ValueError, RecursionError) as error:
+        number += error.lineno - 1 if isinstance(error, json.JSONDecodeError) else 0
+        raise KbfsError(f"{name}:{number} is not valid JSON; {_RECORD}.") from None
+
+
+def _records(text: str, name: str) -> Iterator[Session]:
+    for place, record in _values(text, name):
         if not isinstance(record, dict):
             raise KbfsError(f"{place} is not a JSON object; {_RECORD}.")
         fields = {key.strip().lower(): value for key, value in record.items()}

@@ -71,6 +71,12 @@ def test_a_dry_run_explains_and_writes_nothing(repo):
     assert not (repo / "AGENTS.md").exists()
 
 
+def test_a_term_matches_under_an_ascii_locale(repo):
+    term = "Acmé".encode().decode("ascii", "surrogateescape")
+    done = in_process(repo, f"--target={repo}/AGENTS.md", "--dry-run", f"--deny={term}")
+    assert "deny-list 1" in done.stderr
+
+
 def test_wrong_usage(repo):
     assert in_process(repo).exit_code == in_process(repo, "--target=a", "--deny=-").exit_code == 2
     with pytest.raises(KbfsError, match="not a regular file"):
