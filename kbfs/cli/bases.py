@@ -7,7 +7,7 @@ import click
 
 from kbfs import settings
 from kbfs.cli import output
-from kbfs.cli.common import needs_yes, shared_options, wants_json, with_store
+from kbfs.cli.common import as_terms, needs_yes, shared_options, wants_json, with_store
 
 if TYPE_CHECKING:
     from kbfs.api.store import AsyncStore
@@ -88,7 +88,11 @@ def _span(seconds: int | None) -> str:
 
 
 _DENY = click.option(
-    "--deny", metavar="TERM", multiple=True, help="Refuse names and text with it. Repeatable."
+    "--deny",
+    metavar="TERM",
+    multiple=True,
+    callback=as_terms,
+    help="Refuse names and text with it. Repeatable.",
 )
 
 
@@ -104,7 +108,13 @@ _DENY = click.option(
     "--retention", metavar="TIME|forever", callback=_retention, help="What `gc` keeps, such as 30d."
 )
 @_DENY
-@click.option("--allow", metavar="TERM", multiple=True, help="Take a term off the deny-list.")
+@click.option(
+    "--allow",
+    metavar="TERM",
+    multiple=True,
+    callback=as_terms,
+    help="Take a term off the deny-list.",
+)
 @click.option(
     "--block-secrets/--no-block-secrets", default=None, help="Refuse keys, tokens and passwords."
 )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from kbfs.cli import output
-from kbfs.cli.common import REF, given_url, shared_options, wants_json
+from kbfs.cli.common import REF, as_terms, given_url, shared_options, wants_json
 from kbfs.core.errors import KbfsError, Refused, Unknown
 from kbfs.core.names import Ref
 
@@ -36,18 +36,6 @@ class _DocumentTarget:
         self._store.write(self.name, data, expect=self._version, id=self._id)
 
 
-def _with_letters(_: click.Context, __: click.Parameter, terms: tuple[str, ...]) -> tuple[str, ...]:
-    # Under an ASCII locale, accents arrive as undecoded bytes, which no note would match.
-    try:
-        terms = tuple(term.encode(errors="surrogateescape").decode() for term in terms)
-    except UnicodeError:
-        raise click.BadParameter("It is not UTF-8; write it without accents.") from None
-    for term in terms:
-        if not any(map(str.isalnum, term)):
-            raise click.BadParameter(f'"{term}" has no letter or digit, so it would match nothing.')
-    return terms
-
-
 @click.command()
 @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...", type=click.Path())
 @click.option(
@@ -59,7 +47,7 @@ def _with_letters(_: click.Context, __: click.Parameter, terms: tuple[str, ...])
     "--deny",
     multiple=True,
     metavar="TERM",
-    callback=_with_letters,
+    callback=as_terms,
     help="Drop every line that has it. Adds to DIR/.distillignore, which has a term to a line.",
 )
 @click.option(
@@ -67,7 +55,7 @@ def _with_letters(_: click.Context, __: click.Parameter, terms: tuple[str, ...])
     "aliases",
     multiple=True,
     metavar="WORD",
-    callback=_with_letters,
+    callback=as_terms,
     help="Another name for the project, or for a part of it.",
 )
 @click.option(

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from typing import Literal
 
 # Scripts that put no space between words, where any character may begin one.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
@@ -15,15 +16,19 @@ _NOT_A_LETTER = re.compile(r"[\W_]+")
 _ASCII_SEPARATORS = bytes(code for code in range(128) if not chr(code).isalnum())
 _ENCODED = re.compile(r"[A-Za-z0-9+/]{64,}")
 _FEW = 32
+# Sorting a long run of accents is quadratic, and no language has one.
+_PILE = re.compile(r"([^\w\x00-\x7f]{30})[^\w\x00-\x7f]+")
+
+
+def normalized(form: Literal["NFC", "NFKD"], text: str) -> str:
+    return unicodedata.normalize(form, _PILE.sub(r"\1", text))
 
 
 def _plain(text: str) -> str:
     text = text.replace("%20", " ")
     if text.isascii():
         return text
-    return _ACCENT.sub("", unicodedata.normalize("NFKD", _INVISIBLE.sub("", text))).translate(
-        _PLAIN
-    )
+    return _ACCENT.sub("", normalized("NFKD", _INVISIBLE.sub("", text))).translate(_PLAIN)
 
 
 def squashed(text: str) -> str:

@@ -8,8 +8,9 @@ from urllib.parse import unquote
 ESCAPE_SEQUENCE = re.compile(
     r"(?:\x1b\[|\x9b)[0-?]{0,32}+[ -/]{0,4}+[@-~]|\x1b\][^\x07\x1b\n]{0,2000}+(?:\x07|\x1b\\)"
 )
+from kbfs.core.terms import normalized
+
 _INVISIBLE = ("Cc", "Cf", "Cs", "Co")
-_PILE = re.compile(r"([^\w\x00-\x7f]{30})[^\w\x00-\x7f]+")
 _CODE = r"(?P<code>`[^`]{1,500}+`)"
 _LINK = re.compile(
     rf"{_CODE}|!?\[(?P<text>[^\[\]]{{0,500}}+)\]\((?:[^()]|\([^()]{{0,100}}+\)){{0,2000}}+\)"
@@ -35,8 +36,7 @@ def visible(text: str) -> str:
     if not text.isprintable():
         text = ESCAPE_SEQUENCE.sub("", text)
         text = "".join(char for at, char in enumerate(text) if _shows(char, text[at - 1]))
-    # Sorting a long run of accents is quadratic, and no language has one.
-    return text if text.isascii() else unicodedata.normalize("NFC", _PILE.sub(r"\1", text))
+    return text if text.isascii() else normalized("NFC", text)
 
 
 def _shows(char: str, previous: str) -> bool:

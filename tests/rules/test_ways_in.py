@@ -44,7 +44,15 @@ def traces(store):
 def test_a_mount_refuses_with_eacces_and_says_why(store, api):
     mount = store.mount()
     mount.sh("ls")
-    store.cli("base", "set", "kb", "--deny", "Zorb Läbs", "--block-secrets")
+    store.cli(
+        "base",
+        "set",
+        "kb",
+        "--deny",
+        "Zorb Läbs",
+        "--block-secrets",
+        env={"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"},
+    )
     store.put("signal", "")
     mount.sees("signal", "")  # a live run has the new rules by now
     store.rm("signal")
