@@ -5,10 +5,11 @@ import re
 import unicodedata
 from urllib.parse import unquote
 
+from kbfs.core.terms import normalized
+
 ESCAPE_SEQUENCE = re.compile(
     r"(?:\x1b\[|\x9b)[0-?]{0,32}+[ -/]{0,4}+[@-~]|\x1b\][^\x07\x1b\n]{0,2000}+(?:\x07|\x1b\\)"
 )
-from kbfs.core.terms import normalized
 
 _INVISIBLE = ("Cc", "Cf", "Cs", "Co")
 _CODE = r"(?P<code>`[^`]{1,500}+`)"
