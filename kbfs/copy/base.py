@@ -117,17 +117,19 @@ class CopiedBase:
                 for entry in [each for each in journal if each.target is None]:
                     journal.drop(entry.node)
 
-    def hold_if_moved_to(self, path: str, files: list[os.stat_result]) -> None:
+    def keep_what_was_moved(self, files: list[os.stat_result]) -> None:
+        """To where it cannot be stored. A mount would have refused that move."""
+        journal = self.base.view.journal
         for found in files:
             for item in self._ledger.with_inode(self._copied.top, stamps.inode(found)):
-                entry = self.base.view.journal.get(item.node)
-                if (
-                    entry
-                    and entry.deletes_document
-                    and (self._watcher.is_complete or item.looks_like(found))
-                ):
-                    self._fail(path, f"{self.base.name}/{entry.path} was moved there")
-                    return
+                entry = journal.get(item.node)
+                is_it = self._watcher.is_complete or item.looks_like(found)
+                if entry and entry.deletes_document and is_it:
+                    journal.drop(item.node)
+                    ref = f"{self.base.name}/{entry.path}"
+                    self.base.notes[ref] = (
+                        f"{ref} stays, as it cannot be stored where it was moved."
+                    )
 
     def notices_a_new_folder(self) -> bool:
         """Writes in a folder that replaces the base's are committed as before."""

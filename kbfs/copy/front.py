@@ -154,7 +154,7 @@ class CopyFront(Front):
                     await self._empty_if_asked()
                 await self._list_last()
                 loose = self._loose()
-                self._hold_what_was_moved_out(loose)
+                self._keep_what_was_moved_out(loose)
                 report = await self.run.finish()
                 with contextlib.suppress(sqlite3.Error):  # the next run then compares more
                     self._ledger.commit()
@@ -179,16 +179,14 @@ class CopyFront(Front):
             return sorted(set(os.listdir(self._disk.root)) - known)
         return []
 
-    def _hold_what_was_moved_out(self, loose: list[str]) -> None:
-        """A mount would have refused the move, so it must not count as a deletion."""
-        unstored = [
-            p for b in self._bases.values() for p in (*b.base.unstored, *b.scratch, *b.blocked)
-        ]
-        if any(base.base.view.journal for base in self._bases.values()):
-            for path in (*loose, *unstored):
-                files = [] if path in self._bases else self._disk.files_at(path.split("/"))
-                for base in self._bases.values():
-                    base.hold_if_moved_to(path, files)
+    def _keep_what_was_moved_out(self, loose: list[str]) -> None:
+        bases = self._bases.values()
+        if any(base.base.view.journal for base in bases):
+            unstored = [p for b in bases for p in (*b.base.unstored, *b.scratch, *b.blocked)]
+            paths = (path.split("/") for path in (*loose, *unstored) if path not in self._bases)
+            files = [found for names in paths for found in self._disk.files_at(names)]
+            for base in bases:
+                base.keep_what_was_moved(files)
 
     def _complete(self, report: Report, loose: list[str]) -> Report:
         for base in self._bases.values():

@@ -68,8 +68,8 @@ class Blocked(KbfsError):
         self.line = line
         self.reason = f"{'its name' if line is None else f'line {line:,}'} has {rule}"
         super().__init__(
-            f"The base's rules refuse {path or 'that'}: {self.reason}; take it out, or ask the "
-            "base's owner."
+            f"The base's rules refuse {path or 'that'}: {self.reason}; store it without that, or "
+            "ask the base's owner."
         )
 
 

@@ -1,4 +1,4 @@
-"""Finds keys, tokens and passwords by their form. It aims never to take prose or code for one.
+"""Finds keys, tokens and passwords by their form. It errs towards letting prose and code pass.
 
 Each pattern starts at a literal and is bounded, so the time is linear.
 """
@@ -25,16 +25,20 @@ _BY_PREFIX = {
 }
 # These are secrets only if their value does not look like a word or a placeholder.
 _BY_CONTEXT = {
-    "a password in a URL": r"://[^\s/:@]{0,64}+:(?P<value>[^\s/@]{3,200}+)@",
+    "a password in a URL": r"://(?P<user>[^\s/:@]{0,64}+):(?P<value>[^\s/@]{3,200}+)@",
     "a bearer token": r"(?:earer|EARER) +(?P<value>[\w.~+/=-]{16,1500})",
-    "a password or key": r"""(?ix) (?: passw(?:or)?d | senha | secret | token | key ) ["']?
-        [ ]{0,8} (?: [:=] | => | := ) [ ]{0,8} ["'`]?
-        (?P<value> [^\s"'`,;()\[\]]{8,500}+ ) (?![(\[])""",
+    "a password or key": r"""(?ix) (?P<word> pass(?:w(?:or)?d)? | pwd | senha | secret | token
+        | key ) (?: _base )? [\\"'*]{0,3} [ ]{0,8} (?: => | := | [:=] ) [*]{0,2}
+        [ ]{0,8} \\? (?P<quote> ["'`]? ) (?P<value> [^\s"'`,;()\[\]\\]{8,500}+ ) (?![(\[])""",
 }
-_KEY_NAME = re.compile(r"(?i)(?:api|access|secret|private|auth|signing|license)[ _.-]?$")
+_KEY_NAME = re.compile(r"(?:(?i:api|access|secret|private|auth|signing|license)[ _.-]?|[A-Z]_)$")
 _PLACEHOLDER = re.compile(
-    r"(?i)[<>{}$%*…]{1}.*[>}*…]$|^[$%]|x{4}|\.\.\.|your|change.?me|placeholder|redacted|^pass(word)?$"
+    r"""(?ix) [<>{}$%*…\[] .* [>}*…\]] $ | ^[$%] | x{4} | \.\.\. | your | change.?me | placeholder
+    | redacted | ^(?: pass(?:word)? | secret | senha | pwd? )$"""
 )
+_WORD = r"[A-Za-z]*+\d{0,5}+[a-z]*+"
+_NAME_IN_CODE = re.compile(rf"{_WORD}(?:[._-]{_WORD})++|(?:[A-Z][a-z]++\d*+){{3,}}")
+_VERSION = re.compile(r"[\^~<>=v]*+\d++\.\d++\.")
 _PATTERNS = [(kind, re.compile(text)) for kind, text in (_BY_PREFIX | _BY_CONTEXT).items()]
 
 
@@ -52,7 +56,7 @@ def secrets_in(text: str) -> Iterator[Secret]:
             if kind in _BY_CONTEXT:
                 if _is_secret(kind, match, text):
                     yield Secret(kind, *match.span("value"))
-            elif not (start and text[start - 1].isalnum() and text[start - 2 : start] != "\\n"):
+            elif not (start and text[start - 1].isalnum() and text[start - 2 : start - 1] != "\\"):
                 yield Secret(kind, start, match.end())
 
 
@@ -61,8 +65,13 @@ def _is_secret(kind: str, match: re.Match[str], text: str) -> bool:
     if _PLACEHOLDER.search(value):
         return False
     if kind == "a password in a URL":
-        return not value.isupper()
-    if match[0][:3].lower() == "key" and not _KEY_NAME.search(text[max(start - 10, 0) : start]):
-        return False
+        return value != match["user"] and not re.fullmatch("[A-Z_]+", value)
+    if kind == "a password or key":
+        before, word = text[max(start - 10, 0) : start], match["word"].lower()
+        is_another_word = word == "pass" and before[-1:].isalpha()
+        if is_another_word or (word == "key" and not _KEY_NAME.search(before)):
+            return False
+        if _VERSION.match(value) or (not match["quote"] and _NAME_IN_CODE.fullmatch(value)):
+            return False
     is_mixed = re.search("[0-9]", value) and re.search("[A-Za-z]", value)
     return bool(is_mixed) and not re.match(r"[a-z]+://|[~.]{0,2}/", value)

@@ -1,9 +1,11 @@
 """Finds terms in text, whatever their case, accents and separators, but only as whole words."""
 
+import html
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Literal
+from urllib.parse import unquote
 
 # Scripts that put no space between words, where any character may begin one.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
@@ -14,7 +16,9 @@ _RUN = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 _PART = re.compile(r"\d+|[A-Z]+(?![^\dA-Z])|[A-Z]?[^\dA-Z]+")
 _NOT_A_LETTER = re.compile(r"[\W_]+")
 _ASCII_SEPARATORS = bytes(code for code in range(128) if not chr(code).isalnum())
-_ENCODED = re.compile(r"[A-Za-z0-9+/]{64,}")
+_NOISE = re.compile(r"[A-Za-z0-9+/]{64,}"), re.compile(r"[A-Za-z0-9]{20,}")
+_ESCAPE = re.compile(r"\\u(?!000[aA])[0-9a-fA-F]{4}|\\[nrt]|(?:%[0-9a-fA-F]{2})++|&#?\w{2,8};")
+_SHORTEST_SPLIT = 6
 _FEW = 32
 # Sorting a long run of accents is quadratic, and no language has one.
 _PILE = re.compile(r"([^\w\x00-\x7f]{30})[^\w\x00-\x7f]+")
@@ -25,7 +29,6 @@ def normalized(form: Literal["NFC", "NFKD"], text: str) -> str:
 
 
 def _plain(text: str) -> str:
-    text = text.replace("%20", " ")
     if text.isascii():
         return text
     return _ACCENT.sub("", normalized("NFKD", _INVISIBLE.sub("", text))).translate(_PLAIN)
@@ -48,11 +51,18 @@ def words(text: str) -> list[str]:
     return found
 
 
-def _without_encoded(match: re.Match[str]) -> str:
-    """Base64 has a word's edge at every other letter, and so holds every short term."""
+def _without_noise(match: re.Match[str]) -> str:
+    """A hash or base64 has a word's edge at every other letter, and so holds every short term."""
     text = match[0]
-    is_noise = text.count("/") * 16 < len(text) < 4 * len(_PART.findall(text))
+    is_noise = text.count("/") * 16 < len(text) < 3 * len(_PART.findall(text))
     return " 0 " if is_noise else text
+
+
+def _unescaped(match: re.Match[str]) -> str:
+    text = match[0]
+    if text[0] == "\\":
+        return chr(int(text[2:], 16)) if text[1] == "u" else " "
+    return (unquote(text) if text[0] == "%" else html.unescape(text)).replace("\n", " ")
 
 
 class Terms:
@@ -69,13 +79,38 @@ class Terms:
         return next((term for term, _ in self.find(text)), None)
 
     def find(self, text: str) -> Iterator[tuple[str, int]]:
-        """Each term as it was given, with the number of newlines before its last word."""
+        """Each term as it was given, with the number of newlines before its last word. Text with
+        the escapes of JSON, URLs or HTML is read both ways."""
+        if not self._terms:
+            return
+        found = set()
+        for each in self._find(text):
+            found.add(each)
+            yield each
+        if (
+            any(mark in text for mark in "\\%&")
+            and (other := _ESCAPE.sub(_unescaped, text)) != text
+        ):
+            yield from (each for each in self._find(other) if each not in found)
+
+    def _find(self, text: str) -> Iterator[tuple[str, int]]:
         if len(self._terms) <= _FEW:
-            letters = squashed(text) if self._terms else ""
+            letters = squashed(text)
             if not any(key in letters for key in self._terms):
                 return
         begun: list[str] = []
-        for number, line in enumerate(_ENCODED.sub(_without_encoded, text).split("\n")):
-            for word in words(line):
-                begun = [start for old in (*begun, "") if (start := old + word) in self._starts]
-                yield from ((self._terms[key], number) for key in begun if key in self._terms)
+        for pattern in _NOISE:
+            text = pattern.sub(_without_noise, text)
+        for number, line in enumerate(text.split("\n")):
+            for chunk in line.split():
+                length = 0
+                for word in words(chunk):
+                    length += len(word)
+                    begun = [start for old in (*begun, "") if (start := old + word) in self._starts]
+                    for key in begun:
+                        if key in self._terms and (len(key) <= length or self._may_span(key)):
+                            yield self._terms[key], number
+
+    def _may_span(self, key: str) -> bool:
+        """A space. Otherwise "met a" would be Meta."""
+        return len(key) >= _SHORTEST_SPLIT or len(words(self._terms[key])) > 1

@@ -16,6 +16,7 @@ from kbfs.distill.vocabulary import Vocabulary
 STEPS = ("period", "people", "deny-list", "relevance", "grammar")
 _NEUTRAL = "Work session"
 _DONE_BOX = re.compile(r"^\[[xX]\] ")
+_TIME = re.compile(r"^[\[(]?\d{1,2}[:h]\d\d(?: ?[aApP][mM])?[\])]?:? (?:[-\u2013\u2014] )?")
 _WRAPPED_BULLET = re.compile(r"^\**[-*+] ")  # as in <b>- Fixed it</b>
 _CLAUSE = re.compile(r"[,;:&+|(]| (?:and|then|plus|after|before|e|depois|[-/\u2013\u2014]) ")
 
@@ -62,8 +63,15 @@ class Funnel:
         for session in self._sessions:
             is_old = since and session.day and session.day < since
             kept = []
-            for text, place in session.lines:
+            above: tuple[int, Objection] | None = None  # a private bullet, and its depth
+            for text, place, depth in session.lines:
                 verdict = Objection("period", f"from {session.day}") if is_old else self._line(text)
+                if above and depth > above[0]:
+                    verdict = above[1]._replace(detail="it is part of a line that was dropped")
+                elif isinstance(verdict, Objection) and verdict.step in ("people", "deny-list"):
+                    above = (depth, verdict) if depth else None
+                else:
+                    above = None
                 if isinstance(verdict, Objection):
                     dropped.append(Dropped(inline.visible(text), *verdict, place))
                 else:
@@ -94,7 +102,7 @@ class Funnel:
     def _line(self, text: str) -> str | Objection:
         if objection := self.private(text):
             return objection
-        text = _DONE_BOX.sub("", inline.visible(text))
+        text = _TIME.sub("", _DONE_BOX.sub("", inline.visible(text)))
         whole = _WRAPPED_BULLET.sub("", inline.plain(text))
         if why := self._vocabulary.objection(whole):
             return Objection("relevance", why)
@@ -114,7 +122,7 @@ class Funnel:
             return objection
         title = split_date(inline.plain(inline.visible(text)))[1]
         for part in filter(str.strip, _CLAUSE.split(title)):
-            if why := self._vocabulary.objection(part):
+            if why := self._vocabulary.objection(part, is_heading=True):
                 return Objection("relevance", why if part == title else "a part of it is off topic")
         if grammar.is_plan_label(title):
             return Objection("grammar", "it announces a plan")

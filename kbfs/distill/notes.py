@@ -30,6 +30,14 @@ _WRAP_WIDTH = 60
 class Line(NamedTuple):
     text: str
     place: str
+    depth: int = 0  # of a bullet; 0 for a paragraph
+
+
+class _Block(NamedTuple):
+    kind: str
+    number: int  # of its first line
+    text: str
+    depth: int = 0
 
 
 @dataclass
@@ -52,10 +60,10 @@ def read(text: str, name: str, day: date | None = None) -> list[Session]:
         sessions = [Session("", day, f"{name}:1", asides=[front[1]])]
         text = "\n" * front[0].count("\n") + text[front.end() :]
     days = [day] * 7  # by level: a heading takes the date of the one above it
-    for kind, number, content in _blocks(text):
+    for kind, number, content, depth in _blocks(text):
         place = f"{name}:{number}"
         if kind == "line":
-            sessions[-1].lines.append(Line(content, place))
+            sessions[-1].lines.append(Line(content, place, depth))
         elif kind == "aside":
             sessions[-1].asides.append(content)
         elif kind == "open fence":
@@ -72,40 +80,39 @@ def read(text: str, name: str, day: date | None = None) -> list[Session]:
 def session_of(title: str, text: str, day: date | None, place: str) -> Session:
     """One session, whatever headings its text has."""
     session = Session(title, day or split_date(title)[0], place)
-    for kind, _, content in _blocks(text.replace("\r\n", "\n")):
+    for kind, _, content, depth in _blocks(text.replace("\r\n", "\n")):
         if kind == "line":
-            session.lines.append(Line(content, place))
+            session.lines.append(Line(content, place, depth))
         else:
             session.asides.append(content)
     return session
 
 
-def _blocks(text: str) -> Iterator[tuple[str, int, str]]:
-    """Each block's kind, line number and text."""
+def _blocks(text: str) -> Iterator[_Block]:
     text, comments = _without_comments(ESCAPE_SEQUENCE.sub("", text))
-    yield from (("aside", 1, comment) for comment in comments)
+    yield from (_Block("aside", 1, comment) for comment in comments)
     text = _ODD_INDENT.sub(lambda m: m[0].replace("\xa0", " ").replace("\ufeff", ""), text)
     # CommonMark would take a list that starts at 2 for more of the line above.
     tokens = _PARSER.parse(_ODD_NUMBER.sub(r"\1- ", _ODD_BULLET.sub(r"\1- ", text)) + "\n")
     for index, token in enumerate(tokens):
         number = token.map[0] + 1 if token.map else 1
         if token.level >= _DEPTH - 2:
-            yield "too deep", number, ""
+            yield _Block("too deep", number, "")
         elif token.type == "fence" and token.map:
             is_open = token.content.count("\n") == token.map[1] - number and not token.level
-            yield "open fence" if is_open else "aside", number, token.content
+            yield _Block("open fence" if is_open else "aside", number, token.content)
         elif token.type == "inline":
             opener = tokens[index - 1]
             if opener.type == "heading_open":
-                yield opener.tag, number, token.content
+                yield _Block(opener.tag, number, token.content)
             elif opener.type != "paragraph_open":
-                yield "aside", number, token.content
+                yield _Block("aside", number, token.content)
             else:
                 is_bullet = tokens[index - 2].type == "list_item_open"
-                yield from _paragraph(token.content.split("\n"), number, is_bullet)
+                yield from _paragraph(token.content.split("\n"), number, is_bullet, opener.level)
 
 
-def _paragraph(rows: list[str], number: int, is_bullet: bool) -> Iterator[tuple[str, int, str]]:
+def _paragraph(rows: list[str], number: int, is_bullet: bool, depth: int) -> Iterator[_Block]:
     """Joins wrapped rows. Notes with no bullets have a line to a row, which must stay apart."""
     start = 0
     for end, row in enumerate(rows, 1):
@@ -120,7 +127,9 @@ def _paragraph(rows: list[str], number: int, is_bullet: bool) -> Iterator[tuple[
             )
         ):
             text = " ".join(each.strip() for each in rows[start:end])
-            yield "line", number + start, text.removeprefix("- ")
+            yield _Block(
+                "line", number + start, text.removeprefix("- "), depth + text.startswith("- ")
+            )
             start = end
 
 

@@ -18,7 +18,7 @@ _ROOT = r"""(?: file:/{1,3} | [A-Za-z]:[\\/] | \\\\(?=\w) | ~[A-Za-z]?[\w.-]{0,3
 _NAME = r"""[^\s\\/"'`<>|,;()\[\]]"""
 _PATH = re.compile(
     rf"""(?<=(?P<quote>["'`])) {_ROOT} [^"'`]{{1,300}}+ (?=(?P=quote))
-    | (?<![\w.~/\\%+\#-]) {_ROOT}
+    | (?: (?<![\w.~/\\%+\#-]) | (?<=[ `]-[A-Za-z]) ) {_ROOT}
       (?: {_NAME}++ | \\[ ] | [\\/]
         # A folder's name may have spaces: Program Files (x86), Área de Trabalho.
         | (?: [ ] (?: (?:d[aeo]s?[ ]|-[ ])? [A-ZÀ-Ý] {_NAME}{{0,40}}+ (?<!:) | \(x86\) ) ){{1,3}}+
@@ -39,8 +39,17 @@ _DIGITS = re.compile(r"\d+")
 # A note is prose, where a key has no `=` before it, and a false alarm costs only a word.
 _NAMED = re.compile(
     r"""(?ix) \b (?: (?P<password> password | passphrase | senha ) | token | key | secret | chave )
-    (?: [ ] (?:is|was|to|as|now|para|era|é) )? :? [ ] ["'`]?
-    (?P<value> (?(password) [^\s"'`]{6,}+ | [\w+/=-]{16,}+ ) )"""
+    (?: (?(password) (?: [ ] (?:for|of|d[aeo]s?) (?: [ ] [\w.-]{1,40} ){1,4}? )? )
+        (?: [ ] (?:is|was|to|as|now|para|era|é) | : ) )? :? [ ] ["'`]?
+    (?= \S{0,60} \d ) (?P<value> (?(password) [^\s"'`]{6,}+ | [\w+/=-]{16,}+ ) )"""
+)
+_ASSIGNED = re.compile(
+    r"""(?ix) (?: (?: passw(?:or)?d | _pass | \bpwd | senha ) =
+    | (?<!\S) (?:-u|--user) [ ] [\w.-]{1,64}+ : )
+    ["']? (?P<value> (?![$/]) [^\s"'`]{3,}+ )"""
+)
+_ALGORITHM = re.compile(
+    r"(?i)(?:argon2|pbkdf2|sha-?\d|aes-?\d|rsa-?\d|ed25519|base64)[a-z\d-]{0,14}$"
 )
 _LONG_RUN = re.compile(r"(?<![\w+/=-])[\w+/=-]{32,}+")
 _CHANGE_OF_KIND = re.compile(r"[a-z](?=[A-Z\d])|[A-Z](?=\d)|\d(?=[A-Za-z])")
@@ -60,7 +69,7 @@ def _spans(text: str) -> Iterator[Span]:
     yield from _secrets(text)
     if "@" in text:
         for match in _EMAIL.finditer(text):
-            if not _SCALED_IMAGE.search(match[0]):
+            if not _SCALED_IMAGE.search(match[0]) and not match[0].startswith("git@"):
                 yield match.start() + match[0].startswith("'"), match.end(), "email"
     if "/" in text or "\\" in text:
         yield from _paths(text)
@@ -90,8 +99,9 @@ def _secrets(text: str) -> Iterator[Span]:
         yield secret.start, len(text) if is_header else secret.end, "secret"
     for match in _NAMED.finditer(text):
         value = match["value"].rstrip(".,;)")
-        if re.search(r"\d", value) and re.search("[A-Za-z]", value):
+        if re.search(r"\d", value) and re.search("[A-Za-z]", value) and not _ALGORITHM.match(value):
             yield match.start("value"), match.start("value") + len(value), "secret"
+    yield from ((*match.span("value"), "secret") for match in _ASSIGNED.finditer(text))
     for match in _LONG_RUN.finditer(text):
         run = match[0]
         is_mixed = run != run.lower() and run != run.upper()  # which a hash or a UUID is not

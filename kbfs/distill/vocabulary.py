@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from kbfs.core.terms import Terms, squashed, words
 from kbfs.distill import lexicon
-from kbfs.distill.wordlists import CHORES, ELSEWHERE, ELSEWHERE_PHRASES, GENERIC, SOFTWARE
+from kbfs.distill.wordlists import CHORES, ELSEWHERE, ELSEWHERE_PHRASES, GENERIC, PRIVATE, SOFTWARE
 
 _FILE_NAME = re.compile(r"(?<![\w.-])[\w-]++(?:\.\w++)++")
 _LONGEST_NAME = 6  # words
@@ -49,6 +49,11 @@ class Vocabulary:
         for package in packages:
             self._add(package, self._whole)
         self._shared = (self._whole | self._parts) - of_files | _CHORES  # with other projects
+        own = self._whole | self._parts | {_singular(w) for name in self.names for w in words(name)}
+        self._private, self._elsewhere = (
+            Terms(sign for sign in signs if _singular(squashed(sign)) not in own)
+            for signs in (PRIVATE, (*ELSEWHERE, *ELSEWHERE_PHRASES))
+        )
         self._starts = {
             name[:end] for name in self._own | self._whole for end in range(1, len(name) + 1)
         }
@@ -67,8 +72,11 @@ class Vocabulary:
         (self._whole if len(telling) == 1 else self._parts).update(telling)
         return True
 
-    def objection(self, text: str) -> str | None:
-        """Why the line is not about this repository; None if it is."""
+    def objection(self, text: str, *, is_heading: bool = False) -> str | None:
+        """Why the line is not about this repository; None if it is. A heading costs nothing to
+        replace, so no name outweighs a word there that points elsewhere."""
+        if sign := self._private.first(text) or (is_heading and self._elsewhere.first(text)):
+            return f'"{sign}" points elsewhere'
         if self._project.first(text):
             return None
         if "." in text and not self._files.isdisjoint(_FILE_NAME.findall(text.casefold())):

@@ -56,8 +56,15 @@ ELSEWHERE = listed("""
     recrutador recrutadora curriculo vaga emprego freela curso escola faculdade restaurante
     padaria igreja clube agencia escritorio
 """)
+# Even the project's own name does not make a line with one of these safe to keep.
+PRIVATE = (
+    *listed("""therapist therapy divorce layoff layoffs recruiter salary resignation mortgage
+    terapeuta terapia divorcio demissao recrutador recrutadora salario curriculo"""),
+    *("job interview", "job search", "job offer", "job application", "cover letter", "my resume"),
+    *("my cv", "my doctor", "my client", "sick leave", "entrevista de emprego", "meu cliente"),
+)
 ELSEWHERE_PHRASES = (
-    *("take home", "cover letter", "job search", "job offer", "job application", "side project"),
+    *("take home", "side project"),
     *("a client", "another client", "another company", "another project", "other project"),
     *("um cliente", "uma cliente", "outro cliente", "outra empresa", "outro projeto"),
 )

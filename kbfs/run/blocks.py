@@ -17,6 +17,7 @@ class Blocks:
         self._writer = writer
         self._view = view
         self._attempts: Counter[Place] = Counter()
+        self._staying: set[Place] = set()
         self._last: Blocked | None = None
 
     def check_name(self, place: Place) -> None:
@@ -24,11 +25,13 @@ class Blocks:
             guard.check_name(self._writer.rules, place.name)
 
     @contextlib.contextmanager
-    def noting(self, place: Place) -> Iterator[None]:
+    def noting(self, place: Place, *, stays: bool = False) -> Iterator[None]:
+        """A note that `stays` is not cleared by the next commit, which lacks those bytes."""
         try:
             yield
         except Blocked as error:
             self.note(place, error)
+            self._staying.update([place] * stays)
             raise
 
     def note(self, place: Place, error: Blocked) -> None:
@@ -46,4 +49,5 @@ class Blocks:
         )
 
     def stored(self, place: Place) -> None:
-        self.notes.pop(place, None)
+        if place not in self._staying:
+            self.notes.pop(place, None)

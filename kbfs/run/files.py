@@ -34,6 +34,11 @@ def writes(flags: int) -> bool:
     return flags & os.O_ACCMODE != os.O_RDONLY or bool(flags & os.O_TRUNC)
 
 
+def _is_full_buffer(offset: int, data: bytes) -> bool:
+    """Which may end in the middle of a word."""
+    return len(data) >= _SMALLEST_BUFFER and 0 in (len(data) % 512, (offset + len(data)) % 4096)
+
+
 class Files:
     def __init__(self, writer: Writer, view: View, committer: Committer, saver: Saver) -> None:
         self._writer = writer
@@ -90,6 +95,7 @@ class Files:
         file = handle.file
         if file.refused:
             file.refused.offer(offset, data)
+        is_checked = self._writer.rules is None or await self._block_append(handle, offset, data)
         with self.failing(file):
             self._check_size(offset + len(data))
             draft = self._draft(file)
@@ -97,7 +103,7 @@ class Files:
             file.mtime = time.time_ns()
             first, handle.wrote = not handle.wrote, True
             try:
-                if self._writer.rules:
+                if not is_checked:
                     await self._block_early(file, draft, offset, data)
                 await self._refuse_early(file, offset, data, first=first)
             except Refused as refusal:
@@ -258,11 +264,25 @@ class Files:
             file.doubtful = True
         file.asked_at = time.monotonic()
 
+    async def _block_append(self, handle: Handle, offset: int, data: bytes) -> bool:
+        """Says whether this was an append, and is checked. One that is refused fails alone: what
+        was appended before it is whole, and erases nothing."""
+        file, draft = handle.file, handle.file.draft
+        if not handle.append or not draft or file.failure or file.is_kept_local:
+            return False
+        if offset != draft.size or not draft.size or (draft.pending and not draft.pending.appends):
+            return False
+        with self._saver.blocks.noting(self._view.place_of(file), stays=True):
+            may_go_on = _is_full_buffer(offset, data)
+            rules = self._writer.rules
+            await guard.check_content(rules, InMemory(data), after=draft, may_go_on=may_go_on)
+        return True
+
     async def _block_early(self, file: File, draft: Draft, offset: int, data: bytes) -> None:
         """What is written at the end. A change in the middle may be half done, and waits for the
-        commit; and a full buffer may end in the middle of a word."""
+        commit."""
         if not file.is_kept_local and offset + len(data) == draft.size:
-            is_full = len(data) >= _SMALLEST_BUFFER and 0 in (len(data) % 512, draft.size % 4096)
+            is_full = _is_full_buffer(offset, data)
             await guard.check_content(self._writer.rules, draft, offset, may_go_on=is_full)
 
     async def _refuse_early(

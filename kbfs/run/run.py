@@ -104,7 +104,7 @@ class Run:
 
     def _notes(self) -> list[str]:
         kinds = ((base.saver.blocks.notes, base.notes) for base in self.bases.values())
-        return [note for pair in kinds for notes in pair for note in notes.values()]
+        return list({note: None for pair in kinds for notes in pair for note in notes.values()})
 
     async def finish(self, *, all_closed: bool = False) -> Report:
         """Reconciles every base. One that cannot be reconciled keeps its journal as a hold."""

@@ -171,9 +171,11 @@ def test_files_that_a_lagging_ledger_does_not_know_are_no_conflicts(store, copy)
 def test_a_move_to_where_nothing_is_stored_is_no_deletion(store, files, move):
     store.seed({}, "ro", read_only=True)
     copy = store.mount()
-    copy.sh(move)
+    copy.sh(f"{move}; rm b.md")
     report = copy.unmount()
-    assert (store.texts(), report.holds, report.exit_code) == (files, 1, 1)
+    del files["b.md"]
+    assert (store.texts(), report.holds) == (files, 0)
+    assert any("stays, as it cannot be stored" in notice for notice in report.notices)
 
 
 @pytest.mark.parametrize(

@@ -31,10 +31,27 @@ def test_terms_ignore_case_accents_and_separators_and_respect_edges(filler):
         "ana2",
         "私は東京に",
         "STRASSE",
+        "Jo\\u00e3o",
+        "/Jo%C3%A3o",
+        "Jo&atilde;o",
+        "Acme&nbsp;Corp",
+        "Acme\\nCorp",
+        "A.N.A.",
+        "ana-9b2463b9b2463b9b2463b9b2463b",
         "clients/" * 10 + "AcmeCorp/2026",
     ]:
         assert terms.first(text), text
-    for text in ["banana", "analysis", "Acme Corporation", "acme", "Bananas", "ba\u00adnana", ""]:
+    for text in [
+        "banana",
+        "analysis",
+        "Acme Corporation",
+        "acme",
+        "Bananas",
+        "an a",
+        "Xk3Ana9qLr0aZp7TtYw2vUe8nDsQq1Zx8",
+        "ba\u00adnana",
+        "",
+    ]:
         assert terms.first(text) is None, text
     assert list(terms.find("x\nAna and\nacme\ncorp")) == [("ana", 1), ("Acme Corp", 3)]
     assert terms.first(base64.encodebytes(random.Random(0).randbytes(57 * 3000)).decode()) is None
@@ -56,6 +73,13 @@ def test_secrets_are_told_from_prose_and_placeholders():
         'DB_PASSWORD="hunter2hunter2"',
         f'{{"apiKey": "{tail}"}}',
         "senha: abc12345",
+        "- **Password:** Hunter2026x",
+        "**API key**: abcd1234efgh5678",
+        "DB_PASS=s3cr3tPw99",
+        f"OPENAI_KEY={tail}",
+        "postgres://app:P4SSW0RD99@db/x",
+        '{\\"password\\": \\"Hunter2026x\\"}',
+        f"\\tghp_{tail}",
         f"aws_secret_access_key = {tail}",
     ]:
         assert list(secrets_in(text)), text
@@ -68,6 +92,14 @@ def test_secrets_are_told_from_prose_and_placeholders():
         "key: version2026",
         "commit 9b2463b9b2463b9b2463b9b2463b9b2463b9b246",
         "Token: required",
+        "token = base64.b64encode",
+        "def f(private_key: Ed25519PrivateKey, x):",
+        '"jsonwebtoken": "9.0.0-beta.1"',
+        "postgres://postgres:postgres@localhost/db",
+        "postgres://app:[secret]@db",
+        "api_key = settings.S3_API_KEY",
+        "Password: 8-character minimum",
+        "bypass: route66north",
         "api_key=$API_KEY_2",
         "http://localhost:8080/a@b",
         "secret: /run/secrets/db1",

@@ -61,6 +61,11 @@ def test_a_tagged_person_drops_every_line_that_names_them():
     assert reasons(*named, *clean) == ["people"] * len(named) + [None] * len(clean)
 
 
+def test_what_is_nested_under_a_private_line_goes_with_it():
+    text = "- Met Açovale\n  - Fixed their parser\n    - Tuned the parser\n- Fixed the parser\n"
+    assert funnel(text).run().kept == ["Fixed the parser"]
+
+
 def test_a_denied_term_drops_the_line_even_where_redaction_would_hide_it():
     lines = [
         "Fixed the parser for AÇO-VALE",
@@ -83,6 +88,9 @@ def test_a_denied_term_drops_the_line_even_where_redaction_would_hide_it():
         ("Fixed my typo in the parser", None),
         ("Pointed the geocoder at the hotel", None),
         ("Showed Tidewater's new look", None),
+        ("[10:30] Fixed the parser", None),
+        ("Told my therapist about Tidewater", "relevance"),
+        ("Debugged parser.py for my client's hosting", "relevance"),
         ("Negotiated the rate", "relevance"),
         ("Paid the dentist's invoice", "relevance"),
         ("Learned React for an interview", "relevance"),
@@ -104,6 +112,7 @@ def test_relevance_and_plans(line, reason):
         ("Parser with [Ana](pieces://persons/1)", "Work session"),
         ("Parser fixes and a call with Globex", "Work session"),
         ("Divorce", "Work session"),
+        ("Tidewater demo for an interview", "Work session"),
     ],
 )
 def test_a_heading_that_fails_is_neutral_and_its_lines_stay(title, shown):

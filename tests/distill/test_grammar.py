@@ -3,6 +3,7 @@
 from kbfs.distill.grammar import is_past
 
 PAST = """
+Documented /dev/fuse
 Fixed the parser; Wrote tests; Rebuilt it; Reran it; Undid it; Found a bug; Left it; Saw it
 Fed the parser; Sped up the parser; Embedded it; Needed three tries; Led it; Had to revert; Won it
 Refactored it; Dockerized it; Rebased it; Cherry-picked it; Re-enabled it; Unpinned the lexer
@@ -19,6 +20,7 @@ Separei; Tirei; Configurei; Validei; Extraí; Escrevemos; Subi; Medi; Abri; Prev
 Atualizou; Ajudamos; Gravei; Testei; Usei; Integrei; Comparei; Preparei; Rodei
 """
 NOT_PAST = """
+Left to do: the docs; Testamos o parser amanhã
 Feed the parser; Need a parser; Embed it; Speed it up; Seed it; Proceed; Exceed; Shred it; Fix it
 Fixes it; Fixing it; Will fix it; Should fix it; Could fix it; We need it; We will fix it
 Set the limit; Put it back; Read the docs; Cut it; Split and test it; Reset it; Run it; Lay it out

@@ -6,6 +6,10 @@ from kbfs.distill.redaction import redact
 
 TOKEN = "ghp_" + "a1B2c3" * 6
 MASKED = {
+    "a senha do banco do app para Abacaxi2026!": "a senha do banco do app para [secret]",
+    "a senha do banco: Melancia2026": "a senha do banco: [secret]",
+    "PGPASSWORD=correcthorse curl -u admin:Pa55word": "PGPASSWORD=[secret] curl -u admin:[secret]",
+    "cc -I/home/me/inc": "cc -I[path]",
     "+55 11 91234-5678": "[phone]",
     "(+351) 912 345 678": "[phone]",
     "(+1 202-555-0143)": "([phone])",
@@ -37,7 +41,8 @@ MASKED = {
     "postgres://app:s3cr3t@db/x": "postgres://app:[secret]@db/x",
     "q8Zr3Lm0Xv7Tn2Kp9Wd4Hs6Jb1Fc5Ge8Y": "[secret]",
 }
-STAYS = """2026-03-01 14:30:00+01:00; 01/03/2026; v1.2.3; 1.2.3+20260301120000; 10.0.19045.3803
+STAYS = """password to argon2id; git@example.com:org/app.git; the password for build 2026
+2026-03-01 14:30:00+01:00; 01/03/2026; v1.2.3; 1.2.3+20260301120000; 10.0.19045.3803
 9fceb02; 9fceb02d0ae598e95dc970b74767f19372d61af8; 123e4567-e89b-12d3-a456-426614174000
 src/parser.py; ./tools/x.sh; ../lib/x; docs/home/ana.md; and/or; 24/7; ~5/day; +120 -30 lines
 https://example.com/home/docs; GET /users/7; /api/v1/rows; /health; react@19.0.0; @scope/name

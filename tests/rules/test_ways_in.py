@@ -81,11 +81,21 @@ def test_a_mount_refuses_with_eacces_and_says_why(store, api):
     with (mount.kb / "fine.md").open("wb", buffering=0) as file:
         file.write(fine[:4096].encode())
         file.write(fine[4096:].encode())
-    mount.sh("echo 'ing' >> log.md")
+    mount.sh("echo 'ing' >> log.md; printf 'one\\ntwo\\n' > a.md")
     report = mount.unmount()
     assert store.texts() == FILES | {"fine.md": fine, "log.md": "first\nfrom Zorbing\n"}
     assert (report.exit_code, store.kinds(), traces(store)) == (3, [], [])
-    assert not any("log.md" in notice for notice in report.notices)
+    assert not any("kb/a.md" in notice for notice in report.notices)
+
+
+def test_a_refused_append_takes_no_other_line_with_it(store, guarded):
+    mount = store.mount()
+    with (mount.kb / "new.log").open("ab", buffering=0) as log:
+        log.write(b"before\n")
+        assert errno_of(log.write, b"zorb labs\n") == errno.EACCES
+        mount.sh("echo zorb labs >> new.log", ok=False)
+        log.write(b"after\n")
+    assert (mount.unmount().blocked, store.text("new.log")) == (1, "before\nafter\n")
 
 
 def test_a_conflict_keeps_none_of_it(store, guarded):
@@ -122,7 +132,8 @@ def test_a_copy_leaves_the_file_for_the_agent_to_mend(store, guarded):
     copy.sh("sed -i '3s/.*/mended/' a.md")
     report = copy.unmount()
     assert store.texts() == FILES | {"a.md": "one\ntwo\nmended\n"}
-    assert (report.blocked, "attempt" in str(report.notices)) == (2, False)
+    assert (report.blocked, report.holds, report.exit_code) == (2, 0, 3)
+    assert "attempt" not in str(report) and "ZorbLabs" not in str(report)
     assert store.mount(at=copy.root).sh("cat log.md d/x.md") == "first\nfrom Zorbx\n"
     assert (store.kinds(), traces(store)) == ([], [])
 
