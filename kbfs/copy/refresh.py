@@ -169,7 +169,7 @@ class Refresh:
     async def _fetch(self, batches: Iterator[list[Node]]) -> tuple[list[Node], dict[str, bytes]]:
         batch = next(batches, [])
         contents = (node.content for node in batch)
-        return batch, await self._contents.fetch(c for c in contents if c.is_chunk)
+        return batch, await self._contents.fetch((c for c in contents if c.is_chunk), keep=False)
 
     async def _write(self, batch: list[Node], chunks: dict[str, bytes]) -> None:
         by_folder: dict[str | None, list[Node]] = {}

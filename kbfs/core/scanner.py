@@ -47,6 +47,8 @@ class Scanner:
     def feed(self, data: bytes, *, is_last: bool) -> list[Breach]:
         """Until the last block, a word that may go on waits for the next."""
         text = self._unread + self._text(data, is_last=is_last)
+        if not text:
+            return []
         open_word = None if is_last else _LAST_WORD.match(text[: -CONTEXT - 1 : -1])
         cut = len(text) - (open_word.end() if open_word else 0)
         text, self._unread = self._context + text[:cut], text[cut:]

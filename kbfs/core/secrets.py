@@ -31,6 +31,7 @@ _BY_CONTEXT = {
         | key ) (?: _base )? [\\"'*]{0,3} [ ]{0,8} (?: => | := | [:=] ) [*]{0,2}
         [ ]{0,8} \\? (?P<quote> ["'`]? ) (?P<value> [^\s"'`,;()\[\]\\]{8,500}+ ) (?![(\[])""",
 }
+_KEYWORDS = ("pass", "pwd", "senha", "secret", "token", "key")
 _KEY_NAME = re.compile(r"(?:(?i:api|access|secret|private|auth|signing|license)[ _.-]?|[A-Z]_)$")
 _PLACEHOLDER = re.compile(
     r"""(?ix) [<>{}$%*…\[] .* [>}*…\]] $ | ^[$%] | x{4} | \.\.\. | your | change.?me | placeholder
@@ -50,7 +51,11 @@ class Secret(NamedTuple):
 
 def secrets_in(text: str) -> Iterator[Secret]:
     """By kind, not by position. Two may overlap."""
+    lower = text.lower()
     for kind, pattern in _PATTERNS:
+        # Ignoring case makes this pattern the slowest by far, and most texts have no such word.
+        if kind == "a password or key" and not any(word in lower for word in _KEYWORDS):
+            continue
         for match in pattern.finditer(text):
             start = match.start()
             if kind in _BY_CONTEXT:

@@ -79,7 +79,7 @@ class Contents:
     async def pieces(self, content: Content) -> Sequence[Content]:
         return (await self._layout(content)).pieces
 
-    async def fetch(self, pieces: Iterable[Content]) -> dict[str, bytes]:
+    async def fetch(self, pieces: Iterable[Content], *, keep: bool = True) -> dict[str, bytes]:
         """These chunks, in one query for all that the cache lacks and nobody is fetching."""
         hashes = {piece.hash for piece in pieces}
         for coming in {self._coming[each] for each in hashes & self._coming.keys()}:
@@ -97,7 +97,8 @@ class Contents:
             if fetched.keys() != missing:
                 raise _damaged()
             self.fetched += len(fetched)
-            self._cache.put(fetched)
+            if keep:
+                self._cache.put(fetched)
             chunks |= fetched
         return chunks
 

@@ -106,15 +106,13 @@ class Reader:
 
     async def changes_since(self, after: int | None, mark: str | None, also: list[str]) -> Changes:
         """The nodes changed since, and those in `also`; or all, if the feed cannot tell."""
-        pages = await self.database.rows(
-            "select kbfs_api.changes_since($1, $2, $3, $4)",
+        head, *rows = await self.database.rows(
+            "select * from kbfs_api.changes_since($1, $2, $3, $4)",
             *(self.base.id, after, mark, wire.dumps(also)),
             patience=WHOLE_BASE,
         )
-        changes = Changes(*json.loads(pages[0][0]), {})  # type: ignore[call-arg]
-        while len(pages) > 1:
-            changes.nodes.update((n.id, n) for n in map(wire.node, json.loads(pages.pop()[0])))
-        return changes
+        nodes = {row[0]: Node(*row) for row in rows}
+        return Changes(head["size"], head["name"], head["live"], nodes)
 
     async def ever_had(self, asked: Iterable[tuple[str, Content]]) -> list[tuple[str, Content]]:
         """Those pairs of a name and content that the history has. It reads all the history."""

@@ -107,31 +107,35 @@ create function kbfs.mark(p_base bigint, p_revision bigint) returns text languag
     where base_id = p_base and revision = p_revision limit 1
 $$;
 
--- For a copy, from one snapshot: [revision, mark, is_everything], and then pages of nodes.
+-- For a copy, from one snapshot. The first row has no id, and tells the revision in `size`, its mark
+-- in `name`, and in `live` whether all nodes follow. Plain rows are quicker than JSON.
 create function kbfs_api.changes_since(p_base bigint, p_after bigint, p_mark text, p_also jsonb)
-returns setof json language plpgsql stable as $$
+returns table (id text, parent text, name text, kind text, version integer, size bigint,
+               content text, mode integer, mtime bigint, live boolean)
+language plpgsql stable as $$
 declare
     v_base kbfs.bases;
     v_everything boolean;
 begin
     perform kbfs.require_read(p_base);
-    select * into v_base from kbfs.bases where id = p_base;
+    select * into v_base from kbfs.bases b where b.id = p_base;
     v_everything := p_after is null or p_after not between v_base.pruned and v_base.revision
                     or kbfs.mark(p_base, p_after) is distinct from p_mark;
-    return next json_build_array(v_base.revision, kbfs.mark(p_base, v_base.revision), v_everything);
+    name := kbfs.mark(p_base, v_base.revision);
+    size := v_base.revision;
+    live := v_everything;
+    return next;
     return query
-        select json_agg(node) from (
-            select node, row_number() over () / 5000 as page from (
-                select kbfs.wire(n) as node from kbfs.nodes n
-                where v_everything and base_id = p_base and live
-                union all
-                select case when n.id is null then to_json(named.id) else kbfs.wire(n) end
-                from (select node as id from kbfs.history
-                      where base_id = p_base and revision > p_after
-                      union select jsonb_array_elements_text(p_also)::uuid) named
-                left join kbfs.node(p_base, named.id) n on true
-                where not v_everything) nodes) paged
-        group by page;
+        select n.id::text, n.parent::text, n.name::text, n.kind::text, n.version, n.size,
+               encode(n.content, 'hex'), n.mode, n.mtime, true
+        from kbfs.nodes n where v_everything and n.base_id = p_base and n.live
+        union all
+        select named.node::text, n.parent::text, n.name::text, n.kind::text, n.version, n.size,
+               encode(n.content, 'hex'), n.mode, n.mtime, n.live is true
+        from (select h.node from kbfs.history h where h.base_id = p_base and h.revision > p_after
+              union select jsonb_array_elements_text(p_also)::uuid) named
+        left join kbfs.node(p_base, named.node) n on true
+        where not v_everything;
 end $$;
 
 create function kbfs_api.ever_had(p_base bigint, p_pairs jsonb)
