@@ -82,8 +82,8 @@ class Contents:
     async def fetch(self, pieces: Iterable[Content], *, keep: bool = True) -> dict[str, bytes]:
         """These chunks, in one query for all that the cache lacks and nobody is fetching."""
         hashes = {piece.hash for piece in pieces}
-        for coming in {self._coming[each] for each in hashes & self._coming.keys()}:
-            await coming.wait()
+        while coming := hashes & self._coming.keys():  # another may start one during the wait
+            await self._coming[coming.pop()].wait()
         chunks = self._cache.get(hashes)
         if missing := hashes - chunks.keys():
             arrived = trio.Event()
