@@ -1,7 +1,11 @@
-"""Tallies a kept copy in a second process, while the daemon is still loading and connecting."""
+"""Tallies a kept copy in a second process, which starts while the daemon is still loading.
+
+It goes from the last folder to the first, and the listing the other way, so they share the work.
+"""
 
 import contextlib
 import fcntl
+import io
 import marshal
 import os
 import signal
@@ -28,21 +32,30 @@ class Census:
                 try:
                     os.close(readable)
                     os.closerange(0, 3)
-                    with open(writable, "wb") as output:
+                    with open(writable, "wb", buffering=512) as output:
                         _walk(None, path, output)
                 finally:
                     os._exit(0)
         os.close(writable)
-        self._input = open(readable, "rb")  # noqa: SIM115
+        os.set_blocking(readable, False)
+        self._input = open(readable, "rb", buffering=0)  # noqa: SIM115
+        self._unread = b""
 
     def of(self, folder: int) -> Tally | None:
+        """It never waits."""
         found = os.fstat(folder)
         key = found.st_dev, found.st_ino
-        with contextlib.suppress(EOFError, ValueError):
-            while key not in self._tallies:
-                each, tally = marshal.load(self._input)
-                self._tallies[each] = Tally(*tally)
+        if key not in self._tallies and (arrived := self._input.read(_BUFFER)):
+            self._take(self._unread + arrived)
         return self._tallies.pop(key, None)
+
+    def _take(self, data: bytes) -> None:
+        stream, start = io.BytesIO(data), 0
+        with contextlib.suppress(EOFError, ValueError):  # the last one may not be whole yet
+            while True:
+                key, tally = marshal.load(stream)
+                self._tallies[key], start = Tally(*tally), stream.tell()
+        self._unread = data[start:]
 
     def close(self) -> None:
         self._input.close()
@@ -57,7 +70,7 @@ def _walk(above: int | None, name: str, output: BinaryIO) -> None:
         try:
             found, tally = os.fstat(folder), stamps.tally(folder)
             marshal.dump(((found.st_dev, found.st_ino), tuple(tally)), output)
-            for each in sorted(tally.folders):
+            for each in sorted(tally.folders, reverse=True):
                 if above is not None or not each.startswith("."):
                     _walk(folder, each, output)
         finally:

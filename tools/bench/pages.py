@@ -84,6 +84,8 @@ def _served(rig: Rig, count: int) -> Iterator[dict[str, Callable[[], float]]]:
             start = time.perf_counter()
             connection.request("GET", address, headers=cookie)
             with connection.getresponse() as answer:
+                if answer.status == 303:  # the editor's address gets its basis
+                    return time.perf_counter() - start + seconds(answer.headers["Location"])
                 if answer.status != 200 or not answer.read():
                     raise AssertionError(f"{address} gave {answer.status}")
             return time.perf_counter() - start
