@@ -82,7 +82,12 @@ class Copied(NamedTuple):
     mark: str | None = None
 
 
-_PUT = f"replace into items values ({', '.join('?' * len(Item._fields))})"
+_PUT = f"replace into items values (nullif(?, 0){', ?' * (len(Item._fields) - 1)})"
+
+
+def _row(item: Item) -> tuple[object, ...]:
+    """sqlite3 binds None and bool several times slower than a number."""
+    return item.key or 0, *item[1:-2], +item.here, +item.doubted
 
 
 class Ledger:
@@ -155,11 +160,11 @@ class Ledger:
     # Items
 
     def put(self, item: Item) -> Item:
-        key = self._db.execute(_PUT, item).lastrowid
+        key = self._db.execute(_PUT, _row(item)).lastrowid
         return item._replace(key=key)
 
     def put_all(self, items: Iterable[Item]) -> None:
-        self._db.executemany(_PUT, items)
+        self._db.executemany(_PUT, map(_row, items))
 
     def drop(self, item: Item) -> None:
         self._db.execute("delete from items where key = ?", [item.key])

@@ -5,6 +5,8 @@ import os
 import stat
 from collections.abc import Iterator
 
+import trio
+
 from kbfs.copy import stamps
 from kbfs.copy.disk import Disk
 from kbfs.copy.ledger import WORK, Item, Ledger
@@ -18,6 +20,7 @@ from kbfs.store.source import BATCH_SIZE
 from kbfs.store.together import each
 
 _BATCH = 1000
+_TURN = 25  # files written between two turns for the fetch, whose socket holds little
 
 
 def as_copied(node: Node, *, read_only: bool) -> Node:
@@ -175,12 +178,16 @@ class Refresh:
         by_folder: dict[str | None, list[Node]] = {}
         for node in batch:
             by_folder.setdefault(node.parent, []).append(node)
+        items: list[Item] = []
         for parent, nodes in by_folder.items():
             folder = self._folder(parent)
             names = self._ledger.names(folder)
             with self._disk.folder(names) as descriptor:
-                items = [await self._make(descriptor, folder, names, n, chunks) for n in nodes]
-            self._ledger.put_all(items)
+                for start in range(0, len(nodes), _TURN):
+                    await trio.lowlevel.checkpoint()
+                    some = nodes[start : start + _TURN]
+                    items += [await self._make(descriptor, folder, names, n, chunks) for n in some]
+        self._ledger.put_all(items)
 
     async def _make(
         self,
