@@ -115,7 +115,7 @@ class _File:
                 self._path.touch(0o600, exist_ok=False)
             if self._path.stat().st_size > 2 * self._limit + 4 * _WRITE_AT:
                 os.truncate(self._path, 0)  # the limit was lowered, and the file never shrinks
-            self._connection = sqlite3.connect(self._path, _LOCK_WAIT, isolation_level=None)
+            self._connection = sqlite3.connect(self._path, timeout=_LOCK_WAIT, isolation_level=None)
             self._connection.executescript(f"""
                 pragma page_size = {_PAGE};
                 pragma synchronous = off;
