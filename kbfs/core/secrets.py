@@ -23,15 +23,15 @@ _BY_PREFIX = {
     "a SendGrid key": r"SG\.[\w-]{20,24}\.[\w-]{39,50}",
     "a JSON web token": r"eyJ[\w-]{8,400}+\.eyJ[\w-]{8,1500}+\.[\w-]{8,1000}",
 }
+_KEYWORDS = ("password", "passwd", "pass", "pwd", "senha", "secret", "token", "key")
 # These are secrets only if their value does not look like a word or a placeholder.
 _BY_CONTEXT = {
     "a password in a URL": r"://(?P<user>[^\s/:@]{0,64}+):(?P<value>[^\s/@]{3,200}+)@",
     "a bearer token": r"(?:earer|EARER) +(?P<value>[\w.~+/=-]{16,1500})",
-    "a password or key": r"""(?ix) (?P<word> pass(?:w(?:or)?d)? | pwd | senha | secret | token
-        | key ) (?: _base )? [\\"'*]{0,3} [ ]{0,8} (?: => | := | [:=] ) [*]{0,2}
+    "a password or key": f"(?ix) (?P<word> {'|'.join(_KEYWORDS)} )"
+    r""" (?: _base )? [\\"'*]{0,3} [ ]{0,8} (?: => | := | [:=] ) [*]{0,2}
         [ ]{0,8} \\? (?P<quote> ["'`]? ) (?P<value> [^\s"'`,;()\[\]\\]{8,500}+ ) (?![(\[])""",
 }
-_KEYWORDS = ("pass", "pwd", "senha", "secret", "token", "key")
 _KEY_NAME = re.compile(r"(?:(?i:api|access|secret|private|auth|signing|license)[ _.-]?|[A-Z]_)$")
 _PLACEHOLDER = re.compile(
     r"""(?ix) [<>{}$%*…\[] .* [>}*…\]] $ | ^[$%] | x{4} | \.\.\. | your | change.?me | placeholder
@@ -51,10 +51,10 @@ class Secret(NamedTuple):
 
 def secrets_in(text: str) -> Iterator[Secret]:
     """By kind, not by position. Two may overlap."""
-    lower = text.lower()
+    folded = text.casefold()
     for kind, pattern in _PATTERNS:
         # Ignoring case makes this pattern the slowest by far, and most texts have no such word.
-        if kind == "a password or key" and not any(word in lower for word in _KEYWORDS):
+        if kind == "a password or key" and not any(word in folded for word in _KEYWORDS):
             continue
         for match in pattern.finditer(text):
             start = match.start()
