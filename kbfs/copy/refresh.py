@@ -183,10 +183,10 @@ class Refresh:
             folder = self._folder(parent)
             names = self._ledger.names(folder)
             with self._disk.folder(names) as descriptor:
-                for start in range(0, len(nodes), _TURN):
-                    await trio.lowlevel.checkpoint()
-                    some = nodes[start : start + _TURN]
-                    items += [await self._make(descriptor, folder, names, n, chunks) for n in some]
+                for node in nodes:
+                    if len(items) % _TURN == 0:
+                        await trio.lowlevel.checkpoint()
+                    items.append(await self._make(descriptor, folder, names, node, chunks))
         self._ledger.put_all(items)
 
     async def _make(
@@ -201,7 +201,7 @@ class Refresh:
             node = as_copied(node, read_only=True)
         data = chunks.get(node.hash or "")
         if node.kind == "symlink":
-            data = await self._contents.read(node.content, 0, 4096)
+            data = data or await self._contents.read(node.content, 0, 4096)
             if leaves_the_base(node, data, len(names) - 1):
                 return self._without(item_of(node, folder), (*names, node.name))
         if data is not None:

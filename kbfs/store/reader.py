@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from kbfs.core.basis import Departure
 from kbfs.core.content import Content
-from kbfs.core.nodes import Base, Node, Place
+from kbfs.core.nodes import Base, Node, Place, erased
 from kbfs.core.plan import Survey
 from kbfs.core.records import Version
 from kbfs.core.safety import Safety
@@ -111,7 +111,7 @@ class Reader:
             *(self.base.id, after, mark, wire.dumps(also)),
             patience=WHOLE_BASE,
         )
-        nodes = {row[0]: Node(*row) for row in rows}
+        nodes = {row[0]: Node(*row) if row["kind"] else erased(row[0]) for row in rows}
         return Changes(head["size"], head["name"], head["live"], nodes)
 
     async def ever_had(self, asked: Iterable[tuple[str, Content]]) -> list[tuple[str, Content]]:

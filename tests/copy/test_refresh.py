@@ -79,6 +79,13 @@ def test_another_agent_finds_only_its_own_bases(store, copy):
     assert kept == {"kb": None, "kb/a.md": b"edited between runs"}
 
 
+def test_a_symlink_s_target_is_fetched_once(store, files, copy):
+    copy.sh("ln -s a.md link")
+    copy.unmount()
+    fresh = store.mount()
+    assert (os.readlink(fresh.kb / "link"), fresh.status()["fetched"]) == ("a.md", len(files) + 1)
+
+
 def test_a_symlink_that_a_move_has_turned_outward_is_left_out(store, copy):
     copy.sh("mkdir d/in; ln -s ../../a.md d/in/link")
     copy.unmount()
