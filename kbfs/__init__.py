@@ -7,7 +7,9 @@ What this module exports is public; the subpackages are internal.
 import importlib
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+from kbfs.core.schema import RELEASE
+
+__version__ = RELEASE
 __all__ = [
     "AsyncRun",
     "AsyncStore",

@@ -132,7 +132,7 @@ def _check_database() -> str:
     import trio
 
     from kbfs.store.database import Database
-    from kbfs.store.schema import SCHEMA_VERSION, stored_version
+    from kbfs.store.schema import is_behind
 
     address = given_url() or os.environ.get(settings.URL_VARIABLE)
     if not address:
@@ -142,12 +142,12 @@ def _check_database() -> str:
         address = server.url
     database = Database(address, settings.timeout())
     try:
-        version = trio.run(stored_version, database)
+        behind = trio.run(is_behind, database)
     finally:
         database.close()
-    if version < SCHEMA_VERSION:
+    if behind:
         return "Postgres answers; the owner's next command brings the schema up to date."
-    return f"Postgres answers, and the schema is at version {version}."
+    return "Postgres answers, and its schema serves this kbfs."
 
 
 @click.command()

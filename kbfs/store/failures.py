@@ -19,10 +19,6 @@ _UNIQUE_VIOLATION = "23505"
 _PASSING = ("08", "57P", "40", "53300")
 
 
-class NoSchema(errors.KbfsError):
-    pass
-
-
 def address(url: str) -> str:
     """Where a URL points, without its password."""
     try:
@@ -51,7 +47,7 @@ def translate(error: Exception, url: str) -> errors.KbfsError:
     if code == _UNIQUE_VIOLATION:
         return errors.Changed("The name was taken meanwhile; try again.")
     if isinstance(error, asyncpg.InvalidSchemaNameError):
-        return NoSchema("The database has no kbfs schema; run any kbfs command as its owner.")
+        return errors.KbfsError("The database has no kbfs schema; run any command as its owner.")
     if code == "42501":
         return errors.Denied(
             f"This credential may not do that ({text}); use the URL of the store's owner."

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from kbfs.core.records import Report
 from kbfs.core.rules import Rules
+from kbfs.core.schema import FORMAT
 from kbfs.store import process, wire
 from kbfs.store.database import Database
 from kbfs.store.writer import Writer
@@ -34,6 +35,7 @@ async def start(
 ) -> tuple[str, list[Writer]]:
     run = secrets.token_hex(8)
     details = {
+        "client": FORMAT,
         "mode": mode,
         "author": author,
         "label": label,

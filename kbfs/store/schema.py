@@ -1,57 +1,102 @@
-"""Opens a store, and brings its schema up to this program's version."""
+"""Opens a store, and upgrades it if it is behind this kbfs.
 
+`migrations/` has the numbered changes to the tables, and each is applied once. `functions/` has
+the current functions with their rights and settings, and is applied whole whenever it has changed.
+"""
+
+import asyncio
 import contextlib
+import functools
+import hashlib
 from collections.abc import AsyncIterator
 from importlib import resources
 
-from kbfs.core.errors import KbfsError
-from kbfs.store.database import DEFAULT_TIMEOUT, Connection, Database
-from kbfs.store.failures import NoSchema
+import asyncpg
 
-# Each migration is a folder migrations/NNNN, whose files run in the order of their names.
-SCHEMA_VERSION = 1
-_MIGRATION_LOCK = int.from_bytes(b"kbfs")
+from kbfs.core.errors import Denied, KbfsError
+from kbfs.core.schema import FORMAT, RELEASE, Schema, needs_upgrade
+from kbfs.store.database import DEFAULT_TIMEOUT, Connection, Database
+
+_UPGRADE_LOCK = int.from_bytes(b"kbfs")
 _OLDEST_POSTGRES = 14
+_ATTEMPTS = 30
+_ASK = f"select {', '.join(Schema._fields)} from kbfs_api.schema()"
+# Writers queue behind an upgrade that waits for a table, as it does during a backup, and behind
+# one whose client is paused. So it soon gives way in both cases. What it creates must belong to
+# the store's owner, even if a superuser runs it.
+_BEGIN = f"""
+    select pg_advisory_xact_lock({_UPGRADE_LOCK});
+    set local lock_timeout = '500ms';
+    set local idle_in_transaction_session_timeout = '3s';
+    select set_config('role', pg_get_userbyid(nspowner), true) from pg_namespace
+    where nspname = 'kbfs'"""
+_FIRST_TABLE = """
+    create schema if not exists kbfs;
+    create table if not exists kbfs.migrations (
+        version integer primary key, at timestamptz not null default now())"""
 
 
 @contextlib.asynccontextmanager
 async def open_store(url: str, timeout: float = DEFAULT_TIMEOUT) -> AsyncIterator[Database]:
-    database = Database(url, timeout)
-    try:
-        if await stored_version(database) < SCHEMA_VERSION:
-            await database.call(_migrate, patience=600)
+    """Connects to a store that is fit for this kbfs, or can be made so."""
+    with contextlib.closing(Database(url, timeout)) as database:
+        if await is_behind(database):
+            await database.call(_upgrade, patience=600)
         yield database
-    finally:
-        database.close()
 
 
-async def stored_version(database: Database) -> int:
+async def is_behind(database: Database) -> bool:
+    """Whether the store needs an upgrade. It is an error if it no longer serves this kbfs."""
+    return needs_upgrade(await database.call(_stored), _digest())
+
+
+async def _stored(connection: Connection) -> Schema:
     try:
-        version: int = (await database.rows("select kbfs_api.schema_version()"))[0][0]
-    except NoSchema:
-        return 0
-    if version > SCHEMA_VERSION:
-        raise KbfsError(
-            f"The store has schema version {version} and this kbfs knows only {SCHEMA_VERSION}; "
-            "upgrade kbfs."
-        )
-    return version
+        (row,) = await connection.fetch(_ASK)
+    except (asyncpg.InvalidSchemaNameError, asyncpg.UndefinedFunctionError):
+        return Schema()  # the database is empty, or has format 1
+    return Schema(**row)
 
 
-async def _migrate(connection: Connection) -> None:
+@functools.cache
+def _scripts(folder: str) -> list[str]:
+    files = (resources.files("kbfs.store") / folder).iterdir()
+    return [file.read_text("utf-8") for file in sorted(files, key=lambda file: file.name)]
+
+
+def _digest() -> str:
+    return hashlib.sha256("".join(_scripts("functions")).encode()).hexdigest()
+
+
+async def _upgrade(connection: Connection) -> None:
     if connection.get_server_version().major < _OLDEST_POSTGRES:
         raise KbfsError(f"kbfs needs Postgres {_OLDEST_POSTGRES} or later; upgrade the server.")
     if connection.get_settings().server_encoding != "UTF8":
         raise KbfsError("kbfs needs a UTF8 database; create one with `createdb -E UTF8`.")
-    async with connection.transaction(isolation="read_committed"):
-        await connection.execute(f"""
-            select pg_advisory_xact_lock({_MIGRATION_LOCK});
-            create schema if not exists kbfs;
-            create table if not exists kbfs.migrations (
-                version integer primary key, at timestamptz not null default now())""")
-        done = await connection.fetchval("select coalesce(max(version), 0) from kbfs.migrations")
-        for version in range(done + 1, SCHEMA_VERSION + 1):
-            folder = resources.files("kbfs.store") / "migrations" / f"{version:04}"
-            for script in sorted(folder.iterdir(), key=lambda file: file.name):
-                await connection.execute(script.read_text("utf-8"))
-            await connection.execute("insert into kbfs.migrations values ($1)", version)
+    for _ in range(_ATTEMPTS):
+        try:
+            async with connection.transaction(isolation="read_committed"):
+                return await _apply(connection)
+        except asyncpg.LockNotAvailableError:
+            await asyncio.sleep(1)
+        except asyncpg.InsufficientPrivilegeError as error:
+            raise Denied(
+                f"The store is not set up for kbfs {RELEASE}, and this credential may not do that "
+                f"({error}); run any command of this kbfs as the store's owner."
+            ) from None
+    raise KbfsError(
+        "The store cannot be upgraded while a long transaction, such as a backup, uses its "
+        "tables; try again when that has ended."
+    )
+
+
+async def _apply(connection: Connection) -> None:
+    await connection.execute(f"{_BEGIN}; {_FIRST_TABLE}")
+    done = await connection.fetchval("select coalesce(max(version), 0) from kbfs.migrations")
+    # Another command may have made the upgrade while this one waited for the lock.
+    if done >= FORMAT and not needs_upgrade(await _stored(connection), _digest()):
+        return
+    for number, script in enumerate(_scripts("migrations")[done:], done + 1):
+        await connection.execute(f"insert into kbfs.migrations values ({number}); {script}")
+    await connection.execute("".join(_scripts("functions")) + "delete from kbfs.functions")
+    await connection.execute("insert into kbfs.functions values ($1, $2)", RELEASE, _digest())

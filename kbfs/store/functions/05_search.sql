@@ -1,7 +1,7 @@
 -- Searching. The client matches; the store only passes over what cannot match.
 
 -- The folders below those in the array p_tops, each as [id, parent, name].
-create function kbfs_api.folders(p_base bigint, p_tops jsonb) returns json
+create or replace function kbfs_api.folders(p_base bigint, p_tops jsonb) returns json
 language plpgsql stable as $$
 begin
     perform kbfs.require_read(p_base);
@@ -21,7 +21,7 @@ end $$;
 
 -- The documents in some folders that have one of the needles, each as [id, parent, name, content,
 -- size]. Those too large to join here pass unseen.
-create function kbfs_api.sift(p_base bigint, p_ask jsonb) returns json
+create or replace function kbfs_api.sift(p_base bigint, p_ask jsonb) returns json
 language plpgsql stable as $$
 declare
     v_needles constant bytea[] := array(

@@ -1,6 +1,6 @@
 -- Reading the past: runs, events, the trash, and a base as it stood.
 
-create function kbfs.require_kept(p_base bigint, p_revision bigint) returns void
+create or replace function kbfs.require_kept(p_base bigint, p_revision bigint) returns void
 language plpgsql stable as $$
 declare
     v_pruned constant bigint := (select pruned from kbfs.bases where id = p_base);
@@ -13,7 +13,7 @@ begin
 end $$;
 
 -- Another agent's label may name a conversation, and is not shown.
-create function kbfs_api.runs(p_id text, p_base text, p_agent text, p_limit bigint,
+create or replace function kbfs_api.runs(p_id text, p_base text, p_agent text, p_limit bigint,
                               p_before text default null, p_live boolean default false)
 returns table (id text, agent text, state text, mode text, label text, bases json,
                started_at timestamptz, ended_at timestamptz)
@@ -39,7 +39,7 @@ begin
 end $$;
 
 -- A run's revisions from p_first on, skipping from one to the next: each may have a million rows.
-create function kbfs.revisions_of(p_base bigint, p_run text, p_first bigint, p_limit integer)
+create or replace function kbfs.revisions_of(p_base bigint, p_run text, p_first bigint, p_limit integer)
 returns setof bigint language plpgsql stable as $$
 declare
     v_revision bigint := p_first - 1;
@@ -57,7 +57,7 @@ end $$;
 -- Rows of the history, each with the node's row before it: those of a run, or those of a node, or
 -- a page of those after (p_revision, p_after), of all runs or of one. It fails if any since p_since
 -- may be pruned.
-create function kbfs_api.events(p_base bigint, p_since bigint, p_run text, p_node uuid,
+create or replace function kbfs_api.events(p_base bigint, p_since bigint, p_run text, p_node uuid,
                                 p_revision bigint, p_after uuid, p_limit integer)
 returns table (revision bigint, at timestamptz, run text, author text, action text, wrote boolean,
                node text, parent text, name text, kind text, version integer, size bigint,
@@ -96,7 +96,7 @@ end $$;
 
 -- For each [folder, revision] in p_ask, the folder's path then. Where that was pruned, its
 -- present name stands in.
-create function kbfs_api.paths(p_base bigint, p_ask jsonb) returns setof text
+create or replace function kbfs_api.paths(p_base bigint, p_ask jsonb) returns setof text
 language plpgsql stable as $$
 begin
     perform kbfs.require_read(p_base);
@@ -114,7 +114,7 @@ begin
         from jsonb_array_elements(p_ask) with ordinality as a(asked, rank) order by rank;
 end $$;
 
-create function kbfs_api.revision_at(p_base bigint, p_time timestamptz) returns bigint
+create or replace function kbfs_api.revision_at(p_base bigint, p_time timestamptz) returns bigint
 language plpgsql stable as $$
 begin
     perform kbfs.require_read(p_base);
@@ -123,7 +123,7 @@ begin
                     (select pruned from kbfs.bases where id = p_base and pruned_at <= p_time), 0);
 end $$;
 
-create function kbfs_api.nodes_at(p_base bigint, p_revision bigint)
+create or replace function kbfs_api.nodes_at(p_base bigint, p_revision bigint)
 returns table (at timestamptz, run text, author text, id text, parent text, name text, kind text,
                version integer, size bigint, content text, mode integer, mtime bigint)
 language plpgsql stable as $$
@@ -138,7 +138,7 @@ begin
 end $$;
 
 -- Whatever has had the path in the array p_names, in or out of the trash. Several may.
-create function kbfs.ever_at(p_base bigint, p_names jsonb)
+create or replace function kbfs.ever_at(p_base bigint, p_names jsonb)
 returns table (node kbfs.nodes, path text, depth integer) language sql stable as $$
     with recursive down as (
         select n as node, '' collate "C" as path, 0 as depth
@@ -154,7 +154,7 @@ returns table (node kbfs.nodes, path text, depth integer) language sql stable as
 $$;
 
 -- What is in the trash on the way to a path, at it and below it, and the folders around that.
-create function kbfs_api.trash(p_base bigint, p_names jsonb)
+create or replace function kbfs_api.trash(p_base bigint, p_names jsonb)
 returns table (path text, node json, author text, at timestamptz)
 language plpgsql stable as $$
 begin

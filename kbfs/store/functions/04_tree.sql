@@ -2,29 +2,29 @@
 -- statistics lag behind a large import, and a plan that scans the base costs seconds.
 
 -- A node as the fields of core.nodes.Node, in order.
-create function kbfs.wire(n kbfs.nodes) returns json language sql stable as $$
+create or replace function kbfs.wire(n kbfs.nodes) returns json language sql stable as $$
     select json_build_array(n.id, n.parent, n.name, n.kind, n.version, n.size,
                             encode(n.content, 'hex'), n.mode, n.mtime, n.live is true,
                             n.revision, n.written, n.placed, n.placed_by, n.maker, n.rewritten)
 $$;
 
-create function kbfs.node(p_base bigint, p_id uuid) returns setof kbfs.nodes
+create or replace function kbfs.node(p_base bigint, p_id uuid) returns setof kbfs.nodes
 language sql stable as $$
     select * from kbfs.nodes where base_id = p_base and id = p_id offset 0
 $$;
 
-create function kbfs.children(p_base bigint, p_folder uuid) returns setof kbfs.nodes
+create or replace function kbfs.children(p_base bigint, p_folder uuid) returns setof kbfs.nodes
 language sql stable as $$
     select * from kbfs.nodes where base_id = p_base and parent = p_folder and live offset 0
 $$;
 
-create function kbfs.child(p_base bigint, p_folder uuid, p_name text) returns setof kbfs.nodes
+create or replace function kbfs.child(p_base bigint, p_folder uuid, p_name text) returns setof kbfs.nodes
 language sql stable as $$
     select * from kbfs.nodes
     where base_id = p_base and parent = p_folder and live and name = p_name offset 0
 $$;
 
-create function kbfs.path_of(p_base bigint, p_id uuid) returns text language sql stable as $$
+create or replace function kbfs.path_of(p_base bigint, p_id uuid) returns text language sql stable as $$
     with recursive up as (
         select parent, name, 0 as depth from kbfs.node(p_base, p_id)
         union all
@@ -35,7 +35,7 @@ $$;
 
 -- Whether a document remains that the run has not deleted, and that is not there only because
 -- someone else added or changed it during the run.
-create function kbfs.has_survivor(p_part kbfs.run_bases, p_deleting uuid[]) returns boolean
+create or replace function kbfs.has_survivor(p_part kbfs.run_bases, p_deleting uuid[]) returns boolean
 language plpgsql stable as $$
 begin
     -- Of any n + 1 documents, one is not among the n to be deleted.
@@ -48,14 +48,14 @@ begin
         except select unnest(p_deleting));
 end $$;
 
-create function kbfs_api.lookup(p_base bigint, p_folder uuid, p_name text) returns json
+create or replace function kbfs_api.lookup(p_base bigint, p_folder uuid, p_name text) returns json
 language plpgsql stable as $$
 begin
     perform kbfs.require_read(p_base);
     return (select kbfs.wire(n) from kbfs.child(p_base, p_folder, p_name) n);
 end $$;
 
-create function kbfs_api.listing(p_base bigint, p_folder uuid) returns json
+create or replace function kbfs_api.listing(p_base bigint, p_folder uuid) returns json
 language plpgsql stable as $$
 begin
     perform kbfs.require_read(p_base);
@@ -63,7 +63,7 @@ begin
 end $$;
 
 -- Everything below a folder, from one snapshot, each folder before what it holds.
-create function kbfs_api.tree(p_base bigint, p_folder uuid)
+create or replace function kbfs_api.tree(p_base bigint, p_folder uuid)
 returns table (path text, node json) language plpgsql stable as $$
 begin
     perform kbfs.require_read(p_base);
@@ -77,14 +77,14 @@ begin
         select w.path, kbfs.wire(w.node) from walk w order by w.path collate "C";
 end $$;
 
-create function kbfs_api.revision(p_base bigint) returns bigint language plpgsql stable as $$
+create or replace function kbfs_api.revision(p_base bigint) returns bigint language plpgsql stable as $$
 begin
     perform kbfs.require_read(p_base);
     return (select revision from kbfs.bases where id = p_base);
 end $$;
 
 -- The present state of the nodes changed in (p_after, p_upto]. An erased one is its id alone.
-create function kbfs_api.changes(p_base bigint, p_after bigint, p_upto bigint,
+create or replace function kbfs_api.changes(p_base bigint, p_after bigint, p_upto bigint,
                                  p_folders text[], p_limit integer) returns json
 language plpgsql stable as $$
 begin
@@ -102,14 +102,14 @@ begin
 end $$;
 
 -- When a revision was made. A store restored from a backup gives the same number to another.
-create function kbfs.mark(p_base bigint, p_revision bigint) returns text language sql stable as $$
+create or replace function kbfs.mark(p_base bigint, p_revision bigint) returns text language sql stable as $$
     select extract(epoch from at)::text from kbfs.history
     where base_id = p_base and revision = p_revision limit 1
 $$;
 
 -- For a copy, from one snapshot. The first row has no id, and tells the revision in `size`, its mark
 -- in `name`, and in `live` whether all nodes follow. Plain rows are quicker than JSON.
-create function kbfs_api.changes_since(p_base bigint, p_after bigint, p_mark text, p_also jsonb)
+create or replace function kbfs_api.changes_since(p_base bigint, p_after bigint, p_mark text, p_also jsonb)
 returns table (id text, parent text, name text, kind text, version integer, size bigint,
                content text, mode integer, mtime bigint, live boolean)
 language plpgsql stable as $$
@@ -138,7 +138,7 @@ begin
         where not v_everything;
 end $$;
 
-create function kbfs_api.ever_had(p_base bigint, p_pairs jsonb)
+create or replace function kbfs_api.ever_had(p_base bigint, p_pairs jsonb)
 returns table (name text, content text) language plpgsql stable as $$
 begin
     perform kbfs.require_read(p_base);
@@ -150,7 +150,7 @@ end $$;
 
 -- What a plan needs to know, from one snapshot: the nodes asked for, those at the places asked
 -- for, all their ancestors, and the facts that listing safety weighs.
-create function kbfs_api.survey(p_run text, p_base bigint, p_ask jsonb) returns json
+create or replace function kbfs_api.survey(p_run text, p_base bigint, p_ask jsonb) returns json
 language plpgsql stable as $$
 declare
     v_part kbfs.run_bases;
@@ -204,7 +204,7 @@ begin
                              'children', v_children, 'safety', v_safety);
 end $$;
 
-create function kbfs_api.versions(p_base bigint, p_node uuid)
+create or replace function kbfs_api.versions(p_base bigint, p_node uuid)
 returns table (version integer, size bigint, content text, author text, run text,
                at timestamptz, handle bigint)
 language plpgsql stable as $$
@@ -218,13 +218,13 @@ begin
 end $$;
 
 -- A node's row in the history as it stood at a revision.
-create function kbfs.as_of(p_base bigint, p_node uuid, p_revision bigint)
+create or replace function kbfs.as_of(p_base bigint, p_node uuid, p_revision bigint)
 returns setof kbfs.history language sql stable as $$
     select * from kbfs.history where base_id = p_base and node = p_node and revision <= p_revision
     order by revision desc limit 1
 $$;
 
-create function kbfs_api.content_at(p_base bigint, p_node uuid, p_revision bigint)
+create or replace function kbfs_api.content_at(p_base bigint, p_node uuid, p_revision bigint)
 returns table (content text, size bigint) language plpgsql stable as $$
 begin
     perform kbfs.require_read(p_base);

@@ -1,6 +1,6 @@
 -- The one way in. Locks are taken in this order: runs, run_bases, bases, the rest.
 
-create function kbfs.write_journal(p_base bigint, p_run text, p_journal jsonb) returns void
+create or replace function kbfs.write_journal(p_base bigint, p_run text, p_journal jsonb) returns void
 language plpgsql as $$
 begin
     delete from kbfs.journal where ctid = any(array(
@@ -13,7 +13,7 @@ begin
     on conflict (base_id, run_id, node) do update set entry = excluded.entry;
 end $$;
 
-create function kbfs.open_hold(p_base bigint, p_run text, p_reason text) returns void
+create or replace function kbfs.open_hold(p_base bigint, p_run text, p_reason text) returns void
 language sql as $$
     insert into kbfs.holds (base_id, run_id, reason, deletions, entries)
     select p_base, p_run, p_reason,
@@ -23,7 +23,7 @@ language sql as $$
 $$;
 
 -- `cause` is the node whose last change by another run got in the way.
-create function kbfs.log_conflicts(p_base bigint, p_run text, p_conflicts jsonb) returns json
+create or replace function kbfs.log_conflicts(p_base bigint, p_run text, p_conflicts jsonb) returns json
 language plpgsql as $$
 declare
     v_ids json;
@@ -51,7 +51,7 @@ begin
 end $$;
 
 -- A run may add to the refused bytes of its own conflicts, and say how a retry went.
-create function kbfs.amend_conflicts(p_base bigint, p_run text, p_amendments jsonb) returns void
+create or replace function kbfs.amend_conflicts(p_base bigint, p_run text, p_amendments jsonb) returns void
 language plpgsql as $$
 declare
     v record;
@@ -69,7 +69,7 @@ begin
     end loop;
 end $$;
 
-create function kbfs.close_hold(p_base bigint, p_run text, p_hold bigint, p_state text) returns void
+create or replace function kbfs.close_hold(p_base bigint, p_run text, p_hold bigint, p_state text) returns void
 language plpgsql as $$
 begin
     if kbfs.caller() is not null then
@@ -84,7 +84,7 @@ begin
     end if;
 end $$;
 
-create function kbfs.close_conflict(p_base bigint, p_run text, p_conflict bigint) returns void
+create or replace function kbfs.close_conflict(p_base bigint, p_run text, p_conflict bigint) returns void
 language plpgsql as $$
 begin
     if kbfs.caller() is not null then
@@ -101,7 +101,7 @@ end $$;
 
 -- Applies one change, whole or not at all. `sequence` is its id: a repeat of the call gets the
 -- first answer again, and a call that arrives after a later one is dropped.
-create function kbfs_api.commit(p_run text, p_base bigint, p_change jsonb, p_data bytea)
+create or replace function kbfs_api.commit(p_run text, p_base bigint, p_change jsonb, p_data bytea)
 returns json language plpgsql as $$
 declare
     v_run kbfs.runs := kbfs.require_run(p_run);
@@ -191,7 +191,7 @@ end $$;
 
 -- The answer to a change whose fate the client never learned, or null if it did not land.
 -- After this call it cannot land any more.
-create function kbfs_api.outcome(p_run text, p_base bigint, p_sequence bigint) returns json
+create or replace function kbfs_api.outcome(p_run text, p_base bigint, p_sequence bigint) returns json
 language plpgsql as $$
 declare
     v_outcome json;

@@ -2,7 +2,7 @@
 
 -- Moves `pruned` on, as far as retention and every run that may still need its past allow. From
 -- then on the base is known as it stood at that revision or later.
-create function kbfs.advance_horizon(p_base bigint) returns bigint language plpgsql as $$
+create or replace function kbfs.advance_horizon(p_base bigint) returns bigint language plpgsql as $$
 declare
     -- This lock waits for runs that are starting.
     v_base constant kbfs.bases := (select b from kbfs.bases b where id = p_base for update);
@@ -23,11 +23,11 @@ begin
     return v_horizon;
 end $$;
 
-create view kbfs.contested as
+create or replace view kbfs.contested as
     select base_id, node from kbfs.conflicts where state in ('open', 'overwrote');
 
 -- Before the horizon, a node needs only its last row and the row of its last version.
-create function kbfs.prune_history(p_base bigint, p_horizon bigint) returns bigint
+create or replace function kbfs.prune_history(p_base bigint, p_horizon bigint) returns bigint
 language sql as $$
     with gone as (
         delete from kbfs.history h using (
@@ -44,7 +44,7 @@ language sql as $$
 $$;
 
 -- Of the nodes given, those that are still in the trash and hold nothing.
-create function kbfs.prune_trash(p_base bigint, p_horizon bigint, p_nodes jsonb,
+create or replace function kbfs.prune_trash(p_base bigint, p_horizon bigint, p_nodes jsonb,
                                  out nodes bigint, out documents bigint)
 language plpgsql set enable_seqscan = off as $$
 begin
@@ -66,7 +66,7 @@ begin
 end $$;
 
 -- Closed conflicts and holds, and the runs of which nothing is left. It counts the conflicts.
-create function kbfs.prune_logs(p_base bigint) returns bigint language plpgsql as $$
+create or replace function kbfs.prune_logs(p_base bigint) returns bigint language plpgsql as $$
 declare
     v_before constant timestamptz := (select now() - retention from kbfs.bases where id = p_base);
     v_pruned constant bigint := (select pruned from kbfs.bases where id = p_base);
@@ -99,7 +99,7 @@ begin
 end $$;
 
 -- The blobs that anything needs, leaving out the history up to revision p_after.
-create function kbfs.needed(p_base bigint, p_after bigint) returns setof bytea
+create or replace function kbfs.needed(p_base bigint, p_after bigint) returns setof bytea
 language sql stable as $$
     with recursive needed as (
         select content from kbfs.history where base_id = p_base and revision > p_after
@@ -117,7 +117,7 @@ $$;
 
 -- The blobs in p_hashes were not needed as of revision p_seen. Finding them took long and no
 -- lock, so this looks only at what has happened since. It gives the bytes freed.
-create function kbfs.sweep(p_base bigint, p_seen bigint, p_hashes jsonb) returns bigint
+create or replace function kbfs.sweep(p_base bigint, p_seen bigint, p_hashes jsonb) returns bigint
 language plpgsql as $$
 declare
     v_freed bigint;
@@ -133,7 +133,7 @@ begin
 end $$;
 
 -- The documents and conflicts of a base that have any of these chunks.
-create function kbfs.sharing(p_base bigint, p_chunks bytea[]) returns setof text
+create or replace function kbfs.sharing(p_base bigint, p_chunks bytea[]) returns setof text
 language sql stable as $$
     with recursive tainted as (
         select unnest(p_chunks) as hash
@@ -150,7 +150,7 @@ $$;
 
 -- Erases every document that has the path, in or out of the trash, and every conflict about them
 -- or about the path alone. Their content is left for a sweep. It names what else may hold it.
-create function kbfs.purge(p_base bigint, p_run text, p_names jsonb) returns json
+create or replace function kbfs.purge(p_base bigint, p_run text, p_names jsonb) returns json
 language plpgsql as $$
 declare
     v_revision constant bigint := (

@@ -2,12 +2,12 @@
 -- however large the base is.
 
 -- A node as the fields of core.pages.Entry.
-create function kbfs.entry(n kbfs.nodes, p_path text) returns json language sql stable as $$
+create or replace function kbfs.entry(n kbfs.nodes, p_path text) returns json language sql stable as $$
     select json_build_array(n.id, p_path, n.kind, n.version, n.size, n.mtime,
                             (select author from kbfs.runs where id = n.written_by))
 $$;
 
-create function kbfs_api.entry(p_base bigint, p_node uuid) returns json
+create or replace function kbfs_api.entry(p_base bigint, p_node uuid) returns json
 language plpgsql stable as $$
 begin
     perform kbfs.require_read(p_base);
@@ -15,7 +15,7 @@ begin
             from kbfs.node(p_base, p_node) n where n.live);
 end $$;
 
-create function kbfs_api.browse(p_base bigint, p_folder uuid, p_folders boolean, p_after text,
+create or replace function kbfs_api.browse(p_base bigint, p_folder uuid, p_folders boolean, p_after text,
                                 p_limit integer) returns setof json
 language plpgsql stable as $$
 begin
@@ -32,7 +32,7 @@ begin
 end $$;
 
 -- Of the names that start with p_start, in ASCII's lower case, those that match p_pattern.
-create function kbfs_api.find(p_base bigint, p_start text, p_pattern text, p_skip integer,
+create or replace function kbfs_api.find(p_base bigint, p_start text, p_pattern text, p_skip integer,
                               p_limit integer) returns setof json
 language plpgsql stable as $$
 begin
@@ -46,7 +46,7 @@ begin
 end $$;
 
 -- The last deleted first.
-create function kbfs_api.browse_trash(p_base bigint, p_revision bigint, p_after uuid,
+create or replace function kbfs_api.browse_trash(p_base bigint, p_revision bigint, p_after uuid,
                                       p_limit integer)
 returns table (revision bigint, id text, path text, version integer, size bigint, author text,
                run text, at timestamptz)
@@ -64,7 +64,7 @@ begin
         order by -n.placed, n.id;
 end $$;
 
-create function kbfs_api.browse_journal(p_base bigint, p_run text, p_after uuid, p_limit integer)
+create or replace function kbfs_api.browse_journal(p_base bigint, p_run text, p_after uuid, p_limit integer)
 returns setof jsonb language plpgsql stable as $$
 begin
     perform kbfs.require_read(p_base);
@@ -74,7 +74,7 @@ begin
 end $$;
 
 -- For each run: how many documents it changed, up to 100, and one of their paths.
-create function kbfs_api.glimpses(p_runs jsonb) returns table (changed bigint, path text)
+create or replace function kbfs_api.glimpses(p_runs jsonb) returns table (changed bigint, path text)
 language plpgsql stable as $$
 begin
     return query
@@ -92,7 +92,7 @@ begin
 end $$;
 
 -- Open holds and conflicts, of which it counts at most 1,000.
-create function kbfs_api.waiting() returns bigint language sql stable as $$
+create or replace function kbfs_api.waiting() returns bigint language sql stable as $$
     select count(*) from (
         select from kbfs.holds where state = 'open' and kbfs.may_read(base_id)
         union all

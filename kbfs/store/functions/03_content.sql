@@ -1,7 +1,7 @@
 -- Immutable content. The server computes every hash, so a client cannot store bytes under a
 -- name that belongs to other bytes.
 
-create function kbfs.put_chunk(p_base bigint, p_data bytea) returns bytea language plpgsql as $$
+create or replace function kbfs.put_chunk(p_base bigint, p_data bytea) returns bytea language plpgsql as $$
 declare
     v_hash bytea := sha256(p_data);
 begin
@@ -10,12 +10,12 @@ begin
     return v_hash;
 end $$;
 
-create function kbfs.list_hash(p_parts bytea[]) returns bytea language sql immutable as $$
+create or replace function kbfs.list_hash(p_parts bytea[]) returns bytea language sql immutable as $$
     select '\x01'::bytea || sha256(string_agg(part, ''::bytea order by n))
     from unnest(p_parts) with ordinality as p(part, n)
 $$;
 
-create function kbfs.put_list(p_base bigint, p_parts bytea[]) returns bytea language plpgsql as $$
+create or replace function kbfs.put_list(p_base bigint, p_parts bytea[]) returns bytea language plpgsql as $$
 declare
     v_hash bytea := kbfs.list_hash(p_parts);
     v_sum record;
@@ -34,13 +34,13 @@ end $$;
 
 -- Each chunk is an offset and a length in p_data, as asyncpg needs an extra query to send an
 -- array of bytea.
-create function kbfs.chunks_in(p_blobs jsonb, p_data bytea) returns table (chunk bytea)
+create or replace function kbfs.chunks_in(p_blobs jsonb, p_data bytea) returns table (chunk bytea)
 language sql immutable as $$
     select substring(p_data from (span -> 0)::integer + 1 for (span -> 1)::integer)
     from jsonb_array_elements(p_blobs -> 'chunks') as span offset 0
 $$;
 
-create function kbfs.put_blobs(p_base bigint, p_blobs jsonb, p_data bytea) returns void
+create or replace function kbfs.put_blobs(p_base bigint, p_blobs jsonb, p_data bytea) returns void
 language plpgsql as $$
 declare
     v_item jsonb;
@@ -63,7 +63,7 @@ begin
 end $$;
 
 -- The chunks of some content, in order.
-create function kbfs.pieces(p_base bigint, p_content bytea)
+create or replace function kbfs.pieces(p_base bigint, p_content bytea)
 returns table (n bigint, hash bytea, size bigint) language sql stable as $$
     with recursive walk as (
         select b.hash, b.size, b.parts, array[]::bigint[] as position
@@ -77,19 +77,19 @@ returns table (n bigint, hash bytea, size bigint) language sql stable as $$
     select row_number() over (order by position), hash, size from walk where parts is null
 $$;
 
-create function kbfs.bytes(p_base bigint, p_content bytea) returns bytea language sql stable as $$
+create or replace function kbfs.bytes(p_base bigint, p_content bytea) returns bytea language sql stable as $$
     select string_agg(b.data, ''::bytea order by p.n) from kbfs.pieces(p_base, p_content) p,
         lateral (select data from kbfs.blobs where base_id = p_base and hash = p.hash offset 0) b
 $$;
 
-create function kbfs.whole(p_base bigint, p_content bytea) returns table (data bytea)
+create or replace function kbfs.whole(p_base bigint, p_content bytea) returns table (data bytea)
 language sql stable as $$
     select coalesce(data, kbfs.bytes(p_base, p_content)) from kbfs.blobs
     where base_id = p_base and hash = p_content offset 0
 $$;
 
 -- False where finding out would take more than a chunk of each.
-create function kbfs.begins_with(p_base bigint, p_content bytea, p_start bytea) returns boolean
+create or replace function kbfs.begins_with(p_base bigint, p_content bytea, p_start bytea) returns boolean
 language plpgsql stable as $$
 begin
     return p_content = p_start or exists (
@@ -101,7 +101,7 @@ end $$;
 
 -- The content p_head followed by p_tail, at the cost of the tail. Every 64th append flattens the
 -- list and joins its small last chunks, so that reading stays cheap too.
-create function kbfs.extend(p_base bigint, p_head bytea, p_tail bytea) returns bytea
+create or replace function kbfs.extend(p_base bigint, p_head bytea, p_tail bytea) returns bytea
 language plpgsql as $$
 declare
     v_piece record;
@@ -138,7 +138,7 @@ begin
 end $$;
 
 -- Sends the first chunks of a large document ahead of its commit.
-create function kbfs_api.stage(p_run text, p_base bigint, p_blobs jsonb, p_data bytea) returns void
+create or replace function kbfs_api.stage(p_run text, p_base bigint, p_blobs jsonb, p_data bytea) returns void
 language plpgsql as $$
 begin
     perform kbfs.require_write(kbfs.require_run(p_run), p_base);
@@ -149,7 +149,7 @@ begin
     on conflict do nothing;
 end $$;
 
-create function kbfs_api.pieces(p_base bigint, p_content text)
+create or replace function kbfs_api.pieces(p_base bigint, p_content text)
 returns table (hash text, size bigint) language plpgsql stable as $$
 begin
     perform kbfs.require_read(p_base);
@@ -158,7 +158,7 @@ begin
 end $$;
 
 -- p_hashes is the hashes end to end.
-create function kbfs_api.chunks(p_base bigint, p_hashes bytea) returns setof bytea
+create or replace function kbfs_api.chunks(p_base bigint, p_hashes bytea) returns setof bytea
 language plpgsql stable as $$
 begin
     perform kbfs.require_read(p_base);

@@ -1,12 +1,12 @@
 -- The life of a run.
 
-create function kbfs.rules(b kbfs.bases) returns json language sql stable as $$
+create or replace function kbfs.rules(b kbfs.bases) returns json language sql stable as $$
     select case when b.block_secrets or b.deny <> '{}'
                 then json_build_array(b.deny, b.block_secrets) end
 $$;
 
 -- With the array p_bases, a command on those bases. Without, an agent's turn on all its own.
-create function kbfs_api.start_run(p_run text, p_agent text, p_bases jsonb, p_details jsonb)
+create or replace function kbfs_api.start_run(p_run text, p_agent text, p_bases jsonb, p_details jsonb)
 returns json language plpgsql as $$
 declare
     v_caller constant bigint := kbfs.caller();
@@ -29,10 +29,11 @@ begin
         raise 'Agent "%" has no bases; give it one with `kbfs link % BASE`.', p_agent, p_agent
             using errcode = 'KB005';
     end if;
-    insert into kbfs.runs (id, agent_id, author, mode, label, process, lease)
+    insert into kbfs.runs (id, agent_id, author, mode, label, process, lease, client)
     values (p_run, v_agent.id, coalesce(v_agent.name, p_details ->> 'author'), p_details ->> 'mode',
             p_details ->> 'label', p_details ->> 'process',
-            make_interval(secs => least((p_details -> 'lease')::float, 86400)))
+            make_interval(secs => least((p_details -> 'lease')::float, 86400)),
+            coalesce((p_details -> 'client')::integer, 1))
     on conflict do nothing;
     if found then
         -- gc must see this run, or else move its horizon before the revisions are read.
@@ -59,7 +60,7 @@ begin
 end $$;
 
 -- A run that was taken for dead is back. Its journal is its own again, but `lost_lease` stays.
-create function kbfs.resume(p_run text) returns void language plpgsql as $$
+create or replace function kbfs.resume(p_run text) returns void language plpgsql as $$
 begin
     update kbfs.runs set state = 'running', ended_at = null, renewed_at = now()
     where id = p_run and state = 'interrupted';
@@ -75,7 +76,7 @@ begin
 end $$;
 
 -- The bases that the run may still use. It writes only to renew a lease that is a quarter spent.
-create function kbfs_api.poll(p_run text)
+create or replace function kbfs_api.poll(p_run text)
 returns table (base bigint, revision bigint, read_only boolean, max_size bigint, rules json)
 language plpgsql as $$
 declare
@@ -95,7 +96,7 @@ begin
 end $$;
 
 -- Ends a run. A journal that was not reconciled is an incomplete account, and is held.
-create function kbfs.end_run(p_run text, p_state text) returns void language plpgsql as $$
+create or replace function kbfs.end_run(p_run text, p_state text) returns void language plpgsql as $$
 declare
     v_base bigint;
 begin
@@ -111,7 +112,7 @@ begin
     end loop;
 end $$;
 
-create function kbfs_api.finish_run(p_run text) returns void language plpgsql as $$
+create or replace function kbfs_api.finish_run(p_run text) returns void language plpgsql as $$
 begin
     perform kbfs.require_run(p_run), kbfs.resume(p_run), kbfs.end_run(p_run, 'finished');
     update kbfs.run_bases set outcome = null where run_id = p_run;
@@ -119,7 +120,7 @@ begin
 end $$;
 
 -- The net effect of a run, on the bases that the caller may read.
-create function kbfs_api.report(p_run text) returns json language plpgsql stable as $$
+create or replace function kbfs_api.report(p_run text) returns json language plpgsql stable as $$
 begin
     perform kbfs.require_run(p_run);
     return (
@@ -145,7 +146,7 @@ begin
         from touched);
 end $$;
 
-create function kbfs_api.running_on(p_machine text) returns table (run text, process text)
+create or replace function kbfs_api.running_on(p_machine text) returns table (run text, process text)
 language plpgsql stable as $$
 declare
     v_caller constant bigint := kbfs.caller();
@@ -157,7 +158,7 @@ end $$;
 
 -- Interrupts the runs whose lease is over, and those that the caller knows to be dead. After a
 -- restart of the server, live runs get a whole lease in which to renew theirs.
-create function kbfs_api.recover(p_dead text[]) returns setof text language plpgsql as $$
+create or replace function kbfs_api.recover(p_dead text[]) returns setof text language plpgsql as $$
 declare
     v_caller constant bigint := kbfs.caller();
     v_run text;

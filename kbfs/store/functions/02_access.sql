@@ -2,7 +2,7 @@
 -- The error codes KB001 to KB005 are listed in store/failures.py.
 
 -- The calling agent, or null for the owner.
-create function kbfs.caller() returns bigint language plpgsql stable as $$
+create or replace function kbfs.caller() returns bigint language plpgsql stable as $$
 declare
     v_agent bigint;
 begin
@@ -18,7 +18,7 @@ begin
     return v_agent;
 end $$;
 
-create function kbfs.may_read(p_base bigint) returns boolean language plpgsql stable as $$
+create or replace function kbfs.may_read(p_base bigint) returns boolean language plpgsql stable as $$
 declare
     v_agent bigint := kbfs.caller();
 begin
@@ -26,7 +26,7 @@ begin
         or exists (select from kbfs.links where base_id = p_base and agent_id = v_agent);
 end $$;
 
-create function kbfs.require_read(p_base bigint) returns void language plpgsql stable as $$
+create or replace function kbfs.require_read(p_base bigint) returns void language plpgsql stable as $$
 begin
     if not kbfs.may_read(p_base) then
         raise 'This agent is not linked to that base; ask its owner for `kbfs link`.'
@@ -34,7 +34,7 @@ begin
     end if;
 end $$;
 
-create function kbfs.require_run(p_run text) returns kbfs.runs language plpgsql stable as $$
+create or replace function kbfs.require_run(p_run text) returns kbfs.runs language plpgsql stable as $$
 declare
     v_agent bigint := kbfs.caller();
     v_run kbfs.runs;
@@ -42,11 +42,14 @@ begin
     select * into v_run from kbfs.runs where id = p_run and (v_agent is null or agent_id = v_agent);
     if not found then
         raise 'This credential has no such run; start a new one.' using errcode = 'KB002';
+    elsif v_run.client < kbfs.oldest_client() then
+        raise 'The store was upgraded, and no longer serves this kbfs; upgrade kbfs.'
+            using errcode = 'KB002';
     end if;
     return v_run;
 end $$;
 
-create function kbfs.require_write(p_run kbfs.runs, p_base bigint) returns void
+create or replace function kbfs.require_write(p_run kbfs.runs, p_base bigint) returns void
 language plpgsql stable as $$
 begin
     if p_run.state = 'finished' then

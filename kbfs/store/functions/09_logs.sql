@@ -1,11 +1,7 @@
 -- Bases, conflicts and holds, as far as the caller may see them.
 
-create function kbfs_api.schema_version() returns integer language sql stable as $$
-    select max(version) from kbfs.migrations
-$$;
-
 -- An unlinked base gets the same answer as one that does not exist.
-create function kbfs_api.base(p_name text) returns json language plpgsql stable as $$
+create or replace function kbfs_api.base(p_name text) returns json language plpgsql stable as $$
 declare
     v_base json;
 begin
@@ -21,7 +17,7 @@ begin
     return v_base;
 end $$;
 
-create function kbfs_api.bases()
+create or replace function kbfs_api.bases()
 returns table (name text, documents bigint, revision bigint, max_size bigint, max_delete text,
                retention bigint, pruned bigint, size bigint, deny json, block_secrets boolean)
 language sql stable as $$
@@ -31,7 +27,7 @@ language sql stable as $$
     from kbfs.bases where kbfs.may_read(id) order by name
 $$;
 
-create function kbfs_api.links(p_agent text)
+create or replace function kbfs_api.links(p_agent text)
 returns table (agent text, base text, read_only boolean, may_empty boolean)
 language sql stable as $$
     select a.name, b.name, l.read_only, l.may_empty
@@ -40,7 +36,7 @@ language sql stable as $$
     order by a.name, b.name
 $$;
 
-create function kbfs_api.conflicts(p_id bigint, p_base text, p_run text, p_all boolean,
+create or replace function kbfs_api.conflicts(p_id bigint, p_base text, p_run text, p_all boolean,
                                    p_before bigint default null, p_limit integer default null)
 returns table (id bigint, base text, path text, kind text, state text, run text, agent text,
                target text, basis_version integer, stored_version integer, winner text,
@@ -73,7 +69,7 @@ begin
         order by c.id desc limit p_limit;
 end $$;
 
-create function kbfs_api.holds(p_id bigint, p_base text, p_run text, p_all boolean)
+create or replace function kbfs_api.holds(p_id bigint, p_base text, p_run text, p_all boolean)
 returns table (id bigint, base text, run text, agent text, reason text, state text,
                deletions bigint, entries bigint, at timestamptz, decided_by text)
 language plpgsql stable as $$
@@ -90,7 +86,7 @@ begin
         order by h.id;
 end $$;
 
-create function kbfs_api.journal(p_base bigint, p_run text) returns setof jsonb
+create or replace function kbfs_api.journal(p_base bigint, p_run text) returns setof jsonb
 language plpgsql stable as $$
 begin
     perform kbfs.require_read(p_base);

@@ -3,7 +3,7 @@
 
 -- A node may be erased only by its maker, and only if every byte that it ever held is kept: by
 -- another step of this change, a conflict of the run, or the history of the document `kept_in`.
-create function kbfs.check_erasures(p_base bigint, p_run text, p_steps jsonb) returns void
+create or replace function kbfs.check_erasures(p_base bigint, p_run text, p_steps jsonb) returns void
 language plpgsql as $$
 declare
     v record;
@@ -35,7 +35,7 @@ begin
     end loop;
 end $$;
 
-create function kbfs.check_tree(p_base bigint, p_revision bigint) returns void
+create or replace function kbfs.check_tree(p_base bigint, p_revision bigint) returns void
 language plpgsql as $$
 begin
     if exists (
@@ -61,7 +61,7 @@ begin
     end if;
 end $$;
 
-create function kbfs.apply_steps(
+create or replace function kbfs.apply_steps(
     p_base kbfs.bases, p_run text, p_steps jsonb,
     out added bigint, out grown bigint, out deleted bigint, out deleted_own bigint)
 language plpgsql as $$
@@ -178,7 +178,7 @@ begin
 end $$;
 
 -- One nameless row stays, to tell other runs that the id is gone.
-create function kbfs.erase(p_base bigint, p_revision bigint, p_node uuid) returns void
+create or replace function kbfs.erase(p_base bigint, p_revision bigint, p_node uuid) returns void
 language plpgsql as $$
 begin
     delete from kbfs.nodes where base_id = p_base and id = p_node;
@@ -190,7 +190,7 @@ end $$;
 
 -- The planner has decided this already. The server decides again because an agent can call it
 -- without the planner, and because the base may have changed since the plan was made.
-create function kbfs.check_deletions(p_base kbfs.bases, p_part kbfs.run_bases,
+create or replace function kbfs.check_deletions(p_base kbfs.bases, p_part kbfs.run_bases,
                                      p_deleted bigint, p_left bigint) returns void
 language plpgsql as $$
 declare
@@ -208,7 +208,7 @@ begin
     end if;
 end $$;
 
-create function kbfs.empty_base(p_base kbfs.bases, p_run kbfs.runs) returns void
+create or replace function kbfs.empty_base(p_base kbfs.bases, p_run kbfs.runs) returns void
 language plpgsql as $$
 declare
     v_at constant timestamptz := clock_timestamp();
