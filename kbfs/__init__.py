@@ -68,13 +68,12 @@ __all__ = [
 _HOMES = {
     "api.connecting": "connect connect_async",
     "api.mounting": "AsyncRun Mount Run mount",
-    "api.records": "Change ConflictDiffs Document Event Item Pending RunDetails Status Trashed "
-    "Version",
+    "api.records": "Change ConflictDiffs Document Event Item Pending RunDetails Status Version",
     "api.session": "Stream",
     "api.store": "AsyncStore Store",
     "core.errors": "Blocked Changed Clash Denied Errno Held Invalid KbfsError Refused TooLarge "
     "Unavailable Unknown",
-    "core.pages": "Entry Line Match Page RunSummary",
+    "core.pages": "Entry Line Match Page RunSummary Trashed",
     "core.records": "Conflict Hold Report RunInfo",
     "direct.exporting": "Exported",
     "direct.guarding": "Finding",
@@ -98,7 +97,6 @@ if TYPE_CHECKING:
         Pending,
         RunDetails,
         Status,
-        Trashed,
         Version,
     )
     from kbfs.api.session import Stream
@@ -117,7 +115,7 @@ if TYPE_CHECKING:
         Unavailable,
         Unknown,
     )
-    from kbfs.core.pages import Entry, Line, Match, Page, RunSummary
+    from kbfs.core.pages import Entry, Line, Match, Page, RunSummary, Trashed
     from kbfs.core.records import Conflict, Hold, Report, RunInfo
     from kbfs.direct.exporting import Exported
     from kbfs.direct.guarding import Finding

@@ -4,8 +4,9 @@ from datetime import datetime
 from typing import Any
 
 from kbfs.api import checks
-from kbfs.api.records import Change, Event, RunDetails, Trashed, Version
+from kbfs.api.records import Change, Event, RunDetails, Version
 from kbfs.api.session import Operations, Stream, operation
+from kbfs.core.pages import Trashed
 from kbfs.core.records import RunInfo
 from kbfs.direct import history, restoring, undoing
 from kbfs.direct.restoring import Restored

@@ -5,12 +5,12 @@ import re
 from typing import Any
 
 from kbfs.api import checks
-from kbfs.api.records import Change, Pending, Trashed
+from kbfs.api.records import Change, Pending
 from kbfs.api.session import Operations, operation
 from kbfs.core.errors import Invalid
 from kbfs.core.history import effects
 from kbfs.core.names import NAME_MAX
-from kbfs.core.pages import Entry, Match, Page, RunSummary, lines_with, page_of
+from kbfs.core.pages import Entry, Match, Page, RunSummary, Trashed, lines_with, page_of
 from kbfs.core.records import Conflict, RunInfo
 from kbfs.core.sieve import sieve_for
 from kbfs.direct import documents, paths
@@ -123,8 +123,8 @@ class Pages(Operations):
         reader = await Reader.open(self._database, checks.text(base, "base"))
         revision, node = _key(after, f"{_NUMBER} {_ID}", str(checks.INT8), pages.FIRST_ID)
         rows = await pages.trash(reader, int(revision), node, _limit(limit) + 1)
-        page = page_of(rows, limit, lambda row: f"{row[0]} {row[1]}")
-        return Page([Trashed(*row[1:]) for row in page.items], page.next)
+        page = page_of(rows, limit, lambda row: f"{row[0]} {row[1].id}")
+        return Page([trashed for _, trashed in page.items], page.next)
 
     @operation
     async def browse_runs(

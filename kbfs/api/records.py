@@ -84,16 +84,6 @@ class RunDetails(NamedTuple):
     pruned: bool  # some changes may be missing
 
 
-class Trashed(NamedTuple):
-    id: str
-    path: str
-    version: int
-    size: int
-    author: str | None  # of the deletion, as are the run and the time
-    run: str | None
-    at: datetime | None
-
-
 class Pending(NamedTuple):
     """An entry of a journal, which waits for its run's end or in a hold."""
 

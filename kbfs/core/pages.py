@@ -31,6 +31,18 @@ class Entry(NamedTuple):
     author: str | None
 
 
+class Trashed(NamedTuple):
+    """A deleted document."""
+
+    id: str
+    path: str
+    version: int
+    size: int
+    author: str | None  # of the deletion, as are the run and the time
+    run: str | None
+    at: datetime | None
+
+
 class RunSummary(NamedTuple):
     run: RunInfo
     changed: int  # documents, of which it counts at most 100

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from kbfs.core.change import Step
 from kbfs.core.nodes import Node, Place
 
 
-class Trashed(NamedTuple):
+class TrashNode(NamedTuple):
     """A node in the trash, or one around it. Its path follows the folders that it was in."""
 
     path: str
@@ -16,24 +16,12 @@ class Trashed(NamedTuple):
     author: str | None
     at: datetime | None
 
-    def as_json(self) -> dict[str, Any]:
-        node = self.node
-        return {
-            "id": node.id,
-            "path": self.path,
-            "version": node.version,
-            "size": node.size,
-            "author": self.author,
-            "run": node.placed_by,
-            "at": self.at and self.at.isoformat(),
-        }
-
 
 def is_within(path: str, top: str) -> bool:
     return not top or path == top or path.startswith(f"{top}/")
 
 
-def choose(found: Iterable[Trashed], top: str) -> dict[str, Node]:
+def choose(found: Iterable[TrashNode], top: str) -> dict[str, Node]:
     """For each path that matters, what is there, or else what left it last. Each folder comes
     before what it holds. A deleted folder brings back only what the same run deleted."""
     ranked = sorted(found, key=lambda each: (each.path, each.node.live, each.node.revision))

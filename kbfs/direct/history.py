@@ -11,7 +11,7 @@ from kbfs.core.history import Effect, Event, effects
 from kbfs.core.names import Ref
 from kbfs.core.patch import Pair
 from kbfs.core.records import RunInfo, Version
-from kbfs.core.trash import Trashed, is_within
+from kbfs.core.trash import TrashNode, is_within
 from kbfs.direct import paths
 from kbfs.store import history
 from kbfs.store.contents import Contents
@@ -99,7 +99,7 @@ async def effects_of(reader: Reader, run: RunInfo, *, whole: bool = True) -> lis
     return effects(await history.events(reader, since=since, run=run.id))
 
 
-async def trash(database: Database, ref: Ref) -> list[Trashed]:
+async def trash(database: Database, ref: Ref) -> list[TrashNode]:
     found = await history.trash(await Reader.open(database, ref.base), ref.names)
     if not any(each.path == ref.path for each in found):
         raise paths.missing(ref)

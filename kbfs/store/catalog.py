@@ -8,6 +8,7 @@ from typing import NamedTuple
 from kbfs.core.errors import Errno, Unknown
 from kbfs.core.names import check_title
 from kbfs.core.nodes import new_id
+from kbfs.store import wire
 from kbfs.store.database import Connection, Database
 from kbfs.store.reader import WHOLE_BASE, Reader
 
@@ -33,14 +34,12 @@ class LinkInfo(NamedTuple):
 
 
 async def bases(database: Database) -> list[BaseInfo]:
-    rows = await database.rows("select * from kbfs_api.bases()")
-    return [BaseInfo(*row)._replace(deny=tuple(json.loads(row["deny"]))) for row in rows]
+    rows = await database.rows(f"select {wire.columns(BaseInfo)} from kbfs_api.bases()")
+    return [wire.record(BaseInfo, row, deny=tuple(json.loads(row["deny"]))) for row in rows]
 
 
 async def links(database: Database, agent: str | None = None) -> list[LinkInfo]:
-    return [
-        LinkInfo(*row) for row in await database.rows("select * from kbfs_api.links($1)", agent)
-    ]
+    return await database.records(LinkInfo, "kbfs_api.links($1)", agent)
 
 
 async def create_base(database: Database, name: str, *, exist_ok: bool = False) -> None:

@@ -16,7 +16,7 @@ import trio
 from asyncpg.prepared_stmt import PreparedStatement
 
 from kbfs.core.errors import KbfsError, Unavailable
-from kbfs.store import failures
+from kbfs.store import failures, wire
 from kbfs.store.bridge import Bridge
 
 if TYPE_CHECKING:
@@ -76,6 +76,13 @@ class Database:
         program is waiting for.
         """
         return await self.call(lambda c: c.rows(sql, args), patience=patience, urgent=urgent)
+
+    async def records(
+        self, kind: Callable[..., T], call: str, *args: object, patience: float = 0
+    ) -> list[T]:
+        """The rows of a function call, each as a record of that kind."""
+        rows = await self.rows(f"select {wire.columns(kind)} from {call}", *args, patience=patience)
+        return [kind(*row) for row in rows]
 
     async def json(self, sql: str, *args: object, patience: float = 0, urgent: bool = False) -> Any:
         text = (await self.rows(sql, *args, patience=patience, urgent=urgent))[0][0]

@@ -1,8 +1,9 @@
 """Reads the past of a base."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
+from operator import itemgetter
 
 from kbfs.core import diffs, merge
 from kbfs.core.content import Content
@@ -10,13 +11,18 @@ from kbfs.core.errors import Unknown
 from kbfs.core.history import Event, action_between, by_path
 from kbfs.core.nodes import Node
 from kbfs.core.records import RunInfo
-from kbfs.core.trash import Trashed
+from kbfs.core.trash import TrashNode
 from kbfs.store import wire
 from kbfs.store.contents import Contents
 from kbfs.store.database import Database
 from kbfs.store.reader import WHOLE_BASE, Reader
 
 LAST_ID = "ffffffff-ffff-ffff-ffff-ffffffffffff"
+# What the history keeps of a node, named as in the store's answers.
+_STATE = ("parent", "name", "kind", "version", "size", "content", "mode", "mtime")
+_WAS = tuple(f"was_{name}" for name in _STATE)
+_state_of, _state_before = itemgetter(*_STATE), itemgetter(*_WAS)
+_node: Callable[..., Node] = Node
 
 
 async def runs(
@@ -31,11 +37,11 @@ async def runs(
 ) -> list[RunInfo]:
     """Oldest first."""
     rows = await database.rows(
-        "select * from kbfs_api.runs($1, $2, $3, $4, $5, $6)",
+        f"select {wire.columns(RunInfo)} from kbfs_api.runs($1, $2, $3, $4, $5, $6)",
         *(only, base, agent, last, before, live),
         patience=600,
     )
-    return [RunInfo(**dict(row, bases=json.loads(row["bases"]))) for row in reversed(rows)]
+    return [wire.record(RunInfo, row, bases=json.loads(row["bases"])) for row in reversed(rows)]
 
 
 async def run(database: Database, run_id: str) -> RunInfo:
@@ -56,18 +62,22 @@ async def events(
     """Those of a run, those of a node, or a page from `after`, which is a revision and a node,
     of all runs or of one. It fails if any after the revision `since` may have been pruned."""
     rows = await reader.database.rows(
-        "select * from kbfs_api.events($1, $2, $3, $4, $5, $6, $7)",
+        f"""select revision, at, run, author, action, wrote, node, {", ".join(_STATE + _WAS)},
+            was_live, was_by from kbfs_api.events($1, $2, $3, $4, $5, $6, $7)""",
         *(reader.base.id, since, run, node, *after, limit),
         patience=WHOLE_BASE,
     )
     found = []
     for row in rows:
-        revision, at, by, author, action, wrote, node_id = row[:7]
-        now = Node(node_id, *row[7:15], action not in ("delete", "erase"))  # type: ignore[call-arg]
-        was = Node(node_id, *row[15:24]) if row[17] else None
+        action, by = row["action"], row["run"]
+        now = _node(row["node"], *_state_of(row), action not in ("delete", "erase"))
+        was = _node(row["node"], *_state_before(row), row["was_live"]) if row["was_kind"] else None
         if action == "change":
-            action = action_between(was or now, now, wrote=wrote)
-        found.append(Event(revision, at, by, author, action, was, now, row[24] == by))
+            action = action_between(was or now, now, wrote=row["wrote"])
+        continues = row["was_by"] == by
+        found.append(
+            Event(row["revision"], row["at"], by, row["author"], action, was, now, continues)
+        )
     found.sort(key=lambda event: (event.revision, event.after.id))
     return await _with_paths(reader, found) if found else []
 
@@ -86,7 +96,7 @@ async def _with_paths(reader: Reader, found: Sequence[Event]) -> list[Event]:
     for event in found:
         now, was = folders(event)
         old_path = prefixes[was] + (event.before or event.after).name
-        named.append(Event(*event[:8], prefixes[now] + event.after.name, old_path))
+        named.append(event._replace(path=prefixes[now] + event.after.name, old_path=old_path))
     return named
 
 
@@ -107,7 +117,9 @@ async def revision_at(reader: Reader, moment: datetime) -> int:
 
 async def _nodes_at(reader: Reader, revision: int) -> list[tuple[Node, tuple[datetime, str, str]]]:
     rows = await reader.database.rows(
-        "select * from kbfs_api.nodes_at($1, $2)", reader.base.id, revision, patience=WHOLE_BASE
+        f"select at, run, author, id, {', '.join(_STATE)} from kbfs_api.nodes_at($1, $2)",
+        *(reader.base.id, revision),
+        patience=WHOLE_BASE,
     )
     return [(Node(*fields), (at, run, author)) for at, run, author, *fields in rows]
 
@@ -126,14 +138,14 @@ async def as_creations(reader: Reader, revision: int) -> list[Event]:
     ]
 
 
-async def trash(reader: Reader, names: Iterable[str]) -> list[Trashed]:
+async def trash(reader: Reader, names: Iterable[str]) -> list[TrashNode]:
     """What is in the trash at and below a path, with the folders around it, by path and age."""
     rows = await reader.database.rows(
-        "select * from kbfs_api.trash($1, $2)",
+        f"select path, author, at, {wire.columns(Node, 'node')} from kbfs_api.trash_around($1, $2)",
         *(reader.base.id, wire.dumps(list(names))),
         patience=WHOLE_BASE,
     )
-    return [Trashed(path, wire.node(json.loads(raw)), *rest) for path, raw, *rest in rows]
+    return [TrashNode(path, wire.node(fields), author, at) for path, author, at, *fields in rows]
 
 
 async def diff(

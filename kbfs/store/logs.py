@@ -13,6 +13,10 @@ from kbfs.store.contents import Contents
 from kbfs.store.database import Database
 from kbfs.store.reader import WHOLE_BASE, Reader
 
+_CONFLICT = """id, base, path, kind, state, run, agent, target, basis_version, stored_version,
+    winner, winner_run, size, partial, at, resolved_by, node, content, stored_content, stored_size,
+    basis_content, basis_size"""
+
 
 async def conflicts(
     database: Database,
@@ -26,20 +30,20 @@ async def conflicts(
 ) -> list[Conflict]:
     """Oldest first."""
     rows = await database.rows(
-        "select * from kbfs_api.conflicts($1, $2, $3, $4, $5, $6)",
+        f"select {_CONFLICT} from kbfs_api.conflicts($1, $2, $3, $4, $5, $6)",
         *(only, base, run, closed_too, before, last),
         patience=60,
     )
-    found = []
-    for row in reversed(rows):
-        fields = dict(row)
-        refused = fields.pop("content")
-        fields["refused"] = refused and Content(refused, fields["size"])
-        for side in ("stored", "basis"):
-            content, size = fields.pop(f"{side}_content"), fields.pop(f"{side}_size")
-            fields[side] = content and Content(content, size)
-        found.append(Conflict(**fields))
-    return found
+    return [
+        wire.record(
+            Conflict,
+            row,
+            refused=row["content"] and Content(row["content"], row["size"]),
+            stored=row["stored_content"] and Content(row["stored_content"], row["stored_size"]),
+            basis=row["basis_content"] and Content(row["basis_content"], row["basis_size"]),
+        )
+        for row in reversed(rows)
+    ]
 
 
 async def conflict(database: Database, number: int) -> Conflict:
@@ -56,10 +60,8 @@ async def holds(
     closed_too: bool = False,
     only: int | None = None,
 ) -> list[Hold]:
-    rows = await database.rows(
-        "select * from kbfs_api.holds($1, $2, $3, $4)", only, base, run, closed_too
-    )
-    return [Hold(*row) for row in rows]
+    call = "kbfs_api.holds($1, $2, $3, $4)"
+    return await database.records(Hold, call, only, base, run, closed_too)
 
 
 async def hold(database: Database, number: int) -> Hold:

@@ -4,10 +4,10 @@ import json
 import re
 import unicodedata
 from datetime import UTC, datetime, timedelta
-from typing import Any
 
 from kbfs.core import journal
-from kbfs.core.pages import Entry, any_case
+from kbfs.core.nodes import Kind
+from kbfs.core.pages import Entry, Trashed, any_case
 from kbfs.store import wire
 from kbfs.store.database import Database
 from kbfs.store.reader import Reader
@@ -16,24 +16,24 @@ FIRST_ID = "00000000-0000-0000-0000-000000000000"
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
-def _entry(text: str, prefix: str = "") -> Entry:
-    node, path, kind, version, size, mtime, author = json.loads(text)
+def _entry(
+    id: str, path: str, kind: Kind, version: int, size: int, mtime: int, author: str | None
+) -> Entry:
     modified = _EPOCH + timedelta(microseconds=mtime // 1000)
-    return Entry(node, prefix + path, kind, version, size, modified, author)
+    return Entry(id, path, kind, version, size, modified, author)
 
 
 async def entry(reader: Reader, node: str) -> Entry | None:
-    ((text,),) = await reader.database.rows("select kbfs_api.entry($1, $2)", reader.base.id, node)
-    return _entry(text) if text else None
+    found = await reader.database.records(_entry, "kbfs_api.entry_of($1, $2)", reader.base.id, node)
+    return found[0] if found else None
 
 
 async def children(
     reader: Reader, folder: str, prefix: str, *, folders: bool, after: str, limit: int
 ) -> list[Entry]:
-    rows = await reader.database.rows(
-        "select kbfs_api.browse($1, $2, $3, $4, $5)", reader.base.id, folder, folders, after, limit
-    )
-    return [_entry(text, prefix) for (text,) in rows]
+    call, args = "kbfs_api.entries_in($1, $2, $3, $4, $5)", (folder, folders, after, limit)
+    found = await reader.database.records(_entry, call, reader.base.id, *args)
+    return [each._replace(path=prefix + each.path) for each in found]
 
 
 async def named(reader: Reader, text: str, *, anywhere: bool, skip: int, limit: int) -> list[Entry]:
@@ -41,22 +41,15 @@ async def named(reader: Reader, text: str, *, anywhere: bool, skip: int, limit: 
     forms = {unicodedata.normalize(form, text) for form in ("NFC", "NFD")}
     pattern = f"{'' if anywhere else '^'}({'|'.join(map(any_case, forms))})"
     start = "" if anywhere else re.split(r"[^ -~]", unicodedata.normalize("NFC", text))[0].lower()
-    rows = await reader.database.rows(
-        "select kbfs_api.find($1, $2, $3, $4, $5)",
-        *(reader.base.id, start, pattern, skip, limit),
-        patience=60,
-    )
-    return [_entry(found) for (found,) in rows]
+    call, args = "kbfs_api.entries_named($1, $2, $3, $4, $5)", (start, pattern, skip, limit)
+    return await reader.database.records(_entry, call, reader.base.id, *args, patience=60)
 
 
-async def trash(reader: Reader, revision: int, after: str, limit: int) -> list[Any]:
-    return await reader.database.rows(
-        "select * from kbfs_api.browse_trash($1, $2, $3, $4)",
-        reader.base.id,
-        revision,
-        after,
-        limit,
-    )
+async def trash(reader: Reader, revision: int, after: str, limit: int) -> list[tuple[int, Trashed]]:
+    """Each comes with the revision that deleted it."""
+    sql = f"select revision, {wire.columns(Trashed)} from kbfs_api.browse_trash($1, $2, $3, $4)"
+    rows = await reader.database.rows(sql, reader.base.id, revision, after, limit)
+    return [(row["revision"], wire.record(Trashed, row)) for row in rows]
 
 
 async def held(reader: Reader, run: str, after: str, limit: int) -> list[journal.Entry]:
@@ -67,7 +60,7 @@ async def held(reader: Reader, run: str, after: str, limit: int) -> list[journal
 
 
 async def glimpses(database: Database, runs: list[str]) -> list[tuple[int, str | None]]:
-    rows = await database.rows("select * from kbfs_api.glimpses($1)", wire.dumps(runs))
+    rows = await database.rows("select changed, path from kbfs_api.glimpses($1)", wire.dumps(runs))
     return [(changed, path) for changed, path in rows]
 
 

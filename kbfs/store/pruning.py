@@ -60,7 +60,11 @@ async def _prune_trash(database: Database, base: int, horizon: int) -> int:
         for start in range(0, len(rows), _AT_ONCE):
             nodes = wire.dumps([row[0] for row in rows[start : start + _AT_ONCE]])
             (counts,) = await database.rows(
-                "select * from kbfs.prune_trash($1, $2, $3)", base, horizon, nodes, patience=60
+                "select nodes, documents from kbfs.prune_trash($1, $2, $3)",
+                base,
+                horizon,
+                nodes,
+                patience=60,
             )
             went, documents = went or counts["nodes"] > 0, documents + counts["documents"]
     return documents
@@ -91,4 +95,4 @@ async def purge(writer: Writer, ref: Ref) -> Purged:
         patience=WHOLE_BASE,
     )
     await sweep(writer)
-    return Purged(**raw)
+    return wire.record(Purged, raw)

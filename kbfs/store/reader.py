@@ -1,20 +1,21 @@
 """Reads one base. It needs no run, and writes nothing."""
 
-import json
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from kbfs.core.basis import Departure
 from kbfs.core.content import Content
-from kbfs.core.nodes import Base, Node, Place, erased
+from kbfs.core.nodes import Base, Node, Place
 from kbfs.core.plan import Survey
 from kbfs.core.records import Version
 from kbfs.core.safety import Safety
+from kbfs.core.schema import FORMAT
 from kbfs.store import wire
 from kbfs.store.database import Database
 
 # Listing a whole base is bounded by its size, not by the time in which a server should answer.
 WHOLE_BASE = 3600
+_NODE = wire.columns(Node)
 
 
 def patience_for(nodes: int) -> float:
@@ -41,30 +42,30 @@ class Reader:
 
     @classmethod
     async def open(cls, database: Database, name: str) -> "Reader":
-        return cls(database, wire.base(await database.json("select kbfs_api.base($1)", name)))
+        raw = await database.json("select kbfs_api.base($1, $2)", name, FORMAT)
+        return cls(database, wire.base(raw))
 
     async def revision(self) -> int:
         rows = await self.database.rows("select kbfs_api.revision($1)", self.base.id, urgent=True)
         return int(rows[0][0] or 0)
 
     async def lookup(self, place: Place) -> Node | None:
-        raw = await self.database.json(
-            "select kbfs_api.lookup($1, $2, $3)", self.base.id, *place, urgent=True
+        rows = await self.database.rows(
+            f"select {_NODE} from kbfs_api.node_at($1, $2, $3)", self.base.id, *place, urgent=True
         )
-        return wire.node(raw) if raw else None
+        return wire.node(rows[0]) if rows else None
 
     async def listing(self, folder: str) -> list[Node]:
-        raw = await self.database.json(
-            "select kbfs_api.listing($1, $2)", self.base.id, folder, patience=60
+        rows = await self.database.rows(
+            f"select {_NODE} from kbfs_api.nodes_in($1, $2)", self.base.id, folder, patience=60
         )
-        return [wire.node(each) for each in raw]
+        return [*map(wire.node, rows)]
 
     async def tree(self, folder: str) -> dict[str, Node]:
         """Everything below a folder by its path from there, each folder before what it holds."""
-        rows = await self.database.rows(
-            "select * from kbfs_api.tree($1, $2)", self.base.id, folder, patience=WHOLE_BASE
-        )
-        return {path: wire.node(json.loads(raw)) for path, raw in rows}
+        sql = f"select path, {wire.columns(Node, 'node')} from kbfs_api.nodes_below($1, $2)"
+        rows = await self.database.rows(sql, self.base.id, folder, patience=WHOLE_BASE)
+        return {path: wire.node(fields) for path, *fields in rows}
 
     async def survey(
         self,
@@ -78,7 +79,7 @@ class Reader:
         """`vacated` asks who left that name during the run, `folders` how much each holds, and
         `deleting` what listing safety needs to know about deleting those documents. The first and
         the last need a run."""
-        ask: dict[str, Any] = {"nodes": list(nodes), "places": list(places)}
+        ask: dict[str, Any] = {"client": FORMAT, "nodes": list(nodes), "places": list(places)}
         optional = {"vacated": vacated, "folders": list(folders) or None, "deleting": deleting}
         raw = await self.database.json(
             "select kbfs_api.survey($1, $2, $3)",
@@ -88,31 +89,33 @@ class Reader:
             urgent=True,
         )
         return Survey(
-            {node.id: node for node in map(wire.node, raw["nodes"])},
+            wire.nodes(raw["nodes"]),
             raw["children"] or {},
-            Safety(**raw["safety"] or {}),
-            [Departure(*each) for each in raw["departures"] or ()],
+            wire.record(Safety, raw["safety"] or {}),
+            [wire.record(Departure, each) for each in raw["departures"] or ()],
         )
 
     async def changes(
         self, after: int, upto: int, *, folders: list[str] | None = None, limit: int | None = None
     ) -> list[Node]:
-        raw = await self.database.json(
-            "select kbfs_api.changes($1, $2, $3, $4, $5)",
+        rows = await self.database.rows(
+            f"select {_NODE} from kbfs_api.nodes_changed($1, $2, $3, $4, $5)",
             *(self.base.id, after, upto, folders, limit),
             patience=0 if limit else 60,
         )
-        return [wire.node(each) for each in raw]
+        return [*map(wire.node, rows)]
 
     async def changes_since(self, after: int | None, mark: str | None, also: list[str]) -> Changes:
-        """The nodes changed since, and those in `also`; or all, if the feed cannot tell."""
-        head, *rows = await self.database.rows(
-            "select * from kbfs_api.changes_since($1, $2, $3, $4)",
+        """The nodes changed since, and those in `also`; or all, if the feed cannot tell. One
+        statement asks for the header and the nodes, so that both come from one snapshot."""
+        rows = await self.database.rows(
+            f"""select newest, mark, is_everything, {_NODE} from kbfs_api.feed_header($1, $2, $3)
+                left join kbfs_api.nodes_since($1, is_everything, $2, $4) on true""",
             *(self.base.id, after, mark, wire.dumps(also)),
             patience=WHOLE_BASE,
         )
-        nodes = {row[0]: Node(*row) if row["kind"] else erased(row[0]) for row in rows}
-        return Changes(head["size"], head["name"], head["live"], nodes)
+        nodes = wire.nodes(row for row in rows if row["id"])
+        return Changes(rows[0]["newest"], rows[0]["mark"], rows[0]["is_everything"], nodes)
 
     async def ever_had(self, asked: Iterable[tuple[str, Content]]) -> list[tuple[str, Content]]:
         """Those pairs of a name and content that the history has. It reads all the history."""
@@ -120,7 +123,7 @@ class Reader:
         if not pairs:
             return []
         rows = await self.database.rows(
-            "select * from kbfs_api.ever_had($1, $2)",
+            "select name, content from kbfs_api.ever_had($1, $2)",
             *(self.base.id, wire.dumps(list(pairs))),
             patience=WHOLE_BASE,
         )
@@ -128,21 +131,23 @@ class Reader:
 
     async def versions(self, node: str) -> list[Version]:
         rows = await self.database.rows(
-            "select * from kbfs_api.versions($1, $2)", self.base.id, node
+            f"select size, {wire.columns(Version)} from kbfs_api.versions($1, $2)",
+            *(self.base.id, node),
         )
-        return [Version(number, Content(hash, size), *rest) for number, size, hash, *rest in rows]
+        return [wire.record(Version, r, content=Content(r["content"], r["size"])) for r in rows]
 
     async def content_at(self, node: str, revision: int) -> Content | None:
         rows = await self.database.rows(
-            "select * from kbfs_api.content_at($1, $2, $3)", self.base.id, node, revision
+            "select content, size from kbfs_api.content_at($1, $2, $3)",
+            self.base.id,
+            node,
+            revision,
         )
         return Content(*rows[0]) if rows and rows[0][0] else None
 
     async def pieces(self, content: Content) -> Sequence[Content]:
-        rows = await self.database.rows(
-            "select * from kbfs_api.pieces($1, $2)", self.base.id, content.hash
-        )
-        return [Content(*row) for row in rows]
+        call = "kbfs_api.pieces($1, $2)"
+        return await self.database.records(Content, call, self.base.id, content.hash)
 
     async def chunks(self, hashes: Iterable[str]) -> list[bytes]:
         rows = await self.database.rows(

@@ -54,9 +54,9 @@ async def start(
 
 async def poll(database: Database, run: str) -> dict[int, Link]:
     """Renews the lease, and tells by base id which links still hold."""
-    rows = await database.probe("select * from kbfs_api.poll($1)", run)
+    rows = await database.probe(f"select base, {wire.columns(Link)} from kbfs_api.poll($1)", run)
     return {
-        row[0]: Link(row[1], row[2], row[3], wire.rules(row[4] and json.loads(row[4])))
+        row["base"]: wire.record(Link, row, rules=wire.rules(json.loads(row["rules"] or "null")))
         for row in rows
     }
 
@@ -66,12 +66,15 @@ async def finish(database: Database, run: str) -> None:
 
 
 async def report(database: Database, run: str) -> Report:
-    return Report(run, **await database.json("select kbfs_api.report($1)", run, patience=60))
+    raw = await database.json("select kbfs_api.report($1)", run, patience=60)
+    return wire.record(Report, raw, run=run)
 
 
 async def recover(database: Database) -> list[str]:
     """Turns the journals of dead runs into holds, and names those runs."""
-    here = await database.rows("select * from kbfs_api.running_on($1)", process.machine())
+    here = await database.rows(
+        "select run, process from kbfs_api.running_on($1)", process.machine()
+    )
     dead = [run for run, identity in here if process.is_dead(identity)]
     rows = await database.rows("select kbfs_api.recover($1)", dead, patience=60)
     return [row[0] for row in rows]

@@ -15,12 +15,13 @@ import asyncpg
 
 from kbfs.core.errors import Denied, KbfsError
 from kbfs.core.schema import FORMAT, RELEASE, Schema, needs_upgrade
+from kbfs.store import wire
 from kbfs.store.database import DEFAULT_TIMEOUT, Connection, Database
 
 _UPGRADE_LOCK = int.from_bytes(b"kbfs")
 _OLDEST_POSTGRES = 14
 _ATTEMPTS = 30
-_ASK = f"select {', '.join(Schema._fields)} from kbfs_api.schema()"
+_ASK = f"select {wire.columns(Schema)} from kbfs_api.schema()"
 # Writers queue behind an upgrade that waits for a table, as it does during a backup, and behind
 # one whose client is paused. So it soon gives way in both cases. What it creates must belong to
 # the store's owner, even if a superuser runs it.

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kbfs.core.content import Content
 from kbfs.core.nodes import Place
@@ -26,8 +26,11 @@ class Query(NamedTuple):
 
 
 async def folders_below(reader: Reader, tops: Iterable[str]) -> dict[str, Place]:
-    rows = await reader.database.json(
-        "select kbfs_api.folders($1, $2)", reader.base.id, wire.dumps([*tops]), patience=WHOLE_BASE
+    rows = await reader.database.rows(
+        "select id, parent, name from kbfs_api.folders_below($1, $2)",
+        reader.base.id,
+        wire.dumps([*tops]),
+        patience=WHOLE_BASE,
     )
     return {folder: Place(parent, name) for folder, parent, name in rows}
 
@@ -68,20 +71,15 @@ async def search(
         await _stream(contents, found, on_document)
 
 
-async def _sift(
-    reader: Reader, folders: list[str], query: Query
-) -> list[tuple[str, str, str, str | None, int]]:
+async def _sift(reader: Reader, folders: list[str], query: Query) -> Iterable[Iterable[Any]]:
     ask = {
         "folders": folders,
         "needles": [needle.hex() for needle in query.sieve.needles],
         "ignore_case": query.sieve.ignore_case,
         "names_all": query.names_all,
     }
-    return list(
-        await reader.database.json(
-            "select kbfs_api.sift($1, $2)", reader.base.id, wire.dumps(ask), patience=600
-        )
-    )
+    sql = "select id, parent, name, hash, size from kbfs_api.sifted($1, $2)"
+    return await reader.database.rows(sql, reader.base.id, wire.dumps(ask), patience=600)
 
 
 async def _stream(

@@ -1,49 +1,83 @@
-"""The JSON that the store's functions take and give."""
+"""The one translation between records and what the store's functions take and give.
 
+Every field is found by its name. Rows are selected by the names of their record's fields, and a
+JSON object's other keys are passed over. So a later store may add a field to any answer.
+"""
+
+import functools
+import inspect
 import itertools
 import json
-import sys
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from operator import itemgetter
+from sys import intern
+from typing import Any, NamedTuple, TypeVar
+
+from asyncpg import Record
 
 from kbfs.core.change import Blobs, Change, Outcome, Step
 from kbfs.core.journal import Entry
 from kbfs.core.nodes import Base, Node, Place, erased
 from kbfs.core.rules import Rules
 
-# A run may keep a million nodes, and most share these.
-_REPEATING = [Node._fields.index(name) for name in ("parent", "kind", "placed_by", "maker")]
+T = TypeVar("T")
+Named = Mapping[str, Any] | Record
+
 _ONLY_MOVES = Step("", "change")[6:]
 _ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False)
+_NODE_FIELDS = itemgetter(*Node._fields)
+# A run may keep a million nodes, and most share these values.
+_REPEATING = [Node._fields.index(name) for name in ("parent", "kind", "placed_by", "maker")]
 
 
 def dumps(value: object) -> str:
     return _ENCODER.encode(value)
 
 
-def node(raw: list[Any] | str) -> Node:
-    if isinstance(raw, str):
-        return erased(raw)
+@functools.cache
+def _names(kind: Callable[..., object]) -> tuple[str, ...]:
+    return tuple(inspect.signature(kind).parameters)
+
+
+def columns(kind: Callable[..., object], of: str = "") -> str:
+    """The list to select for a record. `of` is the column that holds it, if one does."""
+    return ", ".join(f"({of}).{name}" if of else name for name in _names(kind))
+
+
+def record(kind: Callable[..., T], raw: Named, **given: object) -> T:
+    """Makes a record of the fields that it has. Those `given` replace the store's."""
+    return kind(**{name: raw[name] for name in _names(kind) if name in raw} | given)
+
+
+def node(selected: Iterable[Any]) -> Node:
+    """Makes a node of its `columns`."""
+    values = list(selected)
     for index in _REPEATING:
-        raw[index] = raw[index] and sys.intern(raw[index])
-    return Node._make(raw)
+        values[index] = values[index] and intern(values[index])
+    found = Node._make(values)
+    return found if found.kind else erased(found.id)
+
+
+def nodes(objects: Iterable[Named] | None) -> dict[str, Node]:
+    return {each["id"]: node(_NODE_FIELDS(each)) for each in objects or ()}
 
 
 def base(raw: dict[str, Any]) -> Base:
-    return Base(**raw)._replace(root=node(raw["root"]), rules=rules(raw["rules"]))
+    return record(Base, raw, root=node(_NODE_FIELDS(raw["root"])), rules=rules(raw["rules"]))
 
 
-def rules(raw: list[Any] | None) -> Rules | None:
-    return Rules(tuple(raw[0]), raw[1]) if raw else None
+def rules(raw: dict[str, Any] | None) -> Rules | None:
+    return Rules(tuple(raw["deny"]), raw["block_secrets"]) if raw else None
 
 
 def outcome(raw: dict[str, Any]) -> Outcome:
-    nodes = {each.id: each for each in map(node, raw["nodes"] or ())}
-    return Outcome(raw["revision"] or 0, nodes, raw["conflicts"] or [], raw["documents"] or 0)
+    found = nodes(raw["nodes"])
+    return Outcome(raw["revision"] or 0, found, raw["conflicts"] or [], raw["documents"] or 0)
 
 
 def entry(raw: dict[str, Any]) -> Entry:
-    origin, target = (Place(*raw.pop(key)) if key in raw else None for key in ("origin", "target"))
-    return Entry(origin=origin, target=target, **raw)
+    places = {key: Place(*raw[key]) if key in raw else None for key in ("origin", "target")}
+    return record(Entry, raw, **places)
 
 
 def blobs(value: Blobs) -> dict[str, Any]:

@@ -15,6 +15,11 @@ from kbfs.store import catalog
 from tests.support import Store, wait_for
 
 _numbers = itertools.count(1)
+# Each of these is tried by name below, but for the two that tell only of the schema.
+WITH_NO_BASE_ID = {
+    *("schema", "schema_version", "base", "bases", "links", "conflicts", "holds", "runs"),
+    *("glimpses", "waiting", "start_run", "poll", "finish_run", "report", "running_on", "recover"),
+}
 
 
 @pytest.fixture
@@ -94,28 +99,26 @@ def test_it_learns_nothing_of_an_unlinked_base(store, agent):
     other.sh("rm ../secret/plan")
     other.unmount()
     base, node = agent.bases["secret"], store.ls("secret")["plan"]
-    for function in (
-        f"lookup({base}, '{node.parent}', 'plan')",
-        f"listing({base}, '{node.parent}')",
-        f"tree({base}, '{node.parent}')",
-        f"changes({base}, 0, 99, null, null)",
-        f"versions({base}, '{node.id}')",
-        f"content_at({base}, '{node.id}', 99)",
-        f"pieces({base}, '{node.hash}')",
-        f"chunks({base}, decode('{node.hash}', 'hex'))",
-        f"revision({base})",
-        f"events({base}, null, null, '{node.id}', null, null, 0)",
-        f"paths({base}, '[]')",
-        f"revision_at({base}, now())",
-        f"nodes_at({base}, 1)",
-        f"trash({base}, '[]')",
-        f"folders({base}, '[]')",
-        f"sift({base}, '{{}}')",
-        f"journal({base}, '{other.run}')",
-        f"survey('{agent.run}', {base}, '{{\"nodes\": [\"{node.id}\"]}}')",
-        f"outcome('{agent.run}', {base}, 1)",
-    ):
-        assert "not linked" in agent.sql(f"select kbfs_api.{function}", ok=False)
+    put = store.json("log", "secret/plan")[0]["run"]
+    given = {"p_base": base, "p_run": f"'{agent.run}'", "p_node": f"'{node.id}'"}
+    given |= {"p_folder": f"'{node.parent}'", "p_name": "'plan'", "p_ask": "'{}'"}
+    functions = store.sql(
+        """select proname, proargnames[:pronargs],
+                  string_to_array(oidvectortypes(proargtypes), ', ')
+           from pg_proc where pronamespace = 'kbfs_api'::regnamespace"""
+    )
+    elsewhere = set()
+    for name, parameters, types in functions:
+        if ("p_base", "bigint") not in zip(parameters or (), types, strict=True):
+            elsewhere.add(name)
+            continue
+        values = (f"{given.get(p, 'null')}::{t}" for p, t in zip(parameters, types, strict=True))
+        said = agent.sql(f"select kbfs_api.{name}({', '.join(values)})", ok=False)
+        assert ("may not write" if name in ("commit", "stage") else "not linked") in said, name
+    assert elsewhere == WITH_NO_BASE_ID, "a new function needs a test of what it shows"
+    assert agent.sql(f"""select changed from kbfs_api.glimpses('["{put}"]')""") == "0"
+    assert agent.sql("select kbfs_api.waiting()") == "0"
+    assert other.run not in agent.sql("select kbfs_api.running_on('')")
     for function in ("conflicts", "holds"):
         assert agent.sql(f"select kbfs_api.{function}(null, null, null, true)") == ""
     assert "secret" not in agent.sql("select kbfs_api.bases(), kbfs_api.links(null)")

@@ -34,6 +34,21 @@ begin
     end if;
 end $$;
 
+-- An unlinked base gets the same answer as one that does not exist.
+create or replace function kbfs.require_base(p_name text) returns kbfs.bases
+language plpgsql stable as $$
+declare
+    v_base kbfs.bases;
+begin
+    perform kbfs.caller();
+    select * into v_base from kbfs.bases where name = p_name and kbfs.may_read(id);
+    if not found then
+        raise 'There is no base "%"; `kbfs base list` shows those that exist.', p_name
+            using errcode = 'KB005';
+    end if;
+    return v_base;
+end $$;
+
 create or replace function kbfs.require_run(p_run text) returns kbfs.runs language plpgsql stable as $$
 declare
     v_agent bigint := kbfs.caller();

@@ -1,11 +1,12 @@
 -- Reading the tree. `lateral (… offset 0)` pins each join to an index probe for each row:
 -- statistics lag behind a large import, and a plan that scans the base costs seconds.
 
--- A node as the fields of core.nodes.Node, in order.
-create or replace function kbfs.wire(n kbfs.nodes) returns json language sql stable as $$
-    select json_build_array(n.id, n.parent, n.name, n.kind, n.version, n.size,
-                            encode(n.content, 'hex'), n.mode, n.mtime, n.live is true,
-                            n.revision, n.written, n.placed, n.placed_by, n.maker, n.rewritten)
+-- The id is given apart, so that a node which an outer join did not find stands as an erased one.
+create or replace function kbfs.fields(n kbfs.nodes, p_id uuid) returns kbfs.node_fields
+language sql stable as $$
+    select row(p_id, n.parent, n.name, n.kind, n.version, n.size, encode(n.content, 'hex'), n.mode,
+               n.mtime, n.live is true, n.revision, n.written, n.placed, n.placed_by, n.maker,
+               n.rewritten)::kbfs.node_fields
 $$;
 
 create or replace function kbfs.node(p_base bigint, p_id uuid) returns setof kbfs.nodes
@@ -48,23 +49,38 @@ begin
         except select unnest(p_deleting));
 end $$;
 
-create or replace function kbfs_api.lookup(p_base bigint, p_folder uuid, p_name text) returns json
-language plpgsql stable as $$
+-- The folders below those in the array p_tops.
+create or replace function kbfs.folders_below(p_base bigint, p_tops jsonb)
+returns table (id uuid, parent uuid, name text) language sql stable as $$
+    with recursive walk as (
+        select top::uuid as id, null::uuid as parent, null::text collate "C" as name
+        from jsonb_array_elements_text(p_tops) as top
+        union
+        select n.id, n.parent, n.name from walk w,
+            lateral (select id, parent, name from kbfs.nodes
+                     where base_id = p_base and parent = w.id and live and kind = 'folder'
+                     offset 0) n
+    )
+    select * from walk where parent is not null
+$$;
+
+create or replace function kbfs_api.node_at(p_base bigint, p_folder uuid, p_name text)
+returns setof kbfs.node_fields language plpgsql stable as $$
 begin
     perform kbfs.require_read(p_base);
-    return (select kbfs.wire(n) from kbfs.child(p_base, p_folder, p_name) n);
+    return query select (kbfs.fields(n, n.id)).* from kbfs.child(p_base, p_folder, p_name) n;
 end $$;
 
-create or replace function kbfs_api.listing(p_base bigint, p_folder uuid) returns json
-language plpgsql stable as $$
+create or replace function kbfs_api.nodes_in(p_base bigint, p_folder uuid)
+returns setof kbfs.node_fields language plpgsql stable as $$
 begin
     perform kbfs.require_read(p_base);
-    return (select coalesce(json_agg(kbfs.wire(n)), '[]') from kbfs.children(p_base, p_folder) n);
+    return query select (kbfs.fields(n, n.id)).* from kbfs.children(p_base, p_folder) n;
 end $$;
 
 -- Everything below a folder, from one snapshot, each folder before what it holds.
-create or replace function kbfs_api.tree(p_base bigint, p_folder uuid)
-returns table (path text, node json) language plpgsql stable as $$
+create or replace function kbfs_api.nodes_below(p_base bigint, p_folder uuid)
+returns table (path text, node kbfs.node_fields) language plpgsql stable as $$
 begin
     perform kbfs.require_read(p_base);
     return query
@@ -74,7 +90,7 @@ begin
             select w.path || '/' || n.name, n
             from walk w, kbfs.children(p_base, (w.node).id) n where (w.node).kind = 'folder'
         )
-        select w.path, kbfs.wire(w.node) from walk w order by w.path collate "C";
+        select w.path, kbfs.fields(w.node, (w.node).id) from walk w order by w.path collate "C";
 end $$;
 
 create or replace function kbfs_api.revision(p_base bigint) returns bigint language plpgsql stable as $$
@@ -83,22 +99,21 @@ begin
     return (select revision from kbfs.bases where id = p_base);
 end $$;
 
--- The present state of the nodes changed in (p_after, p_upto]. An erased one is its id alone.
-create or replace function kbfs_api.changes(p_base bigint, p_after bigint, p_upto bigint,
-                                 p_folders text[], p_limit integer) returns json
-language plpgsql stable as $$
+-- The present state of the nodes changed in (p_after, p_upto].
+create or replace function kbfs_api.nodes_changed(
+    p_base bigint, p_after bigint, p_upto bigint, p_folders text[], p_limit integer)
+returns setof kbfs.node_fields language plpgsql stable as $$
 begin
     perform kbfs.require_read(p_base);
-    return (
-        select coalesce(json_agg(case when n.id is null then to_json(h.node)
-                                      else kbfs.wire(n) end), '[]')
-        from (select node from kbfs.history
+    return query
+        select (kbfs.fields(n, h.node)).*
+        from (select x.node from kbfs.history x
               where base_id = p_base and revision > p_after and revision <= p_upto
                 and (p_folders is null or action = 'erase' or parent is null
                      or parent in (select unnest(p_folders)::uuid)
                      or old_parent in (select unnest(p_folders)::uuid))
               limit p_limit) h
-        left join kbfs.node(p_base, h.node) n on true);
+        left join kbfs.node(p_base, h.node) n on true;
 end $$;
 
 -- When a revision was made. A store restored from a backup gives the same number to another.
@@ -107,35 +122,34 @@ create or replace function kbfs.mark(p_base bigint, p_revision bigint) returns t
     where base_id = p_base and revision = p_revision limit 1
 $$;
 
--- For a copy, from one snapshot. The first row has no id, and tells the revision in `size`, its mark
--- in `name`, and in `live` whether all nodes follow. Plain rows are quicker than JSON.
-create or replace function kbfs_api.changes_since(p_base bigint, p_after bigint, p_mark text, p_also jsonb)
-returns table (id text, parent text, name text, kind text, version integer, size bigint,
-               content text, mode integer, mtime bigint, live boolean)
-language plpgsql stable as $$
-declare
-    v_base kbfs.bases;
-    v_everything boolean;
+-- Where the base stands, and whether a copy made at p_after is too old or too foreign for the feed.
+create or replace function kbfs_api.feed_header(p_base bigint, p_after bigint, p_mark text)
+returns table (newest bigint, mark text, is_everything boolean) language plpgsql stable as $$
 begin
     perform kbfs.require_read(p_base);
-    select * into v_base from kbfs.bases b where b.id = p_base;
-    v_everything := p_after is null or p_after not between v_base.pruned and v_base.revision
-                    or kbfs.mark(p_base, p_after) is distinct from p_mark;
-    name := kbfs.mark(p_base, v_base.revision);
-    size := v_base.revision;
-    live := v_everything;
-    return next;
     return query
-        select n.id::text, n.parent::text, n.name::text, n.kind::text, n.version, n.size,
-               encode(n.content, 'hex'), n.mode, n.mtime, true
-        from kbfs.nodes n where v_everything and n.base_id = p_base and n.live
-        union all
-        select named.node::text, n.parent::text, n.name::text, n.kind::text, n.version, n.size,
-               encode(n.content, 'hex'), n.mode, n.mtime, n.live is true
-        from (select h.node from kbfs.history h where h.base_id = p_base and h.revision > p_after
-              union select jsonb_array_elements_text(p_also)::uuid) named
-        left join kbfs.node(p_base, named.node) n on true
-        where not v_everything;
+        select revision, kbfs.mark(p_base, revision),
+               p_after is null or p_after not between pruned and revision
+               or kbfs.mark(p_base, p_after) is distinct from p_mark
+        from kbfs.bases where id = p_base;
+end $$;
+
+-- Every live node, or else those changed after p_after and those in the array p_also.
+create or replace function kbfs_api.nodes_since(
+    p_base bigint, p_everything boolean, p_after bigint, p_also jsonb)
+returns setof kbfs.node_fields language plpgsql stable as $$
+begin
+    perform kbfs.require_read(p_base);
+    if p_everything then
+        return query select (kbfs.fields(n, n.id)).* from kbfs.nodes n
+                     where base_id = p_base and live;
+    else
+        return query
+            select (kbfs.fields(n, named.node)).*
+            from (select node from kbfs.history where base_id = p_base and revision > p_after
+                  union select jsonb_array_elements_text(p_also)::uuid) named
+            left join kbfs.node(p_base, named.node) n on true;
+    end if;
 end $$;
 
 create or replace function kbfs_api.ever_had(p_base bigint, p_pairs jsonb)
@@ -153,6 +167,7 @@ end $$;
 create or replace function kbfs_api.survey(p_run text, p_base bigint, p_ask jsonb) returns json
 language plpgsql stable as $$
 declare
+    v_client constant integer := coalesce((p_ask -> 'client')::integer, 1);
     v_part kbfs.run_bases;
     v_nodes json;
     v_departures json;
@@ -176,13 +191,12 @@ begin
         select n.parent from above, kbfs.node(p_base, above.id) n
     )
     select coalesce(json_agg(node), '[]') into v_nodes from (
-        select kbfs.wire(seen::kbfs.nodes) as node from seen
+        select kbfs.node_json(seen::kbfs.nodes, seen.id, v_client) as node from seen
         union all
-        select kbfs.wire(n) from above, kbfs.node(p_base, above.id) n
+        select kbfs.node_json(n, n.id, v_client) from above, kbfs.node(p_base, above.id) n
     ) everything;
     if p_ask ? 'vacated' then
-        select json_agg(json_build_array(node, old_placed, revision)) into v_departures
-        from kbfs.history
+        select json_agg(kbfs.departure_json(h, v_client)) into v_departures from kbfs.history h
         where base_id = p_base and old_parent = (p_ask -> 'vacated' ->> 0)::uuid
           and old_name = p_ask -> 'vacated' ->> 1 and revision > v_part.start_revision
           and run_id <> p_run and kind <> 'folder';

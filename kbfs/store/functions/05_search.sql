@@ -1,27 +1,16 @@
 -- Searching. The client matches; the store only passes over what cannot match.
 
--- The folders below those in the array p_tops, each as [id, parent, name].
-create or replace function kbfs_api.folders(p_base bigint, p_tops jsonb) returns json
-language plpgsql stable as $$
+create or replace function kbfs_api.folders_below(p_base bigint, p_tops jsonb)
+returns table (id text, parent text, name text) language plpgsql stable as $$
 begin
     perform kbfs.require_read(p_base);
-    return (
-        with recursive walk as (
-            select top::uuid as id, null::uuid as parent, null::text collate "C" as name
-            from jsonb_array_elements_text(p_tops) as top
-            union
-            select n.id, n.parent, n.name from walk w,
-                lateral (select id, parent, name from kbfs.nodes
-                         where base_id = p_base and parent = w.id and live and kind = 'folder'
-                         offset 0) n
-        )
-        select coalesce(json_agg(json_build_array(id, parent, name)), '[]')
-        from walk where parent is not null);
+    return query select f.id::text, f.parent::text, f.name from kbfs.folders_below(p_base, p_tops) f;
 end $$;
 
--- The documents in some folders that have one of the needles, each as [id, parent, name, content,
--- size]. Those too large to join here pass unseen.
-create or replace function kbfs_api.sift(p_base bigint, p_ask jsonb) returns json
+-- The documents in some folders that have one of the needles. Those too large to join here pass
+-- unseen. With `names_all` the others are given too, with no hash.
+create or replace function kbfs_api.sifted(p_base bigint, p_ask jsonb)
+returns table (id text, parent text, name text, hash text, size bigint)
 language plpgsql stable as $$
 declare
     v_needles constant bytea[] := array(
@@ -31,10 +20,9 @@ declare
     v_names_all constant boolean := p_ask -> 'names_all';
 begin
     perform kbfs.require_read(p_base);
-    return (
-        select coalesce(json_agg(json_build_array(
-                   id, parent, name, case when passes then encode(content, 'hex') end, size)
-                   order by rank, name), '[]')
+    return query
+        select d.id::text, d.parent::text, d.name::text,
+               case when passes then encode(content, 'hex') end, d.size
         from (
             select f.rank, n.id, n.parent, n.name, n.content, n.size, case
                 when v_all_pass or n.size > 8388608 then true
@@ -50,5 +38,5 @@ begin
             from jsonb_array_elements_text(p_ask -> 'folders') with ordinality as f(id, rank),
                  kbfs.children(p_base, f.id::uuid) n
             where n.kind = 'document' offset 0
-        ) documents where passes or v_names_all);
+        ) d where passes or v_names_all order by rank, d.name;
 end $$;

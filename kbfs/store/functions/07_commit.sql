@@ -163,7 +163,7 @@ begin
             size = size + v_counts.grown
         where id = p_base;
         if not p_change ? 'quiet' then
-            select json_agg(case when n.id is null then to_json(s.node) else kbfs.wire(n) end)
+            select json_agg(kbfs.node_json(n, s.node, v_run.client))
             into v_nodes from jsonb_to_recordset(p_change -> 'steps') as s(node uuid)
             left join kbfs.node(p_base, s.node) n on true;
         end if;

@@ -1,16 +1,12 @@
 -- The life of a run.
 
-create or replace function kbfs.rules(b kbfs.bases) returns json language sql stable as $$
-    select case when b.block_secrets or b.deny <> '{}'
-                then json_build_array(b.deny, b.block_secrets) end
-$$;
-
 -- With the array p_bases, a command on those bases. Without, an agent's turn on all its own.
 create or replace function kbfs_api.start_run(p_run text, p_agent text, p_bases jsonb, p_details jsonb)
 returns json language plpgsql as $$
 declare
     v_caller constant bigint := kbfs.caller();
     v_agent kbfs.agents;
+    v_run kbfs.runs;
 begin
     if p_agent is not null or v_caller is not null then
         select * into v_agent from kbfs.agents
@@ -24,7 +20,7 @@ begin
         end if;
     end if;
     if p_bases is not null then
-        perform kbfs_api.base(jsonb_array_elements_text(p_bases));
+        perform kbfs.require_base(jsonb_array_elements_text(p_bases));
     elsif not exists (select from kbfs.links where agent_id = v_agent.id) then
         raise 'Agent "%" has no bases; give it one with `kbfs link % BASE`.', p_agent, p_agent
             using errcode = 'KB005';
@@ -50,11 +46,9 @@ begin
         from kbfs.bases b where v_agent.id is null
             and b.name = any(array(select jsonb_array_elements_text(p_bases)));
     end if;
-    perform kbfs.require_run(p_run);
-    return (select json_agg(json_build_object(
-                'id', b.id, 'name', b.name, 'revision', p.start_revision, 'read_only', p.read_only,
-                'max_size', b.max_size, 'root', kbfs.wire(n), 'rules', kbfs.rules(b))
-                order by b.name)
+    v_run := kbfs.require_run(p_run);
+    return (select json_agg(kbfs.base_json(b, n, p.start_revision, p.read_only, v_run.client)
+                            order by b.name)
             from kbfs.run_bases p join kbfs.bases b on b.id = p.base_id, kbfs.node(b.id, b.root) n
             where p.run_id = p_run and kbfs.may_read(b.id));
 end $$;
@@ -88,7 +82,8 @@ begin
         update kbfs.runs set renewed_at = now() where id = p_run;
     end if;
     return query
-        select b.id, b.revision, p.read_only or l.read_only, b.max_size, kbfs.rules(b)
+        select b.id, b.revision, p.read_only or l.read_only, b.max_size,
+               kbfs.rules_json(b, v_run.client)
         from kbfs.run_bases p
         join kbfs.bases b on b.id = p.base_id
         join kbfs.links l on l.base_id = p.base_id and l.agent_id = v_run.agent_id

@@ -1,20 +1,12 @@
 -- Bases, conflicts and holds, as far as the caller may see them.
 
--- An unlinked base gets the same answer as one that does not exist.
-create or replace function kbfs_api.base(p_name text) returns json language plpgsql stable as $$
+create or replace function kbfs_api.base(p_name text, p_client integer) returns json
+language plpgsql stable as $$
 declare
-    v_base json;
+    v_base constant kbfs.bases := kbfs.require_base(p_name);
 begin
-    perform kbfs.caller();
-    select json_build_object('id', b.id, 'name', b.name, 'revision', b.revision, 'read_only', true,
-                             'max_size', b.max_size, 'root', kbfs.wire(n), 'rules', kbfs.rules(b))
-    into v_base from kbfs.bases b, kbfs.node(b.id, b.root) n
-    where b.name = p_name and kbfs.may_read(b.id);
-    if not found then
-        raise 'There is no base "%"; `kbfs base list` shows those that exist.', p_name
-            using errcode = 'KB005';
-    end if;
-    return v_base;
+    return (select kbfs.base_json(v_base, n, v_base.revision, true, p_client)
+            from kbfs.node(v_base.id, v_base.root) n);
 end $$;
 
 create or replace function kbfs_api.bases()

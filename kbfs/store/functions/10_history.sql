@@ -154,8 +154,8 @@ returns table (node kbfs.nodes, path text, depth integer) language sql stable as
 $$;
 
 -- What is in the trash on the way to a path, at it and below it, and the folders around that.
-create or replace function kbfs_api.trash(p_base bigint, p_names jsonb)
-returns table (path text, node json, author text, at timestamptz)
+create or replace function kbfs_api.trash_around(p_base bigint, p_names jsonb)
+returns table (path text, node kbfs.node_fields, author text, at timestamptz)
 language plpgsql stable as $$
 begin
     perform kbfs.require_read(p_base);
@@ -173,7 +173,7 @@ begin
                 where base_id = p_base and parent = (w.node).id and live is null) c
             where w.descends and (w.node).kind = 'folder'
         )
-        select w.path::text, kbfs.wire(w.node),
+        select w.path::text, kbfs.fields(w.node, (w.node).id),
                (select r.author from kbfs.runs r where r.id = (w.node).placed_by),
                (select h.at from kbfs.as_of(p_base, (w.node).id, (w.node).revision) h)
         from walk w order by w.path, (w.node).revision;

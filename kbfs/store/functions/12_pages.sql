@@ -1,48 +1,50 @@
 -- Listings a page at a time. Each goes on from a key in an index, so that a page costs the same
 -- however large the base is.
 
--- A node as the fields of core.pages.Entry.
-create or replace function kbfs.entry(n kbfs.nodes, p_path text) returns json language sql stable as $$
-    select json_build_array(n.id, p_path, n.kind, n.version, n.size, n.mtime,
-                            (select author from kbfs.runs where id = n.written_by))
+create or replace function kbfs.entry_of(n kbfs.nodes, p_path text)
+returns setof kbfs.entry_fields language sql stable as $$
+    select n.id::text, p_path, n.kind::text, n.version, n.size, n.mtime,
+           (select author from kbfs.runs where id = n.written_by)
 $$;
 
-create or replace function kbfs_api.entry(p_base bigint, p_node uuid) returns json
-language plpgsql stable as $$
+create or replace function kbfs_api.entry_of(p_base bigint, p_node uuid)
+returns setof kbfs.entry_fields language plpgsql stable as $$
 begin
     perform kbfs.require_read(p_base);
-    return (select kbfs.entry(n, coalesce(kbfs.path_of(p_base, p_node), ''))
-            from kbfs.node(p_base, p_node) n where n.live);
+    return query select e.* from kbfs.node(p_base, p_node) n,
+                                 kbfs.entry_of(n, coalesce(kbfs.path_of(p_base, p_node), '')) e
+                 where n.live;
 end $$;
 
-create or replace function kbfs_api.browse(p_base bigint, p_folder uuid, p_folders boolean, p_after text,
-                                p_limit integer) returns setof json
-language plpgsql stable as $$
+create or replace function kbfs_api.entries_in(
+    p_base bigint, p_folder uuid, p_folders boolean, p_after text, p_limit integer)
+returns setof kbfs.entry_fields language plpgsql stable as $$
 begin
     perform kbfs.require_read(p_base);
     if p_folders then
-        return query select kbfs.entry(n, n.name) from kbfs.nodes n
-                     where base_id = p_base and parent = p_folder and live and kind = 'folder'
+        return query select e.* from kbfs.nodes n, kbfs.entry_of(n, n.name) e
+                     where base_id = p_base and parent = p_folder and live and n.kind = 'folder'
                        and name > p_after order by name limit p_limit;
     else
-        return query select kbfs.entry(n, n.name) from kbfs.nodes n
-                     where base_id = p_base and parent = p_folder and live and kind <> 'folder'
+        return query select e.* from kbfs.nodes n, kbfs.entry_of(n, n.name) e
+                     where base_id = p_base and parent = p_folder and live and n.kind <> 'folder'
                        and name > p_after order by name limit p_limit;
     end if;
 end $$;
 
 -- Of the names that start with p_start, in ASCII's lower case, those that match p_pattern.
-create or replace function kbfs_api.find(p_base bigint, p_start text, p_pattern text, p_skip integer,
-                              p_limit integer) returns setof json
-language plpgsql stable as $$
+create or replace function kbfs_api.entries_named(
+    p_base bigint, p_start text, p_pattern text, p_skip integer, p_limit integer)
+returns setof kbfs.entry_fields language plpgsql stable as $$
 begin
     perform kbfs.require_read(p_base);
     return query
-        select kbfs.entry(found.n, kbfs.path_of(p_base, (found.n).id)) from (
+        select e.* from (
             select n from kbfs.nodes n
             where base_id = p_base and live and lower(name) >= p_start
               and lower(name) < p_start || chr(1114111) and name ~ p_pattern
-            order by lower(name) offset p_skip limit p_limit) found;
+            order by lower(name) offset p_skip limit p_limit) found,
+            kbfs.entry_of(found.n, kbfs.path_of(p_base, (found.n).id)) e;
 end $$;
 
 -- The last deleted first.

@@ -11,3 +11,13 @@ create table kbfs.functions (
     release text not null,
     digest text not null
 );
+
+-- The rows that functions give for a node, and for an entry of a page. Clients select these fields
+-- by name, so a later migration may add more. A node with no kind has been erased.
+create type kbfs.node_fields as (
+    id text, parent text, name text, kind text, version integer, size bigint, hash text,
+    mode integer, mtime bigint, live boolean, revision bigint, written bigint, placed bigint,
+    placed_by text, maker text, rewritten boolean);
+
+create type kbfs.entry_fields as (
+    id text, path text, kind text, version integer, size bigint, mtime bigint, author text);
