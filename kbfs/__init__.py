@@ -75,13 +75,13 @@ _HOMES = {
     "Unavailable Unknown",
     "core.pages": "Entry Line Match Page RunSummary Trashed",
     "core.records": "Conflict Hold Report RunInfo",
-    "direct.exporting": "Exported",
-    "direct.guarding": "Finding",
-    "direct.holds": "Confirmed",
-    "direct.importing": "Imported",
-    "direct.resolving": "Resolved",
-    "direct.restoring": "Restored",
-    "direct.undoing": "NotReverted Reverted Undone",
+    "commands.exporting": "Exported",
+    "commands.guarding": "Finding",
+    "commands.holds": "Confirmed",
+    "commands.importing": "Imported",
+    "commands.resolving": "Resolved",
+    "commands.restoring": "Restored",
+    "commands.undoing": "NotReverted Reverted Undone",
     "store.catalog": "BaseInfo LinkInfo",
 }
 
@@ -101,6 +101,13 @@ if TYPE_CHECKING:
     )
     from kbfs.api.session import Stream
     from kbfs.api.store import AsyncStore, Store
+    from kbfs.commands.exporting import Exported
+    from kbfs.commands.guarding import Finding
+    from kbfs.commands.holds import Confirmed
+    from kbfs.commands.importing import Imported
+    from kbfs.commands.resolving import Resolved
+    from kbfs.commands.restoring import Restored
+    from kbfs.commands.undoing import NotReverted, Reverted, Undone
     from kbfs.core.errors import (
         Blocked,
         Changed,
@@ -117,13 +124,6 @@ if TYPE_CHECKING:
     )
     from kbfs.core.pages import Entry, Line, Match, Page, RunSummary, Trashed
     from kbfs.core.records import Conflict, Hold, Report, RunInfo
-    from kbfs.direct.exporting import Exported
-    from kbfs.direct.guarding import Finding
-    from kbfs.direct.holds import Confirmed
-    from kbfs.direct.importing import Imported
-    from kbfs.direct.resolving import Resolved
-    from kbfs.direct.restoring import Restored
-    from kbfs.direct.undoing import NotReverted, Reverted, Undone
     from kbfs.store.catalog import BaseInfo, LinkInfo
 else:
 

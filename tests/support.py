@@ -16,10 +16,10 @@ from pathlib import Path
 import pytest
 import trio
 
+from kbfs.commands import documents
 from kbfs.core.names import Ref
 from kbfs.core.sieve import Sieve
 from kbfs.daemon import client, places
-from kbfs.direct import documents
 from kbfs.fuse import mounts
 from kbfs.store import catalog, logs
 from kbfs.store.database import Database

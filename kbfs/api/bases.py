@@ -6,12 +6,12 @@ from datetime import timedelta
 from typing import Literal
 
 from kbfs.api import checks
-from kbfs.api.session import Operations, operation
+from kbfs.api.session import Methods, operation
+from kbfs.commands import guarding
+from kbfs.commands.guarding import Finding
 from kbfs.core import wording
 from kbfs.core.errors import Invalid, Unknown
 from kbfs.core.rules import Rules
-from kbfs.direct import guarding
-from kbfs.direct.guarding import Finding
 from kbfs.store import catalog, credentials
 from kbfs.store.catalog import BaseInfo, LinkInfo
 
@@ -20,7 +20,7 @@ _LARGEST_DOCUMENT = 2**36
 _LONGEST_RETENTION = 100_000 * 7 * 86400
 
 
-class Bases(Operations):
+class Bases(Methods):
     @operation
     async def bases(self) -> list[BaseInfo]:
         """Every base, with its size and its settings."""

@@ -5,12 +5,12 @@ from typing import Any, get_args
 from kbfs.api import checks
 from kbfs.api.documents import stream_of
 from kbfs.api.records import ConflictDiffs, Pending
-from kbfs.api.session import Operations, Stream, operation
+from kbfs.api.session import Methods, Stream, operation
+from kbfs.commands import history, holds, resolving
+from kbfs.commands.holds import Confirmed
+from kbfs.commands.resolving import Keep, Resolved
 from kbfs.core.errors import Unknown
 from kbfs.core.records import Conflict, Hold
-from kbfs.direct import history, holds, resolving
-from kbfs.direct.holds import Confirmed
-from kbfs.direct.resolving import Keep, Resolved
 from kbfs.store import logs
 from kbfs.store.contents import Contents
 from kbfs.store.logs import Side
@@ -18,7 +18,7 @@ from kbfs.store.reader import Reader
 from kbfs.store.source import Source, read_all
 
 
-class Decisions(Operations):
+class Decisions(Methods):
     @operation
     async def conflicts(
         self, *, base: str | None = None, run: str | None = None, closed_too: bool = False

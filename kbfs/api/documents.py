@@ -6,16 +6,16 @@ from typing import IO
 
 from kbfs.api import checks
 from kbfs.api.records import Document, Item
-from kbfs.api.session import Operations, Session, Stream, operation
+from kbfs.api.session import Methods, Session, Stream, operation
+from kbfs.commands import documents, exporting, importing
+from kbfs.commands.exporting import Exported
+from kbfs.commands.importing import Imported, Progress
 from kbfs.core.errors import Invalid
-from kbfs.direct import documents, exporting, importing
-from kbfs.direct.exporting import Exported
-from kbfs.direct.importing import Imported, Progress
 from kbfs.store.reader import Reader
 from kbfs.store.source import BATCH_SIZE, InMemory, Source, read_all
 
 
-class Documents(Operations):
+class Documents(Methods):
     @operation
     async def documents(self, ref: str) -> list[Item]:
         """Every document at or below BASE[/PATH], however deep."""

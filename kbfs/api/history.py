@@ -5,18 +5,18 @@ from typing import Any
 
 from kbfs.api import checks
 from kbfs.api.records import Change, Event, RunDetails, Version
-from kbfs.api.session import Operations, Stream, operation
+from kbfs.api.session import Methods, Stream, operation
+from kbfs.commands import history, restoring, undoing
+from kbfs.commands.restoring import Restored
+from kbfs.commands.undoing import Undone
 from kbfs.core.pages import Trashed
 from kbfs.core.records import RunInfo
-from kbfs.direct import history, restoring, undoing
-from kbfs.direct.restoring import Restored
-from kbfs.direct.undoing import Undone
 from kbfs.store import history as stored
 from kbfs.store import logs, runs
 from kbfs.store.reader import Reader
 
 
-class History(Operations):
+class History(Methods):
     @operation
     async def runs(
         self, *, base: str | None = None, agent: str | None = None, last: int | None = None

@@ -6,14 +6,14 @@ from typing import Any
 
 from kbfs.api import checks
 from kbfs.api.records import Change, Pending
-from kbfs.api.session import Operations, operation
+from kbfs.api.session import Methods, operation
+from kbfs.commands import documents, paths
 from kbfs.core.errors import Invalid
 from kbfs.core.history import effects
 from kbfs.core.names import NAME_MAX
 from kbfs.core.pages import Entry, Match, Page, RunSummary, Trashed, lines_with, page_of
 from kbfs.core.records import Conflict, RunInfo
 from kbfs.core.sieve import sieve_for
-from kbfs.direct import documents, paths
 from kbfs.store import history, logs, pages
 from kbfs.store.reader import Reader
 
@@ -38,7 +38,7 @@ def _limit(limit: int) -> int:
     return checks.number(limit, "limit", 10_000, least=1)
 
 
-class Pages(Operations):
+class Pages(Methods):
     @operation
     async def stat(self, ref: str) -> Entry:
         """The document or folder at BASE[/PATH]."""

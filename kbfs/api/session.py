@@ -7,13 +7,13 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from kbfs.api.phrases import reworded
 from kbfs.api.portal import Portal
+from kbfs.commands.command import authored_by
 from kbfs.core.errors import Unavailable
-from kbfs.direct.command import authored_by
 from kbfs.store.database import Database
 
 P = ParamSpec("P")
 T = TypeVar("T")
-S = TypeVar("S", bound="Operations")
+S = TypeVar("S", bound="Methods")
 
 
 class Session:
@@ -42,7 +42,7 @@ class Session:
         return self.portal.call(work)
 
 
-class Operations:
+class Methods:
     def __init__(self, session: Session, author: str | None = None) -> None:
         self._session = session
         self._database = session.database

@@ -12,7 +12,7 @@ from kbfs.core.wording import count
 
 if TYPE_CHECKING:
     from kbfs.api.store import AsyncStore
-    from kbfs.direct.resolving import Keep
+    from kbfs.commands.resolving import Keep
 
 _ID = click.argument("number", metavar="ID", type=click.IntRange(0, 2**63 - 1))
 

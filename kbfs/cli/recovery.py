@@ -126,7 +126,7 @@ async def purge(database: "Database", ref: Ref) -> None:
 
     Exits 3 if other documents or bases have some of the same content, and names them.
     """
-    from kbfs.direct.command import command
+    from kbfs.commands.command import command
     from kbfs.store import pruning
 
     async with command(database, ref.base, "purge") as writer:

@@ -15,7 +15,7 @@ from kbfs.core.wording import printable
 from kbfs.daemon import client, places
 
 if TYPE_CHECKING:
-    from kbfs.direct.matching import Result
+    from kbfs.commands.matching import Result
     from kbfs.store.database import Database
 
 
@@ -99,7 +99,7 @@ def grep(
     Inside a run, it sees what the run sees, and takes a path such as . too. Exits 1 if nothing
     matches.
     """
-    from kbfs.direct.matching import Matcher
+    from kbfs.commands.matching import Matcher
 
     mount, ref = _locate(where)
     counts &= not names_only
@@ -110,7 +110,7 @@ def grep(
     sieve = sieve_for(text, fixed=fixed, ignore_case=ignore_case)
 
     async def directly(database: "Database") -> None:
-        from kbfs.direct import documents
+        from kbfs.commands import documents
 
         await documents.search(database, ref, sieve, matcher.add, names_all=counts)
 

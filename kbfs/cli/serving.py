@@ -25,7 +25,7 @@ def serve(port: int | None, host: str, public_url: str | None, author: str | Non
     Whoever has the token in that URL can do all that you can. It is new each time, unless
     $KBFS_SERVE_TOKEN gives one.
     """
-    from kbfs.direct.command import user
+    from kbfs.commands.command import user
     from kbfs.web import server
 
     hide_url()

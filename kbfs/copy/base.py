@@ -9,7 +9,7 @@ from kbfs.copy import disk as disks
 from kbfs.copy import snapshot, stamps
 from kbfs.copy.census import Census
 from kbfs.copy.disk import Disk
-from kbfs.copy.ledger import Copied, Item, Ledger
+from kbfs.copy.ledger import Copied, Ledger, OnDisk
 from kbfs.copy.leftovers import Leftovers
 from kbfs.copy.listing import Listing
 from kbfs.copy.putback import PutBack
@@ -22,8 +22,8 @@ from kbfs.core.errors import Blocked, Held, KbfsError
 from kbfs.core.journal import Journal
 from kbfs.core.names import backed_up_name
 from kbfs.core.nodes import Place
-from kbfs.run.base import RunBase
 from kbfs.store import guard
+from kbfs.workspace.base import RunBase
 
 # A file that is moved while it is listed can look deleted, so deletions are listed again.
 _LISTINGS = 4
@@ -51,7 +51,7 @@ class CopiedBase:
         self._saving = Saving(base, ledger, self._tracker, self._put_back)
 
     @property
-    def _top(self) -> Item:
+    def _top(self) -> OnDisk:
         return self._ledger.get(self._copied.top)
 
     async def refresh(self, census: Census) -> None:
@@ -91,7 +91,7 @@ class CopiedBase:
         base, journal = self.base, self._tracker.journal
         hints.everything = True
         async with base.lock:
-            new_modes: list[Item] = []
+            new_modes: list[OnDisk] = []
             for _ in range(_LISTINGS):
                 before = self._tracker.changes
                 listing = await self._list(hints)
@@ -158,7 +158,7 @@ class CopiedBase:
         self._watcher.again(set(), everything=True)
         return deleted
 
-    def _clear(self, folder: Item) -> None:
+    def _clear(self, folder: OnDisk) -> None:
         for item in self._ledger.children(folder.id):
             if item.is_folder:
                 self._clear(item)
@@ -209,7 +209,7 @@ class CopiedBase:
             self._watcher.again(set(todo))
             raise
 
-    async def _save(self, name: Name, helper: Item | None, *, is_last: bool) -> None:
+    async def _save(self, name: Name, helper: OnDisk | None, *, is_last: bool) -> None:
         folder, ref = self._ledger.get(name[0]), self._ref(name)
         seen_open, limit = name in self._watcher.open_files, self.base.max_size
         self._forgive(ref)
@@ -230,7 +230,7 @@ class CopiedBase:
                 self._fail(ref, f"it cannot be read ({error.strerror})")
 
     async def _offer(
-        self, name: Name, file: snapshot.Snapshot, helper: Item | None, *, is_last: bool
+        self, name: Name, file: snapshot.Snapshot, helper: OnDisk | None, *, is_last: bool
     ) -> None:
         if file.is_whole:
             try:
@@ -276,7 +276,7 @@ class CopiedBase:
 
     def _allows(self, place: Place) -> bool:
         blocks, rule = (
-            self.base.saver.blocks,
+            self.base.saver.denials,
             guard.against_name(self.base.writer.rules, place.name),
         )
         if rule and place not in blocks.notes:

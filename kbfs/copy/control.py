@@ -11,10 +11,10 @@ from kbfs.copy.disk import Disk
 from kbfs.core.errors import KbfsError
 from kbfs.core.names import CONTROL_FOLDER
 from kbfs.core.nodes import Node
-from kbfs.run.run import Run
-from kbfs.run.status import NOTHING, Status
 from kbfs.store import logs
 from kbfs.store.source import InMemory, Source
+from kbfs.workspace.run import LiveRun
+from kbfs.workspace.status import NOTHING, RunStatus
 
 README = b"""\
 Each folder beside .kbfs is a copy of a knowledge base. Use ordinary file tools on it.
@@ -33,8 +33,8 @@ _CONFLICTS = "conflicts"
 _EMPTY = "empty"
 
 
-class Control:
-    def __init__(self, disk: Disk, run: Run) -> None:
+class CopyControl:
+    def __init__(self, disk: Disk, run: LiveRun) -> None:
         self._disk = disk
         self._run = run
         self._written: set[int] = set()  # conflicts
@@ -94,7 +94,7 @@ class Control:
                 file.truncate(0)
         return text.decode(errors="replace").removeprefix("\ufeff").strip()
 
-    async def show(self, status: Status) -> None:
+    async def show(self, status: RunStatus) -> None:
         for conflict in status.conflicts:
             if conflict.id in self._written:
                 continue

@@ -34,7 +34,7 @@ _SCHEMA = f"""
     pragma user_version = {_FORMAT}"""
 
 
-class Item(NamedTuple):
+class OnDisk(NamedTuple):
     key: int | None
     top: int  # the key of its base's folder
     parent: int | None
@@ -82,10 +82,10 @@ class Copied(NamedTuple):
     mark: str | None = None
 
 
-_PUT = f"replace into items values (nullif(?, 0){', ?' * (len(Item._fields) - 1)})"
+_PUT = f"replace into items values (nullif(?, 0){', ?' * (len(OnDisk._fields) - 1)})"
 
 
-def _row(item: Item) -> tuple[object, ...]:
+def _row(item: OnDisk) -> tuple[object, ...]:
     """sqlite3 binds None and bool several times slower than a number."""
     return item.key or 0, *item[1:-2], +item.here, +item.doubted
 
@@ -148,7 +148,7 @@ class Ledger:
         self._db.execute("replace into bases values (?, ?, ?, ?, ?, ?)", base)
 
     def add_base(self, name: str, root: str) -> Copied:
-        top = self.put(Item(None, 0, None, name, root, "folder"))
+        top = self.put(OnDisk(None, 0, None, name, root, "folder"))
         self.put(top._replace(top=top.id))
         self.put_base(base := Copied(name, root, top.id))
         return base
@@ -159,30 +159,30 @@ class Ledger:
 
     # Items
 
-    def put(self, item: Item) -> Item:
+    def put(self, item: OnDisk) -> OnDisk:
         key = self._db.execute(_PUT, _row(item)).lastrowid
         return item._replace(key=key)
 
-    def put_all(self, items: Iterable[Item]) -> None:
+    def put_all(self, items: Iterable[OnDisk]) -> None:
         self._db.executemany(_PUT, map(_row, items))
 
-    def drop(self, item: Item) -> None:
+    def drop(self, item: OnDisk) -> None:
         self._db.execute("delete from items where key = ?", [item.key])
 
-    def find(self, key: int | None) -> Item | None:
+    def find(self, key: int | None) -> OnDisk | None:
         return next(iter(self._where("key = ?", key)), None)
 
-    def get(self, key: int | None) -> Item:
+    def get(self, key: int | None) -> OnDisk:
         (item,) = self._where("key = ?", key)
         return item
 
-    def child(self, folder: int, name: str) -> Item | None:
+    def child(self, folder: int, name: str) -> OnDisk | None:
         return next(iter(self._where("parent = ? and here = 1 and name = ?", folder, name)), None)
 
-    def children(self, folder: int) -> list[Item]:
+    def children(self, folder: int) -> list[OnDisk]:
         return self._where("parent = ? and here = 1", folder)
 
-    def some_once_in(self, folder: int) -> list[Item]:
+    def some_once_in(self, folder: int) -> list[OnDisk]:
         return self._where("parent = ? limit 100", folder)
 
     def tally(self, folder: int) -> Tally:
@@ -200,25 +200,25 @@ class Ledger:
         ).fetchone()
         return Tally(folders, count - len(folders), ((high or 0) << 32) + (low or 0))
 
-    def with_inode(self, top: int, inode: int) -> list[Item]:
+    def with_inode(self, top: int, inode: int) -> list[OnDisk]:
         return self._where("inode = ? and top = ?", inode, top)
 
-    def with_node(self, top: int, node: str) -> list[Item]:
+    def with_node(self, top: int, node: str) -> list[OnDisk]:
         return self._where("node = ? and top = ?", node, top)
 
-    def gone_with(self, top: int, content: Content) -> list[Item]:
+    def gone_with(self, top: int, content: Content) -> list[OnDisk]:
         return self._where("hash = ? and not here and top = ?", content.hash, top)
 
-    def doubted(self, top: int) -> list[Item]:
+    def doubted(self, top: int) -> list[OnDisk]:
         return self._where("top = ? and doubted", top)
 
-    def symlinks(self, top: int) -> list[Item]:
+    def symlinks(self, top: int) -> list[OnDisk]:
         return self._where("top = ? and kind = 'symlink' and here", top)
 
-    def everything(self, top: int) -> list[Item]:
+    def everything(self, top: int) -> list[OnDisk]:
         return self._where("top = ?", top)
 
-    def names(self, item: Item) -> tuple[str, ...]:
+    def names(self, item: OnDisk) -> tuple[str, ...]:
         """Its path, from the base's name on. One that waits in the work folder starts with ""."""
         names = [item.name]
         while item.parent not in (None, WORK):
@@ -226,13 +226,13 @@ class Ledger:
             names.append(item.name)
         return (*[""] * (item.parent == WORK), *reversed(names))
 
-    def path(self, folder: Item, name: str) -> str:
+    def path(self, folder: OnDisk, name: str) -> str:
         """Within the base."""
         return "/".join((*self.names(folder)[1:], name))
 
-    def place(self, item: Item) -> Place:
+    def place(self, item: OnDisk) -> Place:
         return Place(self.get(item.parent).node, item.name)
 
-    def _where(self, condition: str, *values: Any) -> list[Item]:
+    def _where(self, condition: str, *values: Any) -> list[OnDisk]:
         rows = self._db.execute(f"select * from items where {condition}", values)
-        return list(map(Item._make, rows))
+        return list(map(OnDisk._make, rows))

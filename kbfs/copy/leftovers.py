@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from kbfs.copy import snapshot
 from kbfs.copy.census import Census
 from kbfs.copy.disk import Disk
-from kbfs.copy.ledger import Item, Ledger
+from kbfs.copy.ledger import Ledger, OnDisk
 from kbfs.copy.listing import Listing
 from kbfs.copy.snapshot import LeftOut, Snapshot
 from kbfs.copy.tracker import Tracker
@@ -20,12 +20,12 @@ from kbfs.core.errors import Blocked, KbfsError
 from kbfs.core.journal import Journal
 from kbfs.core.nodes import Node
 from kbfs.core.verdict import may_be_cut_short
-from kbfs.run.base import RunBase
 from kbfs.store import guard, logs
+from kbfs.workspace.base import RunBase
 
 
 class Leftovers:
-    def __init__(self, disk: Disk, ledger: Ledger, top: Item) -> None:
+    def __init__(self, disk: Disk, ledger: Ledger, top: OnDisk) -> None:
         self._disk = disk
         self._ledger = ledger
         self._top = top
@@ -104,7 +104,9 @@ class Leftovers:
             self._ledger.put(item._replace(here=False))
         return None
 
-    async def _is_stored(self, base: RunBase, name: str, file: Snapshot, item: Item | None) -> bool:
+    async def _is_stored(
+        self, base: RunBase, name: str, file: Snapshot, item: OnDisk | None
+    ) -> bool:
         others = self._namesakes.get((name, file.size), set())
         if item:
             versions = await base.writer.versions(item.node)
@@ -119,7 +121,7 @@ class Leftovers:
         return False
 
 
-async def _log(base: RunBase, file: Snapshot, item: Item | None, path: str) -> None:
+async def _log(base: RunBase, file: Snapshot, item: OnDisk | None, path: str) -> None:
     if base.read_only or file.kind != "document":
         raise LeftOut("no conflict can keep it")
     for name in [] if item else path.split("/"):

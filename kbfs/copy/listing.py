@@ -11,7 +11,7 @@ from kbfs.copy import disk as disks
 from kbfs.copy import stamps
 from kbfs.copy.census import Census
 from kbfs.copy.disk import Disk
-from kbfs.copy.ledger import Item, Ledger
+from kbfs.copy.ledger import Ledger, OnDisk
 from kbfs.copy.snapshot import stamped
 from kbfs.copy.tracker import Tracker
 from kbfs.copy.watcher import Hints, Name, Watcher
@@ -35,8 +35,8 @@ class Listing:
     ) -> None:
         """A `census` marks a run's start, when each folder also gets its owner's rights back."""
         self.to_read: dict[Name, None] = {}  # files that may have been written
-        self.helpers: dict[Name, Item] = {}  # the run's own documents, renamed over others
-        self.new_modes: list[Item] = []  # folders
+        self.helpers: dict[Name, OnDisk] = {}  # the run's own documents, renamed over others
+        self.new_modes: list[OnDisk] = []  # folders
         self.scratch: list[tuple[str, ...]] = []
         self.unnameable: dict[tuple[str, ...], str] = {}  # with the reason
         self.blocked: list[tuple[str, ...]] = []  # by the base's rules for names
@@ -49,7 +49,7 @@ class Listing:
         self._watcher = watcher
         self._hints = hints or Hints()
         self._census = census
-        self._absent: list[Item] = []
+        self._absent: list[OnDisk] = []
         self._files: list[tuple[Name, os.stat_result]] = []
         self._listed: set[int] = set()
         for name in self._hints.deleted:  # whatever has its inode number now is something else
@@ -57,13 +57,13 @@ class Listing:
                 ledger.put(item._replace(inode=0))
         self._hints.deleted.clear()
 
-    async def of_all(self, top: Item, *, trusts_absence: bool = True) -> None:
+    async def of_all(self, top: OnDisk, *, trusts_absence: bool = True) -> None:
         self.is_of_all = True
         with self._noting((top.name,)):
             await self._descend(self._disk.root, top, (top.name,))
         self._conclude(trusts_absence)
 
-    async def of_hints(self, top: Item) -> None:
+    async def of_hints(self, top: OnDisk) -> None:
         by_folder: dict[int, list[str]] = {}
         for key, name in self._hints.names:
             by_folder.setdefault(key, []).append(name)
@@ -93,7 +93,7 @@ class Listing:
         except OSError as error:
             self.failed[path] = f"it cannot be listed ({error.strerror})"
 
-    async def _descend(self, above: int, folder: Item, path: tuple[str, ...]) -> None:
+    async def _descend(self, above: int, folder: OnDisk, path: tuple[str, ...]) -> None:
         self._listed.add(folder.id)
         if len(self._listed) % _TURN == 0:
             await trio.lowlevel.checkpoint()
@@ -112,7 +112,7 @@ class Listing:
             await self._examine(descriptor, folder, path, names)
 
     async def _examine(
-        self, descriptor: int, folder: Item, path: tuple[str, ...], names: Iterable[str]
+        self, descriptor: int, folder: OnDisk, path: tuple[str, ...], names: Iterable[str]
     ) -> None:
         folders = []
         for name in sorted(names):
@@ -152,7 +152,9 @@ class Listing:
             self.unnameable[(*path, name)] = reason
         return False
 
-    def _identify_folder(self, above: int, folder: Item, name: str, found: os.stat_result) -> Item:
+    def _identify_folder(
+        self, above: int, folder: OnDisk, name: str, found: os.stat_result
+    ) -> OnDisk:
         tracker, item = self._tracker, self._ledger.child(folder.id, name)
         if not (item and item.is_folder and item.inode == stamps.inode(found)):
             moved = [
@@ -176,7 +178,7 @@ class Listing:
             self.new_modes += [item] * has_new_mode
         return item
 
-    def _sources(self, folder: Item, name: str, found: os.stat_result) -> list[Item]:
+    def _sources(self, folder: OnDisk, name: str, found: os.stat_result) -> list[OnDisk]:
         """What had this inode and has left its name. That alone proves no move: a filesystem
         gives the number of a deleted file to the next one."""
         return [
@@ -188,20 +190,20 @@ class Listing:
             and self._has_left(each)
         ]
 
-    def _has_left(self, item: Item) -> bool:
+    def _has_left(self, item: OnDisk) -> bool:
         if not item.here:
             return self._tracker.can_return(item)
         now = self._disk.look(self._ledger.names(item))
         return now is None or stamps.inode(now) != item.inode
 
-    def _is_it(self, above: int, name: Name, folder: Item) -> bool:
+    def _is_it(self, above: int, name: Name, folder: OnDisk) -> bool:
         # What is being listed now holds this name, and cannot move into it.
         if folder.here and folder.key in self._listed:
             return False
         is_told = (folder.parent, folder.name) in self._hints.sources.get(name, ())
         return is_told or self._has_a_file_of(above, name[1], folder)
 
-    def _has_a_file_of(self, above: int, name: str, folder: Item) -> bool:
+    def _has_a_file_of(self, above: int, name: str, folder: OnDisk) -> bool:
         with disks.opened(above, name) as descriptor:
             for child in self._ledger.some_once_in(folder.id):
                 found = disks.look(descriptor, child.name)
@@ -227,7 +229,7 @@ class Listing:
         for name in list(self.to_read):
             self._continue(name)
 
-    def _identify_file(self, folder: Item, name: str, found: os.stat_result) -> None:
+    def _identify_file(self, folder: OnDisk, name: str, found: os.stat_result) -> None:
         self.to_read[folder.id, name] = None
         item = self._ledger.child(folder.id, name)
         if item and item.is_folder:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from kbfs.copy import disk as disks
 from kbfs.copy import snapshot, stamps
 from kbfs.copy.disk import Disk
-from kbfs.copy.ledger import Item, Ledger
+from kbfs.copy.ledger import Ledger, OnDisk
 from kbfs.copy.refresh import item_of, leaves_the_base
 from kbfs.copy.snapshot import LeftOut, Snapshot
 from kbfs.copy.tracker import Tracker
@@ -17,7 +17,7 @@ from kbfs.core.change import Refusal
 from kbfs.core.content import Content
 from kbfs.core.errors import Blocked
 from kbfs.core.nodes import Node, Place
-from kbfs.run.base import RunBase
+from kbfs.workspace.base import RunBase
 
 
 class _Untold(NamedTuple):
@@ -121,14 +121,14 @@ class PutBack:
         node = self._view.mirror.occupant(place)
         return node if node and not node.is_folder and node.id not in self._view.journal else None
 
-    async def _draft(self, node: Node, folder: Item) -> str | None:
+    async def _draft(self, node: Node, folder: OnDisk) -> str | None:
         source = self._base.contents.source(node.content)
         target = await source.read(0, 4097) if node.kind == "symlink" else b""
         if leaves_the_base(node, target, len(self._ledger.names(folder)) - 1):
             return None
         return await self._disk.draft(node, source)
 
-    def _note(self, node: Node, folder: Item, conflict: int | None) -> None:
+    def _note(self, node: Node, folder: OnDisk, conflict: int | None) -> None:
         """A document is in one place only, or deleting its old name would delete it."""
         for other in self._ledger.with_node(folder.top, node.id):
             if other.here:
@@ -138,12 +138,12 @@ class PutBack:
         self._view.basis.refused(node.id)
         self._untold[folder.id, node.name] = _Untold(conflict, node, None)
 
-    def _remove_if_unchanged(self, item: Item) -> None:
+    def _remove_if_unchanged(self, item: OnDisk) -> None:
         names = self._ledger.names(item)
         if (found := self._disk.look(names)) and stamps.stamp(item.name, found) == item.stamp:
             self._disk.remove(names)
 
-    async def _show_elsewhere(self, item: Item, conflict: int | None) -> None:
+    async def _show_elsewhere(self, item: OnDisk, conflict: int | None) -> None:
         """Someone else has moved the document, or the refusal has taken back the run's own move."""
         node = self._view.mirror.node(item.node)
         if not node or not node.parent or not node.live or node.id in self._view.journal:
@@ -161,7 +161,7 @@ class PutBack:
             self._view.path(node.place), f"is the document that you had at {was}, and {where}"
         )
 
-    def _root_again(self, folder: Item) -> None:
+    def _root_again(self, folder: OnDisk) -> None:
         """Someone else deleted these folders, so a retry makes them anew."""
         if folder.here and folder.parent is not None and not self._view.node(folder.node):
             self._root_again(self._ledger.get(folder.parent))

@@ -9,7 +9,7 @@ import trio
 
 from kbfs.copy import stamps
 from kbfs.copy.disk import Disk
-from kbfs.copy.ledger import WORK, Item, Ledger
+from kbfs.copy.ledger import WORK, Ledger, OnDisk
 from kbfs.copy.snapshot import stamped
 from kbfs.copy.watcher import Watcher
 from kbfs.core.names import stays_inside
@@ -30,14 +30,14 @@ def as_copied(node: Node, *, read_only: bool) -> Node:
     return node._replace(mode=node.mode & ~0o222) if read_only else node
 
 
-def item_of(node: Node, folder: Item, found: os.stat_result | None = None) -> Item:
+def item_of(node: Node, folder: OnDisk, found: os.stat_result | None = None) -> OnDisk:
     """Without `found`, it is read the next time that it is listed."""
     stored = None, folder.top, folder.key, node.name, node.id, *node[3:7]
     if found is None:
-        return Item(*stored, node.mode, node.mtime)
+        return OnDisk(*stored, node.mode, node.mtime)
     stamp = 0 if node.kind == "folder" else stamps.stamp(node.name, found)
     on_disk = found.st_mode & MODE_BITS, stamps.mtime(found), stamps.inode(found), stamp
-    return Item(*stored, *on_disk)
+    return OnDisk(*stored, *on_disk)
 
 
 def leaves_the_base(node: Node, target: bytes, depth: int) -> bool:
@@ -52,7 +52,7 @@ class Refresh:
         ledger: Ledger,
         watcher: Watcher,
         contents: Contents,
-        top: Item,
+        top: OnDisk,
         *,
         read_only: bool,
     ) -> None:
@@ -64,9 +64,9 @@ class Refresh:
         self._top = top
         self._read_only = read_only
         self._wanted: dict[str, Node] = {}
-        self._kept: dict[str, Item] = {}  # by node
+        self._kept: dict[str, OnDisk] = {}  # by node
         self._folders = {top.node: top}
-        self._made: list[Item] = []
+        self._made: list[OnDisk] = []
         self._has_moved_a_folder = False
 
     async def apply(self, changes: Changes) -> None:
@@ -99,7 +99,7 @@ class Refresh:
             with self._disk.folder(ledger.names(folder)) as descriptor:
                 self._watcher.watch(descriptor, folder.id)
 
-    def _clear(self, items: list[Item]) -> None:
+    def _clear(self, items: list[OnDisk]) -> None:
         """Takes away all that is not in its place, so that no name is in another's way."""
         for item in items:
             node = self._wanted.get(item.node)
@@ -121,12 +121,12 @@ class Refresh:
             if self._kept.get(item.node) is not item:
                 self._ledger.drop(item)
 
-    def _is_in_place(self, item: Item) -> bool:
+    def _is_in_place(self, item: OnDisk) -> bool:
         node, parent = self._wanted[item.node], self._ledger.get(item.parent)
         stays = parent.node not in self._kept or self._kept[parent.node].key == parent.key
         return stays and node.place == (parent.node, item.name)
 
-    def _folder(self, node_id: str | None) -> Item:
+    def _folder(self, node_id: str | None) -> OnDisk:
         assert node_id
         if node_id not in self._folders:
             node = self._wanted.get(node_id)
@@ -143,7 +143,7 @@ class Refresh:
             self._folders[node_id] = item
         return self._folders[node_id]
 
-    def _bring(self, node: Node) -> Item:
+    def _bring(self, node: Node) -> OnDisk:
         """What is here already gets its place, its mode and its time."""
         item, parent = self._ledger.get(self._kept[node.id].key), self._folder(node.parent)
         node = as_copied(node, read_only=self._read_only)
@@ -165,7 +165,7 @@ class Refresh:
                     os.unlink(item.name, dir_fd=folder)
                     self._ledger.put(self._without(item, names))
 
-    def _without(self, symlink: Item, names: tuple[str, ...]) -> Item:
+    def _without(self, symlink: OnDisk, names: tuple[str, ...]) -> OnDisk:
         self.not_copied.append("/".join(names))
         return symlink._replace(here=False, doubted=True)
 
@@ -178,7 +178,7 @@ class Refresh:
         by_folder: dict[str | None, list[Node]] = {}
         for node in batch:
             by_folder.setdefault(node.parent, []).append(node)
-        items: list[Item] = []
+        items: list[OnDisk] = []
         for parent, nodes in by_folder.items():
             folder = self._folder(parent)
             names = self._ledger.names(folder)
@@ -192,11 +192,11 @@ class Refresh:
     async def _make(
         self,
         descriptor: int,
-        folder: Item,
+        folder: OnDisk,
         names: tuple[str, ...],
         node: Node,
         chunks: dict[str, bytes],
-    ) -> Item:
+    ) -> OnDisk:
         if self._read_only:
             node = as_copied(node, read_only=True)
         data = chunks.get(node.hash or "")

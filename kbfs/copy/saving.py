@@ -3,21 +3,21 @@
 import contextlib
 
 from kbfs.copy import stamps
-from kbfs.copy.ledger import Item, Ledger
+from kbfs.copy.ledger import Ledger, OnDisk
 from kbfs.copy.putback import PutBack
 from kbfs.copy.refresh import item_of
 from kbfs.copy.snapshot import LeftOut, Snapshot
 from kbfs.copy.tracker import Tracker
 from kbfs.copy.watcher import Name
 from kbfs.core import merge
-from kbfs.core.change import Change, Refusal, Step
+from kbfs.core.change import Changeset, Refusal, Step
 from kbfs.core.content import Content
 from kbfs.core.errors import Blocked, Changed, Denied, Refused, TooLarge, Unavailable
 from kbfs.core.names import backed_up_name, stays_inside
 from kbfs.core.nodes import Node, Place, new_id
-from kbfs.run.base import RunBase
-from kbfs.run.items import File
-from kbfs.run.saver import NoLongerOwn, Offer
+from kbfs.workspace.base import RunBase
+from kbfs.workspace.items import File
+from kbfs.workspace.saver import NoLongerOwn, Offer
 
 
 class Saving:
@@ -30,7 +30,7 @@ class Saving:
         self._unanswered: dict[Name, Content] = {}
         self._blocked: dict[Name, tuple[object, Blocked]] = {}
 
-    async def save(self, name: Name, file: Snapshot, helper: Item | None) -> None:
+    async def save(self, name: Name, file: Snapshot, helper: OnDisk | None) -> None:
         """Raises `LeftOut` or `Held` for a file that stays as it is."""
         try:
             await self._base.committer.resolve_doubt()
@@ -43,7 +43,7 @@ class Saving:
             item = self._ledger.child(*name) or await self._moved_here(name, file)
             is_same = item and await self.is_unchanged(item, file)
             if item and is_same and not self._moves_at_once(item):
-                self._base.saver.blocks.stored(self._ledger.place(item))
+                self._base.saver.denials.stored(self._ledger.place(item))
                 await self._save_attributes(item, file)
                 self._ledger.put(file.stamped(self._ledger.get(item.key)))
             else:
@@ -54,7 +54,7 @@ class Saving:
         except (Denied, TooLarge) as error:
             raise LeftOut(f"{str(error)[0].lower()}{str(error)[1:].rstrip('.')}") from None
 
-    async def is_unchanged(self, item: Item, file: Snapshot) -> bool:
+    async def is_unchanged(self, item: OnDisk, file: Snapshot) -> bool:
         return item.kind == file.kind and await file.has(item.content, self._base.contents)
 
     async def keep_unfinished(self, name: Name, file: Snapshot) -> None:
@@ -69,19 +69,19 @@ class Saving:
         place = Place(self._ledger.get(name[0]).node, name[1])
         await self._base.saver.log_unless_blocked(refusal, file, place)
 
-    async def save_mode(self, folder: Item) -> None:
+    async def save_mode(self, folder: OnDisk) -> None:
         entry = self._view.journal.get(folder.node)
         if entry and entry.origin is None:
             self._view.journal.put(entry._replace(mode=folder.mode))
         else:
             await self._change(Step(folder.node, "change", mode=folder.mode))
 
-    def _moves_at_once(self, item: Item) -> bool:
+    def _moves_at_once(self, item: OnDisk) -> bool:
         """The run's own document, as when a temporary file gets its real name."""
         is_moved = item.node in self._view.journal and not backed_up_name(item.name)
         return is_moved and self._tracker.is_own(item.node)
 
-    async def _moved_here(self, name: Name, file: Snapshot) -> Item | None:
+    async def _moved_here(self, name: Name, file: Snapshot) -> OnDisk | None:
         """A move that only the bytes show."""
         folder, can_return = self._ledger.get(name[0]), self._tracker.can_return
         same = self._ledger.gone_with(folder.top, file.content) if file.size else []
@@ -97,7 +97,7 @@ class Saving:
                 return self._tracker.move(each, folder, name[1])
         return None
 
-    async def _save_attributes(self, item: Item, file: Snapshot) -> None:
+    async def _save_attributes(self, item: OnDisk, file: Snapshot) -> None:
         mode = None if file.mode == item.mode else file.mode
         mtime = None if stamps.mtime(file.found) == item.mtime else stamps.mtime(file.found)
         if file.kind == "document" and (mode, mtime) != (None, None):
@@ -109,10 +109,10 @@ class Saving:
     async def _change(self, step: Step) -> None:
         with contextlib.suppress(Changed, LeftOut, Denied):
             self._check_writable()
-            await self._base.committer.commit(Change([step]))
+            await self._base.committer.commit(Changeset([step]))
 
     async def _commit(
-        self, name: Name, item: Item | None, file: Snapshot, helper: Item | None
+        self, name: Name, item: OnDisk | None, file: Snapshot, helper: OnDisk | None
     ) -> None:
         view, folder = self._view, self._ledger.get(name[0])
         self._check_writable()

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from kbfs.copy import stamps
 from kbfs.copy.disk import Disk
-from kbfs.copy.ledger import Item
+from kbfs.copy.ledger import OnDisk
 from kbfs.core.content import CHUNK_SIZE, Content
 from kbfs.core.nodes import MODE_BITS, Kind
 from kbfs.store.contents import Contents, same_bytes
@@ -49,11 +49,11 @@ class Snapshot:
         """Nothing is fetched, unless appends have cut the stored bytes in their own way."""
         return self.content == content or await same_bytes(self, contents.source(content))
 
-    def stamped(self, item: Item) -> Item:
+    def stamped(self, item: OnDisk) -> OnDisk:
         return stamped(item, self.found)
 
 
-def stamped(item: Item, found: os.stat_result) -> Item:
+def stamped(item: OnDisk, found: os.stat_result) -> OnDisk:
     return item._replace(
         mode=found.st_mode & MODE_BITS,
         mtime=stamps.mtime(found),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from kbfs.core.journal import Entry
+from kbfs.core.journal import JournalEntry
 from kbfs.core.nodes import Kind, Node, Place
 
 ConflictKind = Literal[
@@ -64,12 +64,12 @@ class Blobs:
 
 
 @dataclass
-class Change:
+class Changeset:
     steps: list[Step] = field(default_factory=list)
     blobs: Blobs = field(default_factory=Blobs)
     refusals: list[Refusal] = field(default_factory=list)
     amendments: list[Amendment] = field(default_factory=list)
-    journal: dict[str, Entry | None] = field(default_factory=dict)  # None drops the entry
+    journal: dict[str, JournalEntry | None] = field(default_factory=dict)  # None drops the entry
     empty: bool = False
     reconciled: bool = False  # the run's last change; what stays in its journal is `held`
     held: HoldReason | None = None

@@ -9,7 +9,7 @@ from kbfs.core.nodes import Node
 Action = Literal["create", "write", "move", "delete", "restore", "attributes", "erase"]
 
 
-class Event(NamedTuple):
+class NodeEvent(NamedTuple):
     """What one revision did to one node."""
 
     revision: int
@@ -45,8 +45,8 @@ class Effect(NamedTuple):
     There are several if others changed it in between."""
 
     stretches: list[tuple[Node | None, Node]]
-    first: Event
-    last: Event
+    first: NodeEvent
+    last: NodeEvent
 
     @property
     def action(self) -> Action:
@@ -70,7 +70,7 @@ def action_between(before: Node | None, after: Node, *, wrote: bool) -> Action:
     return "write" if wrote else "move" if before.place != after.place else "attributes"
 
 
-def effects(events: Iterable[Event]) -> list[Effect]:
+def effects(events: Iterable[NodeEvent]) -> list[Effect]:
     """From one run's events, in their order. What it erased has left nothing to tell."""
     found: dict[str, Effect] = {}
     for event in events:

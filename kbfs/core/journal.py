@@ -6,7 +6,7 @@ from typing import NamedTuple
 from kbfs.core.nodes import Kind, Node, Place
 
 
-class Entry(NamedTuple):
+class JournalEntry(NamedTuple):
     node: str
     kind: Kind
     origin: Place | None  # None: not stored yet (a new folder, or the copy of a moved document)
@@ -47,11 +47,11 @@ class Entry(NamedTuple):
 
 
 class Journal:
-    def __init__(self, entries: Iterable[Entry] = ()) -> None:
-        self._entries: dict[str, Entry] = {}
+    def __init__(self, entries: Iterable[JournalEntry] = ()) -> None:
+        self._entries: dict[str, JournalEntry] = {}
         self._arrivals: dict[str, dict[str, str]] = {}  # folder -> name -> node
         self._leavers: dict[str, set[str]] = {}  # folder -> nodes
-        self._new_folders: dict[str, Entry] = {}
+        self._new_folders: dict[str, JournalEntry] = {}
         self.unsent: set[str] = set()  # nodes whose entry in the store is out of date
         for entry in entries:
             self.put(entry)
@@ -59,13 +59,13 @@ class Journal:
     def __len__(self) -> int:
         return len(self._entries)
 
-    def __iter__(self) -> Iterator[Entry]:
+    def __iter__(self) -> Iterator[JournalEntry]:
         return iter(self._entries.values())
 
     def __contains__(self, node: str) -> bool:
         return node in self._entries
 
-    def get(self, node: str) -> Entry | None:
+    def get(self, node: str) -> JournalEntry | None:
         return self._entries.get(node)
 
     def nodes(self) -> Container[str]:
@@ -74,7 +74,7 @@ class Journal:
     def arrivals(self, folder: str) -> Mapping[str, str]:
         return self._arrivals.get(folder, {})
 
-    def put(self, entry: Entry) -> None:
+    def put(self, entry: JournalEntry) -> None:
         self.drop(entry.node)
         if entry.origin == entry.target:
             return
@@ -98,7 +98,7 @@ class Journal:
         if entry.origin:
             self._leavers[entry.origin.parent].discard(node)
 
-    def retract(self, node: str) -> list[Entry]:
+    def retract(self, node: str) -> list[JournalEntry]:
         """Take back all that was journaled for a node: its own entry, its moved copies, and the
         deletion of whatever those replaced."""
         entries = [e for e in self if node in (e.node, e.copy_of)]
@@ -115,7 +115,7 @@ class Journal:
             self.put(self._entries[node]._replace(target=Place(stored, name)))
 
     def twin_folders(
-        self, occupant: Callable[[Place], Node | None], among: Iterable[Entry] | None = None
+        self, occupant: Callable[[Place], Node | None], among: Iterable[JournalEntry] | None = None
     ) -> dict[str, str]:
         """The new folders whose names are taken by stored folders that stay where they are."""
         twins = {}
@@ -131,7 +131,7 @@ class Journal:
         place: Place,
         occupant: Callable[[Place], Node | None],
         folders_above: Callable[[str], Iterable[str]],
-    ) -> list[Entry]:
+    ) -> list[JournalEntry]:
         """The entries that must be settled before the store can have `node` at `place`."""
 
         def clearing(target: Place) -> list[str]:
@@ -140,7 +140,7 @@ class Journal:
 
         if not self._entries:
             return []
-        needed: dict[str, Entry] = {}
+        needed: dict[str, JournalEntry] = {}
         todo = [node, *clearing(place)]
         while todo:
             entry = self._entries.get(todo.pop())

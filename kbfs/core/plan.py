@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from kbfs.core.basis import Departure, outside_change
 from kbfs.core.change import ConflictKind, HoldReason, Refusal, Step
-from kbfs.core.journal import Entry
+from kbfs.core.journal import JournalEntry
 from kbfs.core.nodes import Node, Place
 from kbfs.core.safety import Safety, hold_reason
 
@@ -35,11 +35,13 @@ class Survey:
 class Plan:
     steps: list[Step] = field(default_factory=list)
     refusals: dict[str, Refusal] = field(default_factory=dict)  # by the node of the entry
-    held: list[Entry] = field(default_factory=list)
+    held: list[JournalEntry] = field(default_factory=list)
     reason: HoldReason | None = None
 
 
-def plan(entries: Iterable[Entry], survey: Survey, run: str, *, guarded: bool = True) -> Plan:
+def plan(
+    entries: Iterable[JournalEntry], survey: Survey, run: str, *, guarded: bool = True
+) -> Plan:
     """`guarded` applies listing safety; it is off where a person has confirmed the entries."""
     entries = list(entries)
     if guarded and survey.safety.has_gap and entries:
@@ -71,7 +73,7 @@ def plan(entries: Iterable[Entry], survey: Survey, run: str, *, guarded: bool = 
     )
 
 
-def _step(entry: Entry, survey: Survey) -> Step:
+def _step(entry: JournalEntry, survey: Survey) -> Step:
     if entry.origin is None:
         return Step(
             entry.node,
@@ -92,11 +94,11 @@ class _Sieve:
     def __init__(self, survey: Survey) -> None:
         self._survey = survey
         self._nodes = survey.nodes
-        self.active: dict[str, Entry] = {}
+        self.active: dict[str, JournalEntry] = {}
         self.refusals: dict[str, Refusal] = {}
         self.lost_targets: set[Place] = set()
 
-    def admit(self, entry: Entry, run: str) -> None:
+    def admit(self, entry: JournalEntry, run: str) -> None:
         """Judge an entry by its own node alone. One that is already true needs nothing."""
         node = self._nodes.get(entry.node)
         if entry.origin is None:
@@ -122,7 +124,7 @@ class _Sieve:
         while self._sift_targets() or self._sift_deletions() or self._break_cycle():
             pass
 
-    def _refuse(self, entry: Entry, kind: ConflictKind, cause: str) -> None:
+    def _refuse(self, entry: JournalEntry, kind: ConflictKind, cause: str) -> None:
         self.active.pop(entry.node, None)
         self.refusals[entry.node] = Refusal(
             kind, entry.path, entry.copy_of or entry.node, entry.basis, cause, entry.target_path
@@ -132,7 +134,7 @@ class _Sieve:
 
     def _sift_targets(self) -> bool:
         before = len(self.active)
-        claimed: dict[Place, Entry] = {}
+        claimed: dict[Place, JournalEntry] = {}
         for entry in list(self.active.values()):
             if entry.target is None:
                 continue

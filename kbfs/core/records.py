@@ -63,7 +63,7 @@ class Hold:
 
 
 @dataclass(frozen=True)
-class Version:
+class StoredVersion:
     version: int
     content: Content
     author: str

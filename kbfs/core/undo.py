@@ -8,7 +8,7 @@ from typing import NamedTuple
 from kbfs.core.change import Step
 from kbfs.core.content import Content
 from kbfs.core.history import Effect
-from kbfs.core.journal import Entry, Journal
+from kbfs.core.journal import Journal, JournalEntry
 from kbfs.core.nodes import Node, lineage
 from kbfs.core.plan import Survey, plan
 
@@ -76,12 +76,12 @@ def journal_of(wanted: Iterable[Node], now: Mapping[str, Node]) -> Journal:
         stored = now[node.id]
         origin, target = (each.place if each.live else None for each in (stored, node))
         if origin != target:
-            journal.put(Entry(node.id, node.kind, origin, target, _ANY_BASIS, ""))
+            journal.put(JournalEntry(node.id, node.kind, origin, target, _ANY_BASIS, ""))
     for parent in {entry.target.parent for entry in journal if entry.target} & now.keys():
         for folder in lineage(now[parent], now.get):
             if folder.live or folder.id in journal:
                 break
-            journal.put(Entry(folder.id, "folder", None, folder.place, _ANY_BASIS, ""))
+            journal.put(JournalEntry(folder.id, "folder", None, folder.place, _ANY_BASIS, ""))
     return journal
 
 

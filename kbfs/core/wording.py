@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from kbfs.core.journal import Entry
+from kbfs.core.journal import JournalEntry
 from kbfs.core.records import Conflict, Hold
 
 # Control characters, the marks that reorder text, and bytes that were not UTF-8.
@@ -84,7 +84,7 @@ def hold_notice(hold: Hold) -> str:
     return f"{describe_hold(hold)} {how_to_decide(hold)}"
 
 
-def describe_entry(entry: Entry) -> str:
+def describe_entry(entry: JournalEntry) -> str:
     slash, facts = "/" if entry.kind == "folder" else "", entry.as_json()
     target = f" to {facts['target']}{slash}" if "target" in facts else ""
     return f"{facts['action']} {facts['path']}{slash}{target}"

@@ -15,8 +15,8 @@ from kbfs.daemon import protocol
 from kbfs.fuse import mounts
 
 if TYPE_CHECKING:
-    from kbfs.run.front import Front
-    from kbfs.run.run import Run
+    from kbfs.workspace.frontend import Frontend
+    from kbfs.workspace.run import LiveRun
 
 
 def _tell(message: dict[str, Any]) -> None:
@@ -25,25 +25,25 @@ def _tell(message: dict[str, Any]) -> None:
         parent.write(protocol.encode(message))
 
 
-def _front(options: protocol.MountOptions) -> Callable[["Run"], "Front"]:
+def _frontend(options: protocol.MountOptions) -> Callable[["LiveRun"], "Frontend"]:
     where: dict[str, Any] = {"path": options.path, "uid": options.uid, "gid": options.gid}
     if options.copy:
         census = Census(options.path)  # before the imports that it is to overlap
-        from kbfs.copy.front import CopyFront
+        from kbfs.copy.frontend import CopyFrontend
 
-        return partial(CopyFront, **where, census=census)
+        return partial(CopyFrontend, **where, census=census)
     try:
-        from kbfs.fuse.front import MountFront
+        from kbfs.fuse.frontend import MountFrontend
     except ImportError as error:
         raise mounts.missing_pyfuse3(str(error)) from None
-    return partial(MountFront, **where)
+    return partial(MountFrontend, **where)
 
 
 def main() -> None:
     gc.set_threshold(50_000, 20, 100)  # imports and listings make many objects, and little garbage
     options = protocol.MountOptions(**json.loads(sys.stdin.buffer.readline()))
     try:
-        show = _front(options)
+        show = _frontend(options)
         import trio
 
         from kbfs.daemon.serve import serve

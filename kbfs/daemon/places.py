@@ -5,7 +5,7 @@ from pathlib import Path
 from kbfs.copy import marker
 from kbfs.fuse import mounts
 
-Served = mounts.Mount | marker.Copy
+Served = mounts.KernelMount | marker.Copy
 
 
 def at(folder: Path) -> Served | None:

@@ -17,11 +17,11 @@ from kbfs.core.names import Ref
 from kbfs.core.records import Report
 from kbfs.core.sieve import Sieve
 from kbfs.daemon import protocol
-from kbfs.run.base import RunBase
-from kbfs.run.front import Front
-from kbfs.run.search import search
 from kbfs.store.search import Query
 from kbfs.store.source import Source, blocks
+from kbfs.workspace.base import RunBase
+from kbfs.workspace.frontend import Frontend
+from kbfs.workspace.search import search
 
 log = logging.getLogger(__name__)
 
@@ -30,8 +30,10 @@ _SEND_AT = 2**18
 
 
 class Requests:
-    def __init__(self, front: Front, agent_uid: int, end: Callable[[], Awaitable[Report]]) -> None:
-        self._front = front
+    def __init__(
+        self, frontend: Frontend, agent_uid: int, end: Callable[[], Awaitable[Report]]
+    ) -> None:
+        self._frontend = frontend
         self._agent_uid = agent_uid
         self._end = end
 
@@ -59,17 +61,17 @@ class Requests:
         if do == "unmount":
             return dataclasses.asdict(await self._end())
         if do in ("status", "news"):
-            return (await self._front.status(only_new=do == "news")).as_json()
+            return (await self._frontend.status(only_new=do == "news")).as_json()
         if do == "search":
             await self._search(request, stream)
             return {}
         if do == "empty":
             base = self._base(request["base"])
-            return {"base": base.name, "deleted": await self._front.empty(base)}
+            return {"base": base.name, "deleted": await self._frontend.empty(base)}
         raise _not_understood()
 
     def _base(self, name: str) -> RunBase:
-        if base := self._front.run.bases.get(name):
+        if base := self._frontend.run.bases.get(name):
             return base
         raise Unknown(f'There is no base "{name}" in this run; name one of its folders.')
 
@@ -78,7 +80,7 @@ class Requests:
         ref = Ref.parse(request["ref"])
         sieve = Sieve([*map(bytes.fromhex, request["needles"])], request["ignore_case"])
         base, unsent = self._base(ref.base), bytearray()
-        await self._front.catch_up()
+        await self._frontend.catch_up()
 
         async def send(path: str, source: Source) -> None:
             async for block in blocks(source):

@@ -18,11 +18,11 @@ from kbfs.core.errors import KbfsError
 from kbfs.core.records import Report
 from kbfs.daemon import logfile, protocol
 from kbfs.daemon.requests import Requests
-from kbfs.run.front import Front
-from kbfs.run.run import Run
 from kbfs.store import runs
 from kbfs.store.cache import Cache
 from kbfs.store.schema import open_store
+from kbfs.workspace.frontend import Frontend
+from kbfs.workspace.run import LiveRun
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ OnReady = Callable[[dict[str, Any]], None]
 
 
 async def serve(
-    options: protocol.MountOptions, show: Callable[[Run], Front], on_ready: OnReady
+    options: protocol.MountOptions, show: Callable[[LiveRun], Frontend], on_ready: OnReady
 ) -> Report:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError, OSError):
@@ -40,7 +40,7 @@ async def serve(
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
         async with open_store(options.url, options.timeout) as database:
             await runs.recover(database)
-            run = await Run.start(
+            run = await LiveRun.start(
                 database,
                 options.agent,
                 mode="copy" if options.copy else "mount",
@@ -53,9 +53,9 @@ async def serve(
 
 
 class _Daemon:
-    def __init__(self, front: Front, cache: Cache, options: protocol.MountOptions) -> None:
-        self._front = front
-        self._run = front.run
+    def __init__(self, frontend: Frontend, cache: Cache, options: protocol.MountOptions) -> None:
+        self._frontend = frontend
+        self._run = frontend.run
         self._cache = cache
         self._options = options
         self._stop = trio.Event()
@@ -80,7 +80,7 @@ class _Daemon:
                     ready = {"run": run.id, "pid": os.getpid(), "bases": list(run.bases)}
                     on_ready(ready | {"log": path and str(path)})
                     background.start_soon(self._accept, trio.SocketListener(listener), clients)
-                    await self._front.serve(self._stop)
+                    await self._frontend.serve(self._stop)
                     await self._finish()
                 self._cache.close()
                 self._ended.set()
@@ -91,7 +91,7 @@ class _Daemon:
     async def _attach(self) -> bool:
         try:
             with self._attaching:
-                await self._front.attach()
+                await self._frontend.attach()
                 return True
             self._result = KbfsError("The run was stopped before its folder was ready.")
         except KbfsError as error:
@@ -104,7 +104,7 @@ class _Daemon:
 
     async def _finish(self) -> None:
         try:
-            self._result = await self._front.finish()
+            self._result = await self._frontend.finish()
             logged = dataclasses.asdict(self._result)
             if any(base.writer.rules for base in self._run.bases.values()):
                 # These may have a name that the rules refused.
@@ -134,7 +134,7 @@ class _Daemon:
         self._ask_to_stop()
 
     async def _accept(self, listener: trio.SocketListener, clients: trio.Nursery) -> None:
-        requests = Requests(self._front, self._options.uid, self._end)
+        requests = Requests(self._frontend, self._options.uid, self._end)
         while True:
             clients.start_soon(requests.answer, await listener.accept())
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from kbfs.core.terms import Terms
 from kbfs.distill import grammar, inline
 from kbfs.distill.dates import split_date
-from kbfs.distill.notes import Session
+from kbfs.distill.notes import WorkSession
 from kbfs.distill.people import People, is_tagged
 from kbfs.distill.redaction import redact
 from kbfs.distill.vocabulary import Vocabulary
@@ -51,7 +51,7 @@ class Distilled(NamedTuple):
 
 class Funnel:
     def __init__(
-        self, sessions: Sequence[Session], vocabulary: Vocabulary, deny: Iterable[str]
+        self, sessions: Sequence[WorkSession], vocabulary: Vocabulary, deny: Iterable[str]
     ) -> None:
         self._sessions = sessions
         self._vocabulary = vocabulary
@@ -133,7 +133,7 @@ def heading(day: date | None, title: str = "") -> str:
     return f"{day}: {title or _NEUTRAL}" if day else title or _NEUTRAL
 
 
-def _texts(sessions: Iterable[Session]) -> Iterator[str]:
+def _texts(sessions: Iterable[WorkSession]) -> Iterator[str]:
     for session in sessions:
         yield session.title
         yield from session.asides

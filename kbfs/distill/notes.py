@@ -27,7 +27,7 @@ _RECORD = 'write each line as {"title": "…", "text": "…", "date": "2026-03-0
 _WRAP_WIDTH = 60
 
 
-class Line(NamedTuple):
+class NoteLine(NamedTuple):
     text: str
     place: str
     depth: int = 0  # of a bullet; 0 for a paragraph
@@ -41,29 +41,29 @@ class _Block(NamedTuple):
 
 
 @dataclass
-class Session:
+class WorkSession:
     title: str
     day: date | None
     place: str
-    lines: list[Line] = field(default_factory=list)
+    lines: list[NoteLine] = field(default_factory=list)
     asides: list[str] = field(default_factory=list)  # never kept, but they may tag people
 
 
-def read(text: str, name: str, day: date | None = None) -> list[Session]:
+def read(text: str, name: str, day: date | None = None) -> list[WorkSession]:
     """`day` is for sessions that give none."""
     if name.lower().endswith((".jsonl", ".ndjson", ".json")) or _JSON_START.match(text):
         return list(_records(text, name))
-    sessions = [Session("", day, f"{name}:1")]
+    sessions = [WorkSession("", day, f"{name}:1")]
     if front := _FRONT_MATTER.match(text):
         if given := re.search(r"^(?:date|data|created):(.*)", front[1], re.MULTILINE):
             day = split_date(given[1])[0] or day
-        sessions = [Session("", day, f"{name}:1", asides=[front[1]])]
+        sessions = [WorkSession("", day, f"{name}:1", asides=[front[1]])]
         text = "\n" * front[0].count("\n") + text[front.end() :]
     days = [day] * 7  # by level: a heading takes the date of the one above it
     for kind, number, content, depth in _blocks(text):
         place = f"{name}:{number}"
         if kind == "line":
-            sessions[-1].lines.append(Line(content, place, depth))
+            sessions[-1].lines.append(NoteLine(content, place, depth))
         elif kind == "aside":
             sessions[-1].asides.append(content)
         elif kind == "open fence":
@@ -73,16 +73,16 @@ def read(text: str, name: str, day: date | None = None) -> list[Session]:
         else:
             level = int(kind[1])
             days[level:] = [split_date(content)[0] or days[level - 1]] * (7 - level)
-            sessions.append(Session(content, days[level], place))
+            sessions.append(WorkSession(content, days[level], place))
     return sessions
 
 
-def session_of(title: str, text: str, day: date | None, place: str) -> Session:
+def session_of(title: str, text: str, day: date | None, place: str) -> WorkSession:
     """One session, whatever headings its text has."""
-    session = Session(title, day or split_date(title)[0], place)
+    session = WorkSession(title, day or split_date(title)[0], place)
     for kind, _, content, depth in _blocks(text.replace("\r\n", "\n")):
         if kind == "line":
-            session.lines.append(Line(content, place, depth))
+            session.lines.append(NoteLine(content, place, depth))
         else:
             session.asides.append(content)
     return session
@@ -164,7 +164,7 @@ def _parsed(text: str, name: str, number: int) -> Any:
         raise KbfsError(f"{name}:{number} is not valid JSON; {_RECORD}.") from None
 
 
-def _records(text: str, name: str) -> Iterator[Session]:
+def _records(text: str, name: str) -> Iterator[WorkSession]:
     for place, record in _values(text, name):
         if not isinstance(record, dict):
             raise KbfsError(f"{place} is not a JSON object; {_RECORD}.")

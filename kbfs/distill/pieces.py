@@ -10,7 +10,7 @@ import trio
 from kbfs.core.errors import KbfsError
 from kbfs.distill import notes
 from kbfs.distill.dates import split_date
-from kbfs.distill.notes import Session
+from kbfs.distill.notes import WorkSession
 
 if TYPE_CHECKING:
     from mcp import Client
@@ -21,7 +21,7 @@ _SECONDS = 60
 _TYPES = ("SUMMARY", "DESCRIPTION")  # in this order, and never the personal profile
 
 
-def read(url: str, queries: Iterable[str]) -> list[Session]:
+def read(url: str, queries: Iterable[str]) -> list[WorkSession]:
     """The summaries that a search for any of the queries finds, oldest first."""
     try:
         import mcp  # noqa: F401
@@ -44,7 +44,7 @@ def read(url: str, queries: Iterable[str]) -> list[Session]:
         ) from None
 
 
-async def _read(url: str, queries: list[str]) -> list[Session]:
+async def _read(url: str, queries: list[str]) -> list[WorkSession]:
     import httpx2
     from mcp import Client
     from mcp.client.streamable_http import streamable_http_client
@@ -64,7 +64,7 @@ async def _read(url: str, queries: list[str]) -> list[Session]:
                 ) from None
 
 
-async def _sessions(client: "Client", queries: list[str]) -> list[Session]:
+async def _sessions(client: "Client", queries: list[str]) -> list[WorkSession]:
     found = []
     for query in queries:
         # The vector search misses recent summaries, and the other those in other words.

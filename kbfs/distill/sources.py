@@ -7,7 +7,7 @@ from pathlib import Path
 from kbfs.core.errors import KbfsError
 from kbfs.distill import encoding, notes
 from kbfs.distill.dates import split_date
-from kbfs.distill.notes import Session
+from kbfs.distill.notes import WorkSession
 
 STDIN = Path("-")
 _SUFFIXES = (".md", ".markdown", ".txt", ".jsonl", ".ndjson")
@@ -41,7 +41,7 @@ def files_of(sources: Iterable[Path], target: Path | None) -> list[Path]:
     return list(dict.fromkeys(found))
 
 
-def read(path: Path) -> list[Session]:
+def read(path: Path) -> list[WorkSession]:
     if path == STDIN:
         data = sys.stdin.buffer.read() if sys.stdin else b""
         return notes.read(encoding.decode(data, "stdin"), "stdin")

@@ -8,7 +8,7 @@ import pyfuse3
 from kbfs.core.names import NAME_MAX
 from kbfs.fuse.control import ControlNode
 from kbfs.fuse.inodes import Inode
-from kbfs.run.items import Folder
+from kbfs.workspace.items import Folder
 
 # How long the kernel may trust a name or attributes. Names expire instead of being invalidated:
 # that call waits for a folder's lock, and a daemon killed inside it can never exit. A listing

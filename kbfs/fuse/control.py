@@ -8,10 +8,10 @@ from functools import partial
 
 from kbfs.core.errors import Errno
 from kbfs.core.records import Conflict
-from kbfs.run.run import Run
-from kbfs.run.status import NOTHING
 from kbfs.store import logs
 from kbfs.store.source import InMemory, Source
+from kbfs.workspace.run import LiveRun
+from kbfs.workspace.status import NOTHING
 
 README = b"""\
 Each folder beside .kbfs is a knowledge base. Use ordinary file tools on it.
@@ -41,8 +41,8 @@ class ControlHandle:
     source: Source
 
 
-class Control:
-    def __init__(self, run: Run, first_number: int) -> None:
+class MountControl:
+    def __init__(self, run: LiveRun, first_number: int) -> None:
         self._run = run
         self._first = first_number
         self._nodes: list[ControlNode] = []

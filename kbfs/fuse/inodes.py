@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from kbfs.core.nodes import serial
-from kbfs.run.base import RunBase
-from kbfs.run.items import File, Item
+from kbfs.workspace.base import RunBase
+from kbfs.workspace.items import File, FileOrFolder
 
 # Numbers below this are the root's and the control folder's.
 FIRST = 1 << 48
@@ -14,23 +14,23 @@ FIRST = 1 << 48
 class Inode:
     number: int
     base: RunBase
-    item: Item
+    item: FileOrFolder
     lookups: int = 0
 
 
 class Inodes:
     def __init__(self) -> None:
         self._by_number: dict[int, Inode] = {}
-        self._by_item: dict[Item, Inode] = {}
+        self._by_item: dict[FileOrFolder, Inode] = {}
         self.get = self._by_number.get
 
     def __getitem__(self, number: int) -> Inode:
         return self._by_number[number]
 
-    def find(self, item: Item) -> Inode | None:
+    def find(self, item: FileOrFolder) -> Inode | None:
         return self._by_item.get(item)
 
-    def of(self, base: RunBase, item: Item) -> Inode:
+    def of(self, base: RunBase, item: FileOrFolder) -> Inode:
         """An unchanged document gets the same number in every run, which spares git a rescan."""
         inode = self._by_item.get(item)
         if inode is None:

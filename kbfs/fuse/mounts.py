@@ -19,7 +19,7 @@ _MNT_DETACH = 2
 _CAP_SYS_ADMIN = 1 << 21
 
 
-class Mount(NamedTuple):
+class KernelMount(NamedTuple):
     path: Path
     run: str
 
@@ -38,7 +38,7 @@ class Mount(NamedTuple):
             raise KbfsError(f"{self.path} cannot be unmounted by this user; try as root.")
 
 
-def all_mounts() -> list[Mount]:
+def all_mounts() -> list[KernelMount]:
     def unescape(field: bytes) -> str:
         return os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda m: bytes([int(m[1], 8)]), field))
 
@@ -47,16 +47,16 @@ def all_mounts() -> list[Mount]:
         before, _, after = line.partition(b" - ")
         if after.startswith(b"fuse.kbfs " + SOURCE_PREFIX.encode()):
             run = unescape(after.split(b" ")[1]).removeprefix(SOURCE_PREFIX)
-            found.append(Mount(Path(unescape(before.split(b" ")[4])), run))
+            found.append(KernelMount(Path(unescape(before.split(b" ")[4])), run))
     return found
 
 
-def mounted_at(folder: Path) -> Mount | None:
+def mounted_at(folder: Path) -> KernelMount | None:
     path = Path(os.path.realpath(folder))
     return next((mount for mount in reversed(all_mounts()) if mount.path == path), None)
 
 
-def mount_around(folder: Path) -> Mount | None:
+def mount_around(folder: Path) -> KernelMount | None:
     path = Path(os.path.realpath(folder))
     return next((m for m in reversed(all_mounts()) if path.is_relative_to(m.path)), None)
 

@@ -18,12 +18,12 @@ from kbfs.core.errors import Errno, KbfsError, Refused, Superseded
 from kbfs.core.names import CONTROL_FOLDER, decode_name
 from kbfs.core.nodes import clamp_time
 from kbfs.fuse import attributes, inodes, peek
-from kbfs.fuse.control import Control, ControlHandle
+from kbfs.fuse.control import ControlHandle, MountControl
 from kbfs.fuse.repeats import Repeats
-from kbfs.run.base import RunBase
-from kbfs.run.files import writes
-from kbfs.run.items import File, Folder, Handle, Item
-from kbfs.run.run import Run
+from kbfs.workspace.base import RunBase
+from kbfs.workspace.files import writes
+from kbfs.workspace.items import File, FileOrFolder, Folder, Handle
+from kbfs.workspace.run import LiveRun
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +59,7 @@ _flush, _release = _guarded(RunBase.flush), _guarded(RunBase.release)
 
 
 @dataclass
-class _Listing:
+class _OpenFolder:
     """Names as of opendir, so that positions do not shift when entries are deleted."""
 
     inode: int
@@ -70,18 +70,18 @@ class _Listing:
 class Operations(pyfuse3.Operations):
     supports_dot_lookup = False
 
-    def __init__(self, run: Run, uid: int, gid: int) -> None:
+    def __init__(self, run: LiveRun, uid: int, gid: int) -> None:
         super().__init__()
         self._run = run
         self._inodes = inodes.Inodes()
         self._attributes = attributes.Attributes(uid, gid)
-        self._control = Control(run, ROOT_INODE + 1)
+        self._control = MountControl(run, ROOT_INODE + 1)
         self._repeats = Repeats()
         self._peek = peek.Peek() if run.read_only else None
         self._numbers = itertools.count(1)
         self._handles: dict[int, tuple[RunBase, Handle]] = {}
         self._control_handles: dict[int, ControlHandle] = {}
-        self._listings: dict[int, _Listing] = {}
+        self._listings: dict[int, _OpenFolder] = {}
 
     def on_retire(self, file: File) -> None:
         """Makes the kernel's next `stat` reach `getattr`. This call takes no lock."""
@@ -167,7 +167,7 @@ class Operations(pyfuse3.Operations):
 
     @_guarded
     async def opendir(self, inode: int, ctx: RequestContext) -> int:
-        listing = _Listing(inode, await self._names(inode))
+        listing = _OpenFolder(inode, await self._names(inode))
         number = next(self._numbers)
         self._listings[number] = listing
         return number
@@ -388,7 +388,7 @@ class Operations(pyfuse3.Operations):
         with self._refused_once(ctx, ("rename", old, new)):
             await base.rename(old_folder, old, new_folder, new, replace=not flags)
 
-    def _item(self, inode: int) -> tuple[RunBase, Item]:
+    def _item(self, inode: int) -> tuple[RunBase, FileOrFolder]:
         if inode < inodes.FIRST:
             raise Errno(errno.EPERM)  # the root and the control folder cannot be changed
         found = self._inodes[inode]
@@ -406,7 +406,7 @@ class Operations(pyfuse3.Operations):
             raise Errno(errno.EISDIR)
         return base, item
 
-    def _entry(self, base: RunBase, item: Item) -> EntryAttributes:
+    def _entry(self, base: RunBase, item: FileOrFolder) -> EntryAttributes:
         inode = self._inodes.of(base, item)
         inode.lookups += 1
         return self._attributes.of(inode)
@@ -416,7 +416,7 @@ class Operations(pyfuse3.Operations):
         self._handles[number] = (base, handle)
         return FileInfo(number, keep_cache=True)
 
-    def _redirect_if_retired(self, item: Item, ctx: RequestContext) -> None:
+    def _redirect_if_retired(self, item: FileOrFolder, ctx: RequestContext) -> None:
         """The kernel may still reach it by a name that now shows something else. An open handle
         that still works has a right to its `fstat`, and we cannot tell that from a `stat`."""
         if not isinstance(item, File) or not item.retired:

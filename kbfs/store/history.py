@@ -8,7 +8,7 @@ from operator import itemgetter
 from kbfs.core import diffs, merge
 from kbfs.core.content import Content
 from kbfs.core.errors import Unknown
-from kbfs.core.history import Event, action_between, by_path
+from kbfs.core.history import NodeEvent, action_between, by_path
 from kbfs.core.nodes import Node
 from kbfs.core.records import RunInfo
 from kbfs.core.trash import TrashNode
@@ -58,7 +58,7 @@ async def events(
     node: str | None = None,
     after: tuple[int, str] | tuple[None, None] = (None, None),
     limit: int = 0,
-) -> list[Event]:
+) -> list[NodeEvent]:
     """Those of a run, those of a node, or a page from `after`, which is a revision and a node,
     of all runs or of one. It fails if any after the revision `since` may have been pruned."""
     rows = await reader.database.rows(
@@ -76,14 +76,14 @@ async def events(
             action = action_between(was or now, now, wrote=row["wrote"])
         continues = row["was_by"] == by
         found.append(
-            Event(row["revision"], row["at"], by, row["author"], action, was, now, continues)
+            NodeEvent(row["revision"], row["at"], by, row["author"], action, was, now, continues)
         )
     found.sort(key=lambda event: (event.revision, event.after.id))
     return await _with_paths(reader, found) if found else []
 
 
-async def _with_paths(reader: Reader, found: Sequence[Event]) -> list[Event]:
-    def folders(event: Event) -> tuple[tuple[str | None, int], tuple[str | None, int]]:
+async def _with_paths(reader: Reader, found: Sequence[NodeEvent]) -> list[NodeEvent]:
+    def folders(event: NodeEvent) -> tuple[tuple[str | None, int], tuple[str | None, int]]:
         was = (event.before or event.after).parent, event.revision - bool(event.before)
         return (event.after.parent, event.revision) if event.after.live else was, was
 
@@ -128,12 +128,12 @@ async def tree_at(reader: Reader, revision: int) -> dict[str, Node]:
     return by_path(reader.base.root.id, (node for node, _ in await _nodes_at(reader, revision)))
 
 
-async def as_creations(reader: Reader, revision: int) -> list[Event]:
+async def as_creations(reader: Reader, revision: int) -> list[NodeEvent]:
     """The base as it stood, each node credited to the last who had changed it."""
     found = await _nodes_at(reader, revision)
     credits = {node.id: credit for node, credit in found}
     return [
-        Event(revision, *credits[node.id], "create", None, node, False, path)
+        NodeEvent(revision, *credits[node.id], "create", None, node, False, path)
         for path, node in by_path(reader.base.root.id, (node for node, _ in found)).items()
     ]
 

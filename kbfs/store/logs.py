@@ -6,7 +6,7 @@ from typing import Literal
 from kbfs.core import wording
 from kbfs.core.content import Content
 from kbfs.core.errors import Unknown
-from kbfs.core.journal import Entry
+from kbfs.core.journal import JournalEntry
 from kbfs.core.records import Conflict, Hold
 from kbfs.store import history, wire
 from kbfs.store.contents import Contents
@@ -70,7 +70,7 @@ async def hold(database: Database, number: int) -> Hold:
     raise Unknown(f"There is no hold {number}; `kbfs holds` lists the open ones.")
 
 
-async def journal(reader: Reader, run: str) -> list[Entry]:
+async def journal(reader: Reader, run: str) -> list[JournalEntry]:
     rows = await reader.database.rows(
         "select kbfs_api.journal($1, $2)", reader.base.id, run, patience=WHOLE_BASE
     )

@@ -52,7 +52,7 @@ async def trash(reader: Reader, revision: int, after: str, limit: int) -> list[t
     return [(row["revision"], wire.record(Trashed, row)) for row in rows]
 
 
-async def held(reader: Reader, run: str, after: str, limit: int) -> list[journal.Entry]:
+async def held(reader: Reader, run: str, after: str, limit: int) -> list[journal.JournalEntry]:
     rows = await reader.database.rows(
         "select kbfs_api.browse_journal($1, $2, $3, $4)", reader.base.id, run, after, limit
     )

@@ -7,7 +7,7 @@ from kbfs.core.basis import Departure
 from kbfs.core.content import Content
 from kbfs.core.nodes import Base, Node, Place
 from kbfs.core.plan import Survey
-from kbfs.core.records import Version
+from kbfs.core.records import StoredVersion
 from kbfs.core.safety import Safety
 from kbfs.core.schema import FORMAT
 from kbfs.store import wire
@@ -129,12 +129,14 @@ class Reader:
         )
         return [(name, pairs[name, hash]) for name, hash in rows]
 
-    async def versions(self, node: str) -> list[Version]:
+    async def versions(self, node: str) -> list[StoredVersion]:
         rows = await self.database.rows(
-            f"select size, {wire.columns(Version)} from kbfs_api.versions($1, $2)",
+            f"select size, {wire.columns(StoredVersion)} from kbfs_api.versions($1, $2)",
             *(self.base.id, node),
         )
-        return [wire.record(Version, r, content=Content(r["content"], r["size"])) for r in rows]
+        return [
+            wire.record(StoredVersion, r, content=Content(r["content"], r["size"])) for r in rows
+        ]
 
     async def content_at(self, node: str, revision: int) -> Content | None:
         rows = await self.database.rows(

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from asyncpg import Record
 
-from kbfs.core.change import Blobs, Change, Outcome, Step
-from kbfs.core.journal import Entry
+from kbfs.core.change import Blobs, Changeset, Outcome, Step
+from kbfs.core.journal import JournalEntry
 from kbfs.core.nodes import Base, Node, Place, erased
 from kbfs.core.rules import Rules
 
@@ -75,9 +75,9 @@ def outcome(raw: dict[str, Any]) -> Outcome:
     return Outcome(raw["revision"] or 0, found, raw["conflicts"] or [], raw["documents"] or 0)
 
 
-def entry(raw: dict[str, Any]) -> Entry:
+def entry(raw: dict[str, Any]) -> JournalEntry:
     places = {key: Place(*raw[key]) if key in raw else None for key in ("origin", "target")}
-    return record(Entry, raw, **places)
+    return record(JournalEntry, raw, **places)
 
 
 def blobs(value: Blobs) -> dict[str, Any]:
@@ -86,7 +86,7 @@ def blobs(value: Blobs) -> dict[str, Any]:
     return {"chunks": spans} | ({"lists": value.lists} if value.lists else {})
 
 
-def change(value: Change, sequence: int, after: int) -> str:
+def change(value: Changeset, sequence: int, after: int) -> str:
     # The store drops the whole journal of a run that is reconciled with nothing held.
     entries = {} if value.reconciled and not value.held else value.journal
     journal = {
@@ -113,7 +113,7 @@ def _fields(record: NamedTuple) -> dict[str, Any]:
     return {k: v for k, v in zip(record._fields, record, strict=True) if v is not None}
 
 
-def _entry(entry: Entry) -> dict[str, Any]:
+def _entry(entry: JournalEntry) -> dict[str, Any]:
     if entry.origin and not entry.target:  # the common case, by the hundred thousand
         node, kind, origin, _, basis, path = entry[:6]
         return {"node": node, "kind": kind, "origin": origin, "basis": basis, "path": path}

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 
-from kbfs.core.change import Blobs, Change, Outcome
+from kbfs.core.change import Blobs, Changeset, Outcome
 from kbfs.core.errors import Unavailable
 from kbfs.core.nodes import Base
 from kbfs.store import wire
@@ -28,7 +28,7 @@ class Writer(Reader):
             *(self.run, self.base.id, wire.dumps(wire.blobs(blobs)), b"".join(blobs.chunks)),
         )
 
-    async def commit(self, change: Change) -> Outcome:
+    async def commit(self, change: Changeset) -> Outcome:
         """After `Unavailable`, only `last_outcome` can tell whether the change landed."""
         return (await commit_together([(self, change)]))[0]
 
@@ -40,7 +40,7 @@ class Writer(Reader):
         return wire.outcome(raw) if raw else None
 
 
-async def commit_together(changes: Sequence[tuple[Writer, Change]]) -> list[Outcome]:
+async def commit_together(changes: Sequence[tuple[Writer, Changeset]]) -> list[Outcome]:
     """Changes to several bases in one transaction. They are made, and answered, in the order of
     their bases' ids, so that two such calls cannot deadlock."""
     changes = sorted(changes, key=lambda each: each[0].base.id)

@@ -15,7 +15,7 @@ from kbfs.web.visit import Said, Visit, explain, reads_its_form, status_of
 
 
 @dataclass
-class Draft:
+class Editor:
     """All that the editor's form holds."""
 
     text: str
@@ -36,7 +36,7 @@ class Rival:
     merges: bool | None = None  # None if one side is no text
 
 
-async def show(visit: Visit, draft: Draft, status: int = 200, **values: object) -> Response:
+async def show(visit: Visit, draft: Editor, status: int = 200, **values: object) -> Response:
     return await visit.page(
         "editor",
         status,
@@ -57,7 +57,7 @@ async def edit(visit: Visit) -> Response:
         return pinned(urls.at(visit.base, "edit", visit.path), entry)
     data, now = await editable(visit, id, version), await visit.store.locate(visit.base, id)
     is_behind = now is None or (now.version, now.path) != (version, visit.path)
-    return await show(visit, Draft(text.as_text(data), id, version, key=id), is_behind=is_behind)
+    return await show(visit, Editor(text.as_text(data), id, version, key=id), is_behind=is_behind)
 
 
 def pinned(address: str, entry: Entry | None) -> Response:
@@ -79,7 +79,7 @@ async def editable(visit: Visit, id: str, version: int) -> bytes:
 async def new(visit: Visit) -> Response:
     await visit.store.base(visit.base)
     return await show(
-        visit, Draft("", name=visit.text("name"), key=urls.at(visit.base, "new", visit.path))
+        visit, Editor("", name=visit.text("name"), key=urls.at(visit.base, "new", visit.path))
     )
 
 
@@ -92,7 +92,7 @@ async def save(visit: Visit) -> Response:
         is_out_of_date = True
     closes = [int(each) for each in visit.text("closes").split() if each.isdecimal()]
     name = visit.text("name") if "name" in visit.form else None
-    draft = Draft(visit.text("text"), visit.optional("id"), visit.version(), name, closes)
+    draft = Editor(visit.text("text"), visit.optional("id"), visit.version(), name, closes)
     draft.may_have_markers = bool(visit.text("markers"))
     draft.key = visit.text("draft")
     try:
@@ -103,7 +103,7 @@ async def save(visit: Visit) -> Response:
         return await show(visit, draft, status_of(error), error=f"Not saved. {explain(error)}")
 
 
-async def _create(visit: Visit, draft: Draft, name: str) -> Response:
+async def _create(visit: Visit, draft: Editor, name: str) -> Response:
     if not name.strip(" /") or name.endswith("/"):
         raise Invalid("Give it a name, such as notes.md.")
     try:
@@ -115,7 +115,7 @@ async def _create(visit: Visit, draft: Draft, name: str) -> Response:
     return _done(visit, made.path, "Created.")
 
 
-async def _save(visit: Visit, draft: Draft) -> Response:
+async def _save(visit: Visit, draft: Editor) -> Response:
     action, seen = visit.text("action"), visit.number("their_version") or 0
     basis = await _basis(visit, draft)
     mine = text.as_bytes(draft.text, basis or b"")
@@ -162,7 +162,7 @@ async def _with_repeats(visit: Visit, refusal: Refused) -> list[int]:
     return repeats or [*filter(None, [refusal.conflict])]
 
 
-async def _basis(visit: Visit, draft: Draft) -> bytes | None:
+async def _basis(visit: Visit, draft: Editor) -> bytes | None:
     with contextlib.suppress(Unknown):  # it was pruned or purged while the editor was open
         if draft.closes and not draft.version:
             return await visit.store.conflict_bytes(draft.closes[0])
@@ -170,7 +170,7 @@ async def _basis(visit: Visit, draft: Draft) -> bytes | None:
     return None
 
 
-async def _stale(visit: Visit, draft: Draft, basis: bytes | None) -> Response:
+async def _stale(visit: Visit, draft: Editor, basis: bytes | None) -> Response:
     entry = await visit.store.locate(visit.base, draft.id) if draft.id else None
     with contextlib.suppress(Unknown):
         entry = entry or await visit.store.stat(visit.ref)

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from kbfs.core.change import Blobs, Change, Step
+from kbfs.core.change import Blobs, Changeset, Step
 from kbfs.core.content import Content
 from kbfs.core.nodes import Place, new_id
 from kbfs.store import runs
@@ -94,7 +94,7 @@ def test_export_never_writes_outside_its_folder(store, tmp_path):
     _, (writer,) = store.do(runs.start, "command", bases=["kb"], author="test")
     step = Step(new_id(), "create", target=Place(writer.base.root.id, "up"), mode=0o777, mtime=0)
     step = step._replace(kind="symlink", content=Content.of(b"../outside").hash)
-    call(writer.commit, Change([step], Blobs([b"../outside"])))
+    call(writer.commit, Changeset([step], Blobs([b"../outside"])))
     assert "Left out up" in store.cli("export", "kb", tmp_path / "out", code=3).err
     assert tree(tmp_path / "out") == {"d": None, "d/f": b"text"}
     (tmp_path / "outside").mkdir()

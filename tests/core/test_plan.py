@@ -5,7 +5,7 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kbfs.core.journal import Entry
+from kbfs.core.journal import JournalEntry
 from kbfs.core.nodes import Node, Place, lineage
 from kbfs.core.plan import Survey, plan
 from kbfs.core.safety import Safety
@@ -64,7 +64,7 @@ def situations(draw, outside=True):
         origin = start[node.id].place if node.id in start else None
         target = node.place if node.live else None
         if origin != target:
-            entries.append(Entry(node.id, node.kind, origin, target, START, node.id))
+            entries.append(JournalEntry(node.id, node.kind, origin, target, START, node.id))
     stored = perform(start, draw(OPERATIONS) if outside else [], "other", 2)
     return stored, draw(st.permutations(entries)), view
 
@@ -143,8 +143,8 @@ def two_documents(safety):
     nodes = {name: Node(name, "root", name, "document", 1) for name in "ab"}
     nodes["root"] = Node("root", None, "", "folder")
     entries = [
-        Entry("a", "document", Place("root", "a"), None, START, "a"),
-        Entry("b", "document", Place("root", "b"), Place("root", "c"), START, "b"),
+        JournalEntry("a", "document", Place("root", "a"), None, START, "a"),
+        JournalEntry("b", "document", Place("root", "b"), Place("root", "c"), START, "b"),
     ]
     return plan(entries, Survey(nodes, safety=safety), RUN)
 

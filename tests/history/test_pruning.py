@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from kbfs.core.change import Change, Step
+from kbfs.commands.command import command
+from kbfs.commands.resolving import resolve
+from kbfs.core.change import Changeset, Step
 from kbfs.core.errors import Denied, Refused
-from kbfs.direct.command import command
-from kbfs.direct.resolving import resolve
 from kbfs.store import catalog, pruning
 from kbfs.store.contents import upload
 from kbfs.store.reader import Reader
@@ -95,7 +95,7 @@ def test_it_leaves_chunks_that_wait_for_their_commit(store):
 
     async def write(database):
         async with command(database, "kb", "test") as writer:
-            change = Change()
+            change = Changeset()
             content = await upload(writer, InMemory(data), change.blobs)
             await pruning.prune(writer)
             change.steps = [Step(node.id, "change", content=content.hash)]

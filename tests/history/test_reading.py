@@ -6,7 +6,7 @@ import subprocess
 import threading
 
 import kbfs
-from kbfs.direct import history
+from kbfs.commands import history
 from tests.support import KBFS, TEXT, tree
 
 

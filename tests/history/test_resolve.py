@@ -1,7 +1,7 @@
 import pytest
 
+from kbfs.commands.resolving import resolve
 from kbfs.core.errors import KbfsError, Refused
-from kbfs.direct.resolving import resolve
 from tests.model.driver import FLAGS, Driver
 from tests.support import TEXT
 

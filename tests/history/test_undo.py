@@ -2,11 +2,11 @@
 
 import pytest
 
+from kbfs.commands import documents
+from kbfs.commands.restoring import restore
+from kbfs.commands.undoing import undo
 from kbfs.core.errors import KbfsError, Refused
 from kbfs.core.names import Ref
-from kbfs.direct import documents
-from kbfs.direct.restoring import restore
-from kbfs.direct.undoing import undo
 from tests.support import TEXT
 
 

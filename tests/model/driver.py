@@ -6,8 +6,8 @@ import os
 from hypothesis import strategies as st
 
 from kbfs.core.errors import Errno, Superseded
-from kbfs.run.items import Folder
-from kbfs.run.run import Run
+from kbfs.workspace.items import Folder
+from kbfs.workspace.run import LiveRun
 from tests.support import call
 
 # Few names, so that operations meet. "d" and "e" start as folders, but nothing keeps them so.
@@ -49,7 +49,7 @@ class Opened:
 
 class Driver:
     def __init__(self, store, agent, base="kb", **options):
-        self.run = store.do(Run.start, agent, **options)
+        self.run = store.do(LiveRun.start, agent, **options)
         self.base = self.run.bases[base]
 
     def item(self, path):

@@ -16,10 +16,10 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
+from kbfs.commands.exporting import export_base
+from kbfs.commands.history import diff_run
+from kbfs.commands.undoing import undo
 from kbfs.core.errors import KbfsError
-from kbfs.direct.exporting import export_base
-from kbfs.direct.history import diff_run
-from kbfs.direct.undoing import undo
 from kbfs.store.reader import Reader
 from tests.model.driver import FLAGS, PATHS, START, Driver
 from tests.support import EXAMPLES, call, tree

@@ -8,9 +8,9 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
 
+from kbfs.commands import documents, holds
 from kbfs.core.errors import Errno, Held, Refused, Unknown
 from kbfs.core.names import Ref
-from kbfs.direct import documents, holds
 from kbfs.store import logs
 from tests.model.driver import FLAGS, PATHS, START, Driver
 from tests.support import EXAMPLES

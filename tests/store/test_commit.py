@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from kbfs.core.change import Blobs, Change, Step
+from kbfs.core.change import Blobs, Changeset, Step
 from kbfs.core.content import Content
 from kbfs.core.errors import Changed, KbfsError
 from kbfs.core.nodes import Place, new_id
@@ -23,7 +23,7 @@ def writer(store):
 
 def write(node, data, **fields):
     step = Step(node.id, "change", content=Content.of(data).hash, **fields)
-    return Change([step], Blobs([data]))
+    return Changeset([step], Blobs([data]))
 
 
 def test_compare_and_swap_is_the_store_s_own(store, writer):

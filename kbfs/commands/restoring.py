@@ -4,19 +4,19 @@ import errno
 import time
 from dataclasses import dataclass, field
 
+from kbfs.commands import paths
+from kbfs.commands.command import command
+from kbfs.commands.guarding import check_return
 from kbfs.core import trash
-from kbfs.core.change import Change, Step
+from kbfs.core.change import Changeset, Step
 from kbfs.core.errors import Errno, Refused, Unknown
 from kbfs.core.names import Ref
 from kbfs.core.nodes import Node
-from kbfs.direct import paths
-from kbfs.direct.command import command
-from kbfs.direct.guarding import check_return
-from kbfs.run.reconcile import until_it_fits
 from kbfs.store import history
 from kbfs.store.contents import Contents, same_bytes
 from kbfs.store.database import Database
 from kbfs.store.writer import Writer
+from kbfs.workspace.reconcile import retry_on_race
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ async def restore(
         return await _restore_document(writer, ref, found, version)
 
     async with command(database, ref.base, "restore") as writer:
-        return await until_it_fits(attempt)
+        return await retry_on_race(attempt)
 
 
 async def _find(writer: Writer, ref: Ref, node: str | None) -> Node:
@@ -92,7 +92,7 @@ async def _restore_document(writer: Writer, ref: Ref, node: Node, version: int |
     if not node.live:
         steps, place = await paths.reopen(writer, ref)
         step = step._replace(action="restore", target=place)
-    stored = (await writer.commit(Change([*steps, step]))).nodes[node.id]
+    stored = (await writer.commit(Changeset([*steps, step]))).nodes[node.id]
     return Restored(writer.run, [ref.path], id=stored.id, version=stored.version)
 
 
@@ -104,5 +104,5 @@ async def _restore_folder(writer: Writer, ref: Ref) -> Restored:
     for path in steps if writer.rules else ():
         await check_return(writer, chosen[path], f"{ref.base}/{path}")
     if steps:
-        await writer.commit(Change(list(steps.values()), quiet=True))
+        await writer.commit(Changeset(list(steps.values()), quiet=True))
     return Restored(writer.run, [path for path in steps if not chosen[path].is_folder], left)

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 
 from kbfs.core.basis import Basis
 from kbfs.core.errors import Errno
-from kbfs.core.journal import Entry, Journal
+from kbfs.core.journal import Journal, JournalEntry
 from kbfs.core.nodes import Node, Place, lineage, serial
-from kbfs.run.items import File, Folder, Item
-from kbfs.run.mirror import Mirror
 from kbfs.store.writer import Writer
+from kbfs.workspace.items import File, FileOrFolder, Folder
+from kbfs.workspace.mirror import Mirror
 
 # GNU grep, find and rm take a larger folder in the order of its inode numbers. Listing it in that
 # order too lets the prefetch guess right for every program.
@@ -80,25 +80,27 @@ class View:
 
     # Items by name
 
-    async def lookup(self, place: Place) -> Item | None:
+    async def lookup(self, place: Place) -> FileOrFolder | None:
         if self.is_stored(place.parent) and self._own_item(place) is None:
             await self.mirror.load(place)
         return self.peek(place)
 
-    async def require(self, place: Place) -> Item:
+    async def require(self, place: Place) -> FileOrFolder:
         item = await self.lookup(place)
         if item is None:
             raise Errno(errno.ENOENT)
         return item
 
-    def peek(self, place: Place) -> Item | None:
+    def peek(self, place: Place) -> FileOrFolder | None:
         """Like `lookup`, for a name whose folder has been listed or that has been looked up."""
         if item := self._own_item(place):
             return item
         node = self.mirror.occupant(place)
         return self._item(node) if node and node.id not in self.journal else None
 
-    def peek_all(self, folder: str, names: Iterable[str]) -> Iterator[tuple[str, Item | None]]:
+    def peek_all(
+        self, folder: str, names: Iterable[str]
+    ) -> Iterator[tuple[str, FileOrFolder | None]]:
         """`peek` for a listing, with a short cut for documents that the run has left alone."""
         ids, find = self.mirror.ids(folder), self.mirror.node
         is_quiet = not (self.journal or self._unsaved.get(folder))
@@ -120,14 +122,14 @@ class View:
             return sorted(ids, key=lambda name: serial(ids[name]))
         return sorted(ids)
 
-    def _own_item(self, place: Place) -> Item | None:
+    def _own_item(self, place: Place) -> FileOrFolder | None:
         if file := self._unsaved.get(place.parent, {}).get(place.name):
             return file
         arrival = self.journal.arrivals(place.parent).get(place.name)
         node = self.node(arrival) if arrival else None
         return node and self._item(node)
 
-    def _item(self, node: Node) -> Item:
+    def _item(self, node: Node) -> FileOrFolder:
         if node.is_folder:
             return self._folder(node)
         file = self._files.get(node.id)
@@ -149,7 +151,7 @@ class View:
     def moved_outside(self, file: File, node: Node) -> bool:
         return node.placed > file.node.placed and node.placed_by != self.run
 
-    def refresh(self, item: Item) -> None:
+    def refresh(self, item: FileOrFolder) -> None:
         """Brings an item's place, mode and time up to date, if it is still the same version."""
         node = self.node(item.node.id)
         if node and (isinstance(item, Folder) or self._shows(item, node)):
@@ -218,7 +220,7 @@ class View:
         for file in list(self._files.values()):
             self.retire(file)
 
-    def merge_twins(self, among: Iterable[Entry] | None = None) -> bool:
+    def merge_twins(self, among: Iterable[JournalEntry] | None = None) -> bool:
         """Two runs that each make the same folder mean the same folder."""
         twins = self.journal.twin_folders(self.mirror.occupant, among)
         for new, stored in twins.items():

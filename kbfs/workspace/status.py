@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kbfs.core import wording
-from kbfs.core.journal import Entry
+from kbfs.core.journal import JournalEntry
 from kbfs.core.records import Conflict, Hold
 
 NOTHING = "Nothing was refused, and nothing is waiting.\n"
@@ -12,15 +12,15 @@ _LISTED = 20
 
 
 @dataclass
-class Status:
+class RunStatus:
     run: str
-    journal: list[tuple[str, Entry]]  # with the name of its base
+    journal: list[tuple[str, JournalEntry]]  # with the name of its base
     conflicts: list[Conflict]
     holds: list[Hold]
     fetched: int  # chunks of content that no cache had
     notes: list[str]  # of changes that were not stored, and made no conflict
 
-    def without(self, told: set[object]) -> "Status":
+    def without(self, told: set[object]) -> "RunStatus":
         """What is not in `told`, to which it is added."""
 
         def is_new(key: object) -> bool:
@@ -28,7 +28,7 @@ class Status:
             told.add(key)
             return new
 
-        return Status(
+        return RunStatus(
             self.run,
             [(base, e) for base, e in self.journal if is_new((e.node, e.target))],
             [conflict for conflict in self.conflicts if is_new((conflict.id, conflict.state))],

@@ -7,7 +7,7 @@ from functools import partial
 from kbfs.core.basis import Departure
 from kbfs.core.errors import KbfsError
 from kbfs.core.nodes import Node
-from kbfs.run.draft import Draft
+from kbfs.workspace.draft import Draft
 
 _MOST_KEPT = 256 * 1024
 
@@ -94,4 +94,4 @@ class Handle:
     id: int = field(default_factory=partial(random.getrandbits, 63))
 
 
-Item = Folder | File
+FileOrFolder = Folder | File

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Protocol, TypeVar
 
 from kbfs.core.errors import Changed, KbfsError
-from kbfs.core.journal import Entry
+from kbfs.core.journal import JournalEntry
 from kbfs.core.nodes import Place
 from kbfs.core.plan import Survey
 
@@ -28,7 +28,7 @@ class Surveyor(Protocol):
 
 async def survey_for(
     surveyor: Surveyor,
-    entries: Iterable[Entry],
+    entries: Iterable[JournalEntry],
     nodes: Iterable[str] = (),
     places: Iterable[Place] = (),
 ) -> Survey:
@@ -43,7 +43,7 @@ async def survey_for(
     )
 
 
-async def until_it_fits(attempt: Callable[[], Awaitable[T]]) -> T:
+async def retry_on_race(attempt: Callable[[], Awaitable[T]]) -> T:
     """No lock is held between a survey and its commit, so a paused client blocks nobody. The
     commit checks what the plan relied on, and the loser of a race plans again."""
     for _ in range(_ATTEMPTS):

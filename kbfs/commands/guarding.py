@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from kbfs.core.content import Content
 from kbfs.core.errors import Blocked, Invalid
-from kbfs.core.history import Event
+from kbfs.core.history import NodeEvent
 from kbfs.core.nodes import Node
 from kbfs.core.rules import Breach, Rules
 from kbfs.store import guard, history, logs
@@ -49,7 +49,7 @@ async def scan(database: Database, base: str, rules: Rules | None) -> list[Findi
             known[content] = await guard.breaches(rules, contents.source(content))
         return known[content]
 
-    hits: dict[tuple[str, int | str, int | None, str], Event] = {}
+    hits: dict[tuple[str, int | str, int | None, str], NodeEvent] = {}
     async for event in _events(reader, contents):
         node = event.after
         if rule := guard.against_name(rules, node.name):
@@ -75,7 +75,7 @@ async def scan(database: Database, base: str, rules: Rules | None) -> list[Findi
     return sorted(found, key=lambda f: (f.where != "document", f.path, f.version or 0, f.line or 0))
 
 
-async def _events(reader: Reader, contents: Contents) -> AsyncIterator[Event]:
+async def _events(reader: Reader, contents: Contents) -> AsyncIterator[NodeEvent]:
     """All the history, with its small documents fetched many at a time."""
     after = 0, history.LAST_ID
     while page := await history.events(reader, after=after, limit=_PAGE):

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+from kbfs.commands.importing import Progress
+from kbfs.commands.paths import check_revision
 from kbfs.core.errors import KbfsError
 from kbfs.core.names import stays_inside
 from kbfs.core.nodes import Node
-from kbfs.direct.importing import Progress
-from kbfs.direct.paths import check_revision
 from kbfs.store import history
 from kbfs.store.contents import Contents
 from kbfs.store.database import Database

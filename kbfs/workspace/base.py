@@ -10,23 +10,23 @@ from collections.abc import Callable
 
 import trio
 
-from kbfs.core.change import Change
+from kbfs.core.change import Changeset
 from kbfs.core.errors import Blocked, Changed, Denied, Errno, Held, KbfsError, Refused
 from kbfs.core.nodes import Place
 from kbfs.core.plan import plan
-from kbfs.run.committer import Committer
-from kbfs.run.files import Files, writes
-from kbfs.run.items import File, Folder, Handle, Item
-from kbfs.run.lock import Lock
-from kbfs.run.names import Names
-from kbfs.run.prefetch import Prefetch
-from kbfs.run.reconcile import survey_for, until_it_fits
-from kbfs.run.saver import Saver
-from kbfs.run.view import View
 from kbfs.store.cache import Cache
 from kbfs.store.contents import Contents
 from kbfs.store.runs import Link
 from kbfs.store.writer import Writer
+from kbfs.workspace.committer import Committer
+from kbfs.workspace.files import Files, writes
+from kbfs.workspace.items import File, FileOrFolder, Folder, Handle
+from kbfs.workspace.lock import Lock
+from kbfs.workspace.names import Names
+from kbfs.workspace.prefetch import Prefetch
+from kbfs.workspace.reconcile import retry_on_race, survey_for
+from kbfs.workspace.saver import Saver
+from kbfs.workspace.view import View
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +67,7 @@ class RunBase:
         if not self.linked:
             raise Denied(f'The link to "{self.name}" was removed; ask the base\'s owner.')
 
-    async def lookup(self, folder: Folder, name: str) -> Item:
+    async def lookup(self, folder: Folder, name: str) -> FileOrFolder:
         self.check_link()
         return await self.view.require(Place(folder.node.id, name))
 
@@ -96,7 +96,7 @@ class RunBase:
             self._names.check_symlink(self.view.place_of(file), target)
         return target
 
-    def open_plainly(self, item: Item) -> Handle | None:
+    def open_plainly(self, item: FileOrFolder) -> Handle | None:
         """`open` for reading, where that has nothing to ask or to note."""
         if type(item) is not File or item.draft or item.failure or item.retired:
             return None
@@ -132,7 +132,7 @@ class RunBase:
         async with self._changing():
             await self._files.truncate(file, size, handle)
 
-    async def set_attributes(self, item: Item, mode: int | None, mtime: int | None) -> None:
+    async def set_attributes(self, item: FileOrFolder, mode: int | None, mtime: int | None) -> None:
         async with self._changing():
             await self._files.set_attributes(item, mode, mtime)
 
@@ -199,7 +199,7 @@ class RunBase:
         async with self._changing():
             view = self.view
             entries = [entry.node for entry in view.journal]
-            outcome = await self.committer.commit(Change(empty=True), settles=entries)
+            outcome = await self.committer.commit(Changeset(empty=True), settles=entries)
             for file in {*view.writing, *view.unsaved()}:
                 view.orphan(file.node.id)
             await view.mirror.follow(outcome.revision)
@@ -251,7 +251,7 @@ class RunBase:
             for place in self.saver.retries.places():
                 await self._names.drop_spare_backup(place)
             if self.view.journal or self.view.journal.unsent:
-                await until_it_fits(self._reconcile_once)
+                await retry_on_race(self._reconcile_once)
 
     def close(self) -> None:
         for file in self.view.writing:
@@ -265,7 +265,7 @@ class RunBase:
             survey = await survey_for(view.mirror, view.journal)
         decided = plan(view.journal, survey, view.run)
         held = {entry.node for entry in decided.held}
-        change = Change(
+        change = Changeset(
             decided.steps,
             refusals=list(decided.refusals.values()),
             amendments=self.saver.retries.deleting(decided.steps),

@@ -4,18 +4,18 @@ import errno
 import os
 import time
 
-from kbfs.core.change import Change, ConflictKind, Refusal
+from kbfs.core.change import Changeset, ConflictKind, Refusal
 from kbfs.core.errors import Changed, Errno, Held, Refused
-from kbfs.core.journal import Entry
+from kbfs.core.journal import JournalEntry
 from kbfs.core.names import MAX_DEPTH, backed_up_name, is_scratch, stays_inside
 from kbfs.core.nodes import MODE_BITS, Kind, Node, Place, new_id
-from kbfs.run.assess import missed_document
-from kbfs.run.committer import Committer
-from kbfs.run.files import Files
-from kbfs.run.items import File, Folder, Handle, Item
-from kbfs.run.saver import NoLongerOwn, Offer, Saver
-from kbfs.run.view import View
 from kbfs.store.source import Source
+from kbfs.workspace.assess import missed_document
+from kbfs.workspace.committer import Committer
+from kbfs.workspace.files import Files
+from kbfs.workspace.items import File, FileOrFolder, Folder, Handle
+from kbfs.workspace.saver import NoLongerOwn, Offer, Saver
+from kbfs.workspace.view import View
 
 
 class Names:
@@ -79,7 +79,7 @@ class Names:
             if stored.mode != mode & MODE_BITS:
                 await self._files.set_attributes(folder, mode, None)
             return folder
-        entry = Entry(new_id(), "folder", None, place, 0, view.path(place))
+        entry = JournalEntry(new_id(), "folder", None, place, 0, view.path(place))
         entry = entry._replace(mode=mode & MODE_BITS, mtime=time.time_ns())
         view.journal.put(entry)
         return view.new_folder(entry.as_node())
@@ -233,18 +233,18 @@ class Names:
     async def _unlink_own(self, file: File, place: Place) -> bool:
         node = self._view.mirror.node(file.node.id)
         assert node is not None
-        step = self._saver.helpers.unlinked(node)
+        step = self._saver.temp_files.unlinked(node)
         if original := await self._backed_up(node, place):
-            step = self._saver.helpers.consumed(node, original)
+            step = self._saver.temp_files.consumed(node, original)
         try:
-            outcome = await self._committer.commit(Change([step]))
+            outcome = await self._committer.commit(Changeset([step]))
         except Held:
             return False  # the last document in the base
         except Changed:
             await self._view.mirror.survey([node.id])
             return self._view.node(node.id) is None
         if step.action == "delete":
-            self._saver.helpers.trashed(place, outcome.nodes[node.id])
+            self._saver.temp_files.trashed(place, outcome.nodes[node.id])
         return True
 
     async def _backed_up(self, node: Node, place: Place) -> str | None:
@@ -282,19 +282,21 @@ class Names:
     def _check_name(self, place: Place) -> None:
         """A name that the store has already may be used again."""
         if not self._view.left_behind(place):
-            self._saver.blocks.check_name(place)
+            self._saver.denials.check_name(place)
 
     def _check_folder(self, folder: str) -> None:
         if self._view.node(folder) is None:
             raise Errno(errno.ENOENT)
 
-    async def _check_removable(self, item: Item) -> None:
+    async def _check_removable(self, item: FileOrFolder) -> None:
         if not isinstance(item, Folder):
             raise Errno(errno.ENOTDIR)
         if await self._view.names(item.node.id):
             raise Errno(errno.ENOTEMPTY)
 
-    def _move(self, source: Item, target: Item | None, old: Place, new: Place) -> None:
+    def _move(
+        self, source: FileOrFolder, target: FileOrFolder | None, old: Place, new: Place
+    ) -> None:
         view = self._view
         if target:
             self._remove(target, new)
@@ -304,14 +306,14 @@ class Names:
         for file in view.files_of(source.node.id):
             file.node = file.node._replace(parent=new.parent, name=new.name)
 
-    def _remove(self, item: Item, place: Place) -> None:
+    def _remove(self, item: FileOrFolder, place: Place) -> None:
         if isinstance(item, Folder) or not self._view.is_unsaved(item):
             entry = self._entry(item, place)
             basis = self._view.basis.of(item.node.id)
             self._view.journal.put(entry._replace(target=None, target_path=None, basis=basis))
 
-    def _entry(self, item: Item, place: Place) -> Entry:
+    def _entry(self, item: FileOrFolder, place: Place) -> JournalEntry:
         view, node = self._view, item.node
-        return view.journal.get(node.id) or Entry(
+        return view.journal.get(node.id) or JournalEntry(
             node.id, node.kind, place, place, view.basis.of(node.id), view.path(place)
         )

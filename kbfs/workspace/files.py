@@ -6,21 +6,21 @@ import os
 import time
 from collections.abc import Iterator
 
-from kbfs.core.change import Amendment, Change, Refusal, Step
+from kbfs.core.change import Amendment, Changeset, Refusal, Step
 from kbfs.core.errors import Blocked, Changed, Errno, Held, KbfsError, Refused, Superseded, TooLarge
 from kbfs.core.nodes import MODE_BITS
 from kbfs.core.rules import CONTEXT
 from kbfs.core.verdict import may_be_cut_short
-from kbfs.run.assess import assess, glance
-from kbfs.run.committer import Committer
-from kbfs.run.draft import Draft
-from kbfs.run.items import File, Folder, Handle, Item, RefusedBytes
-from kbfs.run.saver import Offer, Saver
-from kbfs.run.view import View
 from kbfs.store import guard
 from kbfs.store.contents import upload
 from kbfs.store.source import InMemory
 from kbfs.store.writer import Writer
+from kbfs.workspace.assess import assess, glance
+from kbfs.workspace.committer import Committer
+from kbfs.workspace.draft import Draft
+from kbfs.workspace.items import File, FileOrFolder, Folder, Handle, RefusedBytes
+from kbfs.workspace.saver import Offer, Saver
+from kbfs.workspace.view import View
 
 # A first write that comes later than this after its open asks the store again.
 _ANSWER_LIFE = 0.02
@@ -141,7 +141,7 @@ class Files:
                 file.refused = RefusedBytes(refusal.conflict or 0, size, (size, b""))
                 raise
 
-    async def set_attributes(self, item: Item, mode: int | None, mtime: int | None) -> None:
+    async def set_attributes(self, item: FileOrFolder, mode: int | None, mtime: int | None) -> None:
         """Stores the mode or time, and makes no version."""
         view = self._view
         mode = None if mode is None else mode & MODE_BITS
@@ -155,7 +155,7 @@ class Files:
         else:
             step = Step(item.node.id, "change", mode=mode, mtime=mtime)
             try:
-                await self._committer.commit(Change([step]))
+                await self._committer.commit(Changeset([step]))
             except Changed:
                 raise Errno(errno.ENOENT) from None
         item.node = item.node._replace(**given)  # type: ignore[arg-type]
@@ -272,7 +272,7 @@ class Files:
             return False
         if offset != draft.size or not draft.size or (draft.pending and not draft.pending.appends):
             return False
-        with self._saver.blocks.noting(self._view.place_of(file), stays=True):
+        with self._saver.denials.noting(self._view.place_of(file), stays=True):
             may_go_on = _is_full_buffer(offset, data)
             rules = self._writer.rules
             await guard.check_content(rules, InMemory(data), after=draft, may_go_on=may_go_on)
@@ -322,7 +322,7 @@ class Files:
         except Exception as error:
             file.failure = error if isinstance(error, KbfsError) else KbfsError("A write failed.")
             if isinstance(error, Blocked):
-                self._saver.blocks.note(self._view.place_of(file), error)
+                self._saver.denials.note(self._view.place_of(file), error)
             self._view.retire(file)
             raise
 
@@ -332,13 +332,13 @@ class Files:
             return
         more, refused.more, refused.unsent = bytes(refused.more), bytearray(), False
         refused.size += len(more)
-        change, amendment = Change(), Amendment(refused.conflict, partial=True)
+        change, amendment = Changeset(), Amendment(refused.conflict, partial=True)
         try:
             content = await upload(
                 self._writer, InMemory(more), change.blobs, after=InMemory(refused.tail)
             )
         except Blocked as error:
-            self._saver.blocks.note(self._view.place_of(file), error)
+            self._saver.denials.note(self._view.place_of(file), error)
             refused.piecemeal, refused.last_offer = True, None
         else:
             refused.tail = (refused.tail + more)[-CONTEXT:]

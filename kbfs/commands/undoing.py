@@ -5,23 +5,23 @@ import time
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from kbfs.commands.command import command_on
+from kbfs.commands.history import effects_of
 from kbfs.core import merge
-from kbfs.core.change import Blobs, Change, Step
+from kbfs.core.change import Blobs, Changeset, Step
 from kbfs.core.content import Content
 from kbfs.core.errors import Blocked, Refused
 from kbfs.core.history import Effect
 from kbfs.core.nodes import Kind, Node, Place
 from kbfs.core.plan import Survey
 from kbfs.core.undo import NO_WAY_BACK, Left, Reversal, journal_of, plan_undo, reverse
-from kbfs.direct.command import command_on
-from kbfs.direct.history import effects_of
-from kbfs.run.reconcile import until_it_fits
 from kbfs.store import guard, history
 from kbfs.store.contents import Contents, upload
 from kbfs.store.database import Database
 from kbfs.store.reader import Reader
 from kbfs.store.source import InMemory
 from kbfs.store.writer import Writer, commit_together
+from kbfs.workspace.reconcile import retry_on_race
 
 
 class Reverted(NamedTuple):
@@ -72,7 +72,7 @@ async def undo(database: Database, run_id: str, *, dry_run: bool = False) -> Und
             readers = [
                 *await stack.enter_async_context(command_on(database, bases, f"undo {run_id}"))
             ]
-        return await until_it_fits(attempt)
+        return await retry_on_race(attempt)
 
 
 class _Undo:
@@ -86,7 +86,7 @@ class _Undo:
         self._blobs = Blobs()
         self._merged: set[str] = set()
 
-    async def plan(self) -> Change:
+    async def plan(self) -> Changeset:
         survey = await self._survey()
         wanted, left = {}, {}
         for node, effect in self._effects.items():
@@ -115,7 +115,7 @@ class _Undo:
                 twins.add(trashed)
         undoing = plan_undo(wanted, journal, survey, twins)
         self._report(undoing.steps, left | undoing.left)
-        return Change(undoing.steps, self._blobs, quiet=True)
+        return Changeset(undoing.steps, self._blobs, quiet=True)
 
     async def _survey(self) -> Survey:
         effects = self._effects.values()

@@ -9,13 +9,13 @@ import trio
 from kbfs.core import wording
 from kbfs.core.errors import Denied, KbfsError
 from kbfs.core.records import Conflict, Hold, Report
-from kbfs.run.base import RunBase
-from kbfs.run.items import File
-from kbfs.run.status import Status
 from kbfs.store import logs, runs
 from kbfs.store.cache import Cache
 from kbfs.store.database import Database
 from kbfs.store.writer import Writer
+from kbfs.workspace.base import RunBase
+from kbfs.workspace.items import File
+from kbfs.workspace.status import RunStatus
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 POLL_INTERVAL = 0.2
 
 
-class Run:
+class LiveRun:
     def __init__(
         self, database: Database, run: str, writers: list[Writer], cache: Cache, trust_reads: bool
     ) -> None:
@@ -93,17 +93,17 @@ class Run:
         """Those on its bases, whichever run left them."""
         return [hold for hold in await logs.holds(self.database) if hold.base in self.bases]
 
-    async def status(self, *, only_new: bool = False) -> Status:
+    async def status(self, *, only_new: bool = False) -> RunStatus:
         for base in self.bases.values():
             await base.await_releases()
         journal = [(name, e) for name, base in self.bases.items() for e in base.view.journal]
         fetched = sum(base.contents.fetched for base in self.bases.values())
         conflicts, holds = await self.conflicts(), await self.holds()
-        status = Status(self.id, journal, conflicts, holds, fetched, self._notes())
+        status = RunStatus(self.id, journal, conflicts, holds, fetched, self._notes())
         return status.without(self._told) if only_new else status
 
     def _notes(self) -> list[str]:
-        kinds = ((base.saver.blocks.notes, base.notes) for base in self.bases.values())
+        kinds = ((base.saver.denials.notes, base.notes) for base in self.bases.values())
         return list({note: None for pair in kinds for notes in pair for note in notes.values()})
 
     async def finish(self, *, all_closed: bool = False) -> Report:
@@ -128,7 +128,7 @@ class Run:
         for base in self.bases.values():
             report.discarded += base.scratch_files()
             report.failed += base.unstored
-            report.blocked += len(base.saver.blocks.notes)
+            report.blocked += len(base.saver.denials.notes)
         report.notices = [
             *problems,
             *self._notes(),

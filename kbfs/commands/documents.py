@@ -7,23 +7,23 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import IO, NamedTuple
 
-from kbfs.core.change import Change, Refusal, Step
+from kbfs.commands import paths
+from kbfs.commands.command import command
+from kbfs.commands.local import LocalFile
+from kbfs.core.change import Changeset, Refusal, Step
 from kbfs.core.content import CHUNK_SIZE
 from kbfs.core.errors import Errno, Refused, TooLarge
 from kbfs.core.names import Ref
 from kbfs.core.nodes import Node, new_id
 from kbfs.core.sieve import Sieve
 from kbfs.core.verdict import CONFLICT_KINDS, Facts, Standing, Verdict, judge
-from kbfs.direct import paths
-from kbfs.direct.command import command
-from kbfs.direct.local import LocalFile
-from kbfs.run.reconcile import until_it_fits
 from kbfs.store import search as finder
 from kbfs.store.contents import Contents, same_bytes, upload
 from kbfs.store.database import Database
 from kbfs.store.reader import Reader
 from kbfs.store.source import Source, blocks, read_all
 from kbfs.store.writer import Writer
+from kbfs.workspace.reconcile import retry_on_race
 
 
 async def listing(database: Database, ref: Ref) -> dict[str, Node]:
@@ -123,7 +123,7 @@ async def put(
     """`expect` is the writer's basis; 0 says that the name is free. `node_id` says of which
     document, as another may have taken the name and have the same version."""
     async with command(database, ref.base, "put") as writer:
-        return await until_it_fits(lambda: _put(writer, ref, source, expect, force, node_id))
+        return await retry_on_race(lambda: _put(writer, ref, source, expect, force, node_id))
 
 
 def _standing(stored: Node | None, expect: int | None, force: bool) -> Standing:
@@ -156,7 +156,7 @@ async def _put(
             f"`--expect {stored.version}` or `--force`.",
             version=stored.version,
         )
-    change = Change()
+    change = Changeset()
     content = (await upload(writer, source, change.blobs)).hash
     if verdict is Verdict.REFUSE:
         node = stored.id if stored else node_id
@@ -204,10 +204,10 @@ async def make_folder(database: Database, ref: Ref) -> Node:
         if taken:
             raise Errno(errno.EEXIST, f"{ref} exists; choose another name.")
         steps.append(paths.new_folder(place))
-        return (await writer.commit(Change(steps))).nodes[steps[-1].node]
+        return (await writer.commit(Changeset(steps))).nodes[steps[-1].node]
 
     async with command(database, ref.base, "mkdir") as writer:
-        return await until_it_fits(attempt)
+        return await retry_on_race(attempt)
 
 
 async def remove(
@@ -227,11 +227,11 @@ async def remove(
         below = list((await writer.tree(top.id)).values()) if top.is_folder else []
         if below and not recursive:
             raise Errno(errno.ENOTEMPTY, f"{ref} is not empty; add -r to delete all that is in it.")
-        await writer.commit(Change([_deletion(node) for node in (top, *below)], quiet=True))
+        await writer.commit(Changeset([_deletion(node) for node in (top, *below)], quiet=True))
         return sum(not node.is_folder for node in (top, *below))
 
     async with command(database, ref.base, "rm") as writer:
-        return await until_it_fits(attempt)
+        return await retry_on_race(attempt)
 
 
 async def move(
@@ -264,12 +264,12 @@ async def move(
             )
         steps += [_deletion(taken)] if taken else []
         steps.append(Step(node.id, "change", origin=node.place, target=place))
-        return (await writer.commit(Change(steps))).nodes[node.id], target
+        return (await writer.commit(Changeset(steps))).nodes[node.id], target
 
     async with command(database, old.base, "mv") as writer:
-        return await until_it_fits(attempt)
+        return await retry_on_race(attempt)
 
 
 async def empty(database: Database, base: str) -> int:
     async with command(database, base, "empty") as writer:
-        return (await writer.commit(Change(empty=True))).documents
+        return (await writer.commit(Changeset(empty=True))).documents

@@ -8,7 +8,7 @@ from kbfs.core.change import Step
 from kbfs.core.nodes import Node, Place
 
 
-class Helpers:
+class TempFiles:
     def __init__(self) -> None:
         self._in_conflict: dict[str, int] = {}  # node -> the version that a conflict keeps
         self._trashed: dict[Place, Node] = {}

@@ -5,16 +5,16 @@ from abc import ABC, abstractmethod
 import trio
 
 from kbfs.core.records import Report
-from kbfs.run.base import RunBase
-from kbfs.run.run import Run
-from kbfs.run.status import Status
+from kbfs.workspace.base import RunBase
+from kbfs.workspace.run import LiveRun
+from kbfs.workspace.status import RunStatus
 
 # How long an unmount waits for writers to close. With the rest, it fits a container's grace period.
 DRAIN = 3.0
 
 
-class Front(ABC):
-    def __init__(self, run: Run) -> None:
+class Frontend(ABC):
+    def __init__(self, run: LiveRun) -> None:
         self.run = run
 
     @abstractmethod
@@ -32,7 +32,7 @@ class Front(ABC):
         """Lets the run know all that has been done in the folder."""
         await trio.lowlevel.checkpoint()
 
-    async def status(self, *, only_new: bool) -> Status:
+    async def status(self, *, only_new: bool) -> RunStatus:
         return await self.run.status(only_new=only_new)
 
     async def empty(self, base: RunBase) -> int:

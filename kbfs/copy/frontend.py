@@ -15,7 +15,7 @@ from kbfs.copy import disk as disks
 from kbfs.copy import marker
 from kbfs.copy.base import CopiedBase
 from kbfs.copy.census import Census
-from kbfs.copy.control import Control
+from kbfs.copy.control import CopyControl
 from kbfs.copy.disk import Disk
 from kbfs.copy.ledger import Copied, Ledger
 from kbfs.copy.leftovers import Leftovers
@@ -24,10 +24,10 @@ from kbfs.core.errors import KbfsError
 from kbfs.core.names import CONTROL_FOLDER
 from kbfs.core.records import Report
 from kbfs.core.wording import count
-from kbfs.run.base import RunBase
-from kbfs.run.front import DRAIN, Front
-from kbfs.run.run import Run
-from kbfs.run.status import Status
+from kbfs.workspace.base import RunBase
+from kbfs.workspace.frontend import DRAIN, Frontend
+from kbfs.workspace.run import LiveRun
+from kbfs.workspace.status import RunStatus
 
 log = logging.getLogger(__name__)
 
@@ -35,8 +35,8 @@ _TICK = 0.1
 _AFTER_FAILURE = 0.5
 
 
-class CopyFront(Front):
-    def __init__(self, run: Run, path: str, uid: int, gid: int, census: Census) -> None:
+class CopyFrontend(Frontend):
+    def __init__(self, run: LiveRun, path: str, uid: int, gid: int, census: Census) -> None:
         super().__init__(run)
         self._path = Path(path)
         self._owner = uid, gid
@@ -49,7 +49,7 @@ class CopyFront(Front):
         os.umask(0)  # every mode is given in full
         signal.signal(signal.SIGIO, signal.SIG_IGN)  # sent if a writer meets a lease
         self._disk = Disk(self._path, marker.claim(self._path), self.run.id, *self._owner)
-        self._control = Control(self._disk, self.run)
+        self._control = CopyControl(self._disk, self.run)
         self._watcher = Watcher()
         with (
             self._local_errors(),
@@ -128,7 +128,7 @@ class CopyFront(Front):
         async with self._turn:
             await self._catch_up()
 
-    async def status(self, *, only_new: bool) -> Status:
+    async def status(self, *, only_new: bool) -> RunStatus:
         async with self._turn:
             await self._catch_up()
             status = await self.run.status(only_new=only_new)

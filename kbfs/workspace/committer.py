@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable
 
-from kbfs.core.change import Change, Outcome
+from kbfs.core.change import Changeset, Outcome
 from kbfs.core.errors import KbfsError, Unavailable
-from kbfs.run.lock import Lock
-from kbfs.run.view import View
 from kbfs.store.writer import Writer
+from kbfs.workspace.lock import Lock
+from kbfs.workspace.view import View
 
 
 class Committer:
@@ -21,7 +21,7 @@ class Committer:
 
     async def commit(
         self,
-        change: Change,
+        change: Changeset,
         *,
         settles: Iterable[str] = (),
         then: Callable[[Outcome], None] | None = None,
@@ -42,10 +42,10 @@ class Committer:
         async with self._turn:
             await self._resolve_doubt()
             if self._view.journal.unsent:
-                await self._send(Change(), (), None)
+                await self._send(Changeset(), (), None)
 
     async def _send(
-        self, change: Change, settles: Iterable[str], then: Callable[[Outcome], None] | None
+        self, change: Changeset, settles: Iterable[str], then: Callable[[Outcome], None] | None
     ) -> Outcome:
         journal = self._view.journal
         settled = {node: journal.get(node) for node in settles}

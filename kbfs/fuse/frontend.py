@@ -12,14 +12,14 @@ from kbfs.core.records import Report
 from kbfs.fuse import loop
 from kbfs.fuse.mounts import SOURCE_PREFIX, USE_A_COPY
 from kbfs.fuse.operations import Operations
-from kbfs.run.front import DRAIN, Front
-from kbfs.run.run import Run
+from kbfs.workspace.frontend import DRAIN, Frontend
+from kbfs.workspace.run import LiveRun
 
 log = logging.getLogger(__name__)
 
 
-class MountFront(Front):
-    def __init__(self, run: Run, path: str, uid: int, gid: int) -> None:
+class MountFrontend(Frontend):
+    def __init__(self, run: LiveRun, path: str, uid: int, gid: int) -> None:
         super().__init__(run)
         self._path = path
         self._uid = uid

@@ -15,7 +15,7 @@ _FEED_LIMIT = 2000
 
 
 @dataclass
-class _Listing:
+class _KnownNames:
     names: dict[str, str | None] = field(default_factory=dict)  # None: known to be free
     complete: bool = False
 
@@ -27,7 +27,7 @@ class Mirror:
         self._writer = writer
         self._on_change = on_change  # told of each folder whose names the feed changed
         self._nodes = {writer.base.root.id: writer.base.root}
-        self._listings: dict[str, _Listing] = {}
+        self._listings: dict[str, _KnownNames] = {}
         self._missed: dict[object, list[Node]] = {}
         self.revision = writer.base.revision
         self.listing_failed = False  # a copy's, so that no plan may delete
@@ -142,10 +142,10 @@ class Mirror:
                     if folder:
                         self._on_change(folder)
 
-    def _listing(self, folder: str) -> _Listing:
+    def _listing(self, folder: str) -> _KnownNames:
         listing = self._listings.get(folder)
         if listing is None:
-            listing = self._listings[folder] = _Listing()
+            listing = self._listings[folder] = _KnownNames()
         return listing
 
     @contextlib.contextmanager

@@ -11,7 +11,7 @@ _IN_MEMORY = CHUNK_SIZE
 
 
 @dataclass
-class Pending:
+class Uncommitted:
     """What has happened since the last commit."""
 
     extends: bool = True  # the committed bytes are untouched
@@ -26,7 +26,7 @@ class Draft:
         self._origin = origin
         self._local = self.size = self.committed_size = origin.size
         self._spool = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
-        self.pending: Pending | None = None
+        self.pending: Uncommitted | None = None
 
     async def read(self, offset: int, length: int) -> bytes:
         end, local = min(offset + length, self.size), self._local
@@ -69,6 +69,6 @@ class Draft:
         self._spool.flush()  # a full disk must fail this write, not a later read
 
     def _changed(self, offset: int, *, append: bool) -> None:
-        pending = self.pending = self.pending or Pending()
+        pending = self.pending = self.pending or Uncommitted()
         pending.extends &= offset >= self.committed_size
         pending.appends &= append

@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 
 from kbfs.core.basis import Departure, Find
 from kbfs.core.errors import Held
-from kbfs.core.journal import Entry
+from kbfs.core.journal import JournalEntry
 from kbfs.core.nodes import Node, Place
 from kbfs.core.plan import Plan, plan
 from kbfs.core.verdict import Standing
-from kbfs.run.items import File
-from kbfs.run.reconcile import survey_for
-from kbfs.run.view import View
+from kbfs.workspace.items import File
+from kbfs.workspace.reconcile import survey_for
+from kbfs.workspace.view import View
 
 
 @dataclass
@@ -20,7 +20,7 @@ class Situation:
     stored: Node | None = None  # the document that the bytes would land on
     cause: str | None = None  # the node whose outside change is in the way
     # The journal entries that the write depends on, and their plan:
-    needed: list[Entry] = field(default_factory=list)
+    needed: list[JournalEntry] = field(default_factory=list)
     settlement: Plan = field(default_factory=Plan)
 
     @property
@@ -66,7 +66,7 @@ async def assess(view: View, file: File, *, ask: bool, also: tuple[str, ...] = (
     Raises `Held` if settling them takes a deletion that listing safety would hold.
     """
 
-    def needs() -> list[Entry]:
+    def needs() -> list[JournalEntry]:
         place = view.place_of(file)
         return view.journal.needed_by(file.node.id, place, view.mirror.occupant, view.folders_above)
 
@@ -96,7 +96,7 @@ async def assess(view: View, file: File, *, ask: bool, also: tuple[str, ...] = (
     return situation
 
 
-def _stuck(needed: list[Entry], settlement: Plan, find: Find) -> Entry | None:
+def _stuck(needed: list[JournalEntry], settlement: Plan, find: Find) -> JournalEntry | None:
     """An entry that the plan neither carries out nor finds done."""
     planned = {step.node for step in settlement.steps}
     for entry in needed:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 from kbfs.core.errors import Errno, Unknown
 from kbfs.core.names import Ref
 from kbfs.core.nodes import Place
-from kbfs.run.base import RunBase
-from kbfs.run.items import File, Folder, Item
 from kbfs.store import search as stored
+from kbfs.workspace.base import RunBase
+from kbfs.workspace.items import File, FileOrFolder, Folder
 
 
 class _Shown(NamedTuple):
@@ -55,10 +55,10 @@ async def search(
             await on_document(folders[place.parent] + place.name, _Shown(base, file))
 
 
-async def _find(base: RunBase, ref: Ref) -> Item:
+async def _find(base: RunBase, ref: Ref) -> FileOrFolder:
     base.check_link()
     missing = Unknown(f"There is no {ref} in this run; check the path.")
-    item: Item = base.root
+    item: FileOrFolder = base.root
     for name in ref.names:
         if not isinstance(item, Folder):
             raise missing

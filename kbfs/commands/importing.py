@@ -11,20 +11,20 @@ from typing import NamedTuple
 
 import trio
 
-from kbfs.core.change import Blobs, Change, Step
+from kbfs.commands.command import command
+from kbfs.commands.local import LocalFile
+from kbfs.core.change import Blobs, Changeset, Step
 from kbfs.core.errors import Blocked, Changed, Errno, KbfsError
 from kbfs.core.names import MAX_DEPTH, check_name, stays_inside
 from kbfs.core.nodes import MODE_BITS, Kind, Node, Place, clamp_time, new_ids
 from kbfs.core.verdict import Facts, Standing, Verdict, judge
-from kbfs.direct.command import command
-from kbfs.direct.local import LocalFile
-from kbfs.run.reconcile import until_it_fits
 from kbfs.store import catalog, guard
 from kbfs.store.contents import Contents, same_bytes, upload
 from kbfs.store.database import Database
 from kbfs.store.source import BATCH_SIZE, InMemory, Source
 from kbfs.store.together import each
 from kbfs.store.writer import Writer
+from kbfs.workspace.reconcile import retry_on_race
 
 _BATCH = 1000
 _TURN = 8  # documents read between two chances for the last batch to travel
@@ -67,7 +67,7 @@ class _Found(NamedTuple):
 @dataclass
 class _Batch:
     end: int
-    change: Change = field(default_factory=lambda: Change(quiet=True))
+    change: Changeset = field(default_factory=lambda: Changeset(quiet=True))
     skipped: dict[str, str] = field(default_factory=dict)
     unchanged: int = 0
 
@@ -94,7 +94,7 @@ async def import_folder(
     async with command(database, base, "import") as writer:
         importer = _Importer(writer, folder, overwrite, result)
         await importer.look()
-        await until_it_fits(functools.partial(importer.load, found, progress))
+        await retry_on_race(functools.partial(importer.load, found, progress))
     progress(len(found), len(found))
     return Imported(base, **vars(result))
 

@@ -4,21 +4,21 @@ import errno
 import time
 from typing import Literal, NamedTuple
 
+from kbfs.commands import paths
+from kbfs.commands.command import command
 from kbfs.core import merge
-from kbfs.core.change import Change, Step
+from kbfs.core.change import Changeset, Step
 from kbfs.core.content import Content
 from kbfs.core.errors import Clash, Errno, Refused, Unknown
 from kbfs.core.names import Ref
 from kbfs.core.nodes import Node, new_id
 from kbfs.core.records import Conflict
-from kbfs.direct import paths
-from kbfs.direct.command import command
-from kbfs.run.reconcile import until_it_fits
 from kbfs.store import logs
 from kbfs.store.contents import Contents, same_bytes, upload
 from kbfs.store.database import Database
 from kbfs.store.source import InMemory, Source
 from kbfs.store.writer import Writer
+from kbfs.workspace.reconcile import retry_on_race
 
 Keep = Literal["stored", "refused", "merged"]
 
@@ -49,7 +49,7 @@ async def resolve(
         )
 
     async def attempt() -> Resolved:
-        change = Change(resolves=number)
+        change = Changeset(resolves=number)
         if keep != "stored":
             await _Resolution(writer, conflict, change).plan(keep, expect)
         nodes = (await writer.commit(change)).nodes
@@ -57,11 +57,11 @@ async def resolve(
         return Resolved(number, keep, writer.run, node.version if node and node.live else None)
 
     async with command(database, conflict.base, f"conflicts resolve {number}") as writer:
-        return await until_it_fits(attempt)
+        return await retry_on_race(attempt)
 
 
 class _Resolution:
-    def __init__(self, writer: Writer, conflict: Conflict, change: Change) -> None:
+    def __init__(self, writer: Writer, conflict: Conflict, change: Changeset) -> None:
         self._writer = writer
         self._contents = Contents(writer)
         self._conflict = conflict

@@ -9,23 +9,23 @@ from typing import NoReturn
 import trio
 
 from kbfs.core import merge
-from kbfs.core.change import Blobs, Change, Outcome, Refusal, Step
+from kbfs.core.change import Blobs, Changeset, Outcome, Refusal, Step
 from kbfs.core.content import Content
 from kbfs.core.errors import Blocked, Refused
 from kbfs.core.nodes import Kind, Node, Place, new_id
 from kbfs.core.verdict import CONFLICT_KINDS, Facts, Standing, Verdict, judge
-from kbfs.run.assess import Situation, assess
-from kbfs.run.blocks import Blocks
-from kbfs.run.committer import Committer
-from kbfs.run.helpers import Helpers
-from kbfs.run.items import File
-from kbfs.run.reconcile import until_it_fits
-from kbfs.run.retries import Retries
-from kbfs.run.view import View
 from kbfs.store import guard
 from kbfs.store.contents import Contents, same_bytes, upload
 from kbfs.store.source import InMemory, Source
 from kbfs.store.writer import Writer
+from kbfs.workspace.assess import Situation, assess
+from kbfs.workspace.committer import Committer
+from kbfs.workspace.denials import Denials
+from kbfs.workspace.items import File
+from kbfs.workspace.reconcile import retry_on_race
+from kbfs.workspace.retries import Retries
+from kbfs.workspace.temp_files import TempFiles
+from kbfs.workspace.view import View
 
 log = logging.getLogger(__name__)
 
@@ -66,8 +66,8 @@ class Saver:
         self._committer = committer
         self.contents = contents
         self.retries = Retries(writer, self.contents)
-        self.helpers = Helpers()
-        self.blocks = Blocks(writer, view)
+        self.temp_files = TempFiles()
+        self.denials = Denials(writer, view)
 
     async def save(self, offer: Offer) -> Saved:
         asked = False
@@ -86,11 +86,11 @@ class Saver:
             return await self._commit(offer, situation, verdict)
 
         await self._committer.resolve_doubt()
-        if self._writer.rules is None and not self.blocks.notes:
-            return await until_it_fits(attempt)
-        with self.blocks.noting(place := self._view.place_of(offer.file)):
-            saved = await until_it_fits(attempt)
-        self.blocks.stored(place)
+        if self._writer.rules is None and not self.denials.notes:
+            return await retry_on_race(attempt)
+        with self.denials.noting(place := self._view.place_of(offer.file)):
+            saved = await retry_on_race(attempt)
+        self.denials.stored(place)
         return saved
 
     def _check_helper(self, offer: Offer) -> None:
@@ -134,7 +134,7 @@ class Saver:
 
     async def _commit(self, offer: Offer, situation: Situation, verdict: Verdict) -> Saved:
         view, place, stored = self._view, situation.place, situation.stored
-        change = Change()
+        change = Changeset()
         steps = {step.node: step for step in situation.settlement.steps}
         step = await self._step(offer, situation, verdict, change.blobs)
         if settling := steps.get(step.node):
@@ -148,7 +148,7 @@ class Saver:
         if offer.helper and offer.helper.id != step.node:
             settles.append(offer.helper.id)
             if offer.helper.version:
-                steps[offer.helper.id] = self.helpers.consumed(offer.helper, step.node)
+                steps[offer.helper.id] = self.temp_files.consumed(offer.helper, step.node)
         change.steps = list(steps.values())
         is_retry = not offer.appends and (situation.is_clear or verdict is Verdict.MERGED)
         if is_retry:
@@ -213,7 +213,7 @@ class Saver:
 
     async def _creation(self, offer: Offer, place: Place, blobs: Blobs) -> Step:
         helper, shown = offer.helper, offer.file.node
-        trashed = self.helpers.trashed_at(place)
+        trashed = self.temp_files.trashed_at(place)
         if helper and helper.version and not trashed:
             return Step(helper.id, "change", helper.version, own=True, target=place)
         # An append whose document has gone starts a new one with only what was appended.
@@ -231,7 +231,7 @@ class Saver:
         )
         if trashed and self._view.is_stored(shown.id):
             # Only once: if it no longer fits, the next attempt makes a new document.
-            self.helpers.forget_trashed(place)
+            self.temp_files.forget_trashed(place)
             return step._replace(
                 node=trashed.id, action="restore", version=trashed.version, own=True
             )
@@ -270,7 +270,7 @@ class Saver:
         conflict = await self.log(refusal, offer.source, others)
         self.retries.refused(place, conflict, basis)
         if offer.helper:
-            self.helpers.refused(offer.helper)
+            self.temp_files.refused(offer.helper)
         raise Refused(f"{kind}: conflict {conflict}", conflict)
 
     @staticmethod
@@ -278,7 +278,7 @@ class Saver:
         return situation.stored is not None and situation.stored.id == shown.id
 
     async def log_unless_blocked(self, refusal: Refusal, offered: Source, place: Place) -> bool:
-        with contextlib.suppress(Blocked), self.blocks.noting(place):
+        with contextlib.suppress(Blocked), self.denials.noting(place):
             await self.log(refusal, offered)
             return True
         return False
@@ -286,7 +286,7 @@ class Saver:
     async def log(
         self, refusal: Refusal, offered: Source | None = None, others: Sequence[Refusal] = ()
     ) -> int:
-        change = Change()
+        change = Changeset()
         if offered is not None:
             content = await upload(self._writer, offered, change.blobs)
             refusal = refusal._replace(content=content.hash)

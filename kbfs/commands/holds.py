@@ -2,16 +2,16 @@
 
 from typing import NamedTuple
 
-from kbfs.core.change import Change
+from kbfs.commands.command import command
+from kbfs.core.change import Changeset
 from kbfs.core.errors import Unknown
-from kbfs.core.journal import Entry, Journal
+from kbfs.core.journal import Journal, JournalEntry
 from kbfs.core.plan import plan
 from kbfs.core.records import Hold
-from kbfs.direct.command import command
-from kbfs.run.reconcile import survey_for, until_it_fits
 from kbfs.store import guard, logs
 from kbfs.store.database import Database
 from kbfs.store.reader import Reader
+from kbfs.workspace.reconcile import retry_on_race, survey_for
 
 
 class Confirmed(NamedTuple):
@@ -22,7 +22,7 @@ class Confirmed(NamedTuple):
     conflicts: list[int]
 
 
-async def show(database: Database, number: int) -> tuple[Hold, list[Entry]]:
+async def show(database: Database, number: int) -> tuple[Hold, list[JournalEntry]]:
     hold = await logs.hold(database, number)
     return hold, await logs.journal(await Reader.open(database, hold.base), hold.run)
 
@@ -44,7 +44,7 @@ async def confirm(database: Database, number: int) -> Confirmed:
             guard.check_name(writer.rules, step.target.name if step.target else "")
         refusals = list(decided.refusals.values())
         outcome = await writer.commit(
-            Change(decided.steps, refusals=refusals, decides=(number, "confirmed"), quiet=True)
+            Changeset(decided.steps, refusals=refusals, decides=(number, "confirmed"), quiet=True)
         )
         deleted = sum(
             step.action == "delete" and not survey.nodes[step.node].is_folder
@@ -54,14 +54,14 @@ async def confirm(database: Database, number: int) -> Confirmed:
         return Confirmed(number, writer.run, deleted, renamed, outcome.conflicts)
 
     async with command(database, hold.base, f"holds confirm {number}") as writer:
-        return await until_it_fits(attempt)
+        return await retry_on_race(attempt)
 
 
 async def dismiss(database: Database, number: int) -> Hold:
     hold = await logs.hold(database, number)
     _check_open(hold)
     async with command(database, hold.base, f"holds dismiss {number}") as writer:
-        await writer.commit(Change(decides=(number, "dismissed")))
+        await writer.commit(Changeset(decides=(number, "dismissed")))
     return await logs.hold(database, number)
 
 

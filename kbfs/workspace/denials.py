@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from kbfs.core.errors import Blocked
 from kbfs.core.nodes import Place
-from kbfs.run.view import View
 from kbfs.store import guard
 from kbfs.store.writer import Writer
+from kbfs.workspace.view import View
 
 
-class Blocks:
+class Denials:
     def __init__(self, writer: Writer, view: View) -> None:
         self.notes: dict[Place, str] = {}
         self._writer = writer

@@ -5,14 +5,14 @@ from typing import Self
 
 import trio
 
+from kbfs.commands import paths
 from kbfs.core import diffs, patch
 from kbfs.core.errors import Unknown
-from kbfs.core.history import Effect, Event, effects
+from kbfs.core.history import Effect, NodeEvent, effects
 from kbfs.core.names import Ref
 from kbfs.core.patch import Pair
-from kbfs.core.records import RunInfo, Version
+from kbfs.core.records import RunInfo, StoredVersion
 from kbfs.core.trash import TrashNode, is_within
-from kbfs.direct import paths
 from kbfs.store import history
 from kbfs.store.contents import Contents
 from kbfs.store.database import Database
@@ -24,7 +24,7 @@ _POLL_INTERVAL = 0.2
 
 async def log(
     database: Database, ref: Ref, node_id: str | None = None
-) -> list[tuple[Version, str]]:
+) -> list[tuple[StoredVersion, str]]:
     """Oldest first, each with its path at the time. Of the versions that one open file made in a
     row, the last stands for all."""
     reader = await Reader.open(database, ref.base)
@@ -40,7 +40,7 @@ async def log(
 class Feed:
     """Every event after a revision, with whether it is the last of its own."""
 
-    def __init__(self, reader: Reader, since: int, first: list[Event], follow: bool) -> None:
+    def __init__(self, reader: Reader, since: int, first: list[NodeEvent], follow: bool) -> None:
         self._reader = reader
         self._first = first
         self._follow = follow
@@ -60,7 +60,7 @@ class Feed:
             first = await history.as_creations(reader, since) if since else []
         return cls(reader, since, first, follow)
 
-    async def next_page(self) -> list[tuple[Event, bool]] | None:
+    async def next_page(self) -> list[tuple[NodeEvent, bool]] | None:
         """None at the end. One that fails or is cancelled can be asked for again."""
         if first := self._first:
             self._first = []
