@@ -17,7 +17,7 @@ from pyfuse3 import ROOT_INODE, EntryAttributes, FileInfo, FUSEError, RequestCon
 from kbfs.core.errors import Errno, KbfsError, Refused, Superseded
 from kbfs.core.names import CONTROL_FOLDER, decode_name
 from kbfs.core.nodes import clamp_time
-from kbfs.fuse import attributes, inodes, peek
+from kbfs.fuse import attributes, inodes
 from kbfs.fuse.control import ControlHandle, MountControl
 from kbfs.fuse.repeats import Repeats
 from kbfs.workspace.base import RunBase
@@ -77,7 +77,6 @@ class Operations(pyfuse3.Operations):
         self._attributes = attributes.Attributes(uid, gid)
         self._control = MountControl(run, ROOT_INODE + 1)
         self._repeats = Repeats()
-        self._peek = peek.Peek() if run.read_only else None
         self._numbers = itertools.count(1)
         self._handles: dict[int, tuple[RunBase, Handle]] = {}
         self._control_handles: dict[int, ControlHandle] = {}
@@ -242,7 +241,7 @@ class Operations(pyfuse3.Operations):
     # Files
 
     async def open(self, inode: int, flags: int, ctx: RequestContext) -> FileInfo:
-        found = None if self._peek or flags & _WRITING else self._inodes.get(inode)
+        found = None if flags & _WRITING else self._inodes.get(inode)
         if found and (handle := found.base.open_plainly(found.item)):
             self._repeats.forget(ctx.pid)
             return self._opened(found.base, handle)
@@ -250,9 +249,6 @@ class Operations(pyfuse3.Operations):
 
     @_guarded
     async def _open(self, inode: int, flags: int, ctx: RequestContext) -> FileInfo:
-        if self._peek and self._peek.inode(peek.OPEN) == inode:
-            # The kernel then opens and closes every file by itself, and reads with no handle.
-            raise Errno(errno.ENOSYS)
         if inode < inodes.FIRST:
             node = self._control[inode]
             if node.load is None or (writes(flags) and not node.writable):
@@ -281,16 +277,7 @@ class Operations(pyfuse3.Operations):
     async def read(self, fh: int, off: int, size: int) -> bytes:
         if opened := self._handles.get(fh):
             return await opened[0].read(opened[1].file, off, size)
-        if control := self._control_handles.get(fh):
-            return await control.source.read(off, size)
-        inode = self._peek and self._peek.inode(peek.READ)
-        assert inode
-        if inode >= inodes.FIRST:
-            base, file = self._file(inode)
-            return await base.read(file, off, size)
-        load = self._control[inode].load
-        assert load
-        return await (await load()).read(off, size)
+        return await self._control_handles[fh].source.read(off, size)
 
     @_guarded
     async def write(self, fh: int, off: int, buf: bytes) -> int:

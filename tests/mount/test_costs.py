@@ -125,14 +125,14 @@ def test_a_cache_in_trouble_gives_way_to_the_store(store):
 
 
 class TestWithOnlyReadOnlyLinks:
-    """These rest on pyfuse3's internals: see fuse/peek.py and fuse/loop.py."""
+    """These rest on pyfuse3's internals: see fuse/loop.py."""
 
     @pytest.fixture
     def mount(self, store):
         store.seed(FILES | {"large": os.urandom(700_000)}, read_only=True)
         return store.mount()
 
-    def test_the_kernel_opens_files_without_asking(self, mount):
+    def test_the_kernel_sends_an_open_and_a_release_but_no_flush(self, mount):
         def replies():
             return int(Path(f"/proc/{mount.pid}/io").read_text().split("syscw: ")[1].split()[0])
 
@@ -140,7 +140,7 @@ class TestWithOnlyReadOnlyLinks:
         before = replies()
         for _ in range(3000):
             os.close(os.open(mount.kb / "0/0/000", os.O_RDONLY))
-        assert replies() - before < 1000
+        assert replies() - before < 2 * 3000 + 1000
 
     def test_readers_side_by_side_each_get_their_own_bytes(self, store, mount):
         mount.sh("find [0-9] -type f | xargs -P 8 -n 5 grep -H text > ../../found")

@@ -108,7 +108,7 @@ def _grep_twice(rig: Rig, tree: Path, script: str, what: str, gated: bool) -> It
         (f"`grep -r` over {what}, cold", cold, "kbfs", ("bindfs", "rclone", "disk"), 1.0),
         ("The same in the next run", cold, "next", ("bindfs",), None),
         ("The same, again in one run", warm, "kbfs", ("bindfs", "rclone", "disk"), 0.6),
-        ("The same, again, all links read-only", warm, "read-only", ("disk",), 3.0),
+        ("The same, again, all links read-only", warm, "read-only", ("disk",), None),
     ):
         beside = {name: times[name] for name in peers}
         yield compare(work, times[ours], beside, target if gated else None)
