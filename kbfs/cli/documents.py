@@ -5,6 +5,7 @@ import sys
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
+from uuid import UUID
 
 import click
 
@@ -112,13 +113,17 @@ async def cat(store: "AsyncStore", ref: Ref, version: int | None) -> None:
 @click.argument("ref", type=REF)
 @click.option("--expect", type=NUMBER, metavar="N", help="The version that you edited; 0 for none.")
 @click.option("--force", is_flag=True, help="Replace whichever version is stored.")
+@click.option("--id", "node_id", type=click.UUID, help="Refuse if another document has the name.")
 @shared_options
 @with_store
-async def put(store: "AsyncStore", ref: Ref, expect: int | None, force: bool) -> None:
+async def put(
+    store: "AsyncStore", ref: Ref, expect: int | None, force: bool, node_id: UUID | None
+) -> None:
     """Store stdin as a document. Replacing one needs --expect or --force."""
     if force and expect is not None:
         raise click.UsageError("Give --expect or --force, not both.")
-    node = await store.write(str(ref), sys.stdin.buffer, expect=expect, force=force)
+    wanted = str(node_id) if node_id else None
+    node = await store.write(str(ref), sys.stdin.buffer, expect=expect, force=force, id=wanted)
     text = f"{ref} is at version {node.version}."
     output.result(wants_json(), {"id": node.id, "version": node.version}, text)
 

@@ -10,15 +10,16 @@ from typing import IO, NamedTuple
 from kbfs.commands import paths
 from kbfs.commands.command import command
 from kbfs.commands.local import LocalFile
-from kbfs.core.change import Changeset, Refusal, Step
+from kbfs.core.change import Changeset, Refusal
 from kbfs.core.content import CHUNK_SIZE
 from kbfs.core.errors import Errno, Refused, TooLarge
 from kbfs.core.names import Ref
-from kbfs.core.nodes import Node, new_id
+from kbfs.core.nodes import Node
 from kbfs.core.sieve import Sieve
-from kbfs.core.verdict import CONFLICT_KINDS, Facts, Standing, Verdict, judge
+from kbfs.core.steps import Delete, Step, Update
+from kbfs.core.writing import CONFLICT_KINDS, Standing, Verdict, Write, plan_write, standing_of
 from kbfs.store import search as finder
-from kbfs.store.contents import Contents, same_bytes, upload
+from kbfs.store.contents import Contents, has_bytes, upload
 from kbfs.store.database import Database
 from kbfs.store.reader import Reader
 from kbfs.store.source import Source, blocks, read_all
@@ -126,31 +127,19 @@ async def put(
         return await retry_on_race(lambda: _put(writer, ref, source, expect, force, node_id))
 
 
-def _standing(stored: Node | None, expect: int | None, force: bool) -> Standing:
-    if stored is None:
-        return Standing.VACATED if expect else Standing.FREE
-    if force or expect == stored.version:
-        return Standing.CURRENT
-    return Standing.EDITED if expect else Standing.TAKEN
-
-
 async def _put(
     writer: Writer, ref: Ref, source: Source, expect: int | None, force: bool, node_id: str | None
 ) -> Node:
     folders, place, stored = await paths.make_room(writer, ref)
     if stored and stored.is_folder:
         raise paths.is_a_folder(ref)
-    is_another = stored is not None and node_id not in (None, stored.id)
-    standing = Standing.TAKEN if is_another else _standing(stored, expect, force)
-    same = (
-        stored is not None
-        and stored.kind == "document"
-        and await same_bytes(source, Contents(writer).source(stored.content))
-    )
-    verdict = judge(Facts(standing, same_bytes=same))
+    standing = standing_of(stored, expect, force=force, node_id=node_id)
+    is_another = standing is Standing.BLOCKED
+    same = await has_bytes(Contents(writer), stored, source)
+    verdict, step = plan_write(Write(place, standing, stored, time.time_ns(), same_bytes=same))
     if stored and verdict is Verdict.SAME:
         return stored
-    if stored and verdict is Verdict.REFUSE and expect is None:
+    if stored and standing is Standing.TAKEN and expect is None:
         raise Refused(
             f"{ref} exists at version {stored.version}; replace it with "
             f"`--expect {stored.version}` or `--force`.",
@@ -158,7 +147,7 @@ async def _put(
         )
     change = Changeset()
     content = (await upload(writer, source, change.blobs)).hash
-    if verdict is Verdict.REFUSE:
+    if step is None:
         node = stored.id if stored else node_id
         refusal = Refusal(CONFLICT_KINDS[standing], ref.path, node, cause=node, content=content)
         change.refusals = [refusal._replace(basis_version=None if is_another else expect or None)]
@@ -171,18 +160,12 @@ async def _put(
             conflict,
             stored.version if stored else 0,
         )
-    if stored:
-        step = Step(stored.id, "change", stored.version, stored.place)
-    else:
-        step = Step(new_id(), "create", target=place)
-    mode = None if stored and stored.kind == "document" else 0o644
-    step = step._replace(kind="document", content=content, mode=mode, mtime=time.time_ns())
-    change.steps = [*folders, step]
+    change.steps = [*folders, step._replace(content=content)]
     return (await writer.commit(change)).nodes[step.node]
 
 
 def _deletion(node: Node) -> Step:
-    return Step(node.id, "delete", node.version, node.place)
+    return Delete(node.id, node.version, node.place)
 
 
 def _check_not_root(ref: Ref) -> None:
@@ -204,7 +187,7 @@ async def make_folder(database: Database, ref: Ref) -> Node:
         if taken:
             raise Errno(errno.EEXIST, f"{ref} exists; choose another name.")
         steps.append(paths.new_folder(place))
-        return (await writer.commit(Changeset(steps))).nodes[steps[-1].node]
+        return (await writer.commit(Changeset([*steps]))).nodes[steps[-1].node]
 
     async with command(database, ref.base, "mkdir") as writer:
         return await retry_on_race(attempt)
@@ -262,9 +245,9 @@ async def move(
                 f"{target} exists; replace it with `--force`, or choose another name.",
                 version=taken.version,
             )
-        steps += [_deletion(taken)] if taken else []
-        steps.append(Step(node.id, "change", origin=node.place, target=place))
-        return (await writer.commit(Changeset(steps))).nodes[node.id], target
+        move = Update(node.id, origin=node.place, target=place)
+        change = Changeset([*steps, *([_deletion(taken)] if taken else []), move])
+        return (await writer.commit(change)).nodes[node.id], target
 
     async with command(database, old.base, "mv") as writer:
         return await retry_on_race(attempt)

@@ -8,6 +8,7 @@ from kbfs.core.errors import Unknown
 from kbfs.core.journal import Journal, JournalEntry
 from kbfs.core.plan import plan
 from kbfs.core.records import Hold
+from kbfs.core.steps import Create, Delete, Update
 from kbfs.store import guard, logs
 from kbfs.store.database import Database
 from kbfs.store.reader import Reader
@@ -41,16 +42,17 @@ async def confirm(database: Database, number: int) -> Confirmed:
             survey = await survey_for(writer, journal)
         decided = plan(journal, survey, hold.run, guarded=False)
         for step in decided.steps:
-            guard.check_name(writer.rules, step.target.name if step.target else "")
+            if isinstance(step, Create | Update) and step.target:
+                guard.check_name(writer.rules, step.target.name)
         refusals = list(decided.refusals.values())
         outcome = await writer.commit(
             Changeset(decided.steps, refusals=refusals, decides=(number, "confirmed"), quiet=True)
         )
         deleted = sum(
-            step.action == "delete" and not survey.nodes[step.node].is_folder
+            isinstance(step, Delete) and not survey.nodes[step.node].is_folder
             for step in decided.steps
         )
-        renamed = sum(step.action == "change" for step in decided.steps)
+        renamed = sum(isinstance(step, Update) for step in decided.steps)
         return Confirmed(number, writer.run, deleted, renamed, outcome.conflicts)
 
     async with command(database, hold.base, f"holds confirm {number}") as writer:

@@ -13,13 +13,14 @@ import trio
 
 from kbfs.commands.command import command
 from kbfs.commands.local import LocalFile
-from kbfs.core.change import Blobs, Changeset, Step
+from kbfs.core.change import Blobs, Changeset
 from kbfs.core.errors import Blocked, Changed, Errno, KbfsError
 from kbfs.core.names import MAX_DEPTH, check_name, stays_inside
 from kbfs.core.nodes import MODE_BITS, Kind, Node, Place, clamp_time, new_ids
-from kbfs.core.verdict import Facts, Standing, Verdict, judge
+from kbfs.core.steps import Create, Step, Update
+from kbfs.core.writing import Verdict, Write, plan_write, standing_of
 from kbfs.store import catalog, guard
-from kbfs.store.contents import Contents, same_bytes, upload
+from kbfs.store.contents import Contents, has_bytes, upload
 from kbfs.store.database import Database
 from kbfs.store.source import BATCH_SIZE, InMemory, Source
 from kbfs.store.together import each
@@ -185,9 +186,9 @@ class _Importer:
     async def _commit(self, batch: _Batch) -> None:
         if batch.change.steps:
             await self._writer.commit(batch.change)
-        actions = [step.action for step in batch.change.steps if step.kind != "folder"]
-        self._result.created += actions.count("create")
-        self._result.replaced += actions.count("change")
+        steps = batch.change.steps
+        self._result.created += sum(isinstance(s, Create) and s.kind != "folder" for s in steps)
+        self._result.replaced += sum(isinstance(step, Update) for step in steps)
         self._result.unchanged += batch.unchanged
         self._result.skipped |= batch.skipped
         self.done = batch.end
@@ -201,25 +202,21 @@ class _Importer:
             raise _Skip(f"the base has a {stored.kind} of that name")
         if not stored:
             guard.check_name(self._writer.rules, name)
-        if stored:
-            step = Step(stored.id, "change", stored.version, stored.place)
-        else:
-            step = Step(next(self._ids), "create", target=Place(self._folders[folder], name))
-        step = step._replace(kind=found.kind, mode=found.mode, mtime=found.mtime)
+        place, node = Place(self._folders[folder], name), stored.id if stored else next(self._ids)
         if found.kind == "folder":
-            self._folders[found.path] = step.node
-            return None if stored else step
+            self._folders[found.path] = node
+            return None if stored else Create(node, place, "folder", found.mode, found.mtime)
         with self._open(found) as source:
-            if stored:
-                same = stored.kind == found.kind and await same_bytes(
-                    source, self._contents.source(stored.content)
-                )
-                standing = Standing.CURRENT if self._overwrite else Standing.TAKEN
-                verdict = judge(Facts(standing, same_bytes=same))
-                if verdict is Verdict.SAME:
-                    return None
-                if verdict is Verdict.REFUSE:
-                    raise _Skip("it differs from the stored document; --overwrite replaces that")
+            standing = standing_of(stored, None, force=self._overwrite)
+            same = await has_bytes(self._contents, stored, source)
+            attributes = found.mtime, found.mode, found.kind
+            verdict, step = plan_write(
+                Write(place, standing, stored, *attributes, same_bytes=same, new_id=node)
+            )
+            if verdict is Verdict.SAME:
+                return None
+            if step is None:
+                raise _Skip("it differs from the stored document; --overwrite replaces that")
             return step._replace(content=(await upload(self._writer, source, blobs)).hash)
 
     @contextlib.contextmanager

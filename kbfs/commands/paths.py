@@ -3,11 +3,11 @@
 import errno
 import time
 
-from kbfs.core.change import Step
 from kbfs.core.content import Content
 from kbfs.core.errors import Errno, Refused, Unknown
 from kbfs.core.names import MAX_DEPTH, Ref
 from kbfs.core.nodes import Node, Place, new_id
+from kbfs.core.steps import Create, Restore, Step, Update
 from kbfs.store import guard, history
 from kbfs.store.reader import Reader
 
@@ -95,16 +95,16 @@ async def reopen(reader: Reader, ref: Ref) -> tuple[list[Step], Place]:
         raise Refused(f"{ref} is taken; move what is there, or choose another name.")
     found = await history.trash(reader, ref.names) if steps else []
     trashed = {each.path: each.node for each in found if each.node.is_folder}
-    parent = steps[0].target.parent if steps and steps[0].target else place.parent
-    for index, step in enumerate(steps):
-        names = ref.names[: len(ref.names) - len(steps) + index]
-        old, target = trashed.get("/".join(names)), Place(parent, names[-1])
-        steps[index] = (Step(old.id, "restore") if old else step)._replace(target=target)
-        parent = steps[index].node
-    return steps, Place(parent, place.name)
+    made: list[Step] = []
+    parent = steps[0].target.parent if steps else place.parent
+    for depth, step in enumerate(steps, len(ref.names) - len(steps)):
+        old, target = trashed.get("/".join(ref.names[:depth])), Place(parent, step.target.name)
+        made.append(Restore(Update(old.id, target=target)) if old else step._replace(target=target))
+        parent = made[-1].node
+    return made, Place(parent, place.name)
 
 
-async def make_room(reader: Reader, ref: Ref) -> tuple[list[Step], Place, Node | None]:
+async def make_room(reader: Reader, ref: Ref) -> tuple[list[Create], Place, Node | None]:
     """The steps that create the missing folders, the path's place, and what is there now."""
     nodes = await walk(reader, ref)
     last = nodes[-1]
@@ -124,8 +124,8 @@ async def make_room(reader: Reader, ref: Ref) -> tuple[list[Step], Place, Node |
     return steps, Place(parent, ref.names[-1]), None
 
 
-def new_folder(place: Place) -> Step:
-    return Step(new_id(), "create", target=place, kind="folder", mode=0o755, mtime=time.time_ns())
+def new_folder(place: Place) -> Create:
+    return Create(new_id(), place, "folder", 0o755, time.time_ns())
 
 
 def missing(ref: Ref) -> Unknown:

@@ -7,14 +7,16 @@ from typing import Literal, NamedTuple
 from kbfs.commands import paths
 from kbfs.commands.command import command
 from kbfs.core import merge
-from kbfs.core.change import Changeset, Step
+from kbfs.core.change import Changeset
 from kbfs.core.content import Content
 from kbfs.core.errors import Clash, Errno, Refused, Unknown
 from kbfs.core.names import Ref
-from kbfs.core.nodes import Node, new_id
+from kbfs.core.nodes import Node
 from kbfs.core.records import Conflict
+from kbfs.core.steps import Create, Delete, Update, restoring
+from kbfs.core.writing import Standing, Verdict, Write, plan_write, standing_of
 from kbfs.store import logs
-from kbfs.store.contents import Contents, same_bytes, upload
+from kbfs.store.contents import Contents, has_bytes, upload
 from kbfs.store.database import Database
 from kbfs.store.source import InMemory, Source
 from kbfs.store.writer import Writer
@@ -86,11 +88,11 @@ class _Resolution:
         if keep == "merged":
             if live is None:
                 raise Refused(f"{self._ref} is gone, so there is nothing to merge; keep one side.")
-            self._check(live, live.version if expect is None else expect)
-            await self._write(live, InMemory(await self._merge(live, conflict.refused)))
+            standing = self._check(live, live.version if expect is None else expect)
+            await self._write(live, standing, InMemory(await self._merge(live, conflict.refused)))
         else:
-            self._check(live, expect)
-            await self._write(node, self._contents.source(conflict.refused))
+            standing = self._check(live, expect)
+            await self._write(node, standing, self._contents.source(conflict.refused))
 
     async def _at_its_path(self) -> Node | None:
         _, _, there = await paths.make_room(self._writer, self._ref)
@@ -98,10 +100,12 @@ class _Resolution:
             raise Refused(f"{self._ref} is a folder now; store the refused bytes with `kbfs put`.")
         return there
 
-    def _check(self, live: Node | None, expect: int | None) -> None:
-        version = live.version if live else 0
-        if version != ((self._conflict.stored_version or 0) if expect is None else expect):
-            raise self._changed(version)
+    def _check(self, live: Node | None, expect: int | None) -> Standing:
+        """The person's basis is the version that won, unless they have named another."""
+        standing = standing_of(live, self._conflict.stored_version if expect is None else expect)
+        if standing not in (Standing.FREE, Standing.CURRENT):
+            raise self._changed(live.version if live else 0)
+        return standing
 
     def _changed(self, version: int) -> Refused:
         now = f"is now at version {version}" if version else "is now deleted"
@@ -133,21 +137,23 @@ class _Resolution:
                 )
         raise Refused(f"{self._ref} is binary or too large to merge; keep one side.")
 
-    async def _write(self, node: Node | None, source: Source) -> None:
-        if node and node.live:
-            step = Step(node.id, "change", node.version, node.place)
-            stored = self._contents.source(node.content)
-            if node.kind == "document" and await same_bytes(source, stored):
-                self._change.steps = [step]
-                return
+    async def _write(self, node: Node | None, standing: Standing, source: Source) -> None:
+        change, live = self._change, node if node and node.live else None
+        if live:
+            place = live.place
         else:
-            self._change.steps, place = await paths.reopen(self._writer, self._ref)
-            step = Step(new_id(), "create", target=place, mode=0o644)
-            if node:
-                step = Step(node.id, "restore", node.version, target=place)
-        content = await upload(self._writer, source, self._change.blobs)
-        step = step._replace(kind="document", content=content.hash, mtime=time.time_ns())
-        self._change.steps.append(step)
+            change.steps, place = await paths.reopen(self._writer, self._ref)
+        same = await has_bytes(self._contents, live, source)
+        verdict, step = plan_write(Write(place, standing, live, time.time_ns(), same_bytes=same))
+        assert step
+        if live and verdict is Verdict.SAME:
+            change.steps.append(Update(step.node, live.version, place))
+            return
+        step = step._replace(content=(await upload(self._writer, source, change.blobs)).hash)
+        if node and isinstance(step, Create):
+            change.steps.append(restoring(node, step._replace(mode=node.mode)))
+        else:
+            change.steps.append(step)
 
     async def _repeat(self, node: Node | None, keep: Keep, expect: int | None) -> None:
         """A refused delete or rename is carried out, from wherever the document is now."""
@@ -157,7 +163,7 @@ class _Resolution:
         if conflict.kind == "stale-delete":
             if node and node.live:
                 self._check(node, expect)
-                self._change.steps = [Step(node.id, "delete", node.version, node.place)]
+                self._change.steps = [Delete(node.id, node.version, node.place)]
             return
         if node is None or not node.live:
             raise Refused(f"{self._ref} is deleted; restore it first, or keep stored.")
@@ -168,4 +174,4 @@ class _Resolution:
         if node.id in (each.id for each in above):
             raise Refused(f"{target} is inside what was to move there; keep stored.")
         self._change.steps, place = await paths.reopen(self._writer, target)
-        self._change.steps.append(Step(node.id, "change", origin=node.place, target=place))
+        self._change.steps.append(Update(node.id, origin=node.place, target=place))

@@ -8,10 +8,11 @@ from kbfs.commands import paths
 from kbfs.commands.command import command
 from kbfs.commands.guarding import check_return
 from kbfs.core import trash
-from kbfs.core.change import Changeset, Step
+from kbfs.core.change import Changeset
 from kbfs.core.errors import Errno, Refused, Unknown
 from kbfs.core.names import Ref
 from kbfs.core.nodes import Node
+from kbfs.core.steps import Restore, Step, Update
 from kbfs.store import history
 from kbfs.store.contents import Contents, same_bytes
 from kbfs.store.database import Database
@@ -76,7 +77,7 @@ async def _restore_document(writer: Writer, ref: Ref, node: Node, version: int |
             "document that `kbfs trash` lists.",
         )
     steps: list[Step] = []
-    step = Step(node.id, "change", node.version, node.place)
+    step = Update(node.id, node.version, node.place)
     if version is not None:
         content, contents = await paths.version(writer, ref, node, version), Contents(writer)
         kinds = {e.after.version: e.after.kind for e in await history.events(writer, node=node.id)}
@@ -91,8 +92,8 @@ async def _restore_document(writer: Writer, ref: Ref, node: Node, version: int |
     await check_return(writer, returning, str(ref))
     if not node.live:
         steps, place = await paths.reopen(writer, ref)
-        step = step._replace(action="restore", target=place)
-    stored = (await writer.commit(Changeset([*steps, step]))).nodes[node.id]
+    steps.append(step if node.live else Restore(step._replace(target=place)))
+    stored = (await writer.commit(Changeset(steps))).nodes[node.id]
     return Restored(writer.run, [ref.path], id=stored.id, version=stored.version)
 
 

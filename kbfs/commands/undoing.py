@@ -8,12 +8,13 @@ from typing import NamedTuple
 from kbfs.commands.command import command_on
 from kbfs.commands.history import effects_of
 from kbfs.core import merge
-from kbfs.core.change import Blobs, Changeset, Step
+from kbfs.core.change import Blobs, Changeset
 from kbfs.core.content import Content
 from kbfs.core.errors import Blocked, Refused
 from kbfs.core.history import Effect
 from kbfs.core.nodes import Kind, Node, Place
 from kbfs.core.plan import Survey
+from kbfs.core.steps import Restore, Step, Update
 from kbfs.core.undo import NO_WAY_BACK, Left, Reversal, journal_of, plan_undo, reverse
 from kbfs.store import guard, history
 from kbfs.store.contents import Contents, upload
@@ -155,20 +156,23 @@ class _Undo:
             content = await upload(self._reader, InMemory(text), self._blobs)
         return wanted._replace(hash=content.hash, size=content.size, mtime=time.time_ns())
 
+    def _action(self, step: Step) -> str:
+        if not isinstance(step, Update):
+            return "restore" if isinstance(step, Restore) else "delete"
+        if step.content:
+            return "merge" if step.node in self._merged else "write"
+        return "move" if step.target else "attributes"
+
     def _report(self, steps: list[Step], left: dict[str, str]) -> None:
         base, changes = self._reader.base.name, []
         for step in steps:
             effect = self._effects.get(step.node)
             if effect is None:
                 continue  # a folder that comes back for what is in it
-            action: str = step.action
-            if action == "change":
-                action = "write" if step.content else "move" if step.target else "attributes"
-            if action == "write" and step.node in self._merged:
-                action = "merge"
-            path = effect.first.old_path if step.target else effect.last.path
-            kind = effect.last.after.kind
-            changes.append(Reverted(base, path, kind, action))
+            update = step.update if isinstance(step, Restore) else step
+            moves = isinstance(update, Update) and update.target
+            path = effect.first.old_path if moves else effect.last.path
+            changes.append(Reverted(base, path, effect.last.after.kind, self._action(step)))
         self._result.changes.extend(sorted(changes, key=lambda change: change.path))
         reasons = []
         for node in left.keys() & self._effects.keys():

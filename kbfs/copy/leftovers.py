@@ -19,7 +19,7 @@ from kbfs.core.content import Content
 from kbfs.core.errors import Blocked, KbfsError
 from kbfs.core.journal import Journal
 from kbfs.core.nodes import Node
-from kbfs.core.verdict import may_be_cut_short
+from kbfs.core.writing import may_be_cut_short
 from kbfs.store import guard, logs
 from kbfs.workspace.base import RunBase
 

@@ -10,11 +10,12 @@ from kbfs.copy.snapshot import LeftOut, Snapshot
 from kbfs.copy.tracker import Tracker
 from kbfs.copy.watcher import Name
 from kbfs.core import merge
-from kbfs.core.change import Changeset, Refusal, Step
+from kbfs.core.change import Changeset, Refusal
 from kbfs.core.content import Content
 from kbfs.core.errors import Blocked, Changed, Denied, Refused, TooLarge, Unavailable
 from kbfs.core.names import backed_up_name, stays_inside
 from kbfs.core.nodes import Node, Place, new_id
+from kbfs.core.steps import Step, Update
 from kbfs.workspace.base import RunBase
 from kbfs.workspace.items import File
 from kbfs.workspace.saver import NoLongerOwn, Offer
@@ -74,7 +75,7 @@ class Saving:
         if entry and entry.origin is None:
             self._view.journal.put(entry._replace(mode=folder.mode))
         else:
-            await self._change(Step(folder.node, "change", mode=folder.mode))
+            await self._change(Update(folder.node, mode=folder.mode))
 
     def _moves_at_once(self, item: OnDisk) -> bool:
         """The run's own document, as when a temporary file gets its real name."""
@@ -104,7 +105,7 @@ class Saving:
             self._ledger.put(item._replace(doubted=True))
             # The time of an old copy says nothing about a newer version.
             version = item.version if mode is None else None
-            await self._change(Step(item.node, "change", version, mode=mode, mtime=mtime))
+            await self._change(Update(item.node, version, mode=mode, mtime=mtime))
 
     async def _change(self, step: Step) -> None:
         with contextlib.suppress(Changed, LeftOut, Denied):

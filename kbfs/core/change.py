@@ -4,33 +4,13 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from kbfs.core.journal import JournalEntry
-from kbfs.core.nodes import Kind, Node, Place
+from kbfs.core.nodes import Node
+from kbfs.core.steps import Step
 
 ConflictKind = Literal[
     "stale-write", "already-exists", "deleted", "stale-delete", "stale-rename", "unfinished"
 ]
 HoldReason = Literal["interrupted", "would-empty", "max-delete"]
-
-
-class Step(NamedTuple):
-    """What happens to one node. A field left at None is neither checked nor changed."""
-
-    node: str
-    action: Literal["create", "change", "delete", "restore", "erase"]
-    # What the store must have, or the whole change fails:
-    version: int | None = None
-    origin: Place | None = None
-    own: bool | None = None
-    # What it has afterwards:
-    target: Place | None = None
-    kind: Kind | None = None
-    content: str | None = None
-    append: bool | None = None
-    mode: int | None = None
-    mtime: int | None = None
-    handle: int | None = None
-    # For an erasure: the document whose history has the same bytes.
-    kept_in: str | None = None
 
 
 class Refusal(NamedTuple):

@@ -9,10 +9,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from kbfs.core.basis import Departure, outside_change
-from kbfs.core.change import ConflictKind, HoldReason, Refusal, Step
+from kbfs.core.change import ConflictKind, HoldReason, Refusal
 from kbfs.core.journal import JournalEntry
 from kbfs.core.nodes import Node, Place
 from kbfs.core.safety import Safety, hold_reason
+from kbfs.core.steps import Create, Delete, Step, Update
 
 
 @dataclass
@@ -66,28 +67,21 @@ def plan(
         sieve.active = {node: entry for node, entry in wanted.items() if entry.target}
         sieve.settle()
     return Plan(
-        steps=[_step(entry, survey) for entry in sieve.active.values()],
+        steps=[step_for(entry, survey.nodes.get(node)) for node, entry in sieve.active.items()],
         refusals=refusals,
         held=[entry for node, entry in wanted.items() if node not in sieve.active],
         reason=reason or None,
     )
 
 
-def _step(entry: JournalEntry, survey: Survey) -> Step:
-    if entry.origin is None:
-        return Step(
-            entry.node,
-            "create",
-            target=entry.target,
-            kind=entry.kind,
-            content=entry.content,
-            mode=entry.mode,
-            mtime=entry.mtime,
-        )
-    node = survey.nodes[entry.node]
+def step_for(entry: JournalEntry, node: Node | None) -> Step:
+    """The step that carries out an entry. `node` is its node as stored, if it is stored."""
+    if node is None:
+        assert entry.target
+        return Create(entry.node, entry.target, entry.kind, entry.mode, entry.mtime, entry.content)
     if entry.target is None:
-        return Step(node.id, "delete", version=node.version, origin=node.place)
-    return Step(node.id, "change", origin=node.place, target=entry.target)
+        return Delete(node.id, node.version, node.place)
+    return Update(node.id, origin=node.place, target=entry.target)
 
 
 class _Sieve:

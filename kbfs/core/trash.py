@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import NamedTuple
 
-from kbfs.core.change import Step
 from kbfs.core.nodes import Node, Place
+from kbfs.core.steps import Restore, Update
 
 
 class TrashNode(NamedTuple):
@@ -49,14 +49,14 @@ def places(chosen: Mapping[str, Node]) -> dict[str, Place]:
 
 def plan_restore(
     chosen: Mapping[str, Node], taken: Iterable[Place]
-) -> tuple[dict[str, Step], list[str]]:
+) -> tuple[dict[str, Restore], list[str]]:
     """The steps by path, and the documents that stay because something else has their place."""
     taken, steps, blocked = set(taken), {}, []
     for path, place in places(chosen).items():
         node, above = chosen[path], path.rpartition("/")[0]
         has_folder = chosen[above].is_folder and (chosen[above].live or above in steps)
         if has_folder and place not in taken:
-            steps[path] = Step(node.id, "restore", node.version, node.place, target=place)
+            steps[path] = Restore(Update(node.id, node.version, node.place, target=place))
         elif not node.is_folder:
             blocked.append(path)
     return steps, blocked

@@ -5,12 +5,12 @@ from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kbfs.core.change import Step
 from kbfs.core.content import Content
 from kbfs.core.history import Effect
 from kbfs.core.journal import Journal, JournalEntry
 from kbfs.core.nodes import Node, lineage
 from kbfs.core.plan import Survey, plan
+from kbfs.core.steps import Restore, Step, Update
 
 _ANY_BASIS = 2**63  # `reverse` has judged the versions; the planner is left the tree
 NO_WAY_BACK = "its old name is taken, or its old folder is out of reach"
@@ -111,9 +111,8 @@ def plan_undo(
         elif entry and not entry.target:
             undoing.steps.append(placed[node])
         elif entry or (now.live and goal != now):
-            step = Step(
+            step = Update(
                 node,
-                "change" if now.live else "restore",
                 now.version,
                 now.place if now.parent else None,
                 target=entry.target if entry else None,
@@ -122,6 +121,6 @@ def plan_undo(
                 mode=goal.mode if goal.mode != now.mode else None,
                 mtime=goal.mtime if goal.mtime != now.mtime else None,
             )
-            undoing.steps.append(step)
-    undoing.steps.sort()
+            undoing.steps.append(step if now.live else Restore(step))
+    undoing.steps.sort(key=lambda step: step.node)
     return undoing

@@ -11,6 +11,7 @@ from cachetools import LRUCache
 from kbfs.core.change import Blobs
 from kbfs.core.content import CHUNK_SIZE, Content
 from kbfs.core.errors import KbfsError
+from kbfs.core.nodes import Node
 from kbfs.store import guard
 from kbfs.store.cache import Cache
 from kbfs.store.reader import Reader
@@ -131,6 +132,11 @@ async def same_bytes(source: Source, stored: Stored) -> bool:
         if await source.read(offset, CHUNK_SIZE) != await stored.read(offset, CHUNK_SIZE):
             return False
     return True
+
+
+async def has_bytes(contents: Contents, node: Node | None, source: Source) -> bool:
+    """The content check, against a document that may not exist."""
+    return node is not None and await same_bytes(source, contents.source(node.content))
 
 
 async def upload(

@@ -15,15 +15,22 @@ from typing import Any, NamedTuple, TypeVar
 
 from asyncpg import Record
 
-from kbfs.core.change import Blobs, Changeset, Outcome, Step
+from kbfs.core.change import Blobs, Changeset, Outcome
 from kbfs.core.journal import JournalEntry
 from kbfs.core.nodes import Base, Node, Place, erased
 from kbfs.core.rules import Rules
+from kbfs.core.steps import Create, Delete, Erase, Restore, Step, Update
 
 T = TypeVar("T")
 Named = Mapping[str, Any] | Record
 
-_ONLY_MOVES = Step("", "change")[6:]
+_ACTIONS = {
+    Create: "create",
+    Update: "change",
+    Restore: "restore",
+    Delete: "delete",
+    Erase: "erase",
+}
 _ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False)
 _NODE_FIELDS = itemgetter(*Node._fields)
 # A run may keep a million nodes, and most share these values.
@@ -114,23 +121,15 @@ def _fields(record: NamedTuple) -> dict[str, Any]:
 
 
 def _entry(entry: JournalEntry) -> dict[str, Any]:
-    if entry.origin and not entry.target:  # the common case, by the hundred thousand
-        node, kind, origin, _, basis, path = entry[:6]
-        return {"node": node, "kind": kind, "origin": origin, "basis": basis, "path": path}
-    return _fields(entry)
+    defaults = entry._field_defaults
+    return {k: v for k, v in zip(entry._fields, entry, strict=True) if v != defaults.get(k)}
 
 
 def _step(step: Step) -> dict[str, Any]:
-    node, action, version, origin, own, target = step[:6]
-    fields: dict[str, Any] = {"node": node, "action": action}
-    if version is not None:
-        fields["version"] = version
-    if origin:
-        fields["origin_parent"], fields["origin_name"] = origin
-    if own is not None:
-        fields["own"] = own
-    if target:
-        fields["parent"], fields["name"] = target
-    if step[6:] != _ONLY_MOVES:
-        fields |= {k: v for k, v in zip(Step._fields[6:], step[6:], strict=True) if v is not None}
+    fields = _fields(step.update if isinstance(step, Restore) else step)
+    fields["action"] = _ACTIONS[type(step)]
+    if "origin" in fields:
+        fields["origin_parent"], fields["origin_name"] = fields.pop("origin")
+    if "target" in fields:
+        fields["parent"], fields["name"] = fields.pop("target")
     return fields

@@ -7,7 +7,7 @@ from kbfs.core.errors import Held
 from kbfs.core.journal import JournalEntry
 from kbfs.core.nodes import Node, Place
 from kbfs.core.plan import Plan, plan
-from kbfs.core.verdict import Standing
+from kbfs.core.writing import Standing
 from kbfs.workspace.items import File
 from kbfs.workspace.reconcile import survey_for
 from kbfs.workspace.view import View

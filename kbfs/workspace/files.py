@@ -6,11 +6,12 @@ import os
 import time
 from collections.abc import Iterator
 
-from kbfs.core.change import Amendment, Changeset, Refusal, Step
+from kbfs.core.change import Amendment, Changeset, Refusal
 from kbfs.core.errors import Blocked, Changed, Errno, Held, KbfsError, Refused, Superseded, TooLarge
 from kbfs.core.nodes import MODE_BITS
 from kbfs.core.rules import CONTEXT
-from kbfs.core.verdict import may_be_cut_short
+from kbfs.core.steps import Update
+from kbfs.core.writing import may_be_cut_short
 from kbfs.store import guard
 from kbfs.store.contents import upload
 from kbfs.store.source import InMemory
@@ -153,7 +154,7 @@ class Files:
         if entry and entry.origin is None:
             view.journal.put(entry._replace(**given))  # type: ignore[arg-type]
         else:
-            step = Step(item.node.id, "change", mode=mode, mtime=mtime)
+            step = Update(item.node.id, mode=mode, mtime=mtime)
             try:
                 await self._committer.commit(Changeset([step]))
             except Changed:

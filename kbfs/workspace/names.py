@@ -9,6 +9,7 @@ from kbfs.core.errors import Changed, Errno, Held, Refused
 from kbfs.core.journal import JournalEntry
 from kbfs.core.names import MAX_DEPTH, backed_up_name, is_scratch, stays_inside
 from kbfs.core.nodes import MODE_BITS, Kind, Node, Place, new_id
+from kbfs.core.steps import Delete
 from kbfs.store.source import Source
 from kbfs.workspace.assess import missed_document
 from kbfs.workspace.committer import Committer
@@ -243,7 +244,7 @@ class Names:
         except Changed:
             await self._view.mirror.survey([node.id])
             return self._view.node(node.id) is None
-        if step.action == "delete":
+        if isinstance(step, Delete):
             self._saver.temp_files.trashed(place, outcome.nodes[node.id])
         return True
 

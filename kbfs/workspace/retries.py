@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from kbfs.core import merge
-from kbfs.core.change import Amendment, Step
+from kbfs.core.change import Amendment
 from kbfs.core.content import Content
 from kbfs.core.nodes import Node, Place
+from kbfs.core.steps import Delete, Step
 from kbfs.store.contents import Contents
 from kbfs.store.reader import Reader
 from kbfs.store.source import Source
@@ -56,7 +57,7 @@ class Retries:
 
     def deleting(self, steps: Iterable[Step]) -> list[Amendment]:
         """A delete that was refused, and now goes through."""
-        found = (self._open.get(s.origin) for s in steps if s.action == "delete" and s.origin)
+        found = (self._open.get(s.origin) for s in steps if isinstance(s, Delete) and s.origin)
         return [Amendment(c, "retried") for f in found if f and not f.winner for c in f.conflicts]
 
     async def _overwrote(self, found: _Open, stored: Node, new: Source) -> bool:

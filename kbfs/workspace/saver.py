@@ -9,13 +9,14 @@ from typing import NoReturn
 import trio
 
 from kbfs.core import merge
-from kbfs.core.change import Blobs, Changeset, Outcome, Refusal, Step
+from kbfs.core.change import Blobs, Changeset, Outcome, Refusal
 from kbfs.core.content import Content
 from kbfs.core.errors import Blocked, Refused
-from kbfs.core.nodes import Kind, Node, Place, new_id
-from kbfs.core.verdict import CONFLICT_KINDS, Facts, Standing, Verdict, judge
+from kbfs.core.nodes import Kind, Node, Place
+from kbfs.core.steps import Create, Step, Update, restoring
+from kbfs.core.writing import CONFLICT_KINDS, Standing, Verdict, Write, plan_write
 from kbfs.store import guard
-from kbfs.store.contents import Contents, same_bytes, upload
+from kbfs.store.contents import Contents, has_bytes, same_bytes, upload
 from kbfs.store.source import InMemory, Source
 from kbfs.store.writer import Writer
 from kbfs.workspace.assess import Situation, assess
@@ -80,10 +81,10 @@ class Saver:
                 situation = await assess(self._view, offer.file, ask=True, also=helper)
             asked = True
             self._check_helper(offer)
-            verdict = judge(await self._facts(offer, situation))
-            if verdict is Verdict.REFUSE:
+            verdict, step = plan_write(await self._describe(offer, situation))
+            if step is None:
                 await self.refuse(offer, situation, partial=False)
-            return await self._commit(offer, situation, verdict)
+            return await self._commit(offer, situation, verdict, step)
 
         await self._committer.resolve_doubt()
         if self._writer.rules is None and not self.denials.notes:
@@ -99,20 +100,32 @@ class Saver:
             if now is None or now.maker != self._view.run or now.version != offer.helper.version:
                 raise NoLongerOwn
 
-    async def _facts(self, offer: Offer, situation: Situation) -> Facts:
-        stored = situation.stored
-        if stored is None or offer.appends or situation.is_blocked:
-            return Facts(situation.standing, offer.appends)
-        same = stored.kind == offer.kind and await same_bytes(
-            offer.source, self.contents.source(stored.content)
+    async def _describe(self, offer: Offer, situation: Situation) -> Write:
+        """Gathers what `plan_write` needs to know."""
+        stored, shown = situation.stored, offer.file.node
+        write = Write(
+            situation.place,
+            situation.standing,
+            stored,
+            offer.mtime,
+            offer.mode,
+            offer.kind,
+            offer.appends,
         )
-        has_edit = (
-            not same
-            and (offer.helper is not None or offer.is_copy)
-            and situation.standing is Standing.EDITED
-            and await self._has_outside_edit(offer.source, stored)
-        )
-        return Facts(situation.standing, same_bytes=same, has_outside_edit=has_edit)
+        if stored is None:
+            return write._replace(
+                mode=shown.mode if offer.mode is None else offer.mode,
+                mtime=shown.mtime if offer.mtime is None else offer.mtime,
+                new_id=None if shown.version else shown.id,
+            )
+        if offer.appends or situation.is_blocked:
+            return write._replace(mode=offer.mode if shown.version else None)
+        if await has_bytes(self.contents, stored, offer.source):
+            return write._replace(same_bytes=True)
+        if (offer.helper or offer.is_copy) and situation.standing is Standing.EDITED:
+            has_edit = await self._has_outside_edit(offer.source, stored)
+            return write._replace(has_outside_edit=has_edit)
+        return write
 
     async def _has_outside_edit(self, new: Source, stored: Node) -> bool:
         basis = await self._writer.content_at(stored.id, self._view.basis.of(stored.id))
@@ -132,17 +145,22 @@ class Saver:
                 return True
         return False
 
-    async def _commit(self, offer: Offer, situation: Situation, verdict: Verdict) -> Saved:
+    async def _commit(
+        self, offer: Offer, situation: Situation, verdict: Verdict, planned: Create | Update
+    ) -> Saved:
         view, place, stored = self._view, situation.place, situation.stored
         change = Changeset()
         steps = {step.node: step for step in situation.settlement.steps}
-        step = await self._step(offer, situation, verdict, change.blobs)
-        if settling := steps.get(step.node):
-            step = step._replace(
-                origin=settling.origin,
-                target=settling.target,
-                mode=settling.mode if step.mode is None else step.mode,
-            )
+        # The write and the rename that it settles are one step, as they are of one node.
+        settling = steps.get(planned.node)
+        step: Step
+        if isinstance(planned, Create):
+            step = await self._creation(offer, planned, change.blobs)
+        else:
+            assert stored
+            step = await self._update(offer, stored, verdict, planned, change.blobs)
+            if isinstance(settling, Update):
+                step = step._replace(origin=settling.origin, target=settling.target)
         steps[step.node] = step
         settles = [entry.node for entry in situation.needed]
         if offer.helper and offer.helper.id != step.node:
@@ -175,30 +193,17 @@ class Saver:
         node = outcome.nodes[step.node]
         return Saved(node, follows_shown(node) and node.size == offer.source.size)
 
-    async def _step(
-        self, offer: Offer, situation: Situation, verdict: Verdict, blobs: Blobs
-    ) -> Step:
-        stored, shown = situation.stored, offer.file.node
-        if stored is None:
-            return await self._creation(offer, situation.place, blobs)
-        # Where the seam is checked, an append must land on the very version that it was checked on.
-        is_unchecked = verdict is Verdict.APPEND and self._writer.rules is None
-        step = Step(
-            stored.id,
-            "change",
-            version=None if is_unchecked else stored.version,
-            origin=stored.place,
-            mode=offer.mode,
-            mtime=offer.mtime,
-        )
+    async def _update(
+        self, offer: Offer, stored: Node, verdict: Verdict, step: Update, blobs: Blobs
+    ) -> Update:
+        """Gives the step its content, of which it sends only what the store lacks."""
         if verdict is Verdict.SAME:
             return step
         start = offer.extends or 0
-        if verdict is Verdict.APPEND:
-            if stored.kind != "document":
-                await self.refuse(offer, situation, partial=False)
-            step = step._replace(append=True, mode=offer.mode if shown.version else None)
-        elif verdict is Verdict.WRITE and start >= _WORTH_EXTENDING:
+        # Where the seam is checked, an append must land on the very version that it was checked on.
+        if verdict is Verdict.APPEND and self._writer.rules is None:
+            step = step._replace(version=None)
+        if verdict is Verdict.APPEND or (verdict is Verdict.WRITE and start >= _WORTH_EXTENDING):
             step = step._replace(append=True)
         else:
             start = 0
@@ -209,32 +214,22 @@ class Saver:
         content = await upload(
             self._writer, offer.source, blobs, start=start, known=set(known), after=after
         )
-        return step._replace(kind=offer.kind, content=content.hash, handle=offer.handle)
+        return step._replace(content=content.hash, handle=offer.handle)
 
-    async def _creation(self, offer: Offer, place: Place, blobs: Blobs) -> Step:
-        helper, shown = offer.helper, offer.file.node
+    async def _creation(self, offer: Offer, step: Create, blobs: Blobs) -> Step:
+        """Gives the step its content. A document of the run's own may take the name instead."""
+        helper, shown, place = offer.helper, offer.file.node, step.target
         trashed = self.temp_files.trashed_at(place)
         if helper and helper.version and not trashed:
-            return Step(helper.id, "change", helper.version, own=True, target=place)
+            return Update(helper.id, helper.version, own=True, target=place)
         # An append whose document has gone starts a new one with only what was appended.
         start = (offer.extends or 0) if offer.appends and shown.version else 0
         content = await upload(self._writer, offer.source, blobs, start=start, after=InMemory(b""))
-        step = Step(
-            new_id() if shown.version else shown.id,
-            "create",
-            target=place,
-            kind=offer.kind,
-            content=content.hash,
-            mode=shown.mode if offer.mode is None else offer.mode,
-            mtime=shown.mtime if offer.mtime is None else offer.mtime,
-            handle=offer.handle,
-        )
+        step = step._replace(content=content.hash, handle=offer.handle)
         if trashed and self._view.is_stored(shown.id):
             # Only once: if it no longer fits, the next attempt makes a new document.
             self.temp_files.forget_trashed(place)
-            return step._replace(
-                node=trashed.id, action="restore", version=trashed.version, own=True
-            )
+            return restoring(trashed, step, own=True)
         return step
 
     async def refuse(self, offer: Offer, situation: Situation, *, partial: bool) -> NoReturn:

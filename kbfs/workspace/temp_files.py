@@ -4,8 +4,8 @@ Tools save through helper files, which must not litter the history. But a docume
 if every byte that it ever held is kept somewhere else.
 """
 
-from kbfs.core.change import Step
 from kbfs.core.nodes import Node, Place
+from kbfs.core.steps import Delete, Erase, Step
 
 
 class TempFiles:
@@ -18,15 +18,16 @@ class TempFiles:
 
     def consumed(self, helper: Node, into: str) -> Step:
         """For an own document whose bytes are in the history of `into`."""
-        return self._end(helper, traceless=True)._replace(kept_in=into)
+        return self._end(helper, traceless=True, kept_in=into)
 
     def unlinked(self, node: Node) -> Step:
         in_conflict = self._in_conflict.get(node.id) == node.version
         return self._end(node, traceless=node.size == 0 or in_conflict)
 
-    def _end(self, node: Node, *, traceless: bool) -> Step:
-        erase = traceless and not node.rewritten
-        return Step(node.id, "erase" if erase else "delete", node.version, own=True)
+    def _end(self, node: Node, *, traceless: bool, kept_in: str | None = None) -> Step:
+        if traceless and not node.rewritten:
+            return Erase(node.id, node.version, kept_in)
+        return Delete(node.id, node.version, own=True)
 
     def trashed(self, place: Place, node: Node) -> None:
         self._trashed[place] = node

@@ -186,3 +186,17 @@ def test_doctor_passes_here_and_names_the_remedy_otherwise(store, tmp_path):
     assert [each["ok"] for each in checks] == [True] * 4
     url = f"postgresql://u@/db?host={tmp_path}"
     assert "check that it is running" in store.cli("doctor", "--database-url", url, code=1).out
+
+
+def test_put_with_an_id_never_lands_on_another_document(store):
+    store.seed({"a": "old", "other": "other"})
+    old, other = (each["id"] for each in store.json("ls", "kb"))
+    store.cli("mv", "--force", "kb/other", "kb/a")
+    for text in ("edit of old", "other"):
+        for basis in ("--expect=1", "--force"):
+            said = store.cli("put", "kb/a", basis, "--id", old, stdin=text, code=3).err
+            assert "another document" in said
+    store.cli("put", "kb/gone", "--force", "--id", old, stdin="edit of old", code=3)
+    assert store.texts() == {"a": "other"}
+    assert store.refused(store.conflicts()[0]) == b"edit of old"
+    assert store.json("put", "kb/a", "--expect=1", "--id", other, stdin="new")["version"] == 2

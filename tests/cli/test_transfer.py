@@ -5,9 +5,10 @@ import random
 
 import pytest
 
-from kbfs.core.change import Blobs, Changeset, Step
+from kbfs.core.change import Blobs, Changeset
 from kbfs.core.content import Content
 from kbfs.core.nodes import Place, new_id
+from kbfs.core.steps import Create
 from kbfs.store import runs
 from tests.support import call, tree
 
@@ -92,8 +93,8 @@ def test_a_long_import_shows_progress_on_stderr_only(store, tmp_path):
 def test_export_never_writes_outside_its_folder(store, tmp_path):
     store.seed({"d/f": "text"})
     _, (writer,) = store.do(runs.start, "command", bases=["kb"], author="test")
-    step = Step(new_id(), "create", target=Place(writer.base.root.id, "up"), mode=0o777, mtime=0)
-    step = step._replace(kind="symlink", content=Content.of(b"../outside").hash)
+    step = Create(new_id(), Place(writer.base.root.id, "up"), "symlink", mode=0o777, mtime=0)
+    step = step._replace(content=Content.of(b"../outside").hash)
     call(writer.commit, Changeset([step], Blobs([b"../outside"])))
     assert "Left out up" in store.cli("export", "kb", tmp_path / "out", code=3).err
     assert tree(tmp_path / "out") == {"d": None, "d/f": b"text"}

@@ -9,6 +9,7 @@ from kbfs.core.journal import JournalEntry
 from kbfs.core.nodes import Node, Place, lineage
 from kbfs.core.plan import Survey, plan
 from kbfs.core.safety import Safety
+from kbfs.core.steps import Create, Delete
 
 RUN, START = "run", 1
 OPERATIONS = st.lists(
@@ -85,17 +86,17 @@ def survey(nodes, entries):
 def applied(nodes, steps):
     nodes = dict(nodes)
     for step in steps:
-        if step.action == "create":
+        if isinstance(step, Create):
             assert step.node not in nodes
             nodes[step.node] = Node(step.node, *step.target, step.kind)
             continue
         node = nodes[step.node]
         assert node.live and node.place == step.origin and step.version in (None, node.version)
-        place = step.target or node.place
+        place = node.place if isinstance(step, Delete) else step.target
         nodes[node.id] = node._replace(
             parent=place.parent,
             name=place.name,
-            live=step.action != "delete",
+            live=not isinstance(step, Delete),
             placed=3,
             placed_by=RUN,
         )

@@ -9,8 +9,9 @@ import pytest
 
 from kbfs.commands.command import command
 from kbfs.commands.resolving import resolve
-from kbfs.core.change import Changeset, Step
+from kbfs.core.change import Changeset
 from kbfs.core.errors import Denied, Refused
+from kbfs.core.steps import Update
 from kbfs.store import catalog, pruning
 from kbfs.store.contents import upload
 from kbfs.store.reader import Reader
@@ -98,7 +99,7 @@ def test_it_leaves_chunks_that_wait_for_their_commit(store):
             change = Changeset()
             content = await upload(writer, InMemory(data), change.blobs)
             await pruning.prune(writer)
-            change.steps = [Step(node.id, "change", content=content.hash)]
+            change.steps = [Update(node.id, content=content.hash)]
             await writer.commit(change)
 
     store.do(write)

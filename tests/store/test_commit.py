@@ -4,10 +4,11 @@ import random
 
 import pytest
 
-from kbfs.core.change import Blobs, Changeset, Step
+from kbfs.core.change import Blobs, Changeset
 from kbfs.core.content import Content
 from kbfs.core.errors import Changed, KbfsError
 from kbfs.core.nodes import Place, new_id
+from kbfs.core.steps import Create, Delete, Erase, Update
 from kbfs.store import runs
 from kbfs.store.check import check
 from kbfs.store.contents import Contents
@@ -22,7 +23,7 @@ def writer(store):
 
 
 def write(node, data, **fields):
-    step = Step(node.id, "change", content=Content.of(data).hash, **fields)
+    step = Update(node.id, content=Content.of(data).hash, **fields)
     return Changeset([step], Blobs([data]))
 
 
@@ -41,19 +42,19 @@ def test_a_change_that_would_break_the_tree_changes_nothing(store, writer):
     folder = {"kind": "folder", "mode": 0o755, "mtime": 0}
     before = store.rows()
     for step in (
-        Step(d.id, "change", target=Place(e.id, "loop")),
-        Step(d.id, "delete"),
-        Step(d.id, "change", target=Place(root, "a")),
-        Step(d.id, "change", target=Place(a.id, "under a document")),
-        Step(d.id, "change", target=Place(root, "..")),
-        Step(d.id, "change", target=Place(root, "x/y")),
-        Step(d.id, "change", content=a.hash),
-        Step(root, "delete"),
-        Step(root, "change", target=Place(d.id, "root")),
-        Step(new_id(), "create", target=Place(new_id(), "orphan"), **folder),
-        Step(nodes["d/b"].id, "change", content="00" * 32),
-        Step(nodes["d/b"].id, "change", mode=0o4755),
-        Step(nodes["d/b"].id, "erase"),
+        Update(d.id, target=Place(e.id, "loop")),
+        Delete(d.id),
+        Update(d.id, target=Place(root, "a")),
+        Update(d.id, target=Place(a.id, "under a document")),
+        Update(d.id, target=Place(root, "..")),
+        Update(d.id, target=Place(root, "x/y")),
+        Update(d.id, content=a.hash),
+        Delete(root),
+        Update(root, target=Place(d.id, "root")),
+        Create(new_id(), Place(new_id(), "orphan"), **folder),
+        Update(nodes["d/b"].id, content="00" * 32),
+        Update(nodes["d/b"].id, mode=0o4755),
+        Erase(nodes["d/b"].id),
     ):
         change = write(a, b"along with it")
         change.steps.append(step)
