@@ -13,10 +13,11 @@ from kbfs.commands.local import LocalFile
 from kbfs.core.change import Changeset, Refusal
 from kbfs.core.content import CHUNK_SIZE
 from kbfs.core.errors import Errno, Refused, TooLarge
-from kbfs.core.names import Ref
+from kbfs.core.moving import prefixes
+from kbfs.core.names import Ref, check_depth
 from kbfs.core.nodes import Node
 from kbfs.core.sieve import Sieve
-from kbfs.core.steps import Delete, Step, Update
+from kbfs.core.steps import Delete, Step
 from kbfs.core.writing import CONFLICT_KINDS, Standing, Verdict, Write, plan_write, standing_of
 from kbfs.store import search as finder
 from kbfs.store.contents import Contents, has_bytes, upload
@@ -87,7 +88,7 @@ async def search(
         on_document(path, await read_all(source))
 
     if top.is_folder:
-        folders = finder.prefixes(top.id, ref.path, await finder.folders_below(reader, [top.id]))
+        folders = prefixes(top.id, ref.path, await finder.folders_below(reader, [top.id]))
         await finder.search(reader, contents, folders, finder.Query(sieve, names_all), hand_over)
     elif top.kind == "document":
         await hand_over(ref.path, contents.source(top.content))
@@ -186,6 +187,7 @@ async def make_folder(database: Database, ref: Ref) -> Node:
         steps, place, taken = await paths.make_room(writer, ref)
         if taken:
             raise Errno(errno.EEXIST, f"{ref} exists; choose another name.")
+        check_depth(len(ref.names))
         steps.append(paths.new_folder(place))
         return (await writer.commit(Changeset([*steps]))).nodes[steps[-1].node]
 
@@ -236,8 +238,7 @@ async def move(
             steps, place, taken = await paths.make_room(writer, target)
         if place == node.place:
             return node, target
-        if target.names[: len(old.names)] == old.names:
-            raise Errno(errno.EINVAL, f"{old} cannot move into itself; choose another target.")
+        move = await paths.step_to_move(writer, node, old, target, place)
         if taken and (taken.is_folder or node.is_folder):
             raise Errno(errno.EEXIST, f"{target} exists; delete it first, or choose another name.")
         if taken and not force:
@@ -245,7 +246,6 @@ async def move(
                 f"{target} exists; replace it with `--force`, or choose another name.",
                 version=taken.version,
             )
-        move = Update(node.id, origin=node.place, target=place)
         change = Changeset([*steps, *([_deletion(taken)] if taken else []), move])
         return (await writer.commit(change)).nodes[node.id], target
 

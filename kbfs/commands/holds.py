@@ -35,11 +35,11 @@ async def confirm(database: Database, number: int) -> Confirmed:
     journal = Journal(entries)
 
     async def attempt() -> Confirmed:
-        survey = await survey_for(writer, journal)
+        survey = await survey_for(writer.survey, journal)
         while twins := journal.twin_folders(survey.occupant):
             for new, stored in twins.items():
                 journal.merge_folder(new, stored)
-            survey = await survey_for(writer, journal)
+            survey = await survey_for(writer.survey, journal)
         decided = plan(journal, survey, hold.run, guarded=False)
         for step in decided.steps:
             if isinstance(step, Create | Update) and step.target:

@@ -15,7 +15,7 @@ from kbfs.commands.command import command
 from kbfs.commands.local import LocalFile
 from kbfs.core.change import Blobs, Changeset
 from kbfs.core.errors import Blocked, Changed, Errno, KbfsError
-from kbfs.core.names import MAX_DEPTH, check_name, stays_inside
+from kbfs.core.names import TOO_DEEP, check_name, is_too_deep, stays_inside
 from kbfs.core.nodes import MODE_BITS, Kind, Node, Place, clamp_time, new_ids
 from kbfs.core.steps import Create, Step, Update
 from kbfs.core.writing import Verdict, Write, plan_write, standing_of
@@ -115,8 +115,8 @@ def _scan(root: Path, prefix: str, result: _Tally) -> Iterator[_Found]:
             kind = _KINDS.get(stat.S_IFMT(info.st_mode))
             if kind is None:
                 raise _Skip("it is a device, a FIFO or a socket")
-            if kind == "folder" and path.count("/") >= MAX_DEPTH:
-                raise _Skip(f"folders nest {MAX_DEPTH} deep at most")
+            if kind == "folder" and is_too_deep(path.count("/") + 1):
+                raise _Skip(TOO_DEEP)
             below = list(_scan(root, f"{path}/", result)) if kind == "folder" else []
         except Errno:
             shown = os.fsencode(path).decode(errors="backslashreplace")

@@ -5,10 +5,13 @@ import time
 
 from kbfs.core.content import Content
 from kbfs.core.errors import Errno, Refused, Unknown
-from kbfs.core.names import MAX_DEPTH, Ref
+from kbfs.core.journal import JournalEntry
+from kbfs.core.moving import Move, height_of, plan_move
+from kbfs.core.names import Ref, check_depth
 from kbfs.core.nodes import Node, Place, new_id
+from kbfs.core.plan import step_for
 from kbfs.core.steps import Create, Restore, Step, Update
-from kbfs.store import guard, history
+from kbfs.store import guard, history, search
 from kbfs.store.reader import Reader
 
 
@@ -113,8 +116,7 @@ async def make_room(reader: Reader, ref: Ref) -> tuple[list[Create], Place, Node
     if not last.is_folder:
         blocker = Ref(ref.base, ref.names[: len(nodes) - 1])
         raise Errno(errno.ENOTDIR, f"{blocker} is a document, not a folder; choose another path.")
-    if len(ref.names) > MAX_DEPTH + 1:
-        raise Errno(errno.ENAMETOOLONG, f"Folders nest {MAX_DEPTH} deep at most; shorten the path.")
+    check_depth(len(ref.names) - 1, was=len(nodes) - 1)
     for name in ref.names[len(nodes) - 1 :]:
         guard.check_name(reader.rules, name)
     steps, parent = [], last.id
@@ -122,6 +124,18 @@ async def make_room(reader: Reader, ref: Ref) -> tuple[list[Create], Place, Node
         steps.append(new_folder(Place(parent, name)))
         parent = steps[-1].node
     return steps, Place(parent, ref.names[-1]), None
+
+
+async def step_to_move(reader: Reader, node: Node, old: Ref, new: Ref, place: Place) -> Step:
+    """The step that takes a node to `place`, whose folders may still have to be made."""
+    above = [each.id for each in (await walk(reader, new))[: len(new.names)]]
+    above += [place.parent] * (len(new.names) - len(above))
+    below = await search.folders_below(reader, [node.id]) if node.is_folder else {}
+    source = JournalEntry.in_place(node.id, node.kind, node.place, 0, str(old))
+    move = Move(
+        source, place, new.path, above, depth=len(old.names), height=height_of(node.id, below)
+    )
+    return step_for(plan_move(move), node)
 
 
 def new_folder(place: Place) -> Create:

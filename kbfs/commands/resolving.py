@@ -174,4 +174,6 @@ class _Resolution:
         if node.id in (each.id for each in above):
             raise Refused(f"{target} is inside what was to move there; keep stored.")
         self._change.steps, place = await paths.reopen(self._writer, target)
-        self._change.steps.append(Update(node.id, origin=node.place, target=place))
+        self._change.steps.append(
+            await paths.step_to_move(self._writer, node, self._ref, target, place)
+        )

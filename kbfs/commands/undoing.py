@@ -19,7 +19,7 @@ from kbfs.core.undo import NO_WAY_BACK, Left, Reversal, journal_of, plan_undo, r
 from kbfs.store import guard, history
 from kbfs.store.contents import Contents, upload
 from kbfs.store.database import Database
-from kbfs.store.reader import Reader
+from kbfs.store.reader import Also, Reader
 from kbfs.store.source import InMemory
 from kbfs.store.writer import Writer, commit_together
 from kbfs.workspace.reconcile import retry_on_race
@@ -123,7 +123,7 @@ class _Undo:
         parents = {e.first.before.parent for e in effects if e.first.before}
         return await self._reader.survey(
             {*self._effects, *filter(None, parents)},
-            folders=[e.last.after.id for e in effects if e.last.after.is_folder],
+            also=Also(folders=[e.last.after.id for e in effects if e.last.after.is_folder]),
         )
 
     async def _checked(self, reversal: Reversal, now: Node) -> Reversal:

@@ -1,12 +1,14 @@
 """A run's unlinks, renames and mkdirs, kept as their net effect on each node."""
 
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from kbfs.core.nodes import Kind, Node, Place
 
 
 class JournalEntry(NamedTuple):
+    """What a run has done to the place of one node."""
+
     node: str
     kind: Kind
     origin: Place | None  # None: not stored yet (a new folder, or the copy of a moved document)
@@ -20,6 +22,14 @@ class JournalEntry(NamedTuple):
     content: str | None = None
     size: int = 0
     copy_of: str | None = None
+
+    @classmethod
+    def in_place(cls, node: str, kind: Kind, place: Place, basis: int, path: str) -> Self:
+        """The entry of a stored node that the run has not touched. It changes nothing."""
+        return cls(node, kind, place, place, basis, path)
+
+    def deleted(self, basis: int) -> Self:
+        return self._replace(target=None, target_path=None, basis=basis)
 
     @property
     def deletes_document(self) -> bool:

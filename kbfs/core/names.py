@@ -8,6 +8,7 @@ from kbfs.core.errors import Errno
 
 NAME_MAX = 255
 MAX_DEPTH = 256
+TOO_DEEP = f"folders nest {MAX_DEPTH} deep at most"
 CONTROL_FOLDER = ".kbfs"
 
 _SCRATCH = re.compile(r"\..*\.sw[a-px]|\.#.*", re.DOTALL)
@@ -27,6 +28,17 @@ def check_name(name: str) -> str:
     if name in ("", ".", "..") or "/" in name or "\0" in name:
         raise Errno(errno.EINVAL, f'"{name}" is not a name; use one without "/", "." or "..".')
     return decode_name(name.encode(errors="surrogateescape"))
+
+
+def is_too_deep(depth: int, *, was: int = 0) -> bool:
+    """Whether a folder may not come to this depth. One that is past the limit already may stay
+    there or rise, so that its base can be mended."""
+    return depth > max(MAX_DEPTH, was)
+
+
+def check_depth(depth: int, *, was: int = 0) -> None:
+    if is_too_deep(depth, was=was):
+        raise Errno(errno.ENAMETOOLONG, f"{TOO_DEEP.capitalize()}; shorten the path.")
 
 
 def check_title(name: str, what: str) -> str:

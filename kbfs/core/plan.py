@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from kbfs.core.basis import Departure, outside_change
 from kbfs.core.change import ConflictKind, HoldReason, Refusal
 from kbfs.core.journal import JournalEntry
-from kbfs.core.nodes import Node, Place
+from kbfs.core.names import is_too_deep
+from kbfs.core.nodes import Node, Place, lineage
 from kbfs.core.safety import Safety, hold_reason
 from kbfs.core.steps import Create, Delete, Step, Update
 
@@ -20,7 +21,8 @@ from kbfs.core.steps import Create, Delete, Step, Update
 class Survey:
     """The store's state, as far as some entries touch it."""
 
-    nodes: Mapping[str, Node]  # the entries' nodes, those at their targets, and all above them
+    # The entries' nodes, those at their targets, all above them, and the folders below moved ones.
+    nodes: Mapping[str, Node]
     children: Mapping[str, int] = field(default_factory=dict)  # of each folder to be deleted
     safety: Safety = field(default_factory=Safety)
     departures: Sequence[Departure] = ()
@@ -114,8 +116,8 @@ class _Sieve:
             self.active[entry.node] = entry
 
     def settle(self) -> None:
-        # Cycles come last: a move may be part of one only until another is refused.
-        while self._sift_targets() or self._sift_deletions() or self._break_cycle():
+        # A move may close a cycle, or go too deep, only until another is refused. So those come last.
+        while self._sift_targets() or self._sift_deletions() or self._sift_moves():
             pass
 
     def _refuse(self, entry: JournalEntry, kind: ConflictKind, cause: str) -> None:
@@ -165,6 +167,26 @@ class _Sieve:
         for node in kept:
             del self.active[node]
         return bool(kept)
+
+    def _sift_moves(self) -> bool:
+        places_folder = any(e.kind == "folder" and e.target for e in self.active.values())
+        return places_folder and (self._break_cycle() or self._limit_depth())
+
+    def _limit_depth(self) -> bool:
+        """Someone else may have deepened a folder since the run moved it, or moved into it."""
+        stored = (node.id for node in self._nodes.values() if node.live and node.is_folder)
+        new = (e.node for e in self.active.values() if e.kind == "folder" and not e.origin)
+        for folder in (*stored, *new):
+            above = [folder]
+            while parent := self._parent_after(above[-1]):
+                above.append(parent)
+            node = self._nodes.get(folder)
+            was = len([*lineage(node, self._nodes.get)]) - 1 if node else 0
+            if is_too_deep(len(above) - 1, was=was):
+                entry = next(e for e in map(self.active.get, above) if e and e.target)
+                self._refuse(entry, "stale-rename" if entry.origin else "deleted", entry.node)
+                return True
+        return False
 
     def _break_cycle(self) -> bool:
         for entry in self.active.values():

@@ -1,5 +1,8 @@
 """Turns what asyncpg and the network raise into kbfs's errors."""
 
+import errno
+import functools
+from collections.abc import Callable
 from urllib.parse import parse_qs, urlsplit
 
 import asyncpg
@@ -7,12 +10,13 @@ import asyncpg
 from kbfs.core import errors
 
 # Raised by the store's own functions, with a message meant for the user.
-_BY_CODE: dict[str, type[errors.KbfsError]] = {
+_BY_CODE: dict[str, Callable[[str], errors.KbfsError]] = {
     "KB001": errors.Changed,
     "KB002": errors.Denied,
     "KB003": errors.Held,
     "KB004": errors.TooLarge,
     "KB005": errors.Unknown,
+    "KB006": functools.partial(errors.Errno, errno.ENAMETOOLONG),
 }
 _UNIQUE_VIOLATION = "23505"
 # Connection trouble, a server that is stopping or starting, a deadlock, and a full server.

@@ -32,7 +32,18 @@ class Changes(NamedTuple):
     nodes: dict[str, Node]
 
 
+class Also(NamedTuple):
+    """What else a survey may ask. `vacated` and `deleting` need a run."""
+
+    vacated: Place | None = None  # who left this name during the run
+    folders: list[str] | None = None  # how much each holds
+    moving: list[str] | None = None  # the folders below each
+    deleting: list[str] | None = None  # what listing safety needs to know to delete these
+
+
 class Reader:
+    """Reads one base as it is stored."""
+
     run: str | None = None
 
     def __init__(self, database: Database, base: Base) -> None:
@@ -68,23 +79,14 @@ class Reader:
         return {path: wire.node(fields) for path, *fields in rows}
 
     async def survey(
-        self,
-        nodes: Iterable[str] = (),
-        places: Iterable[Place] = (),
-        *,
-        vacated: Place | None = None,
-        folders: Iterable[str] = (),
-        deleting: list[str] | None = None,
+        self, nodes: Iterable[str] = (), places: Iterable[Place] = (), also: Also | None = None
     ) -> Survey:
-        """`vacated` asks who left that name during the run, `folders` how much each holds, and
-        `deleting` what listing safety needs to know about deleting those documents. The first and
-        the last need a run."""
+        """These nodes, those at these places, and all above them, from one snapshot."""
         ask: dict[str, Any] = {"client": FORMAT, "nodes": list(nodes), "places": list(places)}
-        optional = {"vacated": vacated, "folders": list(folders) or None, "deleting": deleting}
         raw = await self.database.json(
             "select kbfs_api.survey($1, $2, $3)",
             *(self.run, self.base.id),
-            wire.dumps(ask | {k: v for k, v in optional.items() if v is not None}),
+            wire.dumps(ask | (wire.fields(also) if also else {})),
             patience=patience_for(len(ask["nodes"]) + len(ask["places"])),
             urgent=True,
         )

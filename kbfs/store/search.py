@@ -1,6 +1,5 @@
 """Finds the documents that may match a search, and streams them."""
 
-from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -33,20 +32,6 @@ async def folders_below(reader: Reader, tops: Iterable[str]) -> dict[str, Place]
         patience=WHOLE_BASE,
     )
     return {folder: Place(parent, name) for folder, parent, name in rows}
-
-
-def prefixes(top: str, path: str, places: Mapping[str, Place]) -> dict[str, str]:
-    """What the paths in `top`, and in each folder that `places` puts below it, start with."""
-    inside = defaultdict(list)
-    for folder, place in places.items():
-        inside[place.parent].append((place.name, folder))
-    found, todo = {}, [(top, f"{path}/" if path else "")]
-    while todo:
-        folder, prefix = todo.pop()
-        found[folder] = prefix
-        below = sorted(inside.pop(folder, ()), reverse=True)
-        todo += [(child, f"{prefix}{name}/") for name, child in below if child not in found]
-    return found
 
 
 async def search(

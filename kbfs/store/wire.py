@@ -103,8 +103,8 @@ def change(value: Changeset, sequence: int, after: int) -> str:
     parts = {
         "steps": [_step(step) for step in value.steps],
         "blobs": (value.blobs.chunks or value.blobs.lists) and blobs(value.blobs),
-        "conflicts": [_fields(refusal) for refusal in value.refusals],
-        "amendments": [_fields(amendment) for amendment in value.amendments],
+        "conflicts": [fields(refusal) for refusal in value.refusals],
+        "amendments": [fields(amendment) for amendment in value.amendments],
         "journal": journal if entries else None,
         "empty": value.empty,
         "reconciled": value.reconciled,
@@ -116,7 +116,7 @@ def change(value: Changeset, sequence: int, after: int) -> str:
     return dumps({"sequence": sequence, "after": after} | {k: v for k, v in parts.items() if v})
 
 
-def _fields(record: NamedTuple) -> dict[str, Any]:
+def fields(record: NamedTuple) -> dict[str, Any]:
     return {k: v for k, v in zip(record._fields, record, strict=True) if v is not None}
 
 
@@ -126,10 +126,10 @@ def _entry(entry: JournalEntry) -> dict[str, Any]:
 
 
 def _step(step: Step) -> dict[str, Any]:
-    fields = _fields(step.update if isinstance(step, Restore) else step)
-    fields["action"] = _ACTIONS[type(step)]
-    if "origin" in fields:
-        fields["origin_parent"], fields["origin_name"] = fields.pop("origin")
-    if "target" in fields:
-        fields["parent"], fields["name"] = fields.pop("target")
-    return fields
+    raw = fields(step.update if isinstance(step, Restore) else step)
+    raw["action"] = _ACTIONS[type(step)]
+    if "origin" in raw:
+        raw["origin_parent"], raw["origin_name"] = raw.pop("origin")
+    if "target" in raw:
+        raw["parent"], raw["name"] = raw.pop("target")
+    return raw

@@ -8,6 +8,7 @@ from kbfs.core.journal import JournalEntry
 from kbfs.core.nodes import Node, Place
 from kbfs.core.plan import Plan, plan
 from kbfs.core.writing import Standing
+from kbfs.store.reader import Also
 from kbfs.workspace.items import File
 from kbfs.workspace.reconcile import survey_for
 from kbfs.workspace.view import View
@@ -78,7 +79,9 @@ async def assess(view: View, file: File, *, ask: bool, also: tuple[str, ...] = (
         if situation.standing is Standing.CURRENT:
             return situation
     while True:
-        survey = await survey_for(view.mirror, needed, [file.node.id, *also], [view.place_of(file)])
+        survey = await survey_for(
+            view.mirror.survey, needed, [file.node.id, *also], [view.place_of(file)]
+        )
         merged = view.merge_twins(needed)
         surveyed, needed = needed, needs()
         if not merged and set(needed) <= set(surveyed):
@@ -110,7 +113,7 @@ def _stuck(needed: list[JournalEntry], settlement: Plan, find: Find) -> JournalE
 
 async def _check_safety(view: View) -> None:
     entries = list(view.journal)
-    reason = plan(entries, await survey_for(view.mirror, entries), view.run).reason
+    reason = plan(entries, await survey_for(view.mirror.survey, entries), view.run).reason
     if reason:
         raise Held(
             f"This write needs a deletion that listing safety holds ({reason}); use another name."
@@ -121,5 +124,5 @@ async def missed_document(view: View, place: Place) -> Departure | None:
     """Asks the store about a name that is about to be created."""
     if not view.is_stored(place.parent):
         return None
-    survey = await view.mirror.survey([place.parent], [place], vacated=place)
+    survey = await view.mirror.survey([place.parent], [place], Also(vacated=place))
     return view.basis.missed(place, survey.departures)

@@ -260,9 +260,9 @@ class RunBase:
 
     async def _reconcile_once(self) -> None:
         view = self.view
-        survey = await survey_for(view.mirror, view.journal)
+        survey = await survey_for(view.mirror.survey, view.journal)
         while view.merge_twins():
-            survey = await survey_for(view.mirror, view.journal)
+            survey = await survey_for(view.mirror.survey, view.journal)
         decided = plan(view.journal, survey, view.run)
         held = {entry.node for entry in decided.held}
         change = Changeset(

@@ -8,6 +8,7 @@ from kbfs.core.basis import Find
 from kbfs.core.change import Outcome
 from kbfs.core.nodes import Node, Place, erased, lineage
 from kbfs.core.plan import Survey
+from kbfs.store.reader import Also
 from kbfs.store.writer import Writer
 
 # Past this many changes, it is cheaper to tell the store which folders matter.
@@ -61,13 +62,7 @@ class Mirror:
                 listing.complete = True
 
     async def survey(
-        self,
-        nodes: Iterable[str] = (),
-        places: Iterable[Place] = (),
-        *,
-        vacated: Place | None = None,
-        folders: Iterable[str] = (),
-        deleting: list[str] | None = None,
+        self, nodes: Iterable[str] = (), places: Iterable[Place] = (), also: Also | None = None
     ) -> Survey:
         """Asks the store, whatever is known already."""
         places = list(places)
@@ -76,9 +71,7 @@ class Mirror:
         # and is missing from the answer has been erased.
         known = wanted & self._nodes.keys()
         with self._reading():
-            survey = await self._writer.survey(
-                wanted, places, vacated=vacated, folders=folders, deleting=deleting
-            )
+            survey = await self._writer.survey(wanted, places, also)
             self.learn(map(erased, known - survey.nodes.keys()))
             self.learn(survey.nodes.values())
         if self.listing_failed:

@@ -2,32 +2,24 @@
 
 import contextlib
 from collections.abc import Awaitable, Callable, Iterable
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 from kbfs.core.errors import Changed, KbfsError
 from kbfs.core.journal import JournalEntry
 from kbfs.core.nodes import Place
 from kbfs.core.plan import Survey
+from kbfs.store.reader import Also
 
 T = TypeVar("T")
 
 _ATTEMPTS = 100
 
 
-class Surveyor(Protocol):
-    async def survey(
-        self,
-        nodes: Iterable[str] = (),
-        places: Iterable[Place] = (),
-        *,
-        vacated: Place | None = None,
-        folders: Iterable[str] = (),
-        deleting: list[str] | None = None,
-    ) -> Survey: ...
+Surveyor = Callable[[Iterable[str], Iterable[Place], Also], Awaitable[Survey]]
 
 
 async def survey_for(
-    surveyor: Surveyor,
+    survey: Surveyor,
     entries: Iterable[JournalEntry],
     nodes: Iterable[str] = (),
     places: Iterable[Place] = (),
@@ -35,11 +27,15 @@ async def survey_for(
     """All that the planner needs for these entries, and for more `nodes` and `places`."""
     entries = list(entries)
     places = [*places, *(entry.target for entry in entries if entry.target)]
-    return await surveyor.survey(
+    folders = [entry for entry in entries if entry.kind == "folder" and entry.origin]
+    return await survey(
         {*nodes, *(entry.node for entry in entries), *(place.parent for place in places)},
         places,
-        folders=[e.node for e in entries if e.target is None and e.kind == "folder"],
-        deleting=[e.node for e in entries if e.deletes_document] if entries else None,
+        Also(
+            folders=[e.node for e in folders if e.target is None] or None,
+            moving=[e.node for e in folders if e.target] or None,
+            deleting=[e.node for e in entries if e.deletes_document] if entries else None,
+        ),
     )
 
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from kbfs.core.errors import Errno, Unknown
+from kbfs.core.moving import prefixes
 from kbfs.core.names import Ref
 from kbfs.core.nodes import Place
 from kbfs.store import search as stored
@@ -38,7 +39,7 @@ async def search(
         places.pop(entry.node, None)
         if entry.kind == "folder" and entry.target and view.node(entry.node):
             places[entry.node] = entry.target
-    folders = stored.prefixes(top.node.id, ref.path, places)
+    folders = prefixes(top.node.id, ref.path, places)
     # At these names, the run may show something other than what the store has.
     differing = {entry.target for entry in entries if entry.target}
     differing.update(view.place_of(file) for file in view.unsaved())

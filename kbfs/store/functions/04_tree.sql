@@ -163,7 +163,7 @@ begin
 end $$;
 
 -- What a plan needs to know, from one snapshot: the nodes asked for, those at the places asked
--- for, all their ancestors, and the facts that listing safety weighs.
+-- for, the folders below those `moving`, all their ancestors, and what listing safety weighs.
 create or replace function kbfs_api.survey(p_run text, p_base bigint, p_ask jsonb) returns json
 language plpgsql stable as $$
 declare
@@ -185,6 +185,9 @@ begin
         union
         select n.* from jsonb_array_elements(p_ask -> 'places') as place,
                         kbfs.child(p_base, (place ->> 0)::uuid, place ->> 1) n
+        union
+        select n.* from kbfs.folders_below(p_base, p_ask -> 'moving') f, kbfs.node(p_base, f.id) n
+        where p_ask ? 'moving'
     ), above as (
         select parent as id from seen
         union

@@ -35,6 +35,39 @@ begin
     end loop;
 end $$;
 
+-- A folder in the root has depth 1. It must be part of no cycle.
+create or replace function kbfs.depth_of(p_base bigint, p_folder uuid) returns integer
+language plpgsql stable as $$
+begin
+    return (with recursive up as (
+                select parent from kbfs.node(p_base, p_folder)
+                union select n.parent from up, kbfs.node(p_base, up.parent) n)
+            select count(parent) from up);
+end $$;
+
+-- A folder that is too deep already may stay there or rise, so that its base can be mended.
+create or replace function kbfs.check_depth(p_base bigint, p_revision bigint) returns void
+language plpgsql as $$
+begin
+    if exists (
+        with recursive down as (
+            select h.node, d.depth, h.action = 'change' as has_moved
+            from kbfs.history h, kbfs.depth_of(p_base, h.node) as d(depth)
+            where h.base_id = p_base and h.revision = p_revision and h.kind = 'folder'
+              and (h.action in ('create', 'restore') or h.action = 'change'
+                   and h.old_parent is not null and d.depth > kbfs.depth_of(p_base, h.old_parent) + 1)
+            union all
+            select n.id, down.depth + 1, true from down,
+                lateral (select id from kbfs.nodes where base_id = p_base and parent = down.node
+                           and live and kind = 'folder' offset 0) n
+            where down.has_moved
+        )
+        select from down where depth > 256
+    ) then
+        raise 'Folders nest 256 deep at most; shorten the path.' using errcode = 'KB006';
+    end if;
+end $$;
+
 create or replace function kbfs.check_tree(p_base bigint, p_revision bigint) returns void
 language plpgsql as $$
 begin
@@ -148,6 +181,7 @@ begin
     )
     select count(*) as steps,
            bool_or(arrives or vacates) as reshaped,
+           bool_or(kind = 'folder' and not leaves and (arrives or vacates)) as places_folder,
            max(size) filter (where wrote) as largest,
            sum(arrives::integer - leaves::integer) filter (where kind <> 'folder') as added,
            sum(size * (not leaves)::integer - coalesce((old).size * (not arrives)::integer, 0))
@@ -166,6 +200,9 @@ begin
     end if;
     if v_sum.reshaped then
         perform kbfs.check_tree(v_base, v_revision);
+    end if;
+    if v_sum.places_folder then
+        perform kbfs.check_depth(v_base, v_revision);
     end if;
     if v_erases then
         perform kbfs.erase(v_base, v_revision, s.node)
