@@ -11,6 +11,7 @@ from kbfs.commands import documents, exporting, importing
 from kbfs.commands.exporting import Exported
 from kbfs.commands.importing import Imported, Progress
 from kbfs.core.errors import Invalid
+from kbfs.core.names import check_size
 from kbfs.store.reader import Reader
 from kbfs.store.source import BATCH_SIZE, InMemory, Source, read_all
 
@@ -77,7 +78,7 @@ class Documents(Methods):
         limit = (await Reader.open(self._database, where.base)).base.max_size
 
         async def put(source: Source) -> Item:
-            documents.check_size(source.size, limit)
+            check_size(source.size, limit)
             node = await documents.put(
                 self._database,
                 where,

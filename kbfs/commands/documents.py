@@ -12,9 +12,9 @@ from kbfs.commands.command import command
 from kbfs.commands.local import LocalFile
 from kbfs.core.change import Changeset, Refusal
 from kbfs.core.content import CHUNK_SIZE
-from kbfs.core.errors import Errno, Refused, TooLarge
+from kbfs.core.errors import Errno, Refused
 from kbfs.core.moving import prefixes
-from kbfs.core.names import Ref, check_depth
+from kbfs.core.names import Ref, check_depth, check_size
 from kbfs.core.nodes import Node
 from kbfs.core.sieve import Sieve
 from kbfs.core.steps import Delete, Step
@@ -22,10 +22,10 @@ from kbfs.core.writing import CONFLICT_KINDS, Standing, Verdict, Write, plan_wri
 from kbfs.store import search as finder
 from kbfs.store.contents import Contents, has_bytes, upload
 from kbfs.store.database import Database
+from kbfs.store.planning import retry_on_race
 from kbfs.store.reader import Reader
 from kbfs.store.source import Source, blocks, read_all
 from kbfs.store.writer import Writer
-from kbfs.workspace.reconcile import retry_on_race
 
 
 async def listing(database: Database, ref: Ref) -> dict[str, Node]:
@@ -92,14 +92,6 @@ async def search(
         await finder.search(reader, contents, folders, finder.Query(sieve, names_all), hand_over)
     elif top.kind == "document":
         await hand_over(ref.path, contents.source(top.content))
-
-
-def check_size(size: int, limit: int) -> None:
-    if size > limit:
-        raise TooLarge(
-            f"A document in this base holds at most {limit:,} bytes; "
-            "raise that with `kbfs base set --max-size`."
-        )
 
 
 @contextlib.contextmanager

@@ -11,8 +11,8 @@ from kbfs.core.records import Hold
 from kbfs.core.steps import Create, Delete, Update
 from kbfs.store import guard, logs
 from kbfs.store.database import Database
+from kbfs.store.planning import retry_on_race, survey_for
 from kbfs.store.reader import Reader
-from kbfs.workspace.reconcile import retry_on_race, survey_for
 
 
 class Confirmed(NamedTuple):
@@ -36,9 +36,7 @@ async def confirm(database: Database, number: int) -> Confirmed:
 
     async def attempt() -> Confirmed:
         survey = await survey_for(writer.survey, journal)
-        while twins := journal.twin_folders(survey.occupant):
-            for new, stored in twins.items():
-                journal.merge_folder(new, stored)
+        while journal.merge_twins(survey.occupant):
             survey = await survey_for(writer.survey, journal)
         decided = plan(journal, survey, hold.run, guarded=False)
         for step in decided.steps:

@@ -22,10 +22,10 @@ from kbfs.core.writing import Verdict, Write, plan_write, standing_of
 from kbfs.store import catalog, guard
 from kbfs.store.contents import Contents, has_bytes, upload
 from kbfs.store.database import Database
+from kbfs.store.planning import retry_on_race
 from kbfs.store.source import BATCH_SIZE, InMemory, Source
 from kbfs.store.together import each
 from kbfs.store.writer import Writer
-from kbfs.workspace.reconcile import retry_on_race
 
 _BATCH = 1000
 _TURN = 8  # documents read between two chances for the last batch to travel

@@ -2,20 +2,29 @@
 
 import errno
 import time
+from typing import Protocol
 
 from kbfs.core.content import Content
 from kbfs.core.errors import Errno, Refused, Unknown
 from kbfs.core.journal import JournalEntry
 from kbfs.core.moving import Move, height_of, plan_move
 from kbfs.core.names import Ref, check_depth
-from kbfs.core.nodes import Node, Place, new_id
+from kbfs.core.nodes import Base, Node, Place, new_id
 from kbfs.core.plan import step_for
 from kbfs.core.steps import Create, Restore, Step, Update
 from kbfs.store import guard, history, search
 from kbfs.store.reader import Reader
 
 
-async def walk(reader: Reader, ref: Ref) -> list[Node]:
+class Tree(Protocol):
+    """A base as it is stored, or as a run sees it."""
+
+    base: Base
+
+    async def lookup(self, place: Place) -> Node | None: ...
+
+
+async def walk(reader: Tree, ref: Ref) -> list[Node]:
     """The root, and the nodes along the path for as far as they exist."""
     nodes = [reader.base.root]
     for name in ref.names:

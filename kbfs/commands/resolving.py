@@ -18,9 +18,9 @@ from kbfs.core.writing import Standing, Verdict, Write, plan_write, standing_of
 from kbfs.store import logs
 from kbfs.store.contents import Contents, has_bytes, upload
 from kbfs.store.database import Database
+from kbfs.store.planning import retry_on_race
 from kbfs.store.source import InMemory, Source
 from kbfs.store.writer import Writer
-from kbfs.workspace.reconcile import retry_on_race
 
 Keep = Literal["stored", "refused", "merged"]
 

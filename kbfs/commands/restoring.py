@@ -16,8 +16,8 @@ from kbfs.core.steps import Restore, Step, Update
 from kbfs.store import history
 from kbfs.store.contents import Contents, same_bytes
 from kbfs.store.database import Database
+from kbfs.store.planning import retry_on_race
 from kbfs.store.writer import Writer
-from kbfs.workspace.reconcile import retry_on_race
 
 
 @dataclass(frozen=True)

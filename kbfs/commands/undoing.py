@@ -19,10 +19,10 @@ from kbfs.core.undo import NO_WAY_BACK, Left, Reversal, journal_of, plan_undo, r
 from kbfs.store import guard, history
 from kbfs.store.contents import Contents, upload
 from kbfs.store.database import Database
+from kbfs.store.planning import retry_on_race
 from kbfs.store.reader import Also, Reader
 from kbfs.store.source import InMemory
 from kbfs.store.writer import Writer, commit_together
-from kbfs.workspace.reconcile import retry_on_race
 
 
 class Reverted(NamedTuple):
@@ -98,7 +98,7 @@ class _Undo:
                 left[node] = error.reason
             except Left as why:
                 left[node] = str(why)
-        journal, twins = journal_of(wanted.values(), survey.nodes), set()
+        journal = journal_of(wanted.values(), survey.nodes)
         asked: set[Place] = set()
         while True:
             # No name is taken in a folder of the trash.
@@ -109,12 +109,9 @@ class _Undo:
                     Survey({**found.nodes, **survey.nodes}, survey.children),
                     asked | more,
                 )
-            if not (pairs := journal.twin_folders(survey.occupant)):
+            if not journal.merge_twins(survey.occupant):
                 break
-            for trashed, stored in pairs.items():
-                journal.merge_folder(trashed, stored)
-                twins.add(trashed)
-        undoing = plan_undo(wanted, journal, survey, twins)
+        undoing = plan_undo(wanted, journal, survey)
         self._report(undoing.steps, left | undoing.left)
         return Changeset(undoing.steps, self._blobs, quiet=True)
 

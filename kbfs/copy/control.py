@@ -13,8 +13,7 @@ from kbfs.core.names import CONTROL_FOLDER
 from kbfs.core.nodes import Node
 from kbfs.store import logs
 from kbfs.store.source import InMemory, Source
-from kbfs.workspace.run import LiveRun
-from kbfs.workspace.status import NOTHING, RunStatus
+from kbfs.workspace import NOTHING, LiveRun, RunStatus
 
 README = b"""\
 Each folder beside .kbfs is a copy of a knowledge base. Use ordinary file tools on it.

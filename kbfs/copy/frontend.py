@@ -24,10 +24,7 @@ from kbfs.core.errors import KbfsError
 from kbfs.core.names import CONTROL_FOLDER
 from kbfs.core.records import Report
 from kbfs.core.wording import count
-from kbfs.workspace.base import RunBase
-from kbfs.workspace.frontend import DRAIN, Frontend
-from kbfs.workspace.run import LiveRun
-from kbfs.workspace.status import RunStatus
+from kbfs.workspace import DRAIN, Frontend, LiveRun, RunStatus
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +33,8 @@ _AFTER_FAILURE = 0.5
 
 
 class CopyFrontend(Frontend):
+    """Fills a plain folder from the store, watches it, and saves what the agent does there."""
+
     def __init__(self, run: LiveRun, path: str, uid: int, gid: int, census: Census) -> None:
         super().__init__(run)
         self._path = Path(path)
@@ -77,12 +76,12 @@ class CopyFrontend(Frontend):
         copies = ledger.bases()
         for copied in list(copies.values()):
             base = self.run.bases.get(copied.name)
-            if base is None or base.writer.base.root.id != copied.root:
+            if base is None or base.base.root.id != copied.root:
                 await self._remove(copies.pop(copied.name))
         for name in self._loose():
             disk.keep([name])
         for name, base in self.run.bases.items():
-            copied = copies.get(name) or ledger.add_base(name, base.writer.base.root.id)
+            copied = copies.get(name) or ledger.add_base(name, base.base.root.id)
             self._bases[name] = CopiedBase(base, copied, disk, ledger, self._watcher)
             await self._bases[name].refresh(self._census)
             ledger.commit()
@@ -136,11 +135,11 @@ class CopyFrontend(Frontend):
                 await base.tell({conflict.id for conflict in status.conflicts})
             return status
 
-    async def empty(self, base: RunBase) -> int:
+    async def empty(self, base: str) -> int:
         async with self._turn:
             await self._catch_up()
             with self._local_errors():
-                return await self._bases[base.name].empty()
+                return await self._bases[base].empty()
 
     async def finish(self) -> Report:
         async with self._turn:
@@ -181,8 +180,10 @@ class CopyFrontend(Frontend):
 
     def _keep_what_was_moved_out(self, loose: list[str]) -> None:
         bases = self._bases.values()
-        if any(base.base.view.journal for base in bases):
-            unstored = [p for b in bases for p in (*b.base.unstored, *b.scratch, *b.blocked)]
+        if any(base.workspace.journal for base in bases):
+            unstored = [
+                p for b in bases for p in (*b.workspace.notices.unstored, *b.scratch, *b.blocked)
+            ]
             paths = (path.split("/") for path in (*loose, *unstored) if path not in self._bases)
             files = [found for names in paths for found in self._disk.files_at(names)]
             for base in bases:
@@ -230,8 +231,8 @@ class CopyFrontend(Frontend):
                 raise KbfsError("there is no such base")
             await self._bases[name].empty()
         except KbfsError as error:
-            notes = next(iter(self.run.bases.values())).notes
-            notes[f"empty {name}"] = f'"{name}" was not emptied: {str(error).rstrip(".")}.'
+            notices = next(iter(self.run.bases.values())).notices
+            notices.say(f"empty {name}", f'"{name}" was not emptied: {str(error).rstrip(".")}.')
             await self._control.show(await self.run.status())
         return True
 

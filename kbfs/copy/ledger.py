@@ -35,6 +35,8 @@ _SCHEMA = f"""
 
 
 class OnDisk(NamedTuple):
+    """A row of the ledger: one file or folder of the copy, and the node that it stands for."""
+
     key: int | None
     top: int  # the key of its base's folder
     parent: int | None
@@ -87,12 +89,13 @@ _PUT = f"replace into items values (nullif(?, 0){', ?' * (len(OnDisk._fields) - 
 
 def _row(item: OnDisk) -> tuple[object, ...]:
     """sqlite3 binds None and bool several times slower than a number."""
-    return item.key or 0, *item[1:-2], +item.here, +item.doubted
+    return item._replace(key=item.key or 0, here=+item.here, doubted=+item.doubted)  # type: ignore[arg-type]
 
 
 class Ledger:
-    """Changes stay in memory until `commit`. One that failed, as on a full disk, would take back
-    what the run's journal still says; so a run commits only before and after the agent works."""
+    """The rows of a copy, in SQLite. Changes stay in memory until `commit`. A commit that failed,
+    as on a full disk, would take back what the run's journal still says. So a run commits only
+    before and after the agent works."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -218,13 +221,25 @@ class Ledger:
     def everything(self, top: int) -> list[OnDisk]:
         return self._where("top = ?", top)
 
+    def lineage(self, item: OnDisk) -> list[OnDisk]:
+        """An item and the folders above it."""
+        found = [item]
+        while found[-1].parent not in (None, WORK):
+            found.append(self.get(found[-1].parent))
+        return found
+
     def names(self, item: OnDisk) -> tuple[str, ...]:
         """Its path, from the base's name on. One that waits in the work folder starts with ""."""
-        names = [item.name]
-        while item.parent not in (None, WORK):
-            item = self.get(item.parent)
-            names.append(item.name)
-        return (*[""] * (item.parent == WORK), *reversed(names))
+        found = self.lineage(item)
+        return (*[""] * (found[-1].parent == WORK), *(each.name for each in reversed(found)))
+
+    def height(self, folder: OnDisk) -> int:
+        """The levels of folders below one, counting those that have been taken for deleted."""
+        query = """with recursive down (key, level) as (select ?, 0 union all
+                       select items.key, level + 1 from down
+                       join items on parent = down.key and kind = 'folder' and (here or ?))
+                   select max(level) from down"""
+        return int(self._db.execute(query, [folder.id, not folder.here]).fetchone()[0])
 
     def path(self, folder: OnDisk, name: str) -> str:
         """Within the base."""

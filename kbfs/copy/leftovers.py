@@ -17,14 +17,15 @@ from kbfs.copy.watcher import Name, Watcher
 from kbfs.core.change import Refusal
 from kbfs.core.content import Content
 from kbfs.core.errors import Blocked, KbfsError
-from kbfs.core.journal import Journal
 from kbfs.core.nodes import Node
 from kbfs.core.writing import may_be_cut_short
 from kbfs.store import guard, logs
-from kbfs.workspace.base import RunBase
+from kbfs.workspace import Workspace
 
 
 class Leftovers:
+    """The files of one base's folder that are not as the ledger left them."""
+
     def __init__(self, disk: Disk, ledger: Ledger, top: OnDisk) -> None:
         self._disk = disk
         self._ledger = ledger
@@ -35,7 +36,7 @@ class Leftovers:
 
     async def find(self, census: Census, watcher: Watcher | None) -> None:
         """Afterwards the ledger doubts all that is not as it was left."""
-        ledger, tracker = self._ledger, Tracker(self._ledger, Journal())
+        ledger, tracker = self._ledger, Tracker(self._ledger)
         listing = Listing(self._disk, ledger, tracker, watcher, census=census)
         await listing.of_all(self._top)
         for names, reason in listing.failed.items():
@@ -43,18 +44,22 @@ class Leftovers:
                 f"{self._disk.path.joinpath(*names)} may have unsaved changes, and {reason}; "
                 "mend that, or give another folder."
             )
-        for names in (*listing.scratch, *listing.unnameable):
-            self._disk.keep(names)
+        if unstorable := [*listing.scratch, *listing.unnameable]:
+            for names in unstorable:
+                self._disk.keep(names)
+            # The ledger must learn that these have gone, or the run would take that for a deletion.
+            return await self.find(census, watcher)
         self._files = list(listing.to_read)
         items = (ledger.child(*name) for name in self._files)
         ledger.put_all([item._replace(doubted=True) for item in items if item])
+        return None
 
     def set_aside(self) -> None:
         """For a base that the run does not have."""
         for key, name in self._files:
             self._disk.keep((*self._ledger.names(self._ledger.get(key)), name))
 
-    async def secure(self, base: RunBase, stored: Mapping[str, Node]) -> None:
+    async def secure(self, workspace: Workspace, stored: Mapping[str, Node]) -> None:
         if not self._files:
             return
         names = {name for _, name in self._files}
@@ -63,38 +68,46 @@ class Leftovers:
                 self._namesakes.setdefault((node.name, node.size), set()).add(node.content)
                 # From a refresh that was cut off.
                 self._namesakes[node.name, 0] = {Content.of(b"")}
-        conflicts = await logs.conflicts(base.writer.database, base=base.name, closed_too=True)
+        conflicts = await logs.conflicts(
+            workspace.reader.database, base=workspace.name, closed_too=True
+        )
         self._logged = {(conflict.path, conflict.refused) for conflict in conflicts}
         unknown = {}
         for name in self._files:
-            if content := await self._secure(base, name, asks_first=True):
+            if content := await self._secure(workspace, name, asks_first=True):
                 unknown[name] = content
         # The ledger lags behind a run that was killed, and the store may have moved on since.
-        once = await base.writer.ever_had((name, content) for (_, name), content in unknown.items())
+        once = await workspace.reader.ever_had(
+            (name, content) for (_, name), content in unknown.items()
+        )
         for called, content in once:
             self._namesakes.setdefault((called, content.size), set()).add(content)
         for name in unknown:
-            await self._secure(base, name, asks_first=False)
+            await self._secure(workspace, name, asks_first=False)
 
-    async def _secure(self, base: RunBase, name: Name, *, asks_first: bool) -> Content | None:
+    async def _secure(
+        self, workspace: Workspace, name: Name, *, asks_first: bool
+    ) -> Content | None:
         """With `asks_first`, it leaves a file that it knows nothing of, and gives its content."""
         folder, item = self._ledger.get(name[0]), self._ledger.child(*name)
         above, path = self._ledger.names(folder), self._ledger.path(folder, name[1])
         try:
             with self._disk.folder(above) as descriptor:
-                async with snapshot.take(self._disk, descriptor, name[1], base.max_size) as file:
+                async with snapshot.take(
+                    self._disk, descriptor, name[1], workspace.max_size
+                ) as file:
                     if (
                         item
                         and item.kind == file.kind
-                        and await file.has(item.content, base.contents)
+                        and await file.has(item.content, workspace.contents)
                     ):
                         self._ledger.put(file.stamped(item))
                         return None
                     is_kept = (path, file.content) in self._logged
-                    if not is_kept and not await self._is_stored(base, name[1], file, item):
+                    if not is_kept and not await self._is_stored(workspace, name[1], file, item):
                         if asks_first and not item:
                             return file.content
-                        await _log(base, file, item, path)
+                        await _log(workspace, file, item, path)
                     if not file.is_whole:
                         raise LeftOut("someone is still writing it")
             self._disk.remove((*above, name[1]))
@@ -105,29 +118,29 @@ class Leftovers:
         return None
 
     async def _is_stored(
-        self, base: RunBase, name: str, file: Snapshot, item: OnDisk | None
+        self, workspace: Workspace, name: str, file: Snapshot, item: OnDisk | None
     ) -> bool:
         others = self._namesakes.get((name, file.size), set())
         if item:
-            versions = await base.writer.versions(item.node)
+            versions = await workspace.reader.versions(item.node)
             others = {each.content for each in versions if each.version > item.version} | (
                 others if file.size else set()
             )
         if file.content in others:
             return True
         for content in others:
-            if await file.has(content, base.contents):
+            if await file.has(content, workspace.contents):
                 return True
         return False
 
 
-async def _log(base: RunBase, file: Snapshot, item: OnDisk | None, path: str) -> None:
-    if base.read_only or file.kind != "document":
+async def _log(workspace: Workspace, file: Snapshot, item: OnDisk | None, path: str) -> None:
+    if workspace.read_only or file.kind != "document":
         raise LeftOut("no conflict can keep it")
     for name in [] if item else path.split("/"):
-        guard.check_name(base.writer.rules, name)
+        guard.check_name(workspace.reader.rules, name)
     partial = may_be_cut_short(file.size, piecemeal=not file.is_whole)
     refusal = Refusal("unfinished", path, partial=partial)
     if item:
         refusal = refusal._replace(node=item.node, cause=item.node, basis_version=item.version)
-    await base.saver.log(refusal, file)
+    await workspace.keep(refusal, file)

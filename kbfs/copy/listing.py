@@ -1,6 +1,7 @@
 """Compares a base's folder with the ledger: what was moved or deleted, and which files to read."""
 
 import contextlib
+import errno
 import os
 import stat
 from collections.abc import Iterable, Iterator
@@ -16,13 +17,15 @@ from kbfs.copy.snapshot import stamped
 from kbfs.copy.tracker import Tracker
 from kbfs.copy.watcher import Hints, Name, Watcher
 from kbfs.core.errors import Errno
-from kbfs.core.names import MAX_DEPTH, check_name, is_scratch
+from kbfs.core.names import TOO_DEEP, check_depth, check_name, is_scratch
 from kbfs.core.nodes import MODE_BITS
 
 _TURN = 64  # folders listed between two turns for other tasks
 
 
 class Listing:
+    """One look at a base's folder, and what it found."""
+
     def __init__(
         self,
         disk: Disk,
@@ -35,7 +38,7 @@ class Listing:
     ) -> None:
         """A `census` marks a run's start, when each folder also gets its owner's rights back."""
         self.to_read: dict[Name, None] = {}  # files that may have been written
-        self.helpers: dict[Name, OnDisk] = {}  # the run's own documents, renamed over others
+        self.temp_files: dict[Name, OnDisk] = {}  # the run's own documents, renamed over others
         self.new_modes: list[OnDisk] = []  # folders
         self.scratch: list[tuple[str, ...]] = []
         self.unnameable: dict[tuple[str, ...], str] = {}  # with the reason
@@ -136,21 +139,22 @@ class Listing:
             with self._noting((*path, name)):
                 if self._census:
                     self._disk.unlock(descriptor, name, found)
-                item = self._identify_folder(descriptor, folder, name, found)
+                try:
+                    item = self._identify_folder(descriptor, folder, name, found)
+                except Errno as error:
+                    is_deep = error.errno == errno.ENAMETOOLONG
+                    self.unnameable[(*path, name)] = TOO_DEEP if is_deep else "it cannot move there"
+                    continue
                 await self._descend(descriptor, item, (*path, name))
 
     def _is_nameable(self, path: tuple[str, ...], name: str, found: os.stat_result | None) -> bool:
         try:
             check_name(name)
         except Errno:
-            reason = "its name is not valid UTF-8, or is too long"
-        else:
-            if not found or not stat.S_ISDIR(found.st_mode) or len(path) <= MAX_DEPTH:
-                return True
-            reason = f"folders nest {MAX_DEPTH} deep at most"
-        if found:
-            self.unnameable[(*path, name)] = reason
-        return False
+            if found:
+                self.unnameable[(*path, name)] = "its name is not valid UTF-8, or is too long"
+            return False
+        return True
 
     def _identify_folder(
         self, above: int, folder: OnDisk, name: str, found: os.stat_result
@@ -168,6 +172,7 @@ class Listing:
             elif left and left.is_folder and not left.here and not (item and item.is_folder):
                 item = tracker.move(left, folder, name)
             elif not (item and item.is_folder):
+                check_depth(len(self._ledger.names(folder)))
                 if item:
                     tracker.remove(item)
                 item = tracker.add_folder(folder, name, found)
@@ -253,7 +258,7 @@ class Listing:
         replaced = self._ledger.child(folder.id, name) or self._tracker.left_behind(folder, name)
         is_save = replaced and not replaced.is_folder and replaced.key != sources[0].key
         if is_save and self._tracker.is_own(sources[0].node):
-            self.helpers[folder.id, name] = sources[0]
+            self.temp_files[folder.id, name] = sources[0]
         else:
             self._tracker.move(sources[0], folder, name)
 

@@ -17,7 +17,7 @@ from kbfs.core.change import Refusal
 from kbfs.core.content import Content
 from kbfs.core.errors import Blocked
 from kbfs.core.nodes import Node, Place
-from kbfs.workspace.base import RunBase
+from kbfs.workspace import Workspace
 
 
 class _Untold(NamedTuple):
@@ -32,9 +32,10 @@ class _Displaced(NamedTuple):
 
 
 class PutBack:
-    def __init__(self, base: RunBase, disk: Disk, ledger: Ledger, tracker: Tracker) -> None:
-        self._base = base
-        self._view = base.view
+    """Replaces refused files, and remembers of which refusals the agent has not been told."""
+
+    def __init__(self, workspace: Workspace, disk: Disk, ledger: Ledger, tracker: Tracker) -> None:
+        self._workspace = workspace
         self._disk = disk
         self._ledger = ledger
         self._tracker = tracker
@@ -66,7 +67,7 @@ class PutBack:
     async def _put_back(self, conflict: int | None, name: Name, file: Snapshot) -> None:
         ledger, folder, item = self._ledger, self._ledger.get(name[0]), self._ledger.child(*name)
         place, refused = Place(folder.node, name[1]), item.node if item else None
-        await self._view.mirror.survey([folder.node, *filter(None, [refused])], [place])
+        await self._workspace.refresh([folder.node, *filter(None, [refused])], [place])
         node, path = self._stored_at(place), ledger.path(folder, name[1])
         draft = await self._draft(node, folder) if node else None
         with self._disk.folder(ledger.names(folder)) as descriptor, disks.writable(descriptor):
@@ -81,14 +82,14 @@ class PutBack:
         self._untold[name] = _Untold(conflict, None, departed)
         if node and draft:
             self._note(node, folder, conflict)
-            if (stored := self._view.path(place)) != path:
-                self._say(stored, f"is {self._base.name}/{path} in this copy")
+            if (stored := self._workspace.path(place)) != path:
+                self._say(stored, f"is {self._workspace.name}/{path} in this copy")
         if item and not (node and node.id == item.node):
             await self._show_elsewhere(item, conflict)
 
     def _say(self, path: str, words: str) -> None:
-        ref = f"{self._base.name}/{path}"
-        self._base.notes[f"where {ref}"] = f"{ref} {words}."
+        ref = f"{self._workspace.name}/{path}"
+        self._workspace.notices.say(f"where {ref}", f"{ref} {words}.")
 
     def tell(self, conflicts: Container[int], busy: Container[Name]) -> None:
         """A write that is under way began before the agent knew."""
@@ -96,7 +97,7 @@ class PutBack:
             if conflict in conflicts and name not in busy:
                 del self._untold[name]
                 if shown:
-                    self._view.basis.shown(shown)
+                    self._workspace.saw(shown, vouched=True)
                 else:
                     self._root_again(self._ledger.get(name[0]))
 
@@ -105,12 +106,14 @@ class PutBack:
         for aside, (refusal, logged) in list(self._displaced.items()):
             try:
                 with self._disk.work() as work:
-                    async with snapshot.take(self._disk, work, aside, self._base.max_size) as file:
+                    async with snapshot.take(
+                        self._disk, work, aside, self._workspace.max_size
+                    ) as file:
                         if not file.is_whole and not is_last:
                             continue
                         if file.content != logged:
                             partial = not file.is_whole
-                            await self._base.saver.log(refusal._replace(partial=partial), file)
+                            await self._workspace.keep(refusal._replace(partial=partial), file)
                 self._disk.remove(("", aside))
             except (LeftOut, Blocked, OSError):
                 with contextlib.suppress(OSError):
@@ -118,11 +121,13 @@ class PutBack:
             del self._displaced[aside]
 
     def _stored_at(self, place: Place) -> Node | None:
-        node = self._view.mirror.occupant(place)
-        return node if node and not node.is_folder and node.id not in self._view.journal else None
+        node = self._workspace.stored_at(place)
+        return (
+            node if node and not node.is_folder and node.id not in self._workspace.journal else None
+        )
 
     async def _draft(self, node: Node, folder: OnDisk) -> str | None:
-        source = self._base.contents.source(node.content)
+        source = self._workspace.contents.source(node.content)
         target = await source.read(0, 4097) if node.kind == "symlink" else b""
         if leaves_the_base(node, target, len(self._ledger.names(folder)) - 1):
             return None
@@ -135,7 +140,6 @@ class PutBack:
                 self._remove_if_unchanged(other)
             self._ledger.put(other._replace(here=False, doubted=True))
         self._ledger.put(item_of(node, folder)._replace(doubted=True))
-        self._view.basis.refused(node.id)
         self._untold[folder.id, node.name] = _Untold(conflict, node, None)
 
     def _remove_if_unchanged(self, item: OnDisk) -> None:
@@ -145,8 +149,8 @@ class PutBack:
 
     async def _show_elsewhere(self, item: OnDisk, conflict: int | None) -> None:
         """Someone else has moved the document, or the refusal has taken back the run's own move."""
-        node = self._view.mirror.node(item.node)
-        if not node or not node.parent or not node.live or node.id in self._view.journal:
+        node = self._workspace.stored(item.node)
+        if not node or not node.parent or not node.live or node.id in self._workspace.journal:
             return
         where, was = "shows in the next run", "/".join(self._ledger.names(item))
         for folder in self._ledger.with_node(item.top, node.parent):
@@ -158,11 +162,11 @@ class PutBack:
                         where = "is in this copy now"
                 break
         self._say(
-            self._view.path(node.place), f"is the document that you had at {was}, and {where}"
+            self._workspace.path(node.place), f"is the document that you had at {was}, and {where}"
         )
 
     def _root_again(self, folder: OnDisk) -> None:
         """Someone else deleted these folders, so a retry makes them anew."""
-        if folder.here and folder.parent is not None and not self._view.node(folder.node):
+        if folder.here and folder.parent is not None and not self._workspace.node(folder.node):
             self._root_again(self._ledger.get(folder.parent))
             self._tracker.make_anew(folder)

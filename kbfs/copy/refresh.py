@@ -32,12 +32,12 @@ def as_copied(node: Node, *, read_only: bool) -> Node:
 
 def item_of(node: Node, folder: OnDisk, found: os.stat_result | None = None) -> OnDisk:
     """Without `found`, it is read the next time that it is listed."""
-    stored = None, folder.top, folder.key, node.name, node.id, *node[3:7]
-    if found is None:
-        return OnDisk(*stored, node.mode, node.mtime)
-    stamp = 0 if node.kind == "folder" else stamps.stamp(node.name, found)
-    on_disk = found.st_mode & MODE_BITS, stamps.mtime(found), stamps.inode(found), stamp
-    return OnDisk(*stored, *on_disk)
+    mode, mtime, inode, stamp = node.mode, node.mtime, 0, 0
+    if found:
+        mode, mtime, inode = found.st_mode & MODE_BITS, stamps.mtime(found), stamps.inode(found)
+        stamp = 0 if node.is_folder else stamps.stamp(node.name, found)
+    stored = node.id, node.kind, node.version, node.size, node.hash
+    return OnDisk(None, folder.top, folder.key, node.name, *stored, mode, mtime, inode, stamp)
 
 
 def leaves_the_base(node: Node, target: bytes, depth: int) -> bool:
@@ -46,6 +46,8 @@ def leaves_the_base(node: Node, target: bytes, depth: int) -> bool:
 
 
 class Refresh:
+    """Applies one answer of the feed to a base's folder and its ledger."""
+
     def __init__(
         self,
         disk: Disk,

@@ -10,33 +10,32 @@ from kbfs.copy.snapshot import LeftOut, Snapshot
 from kbfs.copy.tracker import Tracker
 from kbfs.copy.watcher import Name
 from kbfs.core import merge
-from kbfs.core.change import Changeset, Refusal
+from kbfs.core.change import Refusal
 from kbfs.core.content import Content
 from kbfs.core.errors import Blocked, Changed, Denied, Refused, TooLarge, Unavailable
 from kbfs.core.names import backed_up_name, stays_inside
 from kbfs.core.nodes import Node, Place, new_id
-from kbfs.core.steps import Step, Update
-from kbfs.workspace.base import RunBase
-from kbfs.workspace.items import File
-from kbfs.workspace.saver import NoLongerOwn, Offer
+from kbfs.workspace import NoLongerOwn, Offer, Seen, Workspace
 
 
 class Saving:
-    def __init__(self, base: RunBase, ledger: Ledger, tracker: Tracker, put_back: PutBack) -> None:
-        self._base = base
-        self._view = base.view
+    """Turns a file that has changed on disk into a save, a move or a change of attributes."""
+
+    def __init__(
+        self, workspace: Workspace, ledger: Ledger, tracker: Tracker, put_back: PutBack
+    ) -> None:
+        self._workspace = workspace
         self._ledger = ledger
         self._tracker = tracker
         self._put_back = put_back
         self._unanswered: dict[Name, Content] = {}
         self._blocked: dict[Name, tuple[object, Blocked]] = {}
 
-    async def save(self, name: Name, file: Snapshot, helper: OnDisk | None) -> None:
+    async def save(self, name: Name, file: Snapshot, temp_file: OnDisk | None) -> None:
         """Raises `LeftOut` or `Held` for a file that stays as it is."""
         try:
-            await self._base.committer.resolve_doubt()
             was, before = self._blocked.pop(name, (None, None))
-            if before and was == (file.content, self._base.writer.rules):
+            if before and was == (file.content, self._workspace.reader.rules):
                 raise before  # it is no new attempt
             if await self._put_back.again(name, file):
                 return
@@ -44,19 +43,19 @@ class Saving:
             item = self._ledger.child(*name) or await self._moved_here(name, file)
             is_same = item and await self.is_unchanged(item, file)
             if item and is_same and not self._moves_at_once(item):
-                self._base.saver.denials.stored(self._ledger.place(item))
+                self._workspace.denials.stored(self._ledger.place(item))
                 await self._save_attributes(item, file)
                 self._ledger.put(file.stamped(self._ledger.get(item.key)))
             else:
-                await self._commit(name, item, file, helper)
+                await self._commit(name, item, file, temp_file)
         except Blocked as blocked:
-            self._blocked[name] = (file.content, self._base.writer.rules), blocked
+            self._blocked[name] = (file.content, self._workspace.reader.rules), blocked
             raise
         except (Denied, TooLarge) as error:
             raise LeftOut(f"{str(error)[0].lower()}{str(error)[1:].rstrip('.')}") from None
 
     async def is_unchanged(self, item: OnDisk, file: Snapshot) -> bool:
-        return item.kind == file.kind and await file.has(item.content, self._base.contents)
+        return item.kind == file.kind and await file.has(item.content, self._workspace.contents)
 
     async def keep_unfinished(self, name: Name, file: Snapshot) -> None:
         item, path = (
@@ -64,22 +63,19 @@ class Saving:
             self._ledger.path(self._ledger.get(name[0]), name[1]),
         )
         node = item and item.node
-        basis = self._view.basis.of(node) if node else None
+        basis = self._workspace.basis_of(node) if node else None
         refusal = Refusal("unfinished", path, node, basis, partial=not file.is_whole)
         self._check_writable()
         place = Place(self._ledger.get(name[0]).node, name[1])
-        await self._base.saver.log_unless_blocked(refusal, file, place)
+        with contextlib.suppress(Blocked), self._workspace.denials.noting(place):
+            await self._workspace.keep(refusal, file)
 
     async def save_mode(self, folder: OnDisk) -> None:
-        entry = self._view.journal.get(folder.node)
-        if entry and entry.origin is None:
-            self._view.journal.put(entry._replace(mode=folder.mode))
-        else:
-            await self._change(Update(folder.node, mode=folder.mode))
+        await self._change(folder.node, folder.mode, None)
 
     def _moves_at_once(self, item: OnDisk) -> bool:
         """The run's own document, as when a temporary file gets its real name."""
-        is_moved = item.node in self._view.journal and not backed_up_name(item.name)
+        is_moved = item.node in self._workspace.journal and not backed_up_name(item.name)
         return is_moved and self._tracker.is_own(item.node)
 
     async def _moved_here(self, name: Name, file: Snapshot) -> OnDisk | None:
@@ -93,7 +89,7 @@ class Saving:
             if each.here or each.kind != "document" or not can_return(each):
                 continue
             if not merge.is_too_large(each.size, file.size) and merge.resembles(
-                await self._base.contents.whole(each.content), await file.read(0, file.size)
+                await self._workspace.contents.whole(each.content), await file.read(0, file.size)
             ):
                 return self._tracker.move(each, folder, name[1])
         return None
@@ -105,54 +101,52 @@ class Saving:
             self._ledger.put(item._replace(doubted=True))
             # The time of an old copy says nothing about a newer version.
             version = item.version if mode is None else None
-            await self._change(Update(item.node, version, mode=mode, mtime=mtime))
+            await self._change(item.node, mode, mtime, version)
 
-    async def _change(self, step: Step) -> None:
+    async def _change(
+        self, node: str, mode: int | None, mtime: int | None, version: int | None = None
+    ) -> None:
         with contextlib.suppress(Changed, LeftOut, Denied):
             self._check_writable()
-            await self._base.committer.commit(Changeset([step]))
+            await self._workspace.set_attributes(node, mode, mtime, version)
 
     async def _commit(
-        self, name: Name, item: OnDisk | None, file: Snapshot, helper: OnDisk | None
+        self, name: Name, item: OnDisk | None, file: Snapshot, temp_file: OnDisk | None
     ) -> None:
-        view, folder = self._view, self._ledger.get(name[0])
+        workspace, folder = self._workspace, self._ledger.get(name[0])
         self._check_writable()
         depth = len(self._ledger.names(folder)) - 1
         if file.kind == "symlink" and not stays_inside(await file.read(0, 4097), depth):
             raise LeftOut('it is a symlink that may leave its base, or has ".." after a name')
         place = Place(folder.node, name[1])
-        asked = [each.node for each in (folder, item, helper) if each]
-        await view.mirror.survey(asked, [place])
+        asked = [each.node for each in (folder, item, temp_file) if each]
+        await workspace.refresh(asked, [place])
         if item:
             was = Node(item.node, *place, item.kind, item.version, item.size, item.hash, item.mode)
-            shown = File(was._replace(placed=view.basis.of(item.node)))
+            seen = Seen(was._replace(placed=workspace.basis_of(item.node)))
         else:
-            shown = File(Node(new_id(), *place, file.kind), departed=self._put_back.departed(name))
-            view.show_unsaved(shown, place)
+            seen = Seen(Node(new_id(), *place, file.kind), self._put_back.departed(name))
         keeps_mode = item and (item.kind, item.mode) == (file.kind, file.mode)
         mode, mtime = None if keeps_mode else file.mode, stamps.mtime(file.found)
-        offer = Offer(shown, file, file.kind, mode, mtime, is_copy=True)
-        if helper and helper.content == file.content:
-            offer.helper = view.mirror.node(helper.node)
+        offer = Offer(seen, file, file.kind, mode, mtime, may_merge=True, has_basis_path=True)
+        if temp_file and temp_file.content == file.content:
+            offer.temp_file = workspace.stored(temp_file.node)
         try:
             node = await self._offer(offer)
         except Unavailable:
             self._unanswered[name] = file.content
             raise
         except Refused as refusal:
-            view.retire(shown)
             await self._put_back.after(refusal.conflict, name, file)
             return
-        finally:
-            view.retire(shown)
         self._note(name, node, file)
 
     async def _offer(self, offer: Offer) -> Node:
         try:
-            return (await self._base.saver.save(offer)).node
+            return (await self._workspace.save(offer)).node
         except NoLongerOwn:
-            offer.helper = None
-            return (await self._base.saver.save(offer)).node
+            offer.temp_file = None
+            return (await self._workspace.save(offer)).node
 
     def _note(self, name: Name, node: Node, file: Snapshot | None) -> None:
         item, was = item_of(node, self._ledger.get(name[0])), self._ledger.child(*name)
@@ -165,14 +159,14 @@ class Saving:
         """So that a commit whose answer was lost does not make the next one stale."""
         if content := self._unanswered.get(name):
             place = Place(self._ledger.get(name[0]).node, name[1])
-            await self._view.mirror.survey(places=[place])
-            node = self._view.mirror.occupant(place)
-            if node and node.content == content and not self._view.basis.outside_change(node):
+            await self._workspace.refresh([], [place])
+            node = self._workspace.stored_at(place)
+            if node and node.content == content and not self._workspace.is_stale(node):
                 self._note(name, node, None)
             del self._unanswered[name]
 
     def _check_writable(self) -> None:
-        if not self._base.linked:
+        if not self._workspace.linked:
             raise LeftOut("the link to its base was removed")
-        if self._base.read_only:
+        if self._workspace.read_only:
             raise LeftOut("its base is read-only")

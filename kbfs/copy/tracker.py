@@ -6,25 +6,29 @@ from collections.abc import Callable
 from kbfs.copy.ledger import Ledger, OnDisk
 from kbfs.copy.snapshot import stamped
 from kbfs.core.journal import Journal, JournalEntry
+from kbfs.core.moving import Move, plan_move
 from kbfs.core.nodes import Place, new_id
+from kbfs.workspace import Workspace
 
 
 class Tracker:
+    """Without a workspace it keeps a journal of its own, which reaches no store."""
+
     def __init__(
         self,
         ledger: Ledger,
-        journal: Journal,
-        basis: Callable[[str], int] = lambda node: 0,
-        is_own: Callable[[str], bool] = lambda node: False,
+        workspace: Workspace | None = None,
         allows: Callable[[Place], bool] = lambda place: True,
     ) -> None:
-        self.journal = journal
-        self.is_own = is_own
+        self.journal = workspace.journal if workspace else Journal()
         self.changes = 0
         self._ledger = ledger
-        self._basis = basis
+        self._workspace = workspace
         self._allows = allows
         self._vacated: dict[Place, int] = {}
+
+    def is_own(self, node: str) -> bool:
+        return bool(self._workspace and self._workspace.is_own(node))
 
     def can_return(self, item: OnDisk) -> bool:
         """Not once its deletion has been settled or refused."""
@@ -41,12 +45,17 @@ class Tracker:
         return bool(self.left_behind(folder, name)) or self._allows(Place(folder.node, name))
 
     def move(self, item: OnDisk, folder: OnDisk, name: str) -> OnDisk:
-        """Over whatever has that name."""
-        if occupant := self._ledger.child(folder.id, name):
+        """Notes a move over whatever has that name, or raises why a mount would refuse it."""
+        ledger, item = self._ledger, self._ledger.get(item.key)
+        target, path = Place(folder.node, name), ledger.path(folder, name)
+        above = [each.node for each in ledger.lineage(folder)]
+        move = Move(self._entry(item, ledger.place(item), self._path(item)), target, path, above)
+        if item.is_folder:
+            move = move._replace(depth=len(ledger.names(item)) - 1, height=ledger.height(item))
+        entry = plan_move(move)
+        if occupant := ledger.child(folder.id, name):
             self.remove(occupant)
-        item = self._ledger.get(item.key)
-        target, path = Place(folder.node, name), self._ledger.path(folder, name)
-        self._journal(item, self._entry(item)._replace(target=target, target_path=path))
+        self._journal(item, entry)
         return self._ledger.put(item._replace(parent=folder.id, name=name, here=True, doubted=True))
 
     def remove(self, item: OnDisk) -> None:
@@ -68,20 +77,17 @@ class Tracker:
     def _remove(self, item: OnDisk, parent: str, path: str) -> None:
         for child in self._ledger.children(item.id) if item.is_folder else ():
             self._remove(child, item.node, f"{path}/{child.name}")
-        place, basis = Place(parent, item.name), self._basis(item.node)
-        entry = self.journal.get(item.node) or JournalEntry(
-            item.node, item.kind, place, place, 0, path
-        )
-        self._journal(item, entry._replace(target=None, target_path=None, basis=basis))
+        entry = self._entry(item, Place(parent, item.name), path)
+        self._journal(item, entry.deleted(self._basis(item.node)))
         self._ledger.put(item._replace(here=False, doubted=True))
 
-    def _entry(self, item: OnDisk) -> JournalEntry:
-        if entry := self.journal.get(item.node):
-            return entry
-        place = self._ledger.place(item)
-        return JournalEntry(
-            item.node, item.kind, place, place, self._basis(item.node), self._path(item)
+    def _entry(self, item: OnDisk, place: Place, path: str) -> JournalEntry:
+        return self.journal.get(item.node) or JournalEntry.in_place(
+            item.node, item.kind, place, self._basis(item.node), path
         )
+
+    def _basis(self, node: str) -> int:
+        return self._workspace.basis_of(node) if self._workspace else 0
 
     def _path(self, item: OnDisk) -> str:
         return "/".join(self._ledger.names(item)[1:])

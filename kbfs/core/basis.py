@@ -34,6 +34,8 @@ def outside_change(node: Node, basis: int, run: str, find: Find) -> Node | None:
 
 
 class Basis:
+    """The revision as of which one run knows each document of one base."""
+
     def __init__(self, run: str, start: int, find: Find, *, trust_reads: bool) -> None:
         self._run = run
         self.start = start
@@ -73,11 +75,8 @@ class Basis:
     def awaits_read(self, node: str) -> bool:
         return node in self._refused
 
-    def heeds_read(self, node: str) -> bool:
-        return self._trust_reads or node in self._refused
-
-    def shown(self, node: Node) -> None:
+    def shown(self, node: Node, *, vouched: bool = False) -> None:
         """The run opened this version for reading."""
-        if self.heeds_read(node.id):
+        if vouched or self._trust_reads or node.id in self._refused:
             placed = max(each.placed for each in lineage(node, self._find))
             self.committed(node.id, max(self.of(node.id), node.written, placed))

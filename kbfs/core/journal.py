@@ -57,12 +57,15 @@ class JournalEntry(NamedTuple):
 
 
 class Journal:
+    """A run's entries for one base, by node and by place."""
+
     def __init__(self, entries: Iterable[JournalEntry] = ()) -> None:
         self._entries: dict[str, JournalEntry] = {}
         self._arrivals: dict[str, dict[str, str]] = {}  # folder -> name -> node
         self._leavers: dict[str, set[str]] = {}  # folder -> nodes
         self._new_folders: dict[str, JournalEntry] = {}
         self.unsent: set[str] = set()  # nodes whose entry in the store is out of date
+        self.twins: dict[str, str] = {}  # a new folder -> the stored one that took its place
         for entry in entries:
             self.put(entry)
 
@@ -118,22 +121,22 @@ class Journal:
             self.drop(entry.node)
         return entries
 
-    def merge_folder(self, new: str, stored: str) -> None:
-        """Someone else made the same folder: what was bound for ours goes into theirs."""
-        self.drop(new)
-        for name, node in list(self.arrivals(new).items()):
-            self.put(self._entries[node]._replace(target=Place(stored, name)))
-
-    def twin_folders(
+    def merge_twins(
         self, occupant: Callable[[Place], Node | None], among: Iterable[JournalEntry] | None = None
     ) -> dict[str, str]:
-        """The new folders whose names are taken by stored folders that stay where they are."""
-        twins = {}
+        """Gives up each new folder whose name a stored folder has and keeps. What was bound for
+        ours goes into that one. It returns the pairs."""
+        found = {}
         for entry in self._new_folders.values() if among is None else among:
             stored = entry.target and entry.node in self._new_folders and occupant(entry.target)
             if stored and stored.is_folder and stored.id not in self:
-                twins[entry.node] = stored.id
-        return twins
+                found[entry.node] = stored.id
+        for new, twin in found.items():
+            self.drop(new)
+            for name, node in list(self.arrivals(new).items()):
+                self.put(self._entries[node]._replace(target=Place(twin, name)))
+        self.twins |= found
+        return found
 
     def needed_by(
         self,

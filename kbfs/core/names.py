@@ -1,10 +1,10 @@
-"""Which names, paths and symlink targets are allowed."""
+"""Which names, paths, sizes and symlink targets are allowed."""
 
 import errno
 import re
 from typing import NamedTuple
 
-from kbfs.core.errors import Errno
+from kbfs.core.errors import Errno, TooLarge
 
 NAME_MAX = 255
 MAX_DEPTH = 256
@@ -39,6 +39,14 @@ def is_too_deep(depth: int, *, was: int = 0) -> bool:
 def check_depth(depth: int, *, was: int = 0) -> None:
     if is_too_deep(depth, was=was):
         raise Errno(errno.ENAMETOOLONG, f"{TOO_DEEP.capitalize()}; shorten the path.")
+
+
+def check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise TooLarge(
+            f"A document in this base holds at most {limit:,} bytes; "
+            "raise that with `kbfs base set --max-size`."
+        )
 
 
 def check_title(name: str, what: str) -> str:

@@ -116,7 +116,7 @@ class _Sieve:
             self.active[entry.node] = entry
 
     def settle(self) -> None:
-        # A move may close a cycle, or go too deep, only until another is refused. So those come last.
+        # Moves come last: one may close a cycle, or go too deep, only until another is refused.
         while self._sift_targets() or self._sift_deletions() or self._sift_moves():
             pass
 

@@ -1,7 +1,7 @@
 """Takes back a run's effects, and nobody else's."""
 
 import itertools
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -91,16 +91,14 @@ class Undoing:
     left: dict[str, str] = field(default_factory=dict)  # node -> why
 
 
-def plan_undo(
-    wanted: Mapping[str, Node], journal: Journal, survey: Survey, twins: Container[str]
-) -> Undoing:
-    """`twins` are folders in the trash whose place, and role, others of their name have taken."""
+def plan_undo(wanted: Mapping[str, Node], journal: Journal, survey: Survey) -> Undoing:
+    """The steps that lead to the wanted nodes. A folder stays in the trash if it has a twin."""
     live = {node.id: node for node in survey.nodes.values() if node.live}
     decided = plan(journal, Survey(live, survey.children), "", guarded=False)
     placed = {step.node: step for step in decided.steps}
     undoing = Undoing()
     # In the order in which they were made, which on a large run is kinder to the CPU's caches.
-    for node in itertools.filterfalse(twins.__contains__, {**wanted, **placed}):
+    for node in itertools.filterfalse(journal.twins.__contains__, {**wanted, **placed}):
         now, entry = survey.nodes[node], journal.get(node)
         goal = wanted.get(node, now)
         if entry and node not in placed:

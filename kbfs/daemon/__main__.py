@@ -15,8 +15,7 @@ from kbfs.daemon import protocol
 from kbfs.fuse import mounts
 
 if TYPE_CHECKING:
-    from kbfs.workspace.frontend import Frontend
-    from kbfs.workspace.run import LiveRun
+    from kbfs.workspace import Frontend, LiveRun
 
 
 def _tell(message: dict[str, Any]) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 
 import trio
 
+from kbfs.commands import in_run
 from kbfs.core.errors import Denied, KbfsError, Unknown
 from kbfs.core.names import Ref
 from kbfs.core.records import Report
@@ -19,9 +20,7 @@ from kbfs.core.sieve import Sieve
 from kbfs.daemon import protocol
 from kbfs.store.search import Query
 from kbfs.store.source import Source, blocks
-from kbfs.workspace.base import RunBase
-from kbfs.workspace.frontend import Frontend
-from kbfs.workspace.search import search
+from kbfs.workspace import Frontend, Workspace
 
 log = logging.getLogger(__name__)
 
@@ -67,10 +66,10 @@ class Requests:
             return {}
         if do == "empty":
             base = self._base(request["base"])
-            return {"base": base.name, "deleted": await self._frontend.empty(base)}
+            return {"base": base.name, "deleted": await self._frontend.empty(base.name)}
         raise _not_understood()
 
-    def _base(self, name: str) -> RunBase:
+    def _base(self, name: str) -> Workspace:
         if base := self._frontend.run.bases.get(name):
             return base
         raise Unknown(f'There is no base "{name}" in this run; name one of its folders.')
@@ -90,7 +89,8 @@ class Requests:
                     unsent.clear()
             unsent.extend(protocol.encode({"path": path}))
 
-        await search(base, ref, Query(sieve, request["names_all"]), send)
+        unsaved = self._frontend.unsaved(base.name)
+        await in_run.search(base, ref, Query(sieve, request["names_all"]), send, unsaved)
         await stream.send_all(unsent)
 
 

@@ -21,8 +21,7 @@ from kbfs.daemon.requests import Requests
 from kbfs.store import runs
 from kbfs.store.cache import Cache
 from kbfs.store.schema import open_store
-from kbfs.workspace.frontend import Frontend
-from kbfs.workspace.run import LiveRun
+from kbfs.workspace import Frontend, LiveRun
 
 log = logging.getLogger(__name__)
 
@@ -106,7 +105,7 @@ class _Daemon:
         try:
             self._result = await self._frontend.finish()
             logged = dataclasses.asdict(self._result)
-            if any(base.writer.rules for base in self._run.bases.values()):
+            if any(base.reader.rules for base in self._run.bases.values()):
                 # These may have a name that the rules refused.
                 logged |= dict.fromkeys(("discarded", "failed", "notices"))
             log.info("the run ended: %s", json.dumps(logged))

@@ -8,7 +8,8 @@ import pyfuse3
 from kbfs.core.names import NAME_MAX
 from kbfs.fuse.control import ControlNode
 from kbfs.fuse.inodes import Inode
-from kbfs.workspace.items import Folder
+from kbfs.posix.items import Folder
+from kbfs.posix.lifecycle import Stage
 
 # How long the kernel may trust a name or attributes. Names expire instead of being invalidated:
 # that call waits for a folder's lock, and a daemon killed inside it can never exit. A listing
@@ -35,7 +36,7 @@ class Attributes:
         mode = _TYPES[node.kind] | (node.mode if item.mode is None else item.mode)
         mtime = node.mtime if item.mtime is None else item.mtime
         made = self._make(inode.number, mode, item.size, mtime)
-        if item.unlinked:
+        if item.stage is Stage.UNLINKED:
             made.st_nlink = 0
         return made
 

@@ -8,10 +8,10 @@ from functools import partial
 
 from kbfs.core.errors import Errno
 from kbfs.core.records import Conflict
+from kbfs.posix.base import MountedBase
 from kbfs.store import logs
 from kbfs.store.source import InMemory, Source
-from kbfs.workspace.run import LiveRun
-from kbfs.workspace.status import NOTHING
+from kbfs.workspace import NOTHING, LiveRun
 
 README = b"""\
 Each folder beside .kbfs is a knowledge base. Use ordinary file tools on it.
@@ -42,8 +42,9 @@ class ControlHandle:
 
 
 class MountControl:
-    def __init__(self, run: LiveRun, first_number: int) -> None:
+    def __init__(self, run: LiveRun, bases: dict[str, MountedBase], first_number: int) -> None:
         self._run = run
+        self._bases = bases
         self._first = first_number
         self._nodes: list[ControlNode] = []
         self.root = self._add(None)
@@ -74,10 +75,10 @@ class MountControl:
     async def write(self, handle: ControlHandle, data: bytes) -> None:
         """Acts on the write and not on the close, whose error a shell would ignore."""
         name = data.decode(errors="replace").removeprefix("\ufeff").rstrip("\r\n")
-        base = self._run.bases.get(name) or self._run.bases.get(name.strip())
+        base = self._bases.get(name) or self._bases.get(name.strip())
         if base is None:
             raise Errno(errno.EINVAL)
-        answer = {"base": base.name, "deleted": await base.empty()}
+        answer = {"base": base.workspace.name, "deleted": await base.empty()}
         handle.source = InMemory(json.dumps(answer).encode())
 
     def _add(
@@ -87,6 +88,8 @@ class MountControl:
         return self._nodes[-1]
 
     async def _status(self) -> Source:
+        for base in self._bases.values():
+            await base.await_releases()
         text = (await self._run.status()).text()
         return InMemory((text or NOTHING).encode())
 

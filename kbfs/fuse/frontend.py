@@ -8,27 +8,29 @@ import pyfuse3
 import trio
 
 from kbfs.core.errors import KbfsError
+from kbfs.core.nodes import Place
 from kbfs.core.records import Report
 from kbfs.fuse import loop
 from kbfs.fuse.mounts import SOURCE_PREFIX, USE_A_COPY
 from kbfs.fuse.operations import Operations
-from kbfs.workspace.frontend import DRAIN, Frontend
-from kbfs.workspace.run import LiveRun
+from kbfs.store.source import Source
+from kbfs.workspace import DRAIN, Frontend, LiveRun, RunStatus
 
 log = logging.getLogger(__name__)
 
 
 class MountFrontend(Frontend):
+    """Mounts a run, serves the kernel, and unmounts."""
+
     def __init__(self, run: LiveRun, path: str, uid: int, gid: int) -> None:
         super().__init__(run)
         self._path = path
         self._uid = uid
-        self._gid = gid
+        self._operations = Operations(run, uid, gid)
+        self._bases = self._operations.bases
         self._kernel_ended_it = False
 
     async def attach(self) -> None:
-        operations = Operations(self.run, self._uid, self._gid)
-        self.run.on_retire = operations.on_retire
         flags = {"default_permissions", "subtype=kbfs", f"fsname={SOURCE_PREFIX}{self.run.id}"}
         if self._uid != os.geteuid():
             flags.add("allow_other")
@@ -39,7 +41,7 @@ class MountFrontend(Frontend):
             stderr = os.dup(2)
             os.dup2(said.fileno(), 2)
             try:
-                pyfuse3.init(operations, self._path, flags)
+                pyfuse3.init(self._operations, self._path, flags)
             except RuntimeError:
                 said.seek(0)
                 reason = " ".join(said.read().decode(errors="replace").split())
@@ -59,16 +61,34 @@ class MountFrontend(Frontend):
                 nursery.cancel_scope.cancel()
         except Exception:
             log.exception("the connection to the kernel failed")
-        self.run.on_retire = lambda file: None
+        self._operations.is_mounted = False
         pyfuse3.close(unmount=True)  # a busy mount is detached
         self._kernel_ended_it = not stop.is_set()
 
     async def finish(self) -> Report:
-        return await self.run.finish(all_closed=self._kernel_ended_it)
+        for base in self._bases.values():
+            await base.close(all_closed=self._kernel_ended_it)
+        report = await self.run.finish()
+        report.discarded = [ref for base in self._bases.values() for ref in base.scratch_files()]
+        return report
+
+    async def catch_up(self) -> None:
+        for base in self._bases.values():
+            await base.await_releases()
+
+    async def status(self, *, only_new: bool) -> RunStatus:
+        await self.catch_up()
+        return await self.run.status(only_new=only_new)
+
+    async def empty(self, base: str) -> int:
+        return await self._bases[base].empty()
+
+    def unsaved(self, base: str) -> dict[Place, Source]:
+        return self._bases[base].unsaved()
 
     async def _stop_when_asked(self, stop: trio.Event) -> None:
         await stop.wait()
         with trio.move_on_after(DRAIN):
-            while any(base.is_being_written for base in self.run.bases.values()):
+            while any(base.is_being_written for base in self._bases.values()):
                 await trio.sleep(0.005)
         pyfuse3.terminate()

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from kbfs.core.nodes import serial
-from kbfs.workspace.base import RunBase
-from kbfs.workspace.items import File, FileOrFolder
+from kbfs.posix.base import MountedBase
+from kbfs.posix.items import File, FileOrFolder
 
 # Numbers below this are the root's and the control folder's.
 FIRST = 1 << 48
@@ -13,7 +13,7 @@ FIRST = 1 << 48
 @dataclass(slots=True)
 class Inode:
     number: int
-    base: RunBase
+    base: MountedBase
     item: FileOrFolder
     lookups: int = 0
 
@@ -30,7 +30,7 @@ class Inodes:
     def find(self, item: FileOrFolder) -> Inode | None:
         return self._by_item.get(item)
 
-    def of(self, base: RunBase, item: FileOrFolder) -> Inode:
+    def of(self, base: MountedBase, item: FileOrFolder) -> Inode:
         """An unchanged document gets the same number in every run, which spares git a rescan."""
         inode = self._by_item.get(item)
         if inode is None:

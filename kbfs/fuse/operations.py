@@ -20,10 +20,10 @@ from kbfs.core.nodes import clamp_time
 from kbfs.fuse import attributes, inodes
 from kbfs.fuse.control import ControlHandle, MountControl
 from kbfs.fuse.repeats import Repeats
-from kbfs.workspace.base import RunBase
-from kbfs.workspace.files import writes
-from kbfs.workspace.items import File, FileOrFolder, Folder, Handle
-from kbfs.workspace.run import LiveRun
+from kbfs.posix.base import MountedBase
+from kbfs.posix.files import writes
+from kbfs.posix.items import File, FileOrFolder, Folder, Handle
+from kbfs.workspace import LiveRun
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ def _guarded(handler: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, Corout
 
 
 # A scan opens, flushes and releases every file, so those handlers skip the guard where they can.
-_flush, _release = _guarded(RunBase.flush), _guarded(RunBase.release)
+_flush, _release = _guarded(MountedBase.flush), _guarded(MountedBase.release)
 
 
 @dataclass
@@ -68,23 +68,27 @@ class _OpenFolder:
 
 
 class Operations(pyfuse3.Operations):
+    """The handlers that pyfuse3 calls."""
+
     supports_dot_lookup = False
 
     def __init__(self, run: LiveRun, uid: int, gid: int) -> None:
         super().__init__()
         self._run = run
+        self.bases = {name: MountedBase(each, self._on_retire) for name, each in run.bases.items()}
+        self.is_mounted = True
         self._inodes = inodes.Inodes()
         self._attributes = attributes.Attributes(uid, gid)
-        self._control = MountControl(run, ROOT_INODE + 1)
+        self._control = MountControl(run, self.bases, ROOT_INODE + 1)
         self._repeats = Repeats()
         self._numbers = itertools.count(1)
-        self._handles: dict[int, tuple[RunBase, Handle]] = {}
+        self._handles: dict[int, tuple[MountedBase, Handle]] = {}
         self._control_handles: dict[int, ControlHandle] = {}
         self._listings: dict[int, _OpenFolder] = {}
 
-    def on_retire(self, file: File) -> None:
+    def _on_retire(self, file: File) -> None:
         """Makes the kernel's next `stat` reach `getattr`. This call takes no lock."""
-        if inode := self._inodes.find(file):
+        if self.is_mounted and (inode := self._inodes.find(file)):
             with contextlib.suppress(OSError):
                 pyfuse3.invalidate_inode(inode.number, attr_only=True)
 
@@ -98,8 +102,8 @@ class Operations(pyfuse3.Operations):
             return self._entry(base, await base.lookup(folder, text))
         if parent_inode != ROOT_INODE:
             node = (await self._control.children(self._control[parent_inode])).get(text)
-        elif linked := self._run.bases.get(text):
-            linked.check_link()
+        elif linked := self.bases.get(text):
+            linked.workspace.check_link()
             return self._entry(linked, linked.root)
         else:
             node = self._control.root if text == CONTROL_FOLDER else None
@@ -119,7 +123,7 @@ class Operations(pyfuse3.Operations):
             return await self._attributes.of_control(self._control[inode])
         found = self._inodes[inode]
         self._redirect_if_retired(found.item, ctx)
-        found.base.view.refresh(found.item)
+        found.base.table.refresh(found.item)
         return self._attributes.of(found)
 
     @_guarded
@@ -187,7 +191,7 @@ class Operations(pyfuse3.Operations):
         if listing.inode >= inodes.FIRST:
             base, folder = self._folder(listing.inode)
             for position, (name, item) in enumerate(
-                base.view.peek_all(folder.node.id, names), start
+                base.table.peek_all(folder.node.id, names), start
             ):
                 # None has gone since opendir.
                 if item and not self._list(token, name, self._inodes.of(base, item), position):
@@ -195,7 +199,7 @@ class Operations(pyfuse3.Operations):
             return
         for position, name in enumerate(names, start):
             if listing.inode == ROOT_INODE:
-                base = self._run.bases[name]
+                base = self.bases[name]
                 fits = self._list(token, name, self._inodes.of(base, base.root), position)
             else:
                 children = await self._control.children(self._control[listing.inode])
@@ -216,7 +220,7 @@ class Operations(pyfuse3.Operations):
 
     async def _names(self, inode: int) -> list[str]:
         if inode == ROOT_INODE:
-            return [name for name, base in self._run.bases.items() if base.linked]
+            return [name for name, base in self.bases.items() if base.workspace.linked]
         if inode < inodes.FIRST:
             return list(await self._control.children(self._control[inode]))
         base, folder = self._folder(inode)
@@ -235,7 +239,7 @@ class Operations(pyfuse3.Operations):
         if inode < inodes.FIRST:
             return ROOT_INODE
         base, folder = self._folder(inode)
-        parent = base.view.folder_above(folder)
+        parent = base.table.folder_above(folder)
         return self._inodes.of(base, parent).number if parent else ROOT_INODE
 
     # Files
@@ -348,12 +352,12 @@ class Operations(pyfuse3.Operations):
     async def unlink(self, parent_inode: int, name: bytes, ctx: RequestContext) -> None:
         base, folder = self._folder(parent_inode)
         with self._refused_once(ctx, ("unlink", parent_inode, name)):
-            await base.unlink(folder, decode_name(name))
+            await base.remove(folder, decode_name(name), is_folder=False)
 
     @_guarded
     async def rmdir(self, parent_inode: int, name: bytes, ctx: RequestContext) -> None:
         base, folder = self._folder(parent_inode)
-        await base.rmdir(folder, decode_name(name))
+        await base.remove(folder, decode_name(name), is_folder=True)
 
     @_guarded
     async def rename(
@@ -375,30 +379,30 @@ class Operations(pyfuse3.Operations):
         with self._refused_once(ctx, ("rename", old, new)):
             await base.rename(old_folder, old, new_folder, new, replace=not flags)
 
-    def _item(self, inode: int) -> tuple[RunBase, FileOrFolder]:
+    def _item(self, inode: int) -> tuple[MountedBase, FileOrFolder]:
         if inode < inodes.FIRST:
             raise Errno(errno.EPERM)  # the root and the control folder cannot be changed
         found = self._inodes[inode]
         return found.base, found.item
 
-    def _folder(self, inode: int) -> tuple[RunBase, Folder]:
+    def _folder(self, inode: int) -> tuple[MountedBase, Folder]:
         base, item = self._item(inode)
         if not isinstance(item, Folder):
             raise Errno(errno.ENOTDIR)
         return base, item
 
-    def _file(self, inode: int) -> tuple[RunBase, File]:
+    def _file(self, inode: int) -> tuple[MountedBase, File]:
         base, item = self._item(inode)
         if not isinstance(item, File):
             raise Errno(errno.EISDIR)
         return base, item
 
-    def _entry(self, base: RunBase, item: FileOrFolder) -> EntryAttributes:
+    def _entry(self, base: MountedBase, item: FileOrFolder) -> EntryAttributes:
         inode = self._inodes.of(base, item)
         inode.lookups += 1
         return self._attributes.of(inode)
 
-    def _opened(self, base: RunBase, handle: Handle) -> FileInfo:
+    def _opened(self, base: MountedBase, handle: Handle) -> FileInfo:
         number = next(self._numbers)
         self._handles[number] = (base, handle)
         return FileInfo(number, keep_cache=True)
@@ -406,7 +410,7 @@ class Operations(pyfuse3.Operations):
     def _redirect_if_retired(self, item: FileOrFolder, ctx: RequestContext) -> None:
         """The kernel may still reach it by a name that now shows something else. An open handle
         that still works has a right to its `fstat`, and we cannot tell that from a `stat`."""
-        if not isinstance(item, File) or not item.retired:
+        if not isinstance(item, File) or not item.is_superseded:
             return
         if all(handle.writable and item.failure for handle in item.handles):
             self._repeats.expect(ctx.pid, _REDIRECT)

@@ -1,1 +1,27 @@
-"""One run, with no kernel in sight: its view, files, journal and end."""
+"""One run, with no kernel and no folder in sight.
+
+A `LiveRun` has a `Workspace` for each of its bases. The names below are all that the mount, the
+copy and the commands may import from this package.
+"""
+
+from kbfs.workspace.assess import Seen, Situation
+from kbfs.workspace.frontend import DRAIN, Frontend
+from kbfs.workspace.run import LiveRun
+from kbfs.workspace.saver import NoLongerOwn, Offer
+from kbfs.workspace.state import Observer
+from kbfs.workspace.status import NOTHING, RunStatus
+from kbfs.workspace.workspace import Workspace
+
+__all__ = [
+    "DRAIN",
+    "NOTHING",
+    "Frontend",
+    "LiveRun",
+    "NoLongerOwn",
+    "Observer",
+    "Offer",
+    "RunStatus",
+    "Seen",
+    "Situation",
+    "Workspace",
+]

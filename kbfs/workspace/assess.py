@@ -1,6 +1,7 @@
 """Finds out how a name stands before bytes are committed to it."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from kbfs.core.basis import Departure, Find
 from kbfs.core.errors import Held
@@ -8,14 +9,21 @@ from kbfs.core.journal import JournalEntry
 from kbfs.core.nodes import Node, Place
 from kbfs.core.plan import Plan, plan
 from kbfs.core.writing import Standing
-from kbfs.store.reader import Also
-from kbfs.workspace.items import File
-from kbfs.workspace.reconcile import survey_for
-from kbfs.workspace.view import View
+from kbfs.store.planning import survey_for
+from kbfs.workspace.state import State
+
+
+class Seen(NamedTuple):
+    """What a writer was shown at a name."""
+
+    node: Node  # its version is 0 if the name was free
+    departed: Departure | None = None  # the document that the basis has at a name that was free
 
 
 @dataclass
 class Situation:
+    """How a name stands in the store, and what a write to it would have to settle."""
+
     standing: Standing
     place: Place
     stored: Node | None = None  # the document that the bytes would land on
@@ -33,67 +41,69 @@ class Situation:
         return self.standing in (Standing.BLOCKED, Standing.UNROOTED)
 
 
-def glance(view: View, file: File) -> Situation:
+def glance(state: State, seen: Seen) -> Situation:
     """From what the run knows already, and leaving the journal aside."""
-    place = view.place_of(file)
-    if view.node(place.parent) is None:
+    place = state.view.place_of(seen.node)
+    if state.view.node(place.parent) is None:
         return Situation(Standing.UNROOTED, place, cause=place.parent)
-    node = view.node(file.node.id) if file.node.version else None
-    if node and not view.moved_outside(file, node):
-        return _with_document(view, file, view.mirror.node(node.id) or node, place)
-    occupant = view.mirror.occupant(place)
-    if occupant and occupant.id not in view.journal:
+    node = state.view.node(seen.node.id) if seen.node.version else None
+    if node and not state.view.moved_outside(seen.node, node):
+        return _with_document(state, seen, state.mirror.node(node.id) or node, place)
+    occupant = state.mirror.occupant(place)
+    if occupant and occupant.id not in state.journal:
         if occupant.is_folder:
             return Situation(Standing.BLOCKED, place, cause=occupant.id)
         return Situation(Standing.TAKEN, place, occupant, occupant.id)
-    if file.node.version:
-        return Situation(Standing.VACATED, place, cause=file.node.id)
-    if file.departed:
-        return Situation(Standing.VACATED, place, cause=file.departed.node)
+    if seen.node.version:
+        return Situation(Standing.VACATED, place, cause=seen.node.id)
+    if seen.departed:
+        return Situation(Standing.VACATED, place, cause=seen.departed.node)
     return Situation(Standing.FREE, place)
 
 
-def _with_document(view: View, file: File, stored: Node, place: Place) -> Situation:
-    cause = view.basis.outside_change(stored)
-    if cause is None and stored.version == file.node.version:
+def _with_document(state: State, seen: Seen, stored: Node, place: Place) -> Situation:
+    cause = state.basis.outside_change(stored)
+    if cause is None and stored.version == seen.node.version:
         return Situation(Standing.CURRENT, place, stored)
-    standing = Standing.EDITED if view.basis.knew_name(stored) else Standing.TAKEN
+    standing = Standing.EDITED if state.basis.knew_name(stored) else Standing.TAKEN
     return Situation(standing, place, stored, (cause or stored).id)
 
 
-async def assess(view: View, file: File, *, ask: bool, also: tuple[str, ...] = ()) -> Situation:
+async def assess(state: State, seen: Seen, *, ask: bool, also: tuple[str, ...] = ()) -> Situation:
     """Without `ask`, the store is asked only if there are journal entries to settle.
 
     Raises `Held` if settling them takes a deletion that listing safety would hold.
     """
 
     def needs() -> list[JournalEntry]:
-        place = view.place_of(file)
-        return view.journal.needed_by(file.node.id, place, view.mirror.occupant, view.folders_above)
+        place = state.view.place_of(seen.node)
+        return state.journal.needed_by(
+            seen.node.id, place, state.mirror.occupant, state.view.folders_above
+        )
 
     needed = needs()
     if not ask and not needed:
-        return glance(view, file)
-    if not needed and not also and file.node.version and await view.mirror.is_current(file.node):
-        situation = glance(view, file)
+        return glance(state, seen)
+    if not needed and not also and seen.node.version and await state.mirror.is_current(seen.node):
+        situation = glance(state, seen)
         if situation.standing is Standing.CURRENT:
             return situation
     while True:
         survey = await survey_for(
-            view.mirror.survey, needed, [file.node.id, *also], [view.place_of(file)]
+            state.mirror.survey, needed, [seen.node.id, *also], [state.view.place_of(seen.node)]
         )
-        merged = view.merge_twins(needed)
+        merged = state.merge_twins(needed)
         surveyed, needed = needed, needs()
         if not merged and set(needed) <= set(surveyed):
             break
-    settlement = plan(needed, survey, view.run, guarded=False)
+    settlement = plan(needed, survey, state.view.run, guarded=False)
     if any(e.deletes_document for e in needed):
-        await _check_safety(view)
-    situation = glance(view, file)
+        await _check_safety(state)
+    situation = glance(state, seen)
     situation.needed, situation.settlement = needed, settlement
     stuck = _stuck(needed, settlement, survey.nodes.get)
     if stuck:
-        taken = view.mirror.occupant(stuck.target) if stuck.target else None
+        taken = state.mirror.occupant(stuck.target) if stuck.target else None
         situation.standing = Standing.BLOCKED if taken or not stuck.target else Standing.UNROOTED
         situation.cause = taken.id if taken else stuck.node
     return situation
@@ -111,18 +121,10 @@ def _stuck(needed: list[JournalEntry], settlement: Plan, find: Find) -> JournalE
     return None
 
 
-async def _check_safety(view: View) -> None:
-    entries = list(view.journal)
-    reason = plan(entries, await survey_for(view.mirror.survey, entries), view.run).reason
+async def _check_safety(state: State) -> None:
+    entries = list(state.journal)
+    reason = plan(entries, await survey_for(state.mirror.survey, entries), state.view.run).reason
     if reason:
         raise Held(
             f"This write needs a deletion that listing safety holds ({reason}); use another name."
         )
-
-
-async def missed_document(view: View, place: Place) -> Departure | None:
-    """Asks the store about a name that is about to be created."""
-    if not view.is_stored(place.parent):
-        return None
-    survey = await view.mirror.survey([place.parent], [place], Also(vacated=place))
-    return view.basis.missed(place, survey.departures)

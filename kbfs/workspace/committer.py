@@ -4,18 +4,21 @@ from collections.abc import Callable, Iterable
 
 from kbfs.core.change import Changeset, Outcome
 from kbfs.core.errors import KbfsError, Unavailable
+from kbfs.core.journal import Journal
 from kbfs.store.writer import Writer
 from kbfs.workspace.lock import Lock
-from kbfs.workspace.view import View
+from kbfs.workspace.mirror import Mirror
 
 
 class Committer:
-    """Call it with the base's lock held, except for `send_journal`: an `rm -r` goes on while its
-    entries travel. The committer's own lock is taken after the base's."""
+    """The one sender of a run's changes. Call it with the base's lock held, except for
+    `send_journal`, so that an `rm -r` goes on while its entries travel. The committer's own lock is
+    taken after the base's."""
 
-    def __init__(self, writer: Writer, view: View) -> None:
+    def __init__(self, writer: Writer, mirror: Mirror, journal: Journal) -> None:
         self._writer = writer
-        self._view = view
+        self._mirror = mirror
+        self._journal = journal
         self._in_doubt: Callable[[Outcome], None] | None = None
         self._turn = Lock()
 
@@ -41,19 +44,19 @@ class Committer:
     async def send_journal(self) -> None:
         async with self._turn:
             await self._resolve_doubt()
-            if self._view.journal.unsent:
+            if self._journal.unsent:
                 await self._send(Changeset(), (), None)
 
     async def _send(
         self, change: Changeset, settles: Iterable[str], then: Callable[[Outcome], None] | None
     ) -> Outcome:
-        journal = self._view.journal
+        journal = self._journal
         settled = {node: journal.get(node) for node in settles}
         sent = {node: journal.get(node) for node in journal.unsent}
         change.journal = sent | dict.fromkeys(settled)
 
         def landed(outcome: Outcome) -> None:
-            self._view.mirror.committed(outcome)
+            self._mirror.committed(outcome)
             for node, entry in settled.items():
                 if journal.get(node) == entry:
                     journal.drop(node)

@@ -12,17 +12,26 @@ from kbfs.workspace.view import View
 
 
 class Denials:
+    """A sentence for each name whose last write the rules refused."""
+
     def __init__(self, writer: Writer, view: View) -> None:
-        self.notes: dict[Place, str] = {}
+        self.sentences: dict[Place, str] = {}
         self._writer = writer
         self._view = view
         self._attempts: Counter[Place] = Counter()
         self._staying: set[Place] = set()
-        self._last: Blocked | None = None
 
     def check_name(self, place: Place) -> None:
-        with self.noting(place):
-            guard.check_name(self._writer.rules, place.name)
+        if self._writer.rules:
+            with self.noting(place):
+                guard.check_name(self._writer.rules, place.name)
+
+    def allows_name(self, place: Place) -> bool:
+        """Like `check_name`, for a name that is met at every listing. That is one attempt."""
+        rule = guard.against_name(self._writer.rules, place.name)
+        if rule and place not in self.sentences:
+            self._note(place, Blocked(rule, None))
+        return not rule
 
     @contextlib.contextmanager
     def noting(self, place: Place, *, stays: bool = False) -> Iterator[None]:
@@ -30,24 +39,21 @@ class Denials:
         try:
             yield
         except Blocked as error:
-            self.note(place, error)
+            self._note(place, error)
             self._staying.update([place] * stays)
             raise
 
-    def note(self, place: Place, error: Blocked) -> None:
-        if error is self._last:  # it has passed two who note it
-            return
-        self._last = error
+    def stored(self, place: Place) -> None:
+        if place not in self._staying:
+            self.sentences.pop(place, None)
+
+    def _note(self, place: Place, error: Blocked) -> None:
         self._attempts[place] += 1
         again = f" (attempt {self._attempts[place]})" * (self._attempts[place] > 1)
         # A name that is refused may itself be the secret.
         shown = place if error.line else place._replace(name="")
         what = f"{self._writer.base.name}/{self._view.path(shown)}"
-        self.notes[place] = (
+        self.sentences[place] = (
             f"The base's rules refused {'a write to' if error.line else 'something new in'} "
             f"{what}{again}: {error.reason}. It was not stored; take that out, and try again."
         )
-
-    def stored(self, place: Place) -> None:
-        if place not in self._staying:
-            self.notes.pop(place, None)

@@ -4,8 +4,9 @@ from abc import ABC, abstractmethod
 
 import trio
 
+from kbfs.core.nodes import Place
 from kbfs.core.records import Report
-from kbfs.workspace.base import RunBase
+from kbfs.store.source import Source
 from kbfs.workspace.run import LiveRun
 from kbfs.workspace.status import RunStatus
 
@@ -14,6 +15,8 @@ DRAIN = 3.0
 
 
 class Frontend(ABC):
+    """Shows a run in a folder. The daemon drives it."""
+
     def __init__(self, run: LiveRun) -> None:
         self.run = run
 
@@ -28,12 +31,16 @@ class Frontend(ABC):
     @abstractmethod
     async def finish(self) -> Report: ...
 
+    @abstractmethod
     async def catch_up(self) -> None:
         """Lets the run know all that has been done in the folder."""
-        await trio.lowlevel.checkpoint()
 
-    async def status(self, *, only_new: bool) -> RunStatus:
-        return await self.run.status(only_new=only_new)
+    @abstractmethod
+    async def status(self, *, only_new: bool) -> RunStatus: ...
 
-    async def empty(self, base: RunBase) -> int:
-        return await base.empty()
+    @abstractmethod
+    async def empty(self, base: str) -> int: ...
+
+    def unsaved(self, base: str) -> dict[Place, Source]:
+        """The documents that show other bytes than are stored, even after `catch_up`."""
+        return {}

@@ -14,7 +14,7 @@ from cachetools import LRUCache
 
 from kbfs.core.content import Content
 from kbfs.core.errors import KbfsError, Unavailable
-from kbfs.core.nodes import Node, lineage
+from kbfs.core.nodes import Node, Place, lineage
 from kbfs.store.contents import Contents
 from kbfs.workspace.view import View
 
@@ -30,6 +30,8 @@ _Cursor = list[tuple[str, Iterator[str]]]  # folders and their remaining names, 
 
 
 class Prefetch:
+    """Guesses, from what was listed and read, which documents a scan will want next."""
+
     def __init__(self, view: View, contents: Contents) -> None:
         self._view = view
         self._contents = contents
@@ -96,13 +98,12 @@ class Prefetch:
 
     async def _advance(self, cursor: _Cursor, window: int, *, deep: bool) -> list[Content]:
         """Only with `deep` does it list folders, and go on beyond the first."""
-        mirror = self._view.mirror
         batch: list[Content] = []
         size = folders = 0
         while cursor and len(batch) < window and size < _BATCH_BYTES and folders < _BATCH_FOLDERS:
             folder, names = cursor[-1]
             name = next(names, None)
-            node = mirror.node(mirror.ids(folder).get(name or "") or "")
+            node = self._view.peek(Place(folder, name or ""))
             if name is None:
                 cursor.pop()
                 if not deep:

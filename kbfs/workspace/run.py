@@ -1,7 +1,6 @@
 """One agent's turn: its bases, its lease, what it is told, and its end."""
 
 import logging
-from collections.abc import Callable
 from typing import Literal, Self
 
 import trio
@@ -13,9 +12,8 @@ from kbfs.store import logs, runs
 from kbfs.store.cache import Cache
 from kbfs.store.database import Database
 from kbfs.store.writer import Writer
-from kbfs.workspace.base import RunBase
-from kbfs.workspace.items import File
 from kbfs.workspace.status import RunStatus
+from kbfs.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
@@ -24,16 +22,14 @@ POLL_INTERVAL = 0.2
 
 
 class LiveRun:
+    """A run that has started: a workspace for each of its bases, under one lease."""
+
     def __init__(
         self, database: Database, run: str, writers: list[Writer], cache: Cache, trust_reads: bool
     ) -> None:
         self.database = database
         self.id = run
-        self.on_retire: Callable[[File], None] = lambda file: None
-        self.bases = {
-            writer.base.name: RunBase(writer, cache, self._retired, trust_reads)
-            for writer in writers
-        }
+        self.bases = {each.base.name: Workspace(each, cache, trust_reads) for each in writers}
         self.read_only = all(base.read_only for base in self.bases.values())
         self._told: set[object] = set()
 
@@ -52,15 +48,11 @@ class LiveRun:
         run, writers = await runs.start(database, mode, agent=agent, label=label, lease=lease)
         return cls(database, run, writers, cache or Cache(), trust_reads)
 
-    def _retired(self, file: File) -> None:
-        self.on_retire(file)
-
     async def keep_alive(self) -> None:
         """Renews the lease, follows the store and sends the journals, until cancelled."""
         async with trio.open_nursery() as nursery:
             for base in self.bases.values():
-                nursery.start_soon(base.keep_journal)
-                nursery.start_soon(base.prefetch.keep_ahead)
+                nursery.start_soon(base.keep_up)
             trouble = None
             while True:
                 await trio.sleep(POLL_INTERVAL)
@@ -79,12 +71,13 @@ class LiveRun:
     async def follow(self) -> None:
         try:
             links = await runs.poll(self.database, self.id)
-        except Denied:
+        except Denied as error:
             for base in self.bases.values():
                 base.linked = False
+                base.notices.say("access", str(error))
             raise
         for base in self.bases.values():
-            await base.follow(links.get(base.writer.base.id))
+            await base.follow(links.get(base.base.id))
 
     async def conflicts(self, *, closed_too: bool = False) -> list[Conflict]:
         return await logs.conflicts(self.database, run=self.id, closed_too=closed_too)
@@ -94,30 +87,26 @@ class LiveRun:
         return [hold for hold in await logs.holds(self.database) if hold.base in self.bases]
 
     async def status(self, *, only_new: bool = False) -> RunStatus:
-        for base in self.bases.values():
-            await base.await_releases()
-        journal = [(name, e) for name, base in self.bases.items() for e in base.view.journal]
+        journal = [(name, e) for name, base in self.bases.items() for e in base.journal]
         fetched = sum(base.contents.fetched for base in self.bases.values())
         conflicts, holds = await self.conflicts(), await self.holds()
         status = RunStatus(self.id, journal, conflicts, holds, fetched, self._notes())
         return status.without(self._told) if only_new else status
 
     def _notes(self) -> list[str]:
-        kinds = ((base.saver.denials.notes, base.notes) for base in self.bases.values())
+        kinds = ((base.denials.sentences, base.notices.sentences) for base in self.bases.values())
         return list({note: None for pair in kinds for notes in pair for note in notes.values()})
 
-    async def finish(self, *, all_closed: bool = False) -> Report:
+    async def finish(self) -> Report:
         """Reconciles every base. One that cannot be reconciled keeps its journal as a hold."""
         problems = []
         for base in self.bases.values():
             try:
-                await base.reconcile(all_closed=all_closed)
+                await base.end()
             except Denied as error:
                 problems.append(
                     f'"{base.name}" was not reconciled, and its journal is held: {error}'
                 )
-            finally:
-                base.close()
         await runs.finish(self.database, self.id)
         report = await runs.report(self.database, self.id)
         conflicts = await self.conflicts(closed_too=True)
@@ -126,9 +115,8 @@ class LiveRun:
         report.refused, report.conflicts = len(conflicts), len(still_open)
         report.holds, report.held = len(holds), sum(hold.deletions for hold in holds)
         for base in self.bases.values():
-            report.discarded += base.scratch_files()
-            report.failed += base.unstored
-            report.blocked += len(base.saver.denials.notes)
+            report.failed += base.notices.unstored
+            report.blocked += len(base.denials.sentences)
         report.notices = [
             *problems,
             *self._notes(),

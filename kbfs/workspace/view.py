@@ -1,15 +1,9 @@
-"""A base as one run sees it: the store's tree, under the run's journal and unsaved files."""
+"""A base as one run sees it: the store's tree, under the run's journal."""
 
-import errno
-import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
-from kbfs.core.basis import Basis
-from kbfs.core.errors import Errno
-from kbfs.core.journal import Journal, JournalEntry
+from kbfs.core.journal import Journal
 from kbfs.core.nodes import Node, Place, lineage, serial
-from kbfs.store.writer import Writer
-from kbfs.workspace.items import File, FileOrFolder, Folder
 from kbfs.workspace.mirror import Mirror
 
 # GNU grep, find and rm take a larger folder in the order of its inode numbers. Listing it in that
@@ -18,223 +12,105 @@ _SORTED_BY_INODE = 10_000
 
 
 class View:
-    def __init__(
-        self, writer: Writer, on_retire: Callable[[File], None], trust_reads: bool
-    ) -> None:
-        self.run = writer.run
-        self.mirror = Mirror(writer, self.touch)
-        self.journal = Journal()
-        self.basis = Basis(
-            self.run, writer.base.revision, self.mirror.node, trust_reads=trust_reads
-        )
-        self.writing: set[File] = set()  # files with a draft
-        self.on_twin: Callable[[str, str], None] = lambda new, stored: None
-        self._on_retire = on_retire
-        self._unsaved: dict[str, dict[str, File]] = {}  # folder -> name -> file
-        self._folders: dict[str, Folder] = {}
-        self._files: dict[str, File] = {}
-        self.root = self._folder(writer.base.root)
+    """Answers questions about names and nodes. It changes nothing, and needs no lock."""
 
-    # Nodes, where the run has put them
+    def __init__(self, run: str, mirror: Mirror, journal: Journal) -> None:
+        self.run = run
+        self.journal = journal
+        self._mirror = mirror
+
+    async def lookup(self, place: Place) -> Node | None:
+        """What has this name in the run."""
+        if self.is_stored(place.parent) and self._arrival(place) is None:
+            await self._mirror.load(place)
+        return self.peek(place)
+
+    def peek(self, place: Place) -> Node | None:
+        """Like `lookup`, for a name that has been looked up or whose folder has been listed."""
+        if arrival := self._arrival(place):
+            return arrival
+        node = self._mirror.occupant(place)
+        return node if node and node.id not in self.journal else None
+
+    def peek_all(self, folder: str, names: Iterable[str]) -> Iterator[tuple[str, Node | None]]:
+        """`peek` for each name of a listing. It is far quicker while the journal is empty."""
+        ids, find = self._mirror.ids(folder), self._mirror.node
+        if self.journal:
+            return ((name, self.peek(Place(folder, name))) for name in names)
+        return ((name, find(ids.get(name) or "")) for name in names)
+
+    async def names(self, folder: str) -> list[str]:
+        """The names in a folder."""
+        if self.is_stored(folder):
+            await self._mirror.load_folder(folder)
+        gone = self.journal.nodes()
+        ids = {name: id for name, id in self._mirror.ids(folder).items() if id and id not in gone}
+        ids |= {name: id for name, id in self.journal.arrivals(folder).items() if self.node(id)}
+        if len(ids) > _SORTED_BY_INODE:
+            return sorted(ids, key=lambda name: serial(ids[name]))
+        return sorted(ids)
 
     def node(self, node_id: str) -> Node | None:
+        """A node where the run has put it, or None if it is gone."""
         entry = self.journal.get(node_id)
         if entry and entry.origin is None:
             return entry.as_node()
-        node = self.mirror.node(node_id)
+        node = self._mirror.node(node_id)
         if node is None or not node.live:
             return None
         if entry is None:
             return node
         return entry.target and node._replace(parent=entry.target.parent, name=entry.target.name)
 
+    def stored(self, node_id: str) -> Node | None:
+        """A node as the store has it, whatever the run has journaled. It may be in the trash."""
+        return self._mirror.node(node_id)
+
+    def stored_at(self, place: Place) -> Node | None:
+        """What the store has at a name, whatever the run has journaled."""
+        return self._mirror.occupant(place)
+
+    def left_behind(self, place: Place) -> Node | None:
+        """What the store has at a name that this run has unlinked or moved away."""
+        node = self._mirror.occupant(place)
+        return node if node and node.id in self.journal else None
+
+    def is_stored(self, node_id: str) -> bool:
+        """False for a node that only the journal has, such as a new folder."""
+        entry = self.journal.get(node_id)
+        return entry is None or entry.origin is not None
+
+    def is_own(self, node_id: str) -> bool:
+        """Whether the run created this node, and nobody else has changed it."""
+        node = self._mirror.node(node_id)
+        return bool(node and node.live and node.maker == self.run)
+
     def folders_above(self, folder: str) -> list[str]:
         """This folder and those that hold it."""
         node = self.node(folder)
         return [each.id for each in lineage(node, self.node)] if node else [folder]
 
-    def folder_above(self, folder: Folder) -> Folder | None:
-        node = self.node(folder.node.id) or folder.node
-        return self._folders.get(node.place.parent)
-
     def path(self, place: Place) -> str:
-        def find(node: str) -> Node | None:
-            return self.node(node) or self.mirror.node(node)
+        """The path of a name within the base."""
+        parent = self._last_known(place.parent)
+        above = lineage(parent, self._last_known) if parent else ()
+        return "/".join([*reversed([each.name for each in above if each.parent]), place.name])
 
-        parent = find(place.parent)
-        names = [each.name for each in lineage(parent, find) if each.parent] if parent else []
-        return "/".join([*reversed(names), place.name])
+    def moved_outside(self, shown: Node, now: Node) -> bool:
+        """Whether someone else has moved a node since it was shown."""
+        return now.placed > shown.placed and now.placed_by != self.run
 
-    def is_stored(self, node: str) -> bool:
-        entry = self.journal.get(node)
-        return entry is None or entry.origin is not None
+    def place_of(self, shown: Node) -> Place:
+        """Where the run takes a node to be, whatever others have done to it since it was shown."""
+        node = self.node(shown.id)
+        if node and not self.moved_outside(shown, node):
+            return node.place
+        twin = self.journal.twins.get(shown.place.parent)
+        return Place(twin, shown.name) if twin else shown.place
 
-    def is_own(self, file: File) -> bool:
-        node = self.mirror.node(file.node.id)
-        return bool(node and node.live and node.maker == self.run and node.id not in self.journal)
+    def _last_known(self, node_id: str) -> Node | None:
+        return self.node(node_id) or self._mirror.node(node_id)
 
-    def left_behind(self, place: Place) -> Node | None:
-        """What the store has at a name that this run has unlinked or moved away."""
-        node = self.mirror.occupant(place)
-        return node if node and node.id in self.journal else None
-
-    # Items by name
-
-    async def lookup(self, place: Place) -> FileOrFolder | None:
-        if self.is_stored(place.parent) and self._own_item(place) is None:
-            await self.mirror.load(place)
-        return self.peek(place)
-
-    async def require(self, place: Place) -> FileOrFolder:
-        item = await self.lookup(place)
-        if item is None:
-            raise Errno(errno.ENOENT)
-        return item
-
-    def peek(self, place: Place) -> FileOrFolder | None:
-        """Like `lookup`, for a name whose folder has been listed or that has been looked up."""
-        if item := self._own_item(place):
-            return item
-        node = self.mirror.occupant(place)
-        return self._item(node) if node and node.id not in self.journal else None
-
-    def peek_all(
-        self, folder: str, names: Iterable[str]
-    ) -> Iterator[tuple[str, FileOrFolder | None]]:
-        """`peek` for a listing, with a short cut for documents that the run has left alone."""
-        ids, find = self.mirror.ids(folder), self.mirror.node
-        is_quiet = not (self.journal or self._unsaved.get(folder))
-        for name in names:
-            node = find(ids.get(name) or "") if is_quiet else None
-            file = self._files.get(node.id) if node else None
-            if node and not file and node.live and node.hash:
-                file = self._files[node.id] = File(node)
-            yield name, file if file and file.node is node else self.peek(Place(folder, name))
-
-    async def names(self, folder: str) -> list[str]:
-        if self.is_stored(folder):
-            await self.mirror.load_folder(folder)
-        gone = self.journal.nodes()
-        ids = {name: id for name, id in self.mirror.ids(folder).items() if id and id not in gone}
-        ids |= {name: id for name, id in self.journal.arrivals(folder).items() if self.node(id)}
-        ids |= {name: file.node.id for name, file in self._unsaved.get(folder, {}).items()}
-        if len(ids) > _SORTED_BY_INODE:
-            return sorted(ids, key=lambda name: serial(ids[name]))
-        return sorted(ids)
-
-    def _own_item(self, place: Place) -> FileOrFolder | None:
-        if file := self._unsaved.get(place.parent, {}).get(place.name):
-            return file
+    def _arrival(self, place: Place) -> Node | None:
         arrival = self.journal.arrivals(place.parent).get(place.name)
-        node = self.node(arrival) if arrival else None
-        return node and self._item(node)
-
-    def _item(self, node: Node) -> FileOrFolder:
-        if node.is_folder:
-            return self._folder(node)
-        file = self._files.get(node.id)
-        if file is None or not (file.is_dirty or self._shows(file, node)):
-            file = self._files[node.id] = File(node)
-        self.refresh(file)
-        return file
-
-    def _folder(self, node: Node) -> Folder:
-        folder = self._folders.get(node.id)
-        if folder is None:
-            folder = self._folders[node.id] = Folder(node)
-        folder.node = node
-        return folder
-
-    def _shows(self, file: File, node: Node) -> bool:
-        return file.node.version == node.version and not self.moved_outside(file, node)
-
-    def moved_outside(self, file: File, node: Node) -> bool:
-        return node.placed > file.node.placed and node.placed_by != self.run
-
-    def refresh(self, item: FileOrFolder) -> None:
-        """Brings an item's place, mode and time up to date, if it is still the same version."""
-        node = self.node(item.node.id)
-        if node and (isinstance(item, Folder) or self._shows(item, node)):
-            item.node = node
-
-    def is_current(self, file: File) -> bool:
-        return self.peek(self.place_of(file)) is file
-
-    def place_of(self, file: File) -> Place:
-        """Where the run takes a file to be, whatever others have done to it."""
-        node = self.node(file.node.id)
-        return node.place if node and not self.moved_outside(file, node) else file.node.place
-
-    # Changes
-
-    def touch(self, folder: str) -> None:
-        if folder in self._folders:
-            self._folders[folder].changed = time.time_ns()
-
-    def new_folder(self, node: Node) -> Folder:
-        """The kernel takes an inode that was removed for dead, so a continued folder is new too."""
-        self._folders.pop(node.id, None)
-        return self._folder(node)
-
-    def show_unsaved(self, file: File, place: Place) -> None:
-        self._withdraw(file)
-        file.node = file.node._replace(parent=place.parent, name=place.name)
-        self._unsaved.setdefault(place.parent, {})[place.name] = file
-
-    def is_unsaved(self, file: File) -> bool:
-        return self._unsaved.get(file.node.place.parent, {}).get(file.node.name) is file
-
-    def unsaved(self) -> Iterator[File]:
-        return (file for names in self._unsaved.values() for file in names.values())
-
-    def rebind(self, file: File, node: Node) -> None:
-        """The file stands for another node, or another version, from now on."""
-        self._withdraw(file)
-        file.node = node
-        self._files[node.id] = file
-
-    def files_of(self, node: str) -> set[File]:
-        current = self._files.get(node)
-        return {f for f in self.writing if f.node.id == node} | ({current} if current else set())
-
-    def orphan(self, node: str) -> None:
-        """Open handles keep working, as on a local disk, but commit nothing."""
-        for file in self.files_of(node):
-            file.unlinked = True
-            self._withdraw(file)
-
-    def retire(self, file: File) -> None:
-        """Its name shows the stored document again."""
-        self._withdraw(file)
-        file.retired = True
-        self._on_retire(file)
-
-    def retract(self, node: str) -> None:
-        for entry in self.journal.retract(node):
-            if entry.target:
-                for file in self.files_of(entry.node):
-                    self.retire(file)
-
-    def emptied(self) -> None:
-        """No name shows what it showed, from the very next call on."""
-        for file in list(self._files.values()):
-            self.retire(file)
-
-    def merge_twins(self, among: Iterable[JournalEntry] | None = None) -> bool:
-        """Two runs that each make the same folder mean the same folder."""
-        twins = self.journal.twin_folders(self.mirror.occupant, among)
-        for new, stored in twins.items():
-            self.journal.merge_folder(new, stored)
-            self.on_twin(new, stored)
-            if folder := self._folders.pop(new, None):
-                folder.node = folder.node._replace(id=stored)
-                self._folders[stored] = folder
-            for name, file in list(self._unsaved.get(new, {}).items()):
-                self.show_unsaved(file, Place(stored, name))
-        return bool(twins)
-
-    def _withdraw(self, file: File) -> None:
-        if self.is_unsaved(file):
-            del self._unsaved[file.node.place.parent][file.node.name]
-        if self._files.get(file.node.id) is file:
-            del self._files[file.node.id]
+        return self.node(arrival) if arrival else None

@@ -6,8 +6,9 @@ import os
 from hypothesis import strategies as st
 
 from kbfs.core.errors import Errno, Superseded
-from kbfs.workspace.items import Folder
-from kbfs.workspace.run import LiveRun
+from kbfs.posix.base import MountedBase
+from kbfs.posix.items import Folder
+from kbfs.workspace import LiveRun
 from tests.support import call
 
 # Few names, so that operations meet. "d" and "e" start as folders, but nothing keeps them so.
@@ -50,7 +51,7 @@ class Opened:
 class Driver:
     def __init__(self, store, agent, base="kb", **options):
         self.run = store.do(LiveRun.start, agent, **options)
-        self.base = self.run.bases[base]
+        self.base = MountedBase(self.run.bases[base], lambda file: None)
 
     def item(self, path):
         item = self.base.root
@@ -107,10 +108,10 @@ class Driver:
         call(self.base.mkdir, *self.place(path), 0o755)
 
     def unlink(self, path):
-        call(self.base.unlink, *self.place(path))
+        call(self.base.remove, *self.place(path), is_folder=False)
 
     def rmdir(self, path):
-        call(self.base.rmdir, *self.place(path))
+        call(self.base.remove, *self.place(path), is_folder=True)
 
     def rename(self, old, new):
         call(self.base.rename, *self.place(old), *self.place(new))
@@ -132,4 +133,5 @@ class Driver:
         call(self.run.follow)
 
     def finish(self):
+        call(self.base.close)
         return call(self.run.finish)

@@ -11,6 +11,7 @@ from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_s
 from kbfs.commands import documents, holds
 from kbfs.core.errors import Errno, Held, Refused, Unknown
 from kbfs.core.names import Ref
+from kbfs.posix.lifecycle import Stage
 from kbfs.store import logs
 from tests.model.driver import FLAGS, PATHS, START, Driver
 from tests.support import EXAMPLES
@@ -93,7 +94,7 @@ class Together(RuleBasedStateMachine):
             lines = set(lines) & set(opened.read().splitlines(True)) if pending else set()
             opened.close()
             self.look()
-            if not opened.handle.file.unlinked:
+            if opened.handle.file.stage is not Stage.UNLINKED:
                 assert lines <= {line for _, line in self.stored}, "a closed write is not stored"
 
     @rule(who=WHO, path=PATHS)

@@ -46,7 +46,7 @@ def test_a_scan_fetches_by_the_folder_and_a_few_reads_fetch_only_themselves(stor
     driver = Driver(store, "ann")
     names = driver.names("d")
     assert [driver.read(f"d/{name}") for name in names[:2]] == [b"0", b"1"]
-    assert driver.base.contents.fetched == 2
+    assert driver.base.workspace.contents.fetched == 2
     before = store.database.calls
     assert [int(driver.read(f"d/{name}")) for name in names] == list(range(300))
     assert store.database.calls - before < 10

@@ -1,19 +1,24 @@
-"""What a run hands to its caller: folders, files and handles."""
+"""What a mounted base hands to its caller: folders, files and handles."""
 
 import random
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 from kbfs.core.basis import Departure
 from kbfs.core.errors import KbfsError
 from kbfs.core.nodes import Node
-from kbfs.workspace.draft import Draft
+from kbfs.posix.draft import Draft
+from kbfs.posix.lifecycle import Stage
+from kbfs.workspace import Seen
 
 _MOST_KEPT = 256 * 1024
 
 
 @dataclass(eq=False, slots=True)
 class Folder:
+    """A folder, for as long as the kernel may refer to it."""
+
     node: Node
     # When its names last changed in this run. Python's importer and git's caches rely on that.
     changed: int = 0
@@ -45,6 +50,16 @@ class RefusedBytes:
             self.last_offer = (offset, data)
 
 
+class Answer(NamedTuple):
+    """Whether a commit would have gone through when the store was last asked, and when that was."""
+
+    is_clear: bool = True
+    at: float = 0
+
+
+NOT_ASKED = Answer()
+
+
 @dataclass(eq=False, slots=True)
 class File:
     """One version of a document, plus this run's own writes to it.
@@ -53,19 +68,21 @@ class File:
     """
 
     node: Node
+    stage: Stage = Stage.SHOWN
     draft: Draft | None = None
     handles: tuple["Handle", ...] = ()
     # Set in this run and not stored yet:
     mode: int | None = None
     mtime: int | None = None
-    scratch: bool = False  # an editor's swap or lock file
-    unlinked: bool = False  # its writes go nowhere
-    retired: bool = False  # by the run's own doing, its name shows another File now
     departed: Departure | None = None  # it was created where the basis has a document
-    failure: KbfsError | None = None  # it commits nothing more
+    answer: Answer = NOT_ASKED
+    # Only in the stage FAILED:
+    failure: KbfsError | None = None
     refused: RefusedBytes | None = None
-    doubtful: bool = False  # when the store was last asked, a commit would have failed
-    asked_at: float = 0
+
+    @property
+    def seen(self) -> Seen:
+        return Seen(self.node, self.departed)
 
     @property
     def size(self) -> int:
@@ -77,7 +94,11 @@ class File:
 
     @property
     def is_kept_local(self) -> bool:
-        return self.scratch or self.unlinked
+        return self.stage in (Stage.SCRATCH, Stage.UNLINKED)
+
+    @property
+    def is_superseded(self) -> bool:
+        return self.stage in (Stage.RETIRED, Stage.FAILED)
 
     def drop(self, handle: "Handle") -> None:
         index = self.handles.index(handle)
@@ -86,6 +107,8 @@ class File:
 
 @dataclass(eq=False, slots=True)
 class Handle:
+    """One open of a file."""
+
     file: File
     writable: bool
     append: bool

@@ -6,28 +6,24 @@ import os
 import time
 from collections.abc import Iterator
 
-from kbfs.core.change import Amendment, Changeset, Refusal
-from kbfs.core.errors import Blocked, Changed, Errno, Held, KbfsError, Refused, Superseded, TooLarge
-from kbfs.core.nodes import MODE_BITS
+from kbfs.core.change import Refusal
+from kbfs.core.errors import Blocked, Changed, Errno, Held, KbfsError, Refused, Superseded
+from kbfs.core.names import check_size
+from kbfs.core.nodes import MODE_BITS, Node
 from kbfs.core.rules import CONTEXT
-from kbfs.core.steps import Update
 from kbfs.core.writing import may_be_cut_short
+from kbfs.posix.draft import Draft
+from kbfs.posix.items import Answer, File, FileOrFolder, Folder, Handle, RefusedBytes
+from kbfs.posix.lifecycle import Stage, Turn
+from kbfs.posix.table import Table
 from kbfs.store import guard
-from kbfs.store.contents import upload
 from kbfs.store.source import InMemory
-from kbfs.store.writer import Writer
-from kbfs.workspace.assess import assess, glance
-from kbfs.workspace.committer import Committer
-from kbfs.workspace.draft import Draft
-from kbfs.workspace.items import File, FileOrFolder, Folder, Handle, RefusedBytes
-from kbfs.workspace.saver import Offer, Saver
-from kbfs.workspace.view import View
+from kbfs.workspace import Offer, Workspace
 
 # A first write that comes later than this after its open asks the store again.
 _ANSWER_LIFE = 0.02
 # Each holds up to a chunk in memory, or a descriptor.
 MAX_WRITING = 1024
-_NO_STORED_VERSION = -1
 _SMALLEST_BUFFER = 512
 
 
@@ -36,36 +32,35 @@ def writes(flags: int) -> bool:
 
 
 def _is_full_buffer(offset: int, data: bytes) -> bool:
-    """Which may end in the middle of a word."""
+    """Whether a write looks like a program's full buffer, which may end in the middle of a word."""
     return len(data) >= _SMALLEST_BUFFER and 0 in (len(data) % 512, (offset + len(data)) % 4096)
 
 
 class Files:
-    def __init__(self, writer: Writer, view: View, committer: Committer, saver: Saver) -> None:
-        self._writer = writer
-        self._view = view
-        self._committer = committer
-        self._saver = saver
-        self.max_size = writer.base.max_size
+    """Gathers a program's writes in a draft, and offers that to the workspace when it is closed."""
+
+    def __init__(self, workspace: Workspace, table: Table) -> None:
+        self._workspace = workspace
+        self._table = table
 
     async def open(self, file: File, flags: int, *, may_redirect: bool = False) -> Handle:
         """With `may_redirect`, raises `Superseded` where the newest version matters and the
         caller's File is not it. A plain read is served whichever version it found."""
-        view = self._view
+        workspace = self._workspace
         reads = flags & os.O_ACCMODE != os.O_WRONLY and not flags & os.O_TRUNC
-        catches_up = reads and view.basis.awaits_read(file.node.id)
+        catches_up = reads and workspace.awaits_read(file.node.id)
         if not file.is_kept_local:
-            if writes(flags) and not file.retired:
+            if writes(flags) and not file.is_superseded:
                 await self._ask(file)
             elif catches_up and may_redirect:
-                await view.mirror.survey([file.node.id], [view.place_of(file)])
-            matters = writes(flags) or catches_up or file.retired
-            if may_redirect and matters and not view.is_current(file):
+                await workspace.refresh([file.node.id], [self._table.place_of(file)])
+            matters = writes(flags) or catches_up or file.is_superseded
+            if may_redirect and matters and not self._table.is_current(file):
                 raise Superseded
         if file.failure:
             raise file.failure
-        if reads and file.node.version and not file.is_dirty and not file.retired:
-            view.basis.shown(file.node)
+        if reads and file.node.version and not file.is_dirty and not file.is_superseded:
+            workspace.saw(file.node)
         return self.attach(file, flags)
 
     def attach(self, file: File, flags: int) -> Handle:
@@ -87,18 +82,15 @@ class Files:
             pending.appends = True  # two appenders may create the same name
         return handle
 
-    async def read(self, file: File, offset: int, length: int) -> bytes:
-        if file.draft:
-            return await file.draft.read(offset, length)
-        return await self._saver.contents.read(file.node.content, offset, length)
-
     async def write(self, handle: Handle, offset: int, data: bytes) -> None:
         file = handle.file
         if file.refused:
             file.refused.offer(offset, data)
-        is_checked = self._writer.rules is None or await self._block_append(handle, offset, data)
-        with self.failing(file):
-            self._check_size(offset + len(data))
+        rules = self._workspace.reader.rules
+        is_checked = rules is None or await self._block_append(handle, offset, data)
+        with self._failing(file):
+            self._workspace.check_writable()
+            check_size(offset + len(data), self._workspace.max_size)
             draft = self._draft(file)
             await draft.write(offset, data, append=handle.append)
             file.mtime = time.time_ns()
@@ -113,7 +105,7 @@ class Files:
                 file.refused = RefusedBytes(
                     refusal.conflict or 0, draft.size, last_offer, not first
                 )
-                if self._writer.rules:
+                if rules:
                     file.refused.tail = await draft.read(max(draft.size - CONTEXT, 0), CONTEXT)
                 raise
 
@@ -128,8 +120,8 @@ class Files:
             finally:
                 self.detach(handle)
             return
-        with self.failing(file):
-            self._check_size(size)
+        with self._failing(file):
+            check_size(size, self._workspace.max_size)
             draft = self._draft(file)
             if size == draft.size and not draft.pending:
                 return
@@ -144,21 +136,15 @@ class Files:
 
     async def set_attributes(self, item: FileOrFolder, mode: int | None, mtime: int | None) -> None:
         """Stores the mode or time, and makes no version."""
-        view = self._view
         mode = None if mode is None else mode & MODE_BITS
         given = {k: v for k, v in (("mode", mode), ("mtime", mtime)) if v is not None}
-        entry = view.journal.get(item.node.id)
         if isinstance(item, File) and (item.is_dirty or item.is_kept_local or item.failure):
             item.mode, item.mtime = given.get("mode", item.mode), given.get("mtime", item.mtime)
             return
-        if entry and entry.origin is None:
-            view.journal.put(entry._replace(**given))  # type: ignore[arg-type]
-        else:
-            step = Update(item.node.id, mode=mode, mtime=mtime)
-            try:
-                await self._committer.commit(Changeset([step]))
-            except Changed:
-                raise Errno(errno.ENOENT) from None
+        try:
+            await self._workspace.set_attributes(item.node.id, mode, mtime)
+        except Changed:
+            raise Errno(errno.ENOENT) from None
         item.node = item.node._replace(**given)  # type: ignore[arg-type]
         if isinstance(item, Folder) and mtime is not None:
             item.changed = 0
@@ -179,44 +165,53 @@ class Files:
             self.detach(handle)
 
     async def abandon(self, file: File, *, was_closed: bool) -> None:
-        """The run ends with this file open. `was_closed` says that only the kernel's release,
-        which an unmount can swallow, may be missing."""
-        draft = file.draft
+        """Settles a file that is still open when the run ends."""
+        workspace, draft = self._workspace, file.draft
         await self._send_offers(file)
-        if draft and draft.pending and not file.failure and not file.is_kept_local:
+        if not draft or not draft.pending or file.failure or file.is_kept_local:
+            return
+        with contextlib.suppress(Refused, Blocked):
             if was_closed and draft.size == 0 and not file.node.version:
-                with contextlib.suppress(Refused, Blocked):
-                    await self.commit(file, None)
-            else:
-                path, node = self._view.path(self._view.place_of(file)), file.node.id
-                refusal = Refusal("unfinished", path, node, self._view.basis.of(node), partial=True)
-                self._view.retract(node)
-                await self._saver.log_unless_blocked(refusal, draft, self._view.place_of(file))
+                await self.commit(file, None)
+                return
+            await workspace.flush_journal()  # a commit that got no answer may have moved the basis
+            place, node = self._table.place_of(file), file.node.id
+            refusal = Refusal("unfinished", workspace.path(place), node, workspace.basis_of(node))
+            workspace.take_back(node)
+            with workspace.denials.noting(place):
+                await workspace.keep(refusal._replace(partial=True), draft)
 
     async def commit(self, file: File, handle: int | None) -> None:
         draft = file.draft
-        with self.failing(file):
+        with self._failing(file):
             if draft is None or draft.pending is None or file.is_kept_local:
                 return
-            saved = await self._saver.save(self._offer(file, handle))
+            saved, as_offered = await self._workspace.save(self._offer(file, handle))
+            file.departed, file.answer = None, file.answer._replace(is_clear=True)
+            if as_offered:
+                self.stored(file, saved)
+                return
+            # It was appended to someone else's version. Its handles go on seeing what they saw and
+            # their own lines, so the file stands for an earlier version than the stored one.
             draft.committed()
-            file.departed, file.doubtful = None, False
-            if saved.as_offered:
-                file.mode = file.mtime = None
-                file.retired = False
-                self._view.rebind(file, saved.node)
-            else:
-                # Its handles go on seeing the old version and their own lines.
-                if not file.node.version:
-                    file.node = saved.node._replace(version=_NO_STORED_VERSION)
-                self._view.retire(file)
+            if not file.node.version:
+                file.node = saved._replace(version=max(saved.version - 1, 1))
+            self._table.turn(file, Turn.RETIRE)
+
+    def stored(self, file: File, node: Node) -> None:
+        """Notes that this version has exactly the file's bytes."""
+        if file.draft:
+            file.draft.committed()
+        file.mode = file.mtime = None
+        self._table.turn(file, Turn.STORED)
+        self._table.show(file, node)
 
     def detach(self, handle: Handle) -> None:
         file = handle.file
         file.drop(handle)
-        if file.handles or file.draft is None or (file.scratch and not file.unlinked):
+        if file.handles or file.draft is None or file.stage is Stage.SCRATCH:
             return
-        self._view.writing.discard(file)
+        self._table.writing.discard(file)
         file.draft.close()
         file.draft = None
 
@@ -233,17 +228,17 @@ class Files:
 
     def _draft(self, file: File) -> Draft:
         if file.draft is None:
-            if len(self._view.writing) >= MAX_WRITING:
+            if len(self._table.writing) >= MAX_WRITING:
                 raise Errno(errno.ENFILE)
-            file.draft = Draft(self._saver.contents.source(file.node.content))
-            self._view.writing.add(file)
+            file.draft = Draft(self._workspace.contents.source(file.node.content))
+            self._table.writing.add(file)
         return file.draft
 
     def _offer(self, file: File, handle: int | None) -> Offer:
         draft = self._draft(file)
         pending = draft.pending
         return Offer(
-            file,
+            file.seen,
             draft,
             file.node.kind,
             file.mode,
@@ -253,17 +248,12 @@ class Files:
             handle=handle,
         )
 
-    def _check_size(self, size: int) -> None:
-        if size > self.max_size:
-            raise TooLarge(f"A document in this base holds at most {self.max_size} bytes.")
-
     async def _ask(self, file: File) -> None:
-        await self._committer.resolve_doubt()
         try:
-            file.doubtful = not (await assess(self._view, file, ask=True)).is_clear
+            is_clear = (await self._workspace.assess(file.seen)).is_clear
         except Held:
-            file.doubtful = True
-        file.asked_at = time.monotonic()
+            is_clear = False
+        file.answer = Answer(is_clear, time.monotonic())
 
     async def _block_append(self, handle: Handle, offset: int, data: bytes) -> bool:
         """Says whether this was an append, and is checked. One that is refused fails alone: what
@@ -273,18 +263,18 @@ class Files:
             return False
         if offset != draft.size or not draft.size or (draft.pending and not draft.pending.appends):
             return False
-        with self._saver.denials.noting(self._view.place_of(file), stays=True):
-            may_go_on = _is_full_buffer(offset, data)
-            rules = self._writer.rules
+        with self._workspace.denials.noting(self._table.place_of(file), stays=True):
+            rules, may_go_on = self._workspace.reader.rules, _is_full_buffer(offset, data)
             await guard.check_content(rules, InMemory(data), after=draft, may_go_on=may_go_on)
         return True
 
     async def _block_early(self, file: File, draft: Draft, offset: int, data: bytes) -> None:
-        """What is written at the end. A change in the middle may be half done, and waits for the
-        commit."""
+        """Holds the base's rules against a write at the end of the file. A change in the middle
+        may be half done, and waits for the commit."""
         if not file.is_kept_local and offset + len(data) == draft.size:
-            is_full = _is_full_buffer(offset, data)
-            await guard.check_content(self._writer.rules, draft, offset, may_go_on=is_full)
+            rules, may_go_on = self._workspace.reader.rules, _is_full_buffer(offset, data)
+            with self._workspace.denials.noting(self._table.place_of(file)):
+                await guard.check_content(rules, draft, offset, may_go_on=may_go_on)
 
     async def _refuse_early(
         self, file: File, offset: int, data: bytes | None, *, first: bool
@@ -293,13 +283,13 @@ class Files:
         `data` is None for a truncation to `offset`."""
         if file.is_kept_local:
             return
-        if first and time.monotonic() - file.asked_at > _ANSWER_LIFE:
+        if first and time.monotonic() - file.answer.at > _ANSWER_LIFE:
             await self._ask(file)
-        if not file.doubtful and glance(self._view, file).is_clear:
+        if file.answer.is_clear and self._workspace.looks_clear(file.seen):
             return
-        situation = await assess(self._view, file, ask=True)
+        situation = await self._workspace.assess(file.seen)
         offer, stored = self._offer(file, None), situation.stored
-        file.doubtful = not situation.is_clear
+        file.answer = file.answer._replace(is_clear=situation.is_clear)
         if situation.is_clear:
             return
         if offer.appends and not situation.is_blocked:
@@ -308,13 +298,15 @@ class Files:
             # It may yet turn out to be the same edit.
             if data is None and offset == stored.size:
                 return
-            if data and data == await self._saver.contents.read(stored.content, offset, len(data)):
+            if data and data == await self._workspace.contents.read(
+                stored.content, offset, len(data)
+            ):
                 return
         partial = may_be_cut_short(offer.source.size, piecemeal=not first)
-        await self._saver.refuse(offer, situation, partial=partial)
+        await self._workspace.refuse(offer, situation, partial=partial)
 
     @contextlib.contextmanager
-    def failing(self, file: File) -> Iterator[None]:
+    def _failing(self, file: File) -> Iterator[None]:
         """After one failure the file commits nothing more, and its name shows what is stored."""
         if file.failure:
             raise file.failure
@@ -322,9 +314,7 @@ class Files:
             yield
         except Exception as error:
             file.failure = error if isinstance(error, KbfsError) else KbfsError("A write failed.")
-            if isinstance(error, Blocked):
-                self._saver.denials.note(self._view.place_of(file), error)
-            self._view.retire(file)
+            self._table.turn(file, Turn.FAIL)
             raise
 
     async def _send_offers(self, file: File) -> None:
@@ -333,17 +323,12 @@ class Files:
             return
         more, refused.more, refused.unsent = bytes(refused.more), bytearray(), False
         refused.size += len(more)
-        change, amendment = Changeset(), Amendment(refused.conflict, partial=True)
+        workspace, after = self._workspace, InMemory(refused.tail)
+        partial = may_be_cut_short(refused.size, piecemeal=refused.piecemeal)
         try:
-            content = await upload(
-                self._writer, InMemory(more), change.blobs, after=InMemory(refused.tail)
-            )
-        except Blocked as error:
-            self._saver.denials.note(self._view.place_of(file), error)
-            refused.piecemeal, refused.last_offer = True, None
-        else:
+            with workspace.denials.noting(self._table.place_of(file)):
+                await workspace.keep_more(refused.conflict, InMemory(more), after, partial=partial)
             refused.tail = (refused.tail + more)[-CONTEXT:]
-            partial = may_be_cut_short(refused.size, piecemeal=refused.piecemeal)
-            amendment = amendment._replace(more=content.hash, partial=partial)
-        change.amendments = [amendment]
-        await self._committer.commit(change)
+        except Blocked:
+            refused.piecemeal, refused.last_offer = True, None
+            await workspace.keep_more(refused.conflict, InMemory(b""), after, partial=True)

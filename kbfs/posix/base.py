@@ -1,0 +1,197 @@
+"""One base of a mount: the calls of a filesystem, with the link's rights and the base's lock."""
+
+import logging
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+
+from kbfs.core.errors import Blocked, Denied, KbfsError, Refused
+from kbfs.core.nodes import Place
+from kbfs.posix.files import Files, writes
+from kbfs.posix.items import File, FileOrFolder, Folder, Handle
+from kbfs.posix.lifecycle import Stage
+from kbfs.posix.names import Names
+from kbfs.posix.table import Table
+from kbfs.store.source import Source
+from kbfs.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+
+class MountedBase:
+    """Everything that changes the base holds its lock. Lookups and reads do not."""
+
+    def __init__(self, workspace: Workspace, on_retire: Callable[[File], None]) -> None:
+        self.workspace = workspace
+        self.table = Table(workspace, on_retire)
+        self.root = self.table.root
+        self._files = Files(workspace, self.table)
+        self._names = Names(workspace, self.table, self._files)
+        self._releasing = 0
+
+    # Reading
+
+    async def lookup(self, folder: Folder, name: str) -> FileOrFolder:
+        self.workspace.check_link()
+        return await self.table.require(Place(folder.node.id, name))
+
+    async def names(self, folder: Folder) -> list[str]:
+        self.workspace.check_link()
+        names = await self.workspace.list(folder.node.id)
+        unsaved = self.table.unsaved_in(folder.node.id)
+        return sorted({*names, *unsaved}) if unsaved else names
+
+    async def read(self, file: File, offset: int, length: int) -> bytes:
+        self.workspace.check_link()
+        if file.draft:
+            return await file.draft.read(offset, length)
+        return await self.workspace.read(file.node, offset, length)
+
+    async def readlink(self, file: File) -> bytes:
+        target = await self.read(file, 0, file.size)
+        if file.stage is not Stage.SCRATCH:  # a move may have made it point outside
+            self._names.check_symlink(self.table.place_of(file), target)
+        return target
+
+    def open_plainly(self, item: FileOrFolder) -> Handle | None:
+        """`open` for reading, where that has nothing to wait for."""
+        if type(item) is not File or item.draft or item.stage is not Stage.SHOWN:
+            return None
+        if not self.workspace.linked or self.workspace.awaits_read(item.node.id):
+            return None
+        if item.node.version:
+            self.workspace.saw(item.node)
+        handle = Handle(item, False, False)
+        item.handles += (handle,)
+        return handle
+
+    async def open(self, file: File, flags: int, *, may_redirect: bool = False) -> Handle:
+        if not writes(flags):
+            self.workspace.check_link()
+            if file.is_dirty:
+                await self.await_releases()
+            return await self._files.open(file, flags, may_redirect=may_redirect)
+        async with self._changing():
+            return await self._files.open(file, flags, may_redirect=may_redirect)
+
+    def unsaved(self) -> dict[Place, Source]:
+        """The bytes of each document that shows something other than what is stored."""
+        table = self.table
+        files = [
+            *table.unsaved(),
+            *(f for f in table.writing if f.is_dirty and table.is_current(f)),
+        ]
+        return {table.place_of(f): f.draft for f in files if f.draft and f.node.kind == "document"}
+
+    # Writing
+
+    async def create(self, folder: Folder, name: str, mode: int, flags: int) -> Handle:
+        async with self._changing():
+            return await self._names.create(Place(folder.node.id, name), mode, flags)
+
+    async def write(self, handle: Handle, offset: int, data: bytes) -> None:
+        async with self.workspace.lock:
+            await self._files.write(handle, offset, data)
+
+    async def truncate(self, file: File, size: int, handle: Handle | None = None) -> None:
+        async with self._changing():
+            await self._files.truncate(file, size, handle)
+
+    async def set_attributes(self, item: FileOrFolder, mode: int | None, mtime: int | None) -> None:
+        async with self._changing():
+            await self._files.set_attributes(item, mode, mtime)
+
+    async def flush(self, handle: Handle) -> None:
+        if handle.writable:
+            async with self.workspace.lock:
+                await self._files.flush(handle)
+
+    async def fsync(self, handle: Handle | None) -> None:
+        """Without a handle it is for a folder, and makes only the journal durable."""
+        async with self.workspace.lock:
+            if handle:
+                await self._files.fsync(handle)
+            await self.workspace.flush_journal()
+
+    async def release(self, handle: Handle) -> None:
+        """Nobody hears of an error here, so it goes into the run's report."""
+        if not handle.writable:
+            self._files.detach(handle)
+            return
+        self._releasing += 1
+        try:
+            async with self.workspace.lock:
+                await self._files.release(handle)
+        except (Refused, Blocked):
+            pass  # it is in the conflict log, or the status
+        except KbfsError as error:
+            self._not_stored(handle.file, error)
+        finally:
+            self._releasing -= 1
+
+    async def await_releases(self) -> None:
+        """A commit at release comes after `close` has returned, and what follows must see it."""
+        if self._releasing:
+            async with self.workspace.lock:
+                pass
+
+    async def symlink(self, folder: Folder, name: str, target: bytes) -> File:
+        async with self._changing():
+            return await self._names.symlink(Place(folder.node.id, name), target)
+
+    async def mkdir(self, folder: Folder, name: str, mode: int) -> Folder:
+        async with self._changing():
+            return await self._names.mkdir(Place(folder.node.id, name), mode)
+
+    async def remove(self, folder: Folder, name: str, *, is_folder: bool) -> None:
+        async with self._changing():
+            await self._names.remove(Place(folder.node.id, name), is_folder=is_folder)
+
+    async def rename(
+        self, folder: Folder, name: str, new_folder: Folder, new_name: str, *, replace: bool = True
+    ) -> None:
+        async with self._changing():
+            old, new = Place(folder.node.id, name), Place(new_folder.node.id, new_name)
+            await self._names.rename(old, new, replace=replace)
+
+    async def empty(self) -> int:
+        async with self._changing():
+            deleted = await self.workspace.empty()
+            self.table.emptied()
+            return deleted
+
+    # The run's end
+
+    @property
+    def is_being_written(self) -> bool:
+        return any(handle.writable for file in self.table.writing for handle in file.handles)
+
+    def scratch_files(self) -> list[str]:
+        return [self._ref(file) for file in self.table.unsaved() if file.stage is Stage.SCRATCH]
+
+    async def close(self, *, all_closed: bool = False) -> None:
+        """Settles the files that are still open. `all_closed` says that only the kernel's release,
+        which an unmount can swallow, may be missing."""
+        async with self.workspace.lock:
+            for file in list(self.table.writing):
+                try:
+                    await self._files.abandon(file, was_closed=all_closed)
+                except Denied as error:
+                    self._not_stored(file, error)
+                finally:
+                    if file.draft:
+                        file.draft.close()
+            if self.workspace.linked and not self.workspace.read_only:
+                for place in self.workspace.refused_places():
+                    await self._names.drop_spare_backup(place)
+
+    def _not_stored(self, file: File, error: KbfsError) -> None:
+        ref = self._ref(file)
+        log.warning("%r was not stored: %s", ref, error)
+        self.workspace.notices.not_stored(ref, f"{ref} was not stored. {error}")
+
+    def _ref(self, file: File) -> str:
+        return f"{self.workspace.name}/{self.workspace.path(self.table.place_of(file))}"
+
+    def _changing(self) -> AbstractAsyncContextManager[None]:
+        self.workspace.check_writable()
+        return self.workspace.lock

@@ -1,0 +1,21 @@
+"""What a run has to tell that is in no log of the store."""
+
+
+class Notices:
+    """Sentences for the agent and the report. A later one replaces an earlier on its subject."""
+
+    def __init__(self) -> None:
+        self.sentences: dict[str, str] = {}
+        self.unstored: dict[str, None] = {}  # BASE/PATH of each write that was not stored
+
+    def say(self, subject: str, sentence: str) -> None:
+        self.sentences[subject] = sentence
+
+    def not_stored(self, ref: str, sentence: str) -> None:
+        self.unstored[ref] = None
+        self.say(ref, sentence)
+
+    def stored(self, ref: str) -> None:
+        """Withdraws what `not_stored` said."""
+        if ref in self.unstored:
+            del self.unstored[ref], self.sentences[ref]

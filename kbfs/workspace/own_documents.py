@@ -1,0 +1,23 @@
+"""Decides how a run's own documents end: in the trash, or without a trace.
+
+Tools save through temporary files, which must not litter the history. But a document is erased
+only if every byte that it ever held is kept somewhere else.
+"""
+
+from kbfs.core.nodes import Node, Place
+from kbfs.core.steps import Delete, Erase
+
+
+class OwnDocuments:
+    """What the run remembers of its own documents that were refused or unlinked."""
+
+    def __init__(self) -> None:
+        self.in_conflict: dict[str, int] = {}  # node -> the version that a conflict keeps
+        self.trashed: dict[Place, Node] = {}  # what creating each name would continue
+
+    def last_step(self, node: Node, kept_in: str | None) -> Delete | Erase:
+        """`kept_in` names a document whose history has the same bytes, if one has."""
+        is_kept = kept_in or node.size == 0 or self.in_conflict.get(node.id) == node.version
+        if is_kept and not node.rewritten:
+            return Erase(node.id, node.version, kept_in)
+        return Delete(node.id, node.version, own=True)

@@ -1,0 +1,66 @@
+"""What one run keeps about one base. The parts of this package share it, and no client sees it."""
+
+from collections.abc import Iterable
+
+from kbfs.core.basis import Basis
+from kbfs.core.journal import Journal, JournalEntry
+from kbfs.core.nodes import Node
+from kbfs.store.cache import Cache
+from kbfs.store.contents import Contents
+from kbfs.store.writer import Writer
+from kbfs.workspace.committer import Committer
+from kbfs.workspace.denials import Denials
+from kbfs.workspace.mirror import Mirror
+from kbfs.workspace.own_documents import OwnDocuments
+from kbfs.workspace.retries import Retries
+from kbfs.workspace.view import View
+
+
+class Observer:
+    """A client that keeps something for each node overrides these, to hear when that changes."""
+
+    def names_changed(self, folder: str) -> None:
+        """Someone else has added a name to the folder, or taken one away."""
+
+    def taken_back(self, node: str) -> None:
+        """A refusal has dropped the node's journaled move."""
+
+    def copied_away(self, stored: Node, copy: Node) -> None:
+        """The document's old name continues it, so what was moved away is a new one."""
+
+    def folders_merged(self, new: str, stored: str) -> None:
+        """Someone else has made the same folder, and the run uses theirs from now on."""
+
+
+class State:
+    """The run's knowledge of the base, its journal and basis, and its way to the store."""
+
+    def __init__(self, writer: Writer, cache: Cache, trust_reads: bool) -> None:
+        self.writer = writer
+        self.observer = Observer()
+        self.contents = Contents(writer, cache)
+        self.mirror = Mirror(writer, self._names_changed)
+        self.journal = Journal()
+        self.view = View(writer.run, self.mirror, self.journal)
+        start = writer.base.revision
+        self.basis = Basis(writer.run, start, self.mirror.node, trust_reads=trust_reads)
+        self.committer = Committer(writer, self.mirror, self.journal)
+        self.retries = Retries(writer, self.contents)
+        self.own_documents = OwnDocuments()
+        self.denials = Denials(writer, self.view)
+
+    def take_back(self, node: str) -> None:
+        """Drops all that was journaled for a node."""
+        for entry in self.journal.retract(node):
+            if entry.target:
+                self.observer.taken_back(entry.node)
+
+    def merge_twins(self, among: Iterable[JournalEntry] | None = None) -> bool:
+        """Two runs that each make the same folder mean the same folder."""
+        twins = self.journal.merge_twins(self.mirror.occupant, among)
+        for new, stored in twins.items():
+            self.observer.folders_merged(new, stored)
+        return bool(twins)
+
+    def _names_changed(self, folder: str) -> None:
+        self.observer.names_changed(folder)

@@ -1,0 +1,246 @@
+"""The one thing that a mount, a copy and a command see of a run on a base."""
+
+import errno
+import logging
+from collections.abc import Iterable, Mapping
+from typing import NoReturn
+
+import trio
+
+from kbfs.core.change import Changeset, Refusal
+from kbfs.core.errors import Denied, Errno, KbfsError
+from kbfs.core.nodes import Node, Place
+from kbfs.core.steps import Update
+from kbfs.store.cache import Cache
+from kbfs.store.planning import retry_on_race
+from kbfs.store.reader import Changes, Reader
+from kbfs.store.runs import Link
+from kbfs.store.search import OnDocument, Query
+from kbfs.store.source import Source
+from kbfs.store.writer import Writer
+from kbfs.workspace import assess, ending, names, saver, search
+from kbfs.workspace.assess import Seen, Situation
+from kbfs.workspace.lock import Lock
+from kbfs.workspace.notices import Notices
+from kbfs.workspace.prefetch import Prefetch
+from kbfs.workspace.saver import Offer, Saved
+from kbfs.workspace.state import Observer, State
+from kbfs.workspace.view import View
+
+log = logging.getLogger(__name__)
+
+_JOURNAL_DELAY = 0.03
+_AFTER_FAILURE = 0.5
+
+
+class Workspace(View):
+    """One run's view of one base, and all that the run can do to it.
+
+    It deals in nodes, places and whole texts, and knows nothing of handles or of a disk. The
+    questions come from `View`. A caller that changes anything holds `lock`, from its first look at
+    the view to the store's last answer, and never holds the locks of two bases.
+    """
+
+    def __init__(self, writer: Writer, cache: Cache, trust_reads: bool) -> None:
+        self._state = state = State(writer, cache, trust_reads)
+        super().__init__(writer.run, state.mirror, state.journal)
+        self.base = writer.base  # as it stood when the run began
+        self.name = writer.base.name
+        self.reader: Reader = writer  # for the base's history, and its present rules
+        self.contents = state.contents
+        self.denials = state.denials
+        self.notices = Notices()
+        self.lock = Lock(self._note_journal)
+        # These three follow the store:
+        self.linked, self.read_only, self.max_size = True, self.base.read_only, self.base.max_size
+        self._prefetch = Prefetch(self, self.contents)
+        self._journaled = trio.Event()
+        self._is_ending = False
+
+    def observe(self, observer: Observer) -> None:
+        self._state.observer = observer
+
+    def check_link(self) -> None:
+        if not self.linked:
+            raise Denied(f'The link to "{self.name}" was removed; ask the base\'s owner.')
+
+    def check_writable(self) -> None:
+        self.check_link()
+        if self.read_only:
+            raise Errno(errno.EROFS)
+
+    # Reading
+
+    async def list(self, folder: str) -> list[str]:
+        """The names in a folder, for a caller that may go on to read them all."""
+        self._prefetch.listed(folder, found := await self.names(folder))
+        return found
+
+    async def read(self, node: Node, offset: int, length: int) -> bytes:
+        """Bytes of the version that `node` stands for."""
+        if node.hash and node.size:
+            if node.hash == self._prefetch.trigger:
+                self._prefetch.triggered()
+            if (chunk := self.contents.in_memory(node.hash)) is not None:
+                return chunk[offset : offset + length]
+            if offset == 0:
+                await self._prefetch.missed(node)
+        return await self.contents.read(node.content, offset, length)
+
+    async def search(
+        self, top: Node, path: str, query: Query, found: OnDocument, unsaved: Mapping[Place, Source]
+    ) -> None:
+        """Hands over the documents below a folder that may match. `unsaved` is what the caller
+        shows at some names instead."""
+        await search.search(self._state, top, path, query, found, unsaved)
+
+    async def refresh(self, nodes: Iterable[str], places: Iterable[Place]) -> None:
+        """Asks the store about these now, without waiting for the feed."""
+        await self._state.committer.resolve_doubt()
+        await self._mirror.survey(nodes, places)
+
+    # The basis
+
+    def basis_of(self, node: str) -> int:
+        """The revision as of which the run knows a document."""
+        return self._state.basis.of(node)
+
+    def is_stale(self, node: Node) -> bool:
+        """Whether someone else has changed a document since its basis."""
+        return self._state.basis.outside_change(node) is not None
+
+    def awaits_read(self, node: str) -> bool:
+        """Whether a change to the document was refused, and the run has not read it since."""
+        return self._state.basis.awaits_read(node)
+
+    def saw(self, node: Node, *, vouched: bool = False) -> None:
+        """The run has opened this version for reading, which moves the basis only as the rules
+        say. It always moves if the caller has `vouched` that the agent knows that version."""
+        self._state.basis.shown(node, vouched=vouched)
+
+    async def changes_since(
+        self, after: int | None, mark: str | None, also: Iterable[str]
+    ) -> Changes:
+        """What a copy needs to catch up. The run's basis is then the revision of that answer."""
+        changes = await self.reader.changes_since(after, mark, [*also])
+        self._state.basis.start = changes.revision
+        return changes
+
+    # Writing
+
+    async def claim(self, place: Place) -> Seen:
+        """What a write to a free name starts from. If the run itself freed the name, the name
+        continues its document, whatever becomes of the write."""
+        return await names.claim(self._state, place)
+
+    async def save(self, offer: Offer) -> Saved:
+        """Commits bytes to a name, or logs a conflict and raises `Refused`."""
+        return await saver.save(self._state, offer)
+
+    async def assess(self, seen: Seen) -> Situation:
+        """Asks the store how a name stands, for a writer that wants to know before it saves."""
+        await self._state.committer.resolve_doubt()
+        return await assess.assess(self._state, seen, ask=True)
+
+    def looks_clear(self, seen: Seen) -> bool:
+        """Whether the run knows of no outside change at a name. It does not ask."""
+        return assess.glance(self._state, seen).is_clear
+
+    async def refuse(self, offer: Offer, situation: Situation, *, partial: bool) -> NoReturn:
+        """Refuses a write that is still under way, as `save` would at its end."""
+        with self.denials.noting(situation.place):
+            await saver.refuse(self._state, offer, situation, partial=partial)
+
+    async def keep(self, refusal: Refusal, offered: Source) -> None:
+        """Logs a conflict for bytes that will never be offered to `save`."""
+        await saver.log_conflict(self._state, refusal, offered)
+
+    async def keep_more(self, conflict: int, more: Source, after: Source, *, partial: bool) -> None:
+        """Adds to a conflict's bytes. `after` is how they end so far, for the base's rules."""
+        await saver.extend_conflict(self._state, conflict, more, after, partial=partial)
+
+    def refused_places(self) -> Iterable[Place]:
+        return self._state.retries.places()
+
+    async def set_attributes(
+        self, node: str, mode: int | None, mtime: int | None, version: int | None = None
+    ) -> None:
+        """Stores a mode or a time, and makes no version. It raises `Changed` if the node is gone,
+        or is not at `version`."""
+        await names.set_attributes(self._state, Update(node, version, mode=mode, mtime=mtime))
+
+    # Names
+
+    async def mkdir(self, place: Place, mode: int) -> Node:
+        """Journals a folder at a free name."""
+        return await names.mkdir(self._state, place, mode)
+
+    async def move(self, node: Node, old: Place, new: Place, occupant: Node | None) -> None:
+        """Journals a move, and the deletion of the `occupant` that it replaces."""
+        await names.move(self._state, node, old, new, occupant)
+
+    async def remove(self, node: Node, place: Place, kept_in: str | None = None) -> None:
+        """Journals a deletion, or makes it at once if the document is the run's own. `kept_in`
+        names another document whose history has the same bytes."""
+        await names.remove(self._state, node, place, kept_in)
+
+    def take_back(self, node: str) -> None:
+        """Drops all that was journaled for a node."""
+        self._state.take_back(node)
+
+    async def flush_journal(self) -> None:
+        """Makes the journal durable now, and learns the fate of a commit that got no answer."""
+        await self._state.committer.send_journal()
+
+    def distrust_deletions(self) -> None:
+        """The caller could not list all of its folder, so the run's deletions are to be held."""
+        self._mirror.listing_failed = True
+
+    async def empty(self) -> int:
+        """Deletes every document at once, restorably, and says how many there were."""
+        entries = [entry.node for entry in self.journal]
+        outcome = await self._state.committer.commit(Changeset(empty=True), settles=entries)
+        await self._mirror.follow(outcome.revision)
+        return outcome.documents
+
+    # What `LiveRun` calls
+
+    async def follow(self, link: Link | None) -> None:
+        """Takes in one answer of the run's poll."""
+        self.linked = link is not None
+        if link is None:
+            return
+        self.read_only, self.max_size, self.reader.rules = link.read_only, link.max_size, link.rules
+        if not self._is_ending and link.revision > self._mirror.revision:
+            await self._mirror.follow(link.revision)
+            # A call that holds the lock may be planning, and merges twins itself.
+            if not self.lock.is_held and self._state.merge_twins():
+                self._journaled.set()
+
+    async def keep_up(self) -> None:
+        """Fetches ahead of a scan, and sends journal entries many at a time, until cancelled."""
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._prefetch.keep_ahead)
+            while True:
+                await self._journaled.wait()
+                await trio.sleep(_JOURNAL_DELAY)
+                self._journaled = trio.Event()
+                try:
+                    await self.flush_journal()
+                except Exception as error:
+                    if not isinstance(error, KbfsError):
+                        log.exception("sending the journal of %r failed unexpectedly", self.name)
+                    await trio.sleep(_AFTER_FAILURE)
+                self._note_journal()
+
+    async def end(self) -> None:
+        """Reconciles the journal. If the run changed nothing, the store is not asked."""
+        self._is_ending = True  # from here on it surveys what it needs
+        async with self.lock:
+            await self._state.committer.resolve_doubt()
+            if self.journal or self.journal.unsent:
+                await retry_on_race(lambda: ending.reconcile(self._state))
+
+    def _note_journal(self) -> None:
+        if self.journal.unsent:
+            self._journaled.set()
