@@ -42,6 +42,7 @@ __all__ = [
     "Page",
     "Pending",
     "Refused",
+    "Remedy",
     "Report",
     "Resolved",
     "Restored",
@@ -74,6 +75,7 @@ _HOMES = {
     "core.errors": "Blocked Changed Clash Denied Errno Held Invalid KbfsError Refused TooLarge "
     "Unavailable Unknown",
     "core.pages": "Entry Line Match Page RunSummary Trashed",
+    "core.remedies": "Remedy",
     "core.records": "Conflict Hold Report RunInfo",
     "commands.exporting": "Exported",
     "commands.guarding": "Finding",
@@ -124,6 +126,7 @@ if TYPE_CHECKING:
     )
     from kbfs.core.pages import Entry, Line, Match, Page, RunSummary, Trashed
     from kbfs.core.records import Conflict, Hold, Report, RunInfo
+    from kbfs.core.remedies import Remedy
     from kbfs.store.catalog import BaseInfo, LinkInfo
 else:
 

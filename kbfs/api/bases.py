@@ -11,6 +11,7 @@ from kbfs.commands import guarding
 from kbfs.commands.guarding import Finding
 from kbfs.core import wording
 from kbfs.core.errors import Invalid, Unknown
+from kbfs.core.remedies import Remedy
 from kbfs.core.rules import Rules
 from kbfs.store import catalog, credentials
 from kbfs.store.catalog import BaseInfo, LinkInfo
@@ -33,7 +34,7 @@ class Bases(Methods):
         for each in await catalog.bases(self._database):
             if each.name == name:
                 return each
-        raise Unknown(f'There is no base "{name}"; `kbfs base list` shows those that exist.')
+        raise Unknown(f'There is no base "{name}".').advising(Remedy.LIST_BASES)
 
     @operation
     async def create_base(self, name: str, *, exist_ok: bool = False) -> None:
@@ -127,9 +128,7 @@ class Bases(Methods):
         `copy` is as for its run."""
         links = await catalog.links(self._database, checks.text(agent, "agent"))
         if not links:
-            raise Unknown(
-                f'Agent "{agent}" has no bases; give it one with `kbfs link {agent} BASE`.'
-            )
+            raise Unknown(f'Agent "{agent}" has no bases.').advising(Remedy.LINK, agent=agent)
         folder = at if at is None or isinstance(at, str) else str(checks.folder(at))
         return wording.prompt(((each.base, each.read_only) for each in links), folder, copy=copy)
 

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 from kbfs import settings
 from kbfs.api import checks, waiting
-from kbfs.api.phrases import reworded
 from kbfs.core.errors import KbfsError
 from kbfs.core.records import Conflict, Hold, Report
 from kbfs.daemon import client
@@ -156,7 +155,7 @@ class Mount:
     _run: _Run
 
     def __init__(self, start: Callable[..., client.Daemon]) -> None:
-        self._start = reworded()(start)
+        self._start = start
         self._unused = threading.Lock()
 
     def __enter__(self) -> Run:

@@ -5,7 +5,6 @@ import functools
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
-from kbfs.api.phrases import reworded
 from kbfs.api.portal import Portal
 from kbfs.commands.command import authored_by
 from kbfs.core.errors import Unavailable
@@ -27,12 +26,11 @@ class Session:
         if self.portal and not self.portal.is_here():
             return await self.portal.call_async(functools.partial(self.run, work))
         try:
-            with reworded():
-                if self._was_unavailable:
-                    # After an outage the database fails every call, until a probe is answered.
-                    await self.database.probe("select")
-                    self._was_unavailable = False
-                return await work()
+            if self._was_unavailable:
+                # After an outage the database fails every call, until a probe is answered.
+                await self.database.probe("select")
+                self._was_unavailable = False
+            return await work()
         except Unavailable:
             self._was_unavailable = True
             raise

@@ -16,6 +16,7 @@ from kbfs.core.errors import Errno, Refused
 from kbfs.core.moving import prefixes
 from kbfs.core.names import Ref, check_depth, check_size
 from kbfs.core.nodes import Node
+from kbfs.core.remedies import Remedy
 from kbfs.core.sieve import Sieve
 from kbfs.core.steps import Delete, Step
 from kbfs.core.writing import CONFLICT_KINDS, Standing, Verdict, Write, plan_write, standing_of
@@ -134,10 +135,8 @@ async def _put(
         return stored
     if stored and standing is Standing.TAKEN and expect is None:
         raise Refused(
-            f"{ref} exists at version {stored.version}; replace it with "
-            f"`--expect {stored.version}` or `--force`.",
-            version=stored.version,
-        )
+            f"{ref} exists at version {stored.version}.", version=stored.version
+        ).advising(Remedy.EXPECT_OR_FORCE, version=stored.version)
     change = Changeset()
     content = (await upload(writer, source, change.blobs)).hash
     if step is None:
@@ -163,10 +162,7 @@ def _deletion(node: Node) -> Step:
 
 def _check_not_root(ref: Ref) -> None:
     if not ref.names:
-        raise Errno(
-            errno.EINVAL,
-            f'"{ref}" is a whole base; name a path in it, or use `kbfs empty` or `kbfs base`.',
-        )
+        raise Errno(errno.EINVAL, f'"{ref}" is a whole base.').advising(Remedy.NAME_A_PATH)
 
 
 def _check_seen(ref: Ref, node: Node, expect: int | None, node_id: str | None) -> None:
@@ -203,7 +199,7 @@ async def remove(
         _check_seen(ref, top, expect, node_id)
         below = list((await writer.tree(top.id)).values()) if top.is_folder else []
         if below and not recursive:
-            raise Errno(errno.ENOTEMPTY, f"{ref} is not empty; add -r to delete all that is in it.")
+            raise Errno(errno.ENOTEMPTY, f"{ref} is not empty.").advising(Remedy.RECURSE)
         await writer.commit(Changeset([_deletion(node) for node in (top, *below)], quiet=True))
         return sum(not node.is_folder for node in (top, *below))
 
@@ -217,8 +213,8 @@ async def move(
     """Into `new` if that is a folder, as `mv` does. Returns the node, and where it went."""
     _check_not_root(old)
     if old.base != new.base:
-        raise Errno(
-            errno.EXDEV, "A document cannot move between bases; use `kbfs cat`, `put` and `rm`."
+        raise Errno(errno.EXDEV, "A document cannot move between bases.").advising(
+            Remedy.COPY_AND_REMOVE
         )
 
     async def attempt() -> tuple[Node, Ref]:
@@ -234,10 +230,7 @@ async def move(
         if taken and (taken.is_folder or node.is_folder):
             raise Errno(errno.EEXIST, f"{target} exists; delete it first, or choose another name.")
         if taken and not force:
-            raise Refused(
-                f"{target} exists; replace it with `--force`, or choose another name.",
-                version=taken.version,
-            )
+            raise Refused(f"{target} exists.", version=taken.version).advising(Remedy.FORCE)
         change = Changeset([*steps, *([_deletion(taken)] if taken else []), move])
         return (await writer.commit(change)).nodes[node.id], target
 

@@ -7,6 +7,7 @@ from kbfs.core.content import Content
 from kbfs.core.errors import Blocked, Invalid
 from kbfs.core.history import NodeEvent
 from kbfs.core.nodes import Node
+from kbfs.core.remedies import Remedy
 from kbfs.core.rules import Breach, Rules
 from kbfs.store import guard, history, logs
 from kbfs.store.contents import Contents
@@ -41,7 +42,7 @@ async def check_return(reader: Reader, node: Node, path: str) -> None:
 async def scan(database: Database, base: str, rules: Rules | None) -> list[Finding]:
     reader = await Reader.open(database, base)
     if (rules := rules or reader.rules) is None:
-        raise Invalid(f"{base} has no rules to look for; add --deny TERM or --block-secrets.")
+        raise Invalid(f"{base} has no rules to look for.").advising(Remedy.GIVE_RULES)
     contents, known = Contents(reader), dict[Content, list[Breach]]()
 
     async def breaches(content: Content) -> list[Breach]:

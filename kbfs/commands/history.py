@@ -12,6 +12,7 @@ from kbfs.core.history import Effect, NodeEvent, effects
 from kbfs.core.names import Ref
 from kbfs.core.patch import Pair
 from kbfs.core.records import RunInfo, StoredVersion
+from kbfs.core.remedies import Remedy
 from kbfs.core.trash import TrashNode, is_within
 from kbfs.store import history
 from kbfs.store.contents import Contents
@@ -128,7 +129,7 @@ async def diff_run(database: Database, run_id: str, base: str | None) -> str:
     """A patch for `patch -p1`. Its paths start with the base's name only if it has several."""
     run, changed = await history.run(database, run_id), []
     if base is not None and base not in run.bases:
-        raise Unknown(f'Run {run_id} had no base "{base}"; `kbfs runs show` names its bases.')
+        raise Unknown(f'Run {run_id} had no base "{base}".').advising(Remedy.SHOW_RUN)
     for name in [base] if base else run.bases:
         reader = await Reader.open(database, name)
         if pairs := await _pairs(reader, await effects_of(reader, run)):

@@ -8,6 +8,7 @@ from kbfs.core.errors import Unknown
 from kbfs.core.journal import Journal, JournalEntry
 from kbfs.core.plan import plan
 from kbfs.core.records import Hold
+from kbfs.core.remedies import Remedy
 from kbfs.core.steps import Create, Delete, Update
 from kbfs.store import guard, logs
 from kbfs.store.database import Database
@@ -67,4 +68,4 @@ async def dismiss(database: Database, number: int) -> Hold:
 
 def _check_open(hold: Hold) -> None:
     if hold.state != "open":
-        raise Unknown(f"Hold {hold.id} was {hold.state} already; `kbfs holds` lists the open ones.")
+        raise Unknown(f"Hold {hold.id} was {hold.state} already.").advising(Remedy.LIST_HOLDS)

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from kbfs.core.errors import KbfsError
+from kbfs.core.remedies import Remedy
 
 _BATCH_BYTES = 8 * 2**20
 _BATCH_DOCUMENTS = 10_000
@@ -80,9 +81,8 @@ class Matcher:
                 found, complaint = grep.communicate(bytes(text), max(self._left, 0))
             except subprocess.TimeoutExpired:
                 raise KbfsError(
-                    f"The search was stopped after {self._limit:g} s of matching, and is not "
-                    "complete; simplify the pattern, or raise --timeout."
-                ) from None
+                    f"The search was stopped after {self._limit:g} s, and is not complete."
+                ).advising(Remedy.RAISE_TIMEOUT) from None
             finally:
                 grep.kill()
         self._left -= time.monotonic() - start

@@ -11,6 +11,7 @@ from kbfs.core.moving import Move, height_of, plan_move
 from kbfs.core.names import Ref, check_depth
 from kbfs.core.nodes import Base, Node, Place, new_id
 from kbfs.core.plan import step_for
+from kbfs.core.remedies import Remedy
 from kbfs.core.steps import Create, Restore, Step, Update
 from kbfs.store import guard, history, search
 from kbfs.store.reader import Reader
@@ -152,7 +153,7 @@ def new_folder(place: Place) -> Create:
 
 
 def missing(ref: Ref) -> Unknown:
-    return Unknown(f"There is no {ref}; `kbfs ls {ref.base}` shows what there is.")
+    return Unknown(f"There is no {ref}.").advising(Remedy.LIST_DOCUMENTS, base=ref.base)
 
 
 def is_a_folder(ref: Ref) -> Errno:

@@ -13,6 +13,7 @@ from kbfs.core.errors import Clash, Errno, Refused, Unknown
 from kbfs.core.names import Ref
 from kbfs.core.nodes import Node
 from kbfs.core.records import Conflict
+from kbfs.core.remedies import Remedy
 from kbfs.core.steps import Create, Delete, Update, restoring
 from kbfs.core.writing import Standing, Verdict, Write, plan_write, standing_of
 from kbfs.store import logs
@@ -39,15 +40,12 @@ async def resolve(
     conflict = await logs.conflict(database, number)
     if not conflict.is_open:
         raise Unknown(
-            f"Conflict {number} was {conflict.state} already, so nothing was changed; "
-            f"`kbfs conflicts show {number}` still has both sides."
-        )
+            f"Conflict {number} was {conflict.state} already, so nothing was changed."
+        ).advising(Remedy.SHOW_CONFLICT, id=number)
     uses_refused = keep == "refused" or (keep == "merged" and conflict.state != "overwrote")
     if uses_refused and conflict.partial and not force:
-        raise Refused(
-            f"The refused bytes may be cut short; read them with `kbfs conflicts show {number} "
-            "--refused`, and add --force to use them.",
-            number,
+        raise Refused("The refused bytes may be cut short.", number).advising(
+            Remedy.READ_REFUSED, id=number
         )
 
     async def attempt() -> Resolved:
@@ -97,7 +95,7 @@ class _Resolution:
     async def _at_its_path(self) -> Node | None:
         _, _, there = await paths.make_room(self._writer, self._ref)
         if there and there.is_folder:
-            raise Refused(f"{self._ref} is a folder now; store the refused bytes with `kbfs put`.")
+            raise Refused(f"{self._ref} is a folder now.").advising(Remedy.PUT_REFUSED)
         return there
 
     def _check(self, live: Node | None, expect: int | None) -> Standing:
@@ -110,11 +108,8 @@ class _Resolution:
     def _changed(self, version: int) -> Refused:
         now = f"is now at version {version}" if version else "is now deleted"
         return Refused(
-            f"{self._ref} has changed since the conflict, and {now}; look at it, then add "
-            f"`--expect {version}`.",
-            self._conflict.id,
-            version,
-        )
+            f"{self._ref} has changed since the conflict, and {now}.", self._conflict.id, version
+        ).advising(Remedy.EXPECT, version=version)
 
     async def _merge(self, live: Node, refused: Content) -> bytes:
         conflict, nothing = self._conflict, Content.of(b"")
@@ -129,12 +124,11 @@ class _Resolution:
                 return merged
             if all(map(merge.is_text, texts)):
                 raise Clash(
-                    "The two edits clash, so nothing was changed; mend the marked text, store it "
-                    f"with `kbfs put --expect {live.version}`, and resolve with `--keep stored`.",
+                    "The two edits clash, so nothing was changed.",
                     conflict.id,
                     live.version,
                     merge.marked(*texts, "stored", "overwritten" if overwrote else "refused"),
-                )
+                ).advising(Remedy.MEND_CLASH, version=live.version)
         raise Refused(f"{self._ref} is binary or too large to merge; keep one side.")
 
     async def _write(self, node: Node | None, standing: Standing, source: Source) -> None:

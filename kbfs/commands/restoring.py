@@ -12,6 +12,7 @@ from kbfs.core.change import Changeset
 from kbfs.core.errors import Errno, Refused, Unknown
 from kbfs.core.names import Ref
 from kbfs.core.nodes import Node
+from kbfs.core.remedies import Remedy
 from kbfs.core.steps import Restore, Step, Update
 from kbfs.store import history
 from kbfs.store.contents import Contents, same_bytes
@@ -65,17 +66,15 @@ async def _find(writer: Writer, ref: Ref, node: str | None) -> Node:
         return await paths.find_anything(writer, ref)
     found = (await writer.survey([node])).nodes.get(node)
     if found is None or found.live or found.is_folder:
-        raise Unknown(f"The trash has no document {node}; `kbfs trash {ref.base}` lists it.")
+        raise Unknown(f"The trash has no document {node}.").advising(
+            Remedy.LIST_TRASH, base=ref.base
+        )
     return found
 
 
 async def _restore_document(writer: Writer, ref: Ref, node: Node, version: int | None) -> Restored:
     if node.live and version is None:
-        raise Errno(
-            errno.EEXIST,
-            f"{ref} is not deleted; add --version N for an older version, or --id for another "
-            "document that `kbfs trash` lists.",
-        )
+        raise Errno(errno.EEXIST, f"{ref} is not deleted.").advising(Remedy.PICK_VERSION)
     steps: list[Step] = []
     step = Update(node.id, node.version, node.place)
     if version is not None:

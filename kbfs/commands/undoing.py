@@ -14,6 +14,7 @@ from kbfs.core.errors import Blocked, Refused
 from kbfs.core.history import Effect
 from kbfs.core.nodes import Kind, Node, Place
 from kbfs.core.plan import Survey
+from kbfs.core.remedies import Remedy
 from kbfs.core.steps import Restore, Step, Update
 from kbfs.core.undo import NO_WAY_BACK, Left, Reversal, journal_of, plan_undo, reverse
 from kbfs.store import guard, history
@@ -49,7 +50,7 @@ class Undone:
 async def undo(database: Database, run_id: str, *, dry_run: bool = False) -> Undone:
     run = await history.run(database, run_id)
     if run.state == "running":
-        raise Refused(f"Run {run_id} has not ended; unmount it, or run `kbfs recover` if it died.")
+        raise Refused(f"Run {run_id} has not ended.").advising(Remedy.RECOVER)
     readers = [await Reader.open(database, name) for name in run.bases]
     effects = {reader.base.name: await effects_of(reader, run) for reader in readers}
     readers = [reader for reader in readers if effects[reader.base.name]]

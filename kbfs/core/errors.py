@@ -2,18 +2,33 @@
 
 import errno as codes
 import os
-from typing import Any
+from typing import Any, Self
+
+from kbfs.core.remedies import Remedy
 
 
 class KbfsError(Exception):
-    """Its text is one sentence with the cause and the next step."""
+    """A failure, as one sentence with its cause and the next step.
+
+    Where that step depends on the front end, it is a `remedy`, and `cause` is the sentence without
+    it. The exception's own text is worded for Python, and `for_shell` for the command line.
+    """
 
     errno = codes.EIO
     exit_code = 1
 
     def __init__(self, message: str = "") -> None:
         super().__init__(message)
-        self.for_shell = message  # the API rewords the text where that advises a flag
+        self.cause = self.for_shell = message
+        self.remedy: Remedy | None = None
+        self.details: dict[str, object] = {}  # the values that the remedy's words name
+
+    def advising(self, remedy: Remedy, **details: object) -> Self:
+        """Adds a remedy to an error that was made with its cause alone."""
+        cause, self.remedy, self.details = self.cause.removesuffix("."), remedy, details
+        self.for_shell = f"{cause}; {remedy.in_shell.format(**details)}."
+        self.args = (f"{cause}; {remedy.in_python.format(**details)}.",)
+        return self
 
     def __reduce__(self) -> tuple[Any, ...]:
         """So that it can leave a process pool, whatever arguments its class takes."""

@@ -5,6 +5,7 @@ import re
 from typing import NamedTuple
 
 from kbfs.core.errors import Errno, TooLarge
+from kbfs.core.remedies import Remedy
 
 NAME_MAX = 255
 MAX_DEPTH = 256
@@ -43,9 +44,8 @@ def check_depth(depth: int, *, was: int = 0) -> None:
 
 def check_size(size: int, limit: int) -> None:
     if size > limit:
-        raise TooLarge(
-            f"A document in this base holds at most {limit:,} bytes; "
-            "raise that with `kbfs base set --max-size`."
+        raise TooLarge(f"A document in this base holds at most {limit:,} bytes.").advising(
+            Remedy.RAISE_MAX_SIZE
         )
 
 

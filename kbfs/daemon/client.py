@@ -15,6 +15,7 @@ from kbfs.copy import marker
 from kbfs.core.errors import Denied, KbfsError, Unknown
 from kbfs.core.names import CONTROL_FOLDER, Ref
 from kbfs.core.records import Report
+from kbfs.core.remedies import Remedy
 from kbfs.core.sieve import Sieve
 from kbfs.daemon import places, protocol
 from kbfs.daemon.places import Served
@@ -37,9 +38,9 @@ def start(
     """Returns once the folder is ready. A `tied` run ends when this process does. `on_spawn` lets
     another thread stop a long first copy."""
     if uid not in (None, os.geteuid()) and os.geteuid() != 0:
-        raise KbfsError("Only root can mount for another user; drop --uid, or use sudo.")
+        raise KbfsError("Only root can mount for another user.").advising(Remedy.DROP_UID)
     if copy and trust_reads:
-        raise KbfsError("A copy is not live, and sees no reads; drop --trust-reads.")
+        raise KbfsError("A copy is not live, and sees no reads.").advising(Remedy.DROP_TRUST_READS)
     _prepare(folder, copy=copy)
     options = protocol.MountOptions(
         url=settings.database_url(url),
@@ -74,7 +75,7 @@ def _prepare(folder: Path, *, copy: bool) -> None:
             raise KbfsError(f"{folder} is inside the run at {outer.path}; give another folder.")
         os.close(marker.claim(folder))
     elif marker.is_copy(folder):
-        raise KbfsError(f"{folder} holds a copy; add --copy, or give an empty folder.")
+        raise KbfsError(f"{folder} holds a copy.").advising(Remedy.KEEP_COPY)
     else:
         mounts.check_mount_point(folder)
 

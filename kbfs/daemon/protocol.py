@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kbfs.core.errors import Denied, KbfsError, Unavailable, Unknown
+from kbfs.core.remedies import Remedy
 
 _KINDS: dict[str, type[KbfsError]] = {k.__name__: k for k in (Denied, Unavailable, Unknown)}
 
@@ -37,7 +38,9 @@ def encode(message: dict[str, Any]) -> bytes:
 
 
 def failure(error: KbfsError) -> dict[str, Any]:
-    return {"error": str(error), "kind": type(error).__name__, "exit_code": error.exit_code}
+    said = {"error": error.for_shell, "kind": type(error).__name__, "exit_code": error.exit_code}
+    remedy = error.remedy and error.remedy.name
+    return said | {"cause": error.cause, "remedy": remedy, "details": error.details}
 
 
 def decode(line: bytes) -> dict[str, Any]:
@@ -49,7 +52,8 @@ def decode(line: bytes) -> dict[str, Any]:
         )
     message: dict[str, Any] = json.loads(line)
     if "error" in message:
-        error = _KINDS.get(message.get("kind", ""), KbfsError)(message["error"])
+        remedy = Remedy.__members__.get(message.get("remedy") or "")
+        error = _KINDS.get(message["kind"], KbfsError)(message["cause" if remedy else "error"])
         error.exit_code = message["exit_code"]
-        raise error
+        raise error.advising(remedy, **message["details"]) if remedy else error
     return message

@@ -10,8 +10,9 @@ import trio
 from kbfs.core.errors import KbfsError
 from kbfs.core.nodes import Place
 from kbfs.core.records import Report
+from kbfs.core.remedies import Remedy
 from kbfs.fuse import loop
-from kbfs.fuse.mounts import SOURCE_PREFIX, USE_A_COPY
+from kbfs.fuse.mounts import SOURCE_PREFIX
 from kbfs.fuse.operations import Operations
 from kbfs.store.source import Source
 from kbfs.workspace import DRAIN, Frontend, LiveRun, RunStatus
@@ -47,8 +48,8 @@ class MountFrontend(Frontend):
                 reason = " ".join(said.read().decode(errors="replace").split())
                 raise KbfsError(
                     f"{self._path} cannot be mounted ({reason}); a container needs `--cap-add "
-                    f"SYS_ADMIN`, and other users need fuse3 and a folder of their own{USE_A_COPY}"
-                ) from None
+                    f"SYS_ADMIN`, and other users need fuse3 and a folder of their own."
+                ).advising(Remedy.USE_A_COPY) from None
             finally:
                 os.dup2(stderr, 2)
                 os.close(stderr)

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kbfs.core.errors import KbfsError
+from kbfs.core.remedies import Remedy
 
 DEVICE = Path("/dev/fuse")
 SOURCE_PREFIX = "kbfs:"
-USE_A_COPY = "; or add `--copy`, which needs no FUSE."
 _MNT_DETACH = 2
 _CAP_SYS_ADMIN = 1 << 21
 
@@ -83,15 +83,15 @@ def check_fuse() -> None:
     if not DEVICE.exists():
         raise KbfsError(
             f"There is no {DEVICE}; start the container with `--device {DEVICE} --cap-add "
-            f"SYS_ADMIN`, or run `modprobe fuse` on a host{USE_A_COPY}"
-        )
+            f"SYS_ADMIN`, or run `modprobe fuse` on a host."
+        ).advising(Remedy.USE_A_COPY)
     try:
         os.close(os.open(DEVICE, os.O_RDWR))
     except OSError as error:
         raise KbfsError(
             f"{DEVICE} cannot be opened ({error.strerror}); have root run `chmod 666 {DEVICE}`, "
-            f"or start the container with `--device {DEVICE}`{USE_A_COPY}"
-        ) from None
+            f"or start the container with `--device {DEVICE}`."
+        ).advising(Remedy.USE_A_COPY) from None
 
 
 def check_right_to_mount() -> None:
@@ -102,15 +102,16 @@ def check_right_to_mount() -> None:
         return
     if not int(masks["CapBnd"], 16) & _CAP_SYS_ADMIN:
         raise KbfsError(
-            "This process has no right to mount; start the container with `--cap-add SYS_ADMIN`"
-            + USE_A_COPY
-        )
+            "This process has no right to mount; start the container with `--cap-add SYS_ADMIN`."
+        ).advising(Remedy.USE_A_COPY)
     if shutil.which("fusermount3") is None:
-        raise KbfsError(f"fusermount3 is missing; install it with `apt install fuse3`{USE_A_COPY}")
+        raise KbfsError("fusermount3 is missing; install it with `apt install fuse3`.").advising(
+            Remedy.USE_A_COPY
+        )
 
 
 def missing_pyfuse3(reason: str) -> KbfsError:
     return KbfsError(
         f"pyfuse3 cannot be loaded ({reason}); run `apt install fuse3 libfuse3-dev pkg-config "
-        f"gcc`, then `pip install pyfuse3`{USE_A_COPY}"
-    )
+        f"gcc`, then `pip install pyfuse3`."
+    ).advising(Remedy.USE_A_COPY)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from kbfs.core.errors import Errno, Unknown
 from kbfs.core.names import check_title
 from kbfs.core.nodes import new_id
+from kbfs.core.remedies import Remedy
 from kbfs.store import wire
 from kbfs.store.database import Connection, Database
 from kbfs.store.reader import WHOLE_BASE, Reader
@@ -133,4 +134,4 @@ async def unlink(database: Database, agent: str, name: str) -> None:
            returning 1""",
         *(agent, base),
     ):
-        raise Unknown(f'Agent "{agent}" is not linked to "{name}"; `kbfs agent list` shows links.')
+        raise Unknown(f'Agent "{agent}" is not linked to "{name}".').advising(Remedy.LIST_LINKS)

@@ -12,6 +12,7 @@ from kbfs.core.change import Blobs
 from kbfs.core.content import CHUNK_SIZE, Content
 from kbfs.core.errors import KbfsError
 from kbfs.core.nodes import Node
+from kbfs.core.remedies import Remedy
 from kbfs.store import guard
 from kbfs.store.cache import Cache
 from kbfs.store.reader import Reader
@@ -117,7 +118,7 @@ class Contents:
 
 
 def _damaged() -> KbfsError:
-    return KbfsError("Stored content is missing or damaged; run `kbfs check`.")
+    return KbfsError("Stored content is missing or damaged.").advising(Remedy.CHECK)
 
 
 async def same_bytes(source: Source, stored: Stored) -> bool:

@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 import asyncpg
 
 from kbfs.core.errors import Unknown
+from kbfs.core.remedies import Remedy
 from kbfs.store.database import Connection, Database
 
 _SCRAM_ROUNDS = 4096
@@ -60,7 +61,7 @@ async def _lock_agent(connection: Connection, agent: str) -> tuple[str | None, s
     await connection.execute("lock table kbfs.migrations in share row exclusive mode")
     row = await connection.fetchrow("select role, password from kbfs.agents where name = $1", agent)
     if row is None:
-        raise Unknown(f'There is no agent "{agent}"; create it with `kbfs link {agent} BASE`.')
+        raise Unknown(f'There is no agent "{agent}".').advising(Remedy.LINK, agent=agent)
     return row[0], row[1]
 
 

@@ -2,12 +2,14 @@
 
 import errno
 import functools
+import json
 from collections.abc import Callable
 from urllib.parse import parse_qs, urlsplit
 
 import asyncpg
 
 from kbfs.core import errors
+from kbfs.core.remedies import Remedy
 
 # Raised by the store's own functions, with a message meant for the user.
 _BY_CODE: dict[str, Callable[[str], errors.KbfsError]] = {
@@ -47,6 +49,9 @@ def translate(error: Exception, url: str) -> errors.KbfsError:
     code = getattr(error, "sqlstate", None) or ""
     text = getattr(error, "message", None) or str(error) or "no answer in time"
     if code in _BY_CODE:
+        facts = json.loads(getattr(error, "detail", None) or "{}")
+        if remedy := Remedy.__members__.get(facts.get("remedy", "")):
+            return _BY_CODE[code](facts["cause"]).advising(remedy, **facts["details"])
         return _BY_CODE[code](text)
     if code == _UNIQUE_VIOLATION:
         return errors.Changed("The name was taken meanwhile; try again.")

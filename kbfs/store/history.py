@@ -11,6 +11,7 @@ from kbfs.core.errors import Unknown
 from kbfs.core.history import NodeEvent, action_between, by_path
 from kbfs.core.nodes import Node
 from kbfs.core.records import RunInfo
+from kbfs.core.remedies import Remedy
 from kbfs.core.trash import TrashNode
 from kbfs.store import wire
 from kbfs.store.contents import Contents
@@ -47,7 +48,7 @@ async def runs(
 async def run(database: Database, run_id: str) -> RunInfo:
     if found := await runs(database, only=run_id):
         return found[0]
-    raise Unknown(f'There is no run "{run_id}"; `kbfs runs` lists them.')
+    raise Unknown(f'There is no run "{run_id}".').advising(Remedy.LIST_RUNS)
 
 
 async def events(

@@ -8,6 +8,7 @@ from kbfs.core.content import Content
 from kbfs.core.errors import Unknown
 from kbfs.core.journal import JournalEntry
 from kbfs.core.records import Conflict, Hold
+from kbfs.core.remedies import Remedy
 from kbfs.store import history, wire
 from kbfs.store.contents import Contents
 from kbfs.store.database import Database
@@ -49,7 +50,7 @@ async def conflicts(
 async def conflict(database: Database, number: int) -> Conflict:
     if found := await conflicts(database, only=number, closed_too=True):
         return found[0]
-    raise Unknown(f"There is no conflict {number}; `kbfs conflicts --all` lists them.")
+    raise Unknown(f"There is no conflict {number}.").advising(Remedy.LIST_CONFLICTS)
 
 
 async def holds(
@@ -67,7 +68,7 @@ async def holds(
 async def hold(database: Database, number: int) -> Hold:
     if found := await holds(database, only=number, closed_too=True):
         return found[0]
-    raise Unknown(f"There is no hold {number}; `kbfs holds` lists the open ones.")
+    raise Unknown(f"There is no hold {number}.").advising(Remedy.LIST_HOLDS)
 
 
 async def journal(reader: Reader, run: str) -> list[JournalEntry]:

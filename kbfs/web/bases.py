@@ -5,7 +5,7 @@ from starlette.responses import Response
 from kbfs import KbfsError
 from kbfs.core.wording import count
 from kbfs.web import urls
-from kbfs.web.visit import Said, Visit, explain, status_of
+from kbfs.web.visit import Said, Visit, status_of
 
 _ON_HOME = 5
 _LIVE_RUNS = 200
@@ -31,7 +31,7 @@ async def create(visit: Visit) -> Response:
     try:
         await visit.store.create_base(name)
     except KbfsError as error:
-        return await home(visit, status_of(error), explain(error))
+        return await home(visit, status_of(error), error.cause)
     return visit.go(urls.at(name), f"Created {name}.")
 
 
@@ -49,7 +49,7 @@ async def link(visit: Visit) -> Response:
             agent, visit.base, read_only=access == "read", may_empty=access == "all"
         )
     except KbfsError as error:
-        return await settings(visit, status_of(error), explain(error))
+        return await settings(visit, status_of(error), error.cause)
     return visit.go(urls.at(visit.base, "settings"), f"{agent} has this base from its next run on.")
 
 

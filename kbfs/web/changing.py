@@ -9,7 +9,7 @@ from kbfs import Invalid, KbfsError, Refused, TooLarge, Unavailable
 from kbfs.core.wording import count
 from kbfs.web import urls
 from kbfs.web.templating import size
-from kbfs.web.visit import Said, Visit, explain, reads_its_form, status_of
+from kbfs.web.visit import Said, Visit, reads_its_form, status_of
 
 _SLACK = 2**20  # for the form around the files
 _ESCAPED = {"%22": '"', "%0A": "\n", "%0D": "\r"}  # as browsers send a file's name
@@ -45,7 +45,7 @@ async def upload(visit: Visit) -> Response:
         except Unavailable:
             raise
         except KbfsError as error:
-            problems.append(f"{name} was not stored: {explain(error)}")
+            problems.append(f"{name} was not stored: {error.cause}")
     said = Said(f"Uploaded {count(stored, 'document')}.", tuple(problems), link)
     return visit.go(urls.at(visit.base, "files", visit.path), said)
 
@@ -71,7 +71,7 @@ async def make_folder(visit: Visit) -> Response:
         made = await visit.store.make_folder(f"{visit.ref}/{visit.text('name').strip()}")
     except KbfsError as error:
         name = visit.text("name")
-        return await visit.page("new_folder", status_of(error), name=name, error=explain(error))
+        return await visit.page("new_folder", status_of(error), name=name, error=error.cause)
     return visit.go(urls.at(visit.base, "files", made.path), "Made the folder.")
 
 
@@ -88,7 +88,7 @@ async def rename(visit: Visit) -> Response:
     except KbfsError as error:
         entry = await visit.store.stat(visit.ref)
         is_taken = isinstance(error, Refused) and entry.id == visit.text("id")
-        words = f"There is already a {target}; choose another name." if is_taken else explain(error)
+        words = f"There is already a {target}; choose another name." if is_taken else error.cause
         return await visit.page("rename", status_of(error), entry=entry, target=target, error=words)
     return visit.go(urls.at(visit.base, "files", moved.path), f"Renamed from {visit.path}.")
 

@@ -13,7 +13,7 @@ from kbfs.web import editing, text, urls
 from kbfs.web.browsing import read_small
 from kbfs.web.compare import compare
 from kbfs.web.downloads import download
-from kbfs.web.visit import Said, Visit, explain
+from kbfs.web.visit import Said, Visit
 
 _Side = Literal["basis", "stored", "refused"]
 _KEPT: dict[str, Literal["stored", "refused", "merged"]] = {
@@ -92,7 +92,7 @@ async def resolve(visit: Visit) -> Response:
     except Clash:
         return await by_hand(visit)
     except Refused as error:
-        return await conflict(visit, 409, explain(error) if error.version is None else changed)
+        return await conflict(visit, 409, error.cause if error.version is None else changed)
     link = ("Open it", urls.at(found.base, "history", found.path, id=found.node)) if entry else None
     return visit.go("/decisions", Said(f"Resolved the conflict in {found.ref}.", link=link))
 

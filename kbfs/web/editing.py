@@ -11,7 +11,7 @@ from kbfs.core import merge
 from kbfs.web import text, urls
 from kbfs.web.browsing import read_small
 from kbfs.web.compare import Comparison, compare
-from kbfs.web.visit import Said, Visit, explain, reads_its_form, status_of
+from kbfs.web.visit import Said, Visit, reads_its_form, status_of
 
 
 @dataclass
@@ -100,7 +100,7 @@ async def save(visit: Visit) -> Response:
             raise Denied("The server has been restarted since you began. Save it again.")
         return await (_save(visit, draft) if name is None else _create(visit, draft, name))
     except KbfsError as error:
-        return await show(visit, draft, status_of(error), error=f"Not saved. {explain(error)}")
+        return await show(visit, draft, status_of(error), error=f"Not saved. {error.cause}")
 
 
 async def _create(visit: Visit, draft: Editor, name: str) -> Response:

@@ -30,7 +30,6 @@ _STATUS: dict[type[KbfsError], tuple[int, str]] = {
     Unavailable: (503, "The store does not answer"),
     Invalid: (400, "That cannot be done"),
 }
-_ADVICE_FOR_A_SHELL = re.compile(r"; [^;]*(`kbfs |\w=\w|\(\.\.\.).*$")
 
 
 class Said(NamedTuple):
@@ -46,10 +45,6 @@ class Site(NamedTuple):
     store: AsyncStore
     access: Access
     said: MutableMapping[str, Said]
-
-
-def explain(error: KbfsError) -> str:
-    return _ADVICE_FOR_A_SHELL.sub(".", error.for_shell)
 
 
 def status_of(error: KbfsError) -> int:
@@ -153,7 +148,7 @@ def endpoint(site: Site, handler: Handler) -> Callable[[Request], Awaitable[Resp
             return await handler(visit)
         except KbfsError as error:
             status, title = _STATUS.get(type(error), (409, "Nothing was changed"))
-            words = explain(error)
+            words = error.cause
             if request.method == "POST" and isinstance(error, Unknown):
                 title, words = "Nothing was changed", f"It may have been done already. {words}"
             return await visit.page("problem", status, title=title, text=words)

@@ -183,3 +183,23 @@ def test_a_cancelled_write_ends_its_run(store, loop, monkeypatch):
     monkeypatch.setattr(Writer, "commit", stall)
     loop.run(main)
     assert store.sql("select ended_at is not null from kbfs.runs") == [(True,)]
+
+
+def test_an_error_has_its_cause_and_remedy_and_quotes_a_path_untouched(api, store):
+    path = "kb/please add --copy, thanks; `kbfs x` {base}"
+    with pytest.raises(kbfs.Unknown) as missing:
+        api.read(path)
+    assert (missing.value.cause, missing.value.remedy) == (
+        f"There is no {path}.",
+        kbfs.Remedy.LIST_DOCUMENTS,
+    )
+    assert str(missing.value) == f"There is no {path}; documents() lists what there is."
+    said = store.cli("cat", path, code=1).err
+    assert said == f"kbfs: There is no {path}; `kbfs ls kb` shows what there is.\n"
+
+
+def test_a_remedy_comes_through_the_store_and_the_daemon(api, store):
+    assert failure(kbfs.Unknown, api.read, "no; base/a").cause == 'There is no base "no; base".'
+    mount = kbfs.mount("nobody", store.mount_point(), database_url=store.url)
+    unknown = failure(kbfs.Unknown, mount.__enter__)
+    assert (unknown.remedy, unknown.details) == (kbfs.Remedy.LINK, {"agent": "nobody"})

@@ -29,7 +29,7 @@ end $$;
 create or replace function kbfs.require_read(p_base bigint) returns void language plpgsql stable as $$
 begin
     if not kbfs.may_read(p_base) then
-        raise 'This agent is not linked to that base; ask its owner for `kbfs link`.'
+        raise 'This agent is not linked to that base; ask its owner for a link.'
             using errcode = 'KB002';
     end if;
 end $$;
@@ -43,8 +43,9 @@ begin
     perform kbfs.caller();
     select * into v_base from kbfs.bases where name = p_name and kbfs.may_read(id);
     if not found then
-        raise 'There is no base "%"; `kbfs base list` shows those that exist.', p_name
-            using errcode = 'KB005';
+        perform kbfs.fail(
+            'KB005', format('There is no base "%s"', p_name),
+            'LIST_BASES', '`kbfs base list` shows those that exist');
     end if;
     return v_base;
 end $$;

@@ -195,8 +195,9 @@ begin
         raise 'The store changed meanwhile.' using errcode = 'KB001';
     end if;
     if v_sum.largest > p_base.max_size then
-        raise 'A document in this base holds at most % bytes; raise that with `kbfs base set`.',
-            p_base.max_size using errcode = 'KB004';
+        perform kbfs.fail(
+            'KB004', format('A document in this base holds at most %s bytes', p_base.max_size),
+            'RAISE_MAX_SIZE', 'raise that with `kbfs base set`');
     end if;
     if v_sum.reshaped then
         perform kbfs.check_tree(v_base, v_revision);
@@ -240,8 +241,9 @@ begin
                 then v_total * 100 > p_base.max_delete * (p_base.documents + p_part.deleted)
                 else v_total > p_base.max_delete end
     ) then
-        raise 'Listing safety holds these deletions; ask the base''s owner, or use `kbfs empty`.'
-            using errcode = 'KB003';
+        perform kbfs.fail(
+            'KB003', 'Listing safety holds these deletions',
+            'EMPTY', 'ask the base''s owner, or use `kbfs empty`');
     end if;
 end $$;
 

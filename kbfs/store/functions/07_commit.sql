@@ -79,8 +79,9 @@ begin
     update kbfs.holds set state = p_state, decided_by = p_run, closed_at = now()
     where base_id = p_base and id = p_hold and state = 'open';
     if not found then
-        raise 'Hold % is no longer open; `kbfs holds` lists those that are.', p_hold
-            using errcode = 'KB005';
+        perform kbfs.fail(
+            'KB005', format('Hold %s is no longer open', p_hold),
+            'LIST_HOLDS', '`kbfs holds` lists those that are');
     end if;
 end $$;
 
@@ -94,8 +95,9 @@ begin
     update kbfs.conflicts set state = 'resolved', resolved_by = p_run, closed_at = now()
     where base_id = p_base and id = p_conflict and state in ('open', 'overwrote');
     if not found then
-        raise 'Conflict % is no longer open; `kbfs conflicts` lists those that are.', p_conflict
-            using errcode = 'KB005';
+        perform kbfs.fail(
+            'KB005', format('Conflict %s is no longer open', p_conflict),
+            'LIST_CONFLICTS', '`kbfs conflicts` lists those that are');
     end if;
 end $$;
 

@@ -15,15 +15,19 @@ begin
             raise 'This credential belongs to another agent; use that agent''s name.'
                 using errcode = 'KB002';
         elsif not found then
-            raise 'There is no agent "%"; create it with `kbfs link % BASE`.', p_agent, p_agent
-                using errcode = 'KB005';
+            perform kbfs.fail(
+                'KB005', format('There is no agent "%s"', p_agent),
+                'LINK', format('create it with `kbfs link %s BASE`', p_agent),
+                json_build_object('agent', p_agent));
         end if;
     end if;
     if p_bases is not null then
         perform kbfs.require_base(jsonb_array_elements_text(p_bases));
     elsif not exists (select from kbfs.links where agent_id = v_agent.id) then
-        raise 'Agent "%" has no bases; give it one with `kbfs link % BASE`.', p_agent, p_agent
-            using errcode = 'KB005';
+        perform kbfs.fail(
+            'KB005', format('Agent "%s" has no bases', p_agent),
+            'LINK', format('give it one with `kbfs link %s BASE`', p_agent),
+            json_build_object('agent', p_agent));
     end if;
     insert into kbfs.runs (id, agent_id, author, mode, label, process, lease, client)
     values (p_run, v_agent.id, coalesce(v_agent.name, p_details ->> 'author'), p_details ->> 'mode',
