@@ -5,7 +5,8 @@ import platform
 import tempfile
 from pathlib import Path
 
-from tools.bench import copying, crowd, pages, reading, table, writing
+from tools import release
+from tools.bench import against, copying, crowd, pages, reading, table, upgrading, writing
 from tools.bench.rig import Rig
 
 WORKS = {
@@ -15,8 +16,12 @@ WORKS = {
         *(writing.save, writing.remove, writing.move, writing.load, writing.append),
         writing.rules,
         *(reading.log, reading.memory, crowd.crowd, copying.copy, pages.pages),
+        upgrading.upgrade,
     )
 }
+# These call the checkout's kbfs whatever their rig's command is.
+ONLY_CURRENT = {"pages", "upgrade"}
+AGAINST_BY_DEFAULT = ("turn", "grep", "save", "load")
 
 
 def main() -> None:
@@ -25,9 +30,20 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1, help="multiplies every size")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--keep", type=Path, metavar="DIR", help="reuse the trees and store here")
+    parser.add_argument(
+        "--against",
+        metavar="COMMIT",
+        help=f"compare with this commit, or `released`; by default {', '.join(AGAINST_BY_DEFAULT)}",
+    )
     options = parser.parse_args()
     if unknown := set(options.works) - WORKS.keys():
         parser.error(f"no such work: {', '.join(unknown)}")
+    installed = None
+    if options.against:
+        if unfit := ONLY_CURRENT.intersection(options.works):
+            parser.error(f"--against cannot compare: {', '.join(unfit)}")
+        is_released = options.against == "released"
+        installed = release.install(release.RELEASED if is_released else options.against)
     with contextlib.ExitStack() as stack:
         folder = options.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         rig = Rig(folder.absolute(), options.scale, options.repeats)
@@ -37,9 +53,14 @@ def main() -> None:
             f"{os.cpu_count()} cores, Linux {platform.release()}, "
             f"Python {platform.python_version()}, Postgres {postgres}\n\n{table.HEADER}"
         )
-        for name in options.works or WORKS:
-            for row in WORKS[name](rig):
-                print(row, flush=True)
+        if installed:
+            rows = against.rows(
+                rig, installed, [WORKS[name] for name in options.works or AGAINST_BY_DEFAULT]
+            )
+        else:
+            rows = (row for name in options.works or WORKS for row in WORKS[name](rig))
+        for row in stack.enter_context(contextlib.closing(rows)):
+            print(row, flush=True)
 
 
 main()

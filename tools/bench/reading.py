@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 
 from tools.bench import baseline, corpus
-from tools.bench.rig import KBFS, Mounted, Rig, timed
+from tools.bench.rig import Mounted, Rig, timed
 from tools.bench.table import Row, agree, compare, duration, megabytes
 
 REAL_TREE = Path("/usr/share/doc/python3/html")
@@ -136,7 +136,7 @@ def cache(rig: Rig) -> Iterator[Row]:
     counts = []
     for edit in (False, False, True):
         if edit:
-            rig.sh(f"echo new | {KBFS} put {base}/{corpus.path(50)} --force", rig.folder)
+            rig.sh(f"echo new | {rig.command} put {base}/{corpus.path(50)} --force", rig.folder)
         with rig.mount(base) as mounted:
             counts.append(fetched(mounted))
     work = "Documents fetched by `grep -r`: first run; next; after one edit"
@@ -159,7 +159,7 @@ def search(rig: Rig) -> Iterator[Row]:
         for _ in range(rig.repeats):
             rig.clear_cache()
             rig.settle()
-            measure("kbfs", f"{KBFS} grep {corpus.NEEDLE} {base}", rig.folder)
+            measure("kbfs", f"{rig.command} grep {corpus.NEEDLE} {base}", rig.folder)
             rig.warm(tree)
             measure("disk", GREP, tree)
             with rig.scratch() as folder:

@@ -34,8 +34,17 @@ class Mounted(NamedTuple):
 class Rig:
     """Each base has the name of its tree, and agents NAME and NAME-ro."""
 
-    def __init__(self, folder: Path, scale: float, repeats: int) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        scale: float,
+        repeats: int,
+        command: str = KBFS,
+        trees: Path | None = None,
+    ) -> None:
         self.folder = folder
+        self.command = command
+        self._trees = trees or folder / "trees"
         self.repeats = repeats
         self._scale = scale
         self.server = PrivateServer(folder / "home")
@@ -46,12 +55,21 @@ class Rig:
             "LC_ALL": "C.UTF-8",
         }
 
+    @contextlib.contextmanager
+    def beside(self, folder: Path, command: str) -> Iterator["Rig"]:
+        """Gives a rig with the same trees, whose own server and store only `command` uses."""
+        other = Rig(folder, self._scale, self.repeats, command, self._trees)
+        try:
+            yield other
+        finally:
+            other.server.stop()
+
     def scaled(self, count: int) -> int:
         return max(100, round(count * self._scale))
 
     def kbfs(self, *args: str | Path, ok: tuple[int, ...] = (0,)) -> str:
         done = subprocess.run(
-            [KBFS, *args], env=self.environment, capture_output=True, text=True, check=False
+            [self.command, *args], env=self.environment, capture_output=True, text=True, check=False
         )
         if done.returncode not in ok:
             raise RuntimeError(f"kbfs {args} exited {done.returncode}: {done.stderr}")
@@ -83,7 +101,7 @@ class Rig:
         self.sh("find . -type f -exec cat {} + > /dev/null", tree)
 
     def tree(self, count: int, per_folder: int = 100) -> Path:
-        tree = self.folder / "trees" / f"n{count}x{per_folder}"
+        tree = self._trees / f"n{count}x{per_folder}"
         if not (tree / "index.md").exists():
             shutil.rmtree(tree, ignore_errors=True)
             corpus.generate(tree, count, per_folder)

@@ -14,6 +14,7 @@ class Row(NamedTuple):
     ratio: str = ""
     target: str = ""
     met: bool | None = None
+    samples: Sequence[float] = ()  # the seconds of which `kbfs` is the median
 
     def __str__(self) -> str:
         met = {True: "yes", False: "**no**", None: ""}[self.met]
@@ -36,6 +37,7 @@ def compare(
         f"{ratio:.2f}",
         "" if at_most is None else f"≤ {at_most:g}",
         None if at_most is None else ratio <= at_most,
+        ours,
     )
 
 

@@ -47,7 +47,7 @@ def append(rig: Rig) -> Iterator[Row]:
     lines = [corpus.text(number)[:99] + b"\n" for number in range(count)]
     # A store of its own has no free space in which growth could hide.
     with rig.scratch() as folder:
-        fresh = Rig(folder, 1, 1)
+        fresh = Rig(folder, 1, 1, rig.command)
         try:
             base = fresh.base(rig.tree(100))
             before = fresh.sql(_STORE_SIZE)
