@@ -1,6 +1,6 @@
 BIN := .venv/bin
 
-.PHONY: setup demo test lint soak bench memory lock
+.PHONY: setup demo test compat lint soak bench memory lock
 
 setup:
 	@tools/setup.sh
@@ -11,6 +11,11 @@ demo: setup
 test:
 	@tools/setup.sh --tests
 	$(BIN)/pytest -n 3 $(ARGS)
+
+compat:
+	@tools/setup.sh --tests
+	@$(BIN)/python -m tools.release
+	$(BIN)/pytest -n 2 --dist loadfile tests/compat $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .
