@@ -14,6 +14,7 @@ from kbfs.core.names import NAME_MAX
 from kbfs.core.pages import Entry, Match, Page, RunSummary, Trashed, lines_with, page_of
 from kbfs.core.records import Conflict, RunInfo
 from kbfs.core.sieve import sieve_for
+from kbfs.core.text import decode
 from kbfs.store import history, logs, pages
 from kbfs.store.reader import Reader
 
@@ -104,7 +105,7 @@ class Pages(Methods):
         enough = skip + _limit(limit)
 
         def look(path: str, data: bytes) -> None:
-            content = "" if b"\0" in data else data.decode("utf-8-sig", errors="replace")
+            content = "" if b"\0" in data else decode(data)
             if text and (lines := list(lines_with(pattern, content))):
                 found.append(Match(path, lines))
             if len(found) > enough:

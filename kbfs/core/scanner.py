@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from kbfs.core.rules import CONTEXT, Breach, Rules
 from kbfs.core.secrets import secrets_in
 from kbfs.core.terms import Terms, squashed
+from kbfs.core.text import WESTERN, codec_of, is_wide
 
 _LEGIBLE = re.compile(r"[ -~\t\r\n]{8,}")
 _SHORTEST_IN_BINARY = 4  # noise has every shorter term
-_AS_LATIN_1 = {0xDC00 + code: code for code in range(0x80, 0x100)}
 _LAST_WORD = re.compile(r"\S*")
 _terms = functools.lru_cache(16)(Terms)
 
@@ -27,12 +27,12 @@ def breaches(rules: Rules, text: str) -> Iterator[Breach]:
 
 
 class Scanner:
+    """Reads one document in blocks. `head` is its start, which tells how it is encoded."""
+
     def __init__(self, rules: Rules, head: bytes) -> None:
-        wide = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}.get(head[:2])
-        self._is_binary = not wide and b"\0" in head
-        self._decode = codecs.getincrementaldecoder(wide or "utf-8")(
-            "replace" if wide else "surrogateescape"
-        ).decode
+        self._is_binary = b"\0" in head and not is_wide(head)
+        codec = "latin-1" if self._is_binary else codec_of(head)
+        self._decode = codecs.getincrementaldecoder(codec)(WESTERN).decode
         if self._is_binary:
             long = (term for term in rules.deny if len(squashed(term)) >= _SHORTEST_IN_BINARY)
             rules = rules._replace(deny=tuple(long))
@@ -65,6 +65,4 @@ class Scanner:
 
     def _text(self, data: bytes, *, is_last: bool) -> str:
         text = self._decode(data, is_last)
-        if self._is_binary:
-            return " 0 ".join(_LEGIBLE.findall(text))
-        return text if text.isascii() else text.translate(_AS_LATIN_1)
+        return " 0 ".join(_LEGIBLE.findall(text)) if self._is_binary else text

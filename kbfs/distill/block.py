@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from kbfs.core.errors import KbfsError
+from kbfs.core.text import BOM, codec_of, decode
 from kbfs.distill import encoding, inline
 from kbfs.distill.dates import split_date
 from kbfs.distill.funnel import Dropped, Objection, Section, heading
@@ -38,8 +39,7 @@ class _Part:
 
 def update(data: bytes, name: str, sections: Iterable[Section], check: Check) -> Update:
     """Takes out what `check` now objects to, and adds the lines that are not there yet."""
-    bom, codec = encoding.sniff(data)
-    text = text_of(data, name)
+    text, codec = text_of(data, name), codec_of(data)
     rows = _ROW.findall(text)
     newline = (rows[0][len(rows[0].rstrip("\r\n")) :] if rows else "") or "\n"
     if found := _markers(rows, name):
@@ -57,19 +57,17 @@ def update(data: bytes, name: str, sections: Iterable[Section], check: Check) ->
         return Update(data, [], [])
     middle = (row for part in parts for row in (part.heading, *part.entries))
     new = "".join([*before, *middle, *after])
-    return Update(bom + new.encode(codec, _errors(codec)), added, removed)
+    bom = BOM if data.startswith(BOM.encode(codec)) else ""
+    return Update((bom + new).encode(codec, _errors(codec)), added, removed)
 
 
 def text_of(data: bytes, name: str) -> str:
     """Bytes that are not UTF-8 become surrogates, so that they go back as they were."""
-    bom, codec = encoding.sniff(data)
     try:
-        text = data[len(bom) :].decode(codec, _errors(codec))
+        text = decode(data, _errors(codec_of(data)))
     except UnicodeDecodeError as error:
-        before = data[len(bom) :][: error.start].decode(codec, "replace")
-        raise encoding.not_text(name, before) from None
-    if "\0" in text:
-        raise encoding.not_text(name, text.partition("\0")[0])
+        text = decode(data[: error.start], "replace") + "\0"
+    encoding.check_free_of({"\0"}, text, name)
     return text
 
 

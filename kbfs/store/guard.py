@@ -50,7 +50,7 @@ async def check_content(
         return None if may_go_on else next(iter(scanner.feed(b"", is_last=True)), None)
 
     # Only a breach is worth reading from the start, for its line.
-    if breach := await first_breach(since := max(end - 2 * CONTEXT, 0) & ~1):
+    if breach := await first_breach(since := max(end - 2 * CONTEXT, 0) & ~3):
         raise Blocked(*((await first_breach(0) or breach) if since else breach))
 
 

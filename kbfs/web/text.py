@@ -2,10 +2,11 @@
 taken from the version that was edited."""
 
 import re
-from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
+from codecs import BOM_UTF8
 from collections import Counter
 
 from kbfs.core import merge
+from kbfs.core.text import codec_of, decode, is_wide
 
 LARGEST = 2 * 2**20
 
@@ -14,8 +15,8 @@ _MARKER = re.compile(rb"^(<{7} |>{7} )", re.MULTILINE)
 
 
 def why_not_text(data: bytes) -> str | None:
-    if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
-        return "it is UTF-16 text, and the page reads only UTF-8"
+    if is_wide(data):
+        return f"it is {codec_of(data)[:6].upper()} text, and the page reads only UTF-8"
     if not merge.is_text(data):
         return "it is not text"
     try:
@@ -27,7 +28,7 @@ def why_not_text(data: bytes) -> str | None:
 
 
 def as_text(data: bytes) -> str:
-    return data.decode("utf-8-sig", errors="replace")
+    return decode(data)
 
 
 def as_bytes(text: str, like: bytes) -> bytes:

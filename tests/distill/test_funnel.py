@@ -183,7 +183,7 @@ def test_the_period_is_by_session_and_people_outside_it_still_count():
     assert [each.reason for each in result.dropped] == ["period", "period", "people"]
 
 
-@pytest.mark.parametrize("codec", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("codec", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"])
 def test_the_text_around_the_markers_keeps_its_bytes(codec):
     around = f"# Olá \r\n{BEGIN}\r\n{{}}{END}\nmixed\rendings"
     old = around.format("").encode(codec)

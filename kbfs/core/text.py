@@ -1,0 +1,38 @@
+"""Turns bytes into text. This is the one place that knows of encodings.
+
+The standard library's JSON reader tells UTF-8, UTF-16 and UTF-32 apart by their first four bytes.
+A statistical detector is no better here: charset-normalizer reads some valid UTF-8 as
+Windows-1252, and a misread name would pass a deny-list unseen.
+"""
+
+import codecs
+import json
+
+BOM = "\ufeff"
+# An error handler by which each byte that is not UTF-8 is read as Windows-1252.
+WESTERN = "kbfs.windows-1252"
+
+
+def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error(WESTERN, _as_windows_1252)
+
+
+def codec_of(head: bytes) -> str:
+    """The codec of a text that starts so. It names the byte order and reads a BOM as a character,
+    so it also serves to decode from the middle, and to encode the text back."""
+    codec = json.detect_encoding(head).removesuffix("-sig")
+    return codec + ("-le" if head[0] == 0xFF else "-be") if codec[-2:] in ("16", "32") else codec
+
+
+def is_wide(head: bytes) -> bool:
+    """Whether a BOM says that this is UTF-16 or UTF-32, which would otherwise pass for binary."""
+    return json.detect_encoding(head) in ("utf-16", "utf-32")
+
+
+def decode(data: bytes, errors: str = WESTERN) -> str:
+    """The text without its BOM."""
+    return data.decode(json.detect_encoding(data), errors)
