@@ -28,6 +28,7 @@ __all__ = [
     "Event",
     "Exported",
     "Finding",
+    "Grepped",
     "Held",
     "Hold",
     "Imported",
@@ -41,6 +42,9 @@ __all__ = [
     "NotReverted",
     "Page",
     "Pending",
+    "Problem",
+    "Pruned",
+    "Purged",
     "Refused",
     "Remedy",
     "Report",
@@ -68,6 +72,7 @@ __all__ = [
 # Loaded on first use: every command and daemon imports this module, and most need little of it.
 _HOMES = {
     "api.connecting": "connect connect_async",
+    "api.matching": "Grepped",
     "api.mounting": "AsyncRun Mount Run mount",
     "api.records": "Change ConflictDiffs Document Event Item Pending RunDetails Status Version",
     "api.session": "Stream",
@@ -85,10 +90,13 @@ _HOMES = {
     "commands.restoring": "Restored",
     "commands.undoing": "NotReverted Reverted Undone",
     "store.catalog": "BaseInfo LinkInfo",
+    "store.check": "Problem",
+    "store.pruning": "Pruned Purged",
 }
 
 if TYPE_CHECKING:
     from kbfs.api.connecting import connect, connect_async
+    from kbfs.api.matching import Grepped
     from kbfs.api.mounting import AsyncRun, Mount, Run, mount
     from kbfs.api.records import (
         Change,
@@ -128,6 +136,8 @@ if TYPE_CHECKING:
     from kbfs.core.records import Conflict, Hold, Report, RunInfo
     from kbfs.core.remedies import Remedy
     from kbfs.store.catalog import BaseInfo, LinkInfo
+    from kbfs.store.check import Problem
+    from kbfs.store.pruning import Pruned, Purged
 else:
 
     def __getattr__(name: str) -> object:

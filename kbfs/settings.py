@@ -9,6 +9,7 @@ import platformdirs
 
 from kbfs.core.errors import KbfsError
 from kbfs.store.private import PrivateServer
+from kbfs.store.process import user as user
 
 URL_VARIABLE = "KBFS_DATABASE_URL"
 MOUNT_VARIABLE = "KBFS_MOUNT"
@@ -20,9 +21,13 @@ def home() -> Path:
     return Path(os.environ.get("KBFS_HOME") or platformdirs.user_data_dir("kbfs")).absolute()
 
 
+def private_server() -> PrivateServer:
+    return PrivateServer(home())
+
+
 def database_url(given: str | None) -> str:
     """With no URL given or in the environment, this starts the private server."""
-    return given or os.environ.get(URL_VARIABLE) or PrivateServer(home()).start()
+    return given or os.environ.get(URL_VARIABLE) or private_server().start()
 
 
 def timeout() -> float:

@@ -23,7 +23,7 @@ from kbfs.daemon import client, places
 from kbfs.fuse import mounts
 from kbfs.store import catalog, logs
 from kbfs.store.database import Database
-from kbfs.store.source import InMemory
+from kbfs.store.source import InMemory, read_all
 
 EXAMPLES = int(os.environ.get("KBFS_TEST_EXAMPLES", "0"))
 KBFS = str(Path(sys.executable).with_name("kbfs"))
@@ -141,7 +141,7 @@ class Store:
 
     def put(self, path, data, base="kb"):
         ref = Ref.parse(f"{base}/{path}")
-        return self.do(documents.put, ref, InMemory(as_bytes(data)), force=True)
+        return self.do(documents.put, ref, InMemory(as_bytes(data)), documents.Expected(force=True))
 
     def rm(self, path):
         self.do(documents.remove, Ref.parse(f"kb/{path}"), recursive=True)
@@ -154,8 +154,8 @@ class Store:
 
     def bytes(self, path, version=None, base="kb"):
         async def read(database):
-            blocks = await documents.read(database, Ref.parse(f"{base}/{path}"), version)
-            return b"".join([block async for block in blocks])
+            ref = Ref.parse(f"{base}/{path}")
+            return await read_all((await documents.open_document(database, ref, version)).source)
 
         return self.do(read)
 

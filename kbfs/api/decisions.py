@@ -8,7 +8,8 @@ from kbfs.api.records import ConflictDiffs, Pending
 from kbfs.api.session import Methods, Stream, operation
 from kbfs.commands import history, holds, resolving
 from kbfs.commands.holds import Confirmed
-from kbfs.commands.resolving import Keep, Resolved
+from kbfs.commands.resolving import Keep as Keep
+from kbfs.commands.resolving import Resolved
 from kbfs.core.errors import Unknown
 from kbfs.core.records import Conflict, Hold
 from kbfs.store import logs

@@ -1,18 +1,26 @@
 """Reading and changing documents, at once and outside any run."""
 
 import io
+from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from typing import IO
 
+import trio
+
 from kbfs.api import checks
+from kbfs.api.matching import Grepped, Matcher
 from kbfs.api.records import Document, Item
 from kbfs.api.session import Methods, Session, Stream, operation
 from kbfs.commands import documents, exporting, importing
 from kbfs.commands.exporting import Exported
 from kbfs.commands.importing import Imported, Progress
+from kbfs.commands.local import spooled
+from kbfs.core.content import CHUNK_SIZE
 from kbfs.core.errors import Invalid
 from kbfs.core.names import check_size
 from kbfs.store.reader import Reader
+from kbfs.store.search import Query
 from kbfs.store.source import BATCH_SIZE, InMemory, Source, read_all
 
 
@@ -79,20 +87,47 @@ class Documents(Methods):
 
         async def put(source: Source) -> Item:
             check_size(source.size, limit)
-            node = await documents.put(
-                self._database,
-                where,
-                source,
-                expect=expect,
-                force=force,
-                node_id=checks.optional_id(id),
-            )
-            return Item.of(where.path, node)
+            expected = documents.Expected(expect, force, checks.optional_id(id))
+            return Item.of(where.path, await documents.put(self._database, where, source, expected))
 
         if isinstance(data, bytes | bytearray | memoryview):
             return await put(InMemory(bytes(data)))
-        with documents.spooled(data, limit) as source:
+        # A file may be slow, and the store's thread serves other callers too.
+        read = partial(trio.to_thread.run_sync, data.read, CHUNK_SIZE, abandon_on_cancel=True)
+        async with spooled(read, limit) as source:
             return await put(source)
+
+    @operation
+    async def grep(
+        self,
+        ref: str,
+        pattern: str,
+        *,
+        fixed: bool = False,
+        ignore_case: bool = False,
+        words: bool = False,
+        every_document: bool = False,
+        timeout: float = 20,
+        found: Callable[[Grepped], None] | None = None,
+    ) -> list[Grepped]:
+        """Searches BASE[/PATH] as `grep -rnE` does. `every_document` also gives those with no
+        match. With `found`, results are handed to it as they come, and the list stays empty."""
+        where, results = checks.ref(ref), list[Grepped]()
+        flags = {"fixed": bool(fixed), "ignore_case": bool(ignore_case), "words": bool(words)}
+        matcher = Matcher(checks.text(pattern, "pattern"), **flags, timeout=timeout)
+
+        async def flush() -> None:
+            for each in await trio.to_thread.run_sync(matcher.flush):
+                if each.lines or every_document:
+                    (found or results.append)(each)
+
+        async def add(path: str, source: Source) -> None:
+            if matcher.add(path, await read_all(source)):
+                await flush()
+
+        await documents.search(self._database, where, Query(matcher.sieve, every_document), add)
+        await flush()
+        return results
 
     @operation
     async def remove(

@@ -17,6 +17,8 @@ from kbfs.core.sieve import sieve_for
 from kbfs.core.text import decode
 from kbfs.store import history, logs, pages
 from kbfs.store.reader import Reader
+from kbfs.store.search import Query
+from kbfs.store.source import Source, read_all
 
 _LIMIT = 50
 _NUMBER = "([0-9]{1,18})"
@@ -104,7 +106,8 @@ class Pages(Methods):
         skip, found = int(_key(after, _NUMBER, "0")[0]), list[Match]()
         enough = skip + _limit(limit)
 
-        def look(path: str, data: bytes) -> None:
+        async def look(path: str, source: Source) -> None:
+            data = await read_all(source)
             content = "" if b"\0" in data else decode(data)
             if text and (lines := list(lines_with(pattern, content))):
                 found.append(Match(path, lines))
@@ -113,7 +116,7 @@ class Pages(Methods):
 
         with contextlib.suppress(_Enough):
             sieve = sieve_for(text, fixed=True, ignore_case=True)
-            await documents.search(self._database, checks.ref(ref), sieve, look)
+            await documents.search(self._database, checks.ref(ref), Query(sieve, False), look)
         return page_of(found[skip:], limit, lambda _: str(enough))
 
     @operation

@@ -1,4 +1,7 @@
-"""A trio loop in a thread of its own, which any thread or loop can hand work to."""
+"""A trio loop in a thread of its own, which any thread or loop can hand work to.
+
+anyio's portal does not serve: handing it work blocks the caller, which trio refuses in a task.
+"""
 
 import contextlib
 import os
@@ -16,6 +19,8 @@ T = TypeVar("T")
 
 
 class Portal:
+    """Carries calls to the store's loop, and their results or errors back."""
+
     def __init__(self) -> None:
         self.resources = contextlib.AsyncExitStack()  # closed on the loop, after its last task
         self._lock = threading.Lock()

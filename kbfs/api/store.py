@@ -1,8 +1,11 @@
 """The store as callers hold it: for async code, and for plain code."""
 
+import contextlib
 import functools
 from collections.abc import Awaitable, Callable
 from typing import Concatenate, ParamSpec, Self, TypeVar
+
+import trio
 
 from kbfs import settings
 from kbfs.api import checks, waiting
@@ -13,15 +16,17 @@ from kbfs.api.history import History
 from kbfs.api.pages import Pages
 from kbfs.api.portal import Portal
 from kbfs.api.session import Session
+from kbfs.api.upkeep import Upkeep
 from kbfs.core.errors import Invalid
 from kbfs.core.names import NAME_MAX
-from kbfs.store.schema import open_store
+from kbfs.store.database import Database
+from kbfs.store.schema import is_behind, open_store
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class AsyncStore(Bases, Documents, Decisions, History, Pages):
+class AsyncStore(Bases, Documents, Decisions, History, Pages, Upkeep):
     """What `kbfs.connect_async` gives. Any number of tasks may share it."""
 
     def acting_as(self, author: str) -> "AsyncStore":
@@ -119,6 +124,10 @@ class Store:
     browse_changes = _blocking(AsyncStore.browse_changes)
     browse_conflicts = _blocking(AsyncStore.browse_conflicts)
     browse_hold = _blocking(AsyncStore.browse_hold)
+    grep = _blocking(AsyncStore.grep)
+    gc = _blocking(AsyncStore.gc)
+    purge = _blocking(AsyncStore.purge)
+    check = _blocking(AsyncStore.check)
     waiting = _blocking(AsyncStore.waiting)
 
 
@@ -127,6 +136,22 @@ async def open_in(portal: Portal, url: str | None, author: str | None) -> AsyncS
     url = settings.database_url(checks.optional_text(url, "url"))
     database = await portal.resources.enter_async_context(open_store(url, settings.timeout()))
     return AsyncStore(Session(database, portal), author)
+
+
+def run_in_store(url: str | None, work: Callable[[AsyncStore], Awaitable[None]]) -> None:
+    """For a command. It has its loop to itself, so the store needs no thread of its own."""
+
+    async def main(address: str) -> None:
+        async with open_store(address, settings.timeout()) as database:
+            await work(AsyncStore(Session(database)))
+
+    trio.run(main, settings.database_url(url))
+
+
+def needs_upgrade(url: str) -> bool:
+    """Asks a store whether it is behind this kbfs, and changes nothing."""
+    with contextlib.closing(Database(url, settings.timeout())) as database:
+        return trio.run(is_behind, database)
 
 
 def _checked_author(name: str) -> str:

@@ -17,7 +17,6 @@ from kbfs.daemon import places
 
 if TYPE_CHECKING:
     from kbfs.api.store import AsyncStore
-    from kbfs.store.database import Database
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -105,10 +104,6 @@ def current_mount() -> places.Served | None:
     return None if given_url() else places.around(folder)
 
 
-def database_url() -> str:
-    return settings.database_url(given_url())
-
-
 def with_store(function: Callable[..., Coroutine[Any, Any, None]]) -> Callable[..., None]:
     """Runs an async command, with the API's store as its first argument."""
 
@@ -119,34 +114,10 @@ def with_store(function: Callable[..., Coroutine[Any, Any, None]]) -> Callable[.
     return command
 
 
-def with_database(function: Callable[..., Coroutine[Any, Any, None]]) -> Callable[..., None]:
-    """The same for upkeep, which the API does not cover."""
-
-    @functools.wraps(function)
-    def command(**options: Any) -> None:
-        in_database(functools.partial(function, **options))
-
-    return command
-
-
 def in_store(work: Callable[["AsyncStore"], Coroutine[Any, Any, None]]) -> None:
-    """A command has its loop to itself, so the store needs no thread of its own."""
-    from kbfs.api.session import Session
-    from kbfs.api.store import AsyncStore
+    from kbfs.api.store import run_in_store
 
-    in_database(lambda database: work(AsyncStore(Session(database))))
-
-
-def in_database(work: Callable[["Database"], Coroutine[Any, Any, None]]) -> None:
-    import trio
-
-    from kbfs.store.schema import open_store
-
-    async def main(url: str) -> None:
-        async with open_store(url, settings.timeout()) as database:
-            await work(database)
-
-    trio.run(main, database_url())
+    run_in_store(given_url(), work)
 
 
 def needs_yes(what: str) -> Callable[[F], F]:

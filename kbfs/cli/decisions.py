@@ -11,8 +11,8 @@ from kbfs.core.errors import Clash, Unknown
 from kbfs.core.wording import count
 
 if TYPE_CHECKING:
+    from kbfs.api.decisions import Keep
     from kbfs.api.store import AsyncStore
-    from kbfs.commands.resolving import Keep
 
 _ID = click.argument("number", metavar="ID", type=click.IntRange(0, 2**63 - 1))
 

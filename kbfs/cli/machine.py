@@ -9,15 +9,13 @@ import click
 
 from kbfs import settings
 from kbfs.cli import output
-from kbfs.cli.common import given_url, shared_options, wants_json, with_database, with_store
+from kbfs.cli.common import given_url, shared_options, wants_json, with_store
 from kbfs.core import wording
 from kbfs.core.errors import KbfsError
 from kbfs.fuse import mounts
-from kbfs.store.private import PrivateServer
 
 if TYPE_CHECKING:
     from kbfs.api.store import AsyncStore
-    from kbfs.store.database import Database
 
 
 @click.group()
@@ -30,7 +28,7 @@ def db() -> None:
 @shared_options
 def start() -> None:
     """Start it, creating it if needed. Other commands do this by themselves."""
-    PrivateServer(settings.home()).start()
+    settings.private_server().start()
     text = f"The private Postgres in {settings.home()} is running."
     output.result(wants_json(), {"running": True, "home": str(settings.home())}, text)
 
@@ -39,7 +37,7 @@ def start() -> None:
 @shared_options
 def stop() -> None:
     """Stop it. Its data stays."""
-    text = "is stopped" if PrivateServer(settings.home()).stop() else "was not running"
+    text = "is stopped" if settings.private_server().stop() else "was not running"
     value = {"running": False, "home": str(settings.home())}
     output.result(wants_json(), value, f"The private Postgres {text}.")
 
@@ -48,7 +46,7 @@ def stop() -> None:
 @shared_options
 def url() -> None:
     """Start it if needed, and print its owner's URL, password included."""
-    address = PrivateServer(settings.home()).start()
+    address = settings.private_server().start()
     output.result(wants_json(), {"url": address}, address)
 
 
@@ -67,12 +65,10 @@ async def recover(store: "AsyncStore") -> None:
 
 @click.command()
 @shared_options
-@with_database
-async def check(database: "Database") -> None:
+@with_store
+async def check(store: "AsyncStore") -> None:
     """Verify every base's tree, versions and content hashes."""
-    from kbfs.store.check import check
-
-    problems = await check(database)
+    problems = await store.check()
     value = {"ok": not problems, "problems": [each._asdict() for each in problems]}
     text = "The store is damaged; restore it from a backup:" if problems else "The store is sound."
     output.result(wants_json(), value, text)
@@ -129,23 +125,15 @@ def _check_mounts() -> str:
 
 def _check_database() -> str:
     """It changes nothing: it neither starts the private server nor creates the schema."""
-    import trio
-
-    from kbfs.store.database import Database
-    from kbfs.store.schema import is_behind
+    from kbfs.api.store import needs_upgrade
 
     address = given_url() or os.environ.get(settings.URL_VARIABLE)
     if not address:
-        server = PrivateServer(settings.home())
+        server = settings.private_server()
         if not server.is_running():
             return f"The private Postgres starts on first use, from {server.binaries()}."
         address = server.url
-    database = Database(address, settings.timeout())
-    try:
-        behind = trio.run(is_behind, database)
-    finally:
-        database.close()
-    if behind:
+    if needs_upgrade(address):
         return "Postgres answers; the owner's next command brings the schema up to date."
     return "Postgres answers, and its schema serves this kbfs."
 

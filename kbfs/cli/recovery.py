@@ -1,14 +1,12 @@
 """Commands that bring the past back, or take it away for good."""
 
 import dataclasses
-import shutil
 import uuid
 from gc import disable as pause_collector
 from typing import TYPE_CHECKING
 
 import click
 
-from kbfs import settings
 from kbfs.cli import output
 from kbfs.cli.common import (
     NUMBER,
@@ -16,16 +14,13 @@ from kbfs.cli.common import (
     needs_yes,
     shared_options,
     wants_json,
-    with_database,
     with_store,
 )
-from kbfs.core.errors import Unknown
 from kbfs.core.names import Ref
 from kbfs.core.wording import count, hold_notice
 
 if TYPE_CHECKING:
     from kbfs.api.store import AsyncStore
-    from kbfs.store.database import Database
 
 _LISTED = 50
 
@@ -98,17 +93,13 @@ async def undo(store: "AsyncStore", run_id: str, dry_run: bool) -> None:
 @click.command()
 @click.option("--base", metavar="B", help="Only this base.")
 @shared_options
-@with_database
-async def gc(database: "Database", base: str | None) -> None:
+@with_store
+async def gc(store: "AsyncStore", base: str | None) -> None:
     """Prune what is older than each base's retention, and free unused content.
 
     Set the retention with `kbfs base set --retention`; without one, everything is kept.
     """
-    from kbfs.store import catalog, pruning
-    from kbfs.store.reader import Reader
-
-    names = [each.name for each in await catalog.bases(database)] if base is None else [base]
-    done = [await pruning.prune(await Reader.open(database, name)) for name in names]
+    done = await store.gc(base)
     if wants_json():
         output.emit([vars(each) for each in done])
         return
@@ -120,23 +111,13 @@ async def gc(database: "Database", base: str | None) -> None:
 @click.argument("ref", type=REF)
 @needs_yes("erases the document, its history and its conflicts for good")
 @shared_options
-@with_database
-async def purge(database: "Database", ref: Ref) -> None:
+@with_store
+async def purge(store: "AsyncStore", ref: Ref) -> None:
     """Erase a document for good, with its history and conflicts. This cannot be undone.
 
     Exits 3 if other documents or bases have some of the same content, and names them.
     """
-    from kbfs.commands.command import command
-    from kbfs.store import pruning
-
-    async with command(database, ref.base, "purge") as writer:
-        done = await pruning.purge(writer, ref)
-    if not done.documents and not done.conflicts:
-        raise Unknown(
-            f"There is no document {ref}, not even in the trash; name one, not a folder, as "
-            f"`kbfs ls {ref.base}` or `kbfs trash {ref.base}` lists it."
-        )
-    shutil.rmtree(settings.cache_folder(), ignore_errors=True)
+    done = await store.purge(str(ref))
     for place in (*(f"{ref.base}/{path}" for path in done.copies), *done.other_bases):
         output.note(f"Some of the same content is still in {place} or its history.")
     for number in done.other_conflicts:

@@ -3,20 +3,19 @@
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from kbfs.cli import output
-from kbfs.cli.common import REF, current_mount, in_database, shared_options, wants_json
+from kbfs.cli.common import REF, current_mount, in_store, shared_options, wants_json
 from kbfs.core.names import Ref
-from kbfs.core.sieve import sieve_for
 from kbfs.core.wording import printable
 from kbfs.daemon import client, places
 
 if TYPE_CHECKING:
-    from kbfs.commands.matching import Result
-    from kbfs.store.database import Database
+    from kbfs.api.matching import Grepped
+    from kbfs.api.store import AsyncStore
 
 
 class _Printer:
@@ -27,7 +26,7 @@ class _Printer:
         self.json: list[dict[str, object]] | None = [] if wants_json() else None
         self.matched = False
 
-    def __call__(self, result: "Result") -> None:
+    def __call__(self, result: "Grepped") -> None:
         path, lines = result.path, result.lines
         self.matched |= bool(lines)
         if self._counts:
@@ -84,42 +83,30 @@ def _locate(where: str) -> tuple[places.Served | None, Ref]:
     help="Stop after this much matching. Default: 20.",
 )
 @shared_options
-def grep(
-    pattern: str,
-    where: str,
-    ignore_case: bool,
-    fixed: bool,
-    words: bool,
-    names_only: bool,
-    counts: bool,
-    timeout: float,
-) -> int:
+def grep(pattern: str, where: str, names_only: bool, counts: bool, **flags: Any) -> int:
     """Search as `grep -rnE` does, but in the store. Prints path:line:text.
 
     Inside a run, it sees what the run sees, and takes a path such as . too. Exits 1 if nothing
     matches.
     """
-    from kbfs.commands.matching import Matcher
+    from kbfs.api.matching import Matcher
 
     mount, ref = _locate(where)
     counts &= not names_only
     printer = _Printer(names_only=names_only, counts=counts)
-    flags = ["-F" if fixed else "-E", *["-i"] * ignore_case, *["-w"] * words]
-    matcher = Matcher(pattern, flags, timeout, printer)
-    text = os.fsencode(pattern).decode(errors="surrogateescape")
-    sieve = sieve_for(text, fixed=fixed, ignore_case=ignore_case)
 
-    async def directly(database: "Database") -> None:
-        from kbfs.commands import documents
-
-        await documents.search(database, ref, sieve, matcher.add, names_all=counts)
+    async def directly(store: "AsyncStore") -> None:
+        await store.grep(str(ref), pattern, **flags, every_document=counts, found=printer)
 
     if mount:
-        for path, data in client.search(mount, ref, sieve, names_all=counts):
-            matcher.add(path, data)
+        matcher = Matcher(pattern, **flags)
+        for path, data in client.search(mount, ref, matcher.sieve, names_all=counts):
+            for each in matcher.flush() if matcher.add(path, data) else ():
+                printer(each)
+        for each in matcher.flush():
+            printer(each)
     else:
-        in_database(directly)
-    matcher.flush()
+        in_store(directly)
     if printer.json is not None:
         output.emit(printer.json)
     return 0 if printer.matched else 1

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from kbfs import settings
 from kbfs.cli import output
 from kbfs.cli.common import hide_url, in_store, shared_options, wants_json
 
@@ -25,7 +26,6 @@ def serve(port: int | None, host: str, public_url: str | None, author: str | Non
     Whoever has the token in that URL can do all that you can. It is new each time, unless
     $KBFS_SERVE_TOKEN gives one.
     """
-    from kbfs.commands.command import user
     from kbfs.web import server
 
     hide_url()
@@ -36,7 +36,7 @@ def serve(port: int | None, host: str, public_url: str | None, author: str | Non
         output.note("Open that link in a browser. Ctrl-C stops the page.")
 
     async def work(store: "AsyncStore") -> None:
-        store = store.acting_as(f"{user()} (web)" if author is None else author)
+        store = store.acting_as(f"{settings.user()} (web)" if author is None else author)
         token = os.environ.get("KBFS_SERVE_TOKEN") or None
         await server.serve(store, tell, host=host, port=port, public_url=public_url, token=token)
 

@@ -1,8 +1,6 @@
 """A command is a short run of its own, so that its changes have an author."""
 
 import contextlib
-import os
-import pwd
 from collections.abc import AsyncIterator, Iterator
 from contextvars import ContextVar
 
@@ -11,6 +9,7 @@ import trio
 from kbfs.core.errors import Unavailable
 from kbfs.store import runs
 from kbfs.store.database import Database
+from kbfs.store.process import user
 from kbfs.store.writer import Writer
 
 # A command sends no heartbeat, and keeps no journal that a lost lease could put in doubt.
@@ -54,10 +53,3 @@ async def command_on(
     finally:
         with trio.CancelScope(shield=True), contextlib.suppress(Unavailable):  # or recovery ends it
             await runs.finish(database, run)
-
-
-def user() -> str:
-    try:
-        return pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:
-        return f"uid {os.getuid()}"

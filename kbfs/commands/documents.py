@@ -1,43 +1,40 @@
 """ls, cat, grep, put, rm, mv and empty."""
 
-import contextlib
 import errno
-import tempfile
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
-from typing import IO, NamedTuple
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
 
 from kbfs.commands import paths
 from kbfs.commands.command import command
-from kbfs.commands.local import LocalFile
+from kbfs.commands.paths import Tree
 from kbfs.core.change import Changeset, Refusal
-from kbfs.core.content import CHUNK_SIZE
-from kbfs.core.errors import Errno, Refused
+from kbfs.core.errors import Changed, Errno, Refused
 from kbfs.core.moving import prefixes
-from kbfs.core.names import Ref, check_depth, check_size
+from kbfs.core.names import Ref, check_depth
 from kbfs.core.nodes import Node
 from kbfs.core.remedies import Remedy
-from kbfs.core.sieve import Sieve
-from kbfs.core.steps import Delete, Step
+from kbfs.core.steps import Create, Delete, Step, Update
 from kbfs.core.writing import CONFLICT_KINDS, Standing, Verdict, Write, plan_write, standing_of
 from kbfs.store import search as finder
-from kbfs.store.contents import Contents, has_bytes, upload
+from kbfs.store.contents import Contents, has_bytes, log_conflict, upload
 from kbfs.store.database import Database
 from kbfs.store.planning import retry_on_race
 from kbfs.store.reader import Reader
-from kbfs.store.source import Source, blocks, read_all
-from kbfs.store.writer import Writer
+from kbfs.store.source import Source
 
 
 async def listing(database: Database, ref: Ref) -> dict[str, Node]:
+    return await documents_below(await Reader.open(database, ref.base), ref)
+
+
+async def documents_below(tree: Tree, ref: Ref) -> dict[str, Node]:
     """Every document at or below `ref`, by its path in the base."""
-    reader = await Reader.open(database, ref.base)
-    top = await paths.find(reader, ref)
+    top = await paths.find(tree, ref)
     if not top.is_folder:
         return {ref.path: top}
-    prefix = f"{ref.path}/" if ref.names else ""
-    tree = await reader.tree(top.id)
-    return {prefix + path: node for path, node in tree.items() if not node.is_folder}
+    prefix, below = f"{ref.path}/" if ref.names else "", await tree.tree(top.id)
+    return {prefix + path: node for path, node in below.items() if not node.is_folder}
 
 
 async def children(database: Database, ref: Ref) -> dict[str, Node]:
@@ -69,105 +66,97 @@ async def open_document(
     return Opened(node.id, version, Contents(reader).source(content))
 
 
-async def read(database: Database, ref: Ref, version: int | None = None) -> AsyncIterator[bytes]:
-    return blocks((await open_document(database, ref, version)).source)
-
-
 async def search(
-    database: Database,
-    ref: Ref,
-    sieve: Sieve,
-    on_document: Callable[[str, bytes], None],
-    *,
-    names_all: bool = False,
+    database: Database, ref: Ref, query: finder.Query, found: finder.OnDocument
 ) -> None:
-    """Hands over the documents at or below `ref` that may pass the sieve."""
+    """Hands over the documents at or below `ref` that may match."""
     reader = await Reader.open(database, ref.base)
     top, contents = await paths.find(reader, ref), Contents(reader)
-
-    async def hand_over(path: str, source: Source) -> None:
-        on_document(path, await read_all(source))
-
     if top.is_folder:
         folders = prefixes(top.id, ref.path, await finder.folders_below(reader, [top.id]))
-        await finder.search(reader, contents, folders, finder.Query(sieve, names_all), hand_over)
+        await finder.search(reader, contents, folders, query, found)
     elif top.kind == "document":
-        await hand_over(ref.path, contents.source(top.content))
+        await found(ref.path, contents.source(top.content))
 
 
-@contextlib.contextmanager
-def spooled(stream: IO[bytes], limit: int) -> Iterator[Source]:
-    """A stream may be needed twice: for the content check, and after a race."""
-    with tempfile.TemporaryFile() as spool:
-        while block := stream.read(CHUNK_SIZE):
-            check_size(spool.tell() + len(block), limit)
-            spool.write(block)
-        spool.flush()
-        yield LocalFile(spool.fileno(), spool.tell())
+class Expected(NamedTuple):
+    """The basis that the caller of put states."""
+
+    version: int | None = None  # 0 says that the name is free
+    force: bool = False
+    id: str | None = None  # another document may have taken the name, and have the same version
 
 
-async def put(
-    database: Database,
+async def put(database: Database, ref: Ref, source: Source, expected: Expected) -> Node:
+    async def keep(refusal: Refusal, refused: Source) -> int:
+        return await log_conflict(writer, writer.commit, refusal, refused)
+
+    async def attempt() -> Node:
+        folders, stored, step = await plan_put(
+            writer, Contents(writer), ref, source, expected, keep
+        )
+        if step is None:
+            assert stored
+            return stored
+        change = Changeset()
+        content = await upload(writer, source, change.blobs)
+        change.steps = [*folders, step._replace(content=content.hash)]
+        return (await writer.commit(change)).nodes[step.node]
+
+    async with command(database, ref.base, "put") as writer:
+        return await retry_on_race(attempt)
+
+
+async def plan_put(
+    tree: Tree,
+    contents: Contents,
     ref: Ref,
     source: Source,
-    *,
-    expect: int | None = None,
-    force: bool = False,
-    node_id: str | None = None,
-) -> Node:
-    """`expect` is the writer's basis; 0 says that the name is free. `node_id` says of which
-    document, as another may have taken the name and have the same version."""
-    async with command(database, ref.base, "put") as writer:
-        return await retry_on_race(lambda: _put(writer, ref, source, expect, force, node_id))
-
-
-async def _put(
-    writer: Writer, ref: Ref, source: Source, expect: int | None, force: bool, node_id: str | None
-) -> Node:
-    folders, place, stored = await paths.make_room(writer, ref)
+    expected: Expected,
+    keep: Callable[[Refusal, Source], Awaitable[int]],
+) -> tuple[list[Create], Node | None, Create | Update | None]:
+    """The folders to make, what is stored, and the step if the bytes are new. If the write is
+    refused, `keep` logs its conflict."""
+    folders, place, stored = await paths.make_room(tree, ref)
     if stored and stored.is_folder:
         raise paths.is_a_folder(ref)
-    standing = standing_of(stored, expect, force=force, node_id=node_id)
-    is_another = standing is Standing.BLOCKED
-    same = await has_bytes(Contents(writer), stored, source)
+    standing = standing_of(stored, expected.version, force=expected.force, node_id=expected.id)
+    same = await has_bytes(contents, stored, source)
     verdict, step = plan_write(Write(place, standing, stored, time.time_ns(), same_bytes=same))
-    if stored and verdict is Verdict.SAME:
-        return stored
-    if stored and standing is Standing.TAKEN and expect is None:
-        raise Refused(
-            f"{ref} exists at version {stored.version}.", version=stored.version
-        ).advising(Remedy.EXPECT_OR_FORCE, version=stored.version)
-    change = Changeset()
-    content = (await upload(writer, source, change.blobs)).hash
-    if step is None:
-        node = stored.id if stored else node_id
-        refusal = Refusal(CONFLICT_KINDS[standing], ref.path, node, cause=node, content=content)
-        change.refusals = [refusal._replace(basis_version=None if is_another else expect or None)]
-        (conflict,) = (await writer.commit(change)).conflicts
-        now = f"is at version {stored.version}" if stored else "does not exist"
-        now = "is another document now" if is_another else now
-        raise Refused(
-            f"{ref} {now}, so the write was refused and kept as conflict {conflict}; "
-            "read it again, then repeat your edit.",
-            conflict,
-            stored.version if stored else 0,
-        )
-    change.steps = [*folders, step._replace(content=content)]
-    return (await writer.commit(change)).nodes[step.node]
+    if step:
+        return folders, stored, None if verdict is Verdict.SAME else step
+    node, version = (stored.id, stored.version) if stored else (expected.id, 0)
+    if standing is Standing.TAKEN and expected.version is None:
+        exists = Refused(f"{ref} exists at version {version}.", version=version)
+        raise exists.advising(Remedy.EXPECT_OR_FORCE, version=version)
+    now, basis = (
+        f"is at version {version}" if stored else "does not exist",
+        expected.version or None,
+    )
+    if standing is Standing.BLOCKED:
+        now, basis = "is another document now", None
+    refusal = Refusal(CONFLICT_KINDS[standing], ref.path, node, cause=node, basis_version=basis)
+    conflict = await keep(refusal, source)
+    raise Refused(
+        f"{ref} {now}, so the write was refused and kept as conflict {conflict}; "
+        "read it again, then repeat your edit.",
+        conflict,
+        version,
+    )
 
 
 def _deletion(node: Node) -> Step:
     return Delete(node.id, node.version, node.place)
 
 
-def _check_not_root(ref: Ref) -> None:
+async def _find_seen(tree: Tree, ref: Ref, expect: int | None, node_id: str | None) -> Node:
+    """What is to be moved or deleted, if it is still what the caller saw."""
     if not ref.names:
         raise Errno(errno.EINVAL, f'"{ref}" is a whole base.').advising(Remedy.NAME_A_PATH)
-
-
-def _check_seen(ref: Ref, node: Node, expect: int | None, node_id: str | None) -> None:
+    node = await paths.find(tree, ref)
     if expect not in (None, node.version) or node_id not in (None, node.id):
         raise Refused(f"{ref} has changed; look at it, then try again.", version=node.version)
+    return node
 
 
 async def make_folder(database: Database, ref: Ref) -> Node:
@@ -192,50 +181,67 @@ async def remove(
     node_id: str | None = None,
 ) -> int:
     """Deletes restorably, and says how many documents."""
-    _check_not_root(ref)
 
     async def attempt() -> int:
-        top = await paths.find(writer, ref)
-        _check_seen(ref, top, expect, node_id)
-        below = list((await writer.tree(top.id)).values()) if top.is_folder else []
-        if below and not recursive:
-            raise Errno(errno.ENOTEMPTY, f"{ref} is not empty.").advising(Remedy.RECURSE)
-        await writer.commit(Changeset([_deletion(node) for node in (top, *below)], quiet=True))
-        return sum(not node.is_folder for node in (top, *below))
+        nodes = await to_remove(writer, ref, recursive=recursive, expect=expect, node_id=node_id)
+        await writer.commit(Changeset([*map(_deletion, nodes)], quiet=True))
+        return sum(not node.is_folder for node in nodes)
 
     async with command(database, ref.base, "rm") as writer:
         return await retry_on_race(attempt)
 
 
+async def to_remove(
+    tree: Tree, ref: Ref, *, recursive: bool, expect: int | None = None, node_id: str | None = None
+) -> list[Node]:
+    """What is at `ref`, and all below it."""
+    top = await _find_seen(tree, ref, expect, node_id)
+    below = list((await tree.tree(top.id)).values()) if top.is_folder else []
+    if below and not recursive:
+        raise Errno(errno.ENOTEMPTY, f"{ref} is not empty.").advising(Remedy.RECURSE)
+    return [top, *below]
+
+
 async def move(
     database: Database, old: Ref, new: Ref, *, force: bool = False, node_id: str | None = None
 ) -> tuple[Node, Ref]:
-    """Into `new` if that is a folder, as `mv` does. Returns the node, and where it went."""
-    _check_not_root(old)
-    if old.base != new.base:
-        raise Errno(errno.EXDEV, "A document cannot move between bases.").advising(
-            Remedy.COPY_AND_REMOVE
-        )
+    """Returns the node, and where it went."""
 
     async def attempt() -> tuple[Node, Ref]:
-        node, target = await paths.find(writer, old), new
-        _check_seen(old, node, None, node_id)
-        steps, place, taken = await paths.make_room(writer, target)
-        if taken and taken.is_folder and taken.id != node.id:
-            target = Ref(new.base, (*new.names, node.name))
-            steps, place, taken = await paths.make_room(writer, target)
-        if place == node.place:
+        node, target = await to_move(writer, old, new, force=force, node_id=node_id)
+        if target == old:
             return node, target
-        move = await paths.step_to_move(writer, node, old, target, place)
-        if taken and (taken.is_folder or node.is_folder):
-            raise Errno(errno.EEXIST, f"{target} exists; delete it first, or choose another name.")
-        if taken and not force:
-            raise Refused(f"{target} exists.", version=taken.version).advising(Remedy.FORCE)
-        change = Changeset([*steps, *([_deletion(taken)] if taken else []), move])
+        folders, place, taken = await paths.make_room(writer, target)
+        step = await paths.step_to_move(writer, node, old, target, place)
+        if taken and (not force or taken.is_folder):
+            raise Changed  # it has come since `to_move` looked
+        change = Changeset([*folders, *([_deletion(taken)] if taken else []), step])
         return (await writer.commit(change)).nodes[node.id], target
 
     async with command(database, old.base, "mv") as writer:
         return await retry_on_race(attempt)
+
+
+async def to_move(
+    tree: Tree, old: Ref, new: Ref, *, force: bool, node_id: str | None = None
+) -> tuple[Node, Ref]:
+    """What is at `old`, and its target: as with `mv`, inside `new` if that is a folder."""
+    if old.base != new.base:
+        across = Errno(errno.EXDEV, "A document cannot move between bases.")
+        raise across.advising(Remedy.COPY_AND_REMOVE)
+    node, (_, _, taken) = (
+        await _find_seen(tree, old, None, node_id),
+        await paths.make_room(tree, new),
+    )
+    if taken and taken.is_folder and taken.id != node.id:
+        new = Ref(new.base, (*new.names, node.name))
+        _, _, taken = await paths.make_room(tree, new)
+    if taken and new != old:
+        if taken.is_folder or node.is_folder:
+            raise Errno(errno.EEXIST, f"{new} exists; delete it first, or choose another name.")
+        if not force:
+            raise Refused(f"{new} exists.", version=taken.version).advising(Remedy.FORCE)
+    return node, new
 
 
 async def empty(database: Database, base: str) -> int:

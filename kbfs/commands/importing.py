@@ -87,7 +87,7 @@ async def import_folder(
 ) -> Imported:
     result = _Tally()
     try:
-        found = list(_scan(folder, "", result))
+        found = await trio.to_thread.run_sync(lambda: list(_scan(folder, "", result)))
     except OSError as error:
         raise KbfsError(f"{folder} cannot be read ({error.strerror}); give a folder.") from None
     if base not in [info.name for info in await catalog.bases(database)]:

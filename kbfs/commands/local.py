@@ -1,10 +1,17 @@
 """A local file as a source of bytes."""
 
+import contextlib
 import os
+import tempfile
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import NamedTuple
+
+from kbfs.core.names import check_size
 
 
 class LocalFile(NamedTuple):
+    """An open file, with the size that it had."""
+
     descriptor: int
     size: int
 
@@ -14,3 +21,14 @@ class LocalFile(NamedTuple):
         if len(data) < wanted:
             raise OSError(0, "it changed while it was read")
         return data
+
+
+@contextlib.asynccontextmanager
+async def spooled(read: Callable[[], Awaitable[bytes]], limit: int) -> AsyncIterator[LocalFile]:
+    """All that `read` gives. It may be needed twice: for the content check, and after a race."""
+    with tempfile.TemporaryFile() as spool:
+        while block := await read():
+            check_size(spool.tell() + len(block), limit)
+            spool.write(block)
+        spool.flush()
+        yield LocalFile(spool.fileno(), spool.tell())

@@ -12,6 +12,7 @@ from kbfs.core.names import Ref, check_depth
 from kbfs.core.nodes import Base, Node, Place, new_id
 from kbfs.core.plan import step_for
 from kbfs.core.remedies import Remedy
+from kbfs.core.rules import Rules
 from kbfs.core.steps import Create, Restore, Step, Update
 from kbfs.store import guard, history, search
 from kbfs.store.reader import Reader
@@ -22,7 +23,12 @@ class Tree(Protocol):
 
     base: Base
 
+    @property
+    def rules(self) -> Rules | None: ...
+
     async def lookup(self, place: Place) -> Node | None: ...
+
+    async def tree(self, folder: str) -> dict[str, Node]: ...
 
 
 async def walk(reader: Tree, ref: Ref) -> list[Node]:
@@ -36,14 +42,14 @@ async def walk(reader: Tree, ref: Ref) -> list[Node]:
     return nodes
 
 
-async def find(reader: Reader, ref: Ref) -> Node:
+async def find(reader: Tree, ref: Ref) -> Node:
     nodes = await walk(reader, ref)
     if len(nodes) <= len(ref.names):
         raise missing(ref)
     return nodes[-1]
 
 
-async def find_document(reader: Reader, ref: Ref) -> Node:
+async def find_document(reader: Tree, ref: Ref) -> Node:
     node = await find(reader, ref)
     if node.is_folder:
         raise is_a_folder(ref)
@@ -117,7 +123,7 @@ async def reopen(reader: Reader, ref: Ref) -> tuple[list[Step], Place]:
     return made, Place(parent, place.name)
 
 
-async def make_room(reader: Reader, ref: Ref) -> tuple[list[Create], Place, Node | None]:
+async def make_room(reader: Tree, ref: Ref) -> tuple[list[Create], Place, Node | None]:
     """The steps that create the missing folders, the path's place, and what is there now."""
     nodes = await walk(reader, ref)
     last = nodes[-1]

@@ -138,7 +138,7 @@ async def _log(workspace: Workspace, file: Snapshot, item: OnDisk | None, path: 
     if workspace.read_only or file.kind != "document":
         raise LeftOut("no conflict can keep it")
     for name in [] if item else path.split("/"):
-        guard.check_name(workspace.reader.rules, name)
+        guard.check_name(workspace.rules, name)
     partial = may_be_cut_short(file.size, piecemeal=not file.is_whole)
     refusal = Refusal("unfinished", path, partial=partial)
     if item:

@@ -35,7 +35,7 @@ class Saving:
         """Raises `LeftOut` or `Held` for a file that stays as it is."""
         try:
             was, before = self._blocked.pop(name, (None, None))
-            if before and was == (file.content, self._workspace.reader.rules):
+            if before and was == (file.content, self._workspace.rules):
                 raise before  # it is no new attempt
             if await self._put_back.again(name, file):
                 return
@@ -49,7 +49,7 @@ class Saving:
             else:
                 await self._commit(name, item, file, temp_file)
         except Blocked as blocked:
-            self._blocked[name] = (file.content, self._workspace.reader.rules), blocked
+            self._blocked[name] = (file.content, self._workspace.rules), blocked
             raise
         except (Denied, TooLarge) as error:
             raise LeftOut(f"{str(error)[0].lower()}{str(error)[1:].rstrip('.')}") from None

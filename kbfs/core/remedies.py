@@ -25,6 +25,7 @@ class Remedy(Enum):
     RECOVER = "unmount it, or run `kbfs recover` if it died", "end it, or recover() it if it died"
     RAISE_MAX_SIZE = "raise that with `kbfs base set --max-size`", "raise the base's max_size"
     RAISE_TIMEOUT = "simplify the pattern, or raise --timeout", "simplify it, or raise timeout"
+    FIXED = "mend it, or add -F", "mend it, or pass fixed=True"
     EMPTY = "ask the base's owner, or use `kbfs empty`", "ask the base's owner, or use empty()"
     NAME_A_PATH = "name a path in it, or use `kbfs empty`", "name a path in it, or use empty()"
     COPY_AND_REMOVE = "use `kbfs cat`, `put` and `rm`", "use read(), write() and remove()"

@@ -105,7 +105,7 @@ class _Daemon:
         try:
             self._result = await self._frontend.finish()
             logged = dataclasses.asdict(self._result)
-            if any(base.reader.rules for base in self._run.bases.values()):
+            if any(base.rules for base in self._run.bases.values()):
                 # These may have a name that the rules refused.
                 logged |= dict.fromkeys(("discarded", "failed", "notices"))
             log.info("the run ended: %s", json.dumps(logged))

@@ -86,7 +86,7 @@ class Files:
         file = handle.file
         if file.refused:
             file.refused.offer(offset, data)
-        rules = self._workspace.reader.rules
+        rules = self._workspace.rules
         is_checked = rules is None or await self._block_append(handle, offset, data)
         with self._failing(file):
             self._workspace.check_writable()
@@ -264,7 +264,7 @@ class Files:
         if offset != draft.size or not draft.size or (draft.pending and not draft.pending.appends):
             return False
         with self._workspace.denials.noting(self._table.place_of(file), stays=True):
-            rules, may_go_on = self._workspace.reader.rules, _is_full_buffer(offset, data)
+            rules, may_go_on = self._workspace.rules, _is_full_buffer(offset, data)
             await guard.check_content(rules, InMemory(data), after=draft, may_go_on=may_go_on)
         return True
 
@@ -272,7 +272,7 @@ class Files:
         """Holds the base's rules against a write at the end of the file. A change in the middle
         may be half done, and waits for the commit."""
         if not file.is_kept_local and offset + len(data) == draft.size:
-            rules, may_go_on = self._workspace.reader.rules, _is_full_buffer(offset, data)
+            rules, may_go_on = self._workspace.rules, _is_full_buffer(offset, data)
             with self._workspace.denials.noting(self._table.place_of(file)):
                 await guard.check_content(rules, draft, offset, may_go_on=may_go_on)
 

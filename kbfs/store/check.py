@@ -65,6 +65,8 @@ _RULES = {
 
 
 class Problem(NamedTuple):
+    """Something in a base that a commit should never have allowed."""
+
     base: str
     problem: str
 

@@ -2,13 +2,13 @@
 
 import bisect
 import itertools
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Container, Iterable, Sequence
 from typing import NamedTuple
 
 import trio
 from cachetools import LRUCache
 
-from kbfs.core.change import Blobs
+from kbfs.core.change import Blobs, Changeset, Outcome, Refusal
 from kbfs.core.content import CHUNK_SIZE, Content
 from kbfs.core.errors import KbfsError
 from kbfs.core.nodes import Node
@@ -171,3 +171,18 @@ async def upload(
     if len(pieces) > 1:
         blobs.lists.append([piece.hash for piece in pieces])
     return Content.joining(pieces)
+
+
+async def log_conflict(
+    writer: Writer,
+    commit: Callable[[Changeset], Awaitable[Outcome]],
+    refusal: Refusal,
+    offered: Source | None,
+    others: Sequence[Refusal] = (),
+) -> int:
+    """Logs a refusal with the bytes that were offered, and gives the conflict's id."""
+    change = Changeset()
+    if offered is not None:
+        refusal = refusal._replace(content=(await upload(writer, offered, change.blobs)).hash)
+    change.refusals = [refusal, *others]
+    return (await commit(change)).conflicts[0]

@@ -1,6 +1,7 @@
 """Names this process so that another on the same machine can prove it dead."""
 
 import os
+import pwd
 from pathlib import Path
 
 
@@ -39,3 +40,11 @@ def _started(pid: int) -> str | None:
     except (FileNotFoundError, ProcessLookupError):
         return None
     return None if fields[0] in "ZX" else fields[19]
+
+
+def user() -> str:
+    """The name of the Unix user that this process runs as."""
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return f"uid {os.getuid()}"

@@ -14,6 +14,8 @@ _AT_ONCE = 2000
 
 @dataclass
 class Pruned:
+    """What gc took from one base."""
+
     base: str
     horizon: int = 0  # the oldest revision that is still known
     versions: int = 0
@@ -23,6 +25,8 @@ class Pruned:
 
 
 class Purged(NamedTuple):
+    """What a purge erased, and where some of the same content still is."""
+
     documents: int
     versions: int
     conflicts: int

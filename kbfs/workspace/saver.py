@@ -13,7 +13,7 @@ from kbfs.core.errors import Refused
 from kbfs.core.nodes import Kind, Node
 from kbfs.core.steps import Create, Step, Update, restoring
 from kbfs.core.writing import CONFLICT_KINDS, Standing, Verdict, Write, plan_write
-from kbfs.store import guard
+from kbfs.store import contents, guard
 from kbfs.store.contents import has_bytes, upload
 from kbfs.store.planning import retry_on_race
 from kbfs.store.source import InMemory, Source
@@ -245,12 +245,9 @@ async def refuse(state: State, offer: Offer, situation: Situation, *, partial: b
 async def log_conflict(
     state: State, refusal: Refusal, offered: Source | None = None, others: Sequence[Refusal] = ()
 ) -> int:
-    change = Changeset()
-    if offered is not None:
-        content = await upload(state.writer, offered, change.blobs)
-        refusal = refusal._replace(content=content.hash)
-    change.refusals = [refusal, *others]
-    conflict = (await state.committer.commit(change)).conflicts[0]
+    conflict = await contents.log_conflict(
+        state.writer, state.committer.commit, refusal, offered, others
+    )
     log.info("conflict %d: %s of %r", conflict, refusal.kind, refusal.path)
     return conflict
 

@@ -50,6 +50,17 @@ class View:
             return sorted(ids, key=lambda name: serial(ids[name]))
         return sorted(ids)
 
+    async def tree(self, folder: str) -> dict[str, Node]:
+        """Everything below a folder by its path from there, each folder before what it holds."""
+        found, todo = {}, [("", folder)]
+        while todo:
+            prefix, folder = todo.pop()
+            for name, node in self.peek_all(folder, await self.names(folder)):
+                if node:
+                    found[prefix + name] = node
+                    todo += [(f"{prefix}{name}/", node.id)] * node.is_folder
+        return dict(sorted(found.items()))
+
     def node(self, node_id: str) -> Node | None:
         """A node where the run has put it, or None if it is gone."""
         entry = self.journal.get(node_id)

@@ -10,6 +10,7 @@ import trio
 from kbfs.core.change import Changeset, Refusal
 from kbfs.core.errors import Denied, Errno, KbfsError
 from kbfs.core.nodes import Node, Place
+from kbfs.core.rules import Rules
 from kbfs.core.steps import Update
 from kbfs.store.cache import Cache
 from kbfs.store.planning import retry_on_race
@@ -46,7 +47,7 @@ class Workspace(View):
         super().__init__(writer.run, state.mirror, state.journal)
         self.base = writer.base  # as it stood when the run began
         self.name = writer.base.name
-        self.reader: Reader = writer  # for the base's history, and its present rules
+        self.reader: Reader = writer  # for the base's history
         self.contents = state.contents
         self.denials = state.denials
         self.notices = Notices()
@@ -56,6 +57,11 @@ class Workspace(View):
         self._prefetch = Prefetch(self, self.contents)
         self._journaled = trio.Event()
         self._is_ending = False
+
+    @property
+    def rules(self) -> Rules | None:
+        """What the base refuses to store, as of now."""
+        return self.reader.rules
 
     def observe(self, observer: Observer) -> None:
         self._state.observer = observer
@@ -151,9 +157,9 @@ class Workspace(View):
         with self.denials.noting(situation.place):
             await saver.refuse(self._state, offer, situation, partial=partial)
 
-    async def keep(self, refusal: Refusal, offered: Source) -> None:
+    async def keep(self, refusal: Refusal, offered: Source) -> int:
         """Logs a conflict for bytes that will never be offered to `save`."""
-        await saver.log_conflict(self._state, refusal, offered)
+        return await saver.log_conflict(self._state, refusal, offered)
 
     async def keep_more(self, conflict: int, more: Source, after: Source, *, partial: bool) -> None:
         """Adds to a conflict's bytes. `after` is how they end so far, for the base's rules."""

@@ -4,6 +4,7 @@ import inspect
 import io
 import pickle
 import re
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -203,3 +204,35 @@ def test_a_remedy_comes_through_the_store_and_the_daemon(api, store):
     mount = kbfs.mount("nobody", store.mount_point(), database_url=store.url)
     unknown = failure(kbfs.Unknown, mount.__enter__)
     assert (unknown.remedy, unknown.details) == (kbfs.Remedy.LINK, {"agent": "nobody"})
+
+
+def test_grep_gc_purge_and_check(api):
+    assert api.grep("kb", "^T.o$", ignore_case=True) == [kbfs.Grepped("d/b", [(1, b"two")], False)]
+    assert [each.path for each in api.grep("kb", "o.", fixed=True, every_document=True)] == [
+        "a",
+        "d/b",
+    ]
+    assert "fixed=True" in str(failure(kbfs.Invalid, api.grep, "kb", "("))
+    api.write("kb/a", b"newer\n", force=True)
+    api.configure_base("kb", retention=0)
+    assert [(each.base, each.versions) for each in api.gc()] == [("kb", 1)]
+    assert api.purge("kb/a").documents == 1
+    failure(kbfs.Unknown, api.purge, "kb/a")
+    assert ([each.path for each in api.documents("kb")], api.check()) == (["d/b"], [])
+
+
+def test_a_slow_file_holds_up_no_other_caller(api):
+    reading, may_go_on = threading.Event(), threading.Event()
+
+    class Slow(io.BytesIO):
+        def read(self, size):
+            reading.set()
+            assert may_go_on.wait(20), "the other caller waited for this file"
+            return super().read(size)
+
+    with ThreadPoolExecutor() as pool:
+        writing = pool.submit(api.write, "kb/slow", Slow(b"slow"))
+        assert reading.wait(20)
+        assert api.read("kb/a").text == "one\n"
+        may_go_on.set()
+        assert writing.result().size == 4

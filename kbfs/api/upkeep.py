@@ -1,0 +1,41 @@
+"""Pruning, erasing and verifying. Only the store's owner may do these."""
+
+import shutil
+
+from kbfs import settings
+from kbfs.api import checks
+from kbfs.api.session import Methods, operation
+from kbfs.commands.command import command
+from kbfs.core.errors import Unknown
+from kbfs.core.remedies import Remedy
+from kbfs.store import catalog, pruning
+from kbfs.store.check import Problem, check
+from kbfs.store.pruning import Pruned, Purged
+from kbfs.store.reader import Reader
+
+
+class Upkeep(Methods):
+    @operation
+    async def gc(self, base: str | None = None) -> list[Pruned]:
+        """Prunes what is older than each base's retention, or one's, and frees unused content."""
+        database, base = self._database, checks.optional_text(base, "base")
+        names = [each.name for each in await catalog.bases(database)] if base is None else [base]
+        return [await pruning.prune(await Reader.open(database, name)) for name in names]
+
+    @operation
+    async def purge(self, ref: str) -> Purged:
+        """Erases a document for good, with its history and conflicts, and clears this user's
+        cache. The result names what else has some of the same content."""
+        where = checks.ref(ref)
+        async with command(self._database, where.base, "purge") as writer:
+            done = await pruning.purge(writer, where)
+        if not done.documents and not done.conflicts:
+            missing = Unknown(f"There is no document {where}, not even in the trash.")
+            raise missing.advising(Remedy.LIST_DOCUMENTS, base=where.base)
+        shutil.rmtree(settings.cache_folder(), ignore_errors=True)
+        return done
+
+    @operation
+    async def check(self) -> list[Problem]:
+        """Verifies every base's tree, versions and content hashes. A sound store gives []."""
+        return await check(self._database)
