@@ -114,6 +114,24 @@ def with_store(function: Callable[..., Coroutine[Any, Any, None]]) -> Callable[.
     return command
 
 
+def with_documents(function: Callable[..., Coroutine[Any, Any, None]]) -> Callable[..., None]:
+    """Like `with_store`. But inside a run that has the command's base, it acts as that run."""
+
+    @functools.wraps(function)
+    def command(**options: Any) -> None:
+        work, run = functools.partial(function, **options), current_mount()
+        if run and ("ref" not in options or os.path.isdir(run.path / options["ref"].base)):
+            import trio
+
+            from kbfs.api.in_run import RunDocuments
+
+            trio.run(work, RunDocuments(run))
+        else:
+            in_store(work)
+
+    return command
+
+
 def in_store(work: Callable[["AsyncStore"], Coroutine[Any, Any, None]]) -> None:
     from kbfs.api.store import run_in_store
 

@@ -1,4 +1,4 @@
-"""Commands that read and change documents at once."""
+"""Commands that read and change documents: at once, or inside a run as that run."""
 
 import dataclasses
 import sys
@@ -14,18 +14,20 @@ from kbfs.cli.common import (
     FOLDER,
     NUMBER,
     REF,
-    current_mount,
-    in_store,
     needs_yes,
     shared_options,
     wants_json,
+    with_documents,
     with_store,
 )
 from kbfs.core.names import Ref
 from kbfs.core.wording import count
 
 if TYPE_CHECKING:
+    from kbfs.api.in_run import RunDocuments
     from kbfs.api.store import AsyncStore
+
+    Documents = AsyncStore | RunDocuments
 
 
 def _finish_transfer(result: object, skipped: dict[str, str], summary: str) -> None:
@@ -88,8 +90,8 @@ async def export(store: "AsyncStore", base: str, folder: Path, at: int | datetim
 @click.command()
 @click.argument("ref", metavar="BASE[/FOLDER]", type=REF)
 @shared_options
-@with_store
-async def ls(store: "AsyncStore", ref: Ref) -> None:
+@with_documents
+async def ls(store: "Documents", ref: Ref) -> None:
     """List every document below a base or folder."""
     found = await store.documents(str(ref))
     if wants_json():
@@ -103,8 +105,8 @@ async def ls(store: "AsyncStore", ref: Ref) -> None:
 @click.argument("ref", type=REF)
 @click.option("--version", type=NUMBER, metavar="N", help="An earlier version.")
 @shared_options
-@with_store
-async def cat(store: "AsyncStore", ref: Ref, version: int | None) -> None:
+@with_documents
+async def cat(store: "Documents", ref: Ref, version: int | None) -> None:
     """Print a document's exact bytes."""
     await output.document(await store.stream(str(ref), version=version), as_json=wants_json())
 
@@ -115,9 +117,9 @@ async def cat(store: "AsyncStore", ref: Ref, version: int | None) -> None:
 @click.option("--force", is_flag=True, help="Replace whichever version is stored.")
 @click.option("--id", "node_id", type=click.UUID, help="Refuse if another document has the name.")
 @shared_options
-@with_store
+@with_documents
 async def put(
-    store: "AsyncStore", ref: Ref, expect: int | None, force: bool, node_id: UUID | None
+    store: "Documents", ref: Ref, expect: int | None, force: bool, node_id: UUID | None
 ) -> None:
     """Store stdin as a document. Replacing one needs --expect or --force."""
     if force and expect is not None:
@@ -132,23 +134,23 @@ async def put(
 @click.argument("ref", type=REF)
 @click.option("-r", "--recursive", is_flag=True, help="Delete a folder with all that is in it.")
 @shared_options
-@with_store
-async def rm(store: "AsyncStore", ref: Ref, recursive: bool) -> None:
+@with_documents
+async def rm(store: "Documents", ref: Ref, recursive: bool) -> None:
     """Delete a document or folder at once. Its history is kept."""
     deleted = await store.remove(str(ref), recursive=recursive)
     output.result(wants_json(), {"deleted": deleted}, f"Deleted {count(deleted, 'document')}.")
 
 
 @click.command()
-@click.argument("old", metavar="REF", type=REF)
+@click.argument("ref", metavar="REF", type=REF)
 @click.argument("new", metavar="REF", type=REF)
 @click.option("--force", is_flag=True, help="Replace a document at the target.")
 @shared_options
-@with_store
-async def mv(store: "AsyncStore", old: Ref, new: Ref, force: bool) -> None:
+@with_documents
+async def mv(store: "Documents", ref: Ref, new: Ref, force: bool) -> None:
     """Move a document or folder at once, within its base."""
-    moved = await store.move(str(old), str(new), force=force)
-    text = f"Moved {old} to {new.base}/{moved.path}."
+    moved = await store.move(str(ref), str(new), force=force)
+    text = f"Moved {ref} to {new.base}/{moved.path}."
     output.result(wants_json(), {"id": moved.id, "path": moved.path}, text)
 
 
@@ -156,24 +158,12 @@ async def mv(store: "AsyncStore", old: Ref, new: Ref, force: bool) -> None:
 @click.argument("base")
 @needs_yes("deletes every document of the base")
 @shared_options
-def empty(base: str) -> None:
-    """Delete every document of a base, keeping their history, and close its holds.
-
-    Inside a run, this acts as the run's agent.
-    """
-    from kbfs.daemon import client
-
-    def tell(deleted: int) -> None:
-        text = f"Deleted {count(deleted, 'document')} from {base}."
-        output.result(wants_json(), {"base": base, "deleted": deleted}, text)
-
-    async def directly(store: "AsyncStore") -> None:
-        tell(await store.empty(base))
-
-    if mount := current_mount():
-        tell(client.empty(mount, base)["deleted"])
-    else:
-        in_store(directly)
+@with_documents
+async def empty(store: "Documents", base: str) -> None:
+    """Delete every document of a base, keeping their history, and close its holds."""
+    deleted = await store.empty(base)
+    text = f"Deleted {count(deleted, 'document')} from {base}."
+    output.result(wants_json(), {"base": base, "deleted": deleted}, text)
 
 
 COMMANDS = (import_, export, ls, cat, put, rm, mv, empty)

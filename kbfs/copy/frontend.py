@@ -126,6 +126,11 @@ class CopyFrontend(Frontend):
     async def catch_up(self) -> None:
         async with self._turn:
             await self._catch_up()
+            # The ledger has served for moves so far, so the workspace may not know their nodes.
+            for each in self.run.bases.values():
+                moved = [e.node for e in each.journal if e.origin and e.target]
+                if unknown := [node for node in moved if not each.stored(node)]:
+                    await each.refresh(unknown, [])
 
     async def status(self, *, only_new: bool) -> RunStatus:
         async with self._turn:

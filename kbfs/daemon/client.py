@@ -1,5 +1,6 @@
 """Starts, asks and ends a run's daemon. It loads neither trio nor pyfuse3."""
 
+import contextlib
 import dataclasses
 import json
 import os
@@ -8,7 +9,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from kbfs import settings
 from kbfs.copy import marker
@@ -81,6 +82,8 @@ def _prepare(folder: Path, *, copy: bool) -> None:
 
 
 class Daemon:
+    """A daemon that this process has started."""
+
     def __init__(
         self, options: protocol.MountOptions, on_spawn: Callable[["Daemon"], None]
     ) -> None:
@@ -122,17 +125,24 @@ class Daemon:
 
 
 def unmount(folder: Path) -> Report:
-    return Report(**_ask(folder, "unmount"))
+    return Report(**ask(_found(places.at(folder), folder), "unmount"))
 
 
 def status(folder: Path, *, only_new: bool) -> dict[str, Any]:
-    return _ask(folder, "news" if only_new else "status")
+    mount = _found(places.at(folder) or places.around(folder), folder)
+    return ask(mount, "news" if only_new else "status")
+
+
+def _found(mount: Served | None, folder: Path) -> Served:
+    if mount is None:
+        raise Unknown(f"Nothing of kbfs is mounted at {folder}; give the folder of a mount.")
+    return mount
 
 
 def empty(mount: Served, base: str) -> dict[str, Any]:
-    """As the mount's agent, with no credential of its own."""
+    """Empties a base as the mount's agent, with no credential of its own."""
     if isinstance(mount, marker.Copy):
-        return _ask(mount.path, "empty", base=base)
+        return ask(mount, "empty", base=base)
     if base not in os.listdir(mount.path):
         raise Unknown(f'There is no base "{base}" in {mount.path}; name one of its folders.')
     try:
@@ -150,19 +160,14 @@ def search(
     mount: Served, ref: Ref, sieve: Sieve, *, names_all: bool
 ) -> Iterator[tuple[str, bytes]]:
     """The paths and bytes of the run's documents that may pass the sieve."""
-    request = {
-        "do": "search",
-        "ref": str(ref),
-        "needles": [needle.hex() for needle in sieve.needles],
-        "ignore_case": sieve.ignore_case,
-        "names_all": names_all,
-    }
-    with socket.socket(socket.AF_UNIX) as connection, connection.makefile("rb") as answers:
-        try:
-            connection.connect(protocol.address(mount.run))
-            connection.sendall(protocol.encode(request))
-        except OSError:
-            raise _unreachable(mount) from None
+    needles = [needle.hex() for needle in sieve.needles]
+    details = {"needles": needles, "ignore_case": sieve.ignore_case, "names_all": names_all}
+    return documents(mount, "search", ref=str(ref), **details)
+
+
+def documents(mount: Served, do: str, **details: object) -> Iterator[tuple[str, bytes]]:
+    """Asks for documents, and gives the path and bytes of each."""
+    with _answers(mount, {"do": do} | details) as answers:
         blocks = []
         while message := protocol.decode(answers.readline()):
             if "size" in message:
@@ -172,29 +177,36 @@ def search(
                 blocks = []
 
 
-def _unreachable(mount: Served) -> KbfsError:
-    return KbfsError(
-        f"The daemon of {mount.path} cannot be reached; run the command where it was mounted."
-    )
+def ask(mount: Served, do: str, body: IO[bytes] | None = None, **details: object) -> dict[str, Any]:
+    """Sends one request, followed by the bytes of `body`, and gives its answer."""
+    with _answers(mount, {"do": do} | details, body) as answers:
+        return protocol.decode(answers.readline())
 
 
-def _ask(folder: Path, request: str, **details: str) -> dict[str, Any]:
-    mount = places.at(folder) or (None if request == "unmount" else places.around(folder))
-    if mount is None:
-        raise Unknown(f"Nothing of kbfs is mounted at {folder}; give the folder of a mount.")
-    with socket.socket(socket.AF_UNIX) as connection:
+@contextlib.contextmanager
+def _answers(
+    mount: Served, request: dict[str, object], body: IO[bytes] | None = None
+) -> Iterator[IO[bytes]]:
+    with socket.socket(socket.AF_UNIX) as connection, connection.makefile("rb") as answers:
         try:
             connection.connect(protocol.address(mount.run))
-            connection.sendall(protocol.encode({"do": request} | details))
-            with connection.makefile("rb") as answers:
-                return protocol.decode(answers.readline())
-        except OSError:
+            connection.sendall(protocol.encode(request))
+            if body:
+                with contextlib.suppress(ConnectionError):  # the daemon has refused it early
+                    body.seek(0)
+                    connection.sendfile(body)
+                    connection.shutdown(socket.SHUT_WR)
+            yield answers
+            return
+        except ConnectionError:
             pass
     if not mount.is_dead():
-        raise _unreachable(mount)
-    if request == "unmount":
+        raise KbfsError(
+            f"The daemon of {mount.path} cannot be reached; run the command where it was mounted."
+        )
+    if request["do"] == "unmount":
         mount.detach()
     raise KbfsError(
-        f"The daemon of {folder} was killed; its closed writes are stored, and `kbfs recover` "
+        f"The daemon of {mount.path} was killed; its closed writes are stored, and `kbfs recover` "
         "or the next mount will hold its deletions and renames."
     )

@@ -13,6 +13,8 @@ from typing import Any
 import trio
 
 from kbfs.commands import in_run
+from kbfs.commands.documents import Expected
+from kbfs.commands.local import spooled
 from kbfs.core.errors import Denied, KbfsError, Unknown
 from kbfs.core.names import Ref
 from kbfs.core.records import Report
@@ -29,6 +31,8 @@ _SEND_AT = 2**18
 
 
 class Requests:
+    """Answers the requests that commands send to a live run."""
+
     def __init__(
         self, frontend: Frontend, agent_uid: int, end: Callable[[], Awaitable[Report]]
     ) -> None:
@@ -40,7 +44,7 @@ class Requests:
         with contextlib.suppress(trio.BrokenResourceError, OSError):
             async with stream:
                 try:
-                    answer = await self._handle(await _receive(stream), stream)
+                    answer = await self._handle(*await _receive(stream), stream)
                 except KbfsError as error:
                     answer = protocol.failure(error)
                 except (trio.BrokenResourceError, OSError):
@@ -50,7 +54,9 @@ class Requests:
                     answer = protocol.failure(KbfsError("The daemon failed; see the run's log."))
                 await stream.send_all(protocol.encode(answer))
 
-    async def _handle(self, request: dict[str, Any], stream: trio.SocketStream) -> dict[str, Any]:
+    async def _handle(
+        self, request: dict[str, Any], body: bytes, stream: trio.SocketStream
+    ) -> dict[str, Any]:
         _, uid, _ = struct.unpack(
             "iII", stream.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
         )
@@ -61,25 +67,40 @@ class Requests:
             return dataclasses.asdict(await self._end())
         if do in ("status", "news"):
             return (await self._frontend.status(only_new=do == "news")).as_json()
-        if do == "search":
-            await self._search(request, stream)
-            return {}
         if do == "empty":
             base = self._base(request["base"])
             return {"base": base.name, "deleted": await self._frontend.empty(base.name)}
-        raise _not_understood()
+        if do not in ("search", "read", "list", "put", "rm", "mv"):
+            raise _not_understood()
+        ref = Ref.parse(request["ref"])
+        workspace = self._base(ref.base)
+        workspace.check_link()
+        await self._frontend.catch_up()
+        if do in ("search", "read"):
+            await self._send_documents(workspace, ref, request, stream)
+            return {}
+        if do == "put":
+            unread = [body] if body else []
+
+            async def read() -> bytes:
+                return unread.pop() if unread else await stream.receive_some()
+
+            expected = Expected(request["version"], request["force"], request["id"])
+            async with spooled(read, workspace.max_size) as source:
+                await in_run.prepare_put(workspace, ref, source, expected)
+            return {}
+        return await in_run.answer(workspace, ref, request)
 
     def _base(self, name: str) -> Workspace:
         if base := self._frontend.run.bases.get(name):
             return base
         raise Unknown(f'There is no base "{name}" in this run; name one of its folders.')
 
-    async def _search(self, request: dict[str, Any], stream: trio.SocketStream) -> None:
+    async def _send_documents(
+        self, workspace: Workspace, ref: Ref, request: dict[str, Any], stream: trio.SocketStream
+    ) -> None:
         """Each document goes as blocks, and each block after a line with its size."""
-        ref = Ref.parse(request["ref"])
-        sieve = Sieve([*map(bytes.fromhex, request["needles"])], request["ignore_case"])
-        base, unsent = self._base(ref.base), bytearray()
-        await self._frontend.catch_up()
+        unsent = bytearray()
 
         async def send(path: str, source: Source) -> None:
             async for block in blocks(source):
@@ -89,20 +110,26 @@ class Requests:
                     unsent.clear()
             unsent.extend(protocol.encode({"path": path}))
 
-        unsaved = self._frontend.unsaved(base.name)
-        await in_run.search(base, ref, Query(sieve, request["names_all"]), send, unsaved)
+        if request["do"] == "read":
+            await send(ref.path, await in_run.read(workspace, ref, request["version"]))
+        else:
+            sieve = Sieve([*map(bytes.fromhex, request["needles"])], request["ignore_case"])
+            query, unsaved = Query(sieve, request["names_all"]), self._frontend.unsaved(ref.base)
+            await in_run.search(workspace, ref, query, send, unsaved)
         await stream.send_all(unsent)
 
 
-async def _receive(stream: trio.SocketStream) -> dict[str, Any]:
-    line = b""
-    while not line.endswith(b"\n") and len(line) < _LONGEST_REQUEST:
+async def _receive(stream: trio.SocketStream) -> tuple[dict[str, Any], bytes]:
+    """A request, and what has come of its body so far."""
+    received = b""
+    while b"\n" not in received and len(received) < _LONGEST_REQUEST:
         if not (more := await stream.receive_some()):
             break
-        line += more
+        received += more
+    line, _, body = received.partition(b"\n")
     with contextlib.suppress(ValueError, RecursionError):
         if isinstance(request := json.loads(line), dict):
-            return request
+            return request, body
     raise _not_understood()
 
 

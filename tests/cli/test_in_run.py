@@ -1,0 +1,73 @@
+"""Inside a run, the document commands act as that run, and need no credential."""
+
+import json
+
+import pytest
+
+from tests.support import wait_for
+
+
+@pytest.fixture
+def mount(store, mode):
+    store.seed({"f": "1", "d/g": "2", "d/e/h": "3"})
+    store.seed({"x": "elsewhere"}, "other", agents=["bob"])
+    return store.mount()
+
+
+@pytest.fixture
+def inside(store, mount):
+    def run(*args, **options):
+        nowhere = {"KBFS_DATABASE_URL": f"postgresql://u@/d?host={store.folder}"}
+        return store.cli(*args, cwd=mount.kb, env=nowhere, **options)
+
+    return run
+
+
+def test_ls_and_cat_show_what_the_run_shows(store, mount, inside):
+    mount.sh("rm f; mv d/g moved; echo new > d/n")
+    listed = json.loads(inside("ls", "kb", "--json").out)
+    assert [each["path"] for each in listed] == ["d/e/h", "d/n", "moved"]
+    assert listed[2] == store.json("ls", "kb/d/g")[0] | {"path": "moved"}
+    assert (inside("cat", "kb/moved").out, inside("cat", "kb/d/n", "--version=1").out) == (
+        "2",
+        "new\n",
+    )
+    assert inside("grep", "2", "kb").out == "moved:1:2\n"
+    assert "no kb/f" in inside("cat", "kb/f", code=1).err
+    assert store.cli("cat", "other/x", cwd=mount.kb).out == "elsewhere"
+    assert store.cli("cat", "kb/f", "--database-url", store.url, cwd=mount.kb).out == "1"
+
+
+def test_a_put_and_then_a_save_do_not_conflict(store, mount, inside):
+    assert json.loads(inside("put", "kb/new/n", "--json", stdin="put").out)["version"] == 1
+    mount.sh("test $(cat new/n) = put; echo saved > new/n")
+    large = bytes(range(256)) * 9000
+    inside("put", "kb/f", "--expect=1", stdin=large)
+    assert (mount.unmount().refused, store.text("new/n"), store.bytes("f")) == (0, "saved\n", large)
+    assert {each["run"] for each in store.json("log", "kb/new/n")} == {mount.run}
+
+
+def test_a_put_is_checked_against_the_version_that_it_names(store, mount, inside):
+    store.put("f", "theirs")
+    assert "--expect 2" in inside("put", "kb/f", stdin="mine", code=3).err
+    assert "conflict 1" in inside("put", "kb/f", "--expect=1", stdin="stale", code=3).err
+    (conflict,) = store.conflicts()
+    assert (conflict.run, store.refused(conflict), store.text("f")) == (
+        mount.run,
+        b"stale",
+        "theirs",
+    )
+    inside("put", "kb/f", "--expect=2", stdin="mine")
+    assert store.text("f") == "mine"
+    store.cli("base", "set", "kb", "--max-size=10")
+    wait_for(lambda: "at most 10" in inside("put", "kb/d/g", stdin="x" * 10**6, code=None).err)
+
+
+def test_rm_and_mv_are_journaled(store, mount, inside):
+    assert "-r" in inside("rm", "kb/d", code=1).err
+    assert "--force" in inside("mv", "kb/f", "kb/d/g", code=3).err
+    assert inside("rm", "-r", "kb/d/e").out == "Deleted 1 document.\n"
+    assert inside("mv", "kb/f", "kb/d").out == "Moved kb/f to kb/d/f.\n"
+    assert (mount.sh("find . -type f | sort"), len(store.ls())) == ("./d/f\n./d/g\n", 3)
+    mount.unmount()
+    assert store.texts() == {"d/f": "1", "d/g": "2"}
