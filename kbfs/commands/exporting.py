@@ -14,9 +14,7 @@ from kbfs.store import history
 from kbfs.store.contents import Contents
 from kbfs.store.database import Database
 from kbfs.store.reader import Reader
-from kbfs.store.source import BATCH_SIZE, blocks
-
-_BATCH = 500
+from kbfs.store.source import batches, blocks
 
 
 @dataclass(frozen=True)
@@ -48,17 +46,18 @@ async def export_base(
     tree = list(nodes.items())
     _make_empty(folder)
     skipped: dict[str, str] = {}
-    documents = fetched_until = 0
-    for index, (path, node) in enumerate(tree):
-        if index >= fetched_until:
-            progress(index, len(tree))
-            fetched_until = await _fetch_ahead(contents, tree, index)
-        try:
-            await _write(contents, folder / path, node, path.count("/"))
-        except OSError as error:
-            skipped[path] = f"it cannot be written ({error.strerror})"
-        else:
-            documents += not node.is_folder
+    documents = done = 0
+    for batch in batches(tree, lambda each: each[1].size):
+        progress(done, len(tree))
+        await contents.fetch_small(node for _, node in batch)
+        done += len(batch)
+        for path, node in batch:
+            try:
+                await _write(contents, folder / path, node, path.count("/"))
+            except OSError as error:
+                skipped[path] = f"it cannot be written ({error.strerror})"
+            else:
+                documents += not node.is_folder
     # Last and deepest first: filling a folder changes its time, and may need rights that it lacks.
     for path, node in reversed(tree):
         if node.is_folder and path not in skipped:
@@ -75,17 +74,6 @@ def _make_empty(folder: Path) -> None:
         raise KbfsError(f"{folder} cannot be used ({error.strerror}); give a new folder.") from None
     if occupied:
         raise KbfsError(f"{folder} is not empty; give a new or empty folder.")
-
-
-async def _fetch_ahead(contents: Contents, tree: list[tuple[str, Node]], start: int) -> int:
-    wanted, size = [], 0
-    for _, node in tree[start : start + _BATCH]:
-        wanted.append(node.content if node.hash and node.content.is_chunk else None)
-        size += node.size
-        if size > BATCH_SIZE:
-            break
-    await contents.fetch(content for content in wanted if content)
-    return start + len(wanted)
 
 
 async def _write(contents: Contents, path: Path, node: Node, depth: int) -> None:

@@ -13,7 +13,7 @@ from kbfs.store import guard, history, logs
 from kbfs.store.contents import Contents
 from kbfs.store.database import Database
 from kbfs.store.reader import Reader
-from kbfs.store.source import BATCH_SIZE
+from kbfs.store.source import batches
 
 _PAGE = 2000
 
@@ -80,13 +80,8 @@ async def _events(reader: Reader, contents: Contents) -> AsyncIterator[NodeEvent
     """All the history, with its small documents fetched many at a time."""
     after = 0, history.LAST_ID
     while page := await history.events(reader, after=after, limit=_PAGE):
-        after, fetched = (page[-1].revision, page[-1].after.id), 0
-        for index, event in enumerate(page):
-            if index == fetched:
-                wanted, size = list[Content](), 0
-                while fetched < len(page) and size < BATCH_SIZE:
-                    node, fetched = page[fetched].after, fetched + 1
-                    wanted, size = wanted + [node.content] * bool(node.hash), size + node.size
-                await contents.fetch(each for each in wanted if each.is_chunk)
-            if event.action != "erase":
+        after = page[-1].revision, page[-1].after.id
+        for batch in batches((e for e in page if e.action != "erase"), lambda e: e.after.size):
+            await contents.fetch_small(event.after for event in batch)
+            for event in batch:
                 yield event

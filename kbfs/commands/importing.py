@@ -23,11 +23,10 @@ from kbfs.store import catalog, guard
 from kbfs.store.contents import Contents, has_bytes, upload
 from kbfs.store.database import Database
 from kbfs.store.planning import retry_on_race
-from kbfs.store.source import BATCH_SIZE, InMemory, Source
+from kbfs.store.source import InMemory, Source, batches
 from kbfs.store.together import each
 from kbfs.store.writer import Writer
 
-_BATCH = 1000
 _TURN = 8  # documents read between two chances for the last batch to travel
 _KINDS: dict[int, Kind] = {
     stat.S_IFDIR: "folder",
@@ -164,12 +163,10 @@ class _Importer:
                 raise
 
     async def _read(self, found: list[_Found], start: int) -> _Batch | None:
-        batch, size = _Batch(start), 0
-        blobs = batch.change.blobs
-        for one in found[start : start + _BATCH]:
-            if batch.end > start and size + one.size > BATCH_SIZE:
-                break
-            batch.end, size = batch.end + 1, size + one.size
+        batch = _Batch(start)
+        blobs, rest = batch.change.blobs, map(found.__getitem__, range(start, len(found)))
+        for one in next(batches(rest, lambda each: each.size), []):
+            batch.end += 1
             if batch.end % _TURN == 0:
                 await trio.lowlevel.checkpoint()
             try:

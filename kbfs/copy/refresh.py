@@ -16,10 +16,9 @@ from kbfs.core.names import stays_inside
 from kbfs.core.nodes import MODE_BITS, Node
 from kbfs.store.contents import Contents
 from kbfs.store.reader import Changes
-from kbfs.store.source import BATCH_SIZE
+from kbfs.store.source import batches
 from kbfs.store.together import each
 
-_BATCH = 1000
 _TURN = 25  # files written between two turns for the fetch, whose socket holds little
 
 
@@ -88,11 +87,11 @@ class Refresh:
                 self._bring(node)
             else:
                 missing.setdefault(node.parent, []).append(node)
-        batches = _batches([node for nodes in missing.values() for node in nodes])
-        batch, chunks = await self._fetch(batches)
+        groups = batches((n for nodes in missing.values() for n in nodes), lambda n: n.size)
+        batch, chunks = await self._fetch(groups)
         while batch:
             # The store reads the next batch while this one is written.
-            fetched, _ = await each(self._fetch(batches), self._write(batch, chunks))
+            fetched, _ = await each(self._fetch(groups), self._write(batch, chunks))
             batch, chunks = fetched or ([], {})
         self._disk.clear_work()
         if self._has_moved_a_folder:
@@ -171,10 +170,9 @@ class Refresh:
         self.not_copied.append("/".join(names))
         return symlink._replace(here=False, doubted=True)
 
-    async def _fetch(self, batches: Iterator[list[Node]]) -> tuple[list[Node], dict[str, bytes]]:
-        batch = next(batches, [])
-        contents = (node.content for node in batch)
-        return batch, await self._contents.fetch((c for c in contents if c.is_chunk), keep=False)
+    async def _fetch(self, groups: Iterator[list[Node]]) -> tuple[list[Node], dict[str, bytes]]:
+        batch = next(groups, [])
+        return batch, await self._contents.fetch_small(batch, keep=False)
 
     async def _write(self, batch: list[Node], chunks: dict[str, bytes]) -> None:
         by_folder: dict[str | None, list[Node]] = {}
@@ -212,16 +210,3 @@ class Refresh:
         if not self._disk.place(draft, descriptor, node.name):
             raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
         return item_of(node, folder, os.lstat(node.name, dir_fd=descriptor))
-
-
-def _batches(nodes: list[Node]) -> Iterator[list[Node]]:
-    batch: list[Node] = []
-    size = 0
-    for node in nodes:
-        batch.append(node)
-        size += node.size
-        if len(batch) == _BATCH or size >= BATCH_SIZE:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch

@@ -104,6 +104,11 @@ class Contents:
             chunks |= fetched
         return chunks
 
+    async def fetch_small(self, nodes: Iterable[Node], *, keep: bool = True) -> dict[str, bytes]:
+        """The bytes of those documents that are one chunk each."""
+        contents = (node.content for node in nodes if node.hash)
+        return await self.fetch((each for each in contents if each.is_chunk), keep=keep)
+
     async def _layout(self, content: Content) -> _Layout:
         if content.is_chunk:
             return _Layout([content], [content.size])

@@ -9,12 +9,11 @@ from kbfs.core.sieve import Sieve
 from kbfs.store import wire
 from kbfs.store.contents import Contents
 from kbfs.store.reader import WHOLE_BASE, Reader
-from kbfs.store.source import BATCH_SIZE, InMemory, Source
+from kbfs.store.source import InMemory, Source, batches
 from kbfs.store.together import each
 
 _FOLDERS_A_QUERY = 32
 _QUERIES_AT_ONCE = 4
-_DOCUMENTS_A_FETCH = 1000
 
 OnDocument = Callable[[str, Source], Awaitable[None]]  # its path in the base, and its bytes
 
@@ -70,13 +69,7 @@ async def _sift(reader: Reader, folders: list[str], query: Query) -> Iterable[It
 async def _stream(
     contents: Contents, found: list[tuple[str, Content | None]], on_document: OnDocument
 ) -> None:
-    start = 0
-    while start < len(found):
-        end, size = start, 0
-        while end < min(len(found), start + _DOCUMENTS_A_FETCH) and size < BATCH_SIZE:
-            content = found[end][1]
-            end, size = end + 1, size + (content.size if content else 0)
-        batch, start = found[start:end], end
+    for batch in batches(found, lambda each: each[1].size if each[1] else 0):
         chunks = await contents.fetch(c for _, c in batch if c and c.is_chunk)
         for path, content in batch:
             if content is None or content.is_chunk:
