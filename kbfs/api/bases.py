@@ -22,6 +22,8 @@ _LONGEST_RETENTION = 100_000 * 7 * 86400
 
 
 class Bases(Methods):
+    """The store's methods for bases, links and agents."""
+
     @operation
     async def bases(self) -> list[BaseInfo]:
         """Every base, with its size and its settings."""

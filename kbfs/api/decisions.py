@@ -20,6 +20,8 @@ from kbfs.store.source import Source, read_all
 
 
 class Decisions(Methods):
+    """The store's methods for conflicts and holds."""
+
     @operation
     async def conflicts(
         self, *, base: str | None = None, run: str | None = None, closed_too: bool = False

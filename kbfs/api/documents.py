@@ -25,6 +25,8 @@ from kbfs.store.source import BATCH_SIZE, InMemory, Source, read_all
 
 
 class Documents(Methods):
+    """The store's methods that read and change documents."""
+
     @operation
     async def documents(self, ref: str) -> list[Item]:
         """Every document at or below BASE[/PATH], however deep."""

@@ -17,6 +17,8 @@ from kbfs.store.reader import Reader
 
 
 class History(Methods):
+    """The store's methods for runs, versions and the trash."""
+
     @operation
     async def runs(
         self, *, base: str | None = None, agent: str | None = None, last: int | None = None

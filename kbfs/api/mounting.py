@@ -206,7 +206,8 @@ def _tell_failure(ending: Future[Report], error: BaseException | None) -> None:
 
 
 def _identity(uid: int) -> dict[str, str]:
-    """With root's HOME, git and others would fail on files that they cannot read."""
+    """Gives a user's own variables. With root's HOME, git and others would fail on files that they
+    cannot read."""
     try:
         user = pwd.getpwuid(uid)
     except KeyError:

@@ -42,6 +42,8 @@ def _limit(limit: int) -> int:
 
 
 class Pages(Methods):
+    """The store's methods that a user interface needs."""
+
     @operation
     async def stat(self, ref: str) -> Entry:
         """The document or folder at BASE[/PATH]."""

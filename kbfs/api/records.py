@@ -37,6 +37,8 @@ class Document(NamedTuple):
 
 
 class Version(NamedTuple):
+    """One version of a document."""
+
     version: int
     size: int
     author: str
@@ -77,6 +79,8 @@ class Change(NamedTuple):
 
 
 class RunDetails(NamedTuple):
+    """All that one run did."""
+
     run: RunInfo
     changes: list[Change]
     conflicts: list[Conflict]
@@ -95,6 +99,8 @@ class Pending(NamedTuple):
 
 
 class ConflictDiffs(NamedTuple):
+    """The three comparisons of a conflict's sides, as unified diffs."""
+
     diff: str  # from the version that won to the refused bytes
     stored_diff: str  # from the basis to the version that won
     refused_diff: str  # from the basis to the refused bytes

@@ -16,8 +16,11 @@ S = TypeVar("S", bound="Methods")
 
 
 class Session:
+    """One connection to the store, and the loop on which its work is done."""
+
     def __init__(self, database: Database, portal: Portal | None = None) -> None:
-        """Without a portal, the caller's trio loop is the database's own."""
+        """Takes an open database. Without a portal, the caller's trio loop is the database's
+        own."""
         self.database = database
         self.portal = portal
         self._was_unavailable = False
@@ -41,6 +44,8 @@ class Session:
 
 
 class Methods:
+    """What each group of the store's methods builds on."""
+
     def __init__(self, session: Session, author: str | None = None) -> None:
         self._session = session
         self._database = session.database

@@ -139,7 +139,7 @@ async def open_in(portal: Portal, url: str | None, author: str | None) -> AsyncS
 
 
 def run_in_store(url: str | None, work: Callable[[AsyncStore], Awaitable[None]]) -> None:
-    """For a command. It has its loop to itself, so the store needs no thread of its own."""
+    """Runs a command's work. It has its loop to itself, so the store needs no thread."""
 
     async def main(address: str) -> None:
         async with open_store(address, settings.timeout()) as database:

@@ -15,6 +15,8 @@ from kbfs.store.reader import Reader
 
 
 class Upkeep(Methods):
+    """The store's methods for gc, purge and check."""
+
     @operation
     async def gc(self, base: str | None = None) -> list[Pruned]:
         """Prunes what is older than each base's retention, or one's, and frees unused content."""

@@ -34,7 +34,7 @@ def see_through(future: Future[Any]) -> None:
 
 
 async def until_done(future: Future[Any], *, shield: bool = False) -> None:
-    """With `shield`, a cancellation takes effect only once it is done."""
+    """Waits for a future. With `shield`, a cancellation takes effect only once it is done."""
     trio = sys.modules.get("trio")
     # Another thread may be halfway through importing it.
     lowlevel = getattr(trio, "lowlevel", None)

@@ -29,6 +29,8 @@ REVISION = click.IntRange(0, 2**63 - 1)
 
 
 class RefType(click.ParamType[Ref]):
+    """An argument of the form BASE/PATH."""
+
     name = "ref"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Ref:

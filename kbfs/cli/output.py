@@ -32,7 +32,7 @@ def exactly(text: bytes) -> None:
 
 
 def as_unicode(text: str) -> str:
-    """For JSON, with the bytes that were not UTF-8 spelled out."""
+    """Makes text fit for JSON, by spelling out the bytes that were not UTF-8."""
     return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
@@ -45,7 +45,7 @@ def emit(value: object) -> None:
 
 
 def fields(record: NamedTuple) -> dict[str, Any]:
-    """For JSON."""
+    """Gives a record's fields as JSON takes them."""
     found = record._asdict()
     if found.get("at"):
         found["at"] = found["at"].isoformat()

@@ -16,6 +16,8 @@ _EXCERPT = 200
 
 
 class Review:
+    """The outcome of one distillation, ready to be shown and approved."""
+
     def __init__(self, name: str, old: bytes, distilled: Distilled, update: block.Update) -> None:
         self._name, self._distilled, self._update = name, distilled, update
         self._counts = Counter(each.reason for each in distilled.dropped)

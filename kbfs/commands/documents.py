@@ -46,6 +46,8 @@ async def children(database: Database, ref: Ref) -> dict[str, Node]:
 
 
 class Opened(NamedTuple):
+    """One version of a document, ready to be read."""
+
     id: str
     version: int
     source: Source

@@ -19,6 +19,8 @@ from kbfs.store.source import batches, blocks
 
 @dataclass(frozen=True)
 class Exported:
+    """What an export wrote, and what it left out."""
+
     base: str
     documents: int
     skipped: dict[str, str]  # path -> why
@@ -32,8 +34,8 @@ async def export_base(
     *,
     at: int | datetime | None = None,
 ) -> Exported:
-    """Only into an empty folder: then no symlink is in the way, and nothing is overwritten.
-    `at` is a revision or a time."""
+    """Writes a base as it is, or as it was `at` a revision or a time. The folder must be empty, so
+    that no symlink is in the way and nothing is overwritten."""
     reader = await Reader.open(database, base)
     contents = Contents(reader)
     if at is None:

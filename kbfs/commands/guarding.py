@@ -21,6 +21,8 @@ Where = Literal["document", "history", "trash", "conflict"]
 
 
 class Finding(NamedTuple):
+    """Something stored that a base's rules would refuse."""
+
     path: str
     where: Where
     version: int | None
@@ -30,7 +32,7 @@ class Finding(NamedTuple):
 
 
 async def check_return(reader: Reader, node: Node, path: str) -> None:
-    """For a name and bytes that are about to be live again."""
+    """Holds the rules against a name and bytes that are about to be live again."""
     try:
         guard.check_name(reader.rules, node.name)
         if reader.rules and not node.is_folder:

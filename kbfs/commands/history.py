@@ -26,8 +26,8 @@ _POLL_INTERVAL = 0.2
 async def log(
     database: Database, ref: Ref, node_id: str | None = None
 ) -> list[tuple[StoredVersion, str]]:
-    """Oldest first, each with its path at the time. Of the versions that one open file made in a
-    row, the last stands for all."""
+    """Gives a document's versions, oldest first, each with its path at the time. Of those that one
+    open file made in a row, the last stands for all."""
     reader = await Reader.open(database, ref.base)
     node = await paths.find_even_in_trash(reader, ref, node_id)
     versions = await reader.versions(node.id)
@@ -53,7 +53,8 @@ class Feed:
     async def open(
         cls, database: Database, base: str, *, since: int | None = None, follow: bool = False
     ) -> Self:
-        """Without `since`, what was pruned is told as one revision that created all there was."""
+        """Starts a feed. Without `since`, what was pruned is told as one revision that created all
+        there was."""
         reader, first = await Reader.open(database, base), []
         paths.check_revision(reader, since or 0)
         if since is None:
@@ -62,7 +63,7 @@ class Feed:
         return cls(reader, since, first, follow)
 
     async def next_page(self) -> list[tuple[NodeEvent, bool]] | None:
-        """None at the end. One that fails or is cancelled can be asked for again."""
+        """Gives more events, or None at the end. After a failure it can be called again."""
         if first := self._first:
             self._first = []
             return [(event, event is first[-1]) for event in first]
@@ -95,7 +96,8 @@ async def check_filters(database: Database, base: str | None, run: str | None) -
 
 
 async def effects_of(reader: Reader, run: RunInfo, *, whole: bool = True) -> list[Effect]:
-    """With `whole`, it fails if some may have been pruned."""
+    """Gives what a run did to each node of a base. With `whole`, it fails if some may have been
+    pruned."""
     since = run.bases[reader.base.name] if whole else None
     return effects(await history.events(reader, since=since, run=run.id))
 
@@ -112,7 +114,8 @@ async def trash(database: Database, ref: Ref) -> list[TrashNode]:
 
 
 async def diff_versions(database: Database, ref: Ref, old: int | None, new: int | None) -> str:
-    """By default, the newest version against the one before it. Version 0 is no document."""
+    """Compares two versions of a document. By default, the newest version against the one before
+    it. Version 0 is no document."""
     reader = await Reader.open(database, ref.base)
     node = await paths.find_even_in_trash(reader, ref)
     new = node.version if new is None else new

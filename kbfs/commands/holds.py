@@ -17,6 +17,8 @@ from kbfs.store.reader import Reader
 
 
 class Confirmed(NamedTuple):
+    """What confirming a hold did."""
+
     hold: int
     run: str
     deleted: int
@@ -30,7 +32,7 @@ async def show(database: Database, number: int) -> tuple[Hold, list[JournalEntry
 
 
 async def confirm(database: Database, number: int) -> Confirmed:
-    """Through the same planner as an unmount, so what was edited meanwhile stays."""
+    """Applies a hold through the planner, so what was edited meanwhile stays."""
     hold, entries = await show(database, number)
     _check_open(hold)
     journal = Journal(entries)

@@ -39,6 +39,8 @@ Progress = Callable[[int, int], None]  # done, total
 
 @dataclass(frozen=True)
 class Imported:
+    """What an import stored, and what it left out."""
+
     base: str
     created: int
     replaced: int

@@ -77,7 +77,7 @@ async def find_anything(reader: Reader, ref: Ref) -> Node:
 
 
 async def find_even_in_trash(reader: Reader, ref: Ref, node_id: str | None = None) -> Node:
-    """With an id, that document, whatever its path."""
+    """Finds the document at a path, or the one with this id whatever its path."""
     node = (
         (await reader.survey([node_id])).nodes.get(node_id)
         if node_id

@@ -27,6 +27,8 @@ Keep = Literal["stored", "refused", "merged"]
 
 
 class Resolved(NamedTuple):
+    """How a conflict was closed."""
+
     conflict: int
     kept: Keep
     run: str

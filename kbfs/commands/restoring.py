@@ -23,6 +23,8 @@ from kbfs.store.writer import Writer
 
 @dataclass(frozen=True)
 class Restored:
+    """What a restore brought back."""
+
     run: str
     restored: list[str] = field(default_factory=list)  # the documents' paths
     left: list[str] = field(default_factory=list)  # in the trash, as their names are taken

@@ -27,6 +27,8 @@ from kbfs.store.writer import Writer, commit_together
 
 
 class Reverted(NamedTuple):
+    """One change that an undo made."""
+
     base: str
     path: str
     kind: Kind
@@ -34,6 +36,8 @@ class Reverted(NamedTuple):
 
 
 class NotReverted(NamedTuple):
+    """One change that an undo had to leave, with the reason."""
+
     base: str
     path: str
     reason: str
@@ -41,6 +45,8 @@ class NotReverted(NamedTuple):
 
 @dataclass(frozen=True)
 class Undone:
+    """What an undo did, or would do."""
+
     undone: str
     run: str | None  # the undo's own, by which it can be undone
     changes: list[Reverted] = field(default_factory=list)
@@ -125,7 +131,7 @@ class _Undo:
         )
 
     async def _checked(self, reversal: Reversal, now: Node) -> Reversal:
-        """Only what would be new to the base as it stands."""
+        """Holds the rules against whatever would be new to the base as it stands."""
         wanted, rules = reversal.wanted, self._reader.rules
         if rules and wanted.live:
             if not now.live or wanted.name != now.name:

@@ -122,7 +122,8 @@ class CopiedBase(Observer):
                     journal.drop(entry.node)
 
     def keep_what_was_moved(self, files: list[os.stat_result]) -> None:
-        """To where it cannot be stored. A mount would have refused that move."""
+        """Cancels the deletion of documents that were moved to where they cannot be stored. A mount
+        would have refused that move."""
         journal = self.workspace.journal
         for found in files:
             for item in self._ledger.with_inode(self._copied.top, stamps.inode(found)):

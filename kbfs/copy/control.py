@@ -33,6 +33,8 @@ _EMPTY = "empty"
 
 
 class CopyControl:
+    """Writes the files of `.kbfs/`, and reads what the agent asks there."""
+
     def __init__(self, disk: Disk, run: LiveRun) -> None:
         self._disk = disk
         self._run = run

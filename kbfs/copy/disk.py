@@ -38,7 +38,7 @@ def opened(folder: int, name: str) -> Iterator[int]:
 
 @contextlib.contextmanager
 def writable(folder: int) -> Iterator[int]:
-    """For a moment, even if the agent has made it read-only."""
+    """Makes a folder writable for a moment, even if the agent has made it read-only."""
     mode = stat.S_IMODE(os.fstat(folder).st_mode)
     if mode & stat.S_IWUSR:
         yield folder
@@ -51,7 +51,7 @@ def writable(folder: int) -> Iterator[int]:
 
 
 def look(folder: int, name: str) -> os.stat_result | None:
-    """Only ENOENT counts as absence."""
+    """Gives the status of a name, or None if it is free. Only ENOENT counts as absence."""
     try:
         return os.lstat(name, dir_fd=folder)
     except FileNotFoundError:
@@ -59,6 +59,8 @@ def look(folder: int, name: str) -> os.stat_result | None:
 
 
 class Disk:
+    """Makes, replaces and removes the files of a copy's folder."""
+
     def __init__(self, path: Path, root: int, run: str, uid: int, gid: int) -> None:
         self.path = path
         self.root = root
@@ -105,8 +107,8 @@ class Disk:
         return found
 
     async def outwait(self, changed: int) -> None:
-        """Until the filesystem's clock has passed a file's change time. Before that, another write
-        could leave the file's stamp as it is."""
+        """Waits until the filesystem's clock has passed a file's change time. Before that, another
+        write could leave the file's stamp as it is."""
         while changed >= self._now:
             with self.work() as work:
                 os.utime(work)
@@ -208,7 +210,7 @@ class Disk:
         return aside or None
 
     def place(self, draft: str, folder: int, name: str) -> bool:
-        """At a name that is free; or else the draft is dropped."""
+        """Puts a draft at a name if that is free, and otherwise drops it."""
         with self.work() as work:
             try:
                 os.link(draft, name, src_dir_fd=work, dst_dir_fd=folder, follow_symlinks=False)
@@ -254,7 +256,7 @@ def write_all(file: int, data: bytes) -> None:
 
 
 def _exchange(folder: int, name: str, other_folder: int, other_name: str) -> bool:
-    """So that a reader never finds the name free. Not every system can."""
+    """Swaps two names at once, so that a reader never finds one free. Not every system can."""
     rename = getattr(ctypes.CDLL(None), "renameat2", None)
     names = os.fsencode(name), os.fsencode(other_name)
     return bool(rename and rename(folder, names[0], other_folder, names[1], _RENAME_EXCHANGE) == 0)

@@ -229,7 +229,7 @@ class Ledger:
         return found
 
     def names(self, item: OnDisk) -> tuple[str, ...]:
-        """Its path, from the base's name on. One that waits in the work folder starts with ""."""
+        """Gives an item's path, base included. In the work folder, its first name is empty."""
         found = self.lineage(item)
         return (*[""] * (found[-1].parent == WORK), *(each.name for each in reversed(found)))
 
@@ -242,7 +242,7 @@ class Ledger:
         return int(self._db.execute(query, [folder.id, not folder.here]).fetchone()[0])
 
     def path(self, folder: OnDisk, name: str) -> str:
-        """Within the base."""
+        """Gives the path of a name within its base."""
         return "/".join((*self.names(folder)[1:], name))
 
     def place(self, item: OnDisk) -> Place:

@@ -55,7 +55,7 @@ class Leftovers:
         return None
 
     def set_aside(self) -> None:
-        """For a base that the run does not have."""
+        """Moves the files to the kept folder, for a base that this run does not have."""
         for key, name in self._files:
             self._disk.keep((*self._ledger.names(self._ledger.get(key)), name))
 
@@ -88,7 +88,8 @@ class Leftovers:
     async def _secure(
         self, workspace: Workspace, name: Name, *, asks_first: bool
     ) -> Content | None:
-        """With `asks_first`, it leaves a file that it knows nothing of, and gives its content."""
+        """Logs one file as a conflict unless the store has it, and removes it. With `asks_first`,
+        it leaves a file that it knows nothing of, and gives its content."""
         folder, item = self._ledger.get(name[0]), self._ledger.child(*name)
         above, path = self._ledger.names(folder), self._ledger.path(folder, name[1])
         try:

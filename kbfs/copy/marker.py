@@ -19,6 +19,8 @@ _MENDING = 2.0  # a run puts back a control folder that was deleted
 
 
 class Copy(NamedTuple):
+    """A folder that a run is using as its copy."""
+
     path: Path
     run: str
 
@@ -108,7 +110,8 @@ def _is_held(path: Path) -> bool:
 
 
 def _lock(descriptor: int, kind: int) -> bool:
-    """Where a folder cannot be locked, the ledger's own lock keeps a second run out."""
+    """Tries to lock a folder. Where a folder cannot be locked, the ledger's own lock keeps a second
+    run out."""
     try:
         fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
     except OSError as error:

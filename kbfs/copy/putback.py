@@ -48,7 +48,7 @@ class PutBack:
         return self._untold[name].departed if name in self._untold else None
 
     async def again(self, name: Name, file: Snapshot) -> bool:
-        """For bytes that are logged already, and could not be replaced then."""
+        """Tries again to replace bytes that are logged already, and says if these were such."""
         content, conflict = self._stuck.pop(name, (None, None))
         if content == file.content:
             await self.after(conflict, name, file)

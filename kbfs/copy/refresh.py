@@ -30,7 +30,7 @@ def as_copied(node: Node, *, read_only: bool) -> Node:
 
 
 def item_of(node: Node, folder: OnDisk, found: os.stat_result | None = None) -> OnDisk:
-    """Without `found`, it is read the next time that it is listed."""
+    """Makes a node's row. Without `found`, its file is read when it is next listed."""
     mode, mtime, inode, stamp = node.mode, node.mtime, 0, 0
     if found:
         mode, mtime, inode = found.st_mode & MODE_BITS, stamps.mtime(found), stamps.inode(found)

@@ -156,7 +156,7 @@ class Saving:
         self._ledger.put(file.stamped(item) if file else item)
 
     async def _learn_fate(self, name: Name) -> None:
-        """So that a commit whose answer was lost does not make the next one stale."""
+        """Finds out whether a commit with no answer landed, or the next would look stale."""
         if content := self._unanswered.get(name):
             place = Place(self._ledger.get(name[0]).node, name[1])
             await self._workspace.refresh([], [place])

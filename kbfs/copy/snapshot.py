@@ -27,6 +27,8 @@ class LeftOut(Exception):
 
 @dataclass
 class Snapshot:
+    """The bytes of a file at one moment. It is not whole if someone was still writing it."""
+
     kind: Kind
     found: os.stat_result
     content: Content
@@ -90,7 +92,7 @@ async def take(
 
 
 def try_lease(file: int) -> None:
-    """On a file that nobody writes, to learn whether a refusal will mean anything."""
+    """Takes a lease on a file that nobody writes, to learn whether leases work here."""
     _is_being_written(file, seen_open=True)
 
 

@@ -40,7 +40,7 @@ def tally(folder: int) -> Tally:
 
 
 def inode(found: os.stat_result) -> int:
-    """As SQLite can hold it."""
+    """Gives the inode number as a signed one, which SQLite can hold."""
     return found.st_ino - (found.st_ino >> 63 << 64)
 
 

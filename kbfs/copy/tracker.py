@@ -12,7 +12,8 @@ from kbfs.workspace import Workspace
 
 
 class Tracker:
-    """Without a workspace it keeps a journal of its own, which reaches no store."""
+    """Notes changes of place. Without a workspace it keeps a journal of its own, which reaches no
+    store."""
 
     def __init__(
         self,
@@ -31,7 +32,7 @@ class Tracker:
         return bool(self._workspace and self._workspace.is_own(node))
 
     def can_return(self, item: OnDisk) -> bool:
-        """Not once its deletion has been settled or refused."""
+        """Whether an item may still be found elsewhere: its deletion is not yet settled."""
         return item.here or item.node in self.journal
 
     def left_behind(self, folder: OnDisk, name: str) -> OnDisk | None:

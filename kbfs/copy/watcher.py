@@ -15,6 +15,8 @@ _REMEMBERED_SOURCES = 4
 
 @dataclass
 class Hints:
+    """What the watcher has heard since the last look."""
+
     names: set[Name] = field(default_factory=set)
     # For a name that something was renamed to, where that had been; the latest first.
     sources: dict[Name, list[Name]] = field(default_factory=dict)
@@ -25,6 +27,8 @@ class Hints:
 
 
 class Watcher:
+    """Gathers hints from inotify, where there is any."""
+
     def __init__(self) -> None:
         self.open_files: set[Name] = set()  # written to, and not yet closed
         self.is_complete = True  # every folder is watched
@@ -47,7 +51,7 @@ class Watcher:
             )
 
     def watch(self, folder: int, key: int) -> None:
-        """Before the folder is listed, so that nothing falls between the two."""
+        """Watches a folder. Call it before the listing, so that nothing falls between the two."""
         if self._inotify:
             try:
                 path = f"/proc/self/fd/{folder}"
@@ -56,7 +60,8 @@ class Watcher:
                 self._give_up(error)
 
     def is_due(self) -> bool:
-        """After a pause, by which most tools have renamed their temporary files."""
+        """Whether it is time to look. It waits for a pause, by which most tools have renamed their
+        temporary files."""
         is_quiet = not self._read()
         if self._since is None:
             return False

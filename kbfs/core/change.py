@@ -28,6 +28,8 @@ class Refusal(NamedTuple):
 
 
 class Amendment(NamedTuple):
+    """An addition to one of the run's conflicts, or its new state."""
+
     conflict: int
     state: Literal["retried", "overwrote"] | None = None
     more: str | None = None  # content to add to the refused bytes
@@ -45,6 +47,8 @@ class Blobs:
 
 @dataclass
 class Changeset:
+    """All that one commit carries."""
+
     steps: list[Step] = field(default_factory=list)
     blobs: Blobs = field(default_factory=Blobs)
     refusals: list[Refusal] = field(default_factory=list)
@@ -59,6 +63,8 @@ class Changeset:
 
 
 class Outcome(NamedTuple):
+    """The store's answer to a commit."""
+
     revision: int
     nodes: dict[str, Node]
     conflicts: list[int]

@@ -66,7 +66,7 @@ def summary(old_size: int, new_size: int, old_name: str, new_name: str, why: str
 
 
 def quoted(path: str) -> str:
-    """As git and `patch` write a name."""
+    """Writes a name as git and `patch` do."""
     if not _NEEDS_QUOTES.search(path):
         return path
 

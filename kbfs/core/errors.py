@@ -31,7 +31,7 @@ class KbfsError(Exception):
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """So that it can leave a process pool, whatever arguments its class takes."""
+        """Lets the error leave a process pool, whatever arguments its class takes."""
         return _rebuild, (type(self), self.args), self.__dict__
 
 

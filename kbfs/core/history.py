@@ -71,7 +71,7 @@ def action_between(before: Node | None, after: Node, *, wrote: bool) -> Action:
 
 
 def effects(events: Iterable[NodeEvent]) -> list[Effect]:
-    """From one run's events, in their order. What it erased has left nothing to tell."""
+    """Folds one run's events, in their order. What it erased has left nothing to tell."""
     found: dict[str, Effect] = {}
     for event in events:
         if event.action == "erase":

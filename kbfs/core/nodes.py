@@ -14,11 +14,15 @@ MODE_BITS = 0o1777
 
 
 class Place(NamedTuple):
+    """A name in a folder."""
+
     parent: str
     name: str
 
 
 class Node(NamedTuple):
+    """A folder, a document or a symlink."""
+
     id: str
     parent: str | None
     name: str
@@ -80,7 +84,7 @@ def serial(node_id: str) -> int:
 
 
 def clamp_time(nanoseconds: int) -> int:
-    """To what the store can hold: the years 1677 to 2262."""
+    """Limits a time to what the store can hold: the years 1677 to 2262."""
     return max(-(2**63), min(nanoseconds, 2**63 - 1))
 
 

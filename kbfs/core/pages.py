@@ -15,6 +15,8 @@ _CONTEXT = 80
 
 
 class Page(NamedTuple, Generic[T]):
+    """One page of a listing."""
+
     items: list[T]
     next: str | None  # to pass as `after`; None on the last page
 
@@ -44,12 +46,16 @@ class Trashed(NamedTuple):
 
 
 class RunSummary(NamedTuple):
+    """A run, with a glimpse of what it changed."""
+
     run: RunInfo
     changed: int  # documents, of which it counts at most 100
     path: str | None  # of one of them, as it is now
 
 
 class Line(NamedTuple):
+    """A line that has a match, split around it."""
+
     number: int
     before: str
     found: str
@@ -57,12 +63,14 @@ class Line(NamedTuple):
 
 
 class Match(NamedTuple):
+    """A document that a search found."""
+
     path: str
     lines: list[Line]  # the first few, cut to what is near the match
 
 
 def page_of(found: Sequence[T], limit: int, key: Callable[[T], str]) -> Page[T]:
-    """From one more than the limit, if there are that many."""
+    """Makes a page. The caller fetches one more than the limit, to show if another follows."""
     return Page(list(found[:limit]), key(found[limit - 1]) if len(found) > limit else None)
 
 

@@ -8,6 +8,8 @@ from kbfs.core.nodes import Node
 
 
 class Pair(NamedTuple):
+    """A file before and after a run. None stands for no file."""
+
     old_path: str
     old: Node | None
     new_path: str
@@ -15,7 +17,7 @@ class Pair(NamedTuple):
 
 
 def pairs_of(effects: Iterable[Effect]) -> dict[str, Pair]:
-    """By node."""
+    """Gives the pair for each node."""
     pairs = {}
     for _, first, last in effects:
         old, new = (node if node and node.live else None for node in (first.before, last.after))

@@ -36,6 +36,8 @@ class Survey:
 
 @dataclass
 class Plan:
+    """What becomes of a journal: steps to commit, refusals to log, and entries to hold."""
+
     steps: list[Step] = field(default_factory=list)
     refusals: dict[str, Refusal] = field(default_factory=dict)  # by the node of the entry
     held: list[JournalEntry] = field(default_factory=list)

@@ -10,6 +10,8 @@ from kbfs.core.content import Content
 
 @dataclass(frozen=True)
 class Conflict:
+    """The record of a refused change."""
+
     id: int
     base: str
     path: str
@@ -47,6 +49,8 @@ class Conflict:
 
 @dataclass(frozen=True)
 class Hold:
+    """Journal entries that wait for the owner to confirm or dismiss them."""
+
     id: int
     base: str
     run: str
@@ -64,6 +68,8 @@ class Hold:
 
 @dataclass(frozen=True)
 class StoredVersion:
+    """One version of a document, with its content."""
+
     version: int
     content: Content
     author: str
@@ -83,6 +89,8 @@ class StoredVersion:
 
 @dataclass(frozen=True)
 class RunInfo:
+    """A run, without what it did."""
+
     id: str
     agent: str  # or the user who ran a command
     state: str
@@ -102,6 +110,8 @@ class RunInfo:
 
 @dataclass
 class Report:
+    """What a run did, told when it ends."""
+
     run: str
     written: int = 0
     renamed: int = 0

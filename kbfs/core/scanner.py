@@ -45,7 +45,8 @@ class Scanner:
         self._advance(self._context + self._text(data, is_last=False))
 
     def feed(self, data: bytes, *, is_last: bool) -> list[Breach]:
-        """Until the last block, a word that may go on waits for the next."""
+        """Gives the breaches in one more block. Until the last block, a word that may go on waits
+        for the next."""
         text = self._unread + self._text(data, is_last=is_last)
         if not text:
             return []

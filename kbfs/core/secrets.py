@@ -44,13 +44,15 @@ _PATTERNS = [(kind, re.compile(text)) for kind, text in (_BY_PREFIX | _BY_CONTEX
 
 
 class Secret(NamedTuple):
+    """A span of text that looks like a key, a token or a password."""
+
     kind: str
     start: int
     end: int
 
 
 def secrets_in(text: str) -> Iterator[Secret]:
-    """By kind, not by position. Two may overlap."""
+    """Gives the secrets kind by kind, not in the text's order. Two may overlap."""
     folded = text.casefold()
     for kind, pattern in _PATTERNS:
         # Ignoring case makes this pattern the slowest by far, and most texts have no such word.

@@ -35,7 +35,7 @@ def _plain(text: str) -> str:
 
 
 def squashed(text: str) -> str:
-    """Its letters and digits alone. Two spellings of a term give the same."""
+    """Keeps only a text's letters and digits, so that two spellings of a term agree."""
     text = _plain(text)
     if text.isascii():
         return text.encode().translate(None, _ASCII_SEPARATORS).lower().decode()
@@ -43,7 +43,7 @@ def squashed(text: str) -> str:
 
 
 def words(text: str) -> list[str]:
-    """In lower case and without accents. `AcmeClient2` is three."""
+    """Splits text into words, in lower case and without accents. `AcmeClient2` is three."""
     found = []
     for run in _RUN.findall(_plain(text)):
         is_one = run.isalpha() and (run.islower() or run.isupper() or run.istitle())
@@ -66,7 +66,7 @@ def _unescaped(match: re.Match[str]) -> str:
 
 
 class Terms:
-    """Its time is linear in the text, however many terms there are."""
+    """A set of terms to look for. Its time is linear in the text, however many terms there are."""
 
     def __init__(self, terms: Iterable[str]) -> None:
         self._terms = {key: term for term in terms if (key := squashed(term))}

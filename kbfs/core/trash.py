@@ -39,7 +39,7 @@ def choose(found: Iterable[TrashNode], top: str) -> dict[str, Node]:
 
 
 def places(chosen: Mapping[str, Node]) -> dict[str, Place]:
-    """Where those in the trash would go."""
+    """Gives the places where those in the trash would go."""
     return {
         path: Place(chosen[path.rpartition("/")[0]].id, node.name)
         for path, node in chosen.items()

@@ -21,6 +21,8 @@ class Left(Exception):
 
 
 class Reversal(NamedTuple):
+    """What an undo wants one node to be."""
+
     wanted: Node
     # Where others have written since: each pair is what the run left and what it had found, to be
     # merged into the wanted content in turn.
@@ -87,6 +89,8 @@ def journal_of(wanted: Iterable[Node], now: Mapping[str, Node]) -> Journal:
 
 @dataclass
 class Undoing:
+    """The steps of an undo, and the nodes that it leaves."""
+
     steps: list[Step] = field(default_factory=list)
     left: dict[str, str] = field(default_factory=dict)  # node -> why
 

@@ -112,7 +112,7 @@ class Daemon:
         self._process.terminate()
 
     def wait(self) -> Report:
-        """Until the run has ended, by whatever cause."""
+        """Waits until the run has ended, by whatever cause."""
         line = self._output.readline()
         self._reap()
         if not line and (left := places.at(Path(self.options.path))) and left.is_dead():

@@ -12,6 +12,8 @@ _KINDS: dict[str, type[KbfsError]] = {k.__name__: k for k in (Denied, Unavailabl
 
 @dataclass
 class MountOptions:
+    """All that a daemon is told when it starts."""
+
     url: str
     agent: str
     path: str
@@ -29,7 +31,7 @@ class MountOptions:
 
 
 def address(run: str) -> str:
-    """Of the daemon's socket. An abstract name leaves no file behind, and needs no settings."""
+    """Gives the daemon's socket. An abstract name leaves no file, and needs no settings."""
     return f"\0kbfs/{run}"
 
 

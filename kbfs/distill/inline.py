@@ -32,7 +32,8 @@ _LONG_NUMBER = re.compile(r"&#\d{8}")  # html.unescape raises on thousands of di
 
 
 def visible(text: str) -> str:
-    """On one line, with composed accents, and nothing that hides text or drives a terminal."""
+    """Puts text on one line, with composed accents, and takes out whatever hides text or drives a
+    terminal."""
     text = " ".join(text.split())
     if not text.isprintable():
         text = ESCAPE_SEQUENCE.sub("", text)

@@ -60,7 +60,7 @@ def is_past(words: Sequence[str]) -> bool:
 
 @functools.lru_cache(2**16)
 def _infinitive(word: str) -> str | None:
-    """Of a form in the past."""
+    """Gives the infinitive of a form in the past."""
     if word in _ALSO_NOUNS:
         return word
     if word == "farei":  # a future, which the lexicon has under a verb in -ar

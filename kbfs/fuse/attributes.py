@@ -20,6 +20,8 @@ _TYPES = {"folder": stat.S_IFDIR, "document": stat.S_IFREG, "symlink": stat.S_IF
 
 
 class Attributes:
+    """Makes the kernel's attributes for items."""
+
     def __init__(self, uid: int, gid: int) -> None:
         self._uid = uid
         self._gid = gid

@@ -30,6 +30,8 @@ _EMPTY_HELP = b"Write a base's name to this file to delete all its documents at 
 
 @dataclass
 class ControlNode:
+    """A file or folder of `.kbfs/`."""
+
     number: int
     load: Callable[[], Awaitable[Source]] | None = None  # None for a folder
     writable: bool = False
@@ -37,11 +39,15 @@ class ControlNode:
 
 @dataclass
 class ControlHandle:
+    """An open file of `.kbfs/`, with the text that it had then."""
+
     node: ControlNode
     source: Source
 
 
 class MountControl:
+    """Serves `.kbfs/` in a mount."""
+
     def __init__(self, run: LiveRun, bases: dict[str, MountedBase], first_number: int) -> None:
         self._run = run
         self._bases = bases

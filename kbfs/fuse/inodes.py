@@ -12,6 +12,8 @@ FIRST = 1 << 48
 
 @dataclass(slots=True)
 class Inode:
+    """An item's number, and how often the kernel has been given it."""
+
     number: int
     base: MountedBase
     item: FileOrFolder
@@ -19,6 +21,8 @@ class Inode:
 
 
 class Inodes:
+    """Every inode that the kernel may still refer to."""
+
     def __init__(self) -> None:
         self._by_number: dict[int, Inode] = {}
         self._by_item: dict[FileOrFolder, Inode] = {}

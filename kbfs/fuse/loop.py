@@ -58,7 +58,7 @@ class _Waiter:
 
 
 async def serve_requests() -> None:
-    """Until the kernel ends the mount, or `pyfuse3.terminate` is called."""
+    """Serves until the kernel ends the mount, or `pyfuse3.terminate` is called."""
     waiter = _Waiter()
     pyfuse3.trio = SimpleNamespace(  # type: ignore[attr-defined]
         Lock=_FreeLock,

@@ -20,6 +20,8 @@ _CAP_SYS_ADMIN = 1 << 21
 
 
 class KernelMount(NamedTuple):
+    """A kbfs mount as the kernel lists it."""
+
     path: Path
     run: str
 

@@ -7,6 +7,8 @@ _LIFE = 1.0
 
 
 class Repeats:
+    """The calls that the kernel is expected to repeat."""
+
     def __init__(self) -> None:
         self._expected: dict[int, tuple[object, float]] = {}  # by thread id
 

@@ -106,7 +106,7 @@ class MountedBase:
                 await self._files.flush(handle)
 
     async def fsync(self, handle: Handle | None) -> None:
-        """Without a handle it is for a folder, and makes only the journal durable."""
+        """Commits a file and the journal. A folder has no handle, and only the journal."""
         async with self.workspace.lock:
             if handle:
                 await self._files.fsync(handle)

@@ -44,8 +44,8 @@ class Files:
         self._table = table
 
     async def open(self, file: File, flags: int, *, may_redirect: bool = False) -> Handle:
-        """With `may_redirect`, raises `Superseded` where the newest version matters and the
-        caller's File is not it. A plain read is served whichever version it found."""
+        """Opens a file. With `may_redirect`, raises `Superseded` where the newest version matters
+        and the caller's File is not it. A plain read is served whichever version it found."""
         workspace = self._workspace
         reads = flags & os.O_ACCMODE != os.O_WRONLY and not flags & os.O_TRUNC
         catches_up = reads and workspace.awaits_read(file.node.id)

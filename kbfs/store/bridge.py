@@ -41,6 +41,8 @@ class _Loop(asyncio.SelectorEventLoop):
 
 
 class Bridge:
+    """Runs asyncio coroutines for trio tasks, on the same thread."""
+
     def __init__(self) -> None:
         # Freeing a large block raises glibc's threshold for mapping one, which asyncio's receive
         # buffer would pass at every read.

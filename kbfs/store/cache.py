@@ -30,6 +30,8 @@ _REST = 2.0
 
 
 class Cache:
+    """The chunks that need not be fetched again."""
+
     def __init__(self, folder: Path | None = None, limit: int = 0) -> None:
         self._memory: LRUCache[str, bytes] = LRUCache(
             _IN_MEMORY, lambda chunk: len(chunk) + _ENTRY_OVERHEAD

@@ -15,6 +15,8 @@ from kbfs.store.reader import WHOLE_BASE, Reader
 
 
 class BaseInfo(NamedTuple):
+    """A base, with its size and its settings."""
+
     name: str
     documents: int
     revision: int
@@ -28,6 +30,8 @@ class BaseInfo(NamedTuple):
 
 
 class LinkInfo(NamedTuple):
+    """An agent's access to a base."""
+
     agent: str
     base: str
     read_only: bool

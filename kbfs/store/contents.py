@@ -23,6 +23,8 @@ _READ_AHEAD = 8  # chunks
 
 
 class Stored(NamedTuple):
+    """Stored content as a source of bytes."""
+
     contents: "Contents"
     content: Content
 

@@ -53,6 +53,8 @@ class Connection(_Plain):
 
 
 class Database:
+    """A small pool of connections, with deadlines and retries."""
+
     def __init__(self, url: str, timeout: float = DEFAULT_TIMEOUT) -> None:
         if not url.startswith(("postgres://", "postgresql://")):
             raise failures.bad_url()

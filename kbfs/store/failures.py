@@ -26,7 +26,7 @@ _PASSING = ("08", "57P", "40", "53300")
 
 
 def address(url: str) -> str:
-    """Where a URL points, without its password."""
+    """Says where a URL points, without its password."""
     try:
         parts = urlsplit(url)
         host = parse_qs(parts.query).get("host", [parts.hostname or "the default socket"])[0]

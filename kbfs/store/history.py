@@ -36,7 +36,7 @@ async def runs(
     before: str | None = None,
     live: bool = False,
 ) -> list[RunInfo]:
-    """Oldest first."""
+    """Lists runs, oldest first."""
     rows = await database.rows(
         f"select {wire.columns(RunInfo)} from kbfs_api.runs($1, $2, $3, $4, $5, $6)",
         *(only, base, agent, last, before, live),
@@ -152,7 +152,7 @@ async def trash(reader: Reader, names: Iterable[str]) -> list[TrashNode]:
 async def diff(
     contents: Contents, old: Content | None, new: Content | None, old_name: str, new_name: str
 ) -> str:
-    """None stands for no document."""
+    """Compares two contents. None stands for no document."""
     before, after = old or Content.of(b""), new or Content.of(b"")
     if before == after:
         return ""

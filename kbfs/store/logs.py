@@ -29,7 +29,7 @@ async def conflicts(
     before: int | None = None,
     last: int | None = None,
 ) -> list[Conflict]:
-    """Oldest first."""
+    """Lists conflicts, oldest first."""
     rows = await database.rows(
         f"select {_CONFLICT} from kbfs_api.conflicts($1, $2, $3, $4, $5, $6)",
         *(only, base, run, closed_too, before, last),
@@ -84,7 +84,7 @@ Side = Literal["basis", "stored", "refused"]
 async def diff(
     contents: Contents, found: Conflict, old: Side = "stored", new: Side = "refused"
 ) -> str:
-    """By default, from the version that won to the refused bytes."""
+    """Compares two sides: by default, the version that won with the refused bytes."""
     if new == "refused" and found.refused is None:
         return ""
 
@@ -101,6 +101,6 @@ async def diff(
 
 
 async def explained(contents: Contents, found: Conflict) -> str:
-    """For the agent that was refused."""
+    """Says what happened, with the diff, for the agent that was refused."""
     text = f"{wording.what_happened(found)}\n{await diff(contents, found)}"
     return wording.printable(text, keep="\n\t")

@@ -56,8 +56,9 @@ def _major_version(binaries: Path) -> str:
 
 
 class PrivateServer:
-    """As root, the server runs as another user, who may be unable to pass through the folders
-    above it. It gets its folders as open descriptors, so no permission needs to be widened."""
+    """Starts and stops the server of one KBFS_HOME. As root, the server runs as another user, who
+    may be unable to pass through the folders above it. It gets its folders as open descriptors, so
+    no permission needs to be widened."""
 
     def __init__(self, home: Path) -> None:
         self._home = home.absolute()

@@ -25,7 +25,7 @@ def identity() -> str | None:
 
 
 def is_dead(name: str) -> bool:
-    """For an identity on this machine. In doubt, it is alive."""
+    """Whether a process on this machine has ended. In doubt, it is alive."""
     try:
         pid, started = name.split("/")[-2:]
         return _started(int(pid)) != started

@@ -19,6 +19,8 @@ OnDocument = Callable[[str, Source], Awaitable[None]]  # its path in the base, a
 
 
 class Query(NamedTuple):
+    """What the store is asked to look for."""
+
     sieve: Sieve
     names_all: bool  # a document that cannot match is given too, as an empty one
 

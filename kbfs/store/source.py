@@ -12,6 +12,8 @@ T = TypeVar("T")
 
 
 class Source(Protocol):
+    """Bytes of a known size."""
+
     @property
     def size(self) -> int: ...
 
@@ -19,6 +21,8 @@ class Source(Protocol):
 
 
 class InMemory(NamedTuple):
+    """A source of bytes that are at hand."""
+
     data: bytes
 
     @property

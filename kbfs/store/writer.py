@@ -29,7 +29,8 @@ class Writer(Reader):
         )
 
     async def commit(self, change: Changeset) -> Outcome:
-        """After `Unavailable`, only `last_outcome` can tell whether the change landed."""
+        """Makes one change. After `Unavailable`, only `last_outcome` can tell whether the change
+        landed."""
         return (await commit_together([(self, change)]))[0]
 
     async def last_outcome(self) -> Outcome | None:

@@ -69,7 +69,7 @@ async def _document(visit: Visit, entry: Entry) -> Response:
 
 
 async def read_small(visit: Visit, id: str | None, version: int) -> bytes | None:
-    """None if it is too large to show. Version 0 has no bytes."""
+    """Reads a version, or gives None if it is too large to show. Version 0 has no bytes."""
     if not version:
         return b""
     data = b""

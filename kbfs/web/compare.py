@@ -32,7 +32,7 @@ class Comparison(NamedTuple):
 
 
 def compare(left: bytes | None, right: bytes | None) -> Comparison:
-    """None stands for bytes that were too large to fetch."""
+    """Sets two texts side by side. None stands for bytes that were too large to fetch."""
     if left is None or right is None:
         return Comparison([], "They are too large to compare here. Download them instead.")
     if left == right:
@@ -73,13 +73,13 @@ def _row(old: list[bytes], i: int | None, new: list[bytes], j: int | None, *, di
 
 
 def _cut(part: str) -> str:
-    """Its two ends, since a difference begins or ends there."""
+    """Keeps the two ends of a long text, since a difference begins or ends there."""
     half = _LONGEST_PART // 2
     return part if len(part) <= _LONGEST_PART else f"{part[:half]} … {part[-half:]}"
 
 
 def _shared_start(one: str, other: str) -> int:
-    """In whole words, which are easier to compare by eye."""
+    """Measures what two lines share in whole words, which are easier to compare by eye."""
     pairs = zip(_WORD.findall(one), _WORD.findall(other), strict=False)
     return sum(len(word) for word, _ in itertools.takewhile(lambda p: p[0] == p[1], pairs))
 

@@ -121,7 +121,7 @@ async def by_hand(visit: Visit) -> Response:
 
 
 async def _open(visit: Visit) -> tuple[Conflict, Entry | None]:
-    """With its document, wherever that is now, or else the one that has its name."""
+    """Finds the conflict, and its document wherever that is now, or else its namesake."""
     found = await visit.store.conflict(visit.id)
     entry = await visit.store.locate(found.base, found.node) if found.node else None
     if found.refused:
@@ -132,7 +132,8 @@ async def _open(visit: Visit) -> tuple[Conflict, Entry | None]:
 
 
 def _lost_side(found: Conflict) -> _Side | None:
-    """After a retry that overwrote, it is the winner's text that is missing."""
+    """Says whose text the document lacks. After a retry that overwrote, it is the winner's text
+    that is missing."""
     if found.state == "overwrote":
         return "stored" if found.stored else None
     return "refused" if found.refused else None

@@ -17,7 +17,7 @@ _LISTED = 20
 
 
 async def versions(visit: Visit) -> Response:
-    """Of the document with this id, if one is given, or else of the one that has the path."""
+    """Shows the versions of the document with this id, or else of the one at the path."""
     store, id = visit.store, visit.optional("id")
     found = await store.versions(visit.ref, id=id)
     entry: Entry | None = None

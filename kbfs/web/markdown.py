@@ -29,7 +29,7 @@ _PARSER = (
 
 
 def render(source: str, base: str, path: str) -> Markup | None:
-    """None if it nests so deep that the parser would drop the rest."""
+    """Gives HTML, or None if the text nests so deep that the parser would drop the rest."""
     environment: dict[str, Any] = {}
     tokens = _PARSER.parse(source, environment)
     if any(token.level >= _DEEPEST - 1 for token in tokens):
@@ -74,7 +74,7 @@ def _instead_of_image(image: Token, address: str | None) -> Iterator[Token]:
 
 
 def _address(written: str, base: str, path: str, page: str) -> str | None:
-    """None for one that leads nowhere safe."""
+    """Gives a link's address, or None if it leads nowhere safe."""
     try:
         parts = urlsplit(written)
     except ValueError:

@@ -33,7 +33,7 @@ async def serve(
     public_url: str | None,
     token: str | None,
 ) -> None:
-    """With no port, it takes the usual one, or else any that is free."""
+    """Serves the page. With no port, it takes the usual one, or else any that is free."""
     if token is not None and len(token) < _SHORTEST_TOKEN:
         raise Invalid(f"The token is too easy to guess; give {_SHORTEST_TOKEN} characters or more.")
     public = public_url and _origin(public_url)
@@ -62,7 +62,7 @@ async def serve(
 
 
 async def _keep_recovering(store: AsyncStore) -> None:
-    """Or a killed run would look live, and its hold not show, until someone mounted again."""
+    """Looks for dead runs, which would otherwise seem live, with no hold to show."""
     while True:
         with contextlib.suppress(KbfsError):
             await store.recover()

@@ -87,7 +87,7 @@ class Visit:
         return version
 
     async def read_form(self, limit: int = LONGEST_FORM, too_large: str = "") -> None:
-        """Only a form that this page gave out has the key."""
+        """Reads the request's form. Only a form that this page gave out has the key."""
         size = 0
 
         async def receive() -> Message:

@@ -42,7 +42,7 @@ class Situation:
 
 
 def glance(state: State, seen: Seen) -> Situation:
-    """From what the run knows already, and leaving the journal aside."""
+    """Tells how a name stands from what the run knows already, leaving the journal aside."""
     place = state.view.place_of(seen.node)
     if state.view.node(place.parent) is None:
         return Situation(Standing.UNROOTED, place, cause=place.parent)
@@ -70,10 +70,8 @@ def _with_document(state: State, seen: Seen, stored: Node, place: Place) -> Situ
 
 
 async def assess(state: State, seen: Seen, *, ask: bool, also: tuple[str, ...] = ()) -> Situation:
-    """Without `ask`, the store is asked only if there are journal entries to settle.
-
-    Raises `Held` if settling them takes a deletion that listing safety would hold.
-    """
+    """Tells how a name stands. Without `ask`, the store is asked only if there are journal entries
+    to settle. Raises `Held` if settling them takes a deletion that listing safety would hold."""
 
     def needs() -> list[JournalEntry]:
         place = state.view.place_of(seen.node)

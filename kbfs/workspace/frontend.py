@@ -26,7 +26,7 @@ class Frontend(ABC):
 
     @abstractmethod
     async def serve(self, stop: trio.Event) -> None:
-        """Until `stop` is set, or the folder is taken away."""
+        """Serves until `stop` is set, or the folder is taken away."""
 
     @abstractmethod
     async def finish(self) -> Report: ...

@@ -6,6 +6,8 @@ import trio
 
 
 class Lock:
+    """An async lock that is handed over in the order of arrival."""
+
     def __init__(self, on_release: Callable[[], None] = lambda: None) -> None:
         self._on_release = on_release
         self._queue = trio.lowlevel.ParkingLot()

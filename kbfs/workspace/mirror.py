@@ -42,7 +42,7 @@ class Mirror:
         return self._nodes[node] if node else None
 
     def ids(self, folder: str) -> Mapping[str, str | None]:
-        """By name. None stands for a name that is free."""
+        """Gives the known ids in a folder, by name. None stands for a name that is free."""
         listing = self._listings.get(folder)
         return listing.names if listing else {}
 

@@ -97,7 +97,8 @@ class Prefetch:
         return cursor
 
     async def _advance(self, cursor: _Cursor, window: int, *, deep: bool) -> list[Content]:
-        """Only with `deep` does it list folders, and go on beyond the first."""
+        """Takes the next documents. Only with `deep` does it list folders, and go on beyond the
+        first."""
         batch: list[Content] = []
         size = folders = 0
         while cursor and len(batch) < window and size < _BATCH_BYTES and folders < _BATCH_FOLDERS:

@@ -23,6 +23,8 @@ class _Open:
 
 
 class Retries:
+    """The run's refusals that a later change may answer, by name."""
+
     def __init__(self, reader: Reader, contents: Contents) -> None:
         self._reader = reader
         self._contents = contents
@@ -35,7 +37,7 @@ class Retries:
         found.conflicts.append(conflict)
 
     def places(self) -> list[Place]:
-        """Where the run has been refused."""
+        """Gives the names at which the run has been refused."""
         return list(self._open)
 
     async def judge(

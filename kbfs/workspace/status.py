@@ -13,6 +13,8 @@ _LISTED = 20
 
 @dataclass
 class RunStatus:
+    """How a live run stands."""
+
     run: str
     journal: list[tuple[str, JournalEntry]]  # with the name of its base
     conflicts: list[Conflict]

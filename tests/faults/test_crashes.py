@@ -89,10 +89,10 @@ def test_a_journal_with_a_gap_is_held_whole(store):
 
 def test_a_handler_that_raises_costs_one_eio_and_a_log_line(store, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
-        "from kbfs.posix.base import RunBase\n"
+        "from kbfs.posix.base import MountedBase\n"
         "async def broken(*args):\n"
         "    raise FileNotFoundError(2, 'injected')\n"
-        "RunBase.mkdir = broken\n"
+        "MountedBase.mkdir = broken\n"
     )
     mount = store.mount(env={"PYTHONPATH": str(tmp_path)})
     mount.may_log_traceback = True
