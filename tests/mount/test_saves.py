@@ -13,7 +13,8 @@ NEW = TEXT.replace("line 2\n", "mine\n")
 OUTSIDE = TEXT.replace("line 2\n", "theirs\n")
 PYTHON = shlex.quote(sys.executable)
 VIM = "vim -u NONE -N -es --cmd 'set writebackup backupskip= backupcopy={}' f.md"
-EDIT = "-c '2s/.*/mine/' -c w -c q"
+# If vim itself notices that the file has changed, it does not write, and would still exit 0.
+EDIT = "-c '2s/.*/mine/' -c w -c 'if &modified | cquit | endif' -c q"
 
 # Each leaves f.md with the text NEW. $T has that text as f.md, in a tar and as a patch.
 TOOLS = {
