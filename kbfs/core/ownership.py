@@ -1,0 +1,225 @@
+"""Decides whether a save takes back what others changed. It judges by the text alone.
+
+An `Ownership` is one version of a document, with a mark on each line that others wrote and a record
+of each line that they removed. A mark is the revision of their change. It is carried from version
+to version, through the run's own saves too, so the run's edits never count as someone else's.
+"""
+
+import bisect
+import difflib
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from kbfs.core.alignment import Alignment, Gap, Lines, align, shared_start
+
+OWN = 0  # the mark of a line that is not someone else's
+
+# Telling whether two lines are alike is quadratic. Past this, they are taken to be.
+_MOST_COMPARED = 400
+_COMPARED_BYTES = 200
+
+
+class Removal(NamedTuple):
+    """A line that others took out from somewhere between two positions."""
+
+    start: int
+    end: int
+    line: bytes
+    mark: int
+    is_bare: bool  # they wrote nothing in its stead, so no line shows that a save knows of it
+    is_unanswered: bool  # it is bare, and the run has made no save since
+
+
+class Findings(NamedTuple):
+    """What a text would do to others' changes, each of which is named by its mark."""
+
+    taken: frozenset[int] = frozenset()  # it takes these back
+    doubted: frozenset[int] = frozenset()  # it may have a line that these removed, edited
+    unreached: frozenset[int] = frozenset()  # it stops short, and more text might bring these back
+    reaches_end: bool = False  # it goes on for as long as the text that the run had
+    stops_inside: bool = False  # it follows the stored text, and breaks off
+
+
+@dataclass(frozen=True)
+class Ownership:
+    """A version of a document, and what others have done to it since the run's start."""
+
+    lines: Lines
+    marks: list[int]  # one for each line
+    removals: list[Removal] = field(default_factory=list)
+    moved: Mapping[bytes, int] = field(default_factory=dict)  # the lines that others moved
+    overruled: Mapping[bytes, int] = field(default_factory=dict)  # theirs, which the run took out
+
+    @classmethod
+    def of(cls, lines: Lines, mark: int = OWN) -> "Ownership":
+        """A text that is all one writer's. The newline at its end is nobody's."""
+        return cls(lines, [mark] * (len(lines) - 1) + [mark if lines[-1] else OWN])
+
+    def all_marks(self) -> frozenset[int]:
+        return frozenset({*self.marks, *(each.mark for each in self.removals)} - {OWN})
+
+    def then(self, new: Lines, mark: int) -> "Ownership":
+        """The ownership of the next version, which was made by the change `mark`."""
+        found = align(self.lines, new)
+        marks, moved, overruled = [OWN] * len(new), dict(self.moved), dict(self.overruled)
+        removals = [*_carried(self.removals, found, len(new), is_answered=mark == OWN)]
+        old_lines, new_lines, i, j = set(self.lines), set(new), 0, 0
+        for gap in found.gaps:
+            marks[j : gap.new_start] = self.marks[i : gap.start]
+            i, j = gap.end, gap.new_start + len(gap.new)
+            had = self.marks[gap.start : gap.end]
+            now = _carried_marks(gap, had)
+            gained, lost = Counter(gap.new) - Counter(gap.old), Counter(gap.old) - Counter(gap.new)
+            if mark == OWN:
+                overruled |= {
+                    x: m for x, m in zip(gap.old, had, strict=True) if m and x not in new_lines
+                }
+                back = {line: overruled.pop(line) for line in gained if line in overruled}
+                now = [m or back.get(line, OWN) for line, m in zip(gap.new, now, strict=True)]
+            else:
+                is_bare = not any(line.strip() for line in gained)
+                # Beside a line that only one of the texts has, blank lines tell nothing more.
+                is_plain = not (old_lines.issuperset(gained) and new_lines.issuperset(lost))
+                _mark_changes(gap, now, mark, gained, lost, is_plain=is_plain)
+                removals += [
+                    Removal(gap.new_start, j, line, mark, is_bare, is_bare)
+                    for line in lost
+                    if line.strip() or not is_plain
+                ]
+            marks[gap.new_start : j] = now
+        marks[j:] = self.marks[i:]
+        for was, index in found.moved:
+            marks[index] = mark or self.marks[was]
+            moved |= {new[index]: mark} if mark else {}
+        return Ownership(new, marks, removals, moved, overruled)
+
+    def review(self, new: Lines, read: int) -> Findings:
+        """What saving `new` over this version would do. The run has opened no version after the
+        revision `read`, so it cannot know of a later removal."""
+        found = align(self.lines, new)
+        taken, doubted = set(self._crossed(found)), set[int]()
+        arrived, starts = set(new) - set(self.lines), [gap.start for gap in found.gaps]
+        gains = [Counter(gap.new) - Counter(gap.old) for gap in found.gaps]
+        for gap in found.gaps:
+            taken.update(_missing(gap, self.marks[gap.start : gap.end]))
+        for each in self.removals:
+            if each.is_bare and each.line in arrived and each.line.strip():
+                taken.add(each.mark)
+            index = bisect.bisect_right(starts, each.end) - 1
+            while index >= 0 and (gap := found.gaps[index]).end >= each.start:
+                if each.line in gains[index]:
+                    taken.add(each.mark)
+                elif each.mark not in doubted and _may_be_back(each, gap, gains[index], read):
+                    doubted.add(each.mark)
+                index -= 1
+        return Findings(frozenset(taken), frozenset(doubted), *self._ending(found, new))
+
+    def _crossed(self, found: Alignment) -> Iterator[int]:
+        """The marks of the lines that others moved, and that a save moves another line past."""
+        if not found.moved or not self.moved:
+            return
+        olds, news = ([pair[side] for pair in found.anchors] for side in (0, 1))
+        passing = [0] * (len(olds) + 1)
+        for i, j in found.moved:
+            first, last = sorted((bisect.bisect(olds, i), bisect.bisect(news, j)))
+            passing[first] += 1
+            passing[last] -= 1
+        for index, lines in zip(olds, itertools.accumulate(passing), strict=False):
+            if lines and self.lines[index] in self.moved:
+                yield self.moved[self.lines[index]]
+
+    def _ending(self, found: Alignment, new: Lines) -> tuple[frozenset[int], bool, bool]:
+        """How the end of a text that may be a fragment stands to this version's end."""
+        i, j = max(found.anchors, default=(-1, -1))
+        shared = shared_start(self.lines[i + 1 :], new[j + 1 : -1])
+        i, j = i + shared, j + shared
+        left = [
+            m for x, m in zip(self.lines[i + 1 :], self.marks[i + 1 :], strict=True) if x.strip()
+        ]
+        extra = sum(bool(line.strip()) for line in new[j + 1 :])
+        if len(left) <= extra:
+            return frozenset(), True, False
+        # A text that lacks only their last lines is as long as the older one, unless it has some.
+        has_theirs = not extra and any(self.marks[: i + 1])
+        is_as_long = j >= 0 and left.count(OWN) <= extra and not has_theirs
+        unreached = frozenset(each.mark for each in self.removals if each.is_bare)
+        return unreached, is_as_long, j >= 0 and extra <= 1 and not is_as_long
+
+
+def _carried_marks(gap: Gap, had: list[int]) -> list[int]:
+    """The marks of a gap's old lines, on the same lines in the new text."""
+    if not any(had):
+        return [OWN] * len(gap.new)
+    head = shared_start(gap.old, gap.new)
+    tail = shared_start(gap.old[head:][::-1], gap.new[head:][::-1])
+    waiting: dict[bytes, list[int]] = {}
+    for index in range(head, len(gap.old) - tail):
+        if had[index]:
+            waiting.setdefault(gap.old[index], []).append(had[index])
+    middle = gap.new[head : len(gap.new) - tail]
+    carried = [waiting[line].pop() if waiting.get(line) else OWN for line in middle]
+    return had[:head] + carried + had[len(had) - tail :]
+
+
+def _mark_changes(
+    gap: Gap,
+    marks: list[int],
+    mark: int,
+    gained: Counter[bytes],
+    lost: Counter[bytes],
+    *,
+    is_plain: bool,
+) -> None:
+    """Marks what others wrote in a gap. If they added a copy of a line, nothing tells which copy is
+    theirs, so all are. If they changed the order of repeated lines, the whole gap is."""
+    old, new = (
+        [x for x in side if x not in gained and x not in lost] for side in (gap.old, gap.new)
+    )
+    blanks = Counter({line: n for line, n in gained.items() if is_plain and not line.strip()})
+    for index, line in enumerate(gap.new):
+        if line in blanks:
+            blanks[line] -= 1
+        if old != new or (line in gained and blanks[line] >= 0):
+            marks[index] = mark
+
+
+def _carried(
+    removals: Iterable[Removal], found: Alignment, length: int, *, is_answered: bool
+) -> Iterator[Removal]:
+    """The removals at their positions in the new text: between the same anchors as before."""
+    for each in removals:
+        before = bisect.bisect_left(found.anchors, (each.start, -1))
+        after = bisect.bisect_left(found.anchors, (each.end, -1))
+        start = found.anchors[before - 1][1] + 1 if before else 0
+        end = found.anchors[after][1] if after < len(found.anchors) else length
+        yield each._replace(
+            start=start, end=end, is_unanswered=each.is_unanswered and not is_answered
+        )
+
+
+def _missing(gap: Gap, marks: list[int]) -> Iterator[int]:
+    """The marks of the lines that the gap's new text does not have in their order."""
+    positions: dict[bytes, list[int]] = {}
+    for index, line in enumerate(gap.new if any(marks) else ()):
+        positions.setdefault(line, []).append(index)
+    reached = 0
+    for line, mark in zip(gap.old, marks, strict=True):
+        if mark:
+            found = positions.get(line, [])
+            if (index := bisect.bisect_left(found, reached)) < len(found):
+                reached = found[index] + 1
+            else:
+                yield mark
+
+
+def _may_be_back(removal: Removal, gap: Gap, gained: Counter[bytes], read: int) -> bool:
+    """Whether a line that a save adds at the place of a removal may be the removed one, edited."""
+    if not removal.is_unanswered or len(gap.new) <= len(gap.old):
+        return False
+    if removal.mark > read or len(gained) > _MOST_COMPARED:
+        return True
+    line, others = removal.line[:_COMPARED_BYTES], [each[:_COMPARED_BYTES] for each in gained]
+    return bool(line.strip() and difflib.get_close_matches(line, others, 1))

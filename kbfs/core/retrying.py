@@ -1,0 +1,48 @@
+"""Decides whether the change in a refused save has been made again."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from kbfs.core.alignment import Lines, align
+
+
+class OwnChange(NamedTuple):
+    """What a refused text changed, as how often a text that has the change has each line."""
+
+    at_least: dict[bytes, int]
+    at_most: dict[bytes, int]
+    order: Lines  # the refused text, if all that it did was to move lines
+
+    def is_in(self, new: Lines) -> bool:
+        counts = Counter(new)
+        return (
+            all(counts[line] >= least for line, least in self.at_least.items())
+            and all(counts[line] <= most for line, most in self.at_most.items())
+            and not (self.order and align(self.order, new).moved)
+        )
+
+
+def own_change(
+    refused: Lines, known: Iterable[Lines], stored: Lines, *, partial: bool
+) -> OwnChange | None:
+    """Takes the refused text for an edit of the nearest of the `known` versions. It gives None for
+    a fragment that broke off before its change."""
+    refused = refused[:-1] if partial else refused
+    mine, now = Counter(refused), Counter(stored)
+
+    def distance(lines: Lines) -> tuple[int, bool]:
+        theirs = Counter(lines)
+        return (mine - theirs).total() + (not partial) * (theirs - mine).total(), lines != refused
+
+    source = min(known, key=distance)
+    added, removed = mine - Counter(source), Counter() if partial else Counter(source) - mine
+    if partial and not added:
+        return None
+    # A retry may space its text otherwise, so blank lines count only if they are all that changed.
+    has_text = any(line.strip() for line in (*added, *removed))
+    return OwnChange(
+        {x: min(mine[x], now[x] + n) for x, n in added.items() if x.strip() or not has_text},
+        {x: max(mine[x], now[x] - n) for x, n in removed.items() if x.strip() or not has_text},
+        refused if not added and not removed and source != refused else [],
+    )
