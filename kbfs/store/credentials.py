@@ -61,7 +61,7 @@ async def _lock_agent(connection: Connection, agent: str) -> tuple[str | None, s
     await connection.execute("lock table kbfs.migrations in share row exclusive mode")
     row = await connection.fetchrow("select role, password from kbfs.agents where name = $1", agent)
     if row is None:
-        raise Unknown(f'There is no agent "{agent}".').advising(Remedy.LINK, agent=agent)
+        raise Unknown(f'There is no agent "{agent}".').advising(Remedy.CREATE_AGENT, agent=agent)
     return row[0], row[1]
 
 

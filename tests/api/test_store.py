@@ -203,7 +203,7 @@ def test_a_remedy_comes_through_the_store_and_the_daemon(api, store):
     assert failure(kbfs.Unknown, api.read, "no; base/a").cause == 'There is no base "no; base".'
     mount = kbfs.mount("nobody", store.mount_point(), database_url=store.url)
     unknown = failure(kbfs.Unknown, mount.__enter__)
-    assert (unknown.remedy, unknown.details) == (kbfs.Remedy.LINK, {"agent": "nobody"})
+    assert (unknown.remedy, unknown.details) == (kbfs.Remedy.CREATE_AGENT, {"agent": "nobody"})
 
 
 def test_grep_gc_purge_and_check(api):

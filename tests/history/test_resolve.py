@@ -46,7 +46,7 @@ def test_an_edit_since_the_conflict_is_never_lost_unseen(store):
     number, _ = conflict(store)
     store.put("f", THEIRS.replace("line 9", "later"))
     for expect in (None, 2):
-        with pytest.raises(Refused, match="--expect 3"):
+        with pytest.raises(Refused, match="expect=3"):
             store.do(resolve, number, "refused", expect=expect)
     store.do(resolve, number, "merged")
     assert all(word in store.text("f") for word in ("theirs", "later", "mine"))

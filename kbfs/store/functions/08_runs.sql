@@ -17,7 +17,7 @@ begin
         elsif not found then
             perform kbfs.fail(
                 'KB005', format('There is no agent "%s"', p_agent),
-                'LINK', format('create it with `kbfs link %s BASE`', p_agent),
+                'CREATE_AGENT', format('create it with `kbfs link %s BASE`', p_agent),
                 json_build_object('agent', p_agent));
         end if;
     end if;
