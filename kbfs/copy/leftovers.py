@@ -18,7 +18,6 @@ from kbfs.core.change import Refusal
 from kbfs.core.content import Content
 from kbfs.core.errors import Blocked, KbfsError
 from kbfs.core.nodes import Node
-from kbfs.core.writing import may_be_cut_short
 from kbfs.store import guard, logs
 from kbfs.workspace import Workspace
 
@@ -140,7 +139,8 @@ async def _log(workspace: Workspace, file: Snapshot, item: OnDisk | None, path: 
         raise LeftOut("no conflict can keep it")
     for name in [] if item else path.split("/"):
         guard.check_name(workspace.rules, name)
-    partial = may_be_cut_short(file.size, piecemeal=not file.is_whole)
+    # Nothing shows that its writer had finished. But one that was cut off has a round size.
+    partial = not file.is_whole or file.size % 4096 == 0
     refusal = Refusal("unfinished", path, partial=partial)
     if item:
         refusal = refusal._replace(node=item.node, cause=item.node, basis_version=item.version)

@@ -97,7 +97,7 @@ class PutBack:
             if conflict in conflicts and name not in busy:
                 del self._untold[name]
                 if shown:
-                    self._workspace.saw(shown, vouched=True)
+                    self._workspace.saw(shown, warned=True)
                 else:
                     self._root_again(self._ledger.get(name[0]))
 
@@ -140,6 +140,7 @@ class PutBack:
                 self._remove_if_unchanged(other)
             self._ledger.put(other._replace(here=False, doubted=True))
         self._ledger.put(item_of(node, folder)._replace(doubted=True))
+        self._workspace.showed(node)
         self._untold[folder.id, node.name] = _Untold(conflict, node, None)
 
     def _remove_if_unchanged(self, item: OnDisk) -> None:

@@ -128,7 +128,7 @@ class Saving:
             seen = Seen(Node(new_id(), *place, file.kind), self._put_back.departed(name))
         keeps_mode = item and (item.kind, item.mode) == (file.kind, file.mode)
         mode, mtime = None if keeps_mode else file.mode, stamps.mtime(file.found)
-        offer = Offer(seen, file, file.kind, mode, mtime, may_merge=True, has_basis_path=True)
+        offer = Offer(seen, file, file.kind, mode, mtime, has_basis_path=True)
         if temp_file and temp_file.content == file.content:
             offer.temp_file = workspace.stored(temp_file.node)
         try:

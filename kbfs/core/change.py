@@ -25,6 +25,9 @@ class Refusal(NamedTuple):
     content: str | None = None
     partial: bool = False
     basis_version: int | None = None  # for a caller that names its basis by version
+    # These two are for a save that lands, and takes back what `stored_version` brought:
+    state: Literal["overwrote"] | None = None
+    stored_version: int | None = None
 
 
 class Amendment(NamedTuple):

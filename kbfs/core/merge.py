@@ -130,17 +130,6 @@ def marked(basis: bytes, stored: bytes, new: bytes, stored_name: str, new_name: 
     return b"".join(parts)
 
 
-def has_edit(basis: bytes, stored: bytes, new: bytes) -> bool:
-    """Whether `new` already has everything that turned `basis` into `stored`."""
-    return merge(basis, stored, new) == new
-
-
-def drops_added_line(basis: bytes, stored: bytes, new: bytes) -> bool:
-    """Whether `new` lacks a line that was put in between `basis` and `stored`."""
-    before, after, now = (Counter(text.splitlines()) for text in (basis, stored, new))
-    return any(now[line] < after[line] for line in after - before)
-
-
 def resembles(old: bytes, new: bytes) -> bool:
     """Whether `new` is likely an edit of `old`: it continues it, or has most of its lines."""
     before, after = Counter(old.split(b"\n")), Counter(new.split(b"\n"))

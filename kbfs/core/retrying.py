@@ -13,21 +13,27 @@ class OwnChange(NamedTuple):
     at_least: dict[bytes, int]
     at_most: dict[bytes, int]
     order: Lines  # the refused text, if all that it did was to move lines
+    is_known: bool = True
 
-    def is_in(self, new: Lines) -> bool:
-        counts = Counter(new)
+    def is_in(self, new: Lines, counts: Counter[bytes]) -> bool:
+        """`counts` are those of the new text's lines."""
         return (
-            all(counts[line] >= least for line, least in self.at_least.items())
+            self.is_known
+            and all(counts[line] >= least for line, least in self.at_least.items())
             and all(counts[line] <= most for line, most in self.at_most.items())
             and not (self.order and align(self.order, new).moved)
         )
 
 
+NO_CHANGE = OwnChange({}, {}, [])  # every text has it
+UNKNOWN = OwnChange({}, {}, [], is_known=False)  # no text is known to have it
+
+
 def own_change(
     refused: Lines, known: Iterable[Lines], stored: Lines, *, partial: bool
-) -> OwnChange | None:
-    """Takes the refused text for an edit of the nearest of the `known` versions. It gives None for
-    a fragment that broke off before its change."""
+) -> OwnChange:
+    """Takes the refused text for an edit of the nearest of the `known` versions. A fragment may
+    have broken off before its change."""
     refused = refused[:-1] if partial else refused
     mine, now = Counter(refused), Counter(stored)
 
@@ -38,7 +44,7 @@ def own_change(
     source = min(known, key=distance)
     added, removed = mine - Counter(source), Counter() if partial else Counter(source) - mine
     if partial and not added:
-        return None
+        return UNKNOWN
     # A retry may space its text otherwise, so blank lines count only if they are all that changed.
     has_text = any(line.strip() for line in (*added, *removed))
     return OwnChange(

@@ -28,7 +28,7 @@ class Verdict(Enum):
     CREATE = auto()
     WRITE = auto()  # on top of the basis, which moves
     APPEND = auto()  # on whatever is stored
-    MERGED = auto()  # on a newer version whose edit it already has
+    MERGED = auto()  # on a newer version, of which it takes nothing back
     SAME = auto()  # no version and no conflict
     REFUSE = auto()
 
@@ -44,7 +44,7 @@ class Write(NamedTuple):
     kind: Kind = "document"
     appends: bool = False
     same_bytes: bool = False
-    has_outside_edit: bool = False
+    takes_back: bool = True  # some of what others changed since the basis
     new_id: str | None = None  # for the document, if the write makes one
 
 
@@ -91,7 +91,7 @@ def _judge(write: Write) -> Verdict:
         return Verdict.SAME
     if standing is Standing.CURRENT:
         return Verdict.WRITE
-    if standing is Standing.EDITED and write.has_outside_edit:
+    if not write.takes_back:
         return Verdict.MERGED
     return Verdict.REFUSE
 
@@ -108,9 +108,3 @@ def standing_of(
     if force or expect == stored.version:
         return Standing.CURRENT
     return Standing.EDITED if expect else Standing.TAKEN
-
-
-def may_be_cut_short(size: int, *, piecemeal: bool) -> bool:
-    """A writer stops at its first error. It probably had more if it was writing piece by piece,
-    or if it stopped at a page boundary, where programs and the kernel split long writes."""
-    return piecemeal or size % 4096 == 0

@@ -7,7 +7,7 @@ import itertools
 import logging
 import os
 import stat
-from collections.abc import Callable, Coroutine, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ParamSpec, TypeVar
 
@@ -16,7 +16,7 @@ from pyfuse3 import ROOT_INODE, EntryAttributes, FileInfo, FUSEError, RequestCon
 
 from kbfs.core.errors import Errno, KbfsError, Refused, Superseded
 from kbfs.core.names import CONTROL_FOLDER, decode_name
-from kbfs.core.nodes import clamp_time
+from kbfs.core.nodes import Place, clamp_time
 from kbfs.fuse import attributes, inodes
 from kbfs.fuse.control import ControlHandle, MountControl
 from kbfs.fuse.repeats import Repeats
@@ -30,7 +30,6 @@ log = logging.getLogger(__name__)
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_REDIRECT = "redirect"
 _WRITING = os.O_ACCMODE | os.O_TRUNC
 _DOTS = (b".", b"..")
 
@@ -122,7 +121,7 @@ class Operations(pyfuse3.Operations):
         if inode < inodes.FIRST:
             return await self._attributes.of_control(self._control[inode])
         found = self._inodes[inode]
-        self._redirect_if_retired(found.item, ctx)
+        self._redirect_if_retired(found.item)
         found.base.table.refresh(found.item)
         return self._attributes.of(found)
 
@@ -139,12 +138,12 @@ class Operations(pyfuse3.Operations):
             return await self._attributes.of_control(self._control[inode])
         base, item = self._item(inode)
         if fh is None:
-            self._redirect_if_retired(item, ctx)
+            self._redirect_if_retired(item)
         if fields.update_size:
             if not isinstance(item, File):
                 raise Errno(errno.EISDIR)
             if fh is None:
-                with self._refused_once(ctx, ("truncate", item.node.place)):
+                with self._refused_once(("truncate", item.node.place)):
                     await base.truncate(item, attr.st_size)
             else:
                 await base.truncate(item, attr.st_size, self._handles[fh][1])
@@ -159,7 +158,7 @@ class Operations(pyfuse3.Operations):
     @_guarded
     async def readlink(self, inode: int, ctx: RequestContext) -> bytes:
         base, file = self._file(inode)
-        self._redirect_if_retired(file, ctx)
+        self._redirect_if_retired(file)
         return await base.readlink(file)
 
     @_guarded
@@ -247,12 +246,13 @@ class Operations(pyfuse3.Operations):
     async def open(self, inode: int, flags: int, ctx: RequestContext) -> FileInfo:
         found = None if flags & _WRITING else self._inodes.get(inode)
         if found and (handle := found.base.open_plainly(found.item)):
-            self._repeats.forget(ctx.pid)
+            if self._repeats:
+                self._is_redirected(found.item.node.place, flags)
             return self._opened(found.base, handle)
-        return await self._open(inode, flags, ctx)
+        return await self._open(inode, flags)
 
     @_guarded
-    async def _open(self, inode: int, flags: int, ctx: RequestContext) -> FileInfo:
+    async def _open(self, inode: int, flags: int) -> FileInfo:
         if inode < inodes.FIRST:
             node = self._control[inode]
             if node.load is None or (writes(flags) and not node.writable):
@@ -261,11 +261,11 @@ class Operations(pyfuse3.Operations):
             self._control_handles[number] = ControlHandle(node, await node.load())
             return FileInfo(number, direct_io=True, keep_cache=False)
         base, file = self._file(inode)
-        may_redirect = not self._repeats.is_repeat(ctx.pid, _REDIRECT)
+        may_redirect = not self._is_redirected(file.node.place, flags)
         try:
             return self._opened(base, await base.open(file, flags, may_redirect=may_redirect))
         except Superseded:
-            self._repeats.expect(ctx.pid, _REDIRECT)
+            self._repeats.expect(("open", file.node.place, writes(flags)))
             raise
 
     @_guarded
@@ -273,13 +273,14 @@ class Operations(pyfuse3.Operations):
         self, parent_inode: int, name: bytes, mode: int, flags: int, ctx: RequestContext
     ) -> tuple[FileInfo, EntryAttributes]:
         base, folder = self._folder(parent_inode)
-        self._repeats.is_repeat(ctx.pid, _REDIRECT)
+        self._is_redirected(Place(folder.node.id, decode_name(name)), flags)
         handle = await base.create(folder, decode_name(name), mode, flags)
         return self._opened(base, handle), self._entry(base, handle.file)
 
     @_guarded
     async def read(self, fh: int, off: int, size: int) -> bytes:
         if opened := self._handles.get(fh):
+            opened[1].has_read = True
             return await opened[0].read(opened[1].file, off, size)
         return await self._control_handles[fh].source.read(off, size)
 
@@ -338,7 +339,7 @@ class Operations(pyfuse3.Operations):
         self, parent_inode: int, name: bytes, target: bytes, ctx: RequestContext
     ) -> EntryAttributes:
         base, folder = self._folder(parent_inode)
-        with self._refused_once(ctx, ("symlink", parent_inode, name)):
+        with self._refused_once(("symlink", parent_inode, name)):
             return self._entry(base, await base.symlink(folder, decode_name(name), target))
 
     @_guarded
@@ -351,7 +352,7 @@ class Operations(pyfuse3.Operations):
     @_guarded
     async def unlink(self, parent_inode: int, name: bytes, ctx: RequestContext) -> None:
         base, folder = self._folder(parent_inode)
-        with self._refused_once(ctx, ("unlink", parent_inode, name)):
+        with self._refused_once(("unlink", parent_inode, name)):
             await base.remove(folder, decode_name(name), is_folder=False)
 
     @_guarded
@@ -376,7 +377,7 @@ class Operations(pyfuse3.Operations):
         if flags & ~pyfuse3.RENAME_NOREPLACE:
             raise Errno(errno.EINVAL)
         old, new = decode_name(name_old), decode_name(name_new)
-        with self._refused_once(ctx, ("rename", old, new)):
+        with self._refused_once(("rename", parent_inode_old, old, parent_inode_new, new)):
             await base.rename(old_folder, old, new_folder, new, replace=not flags)
 
     def _item(self, inode: int) -> tuple[MountedBase, FileOrFolder]:
@@ -405,23 +406,30 @@ class Operations(pyfuse3.Operations):
     def _opened(self, base: MountedBase, handle: Handle) -> FileInfo:
         number = next(self._numbers)
         self._handles[number] = (base, handle)
-        return FileInfo(number, keep_cache=True)
+        # That a writer has read someone else's version is evidence, which the kernel's pages hide.
+        is_watched = handle.writable and base.workspace.is_stale(handle.file.node)
+        return FileInfo(number, keep_cache=not is_watched)
 
-    def _redirect_if_retired(self, item: FileOrFolder, ctx: RequestContext) -> None:
+    def _is_redirected(self, place: Place, flags: int) -> bool:
+        """Whether an open is the kernel's second try, which must not be sent round again. The first
+        may have ended at the `stat` that checks its rights, where its flags are not known."""
+        return any(self._repeats.is_repeat(("open", place, each)) for each in (writes(flags), None))
+
+    def _redirect_if_retired(self, item: FileOrFolder) -> None:
         """The kernel may still reach it by a name that now shows something else. An open handle
         that still works has a right to its `fstat`, and we cannot tell that from a `stat`."""
         if not isinstance(item, File) or not item.is_superseded:
             return
         if all(handle.writable and item.failure for handle in item.handles):
-            self._repeats.expect(ctx.pid, _REDIRECT)
+            self._repeats.expect(("open", item.node.place, None))
             raise Superseded
 
     @contextlib.contextmanager
-    def _refused_once(self, ctx: RequestContext, call: object) -> Iterator[None]:
-        if self._repeats.is_repeat(ctx.pid, call):
+    def _refused_once(self, call: Hashable) -> Iterator[None]:
+        if self._repeats.is_repeat(call):
             raise Errno(errno.ESTALE)
         try:
             yield
         except Refused:
-            self._repeats.expect(ctx.pid, call)
+            self._repeats.expect(call)
             raise

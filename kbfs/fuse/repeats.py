@@ -1,25 +1,29 @@
-"""The kernel repeats a path call once after ESTALE. That repeat is not the user's retry."""
+"""The kernel repeats a path call once after ESTALE. That repeat is not the user's retry.
+
+A repeat is known by what it asks, never by who asks: from another pid namespace, every caller has
+pid 0. So one caller's first try may be taken for another's repeat. That is harmless, since the
+kernel repeats that one in turn.
+"""
 
 import time
+from collections.abc import Hashable
 
 # A repeat follows at once; this only keeps one that never arrived from being matched later.
 _LIFE = 1.0
 
 
-class Repeats:
-    """The calls that the kernel is expected to repeat."""
+class Repeats(dict[Hashable, list[float]]):
+    """The calls that the kernel is expected to repeat, each with a deadline for every repeat."""
 
-    def __init__(self) -> None:
-        self._expected: dict[int, tuple[object, float]] = {}  # by thread id
-
-    def expect(self, thread: int, call: object) -> None:
+    def expect(self, call: Hashable) -> None:
         now = time.monotonic()
-        self._expected = {t: e for t, e in self._expected.items() if e[1] > now}
-        self._expected[thread] = (call, now + _LIFE)
+        for old in [each for each, deadlines in self.items() if deadlines[-1] < now]:
+            del self[old]
+        self.setdefault(call, []).append(now + _LIFE)
 
-    def forget(self, thread: int) -> None:
-        self._expected.pop(thread, None)
-
-    def is_repeat(self, thread: int, call: object) -> bool:
-        expected = self._expected.pop(thread, None)
-        return expected is not None and expected[0] == call and expected[1] > time.monotonic()
+    def is_repeat(self, call: Hashable) -> bool:
+        now = time.monotonic()
+        deadlines = [each for each in self.pop(call, ()) if each > now]
+        if len(deadlines) > 1:
+            self[call] = deadlines[1:]
+        return bool(deadlines)

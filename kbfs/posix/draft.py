@@ -16,6 +16,7 @@ class Uncommitted:
 
     extends: bool = True  # the committed bytes are untouched
     appends: bool = True  # and all after them came through O_APPEND
+    replaces: bool = False  # the file was emptied, so what was read of it counts for nothing
 
 
 class Draft:
@@ -50,7 +51,7 @@ class Draft:
     def truncate(self, size: int) -> None:
         if size < self._spool.seek(0, 2):
             self._spool.truncate(size)
-        self._changed(size, append=False)
+        self._changed(size, append=False).replaces |= size == 0
         self._local = min(self._local, size)
         self.size = size
 
@@ -68,7 +69,8 @@ class Draft:
         self._spool.write(data)
         self._spool.flush()  # a full disk must fail this write, not a later read
 
-    def _changed(self, offset: int, *, append: bool) -> None:
+    def _changed(self, offset: int, *, append: bool) -> Uncommitted:
         pending = self.pending = self.pending or Uncommitted()
         pending.extends &= offset >= self.committed_size
         pending.appends &= append
+        return pending

@@ -6,25 +6,29 @@ import os
 import time
 from collections.abc import Iterator
 
+from kbfs.core import merge
 from kbfs.core.change import Refusal
 from kbfs.core.errors import Blocked, Changed, Errno, Held, KbfsError, Refused, Superseded
 from kbfs.core.names import check_size
 from kbfs.core.nodes import MODE_BITS, Node
 from kbfs.core.rules import CONTEXT
-from kbfs.core.writing import may_be_cut_short
+from kbfs.posix import early
 from kbfs.posix.draft import Draft
+from kbfs.posix.early import Piece
 from kbfs.posix.items import Answer, File, FileOrFolder, Folder, Handle, RefusedBytes
 from kbfs.posix.lifecycle import Stage, Turn
 from kbfs.posix.table import Table
 from kbfs.store import guard
 from kbfs.store.source import InMemory
-from kbfs.workspace import Offer, Workspace
+from kbfs.workspace import Ending, Offer, Undecided, Workspace
 
 # A first write that comes later than this after its open asks the store again.
 _ANSWER_LIFE = 0.02
 # Each holds up to a chunk in memory, or a descriptor.
 MAX_WRITING = 1024
 _SMALLEST_BUFFER = 512
+# Each short write to a document that others changed is judged anew, up to this many bytes in all.
+_MOST_COMPARED = 16 * merge.MAX_SIZE
 
 
 def writes(flags: int) -> bool:
@@ -98,13 +102,11 @@ class Files:
             try:
                 if not is_checked:
                     await self._block_early(file, draft, offset, data)
-                await self._refuse_early(file, offset, data, first=first)
+                await self._refuse_early(handle, Piece(offset, data, first))
             except Refused as refusal:
                 at_end = offset + len(data) == draft.size
                 last_offer = (offset, data) if at_end else None
-                file.refused = RefusedBytes(
-                    refusal.conflict or 0, draft.size, last_offer, not first
-                )
+                file.refused = RefusedBytes(refusal.conflict or 0, last_offer)
                 if rules:
                     file.refused.tail = await draft.read(max(draft.size - CONTEXT, 0), CONTEXT)
                 raise
@@ -129,9 +131,9 @@ class Files:
             file.mtime = time.time_ns()
             handle.wrote = True
             try:
-                await self._refuse_early(file, size, None, first=True)
+                await self._refuse_early(handle, Piece(size, b"", True))
             except Refused as refusal:
-                file.refused = RefusedBytes(refusal.conflict or 0, size, (size, b""))
+                file.refused = RefusedBytes(refusal.conflict or 0, (size, b""))
                 raise
 
     async def set_attributes(self, item: FileOrFolder, mode: int | None, mtime: int | None) -> None:
@@ -151,15 +153,15 @@ class Files:
 
     async def flush(self, handle: Handle) -> None:
         """A shell flushes right after it truncates, and before it writes."""
-        await self._settle(handle, commit=handle.wrote)
+        await self._settle(handle, Ending.FLUSHED, commit=handle.wrote)
 
     async def fsync(self, handle: Handle) -> None:
-        await self._settle(handle, commit=True)
+        await self._settle(handle, Ending.SYNCED, commit=True)
 
     async def release(self, handle: Handle) -> None:
         try:
             if not handle.file.failure:
-                await self._settle(handle, commit=handle.wrote or handle.emptied)
+                await self._settle(handle, Ending.WHOLE, commit=handle.wrote or handle.emptied)
             await self._send_offers(handle.file)
         finally:
             self.detach(handle)
@@ -181,13 +183,21 @@ class Files:
             with workspace.denials.noting(place):
                 await workspace.keep(refusal._replace(partial=True), draft)
 
-    async def commit(self, file: File, handle: int | None) -> None:
+    async def commit(
+        self, file: File, handle: Handle | None, ending: Ending = Ending.WHOLE
+    ) -> None:
         draft = file.draft
         with self._failing(file):
             if draft is None or draft.pending is None or file.is_kept_local:
                 return
-            saved, as_offered = await self._workspace.save(self._offer(file, handle))
-            file.departed, file.answer = None, file.answer._replace(is_clear=True)
+            try:
+                saved, as_offered = await self._workspace.save(self._offer(file, handle, ending))
+            except Undecided:
+                return  # the last close decides
+            except Refused as refusal:
+                file.refused = RefusedBytes(refusal.conflict or 0, None)
+                raise
+            file.departed, file.answer = None, file.answer._replace(is_blocked=False)
             if as_offered:
                 self.stored(file, saved)
                 return
@@ -215,7 +225,7 @@ class Files:
         file.draft.close()
         file.draft = None
 
-    async def _settle(self, handle: Handle, *, commit: bool) -> None:
+    async def _settle(self, handle: Handle, ending: Ending, *, commit: bool) -> None:
         file = handle.file
         if not handle.writable and not commit:
             return
@@ -223,8 +233,9 @@ class Files:
         if file.failure:
             raise file.failure
         if commit:
-            await self.commit(file, handle.id)
-            handle.wrote = handle.emptied = False
+            await self.commit(file, handle, ending)
+            if file.is_kept_local or not file.is_dirty:
+                handle.wrote = handle.emptied = False
 
     def _draft(self, file: File) -> Draft:
         if file.draft is None:
@@ -234,7 +245,7 @@ class Files:
             self._table.writing.add(file)
         return file.draft
 
-    def _offer(self, file: File, handle: int | None) -> Offer:
+    def _offer(self, file: File, handle: Handle | None, ending: Ending) -> Offer:
         draft = self._draft(file)
         pending = draft.pending
         return Offer(
@@ -245,15 +256,17 @@ class Files:
             file.mtime,
             extends=draft.committed_size if pending and pending.extends else None,
             appends=bool(pending and pending.extends and pending.appends),
-            handle=handle,
+            handle=handle.id if handle else None,
+            ending=ending,
+            has_read=bool(handle and handle.has_read and pending and not pending.replaces),
         )
 
     async def _ask(self, file: File) -> None:
         try:
-            is_clear = (await self._workspace.assess(file.seen)).is_clear
+            is_blocked = (await self._workspace.assess(file.seen)).is_blocked
         except Held:
-            is_clear = False
-        file.answer = Answer(is_clear, time.monotonic())
+            is_blocked = True
+        file.answer = Answer(is_blocked, time.monotonic())
 
     async def _block_append(self, handle: Handle, offset: int, data: bytes) -> bool:
         """Says whether this was an append, and is checked. One that is refused fails alone: what
@@ -276,34 +289,25 @@ class Files:
             with self._workspace.denials.noting(self._table.place_of(file)):
                 await guard.check_content(rules, draft, offset, may_go_on=may_go_on)
 
-    async def _refuse_early(
-        self, file: File, offset: int, data: bytes | None, *, first: bool
-    ) -> None:
-        """Shells ignore errors from close, so a write that cannot be committed fails itself.
-        `data` is None for a truncation to `offset`."""
+    async def _refuse_early(self, handle: Handle, piece: Piece) -> None:
+        """Shells ignore errors from close, so a write that cannot be committed fails itself."""
+        workspace, file = self._workspace, handle.file
         if file.is_kept_local:
             return
-        if first and time.monotonic() - file.answer.at > _ANSWER_LIFE:
+        if piece.is_first and time.monotonic() - file.answer.at > _ANSWER_LIFE:
             await self._ask(file)
-        if file.answer.is_clear and self._workspace.looks_clear(file.seen):
-            return
-        situation = await self._workspace.assess(file.seen)
-        offer, stored = self._offer(file, None), situation.stored
-        file.answer = file.answer._replace(is_clear=situation.is_clear)
+        situation = workspace.glance(file.seen)
+        if file.answer.is_blocked or not (situation.is_clear or situation.stored):
+            situation = await workspace.assess(file.seen)
+            file.answer = file.answer._replace(is_blocked=situation.is_blocked)
         if situation.is_clear:
             return
+        offer = self._offer(file, handle, Ending.FLUSHED)
         if offer.appends and not situation.is_blocked:
             return
-        if stored and not situation.is_blocked:
-            # It may yet turn out to be the same edit.
-            if data is None and offset == stored.size:
-                return
-            if data and data == await self._workspace.contents.read(
-                stored.content, offset, len(data)
-            ):
-                return
-        partial = may_be_cut_short(offer.source.size, piecemeal=not first)
-        await self._workspace.refuse(offer, situation, partial=partial)
+        if handle.compared > _MOST_COMPARED:
+            await workspace.refuse(offer, situation, partial=True)
+        handle.compared += await early.check(workspace, offer, situation, piece)
 
     @contextlib.contextmanager
     def _failing(self, file: File) -> Iterator[None]:
@@ -322,13 +326,11 @@ class Files:
         if refused is None or not refused.unsent:
             return
         more, refused.more, refused.unsent = bytes(refused.more), bytearray(), False
-        refused.size += len(more)
         workspace, after = self._workspace, InMemory(refused.tail)
-        partial = may_be_cut_short(refused.size, piecemeal=refused.piecemeal)
         try:
             with workspace.denials.noting(self._table.place_of(file)):
-                await workspace.keep_more(refused.conflict, InMemory(more), after, partial=partial)
+                await workspace.keep_more(refused.conflict, InMemory(more), after)
             refused.tail = (refused.tail + more)[-CONTEXT:]
         except Blocked:
-            refused.piecemeal, refused.last_offer = True, None
-            await workspace.keep_more(refused.conflict, InMemory(b""), after, partial=True)
+            refused.last_offer = None
+            await workspace.keep_more(refused.conflict, InMemory(b""), after)

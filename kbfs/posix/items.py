@@ -29,9 +29,7 @@ class RefusedBytes:
     """Lets the writes that follow a refusal add to its conflict."""
 
     conflict: int
-    size: int
     last_offer: tuple[int, bytes] | None  # None: what follows cannot be placed
-    piecemeal: bool = False
     more: bytearray = field(default_factory=bytearray)
     unsent: bool = False
     tail: bytes = b""  # of what the conflict has, where a denied term may begin
@@ -44,16 +42,16 @@ class RefusedBytes:
         self.unsent = True
         # bash's echo writes line by line, and after an error skips to its final newline.
         if self.last_offer is None or data == b"\n" or len(self.more) > _MOST_KEPT:
-            self.piecemeal, self.last_offer = True, None
+            self.last_offer = None
         else:
             self.more += data
             self.last_offer = (offset, data)
 
 
 class Answer(NamedTuple):
-    """Whether a commit would have gone through when the store was last asked, and when that was."""
+    """Whether the journal stood in the way of a commit when the store was last asked, and when."""
 
-    is_clear: bool = True
+    is_blocked: bool = False
     at: float = 0
 
 
@@ -114,6 +112,8 @@ class Handle:
     append: bool
     wrote: bool = False  # since the last commit
     emptied: bool = False  # by O_TRUNC or creation; that alone waits for release or fsync
+    has_read: bool = False
+    compared: int = 0  # bytes, in judging its writes before its close
     id: int = field(default_factory=partial(random.getrandbits, 63))
 
 

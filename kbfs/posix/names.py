@@ -61,7 +61,7 @@ class Names:
         file = File(seen.node, departed=None if exclusive else seen.departed)
         # With a journal, the first write must still look for entries to settle.
         if not seen.node.version and not workspace.journal:
-            file.answer = Answer(True, time.monotonic())
+            file.answer = Answer(False, time.monotonic())
         return file
 
     async def symlink(self, place: Place, target: bytes) -> File:
@@ -151,9 +151,7 @@ class Names:
             seen = Seen(target.node if target.node.version else Node(new_id(), *place, "document"))
         mode = node.mode if source.mode is None else source.mode
         mtime = node.mtime if source.mtime is None else source.mtime
-        offer = Offer(seen, data, node.kind, mode, mtime, temp_file=temp_file)
-        offer.may_merge = temp_file is not None
-        saved = await workspace.save(offer)
+        saved = await workspace.save(Offer(seen, data, node.kind, mode, mtime, temp_file=temp_file))
         if target:
             if not workspace.is_stored(target.node.id):
                 workspace.journal.drop(target.node.id)

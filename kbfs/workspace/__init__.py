@@ -4,10 +4,10 @@ A `LiveRun` has a `Workspace` for each of its bases. The names below are all tha
 copy and the commands may import from this package.
 """
 
-from kbfs.workspace.assess import Seen, Situation
+from kbfs.workspace.assess import Ending, Offer, Seen, Situation
 from kbfs.workspace.frontend import DRAIN, Frontend
 from kbfs.workspace.run import LiveRun
-from kbfs.workspace.saver import NoLongerOwn, Offer
+from kbfs.workspace.saver import NoLongerOwn, Undecided
 from kbfs.workspace.state import Observer
 from kbfs.workspace.status import NOTHING, RunStatus
 from kbfs.workspace.workspace import Workspace
@@ -15,6 +15,7 @@ from kbfs.workspace.workspace import Workspace
 __all__ = [
     "DRAIN",
     "NOTHING",
+    "Ending",
     "Frontend",
     "LiveRun",
     "NoLongerOwn",
@@ -23,5 +24,6 @@ __all__ = [
     "RunStatus",
     "Seen",
     "Situation",
+    "Undecided",
     "Workspace",
 ]

@@ -1,15 +1,17 @@
 """Finds out how a name stands before bytes are committed to it."""
 
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import NamedTuple
 
 from kbfs.core.basis import Departure, Find
 from kbfs.core.errors import Held
 from kbfs.core.journal import JournalEntry
-from kbfs.core.nodes import Node, Place
+from kbfs.core.nodes import Kind, Node, Place
 from kbfs.core.plan import Plan, plan
 from kbfs.core.writing import Standing
 from kbfs.store.planning import survey_for
+from kbfs.store.source import Source
 from kbfs.workspace.state import State
 
 
@@ -18,6 +20,33 @@ class Seen(NamedTuple):
 
     node: Node  # its version is 0 if the name was free
     departed: Departure | None = None  # the document that the basis has at a name that was free
+
+
+class Ending(Enum):
+    """How much is known of whether a writer has more to write."""
+
+    WHOLE = auto()  # it has none
+    FLUSHED = auto()  # it has closed a descriptor, and may have another
+    SYNCED = auto()  # it may have more, but needs what it has written to be durable now
+
+
+@dataclass
+class Offer:
+    """Bytes that a writer wants at a name."""
+
+    seen: Seen
+    source: Source
+    kind: Kind
+    mode: int | None
+    mtime: int | None
+    extends: int | None = None  # the size at which it is the seen version plus a tail
+    appends: bool = False
+    handle: int | None = None
+    temp_file: Node | None = None  # the run's own document that is being renamed to this name
+    ending: Ending = Ending.WHOLE
+    has_read: bool = False  # its writer has read the seen version through the same handle
+    has_basis_path: bool = False  # the writer's path is the basis's, whatever others have moved
+    landed: bool = False  # set when that is known, which after an outage may be late
 
 
 @dataclass

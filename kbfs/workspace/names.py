@@ -13,7 +13,8 @@ from kbfs.core.steps import Delete, Update
 from kbfs.store import search
 from kbfs.store.reader import Also
 from kbfs.workspace.assess import Seen
-from kbfs.workspace.saver import log_conflict
+from kbfs.workspace.refusing import log_conflict
+from kbfs.workspace.retries import Unsettled
 from kbfs.workspace.state import State
 
 
@@ -137,12 +138,14 @@ async def _refuse_if_stale(
 ) -> None:
     """A deletion that the run already knows to be stale does not wait for the run's end."""
     stored = state.mirror.node(node)
-    if cause := stored and stored.live and state.basis.outside_change(stored):
+    if stored and stored.live and (cause := state.basis.outside_change(stored)):
         basis = state.basis.of(node)
         state.basis.refused(node)
         conflict = await log_conflict(state, Refusal(kind, path, node, basis, cause.id, target))
-        state.retries.refused(at, conflict, basis)
+        unsettled = Unsettled(conflict, None, max(cause.revision, stored.revision))
+        state.retries.set(at, [*state.retries.at(at), unsettled])
         raise Refused(f"{kind}: conflict {conflict}", conflict)
+    state.retries.unlinked(at)
 
 
 def _check_new_name(state: State, place: Place) -> None:

@@ -1,76 +1,96 @@
-"""Closes a conflict when the run tries again, as `retried` or as `overwrote`."""
+"""Decides what a later change of the run does to its open conflicts.
 
+A conflict closes only when its own change has been made again. A save that takes back an outside
+change leaves one open, until another save puts that change back.
+"""
+
+from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
 
-from kbfs.core import merge
 from kbfs.core.change import Amendment
-from kbfs.core.content import Content
-from kbfs.core.nodes import Node, Place
+from kbfs.core.nodes import Place
+from kbfs.core.ownership import Ownership
+from kbfs.core.retrying import OwnChange
 from kbfs.core.steps import Delete, Step
-from kbfs.store.contents import Contents
-from kbfs.store.reader import Reader
-from kbfs.store.source import Source
+from kbfs.workspace.trails import Review
+
+# Each costs a comparison at every save. Older ones stay open, for the owner.
+_MOST_COMPARED = 8
 
 
-@dataclass
-class _Open:
-    basis: int | None  # at the first refusal; None if that was "absent"
-    conflicts: list[int] = field(default_factory=list)
-    # A retry that flushes many times is judged anew each time, against the same outside version.
-    handle: int | None = None
-    winner: Content | None = None
+@dataclass(frozen=True)
+class Unsettled:
+    """An open conflict of the run, with what would close it."""
+
+    conflict: int
+    change: OwnChange | None  # None if it is of a deletion
+    stored: int = 0  # the revision of the version that won
+    repeated: bool = False  # the deletion has been journaled since
+    # Once a save has overruled others: what the document was before, and which changes it lost.
+    before: Ownership | None = None
+    lost: frozenset[int] = field(default_factory=frozenset)
+
+
+class Settling(NamedTuple):
+    """What a save does to the conflicts at its name, if it lands."""
+
+    amendments: list[Amendment]
+    left: list[Unsettled]
+    unlogged: frozenset[int]  # outside changes that it takes back, of which no conflict tells
 
 
 class Retries:
-    """The run's refusals that a later change may answer, by name."""
+    """The run's open conflicts, by name."""
 
-    def __init__(self, reader: Reader, contents: Contents) -> None:
-        self._reader = reader
-        self._contents = contents
-        self._open: dict[Place, _Open] = {}
+    def __init__(self) -> None:
+        self._open: dict[Place, list[Unsettled]] = {}
 
-    def refused(self, place: Place, conflict: int, basis: int | None) -> None:
-        found = self._open.get(place)
-        if found is None or found.winner:
-            found = self._open[place] = _Open(basis)
-        found.conflicts.append(conflict)
+    def at(self, place: Place) -> list[Unsettled]:
+        return self._open.get(place, [])
+
+    def set(self, place: Place, unsettled: list[Unsettled]) -> None:
+        older = {each.conflict for each in [e for e in unsettled if e.before][:-_MOST_COMPARED]}
+        self._open[place] = [
+            replace(e, before=None) if e.conflict in older else e for e in unsettled
+        ]
 
     def places(self) -> list[Place]:
         """Gives the names at which the run has been refused."""
         return list(self._open)
 
-    async def judge(
-        self, place: Place, stored: Node | None, new: Source, handle: int | None
-    ) -> list[Amendment]:
-        """How the conflicts at a name end if `new` replaces `stored` there."""
-        found = self._open.get(place)
-        if found is None or (found.winner and (handle is None or handle != found.handle)):
-            return []
-        overwrote = stored is not None and await self._overwrote(found, stored, new)
-        return [Amendment(c, "overwrote" if overwrote else "retried") for c in found.conflicts]
-
-    def judged(self, place: Place, stored: Node | None, handle: int | None) -> None:
-        found = self._open.get(place)
-        if found and stored is None:
-            del self._open[place]
-        elif found and stored and not found.winner:
-            found.handle, found.winner = handle, stored.content
+    def unlinked(self, place: Place) -> None:
+        """The run has journaled a deletion at this name."""
+        if place in self._open:
+            self._open[place] = [replace(each, repeated=True) for each in self._open[place]]
 
     def deleting(self, steps: Iterable[Step]) -> list[Amendment]:
-        """A delete that was refused, and now goes through."""
-        found = (self._open.get(s.origin) for s in steps if isinstance(s, Delete) and s.origin)
-        return [Amendment(c, "retried") for f in found if f and not f.winner for c in f.conflicts]
+        """Closes the conflicts of the refused deletions that these steps carry out."""
+        places = (step.origin for step in steps if isinstance(step, Delete) and step.origin)
+        found = (each for place in places for each in self.at(place) if each.change is None)
+        return [Amendment(each.conflict, "retried") for each in found if not each.lost]
 
-    async def _overwrote(self, found: _Open, stored: Node, new: Source) -> bool:
-        winner = found.winner or stored.content
-        basis = None
-        if found.basis is not None:
-            basis = await self._reader.content_at(stored.id, found.basis)
-        if merge.is_too_large(winner.size, new.size, basis.size if basis else 0):
-            return True  # too large to tell, so it stays open
-        return merge.drops_added_line(
-            await self._contents.whole(basis) if basis else b"",
-            await self._contents.whole(winner),
-            await new.read(0, new.size),
-        )
+
+def settle(unsettled: list[Unsettled], review: Review, *, has_read: bool) -> Settling:
+    """Judges the conflicts at a name against a save. A tool that saves by unlinking first either
+    repeats a refused unlink, or goes on to replace the document before the run `has_read` it."""
+    amendments, left, unlogged = [], [], review.overruled
+    lines = review.lines or []
+    counts = Counter(lines if unsettled else ())
+    for each in unsettled:
+        state: Literal["retried", "overwrote"] | None = None
+        is_made = each.change.is_in(lines, counts) if each.change else each.repeated or not has_read
+        if each.lost:
+            after = each.before and review.lines and each.before.review(review.lines, 0)
+            state = "retried" if is_made and after and not after.taken & each.lost else None
+        elif lost := frozenset(mark for mark in review.overruled if mark <= each.stored):
+            state = "overwrote"
+        elif is_made:
+            state = "retried"
+        if state:
+            amendments.append(Amendment(each.conflict, state))
+        if state != "retried":
+            left.append(replace(each, before=review.before, lost=lost) if state else each)
+            unlogged -= left[-1].lost
+    return Settling(amendments, left, unlogged)

@@ -1,26 +1,26 @@
 """The commit of bytes to a name. Every kind of save in a run ends here."""
 
-import logging
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, NoReturn
-
-import trio
+from typing import NamedTuple
 
 from kbfs.core import merge
-from kbfs.core.change import Amendment, Blobs, Changeset, Outcome, Refusal
-from kbfs.core.errors import Refused
-from kbfs.core.nodes import Kind, Node
+from kbfs.core.alignment import lines_of
+from kbfs.core.change import Blobs, Changeset, Outcome, Refusal
+from kbfs.core.nodes import Node
+from kbfs.core.ownership import Findings
+from kbfs.core.retrying import NO_CHANGE
 from kbfs.core.steps import Create, Step, Update, restoring
-from kbfs.core.writing import CONFLICT_KINDS, Standing, Verdict, Write, plan_write
-from kbfs.store import contents, guard
+from kbfs.core.writing import Standing, Verdict, Write, plan_write
+from kbfs.store import logs
 from kbfs.store.contents import has_bytes, upload
 from kbfs.store.planning import retry_on_race
-from kbfs.store.source import InMemory, Source
-from kbfs.workspace.assess import Seen, Situation, assess
+from kbfs.store.source import InMemory
+from kbfs.workspace.assess import Ending, Offer, Situation, assess
+from kbfs.workspace.refusing import refuse
+from kbfs.workspace.retries import Settling, Unsettled, settle
 from kbfs.workspace.state import State
+from kbfs.workspace.trails import Review
 
-log = logging.getLogger(__name__)
+_SNIFFED = 8000  # bytes, in which a NUL shows that a document is binary
 
 # Below this size, sending a document whole costs no more than sending what was added.
 _WORTH_EXTENDING = 4096
@@ -30,21 +30,8 @@ class NoLongerOwn(Exception):
     """Someone else has changed the temporary file that was about to be renamed."""
 
 
-@dataclass
-class Offer:
-    """Bytes that a writer wants at a name."""
-
-    seen: Seen
-    source: Source
-    kind: Kind
-    mode: int | None
-    mtime: int | None
-    extends: int | None = None  # the size at which it is the seen version plus a tail
-    appends: bool = False
-    handle: int | None = None
-    temp_file: Node | None = None  # the run's own document that is being renamed to this name
-    may_merge: bool = False  # it came whole, so it may land on a newer version that it includes
-    has_basis_path: bool = False  # the writer's path is the basis's, whatever others have moved
+class Undecided(Exception):
+    """The text stops short, and the rest of it might bring back what others removed."""
 
 
 class Saved(NamedTuple):
@@ -66,10 +53,15 @@ async def save(state: State, offer: Offer) -> Saved:
             situation = await assess(state, offer.seen, ask=True, also=also)
         asked = True
         _check_still_own(state, offer.temp_file)
-        verdict, step = plan_write(await _describe(state, offer, situation))
-        if step is None:
-            await refuse(state, offer, situation, partial=False)
-        return await _commit(state, offer, situation, verdict, step)
+        write, judged = await _describe(state, offer, situation)
+        verdict, step = plan_write(write)
+        findings = judged.findings if judged else Findings()
+        if step is None or (findings.unreached and offer.ending is Ending.SYNCED):
+            partial = offer.ending is not Ending.WHOLE and findings.stops_inside
+            await refuse(state, offer, situation, judged, partial=partial)
+        if findings.unreached and offer.ending is Ending.FLUSHED:
+            raise Undecided
+        return await _commit(state, offer, situation, verdict, step, judged)
 
     await state.committer.resolve_doubt()
     with state.denials.noting(place := state.view.place_of(offer.seen.node)):
@@ -85,47 +77,69 @@ def _check_still_own(state: State, temp_file: Node | None) -> None:
             raise NoLongerOwn
 
 
-async def _describe(state: State, offer: Offer, situation: Situation) -> Write:
-    """Gathers what `plan_write` needs to know."""
+async def _describe(
+    state: State, offer: Offer, situation: Situation
+) -> tuple[Write, Review | None]:
+    """Gathers what `plan_write` needs to know. The text is reviewed only if others have changed
+    the document during the run."""
     stored, shown = situation.stored, offer.seen.node
-    write = Write(
-        situation.place,
-        situation.standing,
-        stored,
-        offer.mtime,
-        offer.mode,
-        offer.kind,
-        offer.appends,
-    )
+    attributes = offer.mtime, offer.mode, offer.kind
+    write = Write(situation.place, situation.standing, stored, *attributes, offer.appends)
     if stored is None:
-        return write._replace(
-            mode=shown.mode if offer.mode is None else offer.mode,
-            mtime=shown.mtime if offer.mtime is None else offer.mtime,
-            new_id=None if shown.version else shown.id,
-        )
+        mode = shown.mode if offer.mode is None else offer.mode
+        mtime = shown.mtime if offer.mtime is None else offer.mtime
+        new_id = None if shown.version else shown.id
+        return write._replace(mode=mode, mtime=mtime, new_id=new_id), None
     if offer.appends or situation.is_blocked:
-        return write._replace(mode=offer.mode if shown.version else None)
-    if await has_bytes(state.contents, stored, offer.source):
-        return write._replace(same_bytes=True)
-    if offer.may_merge and situation.standing is Standing.EDITED:
-        has_edit = await _has_outside_edit(state, offer.source, stored)
-        return write._replace(has_outside_edit=has_edit)
-    return write
+        return write._replace(mode=offer.mode if shown.version else None), None
+    same = await has_bytes(state.contents, stored, offer.source) and stored.kind == offer.kind
+    if same or (situation.is_clear and not state.trails.is_warned(stored.id)):
+        return write._replace(same_bytes=same), None
+    if await has_evidence(state, offer, stored):
+        return write._replace(takes_back=False), None
+    judged = await state.trails.review(stored, shown, offer.source, offer.handle)
+    return write._replace(takes_back=bool(judged.refused) or offer.kind != "document"), judged
 
 
-async def _has_outside_edit(state: State, new: Source, stored: Node) -> bool:
-    basis = await state.writer.content_at(stored.id, state.basis.of(stored.id))
-    if basis is None or merge.is_too_large(basis.size, stored.size, new.size):
+async def has_evidence(state: State, offer: Offer, stored: Node) -> bool:
+    """Whether a handle has read the newest version of a binary document, and now writes it."""
+    if not offer.has_read or (offer.seen.node.id, offer.seen.node.version) != (
+        stored.id,
+        stored.version,
+    ):
         return False
-    before, now = await state.contents.whole(basis), await state.contents.whole(stored.content)
-    offered = await new.read(0, new.size)
-    return await trio.to_thread.run_sync(merge.has_edit, before, now, offered)
+    return not merge.is_text(await state.contents.read(stored.content, 0, _SNIFFED))
+
+
+async def _settle_conflicts(
+    state: State, offer: Offer, situation: Situation, judged: Review | None
+) -> Settling:
+    """What the save does to the run's conflicts at its name."""
+    unsettled, stored = state.retries.at(situation.place), situation.stored
+    if judged is None:
+        lines, start = None, offer.extends or 0
+        if unsettled and not merge.is_too_large(offer.source.size, stored.size if stored else 0):
+            head = await state.contents.whole(stored.content) if stored and offer.appends else b""
+            lines = lines_of(
+                head + await offer.source.read(start * offer.appends, offer.source.size)
+            )
+        judged = Review(Findings(), frozenset(), frozenset(), None, lines)
+    elif judged.overruled and unsettled:  # the owner may have closed one that would tell of it
+        still_open = await logs.conflicts(state.writer.database, run=state.writer.run)
+        unsettled = [each for each in unsettled if each.conflict in {c.id for c in still_open}]
+    has_read = offer.appends or not (stored and state.basis.awaits_read(stored.id))
+    return settle(unsettled, judged, has_read=has_read)
 
 
 async def _commit(
-    state: State, offer: Offer, situation: Situation, verdict: Verdict, planned: Create | Update
+    state: State,
+    offer: Offer,
+    situation: Situation,
+    verdict: Verdict,
+    planned: Create | Update,
+    judged: Review | None,
 ) -> Saved:
-    place, stored = situation.place, situation.stored
+    place, stored, shown = situation.place, situation.stored, offer.seen.node
     change = Changeset()
     steps = {step.node: step for step in situation.settlement.steps}
     # The write and the rename that it settles are one step, as they are of one node.
@@ -145,25 +159,40 @@ async def _commit(
         if offer.temp_file.version:
             steps[offer.temp_file.id] = state.own_documents.last_step(offer.temp_file, step.node)
     change.steps = list(steps.values())
-    is_retry = not offer.appends and (situation.is_clear or verdict is Verdict.MERGED)
-    if is_retry:
-        change.amendments = await state.retries.judge(place, stored, offer.source, offer.handle)
+    amendments, left, unlogged = await _settle_conflicts(state, offer, situation, judged)
+    change.amendments = amendments + state.retries.deleting(change.steps)
+    if stored and unlogged:
+        earlier, _ = state.trails.change(stored.id, min(unlogged))
+        _, version = state.trails.change(stored.id, max(unlogged))
+        lost = Refusal("stale-write", state.view.path(place), stored.id, earlier, stored.id)
+        kept = step.content if isinstance(step, Update) and not step.append else None
+        change.refusals = [lost._replace(content=kept, state="overwrote", stored_version=version)]
     on_basis = situation.standing is Standing.CURRENT or verdict is Verdict.CREATE
 
     def follows_shown(node: Node) -> bool:
         """An append is not checked, so only its outcome tells what it landed on."""
-        if verdict is not Verdict.APPEND:
-            return True
-        return node.id == offer.seen.node.id and node.version == offer.seen.node.version + 1
+        is_next = node.id == shown.id and node.version == shown.version + 1
+        return verdict is not Verdict.APPEND or is_next
 
     def landed(outcome: Outcome) -> None:
-        node = outcome.nodes[step.node]
+        node, offer.landed = outcome.nodes[step.node], True
+        if verdict is Verdict.APPEND and not (on_basis and follows_shown(node)):
+            if added := offer.source.size - (offer.extends or 0):
+                state.trails.wrote(node, offer.handle, appended_to=node.size - added)
+        elif verdict is not Verdict.SAME:
+            state.trails.wrote(node, offer.handle)
         if on_basis and follows_shown(node):
             state.basis.committed(node.id, outcome.revision)
         if verdict is Verdict.CREATE:
             state.basis.absent(place, outcome.revision)
-        if is_retry:
-            state.retries.judged(place, stored, offer.handle)
+        if judged and judged.overruled:
+            state.trails.overruled(node.id)
+        new = [
+            Unsettled(c, NO_CHANGE, before=judged.before if judged else None, lost=unlogged)
+            for c in outcome.conflicts
+        ]
+        if new or state.retries.at(place):
+            state.retries.set(place, left + new)
 
     outcome = await state.committer.commit(change, settles=settles, then=landed)
     state.contents.remember(change.blobs.chunks)
@@ -208,54 +237,3 @@ async def _creation(state: State, offer: Offer, step: Create, blobs: Blobs) -> S
         del state.own_documents.trashed[place]
         return restoring(trashed, step, own=True)
     return step
-
-
-async def refuse(state: State, offer: Offer, situation: Situation, *, partial: bool) -> NoReturn:
-    """Logs the conflict, and lets the name show what is stored."""
-    await guard.check_content(state.writer.rules, offer.source)  # before anything is taken back
-    view, place, shown = state.view, situation.place, offer.seen.node
-    kind = CONFLICT_KINDS.get(situation.standing, "already-exists")
-    if situation.standing is Standing.TAKEN and shown.version:
-        if situation.stored is None or situation.stored.id != shown.id:
-            kind = "deleted"
-        elif offer.has_basis_path:
-            kind = "stale-write"  # its folder was moved
-    rival = state.mirror.occupant(place) if situation.is_blocked else situation.stored
-    subject = rival.id if rival else situation.cause
-    basis = state.basis.of(subject) if subject and kind != "already-exists" else None
-    refusal = Refusal(kind, view.path(place), subject, basis, situation.cause, partial=partial)
-    # The renames that the store has overtaken are conflicts of their own.
-    overtaken = situation.settlement.refusals
-    others = [each for node, each in overtaken.items() if node != shown.id]
-    for node in (shown.id, *overtaken, *([rival.id] if rival else [])):
-        state.take_back(node)
-    if rival:
-        state.basis.refused(rival.id)
-    if kind == "deleted":
-        left = state.mirror.node(shown.id) if shown.version else None
-        departed = offer.seen.departed
-        state.basis.absent(place, max(left.placed if left else 0, departed.left if departed else 0))
-    conflict = await log_conflict(state, refusal, offer.source, others)
-    state.retries.refused(place, conflict, basis)
-    if offer.temp_file:
-        state.own_documents.in_conflict[offer.temp_file.id] = offer.temp_file.version
-    raise Refused(f"{kind}: conflict {conflict}", conflict)
-
-
-async def log_conflict(
-    state: State, refusal: Refusal, offered: Source | None = None, others: Sequence[Refusal] = ()
-) -> int:
-    conflict = await contents.log_conflict(
-        state.writer, state.committer.commit, refusal, offered, others
-    )
-    log.info("conflict %d: %s of %r", conflict, refusal.kind, refusal.path)
-    return conflict
-
-
-async def extend_conflict(
-    state: State, conflict: int, more: Source, after: Source, *, partial: bool
-) -> None:
-    change = Changeset()
-    content = await upload(state.writer, more, change.blobs, after=after)
-    change.amendments = [Amendment(conflict, more=content.hash, partial=partial)]
-    await state.committer.commit(change)

@@ -13,6 +13,7 @@ from kbfs.workspace.denials import Denials
 from kbfs.workspace.mirror import Mirror
 from kbfs.workspace.own_documents import OwnDocuments
 from kbfs.workspace.retries import Retries
+from kbfs.workspace.trails import Trails
 from kbfs.workspace.view import View
 
 
@@ -45,7 +46,8 @@ class State:
         start = writer.base.revision
         self.basis = Basis(writer.run, start, self.mirror.node, trust_reads=trust_reads)
         self.committer = Committer(writer, self.mirror, self.journal)
-        self.retries = Retries(writer, self.contents)
+        self.retries = Retries()
+        self.trails = Trails(writer, self.contents, self.basis)
         self.own_documents = OwnDocuments()
         self.denials = Denials(writer, self.view)
 

@@ -19,13 +19,14 @@ from kbfs.store.runs import Link
 from kbfs.store.search import OnDocument, Query
 from kbfs.store.source import Source
 from kbfs.store.writer import Writer
-from kbfs.workspace import assess, ending, names, saver, search
-from kbfs.workspace.assess import Seen, Situation
+from kbfs.workspace import assess, ending, names, refusing, saver, search
+from kbfs.workspace.assess import Offer, Seen, Situation
 from kbfs.workspace.lock import Lock
 from kbfs.workspace.notices import Notices
 from kbfs.workspace.prefetch import Prefetch
-from kbfs.workspace.saver import Offer, Saved
+from kbfs.workspace.saver import Saved
 from kbfs.workspace.state import Observer, State
+from kbfs.workspace.trails import Review
 from kbfs.workspace.view import View
 
 log = logging.getLogger(__name__)
@@ -119,10 +120,20 @@ class Workspace(View):
         """Whether a change to the document was refused, and the run has not read it since."""
         return self._state.basis.awaits_read(node)
 
-    def saw(self, node: Node, *, vouched: bool = False) -> None:
+    def showed(self, node: Node) -> None:
+        """The agent may have read this version, so a later save may have been made from it."""
+        self._state.trails.opened(node)
+
+    def saw(self, node: Node, *, vouched: bool = False, warned: bool = False) -> None:
         """The run has opened this version for reading, which moves the basis only as the rules
-        say. It always moves if the caller has `vouched` that the agent knows that version."""
-        self._state.basis.shown(node, vouched=vouched)
+        say. It always moves if the caller has `vouched` that the agent knows that version, or has
+        `warned` it of a refusal there."""
+        state = self._state
+        warned = warned or state.basis.awaits_read(node.id)
+        state.trails.opened(node)
+        state.basis.shown(node, vouched=vouched or warned)
+        if warned:
+            state.trails.warned(node.id)
 
     async def changes_since(
         self, after: int | None, mark: str | None, also: Iterable[str]
@@ -148,22 +159,40 @@ class Workspace(View):
         await self._state.committer.resolve_doubt()
         return await assess.assess(self._state, seen, ask=True)
 
-    def looks_clear(self, seen: Seen) -> bool:
-        """Whether the run knows of no outside change at a name. It does not ask."""
-        return assess.glance(self._state, seen).is_clear
+    def glance(self, seen: Seen) -> Situation:
+        """How a name stands, as far as the run knows. It does not ask, and ignores the journal."""
+        return assess.glance(self._state, seen)
 
-    async def refuse(self, offer: Offer, situation: Situation, *, partial: bool) -> NoReturn:
+    async def review(self, offer: Offer, situation: Situation) -> Review:
+        """What the offered text would take back from the stored document."""
+        assert situation.stored
+        seen, source = offer.seen.node, offer.source
+        return await self._state.trails.review(situation.stored, seen, source, offer.handle)
+
+    async def has_evidence(self, offer: Offer, situation: Situation) -> bool:
+        """Whether the offer needs no review, as its handle has read a binary document's newest."""
+        assert situation.stored
+        return await saver.has_evidence(self._state, offer, situation.stored)
+
+    async def is_outdated(self, offer: Offer, situation: Situation) -> bool:
+        """Whether the text is an older version, and the run has not opened the stored one."""
+        assert situation.stored
+        return await self._state.trails.is_outdated(situation.stored, offer.source)
+
+    async def refuse(
+        self, offer: Offer, situation: Situation, review: Review | None = None, *, partial: bool
+    ) -> NoReturn:
         """Refuses a write that is still under way, as `save` would at its end."""
         with self.denials.noting(situation.place):
-            await saver.refuse(self._state, offer, situation, partial=partial)
+            await refusing.refuse(self._state, offer, situation, review, partial=partial)
 
     async def keep(self, refusal: Refusal, offered: Source) -> int:
         """Logs a conflict for bytes that will never be offered to `save`."""
-        return await saver.log_conflict(self._state, refusal, offered)
+        return await refusing.log_conflict(self._state, refusal, offered)
 
-    async def keep_more(self, conflict: int, more: Source, after: Source, *, partial: bool) -> None:
+    async def keep_more(self, conflict: int, more: Source, after: Source) -> None:
         """Adds to a conflict's bytes. `after` is how they end so far, for the base's rules."""
-        await saver.extend_conflict(self._state, conflict, more, after, partial=partial)
+        await refusing.extend_conflict(self._state, conflict, more, after)
 
     def refused_places(self) -> Iterable[Place]:
         return self._state.retries.places()

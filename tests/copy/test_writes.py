@@ -93,10 +93,11 @@ def test_a_refused_file_is_put_back_and_its_basis_moves_once_status_has_told(sto
         "kb/a.md was refused" in said and copy.sh("cat ../.kbfs/conflicts/1.refused") == "first\n"
     )
     wait_for(lambda: "kb/a.md was refused" in (copy.root / ".kbfs/status").read_text())
-    copy.sh("echo mine >> a.md")
+    copy.sh("echo second >> a.md")
     report = copy.unmount()
-    assert (store.text("a.md"), store.ls()["a.md"].version) == ("theirs\nmine\n", 3)
-    assert (report.refused, report.conflicts) == (2, 0)
+    assert (store.text("a.md"), store.ls()["a.md"].version) == ("theirs\nsecond\n", 3)
+    assert (report.refused, report.conflicts) == (2, 1)
+    assert [state for _, _, state in store.kinds()] == ["open", "retried"]
 
 
 def test_status_moves_no_basis_past_what_was_put_back(store, copy):

@@ -6,6 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kbfs.core import merge
+from kbfs.core.alignment import lines_of
+from kbfs.core.ownership import Ownership
 
 
 def git_merge(folder, basis, stored, new):
@@ -58,6 +60,11 @@ def test_it_mostly_agrees_with_git_where_lines_repeat(tmp_path):
     assert same >= 285
 
 
+def takes_back(basis, stored, new):
+    ownership = Ownership.of(lines_of(basis)).then(lines_of(stored), 1)
+    return bool(ownership.review(lines_of(new), 1).taken)
+
+
 TEXTS = st.lists(st.sampled_from([b"a\n", b"b\n", b"c\n", b"\n"]), max_size=8)
 
 
@@ -65,13 +72,13 @@ TEXTS = st.lists(st.sampled_from([b"a\n", b"b\n", b"c\n", b"\n"]), max_size=8)
 def test_a_text_without_the_added_line_never_passes_for_having_it(basis, new, at):
     stored = [*basis[:at], b"added\n", *basis[at:]]
     texts = [b"".join(each) for each in (basis, stored, new)]
-    assert not merge.has_edit(*texts)
-    assert merge.drops_added_line(*texts)
+    assert merge.merge(*texts) != texts[2]
+    assert takes_back(*texts)
 
 
 def test_a_text_that_brings_back_a_removed_line_lacks_the_edit():
-    assert not merge.has_edit(b"1\n2\n3\n4\n", b"1\n2\n3\n", b"one\n2\n3\n4\n")
-    assert merge.has_edit(b"1\n2\n3\n4\n", b"1\n2\n3\n", b"one\n2\n3\n")
+    assert takes_back(b"1\n2\n3\n4\n", b"1\n2\n3\n", b"one\n2\n3\n4\n")
+    assert not takes_back(b"1\n2\n3\n4\n", b"1\n2\n3\n", b"one\n2\n3\n")
 
 
 def test_a_clash_is_marked_in_the_text_s_own_line_ending_after_its_bom():

@@ -1,12 +1,14 @@
 """Whether a save takes back what others changed. A text is written with a letter for each line."""
 
+from collections import Counter
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from kbfs.core.alignment import completed
 from kbfs.core.ownership import OWN, Ownership
-from kbfs.core.retrying import own_change
+from kbfs.core.retrying import UNKNOWN, own_change
 
 
 def lines(letters):
@@ -141,13 +143,13 @@ def test_a_new_line_lands_anywhere(versions, at):
 )
 def test_a_retry_counts_only_if_it_has_the_refused_change(refused, retry, is_made):
     change = own_change(lines(refused), [lines("abc"), lines("abcX")], lines("abcX"), partial=False)
-    assert change.is_in(lines(retry)) == is_made
+    assert change.is_in(lines(retry), Counter(lines(retry))) == is_made
 
 
 def test_a_fragment_shows_only_the_change_that_it_reached():
     known = [lines("abc"), lines("Xbc")]
-    assert own_change(lines("a"), known, known[1], partial=True) is None
-    assert own_change(lines("am"), known, known[1], partial=True).is_in(lines("Xmc"))
+    assert own_change(lines("a"), known, known[1], partial=True) == UNKNOWN
+    assert own_change(lines("am"), known, known[1], partial=True).at_least == {b"m": 1}
 
 
 @given(TEXTS, st.integers(0, 20))

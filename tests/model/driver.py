@@ -35,7 +35,7 @@ class Opened:
 
     def read(self):
         data = call(self.base.read, self.handle.file, 0, 1 << 20)
-        self.offset = len(data)
+        self.offset, self.handle.has_read = len(data), True
         return data
 
     def flush(self):

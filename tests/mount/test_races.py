@@ -85,7 +85,7 @@ def test_a_shell_built_in_fails_and_all_its_lines_are_one_conflict(store, mount)
     )
     assert store.text("f") == OUTSIDE
     (conflict,) = store.conflicts()
-    assert (store.refused(conflict), conflict.partial) == (b"x\ny\n", False)
+    assert (store.refused(conflict), conflict.partial) == (b"x\ny\n", True)
 
 
 def test_python_s_repeated_offer_is_logged_once(store, mount):

@@ -22,28 +22,37 @@ language sql as $$
     on conflict do nothing
 $$;
 
--- `cause` is the node whose last change by another run got in the way.
-create or replace function kbfs.log_conflicts(p_base bigint, p_run text, p_conflicts jsonb) returns json
-language plpgsql as $$
+-- `cause` is the node whose change by another run got in the way. The winner is who wrote its
+-- last version since the basis, or else who last changed it.
+create or replace function kbfs.log_conflicts(p_base bigint, p_run text, p_conflicts jsonb)
+returns json language plpgsql as $$
 declare
     v_ids json;
 begin
     with logged as (
-        insert into kbfs.conflicts (base_id, run_id, kind, path, target, node, basis_version,
+        insert into kbfs.conflicts (base_id, run_id, kind, state, path, target, node, basis_version,
                                     stored_version, winner_run, content, partial)
-        select p_base, p_run, c.kind, c.path, c.target, c.node,
+        select p_base, p_run, c.kind, case c.state when 'overwrote' then c.state else 'open' end,
+               c.path, c.target, c.node,
                coalesce(c.basis_version,
                         (select nullif(version, 0) from kbfs.as_of(p_base, c.node, c.basis))),
-               (select nullif(version, 0) from kbfs.node(p_base, c.node) where live),
-               (select h.run_id from kbfs.history h
-                where h.base_id = p_base and h.node = c.cause and h.run_id <> p_run
-                  and (h.wrote or h.action <> 'change' or h.old_parent is not null)
-                order by h.revision desc limit 1),
+               coalesce(c.stored_version,
+                        (select nullif(version, 0) from kbfs.node(p_base, c.node) where live)),
+               coalesce(
+                   (select h.run_id from kbfs.history h
+                    where c.kind in ('stale-write', 'stale-delete') and h.base_id = p_base
+                      and h.node = c.cause and h.revision > c.basis and h.run_id <> p_run
+                      and h.wrote and h.version <= coalesce(c.stored_version, h.version)
+                    order by h.revision desc limit 1),
+                   (select h.run_id from kbfs.history h
+                    where h.base_id = p_base and h.node = c.cause and h.run_id <> p_run
+                      and (h.wrote or h.action <> 'change' or h.old_parent is not null)
+                    order by h.revision desc limit 1)),
                (select hash from kbfs.blobs where base_id = p_base and hash = decode(c.content, 'hex')),
                coalesce(c.partial, false)
         from jsonb_to_recordset(p_conflicts) as c(
-            kind text, path text, target text, node uuid, cause uuid, basis bigint,
-            content text, partial boolean, basis_version integer)
+            kind text, state text, path text, target text, node uuid, cause uuid, basis bigint,
+            content text, partial boolean, basis_version integer, stored_version integer)
         returning id
     )
     select json_agg(id order by id) into v_ids from logged;

@@ -1,0 +1,74 @@
+"""Judges a save in place before it is closed.
+
+Such a save is whole only at `close`, and shells ignore an error from that call. So a write that
+may be the last is judged as if it were. A write that looks like a full buffer is let through: it
+comes from a program that has more to write, and that does check its `close`.
+"""
+
+from typing import NamedTuple
+
+from kbfs.core import merge
+from kbfs.core.ownership import Findings
+from kbfs.workspace import Offer, Situation, Workspace
+
+_PAGE = 4096
+
+
+class Piece(NamedTuple):
+    """One write, or with no data a truncation to `offset`."""
+
+    offset: int
+    data: bytes
+    is_first: bool
+
+    @property
+    def is_aligned(self) -> bool:
+        """Whether it ends where programs and the kernel split a long write."""
+        size = len(self.data)
+        return size > 0 and 0 in (size % _PAGE, (self.offset + size) % _PAGE)
+
+    @property
+    def is_large(self) -> bool:
+        return len(self.data) >= _PAGE
+
+
+def may_go_on(piece: Piece, findings: Findings) -> bool:
+    """Whether more is likely to follow the first piece of a text."""
+    return not findings.reaches_end and (
+        piece.is_aligned or (piece.is_large and findings.stops_inside)
+    )
+
+
+def looks_whole(piece: Piece, findings: Findings) -> bool:
+    """Whether there is evidence that a refused writer had nothing more. One that writes line by
+    line gives none."""
+    is_a_block = piece.is_first or piece.data.count(b"\n") > 1
+    return findings.reaches_end and is_a_block and not piece.is_aligned
+
+
+async def check(workspace: Workspace, offer: Offer, situation: Situation, piece: Piece) -> int:
+    """Refuses the piece if the save cannot land. It returns how many bytes it has compared."""
+    stored, size = situation.stored, offer.source.size
+    if stored is None or situation.is_blocked:
+        await workspace.refuse(offer, situation, partial=not piece.is_first or piece.is_large)
+    if await workspace.has_evidence(offer, situation) or (not piece.data and not piece.offset):
+        return 0
+    # It may yet turn out to be the same edit as theirs.
+    if piece.data:
+        is_same = piece.data == await workspace.contents.read(
+            stored.content, piece.offset, len(piece.data)
+        )
+    else:
+        is_same = piece.offset == stored.size
+    if is_same and not await workspace.is_outdated(offer, situation):
+        return 0
+    is_text = merge.is_text(piece.data) and not merge.is_too_large(size, stored.size)
+    is_at_end = piece.offset + len(piece.data) == size
+    if is_text and (piece.is_large or piece.is_aligned) and not (piece.is_first and is_at_end):
+        return 0
+    review = await workspace.review(offer, situation)
+    if review.refused and not (is_text and review.before and may_go_on(piece, review.findings)):
+        await workspace.refuse(
+            offer, situation, review, partial=not looks_whole(piece, review.findings)
+        )
+    return size + stored.size

@@ -1,0 +1,94 @@
+"""Logs the conflict of a write that is refused, and remembers what would close it."""
+
+import logging
+from collections.abc import Sequence
+from typing import NoReturn
+
+from kbfs.core import merge
+from kbfs.core.alignment import lines_of
+from kbfs.core.change import Amendment, Changeset, Refusal
+from kbfs.core.errors import Refused
+from kbfs.core.retrying import NO_CHANGE, UNKNOWN, OwnChange, own_change
+from kbfs.core.writing import CONFLICT_KINDS, Standing
+from kbfs.store import contents, guard
+from kbfs.store.source import Source
+from kbfs.workspace.assess import Offer, Situation
+from kbfs.workspace.retries import Unsettled
+from kbfs.workspace.state import State
+from kbfs.workspace.trails import Review
+
+log = logging.getLogger(__name__)
+
+
+async def refuse(
+    state: State, offer: Offer, situation: Situation, review: Review | None, *, partial: bool
+) -> NoReturn:
+    """Logs the conflict, and lets the name show what is stored."""
+    await guard.check_content(state.writer.rules, offer.source)  # before anything is taken back
+    place, shown = situation.place, offer.seen.node
+    kind = CONFLICT_KINDS.get(situation.standing, "already-exists")
+    if situation.standing is Standing.TAKEN and shown.version:
+        if situation.stored is None or situation.stored.id != shown.id:
+            kind = "deleted"
+        elif offer.has_basis_path:
+            kind = "stale-write"  # its folder was moved
+    rival = state.mirror.occupant(place) if situation.is_blocked else situation.stored
+    subject = rival.id if rival else situation.cause
+    basis = state.basis.of(subject) if subject and kind != "already-exists" else None
+    if rival and review and review.refused and rival.id == shown.id:
+        # The text was made from the version before the first change that it lacks.
+        earlier, _ = state.trails.change(rival.id, min(review.refused))
+        if situation.standing is Standing.EDITED or earlier > state.trails.placed(rival.id):
+            kind, basis = "stale-write", earlier
+    refusal = Refusal(
+        kind, state.view.path(place), subject, basis, situation.cause, partial=partial
+    )
+    change = await _own_change(state, offer.source, subject, review, partial=partial)
+    # The renames that the store has overtaken are conflicts of their own.
+    overtaken = situation.settlement.refusals
+    others = [each for node, each in overtaken.items() if node != shown.id]
+    for node in (shown.id, *overtaken, *([rival.id] if rival else [])):
+        state.take_back(node)
+    if rival:
+        state.basis.refused(rival.id)
+    if kind == "deleted":
+        left = state.mirror.node(shown.id) if shown.version else None
+        departed = offer.seen.departed
+        state.basis.absent(place, max(left.placed if left else 0, departed.left if departed else 0))
+    conflict = await log_conflict(state, refusal, offer.source, others)
+    won = max(rival.revision, state.trails.placed(rival.id)) if rival else 0
+    state.retries.set(place, [*state.retries.at(place), Unsettled(conflict, change, won)])
+    if offer.temp_file:
+        state.own_documents.in_conflict[offer.temp_file.id] = offer.temp_file.version
+    raise Refused(f"{kind}: conflict {conflict}", conflict)
+
+
+async def _own_change(
+    state: State, refused: Source, node: str | None, review: Review | None, *, partial: bool
+) -> OwnChange:
+    """Gives the change that these bytes were to make."""
+    if merge.is_too_large(refused.size) or not merge.is_text(
+        data := await refused.read(0, refused.size)
+    ):
+        # Such bytes cannot be compared. With no document in the way, a new one is their retry.
+        return UNKNOWN if review else NO_CHANGE
+    known = await state.trails.texts(node) if node else []
+    stored = review.before.lines if review and review.before else []
+    return own_change(lines_of(data), known or [[]], stored, partial=partial)
+
+
+async def log_conflict(
+    state: State, refusal: Refusal, offered: Source | None = None, others: Sequence[Refusal] = ()
+) -> int:
+    commit = state.committer.commit
+    conflict = await contents.log_conflict(state.writer, commit, refusal, offered, others)
+    log.info("conflict %d: %s of %r", conflict, refusal.kind, refusal.path)
+    return conflict
+
+
+async def extend_conflict(state: State, conflict: int, more: Source, after: Source) -> None:
+    """A writer that goes on after a refusal has shown that its first bytes were only a part."""
+    change = Changeset()
+    content = await contents.upload(state.writer, more, change.blobs, after=after)
+    change.amendments = [Amendment(conflict, more=content.hash, partial=True)]
+    await state.committer.commit(change)
