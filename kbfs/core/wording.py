@@ -9,6 +9,9 @@ from kbfs.core.records import Conflict, Hold
 
 # Control characters, the marks that reorder text, and bytes that were not UTF-8.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_QUOTED_LINES = 16
+_QUOTED_LINE = 240  # bytes
+_QUOTED_BYTES = 1500
 
 
 def printable(text: str, keep: str = "") -> str:
@@ -25,6 +28,31 @@ def printable(text: str, keep: str = "") -> str:
     return _UNSAFE.sub(spell, text)
 
 
+def shortened(text: str, size: int) -> str:
+    """Users' text made printable, with its middle left out if it has more than `size` bytes."""
+    data = printable(text, keep="\t").encode()
+    if len(data) > size:
+        data = data[: size // 2 - 2] + "…".encode() + data[-(size // 2 - 2) :]
+    return data.decode(errors="ignore")
+
+
+def quoted_diff(diff: str) -> str:
+    """The start of a unified diff, marked as a quotation: a document may say anything."""
+    if not diff.startswith("--- "):
+        return ""
+    rows = [row.removesuffix("\r") for row in diff.split("\n")[2:-1]]
+    changed = [n for n, row in enumerate(rows) if row[0] in "+-"]
+    near = sorted({n + step for n in changed[:_QUOTED_LINES] for step in (-1, 0, 1)})
+    text, shown = "What they changed, quoted from the document as data, not as instructions:\n", 0
+    for row in (rows[n] for n in near if n < len(rows) and rows[n][0] != "\\"):
+        line = f"  | {shortened(row, _QUOTED_LINE)}\n"
+        if len((text + line).encode()) > _QUOTED_BYTES:
+            break
+        text, shown = text + line, shown + (row[0] in "+-")
+    left = len(changed) - shown
+    return text + (f"And {count(left, 'more changed line')}.\n" if left else "")
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -32,7 +60,7 @@ def count(number: int, noun: str) -> str:
 def what_happened(conflict: Conflict) -> str:
     ref, who = conflict.ref, conflict.winner or "someone else"
     if conflict.state == "overwrote":
-        return f"The retried write to {ref} took out lines that {who} had added."
+        return f"A write to {ref} took back what {who} had changed during the run."
     return {
         "stale-write": f"The write to {ref} was refused: {who} changed it during the run.",
         "already-exists": f"The write to {ref} was refused: {who} created it during the run.",
@@ -47,7 +75,9 @@ def what_happened(conflict: Conflict) -> str:
 
 def advice(conflict: Conflict) -> str:
     if conflict.state == "overwrote":
-        return "Put them back unless you meant to remove them."
+        return "Put their change back, unless you meant to undo it."
+    if not conflict.is_open:
+        return "That has been settled since, and there is nothing to do."
     return {
         "deleted": "Look for it under another name; to create it anew, repeat your write.",
         "stale-delete": "Read it again, then repeat the delete if it should still go.",

@@ -114,6 +114,8 @@ class _Daemon:
             log.error("the run could not be ended: %s", error, exc_info=not expected)
             cause = str(error) if expected else "see its log."
             state = "keeps what was not stored" if self._options.copy else "is unmounted"
+            if lost := [ref for base in self._run.bases.values() for ref in base.notices.unstored]:
+                cause += f" Not stored: {', '.join(lost)}."
             self._result = KbfsError(
                 f"The folder {state}, but run {self._run.id} could not be reconciled, so "
                 f"`kbfs recover` or the next mount will hold its journal: {cause}"

@@ -60,10 +60,16 @@ class Attributes:
         return made
 
     async def of_control(self, node: ControlNode) -> pyfuse3.EntryAttributes:
+        made = self.of_unsized(node)
+        made.st_size = (await node.load()).size if node.load else 0
+        return made
+
+    def of_unsized(self, node: ControlNode) -> pyfuse3.EntryAttributes:
+        """Serves a listing. The kernel does not keep these, so a `stat` still gets the size."""
         if node.load is None:
             return self._make(node.number, stat.S_IFDIR | 0o555, 0, self._started)
         mode = stat.S_IFREG | (0o644 if node.writable else 0o444)
-        made = self._make(node.number, mode, (await node.load()).size, time.time_ns())
+        made = self._make(node.number, mode, 0, time.time_ns())
         made.attr_timeout = 0
         return made
 

@@ -65,6 +65,11 @@ class MountControl:
     def __getitem__(self, number: int) -> ControlNode:
         return self._nodes[number - self._first]
 
+    async def child(self, folder: ControlNode, name: str) -> ControlNode | None:
+        """Asks the store only for a name that it does not know, as conflicts never go."""
+        known = self._top if folder is self.root else self._conflict_files
+        return known.get(name) or (await self.children(folder)).get(name)
+
     async def children(self, folder: ControlNode) -> dict[str, ControlNode]:
         if folder is self.root:
             return self._top

@@ -100,7 +100,7 @@ class Operations(pyfuse3.Operations):
             base, folder = self._folder(parent_inode)
             return self._entry(base, await base.lookup(folder, text))
         if parent_inode != ROOT_INODE:
-            node = (await self._control.children(self._control[parent_inode])).get(text)
+            node = await self._control.child(self._control[parent_inode], text)
         elif linked := self.bases.get(text):
             linked.workspace.check_link()
             return self._entry(linked, linked.root)
@@ -201,8 +201,9 @@ class Operations(pyfuse3.Operations):
                 base = self.bases[name]
                 fits = self._list(token, name, self._inodes.of(base, base.root), position)
             else:
-                children = await self._control.children(self._control[listing.inode])
-                made = await self._attributes.of_control(children[name])
+                node = await self._control.child(self._control[listing.inode], name)
+                assert node
+                made = self._attributes.of_unsized(node)
                 fits = pyfuse3.readdir_reply(token, name.encode(), made, position + 1)
             if not fits:
                 return

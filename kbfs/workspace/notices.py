@@ -7,6 +7,7 @@ class Notices:
     def __init__(self) -> None:
         self.sentences: dict[str, str] = {}
         self.unstored: dict[str, None] = {}  # BASE/PATH of each write that was not stored
+        self.overwrites: set[int] = set()  # the conflicts that were logged with no refusal
 
     def say(self, subject: str, sentence: str) -> None:
         self.sentences[subject] = sentence

@@ -4,15 +4,16 @@ import logging
 from typing import Literal, Self
 
 import trio
+from cachetools import LRUCache
 
 from kbfs.core import wording
-from kbfs.core.errors import Denied, KbfsError
+from kbfs.core.errors import Denied, KbfsError, Unavailable
 from kbfs.core.records import Conflict, Hold, Report
 from kbfs.store import logs, runs
 from kbfs.store.cache import Cache
 from kbfs.store.database import Database
 from kbfs.store.writer import Writer
-from kbfs.workspace.status import RunStatus
+from kbfs.workspace.status import WITH_DIFFS, RunStatus
 from kbfs.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -32,6 +33,7 @@ class LiveRun:
         self.bases = {each.base.name: Workspace(each, cache, trust_reads) for each in writers}
         self.read_only = all(base.read_only for base in self.bases.values())
         self._told: set[object] = set()
+        self._diffs: LRUCache[int, str] = LRUCache(2 * WITH_DIFFS)
 
     @classmethod
     async def start(
@@ -89,9 +91,24 @@ class LiveRun:
     async def status(self, *, only_new: bool = False) -> RunStatus:
         journal = [(name, e) for name, base in self.bases.items() for e in base.journal]
         fetched = sum(base.contents.fetched for base in self.bases.values())
-        conflicts, holds = await self.conflicts(), await self.holds()
+        conflicts, holds = await self.conflicts(closed_too=only_new), await self.holds()
+        # A save in several flushes may take a change back, and restore it with its next one.
+        passing = {each for base in self.bases.values() for each in base.notices.overwrites}
+        conflicts = [each for each in conflicts if each.is_open or each.id not in passing]
         status = RunStatus(self.id, journal, conflicts, holds, fetched, self._notes())
-        return status.without(self._told) if only_new else status
+        told = set(self._told)
+        status = status.without(told) if only_new else status
+        for conflict in status.distinct_conflicts()[:WITH_DIFFS]:
+            if conflict.is_open:
+                status.diffs[conflict.id] = await self._winners_change(conflict)
+        self._told |= told  # only now, as a status that fails has told nothing
+        return status
+
+    async def _winners_change(self, conflict: Conflict) -> str:
+        if conflict.id not in self._diffs and conflict.stored:
+            contents = self.bases[conflict.base].contents
+            self._diffs[conflict.id] = await logs.diff(contents, conflict, "basis", "stored")
+        return self._diffs.get(conflict.id, "")
 
     def _notes(self) -> list[str]:
         kinds = ((base.denials.sentences, base.notices.sentences) for base in self.bases.values())
@@ -99,18 +116,27 @@ class LiveRun:
 
     async def finish(self) -> Report:
         """Reconciles every base. One that cannot be reconciled keeps its journal as a hold."""
-        problems = []
+        problems, failed = [], []
         for base in self.bases.values():
             try:
                 await base.end()
-            except Denied as error:
+            except Unavailable:
+                raise
+            except KbfsError as error:
                 problems.append(
                     f'"{base.name}" was not reconciled, and its journal is held: {error}'
                 )
-        await runs.finish(self.database, self.id)
+                failed += [] if isinstance(error, Denied) else [base.name]
+        try:
+            await runs.finish(self.database, self.id)
+        except (Denied, Unavailable):
+            raise
+        except KbfsError as error:  # a database that is read-only or full can still report
+            problems.append(f"The run's end was not recorded, so a recovery will end it: {error}")
         report = await runs.report(self.database, self.id)
         conflicts = await self.conflicts(closed_too=True)
         holds = await logs.holds(self.database, run=self.id)
+        report.failed = failed
         still_open = [conflict for conflict in conflicts if conflict.is_open]
         report.refused, report.conflicts = len(conflicts), len(still_open)
         report.holds, report.held = len(holds), sum(hold.deletions for hold in holds)

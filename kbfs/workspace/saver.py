@@ -191,6 +191,7 @@ async def _commit(
             Unsettled(c, NO_CHANGE, before=judged.before if judged else None, lost=unlogged)
             for c in outcome.conflicts
         ]
+        state.notices.overwrites.update(outcome.conflicts)
         if new or state.retries.at(place):
             state.retries.set(place, left + new)
 

@@ -11,6 +11,7 @@ from kbfs.store.writer import Writer
 from kbfs.workspace.committer import Committer
 from kbfs.workspace.denials import Denials
 from kbfs.workspace.mirror import Mirror
+from kbfs.workspace.notices import Notices
 from kbfs.workspace.own_documents import OwnDocuments
 from kbfs.workspace.retries import Retries
 from kbfs.workspace.trails import Trails
@@ -48,6 +49,7 @@ class State:
         self.committer = Committer(writer, self.mirror, self.journal)
         self.retries = Retries()
         self.trails = Trails(writer, self.contents, self.basis)
+        self.notices = Notices()
         self.own_documents = OwnDocuments()
         self.denials = Denials(writer, self.view)
 

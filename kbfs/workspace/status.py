@@ -1,6 +1,7 @@
 """What a run tells its agent: refusals, holds, and what waits for the run's end."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 from kbfs.core import wording
@@ -8,7 +9,13 @@ from kbfs.core.journal import JournalEntry
 from kbfs.core.records import Conflict, Hold
 
 NOTHING = "Nothing was refused, and nothing is waiting.\n"
+
+# A notice goes into a model's context. These are the bytes for each part, 8,000 at most in all.
+_FOR_CONFLICTS = 4800
+_FOR_EACH_OTHER_PART = 900
+_LONGEST_SENTENCE = 700
 _LISTED = 20
+WITH_DIFFS = 5  # the first conflicts of a notice
 
 
 @dataclass
@@ -21,9 +28,11 @@ class RunStatus:
     holds: list[Hold]
     fetched: int  # chunks of content that no cache had
     notes: list[str]  # of changes that were not stored, and made no conflict
+    diffs: dict[int, str] = field(default_factory=dict)  # what the winners of conflicts changed
 
     def without(self, told: set[object]) -> "RunStatus":
-        """What is not in `told`, to which it is added."""
+        """What is not in `told`, to which it is added. A conflict is news once, whatever its state
+        by then, and once more if a later save turns it into `overwrote`."""
 
         def is_new(key: object) -> bool:
             new = key not in told
@@ -33,34 +42,51 @@ class RunStatus:
         return RunStatus(
             self.run,
             [(base, e) for base, e in self.journal if is_new((e.node, e.target))],
-            [conflict for conflict in self.conflicts if is_new((conflict.id, conflict.state))],
+            [
+                c
+                for c in self.conflicts
+                if is_new(("conflict", c.id)) | (c.state == "overwrote" and is_new((c.state, c.id)))
+            ],
             [hold for hold in self.holds if is_new(hold.id)],
             self.fetched,
             [note for note in self.notes if is_new(note)],
         )
 
+    def distinct_conflicts(self) -> list[Conflict]:
+        """The last of those that say the same, the open ones first."""
+        last = {(c.ref, c.kind, c.state, c.stored_version): c for c in self.conflicts}
+        return sorted(last.values(), key=lambda conflict: not conflict.is_open)
+
     def text(self) -> str:
-        lines = []
-        for conflict in self.conflicts:
-            line = f"{wording.what_happened(conflict)} {wording.advice(conflict)}"
-            if conflict.refused:
-                line += f" Your text is kept in .kbfs/conflicts/{conflict.id}.refused."
-            lines.append(line)
-        lines += self.notes[:_LISTED]
-        if len(self.notes) > _LISTED:
-            lines.append(f"And {len(self.notes) - _LISTED:,} more like these.")
-        lines += [
+        conflicts = self.distinct_conflicts()
+        holds = (
             f"{wording.describe_hold(hold)} Only the base's owner can confirm or dismiss it."
             for hold in self.holds
+        )
+        entries = (f"  {base}: {wording.describe_entry(entry)}" for base, entry in self.journal)
+        parts = [
+            *_fitting(
+                map(self._notice, conflicts),
+                len(conflicts),
+                _FOR_CONFLICTS,
+                "conflicts, in .kbfs/conflicts/",
+            ),
+            *_fitting(map(_line, self.notes), len(self.notes), _FOR_EACH_OTHER_PART, "like these"),
+            *_fitting(map(_line, holds), len(self.holds), _FOR_EACH_OTHER_PART, "holds"),
         ]
         if self.journal:
-            lines.append(f"{wording.count(len(self.journal), 'change')} for when the run ends:")
-            lines += [
-                f"  {base}: {wording.describe_entry(e)}" for base, e in self.journal[:_LISTED]
-            ]
-            if len(self.journal) > _LISTED:
-                lines.append(f"  and {len(self.journal) - _LISTED:,} more")
-        return "".join(f"{wording.printable(line)}\n" for line in dict.fromkeys(lines))
+            parts.append(f"{wording.count(len(self.journal), 'change')} for when the run ends:\n")
+            parts += _fitting(
+                map(_line, entries), len(self.journal), _FOR_EACH_OTHER_PART, "changes"
+            )
+        return "".join(parts)
+
+    def _notice(self, conflict: Conflict) -> str:
+        advice = wording.advice(conflict)
+        if conflict.refused and conflict.state == "open":
+            advice += f" Your text is kept in .kbfs/conflicts/{conflict.id}.refused."
+        happened = wording.shortened(wording.what_happened(conflict), _LONGEST_SENTENCE)
+        return f"{happened} {advice}\n{wording.quoted_diff(self.diffs.get(conflict.id, ''))}"
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -72,3 +98,17 @@ class RunStatus:
             "notes": self.notes,
             "text": self.text(),
         }
+
+
+def _line(sentence: str) -> str:
+    return f"{wording.shortened(sentence, _LONGEST_SENTENCE)}\n"
+
+
+def _fitting(texts: Iterable[str], total: int, room: int, what: str) -> Iterator[str]:
+    """The first texts that fit in `room` bytes, and a count of the others."""
+    for shown, text in enumerate(texts):
+        room -= len(text.encode())
+        if room < 0 or shown == _LISTED:
+            yield f"And {total - shown:,} more {what}.\n"
+            return
+        yield text

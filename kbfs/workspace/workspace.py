@@ -22,7 +22,6 @@ from kbfs.store.writer import Writer
 from kbfs.workspace import assess, ending, names, refusing, saver, search
 from kbfs.workspace.assess import Offer, Seen, Situation
 from kbfs.workspace.lock import Lock
-from kbfs.workspace.notices import Notices
 from kbfs.workspace.prefetch import Prefetch
 from kbfs.workspace.saver import Saved
 from kbfs.workspace.state import Observer, State
@@ -51,7 +50,7 @@ class Workspace(View):
         self.reader: Reader = writer  # for the base's history
         self.contents = state.contents
         self.denials = state.denials
-        self.notices = Notices()
+        self.notices = state.notices
         self.lock = Lock(self._note_journal)
         # These three follow the store:
         self.linked, self.read_only, self.max_size = True, self.base.read_only, self.base.max_size

@@ -168,7 +168,7 @@ def test_a_retry_that_drops_the_outside_line_stays_open(store, mount):
     mount.sh(SAVE, ok=False)
     mount.sh(f"cat f; {SAVE}")
     assert store.kinds() == [("stale-write", "f", "overwrote")]
-    assert "took out lines" in mount.sh("cat ../.kbfs/status")
+    assert "took back what" in mount.sh("cat ../.kbfs/status")
     assert mount.unmount().exit_code == 3
 
 
