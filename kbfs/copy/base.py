@@ -18,8 +18,9 @@ from kbfs.copy.saving import Saving
 from kbfs.copy.snapshot import LeftOut, stamped
 from kbfs.copy.tracker import Tracker
 from kbfs.copy.watcher import Hints, Name, Watcher
-from kbfs.core.errors import Blocked, Held, KbfsError
+from kbfs.core.errors import Blocked, Held, KbfsError, Unavailable
 from kbfs.core.names import backed_up_name
+from kbfs.core.wording import why
 from kbfs.workspace import Observer, Workspace
 
 # A file that is moved while it is listed can look deleted, so deletions are listed again.
@@ -211,9 +212,12 @@ class CopiedBase(Observer):
             for folder in listing.new_modes:
                 await self._saving.save_mode(self._ledger.get(folder.key))
             await self._put_back.check_displaced(is_last=is_last)
-        except KbfsError:
+        except KbfsError as error:
             self._watcher.again(set(todo))
-            raise
+            for name in todo:
+                self._leave_out(self._ref(name), why(error))
+            if isinstance(error, Unavailable):
+                raise
 
     async def _save(self, name: Name, temp_file: OnDisk | None, *, is_last: bool) -> None:
         folder, ref = self._ledger.get(name[0]), self._ref(name)

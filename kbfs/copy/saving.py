@@ -15,6 +15,7 @@ from kbfs.core.content import Content
 from kbfs.core.errors import Blocked, Changed, Denied, Refused, TooLarge, Unavailable
 from kbfs.core.names import backed_up_name, stays_inside
 from kbfs.core.nodes import Node, Place, new_id
+from kbfs.core.wording import why
 from kbfs.workspace import NoLongerOwn, Offer, Seen, Workspace
 
 
@@ -52,7 +53,7 @@ class Saving:
             self._blocked[name] = (file.content, self._workspace.rules), blocked
             raise
         except (Denied, TooLarge) as error:
-            raise LeftOut(f"{str(error)[0].lower()}{str(error)[1:].rstrip('.')}") from None
+            raise LeftOut(why(error)) from None
 
     async def is_unchanged(self, item: OnDisk, file: Snapshot) -> bool:
         return item.kind == file.kind and await file.has(item.content, self._workspace.contents)

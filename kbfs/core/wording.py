@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from kbfs.core.errors import KbfsError, Unavailable
 from kbfs.core.journal import JournalEntry
 from kbfs.core.records import Conflict, Hold
 
@@ -51,6 +52,14 @@ def quoted_diff(diff: str) -> str:
         text, shown = text + line, shown + (row[0] in "+-")
     left = len(changed) - shown
     return text + (f"And {count(left, 'more changed line')}.\n" if left else "")
+
+
+def why(error: KbfsError) -> str:
+    """An error as a clause, to say why a write was not stored."""
+    if isinstance(error, Unavailable):
+        return "the store did not answer"
+    first, rest = error.cause[:1], error.cause[1:].rstrip(".")
+    return (first if error.cause.startswith("Postgres") else first.lower()) + rest
 
 
 def count(number: int, noun: str) -> str:

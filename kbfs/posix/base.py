@@ -1,10 +1,9 @@
 """One base of a mount: the calls of a filesystem, with the link's rights and the base's lock."""
 
-import logging
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+import contextlib
+from collections.abc import AsyncIterator, Callable
 
-from kbfs.core.errors import Blocked, Denied, KbfsError, Refused
+from kbfs.core.errors import KbfsError
 from kbfs.core.nodes import Place
 from kbfs.posix.files import Files, writes
 from kbfs.posix.items import File, FileOrFolder, Folder, Handle
@@ -13,8 +12,6 @@ from kbfs.posix.names import Names
 from kbfs.posix.table import Table
 from kbfs.store.source import Source
 from kbfs.workspace import Workspace
-
-log = logging.getLogger(__name__)
 
 
 class MountedBase:
@@ -113,7 +110,7 @@ class MountedBase:
             await self.workspace.flush_journal()
 
     async def release(self, handle: Handle) -> None:
-        """Nobody hears of an error here, so it goes into the run's report."""
+        """Ends a handle. No program hears of an error here."""
         if not handle.writable:
             self._files.detach(handle)
             return
@@ -121,10 +118,8 @@ class MountedBase:
         try:
             async with self.workspace.lock:
                 await self._files.release(handle)
-        except (Refused, Blocked):
+        except KbfsError:
             pass  # it is in the conflict log, or the status
-        except KbfsError as error:
-            self._not_stored(handle.file, error)
         finally:
             self._releasing -= 1
 
@@ -159,6 +154,11 @@ class MountedBase:
             self.table.emptied()
             return deleted
 
+    async def store_backlog(self) -> None:
+        if self._files.backlog:
+            async with self.workspace.lock:
+                await self._files.backlog.store()
+
     # The run's end
 
     @property
@@ -166,7 +166,9 @@ class MountedBase:
         return any(handle.writable for file in self.table.writing for handle in file.handles)
 
     def scratch_files(self) -> list[str]:
-        return [self._ref(file) for file in self.table.unsaved() if file.stage is Stage.SCRATCH]
+        return [
+            self._files.ref(file) for file in self.table.unsaved() if file.stage is Stage.SCRATCH
+        ]
 
     async def close(self, *, all_closed: bool = False) -> None:
         """Settles the files that are still open. `all_closed` says that only the kernel's release,
@@ -175,23 +177,21 @@ class MountedBase:
             for file in list(self.table.writing):
                 try:
                     await self._files.abandon(file, was_closed=all_closed)
-                except Denied as error:
-                    self._not_stored(file, error)
+                except KbfsError as error:
+                    self._files.backlog.lose(self._files.ref(file), error)
                 finally:
-                    if file.draft:
-                        file.draft.close()
+                    self._files.drop_draft(file)
+            await self._files.backlog.store()
+            self._files.backlog.give_up()
             if self.workspace.linked and not self.workspace.read_only:
                 for place in self.workspace.refused_places():
                     await self._names.drop_spare_backup(place)
 
-    def _not_stored(self, file: File, error: KbfsError) -> None:
-        ref = self._ref(file)
-        log.warning("%r was not stored: %s", ref, error)
-        self.workspace.notices.not_stored(ref, f"{ref} was not stored. {error}")
-
-    def _ref(self, file: File) -> str:
-        return f"{self.workspace.name}/{self.workspace.path(self.table.place_of(file))}"
-
-    def _changing(self) -> AbstractAsyncContextManager[None]:
+    @contextlib.asynccontextmanager
+    async def _changing(self) -> AsyncIterator[None]:
+        """Holds the lock. What has waited for the store goes first, to keep the order of writes."""
         self.workspace.check_writable()
-        return self.workspace.lock
+        async with self.workspace.lock:
+            if self._files.backlog:
+                await self._files.backlog.store()
+            yield

@@ -13,6 +13,7 @@ from kbfs.core.names import check_size
 from kbfs.core.nodes import MODE_BITS, Node
 from kbfs.core.rules import CONTEXT
 from kbfs.posix import early
+from kbfs.posix.backlog import Backlog, may_pass
 from kbfs.posix.draft import Draft
 from kbfs.posix.early import Piece
 from kbfs.posix.items import Answer, File, FileOrFolder, Folder, Handle, RefusedBytes
@@ -46,6 +47,7 @@ class Files:
     def __init__(self, workspace: Workspace, table: Table) -> None:
         self._workspace = workspace
         self._table = table
+        self.backlog = Backlog(workspace)
 
     async def open(self, file: File, flags: int, *, may_redirect: bool = False) -> Handle:
         """Opens a file. With `may_redirect`, raises `Superseded` where the newest version matters
@@ -90,6 +92,9 @@ class Files:
         file = handle.file
         if file.refused:
             file.refused.offer(offset, data)
+        if file.unstored and file.failure:
+            file.unstored.ending = Ending.SYNCED  # what failed was not all that it had to write
+            self.backlog.lose(self.ref(file), file.failure)
         rules = self._workspace.rules
         is_checked = rules is None or await self._block_append(handle, offset, data)
         with self._failing(file):
@@ -187,15 +192,19 @@ class Files:
         self, file: File, handle: Handle | None, ending: Ending = Ending.WHOLE
     ) -> None:
         draft = file.draft
-        with self._failing(file):
+        with self._failing(file, is_known=False):
             if draft is None or draft.pending is None or file.is_kept_local:
                 return
+            offer = self._offer(file, handle, ending)
             try:
-                saved, as_offered = await self._workspace.save(self._offer(file, handle, ending))
+                saved, as_offered = await self._workspace.save(offer)
             except Undecided:
                 return  # the last close decides
             except Refused as refusal:
                 file.refused = RefusedBytes(refusal.conflict or 0, None)
+                raise
+            except KbfsError as error:
+                file.unstored = offer if may_pass(error) else None
                 raise
             file.departed, file.answer = None, file.answer._replace(is_blocked=False)
             if as_offered:
@@ -215,15 +224,28 @@ class Files:
         file.mode = file.mtime = None
         self._table.turn(file, Turn.STORED)
         self._table.show(file, node)
+        if self._workspace.notices.unstored:
+            self.backlog.saved(self.ref(file))
 
     def detach(self, handle: Handle) -> None:
         file = handle.file
         file.drop(handle)
         if file.handles or file.draft is None or file.stage is Stage.SCRATCH:
             return
+        self.drop_draft(file)
+
+    def drop_draft(self, file: File) -> None:
+        """Ends a file's writing. The backlog takes the bytes that the store failed to take."""
+        draft, offer, file.draft, file.unstored = file.draft, file.unstored, None, None
         self._table.writing.discard(file)
-        file.draft.close()
-        file.draft = None
+        if draft and offer and file.failure:
+            is_whole = offer.appends or offer.ending is not Ending.SYNCED
+            self.backlog.keep(self.ref(file), file.failure, offer, draft, is_whole=is_whole)
+        elif draft:
+            draft.close()
+
+    def ref(self, file: File) -> str:
+        return f"{self._workspace.name}/{self._workspace.path(self._table.place_of(file))}"
 
     async def _settle(self, handle: Handle, ending: Ending, *, commit: bool) -> None:
         file = handle.file
@@ -310,14 +332,19 @@ class Files:
         handle.compared += await early.check(workspace, offer, situation, piece)
 
     @contextlib.contextmanager
-    def _failing(self, file: File) -> Iterator[None]:
+    def _failing(self, file: File, *, is_known: bool = True) -> Iterator[None]:
         """After one failure the file commits nothing more, and its name shows what is stored."""
         if file.failure:
             raise file.failure
         try:
             yield
         except Exception as error:
-            file.failure = error if isinstance(error, KbfsError) else KbfsError("A write failed.")
+            file.failure = (
+                error if isinstance(error, KbfsError) else KbfsError(f"It failed ({error}).")
+            )
+            is_told = isinstance(error, Refused | Blocked) or file.is_kept_local
+            if not is_told and not file.unstored:
+                self.backlog.lose(self.ref(file), file.failure, is_known=is_known)
             self._table.turn(file, Turn.FAIL)
             raise
 

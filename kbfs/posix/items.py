@@ -10,7 +10,7 @@ from kbfs.core.errors import KbfsError
 from kbfs.core.nodes import Node
 from kbfs.posix.draft import Draft
 from kbfs.posix.lifecycle import Stage
-from kbfs.workspace import Seen
+from kbfs.workspace import Offer, Seen
 
 _MOST_KEPT = 256 * 1024
 
@@ -77,6 +77,7 @@ class File:
     # Only in the stage FAILED:
     failure: KbfsError | None = None
     refused: RefusedBytes | None = None
+    unstored: Offer | None = None  # what the database failed to take
 
     @property
     def seen(self) -> Seen:

@@ -95,6 +95,7 @@ class Names:
         if isinstance(item, Folder) or not self._table.is_unsaved(item):
             await self._workspace.remove(item.node, place, await self._backed_up(item, place))
         self._table.unlinked(item.node.id)
+        self._files.backlog.forget(item.node.id)
         self._table.names_changed(place.parent)
 
     async def rename(self, old: Place, new: Place, *, replace: bool = True) -> None:

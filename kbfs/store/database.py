@@ -156,6 +156,9 @@ class Database:
             connection = await self._acquire()
             try:
                 result = await work(connection)
+            except asyncpg.ReadOnlySQLTransactionError:
+                connection.terminate()  # the session may stay read-only after the database is not
+                raise
             except (asyncpg.PostgresError, KbfsError):
                 self._release(connection)
                 raise
