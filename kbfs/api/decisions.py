@@ -1,5 +1,6 @@
 """What waits for a person: conflicts and holds."""
 
+from collections.abc import Iterable
 from typing import Any, get_args
 
 from kbfs.api import checks
@@ -7,10 +8,12 @@ from kbfs.api.documents import stream_of
 from kbfs.api.records import ConflictDiffs, Pending
 from kbfs.api.session import Methods, Stream, operation
 from kbfs.commands import history, holds, resolving
+from kbfs.commands.alerts import Alerts
 from kbfs.commands.holds import Confirmed
 from kbfs.commands.resolving import Keep as Keep
-from kbfs.commands.resolving import Resolved
-from kbfs.core.errors import Unknown
+from kbfs.commands.resolving import Resolved as Resolved
+from kbfs.commands.resolving_many import resolve_many
+from kbfs.core.errors import KbfsError, Unknown
 from kbfs.core.records import Conflict, Hold
 from kbfs.store import logs
 from kbfs.store.contents import Contents
@@ -77,6 +80,35 @@ class Decisions(Methods):
         checks.choice(keep, "keep", get_args(Keep))
         id, expect = _checked(id), checks.optional_number(expect, "expect")
         return await resolving.resolve(self._database, id, keep, expect=expect, force=force)
+
+    @operation
+    async def resolve_many(
+        self, ids: Iterable[int], keep: Keep, *, force: bool = False
+    ) -> dict[int, Resolved | KbfsError]:
+        """Resolves each conflict, and gives by id its result or the error that stopped it.
+
+        Merges into one document build on each other. Of several "refused" texts for one document
+        the newest is kept, and the conflicts that have another text stay open.
+        """
+        checks.choice(keep, "keep", get_args(Keep))
+        if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
+            raise checks.wrong_type("ids", "an iterable of ints", ids)
+        return await resolve_many(self._database, [*map(_checked, ids)], keep, force=force)
+
+    @operation
+    async def alerts(
+        self, *, base: str | None = None, run: str | None = None, backlog: bool = False
+    ) -> Stream[Conflict | Hold]:
+        """Streams the conflicts and holds that come after this call, and never ends.
+
+        With `backlog`, those that are open now come first. A conflict comes even if it has closed
+        by then, and comes again if it reopens or turns to "overwrote". Dead runs are recovered
+        meanwhile, so that their holds show. In an outage the stream raises `Unavailable`, and
+        reading it again goes on where it was.
+        """
+        base, run = checks.optional_text(base, "base"), checks.optional_text(run, "run")
+        alerts = await Alerts.open(self._database, base=base, run=run, backlog=backlog)
+        return Stream(self._session, alerts.next_page)
 
     @operation
     async def holds(

@@ -96,6 +96,8 @@ class Store:
     conflict_stream = _blocking(AsyncStore.conflict_stream)
     conflict_diffs = _blocking(AsyncStore.conflict_diffs)
     resolve = _blocking(AsyncStore.resolve)
+    resolve_many = _blocking(AsyncStore.resolve_many)
+    alerts = _blocking(AsyncStore.alerts)
     holds = _blocking(AsyncStore.holds)
     hold = _blocking(AsyncStore.hold)
     hold_entries = _blocking(AsyncStore.hold_entries)
