@@ -1,30 +1,52 @@
 """Commands for what waits for a person: conflicts and holds."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import click
 
-from kbfs.cli import output
-from kbfs.cli.common import NUMBER, in_store, shared_options, wants_json, with_store
+from kbfs.cli import alerts, output
+from kbfs.cli.common import NUMBER, hide_url, in_store, shared_options, wants_json, with_store
 from kbfs.core import wording
-from kbfs.core.errors import Clash, Unknown
+from kbfs.core.errors import Clash, KbfsError, Unknown
+from kbfs.core.remedies import Remedy
 from kbfs.core.wording import count
 
 if TYPE_CHECKING:
-    from kbfs.api.decisions import Keep
+    from kbfs.api.decisions import Keep, Resolved
     from kbfs.api.store import AsyncStore
 
-_ID = click.argument("number", metavar="ID", type=click.IntRange(0, 2**63 - 1))
+_ID_RANGE = click.IntRange(0, 2**63 - 1)
+_ID = click.argument("number", metavar="ID", type=_ID_RANGE)
 
 
 @click.group(invoke_without_command=True)
 @click.option("--base", metavar="B", help="Only in this base.")
 @click.option("--run", metavar="R", help="Only of this run.")
 @click.option("--all", "closed_too", is_flag=True, help="Closed ones too.")
+@click.option("--follow", is_flag=True, help="Print new conflicts and holds as they come.")
+@click.option("--jsonl", is_flag=True, help="With --follow: print a line of JSON for each.")
+@click.option("--backlog", is_flag=True, help="With --follow: start with those that are open.")
 @shared_options
 @click.pass_context
-def conflicts(context: click.Context, base: str | None, run: str | None, closed_too: bool) -> None:
+def conflicts(
+    context: click.Context,
+    base: str | None,
+    run: str | None,
+    closed_too: bool,
+    follow: bool,
+    jsonl: bool,
+    backlog: bool,
+) -> None:
     """List the changes that were refused."""
+    if (jsonl or backlog) and not follow:
+        raise click.UsageError("--jsonl and --backlog go with --follow.")
+    if follow and (closed_too or context.invoked_subcommand):
+        raise click.UsageError("--follow goes with neither --all nor a command.")
+
+    async def follow_them(store: "AsyncStore") -> None:
+        stream = await store.alerts(base=base, run=run, backlog=backlog)
+        await alerts.tell(stream, as_json=jsonl or wants_json())
 
     async def list_them(store: "AsyncStore") -> None:
         found = await store.conflicts(base=base, run=run, closed_too=closed_too)
@@ -40,7 +62,10 @@ def conflicts(context: click.Context, base: str | None, run: str | None, closed_
                 f"There are no {'' if closed_too else 'open '}conflicts.",
             )
 
-    if context.invoked_subcommand is None:
+    if follow:
+        hide_url()
+        in_store(follow_them)
+    elif context.invoked_subcommand is None:
         in_store(list_them)
 
 
@@ -85,32 +110,109 @@ async def conflicts_show(store: "AsyncStore", number: int, refused: bool) -> Non
 
 
 @conflicts.command()
-@_ID
+@click.argument("number", metavar="[ID]", type=_ID_RANGE, required=False)
+@click.argument("more", metavar="[ID]...", type=_ID_RANGE, nargs=-1)
+@click.option("--run", metavar="R", help="All the open conflicts of this run.")
 @click.option(
     "--keep", type=click.Choice(["stored", "refused", "merged"]), required=True, help="Which text."
 )
 @click.option("--expect", type=NUMBER, metavar="N", help="The version, if it has changed since.")
 @click.option("--force", is_flag=True, help="Use refused bytes that may be cut short.")
 @shared_options
-@with_store
-async def resolve(
+@click.pass_context
+def resolve(
+    context: click.Context,
+    number: int | None,
+    more: tuple[int, ...],
+    run: str | None,
+    keep: "Keep",
+    expect: int | None,
+    force: bool,
+) -> None:
+    """Close conflicts with the stored text, the refused change, or their merge.
+
+    If one conflict's merge is not clean, it changes nothing, prints the text with markers, and
+    exits 3.
+
+    Of several, one that fails does not stop the others. It exits 3 if some were refused, and 1 if
+    any failed in another way. With --keep refused, a document gets its newest refused text.
+    """
+    if (number is None) == (run is None):
+        raise click.UsageError("Give either the ids of conflicts, or --run.")
+    if expect is not None and (more or run is not None):
+        raise click.UsageError("--expect names one document's version, so it goes with one ID.")
+    # `kbfs conflicts --base B resolve --run R` must not close what is in other bases.
+    base = context.parent.params["base"] if context.parent else None
+
+    async def decide(store: "AsyncStore") -> None:
+        if number is None:
+            found = await store.conflicts(base=base, run=run)
+            if not found:
+                output.note(f"Run {run} has no open conflicts{f' in {base}' if base else ''}.")
+            await _resolve_several(store, [each.id for each in found], keep, force)
+        elif more:
+            await _resolve_several(store, [number, *more], keep, force)
+        else:
+            await _resolve_one(store, number, keep, expect, force)
+
+    in_store(decide)
+
+
+async def _resolve_one(
     store: "AsyncStore", number: int, keep: "Keep", expect: int | None, force: bool
 ) -> None:
-    """Close a conflict with the stored text, the refused change, or their merge.
-
-    If the merge is not clean, it changes nothing, prints the text with markers, and exits 3.
-    """
     try:
         done = await store.resolve(number, keep, expect=expect, force=force)
     except Clash as clash:
         if wants_json():
-            text = clash.text.decode(errors="backslashreplace")
-            output.emit({"conflict": number, "kept": None, "version": clash.version, "text": text})
+            output.emit({"conflict": number, "kept": None} | _marked(clash))
         else:
             output.exactly(clash.text)
         raise
+    output.result(wants_json(), done._asdict(), _resolved(done))
+
+
+async def _resolve_several(
+    store: "AsyncStore", numbers: Sequence[int], keep: "Keep", force: bool
+) -> None:
+    told: list[dict[str, object]] = []
+    codes = []
+    for number, outcome in (await store.resolve_many(numbers, keep, force=force)).items():
+        if not isinstance(outcome, KbfsError):
+            told.append(outcome._asdict())
+            if not wants_json():
+                output.say(_resolved(outcome))
+            continue
+        codes.append(outcome.exit_code)
+        why = _for_several(outcome)
+        facts = {"conflict": number, "kept": None, "error": why, "code": outcome.exit_code}
+        told.append(facts | (_marked(outcome) if isinstance(outcome, Clash) else {}))
+        output.note(f"kbfs: Conflict {number}: {why}")
+    if wants_json():
+        output.emit(told)
+    if codes:
+        output.note(f"kbfs: Resolved {len(told) - len(codes):,} of {count(len(told), 'conflict')}.")
+        # A script that takes 3 for "a person must look" should not miss a real failure.
+        raise click.exceptions.Exit(min(codes))
+
+
+def _for_several(error: KbfsError) -> str:
+    """Words an error whose usual advice works only with one id."""
+    if isinstance(error, Clash):
+        return f"{error.cause} Resolve it alone to get the text with markers."
+    if error.remedy is Remedy.EXPECT:
+        version = error.details["version"]
+        return f"{error.cause} Look at it, then resolve it alone with `--expect {version}`."
+    return error.for_shell
+
+
+def _marked(clash: Clash) -> dict[str, object]:
+    return {"version": clash.version, "text": clash.text.decode(errors="backslashreplace")}
+
+
+def _resolved(done: "Resolved") -> str:
     now = f" The document is at version {done.version}." if done.version else ""
-    output.result(wants_json(), done._asdict(), f"Resolved conflict {number} as {keep}.{now}")
+    return f"Resolved conflict {done.conflict} as {done.kept}.{now}"
 
 
 @click.group(invoke_without_command=True)

@@ -35,9 +35,12 @@ kbfs mv handbook/plan.md handbook/archive
 kbfs empty handbook --yes
 kbfs grep -i 'refund|return' handbook/policies
 kbfs conflicts --base handbook
+kbfs conflicts --follow --jsonl  # new conflicts and holds, for alerts
 kbfs conflicts show 12
 kbfs conflicts show 12 --refused > mine.md
 kbfs conflicts resolve 12 --keep merged
+kbfs conflicts resolve 12 13 15 --keep stored
+kbfs conflicts resolve --run 5f0c2a9e81d7b364 --keep merged
 kbfs holds --all
 kbfs holds show 4
 kbfs holds confirm 4
