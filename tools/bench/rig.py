@@ -64,8 +64,8 @@ class Rig:
         finally:
             other.server.stop()
 
-    def scaled(self, count: int) -> int:
-        return max(100, round(count * self._scale))
+    def scaled(self, count: int, least: int = 100) -> int:
+        return max(least, round(count * self._scale))
 
     def kbfs(self, *args: str | Path, ok: tuple[int, ...] = (0,)) -> str:
         done = subprocess.run(
@@ -126,8 +126,8 @@ class Rig:
         shutil.rmtree(self.folder / "home/cache", ignore_errors=True)
 
     @contextlib.contextmanager
-    def scratch(self) -> Iterator[Path]:
-        with tempfile.TemporaryDirectory(dir=self.folder) as folder:
+    def scratch(self, inside: Path | None = None) -> Iterator[Path]:
+        with tempfile.TemporaryDirectory(dir=inside or self.folder) as folder:
             yield Path(folder)
 
     @contextlib.contextmanager
@@ -143,6 +143,17 @@ class Rig:
             yield Mounted(at / base, ready["pid"])
         finally:
             self.kbfs("unmount", at)
+
+    @contextlib.contextmanager
+    def contender(self, agent: str, base: str, at: Path, *options: str) -> Iterator[Path]:
+        """Gives the base's folder in a run that may end with open conflicts."""
+        self.kbfs("link", agent, base)
+        at.mkdir()
+        self.kbfs("mount", agent, at, *options)
+        try:
+            yield at / base
+        finally:
+            self.kbfs("unmount", at, ok=(0, 3))
 
     @contextlib.contextmanager
     def peer(self, name: str, tree: Path) -> Iterator[Path]:
