@@ -28,9 +28,10 @@ need libfuse3-dev pkg-config --exists fuse3
 need fuse3 has fusermount3
 need postgresql has_postgres
 if [ "${1:-}" = --bench ]; then
-    for program in bindfs pgbouncer rclone; do
+    for program in bindfs npm pgbouncer rclone; do
         need "$program" has "$program"
     done
+    need nodejs has node
     need python3-doc test -d /usr/share/doc/python3/html
 elif [ "${1:-}" = --tests ]; then
     for program in chromium fio git openssl patch perl pgbouncer rsync tar tini vim; do

@@ -6,7 +6,18 @@ import tempfile
 from pathlib import Path
 
 from tools import release
-from tools.bench import against, copying, crowd, pages, reading, table, upgrading, writing
+from tools.bench import (
+    against,
+    copying,
+    crowd,
+    judging,
+    pages,
+    reading,
+    sharing,
+    table,
+    upgrading,
+    writing,
+)
 from tools.bench.rig import Rig
 
 WORKS = {
@@ -14,7 +25,7 @@ WORKS = {
     for work in (
         *(reading.turn, reading.find, reading.grep, reading.real, reading.cache, reading.search),
         *(writing.save, writing.remove, writing.move, writing.load, writing.append),
-        writing.rules,
+        *(writing.rules, judging.judging, sharing.sharing),
         *(reading.log, reading.memory, crowd.crowd, copying.copy, pages.pages),
         upgrading.upgrade,
     )

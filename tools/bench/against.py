@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
 
+from tools.bench import sharing
 from tools.bench.rig import Rig
 from tools.bench.table import Row, compare
 from tools.release import Installed
@@ -18,6 +19,10 @@ def rows(rig: Rig, installed: Installed, works: Sequence[Work]) -> Generator[Row
     rounds, rig.repeats = rig.repeats, 1
     with rig.beside(rig.folder / name, str(installed.command)) as other:
         for work in works:
+            # It counts and does not time, so one round is enough, and its targets still hold.
+            if work is sharing.sharing:
+                yield from sharing.compared(rig, other, name)
+                continue
             results: dict[Rig, dict[str, list[Row]]] = {
                 each: defaultdict(list) for each in (rig, other)
             }
@@ -33,7 +38,7 @@ def rows(rig: Rig, installed: Installed, works: Sequence[Work]) -> Generator[Row
 
 def _side_by_side(ours: list[Row], theirs: list[Row], name: str) -> Row:
     """Times are pooled over the rounds. Any other figure is that of the last round."""
-    if not ours[-1].samples:
+    if not (ours[-1].samples and theirs[-1].samples):
         return Row(ours[-1].work, ours[-1].kbfs, f"{name} {theirs[-1].kbfs}")
     now, then = ([seconds for row in each for seconds in row.samples] for each in (ours, theirs))
     return compare(ours[-1].work, now, {name: then}, _AT_MOST)
