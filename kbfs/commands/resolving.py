@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from kbfs.commands import paths
 from kbfs.commands.command import command
 from kbfs.core import merge
+from kbfs.core.alignment import completed
 from kbfs.core.change import Changeset
 from kbfs.core.content import Content
 from kbfs.core.errors import Clash, Errno, Refused, Unknown
@@ -121,6 +122,8 @@ class _Resolution:
         sides = (conflict.basis or nothing, live.content, other)
         if not merge.is_too_large(*(side.size for side in sides)):
             basis, stored, new = [await self._contents.whole(side) for side in sides]
+            if conflict.partial and not overwrote:
+                new = completed(new, basis)  # or the merge would delete all that was never offered
             texts = basis, stored, new
             if (merged := merge.merge(*texts)) is not None:
                 return merged

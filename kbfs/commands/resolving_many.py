@@ -22,19 +22,27 @@ async def resolve_many(
     """
     outcomes: dict[int, Resolved | KbfsError] = {}
     kept: _Kept = {}
+    done_by: dict[str, Resolved] = {}
     for number in sorted(set(numbers), reverse=keep == "refused"):
         try:
-            if keep == "refused":
-                outcomes[number] = await _keep_refused(database, number, kept, force)
+            conflict = await logs.conflict(database, number)
+            if twin := done_by.get(conflict.resolved_by or ""):  # one decision closed both
+                outcomes[number] = twin._replace(conflict=number)
+            elif keep == "refused":
+                outcomes[number] = await _keep_refused(database, conflict, kept, force)
             else:
                 outcomes[number] = await resolve(database, number, keep, force=force)
         except KbfsError as error:
             outcomes[number] = error
+        if isinstance(done := outcomes[number], Resolved):
+            done_by[done.run] = done
     return dict(sorted(outcomes.items()))
 
 
-async def _keep_refused(database: Database, number: int, kept: _Kept, force: bool) -> Resolved:
-    conflict = await logs.conflict(database, number)
+async def _keep_refused(
+    database: Database, conflict: Conflict, kept: _Kept, force: bool
+) -> Resolved:
+    number = conflict.id
     if not conflict.is_open or conflict.refused is None:
         return await resolve(database, number, "refused", force=force)
     document = conflict.base, conflict.node or conflict.path

@@ -108,3 +108,36 @@ def test_a_refused_delete_or_rename_can_be_carried_out(store):
     versions = {c.kind: store.do(resolve, c.id, "refused").version for c in store.conflicts()}
     assert versions == {"stale-delete": None, "stale-rename": 1}
     assert (store.texts(), store.conflicts()) == ({"anchor": "", "mine": "2"}, [])
+
+
+def test_one_decision_closes_every_repeat_of_a_refused_save(store):
+    store.seed({"f": TEXT})
+    mount = store.mount()
+    store.put("f", TEXT.replace("line 3", "theirs"))
+    for line in ("mine", "mine", "mine", "other"):
+        mount.sh(f"cat > f <<'END'\n{TEXT}{line}\nEND", ok=False)
+    store.cli("conflicts", "resolve", "2", "--keep=merged")
+    assert [state for _, _, state in store.kinds()] == ["resolved"] * 3 + ["open"]
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        """python3 -c 'open("f", "w").writelines(open("../../old"))'""",
+        """printf '%s\\n' "$(cat ../../old)" > f""",
+        """while read line; do /bin/echo "$line"; done < ../../old > f""",
+    ],
+    ids=["writelines", "printf", "a flush for each line"],
+)
+@pytest.mark.parametrize("theirs", [0, 400])
+def test_a_fragment_is_flagged_and_its_merge_keeps_the_document_s_end(store, save, theirs):
+    old = "".join(f"this is line {n:07}.\n" for n in range(500))
+    store.seed({"f": old})
+    (store.folder / "old").write_text(old)
+    mount = store.mount()
+    store.put("f", new := old.replace(f"{theirs:07}", "theirs"))
+    mount.sh(save, ok=None)
+    (found,) = store.conflicts()
+    assert found.partial or store.refused(found) == old.encode()
+    store.cli("conflicts", "resolve", str(found.id), "--keep=merged", "--force")
+    assert store.text("f") == new

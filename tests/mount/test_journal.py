@@ -272,3 +272,26 @@ def test_confirming_a_hold_is_version_checked(store, mount):
     done = store.json("holds", "confirm", str(store.holds()[0].id), code=3)
     assert (done["deleted"], done["conflicts"]) == (5, 1)
     assert (store.texts(), store.folders(), store.holds()) == ({"d/x": "edited since"}, ["d"], [])
+
+
+def test_a_hold_with_nothing_left_to_decide_closes(store):
+    store.seed({"x": "1", "held/y": "2"}, "two")
+    for agent in ("ann", "bob"):
+        store.cli(
+            "run", agent, "--at", store.mount_point(), "--", "sh", "-c", "rm -r two/*", code=3
+        )
+    first, second = (hold for hold in store.holds() if hold.base == "two")
+    store.cli("holds", "confirm", str(first.id))
+    store.cli("restore", "two")
+    assert "superseded" in store.cli("holds", "confirm", str(second.id), code=1).err
+    assert (store.texts("two"), store.holds(), store.kinds()) == ({"x": "1", "held/y": "2"}, [], [])
+
+
+def test_a_hold_s_conflict_names_the_two_agents_and_not_the_owner(store):
+    store.seed({"x": "1", "y": "2"}, "two")
+    store.cli("run", "ann", "--at", store.mount_point(), "--", "sh", "-c", "rm two/*", code=3)
+    store.cli("run", "bob", "--at", store.mount_point(), "--", "sh", "-c", "echo 3 > two/x")
+    store.cli("rm", "two/x")
+    store.cli("restore", "two/x")
+    store.cli("holds", "confirm", str(store.holds()[0].id), code=3)
+    assert [(c.path, c.agent, c.winner) for c in store.conflicts()] == [("x", "ann", "bob")]

@@ -94,6 +94,20 @@ begin
     end if;
 end $$;
 
+-- Closes the holds of which every entry is true already, so that nobody is asked to decide nothing.
+create or replace function kbfs.close_superseded_holds(p_base bigint, p_run text) returns void
+language plpgsql as $$
+begin
+    update kbfs.holds h set state = 'superseded', decided_by = p_run, closed_at = now()
+    where base_id = p_base and state = 'open' and not exists (
+        select from kbfs.journal j left join kbfs.node(p_base, j.node) n on n.live
+        where j.base_id = p_base and j.run_id = h.run_id
+          and case when j.entry ? 'target'
+                   then j.entry -> 'target' <> jsonb_build_array(n.parent, n.name)
+                   else n.id is not null end);
+end $$;
+
+-- The decision also closes the run's repeats of the same refused change.
 create or replace function kbfs.close_conflict(p_base bigint, p_run text, p_conflict bigint) returns void
 language plpgsql as $$
 begin
@@ -101,8 +115,14 @@ begin
         raise 'An agent''s credential cannot resolve a conflict; ask the base''s owner.'
             using errcode = 'KB002';
     end if;
-    update kbfs.conflicts set state = 'resolved', resolved_by = p_run, closed_at = now()
-    where base_id = p_base and id = p_conflict and state in ('open', 'overwrote');
+    update kbfs.conflicts c set state = 'resolved', resolved_by = p_run, closed_at = now()
+    from kbfs.conflicts decided
+    where (decided.base_id, decided.id) = (p_base, p_conflict)
+      and decided.state in ('open', 'overwrote')
+      and (c.base_id, c.run_id, c.state, c.kind, c.path, c.partial)
+          = (p_base, decided.run_id, decided.state, decided.kind, decided.path, decided.partial)
+      and (c.node, c.target, c.content, c.stored_version) is not distinct from
+          (decided.node, decided.target, decided.content, decided.stored_version);
     if not found then
         perform kbfs.fail(
             'KB005', format('Conflict %s is no longer open', p_conflict),
@@ -152,7 +172,11 @@ begin
         perform kbfs.close_conflict(p_base, p_run, (p_change -> 'resolves')::bigint);
     end if;
     if p_change ? 'conflicts' then
-        v_conflicts := kbfs.log_conflicts(p_base, p_run, p_change -> 'conflicts');
+        -- What a confirmed hold cannot do was asked for by the hold's run, not by the owner.
+        v_conflicts := kbfs.log_conflicts(p_base, coalesce(
+            (select run_id from kbfs.holds
+             where base_id = p_base and id = (p_change -> 'hold' -> 0)::bigint), p_run),
+            p_change -> 'conflicts');
     end if;
     if p_change ? 'amendments' then
         perform kbfs.amend_conflicts(p_base, p_run, p_change -> 'amendments');
@@ -169,6 +193,9 @@ begin
                                          v_base.documents + v_counts.added);
         end if;
         v_part.deleted := v_part.deleted + v_counts.deleted;
+        if v_counts.deleted > 0 or p_change ? 'hold' then
+            perform kbfs.close_superseded_holds(p_base, p_run);
+        end if;
         update kbfs.bases
         set revision = v_base.revision, documents = documents + v_counts.added,
             size = size + v_counts.grown
