@@ -13,7 +13,7 @@ from kbfs.core.change import ConflictKind, HoldReason, Refusal
 from kbfs.core.journal import JournalEntry
 from kbfs.core.names import is_too_deep
 from kbfs.core.nodes import Node, Place, lineage
-from kbfs.core.safety import Safety, hold_reason
+from kbfs.core.safety import Safety, hold_reason, places_document
 from kbfs.core.steps import Create, Delete, Step, Update
 
 
@@ -65,7 +65,7 @@ def plan(
     reason = guarded and hold_reason(
         survey.safety,
         sum(entry.deletes_document for entry in wanted.values()),
-        places_document=any(e.target and e.kind == "document" for e in wanted.values()),
+        places_document=places_document(wanted.values()),
     )
     if reason:
         sieve.active = {node: entry for node, entry in wanted.items() if entry.target}

@@ -8,6 +8,7 @@ from kbfs.core.errors import Changed, KbfsError
 from kbfs.core.journal import JournalEntry
 from kbfs.core.nodes import Place
 from kbfs.core.plan import Survey
+from kbfs.core.safety import deletes_in_sight
 from kbfs.store.reader import Also
 
 T = TypeVar("T")
@@ -35,6 +36,7 @@ async def survey_for(
             folders=[e.node for e in folders if e.target is None] or None,
             moving=[e.node for e in folders if e.target] or None,
             deleting=[e.node for e in entries if e.deletes_document] if entries else None,
+            in_sight=deletes_in_sight(entries) or None,
         ),
     )
 

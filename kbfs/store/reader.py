@@ -1,7 +1,7 @@
 """Reads one base. It needs no run, and writes nothing."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from kbfs.core.basis import Departure
 from kbfs.core.content import Content
@@ -39,6 +39,7 @@ class Also(NamedTuple):
     folders: list[str] | None = None  # how much each holds
     moving: list[str] | None = None  # the folders below each
     deleting: list[str] | None = None  # what listing safety needs to know to delete these
+    in_sight: Literal[True] | None = None  # one of those is not hidden
 
 
 class Reader:

@@ -295,3 +295,22 @@ def test_a_hold_s_conflict_names_the_two_agents_and_not_the_owner(store):
     store.cli("restore", "two/x")
     store.cli("holds", "confirm", str(store.holds()[0].id), code=3)
     assert [(c.path, c.agent, c.winner) for c in store.conflicts()] == [("x", "ann", "bob")]
+
+
+@pytest.mark.parametrize(
+    ("script", "held"),
+    [("rm -rf *", 2), ("rm a", 0), ("rm -r .gitignore .obsidian", 0)],
+)
+def test_hidden_leftovers_do_not_count_as_documents_that_remain(store, mode, script, held):
+    store.seed({"a": "1", "d/b": "2", ".gitignore": "*.tmp", ".obsidian/app.json": "{}"}, "vault")
+    mount = store.mount()
+    mount.kb = mount.root / "vault"
+    mount.sh(script)
+    assert mount.unmount().held == held
+    assert [hold.reason for hold in store.holds()] == ["would-empty"] * bool(held)
+
+
+def test_a_base_of_hidden_documents_can_lose_some(store):
+    store.seed({".notes/a": "1", ".notes/b": "2"}, "dots")
+    store.cli("run", "ann", "--at", store.mount_point(), "--", "rm", "dots/.notes/a")
+    assert store.texts("dots") == {".notes/b": "2"}

@@ -49,6 +49,27 @@ begin
         except select unnest(p_deleting));
 end $$;
 
+-- The same, for a run that deletes a document in plain sight. `rm -rf *` leaves what is hidden, so
+-- a name that starts with a dot, and all below it, does not count as a document that remains.
+create or replace function kbfs.has_visible_survivor(p_part kbfs.run_bases, p_deleting uuid[])
+returns boolean language plpgsql stable as $$
+begin
+    return exists (
+        with recursive visible as (
+            select root as id from kbfs.bases where id = p_part.base_id
+            union all
+            select n.id from visible v,
+                lateral (select id from kbfs.nodes where base_id = p_part.base_id and parent = v.id
+                           and live and kind = 'folder' and name not like '.%' offset 0) n
+        )
+        (select n.id from visible v, kbfs.children(p_part.base_id, v.id) n
+         where n.kind = 'document' and n.name not like '.%'
+           and (p_part.run_id in (n.written_by, n.placed_by)
+                or greatest(n.written, n.placed) <= p_part.start_revision)
+         limit cardinality(p_deleting) + 1)
+        except select unnest(p_deleting));
+end $$;
+
 -- The folders below those in the array p_tops.
 create or replace function kbfs.folders_below(p_base bigint, p_tops jsonb)
 returns table (id uuid, parent uuid, name text) language sql stable as $$
@@ -169,6 +190,7 @@ language plpgsql stable as $$
 declare
     v_client constant integer := coalesce((p_ask -> 'client')::integer, 1);
     v_part kbfs.run_bases;
+    v_deleting uuid[];
     v_nodes json;
     v_departures json;
     v_children json;
@@ -209,9 +231,12 @@ begin
         into v_children from jsonb_array_elements_text(p_ask -> 'folders') as f;
     end if;
     if p_ask ? 'deleting' then
+        v_deleting := array(select jsonb_array_elements_text(p_ask -> 'deleting')::uuid);
         select json_build_object(
-            'has_survivor', p_ask -> 'deleting' = '[]' or kbfs.has_survivor(
-                v_part, array(select jsonb_array_elements_text(p_ask -> 'deleting')::uuid)),
+            'has_survivor', case when v_deleting = '{}' then true
+                                 when p_ask ? 'in_sight'
+                                     then kbfs.has_visible_survivor(v_part, v_deleting)
+                                 else kbfs.has_survivor(v_part, v_deleting) end,
             'documents', documents, 'deleted', v_part.deleted,
             'max_delete', max_delete, 'max_delete_is_percent', max_delete_is_percent,
             'lost_lease', v_part.lost_lease, 'has_gap', v_part.has_gap)
