@@ -122,7 +122,7 @@ class Operations(pyfuse3.Operations):
             return await self._attributes.of_control(self._control[inode])
         found = self._inodes[inode]
         self._redirect_if_retired(found.item)
-        found.base.table.refresh(found.item)
+        await found.base.refresh(found.item)
         return self._attributes.of(found)
 
     @_guarded

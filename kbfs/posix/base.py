@@ -43,6 +43,20 @@ class MountedBase:
             return await file.draft.read(offset, length)
         return await self.workspace.read(file.node, offset, length)
 
+    async def refresh(self, item: FileOrFolder) -> None:
+        """Brings an item's attributes up to date. A file that is open for reading also grows by what
+        has been appended, so that `tail -f` works; no byte that it has shown changes."""
+        self.table.refresh(item)
+        if isinstance(item, Folder) or not item.handles:
+            return
+        old, new = item.node, self.workspace.node(item.node.id)
+        if new and new.version > old.version and not self.workspace.moved_outside(old, new):
+            with contextlib.suppress(KbfsError):
+                grew = await self.workspace.contents.extends(new.content, old.content)
+                if grew and item.node is old and item.stage is Stage.SHOWN and not item.draft:
+                    self.workspace.showed(new)
+                    item.node = new
+
     async def readlink(self, file: File) -> bytes:
         target = await self.read(file, 0, file.size)
         if file.stage is not Stage.SCRATCH:  # a move may have made it point outside

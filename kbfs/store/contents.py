@@ -111,6 +111,18 @@ class Contents:
         contents = (node.content for node in nodes if node.hash)
         return await self.fetch((each for each in contents if each.is_chunk), keep=keep)
 
+    async def extends(self, new: Content, old: Content) -> bool:
+        """Whether `new` is `old` with more at its end. The chunks that they share are not read."""
+        if new.size <= old.size:
+            return False
+        pairs = zip(await self.pieces(old), await self.pieces(new), strict=False)
+        shared = sum(one.size for one, _ in itertools.takewhile(lambda p: p[0] == p[1], pairs))
+        for offset in range(shared, old.size, CHUNK_SIZE):
+            part = await self.read(old, offset, CHUNK_SIZE)
+            if part != await self.read(new, offset, len(part)):
+                return False
+        return True
+
     async def _layout(self, content: Content) -> _Layout:
         if content.is_chunk:
             return _Layout([content], [content.size])

@@ -208,3 +208,20 @@ def test_a_folder_s_time_follows_its_names(store):
     assert folder.stat().st_mtime == 1000
     (folder / "b").touch()
     assert folder.stat().st_mtime > time.time() - 600
+
+
+def test_tail_follows_what_others_and_the_run_append(store):
+    store.seed({"log": "one\n"})
+    mount, other, seen = store.mount(), store.mount("bob"), store.folder / "seen"
+    with seen.open("w") as output:
+        tail = subprocess.Popen(["tail", "-f", "-s", "0.05", mount.kb / "log"], stdout=output)
+    try:
+        wait_for(lambda: seen.read_text() == "one\n")
+        other.sh("echo theirs >> log")
+        wait_for(lambda: seen.read_text() == "one\ntheirs\n")
+        mount.sh("echo mine >> log")
+        store.put("log", "one\ntheirs\nmine\nput\n")
+        wait_for(lambda: seen.read_text() == "one\ntheirs\nmine\nput\n")
+    finally:
+        tail.kill()
+        tail.wait()
