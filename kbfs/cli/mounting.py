@@ -50,7 +50,7 @@ def _tell(report: Report, say: Callable[[str], None]) -> None:
     )
     for title, paths in (
         ("Cut to zero bytes", report.truncated),
-        ("An editor's file, not stored", report.discarded),
+        ("A program's scratch file, not stored", report.discarded),
         ("Not stored", report.failed),
     ):
         for path in paths:

@@ -17,10 +17,27 @@ from kbfs.copy.snapshot import stamped
 from kbfs.copy.tracker import Tracker
 from kbfs.copy.watcher import Hints, Name, Watcher
 from kbfs.core.errors import Errno
-from kbfs.core.names import TOO_DEEP, check_depth, check_name, is_scratch
+from kbfs.core.names import (
+    SQLITE_HEADER,
+    TOO_DEEP,
+    check_depth,
+    check_name,
+    database_of,
+    is_scratch,
+)
 from kbfs.core.nodes import MODE_BITS
 
 _TURN = 64  # folders listed between two turns for other tasks
+
+
+def _serves_sqlite(folder: int, name: str) -> bool:
+    """Whether a file is the rollback journal or the shared memory of a database beside it."""
+    if (database := database_of(name)) is None:
+        return False
+    flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+    with contextlib.suppress(OSError), open(os.open(database, flags, dir_fd=folder), "rb") as file:
+        return file.read(len(SQLITE_HEADER)) == SQLITE_HEADER
+    return False
 
 
 class Listing:
@@ -130,7 +147,7 @@ class Listing:
                     self.blocked.append((*path, name))
                 elif stat.S_ISDIR(found.st_mode):
                     folders.append((item is not None, name, found))
-                elif item is None and is_scratch(name):
+                elif item is None and (is_scratch(name) or _serves_sqlite(descriptor, name)):
                     self.scratch.append((*path, name))
                 elif item is None or item.stamp != stamps.stamp(name, found):
                     self._files.append(((folder.id, name), found))

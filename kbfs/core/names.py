@@ -11,6 +11,7 @@ NAME_MAX = 255
 MAX_DEPTH = 256
 TOO_DEEP = f"folders nest {MAX_DEPTH} deep at most"
 CONTROL_FOLDER = ".kbfs"
+SQLITE_HEADER = b"SQLite format 3\0"
 
 _SCRATCH = re.compile(r"\..*\.sw[a-px]|\.#.*", re.DOTALL)
 _BACKUP_SUFFIXES = ("~", ".bak", ".orig")
@@ -84,6 +85,12 @@ class Ref(NamedTuple):
 def is_scratch(name: str) -> bool:
     """An editor's swap or lock file, which lives only in the run that made it."""
     return _SCRATCH.fullmatch(name) is not None
+
+
+def database_of(name: str) -> str | None:
+    """The name of the SQLite file whose rollback journal or shared memory this would be."""
+    match = re.fullmatch("(.+)-(?:journal|shm)", name, re.DOTALL)
+    return match[1] if match else None
 
 
 def backed_up_name(name: str) -> str | None:

@@ -5,7 +5,7 @@ import os
 import time
 
 from kbfs.core.errors import Errno
-from kbfs.core.names import backed_up_name, is_scratch, stays_inside
+from kbfs.core.names import SQLITE_HEADER, backed_up_name, database_of, is_scratch, stays_inside
 from kbfs.core.nodes import MODE_BITS, Kind, Node, Place, new_id
 from kbfs.posix.files import Files
 from kbfs.posix.items import Answer, File, FileOrFolder, Folder, Handle
@@ -51,11 +51,8 @@ class Names:
 
     async def _claim(self, place: Place, *, exclusive: bool) -> File:
         workspace = self._workspace
-        if (
-            is_scratch(place.name)
-            and workspace.node(place.parent)
-            and not workspace.left_behind(place)
-        ):
+        is_free = workspace.node(place.parent) and not workspace.left_behind(place)
+        if is_free and (is_scratch(place.name) or await self._serves_sqlite(place)):
             return File(Node(new_id(), *place, "document", mtime=time.time_ns()), Stage.SCRATCH)
         seen = await workspace.claim(place)
         file = File(seen.node, departed=None if exclusive else seen.departed)
@@ -63,6 +60,17 @@ class Names:
         if not seen.node.version and not workspace.journal:
             file.answer = Answer(False, time.monotonic())
         return file
+
+    async def _serves_sqlite(self, place: Place) -> bool:
+        """Whether a new name is SQLite's own. Stored, its journal would make another run roll back
+        a transaction that has been committed. A new database is open, and still empty."""
+        name = database_of(place.name)
+        database = await self._table.lookup(Place(place.parent, name)) if name else None
+        if not isinstance(database, File):
+            return False
+        source = database.draft or self._workspace.contents.source(database.node.content)
+        head = await source.read(0, len(SQLITE_HEADER))
+        return head == SQLITE_HEADER or (not head and any(h.writable for h in database.handles))
 
     async def symlink(self, place: Place, target: bytes) -> File:
         if not is_scratch(place.name):
