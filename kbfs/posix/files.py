@@ -230,9 +230,12 @@ class Files:
     def detach(self, handle: Handle) -> None:
         file = handle.file
         file.drop(handle)
-        if file.handles or file.draft is None or file.stage is Stage.SCRATCH:
-            return
-        self.drop_draft(file)
+        # Its readers can go on from the store, if that has the same bytes.
+        is_stored = file.stage is Stage.SHOWN and not file.is_dirty
+        if file.stage is not Stage.SCRATCH and all(
+            is_stored and not h.writable for h in file.handles
+        ):
+            self.drop_draft(file)
 
     def drop_draft(self, file: File) -> None:
         """Ends a file's writing. The backlog takes the bytes that the store failed to take."""
