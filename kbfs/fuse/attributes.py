@@ -38,8 +38,7 @@ class Attributes:
         mode = _TYPES[node.kind] | (node.mode if item.mode is None else item.mode)
         mtime = node.mtime if item.mtime is None else item.mtime
         made = self._make(inode.number, mode, item.size, mtime)
-        if item.stage is Stage.UNLINKED:
-            made.st_nlink = 0
+        made.st_nlink = 0 if item.stage is Stage.UNLINKED else 1 + len(item.old_names)
         return made
 
     def lent(self, inode: Inode) -> pyfuse3.EntryAttributes:

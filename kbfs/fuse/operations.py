@@ -333,7 +333,12 @@ class Operations(pyfuse3.Operations):
     async def link(
         self, inode: int, new_parent_inode: int, new_name: bytes, ctx: RequestContext
     ) -> EntryAttributes:
-        raise Errno(errno.EPERM)
+        (base, file), (other, folder) = self._file(inode), self._folder(new_parent_inode)
+        if other is not base:
+            raise Errno(errno.EXDEV)
+        with self._refused_once(("link", new_parent_inode, new_name)):
+            await base.link(file, folder, decode_name(new_name))
+        return self._entry(base, file)
 
     @_guarded
     async def symlink(

@@ -44,8 +44,8 @@ class MountedBase:
         return await self.workspace.read(file.node, offset, length)
 
     async def refresh(self, item: FileOrFolder) -> None:
-        """Brings an item's attributes up to date. A file that is open for reading also grows by what
-        has been appended, so that `tail -f` works; no byte that it has shown changes."""
+        """Brings an item's attributes up to date. A file that is open for reading also grows by
+        what has been appended, so that `tail -f` works; no byte that it has shown changes."""
         self.table.refresh(item)
         if isinstance(item, Folder) or not item.handles:
             return
@@ -147,6 +147,10 @@ class MountedBase:
         async with self._changing():
             return await self._names.symlink(Place(folder.node.id, name), target)
 
+    async def link(self, file: File, folder: Folder, name: str) -> None:
+        async with self._changing():
+            await self._names.link(file, Place(folder.node.id, name))
+
     async def mkdir(self, folder: Folder, name: str, mode: int) -> Folder:
         async with self._changing():
             return await self._names.mkdir(Place(folder.node.id, name), mode)
@@ -188,6 +192,11 @@ class MountedBase:
         """Settles the files that are still open. `all_closed` says that only the kernel's release,
         which an unmount can swallow, may be missing."""
         async with self.workspace.lock:
+            for file in self.table.unsaved():
+                try:
+                    await self._names.separate(file)
+                except KbfsError as error:
+                    self._files.backlog.lose(self._files.ref(file), error)
             for file in list(self.table.writing):
                 try:
                     await self._files.abandon(file, was_closed=all_closed)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from kbfs.core.basis import Departure
 from kbfs.core.errors import KbfsError
-from kbfs.core.nodes import Node
+from kbfs.core.nodes import Node, Place
 from kbfs.posix.draft import Draft
 from kbfs.posix.lifecycle import Stage
 from kbfs.workspace import Offer, Seen
@@ -69,6 +69,7 @@ class File:
     stage: Stage = Stage.SHOWN
     draft: Draft | None = None
     handles: tuple["Handle", ...] = ()
+    old_names: tuple[Place, ...] = ()  # those that it has kept since `link` gave it a new one
     # Set in this run and not stored yet:
     mode: int | None = None
     mtime: int | None = None

@@ -9,7 +9,7 @@ from kbfs.core.names import SQLITE_HEADER, backed_up_name, database_of, is_scrat
 from kbfs.core.nodes import MODE_BITS, Kind, Node, Place, new_id
 from kbfs.posix.files import Files
 from kbfs.posix.items import Answer, File, FileOrFolder, Folder, Handle
-from kbfs.posix.lifecycle import Stage
+from kbfs.posix.lifecycle import Stage, Turn
 from kbfs.posix.table import Table
 from kbfs.store.contents import has_bytes
 from kbfs.store.source import Source
@@ -87,6 +87,35 @@ class Names:
         if not stays_inside(target, len(self._workspace.folders_above(place.parent)) - 1):
             raise Errno(errno.EPERM)
 
+    async def link(self, file: File, place: Place) -> None:
+        """Publishes the run's own document under a name that must be free. The document moves
+        there. Its old name shows the same file until it is unlinked, as it usually is at once."""
+        table, old = self._table, self._table.place_of(file)
+        if file.stage is not Stage.SHOWN or not (table.is_unsaved(file) or self._is_own(file)):
+            raise Errno(errno.EPERM)
+        await self._workspace.refresh([], [place])
+        if await table.lookup(place):
+            raise Errno(errno.EEXIST)
+        await self._files.commit(file, None)
+        try:
+            await self._save_as(file, None, place, exclusive=True)
+        except NoLongerOwn:
+            raise Errno(errno.EPERM) from None
+        table.keep_name(file, old)
+        table.names_changed(place.parent)
+
+    async def separate(self, item: FileOrFolder | None) -> bool:
+        """Makes a document of each old name of a file, as the store has no hard links."""
+        if not isinstance(item, File) or not item.old_names:
+            return False
+        node, source = item.node, item.draft or self._workspace.contents.source(item.node.content)
+        for place in item.old_names:
+            seen = await self._workspace.claim(place)
+            await self._workspace.save(Offer(seen, source, node.kind, node.mode, node.mtime))
+            self._table.drop_name(item, place)
+        self._table.turn(item, Turn.RETIRE)
+        return True
+
     async def mkdir(self, place: Place, mode: int) -> Folder:
         if await self._table.lookup(place):
             raise Errno(errno.EEXIST)
@@ -100,6 +129,11 @@ class Names:
         if item.node.is_folder != is_folder:
             raise Errno(errno.ENOTDIR if is_folder else errno.EISDIR)
         self._check_no_unsaved(item)
+        if isinstance(item, File) and place in item.old_names:
+            self._table.drop_name(item, place)
+            return
+        if await self.separate(item):
+            item = await self._table.require(place)
         if isinstance(item, Folder) or not self._table.is_unsaved(item):
             await self._workspace.remove(item.node, place, await self._backed_up(item, place))
         self._table.unlinked(item.node.id)
@@ -109,8 +143,10 @@ class Names:
     async def rename(self, old: Place, new: Place, *, replace: bool = True) -> None:
         table = self._table
         source, target = await table.require(old), await table.lookup(new)
-        if old == new:
+        if old == new or source is target:
             return
+        if await self.separate(source) | await self.separate(target):
+            source, target = await table.require(old), await table.lookup(new)
         if target and not replace:
             raise Errno(errno.EEXIST)
         if isinstance(source, Folder) or isinstance(target, Folder):
@@ -148,7 +184,9 @@ class Names:
         is_backup = old == Place(new.parent, backed_up_name(new.name) or "")
         return source.stage is Stage.SCRATCH or (self._is_own(source) and not is_backup)
 
-    async def _save_as(self, source: File, target: File | None, place: Place) -> None:
+    async def _save_as(
+        self, source: File, target: File | None, place: Place, *, exclusive: bool = False
+    ) -> None:
         workspace, node = self._workspace, source.node
         temp_file = None if source.stage is Stage.SCRATCH else node
         data: Source = workspace.contents.source(node.content)
@@ -156,6 +194,7 @@ class Names:
             data = source.draft
         if target is None:
             seen = await workspace.claim(place)
+            seen = seen._replace(departed=None) if exclusive else seen
         else:
             seen = Seen(target.node if target.node.version else Node(new_id(), *place, "document"))
         mode = node.mode if source.mode is None else source.mode

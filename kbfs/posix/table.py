@@ -120,6 +120,15 @@ class Table(Observer):
         file.node = file.node._replace(parent=place.parent, name=place.name)
         self._unsaved.setdefault(place.parent, {})[place.name] = file
 
+    def keep_name(self, file: File, place: Place) -> None:
+        """Lets a name go on showing a file whose document has moved away from it."""
+        file.old_names += (place,)
+        self._unsaved.setdefault(place.parent, {})[place.name] = file
+
+    def drop_name(self, file: File, place: Place) -> None:
+        file.old_names = tuple(each for each in file.old_names if each != place)
+        del self._unsaved[place.parent][place.name]
+
     def show(self, file: File, node: Node) -> None:
         """The file stands for this node and version from now on."""
         self._withdraw(file)
@@ -141,6 +150,8 @@ class Table(Observer):
     def emptied(self) -> None:
         """No name shows what it showed, from the very next call on."""
         for file in {*self.writing, *self.unsaved()}:
+            for place in file.old_names:
+                self.drop_name(file, place)
             self.unlinked(file.node.id)
         for file in list(self._files.values()):
             self.turn(file, Turn.RETIRE)
@@ -173,4 +184,8 @@ class Table(Observer):
             folder.node = folder.node._replace(id=stored)
             self._folders[stored] = folder
         for name, file in list(self.unsaved_in(new).items()):
-            self.show_unsaved(file, Place(stored, name))
+            if Place(new, name) in file.old_names:
+                self.drop_name(file, Place(new, name))
+                self.keep_name(file, Place(stored, name))
+            else:
+                self.show_unsaved(file, Place(stored, name))

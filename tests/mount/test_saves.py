@@ -224,3 +224,30 @@ def test_git_works_in_this_run_and_the_next(store, mode, mount):
     assert second.unmount().exit_code == 0
     assert [path for path in store.ls() if path.endswith(".lock")] == []
     store.mount().sh("git fsck --strict")
+
+
+def test_link_publishes_the_run_s_own_document(store, mount):
+    mount.sh("echo new > t; ln t final; test t -ef final; rm t")
+    assert store.text("final") == "new\n"
+    store.put("taken", "theirs")
+    assert "File exists" in mount.sh("echo mine > t; ln t taken", ok=False)
+    assert "not permitted" in mount.sh("ln other.md more.md", ok=False)
+    mount.sh("ln t final2; rm t")
+    assert mount.unmount().exit_code == 0
+    assert store.names_ever() == {"f.md", "other.md", "final", "final2", "taken", "t"}
+    assert (set(store.ls()), store.json("trash", "kb")) == (store.names_ever() - {"t"}, [])
+
+
+@pytest.mark.parametrize(
+    ("then", "result"),
+    [
+        ("echo 2 >> a", {"a": "1\n2\n", "b": "1\n2\n"}),
+        ("rm b; echo 2 >> a", {"a": "1\n2\n"}),
+        ("mv a c; echo 2 >> c", {"b": "1\n", "c": "1\n2\n"}),
+        ("echo 2 > c; mv c b", {"a": "1\n", "b": "2\n"}),
+    ],
+)
+def test_a_name_that_stays_after_a_link_becomes_a_document(store, mount, then, result):
+    mount.sh(f"echo 1 > a; ln a b; {then}")
+    assert mount.unmount().exit_code == 0
+    assert store.texts() == {"f.md": TEXT, "other.md": "other\n"} | result
