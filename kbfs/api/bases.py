@@ -124,15 +124,17 @@ class Bases(Methods):
 
     @operation
     async def prompt(
-        self, agent: str, at: checks.Folder | None = None, *, copy: bool = False
+        self, agent: str, at: checks.Folder | None = None, *, copy: bool = False, live: bool = False
     ) -> str:
         """A paragraph for the agent's system prompt. `at` is where it will find its bases, and
-        `copy` is as for its run."""
+        `copy` and `live` are as for its run."""
         links = await catalog.links(self._database, checks.text(agent, "agent"))
         if not links:
             raise Unknown(f'Agent "{agent}" has no bases.').advising(Remedy.LINK, agent=agent)
         folder = at if at is None or isinstance(at, str) else str(checks.folder(at))
-        return wording.prompt(((each.base, each.read_only) for each in links), folder, copy=copy)
+        return wording.prompt(
+            ((each.base, each.read_only) for each in links), folder, copy=copy, live=live
+        )
 
     @operation
     async def credential(self, agent: str, *, rotate: bool = False) -> str:

@@ -27,6 +27,7 @@ def mount(
     folder: checks.Folder,
     *,
     copy: bool = False,
+    live: bool = False,
     database_url: str | None = None,
     trust_reads: bool = False,
     label: str | None = None,
@@ -35,8 +36,8 @@ def mount(
 ) -> "Mount":
     """One run of `agent` at an empty folder, for the length of a `with` or `async with` block.
 
-    `copy` gives it plain files, with no FUSE. `label` is kept with the run. `uid` and `gid` let
-    root serve another user.
+    `copy` gives it plain files, with no FUSE, and `live` brings others' changes into those. `label`
+    is kept with the run. `uid` and `gid` let root serve another user.
     """
     start = partial(
         client.start,
@@ -44,6 +45,7 @@ def mount(
         checks.folder(folder),
         checks.optional_text(database_url, "database_url"),
         copy=bool(copy),
+        live=bool(live),
         trust_reads=bool(trust_reads),
         label=checks.optional_text(label, "label"),
         uid=checks.optional_number(uid, "uid", _LARGEST_ID),

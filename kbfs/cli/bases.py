@@ -245,11 +245,12 @@ async def credential(store: "AsyncStore", agent: str, rotate: bool, revoke: bool
 @click.argument("agent")
 @click.option("--at", metavar="DIR", help="Where the agent will find the mount.")
 @click.option("--copy", is_flag=True, help="For a run with --copy.")
+@click.option("--live", is_flag=True, help="For a run with --copy --live.")
 @shared_options
 @with_store
-async def prompt(store: "AsyncStore", agent: str, at: str | None, copy: bool) -> None:
+async def prompt(store: "AsyncStore", agent: str, at: str | None, copy: bool, live: bool) -> None:
     """Print a paragraph for this agent's system prompt."""
-    text = await store.prompt(agent, at, copy=copy)
+    text = await store.prompt(agent, at, copy=copy, live=live)
     output.result(wants_json(), {"agent": agent, "prompt": text}, text)
 
 

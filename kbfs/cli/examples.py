@@ -16,7 +16,7 @@ kbfs agent list
 kbfs agent credential writer --rotate
 kbfs prompt writer --at /kb
 kbfs mount writer /kb
-kbfs mount writer /kb --copy  # where there is no FUSE
+kbfs mount writer /kb --copy --live  # where there is no FUSE
 kbfs unmount /kb --json
 kbfs run writer --at /kb -- python agent.py
 kbfs run writer --at /kb --uid 1000 --label turn-7 -- python agent.py  # as root

@@ -37,6 +37,7 @@ def _run_options(function: F) -> F:
         click.option("--uid", type=_ID, metavar="UID", help="As root: serve this user."),
         click.option("--label", help="A note kept with the run, such as a conversation id."),
         click.option("--trust-reads", is_flag=True, help="Every read moves the basis."),
+        click.option("--live", is_flag=True, help="With --copy: bring in others' changes."),
         click.option("--copy", is_flag=True, help="Work on plain files, with no FUSE."),
     ):
         function = option(function)

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import stat
-from collections.abc import Container
+from collections.abc import Container, Iterable, Sequence
 
 from kbfs.copy import disk as disks
 from kbfs.copy import snapshot, stamps
@@ -12,6 +12,7 @@ from kbfs.copy.disk import Disk
 from kbfs.copy.ledger import Copied, Ledger, OnDisk
 from kbfs.copy.leftovers import Leftovers
 from kbfs.copy.listing import Listing
+from kbfs.copy.live import Live
 from kbfs.copy.putback import PutBack
 from kbfs.copy.refresh import Refresh
 from kbfs.copy.saving import Saving
@@ -83,12 +84,30 @@ class CopiedBase(Observer):
             )
         self._copied = copied._replace(terms=terms, revision=changes.revision, mark=changes.mark)
         ledger.put_base(self._copied)
+        self._live = Live(workspace, disk, ledger, self._put_back, self._copied, self.busy)
 
     async def sync(self, hints: Hints) -> None:
         """Commits what was written, and journals the rest."""
         async with self.workspace.lock:
             listing = await self._list(hints)
             await self._save_all(listing, is_last=False)
+
+    async def follow(self) -> None:
+        """Brings others' changes into the folder."""
+        async with self.workspace.lock:
+            await self._put_back.check_displaced(is_last=False)
+            await self._live.follow()
+
+    async def show(self, names: Sequence[str], nodes: Iterable[str]) -> bool:
+        """Brings these nodes, and what the copy has along a path, up to date. Says if it could."""
+        ids, folder = {*nodes}, self._top
+        for name in names:
+            if (item := self._ledger.child(folder.id, name)) is None:
+                break
+            ids.add((folder := item).node)
+        async with self.workspace.lock:
+            await self.workspace.refresh(ids, [])
+            return not await self._live.bring(ids)
 
     async def finish(self, hints: Hints) -> None:
         """The listing that decides. If it fails anywhere, nothing is deleted."""

@@ -17,11 +17,11 @@ from kbfs.workspace import NOTHING, LiveRun, RunStatus
 
 README = b"""\
 Each folder beside .kbfs is a copy of a knowledge base. Use ordinary file tools on it.
-People and other agents edit the same documents while you work; you see that in your next turn.
+People and other agents edit the same documents while you work; you see that %s.
 A file is saved within a second after you close it, and every version is kept.
-If someone else changed that document first, your change is refused, and the file gets their text.
+A save that would undo someone else's change is refused, and the file gets their text.
 No error tells you of that: run `kbfs status .`, read the file again, then repeat your edit.
-.kbfs/status says what was refused and who changed it; .kbfs/conflicts/ keeps your refused text.
+.kbfs/status says what was refused and what they changed; .kbfs/conflicts/ keeps your refused text.
 Your deletions and renames show for others when your turn ends.
 Deleting every document of a base waits for its owner to confirm it.
 To empty a base on purpose, write its name to .kbfs/empty; its owner can restore the documents.
@@ -35,7 +35,8 @@ _EMPTY = "empty"
 class CopyControl:
     """Writes the files of `.kbfs/`, and reads what the agent asks there."""
 
-    def __init__(self, disk: Disk, run: LiveRun) -> None:
+    def __init__(self, disk: Disk, run: LiveRun, *, live: bool) -> None:
+        self._readme = README % (b"within a second" if live else b"in your next turn")
         self._disk = disk
         self._run = run
         self._written: set[int] = set()  # conflicts
@@ -64,7 +65,7 @@ class CopyControl:
             files = {
                 marker.MARK: _MARK,
                 marker.RUN: f"{self._run.id}\n".encode(),
-                "README": README,
+                "README": self._readme,
                 "status": self._status.encode(),
                 _EMPTY: b"",
             }

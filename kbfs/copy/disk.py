@@ -191,9 +191,12 @@ class Disk:
 
     # Taking things away
 
-    def replace(self, folder: int, name: str, draft: str | None) -> str | None:
+    def replace(
+        self, folder: int, name: str, draft: str | None, *, if_there: bool = False
+    ) -> str | None:
         """Puts a draft, or nothing, at a name. What was there is left in the work folder, under
-        the name returned: the agent may have written to it just now."""
+        the name returned: the agent may have written to it just now. With `if_there`, a name that
+        is free stays so."""
         aside = f"{ASIDE}{next(self._numbers)}"
         with self.work() as work:
             if draft:
@@ -205,8 +208,10 @@ class Disk:
                 os.rename(name, aside, src_dir_fd=folder, dst_dir_fd=work)
             except FileNotFoundError:
                 aside = ""
-        if draft:
+        if draft and (aside or not if_there):
             self.place(draft, folder, name)
+        elif draft:
+            self.remove(("", draft))
         return aside or None
 
     def place(self, draft: str, folder: int, name: str) -> bool:

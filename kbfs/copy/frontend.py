@@ -6,7 +6,7 @@ import os
 import signal
 import sqlite3
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import trio
@@ -21,7 +21,7 @@ from kbfs.copy.ledger import Copied, Ledger
 from kbfs.copy.leftovers import Leftovers
 from kbfs.copy.watcher import Watcher
 from kbfs.core.errors import KbfsError
-from kbfs.core.names import CONTROL_FOLDER
+from kbfs.core.names import CONTROL_FOLDER, Ref
 from kbfs.core.records import Report
 from kbfs.core.wording import count
 from kbfs.workspace import DRAIN, Frontend, LiveRun, RunStatus
@@ -35,11 +35,14 @@ _AFTER_FAILURE = 0.5
 class CopyFrontend(Frontend):
     """Fills a plain folder from the store, watches it, and saves what the agent does there."""
 
-    def __init__(self, run: LiveRun, path: str, uid: int, gid: int, census: Census) -> None:
+    def __init__(
+        self, run: LiveRun, path: str, uid: int, gid: int, census: Census, live: bool
+    ) -> None:
         super().__init__(run)
         self._path = Path(path)
         self._owner = uid, gid
         self._census = census
+        self._is_live = live
         self._bases: dict[str, CopiedBase] = {}
         self._turn = trio.Lock()  # taken before any base's
         self._has_ended = False
@@ -48,7 +51,7 @@ class CopyFrontend(Frontend):
         os.umask(0)  # every mode is given in full
         signal.signal(signal.SIGIO, signal.SIG_IGN)  # sent if a writer meets a lease
         self._disk = Disk(self._path, marker.claim(self._path), self.run.id, *self._owner)
-        self._control = CopyControl(self._disk, self.run)
+        self._control = CopyControl(self._disk, self.run, live=self._is_live)
         self._watcher = Watcher()
         with (
             self._local_errors(),
@@ -110,6 +113,8 @@ class CopyFrontend(Frontend):
                     self._control.mend()
                     if await self._empty_if_asked() or self._is_due():
                         await self._sync()
+                    for base in self._bases.values() if self._is_live else ():
+                        await base.follow()
             except Exception as error:
                 if not trouble:
                     expected = isinstance(error, KbfsError | OSError)
@@ -139,6 +144,10 @@ class CopyFrontend(Frontend):
             for base in () if self._has_ended else self._bases.values():
                 await base.tell({conflict.id for conflict in status.conflicts})
             return status
+
+    async def show(self, ref: Ref, nodes: Iterable[str]) -> bool:
+        async with self._turn:
+            return not self._has_ended and await self._bases[ref.base].show(ref.names, nodes)
 
     async def empty(self, base: str) -> int:
         async with self._turn:

@@ -8,16 +8,16 @@ from kbfs.copy import disk as disks
 from kbfs.copy import snapshot, stamps
 from kbfs.copy.disk import Disk
 from kbfs.copy.ledger import Ledger, OnDisk
-from kbfs.copy.refresh import item_of, leaves_the_base
+from kbfs.copy.refresh import item_of, leaves_the_base, seen_as
 from kbfs.copy.snapshot import LeftOut, Snapshot
 from kbfs.copy.tracker import Tracker
 from kbfs.copy.watcher import Name
 from kbfs.core.basis import Departure
 from kbfs.core.change import Refusal
 from kbfs.core.content import Content
-from kbfs.core.errors import Blocked
+from kbfs.core.errors import Blocked, Denied, Refused
 from kbfs.core.nodes import Node, Place
-from kbfs.workspace import Workspace
+from kbfs.workspace import Offer, Seen, Workspace
 
 
 class _Untold(NamedTuple):
@@ -28,7 +28,8 @@ class _Untold(NamedTuple):
 
 class _Displaced(NamedTuple):
     refusal: Refusal
-    logged: Content
+    logged: Content  # what the file had when it was taken away
+    seen: Seen | None = None  # what it stood for, if later bytes may still be saved
 
 
 class PutBack:
@@ -46,6 +47,17 @@ class PutBack:
     def departed(self, name: Name) -> Departure | None:
         """The document that the agent still takes to be at a name that is free."""
         return self._untold[name].departed if name in self._untold else None
+
+    def departs(self, item: OnDisk) -> None:
+        """Someone else took the document from this name, so a write there is refused once."""
+        self._untold[item.parent or 0, item.name] = _Untold(None, None, Departure(item.node, 0, 0))
+
+    def displaced(self, aside: str, item: OnDisk) -> None:
+        """Notes a file that a live copy has swapped for someone else's version."""
+        path = "/".join(self._ledger.names(item)[1:])
+        late = Refusal("stale-write", path, item.node, cause=item.node, basis_version=item.version)
+        seen = seen_as(item, self._ledger.place(item), self._workspace.basis_of(item.node))
+        self._displaced[aside] = _Displaced(late, item.content, seen)
 
     async def again(self, name: Name, file: Snapshot) -> bool:
         """Tries again to replace bytes that are logged already, and says if these were such."""
@@ -69,7 +81,7 @@ class PutBack:
         place, refused = Place(folder.node, name[1]), item.node if item else None
         await self._workspace.refresh([folder.node, *filter(None, [refused])], [place])
         node, path = self._stored_at(place), ledger.path(folder, name[1])
-        draft = await self._draft(node, folder) if node else None
+        draft = await self.draft(node, folder) if node else None
         with self._disk.folder(ledger.names(folder)) as descriptor, disks.writable(descriptor):
             aside = self._disk.replace(descriptor, name[1], draft)
         if aside:
@@ -103,7 +115,7 @@ class PutBack:
 
     async def check_displaced(self, *, is_last: bool) -> None:
         """The agent may have written again just before its file was taken away."""
-        for aside, (refusal, logged) in list(self._displaced.items()):
+        for aside, (refusal, logged, seen) in list(self._displaced.items()):
             try:
                 with self._disk.work() as work:
                     async with snapshot.take(
@@ -111,14 +123,23 @@ class PutBack:
                     ) as file:
                         if not file.is_whole and not is_last:
                             continue
-                        if file.content != logged:
-                            partial = not file.is_whole
-                            await self._workspace.keep(refusal._replace(partial=partial), file)
+                        if not await file.has(logged, self._workspace.contents):
+                            await self._offer_late(refusal, seen, file)
                 self._disk.remove(("", aside))
-            except (LeftOut, Blocked, OSError):
+            except (LeftOut, Blocked, Denied, OSError):
                 with contextlib.suppress(OSError):
                     self._disk.keep(("", aside))
             del self._displaced[aside]
+
+    async def _offer_late(self, refusal: Refusal, seen: Seen | None, file: Snapshot) -> None:
+        if seen is None or not file.is_whole or self._workspace.read_only:
+            await self._workspace.keep(refusal._replace(partial=not file.is_whole), file)
+            return
+        with contextlib.suppress(Refused):
+            mtime = stamps.mtime(file.found)
+            await self._workspace.save(
+                Offer(seen, file, file.kind, None, mtime, has_basis_path=True)
+            )
 
     def _stored_at(self, place: Place) -> Node | None:
         node = self._workspace.stored_at(place)
@@ -126,7 +147,8 @@ class PutBack:
             node if node and not node.is_folder and node.id not in self._workspace.journal else None
         )
 
-    async def _draft(self, node: Node, folder: OnDisk) -> str | None:
+    async def draft(self, node: Node, folder: OnDisk) -> str | None:
+        """Makes a node's file in the work folder, unless it is a symlink that would lead out."""
         source = self._workspace.contents.source(node.content)
         target = await source.read(0, 4097) if node.kind == "symlink" else b""
         if leaves_the_base(node, target, len(self._ledger.names(folder)) - 1):
@@ -156,7 +178,7 @@ class PutBack:
         where, was = "shows in the next run", "/".join(self._ledger.names(item))
         for folder in self._ledger.with_node(item.top, node.parent):
             is_free = folder.here and not self._ledger.child(folder.id, node.name)
-            if is_free and (draft := await self._draft(node, folder)):
+            if is_free and (draft := await self.draft(node, folder)):
                 with self._disk.folder(self._ledger.names(folder)) as descriptor:
                     if self._disk.place(draft, descriptor, node.name):
                         self._note(node, folder, conflict)

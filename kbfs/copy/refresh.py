@@ -13,11 +13,12 @@ from kbfs.copy.ledger import WORK, Ledger, OnDisk
 from kbfs.copy.snapshot import stamped
 from kbfs.copy.watcher import Watcher
 from kbfs.core.names import stays_inside
-from kbfs.core.nodes import MODE_BITS, Node
+from kbfs.core.nodes import MODE_BITS, Node, Place
 from kbfs.store.contents import Contents
 from kbfs.store.reader import Changes
 from kbfs.store.source import batches
 from kbfs.store.together import each
+from kbfs.workspace import Seen
 
 _TURN = 25  # files written between two turns for the fetch, whose socket holds little
 
@@ -37,6 +38,12 @@ def item_of(node: Node, folder: OnDisk, found: os.stat_result | None = None) -> 
         stamp = 0 if node.is_folder else stamps.stamp(node.name, found)
     stored = node.id, node.kind, node.version, node.size, node.hash
     return OnDisk(None, folder.top, folder.key, node.name, *stored, mode, mtime, inode, stamp)
+
+
+def seen_as(item: OnDisk, place: Place, basis: int) -> Seen:
+    """The version that a file stands for, at the place where the run knew it as of `basis`."""
+    stored = item.kind, item.version, item.size, item.hash, item.mode
+    return Seen(Node(item.node, place.parent, place.name, *stored)._replace(placed=basis))
 
 
 def leaves_the_base(node: Node, target: bytes, depth: int) -> bool:

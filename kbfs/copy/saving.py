@@ -5,7 +5,7 @@ import contextlib
 from kbfs.copy import stamps
 from kbfs.copy.ledger import Ledger, OnDisk
 from kbfs.copy.putback import PutBack
-from kbfs.copy.refresh import item_of
+from kbfs.copy.refresh import item_of, seen_as
 from kbfs.copy.snapshot import LeftOut, Snapshot
 from kbfs.copy.tracker import Tracker
 from kbfs.copy.watcher import Name
@@ -123,8 +123,7 @@ class Saving:
         asked = [each.node for each in (folder, item, temp_file) if each]
         await workspace.refresh(asked, [place])
         if item:
-            was = Node(item.node, *place, item.kind, item.version, item.size, item.hash, item.mode)
-            seen = Seen(was._replace(placed=workspace.basis_of(item.node)))
+            seen = seen_as(item, place, workspace.basis_of(item.node))
         else:
             seen = Seen(Node(new_id(), *place, file.kind), self._put_back.departed(name))
         keeps_mode = item and (item.kind, item.mode) == (file.kind, file.mode)

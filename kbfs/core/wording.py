@@ -131,30 +131,36 @@ def describe_entry(entry: JournalEntry) -> str:
     return f"{facts['action']} {facts['path']}{slash}{target}"
 
 
-def prompt(bases: Iterable[tuple[str, bool]], at: str | None, *, copy: bool = False) -> str:
+def prompt(
+    bases: Iterable[tuple[str, bool]], at: str | None, *, copy: bool = False, live: bool = False
+) -> str:
     """A paragraph for a system prompt. `bases` pairs each name with whether it is read-only."""
     root = f"{at.rstrip('/')}/" if at else ""
     names = ", ".join(f"{root}{name}{' (read-only)' if ro else ''}" for name, ro in bases)
     where = "" if at else " in the kbfs mount"
+    start = (
+        f"Your knowledge bases are these folders{where}: {names}. Use ordinary file tools on them"
+    )
+    keep = "Read a file just before you edit it, and keep the lines that others have written."
+    end = (
+        "Deletions and renames take effect for others when your turn ends; deleting everything in "
+        "a base waits for its owner."
+    )
     if copy:
+        others = "them at the same time" if live else "the originals, from which these were copied"
         return (
-            f"Your knowledge bases are these folders{where}: {names}. "
-            "Use ordinary file tools on them; a file is saved just after you close it. They were "
-            "copied when your turn began, and people and other agents edit the originals at the "
-            "same time. If someone else changed a document first, your change is refused with no "
+            f"{start} on them; a file is saved just after you close it. People and other agents "
+            f"edit {others}. {keep} A save that would undo someone else's change is refused with no "
             f"error, and the file gets their text. After editing, run `kbfs status {at or '.'}`; "
             "if it reports a refusal, read that file again, then repeat your edit on the new text. "
-            "Deletions and renames take effect for others when your turn ends; deleting "
-            "everything in a base waits for its owner."
+            f"{end}"
         )
     return (
-        f"Your knowledge bases are these folders{where}: {names}. Use ordinary file tools on "
-        "them; a file is saved when you close it. People and other agents edit them at the same "
-        'time. If a write, rename or delete fails with "Stale file handle" (ESTALE, error -116), '
-        "someone else changed that document and your change was not made: read it again, then "
-        f"repeat your edit on the new text. {root}.kbfs/status{where} says what was refused and "
-        "who changed it. Deletions and renames take effect for others when your turn ends; "
-        "deleting everything in a base waits for its owner. To search a large base, "
-        "`kbfs grep PATTERN BASE`, run inside the mount, is much quicker than `grep -r`; it takes "
-        "-i, -l, -F, -w and -c."
+        f"{start} on them; a file is saved when you close it. People and other agents edit them "
+        f'at the same time. {keep} If a write, rename or delete fails with "Stale file handle" '
+        "(ESTALE, error -116), it would have undone someone else's change to that document, and "
+        "was not made: read it again, then repeat your edit on the new text. "
+        f"{root}.kbfs/status{where} says what was refused and what they changed. {end} To search a "
+        "large base, `kbfs grep PATTERN BASE`, run inside the mount, is much quicker than "
+        "`grep -r`; it takes -i, -l, -F, -w and -c."
     )

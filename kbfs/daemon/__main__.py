@@ -30,7 +30,7 @@ def _frontend(options: protocol.MountOptions) -> Callable[["LiveRun"], "Frontend
         census = Census(options.path)  # before the imports that it is to overlap
         from kbfs.copy.frontend import CopyFrontend
 
-        return partial(CopyFrontend, **where, census=census)
+        return partial(CopyFrontend, **where, census=census, live=options.live)
     try:
         from kbfs.fuse.frontend import MountFrontend
     except ImportError as error:

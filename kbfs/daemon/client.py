@@ -29,6 +29,7 @@ def start(
     url: str | None,
     *,
     copy: bool = False,
+    live: bool = False,
     uid: int | None = None,
     gid: int | None = None,
     trust_reads: bool = False,
@@ -41,7 +42,7 @@ def start(
     if uid not in (None, os.geteuid()) and os.geteuid() != 0:
         raise KbfsError("Only root can mount for another user.").advising(Remedy.DROP_UID)
     if copy and trust_reads:
-        raise KbfsError("A copy is not live, and sees no reads.").advising(Remedy.DROP_TRUST_READS)
+        raise KbfsError("A copy sees no reads.").advising(Remedy.DROP_TRUST_READS)
     _prepare(folder, copy=copy)
     options = protocol.MountOptions(
         url=settings.database_url(url),
@@ -55,6 +56,7 @@ def start(
         cache=str(settings.cache_folder()),
         cache_size=settings.cache_size(),
         copy=copy,
+        live=live,
         trust_reads=trust_reads,
         label=label,
         tied=tied,

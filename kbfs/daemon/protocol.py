@@ -25,6 +25,7 @@ class MountOptions:
     cache: str
     cache_size: int
     copy: bool = False
+    live: bool = False
     trust_reads: bool = False
     label: str | None = None
     tied: bool = False  # the run ends when the process that started it does

@@ -17,9 +17,9 @@ README = b"""\
 Each folder beside .kbfs is a knowledge base. Use ordinary file tools on it.
 People and other agents edit the same documents while you work; you see their changes at once.
 A file is saved when you close it, and every version is kept.
-"Stale file handle" (ESTALE, error -116) means that someone else changed that document first.
+A save that keeps their changes lands. One that would undo them fails: "Stale file handle" (-116).
 Your change was then not made: read the document again, then repeat your edit on the new text.
-.kbfs/status says what was refused and who changed it; .kbfs/conflicts/ keeps your refused text.
+.kbfs/status says what was refused and what they changed; .kbfs/conflicts/ keeps your refused text.
 Appending (>>) never conflicts.
 Your deletions and renames show for others when your turn ends.
 Deleting every document of a base waits for its owner to confirm it.

@@ -1,9 +1,11 @@
 """How a run is shown in a folder: as a mount, or as a copy."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 
 import trio
 
+from kbfs.core.names import Ref
 from kbfs.core.nodes import Place
 from kbfs.core.records import Report
 from kbfs.store.source import Source
@@ -44,3 +46,8 @@ class Frontend(ABC):
     def unsaved(self, base: str) -> dict[Place, Source]:
         """The documents that show other bytes than are stored, even after `catch_up`."""
         return {}
+
+    async def show(self, ref: Ref, nodes: Iterable[str]) -> bool:
+        """Makes the folder show a path, and these nodes, as the workspace does. It cannot where
+        the agent has a change that is not stored."""
+        return True

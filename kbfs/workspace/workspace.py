@@ -63,6 +63,11 @@ class Workspace(View):
         """What the base refuses to store, as of now."""
         return self.reader.rules
 
+    @property
+    def revision(self) -> int:
+        """The newest revision of the base that the run has heard of."""
+        return self._mirror.revision
+
     def observe(self, observer: Observer) -> None:
         self._state.observer = observer
 
