@@ -13,7 +13,7 @@ import click
 from kbfs import settings
 from kbfs.core.errors import Errno
 from kbfs.core.names import Ref
-from kbfs.daemon import places
+from kbfs.daemon import client, places
 
 if TYPE_CHECKING:
     from kbfs.api.store import AsyncStore
@@ -122,7 +122,7 @@ def with_documents(function: Callable[..., Coroutine[Any, Any, None]]) -> Callab
     @functools.wraps(function)
     def command(**options: Any) -> None:
         work, run = functools.partial(function, **options), current_mount()
-        if run and ("ref" not in options or os.path.isdir(run.path / options["ref"].base)):
+        if run and ("ref" not in options or client.answers_for(run, options["ref"].base)):
             import trio
 
             from kbfs.api.in_run import RunDocuments

@@ -5,26 +5,38 @@ from typing import Any
 
 from kbfs.commands import documents, paths
 from kbfs.commands.documents import Expected
-from kbfs.core.errors import Unknown
-from kbfs.core.names import Ref
+from kbfs.core.errors import Invalid, Refused, Unknown
+from kbfs.core.names import Ref, is_scratch
 from kbfs.core.nodes import Node, Place
 from kbfs.store import guard
 from kbfs.store.search import OnDocument, Query
 from kbfs.store.source import Source
-from kbfs.workspace import Workspace
+from kbfs.workspace import Frontend, Workspace
 
 
-async def answer(workspace: Workspace, ref: Ref, request: dict[str, Any]) -> dict[str, Any]:
+async def answer(frontend: Frontend, ref: Ref, request: dict[str, Any]) -> dict[str, Any]:
     """Answers ls, or says what an rm or an mv would do, or raises why it cannot be done."""
+    workspace = frontend.run.bases[ref.base]
     if request["do"] == "list":
         found = await documents.documents_below(workspace, ref)
         return {"items": [_item(path, node) for path, node in found.items()]}
+    workspace.check_writable()
     if request["do"] == "rm":
         nodes = await documents.to_remove(workspace, ref, recursive=request["recursive"])
+        await _show(frontend, ref, *nodes)
         return {"is_folder": nodes[0].is_folder, "documents": sum(not n.is_folder for n in nodes)}
     new = Ref.parse(request["to"])
     node, target = await documents.to_move(workspace, ref, new, force=request["force"])
+    below = (await workspace.tree(node.id)).values() if node.is_folder else ()
+    await _show(frontend, ref, node, *below)
+    await _show(frontend, target, *await paths.walk(workspace, target))
     return _item(target.path, node)
+
+
+async def _show(frontend: Frontend, ref: Ref, *nodes: Node) -> None:
+    """A command acts through the folder, so a copy must first have what the command has seen."""
+    if not await frontend.show(ref, [node.id for node in nodes]):
+        raise Refused(f"{ref} has changes in this copy that are not stored; see the run's status.")
 
 
 def _item(path: str, node: Node) -> dict[str, Any]:
@@ -37,27 +49,35 @@ def _item(path: str, node: Node) -> dict[str, Any]:
     }
 
 
-async def read(workspace: Workspace, ref: Ref, version: int | None) -> Source:
+async def read(frontend: Frontend, ref: Ref, version: int | None) -> Source:
     """The document as the run sees it, which counts as a read, or else one of its versions."""
+    workspace = frontend.run.bases[ref.base]
     if version is not None:
         return (await documents.open_document(workspace.reader.database, ref, version)).source
-    workspace.saw(node := await paths.find_document(workspace, ref))
+    node = await paths.find_document(workspace, ref)
+    workspace.showed(node)
+    if workspace.awaits_read(node.id) and await frontend.show(ref, [node.id]):
+        workspace.saw(node)
     return workspace.contents.source(node.content)
 
 
-async def prepare_put(workspace: Workspace, ref: Ref, source: Source, expected: Expected) -> None:
-    """Decides a put as it would be outside. If it passes, the version that it names becomes the
-    basis, so that the caller's write through the folder lands on exactly that."""
+async def prepare_put(frontend: Frontend, ref: Ref, source: Source, expected: Expected) -> bool:
+    """Decides a put as it would be outside, and says whether it replaces a document. The version
+    that it names becomes the basis, so the caller's write through the folder lands on just that."""
+    workspace = frontend.run.bases[ref.base]
     workspace.check_writable()
     await guard.check_content(workspace.rules, source)
+    if ref.names and is_scratch(ref.names[-1]):
+        raise Invalid(f"{ref} is named as an editor's swap file, which a run does not store.")
     async with workspace.lock:
-        await workspace.refresh([], [(await paths.make_room(workspace, ref))[1]])
-        plan = documents.plan_put(
-            workspace, workspace.contents, ref, source, expected, workspace.keep
-        )
-        _, stored, _ = await plan
-        if stored:
-            workspace.saw(stored, vouched=True)
+        folders, place, _ = await paths.make_room(workspace, ref)
+        await workspace.refresh([], [place] if ref.names and not folders else [])
+        contents, keep = workspace.contents, workspace.keep
+        _, stored, _ = await documents.plan_put(workspace, contents, ref, source, expected, keep)
+    await _show(frontend, ref, *await paths.walk(workspace, ref))
+    if stored:
+        workspace.saw(stored, vouched=True)
+    return stored is not None
 
 
 async def search(

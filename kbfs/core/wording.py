@@ -138,9 +138,7 @@ def prompt(
     root = f"{at.rstrip('/')}/" if at else ""
     names = ", ".join(f"{root}{name}{' (read-only)' if ro else ''}" for name, ro in bases)
     where = "" if at else " in the kbfs mount"
-    start = (
-        f"Your knowledge bases are these folders{where}: {names}. Use ordinary file tools on them"
-    )
+    start = f"Your knowledge bases are these folders{where}: {names}. Use ordinary file tools"
     keep = "Read a file just before you edit it, and keep the lines that others have written."
     end = (
         "Deletions and renames take effect for others when your turn ends; deleting everything in "
@@ -150,10 +148,10 @@ def prompt(
         others = "them at the same time" if live else "the originals, from which these were copied"
         return (
             f"{start} on them; a file is saved just after you close it. People and other agents "
-            f"edit {others}. {keep} A save that would undo someone else's change is refused with no "
-            f"error, and the file gets their text. After editing, run `kbfs status {at or '.'}`; "
-            "if it reports a refusal, read that file again, then repeat your edit on the new text. "
-            f"{end}"
+            f"edit {others}. {keep} A save that would undo someone else's change is refused with "
+            f"no error, and the file gets their text. After editing, run "
+            f"`kbfs status {at or '.'}`; if it reports a refusal, read that file again, then "
+            f"repeat your edit on the new text. {end}"
         )
     return (
         f"{start} on them; a file is saved when you close it. People and other agents edit them "

@@ -67,6 +67,8 @@ class Requests:
             return dataclasses.asdict(await self._end())
         if do in ("status", "news"):
             return (await self._frontend.status(only_new=do == "news")).as_json()
+        if do == "bases":
+            return {"bases": list(self._frontend.run.bases)}
         if do == "empty":
             base = self._base(request["base"])
             return {"base": base.name, "deleted": await self._frontend.empty(base.name)}
@@ -87,9 +89,8 @@ class Requests:
 
             expected = Expected(request["version"], request["force"], request["id"])
             async with spooled(read, workspace.max_size) as source:
-                await in_run.prepare_put(workspace, ref, source, expected)
-            return {}
-        return await in_run.answer(workspace, ref, request)
+                return {"replaces": await in_run.prepare_put(self._frontend, ref, source, expected)}
+        return await in_run.answer(self._frontend, ref, request)
 
     def _base(self, name: str) -> Workspace:
         if base := self._frontend.run.bases.get(name):
@@ -111,7 +112,7 @@ class Requests:
             unsent.extend(protocol.encode({"path": path}))
 
         if request["do"] == "read":
-            await send(ref.path, await in_run.read(workspace, ref, request["version"]))
+            await send(ref.path, await in_run.read(self._frontend, ref, request["version"]))
         else:
             sieve = Sieve([*map(bytes.fromhex, request["needles"])], request["ignore_case"])
             query, unsaved = Query(sieve, request["names_all"]), self._frontend.unsaved(ref.base)

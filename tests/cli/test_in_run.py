@@ -71,3 +71,44 @@ def test_rm_and_mv_are_journaled(store, mount, inside):
     assert (mount.sh("find . -type f | sort"), len(store.ls())) == ("./d/f\n./d/g\n", 3)
     mount.unmount()
     assert store.texts() == {"d/f": "1", "d/g": "2"}
+
+
+def test_a_put_lands_on_what_others_wrote_whatever_the_folder_had(store, mount, inside):
+    for path in ("f", "new/n"):
+        store.put(path, "theirs")
+    inside("put", "kb/f", "--expect=2", stdin="1")
+    wait_for(lambda: "new/n" in inside("ls", "kb").out)
+    inside("put", "kb/new/n", "--expect=1", stdin="mine")
+    assert (store.text("f"), store.text("new/n"), mount.sh("cat f new/n")) == ("1", "mine", "1mine")
+    assert mount.unmount().refused == 0
+
+
+def test_a_cat_after_a_refusal_leaves_the_folder_with_what_it_showed(store, mount, inside):
+    store.put("f", "1\n2\n3\n")
+    mount.sh("echo mine > f", ok=None)
+    mount.catch_up()
+    store.put("f", "1\n3\n")
+    wait_for(lambda: '"version": 3' in inside("ls", "kb/f", "--json").out)
+    assert inside("cat", "kb/f").out == "1\n3\n"
+    mount.sh("echo mine >> f")
+    mount.catch_up()
+    assert store.text("f") == "1\n3\nmine\n"
+
+
+def test_a_failure_has_its_cause_and_leaves_nothing_behind(store, mount, inside):
+    assert "is a folder" in inside("put", "kb", code=1).err
+    assert "swap file" in inside("put", "kb/.f.swp", code=1).err
+    inside("mv", "kb/d", "kb/d/r/z", code=1)
+    assert (mount.sh("ls d"), mount.unmount().exit_code) == ("e\ng\n", 0)
+    assert store.folders() == ["d", "d/e"]
+
+
+def test_a_file_that_a_copy_could_not_store_is_not_replaced_unasked(store):
+    store.seed({"f": "1"})
+    store.cli("base", "set", "kb", "--max-size=1K")
+    store.mode = "copy"
+    copy = store.mount()
+    copy.sh("head -c 5000 /dev/zero > big")
+    for command in (("mv", "kb/f", "kb/big"), ("put", "kb/big")):
+        assert "--force" in store.cli(*command, cwd=copy.kb, code=3).err
+    assert (copy.kb / "big").stat().st_size == 5000
