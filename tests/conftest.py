@@ -25,7 +25,7 @@ settings.load_profile("kbfs")
 
 def pytest_configure(config):
     for variable in [name for name in os.environ if name.startswith(("KBFS_", "PG", "GIT_"))]:
-        if variable != "KBFS_TEST_EXAMPLES":
+        if not variable.startswith("KBFS_TEST_"):
             del os.environ[variable]
     os.umask(0o022)
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
@@ -71,3 +71,10 @@ def private_home(tmp_path):
     home = tmp_path / "private home"
     yield home
     PrivateServer(home).stop("immediate")
+
+
+@pytest.fixture(params=["beside its callers", "in a sidecar"])
+def daemon(request, store):
+    """For a test that must hold when the daemon has a pid namespace of its own, and so sees every
+    caller as pid 0."""
+    store.has_sidecar = request.param == "in a sidecar"

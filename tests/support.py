@@ -100,7 +100,9 @@ class Store:
             "LC_ALL": "C.UTF-8",
         }
         self._mounts = []
+        self._sidecars = contextlib.ExitStack()
         self.mode = "mount"  # or "copy", or "unwatched" for a copy with no watcher
+        self.has_sidecar = False
 
     def do(self, function, *args, **options):
         return call(function, self.database, *args, **options)
@@ -217,9 +219,22 @@ class Store:
             flags += ("--copy",)
         if self.mode == "unwatched":
             env = self.with_fault(NO_WATCHER) | (env or {})
-        mount = Mount(self, at, self.json("mount", agent, at, *flags, env=env))
+        if self.has_sidecar:
+            mount = self._mount_in_sidecar(at, [KBFS, "--json", "mount", agent, at, *flags])
+        else:
+            mount = Mount(self, at, self.json("mount", agent, at, *flags, env=env))
         self._mounts.append(mount)
         return mount
+
+    def _mount_in_sidecar(self, at, command):
+        """The namespace ends with its first process, so that one stays until the run has ended."""
+        command = ["unshare", "--pid", "--fork", *command, "--foreground"]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        outer = self._sidecars.enter_context(subprocess.Popen(command, env=self.env, **pipes))
+        ready, pid = json.loads(outer.stdout.readline()), outer.pid
+        for _ in range(2):  # the command, and then its daemon
+            pid = int(Path(f"/proc/{pid}/task/{pid}/children").read_text())
+        return Mount(self, at, ready | {"pid": pid})
 
     def with_fault(self, code):
         """An environment in which Python runs this code first."""
@@ -230,6 +245,7 @@ class Store:
     def close(self):
         for mount in self._mounts:
             mount.clean_up()
+        self._sidecars.close()
         for left in mounts.all_mounts():
             if left.path.is_relative_to(self.folder):
                 left.detach()

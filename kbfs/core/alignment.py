@@ -8,15 +8,20 @@ The time is that of sorting the lines.
 import bisect
 from codecs import BOM_UTF8
 from collections import Counter
+from collections.abc import Iterable
 from typing import NamedTuple
 
 Lines = list[bytes]
 
 
+# It stands for the newline at a text's end. It counts as blank, but equals no line.
+END = b"\n"
+
+
 def lines_of(text: bytes) -> Lines:
-    """A text that ends in a newline has an empty last line, so its real last line can be followed
-    by another without changing."""
-    return text.removeprefix(BOM_UTF8).split(b"\n")
+    """Splits a text so that its last line stays the same line when another follows it."""
+    *lines, last = text.removeprefix(BOM_UTF8).split(b"\n")
+    return [*lines, last or END]
 
 
 class Gap(NamedTuple):
@@ -40,8 +45,10 @@ class Alignment(NamedTuple):
     gaps: list[Gap]
 
 
-def align(old: Lines, new: Lines) -> Alignment:
+def align(old: Lines, new: Lines, unfit: Iterable[bytes] = ()) -> Alignment:
+    """No blank line becomes an anchor, and none that is `unfit`."""
     in_old, in_new = Counter(old), Counter(new)
+    in_new.update(unfit)
     position = {line: j for j, line in enumerate(new) if in_new[line] == 1 and line.strip()}
     pairs = [(i, position[x]) for i, x in enumerate(old) if x in position and in_old[x] == 1]
     anchors = _longest_in_order(pairs)
@@ -81,7 +88,9 @@ def shared_start(one: Lines, other: Lines) -> int:
 def completed(fragment: bytes, whole: bytes) -> bytes:
     """A fragment of an edit of `whole`, with all of `whole` that it did not reach."""
     *lines, _ = lines_of(fragment)  # the last line may be cut in the middle
-    old = lines_of(whole)
+    *old, last = lines_of(whole)
     i, j = max(align(old, lines).anchors, default=(-1, -1))
     reached = i + 1 + shared_start(old[i + 1 :], lines[j + 1 :])
-    return BOM_UTF8 * whole.startswith(BOM_UTF8) + b"\n".join(lines + old[reached:])
+    return BOM_UTF8 * whole.startswith(BOM_UTF8) + b"\n".join(
+        [*lines, *old[reached:], last.removeprefix(END)]
+    )

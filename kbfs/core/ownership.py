@@ -7,13 +7,12 @@ to version, through the run's own saves too, so the run's edits never count as s
 
 import bisect
 import difflib
-import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kbfs.core.alignment import Alignment, Gap, Lines, align, shared_start
+from kbfs.core.alignment import END, Alignment, Gap, Lines, align, shared_start
 
 OWN = 0  # the mark of a line that is not someone else's
 
@@ -50,13 +49,12 @@ class Ownership:
     lines: Lines
     marks: list[int]  # one for each line
     removals: list[Removal] = field(default_factory=list)
-    moved: Mapping[bytes, int] = field(default_factory=dict)  # the lines that others moved
     overruled: Mapping[bytes, int] = field(default_factory=dict)  # theirs, which the run took out
 
     @classmethod
     def of(cls, lines: Lines, mark: int = OWN) -> "Ownership":
         """A text that is all one writer's. The newline at its end is nobody's."""
-        return cls(lines, [mark] * (len(lines) - 1) + [mark if lines[-1] else OWN])
+        return cls(lines, [mark] * (len(lines) - 1) + [OWN if lines[-1] == END else mark])
 
     def all_marks(self) -> frozenset[int]:
         return frozenset({*self.marks, *(each.mark for each in self.removals)} - {OWN})
@@ -64,9 +62,10 @@ class Ownership:
     def then(self, new: Lines, mark: int) -> "Ownership":
         """The ownership of the next version, which was made by the change `mark`."""
         found = align(self.lines, new)
-        marks, moved, overruled = [OWN] * len(new), dict(self.moved), dict(self.overruled)
+        marks, overruled = [OWN] * len(new), dict(self.overruled)
         removals = [*_carried(self.removals, found, len(new), is_answered=mark == OWN)]
         old_lines, new_lines, i, j = set(self.lines), set(new), 0, 0
+        moved = {new[index] for _, index in found.moved}
         for gap in found.gaps:
             marks[j : gap.new_start] = self.marks[i : gap.start]
             i, j = gap.end, gap.new_start + len(gap.new)
@@ -81,26 +80,32 @@ class Ownership:
                 now = [m or back.get(line, OWN) for line, m in zip(gap.new, now, strict=True)]
             else:
                 is_bare = not any(line.strip() for line in gained)
-                # Beside a line that only one of the texts has, blank lines tell nothing more.
-                is_plain = not (old_lines.issuperset(gained) and new_lines.issuperset(lost))
-                _mark_changes(gap, now, mark, gained, lost, is_plain=is_plain)
+                # A line that only one of the texts has shows that a save knows of this change. The
+                # blank lines that came or went with it tell no more, and are anybody's spacing.
+                has_new = any(line.strip() and line not in old_lines for line in gained)
+                has_gone = any(line.strip() and line not in new_lines for line in lost)
+                # Nothing tells which copy of a repeated line is theirs, so all are.
+                theirs = {line for line in gained if line.strip() or not has_new}
+                if _is_reordered(gap, gained + lost) or not moved.isdisjoint(gained):
+                    theirs = set(gap.new)
+                now = [mark if x in theirs else m for x, m in zip(gap.new, now, strict=True)]
                 removals += [
                     Removal(gap.new_start, j, line, mark, is_bare, is_bare)
                     for line in lost
-                    if line.strip() or not is_plain
+                    if line.strip() or not (has_new or has_gone)
                 ]
             marks[gap.new_start : j] = now
         marks[j:] = self.marks[i:]
         for was, index in found.moved:
             marks[index] = mark or self.marks[was]
-            moved |= {new[index]: mark} if mark else {}
-        return Ownership(new, marks, removals, moved, overruled)
+        return Ownership(new, marks, removals, overruled)
 
     def review(self, new: Lines, read: int) -> Findings:
         """What saving `new` over this version would do. The run has opened no version after the
         revision `read`, so it cannot know of a later removal."""
-        found = align(self.lines, new)
-        taken, doubted = set(self._crossed(found)), set[int]()
+        # A line that they moved, or of which they removed a copy, must be judged by its neighbours.
+        found = align(self.lines, new, (each.line for each in self.removals))
+        taken, doubted = set[int](), set[int]()
         arrived, starts = set(new) - set(self.lines), [gap.start for gap in found.gaps]
         gains = [Counter(gap.new) - Counter(gap.old) for gap in found.gaps]
         for gap in found.gaps:
@@ -116,20 +121,6 @@ class Ownership:
                     doubted.add(each.mark)
                 index -= 1
         return Findings(frozenset(taken), frozenset(doubted), *self._ending(found, new))
-
-    def _crossed(self, found: Alignment) -> Iterator[int]:
-        """The marks of the lines that others moved, and that a save moves another line past."""
-        if not found.moved or not self.moved:
-            return
-        olds, news = ([pair[side] for pair in found.anchors] for side in (0, 1))
-        passing = [0] * (len(olds) + 1)
-        for i, j in found.moved:
-            first, last = sorted((bisect.bisect(olds, i), bisect.bisect(news, j)))
-            passing[first] += 1
-            passing[last] -= 1
-        for index, lines in zip(olds, itertools.accumulate(passing), strict=False):
-            if lines and self.lines[index] in self.moved:
-                yield self.moved[self.lines[index]]
 
     def _ending(self, found: Alignment, new: Lines) -> tuple[frozenset[int], bool, bool]:
         """How the end of a text that may be a fragment stands to this version's end."""
@@ -164,26 +155,9 @@ def _carried_marks(gap: Gap, had: list[int]) -> list[int]:
     return had[:head] + carried + had[len(had) - tail :]
 
 
-def _mark_changes(
-    gap: Gap,
-    marks: list[int],
-    mark: int,
-    gained: Counter[bytes],
-    lost: Counter[bytes],
-    *,
-    is_plain: bool,
-) -> None:
-    """Marks what others wrote in a gap. If they added a copy of a line, nothing tells which copy is
-    theirs, so all are. If they changed the order of repeated lines, the whole gap is."""
-    old, new = (
-        [x for x in side if x not in gained and x not in lost] for side in (gap.old, gap.new)
-    )
-    blanks = Counter({line: n for line, n in gained.items() if is_plain and not line.strip()})
-    for index, line in enumerate(gap.new):
-        if line in blanks:
-            blanks[line] -= 1
-        if old != new or (line in gained and blanks[line] >= 0):
-            marks[index] = mark
+def _is_reordered(gap: Gap, changed: Container[bytes]) -> bool:
+    """Whether the lines that a gap has as often as before are in another order."""
+    return [x for x in gap.old if x not in changed] != [x for x in gap.new if x not in changed]
 
 
 def _carried(
@@ -201,18 +175,20 @@ def _carried(
 
 
 def _missing(gap: Gap, marks: list[int]) -> Iterator[int]:
-    """The marks of the lines that the gap's new text does not have in their order."""
+    """The marks of the lines that a gap has less often than before, or in another order."""
+    if not any(marks):
+        return
+    had, reached = Counter(gap.old), 0
     positions: dict[bytes, list[int]] = {}
-    for index, line in enumerate(gap.new if any(marks) else ()):
+    for index, line in enumerate(gap.new):
         positions.setdefault(line, []).append(index)
-    reached = 0
     for line, mark in zip(gap.old, marks, strict=True):
-        if mark:
-            found = positions.get(line, [])
-            if (index := bisect.bisect_left(found, reached)) < len(found):
-                reached = found[index] + 1
-            else:
-                yield mark
+        found = positions.get(line, [])
+        index = bisect.bisect_left(found, reached)
+        if mark and (len(found) < had[line] or index == len(found)):
+            yield mark
+        elif mark:
+            reached = found[index] + 1
 
 
 def _may_be_back(removal: Removal, gap: Gap, gained: Counter[bytes], read: int) -> bool:

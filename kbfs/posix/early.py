@@ -28,6 +28,10 @@ class Piece(NamedTuple):
         return size > 0 and 0 in (size % _PAGE, (self.offset + size) % _PAGE)
 
     @property
+    def has_several_lines(self) -> bool:
+        return self.data.count(b"\n") > 1
+
+    @property
     def is_large(self) -> bool:
         return len(self.data) >= _PAGE
 
@@ -42,7 +46,7 @@ def may_go_on(piece: Piece, findings: Findings) -> bool:
 def looks_whole(piece: Piece, findings: Findings) -> bool:
     """Whether there is evidence that a refused writer had nothing more. One that writes line by
     line gives none."""
-    is_a_block = piece.is_first or piece.data.count(b"\n") > 1
+    is_a_block = piece.is_first or piece.has_several_lines
     return findings.reaches_end and is_a_block and not piece.is_aligned
 
 
@@ -53,16 +57,17 @@ async def check(workspace: Workspace, offer: Offer, situation: Situation, piece:
         await workspace.refuse(offer, situation, partial=not piece.is_first or piece.is_large)
     if await workspace.has_evidence(offer, situation) or (not piece.data and not piece.offset):
         return 0
-    # It may yet turn out to be the same edit as theirs.
+    # A line that the store has at that place may be a part of their text, or of a correct save.
     if piece.data:
         is_same = piece.data == await workspace.contents.read(
             stored.content, piece.offset, len(piece.data)
         )
     else:
         is_same = piece.offset == stored.size
-    if is_same and not await workspace.is_outdated(offer, situation):
-        return 0
     is_text = merge.is_text(piece.data) and not merge.is_too_large(size, stored.size)
+    is_a_part = not is_text or not piece.has_several_lines
+    if is_same and is_a_part and not await workspace.is_outdated(offer, situation):
+        return 0
     is_at_end = piece.offset + len(piece.data) == size
     if is_text and (piece.is_large or piece.is_aligned) and not (piece.is_first and is_at_end):
         return 0

@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kbfs.core.alignment import completed
+from kbfs.core.alignment import END, completed
 from kbfs.core.ownership import OWN, Ownership
 from kbfs.core.retrying import UNKNOWN, own_change
 
 
 def lines(letters):
-    return [b"" if each == "_" else each.encode() for each in f"{letters}_"]
+    return [b"" if each == "_" else each.encode() for each in letters] + [END]
 
 
 def after(history):
@@ -70,6 +70,9 @@ def test_a_save_that_keeps_their_changes_takes_nothing_back(history, save):
         ("xab xabx", "xxab", {1}),
         ("ab a_b", "abm", {1}),
         ("a_b ab", "a_bm", {1}),
+        ("ab a_b", "a", {1}),
+        ("axb axbx abx", "axb", {1, 2}),
+        ("_a_b _a__b", "_m_b", {1}),
         ("xyxy yxxy", "xyxy", {1}),
         ("abc abcX +abc +abcX", "abc", {1}),
         ("abc ac +abc +ac", "abc", {1}),
@@ -154,5 +157,5 @@ def test_a_fragment_shows_only_the_change_that_it_reached():
 
 @given(TEXTS, st.integers(0, 20))
 def test_a_fragment_of_an_unchanged_text_is_completed_to_that_text(letters, size):
-    whole = b"\n".join(lines(letters))
+    whole = b"".join(line + b"\n" for line in lines(letters)[:-1])
     assert completed(whole[:size], whole) == whole

@@ -14,7 +14,7 @@ SAVE = "cp $OLD f"
 
 
 @pytest.fixture
-def mount(store, tmp_path):
+def mount(store, daemon, tmp_path):
     store.seed({"f": TEXT, "other": "other\n"})
     (tmp_path / "old").write_text("mine\n" + TEXT)
     store.env["OLD"] = str(tmp_path / "old")
@@ -294,7 +294,7 @@ for n in range(100):
 
 
 @pytest.mark.parametrize("script", [REWRITER, APPENDER], ids=["rewriting", "appending"])
-def test_eight_runs_on_one_document_lose_no_line(store, script):
+def test_eight_runs_on_one_document_lose_no_line(store, daemon, script):
     store.seed({"shared": ""})
     mounts = [store.mount() for _ in range(8)]
     writers = [
