@@ -7,6 +7,7 @@ to version, through the run's own saves too, so the run's edits never count as s
 
 import bisect
 import difflib
+import itertools
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -92,7 +93,7 @@ class Ownership:
                 removals += [
                     Removal(gap.new_start, j, line, mark, is_bare, is_bare)
                     for line in lost
-                    if line.strip() or not (has_new or has_gone)
+                    if line.strip() or not has_gone
                 ]
             marks[gap.new_start : j] = now
         marks[j:] = self.marks[i:]
@@ -105,9 +106,16 @@ class Ownership:
         revision `read`, so it cannot know of a later removal."""
         # A line that they moved, or of which they removed a copy, must be judged by its neighbours.
         found = align(self.lines, new, (each.line for each in self.removals))
-        taken, doubted = set[int](), set[int]()
+        taken, doubted = set(self._crossed(found, new)), set[int]()
         arrived, starts = set(new) - set(self.lines), [gap.start for gap in found.gaps]
         gains = [Counter(gap.new) - Counter(gap.old) for gap in found.gaps]
+        # A move of theirs lies within one gap if the save has changed the anchors that it passed.
+        shuffled = [
+            set(gap.old)
+            if _is_reordered(gap, gained + (Counter(gap.old) - Counter(gap.new)))
+            else ()
+            for gap, gained in zip(found.gaps, gains, strict=True)
+        ]
         for gap in found.gaps:
             taken.update(_missing(gap, self.marks[gap.start : gap.end]))
         for each in self.removals:
@@ -115,12 +123,27 @@ class Ownership:
                 taken.add(each.mark)
             index = bisect.bisect_right(starts, each.end) - 1
             while index >= 0 and (gap := found.gaps[index]).end >= each.start:
-                if each.line in gains[index]:
+                if each.line in gains[index] or each.line in shuffled[index]:
                     taken.add(each.mark)
                 elif each.mark not in doubted and _may_be_back(each, gap, gains[index], read):
                     doubted.add(each.mark)
                 index -= 1
         return Findings(frozenset(taken), frozenset(doubted), *self._ending(found, new))
+
+    def _crossed(self, found: Alignment, new: Lines) -> Iterator[int]:
+        """The marks of the lines that others moved, and that a save moves another line past."""
+        if not found.moved or not self.removals:
+            return
+        left, positions = {each.line for each in self.removals}, {x: j for j, x in enumerate(new)}
+        starts = [i for i, _ in found.moved]
+        # Of the moved lines that began before each, the last to end; and the reverse.
+        last = [-1, *itertools.accumulate((j for _, j in found.moved), max)]
+        first = [len(new), *itertools.accumulate((j for _, j in reversed(found.moved)), min)][::-1]
+        for i, (line, mark) in enumerate(zip(self.lines, self.marks, strict=True)):
+            if mark and line in left and line.strip() and line in positions:
+                before = bisect.bisect(starts, i)
+                if last[before] > positions[line] or first[before] < positions[line]:
+                    yield mark
 
     def _ending(self, found: Alignment, new: Lines) -> tuple[frozenset[int], bool, bool]:
         """How the end of a text that may be a fragment stands to this version's end."""
