@@ -36,6 +36,12 @@ class Gap(NamedTuple):
     def end(self) -> int:
         return self.start + len(self.old)
 
+    def gained(self) -> Counter[bytes]:
+        return Counter(self.new) - Counter(self.old)
+
+    def lost(self) -> Counter[bytes]:
+        return Counter(self.old) - Counter(self.new)
+
 
 class Alignment(NamedTuple):
     """Each pair is a line's index in the old text and in the new."""

@@ -72,29 +72,16 @@ class Ownership:
             i, j = gap.end, gap.new_start + len(gap.new)
             had = self.marks[gap.start : gap.end]
             now = _carried_marks(gap, had)
-            gained, lost = Counter(gap.new) - Counter(gap.old), Counter(gap.old) - Counter(gap.new)
             if mark == OWN:
                 overruled |= {
                     x: m for x, m in zip(gap.old, had, strict=True) if m and x not in new_lines
                 }
-                back = {line: overruled.pop(line) for line in gained if line in overruled}
+                back = {line: overruled.pop(line) for line in gap.gained() if line in overruled}
                 now = [m or back.get(line, OWN) for line, m in zip(gap.new, now, strict=True)]
             else:
-                is_bare = not any(line.strip() for line in gained)
-                # A line that only one of the texts has shows that a save knows of this change. The
-                # blank lines that came or went with it tell no more, and are anybody's spacing.
-                has_new = any(line.strip() and line not in old_lines for line in gained)
-                has_gone = any(line.strip() and line not in new_lines for line in lost)
-                # Nothing tells which copy of a repeated line is theirs, so all are.
-                theirs = {line for line in gained if line.strip() or not has_new}
-                if _is_reordered(gap, gained + lost) or not moved.isdisjoint(gained):
-                    theirs = set(gap.new)
+                theirs = _written(gap, had, old_lines, moved)
                 now = [mark if x in theirs else m for x, m in zip(gap.new, now, strict=True)]
-                removals += [
-                    Removal(gap.new_start, j, line, mark, is_bare, is_bare)
-                    for line in lost
-                    if line.strip() or not has_gone
-                ]
+                removals += _removed(gap, mark, new_lines)
             marks[gap.new_start : j] = now
         marks[j:] = self.marks[i:]
         for was, index in found.moved:
@@ -108,12 +95,10 @@ class Ownership:
         found = align(self.lines, new, (each.line for each in self.removals))
         taken, doubted = set(self._crossed(found, new)), set[int]()
         arrived, starts = set(new) - set(self.lines), [gap.start for gap in found.gaps]
-        gains = [Counter(gap.new) - Counter(gap.old) for gap in found.gaps]
+        gains = [gap.gained() for gap in found.gaps]
         # A move of theirs lies within one gap if the save has changed the anchors that it passed.
         shuffled = [
-            set(gap.old)
-            if _is_reordered(gap, gained + (Counter(gap.old) - Counter(gap.new)))
-            else ()
+            set(gap.old) if _is_reordered(gap, gained + gap.lost()) else ()
             for gap, gained in zip(found.gaps, gains, strict=True)
         ]
         for gap in found.gaps:
@@ -161,6 +146,32 @@ class Ownership:
         is_as_long = j >= 0 and left.count(OWN) <= extra and not has_theirs
         unreached = frozenset(each.mark for each in self.removals if each.is_bare)
         return unreached, is_as_long, j >= 0 and extra <= 1 and not is_as_long
+
+
+def _written(gap: Gap, had: list[int], old_lines: set[bytes], moved: set[bytes]) -> set[bytes]:
+    """The lines that others' change to this gap makes theirs. Nothing tells which copy of a
+    repeated line is theirs, so all are."""
+    gained, lost = gap.gained(), gap.lost()
+    if _is_reordered(gap, gained + lost) or not moved.isdisjoint(gained):
+        return set(gap.new)
+    # A line that the old text lacks shows that a save knows of this change. The blank lines that
+    # came with it tell no more, and are anybody's spacing, for as long as that line stays.
+    if any(line.strip() and line not in old_lines for line in gained):
+        return {line for line in gained if line.strip()}
+    if any(mark and line.strip() and line in lost for line, mark in zip(gap.old, had, strict=True)):
+        return {*gained, *(line for line in gap.new if not line.strip() and line != END)}
+    return set(gained)
+
+
+def _removed(gap: Gap, mark: int, new_lines: set[bytes]) -> list[Removal]:
+    """What others' change took out of this gap, but for blank lines that went with a text."""
+    lost, is_bare = gap.lost(), not any(line.strip() for line in gap.gained())
+    has_gone = any(line.strip() and line not in new_lines for line in lost)
+    return [
+        Removal(gap.new_start, gap.new_start + len(gap.new), line, mark, is_bare, is_bare)
+        for line in lost
+        if line.strip() or not has_gone
+    ]
 
 
 def _carried_marks(gap: Gap, had: list[int]) -> list[int]:

@@ -65,6 +65,7 @@ def test_a_save_that_keeps_their_changes_takes_nothing_back(history, save):
         ("abcd bcda", "abcd", {1}),
         ("abcde cdeab", "abcde", {1}),
         ("- XY", "YX", {1}),
+        ("ab X_ab _ab", "abm", {2}),
         ("axb axxb", "maxb", {1}),
         ("axxb axb", "maxxb", {1}),
         ("xab xabx", "xxab", {1}),
