@@ -164,7 +164,7 @@ def test_a_refused_text_that_is_cut_short_is_not_merged(store, site):
     store.seed({"f": long})
     mount, id = store.mount(), store.ls()["f"].id
     store.put("f", f"first\n{long}")
-    mount.sh("seq -f 'line %g' 0 1999 | dd of=f bs=4096 iflag=fullblock", ok=False)
+    mount.sh("seq -f 'line %g' 0 1999 | head -c 4096 | dd of=f bs=4096 iflag=fullblock", ok=False)
     assert "Merge both" not in site.ask("/conflicts/1").text
     for keep in ("merged", "refused"):
         assert site.post("/conflicts/1", id=id, version=2, keep=keep).status == 409
