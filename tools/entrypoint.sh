@@ -9,10 +9,11 @@ at=${KBFS_AT:-/kb}
 : "${KBFS_DATABASE_URL:?give the URL that kbfs agent credential prints}"
 
 case ${KBFS_MODE:-mount} in
-mount) copy= ;;
-copy) copy=--copy ;;
+mount) copy='' live='' ;;
+copy) copy=--copy live='' ;;
+live) copy=--copy live=--live ;;
 *)
-    echo "KBFS_MODE is mount or copy, not $KBFS_MODE." >&2
+    echo "KBFS_MODE is mount, copy or live, not $KBFS_MODE." >&2
     exit 2
     ;;
 esac
@@ -29,6 +30,6 @@ fi
 mkdir -p -- "$at" 2>/dev/null || true
 
 # PID 1 must reap the agent's orphans, and pass SIGTERM on.
-exec tini -s -- kbfs "$verb" "$agent" ${copy:+"$copy"} \
+exec tini -s -- kbfs "$verb" "$agent" ${copy:+"$copy"} ${live:+"$live"} \
     ${KBFS_UID:+--uid "$KBFS_UID"} ${KBFS_GID:+--gid "$KBFS_GID"} \
     ${KBFS_LABEL:+--label "$KBFS_LABEL"} "$@"

@@ -41,7 +41,7 @@ def container(store, at, *command, propagation="private", prefix=(), **variables
             outer.kill()
 
 
-@pytest.mark.parametrize("mode", ["mount", "copy"])
+@pytest.mark.parametrize("mode", ["mount", "copy", "live"])
 def test_it_reaps_orphans_and_reconciles_on_sigterm(store, tmp_path, mode):
     store.seed({"a": "1", "b": "2"})
     options = {"KBFS_MODE": mode, "KBFS_LABEL": "turn 1"}
@@ -49,7 +49,8 @@ def test_it_reaps_orphans_and_reconciles_on_sigterm(store, tmp_path, mode):
         os.kill(init, signal.SIGTERM)
         assert (line, outer.wait(30)) == ("no secret\n", 5)
     assert (store.texts(), store.holds()) == ({"b": "2", "last": "bye\n"}, [])
-    assert store.sql("select mode from kbfs.runs where label = 'turn 1'") == [(mode,)]
+    recorded = store.sql("select mode from kbfs.runs where label = 'turn 1'")
+    assert recorded == [("mount" if mode == "mount" else "copy",)]
 
 
 def test_a_sidecar_s_mount_reaches_the_pod_and_its_restart_clears_a_dead_one(store, tmp_path):
