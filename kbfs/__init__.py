@@ -38,6 +38,7 @@ __all__ = [
     "Line",
     "LinkInfo",
     "Match",
+    "Metrics",
     "Mount",
     "NotReverted",
     "Page",
@@ -91,6 +92,7 @@ _HOMES = {
     "commands.undoing": "NotReverted Reverted Undone",
     "store.catalog": "BaseInfo LinkInfo",
     "store.check": "Problem",
+    "store.metrics": "Metrics",
     "store.pruning": "Pruned Purged",
 }
 
@@ -137,6 +139,7 @@ if TYPE_CHECKING:
     from kbfs.core.remedies import Remedy
     from kbfs.store.catalog import BaseInfo, LinkInfo
     from kbfs.store.check import Problem
+    from kbfs.store.metrics import Metrics
     from kbfs.store.pruning import Pruned, Purged
 else:
 

@@ -13,6 +13,7 @@ from kbfs.api.bases import Bases
 from kbfs.api.decisions import Decisions
 from kbfs.api.documents import Documents
 from kbfs.api.history import History
+from kbfs.api.monitoring import Monitoring
 from kbfs.api.pages import Pages
 from kbfs.api.portal import Portal
 from kbfs.api.session import Session
@@ -26,7 +27,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class AsyncStore(Bases, Documents, Decisions, History, Pages, Upkeep):
+class AsyncStore(Bases, Documents, Decisions, History, Pages, Upkeep, Monitoring):
     """What `kbfs.connect_async` gives. Any number of tasks may share it."""
 
     def acting_as(self, author: str) -> "AsyncStore":
@@ -131,6 +132,8 @@ class Store:
     purge = _blocking(AsyncStore.purge)
     check = _blocking(AsyncStore.check)
     waiting = _blocking(AsyncStore.waiting)
+    ping = _blocking(AsyncStore.ping)
+    metrics = _blocking(AsyncStore.metrics)
 
 
 async def open_in(portal: Portal, url: str | None, author: str | None) -> AsyncStore:

@@ -12,6 +12,7 @@ from starlette.types import ASGIApp
 from kbfs import AsyncStore
 from kbfs.web import bases, browsing, changing, decisions, editing, history
 from kbfs.web.guard import Access, Guard
+from kbfs.web.monitoring import Monitor
 from kbfs.web.templating import problem
 from kbfs.web.visit import Handler, Site, endpoint
 
@@ -51,6 +52,8 @@ _ROUTES: dict[str, tuple[Handler | None, Handler | None]] = {
 def application(store: AsyncStore, access: Access) -> ASGIApp:
     site = Site(store, access, TTLCache(1000, 600))
     routes: list[BaseRoute] = [Mount("/static", StaticFiles(packages=[("kbfs.web", "static")]))]
+    monitor = Monitor(store)
+    routes += [Route("/healthz", monitor.health), Route("/metrics", monitor.metrics)]
     for pattern, handlers in _ROUTES.items():
         for address in {pattern.replace("…", end) for end in ("", "/{path:names}")}:
             for method, handler in zip(("GET", "POST"), handlers, strict=True):

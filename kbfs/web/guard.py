@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from kbfs.web.templating import problem
@@ -78,6 +78,23 @@ class Guard:
         await (instead or self._app)(scope, receive, send_guarded)
 
     def _check(self, request: Request) -> Response | None:
+        """Probes and scrapers come under any host name. That is safe, as health tells nothing, and
+        a browser sends no bearer token by itself."""
+        path = request.scope["path"]
+        if path == "/healthz":
+            return None
+        if path != "/metrics":
+            return self._check_browser(request)
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and matches(token.strip(), self._access.token):
+            return None
+        instead = self._check_browser(request)
+        if instead and instead.status_code >= 400:
+            advice = "Send the token of `kbfs serve` as `Authorization: Bearer TOKEN`.\n"
+            return PlainTextResponse(advice, 401, {"www-authenticate": "Bearer"})
+        return instead
+
+    def _check_browser(self, request: Request) -> Response | None:
         access, path = self._access, request.scope["path"]
         if not access.knows_host(request.headers.get("host", "")):
             return problem(

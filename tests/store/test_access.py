@@ -17,7 +17,17 @@ from tests.support import Store, wait_for
 _numbers = itertools.count(1)
 # Each of these is tried by name below, but for the two that tell only of the schema.
 WITH_NO_BASE_ID = {
-    *("schema", "schema_version", "base", "bases", "links", "conflicts", "holds", "runs"),
+    *(
+        "schema",
+        "schema_version",
+        "base",
+        "bases",
+        "links",
+        "metrics",
+        "conflicts",
+        "holds",
+        "runs",
+    ),
     *("glimpses", "waiting", "start_run", "poll", "finish_run", "report", "running_on", "recover"),
 }
 
@@ -118,6 +128,8 @@ def test_it_learns_nothing_of_an_unlinked_base(store, agent):
     assert elsewhere == WITH_NO_BASE_ID, "a new function needs a test of what it shows"
     assert agent.sql(f"""select changed from kbfs_api.glimpses('["{put}"]')""") == "0"
     assert agent.sql("select kbfs_api.waiting()") == "0"
+    assert "secret" not in agent.sql("select kbfs_api.metrics()")
+    assert agent.sql("select open_conflicts + open_holds from kbfs_api.metrics()") == "0"
     assert other.run not in agent.sql("select kbfs_api.running_on('')")
     for function in ("conflicts", "holds"):
         assert agent.sql(f"select kbfs_api.{function}(null, null, null, true)") == ""
