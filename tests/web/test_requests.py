@@ -108,6 +108,12 @@ def test_users_text_stays_text_on_every_page_and_looking_changes_nothing(store, 
     assert "sandbox" in headers["content-security-policy"]
 
 
+def test_a_download_of_many_chunks_is_whole(store, site):
+    data = bytes(range(251)) * 4000
+    store.seed({"large.bin": data})
+    assert site.ask("/b/kb/raw/large.bin").data == data
+
+
 def test_odd_requests_get_a_clear_answer(store, site):
     store.seed({"a.md": "a", "wide.txt": "a".encode("utf-16"), "big.md": "x" * 3 * 2**20})
     before = store.rows()

@@ -1,6 +1,7 @@
 """Line endings through a browser's editor, and where Markdown may lead."""
 
 import re
+import sys
 
 import pytest
 from hypothesis import given
@@ -40,6 +41,27 @@ def test_nothing_is_hidden_by_depth_or_length():
     long = b"word " * 2000
     ((row,),) = compare(long + b"9999 " + long, long + b"11 " + long).groups
     assert (row.left.changed, row.right.changed) == ("9999", "11")
+
+
+def test_headings_of_one_name_cost_linear_work():
+    def lines_run(headings):
+        count, before = 0, sys.gettrace()
+
+        def trace(*_):
+            nonlocal count
+            count += 1
+            return trace
+
+        sys.settrace(trace)
+        try:
+            rendered = markdown.render("# Notes\n" * headings, "kb", "a.md")
+        finally:
+            sys.settrace(before)
+        assert len(set(re.findall('id="(.*?)"', rendered))) == headings
+        return count
+
+    lines_run(1)  # the first call compiles patterns
+    assert lines_run(600) < 2.1 * lines_run(300)
 
 
 @pytest.mark.parametrize(
