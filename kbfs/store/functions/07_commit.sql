@@ -148,6 +148,7 @@ begin
     if v_run.state = 'interrupted' then
         perform kbfs.resume(p_run);
     end if;
+    -- The lock is a write, so even a repeat's answer waits until a synchronous standby has it all.
     select * into v_part from kbfs.run_bases
     where base_id = p_base and run_id = p_run for no key update;
     if v_sequence = v_part.sequence and v_part.outcome is not null then

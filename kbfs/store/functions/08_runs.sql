@@ -156,12 +156,21 @@ begin
 end $$;
 
 -- Interrupts the runs whose lease is over, and those that the caller knows to be dead. After a
--- restart of the server, live runs get a whole lease in which to renew theirs.
+-- restart of the server or a failover, live runs get a whole lease in which to renew theirs.
 create or replace function kbfs_api.recover(p_dead text[]) returns setof text language plpgsql as $$
 declare
     v_caller constant bigint := kbfs.caller();
+    -- On a promoted standby, the time of the old primary's last commit. Elsewhere it is null.
+    v_failed constant timestamptz := pg_last_xact_replay_timestamp();
     v_run text;
 begin
+    -- A standby started long ago, and only a superuser can see when it was promoted. So the new
+    -- lease counts from the first recovery here, which also keeps it from being given twice.
+    update kbfs.runs set renewed_at = now() where id = any(array(
+        select id from kbfs.runs
+        where state = 'running' and (v_caller is null or agent_id = v_caller)
+          and v_failed between renewed_at and renewed_at + lease
+        for no key update skip locked));
     for v_run in
         select id from kbfs.runs
         where state = 'running' and (v_caller is null or agent_id = v_caller)
