@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the missing system packages, and makes .venv from the locked versions.
-# With --tests or --bench, also the programs that those drive.
+# With --tests, --bench or --cluster, also the programs that those drive.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -33,6 +33,11 @@ if [ "${1:-}" = --bench ]; then
     done
     need nodejs has node
     need python3-doc test -d /usr/share/doc/python3/html
+elif [ "${1:-}" = --cluster ]; then
+    need etcd-server has etcd
+    need patroni has patroni
+    need python3-etcd /usr/bin/python3 -c 'import etcd'
+    need pgbouncer has pgbouncer
 elif [ "${1:-}" = --tests ]; then
     for program in chromium fio git openssl patch perl pgbouncer rsync tar tini vim; do
         need "$program" has "$program"
@@ -55,6 +60,14 @@ if [ ${#missing[@]} -gt 0 ]; then
     "${sudo[@]}" apt-get update -qq
     "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+    # Debian starts the servers that it installs, but the cluster runs its own.
+    if [ "${1:-}" = --cluster ] && [ -d /run/systemd/system ]; then
+        for package in "${missing[@]}"; do
+            case $package in etcd-server | patroni | pgbouncer | postgresql)
+                "${sudo[@]}" systemctl disable --quiet --now "${package%-server}" ;;
+            esac
+        done
+    fi
 fi
 
 if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from kbfs.fuse import mounts
 from tests.support import tree
-from tools.soak import soak
+from tools.soak.crashes import soak
 
 DEMO = Path(__file__).parents[2] / "tools/demo.sh"
 

@@ -1,0 +1,84 @@
+"""Eight runs come and go while their daemons and a private Postgres are killed."""
+
+import json
+import os
+import random
+import signal
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from kbfs.store.private import PrivateServer
+from tools.cluster import kill_postgres
+from tools.soak.workload import Workload
+
+RUNS = 8
+TIMEOUT = 3
+
+
+class Crashes(Workload):
+    def __init__(self, folder: Path, seed: int) -> None:
+        self.server = PrivateServer(folder / "home")
+        super().__init__(folder, seed, self.server.start(), KBFS_TIMEOUT=str(TIMEOUT))
+        self.daemons: dict[str, int] = {}
+
+    def agent(self, who: str) -> None:
+        rng, at = random.Random(f"{self.seed}{who}"), self.folder / who
+        at.mkdir()
+        while not self.over.is_set():
+            if self.attempt(who, lambda: self.mount(who, at)):
+                for _ in range(rng.randint(20, 200)):
+                    self.attempt(who, lambda: self.work(who, at / "kb", rng))
+                    if self.over.wait(rng.uniform(0, 0.1)) or who not in self.daemons:
+                        break
+                self.daemons.pop(who, None)
+                if rng.random() < 0.5 or self.over.is_set() or os.path.exists(at / "kb/shared"):
+                    self.attempt(who, lambda: self.kbfs("unmount", at))
+        self.kbfs("unmount", at)
+
+    def mount(self, who: str, at: Path) -> None:
+        done = self.kbfs("--json", "mount", who, at)
+        if done.returncode:
+            self.kbfs("unmount", at)
+            raise OSError(0, "could not mount")
+        self.daemons[who] = json.loads(done.stdout)["pid"]
+
+    def fault(self, rng: random.Random) -> None:
+        kind = rng.choices(
+            ["daemon killed", "daemon terminated", "Postgres restarted", "Postgres killed"],
+            [6, 1, 1.5, 1.5],
+        )[0]
+        if kind.startswith("daemon"):
+            if not (mounted := sorted(self.daemons)):
+                return
+            number = signal.SIGKILL if kind == "daemon killed" else signal.SIGTERM
+            try:
+                os.kill(self.daemons.pop(rng.choice(mounted)), number)
+            except (KeyError, ProcessLookupError):
+                return
+        else:
+            kill_postgres(self.server.data) if kind == "Postgres killed" else self.server.stop()
+            time.sleep(rng.choice([0, 0, TIMEOUT + 1]))
+            self.server.start()
+        self.ledger.faults[kind] += 1
+
+    def run(self, faults: int) -> dict[str, Any]:
+        agents = [partial(self.agent, who) for who in self.prepare(RUNS)]
+        rng = random.Random(self.seed)
+        with self.working(*agents, partial(self.outsider, 0.2)):
+            while self.ledger.faults.total() < faults:
+                time.sleep(rng.uniform(0.5, 2.5))
+                self.fault(rng)
+                self.watch_for_hangs()
+        return self.audit()
+
+
+def soak(faults: int, seed: int) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory(prefix="kbfs-soak.") as name:
+        running = Crashes(Path(name), seed)
+        try:
+            return running.run(faults)
+        finally:
+            running.server.stop("immediate")
