@@ -1,6 +1,6 @@
 BIN := .venv/bin
 
-.PHONY: setup demo test compat lint soak bench memory lock
+.PHONY: setup demo test compat lint soak cluster matrix bench memory lock
 
 setup:
 	@tools/setup.sh
@@ -28,6 +28,14 @@ soak:
 	KBFS_TEST_EXAMPLES=$(or $(EXAMPLES),3000) KBFS_TEST_SEQUENCES=$(or $(SEQUENCES),100000) \
 		$(BIN)/pytest --timeout 0 -n 2 tests/model tests/core tests/copy/test_refresh.py
 	$(BIN)/python -m tools.soak $(ARGS)
+
+cluster:
+	@tools/setup.sh --cluster
+	$(BIN)/python -m tools.soak --cluster $(ARGS)
+
+matrix:
+	@tools/setup.sh --tests
+	tools/matrix.sh $(ARGS)
 
 bench:
 	@tools/setup.sh --bench
