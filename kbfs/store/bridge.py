@@ -9,13 +9,14 @@ import os
 import selectors
 import time
 from collections.abc import Callable, Coroutine
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import trio
 
 T = TypeVar("T")
 
 _LONGEST_WAIT = 0.5
+HEAD_START = 0.25  # of one server or address, before the next is tried too
 
 _Events = list[tuple[selectors.SelectorKey, int]]
 
@@ -32,12 +33,35 @@ class _Selector(selectors.DefaultSelector):
         return super().select(seconds)
 
 
+class Pinned(str):
+    """A host's name with the address to reach it at. asyncpg takes one string for both, and
+    needs the name for TLS and the password file."""
+
+    address: str
+
+    def __new__(cls, name: str, address: str) -> Self:
+        pinned = super().__new__(cls, name)
+        pinned.address = address
+        return pinned
+
+
 class _Loop(asyncio.SelectorEventLoop):
     stalled = 0.0
 
     def time(self) -> float:
-        """It stands while this process is paused or busy: that is no delay of the server's."""
+        """It stands while this process is paused or busy, or nobody runs the loop: that is no
+        delay of the server's."""
         return time.monotonic() - self.stalled
+
+    async def create_connection(  # type: ignore[override]
+        self, factory: Callable[[], asyncio.Protocol], host: str, port: int, **options: Any
+    ) -> tuple[asyncio.Transport, asyncio.Protocol]:
+        if options.get("ssl"):
+            options["server_hostname"] = host
+        address = host.address if isinstance(host, Pinned) else host
+        return await super().create_connection(
+            factory, address, port, happy_eyeballs_delay=HEAD_START, **options
+        )
 
 
 class Bridge:
@@ -54,7 +78,7 @@ class Bridge:
         self._descriptors: list[int] = []  # trio lets one task wait for each
         self._awaited: asyncio.Task[Any] | None = None
         self._blocks_until = 0.0
-        self._stepped_at = 0.0
+        self._stepped_at = time.monotonic()
         self._next_timer = 0.0
 
     async def run(self, work: Coroutine[Any, Any, T], block: float = 0) -> T:
@@ -95,7 +119,7 @@ class Bridge:
 
     def _skip_stall(self) -> None:
         now = time.monotonic()
-        if self._waiting and now - self._stepped_at > 2 * _LONGEST_WAIT:
+        if now - self._stepped_at > 2 * _LONGEST_WAIT:
             self.loop.stalled += now - self._stepped_at - _LONGEST_WAIT
         self._stepped_at = now
 

@@ -5,12 +5,12 @@ import contextlib
 import hashlib
 import hmac
 import secrets
-from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 import asyncpg
 
 from kbfs.core.errors import Unknown
 from kbfs.core.remedies import Remedy
+from kbfs.store import url
 from kbfs.store.database import Connection, Database
 
 _SCRAM_ROUNDS = 4096
@@ -38,7 +38,7 @@ async def issue(database: Database, agent: str, *, rotate: bool = False) -> str:
                 )
             await _execute(connection, "grant usage on schema kbfs_api to %I", role)
             name = await connection.fetchval("select current_database()")
-            return _with_login(database.url, name, role, password)
+            return url.with_login(database.url, name, role, password)
 
     return await database.call(work)
 
@@ -103,14 +103,3 @@ def _verifier(password: str) -> str:
     server = hmac.digest(salted, b"Server Key", "sha256")
     salt64, stored64, server64 = (base64.b64encode(x).decode() for x in (salt, stored, server))
     return f"SCRAM-SHA-256${_SCRAM_ROUNDS}:{salt64}${stored64}:{server64}"
-
-
-def _with_login(url: str, database: str, role: str, password: str) -> str:
-    parts = urlsplit(url)
-    personal = ("user", "password", "passfile", "sslcert", "sslkey", "sslpassword")
-    query = urlencode(
-        [(k, v) for k, v in parse_qsl(parts.query) if k not in personal], safe="/", quote_via=quote
-    )
-    host = parts.netloc.rpartition("@")[2]
-    path = parts.path if parts.path.strip("/") else f"/{quote(database)}"
-    return f"{parts.scheme}://{role}:{password}@{host}{path}{'?' if query else ''}{query}"

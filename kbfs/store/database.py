@@ -5,24 +5,21 @@ PgBouncer, and the functions cache their own plans.
 """
 
 import asyncio
-import contextlib
 import json
 import math
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import asyncpg
 import trio
-from asyncpg.prepared_stmt import PreparedStatement
 
 from kbfs.core.errors import KbfsError, Unavailable
 from kbfs.store import failures, wire
 from kbfs.store.bridge import Bridge
-
-if TYPE_CHECKING:
-    _Plain = asyncpg.Connection[asyncpg.Record]
-else:
-    _Plain = asyncpg.Connection
+from kbfs.store.connection import Connection as Connection
+from kbfs.store.deadline import Deadline, Pulse
+from kbfs.store.hosts import Hosts
+from kbfs.store.url import read as read_url
 
 T = TypeVar("T")
 
@@ -30,40 +27,30 @@ DEFAULT_TIMEOUT = 10.0
 _MAX_CONNECTIONS = 8
 _RETRY_PAUSE = 0.1
 _URGENT = 0.003
-_FAILURES = (
-    asyncpg.PostgresError,
-    asyncpg.InterfaceError,
-    asyncpg.InternalClientError,
-    OSError,
-)
+_TO_CANCEL = 2.0  # for the server to confirm that it has dropped a statement
+_TO_CLOSE = 0.2
+_SLOWEST_LINK = 10_000  # bytes a second
 
 
-class Connection(_Plain):
-    """Remembers the types of each statement, so that asyncpg sends its text and its values in one
-    round trip. With no statement cache the statement has no name, and a pooler passes it."""
-
-    def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **options)
-        self._described: dict[str, PreparedStatement[asyncpg.Record]] = {}
-
-    async def rows(self, sql: str, args: Sequence[object]) -> list[asyncpg.Record]:
-        if sql not in self._described:
-            self._described[sql] = await self.prepare(sql)
-        return await self._described[sql].fetch(*args)
+def _time_to_send(args: Sequence[object]) -> int:
+    """A tunnel or a pooler nearby can take a whole request at once, and hide its progress."""
+    return sum(len(each) for each in args if isinstance(each, bytes | str)) // _SLOWEST_LINK
 
 
 class Database:
     """A small pool of connections, with deadlines and retries."""
 
     def __init__(self, url: str, timeout: float = DEFAULT_TIMEOUT) -> None:
-        if not url.startswith(("postgres://", "postgresql://")):
-            raise failures.bad_url()
+        self._target = read_url(url)
+        self._hosts = Hosts(self._target, timeout)
         self.url = url
         self.timeout = timeout
         self.calls = 0
         self._idle: list[Connection] = []
         self._slots = asyncio.Semaphore(_MAX_CONNECTIONS)
-        self._last_answer = -math.inf
+        self._retiring: set[asyncio.Task[None]] = set()
+        self._pulse = Pulse()
+        self._needs_read_committed: set[str] = set()  # statements that failed at the default level
         self._outage: Unavailable | None = None
         self._bridge = Bridge()
         self._loop = self._bridge.loop
@@ -77,7 +64,10 @@ class Database:
         longer, as long as the server shows that it is alive. `urgent` is for short ones that a
         program is waiting for.
         """
-        return await self.call(lambda c: c.rows(sql, args), patience=patience, urgent=urgent)
+        patience += _time_to_send(args)
+        return await self.call(
+            lambda c: c.rows(sql, args), patience=patience, urgent=urgent, sql=sql
+        )
 
     async def records(
         self, kind: Callable[..., T], call: str, *args: object, patience: float = 0
@@ -92,7 +82,7 @@ class Database:
 
     async def probe(self, sql: str, *args: object) -> list[asyncpg.Record]:
         """Like `rows`, but tries during an outage too. An answer ends the outage."""
-        return await self._bridge.run(self._persist(lambda c: c.rows(sql, args), 0))
+        return await self._bridge.run(self._persist(lambda c: c.rows(sql, args), 0, sql))
 
     async def call(
         self,
@@ -100,106 +90,132 @@ class Database:
         *,
         patience: float = 0,
         urgent: bool = False,
+        sql: str = "",
     ) -> T:
+        """`sql` is the statement, if the work is only one."""
         if self._outage:
             raise Unavailable(str(self._outage))
         self.calls += 1
         await trio.lowlevel.checkpoint_if_cancelled()
-        return await self._bridge.run(self._persist(work, patience), _URGENT if urgent else 0)
+        return await self._bridge.run(self._persist(work, patience, sql), _URGENT if urgent else 0)
 
     def close(self) -> None:
         self._bridge.close(self._shut_down())
 
     # The rest runs on the asyncio loop.
 
-    async def _persist(self, work: Callable[[Connection], Awaitable[T]], patience: float) -> T:
-        deadline = self._loop.time() + self.timeout
+    async def _persist(
+        self, work: Callable[[Connection], Awaitable[T]], patience: float, sql: str
+    ) -> T:
+        deadline = Deadline(self.timeout, patience, self._pulse, self._ping)
+        overrides = sql in self._needs_read_committed
+        was_read_only = False
+
+        def attempt(connection: Connection) -> Awaitable[T]:
+            deadline.watch(connection)
+            connection.overrides_defaults = overrides
+            return work(connection)
+
         while True:
             try:
-                return await self._attempt(work, deadline, patience)
-            except _FAILURES as error:
-                failure = failures.translate(error, self.url)
+                async with deadline:
+                    return await self._on_connection(attempt)
+            except Unavailable as error:
+                failure: KbfsError = error
+            except failures.KINDS as error:
+                if not overrides and failures.is_from_a_default(error):
+                    if sql and failures.is_from_isolation(error):
+                        self._needs_read_committed.add(sql)
+                    overrides = True
+                    continue
+                if isinstance(error, asyncpg.ReadOnlySQLTransactionError) and not was_read_only:
+                    was_read_only = True  # a new session, or another host, may take the write
+                    continue
+                failure = failures.translate(error, self._target.where())
             if not isinstance(failure, Unavailable):
                 raise failure
-            # A server that has never answered is more likely a wrong URL than a restart.
-            if self._last_answer == -math.inf:
-                raise failure
-            if self._loop.time() + _RETRY_PAUSE >= deadline:
-                # If others got answers meanwhile, this was one slow query and no outage.
-                if self._loop.time() - self._last_answer > self.timeout / 2:
-                    self._outage = failure
-                raise failure
+            await self._pause_or_raise(failure, deadline)
+
+    async def _pause_or_raise(self, failure: Unavailable, deadline: Deadline) -> None:
+        self._hosts.trusts_greeting = False
+        now = self._loop.time()
+        if now + _RETRY_PAUSE < deadline.at and self._pulse.answered > -math.inf:
             await asyncio.sleep(_RETRY_PAUSE)
+            return
+        # A server that has never answered is more likely a wrong URL than a restart. And if others
+        # got answers meanwhile, this was one slow query and no outage.
+        if self.timeout / 2 < now - max(self._pulse.answered, self._pulse.moved) < math.inf:
+            self._outage = failure
+            self._drop_idle()  # each would take a whole timeout to prove as dead
+        if self._retiring:  # nobody may run the loop again soon, so the cancel goes out now
+            await asyncio.wait(self._retiring, timeout=min(self.timeout / 4, _TO_CANCEL))
+        raise failure
 
-    async def _attempt(
-        self, work: Callable[[Connection], Awaitable[T]], deadline: float, patience: float
-    ) -> T:
-        async with asyncio.timeout_at(deadline) as limit:
-            if not patience:
-                return await self._on_connection(work)
-            watch = asyncio.create_task(self._extend(limit, deadline + patience))
-            try:
-                return await self._on_connection(work)
-            finally:
-                watch.cancel()
-
-    async def _extend(self, limit: asyncio.Timeout, latest: float) -> None:
-        while True:
-            await asyncio.sleep(self.timeout / 4)
-            with contextlib.suppress(*_FAILURES):
-                await self._on_connection(lambda connection: connection.execute("select"))
-                if not limit.expired():
-                    limit.reschedule(min(self._loop.time() + self.timeout, latest))
+    async def _ping(self) -> None:
+        await self._on_connection(lambda connection: connection.execute("select"))
 
     async def _on_connection(self, work: Callable[[Connection], Awaitable[T]]) -> T:
-        async with self._slots:
+        await self._slots.acquire()
+        try:
             connection = await self._acquire()
-            try:
-                result = await work(connection)
-            except asyncpg.ReadOnlySQLTransactionError:
-                connection.terminate()  # the session may stay read-only after the database is not
-                raise
-            except (asyncpg.PostgresError, KbfsError):
-                self._release(connection)
-                raise
-            except BaseException:
-                # A polite close or cancel would wait for a server that may be frozen.
-                connection.terminate()
-                raise
+        except BaseException:
+            self._slots.release()
+            raise
+        try:
+            result = await self._work_or_leave(work, connection)
+        except (asyncpg.PostgresError, KbfsError):
             self._release(connection)
-            self._last_answer = self._loop.time()
-            self._outage = None
-            return result
+            raise
+        except BaseException:
+            self._retire(connection)
+            raise
+        self._release(connection)
+        self._pulse.answered = self._loop.time()
+        self._outage = None
+        return result
 
-    def _release(self, connection: Connection) -> None:
-        if not connection.is_closed():
-            self._idle.append(connection)
+    async def _work_or_leave(
+        self, work: Callable[[Connection], Awaitable[T]], connection: Connection
+    ) -> T:
+        try:
+            return await work(connection)
+        except asyncpg.ReadOnlySQLTransactionError:
+            self._hosts.trusts_greeting = False
+            self._drop_idle()
+            if await connection.leave_read_only():
+                raise failures.standby(self._target.where()) from None
+            raise
 
     async def _acquire(self) -> Connection:
         while self._idle:
             connection = self._idle.pop()
             if not connection.is_closed():
                 return connection
-        try:
-            return await asyncpg.connect(
-                self.url,
-                connection_class=Connection,
-                statement_cache_size=0,
-                server_settings={"application_name": "kbfs"},
-            )
-        except OSError:
-            raise  # a certificate that fails is a ValueError too
-        except (ValueError, IndexError, OverflowError):
-            raise failures.bad_url() from None
+        return await self._hosts.connect()
+
+    def _release(self, connection: Connection) -> None:
+        if not connection.is_closed():
+            self._idle.append(connection)
+        self._slots.release()
+
+    def _retire(self, connection: Connection) -> None:
+        """The connection keeps its slot meanwhile, so that backends cannot pile up."""
+        task = self._loop.create_task(connection.retire(_TO_CANCEL))
+        self._retiring.add(task)
+        task.add_done_callback(self._retiring.discard)
+        task.add_done_callback(lambda _: self._slots.release())
+
+    def _drop_idle(self) -> None:
+        while self._idle:
+            self._idle.pop().terminate()
 
     async def _shut_down(self) -> None:
-        tasks = asyncio.all_tasks() - {asyncio.current_task()}
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-        for connection in self._idle:
-            with contextlib.suppress(*_FAILURES):
-                async with asyncio.timeout(0.2):
-                    await connection.close()
-            connection.terminate()
+        if self._retiring:
+            await asyncio.wait(self._retiring, timeout=_TO_CANCEL / 4)
+        # A call that is cancelled here leaves a task that retires its connection.
+        while tasks := asyncio.all_tasks() - {asyncio.current_task()}:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+        await asyncio.gather(*(connection.retire(_TO_CLOSE) for connection in self._idle))
         await asyncio.sleep(0)  # lets the transports close their sockets
