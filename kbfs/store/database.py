@@ -69,6 +69,26 @@ class Database:
             lambda c: c.rows(sql, args), patience=patience, urgent=urgent, sql=sql
         )
 
+    async def change(
+        self, calls: str, *args: object, patience: float = 0, urgent: bool = False
+    ) -> list[Any]:
+        """Like `rows`, for the values of a select list that changes a base. It is never cancelled
+        on the server. That would end its wait for a synchronous standby, and show others a
+        revision that a failover can take back. So the server itself ends a wait for a lock, once
+        the caller has left."""
+        patience += _time_to_send(args)
+        sql = f"select set_config('lock_timeout', ${len(args) + 1}, true), {calls}"
+        longest = f"{math.ceil(1.5 * self.timeout + patience)}s"
+
+        async def work(connection: Connection) -> list[Any]:
+            try:
+                return [*(await connection.rows(sql, (*args, longest)))[0]][1:]
+            except asyncio.CancelledError:
+                connection.terminate()  # before asyncpg can send its cancel request
+                raise
+
+        return await self.call(work, patience=patience, urgent=urgent, sql=sql)
+
     async def records(
         self, kind: Callable[..., T], call: str, *args: object, patience: float = 0
     ) -> list[T]:

@@ -56,8 +56,8 @@ async def commit_together(changes: Sequence[tuple[Writer, Changeset]]) -> list[O
         size = len(change.steps) + len(change.journal) + len(change.refusals)
         patience += WHOLE_BASE if change.empty else patience_for(size)
     try:
-        (row,) = await writer.database.rows(
-            f"select {', '.join(calls)}", *args, patience=patience, urgent=len(change.steps) == 1
+        row = await writer.database.change(
+            ", ".join(calls), *args, patience=patience, urgent=len(change.steps) == 1
         )
     except Unavailable as error:
         raise Unavailable(f"The change may or may not have been stored: {error}") from None

@@ -1,12 +1,16 @@
 """What a failover relies on, each shown on one server. `make cluster` runs real ones."""
 
+import contextlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from kbfs.core.change import Changeset
+from kbfs.core.errors import Unavailable
 from kbfs.store import runs
+from kbfs.store.database import Database
 from tests.cluster import Cluster
+from tests.faults.test_connection import WAITING, holding
 from tests.support import call, wait_for
 
 
@@ -31,41 +35,68 @@ def test_a_promoted_standby_gives_one_more_lease_to_each_run_that_was_live(clust
     assert wait_for(lambda: store.do(runs.recover)) == [live]
 
 
-@pytest.mark.parametrize("asks", ["commit", "outcome"])
-def test_a_commit_that_no_standby_has_is_not_acknowledged_when_asked_again(cluster, store, asks):
-    def require_standby(name):
+@contextlib.contextmanager
+def no_standby(cluster):
+    """Commits wait for a synchronous standby that is not there. Gives threads to wait in."""
+
+    def require(name):
         cluster.admin(f"alter system set synchronous_standby_names = '{name}'")
         cluster.admin("select pg_reload_conf()")
 
-    def waiting():
-        return cluster.admin("select pid from pg_stat_activity where wait_event = 'SyncRep'")
-
     def is_required():
-        probe = pool.submit(cluster.admin, "comment on database blank is 'a write'")
-        wait_for(lambda: probe.done() or waiting())
-        return not probe.done() and probe
+        write = threads.submit(cluster.admin, "comment on database blank is 'a write'")
+        wait_for(lambda: write.done() or waiting(cluster))
+        return not write.done()
 
-    store.seed({})
-    run, (writer,) = store.do(runs.start, "mount", agent="ann")
-    again = {
-        "commit": """select kbfs_api.commit($1, $2, '{"sequence": 1, "after": 0}', '')""",
-        "outcome": "select kbfs_api.outcome($1, $2, 1)",
-    }
-    with ThreadPoolExecutor() as pool:
-        require_standby("absent")
+    with ThreadPoolExecutor() as threads:
+        require("absent")
         try:
-            # The setting takes a moment to reach the process that enforces it.
-            probe = wait_for(is_required)
-            cluster.admin(f"select pg_cancel_backend({waiting()[0][0]})")
-            probe.result()
-            first = pool.submit(call, writer.commit, Changeset())
-            # Ending the wait leaves the commit visible, though only this server has it.
-            cluster.admin(f"select pg_cancel_backend({wait_for(waiting)[0][0]})")
-            wait_for(first.done)
-            assert store.sql("select sequence from kbfs.run_bases") == [(1,)]
-            second = pool.submit(store.sql, again[asks], run, writer.base.id)
-            wait_for(lambda: second.done() or waiting())
-            assert not second.done()
+            wait_for(is_required)  # the setting takes a moment to reach every process
+            end_the_wait(cluster)
+            yield threads
         finally:
-            require_standby("")
-        assert "revision" in second.result()[0][0]
+            require("")
+
+
+def waiting(cluster):
+    return cluster.admin("select pid from pg_stat_activity where wait_event = 'SyncRep'")
+
+
+def end_the_wait(cluster):
+    """That leaves the commit visible, though only this server has it."""
+    ((pid,),) = wait_for(lambda: waiting(cluster))
+    cluster.admin(f"select pg_cancel_backend({pid})")
+    wait_for(lambda: not waiting(cluster))
+
+
+@contextlib.contextmanager
+def impatient_writer(store):
+    store.seed({})
+    with contextlib.closing(Database(store.url)) as database:
+        _, (writer,) = call(runs.start, database, "mount", agent="ann")
+        database.timeout = 1.5
+        yield writer
+
+
+def test_a_commit_that_no_standby_has_is_neither_shown_nor_acknowledged(cluster, store):
+    def sequence():
+        return store.sql("select sequence from kbfs.run_bases")[0][0]
+
+    repeat = """select kbfs_api.commit($1, $2, '{"sequence": 1, "after": 0}', '')"""
+    with impatient_writer(store) as writer, no_standby(cluster) as threads:
+        with pytest.raises(Unavailable):
+            call(writer.commit, Changeset())
+        assert waiting(cluster) and sequence() == 0
+        end_the_wait(cluster)
+        wait_for(lambda: sequence() == 1)
+        for again in (repeat, "select kbfs_api.outcome($1, $2, 1)"):
+            answer = threads.submit(store.sql, again, writer.run, writer.base.id)
+            end_the_wait(cluster)  # there is one, so the record alone was no answer
+            assert "revision" in answer.result()[0][0]
+
+
+def test_a_commit_that_was_given_up_stops_waiting_for_a_lock(store):
+    with impatient_writer(store) as writer, holding(store, "select from kbfs.run_bases for update"):
+        with pytest.raises(Unavailable):
+            call(writer.commit, Changeset())
+        wait_for(lambda: not store.sql(f"select {WAITING}"))
