@@ -66,12 +66,19 @@ def wait_for(condition: Callable[[], T | None], what: str) -> T:
     return value
 
 
+def _postmaster(data: Path) -> int:
+    return int((data / "postmaster.pid").read_text().split()[0])
+
+
+def _children(pid: int) -> list[int]:
+    return [*map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())]
+
+
 def kill_postgres(data: Path) -> None:
     """Ends all of a server's processes at once, as a power cut would."""
-    main = int((data / "postmaster.pid").read_text().split()[0])
+    main = _postmaster(data)
     os.kill(main, signal.SIGSTOP)  # so that it starts no child that we miss
-    children = Path(f"/proc/{main}/task/{main}/children").read_text().split()
-    processes = [*map(int, children), main]
+    processes = [*_children(main), main]
     for pid in processes:
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
@@ -141,6 +148,13 @@ class Cluster:
         change = {"leader": primary.name, "candidate": standby.name}
         address = f"http://{HOST}:{primary.api_port}/switchover"
         self._http.open(address, json.dumps(change).encode(), _PATIENCE).close()
+
+    def cut_off(self, primary: Member) -> None:
+        """From now on its clients reach it, but nothing that it commits reaches a standby."""
+        for pid in _children(_postmaster(self.folder / primary.name)):
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                if b"walsender" in Path(f"/proc/{pid}/cmdline").read_bytes():
+                    os.kill(pid, signal.SIGSTOP)
 
     def kill(self, member: Member, *, patroni_too: bool) -> None:
         """Without its Patroni, a primary is replaced only when its `LEADER_TTL` is over."""

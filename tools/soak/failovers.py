@@ -21,12 +21,15 @@ RUNS = 4
 RESUME_WITHIN = 5
 # The outage after a machine's death outlasts this, so every lease is over on the new primary.
 LEASE = LEADER_TTL - 2
-KINDS = ("switchover", "Postgres killed", "switchover", "Postgres and Patroni killed")
+TIMEOUT = 5
+KINDS = ("switchover", "killed", "switchover", "killed with its Patroni", "cut off, then killed")
 
 
 class Failovers(Workload):
     def __init__(self, folder: Path, seed: int, cluster: Cluster) -> None:
-        super().__init__(folder, seed, cluster.url, KBFS_LEASE=str(LEASE))
+        super().__init__(
+            folder, seed, cluster.url, KBFS_LEASE=str(LEASE), KBFS_TIMEOUT=str(TIMEOUT)
+        )
         self.cluster = cluster
         self.taken_for_dead: list[str] = []
         self.ended_badly = 0
@@ -59,11 +62,14 @@ class Failovers(Workload):
         """Gives the seconds from the fault to the promotion, and from that until every run has
         had a write acknowledged."""
         primary, standby = self.cluster.heal()
+        if kind == "cut off, then killed":
+            self.cluster.cut_off(primary)
+            time.sleep(2 * TIMEOUT)  # writers give up on commits that only this server has
         struck = time.time()
         if kind == "switchover":
             self.cluster.switch_over(primary, standby)
         else:
-            self.cluster.kill(primary, patroni_too=kind != "Postgres killed")
+            self.cluster.kill(primary, patroni_too=kind == "killed with its Patroni")
         promoted = self.cluster.promotion_of(standby, struck)
         self.ledger.faults[kind] += 1
         times = [self.ledger.stored_at[who] for who in agents]
