@@ -93,7 +93,7 @@ def test_with_the_store_away_unmount_says_so_and_the_journal_is_held_later(store
 
 
 @contextlib.contextmanager
-def holding(store, statement):
+def holding(store, statement, then="rollback"):
     """Keeps the locks that a statement takes."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(["psql", store.url, "-XqAt"], **pipes) as psql:
@@ -101,6 +101,7 @@ def holding(store, statement):
         psql.stdin.flush()
         wait_for(lambda: psql.stdout.readline() == b"held\n")
         yield
+        psql.stdin.write(f"{then};\n".encode())
 
 
 def someone_waits(store):

@@ -1,5 +1,5 @@
 -- Who is calling, and what they may touch. Every kbfs_api function starts with one of these.
--- The error codes KB001 to KB006 are listed in store/failures.py.
+-- The error codes KB001 to KB007 are listed in store/failures.py.
 
 -- The calling agent, or null for the owner.
 create or replace function kbfs.caller() returns bigint language plpgsql stable as $$

@@ -1,5 +1,22 @@
 -- Taking things away for good. None of this is in kbfs_api, so only the owner can call it.
 
+-- What is unneeded must be judged after the base's lock is taken. Above read committed, all
+-- statements see the store as it was before, so the client must begin again at that level.
+create or replace function kbfs.require_read_committed() returns void language plpgsql stable as $$
+begin
+    if current_setting('transaction_isolation') in ('repeatable read', 'serializable') then
+        raise 'Pruning is not safe at this default_transaction_isolation; upgrade kbfs.'
+            using errcode = 'KB007';
+    end if;
+end $$;
+
+-- Gives the base's revision. It rewrites the row, as a mere lock would not stop a writer at a
+-- higher isolation level from relying on what has gone since its snapshot.
+create or replace function kbfs.lock_to_prune(p_base bigint) returns bigint language sql as $$
+    select kbfs.require_read_committed();
+    update kbfs.bases set revision = revision where id = p_base returning revision
+$$;
+
 -- Moves `pruned` on, as far as retention and every run that may still need its past allow. From
 -- then on the base is known as it stood at that revision or later.
 create or replace function kbfs.advance_horizon(p_base bigint) returns bigint language plpgsql as $$
@@ -8,6 +25,7 @@ declare
     v_base constant kbfs.bases := (select b from kbfs.bases b where id = p_base for update);
     v_horizon bigint := kbfs_api.revision_at(p_base, now() - v_base.retention);
 begin
+    perform kbfs.require_read_committed();
     select least(v_horizon, min(p.start_revision)) into v_horizon
     from kbfs.run_bases p join kbfs.runs r on r.id = p.run_id
     where p.base_id = p_base and (
@@ -48,7 +66,7 @@ create or replace function kbfs.prune_trash(p_base bigint, p_horizon bigint, p_n
                                  out nodes bigint, out documents bigint)
 language plpgsql set enable_seqscan = off as $$
 begin
-    perform from kbfs.bases where id = p_base for no key update;
+    perform kbfs.lock_to_prune(p_base);
     with gone as (
         delete from kbfs.nodes where base_id = p_base and id = any(array(
             select n.id from jsonb_array_elements_text(p_nodes) as wanted,
@@ -122,7 +140,7 @@ language plpgsql as $$
 declare
     v_freed bigint;
 begin
-    perform from kbfs.bases where id = p_base for no key update;
+    perform kbfs.lock_to_prune(p_base);
     with gone as (
         delete from kbfs.blobs where base_id = p_base and hash = any(array(
             select decode(jsonb_array_elements_text(p_hashes), 'hex')
@@ -153,8 +171,7 @@ $$;
 create or replace function kbfs.purge(p_base bigint, p_run text, p_names jsonb) returns json
 language plpgsql as $$
 declare
-    v_revision constant bigint := (
-        select revision + 1 from kbfs.bases where id = p_base for no key update);
+    v_revision constant bigint := kbfs.lock_to_prune(p_base) + 1;
     v_path constant text := array_to_string(array(select jsonb_array_elements_text(p_names)), '/');
     v_nodes uuid[];
     v_live bigint;
