@@ -4,7 +4,9 @@ import base64
 import contextlib
 import hashlib
 import hmac
+import logging
 import secrets
+from collections.abc import Callable
 
 import asyncpg
 
@@ -13,22 +15,35 @@ from kbfs.core.remedies import Remedy
 from kbfs.store import url
 from kbfs.store.database import Connection, Database
 
+log = logging.getLogger(__name__)
+
 _SCRAM_ROUNDS = 4096
+_NEON_REFUSES = "only supports being given plaintext passwords"
 
 
 async def issue(database: Database, agent: str, *, rotate: bool = False) -> str:
     """The agent's database URL. Makes its role if it has none, or if a restore left it out."""
 
     async def work(connection: Connection) -> str:
+        try:
+            return await make(connection, _verifier)
+        except asyncpg.PostgresError as error:
+            if _NEON_REFUSES not in str(error):
+                raise
+        # Neon objects only at the commit, so all of it is done again.
+        return await make(connection, str)
+
+    async def make(connection: Connection, as_sent: Callable[[str], str]) -> str:
+        left = None
         async with connection.transaction():
             role, password = await _lock_agent(connection, agent)
             if role is None or password is None or rotate:
-                await _drop_role(connection, role)
+                left = await _drop_role(connection, role)
                 role, password = f"kbfs_agent_{secrets.token_hex(8)}", secrets.token_hex(24)
                 await _set_credential(connection, agent, role, password)
             if not await _role_exists(connection, role):
                 await _execute(
-                    connection, "create role %I login password %L", role, _verifier(password)
+                    connection, "create role %I login password %L", role, as_sent(password)
                 )
                 # A transaction left open after a commit call would keep its base locked.
                 await _execute(
@@ -37,8 +52,10 @@ async def issue(database: Database, agent: str, *, rotate: bool = False) -> str:
                     role,
                 )
             await _execute(connection, "grant usage on schema kbfs_api to %I", role)
-            name = await connection.fetchval("select current_database()")
-            return url.with_login(database.url, name, role, password)
+            ((name, owner),) = await connection.fetch("select current_database(), session_user")
+        _tell_of(left)
+        user = role + _tenant(url.read(database.url).options.get("user", ""), owner)
+        return url.with_login(database.url, name, user, password)
 
     return await database.call(work)
 
@@ -50,10 +67,17 @@ async def revoke(database: Database, agent: str) -> bool:
         async with connection.transaction():
             role, _ = await _lock_agent(connection, agent)
             await _set_credential(connection, agent, None, None)
-            await _drop_role(connection, role)
-            return role is not None
+            left = await _drop_role(connection, role)
+        _tell_of(left)
+        return role is not None
 
     return await database.call(work)
+
+
+def _tenant(login: str, role: str) -> str:
+    """What a pooler takes off a user's name to find the database, as in Supavisor's
+    ROLE.PROJECT. A dot that is part of the role's own name is none."""
+    return login.removeprefix(role) if login.startswith(f"{role}.") else ""
 
 
 async def _lock_agent(connection: Connection, agent: str) -> tuple[str | None, str | None]:
@@ -77,16 +101,38 @@ async def _role_exists(connection: Connection, role: str) -> bool:
     return bool(await connection.fetchval("select true from pg_roles where rolname = $1", role))
 
 
-async def _drop_role(connection: Connection, role: str | None) -> None:
+async def _drop_role(connection: Connection, role: str | None) -> str | None:
+    """Gives the role back if it can still log in.
+
+    The store refuses any role that `agents` does not name, so this only tidies up, and nothing
+    here may hold up a revocation. Since Postgres 16 only a role's maker can alter it, and a role
+    that owns something, a temporary table say, cannot be dropped.
+    """
     if role is None or not await _role_exists(connection, role):
-        return
-    await _execute(connection, "revoke all on schema kbfs_api from %I", role)
-    await _execute(connection, "alter role %I nologin password null", role)
-    # A role that owns something, a temporary table say, cannot be dropped, and must not be able
-    # to hold up its own revocation that way.
-    with contextlib.suppress(asyncpg.DependentObjectsStillExistError):
+        return None
+    await _attempt(connection, "revoke all on schema kbfs_api from %I", role)
+    is_locked = await _attempt(connection, "alter role %I nologin password null", role)
+    is_gone = await _attempt(connection, "drop role %I", role)
+    return None if is_locked or is_gone else role
+
+
+def _tell_of(left: str | None) -> None:
+    if left:
+        log.warning(
+            "The old credential has lost all access to the store, but its role can still log in "
+            "to Postgres; have the role's maker or a superuser run: DROP ROLE %s",
+            left,
+        )
+
+
+async def _attempt(connection: Connection, template: str, role: str) -> bool:
+    with contextlib.suppress(
+        asyncpg.InsufficientPrivilegeError, asyncpg.DependentObjectsStillExistError
+    ):
         async with connection.transaction():
-            await _execute(connection, "drop role %I", role)
+            await _execute(connection, template, role)
+        return True
+    return False
 
 
 async def _execute(connection: Connection, template: str, *values: str) -> None:

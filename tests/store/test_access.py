@@ -7,12 +7,15 @@ import contextlib
 import itertools
 import json
 import subprocess
+from urllib.parse import urlsplit
 
 import pytest
 
+from kbfs.core.errors import Denied
 from kbfs.core.nodes import new_id
 from kbfs.store import catalog
-from tests.support import Store, wait_for
+from kbfs.store.database import Database
+from tests.support import Store, call, wait_for
 
 _numbers = itertools.count(1)
 # Each of these is tried by name below, but for the two that tell only of the schema.
@@ -236,6 +239,61 @@ def test_rotating_and_revoking_end_the_old_credential_in_live_runs_too(store, ag
     store.cli("agent", "credential", "ann", "--revoke")
     store.cli("ls", "kb", env=rotated, code=1)
     assert "could not be reconciled" in store.cli("unmount", mount.root, code=1).err
+
+
+def test_a_credential_ends_even_where_its_role_cannot_be_altered(cluster, store):
+    ((name, owner),) = store.sql("select current_database(), user")
+    old = store.json("agent", "credential", "ann", "--database-url", cluster.url_of(name))["url"]
+    role = urlsplit(old).username
+    # Only since Postgres 16 does CREATEROLE give no power over a role that another has made.
+    if int(store.sql("show server_version_num")[0][0]) < 160000:
+        cluster.admin(f"alter role {owner} nocreaterole")
+        # This owner can make no new role either, so a rotation fails whole.
+        assert "lost" not in store.cli("agent", "credential", "ann", "--rotate", code=1).err
+    with contextlib.closing(Database(old)) as open_already:
+        assert call(open_already.rows, "select kbfs_api.bases()")
+        assert f"DROP ROLE {role}" in store.cli("agent", "credential", "ann", "--revoke").err
+        with pytest.raises(Denied):
+            call(open_already.rows, "select kbfs_api.bases()")
+    store.cli("ls", "kb", "--database-url", old, code=1)
+    # Nor would a grant that survived give it anything.
+    store.sql(f"grant usage on schema kbfs_api to {role}")
+    assert "revoked" in store.cli("ls", "kb", "--database-url", old, code=1).err
+
+
+def test_a_server_that_takes_only_plain_passwords_gets_one(store, proxy):
+    """The stand-in fails the commit, with the words that Neon's users report."""
+    refusal = b"""rollback; do $$ begin raise 'Neon only supports being given plaintext passwords'
+                  using errcode = 'XX000'; end $$\0"""
+    passwords = []
+
+    def as_neon(request):
+        if request.startswith(b"Q") and b"login password" in request:
+            passwords.append(request.split(b"'")[1].decode())
+        if request.endswith(b"COMMIT;\0") and passwords[-1].startswith("SCRAM-SHA-256$"):
+            return b"Q" + (len(refusal) + 4).to_bytes(4) + refusal
+        return request
+
+    proxy.rewrite = as_neon
+    url = store.json("agent", "credential", "ann", "--database-url", proxy.url)["url"]
+    assert passwords[0].startswith("SCRAM") and passwords[1:] == [urlsplit(url).password]
+    assert store.cli("cat", "kb/a", "--database-url", url).out == "1"
+
+
+def test_a_credential_keeps_the_project_that_a_pooler_needs_in_the_users_name(store, proxy):
+    """The stand-in serves only ROLE.PROJECT, as Supavisor's docs describe."""
+
+    def as_supavisor(request):
+        if request[4:8] != b"\0\3\0\0":  # all but the request to log in
+            return request
+        body = request[4:].replace(b".project\0", b"\0")
+        return (len(body) + 4).to_bytes(4) + body if body != request[4:] else b"nonsense"
+
+    proxy.rewrite = as_supavisor
+    owner = proxy.url.replace(":secret@", ".project:secret@")
+    url = store.json("agent", "credential", "ann", "--database-url", owner)["url"]
+    assert store.cli("cat", "kb/a", "--database-url", url).out == "1"
+    store.cli("cat", "kb/a", "--database-url", url.replace(".project", ""), code=1)
 
 
 def test_every_definer_function_has_a_fixed_search_path(store):
