@@ -13,9 +13,9 @@ from kbfs.store import catalog, pruning, runs
 from kbfs.store.database import Database
 from kbfs.store.reader import Reader
 from kbfs.store.source import InMemory
+from tests.faults.pooled import url_by
 from tests.faults.test_connection import WAITING, holding
 from tests.support import call, wait_for
-from tools.bench.pooler import pooler
 
 BASE_LOCK = "select from kbfs.bases where name = 'kb' for no key update"
 LEVELS = ["repeatable read", "serializable"]
@@ -29,10 +29,7 @@ def with_default(request, cluster, store):
 
         def connect(setting, value):
             cluster.admin(f"alter database {name} set {setting} = '{value}'")
-            url = store.url
-            if request.param == "pooled":
-                url = stack.enter_context(pooler(cluster.server, cluster.url, pool_size=4))
-                url = url.replace("/postgres?", f"/{name}?")
+            url = stack.enter_context(url_by(request.param, cluster, store))
             database = stack.enter_context(contextlib.closing(Database(url)))
             assert call(database.rows, f"show {setting}")[0][0] == value
             return database

@@ -11,9 +11,9 @@ from kbfs.core.errors import KbfsError, Unavailable
 from kbfs.store.database import Database
 from kbfs.store.private import PrivateServer
 from tests.cluster import Cluster
+from tests.faults.pooled import url_by
 from tests.faults.proxy import Proxy
 from tests.support import call, wait_for
-from tools.bench.pooler import pooler
 
 IS_STANDBY = "select pg_is_in_recovery()"
 
@@ -87,11 +87,12 @@ def test_the_primary_is_found_before_and_after_a_failover(private_home, tmp_path
 def test_sessions_that_began_read_only_are_left_when_the_database_is_not(cluster, store, way):
     name = store.sql("select current_database()")[0][0]
     cluster.admin(f"alter database {name} set default_transaction_read_only = on")
-    with pooler(cluster.server, cluster.url, pool_size=1) as pooled:
-        url = pooled.replace("/postgres?", f"/{name}?") if way == "pooled" else store.url
-        with contextlib.closing(Database(url)) as database:
-            with pytest.raises(KbfsError, match="read-only"):
-                call(database.rows, "delete from kbfs.staged")
-            assert call(database.rows, "show transaction_read_only")[0][0] == "on"
-            cluster.admin(f"alter database {name} reset default_transaction_read_only")
-            assert call(database.rows, "delete from kbfs.staged") == []
+    with (
+        url_by(way, cluster, store, pool_size=1) as url,
+        contextlib.closing(Database(url)) as database,
+    ):
+        with pytest.raises(KbfsError, match="read-only"):
+            call(database.rows, "delete from kbfs.staged")
+        assert call(database.rows, "show transaction_read_only")[0][0] == "on"
+        cluster.admin(f"alter database {name} reset default_transaction_read_only")
+        assert call(database.rows, "delete from kbfs.staged") == []

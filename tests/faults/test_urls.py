@@ -15,8 +15,8 @@ from kbfs.core.errors import Denied, KbfsError
 from kbfs.store import url as urls
 from kbfs.store.database import Database
 from tests.cluster import Cluster
+from tests.faults.pooled import url_by
 from tests.support import call, is_gone, wait_for
-from tools.bench.pooler import pooler
 
 IS_ENCRYPTED = "select ssl from pg_stat_ssl where pid = pg_backend_pid()"
 NAME = "db.invalid"  # it is in the certificate, and is never looked up
@@ -208,9 +208,9 @@ def test_a_mount_with_relative_paths_reconnects(tls, store, given):
     assert store.cli("cat", "kb/f", env=env).out == f"{given}\n"
 
 
-def test_pgbouncer_refusing_a_login_is_no_outage(cluster):
+def test_pgbouncer_refusing_a_login_is_no_outage(cluster, store):
     password = urlsplit(cluster.url).password
-    with pooler(cluster.server, cluster.url, pool_size=1) as url:
+    with url_by("pooled", cluster, store) as url:
         for wrong in (url.replace(password, "hunter2"), url.replace("//kbfs", "//nobody")):
             with pytest.raises(Denied, match=r"refused the connection.*authentication failed"):
                 ask(wrong)
