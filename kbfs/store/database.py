@@ -28,6 +28,7 @@ _MAX_CONNECTIONS = 8
 _RETRY_PAUSE = 0.1
 _URGENT = 0.003
 _TO_CANCEL = 2.0  # for the server to confirm that it has dropped a statement
+_TO_SEND_CANCEL = 0.5  # as much of that as a caller waits for
 _TO_CLOSE = 0.2
 _SLOWEST_LINK = 10_000  # bytes a second
 
@@ -168,7 +169,7 @@ class Database:
             self._outage = failure
             self._drop_idle()  # each would take a whole timeout to prove as dead
         if self._retiring:  # nobody may run the loop again soon, so the cancel goes out now
-            await asyncio.wait(self._retiring, timeout=min(self.timeout / 4, _TO_CANCEL))
+            await asyncio.wait(self._retiring, timeout=_TO_SEND_CANCEL)
         raise failure
 
     async def _ping(self) -> None:
@@ -231,7 +232,7 @@ class Database:
 
     async def _shut_down(self) -> None:
         if self._retiring:
-            await asyncio.wait(self._retiring, timeout=_TO_CANCEL / 4)
+            await asyncio.wait(self._retiring, timeout=_TO_SEND_CANCEL)
         # A call that is cancelled here leaves a task that retires its connection.
         while tasks := asyncio.all_tasks() - {asyncio.current_task()}:
             for task in tasks:

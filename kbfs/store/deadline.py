@@ -9,6 +9,8 @@ from kbfs.core.errors import KbfsError
 from kbfs.store import failures
 from kbfs.store.connection import Connection
 
+_MAX_TRANSFERS = 3  # or one that always breaks halfway would be begun again for ever
+
 
 @dataclass
 class Pulse:
@@ -33,6 +35,7 @@ class Deadline:
         self._latest = self.at + patience
         self._connection: Connection | None = None
         self._traffic: object = None
+        self._moved_on: set[Connection] = set()
         self._pinging: asyncio.Task[None] | None = None
 
     def watch(self, connection: Connection) -> None:
@@ -60,8 +63,10 @@ class Deadline:
         if self._connection:
             before, self._traffic = self._traffic, self._connection.traffic()
             if before not in (None, self._traffic):
-                self._pulse.moved = now
-                self.at = now + self._timeout
+                self._moved_on.add(self._connection)
+                if len(self._moved_on) <= _MAX_TRANSFERS:
+                    self._pulse.moved = now
+                    self.at = now + self._timeout
         else:  # it waits its turn, perhaps behind slow transfers
             self.at = max(self.at, self._pulse.moved + self._timeout)
         if now >= self.at:

@@ -118,8 +118,9 @@ class Hosts:
                 state = await self._state(connection)
             if (suits := self._rank(state)) is None:
                 return Unavailable(
-                    f"Postgres at {self._target.where(host)} is {state}; wait for a failover to "
-                    "end, or check the hosts and target_session_attrs in the database URL."
+                    f"Postgres at {self._target.where(host)} is {state}, and not the kind "
+                    "wanted; wait for a failover to end, or check the database URL's hosts and "
+                    "target_session_attrs."
                 )
             self._has_seen_primary |= not state.is_standby
             found = _Found(suits, host, connection)

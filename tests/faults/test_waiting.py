@@ -9,21 +9,17 @@ import trio
 
 from kbfs.core.errors import Unavailable
 from kbfs.store.database import Database
+from tests.faults.pooled import url_by
 from tests.faults.test_connection import WAITING, holding
 from tests.faults.test_defaults import BASE_LOCK
 from tests.support import call, wait_for
-from tools.bench.pooler import pooler
 
 
 @pytest.mark.parametrize("way", ["direct", "pooled"])
 def test_statements_that_time_out_leave_no_backend_waiting(cluster, store, way):
     store.seed({})
-    ((name,),) = store.sql("select current_database()")
     with contextlib.ExitStack() as stack:
-        url = store.url
-        if way == "pooled":
-            url = stack.enter_context(pooler(cluster.server, cluster.url, pool_size=40))
-            url = url.replace("/postgres?", f"/{name}?")
+        url = stack.enter_context(url_by(way, cluster, store, pool_size=40))
         database = stack.enter_context(contextlib.closing(Database(url, timeout=0.5)))
         stack.enter_context(holding(store, BASE_LOCK))
         threads = stack.enter_context(ThreadPoolExecutor(10))
@@ -91,3 +87,21 @@ def test_a_transfer_has_time_for_as_long_as_its_bytes_move(proxy, direction):
         proxy.silent = True
         with pytest.raises(Unavailable):
             call(database.rows, sql, value)
+
+
+def test_a_transfer_that_keeps_breaking_is_given_up(proxy):
+    breaks = []
+
+    def break_in_the_middle(request):
+        passed[0] += len(request)
+        if passed[0] > 800_000:
+            passed[0] = 0
+            breaks.append(proxy.cut_all())
+        return request
+
+    with contextlib.closing(Database(proxy.url, 0.4)) as database:
+        call(database.rows, "select")
+        passed, proxy.rate, proxy.rewrite = [0], 2_000_000, break_in_the_middle
+        with pytest.raises(Unavailable):
+            call(database.probe, "select length($1::text)", "x" * 4_000_000)
+    assert 0 < len(breaks) < 8
