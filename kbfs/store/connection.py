@@ -136,6 +136,7 @@ class Connection(_Plain):
                     await self.close()
         finally:
             self.terminate()
+            self._line.abort()  # asyncpg 0.31 leaves it open once a close has begun
 
     async def leave_read_only(self) -> bool:
         """Ends a session that refused a write, and says whether its server is a standby.
