@@ -39,7 +39,9 @@ leg() {
     "$home/conda/bin/postgres" --version
     "$python" --version
     "${uv[@]}" pip freeze --python "$python" --exclude-editable | xargs
-    PATH=$home/venv/bin:$home/conda/bin:$PATH "$python" -m pytest "$@"
+    # The test of types needs asyncpg's stubs, which would lift asyncpg off its floor.
+    PATH=$home/venv/bin:$home/conda/bin:$PATH "$python" -m pytest \
+        --deselect tests/api/test_examples.py::test_the_examples_are_well_typed "$@"
 }
 
 failed=()
