@@ -8,6 +8,7 @@ import math
 import os
 import selectors
 import time
+import weakref
 from collections.abc import Callable, Coroutine
 from typing import Any, Self, TypeVar
 
@@ -47,6 +48,21 @@ class Pinned(str):
 
 class _Loop(asyncio.SelectorEventLoop):
     stalled = 0.0
+
+    def __init__(self, selector: _Selector) -> None:
+        super().__init__(selector)
+        self._tasks: weakref.WeakSet[asyncio.Task[Any]] = weakref.WeakSet()
+
+    def create_task(  # type: ignore[override]
+        self, coro: Coroutine[Any, Any, T], **options: Any
+    ) -> asyncio.Task[T]:
+        task = super().create_task(coro, **options)
+        self._tasks.add(task)
+        return task
+
+    def other_tasks(self) -> set[asyncio.Task[Any]]:
+        """On newer Pythons, `asyncio.all_tasks` misses those that another thread made."""
+        return {task for task in self._tasks if not task.done()} - {asyncio.current_task()}
 
     def time(self) -> float:
         """It stands while this process is paused or busy, or nobody runs the loop: that is no

@@ -234,7 +234,7 @@ class Database:
         if self._retiring:
             await asyncio.wait(self._retiring, timeout=_TO_SEND_CANCEL)
         # A call that is cancelled here leaves a task that retires its connection.
-        while tasks := asyncio.all_tasks() - {asyncio.current_task()}:
+        while tasks := self._loop.other_tasks():
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
