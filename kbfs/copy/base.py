@@ -88,12 +88,14 @@ class CopiedBase(Observer):
 
     async def sync(self, hints: Hints) -> None:
         """Commits what was written, and journals the rest."""
+        await self.workspace.look()
         async with self.workspace.lock:
             listing = await self._list(hints)
             await self._save_all(listing, is_last=False)
 
     async def follow(self) -> None:
         """Brings others' changes into the folder."""
+        await self.workspace.look()
         async with self.workspace.lock:
             await self._put_back.check_displaced(is_last=False)
             await self._live.follow()

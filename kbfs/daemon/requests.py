@@ -76,6 +76,7 @@ class Requests:
             raise _not_understood()
         ref = Ref.parse(request["ref"])
         workspace = self._base(ref.base)
+        await workspace.look()
         workspace.check_link()
         await self._frontend.catch_up()
         if do in ("search", "read"):

@@ -102,6 +102,7 @@ class Operations(pyfuse3.Operations):
         if parent_inode != ROOT_INODE:
             node = await self._control.child(self._control[parent_inode], text)
         elif linked := self.bases.get(text):
+            await self._run.look()
             linked.workspace.check_link()
             return self._entry(linked, linked.root)
         else:
@@ -177,6 +178,7 @@ class Operations(pyfuse3.Operations):
     @_guarded
     async def readdir(self, fh: int, start_id: int, token: pyfuse3.ReaddirToken) -> None:
         listing = self._listings[fh]
+        await self._run.look()  # the kernel will trust each name anew
         if start_id == 0 and listing.was_read:  # rewinddir
             listing.names = await self._names(listing.inode)
         listing.was_read = True
@@ -220,6 +222,7 @@ class Operations(pyfuse3.Operations):
 
     async def _names(self, inode: int) -> list[str]:
         if inode == ROOT_INODE:
+            await self._run.look()
             return [name for name, base in self.bases.items() if base.workspace.linked]
         if inode < inodes.FIRST:
             return list(await self._control.children(self._control[inode]))

@@ -28,16 +28,20 @@ class MountedBase:
     # Reading
 
     async def lookup(self, folder: Folder, name: str) -> FileOrFolder:
+        await self.workspace.look()
         self.workspace.check_link()
         return await self.table.require(Place(folder.node.id, name))
 
     async def names(self, folder: Folder) -> list[str]:
+        await self.workspace.look()
         self.workspace.check_link()
         names = await self.workspace.list(folder.node.id)
         unsaved = self.table.unsaved_in(folder.node.id)
         return sorted({*names, *unsaved}) if unsaved else names
 
     async def read(self, file: File, offset: int, length: int) -> bytes:
+        if not self.workspace.is_fresh():
+            await self.workspace.look()
         self.workspace.check_link()
         if file.draft:
             return await file.draft.read(offset, length)
@@ -46,6 +50,7 @@ class MountedBase:
     async def refresh(self, item: FileOrFolder) -> None:
         """Brings an item's attributes up to date. A file that is open for reading also grows by
         what has been appended, so that `tail -f` works; no byte that it has shown changes."""
+        await self.workspace.look()
         self.table.refresh(item)
         if isinstance(item, Folder) or not item.handles:
             return
@@ -100,6 +105,7 @@ class MountedBase:
             return await self._names.create(Place(folder.node.id, name), mode, flags)
 
     async def write(self, handle: Handle, offset: int, data: bytes) -> None:
+        await self.workspace.look()
         async with self.workspace.lock:
             await self._files.write(handle, offset, data)
 
@@ -213,6 +219,7 @@ class MountedBase:
     @contextlib.asynccontextmanager
     async def _changing(self) -> AsyncIterator[None]:
         """Holds the lock. What has waited for the store goes first, to keep the order of writes."""
+        await self.workspace.look()
         self.workspace.check_writable()
         async with self.workspace.lock:
             if self._files.backlog:

@@ -1,6 +1,6 @@
 """One agent's turn: its bases, its lease, what it is told, and its end."""
 
-import logging
+import time
 from typing import Literal, Self
 
 import trio
@@ -13,24 +13,32 @@ from kbfs.store import logs, runs
 from kbfs.store.cache import Cache
 from kbfs.store.database import Database
 from kbfs.store.writer import Writer
+from kbfs.workspace.following import Follower
 from kbfs.workspace.status import WITH_DIFFS, RunStatus
 from kbfs.workspace.workspace import Workspace
-
-log = logging.getLogger(__name__)
-
-# With the kernel's brief trust in a name, an outside change shows well within a second.
-POLL_INTERVAL = 0.2
 
 
 class LiveRun:
     """A run that has started: a workspace for each of its bases, under one lease."""
 
     def __init__(
-        self, database: Database, run: str, writers: list[Writer], cache: Cache, trust_reads: bool
+        self,
+        database: Database,
+        run: str,
+        writers: list[Writer],
+        cache: Cache,
+        trust_reads: bool,
+        lease: float,
     ) -> None:
         self.database = database
         self.id = run
-        self.bases = {each.base.name: Workspace(each, cache, trust_reads) for each in writers}
+        self._lease = lease
+        self._started = time.monotonic()
+        self._follower = Follower()
+        self.look = self._follower.look
+        self.bases = {
+            each.base.name: Workspace(each, cache, trust_reads, self._follower) for each in writers
+        }
         self.read_only = all(base.read_only for base in self.bases.values())
         self._told: set[object] = set()
         self._diffs: LRUCache[int, str] = LRUCache(2 * WITH_DIFFS)
@@ -48,38 +56,29 @@ class LiveRun:
         cache: Cache | None = None,
     ) -> Self:
         run, writers = await runs.start(database, mode, agent=agent, label=label, lease=lease)
-        return cls(database, run, writers, cache or Cache(), trust_reads)
+        return cls(database, run, writers, cache or Cache(), trust_reads, lease)
 
     async def keep_alive(self) -> None:
         """Renews the lease, follows the store and sends the journals, until cancelled."""
         async with trio.open_nursery() as nursery:
             for base in self.bases.values():
                 nursery.start_soon(base.keep_up)
-            trouble = None
-            while True:
-                await trio.sleep(POLL_INTERVAL)
-                try:
-                    await self.follow()
-                except Exception as error:
-                    if trouble is None:
-                        unexpected = not isinstance(error, KbfsError)
-                        log.warning("the store cannot be followed: %s", error, exc_info=unexpected)
-                    trouble = error
-                else:
-                    if trouble:
-                        log.info("the store answers again")
-                    trouble = None
+            await self._follower.keep_up(self._started, self._lease / 4, self._poll, self.follow)
 
     async def follow(self) -> None:
+        """Asks the store now what has changed."""
+        links = await self._poll()
+        for base in self.bases.values():
+            await base.follow(links.get(base.base.id))
+
+    async def _poll(self) -> dict[int, runs.Link]:
         try:
-            links = await runs.poll(self.database, self.id)
+            return await runs.poll(self.database, self.id)
         except Denied as error:
             for base in self.bases.values():
                 base.linked = False
                 base.notices.say("access", str(error))
             raise
-        for base in self.bases.values():
-            await base.follow(links.get(base.base.id))
 
     async def conflicts(self, *, closed_too: bool = False) -> list[Conflict]:
         return await logs.conflicts(self.database, run=self.id, closed_too=closed_too)
@@ -89,6 +88,7 @@ class LiveRun:
         return [hold for hold in await logs.holds(self.database) if hold.base in self.bases]
 
     async def status(self, *, only_new: bool = False) -> RunStatus:
+        await self.look()
         journal = [(name, e) for name, base in self.bases.items() for e in base.journal]
         fetched = sum(base.contents.fetched for base in self.bases.values())
         conflicts, holds = await self.conflicts(closed_too=only_new), await self.holds()

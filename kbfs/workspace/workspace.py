@@ -21,6 +21,7 @@ from kbfs.store.source import Source
 from kbfs.store.writer import Writer
 from kbfs.workspace import assess, ending, names, refusing, saver, search
 from kbfs.workspace.assess import Offer, Seen, Situation
+from kbfs.workspace.following import Follower
 from kbfs.workspace.lock import Lock
 from kbfs.workspace.prefetch import Prefetch
 from kbfs.workspace.saver import Saved
@@ -42,7 +43,7 @@ class Workspace(View):
     the view to the store's last answer, and never holds the locks of two bases.
     """
 
-    def __init__(self, writer: Writer, cache: Cache, trust_reads: bool) -> None:
+    def __init__(self, writer: Writer, cache: Cache, trust_reads: bool, follower: Follower) -> None:
         self._state = state = State(writer, cache, trust_reads)
         super().__init__(writer.run, state.mirror, state.journal)
         self.base = writer.base  # as it stood when the run began
@@ -52,6 +53,8 @@ class Workspace(View):
         self.denials = state.denials
         self.notices = state.notices
         self.lock = Lock(self._note_journal)
+        # A client calls `look` before it serves a request, or else the view falls behind the store.
+        self.look, self.is_fresh = follower.look, follower.is_fresh
         # These three follow the store:
         self.linked, self.read_only, self.max_size = True, self.base.read_only, self.base.max_size
         self._prefetch = Prefetch(self, self.contents)

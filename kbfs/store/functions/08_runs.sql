@@ -73,7 +73,7 @@ begin
       and p.base_id = h.base_id and p.run_id = p_run and not p.reconciled;
 end $$;
 
--- The bases that the run may still use. It writes only to renew a lease that is a quarter spent.
+-- The bases that the run may still use. It writes only to renew a lease that is an eighth spent.
 create or replace function kbfs_api.poll(p_run text)
 returns table (base bigint, revision bigint, read_only boolean, max_size bigint, rules json)
 language plpgsql as $$
@@ -82,7 +82,9 @@ declare
 begin
     if v_run.state = 'interrupted' then
         perform kbfs.resume(p_run);
-    elsif v_run.state = 'running' and v_run.renewed_at + v_run.lease / 4 < now() then
+    elsif v_run.state = 'running' and v_run.renewed_at + v_run.lease / 8 < now() then
+        -- It need not wait for a disk or a standby: a server that has lost it grants a new lease.
+        set local synchronous_commit = off;
         update kbfs.runs set renewed_at = now() where id = p_run;
     end if;
     return query
