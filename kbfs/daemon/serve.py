@@ -38,7 +38,6 @@ async def serve(
     cache = Cache() if options.copy else Cache(Path(options.cache), options.cache_size)
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
         async with open_store(options.url, options.timeout) as database:
-            await runs.recover(database)
             run = await LiveRun.start(
                 database,
                 options.agent,
@@ -47,6 +46,7 @@ async def serve(
                 label=options.label,
                 lease=options.lease,
                 cache=cache,
+                recovers=True,
             )
             return await _Daemon(show(run), cache, options).serve(signals, on_ready)
 

@@ -1,7 +1,8 @@
 """The conflict log and the holds."""
 
 import json
-from typing import Literal
+from datetime import datetime
+from typing import Any, Literal
 
 from kbfs.core import wording
 from kbfs.core.content import Content
@@ -35,16 +36,35 @@ async def conflicts(
         *(only, base, run, closed_too, before, last),
         patience=60,
     )
-    return [
-        wire.record(
-            Conflict,
-            row,
-            refused=row["content"] and Content(row["content"], row["size"]),
-            stored=row["stored_content"] and Content(row["stored_content"], row["stored_size"]),
-            basis=row["basis_content"] and Content(row["basis_content"], row["basis_size"]),
-        )
-        for row in reversed(rows)
-    ]
+    return [_conflict(row) for row in reversed(rows)]
+
+
+def _conflict(row: wire.Named, **given: object) -> Conflict:
+    return wire.record(
+        Conflict,
+        row,
+        refused=row["content"] and Content(row["content"], row["size"]),
+        stored=row["stored_content"] and Content(row["stored_content"], row["stored_size"]),
+        basis=row["basis_content"] and Content(row["basis_content"], row["basis_size"]),
+        **given,
+    )
+
+
+async def of_run(
+    database: Database, run: str, *, closed_too: bool
+) -> tuple[list[Conflict], list[Hold]]:
+    """A run's conflicts, and the open holds on its bases, whichever run left them."""
+    return both(
+        await database.json("select kbfs_api.run_log($1, $2)", run, closed_too, patience=60)
+    )
+
+
+def both(raw: dict[str, Any]) -> tuple[list[Conflict], list[Hold]]:
+    """Reads the conflicts and the holds of one answer."""
+    return (
+        [_conflict(c, at=datetime.fromisoformat(c["at"])) for c in raw["conflicts"] or ()],
+        [wire.record(Hold, h, at=datetime.fromisoformat(h["at"])) for h in raw["holds"] or ()],
+    )
 
 
 async def conflict(database: Database, number: int) -> Conflict:

@@ -4,10 +4,10 @@ import json
 import secrets
 from typing import Literal, NamedTuple
 
-from kbfs.core.records import Report
+from kbfs.core.records import Conflict, Hold, Report
 from kbfs.core.rules import Rules
 from kbfs.core.schema import FORMAT
-from kbfs.store import process, wire
+from kbfs.store import logs, process, wire
 from kbfs.store.database import Database
 from kbfs.store.writer import Writer
 
@@ -32,7 +32,10 @@ async def start(
     author: str | None = None,
     label: str | None = None,
     lease: float = DEFAULT_LEASE,
+    recovers: bool = False,
 ) -> tuple[str, list[Writer]]:
+    """Gives the new run's id, and its bases. With `recovers`, the same request does what `recover`
+    does."""
     run = secrets.token_hex(8)
     details = {
         "client": FORMAT,
@@ -42,14 +45,19 @@ async def start(
         "lease": lease,
         "process": process.identity(),
     }
-    raw = await database.json(
+    call, args = (
         "select kbfs_api.start_run($1, $2, $3, $4)",
-        run,
-        agent,
-        bases and wire.dumps(bases),
-        wire.dumps(details),
+        [run, agent, bases and wire.dumps(bases)],
     )
-    return run, [Writer(database, wire.base(each), run) for each in raw]
+    if recovers:
+        sql = f"{call}, array(select kbfs_api.recover('{{}}')), ({_running_on('$5')})"
+        (row,) = await database.rows(
+            sql, *args, wire.dumps(details), process.machine(), patience=60
+        )
+        await _recover_dead(database, row["here"])
+    else:
+        (row,) = await database.rows(call, *args, wire.dumps(details))
+    return run, [Writer(database, wire.base(each), run) for each in json.loads(row["start_run"])]
 
 
 async def poll(database: Database, run: str) -> dict[int, Link]:
@@ -65,16 +73,33 @@ async def finish(database: Database, run: str) -> None:
     await database.rows("select kbfs_api.finish_run($1)", run, patience=60)
 
 
-async def report(database: Database, run: str) -> Report:
-    raw = await database.json("select kbfs_api.report($1)", run, patience=60)
-    return wire.record(Report, raw, run=run)
+class Summary(NamedTuple):
+    """What the store has recorded of a run."""
+
+    report: Report
+    conflicts: list[Conflict]  # the closed ones too
+    holds: list[Hold]
+
+
+async def summary(database: Database, run: str, *, finishes: bool) -> Summary:
+    """With `finishes`, the same request first records the run's end."""
+    raw = await database.json("select kbfs_api.summary($1, $2)", run, finishes, patience=60)
+    return Summary(wire.record(Report, raw["report"], run=run), *logs.both(raw))
 
 
 async def recover(database: Database) -> list[str]:
     """Turns the journals of dead runs into holds, and names those runs."""
-    here = await database.rows(
-        "select run, process from kbfs_api.running_on($1)", process.machine()
-    )
-    dead = [run for run, identity in here if process.is_dead(identity)]
-    rows = await database.rows("select kbfs_api.recover($1)", dead, patience=60)
+    sql = f"select array(select kbfs_api.recover('{{}}')) as silent, ({_running_on('$1')})"
+    (row,) = await database.rows(sql, process.machine(), patience=60)
+    return sorted(row["silent"] + await _recover_dead(database, row["here"]))
+
+
+def _running_on(machine: str) -> str:
+    return f"select json_object_agg(run, process) as here from kbfs_api.running_on({machine})"
+
+
+async def _recover_dead(database: Database, here: str | None) -> list[str]:
+    """Recovers those of this machine's runs whose process is gone, though their lease is not."""
+    dead = [run for run, identity in json.loads(here or "{}").items() if process.is_dead(identity)]
+    rows = await database.rows("select kbfs_api.recover($1)", dead, patience=60) if dead else []
     return [row[0] for row in rows]

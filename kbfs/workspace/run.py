@@ -8,7 +8,7 @@ from cachetools import LRUCache
 
 from kbfs.core import wording
 from kbfs.core.errors import Denied, KbfsError, Unavailable
-from kbfs.core.records import Conflict, Hold, Report
+from kbfs.core.records import Conflict, Report
 from kbfs.store import logs, runs
 from kbfs.store.cache import Cache
 from kbfs.store.database import Database
@@ -54,8 +54,12 @@ class LiveRun:
         label: str | None = None,
         lease: float = runs.DEFAULT_LEASE,
         cache: Cache | None = None,
+        recovers: bool = False,
     ) -> Self:
-        run, writers = await runs.start(database, mode, agent=agent, label=label, lease=lease)
+        """With `recovers`, the journals of dead runs become holds in the same request."""
+        run, writers = await runs.start(
+            database, mode, agent=agent, label=label, lease=lease, recovers=recovers
+        )
         return cls(database, run, writers, cache or Cache(), trust_reads, lease)
 
     async def keep_alive(self) -> None:
@@ -83,15 +87,11 @@ class LiveRun:
     async def conflicts(self, *, closed_too: bool = False) -> list[Conflict]:
         return await logs.conflicts(self.database, run=self.id, closed_too=closed_too)
 
-    async def holds(self) -> list[Hold]:
-        """Those on its bases, whichever run left them."""
-        return [hold for hold in await logs.holds(self.database) if hold.base in self.bases]
-
     async def status(self, *, only_new: bool = False) -> RunStatus:
         await self.look()
         journal = [(name, e) for name, base in self.bases.items() for e in base.journal]
         fetched = sum(base.contents.fetched for base in self.bases.values())
-        conflicts, holds = await self.conflicts(closed_too=only_new), await self.holds()
+        conflicts, holds = await logs.of_run(self.database, self.id, closed_too=only_new)
         # A save in several flushes may take a change back, and restore it with its next one.
         passing = {each for base in self.bases.values() for each in base.notices.overwrites}
         conflicts = [each for each in conflicts if each.is_open or each.id not in passing]
@@ -128,14 +128,13 @@ class LiveRun:
                 )
                 failed += [] if isinstance(error, Denied) else [base.name]
         try:
-            await runs.finish(self.database, self.id)
+            summary = await runs.summary(self.database, self.id, finishes=True)
         except (Denied, Unavailable):
             raise
         except KbfsError as error:  # a database that is read-only or full can still report
             problems.append(f"The run's end was not recorded, so a recovery will end it: {error}")
-        report = await runs.report(self.database, self.id)
-        conflicts = await self.conflicts(closed_too=True)
-        holds = await logs.holds(self.database, run=self.id)
+            summary = await runs.summary(self.database, self.id, finishes=False)
+        report, conflicts, holds = summary
         report.failed = failed
         still_open = [conflict for conflict in conflicts if conflict.is_open]
         report.refused, report.conflicts = len(conflicts), len(still_open)

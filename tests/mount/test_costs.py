@@ -38,7 +38,7 @@ def test_the_queries_to_start_list_read_and_end_do_not_grow_with_the_base(store)
 
     store.seed({"0/0/000": "text"}, "small", agents=["small"])
     store.seed({f"{n % 3}/0/{n:03}": "text" for n in range(1500)}, "large", agents=["large"])
-    assert queries("small") == queries("large") == [1, 3, 1, 4]
+    assert queries("small") == queries("large") == [1, 3, 1, 1]
 
 
 def test_a_scan_fetches_by_the_folder_and_a_few_reads_fetch_only_themselves(store):

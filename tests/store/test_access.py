@@ -32,6 +32,7 @@ WITH_NO_BASE_ID = {
         "runs",
     ),
     *("glimpses", "waiting", "start_run", "poll", "finish_run", "report", "running_on", "recover"),
+    *("run_log", "summary"),
 }
 
 
@@ -168,6 +169,9 @@ def test_it_cannot_act_as_another_agent_or_on_its_runs(store, agent):
     assert "no such run" in agent.commit("kb", False, run=other.run, reconciled=True)
     for function in ("poll", "finish_run", "report"):
         assert "no such run" in agent.sql(f"select kbfs_api.{function}('{other.run}')", ok=False)
+    for function in ("run_log", "summary"):
+        query = f"select kbfs_api.{function}('{other.run}', true)"
+        assert "no such run" in agent.sql(query, ok=False)
     details = json.dumps({"mode": "mount", "lease": 1, "author": "bob"})
     agent.sql(f"select kbfs_api.start_run('{other.run}', null, null, '{details}')", ok=False)
     assert agent.sql(f"select kbfs_api.recover(array['{other.run}'])") == ""

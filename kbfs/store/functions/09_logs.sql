@@ -84,3 +84,31 @@ begin
     perform kbfs.require_read(p_base);
     return query select entry from kbfs.journal where base_id = p_base and run_id = p_run;
 end $$;
+
+-- A run's conflicts, and the open holds on its bases, in one request.
+create or replace function kbfs_api.run_log(p_run text, p_all boolean) returns json
+language plpgsql stable set timezone = 'UTC' as $$
+begin
+    perform kbfs.require_run(p_run);
+    return json_build_object(
+        'conflicts', (select json_agg(c order by c.id)
+                      from kbfs_api.conflicts(null, null, p_run, p_all) c),
+        'holds', (select json_agg(h order by h.id)
+                  from kbfs.run_bases p join kbfs.bases b on b.id = p.base_id,
+                       kbfs_api.holds(null, b.name, null, false) h
+                  where p.run_id = p_run));
+end $$;
+
+-- All that a run's report needs, in one request, which may also record the run's end.
+create or replace function kbfs_api.summary(p_run text, p_finishes boolean) returns json
+language plpgsql set timezone = 'UTC' as $$
+begin
+    if p_finishes then
+        perform kbfs_api.finish_run(p_run);
+    end if;
+    return json_build_object(
+        'report', kbfs_api.report(p_run),
+        'conflicts', (select json_agg(c order by c.id)
+                      from kbfs_api.conflicts(null, null, p_run, true) c),
+        'holds', (select json_agg(h order by h.id) from kbfs_api.holds(null, null, p_run, false) h));
+end $$;
