@@ -26,6 +26,7 @@ class Survey:
     children: Mapping[str, int] = field(default_factory=dict)  # of each folder to be deleted
     safety: Safety = field(default_factory=Safety)
     departures: Sequence[Departure] = ()
+    is_calm: bool = False  # no name in the folder of those departures has any
 
     def __post_init__(self) -> None:
         self._occupants = {node.place: node for node in self.nodes.values() if node.live}

@@ -16,6 +16,7 @@ from kbfs.store.database import Database
 # Listing a whole base is bounded by its size, not by the time in which a server should answer.
 WHOLE_BASE = 3600
 _NODE = wire.columns(Node)
+_INNER_NODE = wire.columns(Node, "node")
 
 
 def patience_for(nodes: int) -> float:
@@ -67,6 +68,16 @@ class Reader:
         )
         return wire.node(rows[0]) if rows else None
 
+    async def lookup_among(self, place: Place, most: int) -> tuple[list[Node], bool]:
+        """All of a folder if it has at most `most` nodes, or else the one at this place, if any.
+        It also says which of the two."""
+        rows = await self.database.rows(
+            f"select is_all, {_INNER_NODE} from kbfs_api.nodes_near($1, $2, $3, $4)",
+            *(self.base.id, *place, most),
+            urgent=True,
+        )
+        return [wire.node(row[1:]) for row in rows if row["id"]], rows[0]["is_all"]
+
     async def listing(self, folder: str) -> list[Node]:
         rows = await self.database.rows(
             f"select {_NODE} from kbfs_api.nodes_in($1, $2)", self.base.id, folder, patience=60
@@ -75,7 +86,7 @@ class Reader:
 
     async def tree(self, folder: str) -> dict[str, Node]:
         """Everything below a folder by its path from there, each folder before what it holds."""
-        sql = f"select path, {wire.columns(Node, 'node')} from kbfs_api.nodes_below($1, $2)"
+        sql = f"select path, {_INNER_NODE} from kbfs_api.nodes_below($1, $2)"
         rows = await self.database.rows(sql, self.base.id, folder, patience=WHOLE_BASE)
         return {path: wire.node(fields) for path, *fields in rows}
 
@@ -96,6 +107,7 @@ class Reader:
             raw["children"] or {},
             wire.record(Safety, raw["safety"] or {}),
             [wire.record(Departure, each) for each in raw["departures"] or ()],
+            bool(raw["is_calm"]),
         )
 
     async def changes(

@@ -5,6 +5,7 @@ copy and the commands may import from this package.
 """
 
 from kbfs.workspace.assess import Ending, Offer, Seen, Situation
+from kbfs.workspace.burst import ANSWER_LIFE
 from kbfs.workspace.frontend import DRAIN, Frontend
 from kbfs.workspace.run import LiveRun
 from kbfs.workspace.saver import NoLongerOwn, Undecided
@@ -13,6 +14,7 @@ from kbfs.workspace.status import NOTHING, RunStatus
 from kbfs.workspace.workspace import Workspace
 
 __all__ = [
+    "ANSWER_LIFE",
     "DRAIN",
     "NOTHING",
     "Ending",

@@ -99,8 +99,8 @@ def _with_document(state: State, seen: Seen, stored: Node, place: Place) -> Situ
 
 
 async def assess(state: State, seen: Seen, *, ask: bool, also: tuple[str, ...] = ()) -> Situation:
-    """Tells how a name stands. Without `ask`, the store is asked only if there are journal entries
-    to settle. Raises `Held` if settling them takes a deletion that listing safety would hold."""
+    """Tells how a name stands. Without `ask`, the store is asked only if there are renames or
+    deletions to settle. Raises `Held` if that takes a deletion that listing safety would hold."""
 
     def needs() -> list[JournalEntry]:
         place = state.view.place_of(seen.node)
@@ -111,6 +111,8 @@ async def assess(state: State, seen: Seen, *, ask: bool, also: tuple[str, ...] =
     needed = needs()
     if not ask and not needed:
         return glance(state, seen)
+    if not ask and (situation := _in_new_folders(state, seen, needed)):
+        return situation
     if not needed and not also and seen.node.version and await state.mirror.is_current(seen.node):
         situation = glance(state, seen)
         if situation.standing is Standing.CURRENT:
@@ -134,6 +136,19 @@ async def assess(state: State, seen: Seen, *, ask: bool, also: tuple[str, ...] =
         situation.standing = Standing.BLOCKED if taken or not stuck.target else Standing.UNROOTED
         situation.cause = taken.id if taken else stuck.node
     return situation
+
+
+def _in_new_folders(state: State, seen: Seen, needed: list[JournalEntry]) -> Situation | None:
+    """How a name stands if the write needs only new folders, at names that are known to be free.
+    That plan needs no survey, since its commit fails if a name has been taken."""
+    places = [e.target for e in needed if e.target and e.origin is None and e.kind == "folder"]
+    if len(places) < len(needed) or any(map(state.mirror.occupant, places)):
+        return None
+    survey = state.mirror.recall([*(e.node for e in needed), *(place.parent for place in places)])
+    situation = glance(state, seen)
+    situation.needed = needed
+    situation.settlement = plan(needed, survey, state.view.run, guarded=False)
+    return situation if len(situation.settlement.steps) == len(needed) else None
 
 
 def _stuck(needed: list[JournalEntry], settlement: Plan, find: Find) -> JournalEntry | None:

@@ -1,24 +1,29 @@
 """What a run knows of the store's tree: the parts that it has looked at, kept live by the feed."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from kbfs.core.basis import Find
+from kbfs.core.basis import Departure, Find
 from kbfs.core.change import Outcome
 from kbfs.core.nodes import Node, Place, erased, lineage
 from kbfs.core.plan import Survey
 from kbfs.store.reader import Also
 from kbfs.store.writer import Writer
+from kbfs.workspace.burst import Burst
 
 # Past this many changes, it is cheaper to tell the store which folders matter.
 _FEED_LIMIT = 2000
+# A request costs about as much as this many names of a listing.
+_NAMES_FOR_A_REQUEST = 100
 
 
 @dataclass
 class _KnownNames:
     names: dict[str, str | None] = field(default_factory=dict)  # None: known to be free
     complete: bool = False
+    misses: int = 0  # how many names were asked for one by one
+    calm: int = 0  # a revision up to which others had taken no document out of it during the run
 
 
 class Mirror:
@@ -32,7 +37,10 @@ class Mirror:
         self._missed: dict[object, list[Node]] = {}
         self.revision = writer.base.revision
         self.listing_failed = False  # a copy's, so that no plan may delete
+        self.burst = Burst()
         self._is_quiet = True
+        self._disturbed = 0  # a revision after which others are not known to have changed anything
+        self._following = 0  # calls of the feed that are under way
         self.node: Find = self._nodes.get
 
     def occupant(self, place: Place) -> Node | None:
@@ -47,12 +55,19 @@ class Mirror:
         return listing.names if listing else {}
 
     async def load(self, place: Place) -> None:
+        """Learns what has a name. After some misses in one folder it takes the whole listing, if
+        that costs no more than the misses have."""
         listing = self._listing(place.parent)
-        if not listing.complete and place.name not in listing.names:
-            with self._reading():
-                node = await self._writer.lookup(place)
-                listing.names.setdefault(place.name, None)
-                self.learn([node] if node else [])
+        if listing.complete or place.name in listing.names:
+            return
+        is_time = listing.misses.bit_count() == 1  # after 1, 2, 4, 8… so that trying stays cheap
+        most = listing.misses * _NAMES_FOR_A_REQUEST * is_time
+        listing.misses += 1
+        with self._reading():
+            nodes, is_all = await self._writer.lookup_among(place, most)
+            listing.names.setdefault(place.name, None)
+            self.learn(nodes)
+            listing.complete |= is_all
 
     async def load_folder(self, folder: str) -> None:
         listing = self._listing(folder)
@@ -78,10 +93,31 @@ class Mirror:
             survey.safety = survey.safety._replace(listing_failed=True)
         return survey
 
+    def recall(self, nodes: Iterable[str]) -> Survey:
+        """A survey of these nodes and the folders above them, as far as they are known."""
+        known = filter(None, map(self.node, nodes))
+        return Survey({each.id: each for node in known for each in lineage(node, self.node)})
+
+    async def departures(self, place: Place) -> Sequence[Departure]:
+        """Learns whether a name is free now, and gives the documents that others took from it."""
+        listing, revision = self._listing(place.parent), self.revision
+        is_known = listing.complete or place.name in listing.names
+        if self.burst.is_on and is_known and listing.calm >= self._disturbed:
+            return ()
+        survey = await self.survey([place.parent], [place], Also(vacated=place))
+        listing.calm = revision if survey.is_calm else 0
+        return survey.departures
+
     async def follow(self, revision: int) -> None:
         """Catches up with the change feed."""
-        if revision <= self.revision:
-            return
+        if revision > self.revision:
+            self._following += 1
+            try:
+                await self._follow(revision)
+            finally:
+                self._following -= 1
+
+    async def _follow(self, revision: int) -> None:
         changed = await self._writer.changes(self.revision, revision, limit=_FEED_LIMIT)
         if len(changed) == _FEED_LIMIT:
             changed = await self._writer.changes(self.revision, revision, folders=[*self._listings])
@@ -91,8 +127,10 @@ class Mirror:
         for missed in self._missed.values():
             missed.extend(changed)
         self._absorb(changed)
-        self.revision = max(self.revision, revision)
-        self._is_quiet = False
+        if revision > self.revision:  # else they were the run's own, and have been answered
+            self.revision = self._disturbed = revision
+            self._is_quiet = False
+            self.burst.end()
 
     async def is_current(self, node: Node) -> bool:
         """Whether the store has this node and its folders as they are known here. It is far
@@ -104,9 +142,18 @@ class Mirror:
 
     def committed(self, outcome: Outcome) -> None:
         """The run's own change need not come through the feed, if it is the very next."""
+        made = [n for n in outcome.nodes.values() if n.is_folder and not n.placed]
+        made = [folder for folder in made if folder.id not in self._nodes]
         self.learn(outcome.nodes.values())
         if outcome.nodes and outcome.revision == self.revision + 1:
             self.revision, self._is_quiet = outcome.revision, True
+            self.burst.committed({*outcome.nodes})
+            # A new folder holds only what came with it, unless the feed is passing over more.
+            for folder in () if self._following else made:
+                listing = self._listing(folder.id)
+                listing.complete, listing.calm = True, outcome.revision
+        elif outcome.revision > self.revision:
+            self.burst.end()
 
     def learn(self, nodes: Iterable[Node]) -> None:
         """Takes in what the store answered, unless something newer is known."""

@@ -11,7 +11,6 @@ from kbfs.core.names import check_depth
 from kbfs.core.nodes import Node, Place, new_id
 from kbfs.core.steps import Delete, Update
 from kbfs.store import search
-from kbfs.store.reader import Also
 from kbfs.workspace.assess import Seen
 from kbfs.workspace.refusing import log_conflict
 from kbfs.workspace.retries import Unsettled
@@ -26,8 +25,7 @@ async def claim(state: State, place: Place) -> Seen:
         return Seen(stored)
     departed = None
     if state.view.is_stored(place.parent):
-        survey = await state.mirror.survey([place.parent], [place], Also(vacated=place))
-        departed = state.basis.missed(place, survey.departures)
+        departed = state.basis.missed(place, await state.mirror.departures(place))
         _check_folder(state, place.parent)
     return Seen(Node(new_id(), *place, "document", mtime=time.time_ns()), departed)
 

@@ -99,6 +99,23 @@ begin
     return query select (kbfs.fields(n, n.id)).* from kbfs.children(p_base, p_folder) n;
 end $$;
 
+-- All that a folder holds if that is at most p_most nodes, or else the one with this name. There is
+-- always a row, to say which.
+create or replace function kbfs_api.nodes_near(p_base bigint, p_folder uuid, p_name text, p_most bigint)
+returns table (is_all boolean, node kbfs.node_fields) language plpgsql stable as $$
+begin
+    perform kbfs.require_read(p_base);
+    is_all := not exists (select from kbfs.children(p_base, p_folder) offset p_most);
+    if is_all then
+        return query select true, kbfs.fields(n, n.id) from kbfs.children(p_base, p_folder) n;
+    else
+        return query select false, kbfs.fields(n, n.id) from kbfs.child(p_base, p_folder, p_name) n;
+    end if;
+    if not found then
+        return next;
+    end if;
+end $$;
+
 -- Everything below a folder, from one snapshot, each folder before what it holds.
 create or replace function kbfs_api.nodes_below(p_base bigint, p_folder uuid)
 returns table (path text, node kbfs.node_fields) language plpgsql stable as $$
@@ -193,6 +210,7 @@ declare
     v_deleting uuid[];
     v_nodes json;
     v_departures json;
+    v_is_calm boolean;
     v_children json;
     v_safety json;
 begin
@@ -225,6 +243,12 @@ begin
         where base_id = p_base and old_parent = (p_ask -> 'vacated' ->> 0)::uuid
           and old_name = p_ask -> 'vacated' ->> 1 and revision > v_part.start_revision
           and run_id <> p_run and kind <> 'folder';
+        -- A folder with a long history is taken to have departures, as finding out would be slow.
+        select count(*) < 200 and bool_or(revision > v_part.start_revision and run_id <> p_run)
+               is not true
+        into v_is_calm
+        from (select revision, run_id from kbfs.history
+              where base_id = p_base and old_parent = (p_ask -> 'vacated' ->> 0)::uuid limit 200) h;
     end if;
     if p_ask ? 'folders' then
         select json_object_agg(f, (select count(*) from kbfs.children(p_base, f::uuid)))
@@ -242,7 +266,7 @@ begin
             'lost_lease', v_part.lost_lease, 'has_gap', v_part.has_gap)
         into v_safety from kbfs.bases where id = p_base;
     end if;
-    return json_build_object('nodes', v_nodes, 'departures', v_departures,
+    return json_build_object('nodes', v_nodes, 'departures', v_departures, 'is_calm', v_is_calm,
                              'children', v_children, 'safety', v_safety);
 end $$;
 
