@@ -19,8 +19,6 @@ from kbfs.workspace import DRAIN, Frontend, LiveRun, RunStatus
 
 log = logging.getLogger(__name__)
 
-_BETWEEN_TRIES = 1.0  # seconds, for writes that the store could not take
-
 
 class MountFrontend(Frontend):
     """Mounts a run, serves the kernel, and unmounts."""
@@ -60,7 +58,8 @@ class MountFrontend(Frontend):
         try:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._stop_when_asked, stop)
-                nursery.start_soon(self._keep_storing)
+                for base in self._bases.values():
+                    nursery.start_soon(base.keep_storing)
                 await loop.serve_requests()
                 nursery.cancel_scope.cancel()
         except Exception:
@@ -89,12 +88,6 @@ class MountFrontend(Frontend):
 
     def unsaved(self, base: str) -> dict[Place, Source]:
         return self._bases[base].unsaved()
-
-    async def _keep_storing(self) -> None:
-        while True:
-            await trio.sleep(_BETWEEN_TRIES)
-            for base in self._bases.values():
-                await base.store_backlog()
 
     async def _stop_when_asked(self, stop: trio.Event) -> None:
         await stop.wait()

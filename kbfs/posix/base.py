@@ -3,6 +3,8 @@
 import contextlib
 from collections.abc import AsyncIterator, Callable
 
+import trio
+
 from kbfs.core.errors import KbfsError
 from kbfs.core.nodes import Place
 from kbfs.posix.files import Files, writes
@@ -12,6 +14,8 @@ from kbfs.posix.names import Names
 from kbfs.posix.table import Table
 from kbfs.store.source import Source
 from kbfs.workspace import Workspace
+
+_BETWEEN_TRIES = 1.0  # seconds, for what the store could not take
 
 
 class MountedBase:
@@ -127,6 +131,7 @@ class MountedBase:
         async with self.workspace.lock:
             if handle:
                 await self._files.fsync(handle)
+            await self._files.late.store()
             await self.workspace.flush_journal()
 
     async def release(self, handle: Handle) -> None:
@@ -178,10 +183,16 @@ class MountedBase:
             self.table.emptied()
             return deleted
 
-    async def store_backlog(self) -> None:
-        if self._files.backlog:
-            async with self.workspace.lock:
-                await self._files.backlog.store()
+    async def keep_storing(self) -> None:
+        """Stores the attributes and the failed writes that wait, until cancelled."""
+        while True:
+            with trio.move_on_after(_BETWEEN_TRIES):
+                await self._files.late.wait()
+            if self._files.backlog or self._files.late.files:
+                async with self.workspace.lock:
+                    await self._files.backlog.store()
+                    with contextlib.suppress(KbfsError):
+                        await self._files.late.store()
 
     # The run's end
 
@@ -212,6 +223,7 @@ class MountedBase:
                     self._files.drop_draft(file)
             await self._files.backlog.store()
             self._files.backlog.give_up()
+            await self._files.late.store(is_last=True)
             if self.workspace.linked and not self.workspace.read_only:
                 for place in self.workspace.refused_places():
                     await self._names.drop_spare_backup(place)

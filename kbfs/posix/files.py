@@ -17,14 +17,13 @@ from kbfs.posix.backlog import Backlog, may_pass
 from kbfs.posix.draft import Draft
 from kbfs.posix.early import Piece
 from kbfs.posix.items import Answer, File, FileOrFolder, Folder, Handle, RefusedBytes
+from kbfs.posix.late import LateAttributes
 from kbfs.posix.lifecycle import Stage, Turn
 from kbfs.posix.table import Table
 from kbfs.store import guard
 from kbfs.store.source import InMemory
-from kbfs.workspace import Ending, Offer, Undecided, Workspace
+from kbfs.workspace import ANSWER_LIFE, Ending, Offer, Undecided, Workspace
 
-# A first write that comes later than this after its open asks the store again.
-_ANSWER_LIFE = 0.02
 # Each holds up to a chunk in memory, or a descriptor.
 MAX_WRITING = 1024
 _SMALLEST_BUFFER = 512
@@ -48,6 +47,9 @@ class Files:
         self._workspace = workspace
         self._table = table
         self.backlog = Backlog(workspace)
+        self.late = LateAttributes(
+            workspace, lambda file, why: self.backlog.lose(self.ref(file), why)
+        )
 
     async def open(self, file: File, flags: int, *, may_redirect: bool = False) -> Handle:
         """Opens a file. With `may_redirect`, raises `Superseded` where the newest version matters
@@ -145,9 +147,12 @@ class Files:
         """Stores the mode or time, and makes no version."""
         mode = None if mode is None else mode & MODE_BITS
         given = {k: v for k, v in (("mode", mode), ("mtime", mtime)) if v is not None}
-        if isinstance(item, File) and (item.is_dirty or item.is_kept_local or item.failure):
+        if isinstance(item, File) and (
+            item.is_dirty or item.is_kept_local or item.failure or self.late.takes(item)
+        ):
             item.mode, item.mtime = given.get("mode", item.mode), given.get("mtime", item.mtime)
             return
+        await self.late.store()  # an older value must not land after this one
         try:
             await self._workspace.set_attributes(item.node.id, mode, mtime)
         except Changed:
@@ -319,7 +324,7 @@ class Files:
         workspace, file = self._workspace, handle.file
         if file.is_kept_local:
             return
-        if piece.is_first and time.monotonic() - file.answer.at > _ANSWER_LIFE:
+        if piece.is_first and time.monotonic() - file.answer.at > ANSWER_LIFE:
             await self._ask(file)
         situation = workspace.glance(file.seen)
         if file.answer.is_blocked or not (situation.is_clear or situation.stored):

@@ -100,6 +100,14 @@ class File:
     def is_superseded(self) -> bool:
         return self.stage in (Stage.RETIRED, Stage.FAILED)
 
+    def keep_attributes(self, mode: int | None, mtime: int | None) -> None:
+        """Notes that the store has taken these, for those that are not None."""
+        node = self.node
+        self.node = node._replace(
+            mode=node.mode if mode is None else mode, mtime=node.mtime if mtime is None else mtime
+        )
+        self.mode = self.mtime = None
+
     def drop(self, handle: "Handle") -> None:
         index = self.handles.index(handle)
         self.handles = self.handles[:index] + self.handles[index + 1 :]

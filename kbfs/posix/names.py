@@ -108,6 +108,7 @@ class Names:
         """Makes a document of each old name of a file, as the store has no hard links."""
         if not isinstance(item, File) or not item.old_names:
             return False
+        await self._files.late.store()
         node, source = item.node, item.draft or self._workspace.contents.source(item.node.content)
         for place in item.old_names:
             seen = await self._workspace.claim(place)

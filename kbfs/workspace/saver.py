@@ -228,7 +228,8 @@ async def _creation(state: State, offer: Offer, step: Create, blobs: Blobs) -> S
     temp_file, shown, place = offer.temp_file, offer.seen.node, step.target
     trashed = state.own_documents.trashed.get(place)
     if temp_file and temp_file.version and not trashed:
-        return Update(temp_file.id, temp_file.version, own=True, target=place)
+        moved = Update(temp_file.id, temp_file.version, own=True, target=place)
+        return moved._replace(mode=offer.mode, mtime=offer.mtime)
     # An append whose document has gone starts a new one with only what was appended.
     start = (offer.extends or 0) if offer.appends and shown.version else 0
     content = await upload(state.writer, offer.source, blobs, start=start, after=InMemory(b""))
