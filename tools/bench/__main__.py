@@ -10,6 +10,8 @@ from tools.bench import (
     against,
     copying,
     crowd,
+    distance,
+    fleet,
     judging,
     pages,
     reading,
@@ -27,11 +29,11 @@ WORKS = {
         *(writing.save, writing.remove, writing.move, writing.load, writing.append),
         *(writing.rules, judging.judging, sharing.sharing),
         *(reading.log, reading.memory, crowd.crowd, copying.copy, pages.pages),
-        upgrading.upgrade,
+        *(upgrading.upgrade, distance.distance, fleet.fleet),
     )
 }
 # These call the checkout's kbfs whatever their rig's command is.
-ONLY_CURRENT = {"pages", "upgrade"}
+ONLY_CURRENT = {"pages", "upgrade", "fleet"}
 AGAINST_BY_DEFAULT = ("turn", "grep", "save", "load")
 
 

@@ -1,12 +1,10 @@
 """Many runs on one base, through PgBouncer."""
 
 import contextlib
-import os
 import random
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from statistics import quantiles
 
 from tools.bench import corpus
@@ -16,17 +14,6 @@ from tools.bench.table import Row, agree, duration
 
 _POOL = 10
 _PROBES = 5  # of the runs that write flat out, those whose writes are watched
-
-
-def _server_seconds(rig: Rig) -> float:
-    """The processor time of Postgres so far."""
-    pid = (rig.server.data / "postmaster.pid").read_text().partition("\n")[0]
-    ticks = 0
-    for each in (pid, *Path(f"/proc/{pid}/task/{pid}/children").read_text().split()):
-        with contextlib.suppress(OSError):
-            fields = Path(f"/proc/{each}/stat").read_text().rpartition(")")[2].split()
-            ticks += sum(map(int, fields[11:15]))
-    return ticks / os.sysconf("SC_CLK_TCK")
 
 
 def _drive(
@@ -63,16 +50,13 @@ def _drive(
 def crowd(rig: Rig) -> Iterator[Row]:
     runs, seconds = max(3, rig.scaled(5000) // 100), rig.scaled(2000) / 100
     base = rig.base(rig.tree(100), "crowded")
-    with pooler(rig.server, rig.url, _POOL) as url, contextlib.ExitStack() as stack:
+    with contextlib.ExitStack() as stack:
+        url = stack.enter_context(pooler(rig.server, rig.url, _POOL))
         mounts = [stack.enter_context(rig.mount(base, "--database-url", url)) for _ in range(runs)]
-        before = _server_seconds(rig)
-        time.sleep(seconds)
-        idle = (_server_seconds(rig) - before) / seconds / runs
-        yield Row("Postgres CPU for an idle run", f"{duration(idle)} a second")
         for how, pause, watched in (("once a second", 1, runs), ("flat out", 0, _PROBES)):
-            before = _server_seconds(rig)
+            before = rig.server_seconds()
             saves, delays = _drive(mounts, seconds, pause=pause, watched=watched)
-            each = (_server_seconds(rig) - before - idle * runs * seconds) / saves
+            each = (rig.server_seconds() - before) / saves
             work = f"{runs} runs through PgBouncer, saving {how}"
             yield Row(work, f"{saves / seconds:,.0f} commits a second")
             p99 = quantiles(delays * 2, n=100, method="inclusive")[98]

@@ -97,6 +97,12 @@ class Rig:
         self.sql("checkpoint")
         os.sync()
 
+    def server_seconds(self) -> float:
+        """The processor time of Postgres so far."""
+        pid = int((self.server.data / "postmaster.pid").read_text().partition("\n")[0])
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        return sum(map(processor_seconds, (pid, *map(int, children))))
+
     def warm(self, tree: Path) -> None:
         self.sh("find . -type f -exec cat {} + > /dev/null", tree)
 
@@ -184,6 +190,14 @@ def wait_for(condition: Callable[[], object], seconds: float = 30) -> None:
         if time.monotonic() > deadline:
             raise TimeoutError(f"not within {seconds} s")
         time.sleep(0.01)
+
+
+def processor_seconds(pid: int) -> float:
+    """What a process, and its children that have ended, have used so far."""
+    with contextlib.suppress(OSError):
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+    return 0
 
 
 def timed(work: Callable[..., object], *args: object) -> float:
