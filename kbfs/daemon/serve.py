@@ -78,7 +78,7 @@ class _Daemon:
                     os.chdir("/")  # the folder that it was started in must stay free
                     ready = {"run": run.id, "pid": os.getpid(), "bases": list(run.bases)}
                     on_ready(ready | {"log": path and str(path)})
-                    background.start_soon(self._accept, trio.SocketListener(listener), clients)
+                    background.start_soon(self._accept, listener, clients)
                     await self._frontend.serve(self._stop)
                     await self._finish()
                 self._cache.close()
@@ -134,10 +134,13 @@ class _Daemon:
         await trio.lowlevel.wait_readable(0)
         self._ask_to_stop()
 
-    async def _accept(self, listener: trio.SocketListener, clients: trio.Nursery) -> None:
+    async def _accept(self, listener: trio.socket.SocketType, clients: trio.Nursery) -> None:
+        """It does without trio's SocketListener, which asks whether the socket listens. gVisor
+        answers no."""
         requests = Requests(self._frontend, self._options.uid, self._end)
         while True:
-            clients.start_soon(requests.answer, await listener.accept())
+            connection, _ = await listener.accept()
+            clients.start_soon(requests.answer, trio.SocketStream(connection))
 
     async def _end(self) -> Report:
         self._stop.set()
