@@ -1,6 +1,7 @@
 """One base of a copy: its refresh at the start, and each look for what the agent has done."""
 
 import contextlib
+import errno
 import os
 import stat
 from collections.abc import Container, Iterable, Sequence
@@ -26,6 +27,7 @@ from kbfs.workspace import Observer, Workspace
 
 # A file that is moved while it is listed can look deleted, so deletions are listed again.
 _LISTINGS = 4
+_GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
 class CopiedBase(Observer):
@@ -91,7 +93,19 @@ class CopiedBase(Observer):
         await self.workspace.look()
         async with self.workspace.lock:
             listing = await self._list(hints)
+            self._withdraw_notices(listing)
+            for names, reason in listing.failed.items():
+                self._leave_out("/".join(names), reason)
             await self._save_all(listing, is_last=False)
+
+    def _withdraw_notices(self, listing: Listing) -> None:
+        """Takes back what was said of files that have gone. A listing of everything finds anew all
+        that is not stored."""
+        notices = self.workspace.notices
+        for ref in list(notices.unstored):
+            with contextlib.suppress(OSError):
+                if listing.is_of_all or not self._disk.look(ref.split("/")):
+                    notices.stored(ref)
 
     async def follow(self) -> None:
         """Brings others' changes into the folder."""
@@ -242,7 +256,7 @@ class CopiedBase(Observer):
 
     async def _save(self, name: Name, temp_file: OnDisk | None, *, is_last: bool) -> None:
         folder, ref = self._ledger.get(name[0]), self._ref(name)
-        seen_open, limit = name in self._watcher.open_files, self.workspace.max_size
+        seen_open, limit = self._watcher.is_open.get(name), self.workspace.max_size
         self.workspace.notices.stored(ref)
         try:
             with self._disk.folder(self._ledger.names(folder)) as above:
@@ -256,14 +270,21 @@ class CopiedBase(Observer):
         except LeftOut as reason:
             self._leave_out(ref, str(reason))
         except OSError as error:
-            # Until the last listing, the watcher tells of whatever took it away.
             if is_last:
                 self._fail(ref, f"it cannot be read ({error.strerror})")
+            elif error.errno not in _GONE:  # or else the watcher tells of what took it away
+                self._leave_out(ref, f"it cannot be read ({error.strerror})")
 
     async def _offer(
         self, name: Name, file: snapshot.Snapshot, temp_file: OnDisk | None, *, is_last: bool
     ) -> None:
-        if file.is_whole:
+        if file.is_whole and file.is_in_doubt and not is_last and await self._differs(name, file):
+            self._say_it_waits(
+                name,
+                "kbfs has no right to see whether it is still open. It is stored when it is next "
+                "written and closed, or when the run ends",
+            )
+        elif file.is_whole:
             try:
                 await self._saving.save(name, file, temp_file)
             except Held:
@@ -272,10 +293,17 @@ class CopiedBase(Observer):
                 await self._saving.keep_unfinished(name, file)
         elif not is_last:
             self.busy.add(name)
-        elif not (item := self._ledger.child(*name)) or not await self._saving.is_unchanged(
-            item, file
-        ):
+            self._say_it_waits(name, "a program still has it open for writing")
+        elif await self._differs(name, file):
             await self._saving.keep_unfinished(name, file)
+
+    async def _differs(self, name: Name, file: snapshot.Snapshot) -> bool:
+        item = self._ledger.child(*name)
+        return not item or not await self._saving.is_unchanged(item, file)
+
+    def _say_it_waits(self, name: Name, reason: str) -> None:
+        ref = self._ref(name)
+        self.workspace.notices.not_stored(ref, f"{ref} is not stored yet: {reason}.")
 
     def _is_backup(self, name: Name) -> bool:
         """An editor is likely to delete it in a moment, so it waits for the run's end."""

@@ -6,7 +6,7 @@ import stat
 import time
 
 from kbfs.copy import disk as disks
-from kbfs.copy import marker, snapshot
+from kbfs.copy import marker, writers
 from kbfs.copy.disk import Disk
 from kbfs.core.errors import KbfsError
 from kbfs.core.names import CONTROL_FOLDER
@@ -54,7 +54,7 @@ class CopyControl:
         self.mend()
         with self._disk.folder([CONTROL_FOLDER]) as control:
             readme = os.open("README", os.O_RDONLY, dir_fd=control)
-            snapshot.try_lease(readme)
+            writers.has_writer(readme, seen_open=True)  # to learn whether leases work here
             os.close(readme)
 
     def mend(self) -> None:

@@ -6,6 +6,7 @@ import os
 import signal
 import sqlite3
 import stat
+import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -30,6 +31,7 @@ log = logging.getLogger(__name__)
 
 _TICK = 0.1
 _AFTER_FAILURE = 0.5
+_IN_NO_BASE = "{} was not stored: it is in no base."
 
 
 class CopyFrontend(Frontend):
@@ -46,11 +48,16 @@ class CopyFrontend(Frontend):
         self._bases: dict[str, CopiedBase] = {}
         self._turn = trio.Lock()  # taken before any base's
         self._has_ended = False
+        self._told_loose: set[str] = set()
 
     async def attach(self) -> None:
         os.umask(0)  # every mode is given in full
         signal.signal(signal.SIGIO, signal.SIG_IGN)  # sent if a writer meets a lease
         self._disk = Disk(self._path, marker.claim(self._path), self.run.id, *self._owner)
+        try:
+            tempfile.gettempdir()
+        except FileNotFoundError:  # as on a read-only root filesystem
+            tempfile.tempdir = f"/proc/self/fd/{self._disk.root}/."
         self._control = CopyControl(self._disk, self.run, live=self._is_live)
         self._watcher = Watcher()
         with (
@@ -207,7 +214,7 @@ class CopyFrontend(Frontend):
         for base in self._bases.values():
             report.discarded += base.scratch
         report.failed += loose
-        report.notices += [f"{name} was not stored: it is in no base." for name in loose]
+        report.notices += map(_IN_NO_BASE.format, loose)
         if kept := self._disk.kept:
             folder = self._path / CONTROL_FOLDER / disks.KEPT / self.run.id
             report.notices.append(
@@ -233,8 +240,20 @@ class CopyFrontend(Frontend):
         except BaseException:
             self._watcher.again(hints.names, everything=hints.everything)
             raise
-        if shows and (hints.names or hints.everything):
+        # The last report names these itself.
+        has_news = self._note_loose(set() if self._has_ended else set(self._loose()))
+        if shows and (hints.names or hints.everything or has_news):
             await self._control.show(await self.run.status())
+
+    def _note_loose(self, loose: set[str]) -> bool:
+        """Puts in the status what lies beside the bases, and says whether that has changed."""
+        was, self._told_loose = self._told_loose, loose
+        notices = next(iter(self.run.bases.values())).notices
+        for name in was - loose:
+            del notices.sentences[f"/{name}"]
+        for name in sorted(loose - was):
+            notices.say(f"/{name}", _IN_NO_BASE.format(name))
+        return loose != was
 
     async def _empty_if_asked(self) -> bool:
         name = self._control.asked_to_empty()

@@ -1,24 +1,19 @@
 """Reads a file as it is at one moment, and tells whether someone is still writing it."""
 
 import contextlib
-import errno
-import fcntl
-import glob
 import os
 import stat
 import tempfile
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
-from kbfs.copy import stamps
+from kbfs.copy import stamps, writers
 from kbfs.copy.disk import Disk
 from kbfs.copy.ledger import OnDisk
 from kbfs.core.content import CHUNK_SIZE, Content
 from kbfs.core.nodes import MODE_BITS, Kind
 from kbfs.store.contents import Contents, same_bytes
 from kbfs.store.source import BATCH_SIZE
-
-_LEASING: set[int] = set()  # the devices that have granted a lease
 
 
 class LeftOut(Exception):
@@ -27,13 +22,15 @@ class LeftOut(Exception):
 
 @dataclass
 class Snapshot:
-    """The bytes of a file at one moment. It is not whole if someone was still writing it."""
+    """The bytes of a file at one moment. It is not whole if someone was still writing it. It
+    is in doubt if nothing could tell, and then it counts as whole."""
 
     kind: Kind
     found: os.stat_result
     content: Content
     is_whole: bool
     _spool: "tempfile.SpooledTemporaryFile[bytes]"
+    is_in_doubt: bool = False
 
     @property
     def size(self) -> int:
@@ -66,7 +63,7 @@ def stamped(item: OnDisk, found: os.stat_result) -> OnDisk:
 
 @contextlib.asynccontextmanager
 async def take(
-    disk: Disk, folder: int, name: str, limit: int, *, seen_open: bool = False
+    disk: Disk, folder: int, name: str, limit: int, *, seen_open: bool | None = None
 ) -> AsyncIterator[Snapshot]:
     """`seen_open` is the watcher's word, which counts where the kernel cannot be asked."""
     await disk.outwait(os.lstat(name, dir_fd=folder).st_ctime_ns)
@@ -79,7 +76,7 @@ async def take(
         _check(found, limit)
         flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
         with open(os.open(name, flags, dir_fd=folder), "rb") as file:
-            is_open = _is_being_written(file.fileno(), seen_open)
+            is_open = writers.has_writer(file.fileno(), seen_open)
             _check(found := os.fstat(file.fileno()), limit)
             pieces = []
             while spool.tell() < found.st_size and (chunk := file.read(CHUNK_SIZE)):
@@ -88,12 +85,7 @@ async def take(
             is_steady = stamps.stamp("", os.fstat(file.fileno())) == stamps.stamp("", found)
         content = Content.joining(pieces or [Content.of(b"")])
         is_whole = is_steady and not is_open and content.size == found.st_size
-        yield Snapshot("document", found, content, is_whole, spool)
-
-
-def try_lease(file: int) -> None:
-    """Takes a lease on a file that nobody writes, to learn whether leases work here."""
-    _is_being_written(file, seen_open=True)
+        yield Snapshot("document", found, content, is_whole, spool, is_in_doubt=is_open is None)
 
 
 def _check(found: os.stat_result, limit: int) -> None:
@@ -101,26 +93,3 @@ def _check(found: os.stat_result, limit: int) -> None:
         raise LeftOut("it is neither a regular file nor a symlink")
     if found.st_size > limit:
         raise LeftOut(f"it is over the base's limit of {limit:,} bytes")
-
-
-def _is_being_written(file: int, seen_open: bool) -> bool:
-    """The kernel refuses a read lease while any process has the file open for writing."""
-    try:
-        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-    except OSError as error:
-        # NFS refuses with the same error whenever it holds no delegation.
-        if error.errno == errno.EAGAIN and os.fstat(file).st_dev in _LEASING:
-            return True
-        return seen_open or _has_visible_writer(os.fstat(file))
-    fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
-    _LEASING.add(os.fstat(file).st_dev)
-    return False
-
-
-def _has_visible_writer(found: os.stat_result) -> bool:
-    for link in glob.iglob("/proc/[0-9]*/fd/*"):
-        with contextlib.suppress(OSError):
-            # The link's own mode tells how the file was opened.
-            if os.lstat(link).st_mode & stat.S_IWUSR and os.path.samestat(os.stat(link), found):
-                return True
-    return False

@@ -30,11 +30,12 @@ class Watcher:
     """Gathers hints from inotify, where there is any."""
 
     def __init__(self) -> None:
-        self.open_files: set[Name] = set()  # written to, and not yet closed
+        # Whether each file that was heard of has been written to, and not yet closed.
+        self.is_open: dict[Name, bool] = {}
         self.is_complete = True  # every folder is watched
         self._hints = Hints()
         self._folders: dict[int, int] = {}  # watch -> key
-        self._leaving: dict[int, tuple[list[Name], bool]] = {}  # by the rename's cookie
+        self._leaving: dict[int, tuple[list[Name], bool | None]] = {}  # by the rename's cookie
         self._since: float | None = None
         try:
             from inotify_simple import INotify, flags  # type: ignore[import-untyped]
@@ -87,7 +88,7 @@ class Watcher:
         for watch, mask, cookie, name in events:
             if mask & self._flags.Q_OVERFLOW:
                 log.info("the watcher overflowed, so everything is listed")
-                self.open_files.clear()
+                self.is_open.clear()
                 self.again(set(), everything=True)
             elif mask & self._flags.IGNORED:
                 self._folders.pop(watch, None)
@@ -99,20 +100,22 @@ class Watcher:
         flags, hints = self._flags, self._hints
         self.again({name})
         if mask & flags.MODIFY:
-            self.open_files.add(name)
+            self.is_open[name] = True
         elif mask & flags.MOVED_FROM:
             hints.renamed.add(name)
-            self._leaving[cookie] = [name, *hints.sources.pop(name, ())], name in self.open_files
-            self.open_files.discard(name)
+            was_open = self.is_open.pop(name, None)
+            self._leaving[cookie] = [name, *hints.sources.pop(name, ())], was_open
         elif mask & flags.MOVED_TO:
-            sources, is_open = self._leaving.pop(cookie, ([], False))
+            sources, is_open = self._leaving.pop(cookie, ([], None))
             hints.sources[name] = [*sources, *hints.sources.get(name, ())][-_REMEMBERED_SOURCES:]
-            (self.open_files.add if is_open else self.open_files.discard)(name)
+            self.is_open.pop(name, None)
+            if is_open is not None:
+                self.is_open[name] = is_open
         elif mask & flags.DELETE:
             hints.deleted.update({name} - hints.renamed, set(hints.sources.pop(name, ())) - {name})
-            self.open_files.discard(name)
+            self.is_open.pop(name, None)
         elif mask & flags.CLOSE_WRITE:
-            self.open_files.discard(name)
+            self.is_open[name] = False
 
     def _give_up(self, error: Exception) -> None:
         if self.is_complete:

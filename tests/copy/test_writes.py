@@ -220,3 +220,12 @@ def test_it_needs_neither_the_device_nor_pyfuse3_and_a_mount_says_so(store, file
     store.cli(*run, "--copy", "--", "sh", "-c", "echo 1 > kb/a.md", **options)
     assert store.text("a.md") == "1\n"
     assert [each["mode"] for each in store.json("runs", "--agent", "ann")] == ["copy"]
+
+
+def test_the_status_names_all_that_is_not_stored_for_as_long_as_that_is_so(copy):
+    copy.sh("echo 1 > ../beside; mkdir n; mkfifo n/pipe")
+    with (copy.kb / "open.md").open("w"):
+        said = copy.status()["text"]
+        assert all(f"{ref} " in said for ref in ("beside", "kb/n/pipe", "kb/open.md"))
+    copy.sh("rm ../beside; mv n m; rm m/pipe")
+    assert (copy.status()["notes"], copy.unmount().exit_code) == ([], 0)
