@@ -44,6 +44,8 @@ elif [ "${1:-}" = --tests ]; then
     done
     need nodejs has node
     need postgresql-client has psql
+    need runsc has runsc
+    need socat has socat
     if ! "$python" -c 'import test.test_shutil' >/dev/null 2>&1; then
         missing+=("libpython$("$python" -c 'import sysconfig; print(sysconfig.get_python_version())')-testsuite")
     fi

@@ -113,14 +113,24 @@ def _check_fuse() -> str:
 
 def _check_rights() -> str:
     mounts.check_right_to_mount()
-    return "This process has the right to mount, or fusermount3 does."
+    mounts.check_temporary_folder()
+    try:
+        _check_fuse()
+    except KbfsError:
+        return "This process has the right to mount, but no mount was tried."
+    mounts.try_mounting()
+    return "A trial mount worked."
 
 
 def _check_mounts() -> str:
     found = mounts.all_mounts()
     if dead := [str(mount.path) for mount in found if mount.is_dead()]:
         raise KbfsError(f"The daemon of {', '.join(dead)} is dead; clear it with `kbfs unmount`.")
-    return f"{wording.count(len(found), 'live mount')}; logs are in {settings.home() / 'logs'}."
+    logs = settings.home() / "logs"
+    where = f"logs are in {logs}"
+    if not os.access(next(filter(os.path.exists, (logs, *logs.parents))), os.W_OK):
+        where = f"runs keep no log and no cache, as {logs} cannot be written; set KBFS_HOME"
+    return f"{wording.count(len(found), 'live mount')}; {where}."
 
 
 def _check_database() -> str:

@@ -69,6 +69,8 @@ def _prepare(folder: Path, *, copy: bool) -> None:
     if not copy:
         mounts.check_fuse()
         mounts.check_right_to_mount()
+        mounts.check_temporary_folder()
+        mounts.check_kernel()
     while mount := mounts.mounted_at(folder):
         if not mount.is_dead():
             raise KbfsError(f"{folder} is mounted already; end that run with `kbfs unmount` first.")

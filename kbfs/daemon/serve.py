@@ -95,8 +95,12 @@ class _Daemon:
             self._result = KbfsError("The run was stopped before its folder was ready.")
         except KbfsError as error:
             self._result = error
-        except Exception:
+        except Exception as error:
             log.exception("the folder could not be made ready")
+            # The cause goes in the answer, as there may be nowhere to keep a log.
+            self._result = KbfsError(
+                f"{self._options.path} could not be made ready ({error}); run `kbfs doctor`."
+            )
         with contextlib.suppress(KbfsError):  # or else the next recovery ends it
             await runs.finish(self._run.database, self._run.id)
         return False
@@ -112,7 +116,7 @@ class _Daemon:
         except Exception as error:
             expected = isinstance(error, KbfsError)
             log.error("the run could not be ended: %s", error, exc_info=not expected)
-            cause = str(error) if expected else "see its log."
+            cause = str(error) if expected else f"{error!r}; see its log."
             state = "keeps what was not stored" if self._options.copy else "is unmounted"
             if lost := [ref for base in self._run.bases.values() for ref in base.notices.unstored]:
                 cause += f" Not stored: {', '.join(lost)}."

@@ -1,5 +1,6 @@
 """The kernel's side of a mount: what is mounted where, and what mounting needs."""
 
+import contextlib
 import ctypes
 import errno
 import importlib.util
@@ -7,6 +8,8 @@ import os
 import re
 import shutil
 import subprocess
+import sys
+import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +19,8 @@ from kbfs.core.remedies import Remedy
 DEVICE = Path("/dev/fuse")
 SOURCE_PREFIX = "kbfs:"
 _MNT_DETACH = 2
+_GVISOR = "#1 SMP Sun Jan 10 15:06:54 PST 2016"  # the version that it gives for its kernel
+_TRIAL_SECONDS = 20
 _CAP_SYS_ADMIN = 1 << 21
 
 
@@ -99,17 +104,57 @@ def check_fuse() -> None:
 def check_right_to_mount() -> None:
     """Mounting takes CAP_SYS_ADMIN: this process's own, or that of the setuid fusermount3."""
     status = Path("/proc/self/status").read_text(errors="replace")
-    masks = dict(re.findall(r"^(Cap\w+):\s*(\w+)$", status, re.MULTILINE))
+    masks = dict(re.findall(r"^(Cap\w+|NoNewPrivs):\s*(\w+)$", status, re.MULTILINE))
     if int(masks["CapEff"], 16) & _CAP_SYS_ADMIN:
         return
     if not int(masks["CapBnd"], 16) & _CAP_SYS_ADMIN:
         raise KbfsError(
             "This process has no right to mount; start the container with `--cap-add SYS_ADMIN`."
         ).advising(Remedy.USE_A_COPY)
+    if masks.get("NoNewPrivs") == "1":
+        raise KbfsError(
+            "This process has no_new_privs set, so fusermount3 cannot gain the right to mount; "
+            "mount as root with SYS_ADMIN, or allow privilege escalation."
+        ).advising(Remedy.USE_A_COPY)
     if shutil.which("fusermount3") is None:
         raise KbfsError("fusermount3 is missing; install it with `apt install fuse3`.").advising(
             Remedy.USE_A_COPY
         )
+
+
+def check_temporary_folder() -> None:
+    """A mount keeps there what is being written."""
+    try:
+        tempfile.gettempdir()
+    except FileNotFoundError:
+        raise KbfsError(
+            "No folder for temporary files can be written, as on a read-only root filesystem; "
+            "mount a tmpfs at /tmp, or set TMPDIR."
+        ).advising(Remedy.USE_A_COPY) from None
+
+
+def check_kernel() -> None:
+    """gVisor takes a mount that it may be unable to serve, and then leaves its users hanging."""
+    if os.uname().version == _GVISOR:
+        try_mounting()
+
+
+def try_mounting() -> None:
+    """Makes a trial mount in another process. That is too slow to do before every run."""
+    folder = tempfile.mkdtemp(prefix="kbfs-trial-")
+    command = [sys.executable, "-P", "-m", "kbfs.fuse.trial", folder]
+    try:
+        subprocess.run(command, capture_output=True, check=True, timeout=_TRIAL_SECONDS)
+    except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
+        reason = " ".join((error.stderr or b"no answer").decode(errors="replace").split())
+        advice = "let the sandbox, AppArmor or seccomp allow it"
+        if os.uname().version == _GVISOR:
+            advice = "this gVisor cannot serve one, so use another runtime"
+        failure = KbfsError(f"A trial mount failed ({reason}); {advice}.")
+        raise failure.advising(Remedy.USE_A_COPY) from None
+    finally:
+        with contextlib.suppress(OSError):
+            os.rmdir(folder)
 
 
 def missing_pyfuse3(reason: str) -> KbfsError:
