@@ -48,3 +48,5 @@ memory: setup
 lock:
 	uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header \
 		--no-annotate --output-file tools/requirements.txt pyproject.toml
+	uv pip compile --quiet --python-platform linux --python-version 3.11 --no-header --no-annotate \
+		--group light --constraint tools/requirements.txt --output-file tools/requirements-light.txt

@@ -1,20 +1,28 @@
 # From the repository's root: docker build -f tools/Dockerfile -t kbfs .
 # docs/containers.md says how to run it.
 ARG BASE=python:3.12-slim-bookworm
+# With --build-arg FUSE=no, the image serves only --copy, and nothing is compiled.
+ARG FUSE=yes
 
 # pyfuse3 is compiled here, so that the image needs no compiler.
 FROM ${BASE} AS build
-RUN apt-get update \
-    && apt-get install -y --no-install-recommends gcc libc6-dev libfuse3-dev pkg-config
+ARG FUSE
+RUN [ "$FUSE" = no ] || { apt-get update \
+    && apt-get install -y --no-install-recommends gcc libc6-dev libfuse3-dev pkg-config; }
 WORKDIR /src
-COPY pyproject.toml README.md LICENSE tools/requirements.txt ./
+COPY pyproject.toml README.md LICENSE tools/requirements.txt tools/requirements-light.txt ./
 COPY kbfs kbfs
-RUN python -m venv /opt/kbfs \
-    && /opt/kbfs/bin/pip install --no-cache-dir --constraint requirements.txt .
+ENV PIP_NO_CACHE_DIR=1
+RUN python -m venv --without-pip /opt/kbfs \
+    && pip="python -m pip --python /opt/kbfs install" \
+    && $pip --requirement requirements-light.txt \
+    && { [ "$FUSE" = no ] || $pip --constraint requirements.txt pyfuse3; } \
+    && $pip --no-deps .
 
 FROM ${BASE}
+ARG FUSE
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends fuse3 tini \
+    && apt-get install -y --no-install-recommends tini $([ "$FUSE" = no ] || echo fuse3) \
     && rm -rf /var/lib/apt/lists/*
 # In a venv of its own, kbfs cannot clash with the agent's packages.
 COPY --from=build /opt/kbfs /opt/kbfs

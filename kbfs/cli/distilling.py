@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from kbfs.cli import output
+from kbfs.cli import libraries, output
 from kbfs.cli.common import REF, as_terms, given_url, shared_options, wants_json
 from kbfs.core.errors import KbfsError, Refused, Unknown
 from kbfs.core.names import Ref
@@ -85,6 +85,7 @@ def distill(
     """
     if (target is None) == (document is None):
         raise click.UsageError("Give either --target FILE or --document BASE/PATH.")
+    libraries.require("distill")
     from kbfs.api.connecting import connect
     from kbfs.cli.review import Review
     from kbfs.distill import block, repository

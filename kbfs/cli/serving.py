@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from kbfs import settings
-from kbfs.cli import output
+from kbfs.cli import libraries, output
 from kbfs.cli.common import hide_url, in_store, shared_options, wants_json
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ def serve(port: int | None, host: str, public_url: str | None, author: str | Non
     Whoever has the token in that URL can do all that you can. It is new each time, unless
     $KBFS_SERVE_TOKEN gives one.
     """
+    libraries.require("serve")
     from kbfs.web import server
 
     hide_url()

@@ -1,11 +1,9 @@
 """The wheel has the whole package, and works away from the checkout."""
 
 import os
-import re
 import subprocess
 import sys
 import sysconfig
-import tomllib
 import venv
 import zipfile
 from pathlib import Path
@@ -50,10 +48,3 @@ def test_the_wheel_has_every_file_and_runs_the_main_job(cluster, tmp_path):
     }
     said = subprocess.check_output(["sh", "-ec", MAIN_JOB], cwd=tmp_path, env=env, text=True)
     assert said == f"kbfs, version {kbfs.__version__}\none\ntwo\n"
-
-
-def test_the_install_without_fuse_names_every_other_dependency():
-    needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    text = (ROOT / "docs/containers.md").read_text()
-    (line,) = re.findall(r"^pip install ('asyncpg.*)$", text, re.MULTILINE)
-    assert line.split() == [f"'{each.split(';')[0]}'" for each in needed if "pyfuse3" not in each]
