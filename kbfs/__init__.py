@@ -17,6 +17,7 @@ __all__ = [
     "Blocked",
     "Change",
     "Changed",
+    "Checkpoint",
     "Clash",
     "Confirmed",
     "Conflict",
@@ -82,7 +83,7 @@ _HOMES = {
     "Unavailable Unknown",
     "core.pages": "Entry Line Match Page RunSummary Trashed",
     "core.remedies": "Remedy",
-    "core.records": "Conflict Hold Report RunInfo",
+    "core.records": "Checkpoint Conflict Hold Report RunInfo",
     "commands.exporting": "Exported",
     "commands.guarding": "Finding",
     "commands.holds": "Confirmed",
@@ -135,7 +136,7 @@ if TYPE_CHECKING:
         Unknown,
     )
     from kbfs.core.pages import Entry, Line, Match, Page, RunSummary, Trashed
-    from kbfs.core.records import Conflict, Hold, Report, RunInfo
+    from kbfs.core.records import Checkpoint, Conflict, Hold, Report, RunInfo
     from kbfs.core.remedies import Remedy
     from kbfs.store.catalog import BaseInfo, LinkInfo
     from kbfs.store.check import Problem

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 from kbfs import settings
 from kbfs.api import checks, waiting
 from kbfs.core.errors import KbfsError
-from kbfs.core.records import Conflict, Hold, Report
-from kbfs.daemon import client
+from kbfs.core.records import Checkpoint, Conflict, Hold, Report
+from kbfs.daemon import client, places
 
 if TYPE_CHECKING:
     from kbfs.api.records import Status
@@ -81,12 +81,17 @@ class _Run:
         uid = self._daemon.options.uid
         return found if uid == os.geteuid() else found | _identity(uid)
 
+    def _served(self) -> places.Served:
+        served = None if self._ending else places.at(self.path)
+        if served is None or served.run != self.id:
+            raise KbfsError(f"Run {self.id} has ended; its report says what was left open.")
+        return served
+
     def _ask(self, *, only_new: bool) -> dict[str, Any]:
-        if self._ending is None:
-            answer = client.status(self.path, only_new=only_new)
-            if answer["run"] == self.id:
-                return answer
-        raise KbfsError(f"Run {self.id} has ended; its report says what was left open.")
+        return client.ask(self._served(), "news" if only_new else "status")
+
+    def _checkpoint(self) -> Checkpoint:
+        return Checkpoint(**client.ask(self._served(), "checkpoint"))
 
     def _fetch_notices(self) -> None:
         """The daemon tells each only once, so they are kept here in case the caller has left."""
@@ -133,22 +138,26 @@ class Run(_Run):
         """The open conflicts, the holds and the pending journal."""
         return self._status()
 
+    def checkpoint(self) -> Checkpoint:
+        """Reconciles the journal now, so that others see it, and goes on."""
+        return self._checkpoint()
+
 
 class AsyncRun(_Run):
     """What `async with kbfs.mount(...)` gives."""
 
     async def notices(self) -> str:
         """What was refused, held or journaled since the last call, in words for the agent."""
-        fetching = waiting.in_thread(self._fetch_notices)
-        await waiting.until_done(fetching)
-        fetching.result()
+        await waiting.aside(self._fetch_notices)
         return self._take_notices()
 
     async def status(self) -> "Status":
         """The open conflicts, the holds and the pending journal."""
-        asking = waiting.in_thread(self._status)
-        await waiting.until_done(asking)
-        return asking.result()
+        return await waiting.aside(self._status)
+
+    async def checkpoint(self) -> Checkpoint:
+        """Reconciles the journal now, so that others see it, and goes on."""
+        return await waiting.aside(self._checkpoint)
 
 
 class Mount:

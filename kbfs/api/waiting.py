@@ -24,6 +24,12 @@ def in_thread(work: Callable[[], T]) -> Future[T]:
     return future
 
 
+async def aside(work: Callable[[], T]) -> T:
+    """Does blocking work in a thread, and waits for its result."""
+    await until_done(future := in_thread(work))
+    return future.result()
+
+
 def see_through(future: Future[Any]) -> None:
     """Waits, and puts off one KeyboardInterrupt until it is done. A second one is obeyed."""
     try:

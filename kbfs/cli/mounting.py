@@ -183,4 +183,26 @@ def status(folder: Path, new: bool) -> None:
         output.say("Nothing was refused, and nothing is waiting.")
 
 
-COMMANDS = (mount, unmount, run, status)
+@click.command()
+@click.argument("folder", metavar="DIR", type=FOLDER)
+@shared_options
+def checkpoint(folder: Path) -> int:
+    """Reconcile a live run's journal now, and let the run go on.
+
+    Others then see its renames and deletions. Listing safety counts the whole run.
+    """
+    done = client.checkpoint(folder)
+    lines = [
+        f"Run {done.run}: {done.renamed:,} renamed, {done.deleted:,} deleted, "
+        f"{done.refused:,} refused, {done.waiting:,} waiting.",
+        *done.notices,
+        *[f"`kbfs status {folder}` says what was refused."] * bool(done.refused),
+    ]
+    if wants_json():
+        output.emit(dataclasses.asdict(done))
+    else:
+        output.say_lines("".join(f"{line}\n" for line in lines))
+    return done.exit_code
+
+
+COMMANDS = (mount, unmount, run, status, checkpoint)

@@ -23,7 +23,7 @@ from kbfs.copy.watcher import Hints, Name, Watcher
 from kbfs.core.errors import Blocked, Held, KbfsError, Unavailable
 from kbfs.core.names import backed_up_name
 from kbfs.core.wording import why
-from kbfs.workspace import Observer, Workspace
+from kbfs.workspace import Observer, Reconciled, Workspace
 
 # A file that is moved while it is listed can look deleted, so deletions are listed again.
 _LISTINGS = 4
@@ -125,20 +125,44 @@ class CopiedBase(Observer):
             await self.workspace.refresh(ids, [])
             return not await self._live.bring(ids)
 
+    async def list_all(self, hints: Hints) -> bool:
+        """Lists and saves everything ahead of a checkpoint. It says whether all could be listed."""
+        async with self.workspace.lock:
+            listing, is_steady = await self._list_until_steady(hints)
+            self.blocked = ["/".join(names) for names in listing.blocked]
+            await self._save_all(listing, is_last=False)
+            self.scratch = ["/".join(names) for names in listing.scratch]
+            return is_steady and not (listing.failed or listing.unnameable or self._is_replaced())
+
+    async def checkpoint(self, *, may_delete: bool) -> Reconciled:
+        """What is refused goes back to where the store has it."""
+        async with self.workspace.lock:
+            result = await self.workspace.checkpoint(may_delete=may_delete)
+            await self._live.bring([entry.node for entry in result.dropped])
+            for node, conflict in result.conflicts.items():
+                for item in self._ledger.with_node(self._copied.top, node):
+                    self._put_back.came_back(item, conflict)
+            return result
+
+    async def _list_until_steady(self, hints: Hints) -> tuple[Listing, bool]:
+        """Gives the last listing of everything, and whether its deletions can be believed."""
+        hints.everything = True
+        new_modes: list[OnDisk] = []
+        for _ in range(_LISTINGS):
+            before = self._tracker.changes
+            listing = await self._list(hints)
+            listing.new_modes = new_modes = new_modes + listing.new_modes
+            deletes = any(entry.target is None for entry in self._tracker.journal)
+            if not deletes or self._tracker.changes == before:
+                return listing, True
+        return listing, False
+
     async def finish(self, hints: Hints) -> None:
         """The listing that decides. If it fails anywhere, nothing is deleted."""
         workspace, journal = self.workspace, self._tracker.journal
-        hints.everything = True
         async with workspace.lock:
-            new_modes: list[OnDisk] = []
-            for _ in range(_LISTINGS):
-                before = self._tracker.changes
-                listing = await self._list(hints)
-                listing.new_modes = new_modes = new_modes + listing.new_modes
-                deletes = any(entry.target is None for entry in journal)
-                if not deletes or self._tracker.changes == before:
-                    break
-            else:
+            listing, is_steady = await self._list_until_steady(hints)
+            if not is_steady:
                 self._fail(workspace.name, "it kept changing while it was listed")
             for ref in list(workspace.notices.unstored):
                 workspace.notices.stored(ref)

@@ -23,7 +23,7 @@ from kbfs.copy.leftovers import Leftovers
 from kbfs.copy.watcher import Watcher
 from kbfs.core.errors import KbfsError
 from kbfs.core.names import CONTROL_FOLDER, Ref
-from kbfs.core.records import Report
+from kbfs.core.records import Checkpoint, Report
 from kbfs.core.wording import count
 from kbfs.workspace import DRAIN, Frontend, LiveRun, RunStatus
 
@@ -161,6 +161,22 @@ class CopyFrontend(Frontend):
             await self._catch_up()
             with self._local_errors():
                 return await self._bases[base].empty()
+
+    async def checkpoint(self) -> Checkpoint:
+        async with self._turn:
+            if self._has_ended:
+                return Checkpoint(self.run.id)
+            await self._catch_up()
+            with self._local_errors():
+                hints = self._watcher.take()
+                self._watcher.again(hints.names, everything=hints.everything)
+                is_whole = {name: await base.list_all(hints) for name, base in self._bases.items()}
+                self._keep_what_was_moved_out(self._loose())
+                done = await self.run.checkpoint(
+                    lambda base: self._bases[base.name].checkpoint(may_delete=is_whole[base.name])
+                )
+                await self._control.show(await self.run.status())
+                return done
 
     async def finish(self) -> Report:
         async with self._turn:

@@ -52,6 +52,12 @@ class PutBack:
         """Someone else took the document from this name, so a write there is refused once."""
         self._untold[item.parent or 0, item.name] = _Untold(None, None, Departure(item.node, 0, 0))
 
+    def came_back(self, item: OnDisk, conflict: int) -> None:
+        """A checkpoint has refused to delete or move this file, and the copy shows it again."""
+        node = self._workspace.node(item.node)
+        if item.here and node and not node.is_folder and node.version == item.version:
+            self._untold[item.parent or 0, item.name] = _Untold(conflict, node, None)
+
     def displaced(self, aside: str, item: OnDisk) -> None:
         """Notes a file that a live copy has swapped for someone else's version."""
         path = "/".join(self._ledger.names(item)[1:])

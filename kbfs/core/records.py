@@ -109,6 +109,22 @@ class RunInfo:
 
 
 @dataclass
+class Checkpoint:
+    """What one checkpoint made of a run's journal."""
+
+    run: str
+    renamed: int = 0
+    deleted: int = 0  # documents
+    refused: int = 0  # each is a conflict
+    waiting: int = 0  # entries that listing safety keeps in the journal
+    notices: list[str] = field(default_factory=list)
+
+    @property
+    def exit_code(self) -> int:
+        return 3 if self.refused or self.waiting else 0
+
+
+@dataclass
 class Report:
     """What a run did, told when it ends."""
 

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from kbfs.core.change import HoldReason
 from kbfs.core.errors import KbfsError, Unavailable
 from kbfs.core.journal import JournalEntry
 from kbfs.core.records import Conflict, Hold
@@ -13,6 +14,11 @@ _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff
 _QUOTED_LINES = 16
 _QUOTED_LINE = 240  # bytes
 _QUOTED_BYTES = 1500
+_WHY_HELD = {
+    "would-empty": "they would leave the base empty",
+    "max-delete": "they are more than the base allows in one run",
+    "interrupted": "its run was interrupted, or could not list its folder",
+}
 
 
 def printable(text: str, keep: str = "") -> str:
@@ -95,12 +101,15 @@ def advice(conflict: Conflict) -> str:
     }.get(conflict.kind, "Read it again, then repeat your edit.")
 
 
+def describe_waiting(base: str, entries: int, reason: HoldReason) -> str:
+    return (
+        f"Listing safety keeps back {count(entries, 'change')} in {base}, because "
+        f"{_WHY_HELD[reason]}. If that is still so at the run's end, the base's owner decides."
+    )
+
+
 def describe_hold(hold: Hold) -> str:
-    why = {
-        "would-empty": "they would leave the base empty",
-        "max-delete": "they are more than the base allows in one run",
-        "interrupted": "its run was interrupted, or could not list its folder",
-    }[hold.reason]
+    why = _WHY_HELD[hold.reason]
     what = count(hold.deletions, "deletion")
     if hold.entries > hold.deletions:
         what += f" and {count(hold.entries - hold.deletions, 'other change')}"

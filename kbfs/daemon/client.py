@@ -15,7 +15,7 @@ from kbfs import settings
 from kbfs.copy import marker
 from kbfs.core.errors import Denied, KbfsError, Unknown
 from kbfs.core.names import CONTROL_FOLDER, Ref
-from kbfs.core.records import Report
+from kbfs.core.records import Checkpoint, Report
 from kbfs.core.remedies import Remedy
 from kbfs.core.sieve import Sieve
 from kbfs.daemon import places, protocol
@@ -135,6 +135,12 @@ def unmount(folder: Path) -> Report:
 def status(folder: Path, *, only_new: bool) -> dict[str, Any]:
     mount = _found(places.at(folder) or places.around(folder), folder)
     return ask(mount, "news" if only_new else "status")
+
+
+def checkpoint(folder: Path) -> Checkpoint:
+    return Checkpoint(
+        **ask(_found(places.at(folder) or places.around(folder), folder), "checkpoint")
+    )
 
 
 def _found(mount: Served | None, folder: Path) -> Served:

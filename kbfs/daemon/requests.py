@@ -67,6 +67,8 @@ class Requests:
             return dataclasses.asdict(await self._end())
         if do in ("status", "news"):
             return (await self._frontend.status(only_new=do == "news")).as_json()
+        if do == "checkpoint":
+            return dataclasses.asdict(await self._frontend.checkpoint())
         if do == "bases":
             return {"bases": list(self._frontend.run.bases)}
         if do == "empty":

@@ -9,7 +9,7 @@ import trio
 
 from kbfs.core.errors import KbfsError
 from kbfs.core.nodes import Place
-from kbfs.core.records import Report
+from kbfs.core.records import Checkpoint, Report
 from kbfs.core.remedies import Remedy
 from kbfs.fuse import loop
 from kbfs.fuse.mounts import SOURCE_PREFIX
@@ -74,6 +74,10 @@ class MountFrontend(Frontend):
         report = await self.run.finish()
         report.discarded = [ref for base in self._bases.values() for ref in base.scratch_files()]
         return report
+
+    async def checkpoint(self) -> Checkpoint:
+        await self.catch_up()
+        return await self.run.checkpoint(lambda base: self._bases[base.name].checkpoint())
 
     async def catch_up(self) -> None:
         for base in self._bases.values():

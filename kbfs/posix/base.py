@@ -13,7 +13,7 @@ from kbfs.posix.lifecycle import Stage
 from kbfs.posix.names import Names
 from kbfs.posix.table import Table
 from kbfs.store.source import Source
-from kbfs.workspace import Workspace
+from kbfs.workspace import Reconciled, Workspace
 
 _BETWEEN_TRIES = 1.0  # seconds, for what the store could not take
 
@@ -182,6 +182,10 @@ class MountedBase:
             deleted = await self.workspace.empty()
             self.table.emptied()
             return deleted
+
+    async def checkpoint(self) -> Reconciled:
+        async with self._changing():
+            return await self.workspace.checkpoint()
 
     async def keep_storing(self) -> None:
         """Stores the attributes and the failed writes that wait, until cancelled."""

@@ -6,6 +6,7 @@ copy and the commands may import from this package.
 
 from kbfs.workspace.assess import Ending, Offer, Seen, Situation
 from kbfs.workspace.burst import ANSWER_LIFE
+from kbfs.workspace.ending import Reconciled
 from kbfs.workspace.frontend import DRAIN, Frontend
 from kbfs.workspace.run import LiveRun
 from kbfs.workspace.saver import NoLongerOwn, Undecided
@@ -23,6 +24,7 @@ __all__ = [
     "NoLongerOwn",
     "Observer",
     "Offer",
+    "Reconciled",
     "RunStatus",
     "Seen",
     "Situation",

@@ -1,33 +1,84 @@
-"""Reconciles a run's journal with the store, in one transaction."""
+"""Reconciles a run's journal with the store, in one transaction: at its end, or at a checkpoint."""
 
-from kbfs.core.change import Changeset
+from collections.abc import Callable
+from typing import NamedTuple
+
+from kbfs.core.change import Changeset, Outcome
 from kbfs.core.errors import Changed, Held
-from kbfs.core.plan import plan
+from kbfs.core.journal import JournalEntry
+from kbfs.core.plan import Plan, Survey, plan
 from kbfs.store.planning import survey_for
+from kbfs.workspace.retries import Unsettled
 from kbfs.workspace.state import State
+
+
+class Reconciled(NamedTuple):
+    """What a checkpoint made of one base's journal."""
+
+    plan: Plan
+    done: list[JournalEntry]
+    dropped: list[JournalEntry]  # refused, or no longer needed
+    conflicts: dict[str, int]  # by the node of each entry that was refused
 
 
 async def reconcile(state: State) -> None:
     """Makes one attempt, and raises `Changed` if it loses a race."""
-    journal = state.journal
-    survey = await survey_for(state.mirror.survey, journal)
-    while state.merge_twins():
-        survey = await survey_for(state.mirror.survey, journal)
-    decided = plan(journal, survey, state.writer.run)
-    held = {entry.node for entry in decided.held}
-    change = Changeset(
-        decided.steps,
-        refusals=list(decided.refusals.values()),
-        amendments=state.retries.deleting(decided.steps),
-        reconciled=True,
-        held=decided.reason,
-        quiet=True,
-    )
+    survey = await _survey(state)
+    decided = plan(state.journal, survey, state.writer.run)
     if survey.safety.has_gap:
-        journal.unsent |= held
+        state.journal.unsent |= {entry.node for entry in decided.held}
+    await _commit(state, decided, Changeset(reconciled=True, held=decided.reason, quiet=True))
+
+
+async def checkpoint(state: State, *, may_delete: bool) -> Reconciled:
+    """Like `reconcile`, but the run goes on. What listing safety holds stays in the journal, to be
+    judged again, so no hold is opened."""
+    survey = await _survey(state)
+    if not may_delete:
+        survey.safety = survey.safety._replace(listing_failed=True)
+    decided = plan(state.journal, survey, state.writer.run)
+    planned, held = {step.node for step in decided.steps}, {entry.node for entry in decided.held}
+    done = [entry for entry in state.journal if entry.node in planned]
+    dropped = [e for e in state.journal if e.node not in planned and e.node not in held]
+
+    conflicts: dict[str, int] = {}
+
+    def landed(outcome: Outcome) -> None:
+        conflicts.update(zip(decided.refusals, outcome.conflicts, strict=True))
+        for entry in dropped:
+            _show_as_stored(state, entry, conflicts.get(entry.node))
+
+    if done or dropped:
+        await _commit(state, decided, Changeset(), landed)
+    return Reconciled(decided, done, dropped, conflicts)
+
+
+def _show_as_stored(state: State, entry: JournalEntry, conflict: int | None) -> None:
+    for place in filter(None, (entry.origin, entry.target)):
+        state.observer.names_changed(place.parent)
+    if entry.target:
+        state.observer.taken_back(entry.node)
+    elif conflict and entry.origin and (stored := state.mirror.node(entry.node)):
+        state.basis.refused(entry.node)
+        unsettled = Unsettled(conflict, None, stored.revision)
+        state.retries.set(entry.origin, [*state.retries.at(entry.origin), unsettled])
+
+
+async def _survey(state: State) -> Survey:
+    survey = await survey_for(state.mirror.survey, state.journal)
+    while state.merge_twins():
+        survey = await survey_for(state.mirror.survey, state.journal)
+    return survey
+
+
+async def _commit(
+    state: State, decided: Plan, change: Changeset, then: Callable[[Outcome], None] | None = None
+) -> None:
+    held = {entry.node for entry in decided.held}
+    change.steps, change.refusals = decided.steps, list(decided.refusals.values())
+    change.amendments = state.retries.deleting(decided.steps)
+    settles = [entry.node for entry in state.journal if entry.node not in held]
     try:
-        await state.committer.commit(
-            change, settles=[e.node for e in journal if e.node not in held]
-        )
+        await state.committer.commit(change, settles=settles, then=then)
     except Held:
         raise Changed from None  # the next survey shows why

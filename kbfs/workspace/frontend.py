@@ -7,7 +7,7 @@ import trio
 
 from kbfs.core.names import Ref
 from kbfs.core.nodes import Place
-from kbfs.core.records import Report
+from kbfs.core.records import Checkpoint, Report
 from kbfs.store.source import Source
 from kbfs.workspace.run import LiveRun
 from kbfs.workspace.status import RunStatus
@@ -32,6 +32,9 @@ class Frontend(ABC):
 
     @abstractmethod
     async def finish(self) -> Report: ...
+
+    @abstractmethod
+    async def checkpoint(self) -> Checkpoint: ...
 
     @abstractmethod
     async def catch_up(self) -> None:

@@ -1,6 +1,7 @@
 """One agent's turn: its bases, its lease, what it is told, and its end."""
 
 import time
+from collections.abc import Awaitable, Callable
 from typing import Literal, Self
 
 import trio
@@ -8,11 +9,12 @@ from cachetools import LRUCache
 
 from kbfs.core import wording
 from kbfs.core.errors import Denied, KbfsError, Unavailable
-from kbfs.core.records import Conflict, Report
+from kbfs.core.records import Checkpoint, Conflict, Report
 from kbfs.store import logs, runs
 from kbfs.store.cache import Cache
 from kbfs.store.database import Database
 from kbfs.store.writer import Writer
+from kbfs.workspace.ending import Reconciled
 from kbfs.workspace.following import Follower
 from kbfs.workspace.status import WITH_DIFFS, RunStatus
 from kbfs.workspace.workspace import Workspace
@@ -113,6 +115,23 @@ class LiveRun:
     def _notes(self) -> list[str]:
         kinds = ((base.denials.sentences, base.notices.sentences) for base in self.bases.values())
         return list({note: None for pair in kinds for notes in pair for note in notes.values()})
+
+    async def checkpoint(self, of_base: Callable[[Workspace], Awaitable[Reconciled]]) -> Checkpoint:
+        """Has `of_base` make a checkpoint of each base that may be written, and sums them up."""
+        await self.look()
+        result = Checkpoint(self.id)
+        for base in self.bases.values():
+            if not base.linked or base.read_only:
+                continue
+            plan, done, *_ = await of_base(base)
+            result.renamed += sum(bool(entry.origin and entry.target) for entry in done)
+            result.deleted += sum(entry.deletes_document for entry in done)
+            result.refused += len(plan.refusals)
+            result.waiting += len(plan.held)
+            if plan.reason:
+                sentence = wording.describe_waiting(base.name, len(plan.held), plan.reason)
+                result.notices.append(sentence)
+        return result
 
     async def finish(self) -> Report:
         """Reconciles every base. One that cannot be reconciled keeps its journal as a hold."""

@@ -10,6 +10,7 @@ import trio
 from kbfs.core.change import Changeset, Refusal
 from kbfs.core.errors import Denied, Errno, KbfsError
 from kbfs.core.nodes import Node, Place
+from kbfs.core.plan import Plan
 from kbfs.core.rules import Rules
 from kbfs.core.steps import Update
 from kbfs.store.cache import Cache
@@ -21,6 +22,7 @@ from kbfs.store.source import Source
 from kbfs.store.writer import Writer
 from kbfs.workspace import assess, ending, names, refusing, saver, search
 from kbfs.workspace.assess import Offer, Seen, Situation
+from kbfs.workspace.ending import Reconciled
 from kbfs.workspace.following import Follower
 from kbfs.workspace.lock import Lock
 from kbfs.workspace.prefetch import Prefetch
@@ -248,6 +250,14 @@ class Workspace(View):
         outcome = await self._state.committer.commit(Changeset(empty=True), settles=entries)
         await self._mirror.follow(outcome.revision)
         return outcome.documents
+
+    async def checkpoint(self, *, may_delete: bool = True) -> Reconciled:
+        """Reconciles the journal now, and goes on. A caller that could not list all of its folder
+        says that it may not delete."""
+        await self._state.committer.resolve_doubt()
+        if not self.journal:
+            return Reconciled(Plan(), [], [], {})
+        return await retry_on_race(lambda: ending.checkpoint(self._state, may_delete=may_delete))
 
     # What `LiveRun` calls
 
