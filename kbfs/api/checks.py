@@ -32,6 +32,12 @@ def optional_text(value: str | None, name: str) -> str | None:
     return None if value is None else text(value, name)
 
 
+def content(value: bytes | str, name: str) -> bytes | str:
+    if not isinstance(value, bytes | str):
+        raise wrong_type(name, "bytes or a str", value)
+    return value
+
+
 def number(value: int, name: str, most: int = INT4, least: int = 0) -> int:
     if not isinstance(value, int) or isinstance(value, bool):
         raise wrong_type(name, "an int", value)

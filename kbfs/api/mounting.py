@@ -93,6 +93,9 @@ class _Run:
     def _checkpoint(self) -> Checkpoint:
         return Checkpoint(**client.ask(self._served(), "checkpoint"))
 
+    def _saw(self, path: checks.Folder, data: bytes | str) -> bool:
+        return client.saw(self._served(), checks.folder(path), checks.content(data, "data"))
+
     def _fetch_notices(self) -> None:
         """The daemon tells each only once, so they are kept here in case the caller has left."""
         with self._asking:
@@ -142,6 +145,11 @@ class Run(_Run):
         """Reconciles the journal now, so that others see it, and goes on."""
         return self._checkpoint()
 
+    def saw(self, path: checks.Folder, data: bytes | str) -> bool:
+        """Vouches that the model was shown `data` as the whole of this file. The basis moves to the
+        version with that content. It says whether there is one."""
+        return self._saw(path, data)
+
 
 class AsyncRun(_Run):
     """What `async with kbfs.mount(...)` gives."""
@@ -158,6 +166,11 @@ class AsyncRun(_Run):
     async def checkpoint(self) -> Checkpoint:
         """Reconciles the journal now, so that others see it, and goes on."""
         return await waiting.aside(self._checkpoint)
+
+    async def saw(self, path: checks.Folder, data: bytes | str) -> bool:
+        """Vouches that the model was shown `data` as the whole of this file. The basis moves to the
+        version with that content. It says whether there is one."""
+        return await waiting.aside(partial(self._saw, path, data))
 
 
 class Mount:

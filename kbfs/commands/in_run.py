@@ -61,6 +61,16 @@ async def read(frontend: Frontend, ref: Ref, version: int | None) -> Source:
     return workspace.contents.source(node.content)
 
 
+async def saw(workspace: Workspace, ref: Ref, shown: bytes | str) -> Node | None:
+    """Vouches for a text that the model was shown. It gives the document, if that has had it."""
+    nodes = await paths.walk(workspace, ref)
+    if len(nodes) <= len(ref.names) or nodes[-1].kind != "document":
+        return None
+    async with workspace.lock:
+        node = workspace.node(nodes[-1].id)
+        return node if node and await workspace.vouch_for(node, shown) else None
+
+
 async def prepare_put(frontend: Frontend, ref: Ref, source: Source, expected: Expected) -> bool:
     """Decides a put as it would be outside, and says whether it replaces a document. The version
     that it names becomes the basis, so the caller's write through the folder lands on just that."""

@@ -40,7 +40,7 @@ class Basis:
         self._run = run
         self.start = start
         self._find = find
-        self._trust_reads = trust_reads
+        self.trusts_reads = trust_reads
         self._moved: dict[str, int] = {}
         self._refused: set[str] = set()
         self._absent: dict[Place, int] = {}
@@ -69,6 +69,9 @@ class Basis:
         self._moved[node] = revision
         self._refused.discard(node)
 
+    def moved(self, node: str, revision: int) -> None:
+        self._moved[node] = max(self.of(node), revision)
+
     def refused(self, node: str) -> None:
         self._refused.add(node)
 
@@ -80,6 +83,6 @@ class Basis:
 
     def shown(self, node: Node, *, vouched: bool = False) -> None:
         """The run opened this version for reading."""
-        if vouched or self._trust_reads or node.id in self._refused:
+        if vouched or self.trusts_reads or node.id in self._refused:
             placed = max(each.placed for each in lineage(node, self._find))
             self.committed(node.id, max(self.of(node.id), node.written, placed))

@@ -36,3 +36,8 @@ def is_wide(head: bytes) -> bool:
 def decode(data: bytes, errors: str = WESTERN) -> str:
     """The text without its BOM."""
     return data.decode(json.detect_encoding(data), errors)
+
+
+def plain(text: str) -> str:
+    """A text as a model sees it: with no BOM, and each line ended by a line feed alone."""
+    return text.removeprefix(BOM).replace("\r\n", "\n")

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import io
 import json
 import os
 import socket
@@ -141,6 +142,20 @@ def checkpoint(folder: Path) -> Checkpoint:
     return Checkpoint(
         **ask(_found(places.at(folder) or places.around(folder), folder), "checkpoint")
     )
+
+
+def saw(mount: Served, path: Path, shown: bytes | str) -> bool:
+    """Vouches that the model was shown this content of a file, and says whether the file's document
+    has had it. A relative path starts at the run's folder."""
+    real = Path(os.path.realpath(mount.path / path))
+    if mount.path not in real.parents[1:]:
+        return False
+    ref, is_text = real.relative_to(mount.path), isinstance(shown, str)
+    data = shown.encode(errors="replace") if isinstance(shown, str) else shown
+    try:
+        return bool(ask(mount, "saw", io.BytesIO(data), ref=str(ref), is_text=is_text)["found"])
+    except Unknown:  # it is in no base
+        return False
 
 
 def _found(mount: Served | None, folder: Path) -> Served:

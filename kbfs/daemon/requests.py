@@ -21,7 +21,7 @@ from kbfs.core.records import Report
 from kbfs.core.sieve import Sieve
 from kbfs.daemon import protocol
 from kbfs.store.search import Query
-from kbfs.store.source import Source, blocks
+from kbfs.store.source import Source, blocks, read_all
 from kbfs.workspace import Frontend, Workspace
 
 log = logging.getLogger(__name__)
@@ -74,7 +74,7 @@ class Requests:
         if do == "empty":
             base = self._base(request["base"])
             return {"base": base.name, "deleted": await self._frontend.empty(base.name)}
-        if do not in ("search", "read", "list", "put", "rm", "mv"):
+        if do not in ("search", "read", "list", "put", "rm", "mv", "saw"):
             raise _not_understood()
         ref = Ref.parse(request["ref"])
         workspace = self._base(ref.base)
@@ -84,16 +84,20 @@ class Requests:
         if do in ("search", "read"):
             await self._send_documents(workspace, ref, request, stream)
             return {}
-        if do == "put":
-            unread = [body] if body else []
+        if do not in ("put", "saw"):
+            return await in_run.answer(self._frontend, ref, request)
+        unread = [body] if body else []
 
-            async def read() -> bytes:
-                return unread.pop() if unread else await stream.receive_some()
+        async def read() -> bytes:
+            return unread.pop() if unread else await stream.receive_some()
 
+        async with spooled(read, workspace.max_size) as source:
+            if do == "saw":
+                data = await read_all(source)
+                shown = data.decode() if request["is_text"] else data
+                return {"found": bool(await in_run.saw(workspace, ref, shown))}
             expected = Expected(request["version"], request["force"], request["id"])
-            async with spooled(read, workspace.max_size) as source:
-                return {"replaces": await in_run.prepare_put(self._frontend, ref, source, expected)}
-        return await in_run.answer(self._frontend, ref, request)
+            return {"replaces": await in_run.prepare_put(self._frontend, ref, source, expected)}
 
     def _base(self, name: str) -> Workspace:
         if base := self._frontend.run.bases.get(name):

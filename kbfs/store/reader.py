@@ -153,6 +153,17 @@ class Reader:
             wire.record(StoredVersion, r, content=Content(r["content"], r["size"])) for r in rows
         ]
 
+    async def recent_versions(self, node: Node, most: int) -> list[Node]:
+        """The document as each of its last versions, the newest first."""
+        rows = await self.database.rows(
+            "select version, size, content, revision from kbfs_api.recent_versions($1, $2, $3)",
+            *(self.base.id, node.id, most),
+        )
+        return [
+            node._replace(version=version, size=size, hash=content, written=revision)
+            for version, size, content, revision in rows
+        ]
+
     async def content_at(self, node: str, revision: int) -> Content | None:
         rows = await self.database.rows(
             "select content, size from kbfs_api.content_at($1, $2, $3)",

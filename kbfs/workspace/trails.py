@@ -64,6 +64,7 @@ class _Trail:
     placed: int = 0  # the last outside move that has been noted
     read: int = 0  # the revision of the newest version that the run has opened
     warned: int = 0  # the basis, as of the last read after a refusal
+    vouched: int = 0  # the basis, as of the last text that the model is known to have seen
 
 
 class Trails:
@@ -86,8 +87,14 @@ class Trails:
         if trail := self._trails.get(node):
             trail.warned = self._basis.of(node)
 
+    def vouched(self, node: str) -> None:
+        """The model knows the document as of its basis, and may overrule that with no conflict."""
+        if trail := self._trails.get(node):
+            trail.vouched = self._basis.of(node)
+
     def is_warned(self, node: str) -> bool:
-        return node in self._trails and self._trails[node].warned > 0
+        trail = self._trails.get(node)
+        return trail is not None and trail.warned > trail.vouched
 
     def wrote(self, node: Node, handle: int | None, *, appended_to: int | None = None) -> None:
         """Notes the run's own version, before the basis moves. `appended_to` is the size of the
@@ -129,7 +136,7 @@ class Trails:
         if (seen.id, seen.version) != (stored.id, stored.version):
             basis = min(basis, seen.written)  # a handle on an older version knows no more than that
         refused = frozenset(mark for mark in taken | findings.doubted if mark > basis)
-        overruled = frozenset(mark for mark in taken if mark <= trail.warned)
+        overruled = frozenset(mark for mark in taken if trail.vouched < mark <= trail.warned)
         unreached = frozenset(mark for mark in findings.unreached if mark > basis)
         return Review(findings._replace(unreached=unreached), refused, overruled, before, lines)
 

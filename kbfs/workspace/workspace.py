@@ -20,7 +20,7 @@ from kbfs.store.runs import Link
 from kbfs.store.search import OnDocument, Query
 from kbfs.store.source import Source
 from kbfs.store.writer import Writer
-from kbfs.workspace import assess, ending, names, refusing, saver, search
+from kbfs.workspace import assess, ending, names, refusing, saver, search, vouching
 from kbfs.workspace.assess import Offer, Seen, Situation
 from kbfs.workspace.ending import Reconciled
 from kbfs.workspace.following import Follower
@@ -143,6 +143,19 @@ class Workspace(View):
         state.basis.shown(node, vouched=vouched or warned)
         if warned:
             state.trails.warned(node.id)
+        if state.basis.trusts_reads:
+            state.trails.vouched(node.id)
+
+    def vouch(self, node: Node) -> None:
+        """The model was shown this version. The basis moves to it, and a save that overrules it is
+        no conflict."""
+        vouching.vouch(self._state, node)
+
+    async def vouch_for(self, node: Node, shown: bytes | str) -> bool:
+        """Vouches for the version of a document that has this content, and says if one has."""
+        if version := await vouching.version_with(self._state, node, shown):
+            self.vouch(version)
+        return version is not None
 
     async def changes_since(
         self, after: int | None, mark: str | None, also: Iterable[str]

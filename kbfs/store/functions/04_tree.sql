@@ -283,6 +283,18 @@ begin
         order by h.revision;
 end $$;
 
+-- The last few versions of a document, the newest first.
+create or replace function kbfs_api.recent_versions(p_base bigint, p_node uuid, p_most integer)
+returns table (version integer, size bigint, content text, revision bigint)
+language plpgsql stable as $$
+begin
+    perform kbfs.require_read(p_base);
+    return query
+        select h.version, h.size, encode(h.content, 'hex'), h.revision
+        from kbfs.history h where h.base_id = p_base and h.node = p_node and h.wrote
+        order by h.revision desc limit p_most;
+end $$;
+
 -- A node's row in the history as it stood at a revision.
 create or replace function kbfs.as_of(p_base bigint, p_node uuid, p_revision bigint)
 returns setof kbfs.history language sql stable as $$
