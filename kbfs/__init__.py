@@ -74,7 +74,7 @@ __all__ = [
 # Loaded on first use: every command and daemon imports this module, and most need little of it.
 _HOMES = {
     "api.connecting": "connect connect_async",
-    "api.matching": "Grepped",
+    "matching": "Grepped",
     "api.mounting": "AsyncRun Mount Run mount",
     "api.records": "Change ConflictDiffs Document Event Item Pending RunDetails Status Version",
     "api.session": "Stream",
@@ -99,7 +99,6 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from kbfs.api.connecting import connect, connect_async
-    from kbfs.api.matching import Grepped
     from kbfs.api.mounting import AsyncRun, Mount, Run, mount
     from kbfs.api.records import (
         Change,
@@ -138,6 +137,7 @@ if TYPE_CHECKING:
     from kbfs.core.pages import Entry, Line, Match, Page, RunSummary, Trashed
     from kbfs.core.records import Checkpoint, Conflict, Hold, Report, RunInfo
     from kbfs.core.remedies import Remedy
+    from kbfs.matching import Grepped
     from kbfs.store.catalog import BaseInfo, LinkInfo
     from kbfs.store.check import Problem
     from kbfs.store.metrics import Metrics

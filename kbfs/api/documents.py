@@ -1,5 +1,6 @@
 """Reading and changing documents, at once and outside any run."""
 
+import functools
 import io
 from collections.abc import Callable
 from datetime import datetime
@@ -9,18 +10,17 @@ from typing import IO
 import trio
 
 from kbfs.api import checks
-from kbfs.api.matching import Grepped, Matcher
 from kbfs.api.records import Document, Item
 from kbfs.api.session import Methods, Session, Stream, operation
-from kbfs.commands import documents, exporting, importing
+from kbfs.commands import documents, exporting, grepping, importing
 from kbfs.commands.exporting import Exported
 from kbfs.commands.importing import Imported, Progress
 from kbfs.commands.local import spooled
 from kbfs.core.content import CHUNK_SIZE
 from kbfs.core.errors import Invalid
 from kbfs.core.names import check_size
+from kbfs.matching import Grepped, Matcher
 from kbfs.store.reader import Reader
-from kbfs.store.search import Query
 from kbfs.store.source import BATCH_SIZE, InMemory, Source, read_all
 
 
@@ -117,18 +117,8 @@ class Documents(Methods):
         where, results = checks.ref(ref), list[Grepped]()
         flags = {"fixed": bool(fixed), "ignore_case": bool(ignore_case), "words": bool(words)}
         matcher = Matcher(checks.text(pattern, "pattern"), **flags, timeout=timeout)
-
-        async def flush() -> None:
-            for each in await trio.to_thread.run_sync(matcher.flush):
-                if each.lines or every_document:
-                    (found or results.append)(each)
-
-        async def add(path: str, source: Source) -> None:
-            if matcher.add(path, await read_all(source)):
-                await flush()
-
-        await documents.search(self._database, where, Query(matcher.sieve, every_document), add)
-        await flush()
+        search = functools.partial(documents.search, self._database, where)
+        await grepping.grep(search, matcher, found or results.append, every_document=every_document)
         return results
 
     @operation

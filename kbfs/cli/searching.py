@@ -14,8 +14,8 @@ from kbfs.core.wording import printable
 from kbfs.daemon import client, places
 
 if TYPE_CHECKING:
-    from kbfs.api.matching import Grepped
     from kbfs.api.store import AsyncStore
+    from kbfs.matching import Grepped
 
 
 class _Printer:
@@ -89,7 +89,7 @@ def grep(pattern: str, where: str, names_only: bool, counts: bool, **flags: Any)
     Inside a run, it sees what the run sees, and takes a path such as . too. Exits 1 if nothing
     matches.
     """
-    from kbfs.api.matching import Matcher
+    from kbfs.matching import Matcher
 
     mount, ref = _locate(where)
     counts &= not names_only
