@@ -93,7 +93,7 @@ def doctor() -> int:
         try:
             results.append({"check": name, "ok": True, "detail": probe()})
         except KbfsError as error:
-            results.append({"check": name, "ok": False, "detail": str(error)})
+            results.append({"check": name, "ok": False, "detail": error.for_shell})
     if wants_json():
         output.emit(results)
     else:
