@@ -171,7 +171,8 @@ $$;
 create or replace function kbfs.purge(p_base bigint, p_run text, p_names jsonb) returns json
 language plpgsql as $$
 declare
-    v_revision constant bigint := kbfs.lock_to_prune(p_base) + 1;
+    v_revision constant bigint := (
+        select revision + 1 from kbfs.bases where id = p_base for no key update);
     v_path constant text := array_to_string(array(select jsonb_array_elements_text(p_names)), '/');
     v_nodes uuid[];
     v_live bigint;
@@ -180,6 +181,7 @@ declare
     v_refused bytea[];
     v_chunks bytea[];
 begin
+    perform kbfs.require_read_committed();
     select coalesce(array_agg((node).id), '{}'), count((node).live),
            coalesce(sum((node).size) filter (where (node).live), 0) into v_nodes, v_live, v_size
     from kbfs.ever_at(p_base, p_names) where path = v_path and (node).kind <> 'folder';
@@ -191,6 +193,9 @@ begin
             select from kbfs.node(p_base, c.node) where kind <> 'folder'))
         returning content)
     select coalesce(array_agg(content), '{}') into v_refused from gone;
+    if v_nodes <> '{}' or v_refused <> '{}' then
+        perform kbfs.lock_to_prune(p_base);
+    end if;
     v_chunks := array(select distinct p.hash from unnest(v_contents || v_refused) as content,
                                                   kbfs.pieces(p_base, content) p where p.size > 0);
     delete from kbfs.journal where base_id = p_base
