@@ -30,6 +30,11 @@ class KbfsError(Exception):
         self.args = (f"{cause}; {remedy.in_python.format(**details)}.",)
         return self
 
+    def reworded(self, text: str) -> Self:
+        """Gives the error another text, for a front end that has only that to show."""
+        self.args, self.for_shell = (text,), text
+        return self
+
     def __reduce__(self) -> tuple[Any, ...]:
         """Lets the error leave a process pool, whatever arguments its class takes."""
         return _rebuild, (type(self), self.args), self.__dict__

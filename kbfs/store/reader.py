@@ -84,6 +84,15 @@ class Reader:
         )
         return [*map(wire.node, rows)]
 
+    async def named(self, folders: Sequence[str], needle: str) -> list[Node]:
+        """What is no folder in these folders, and has the needle in its name."""
+        rows = await self.database.rows(
+            f"select {_NODE} from kbfs_api.nodes_named($1, $2, $3)",
+            *(self.base.id, wire.dumps(folders), needle),
+            patience=60,
+        )
+        return [*map(wire.node, rows)]
+
     async def tree(self, folder: str) -> dict[str, Node]:
         """Everything below a folder by its path from there, each folder before what it holds."""
         sql = f"select path, {_INNER_NODE} from kbfs_api.nodes_below($1, $2)"

@@ -25,7 +25,7 @@ class Link(NamedTuple):
 
 async def start(
     database: Database,
-    mode: Literal["mount", "copy", "command"],
+    mode: Literal["mount", "copy", "tools", "command"],
     *,
     agent: str | None = None,
     bases: list[str] | None = None,

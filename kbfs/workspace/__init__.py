@@ -9,7 +9,8 @@ from kbfs.workspace.burst import ANSWER_LIFE
 from kbfs.workspace.ending import Reconciled
 from kbfs.workspace.frontend import DRAIN, Frontend
 from kbfs.workspace.run import LiveRun
-from kbfs.workspace.saver import NoLongerOwn, Undecided
+from kbfs.workspace.saver import NoLongerOwn, Outdated, Undecided
+from kbfs.workspace.search import Wanted
 from kbfs.workspace.state import Observer
 from kbfs.workspace.status import NOTHING, RunStatus
 from kbfs.workspace.workspace import Workspace
@@ -24,10 +25,12 @@ __all__ = [
     "NoLongerOwn",
     "Observer",
     "Offer",
+    "Outdated",
     "Reconciled",
     "RunStatus",
     "Seen",
     "Situation",
     "Undecided",
+    "Wanted",
     "Workspace",
 ]

@@ -46,6 +46,7 @@ class Offer:
     ending: Ending = Ending.WHOLE
     has_read: bool = False  # its writer has read the seen version through the same handle
     has_basis_path: bool = False  # the writer's path is the basis's, whatever others have moved
+    is_edit: bool = False  # made from the seen version, and to be made again if that is not stored
     landed: bool = False  # set when that is known, which after an outage may be late
 
 

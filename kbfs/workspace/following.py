@@ -42,11 +42,12 @@ class Follower:
             self._wanted.set()
         return age < _TOO_OLD or self._is_late
 
-    async def look(self) -> None:
-        """Returns when the run knows all that happened until just before this call."""
-        if self.is_fresh():
+    async def look(self, *, now: bool = False) -> None:
+        """Returns when the run knows all that happened until just before this call, or with `now`
+        until the call itself."""
+        if not now and self.is_fresh():
             return
-        since = time.monotonic() - _TOO_OLD
+        since = time.monotonic() - (0 if now else _TOO_OLD)
         with trio.move_on_after(_PATIENCE) as waiting:
             while self._asked_at < since and not self._is_late:
                 self._wanted.set()

@@ -51,7 +51,7 @@ class LiveRun:
         database: Database,
         agent: str,
         *,
-        mode: Literal["mount", "copy"] = "mount",
+        mode: Literal["mount", "copy", "tools"] = "mount",
         trust_reads: bool = False,
         label: str | None = None,
         lease: float = runs.DEFAULT_LEASE,

@@ -30,6 +30,10 @@ class NoLongerOwn(Exception):
     """Someone else has changed the temporary file that was about to be renamed."""
 
 
+class Outdated(Exception):
+    """An edit was made from a version that is no longer the stored one. Nothing was logged."""
+
+
 class Undecided(Exception):
     """The text stops short, and the rest of it might bring back what others removed."""
 
@@ -49,10 +53,12 @@ async def save(state: State, offer: Offer) -> Saved:
         nonlocal asked
         also = (offer.temp_file.id,) if offer.temp_file else ()
         situation = await assess(state, offer.seen, ask=asked, also=also)
-        if not asked and not situation.is_clear:
+        if not asked and not situation.is_clear and not offer.is_edit:
             situation = await assess(state, offer.seen, ask=True, also=also)
         asked = True
         _check_still_own(state, offer.temp_file)
+        if offer.is_edit and not situation.is_blocked:
+            _check_edit(state, offer.seen.node, situation.stored)
         write, judged = await _describe(state, offer, situation)
         verdict, step = plan_write(write)
         findings = judged.findings if judged else Findings()
@@ -77,6 +83,13 @@ def _check_still_own(state: State, temp_file: Node | None) -> None:
             raise NoLongerOwn
 
 
+def _check_edit(state: State, seen: Node, stored: Node | None) -> None:
+    if (stored.id, stored.version) != (seen.id, seen.version) if stored else seen.version:
+        raise Outdated
+    if stored:
+        state.trails.passed(stored)
+
+
 async def _describe(
     state: State, offer: Offer, situation: Situation
 ) -> tuple[Write, Review | None]:
@@ -93,6 +106,8 @@ async def _describe(
     if offer.appends or situation.is_blocked:
         return write._replace(mode=offer.mode if shown.version else None), None
     same = await has_bytes(state.contents, stored, offer.source) and stored.kind == offer.kind
+    if offer.is_edit:
+        return write._replace(same_bytes=same, takes_back=False), None
     if same or (situation.is_clear and not state.trails.is_warned(stored.id)):
         return write._replace(same_bytes=same), None
     if await has_evidence(state, offer, stored):
@@ -127,7 +142,7 @@ async def _settle_conflicts(
     elif judged.overruled and unsettled:  # the owner may have closed one that would tell of it
         still_open = await logs.conflicts(state.writer.database, run=state.writer.run)
         unsettled = [each for each in unsettled if each.conflict in {c.id for c in still_open}]
-    has_read = offer.appends or not (stored and state.basis.awaits_read(stored.id))
+    has_read = offer.appends or offer.is_edit or not (stored and state.basis.awaits_read(stored.id))
     return settle(unsettled, judged, has_read=has_read)
 
 
@@ -209,7 +224,7 @@ async def _update(
         return step
     start = offer.extends or 0
     # Where the seam is checked, an append must land on the very version that it was checked on.
-    if verdict is Verdict.APPEND and state.writer.rules is None:
+    if verdict is Verdict.APPEND and state.writer.rules is None and not offer.is_edit:
         step = step._replace(version=None)
     if verdict is Verdict.APPEND or (verdict is Verdict.WRITE and start >= _WORTH_EXTENDING):
         step = step._replace(append=True)

@@ -1,6 +1,7 @@
 """A search of a base as the run sees it. It opens nothing, so it moves no basis."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 from kbfs.core.moving import prefixes
 from kbfs.core.nodes import Node, Place
@@ -8,6 +9,15 @@ from kbfs.store import search as stored
 from kbfs.store.source import Source
 from kbfs.workspace.names import folders_below
 from kbfs.workspace.state import State
+
+_FOLDERS_A_QUERY = 100
+
+
+class Wanted(NamedTuple):
+    """What lets a search by name pass over most of a base."""
+
+    in_folder: Callable[[str], bool] = lambda prefix: True  # takes what its paths start with
+    needle: str = ""  # which every name has
 
 
 async def search(
@@ -34,3 +44,20 @@ async def search(
             await on_document(
                 folders[place.parent] + place.name, state.contents.source(node.content)
             )
+
+
+async def named(
+    state: State, top: Node, path: str, wanted: Wanted, found: Callable[[str, Node], None]
+) -> None:
+    folders = prefixes(top.id, path, await folders_below(state, top.id))
+    ids = [folder for folder, prefix in folders.items() if wanted.in_folder(prefix)]
+    for start in range(0, len(ids), _FOLDERS_A_QUERY):
+        inside: dict[str, dict[str, Node]] = {f: {} for f in ids[start : start + _FOLDERS_A_QUERY]}
+        for each in await state.writer.named([*inside], wanted.needle):
+            if each.id not in state.journal:
+                inside[each.place.parent][each.name] = each
+        for folder, nodes in inside.items():
+            arrived = map(state.view.node, state.journal.arrivals(folder).values())
+            nodes |= {node.name: node for node in arrived if node and not node.is_folder}
+            for name in sorted(nodes):
+                found(folders[folder] + name, nodes[name])

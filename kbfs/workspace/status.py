@@ -29,6 +29,7 @@ class RunStatus:
     fetched: int  # chunks of content that no cache had
     notes: list[str]  # of changes that were not stored, and made no conflict
     diffs: dict[int, str] = field(default_factory=dict)  # what the winners of conflicts changed
+    has_folder: bool = True  # and so has .kbfs/
 
     def without(self, told: set[object]) -> "RunStatus":
         """What is not in `told`, to which it is added. A conflict is news once, whatever its state
@@ -69,7 +70,7 @@ class RunStatus:
                 map(self._notice, conflicts),
                 len(conflicts),
                 _FOR_CONFLICTS,
-                "conflicts, in .kbfs/conflicts/",
+                "conflicts, in .kbfs/conflicts/" if self.has_folder else "conflicts",
             ),
             *_fitting(map(_line, self.notes), len(self.notes), _FOR_EACH_OTHER_PART, "like these"),
             *_fitting(map(_line, holds), len(self.holds), _FOR_EACH_OTHER_PART, "holds"),
@@ -83,7 +84,7 @@ class RunStatus:
 
     def _notice(self, conflict: Conflict) -> str:
         advice = wording.advice(conflict)
-        if conflict.refused and conflict.state == "open":
+        if conflict.refused and conflict.state == "open" and self.has_folder:
             advice += f" Your text is kept in .kbfs/conflicts/{conflict.id}.refused."
         happened = wording.shortened(wording.what_happened(conflict), _LONGEST_SENTENCE)
         return f"{happened} {advice}\n{wording.quoted_diff(self.diffs.get(conflict.id, ''))}"

@@ -82,6 +82,11 @@ class Trails:
             trail = self._note(node)
             trail.read = max(trail.read, node.written, trail.placed)
 
+    def passed(self, node: Node) -> None:
+        """Notes a version that the run is about to edit, though it has not been shown it."""
+        if node.id in self._trails or self._basis.outside_change(node):
+            self._note(node)
+
     def warned(self, node: str) -> None:
         """The run has read the document after a refusal, and may overrule what it has seen."""
         if trail := self._trails.get(node):

@@ -2,7 +2,7 @@
 
 import errno
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NoReturn
 
 import trio
@@ -27,6 +27,7 @@ from kbfs.workspace.following import Follower
 from kbfs.workspace.lock import Lock
 from kbfs.workspace.prefetch import Prefetch
 from kbfs.workspace.saver import Saved
+from kbfs.workspace.search import Wanted
 from kbfs.workspace.state import Observer, State
 from kbfs.workspace.trails import Review
 from kbfs.workspace.view import View
@@ -109,6 +110,13 @@ class Workspace(View):
         """Hands over the documents below a folder that may match. `unsaved` is what the caller
         shows at some names instead."""
         await search.search(self._state, top, path, query, found, unsaved)
+
+    async def named(
+        self, top: Node, path: str, wanted: Wanted, found: Callable[[str, Node], None]
+    ) -> None:
+        """Hands over the documents and symlinks below a folder that may be wanted, by path. The run
+        keeps nothing of them."""
+        await search.named(self._state, top, path, wanted, found)
 
     async def refresh(self, nodes: Iterable[str], places: Iterable[Place]) -> None:
         """Asks the store about these now, without waiting for the feed."""

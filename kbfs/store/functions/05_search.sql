@@ -40,3 +40,14 @@ begin
             where n.kind = 'document' offset 0
         ) d where passes or v_names_all order by rank, d.name;
 end $$;
+
+-- What is no folder in some folders, and has the needle in its name.
+create or replace function kbfs_api.nodes_named(p_base bigint, p_folders jsonb, p_needle text)
+returns setof kbfs.node_fields language plpgsql stable as $$
+begin
+    perform kbfs.require_read(p_base);
+    return query
+        select (kbfs.fields(n, n.id)).*
+        from jsonb_array_elements_text(p_folders) as f(id), kbfs.children(p_base, f.id::uuid) n
+        where n.kind <> 'folder' and strpos(n.name, p_needle collate "C") > 0;
+end $$;
