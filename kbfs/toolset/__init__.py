@@ -1,0 +1,1 @@
+"""A run as tools, for an agent that has no folder."""

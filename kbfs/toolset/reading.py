@@ -1,0 +1,147 @@
+"""Finds and reads a run's documents by BASE/PATH, for the tools and their adapters."""
+
+import errno
+from codecs import BOM_UTF8
+from collections.abc import Callable
+from typing import NamedTuple
+
+import trio
+
+from kbfs.commands import grepping, in_run, paths
+from kbfs.core import merge
+from kbfs.core.errors import Errno, Invalid, TooLarge, Unknown
+from kbfs.core.names import Ref
+from kbfs.core.nodes import Node
+from kbfs.matching import Grepped, Matcher
+from kbfs.store.search import OnDocument, Query
+from kbfs.store.source import InMemory, Source, read_all
+from kbfs.toolset import texts
+from kbfs.toolset.pages import Shown
+from kbfs.workspace import LiveRun, Wanted, Workspace
+
+_MATCHING_SECONDS = 20
+
+
+class Found(NamedTuple):
+    """What has a path in the run."""
+
+    workspace: Workspace
+    ref: Ref
+    node: Node
+
+
+class Reading:
+    """What a run shows, and what its model has been shown."""
+
+    def __init__(self, run: LiveRun) -> None:
+        self.run = run
+        self.shown = Shown()
+
+    def locate(self, path: str) -> tuple[Workspace, Ref]:
+        names = [name for name in path.split("/") if name not in ("", ".")]
+        if not names or names[0] not in self.run.bases:
+            wrong = f'There is no base "{names[0]}"' if names else "The path is empty"
+            bases = ", ".join(self.run.bases)
+            raise Unknown(f"{wrong}. Write a path as BASE/PATH, where BASE is one of: {bases}.")
+        if ".." in names:
+            raise Invalid('A path cannot have ".."; write it in full, as BASE/PATH.')
+        workspace = self.run.bases[names[0]]
+        workspace.check_link()
+        return workspace, Ref.parse("/".join(names))
+
+    async def look_up(self, workspace: Workspace, ref: Ref) -> Node | None:
+        nodes = await paths.walk(workspace, ref)
+        if len(nodes) > len(ref.names):
+            return nodes[-1]
+        await _check_no_symlink(
+            Found(workspace, Ref(ref.base, ref.names[: len(nodes) - 1]), nodes[-1])
+        )
+        return None
+
+    async def find(self, path: str) -> Found:
+        workspace, ref = self.locate(path)
+        if (node := await self.look_up(workspace, ref)) is None:
+            raise paths.missing(ref)
+        return Found(workspace, ref, node)
+
+    async def children(self, folder: Found) -> dict[str, Node]:
+        workspace, ref, node = folder
+        await _check_no_symlink(folder)
+        if not node.is_folder:
+            raise Errno(errno.ENOTDIR, f"{ref} is a document, not a folder; use read on it.")
+        found = dict(workspace.peek_all(node.id, sorted(await workspace.names(node.id))))
+        return {name: child for name, child in found.items() if child}
+
+    async def check_document(self, found: Found) -> None:
+        await _check_no_symlink(found)
+        if found.node.is_folder:
+            raise paths.is_a_folder(found.ref)
+
+    async def data(self, found: Found) -> bytes:
+        """All of a document. Nothing of it counts as shown until `showed` is called."""
+        await self.check_document(found)
+        if merge.is_too_large(found.node.size):
+            raise TooLarge(
+                f"{found.ref} has {found.node.size:,} bytes, and these tools read and edit at most "
+                f"{merge.MAX_SIZE:,}; grep and append still work on it."
+            )
+        return await found.workspace.contents.whole(found.node.content)
+
+    async def text(self, found: Found) -> str:
+        # Even an attempt lets a deletion be repeated, or a binary document could never be deleted.
+        self.shown.add(found.node, range(0), 1)
+        return texts.shown(found.ref, await self.data(found))
+
+    async def showed(self, found: Found, lines: range, total: int) -> None:
+        """The model gets these of a version's lines. Once it has had all, it knows that version."""
+        async with found.workspace.lock:
+            found.workspace.showed(found.node)
+            if self.shown.add(found.node, lines, total):
+                found.workspace.vouch(found.node)
+                self.shown.known.add(found.node.id)
+
+    async def saw(self, path: str, data: bytes | str) -> bool:
+        node = await in_run.saw(*self.locate(path), data)
+        self.shown.known.update([node.id] if node else [])
+        return node is not None
+
+    async def named(self, top: Found, wanted: Wanted, found: Callable[[str, Node], None]) -> None:
+        """Hands over what is below a folder, and is no folder, by BASE/PATH."""
+        base = top.ref.base
+        inner = Wanted(lambda prefix: wanted.in_folder(f"{base}/{prefix}"), wanted.needle)
+        await top.workspace.named(
+            top.node, top.ref.path, inner, lambda path, node: found(f"{base}/{path}", node)
+        )
+
+    async def grep(
+        self,
+        top: Found,
+        pattern: str,
+        found: Callable[[Grepped], None],
+        *,
+        fixed: bool,
+        ignore_case: bool,
+    ) -> None:
+        """Hands over the matches at or below a path, by BASE/PATH."""
+
+        async def search(query: Query, on_document: OnDocument) -> None:
+            async def as_shown(path: str, source: Source) -> None:
+                data = (await read_all(source)).replace(b"\r\n", b"\n")
+                await on_document(f"{top.ref.base}/{path}", InMemory(data.removeprefix(BOM_UTF8)))
+
+            await in_run.search(top.workspace, top.ref, query, as_shown, {})
+
+        flags = {"fixed": fixed, "ignore_case": ignore_case, "words": False}
+        matcher = await trio.to_thread.run_sync(
+            lambda: Matcher(pattern, **flags, timeout=_MATCHING_SECONDS)
+        )
+        await grepping.grep(search, matcher, found)
+
+
+async def _check_no_symlink(found: Found) -> None:
+    if found.node.kind == "symlink":
+        target = (await found.workspace.contents.whole(found.node.content)).decode(errors="replace")
+        raise Invalid(
+            f"{found.ref} is a symlink to {target}, and these tools follow none; use the path that "
+            "it leads to."
+        )

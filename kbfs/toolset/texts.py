@@ -1,0 +1,107 @@
+"""Between a document's bytes and the plain text that a model reads and edits. All of it is pure."""
+
+from collections.abc import Callable
+
+from kbfs.core import endings, merge, text
+from kbfs.core.errors import Invalid
+from kbfs.core.names import Ref
+
+_WINDOWS = "cp1252"
+_LINES_NAMED = 10
+
+
+def shown(ref: Ref, data: bytes) -> str:
+    _check_is_text(ref, data)
+    return text.plain(text.decode(data, "replace" if text.is_wide(data) else text.WESTERN))
+
+
+def changed(ref: Ref, data: bytes, change: Callable[[str], str]) -> bytes:
+    """Applies a change of the plain text, and keeps the encoding, the BOM and the line endings."""
+    _check_is_text(ref, data)
+    codec = _codec(data)
+    old = _decoded(ref, data, codec)
+    new = change(text.plain(old)).removeprefix(text.BOM)
+    kept = endings.keeping(
+        new.encode(errors="surrogateescape"), old.encode(errors="surrogateescape")
+    )
+    return _encoded(ref, kept.decode(errors="surrogateescape"), codec)
+
+
+def addition(ref: Ref, head: bytes, tail: bytes, content: str) -> bytes:
+    """The bytes that append a text, on a line of its own, to a document that starts and ends so."""
+    _check_is_text(ref, head)
+    codec = _codec(head)
+    end = tail.decode(codec, "replace").removeprefix(text.BOM)
+    lines = "\n" * (content != "" and end[-1:] not in "\n") + text.plain(content)
+    is_crlf = 2 * end.count("\r\n") > end.count("\n")
+    return _encoded(ref, lines.replace("\n", "\r\n") if is_crlf else lines, codec)
+
+
+def _check_is_text(ref: Ref, data: bytes) -> None:
+    if not text.is_wide(data) and not merge.is_text(data):
+        raise Invalid(f"{ref} is binary, and these tools show and edit only text.")
+
+
+def _codec(data: bytes) -> str:
+    """The codec in which a document is to stay."""
+    if text.is_wide(data):
+        return text.codec_of(data)
+    has_only_stray_bytes = not data.isascii() and data.decode(errors="ignore").isascii()
+    return _WINDOWS if has_only_stray_bytes else "utf-8"
+
+
+def _decoded(ref: Ref, data: bytes, codec: str) -> str:
+    try:
+        return data.decode(codec, "strict" if text.is_wide(data) else "surrogateescape")
+    except UnicodeDecodeError:
+        raise Invalid(f"{ref} is damaged {codec} text, so it cannot be changed safely.") from None
+
+
+def _encoded(ref: Ref, new: str, codec: str) -> bytes:
+    try:
+        return new.encode(codec, "surrogateescape")
+    except UnicodeEncodeError as error:
+        raise Invalid(
+            f'{ref} is Windows-1252 text, which has no "{new[error.start]}"; write it without that '
+            "character."
+        ) from None
+
+
+def replaced(ref: Ref, plain: str, old: str, new: str, *, every: bool) -> tuple[str, int, int]:
+    """The text after an edit, how many places changed, and the line of the first."""
+    old, new = text.plain(old), new.replace("\r\n", "\n")
+    if not old:
+        raise Invalid("`old` is empty; quote the text to replace, or use append to add text.")
+    first = plain.find(old)
+    if first < 0:
+        raise Invalid(f"Nothing was changed: {ref} does not contain `old`. {_near(plain, old)}")
+    if not every and plain.find(old, first + 1) >= 0:
+        raise Invalid(
+            f"Nothing was changed: `old` is in {ref} more than once, at {_lines_with(plain, old)}. "
+            "Quote more of the text around the one that you mean, or set replace_all."
+        )
+    return plain.replace(old, new), plain.count(old), plain.count("\n", 0, first) + 1
+
+
+def _lines_with(plain: str, old: str) -> str:
+    starts, at = list[int](), plain.find(old)
+    while at >= 0 and len(starts) < _LINES_NAMED:
+        starts.append(at)
+        at = plain.find(old, at + 1)
+    lines = dict.fromkeys(str(plain.count("\n", 0, start) + 1) for start in starts)
+    return f"line{'s' * (len(lines) > 1)} {', '.join(lines)}{' and more' * (at >= 0)}"
+
+
+def _near(plain: str, old: str) -> str:
+    """The likeliest reason why a text was not found, with the next step."""
+    rows = [row for row in old.split("\n") if row.strip()]
+    if rows and all(row.partition("\t")[0].strip().isdigit() for row in rows):
+        return "Leave out the line numbers that read shows."
+    if old.strip() and " ".join(old.split()) in " ".join(plain.split()):
+        return "It has those words with other spaces or line breaks; read it, and quote it exactly."
+    if len(rows) > 1 and rows[0] in plain:
+        return (
+            f"Its first line is at {_lines_with(plain, rows[0])}, but the rest differs; read "
+            "there, and quote the text as it is now."
+        )
+    return "Someone may have changed it; read it again, and quote the text as it is now."
