@@ -1,7 +1,8 @@
 """Knowledge bases in Postgres, as ordinary folders that never lose an edit.
 
-`mount` gives an agent its bases for one run, and `connect` and `connect_async` open the store.
-What this module exports is public; the subpackages are internal.
+`mount` gives an agent its bases for one run as folders, and `tools` as tool calls. `connect` and
+`connect_async` open the store. What this module exports is public, as is `kbfs.adapters`; the
+other subpackages are internal.
 """
 
 import importlib
@@ -13,6 +14,7 @@ __version__ = RELEASE
 __all__ = [
     "AsyncRun",
     "AsyncStore",
+    "AsyncToolRun",
     "BaseInfo",
     "Blocked",
     "Change",
@@ -61,6 +63,10 @@ __all__ = [
     "Store",
     "Stream",
     "TooLarge",
+    "ToolDefinition",
+    "ToolResult",
+    "ToolRun",
+    "Tools",
     "Trashed",
     "Unavailable",
     "Undone",
@@ -69,6 +75,7 @@ __all__ = [
     "connect",
     "connect_async",
     "mount",
+    "tools",
 ]
 
 # Loaded on first use: every command and daemon imports this module, and most need little of it.
@@ -79,6 +86,9 @@ _HOMES = {
     "api.records": "Change ConflictDiffs Document Event Item Pending RunDetails Status Version",
     "api.session": "Stream",
     "api.store": "AsyncStore Store",
+    "api.tool_runs": "AsyncToolRun ToolRun",
+    "api.tooling": "Tools tools",
+    "toolset.definitions": "ToolDefinition ToolResult",
     "core.errors": "Blocked Changed Clash Denied Errno Held Invalid KbfsError Refused TooLarge "
     "Unavailable Unknown",
     "core.pages": "Entry Line Match Page RunSummary Trashed",
@@ -113,6 +123,8 @@ if TYPE_CHECKING:
     )
     from kbfs.api.session import Stream
     from kbfs.api.store import AsyncStore, Store
+    from kbfs.api.tool_runs import AsyncToolRun, ToolRun
+    from kbfs.api.tooling import Tools, tools
     from kbfs.commands.exporting import Exported
     from kbfs.commands.guarding import Finding
     from kbfs.commands.holds import Confirmed
@@ -142,6 +154,7 @@ if TYPE_CHECKING:
     from kbfs.store.check import Problem
     from kbfs.store.metrics import Metrics
     from kbfs.store.pruning import Pruned, Purged
+    from kbfs.toolset.definitions import ToolDefinition, ToolResult
 else:
 
     def __getattr__(name: str) -> object:

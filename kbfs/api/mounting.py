@@ -190,7 +190,7 @@ class Mount:
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         ending = self._run._end()
         waiting.see_through(ending)
-        _tell_failure(ending, error)
+        waiting.tell_failure(ending, error)
 
     async def __aenter__(self) -> AsyncRun:
         self._claim()
@@ -209,7 +209,7 @@ class Mount:
     async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
         ending = self._run._end()
         await waiting.until_done(ending, shield=True)
-        _tell_failure(ending, error)
+        waiting.tell_failure(ending, error)
 
     def _claim(self) -> None:
         if not self._unused.acquire(blocking=False):
@@ -219,14 +219,6 @@ class Mount:
 def _stop(daemon: client.Daemon) -> Report:
     daemon.stop()
     return daemon.wait()
-
-
-def _tell_failure(ending: Future[Report], error: BaseException | None) -> None:
-    """The block's own exception goes first: it may be a cancellation, which must not be lost."""
-    if error is None:
-        ending.result()
-    elif failure := ending.exception():
-        error.add_note(f"kbfs: {failure}")
 
 
 def _identity(uid: int) -> dict[str, str]:

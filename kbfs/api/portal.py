@@ -45,6 +45,10 @@ class Portal:
             await waiting.until_done(future)
             return future.result()
 
+    def start(self, task: Callable[[], Awaitable[object]]) -> None:
+        """Starts a task that outlives the call. Call it on the loop."""
+        self._nursery.start_soon(task)
+
     def close(self) -> Future[None]:
         """Cancels what is under way. The future is done when the loop has ended."""
         self._check_process()

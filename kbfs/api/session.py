@@ -2,17 +2,22 @@
 
 import collections
 import functools
+import math
+import time
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from kbfs.api.portal import Portal
 from kbfs.commands.command import authored_by
 from kbfs.core.errors import Unavailable
+from kbfs.store.cache import Cache
 from kbfs.store.database import Database
 
 P = ParamSpec("P")
 T = TypeVar("T")
 S = TypeVar("S", bound="Methods")
+
+_BETWEEN_RECOVERIES = 5  # seconds
 
 
 class Session:
@@ -23,7 +28,15 @@ class Session:
         own."""
         self.database = database
         self.portal = portal
+        self.cache = Cache()  # for the runs as tools
         self._was_unavailable = False
+        self._recovered_at = -math.inf
+
+    def is_time_to_recover(self) -> bool:
+        """Whether a run that starts now should look for dead ones. Of many in a row, one does."""
+        if is_time := time.monotonic() - self._recovered_at > _BETWEEN_RECOVERIES:
+            self._recovered_at = time.monotonic()
+        return is_time
 
     async def run(self, work: Callable[[], Awaitable[T]]) -> T:
         if self.portal and not self.portal.is_here():

@@ -17,6 +17,7 @@ from kbfs.api.monitoring import Monitoring
 from kbfs.api.pages import Pages
 from kbfs.api.portal import Portal
 from kbfs.api.session import Session
+from kbfs.api.tooling import Tools
 from kbfs.api.upkeep import Upkeep
 from kbfs.core.errors import Invalid
 from kbfs.core.names import NAME_MAX
@@ -33,6 +34,10 @@ class AsyncStore(Bases, Documents, Decisions, History, Pages, Upkeep, Monitoring
     def acting_as(self, author: str) -> "AsyncStore":
         """The same connection, with its changes recorded under another name."""
         return AsyncStore(self._session, _checked_author(author))
+
+    def tools(self, agent: str, *, label: str | None = None) -> Tools:
+        """As `kbfs.tools`, on this connection. End the run before the store is closed."""
+        return Tools(lambda: contextlib.nullcontext(self._session), agent, label)
 
 
 def _blocking(
@@ -65,6 +70,10 @@ class Store:
     def acting_as(self, author: str) -> "Store":
         """The same connection, with its changes recorded under another name."""
         return Store(self._store.acting_as(author), self._portal)
+
+    def tools(self, agent: str, *, label: str | None = None) -> Tools:
+        """As `kbfs.tools`, on this connection. End the run before the store is closed."""
+        return self._store.tools(agent, label=label)
 
     bases = _blocking(AsyncStore.bases)
     base = _blocking(AsyncStore.base)

@@ -82,3 +82,12 @@ async def _in_asyncio(future: Future[Any], shield: bool) -> None:
             with contextlib.suppress(asyncio.CancelledError):
                 await done.wait()
         raise
+
+
+def tell_failure(ending: Future[Any], error: BaseException | None) -> None:
+    """Raises why a run could not be ended. The block's own exception goes first: it may be a
+    cancellation, which must not be lost."""
+    if error is None:
+        ending.result()
+    elif failure := ending.exception():
+        error.add_note(f"kbfs: {failure}")
