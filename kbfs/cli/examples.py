@@ -23,6 +23,7 @@ kbfs run writer --at /kb --uid 1000 --label turn-7 -- python agent.py  # as root
 kbfs status /kb --new  # after each of the agent's tool calls
 kbfs checkpoint /kb
 kbfs hook < event.json
+kbfs mcp writer
 kbfs serve
 kbfs serve --port 8642 --public-url https://kb.example.com  # behind a TLS proxy
 kbfs import handbook ./docs

@@ -22,6 +22,7 @@ from kbfs.cli import (
     recovery,
     searching,
     serving,
+    tooling,
 )
 from kbfs.cli.common import shared_options
 from kbfs.core.errors import KbfsError
@@ -50,6 +51,7 @@ for _module in (
     documents,
     searching,
     mounting,
+    tooling,
     hook,
     decisions,
     history,

@@ -44,7 +44,7 @@ def _run_options(function: F) -> F:
     return shared_options(function)
 
 
-def _tell(report: Report, say: Callable[[str], None]) -> None:
+def tell(report: Report, say: Callable[[str], None]) -> None:
     say(
         f"Run {report.run}: {report.written:,} written, {report.renamed:,} renamed, "
         f"{report.deleted:,} deleted, {report.refused:,} refused, {report.held:,} held."
@@ -64,7 +64,7 @@ def _report(report: Report, say: Callable[[str], None]) -> None:
     if wants_json():
         output.emit(dataclasses.asdict(report))
     else:
-        _tell(report, say)
+        tell(report, say)
 
 
 @click.command()
@@ -86,7 +86,7 @@ def mount(agent: str, folder: Path, foreground: bool, **options: Any) -> int:
         return 0
     sys.stdout.flush()
     report = daemon.wait()
-    _tell(report, output.note)
+    tell(report, output.note)
     return report.exit_code
 
 

@@ -54,6 +54,7 @@ def test_the_light_set_needs_no_compiler_and_runs_a_turn(store, tmp_path):
     assert "b:2:two" in run("sh", "-ec", TURN, store.mount_point())
     assert store.texts() == {"b": "one\ntwo\n"}
     assert "pip install hypercorn jinja2" in run("kbfs", "serve", code=1)
+    assert "pip install mcp" in run("kbfs", "mcp", "ann", code=1)
     assert "pip install lemminflect" in run("kbfs", "distill", "-", "--target", "t", code=1)
     assert "pip install pyfuse3" in run("kbfs", "mount", "ann", store.mount_point(), code=1)
     assert "pip install pyfuse3" in run("kbfs", "doctor", code=1)

@@ -1,0 +1,61 @@
+"""`kbfs mcp`."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import signal
+from functools import partial
+
+import click
+
+from kbfs.api import waiting
+from kbfs.cli import libraries, output
+from kbfs.cli.common import given_url, hide_url, shared_options, wants_json
+from kbfs.cli.mounting import tell
+
+
+@click.command()
+@click.argument("agent")
+@click.option("--label", help="A note kept with the run, such as a conversation id.")
+@click.option(
+    "--checkpoint-after",
+    "idle",
+    type=click.FloatRange(0, 86400),
+    default=30,
+    metavar="SECONDS",
+    help="Publish moves and deletions after this long with no call. Default: 30; 0 is never.",
+)
+@shared_options
+def mcp(agent: str, label: str | None, idle: float) -> int:
+    """Serve one run of AGENT as MCP tools, on stdin and stdout.
+
+    The run ends when stdin closes or on SIGTERM, and its report goes to stderr.
+    """
+    libraries.require("mcp")
+    hide_url()
+    # A signal handler can take no lock, so it wakes this thread through a pipe.
+    woken, wake = os.pipe()
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: os.write(wake, b"."))
+    import trio
+
+    from kbfs.api.tooling import tools
+    from kbfs.mcp import serve
+
+    with tools(agent, database_url=given_url(), label=label) as run:
+        # In a thread, as the SDK's wait for stdin cannot be cancelled.
+        serving = waiting.in_thread(partial(trio.run, serve, run, idle))
+        serving.add_done_callback(lambda _: os.write(wake, b"."))
+        os.read(woken, 1)
+    with contextlib.suppress(BrokenPipeError):  # the client has gone
+        if serving.done() and (error := serving.exception()):
+            output.note(f"kbfs: The connection to the client failed: {error!r}")
+        if wants_json():
+            output.note(json.dumps(dataclasses.asdict(run.report)))
+        else:
+            tell(run.report, output.note)
+    return run.report.exit_code
+
+
+COMMANDS = (mcp,)
