@@ -32,7 +32,7 @@ leg() {
     "${uv[@]}" venv --python "$home/conda/bin/python" "$home/venv"
     # What the dependencies need in turn is the newest that fits, as a user would get it.
     "${uv[@]}" pip install --python "$python" --resolution "$resolution" \
-        --requirement pyproject.toml --extra pieces
+        --requirement pyproject.toml --extra anthropic --extra deepagents
     "${uv[@]}" pip install --python "$python" --editable . \
         hypothesis playwright pytest pytest-timeout pytest-trio pytest-xdist
 
@@ -46,7 +46,7 @@ leg() {
 
 failed=()
 for name in ${LEGS:-oldest newest}; do
-    tests=(tests/store tests/faults tests/api)
+    tests=(tests/store tests/faults tests/api tests/agents)
     # The page and distill are what use the other dependencies.
     [ "$name" != oldest ] || tests+=(tests/web tests/distill tests/cli/test_help.py)
     set +e

@@ -1,0 +1,234 @@
+"""A backend for deepagents, kept in a base. It needs the package `deepagents`."""
+
+import base64
+import contextlib
+import errno
+import mimetypes
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
+from typing import TypeVar
+
+from deepagents.backends import protocol, utils
+
+from kbfs.adapters.root import Root
+from kbfs.api.tool_runs import AsyncToolRun, ToolRun, on_loop
+from kbfs.core import merge, text
+from kbfs.core.errors import Denied, Invalid, KbfsError, Unknown
+from kbfs.core.names import Ref
+from kbfs.core.nodes import Node
+from kbfs.matching import Grepped
+from kbfs.store.source import read_all
+from kbfs.toolset import texts
+from kbfs.toolset.calls import Effect
+from kbfs.toolset.changing import Documents
+from kbfs.toolset.definitions import check_text
+from kbfs.toolset.pages import Full
+from kbfs.workspace import Wanted
+
+T = TypeVar("T")
+
+_MOST_MATCHES = 10_000
+
+
+class Backend(protocol.BackendProtocol):
+    """deepagents' files, with `/` at `folder`, which is BASE or BASE/FOLDER. The protocol's own
+    async methods call these in a thread, so either kind of run will do."""
+
+    def __init__(self, run: ToolRun | AsyncToolRun, folder: str) -> None:
+        self._run, self._root = run, Root(folder, "/")
+
+    def _do(
+        self, effect: Effect, work: Callable[[Documents], Awaitable[T]], failed: Callable[..., T]
+    ) -> T:
+        try:
+            return on_loop(self._run, lambda toolset: toolset.perform(effect, work))
+        except KbfsError as error:
+            return failed(error=self._root.explain(error))
+
+    def ls(self, path: str) -> protocol.LsResult:
+        async def work(documents: Documents) -> protocol.LsResult:
+            folder = await self._root.find(documents, inner := self._root.inner(path))
+            nodes = await documents.children(folder) if folder else {}
+            entries = [self._info(f"{inner}/{name}", node) for name, node in nodes.items()]
+            return protocol.LsResult(entries=sorted(entries, key=lambda entry: entry["path"]))
+
+        return self._do(Effect.READS, work, protocol.LsResult)
+
+    def read(self, file_path: str, offset: int = 0, limit: int = 2000) -> protocol.ReadResult:
+        async def work(documents: Documents) -> protocol.ReadResult:
+            found = await documents.find(self._root.inner(file_path))
+            data = await documents.data(found)
+            if _is_media(file_path, data):
+                await documents.showed(found, range(1), 1)
+                encoded = base64.b64encode(data).decode()
+                return protocol.ReadResult(file_data={"content": encoded, "encoding": "base64"})
+            plain = await documents.text(found)
+            shown = utils.check_empty_content(plain)
+            if shown:
+                result = protocol.ReadResult(file_data={"content": shown, "encoding": "utf-8"})
+            else:
+                result = utils.slice_read_response(
+                    {"content": plain, "encoding": "utf-8"}, offset, limit
+                )
+            lines = range((result.start_line or 1) - 1, result.end_line or 0)
+            await documents.showed(found, lines, 0 if shown else result.total_lines or 1)
+            return result
+
+        return self._do(Effect.READS, work, protocol.ReadResult)
+
+    def write(self, file_path: str, content: str) -> protocol.WriteResult:
+        async def work(documents: Documents) -> protocol.WriteResult:
+            path = self._root.inner(file_path, may_be_top=False)
+            await documents.write(path, check_text("content", content))
+            return protocol.WriteResult(path=file_path)
+
+        return self._do(Effect.CHANGES, work, protocol.WriteResult)
+
+    def edit(
+        self, file_path: str, old_string: str, new_string: str, replace_all: bool = False
+    ) -> protocol.EditResult:
+        result = protocol.EditResult(path=file_path)
+
+        def change(ref: Ref, plain: str) -> str:
+            old, new = check_text("old_string", old_string), check_text("new_string", new_string)
+            changed, result.occurrences, _ = texts.replaced(ref, plain, old, new, every=replace_all)
+            return changed
+
+        async def work(documents: Documents) -> protocol.EditResult:
+            await documents.edit(self._root.inner(file_path), change)
+            return result
+
+        return self._do(Effect.EDITS, work, protocol.EditResult)
+
+    def delete(self, file_path: str) -> protocol.DeleteResult:
+        async def work(documents: Documents) -> protocol.DeleteResult:
+            await documents.delete(self._root.inner(file_path, may_be_top=False))
+            return protocol.DeleteResult(path=file_path)
+
+        return self._do(Effect.CHANGES, work, protocol.DeleteResult)
+
+    def grep(
+        self,
+        pattern: str,
+        path: str | None = None,
+        glob: str | None = None,
+        *,
+        max_count: int | None = None,
+    ) -> protocol.GrepResult:
+        matches: list[protocol.GrepMatch] = []
+
+        async def work(documents: Documents) -> protocol.GrepResult:
+            top = self._root.inner(path or "/")
+            is_wanted = _matcher(glob, top)
+
+            def found(each: Grepped) -> None:
+                for number, line in (
+                    each.lines if is_wanted(each.path) and not each.is_binary else ()
+                ):
+                    if len(matches) == (_MOST_MATCHES if max_count is None else max_count):
+                        raise Full
+                    said = line.decode(errors=text.WESTERN)
+                    matches.append(
+                        {"path": self._root.outer(each.path), "line": number, "text": said}
+                    )
+
+            try:
+                with contextlib.suppress(Unknown):
+                    if "\n" not in check_text("pattern", pattern):  # no line has that
+                        at = await documents.find(top)
+                        await documents.grep(at, pattern, found, fixed=True, ignore_case=False)
+            except Full:
+                return protocol.GrepResult(matches=matches, truncated=True)
+            return protocol.GrepResult(matches=matches)
+
+        return self._do(Effect.READS, work, protocol.GrepResult)
+
+    def glob(self, pattern: str, path: str | None = None) -> protocol.GlobResult:
+        matches: list[protocol.FileInfo] = []
+
+        async def work(documents: Documents) -> protocol.GlobResult:
+            top = self._root.inner(path or "/")
+            is_wanted = _matcher(pattern, top)
+
+            def found(path: str, node: Node) -> None:
+                if is_wanted(path):
+                    if len(matches) == _MOST_MATCHES:
+                        raise Full
+                    matches.append(self._info(path, node))
+
+            try:
+                with contextlib.suppress(Unknown):
+                    await documents.named(await documents.find(top), Wanted(), found)
+            except Full:
+                return protocol.GlobResult(
+                    matches=matches, truncated=True, truncation_reason="budget"
+                )
+            return protocol.GlobResult(matches=sorted(matches, key=lambda each: each["path"]))
+
+        return self._do(Effect.READS, work, protocol.GlobResult)
+
+    def upload_files(self, files: list[tuple[str, bytes]]) -> list[protocol.FileUploadResponse]:
+        def upload(path: str, data: bytes) -> protocol.FileUploadResponse:
+            async def work(documents: Documents) -> None:
+                await documents.write(self._root.inner(path, may_be_top=False), data)
+
+            return protocol.FileUploadResponse(path, self._transfer(Effect.CHANGES, work))
+
+        return [upload(*each) for each in files]
+
+    def download_files(self, paths: list[str]) -> list[protocol.FileDownloadResponse]:
+        """A download counts as a read: deepagents loads memories and skills into its prompt so."""
+
+        def download(path: str) -> protocol.FileDownloadResponse:
+            response = protocol.FileDownloadResponse(path)
+
+            async def work(documents: Documents) -> None:
+                found = await documents.find(self._root.inner(path))
+                await documents.check_document(found)
+                response.content = await read_all(
+                    found.workspace.contents.source(found.node.content)
+                )
+                await documents.showed(found, range(0), 0)
+
+            response.error = self._transfer(Effect.READS, work)
+            return response
+
+        return [download(path) for path in paths]
+
+    def _transfer(self, effect: Effect, work: Callable[[Documents], Awaitable[None]]) -> str | None:
+        """Gives the error, as one of the protocol's codes where one fits."""
+        try:
+            return on_loop(self._run, lambda toolset: toolset.perform(effect, work))
+        except KbfsError as error:
+            codes = {
+                Unknown: "file_not_found",
+                Denied: "permission_denied",
+                Invalid: "invalid_path",
+            }
+            code = "is_directory" if error.errno == errno.EISDIR else codes.get(type(error))
+            return code or self._root.explain(error)
+
+    def _info(self, path: str, node: Node) -> protocol.FileInfo:
+        return {
+            "path": self._root.outer(path) + "/" * node.is_folder,
+            "is_dir": node.is_folder,
+            "size": node.size,
+            "modified_at": datetime.fromtimestamp(node.mtime / 1e9, UTC).isoformat(),
+        }
+
+
+def _is_media(path: str, data: bytes) -> bool:
+    """Whether deepagents can show the document to a model only as bytes."""
+    is_text = text.is_wide(data) or merge.is_text(data)
+    return not is_text or mimetypes.guess_type(path)[0] == "application/pdf"
+
+
+def _matcher(pattern: str | None, top: str) -> Callable[[str], bool]:
+    """Matches a BASE/PATH by its part below `top`."""
+    if pattern is None:
+        return lambda path: True
+    try:
+        matches = utils.compile_grep_include_glob(pattern)
+    except utils.InvalidGlobPatternError as error:
+        raise Invalid(str(error)) from None
+    return lambda path: matches(path.removeprefix(f"{top}/"))

@@ -1,0 +1,40 @@
+"""Maps a framework's own paths onto a folder of a run."""
+
+from kbfs.core.errors import Invalid, KbfsError
+from kbfs.core.names import Ref
+from kbfs.toolset.definitions import check_text
+from kbfs.toolset.reading import Found, Reading
+
+
+class Root:
+    """The folder, as BASE[/FOLDER], that a framework knows as `top`. No path leads out of it."""
+
+    def __init__(self, folder: str, top: str) -> None:
+        self._folder = str(Ref.parse(folder))
+        self._top = top.rstrip("/")
+
+    def inner(self, path: str, *, may_be_top: bool = True) -> str:
+        """The BASE/PATH of one of the framework's paths."""
+        if self._top and not f"{path}/".startswith(f"{self._top}/"):
+            raise Invalid(f"A path must start with {self._top}/.")
+        rest = check_text("path", path).removeprefix(self._top)
+        names = [name for name in rest.split("/") if name not in ("", ".")]
+        if ".." in names:
+            raise Invalid('A path cannot have ".."; write it in full.')
+        if not names and not may_be_top:
+            raise Invalid(f"{self._top or '/'} itself cannot be changed; name a path in it.")
+        return "/".join([self._folder, *names])
+
+    def outer(self, path: str) -> str:
+        return self._top + path.removeprefix(self._folder)
+
+    async def find(self, reading: Reading, path: str) -> Found | None:
+        """What has a path. The folder itself gives None until the first write makes it."""
+        if path == self._folder and not await reading.look_up(*reading.locate(path)):
+            return None
+        return await reading.find(path)
+
+    def explain(self, error: KbfsError) -> str:
+        """An error's text names documents by BASE/PATH, which the model does not know."""
+        key = f"\n({self._folder}/ is what you know as {self._top}/.)"
+        return str(error) + key * (self._folder in str(error))

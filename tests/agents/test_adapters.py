@@ -1,0 +1,158 @@
+"""Each adapter against its package's own local implementation, on seeded random commands."""
+
+import random
+import re
+
+import pytest
+from anthropic.lib.tools import ToolError
+from anthropic.tools.memory import BetaLocalFilesystemMemoryTool
+from deepagents import create_deep_agent
+from deepagents.backends import FilesystemBackend
+from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage
+
+import kbfs
+from kbfs.adapters.anthropic import AsyncMemoryTool, MemoryTool
+from kbfs.adapters.deepagents import Backend
+from tests.support import tree
+
+PATHS = ["/a.md", "/b.md", "/ç.txt", "/d", "/d/a.md", "/d/e/f.md", "/g/.h", "/a.md/x"]
+WORDS = ["one", "two", "três", "o", "one\ntwo", "\n"]
+STEPS = 250
+
+
+def text(rng):
+    return "".join(rng.choice([*WORDS, "\n", " "]) for _ in range(rng.randrange(9)))
+
+
+def files(folder):
+    return {path: data for path, data in tree(folder).items() if data is not None}
+
+
+def stored(store):
+    return {path.removeprefix("top/"): store.bytes(path) for path in store.ls() if path != "keep"}
+
+
+def memory_command(rng):
+    path = "/memories" + rng.choice([*PATHS, "", "/../x"])
+    lines = rng.choice([None, [1, 2], [2, -1]])
+    return {"path": path} | rng.choice(
+        [
+            {"command": "view", "view_range": lines},
+            *[{"command": "create", "file_text": text(rng)}] * 2,
+            {"command": "str_replace", "old_str": rng.choice(WORDS), "new_str": text(rng)},
+            {"command": "insert", "insert_line": rng.randrange(-1, 4), "insert_text": text(rng)},
+            {"command": "rename", "old_path": path, "new_path": "/memories" + rng.choice(PATHS)},
+            {"command": "delete"},
+        ]
+    )
+
+
+def memory_outcome(tool, command):
+    """Whether it failed, or else the lines and the documents that it shows."""
+    try:
+        said = tool.call(command)
+    except ToolError:
+        return "error"
+    if command["command"] == "view":
+        listed = {*re.findall(r"\t(/memories/.*[^/\n])$", said, re.MULTILINE)} - {command["path"]}
+        return re.findall(r"^ *(\d+)\t(.+)$", said, re.MULTILINE), listed
+    return "done"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_memory_tool_does_as_the_local_one(store, api, tmp_path, seed):
+    store.seed({"keep": "so that nothing is held"})
+    rng, theirs = random.Random(seed), BetaLocalFilesystemMemoryTool(str(tmp_path / "local"))
+    with api.tools("ann") as run:
+        ours = MemoryTool(run, "kb/top")
+        for _ in range(STEPS):
+            command = memory_command(rng)
+            assert memory_outcome(ours, command) == memory_outcome(theirs, command), command
+    assert stored(store) == files(tmp_path / "local/memories") and run.report.exit_code == 0
+
+
+async def test_the_async_memory_tool_and_what_a_model_may_get_wrong(run, store):
+    async with kbfs.tools("ann", database_url=store.url) as run:
+        tool = AsyncMemoryTool(run, "kb/dir")
+        assert "1\t# A" in await tool.call({"command": "view", "path": "/memories/a.md"})
+        for command, words in (
+            ({"command": "view", "path": "/memoriesa.md"}, "must start with /memories/"),
+            ({"command": "view", "path": "/memories/../list"}, '".."'),
+            ({"command": "view", "path": "/memories/x"}, "kb/dir/ is what you know as /memories/"),
+            ({"command": "create", "path": "/memories/x"}, "`file_text` is missing"),
+        ):
+            with pytest.raises(ToolError, match=re.escape(words)):
+                await tool.call(command)
+
+
+def backend_outcome(backend, name, arguments):
+    result = getattr(backend, name)(*arguments)
+    if isinstance(result, list):
+        return [(each.path, bool(each.error), getattr(each, "content", None)) for each in result]
+    if result.error:
+        return "error"
+    if name == "grep":  # theirs searches hidden files only where ripgrep is missing
+        result.matches = [each for each in result.matches if "/." not in each["path"]]
+    for field in ("entries", "matches"):
+        if hasattr(result, field):
+            rows = (
+                {k: v for k, v in e.items() if k != "modified_at"} for e in getattr(result, field)
+            )
+            return sorted(sorted(row.items()) for row in rows)
+    return result
+
+
+def backend_command(rng):
+    path, folder = rng.choice(PATHS), rng.choice(["/", "/d/e", "/none"])
+    return rng.choice(
+        [
+            ("ls", [rng.choice([path, folder])]),
+            ("read", [path, rng.randrange(3), rng.choice([0, 1, 2000])]),
+            *[("write", [path, text(rng)])] * 2,
+            ("edit", [path, rng.choice(WORDS), text(rng), rng.random() < 0.5]),
+            ("delete", [path]),
+            ("grep", [rng.choice(WORDS[:4]), folder, rng.choice([None, "*.md"])]),
+            ("glob", [rng.choice(["*.md", "**/*", "d/*", "*.{md,txt}"]), folder]),
+            ("upload_files", [[(path, text(rng).encode())]]),
+            ("download_files", [[path]]),
+        ]
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_backend_does_as_the_local_one(store, api, tmp_path, seed):
+    store.seed({"keep": "so that nothing is held"})
+    (tmp_path / "local").mkdir()
+    rng, theirs = random.Random(seed), FilesystemBackend(tmp_path / "local")
+    with api.tools("ann") as run:
+        ours = Backend(run, "kb/top")
+        for _ in range(STEPS):
+            command = backend_command(rng)
+            assert backend_outcome(ours, *command) == backend_outcome(theirs, *command), command
+    assert stored(store) == files(tmp_path / "local") and run.report.exit_code == 0
+
+
+class Script(GenericFakeChatModel):
+    """Stands in for a model, and makes the calls that it is given."""
+
+    def bind_tools(self, *_, **__):
+        return self
+
+
+def test_a_deep_agent_replaces_only_what_it_has_read(store, run):
+    calls = [
+        ("write_file", {"file_path": "/list", "content": "jam\n"}),
+        ("read_file", {"file_path": "/list"}),
+        ("write_file", {"file_path": "/list", "content": "milk\neggs\njam\n"}),
+        ("edit_file", {"file_path": "/dir/a.md", "old_string": "A", "new_string": "Z"}),
+    ]
+    turns = [
+        AIMessage("", tool_calls=[{"name": n, "args": a, "id": f"{n}{id(a)}"}]) for n, a in calls
+    ]
+    agent = create_deep_agent(Script(messages=iter([*turns, "Done."])), backend=Backend(run, "kb"))
+    said = [
+        each.text for each in agent.invoke({"messages": "Go."})["messages"] if each.type == "tool"
+    ]
+    assert "read none of it" in said[0] and "eggs" in said[1]
+    assert (store.text("list"), store.text("dir/a.md")) == ("milk\neggs\njam\n", "# Z\n")
