@@ -17,6 +17,7 @@ from tools.bench import (
     reading,
     sharing,
     table,
+    tooling,
     upgrading,
     writing,
 )
@@ -29,11 +30,11 @@ WORKS = {
         *(writing.save, writing.remove, writing.move, writing.load, writing.append),
         *(writing.rules, judging.judging, sharing.sharing),
         *(reading.log, reading.memory, crowd.crowd, copying.copy, pages.pages),
-        *(upgrading.upgrade, distance.distance, fleet.fleet),
+        *(upgrading.upgrade, distance.distance, fleet.fleet, tooling.tools),
     )
 }
 # These call the checkout's kbfs whatever their rig's command is.
-ONLY_CURRENT = {"pages", "upgrade", "fleet"}
+ONLY_CURRENT = {"pages", "upgrade", "fleet", "tools"}
 AGAINST_BY_DEFAULT = ("turn", "grep", "save", "load")
 
 
