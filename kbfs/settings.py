@@ -1,6 +1,5 @@
 """Where the store and kbfs's own files are."""
 
-import logging
 import math
 import os
 import re
@@ -9,7 +8,6 @@ from pathlib import Path
 import platformdirs
 
 from kbfs.core.errors import KbfsError
-from kbfs.store import url
 from kbfs.store.private import PrivateServer
 from kbfs.store.process import user as user
 
@@ -31,8 +29,12 @@ def database_url(given: str | None) -> str:
     """With no URL given or in the environment, this starts the private server."""
     if not (address := given or os.environ.get(URL_VARIABLE)):
         return private_server().start()
+    from kbfs.store import url  # `unmount` and `status` start sooner without it
+
     # A daemon has no terminal, so this is said here, where every command passes.
     if url.read(address).wants_channel_binding:
+        import logging
+
         logging.getLogger(__name__).warning(
             "%s; to be rid of this notice, write sslmode=verify-full with an sslrootcert instead.",
             url.NO_CHANNEL_BINDING,

@@ -75,12 +75,11 @@ kbfs completion fish > ~/.config/fish/completions/kbfs.fish
 """.strip().splitlines()
 
 
-def attach(root: click.Group) -> None:
-    """Each goes to its command, and to the group above that."""
+def attach(top: click.Command) -> None:
+    """Gives a command its examples. One of a subcommand goes to both."""
     for line in EXAMPLES:
-        command: click.Command = root
-        for word in line.split()[1:]:
-            if not isinstance(command, click.Group) or word not in command.commands:
-                break
-            command = command.commands[word]
-            command.epilog = (command.epilog or "\b\nExamples:") + f"\n  {line}"
+        _, name, word, *_ = [*line.split(), ""]
+        if name == top.name:
+            below = top.commands.get(word) if isinstance(top, click.Group) else None
+            for command in filter(None, (top, below)):
+                command.epilog = (command.epilog or "\b\nExamples:") + f"\n  {line}"

@@ -8,27 +8,13 @@ import sys
 import click
 
 from kbfs import __version__
-from kbfs.cli import (
-    bases,
-    decisions,
-    distilling,
-    documents,
-    examples,
-    history,
-    hook,
-    machine,
-    mounting,
-    output,
-    recovery,
-    searching,
-    serving,
-    tooling,
-)
+from kbfs.cli import output
+from kbfs.cli.catalogue import Catalogue
 from kbfs.cli.common import shared_options
 from kbfs.core.errors import KbfsError
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=Catalogue, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="kbfs")
 @shared_options
 def kbfs() -> None:
@@ -44,25 +30,6 @@ def kbfs() -> None:
     REF is BASE/PATH. Exit codes: 0 done, 1 failed, 2 wrong usage, 3 refused or done with open
     conflicts or holds.
     """
-
-
-for _module in (
-    bases,
-    documents,
-    searching,
-    mounting,
-    tooling,
-    hook,
-    decisions,
-    history,
-    recovery,
-    serving,
-    distilling,
-    machine,
-):
-    for _command in _module.COMMANDS:
-        kbfs.add_command(_command)
-examples.attach(kbfs)
 
 
 def main() -> None:

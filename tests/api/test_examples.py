@@ -8,6 +8,7 @@ from pathlib import Path
 import kbfs
 
 ROOT = Path(__file__).parents[2]
+PAGES = ("docs/python.md", "README.md", "docs/agents.md")
 
 # With --strict, each comment is an error itself unless mypy finds that mistake.
 MISTAKES = """
@@ -20,11 +21,13 @@ async def main(store: kbfs.Store, twin: kbfs.AsyncStore) -> None:
     kbfs.nothing  # type: ignore[attr-defined]
     async with kbfs.mount("ann", "/kb") as run:
         "" + run.notices()  # type: ignore[operator]
+    with kbfs.tools("ann") as tools:
+        tools.read("kb/a", offset="1")  # type: ignore[arg-type]
 """
 
 
 def examples():
-    text = "".join((ROOT / page).read_text() for page in ("docs/python.md", "README.md"))
+    text = "".join((ROOT / page).read_text() for page in PAGES)
     found = re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
     assert len(found) >= 6
     return found
@@ -36,7 +39,7 @@ def test_the_examples_run(store):
         command = [sys.executable, "-Werror", "-c", example.replace("/tmp/kb", str(at))]
         done = subprocess.run(command, env=store.env, capture_output=True, text=True, check=False)
         assert (done.returncode, done.stderr) == (0, ""), example
-    assert sorted(store.ls("handbook")) == ["notes.md", "schedule.md"]
+    assert sorted(store.ls("handbook")) == ["memory/user.md", "notes.md", "schedule.md", "todo.md"]
 
 
 def test_the_examples_are_well_typed_and_mistakes_are_not(tmp_path):

@@ -1,6 +1,8 @@
 """--help and shell completion."""
 
+import importlib
 import os
+import pkgutil
 import re
 import shlex
 import subprocess
@@ -8,6 +10,7 @@ from pathlib import Path
 
 import click
 
+from kbfs import cli
 from kbfs.cli.examples import EXAMPLES
 from kbfs.cli.main import kbfs
 from tests.support import KBFS
@@ -29,6 +32,17 @@ def test_every_command_has_an_example_and_every_example_parses(monkeypatch):
         words = shlex.split(re.split(" [<>#] ", line)[0])[1:]
         kbfs.main(words, standalone_mode=False)
         assert called[-1] in words[:2]
+
+
+def test_the_help_lists_every_command_once_under_its_job():
+    text = subprocess.check_output([KBFS, "--help"], text=True)
+    jobs = text[text.index("Set up:") :]
+    modules = (
+        importlib.import_module(m.name) for m in pkgutil.iter_modules(cli.__path__, "kbfs.cli.")
+    )
+    defined = [command.name for module in modules for command in getattr(module, "COMMANDS", ())]
+    assert sorted(re.findall(r"^  (\w+)  ", jobs, re.MULTILINE)) == sorted(defined)
+    assert re.search(r"Run an agent:\n  mount +Start a run", jobs)
 
 
 def test_shells_complete_without_a_store(tmp_path):
