@@ -77,6 +77,12 @@ class Denied(KbfsError):
     errno = codes.EACCES
 
 
+class OutOfScope(Denied):
+    """It is outside the folders that the link lets its agent write."""
+
+    errno = codes.EROFS
+
+
 class Blocked(KbfsError):
     """The base's rules refuse it, and nothing of it was stored. `line` is None for a name."""
 

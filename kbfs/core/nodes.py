@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
 from kbfs.core.content import Content
+from kbfs.core.links import Scopes
 from kbfs.core.rules import Rules
 
 Kind = Literal["folder", "document", "symlink"]
@@ -63,6 +64,15 @@ class Base(NamedTuple):
     max_size: int
     root: Node
     rules: Rules | None = None
+    # The terms of the run's link:
+    alias: str | None = None
+    review: bool = False
+    scopes: Scopes | None = None
+
+    @property
+    def folder(self) -> str:
+        """Its name in the run."""
+        return self.alias or self.name
 
 
 def new_id() -> str:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from kbfs.core.basis import Departure, outside_change
 from kbfs.core.change import ConflictKind, HoldReason, Refusal
 from kbfs.core.journal import JournalEntry
+from kbfs.core.links import Scopes, is_in_scope
 from kbfs.core.names import is_too_deep
 from kbfs.core.nodes import Node, Place, lineage
 from kbfs.core.safety import Safety, hold_reason, places_document
@@ -27,6 +28,7 @@ class Survey:
     safety: Safety = field(default_factory=Safety)
     departures: Sequence[Departure] = ()
     is_calm: bool = False  # no name in the folder of those departures has any
+    scopes: Scopes | None = None  # of the run's link
 
     def __post_init__(self) -> None:
         self._occupants = {node.place: node for node in self.nodes.values() if node.live}
@@ -43,6 +45,7 @@ class Plan:
     refusals: dict[str, Refusal] = field(default_factory=dict)  # by the node of the entry
     held: list[JournalEntry] = field(default_factory=list)
     reason: HoldReason | None = None
+    out_of_scope: list[JournalEntry] = field(default_factory=list)
 
 
 def plan(
@@ -55,6 +58,7 @@ def plan(
     sieve = _Sieve(survey)
     for entry in entries:
         sieve.admit(entry, run)
+    out_of_scope = [] if survey.scopes is None else sieve.sift_scopes()
     sieve.settle()
     # A rename over a document that was edited is one conflict, not two.
     refusals = {
@@ -76,6 +80,7 @@ def plan(
         refusals=refusals,
         held=[entry for node, entry in wanted.items() if node not in sieve.active],
         reason=reason or None,
+        out_of_scope=out_of_scope,
     )
 
 
@@ -117,6 +122,26 @@ class _Sieve:
             self._refuse(entry, "stale-rename", entry.node)
         elif node.place == entry.origin:
             self.active[entry.node] = entry
+
+    def sift_scopes(self) -> list[JournalEntry]:
+        """Takes out each entry that leaves or enters a folder that may not be written in."""
+
+        def may_write_in(folder: str) -> bool:
+            while (new := self.active.get(folder)) and new.target and folder not in self._nodes:
+                folder = new.target.parent
+            node = self._nodes.get(folder)
+            above = (each.id for each in lineage(node, self._nodes.get)) if node else None
+            return above is None or is_in_scope(self._survey.scopes, above)
+
+        def is_allowed(entry: JournalEntry) -> bool:
+            now = self._nodes[entry.node].place if entry.origin else None
+            return all(may_write_in(place.parent) for place in (now, entry.target) if place)
+
+        found = [entry for entry in self.active.values() if not is_allowed(entry)]
+        for entry in found:
+            del self.active[entry.node]
+        self.lost_targets.update(entry.target for entry in found if entry.target)
+        return found
 
     def settle(self) -> None:
         # Moves come last: one may close a cycle, or go too deep, only until another is refused.
@@ -193,7 +218,7 @@ class _Sieve:
 
     def _break_cycle(self) -> bool:
         for entry in self.active.values():
-            if entry.kind != "folder" or entry.target is None or entry.origin is None:
+            if entry.kind != "folder" or entry.target is None:
                 continue
             above: str | None = entry.target.parent
             seen = set()

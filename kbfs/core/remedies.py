@@ -22,6 +22,7 @@ class Remedy(Enum):
     SHOW_CONFLICT = "`kbfs conflicts show {id}` has both sides", "conflict_diffs() has both sides"
     CREATE_AGENT = "create it with `kbfs link {agent} BASE`", "create it with link()"
     LINK = "give it one with `kbfs link {agent} BASE`", "give it one with link()"
+    ALIAS = "link one of them with `--as NAME`", "link one of them with another folder="
     CHECK = "run `kbfs check`", "call check()"
     RECOVER = "unmount it, or run `kbfs recover` if it died", "end it, or recover() it if it died"
     RAISE_MAX_SIZE = "raise that with `kbfs base set --max-size`", "raise the base's max_size"

@@ -3,9 +3,11 @@
 import errno
 import json
 import time
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from kbfs.core.errors import Errno, Unknown
+from kbfs.core.later import LaterFields
+from kbfs.core.links import paths_of
 from kbfs.core.names import check_title
 from kbfs.core.nodes import new_id
 from kbfs.core.remedies import Remedy
@@ -29,13 +31,19 @@ class BaseInfo(NamedTuple):
     block_secrets: bool
 
 
-class LinkInfo(NamedTuple):
-    """An agent's access to a base."""
-
+class _Link(NamedTuple):
     agent: str
     base: str
     read_only: bool
     may_empty: bool
+
+
+class LinkInfo(LaterFields, _Link):
+    """An agent's access to a base. It unpacks to `agent`, `base`, `read_only` and `may_empty`."""
+
+    review: bool = False
+    write: tuple[str, ...] | None = None  # the folders that it may write in, or None for all
+    folder: str = ""  # the base's name in the agent's runs
 
 
 async def bases(database: Database) -> list[BaseInfo]:
@@ -44,7 +52,15 @@ async def bases(database: Database) -> list[BaseInfo]:
 
 
 async def links(database: Database, agent: str | None = None) -> list[LinkInfo]:
-    return await database.records(LinkInfo, "kbfs_api.links($1)", agent)
+    rows = await database.rows(
+        f"select review, scopes, folder, {wire.columns(_Link)} from kbfs_api.link_terms($1)", agent
+    )
+    return [
+        wire.record(LinkInfo, row).having(
+            review=row["review"], write=paths_of(wire.loads(row["scopes"])), folder=row["folder"]
+        )
+        for row in rows
+    ]
 
 
 async def create_base(database: Database, name: str, *, exist_ok: bool = False) -> None:
@@ -115,18 +131,27 @@ async def set_rules(
 
 
 async def link(
-    database: Database, agent: str, name: str, *, read_only: bool = False, may_empty: bool = True
+    database: Database,
+    agent: str,
+    name: str,
+    *,
+    read_only: bool = False,
+    may_empty: bool = True,
+    review: bool | None = None,
+    scopes: list[str] | Literal["all"] | None = None,
+    folder: str | None = None,
 ) -> None:
+    """`scopes` are the ids of folders. A term that is None stays as it is."""
     base = (await Reader.open(database, name)).base.id
+    terms: dict[str, object] = {"read_only": read_only, "may_empty": may_empty and not read_only}
+    if review is not None:
+        terms["review"] = review
+    if scopes is not None:
+        terms["scopes"] = None if scopes == "all" else scopes
+    if folder is not None:
+        terms["alias"] = check_title(folder, "a base's folder")
     await database.rows(
-        """with agent as (
-               insert into kbfs.agents (name) values ($1)
-               on conflict (name) do update set name = excluded.name returning id)
-           insert into kbfs.links (base_id, agent_id, read_only, may_empty)
-           select $2, id, $3, $4 from agent
-           on conflict (base_id, agent_id)
-           do update set read_only = excluded.read_only, may_empty = excluded.may_empty""",
-        *(check_title(agent, "an agent"), base, read_only, may_empty and not read_only),
+        "select kbfs.link($1, $2, $3)", check_title(agent, "an agent"), base, wire.dumps(terms)
     )
 
 

@@ -51,7 +51,8 @@ class Reader:
     def __init__(self, database: Database, base: Base) -> None:
         self.database = database
         self.base = base
-        self.rules = base.rules  # a run keeps them current
+        self.rules = base.rules  # a run keeps these two current
+        self.scopes = base.scopes
 
     @classmethod
     async def open(cls, database: Database, name: str) -> "Reader":
@@ -117,6 +118,7 @@ class Reader:
             wire.record(Safety, raw["safety"] or {}),
             [wire.record(Departure, each) for each in raw["departures"] or ()],
             bool(raw["is_calm"]),
+            self.scopes,
         )
 
     async def changes(

@@ -4,6 +4,7 @@ import json
 import secrets
 from typing import Literal, NamedTuple
 
+from kbfs.core.links import Scopes
 from kbfs.core.records import Conflict, Hold, Report
 from kbfs.core.rules import Rules
 from kbfs.core.schema import FORMAT
@@ -21,6 +22,7 @@ class Link(NamedTuple):
     read_only: bool
     max_size: int
     rules: Rules | None
+    scopes: Scopes | None
 
 
 async def start(
@@ -62,10 +64,12 @@ async def start(
 
 async def poll(database: Database, run: str) -> dict[int, Link]:
     """Renews the lease, and tells by base id which links still hold."""
-    rows = await database.probe(f"select base, {wire.columns(Link)} from kbfs_api.poll($1)", run)
+    sql = f"select base, {wire.columns(Link)} from kbfs_api.poll_links($1)"
     return {
-        row["base"]: wire.record(Link, row, rules=wire.rules(json.loads(row["rules"] or "null")))
-        for row in rows
+        row["base"]: wire.record(
+            Link, row, rules=wire.rules(wire.loads(row["rules"])), scopes=wire.loads(row["scopes"])
+        )
+        for row in await database.probe(sql, run)
     }
 
 

@@ -41,6 +41,11 @@ def dumps(value: object) -> str:
     return _ENCODER.encode(value)
 
 
+def loads(text: str | None) -> Any:
+    """A column of JSON, which may be null."""
+    return text and json.loads(text)
+
+
 @functools.cache
 def _names(kind: Callable[..., object]) -> tuple[str, ...]:
     return tuple(inspect.signature(kind).parameters)

@@ -6,7 +6,6 @@ The store's owner here is no superuser, as on a managed service.
 import contextlib
 import itertools
 import json
-import subprocess
 from urllib.parse import urlsplit
 
 import pytest
@@ -15,6 +14,7 @@ from kbfs.core.errors import Denied
 from kbfs.core.nodes import new_id
 from kbfs.store import catalog
 from kbfs.store.database import Database
+from tests.store.psql import Agent
 from tests.support import Store, call, wait_for
 
 _numbers = itertools.count(1)
@@ -26,6 +26,8 @@ WITH_NO_BASE_ID = {
         "base",
         "bases",
         "links",
+        "link_terms",
+        "poll_links",
         "metrics",
         "conflicts",
         "holds",
@@ -50,27 +52,6 @@ def store(cluster, tmp_path):
     with contextlib.closing(store.database), contextlib.closing(store):
         yield store
         store.cli("check")
-
-
-class Agent:
-    def __init__(self, store):
-        self.url = store.json("agent", "credential", "ann")["url"]
-        self.env = {"KBFS_DATABASE_URL": self.url}
-        self.bases = dict(store.sql("select name, id from kbfs.bases"))
-        self.run = f"{next(_numbers):016x}"
-        details = json.dumps({"mode": "mount", "lease": 600})
-        self.sql(f"select kbfs_api.start_run('{self.run}', 'ann', null, '{details}')")
-
-    def sql(self, query, ok=True):
-        done = subprocess.run(["psql", self.url, "-XAtc", query], capture_output=True, check=False)
-        assert (done.returncode == 0) == ok, (query, done.stdout, done.stderr)
-        return (done.stdout if ok else done.stderr).decode().strip()
-
-    def commit(self, base, ok, run=None, **change):
-        text = json.dumps(change | {"sequence": next(_numbers), "after": 0})
-        return self.sql(
-            f"select kbfs_api.commit('{run or self.run}', {self.bases[base]}, '{text}', 'x')", ok
-        )
 
 
 @pytest.fixture
@@ -138,6 +119,7 @@ def test_it_learns_nothing_of_an_unlinked_base(store, agent):
     for function in ("conflicts", "holds"):
         assert agent.sql(f"select kbfs_api.{function}(null, null, null, true)") == ""
     assert "secret" not in agent.sql("select kbfs_api.bases(), kbfs_api.links(null)")
+    assert "secret" not in agent.sql("select kbfs_api.link_terms(null)")
     assert "secret" not in agent.sql("select kbfs_api.runs(null, null, null, null)")
     errors = [store.cli("ls", name, env=agent.env, code=1).err for name in ("secret", "absent")]
     assert errors[0].replace("secret", "absent") == errors[1]
@@ -167,7 +149,7 @@ def test_it_cannot_act_as_another_agent_or_on_its_runs(store, agent):
     said = store.cli("mount", "bob", store.mount_point(), env=agent.env, code=1).err
     assert "another agent" in said
     assert "no such run" in agent.commit("kb", False, run=other.run, reconciled=True)
-    for function in ("poll", "finish_run", "report"):
+    for function in ("poll", "poll_links", "finish_run", "report"):
         assert "no such run" in agent.sql(f"select kbfs_api.{function}('{other.run}')", ok=False)
     for function in ("run_log", "summary"):
         query = f"select kbfs_api.{function}('{other.run}', true)"

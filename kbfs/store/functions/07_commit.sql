@@ -1,6 +1,9 @@
 -- The one way in. Locks are taken in this order: runs, run_bases, bases, the rest.
 
-create or replace function kbfs.write_journal(p_base bigint, p_run text, p_journal jsonb) returns void
+-- An entry outside the scopes is passed over, so that no hold can have it. It is no error, since a
+-- journal travels with changes that are in order; its run's planner refuses it.
+create or replace function kbfs.put_journal(
+    p_base bigint, p_run text, p_scopes uuid[], p_journal jsonb) returns void
 language plpgsql as $$
 begin
     delete from kbfs.journal where ctid = any(array(
@@ -10,6 +13,8 @@ begin
     insert into kbfs.journal (base_id, run_id, node, entry)
     select p_base, p_run, (entry ->> 'node')::uuid, entry
     from jsonb_array_elements(p_journal -> 'put') as entry
+    where kbfs.may_change(p_base, p_scopes, (entry ->> 'node')::uuid, false,
+                          (entry -> 'target' ->> 0)::uuid)
     on conflict (base_id, run_id, node) do update set entry = excluded.entry;
 end $$;
 
@@ -139,6 +144,7 @@ declare
     v_sequence constant bigint := p_change -> 'sequence';
     v_part kbfs.run_bases;
     v_base kbfs.bases;
+    v_scopes uuid[];
     v_counts record;
     v_nodes json;
     v_conflicts json;
@@ -161,6 +167,9 @@ begin
 
     if p_change ?| array['steps', 'empty', 'blobs', 'hold', 'conflicts', 'resolves'] then
         select * into v_base from kbfs.bases where id = p_base for no key update;
+    end if;
+    if v_run.agent_id is not null then
+        v_scopes := kbfs.check_terms(v_run, v_part, p_change);
     end if;
     if p_change ? 'blobs' then
         perform kbfs.put_blobs(p_base, p_change -> 'blobs', p_data);
@@ -208,7 +217,7 @@ begin
         end if;
     end if;
     if p_change ? 'journal' then
-        perform kbfs.write_journal(p_base, p_run, p_change -> 'journal');
+        perform kbfs.put_journal(p_base, p_run, v_scopes, p_change -> 'journal');
     end if;
     if p_change ? 'reconciled' then
         v_part.reconciled := true;

@@ -28,6 +28,8 @@ begin
             'KB005', format('Agent "%s" has no bases', p_agent),
             'LINK', format('give it one with `kbfs link %s BASE`', p_agent),
             json_build_object('agent', p_agent));
+    else
+        perform kbfs.check_folders(v_agent.id);
     end if;
     insert into kbfs.runs (id, agent_id, author, mode, label, process, lease, client)
     values (p_run, v_agent.id, coalesce(v_agent.name, p_details ->> 'author'), p_details ->> 'mode',
@@ -51,10 +53,16 @@ begin
             and b.name = any(array(select jsonb_array_elements_text(p_bases)));
     end if;
     v_run := kbfs.require_run(p_run);
-    return (select json_agg(kbfs.base_json(b, n, p.start_revision, p.read_only, v_run.client)
-                            order by b.name)
-            from kbfs.run_bases p join kbfs.bases b on b.id = p.base_id, kbfs.node(b.id, b.root) n
-            where p.run_id = p_run and kbfs.may_read(b.id));
+    return (
+        select json_agg(
+            kbfs.base_json(b, n, p.start_revision, p.read_only, v_run.client)::jsonb
+            || case v_run.client when 1 then '{}' else jsonb_build_object(
+                   'alias', l.alias, 'review', p.review, 'scopes', kbfs.scopes_json(l)) end
+            order by coalesce(l.alias, b.name))
+        from kbfs.run_bases p join kbfs.bases b on b.id = p.base_id
+        left join kbfs.links l on l.base_id = b.id and l.agent_id = v_run.agent_id,
+        kbfs.node(b.id, b.root) n
+        where p.run_id = p_run and kbfs.may_read(b.id));
 end $$;
 
 -- A run that was taken for dead is back. Its journal is its own again, but `lost_lease` stays.
@@ -74,8 +82,9 @@ begin
 end $$;
 
 -- The bases that the run may still use. It writes only to renew a lease that is an eighth spent.
-create or replace function kbfs_api.poll(p_run text)
-returns table (base bigint, revision bigint, read_only boolean, max_size bigint, rules json)
+create or replace function kbfs_api.poll_links(p_run text)
+returns table (base bigint, revision bigint, read_only boolean, max_size bigint, rules json,
+               scopes json)
 language plpgsql as $$
 declare
     v_run constant kbfs.runs := kbfs.require_run(p_run);
@@ -89,7 +98,7 @@ begin
     end if;
     return query
         select b.id, b.revision, p.read_only or l.read_only, b.max_size,
-               kbfs.rules_json(b, v_run.client)
+               kbfs.rules_json(b, v_run.client), kbfs.scopes_json(l)
         from kbfs.run_bases p
         join kbfs.bases b on b.id = p.base_id
         join kbfs.links l on l.base_id = p.base_id and l.agent_id = v_run.agent_id

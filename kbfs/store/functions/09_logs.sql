@@ -19,15 +19,6 @@ language sql stable as $$
     from kbfs.bases where kbfs.may_read(id) order by name
 $$;
 
-create or replace function kbfs_api.links(p_agent text)
-returns table (agent text, base text, read_only boolean, may_empty boolean)
-language sql stable as $$
-    select a.name, b.name, l.read_only, l.may_empty
-    from kbfs.links l join kbfs.agents a on a.id = l.agent_id join kbfs.bases b on b.id = l.base_id
-    where a.id = coalesce(kbfs.caller(), a.id) and a.name = coalesce(p_agent, a.name)
-    order by a.name, b.name
-$$;
-
 create or replace function kbfs_api.conflicts(p_id bigint, p_base text, p_run text, p_all boolean,
                                    p_before bigint default null, p_limit integer default null)
 returns table (id bigint, base text, path text, kind text, state text, run text, agent text,

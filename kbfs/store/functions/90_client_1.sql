@@ -97,3 +97,17 @@ begin
     return query select json_build_array(id, path, kind, version, size, mtime, author)
                  from kbfs_api.entries_named(p_base, p_start, p_pattern, p_skip, p_limit);
 end $$;
+
+create or replace function kbfs_api.links(p_agent text)
+returns table (agent text, base text, read_only boolean, may_empty boolean)
+language sql stable as $$
+    select agent, base, read_only, may_empty from kbfs_api.link_terms(p_agent)
+$$;
+
+create or replace function kbfs_api.poll(p_run text)
+returns table (base bigint, revision bigint, read_only boolean, max_size bigint, rules json)
+language plpgsql as $$
+begin
+    return query select p.base, p.revision, p.read_only, p.max_size, p.rules
+                 from kbfs_api.poll_links(p_run) p;
+end $$;

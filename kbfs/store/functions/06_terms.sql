@@ -1,0 +1,101 @@
+-- The terms of a link: where its agent may write, and under which name it finds the base.
+
+-- Whether a node is one of the scopes, or below one. A node that the store lacks passes, as it can
+-- come to be only through a step whose own folder is checked.
+create or replace function kbfs.is_in_scope(p_base bigint, p_scopes uuid[], p_node uuid)
+returns boolean language plpgsql stable as $$
+begin
+    return (with recursive up as (
+                select id, parent from kbfs.node(p_base, p_node)
+                union select n.id, n.parent from up, kbfs.node(p_base, up.parent) n)
+            select coalesce(bool_or(id = any(p_scopes)), true) from up);
+end $$;
+
+-- To change a node where it stays, it must be in scope. To take it from its folder or put it into
+-- p_target, those must be. So a scope's own folder cannot be moved or deleted.
+create or replace function kbfs.may_change(
+    p_base bigint, p_scopes uuid[], p_node uuid, p_stays boolean, p_target uuid)
+returns boolean language sql stable as $$
+    select case when p_scopes is null then true
+                when p_stays then kbfs.is_in_scope(p_base, p_scopes, p_node)
+                else kbfs.is_in_scope(p_base, p_scopes, p_target) and kbfs.is_in_scope(
+                    p_base, p_scopes, (select parent from kbfs.node(p_base, p_node))) end
+$$;
+
+create or replace function kbfs.fail_scopes() returns void language plpgsql stable as $$
+begin
+    raise 'That is outside the folders that this agent may write; ask the base''s owner.'
+        using errcode = 'KB002';
+end $$;
+
+-- Holds the terms of a run's link against a change, and gives the link's scopes.
+create or replace function kbfs.check_terms(p_run kbfs.runs, p_part kbfs.run_bases, p_change jsonb)
+returns uuid[] language plpgsql stable as $$
+declare
+    v_link kbfs.links;
+begin
+    select * into v_link from kbfs.links where base_id = p_part.base_id and agent_id = p_run.agent_id;
+    if v_link.scopes is not null and (p_change ? 'empty' or exists (
+        select from jsonb_to_recordset(p_change -> 'steps')
+                    as s(node uuid, action text, parent uuid, name text)
+        where not kbfs.may_change(
+            p_part.base_id, v_link.scopes, s.node,
+            s.action = 'change' and s.parent is null and s.name is null, s.parent))
+    ) then
+        perform kbfs.fail_scopes();
+    end if;
+    return v_link.scopes;
+end $$;
+
+-- The path of each scope by its id, or null for the whole base. A folder in the trash is left out.
+create or replace function kbfs.scopes_json(p_link kbfs.links) returns json
+language plpgsql stable as $$
+begin
+    if p_link.scopes is null then
+        return null;
+    end if;
+    return (select coalesce(json_object_agg(n.id, kbfs.path_of(p_link.base_id, n.id)), '{}')
+            from unnest(p_link.scopes) as scope, kbfs.node(p_link.base_id, scope) n where n.live);
+end $$;
+
+create or replace function kbfs.check_folders(p_agent bigint) returns void
+language plpgsql stable as $$
+declare
+    v_name text;
+begin
+    select coalesce(l.alias, b.name) into v_name
+    from kbfs.links l join kbfs.bases b on b.id = l.base_id
+    where l.agent_id = p_agent group by 1 having count(*) > 1;
+    if found then
+        perform kbfs.fail(
+            'KB002', format('Two bases of this agent cannot both be called "%s"', v_name),
+            'ALIAS', 'link one of them with `--as NAME`');
+    end if;
+end $$;
+
+-- Makes a link, or changes it. A term that p_terms leaves out stays as it is.
+create or replace function kbfs.link(p_agent text, p_base bigint, p_terms jsonb) returns void
+language plpgsql as $$
+declare
+    v_agent bigint;
+begin
+    -- The agent's row is locked from here on, so two links at once cannot take the same name.
+    insert into kbfs.agents (name) values (p_agent)
+    on conflict (name) do update set name = excluded.name returning id into v_agent;
+    insert into kbfs.links values (p_base, v_agent, true, false) on conflict do nothing;
+    update kbfs.links l set (read_only, may_empty, review, scopes, alias) = (
+        select read_only, may_empty, review, scopes, alias from jsonb_populate_record(l, p_terms))
+    where base_id = p_base and agent_id = v_agent;
+    perform kbfs.check_folders(v_agent);
+end $$;
+
+create or replace function kbfs_api.link_terms(p_agent text)
+returns table (agent text, base text, read_only boolean, may_empty boolean, review boolean,
+               scopes json, folder text)
+language sql stable as $$
+    select a.name, b.name, l.read_only, l.may_empty, l.review, kbfs.scopes_json(l),
+           coalesce(l.alias, b.name)
+    from kbfs.links l join kbfs.agents a on a.id = l.agent_id join kbfs.bases b on b.id = l.base_id
+    where a.id = coalesce(kbfs.caller(), a.id) and a.name = coalesce(p_agent, a.name)
+    order by a.name, b.name
+$$;
