@@ -1,4 +1,4 @@
-"""Bases, links and agents."""
+"""Bases and their settings."""
 
 import re
 from collections.abc import Sequence
@@ -9,12 +9,11 @@ from kbfs.api import checks
 from kbfs.api.session import Methods, operation
 from kbfs.commands import guarding
 from kbfs.commands.guarding import Finding
-from kbfs.core import wording
 from kbfs.core.errors import Invalid, Unknown
 from kbfs.core.remedies import Remedy
 from kbfs.core.rules import Rules
-from kbfs.store import catalog, credentials
-from kbfs.store.catalog import BaseInfo, LinkInfo
+from kbfs.store import catalog
+from kbfs.store.catalog import BaseInfo
 
 _LONGEST_TERM = 200
 _LARGEST_DOCUMENT = 2**36
@@ -22,7 +21,7 @@ _LONGEST_RETENTION = 100_000 * 7 * 86400
 
 
 class Bases(Methods):
-    """The store's methods for bases, links and agents."""
+    """The store's methods for bases."""
 
     @operation
     async def bases(self) -> list[BaseInfo]:
@@ -95,56 +94,6 @@ class Bases(Methods):
     async def delete_base(self, name: str) -> None:
         """Erases a base and its history. This cannot be undone."""
         await catalog.delete_base(self._database, checks.text(name, "name"))
-
-    @operation
-    async def links(self, agent: str | None = None) -> list[LinkInfo]:
-        """Every link, or one agent's."""
-        return await catalog.links(self._database, checks.optional_text(agent, "agent"))
-
-    @operation
-    async def link(
-        self, agent: str, base: str, *, read_only: bool = False, may_empty: bool = True
-    ) -> LinkInfo:
-        """Gives an agent a base, from its next run on. The first link creates the agent."""
-        link = LinkInfo(
-            checks.text(agent, "agent"),
-            checks.text(base, "base"),
-            bool(read_only),
-            bool(may_empty) and not read_only,
-        )
-        await catalog.link(
-            self._database, agent, base, read_only=link.read_only, may_empty=link.may_empty
-        )
-        return link
-
-    @operation
-    async def unlink(self, agent: str, base: str) -> None:
-        """Takes a base from an agent, in its live runs too."""
-        await catalog.unlink(self._database, checks.text(agent, "agent"), checks.text(base, "base"))
-
-    @operation
-    async def prompt(
-        self, agent: str, at: checks.Folder | None = None, *, copy: bool = False, live: bool = False
-    ) -> str:
-        """A paragraph for the agent's system prompt. `at` is where it will find its bases, and
-        `copy` and `live` are as for its run."""
-        links = await catalog.links(self._database, checks.text(agent, "agent"))
-        if not links:
-            raise Unknown(f'Agent "{agent}" has no bases.').advising(Remedy.LINK, agent=agent)
-        folder = at if at is None or isinstance(at, str) else str(checks.folder(at))
-        return wording.prompt(
-            ((each.base, each.read_only) for each in links), folder, copy=copy, live=live
-        )
-
-    @operation
-    async def credential(self, agent: str, *, rotate: bool = False) -> str:
-        """A database URL that can do only what this agent may."""
-        return await credentials.issue(self._database, checks.text(agent, "agent"), rotate=rotate)
-
-    @operation
-    async def revoke_credential(self, agent: str) -> bool:
-        """Withdraws the agent's URL, and says whether it had one."""
-        return await credentials.revoke(self._database, checks.text(agent, "agent"))
 
 
 def _key(term: str) -> str:

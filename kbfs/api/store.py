@@ -13,6 +13,7 @@ from kbfs.api.bases import Bases
 from kbfs.api.decisions import Decisions
 from kbfs.api.documents import Documents
 from kbfs.api.history import History
+from kbfs.api.links import Links
 from kbfs.api.monitoring import Monitoring
 from kbfs.api.pages import Pages
 from kbfs.api.portal import Portal
@@ -28,7 +29,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class AsyncStore(Bases, Documents, Decisions, History, Pages, Upkeep, Monitoring):
+class AsyncStore(Bases, Links, Documents, Decisions, History, Pages, Upkeep, Monitoring):
     """What `kbfs.connect_async` gives. Any number of tasks may share it."""
 
     def acting_as(self, author: str) -> "AsyncStore":

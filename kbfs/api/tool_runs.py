@@ -86,7 +86,7 @@ class _ToolRun:
         run = started.toolset.run
         self.id: str = run.id
         self.bases: tuple[str, ...] = tuple(run.bases)
-        self.prompt: str = wording.tools_prompt((n, b.read_only) for n, b in run.bases.items())
+        self.prompt: str = wording.tools_prompt([base.access for base in run.bases.values()])
         # A run that may write nowhere offers only the tools that read.
         self.definitions: tuple[ToolDefinition, ...] = tuple(
             each for each in DEFINITIONS.values() if each.read_only or not run.read_only

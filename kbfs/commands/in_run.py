@@ -53,7 +53,8 @@ async def read(frontend: Frontend, ref: Ref, version: int | None) -> Source:
     """The document as the run sees it, which counts as a read, or else one of its versions."""
     workspace = frontend.run.bases[ref.base]
     if version is not None:
-        return (await documents.open_document(workspace.reader.database, ref, version)).source
+        stored = Ref(workspace.base.name, ref.names)
+        return (await documents.open_document(workspace.reader.database, stored, version)).source
     node = await paths.find_document(workspace, ref)
     workspace.showed(node)
     if workspace.awaits_read(node.id) and await frontend.show(ref, [node.id]):

@@ -11,7 +11,6 @@ from kbfs.copy.disk import Disk
 from kbfs.core.errors import KbfsError
 from kbfs.core.names import CONTROL_FOLDER
 from kbfs.core.nodes import Node
-from kbfs.store import logs
 from kbfs.store.source import InMemory, Source
 from kbfs.workspace import NOTHING, LiveRun, RunStatus
 
@@ -100,10 +99,10 @@ class CopyControl:
         for conflict in status.conflicts:
             if conflict.id in self._written:
                 continue
-            contents = self._run.bases[conflict.base].contents
+            contents = self._run.workspace_of(conflict).contents
             if conflict.refused:
                 await self._put(f"{conflict.id}.refused", contents.source(conflict.refused), True)
-            diff = await logs.explained(contents, conflict)
+            diff = await self._run.explained(conflict)
             await self._put(f"{conflict.id}.diff", InMemory(diff.encode()), True)
             self._written.add(conflict.id)
         if (text := status.text() or NOTHING) != self._status:

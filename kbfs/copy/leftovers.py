@@ -68,7 +68,7 @@ class Leftovers:
                 # From a refresh that was cut off.
                 self._namesakes[node.name, 0] = {Content.of(b"")}
         conflicts = await logs.conflicts(
-            workspace.reader.database, base=workspace.name, closed_too=True
+            workspace.reader.database, base=workspace.base.name, closed_too=True
         )
         self._logged = {(conflict.path, conflict.refused) for conflict in conflicts}
         unknown = {}

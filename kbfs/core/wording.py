@@ -2,11 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from kbfs.core.change import HoldReason
 from kbfs.core.errors import KbfsError, Unavailable
 from kbfs.core.journal import JournalEntry
+from kbfs.core.links import Access, Scopes, paths_of
 from kbfs.core.records import Conflict, Hold
 
 # Control characters, the marks that reorder text, and bytes that were not UTF-8.
@@ -140,9 +141,31 @@ def describe_entry(entry: JournalEntry) -> str:
     return f"{facts['action']} {facts['path']}{slash}{target}"
 
 
-def tools_prompt(bases: Iterable[tuple[str, bool]]) -> str:
+def out_of_scope(base: str, path: str, scopes: Scopes) -> str:
+    folders = ", ".join(f"{base}/{each}/" for each in paths_of(scopes) or ()) or "no folder"
+    return f"{base}/{path} is read-only for this agent, which may write in {folders}."
+
+
+def entry_out_of_scope(base: str, entry: JournalEntry) -> str:
+    return (
+        f"This was not done in {base}, as it reaches outside the folders that this agent may "
+        f"write: {describe_entry(entry)}."
+    )
+
+
+def terms(access: Access) -> str:
+    """What an agent may do to a base, in brackets after its name."""
+    if access.read_only or access.write == ():
+        return " (read-only)"
+    if access.write:
+        folders = printable(", ".join(f"{path}/" for path in access.write))
+        return f" (read-only except in {folders})"
+    return ""
+
+
+def tools_prompt(bases: Sequence[Access]) -> str:
     """The same as `prompt`, for an agent that has tools and no folder."""
-    names = ", ".join(f"{name}{' (read-only)' if ro else ''}" for name, ro in bases)
+    names = ", ".join(f"{each.folder}{terms(each)}" for each in bases)
     return (
         f"Your knowledge bases are: {names}. Use the tools on them, with paths of the form "
         "BASE/PATH. People and other agents edit them at the same time. Change a document with "
@@ -155,11 +178,11 @@ def tools_prompt(bases: Iterable[tuple[str, bool]]) -> str:
 
 
 def prompt(
-    bases: Iterable[tuple[str, bool]], at: str | None, *, copy: bool = False, live: bool = False
+    bases: Sequence[Access], at: str | None, *, copy: bool = False, live: bool = False
 ) -> str:
-    """A paragraph for a system prompt. `bases` pairs each name with whether it is read-only."""
+    """A paragraph for a system prompt."""
     root = f"{at.rstrip('/')}/" if at else ""
-    names = ", ".join(f"{root}{name}{' (read-only)' if ro else ''}" for name, ro in bases)
+    names = ", ".join(f"{root}{each.folder}{terms(each)}" for each in bases)
     where = "" if at else " in the kbfs mount"
     start = f"Your knowledge bases are these folders{where}: {names}. Use ordinary file tools"
     keep = "Read a file just before you edit it, and keep the lines that others have written."

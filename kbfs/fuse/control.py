@@ -110,12 +110,10 @@ class MountControl:
     async def _refused(self, number: int) -> Source:
         conflict = await self._conflict(number)
         assert conflict.refused
-        return self._run.bases[conflict.base].contents.source(conflict.refused)
+        return self._run.workspace_of(conflict).contents.source(conflict.refused)
 
     async def _diff(self, number: int) -> Source:
-        conflict = await self._conflict(number)
-        text = await logs.explained(self._run.bases[conflict.base].contents, conflict)
-        return InMemory(text.encode())
+        return InMemory((await self._run.explained(await self._conflict(number))).encode())
 
 
 async def _constant(data: bytes) -> Source:

@@ -90,7 +90,7 @@ class MountedBase:
             if file.is_dirty:
                 await self.await_releases()
             return await self._files.open(file, flags, may_redirect=may_redirect)
-        async with self._changing():
+        async with self._changing(file):
             return await self._files.open(file, flags, may_redirect=may_redirect)
 
     def unsaved(self) -> dict[Place, Source]:
@@ -105,7 +105,7 @@ class MountedBase:
     # Writing
 
     async def create(self, folder: Folder, name: str, mode: int, flags: int) -> Handle:
-        async with self._changing():
+        async with self._changing(folder):
             return await self._names.create(Place(folder.node.id, name), mode, flags)
 
     async def write(self, handle: Handle, offset: int, data: bytes) -> None:
@@ -114,11 +114,11 @@ class MountedBase:
             await self._files.write(handle, offset, data)
 
     async def truncate(self, file: File, size: int, handle: Handle | None = None) -> None:
-        async with self._changing():
+        async with self._changing(file):
             await self._files.truncate(file, size, handle)
 
     async def set_attributes(self, item: FileOrFolder, mode: int | None, mtime: int | None) -> None:
-        async with self._changing():
+        async with self._changing(item):
             await self._files.set_attributes(item, mode, mtime)
 
     async def flush(self, handle: Handle) -> None:
@@ -155,7 +155,7 @@ class MountedBase:
                 pass
 
     async def symlink(self, folder: Folder, name: str, target: bytes) -> File:
-        async with self._changing():
+        async with self._changing(folder):
             return await self._names.symlink(Place(folder.node.id, name), target)
 
     async def link(self, file: File, folder: Folder, name: str) -> None:
@@ -173,7 +173,7 @@ class MountedBase:
     async def rename(
         self, folder: Folder, name: str, new_folder: Folder, new_name: str, *, replace: bool = True
     ) -> None:
-        async with self._changing():
+        async with self._changing(new_folder):
             old, new = Place(folder.node.id, name), Place(new_folder.node.id, new_name)
             await self._names.rename(old, new, replace=replace)
 
@@ -233,10 +233,14 @@ class MountedBase:
                     await self._names.drop_spare_backup(place)
 
     @contextlib.asynccontextmanager
-    async def _changing(self) -> AsyncIterator[None]:
-        """Holds the lock. What has waited for the store goes first, to keep the order of writes."""
+    async def _changing(self, item: FileOrFolder | None = None) -> AsyncIterator[None]:
+        """Holds the lock. What has waited for the store goes first, to keep the order of writes.
+        `item` is checked against the scopes now, where the workspace would hear of it too late."""
         await self.workspace.look()
         self.workspace.check_writable()
+        if item and self.workspace.reader.scopes is not None:
+            folder = item.node.id if isinstance(item, Folder) else None
+            self.workspace.check_scope(self.workspace.place_of(item.node), folder)
         async with self.workspace.lock:
             if self._files.backlog:
                 await self._files.backlog.store()

@@ -17,6 +17,7 @@ from kbfs.core.errors import (
     Errno,
     Invalid,
     KbfsError,
+    OutOfScope,
     Refused,
     TooLarge,
     Unavailable,
@@ -238,8 +239,8 @@ class Documents(Reading, Observer):
             size = offer.source.size + offer.seen.node.size * offer.appends
             check_size(size, workspace.max_size)
             saved = await workspace.save(offer)
-        except (Refused, Blocked):
-            raise  # the conflict log or the rules tell of these
+        except (Refused, Blocked, OutOfScope):
+            raise  # the conflict log or the rules tell of the first two, and the last was no write
         except KbfsError as error:
             _not_stored(workspace, ref, error)
             if isinstance(error, Unavailable):

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from typing import Annotated, Any, Concatenate, ParamSpec
 
 from kbfs.commands import paths
-from kbfs.core import diffs, merge
+from kbfs.core import diffs, merge, wording
 from kbfs.core.content import Content
 from kbfs.core.errors import Invalid, KbfsError, Unknown
 from kbfs.core.names import Ref
@@ -86,9 +86,9 @@ class Toolset(Calls):
         page = Page(offset, _NAMES_A_PAGE)
         with contextlib.suppress(Full):
             if _is_root(path):
-                for name, base in self.run.bases.items():
+                for base in self.run.bases.values():
                     if base.linked:
-                        page.add(f"{name}/{' (read-only)' * base.read_only}")
+                        page.add(f"{base.name}/{wording.terms(base.access)}")
             else:
                 folder = await self.documents.find(path)
                 for name, node in (await self.documents.children(folder)).items():

@@ -52,7 +52,7 @@ class Denials:
         again = f" (attempt {self._attempts[place]})" * (self._attempts[place] > 1)
         # A name that is refused may itself be the secret.
         shown = place if error.line else place._replace(name="")
-        what = f"{self._writer.base.name}/{self._view.path(shown)}"
+        what = f"{self._writer.base.folder}/{self._view.path(shown)}"
         self.sentences[place] = (
             f"The base's rules refused {'a write to' if error.line else 'something new in'} "
             f"{what}{again}: {error.reason}. It was not stored; take that out, and try again."

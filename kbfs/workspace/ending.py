@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from kbfs.core import wording
 from kbfs.core.change import Changeset, Outcome
 from kbfs.core.errors import Changed, Held
 from kbfs.core.journal import JournalEntry
@@ -82,3 +83,6 @@ async def _commit(
         await state.committer.commit(change, settles=settles, then=then)
     except Held:
         raise Changed from None  # the next survey shows why
+    for entry in decided.out_of_scope:
+        ref = f"{state.writer.base.folder}/{entry.path}"
+        state.notices.not_stored(ref, wording.entry_out_of_scope(state.writer.base.folder, entry))

@@ -74,6 +74,7 @@ async def set_attributes(state: State, step: Update) -> None:
 
 
 async def remove(state: State, node: Node, place: Place, kept_in: str | None) -> None:
+    state.check_scope(place)
     if node.is_folder:
         if await state.view.names(node.id):
             raise Errno(errno.ENOTEMPTY)
@@ -105,6 +106,8 @@ async def _remove_own(state: State, node_id: str, place: Place, kept_in: str | N
 async def move(state: State, node: Node, old: Place, new: Place, occupant: Node | None) -> None:
     view = state.view
     _check_folder(state, new.parent)
+    state.check_scope(old)
+    state.check_scope(new)
     if occupant is None:
         _check_new_name(state, new)
     above, depth = view.folders_above(new.parent), len(view.folders_above(old.parent))
@@ -149,6 +152,7 @@ async def _refuse_if_stale(
 def _check_new_name(state: State, place: Place) -> None:
     """A name that the store has already may be used again, whatever the base's rules say."""
     _check_folder(state, place.parent)
+    state.check_scope(place)
     if not state.view.left_behind(place):
         state.denials.check_name(place)
 

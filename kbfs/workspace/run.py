@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import Literal, Self
 
 import trio
@@ -39,8 +40,10 @@ class LiveRun:
         self._follower = Follower()
         self.look = self._follower.look
         self.bases = {
-            each.base.name: Workspace(each, cache, trust_reads, self._follower) for each in writers
+            each.base.folder: Workspace(each, cache, trust_reads, self._follower)
+            for each in writers
         }
+        self._folders = {each.base.name: each.base.folder for each in writers}
         self.read_only = all(base.read_only for base in self.bases.values())
         self._told: set[object] = set()
         self._diffs: LRUCache[int, str] = LRUCache(2 * WITH_DIFFS)
@@ -86,6 +89,14 @@ class LiveRun:
                 base.notices.say("access", str(error))
             raise
 
+    def workspace_of(self, conflict: Conflict) -> Workspace:
+        return self.bases[self._folders[conflict.base]]
+
+    async def explained(self, conflict: Conflict) -> str:
+        """What happened in a conflict, with its diff, for the agent."""
+        workspace = self.workspace_of(conflict)
+        return await logs.explained(workspace.contents, replace(conflict, base=workspace.name))
+
     async def conflicts(self, *, closed_too: bool = False) -> list[Conflict]:
         return await logs.conflicts(self.database, run=self.id, closed_too=closed_too)
 
@@ -97,7 +108,9 @@ class LiveRun:
         # A save in several flushes may take a change back, and restore it with its next one.
         passing = {each for base in self.bases.values() for each in base.notices.overwrites}
         conflicts = [each for each in conflicts if each.is_open or each.id not in passing]
-        status = RunStatus(self.id, journal, conflicts, holds, fetched, self._notes())
+        status = RunStatus(
+            self.id, journal, conflicts, holds, fetched, self._notes(), folders=self._folders
+        )
         told = set(self._told)
         status = status.without(told) if only_new else status
         for conflict in status.distinct_conflicts()[:WITH_DIFFS]:
@@ -108,7 +121,7 @@ class LiveRun:
 
     async def _winners_change(self, conflict: Conflict) -> str:
         if conflict.id not in self._diffs and conflict.stored:
-            contents = self.bases[conflict.base].contents
+            contents = self.workspace_of(conflict).contents
             self._diffs[conflict.id] = await logs.diff(contents, conflict, "basis", "stored")
         return self._diffs.get(conflict.id, "")
 

@@ -56,6 +56,8 @@ async def save(state: State, offer: Offer) -> Saved:
         if not asked and not situation.is_clear and not offer.is_edit:
             situation = await assess(state, offer.seen, ask=True, also=also)
         asked = True
+        if situation.standing is not Standing.UNROOTED:
+            state.check_scope(situation.place)
         _check_still_own(state, offer.temp_file)
         if offer.is_edit and not situation.is_blocked:
             _check_edit(state, offer.seen.node, situation.stored)

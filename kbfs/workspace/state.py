@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable
 
+from kbfs.core import wording
 from kbfs.core.basis import Basis
+from kbfs.core.errors import OutOfScope
 from kbfs.core.journal import Journal, JournalEntry
-from kbfs.core.nodes import Node
+from kbfs.core.links import is_in_scope
+from kbfs.core.nodes import Node, Place
 from kbfs.store.cache import Cache
 from kbfs.store.contents import Contents
 from kbfs.store.writer import Writer
@@ -52,6 +55,17 @@ class State:
         self.notices = Notices()
         self.own_documents = OwnDocuments()
         self.denials = Denials(writer, self.view)
+
+    def check_scope(self, place: Place, folder: str | None = None) -> None:
+        """Raises unless the link lets the run change what has this name. For a change to a folder
+        that leaves it where it is, that `folder` may itself be a scope."""
+        scopes = self.writer.scopes
+        if scopes is not None and not is_in_scope(
+            scopes, self.view.folders_above(folder or place.parent)
+        ):
+            raise OutOfScope(
+                wording.out_of_scope(self.writer.base.folder, self.view.path(place), scopes)
+            )
 
     def take_back(self, node: str) -> None:
         """Drops all that was journaled for a node."""

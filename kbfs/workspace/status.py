@@ -1,12 +1,14 @@
 """What a run tells its agent: refusals, holds, and what waits for the run's end."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 from kbfs.core import wording
 from kbfs.core.journal import JournalEntry
 from kbfs.core.records import Conflict, Hold
+
+_OfABase = TypeVar("_OfABase", Conflict, Hold)
 
 NOTHING = "Nothing was refused, and nothing is waiting.\n"
 
@@ -30,6 +32,7 @@ class RunStatus:
     notes: list[str]  # of changes that were not stored, and made no conflict
     diffs: dict[int, str] = field(default_factory=dict)  # what the winners of conflicts changed
     has_folder: bool = True  # and so has .kbfs/
+    folders: Mapping[str, str] = field(default_factory=dict)  # each base's name in the run
 
     def without(self, told: set[object]) -> "RunStatus":
         """What is not in `told`, to which it is added. A conflict is news once, whatever its state
@@ -51,6 +54,7 @@ class RunStatus:
             [hold for hold in self.holds if is_new(hold.id)],
             self.fetched,
             [note for note in self.notes if is_new(note)],
+            folders=self.folders,
         )
 
     def distinct_conflicts(self) -> list[Conflict]:
@@ -62,7 +66,7 @@ class RunStatus:
         conflicts = self.distinct_conflicts()
         holds = (
             f"{wording.describe_hold(hold)} Only the base's owner can confirm or dismiss it."
-            for hold in self.holds
+            for hold in map(self._as_known, self.holds)
         )
         entries = (f"  {base}: {wording.describe_entry(entry)}" for base, entry in self.journal)
         parts = [
@@ -82,11 +86,17 @@ class RunStatus:
             )
         return "".join(parts)
 
+    def _as_known(self, record: _OfABase) -> _OfABase:
+        """The agent is told of a base under the name that its folder has."""
+        return replace(record, base=self.folders.get(record.base, record.base))
+
     def _notice(self, conflict: Conflict) -> str:
         advice = wording.advice(conflict)
         if conflict.refused and conflict.state == "open" and self.has_folder:
             advice += f" Your text is kept in .kbfs/conflicts/{conflict.id}.refused."
-        happened = wording.shortened(wording.what_happened(conflict), _LONGEST_SENTENCE)
+        happened = wording.shortened(
+            wording.what_happened(self._as_known(conflict)), _LONGEST_SENTENCE
+        )
         return f"{happened} {advice}\n{wording.quoted_diff(self.diffs.get(conflict.id, ''))}"
 
     def as_json(self) -> dict[str, Any]:

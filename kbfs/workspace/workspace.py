@@ -9,6 +9,7 @@ import trio
 
 from kbfs.core.change import Changeset, Refusal
 from kbfs.core.errors import Denied, Errno, KbfsError
+from kbfs.core.links import Access, paths_of
 from kbfs.core.nodes import Node, Place
 from kbfs.core.plan import Plan
 from kbfs.core.rules import Rules
@@ -50,7 +51,7 @@ class Workspace(View):
         self._state = state = State(writer, cache, trust_reads)
         super().__init__(writer.run, state.mirror, state.journal)
         self.base = writer.base  # as it stood when the run began
-        self.name = writer.base.name
+        self.name = writer.base.folder
         self.reader: Reader = writer  # for the base's history
         self.contents = state.contents
         self.denials = state.denials
@@ -74,6 +75,10 @@ class Workspace(View):
         """The newest revision of the base that the run has heard of."""
         return self._mirror.revision
 
+    @property
+    def access(self) -> Access:
+        return Access(self.name, self.read_only, self.base.review, paths_of(self.reader.scopes))
+
     def observe(self, observer: Observer) -> None:
         self._state.observer = observer
 
@@ -85,6 +90,10 @@ class Workspace(View):
         self.check_link()
         if self.read_only:
             raise Errno(errno.EROFS)
+
+    def check_scope(self, place: Place, folder: str | None = None) -> None:
+        """For a caller that wants to know before it has anything to save."""
+        self._state.check_scope(place, folder)
 
     # Reading
 
@@ -288,6 +297,7 @@ class Workspace(View):
         if link is None:
             return
         self.read_only, self.max_size, self.reader.rules = link.read_only, link.max_size, link.rules
+        self.reader.scopes = link.scopes
         if not self._is_ending and link.revision > self._mirror.revision:
             await self._mirror.follow(link.revision)
             # A call that holds the lock may be planning, and merges twins itself.
