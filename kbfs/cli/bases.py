@@ -1,4 +1,4 @@
-"""Commands for bases, links and agents."""
+"""Commands for bases and their settings."""
 
 import re
 from typing import TYPE_CHECKING, Any, Literal
@@ -172,86 +172,4 @@ async def base_delete(store: "AsyncStore", name: str) -> None:
     output.result(wants_json(), {"name": name}, f"Deleted {name}.")
 
 
-@click.command()
-@click.argument("agent")
-@click.argument("base")
-@click.option("--read-only", is_flag=True, help="The agent cannot change the base.")
-@click.option("--no-empty", is_flag=True, help="The agent cannot empty the base.")
-@shared_options
-@with_store
-async def link(store: "AsyncStore", agent: str, base: str, read_only: bool, no_empty: bool) -> None:
-    """Give an agent a base, from its next run on. The first link creates the agent."""
-    made = await store.link(agent, base, read_only=read_only, may_empty=not no_empty)
-    text = f"Linked {agent} to {base}, {'read-only' if read_only else 'read-write'}."
-    output.result(wants_json(), made._asdict(), text)
-
-
-@click.command()
-@click.argument("agent")
-@click.argument("base")
-@shared_options
-@with_store
-async def unlink(store: "AsyncStore", agent: str, base: str) -> None:
-    """Take a base from an agent, in its live runs too."""
-    await store.unlink(agent, base)
-    output.result(wants_json(), {"agent": agent, "base": base}, f"Unlinked {agent} from {base}.")
-
-
-@click.group()
-@shared_options
-def agent() -> None:
-    """List agents, and manage their credentials."""
-
-
-@agent.command("list")
-@shared_options
-@with_store
-async def agent_list(store: "AsyncStore") -> None:
-    """List every link."""
-    links = await store.links()
-    if wants_json():
-        output.emit([each._asdict() for each in links])
-    else:
-        output.table(
-            ("AGENT", "BASE", "ACCESS", "MAY EMPTY"),
-            (
-                (a, b, "read-only" if read_only else "read-write", "yes" if may_empty else "no")
-                for a, b, read_only, may_empty in links
-            ),
-            "There are no links; make one with `kbfs link AGENT BASE`.",
-        )
-
-
-@agent.command()
-@click.argument("agent")
-@click.option("--rotate", is_flag=True, help="Replace it; the old one stops working at once.")
-@click.option("--revoke", is_flag=True, help="Withdraw it, from open connections too.")
-@shared_options
-@with_store
-async def credential(store: "AsyncStore", agent: str, rotate: bool, revoke: bool) -> None:
-    """Print a database URL that can do only what this agent may."""
-    if rotate and revoke:
-        raise click.UsageError("Give --rotate or --revoke, not both.")
-    if revoke:
-        had = await store.revoke_credential(agent)
-        text = f"Revoked the credential of {agent}." if had else f"{agent} has no credential."
-        output.result(wants_json(), {"agent": agent, "revoked": had}, text)
-    else:
-        url = await store.credential(agent, rotate=rotate)
-        output.result(wants_json(), {"agent": agent, "url": url}, url)
-
-
-@click.command()
-@click.argument("agent")
-@click.option("--at", metavar="DIR", help="Where the agent will find the mount.")
-@click.option("--copy", is_flag=True, help="For a run with --copy.")
-@click.option("--live", is_flag=True, help="For a run with --copy --live.")
-@shared_options
-@with_store
-async def prompt(store: "AsyncStore", agent: str, at: str | None, copy: bool, live: bool) -> None:
-    """Print a paragraph for this agent's system prompt."""
-    text = await store.prompt(agent, at, copy=copy, live=live)
-    output.result(wants_json(), {"agent": agent, "prompt": text}, text)
-
-
-COMMANDS = (base, link, unlink, agent, prompt)
+COMMANDS = (base,)

@@ -11,6 +11,7 @@ kbfs base scan handbook
 kbfs base delete scratch --yes
 kbfs link writer handbook
 kbfs link reviewer handbook --read-only
+kbfs link writer acme-handbook --as handbook --write notes
 kbfs unlink writer handbook
 kbfs agent list
 kbfs agent credential writer --rotate

@@ -1,0 +1,131 @@
+"""Commands for links and agents."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from kbfs.cli import output
+from kbfs.cli.common import shared_options, wants_json, with_store
+
+if TYPE_CHECKING:
+    from kbfs import AsyncStore, LinkInfo
+
+
+def _access(link: "LinkInfo") -> str:
+    parts = ["read-only" if link.read_only else "read-write"]
+    if link.write is not None and not link.read_only:
+        folders = ", ".join(f"{path}/" for path in link.write)
+        parts = [f"writes only in {folders or 'folders that are deleted now'}"]
+    parts += ["under review"] * link.review + [f"as {link.folder}"] * (link.folder != link.base)
+    return ", ".join(parts)
+
+
+def _may_empty(link: "LinkInfo") -> bool:
+    return link.may_empty and not link.review and link.write is None
+
+
+@click.command()
+@click.argument("agent")
+@click.argument("base")
+@click.option("--read-only", is_flag=True, help="The agent cannot change the base.")
+@click.option("--no-empty", is_flag=True, help="The agent cannot empty the base.")
+@click.option(
+    "--write", metavar="FOLDER", multiple=True, help="It may write only here. Repeatable."
+)
+@click.option("--write-all", is_flag=True, help="Drop the folders that --write has named.")
+@click.option("--as", "folder", metavar="NAME", help="The base's name in the agent's runs.")
+@shared_options
+@with_store
+async def link(
+    store: "AsyncStore",
+    agent: str,
+    base: str,
+    read_only: bool,
+    no_empty: bool,
+    write: tuple[str, ...],
+    write_all: bool,
+    folder: str | None,
+) -> None:
+    """Give an agent a base, from its next run on. The first link creates the agent.
+
+    Linking again keeps the link's review, folders and name, unless they are given anew.
+    """
+    if bool(write) + write_all + read_only > 1:
+        raise click.UsageError("Give only one of --write, --write-all and --read-only.")
+    made = await store.link(
+        agent,
+        base,
+        read_only=read_only,
+        may_empty=not no_empty,
+        write="all" if write_all else write or None,
+        folder=folder,
+    )
+    output.result(wants_json(), made.as_json(), f"Linked {agent} to {base}, {_access(made)}.")
+
+
+@click.command()
+@click.argument("agent")
+@click.argument("base")
+@shared_options
+@with_store
+async def unlink(store: "AsyncStore", agent: str, base: str) -> None:
+    """Take a base from an agent, in its live runs too."""
+    await store.unlink(agent, base)
+    output.result(wants_json(), {"agent": agent, "base": base}, f"Unlinked {agent} from {base}.")
+
+
+@click.group()
+@shared_options
+def agent() -> None:
+    """List agents, and manage their credentials."""
+
+
+@agent.command("list")
+@shared_options
+@with_store
+async def agent_list(store: "AsyncStore") -> None:
+    """List every link."""
+    links = await store.links()
+    if wants_json():
+        output.emit([each.as_json() for each in links])
+    else:
+        output.table(
+            ("AGENT", "BASE", "ACCESS", "MAY EMPTY"),
+            ((e.agent, e.base, _access(e), "yes" if _may_empty(e) else "no") for e in links),
+            "There are no links; make one with `kbfs link AGENT BASE`.",
+        )
+
+
+@agent.command()
+@click.argument("agent")
+@click.option("--rotate", is_flag=True, help="Replace it; the old one stops working at once.")
+@click.option("--revoke", is_flag=True, help="Withdraw it, from open connections too.")
+@shared_options
+@with_store
+async def credential(store: "AsyncStore", agent: str, rotate: bool, revoke: bool) -> None:
+    """Print a database URL that can do only what this agent may."""
+    if rotate and revoke:
+        raise click.UsageError("Give --rotate or --revoke, not both.")
+    if revoke:
+        had = await store.revoke_credential(agent)
+        text = f"Revoked the credential of {agent}." if had else f"{agent} has no credential."
+        output.result(wants_json(), {"agent": agent, "revoked": had}, text)
+    else:
+        url = await store.credential(agent, rotate=rotate)
+        output.result(wants_json(), {"agent": agent, "url": url}, url)
+
+
+@click.command()
+@click.argument("agent")
+@click.option("--at", metavar="DIR", help="Where the agent will find the mount.")
+@click.option("--copy", is_flag=True, help="For a run with --copy.")
+@click.option("--live", is_flag=True, help="For a run with --copy --live.")
+@shared_options
+@with_store
+async def prompt(store: "AsyncStore", agent: str, at: str | None, copy: bool, live: bool) -> None:
+    """Print a paragraph for this agent's system prompt."""
+    text = await store.prompt(agent, at, copy=copy, live=live)
+    output.result(wants_json(), {"agent": agent, "prompt": text}, text)
+
+
+COMMANDS = (link, unlink, agent, prompt)
