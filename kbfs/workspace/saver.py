@@ -196,7 +196,9 @@ async def _commit(
         if verdict is Verdict.APPEND and not (on_basis and follows_shown(node)):
             if added := offer.source.size - (offer.extends or 0):
                 state.trails.wrote(node, offer.handle, appended_to=node.size - added)
-        elif verdict is not Verdict.SAME:
+        elif verdict is Verdict.SAME:
+            state.trails.matched(node, offer.handle)
+        else:
             state.trails.wrote(node, offer.handle)
         if on_basis and follows_shown(node):
             state.basis.committed(node.id, outcome.revision)

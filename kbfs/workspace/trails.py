@@ -63,6 +63,8 @@ class _Trail:
     opaque: set[int] = field(default_factory=set)  # changes that were not made to text
     placed: int = 0  # the last outside move that has been noted
     read: int = 0  # the revision of the newest version that the run has opened
+    # The revision of the last version whose very bytes the run has saved, and through which handle:
+    matched: tuple[int, int | None] = (0, None)
     warned: int = 0  # the basis, as of the last read after a refusal
     vouched: int = 0  # the basis, as of the last text that the model is known to have seen
 
@@ -86,6 +88,11 @@ class Trails:
         """Notes a version that the run is about to edit, though it has not been shown it."""
         if node.id in self._trails or self._basis.outside_change(node):
             self._note(node)
+
+    def matched(self, node: Node, handle: int | None) -> None:
+        """The run has saved just what was stored. So it has that text, as if it had read it."""
+        if node.id in self._trails or self._basis.outside_change(node):
+            self._note(node).matched = node.written, handle
 
     def warned(self, node: str) -> None:
         """The run has read the document after a refusal, and may overrule what it has seen."""
@@ -116,6 +123,9 @@ class Trails:
         own = _Version(node.version, node.written, node.content, node.size, True, handle=handle)
         trail.waiting += [own, *newer]
 
+    def forget(self, node: str) -> None:
+        self._trails.pop(node, None)
+
     def overruled(self, node: str) -> None:
         """What could not be compared has been replaced whole, so nothing of it is left to lose."""
         self._trails[node].opaque.clear()
@@ -134,7 +144,10 @@ class Trails:
         await self._follow(stored.id, trail, handle)
         before, lines = trail.ownership, await self._lines(new)
         if before and lines and stored.kind == "document":
-            findings = await _compute(new.size + stored.size, before.review, lines, trail.read)
+            # An early part of this same save may have matched by chance.
+            revision, by = trail.matched
+            read = trail.read if handle and by == handle else max(trail.read, revision)
+            findings = await _compute(new.size + stored.size, before.review, lines, read)
         else:
             findings = Findings(before.all_marks() if before else frozenset())
         taken, basis = findings.taken | trail.opaque, self._basis.of(stored.id)

@@ -116,6 +116,10 @@ def test_nothing_is_lost_quietly_and_nothing_stays_open_without_a_cause(store, h
     play(store, range(half, SEQUENCES, 2), WithNoKernel)
 
 
+def test_a_save_of_just_what_others_stored_counts_as_knowing_their_change(store):
+    play(store, [13463, 18596], WithNoKernel)
+
+
 def test_the_same_in_a_folder(store, mode):
     play(store, range(12 if SEQUENCES < 1000 else 200), InAFolder)
 

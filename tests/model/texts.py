@@ -142,6 +142,8 @@ class Sequence:
         if now != text_of(edit.lines):
             assert now == text_of(self.stored), "a refusal changed the document"
             assert not self.must_land(edit, source), "a correct save was refused"
+            if after == before and text_of(edit.lines) == text_of(source):
+                return None  # a copy does not save a file whose bytes are as they were
             (conflict,) = after.keys() - before.keys()
             assert after[conflict] == "open"
             self.refusals.append(Refusal(conflict, edit.added))
