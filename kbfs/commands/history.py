@@ -125,7 +125,7 @@ async def diff_versions(database: Database, ref: Ref, old: int | None, new: int 
         f"{diffs.quoted(f'{side}/{ref.path}')}\t(version {number})"
         for side, number in (("a", old), ("b", new))
     )
-    return await history.diff(Contents(reader), before, after, *names)
+    return await history.diff(Contents(reader).whole, before, after, *names)
 
 
 async def diff_run(database: Database, run_id: str, base: str | None) -> str:
@@ -142,7 +142,7 @@ async def diff_run(database: Database, run_id: str, base: str | None) -> str:
         contents, prefix = Contents(reader), f"{reader.base.name}/" * (len(changed) > 1)
         for old_path, old, new_path, new in pairs:
             pair = Pair(prefix + old_path, old, prefix + new_path, new)
-            parts.append(await _patch(contents, pair))
+            parts.append(await patch_of(contents.whole, pair))
     return "".join(parts)
 
 
@@ -155,10 +155,10 @@ async def _pairs(reader: Reader, found: list[Effect]) -> list[Pair]:
     return patch.for_patch(pairs.values())
 
 
-async def _patch(contents: Contents, pair: Pair) -> str:
+async def patch_of(read: history.Read, pair: Pair) -> str:
     old_path, old, new_path, new = pair
     body = await history.diff(
-        contents,
+        read,
         old and old.content,
         new and new.content,
         diffs.quoted(f"a/{old_path}") if old else "/dev/null",

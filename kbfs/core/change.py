@@ -1,10 +1,13 @@
 """One atomic change to a base: what every way in hands to the store."""
 
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from kbfs.core.content import Content
 from kbfs.core.journal import JournalEntry
 from kbfs.core.nodes import Node
+from kbfs.core.proposals import Proposed
 from kbfs.core.steps import Step
 
 ConflictKind = Literal[
@@ -49,6 +52,26 @@ class Blobs:
 
 
 @dataclass
+class Proposing:
+    """What a run under review sends in place of steps and a journal."""
+
+    changes: dict[str, Proposed | None] = field(default_factory=dict)  # None drops the change
+    saved: Container[str] = ()  # the nodes that a caller waits for; a refusal of one fails it all
+    tails: dict[str, str] = field(default_factory=dict)  # by node, what to append to its content
+    seals: bool = False  # all that was sent so far becomes a proposal
+
+
+class Decision(NamedTuple):
+    """How a proposal is closed."""
+
+    proposal: int
+    state: Literal["approved", "rejected"]
+    decider: str
+    reason: str | None = None
+    left_out: int = 0
+
+
+@dataclass
 class Changeset:
     """All that one commit carries."""
 
@@ -62,6 +85,8 @@ class Changeset:
     held: HoldReason | None = None
     decides: tuple[int, Literal["confirmed", "dismissed"]] | None = None  # a hold
     resolves: int | None = None  # a conflict
+    proposing: Proposing | None = None
+    decision: Decision | None = None
     quiet: bool = False  # the outcome need not list the nodes
 
 
@@ -72,3 +97,6 @@ class Outcome(NamedTuple):
     nodes: dict[str, Node]
     conflicts: list[int]
     documents: int  # in the base before the change
+    # Under review: the content of each node that was saved, and the proposal if one was made.
+    contents: Mapping[str, Content]
+    proposal: int | None

@@ -67,6 +67,27 @@ class Hold:
 
 
 @dataclass(frozen=True)
+class Proposal:
+    """What a run under review has changed in one base, and how its owner decided."""
+
+    id: int
+    base: str
+    run: str
+    agent: str
+    state: str  # open, approved or rejected; or resumed, if its run was wrongly taken for dead
+    interrupted: bool  # its run was cut off, so it may be incomplete
+    changes: int
+    at: datetime
+    decided_by: str | None  # a run
+    decider: str | None  # a person
+    reason: str | None
+    left_out: int  # the changes that an approval passed over, or that became conflicts
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self) | {"at": self.at.isoformat()}
+
+
+@dataclass(frozen=True)
 class StoredVersion:
     """One version of a document, with its content."""
 
@@ -118,6 +139,7 @@ class Checkpoint:
     refused: int = 0  # each is a conflict
     waiting: int = 0  # entries that listing safety keeps in the journal
     notices: list[str] = field(default_factory=list)
+    proposals: list[int] = field(default_factory=list)  # which wait for review
 
     @property
     def exit_code(self) -> int:
@@ -141,6 +163,7 @@ class Report:
     blocked: int = 0  # names, and documents whose last write the base's rules refused
     failed: list[str] = field(default_factory=list)  # writes that failed with no caller to tell
     notices: list[str] = field(default_factory=list)
+    proposals: list[int] = field(default_factory=list)  # which wait for review
 
     @property
     def exit_code(self) -> int:

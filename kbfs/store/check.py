@@ -54,7 +54,11 @@ _RULES = {
         union all
         select base_id, 'conflict ' || id from kbfs.conflicts c
         where content is not null and not exists (
-            select from kbfs.blobs where (base_id, hash) = (c.base_id, c.content))""",
+            select from kbfs.blobs where (base_id, hash) = (c.base_id, c.content))
+        union all
+        select base_id, 'the proposed change to ' || path from kbfs.proposed p
+        where content is not null and not exists (
+            select from kbfs.blobs where (base_id, hash) = (p.base_id, p.content))""",
     "does not match its hash or size": """
         select base_id, 'content ' || encode(hash, 'hex') from kbfs.blobs b
         where case when parts is null then hash <> sha256(data) or size <> length(data)

@@ -1,7 +1,7 @@
 """Reads the past of a base."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from datetime import datetime
 from operator import itemgetter
 
@@ -14,9 +14,10 @@ from kbfs.core.records import RunInfo
 from kbfs.core.remedies import Remedy
 from kbfs.core.trash import TrashNode
 from kbfs.store import wire
-from kbfs.store.contents import Contents
 from kbfs.store.database import Database
 from kbfs.store.reader import WHOLE_BASE, Reader
+
+Read = Callable[[Content], Awaitable[bytes]]
 
 LAST_ID = "ffffffff-ffff-ffff-ffff-ffffffffffff"
 # What the history keeps of a node, named as in the store's answers.
@@ -150,7 +151,7 @@ async def trash(reader: Reader, names: Iterable[str]) -> list[TrashNode]:
 
 
 async def diff(
-    contents: Contents, old: Content | None, new: Content | None, old_name: str, new_name: str
+    read: Read, old: Content | None, new: Content | None, old_name: str, new_name: str
 ) -> str:
     """Compares two contents. None stands for no document."""
     before, after = old or Content.of(b""), new or Content.of(b"")
@@ -158,6 +159,4 @@ async def diff(
         return ""
     if merge.is_too_large(before.size, after.size):
         return diffs.summary(before.size, after.size, old_name, new_name, "too large")
-    return diffs.unified(
-        await contents.whole(before), await contents.whole(after), old_name, new_name
-    )
+    return diffs.unified(await read(before), await read(after), old_name, new_name)

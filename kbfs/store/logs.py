@@ -2,13 +2,13 @@
 
 import json
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from kbfs.core import wording
 from kbfs.core.content import Content
 from kbfs.core.errors import Unknown
 from kbfs.core.journal import JournalEntry
-from kbfs.core.records import Conflict, Hold
+from kbfs.core.records import Conflict, Hold, Proposal
 from kbfs.core.remedies import Remedy
 from kbfs.store import history, wire
 from kbfs.store.contents import Contents
@@ -50,20 +50,30 @@ def _conflict(row: wire.Named, **given: object) -> Conflict:
     )
 
 
-async def of_run(
-    database: Database, run: str, *, closed_too: bool
-) -> tuple[list[Conflict], list[Hold]]:
-    """A run's conflicts, and the open holds on its bases, whichever run left them."""
-    return both(
+class RunLog(NamedTuple):
+    """What concerns one run."""
+
+    conflicts: list[Conflict]
+    holds: list[Hold]
+    proposals: list[Proposal]
+
+
+async def of_run(database: Database, run: str, *, closed_too: bool) -> RunLog:
+    """A run's conflicts; the open holds on its bases, whichever run left them; and its agent's
+    recent proposals there."""
+    return run_log(
         await database.json("select kbfs_api.run_log($1, $2)", run, closed_too, patience=60)
     )
 
 
-def both(raw: dict[str, Any]) -> tuple[list[Conflict], list[Hold]]:
-    """Reads the conflicts and the holds of one answer."""
-    return (
-        [_conflict(c, at=datetime.fromisoformat(c["at"])) for c in raw["conflicts"] or ()],
-        [wire.record(Hold, h, at=datetime.fromisoformat(h["at"])) for h in raw["holds"] or ()],
+def run_log(raw: dict[str, Any]) -> RunLog:
+    def at(each: dict[str, Any]) -> datetime:
+        return datetime.fromisoformat(each["at"])
+
+    return RunLog(
+        [_conflict(each, at=at(each)) for each in raw["conflicts"] or ()],
+        [wire.record(Hold, each, at=at(each)) for each in raw["holds"] or ()],
+        [wire.record(Proposal, each, at=at(each)) for each in raw["proposals"] or ()],
     )
 
 
@@ -117,7 +127,7 @@ async def diff(
     for side, version in (("basis", found.basis_version), ("stored", found.stored_version)):
         if side in (old, new) and version and sides[side] is None:
             return f"No diff: version {version} of {found.ref} is not in the history.\n"
-    return await history.diff(contents, sides[old], sides[new], name(old), name(new))
+    return await history.diff(contents.whole, sides[old], sides[new], name(old), name(new))
 
 
 async def explained(contents: Contents, found: Conflict) -> str:

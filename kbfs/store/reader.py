@@ -34,7 +34,7 @@ class Changes(NamedTuple):
 
 
 class Also(NamedTuple):
-    """What else a survey may ask. `vacated` and `deleting` need a run."""
+    """What else a survey may ask. `vacated` needs a run."""
 
     vacated: Place | None = None  # who left this name during the run
     folders: list[str] | None = None  # how much each holds

@@ -5,7 +5,7 @@ import secrets
 from typing import Literal, NamedTuple
 
 from kbfs.core.links import Scopes
-from kbfs.core.records import Conflict, Hold, Report
+from kbfs.core.records import Conflict, Hold, Proposal, Report
 from kbfs.core.rules import Rules
 from kbfs.core.schema import FORMAT
 from kbfs.store import logs, process, wire
@@ -83,12 +83,13 @@ class Summary(NamedTuple):
     report: Report
     conflicts: list[Conflict]  # the closed ones too
     holds: list[Hold]
+    proposals: list[Proposal]  # the open ones
 
 
 async def summary(database: Database, run: str, *, finishes: bool) -> Summary:
     """With `finishes`, the same request first records the run's end."""
     raw = await database.json("select kbfs_api.summary($1, $2)", run, finishes, patience=60)
-    return Summary(wire.record(Report, raw["report"], run=run), *logs.both(raw))
+    return Summary(wire.record(Report, raw["report"], run=run), *logs.run_log(raw))
 
 
 async def recover(database: Database) -> list[str]:

@@ -15,7 +15,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from asyncpg import Record
 
-from kbfs.core.change import Blobs, Changeset, Outcome
+from kbfs.core.change import Blobs, Changeset, Outcome, Proposing
+from kbfs.core.content import Content
 from kbfs.core.journal import JournalEntry
 from kbfs.core.nodes import Base, Node, Place, erased
 from kbfs.core.rules import Rules
@@ -83,8 +84,14 @@ def rules(raw: dict[str, Any] | None) -> Rules | None:
 
 
 def outcome(raw: dict[str, Any]) -> Outcome:
-    found = nodes(raw["nodes"])
-    return Outcome(raw["revision"] or 0, found, raw["conflicts"] or [], raw["documents"] or 0)
+    return Outcome(
+        raw["revision"] or 0,
+        nodes(raw["nodes"]),
+        raw["conflicts"] or [],
+        raw["documents"] or 0,
+        {node_id: Content(**each) for node_id, each in (raw["contents"] or {}).items()},
+        raw["proposal"],
+    )
 
 
 def entry(raw: dict[str, Any]) -> JournalEntry:
@@ -116,6 +123,9 @@ def change(value: Changeset, sequence: int, after: int) -> str:
         "held": value.held,
         "hold": value.decides,
         "resolves": value.resolves,
+        "proposed": value.proposing and _proposing(value.proposing),
+        "seals": value.proposing and value.proposing.seals,
+        "decision": value.decision and fields(value.decision),
         "quiet": value.quiet,
     }
     return dumps({"sequence": sequence, "after": after} | {k: v for k, v in parts.items() if v})
@@ -130,9 +140,23 @@ def _entry(entry: JournalEntry) -> dict[str, Any]:
     return {k: v for k, v in zip(entry._fields, entry, strict=True) if v != defaults.get(k)}
 
 
+def _proposing(value: Proposing) -> dict[str, Any]:
+    put = []
+    for each in filter(None, value.changes.values()):
+        raw = _with_places(fields(each))
+        raw |= {key: raw[key].hash for key in ("content", "was") if key in raw}
+        put.append(raw | {"saved": each.node in value.saved, "tail": value.tails.get(each.node)})
+    drop = [node_id for node_id, each in value.changes.items() if each is None]
+    return {key: each for key, each in (("put", put), ("drop", drop)) if each}
+
+
 def _step(step: Step) -> dict[str, Any]:
-    raw = fields(step.update if isinstance(step, Restore) else step)
+    raw = _with_places(fields(step.update if isinstance(step, Restore) else step))
     raw["action"] = _ACTIONS[type(step)]
+    return raw
+
+
+def _with_places(raw: dict[str, Any]) -> dict[str, Any]:
     if "origin" in raw:
         raw["origin_parent"], raw["origin_name"] = raw.pop("origin")
     if "target" in raw:

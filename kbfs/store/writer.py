@@ -54,7 +54,11 @@ async def commit_together(changes: Sequence[tuple[Writer, Changeset]]) -> list[O
         text = wire.change(change, writer._sequence, writer._answered)
         args += [writer.run, writer.base.id, text, b"".join(change.blobs.chunks)]
         size = len(change.steps) + len(change.journal) + len(change.refusals)
-        patience += WHOLE_BASE if change.empty else patience_for(size)
+        size += len(change.proposing.changes) if change.proposing else 0
+        is_whole = change.empty or (
+            change.proposing and (change.proposing.seals or change.reconciled)
+        )
+        patience += WHOLE_BASE if is_whole else patience_for(size)
     try:
         row = await writer.database.change(
             ", ".join(calls), *args, patience=patience, urgent=len(change.steps) == 1

@@ -27,6 +27,7 @@ WITH_NO_BASE_ID = {
         "bases",
         "links",
         "link_terms",
+        "proposals",
         "poll_links",
         "metrics",
         "conflicts",

@@ -215,7 +215,12 @@ declare
     v_safety json;
 begin
     perform kbfs.require_read(p_base);
-    if p_ask ?| array['vacated', 'deleting'] then
+    if p_run is null then
+        -- With no run, nothing counts as changed during it.
+        select id, revision, 0, false, false
+        into v_part.base_id, v_part.start_revision, v_part.deleted, v_part.lost_lease, v_part.has_gap
+        from kbfs.bases where id = p_base;
+    elsif p_ask ?| array['vacated', 'deleting'] then
         perform kbfs.require_run(p_run);
         select * into v_part from kbfs.run_bases where base_id = p_base and run_id = p_run;
     end if;

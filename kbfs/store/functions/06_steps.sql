@@ -94,6 +94,16 @@ begin
     end if;
 end $$;
 
+create or replace function kbfs.check_size(p_base kbfs.bases, p_size bigint) returns void
+language plpgsql stable as $$
+begin
+    if p_size > p_base.max_size then
+        perform kbfs.fail(
+            'KB004', format('A document in this base holds at most %s bytes', p_base.max_size),
+            'RAISE_MAX_SIZE', 'raise that with `kbfs base set`');
+    end if;
+end $$;
+
 create or replace function kbfs.apply_steps(
     p_base kbfs.bases, p_run text, p_steps jsonb,
     out added bigint, out grown bigint, out deleted bigint, out deleted_own bigint)
@@ -194,11 +204,7 @@ begin
     if v_sum.steps <> jsonb_array_length(p_steps) then
         raise 'The store changed meanwhile.' using errcode = 'KB001';
     end if;
-    if v_sum.largest > p_base.max_size then
-        perform kbfs.fail(
-            'KB004', format('A document in this base holds at most %s bytes', p_base.max_size),
-            'RAISE_MAX_SIZE', 'raise that with `kbfs base set`');
-    end if;
+    perform kbfs.check_size(p_base, v_sum.largest);
     if v_sum.reshaped then
         perform kbfs.check_tree(v_base, v_revision);
     end if;

@@ -1,4 +1,5 @@
--- The terms of a link: where its agent may write, and under which name it finds the base.
+-- The terms of a link: whether its agent's changes wait for review, where it may write, and
+-- under which name it finds the base.
 
 -- Whether a node is one of the scopes, or below one. A node that the store lacks passes, as it can
 -- come to be only through a step whose own folder is checked.
@@ -35,6 +36,13 @@ declare
     v_link kbfs.links;
 begin
     select * into v_link from kbfs.links where base_id = p_part.base_id and agent_id = p_run.agent_id;
+    if p_part.review and p_change ? 'empty' then
+        raise 'A base under review cannot be emptied; delete its documents, which proposes that.'
+            using errcode = 'KB002';
+    elsif (v_link.review or p_part.review) and p_change ?| array['steps', 'empty', 'journal'] then
+        raise 'This agent''s changes to the base wait for review; make them in a new run.'
+            using errcode = 'KB002';
+    end if;
     if v_link.scopes is not null and (p_change ? 'empty' or exists (
         select from jsonb_to_recordset(p_change -> 'steps')
                     as s(node uuid, action text, parent uuid, name text)

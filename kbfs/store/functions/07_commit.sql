@@ -145,6 +145,9 @@ declare
     v_part kbfs.run_bases;
     v_base kbfs.bases;
     v_scopes uuid[];
+    v_asker text;
+    v_contents json;
+    v_proposal bigint;
     v_counts record;
     v_nodes json;
     v_conflicts json;
@@ -165,8 +168,12 @@ begin
     -- The client saw an answer that this server never gave: it was restored, or failed over.
     v_part.has_gap := v_part.has_gap or (p_change -> 'after')::bigint > v_part.sequence;
 
-    if p_change ?| array['steps', 'empty', 'blobs', 'hold', 'conflicts', 'resolves'] then
+    if p_change ?| array['steps', 'empty', 'blobs', 'hold', 'conflicts', 'resolves', 'proposed']
+    then
         select * into v_base from kbfs.bases where id = p_base for no key update;
+    end if;
+    if p_change ? 'decision' then
+        v_asker := kbfs.close_proposal(p_base, v_run, p_change -> 'decision');
     end if;
     if v_run.agent_id is not null then
         v_scopes := kbfs.check_terms(v_run, v_part, p_change);
@@ -182,8 +189,9 @@ begin
         perform kbfs.close_conflict(p_base, p_run, (p_change -> 'resolves')::bigint);
     end if;
     if p_change ? 'conflicts' then
-        -- What a confirmed hold cannot do was asked for by the hold's run, not by the owner.
+        -- What a hold or a proposal cannot do was asked for by its run, not by the owner.
         v_conflicts := kbfs.log_conflicts(p_base, coalesce(
+            v_asker,
             (select run_id from kbfs.holds
              where base_id = p_base and id = (p_change -> 'hold' -> 0)::bigint), p_run),
             p_change -> 'conflicts');
@@ -219,6 +227,15 @@ begin
     if p_change ? 'journal' then
         perform kbfs.put_journal(p_base, p_run, v_scopes, p_change -> 'journal');
     end if;
+    if v_part.review then
+        if p_change ? 'proposed' then
+            v_contents := kbfs.propose(v_base, p_run, v_scopes, p_change -> 'proposed');
+        end if;
+        if p_change ?| array['seals', 'reconciled'] then
+            v_proposal := kbfs.seal(
+                p_base, p_run, p_change ? 'reconciled' and (p_change ? 'held' or v_part.has_gap));
+        end if;
+    end if;
     if p_change ? 'reconciled' then
         v_part.reconciled := true;
         if p_change ? 'held' then
@@ -229,7 +246,8 @@ begin
     end if;
 
     v_outcome := json_build_object('revision', v_base.revision, 'nodes', v_nodes,
-                                   'conflicts', v_conflicts, 'documents', v_base.documents);
+                                   'conflicts', v_conflicts, 'documents', v_base.documents,
+                                   'contents', v_contents, 'proposal', v_proposal);
     update kbfs.run_bases
     set sequence = v_sequence, outcome = v_outcome, deleted = v_part.deleted,
         has_gap = v_part.has_gap, reconciled = v_part.reconciled

@@ -43,12 +43,14 @@ begin
         where name = any(array(select jsonb_array_elements_text(p_bases)))
            or id = any(array(select base_id from kbfs.links where agent_id = v_agent.id))
         for key share;
-        insert into kbfs.run_bases (base_id, run_id, start_revision, read_only)
-        select b.id, p_run, b.revision, l.read_only
+        insert into kbfs.run_bases (base_id, run_id, start_revision, read_only, review)
+        -- Client 1 cannot propose.
+        select b.id, p_run, b.revision, l.read_only or l.review and not p_details ? 'client',
+               l.review and p_bases is null and p_details ? 'client'
         from kbfs.links l join kbfs.bases b on b.id = l.base_id
         where l.agent_id = v_agent.id and (p_bases is null or p_bases ? b.name)
         union all
-        select b.id, p_run, b.revision, false
+        select b.id, p_run, b.revision, false, false
         from kbfs.bases b where v_agent.id is null
             and b.name = any(array(select jsonb_array_elements_text(p_bases)));
     end if;
@@ -70,7 +72,9 @@ create or replace function kbfs.resume(p_run text) returns void language plpgsql
 begin
     update kbfs.runs set state = 'running', ended_at = null, renewed_at = now()
     where id = p_run and state = 'interrupted';
-    if found and exists (
+    if not found then
+        return;
+    elsif exists (
         select from kbfs.run_bases p join kbfs.bases b on b.id = p.base_id
         where p.run_id = p_run and not p.reconciled and p.start_revision < b.pruned) then
         raise 'This run was away so long that its basis was pruned; start a new one.'
@@ -79,6 +83,7 @@ begin
     update kbfs.holds h set state = 'resumed', closed_at = now() from kbfs.run_bases p
     where h.run_id = p_run and h.state = 'open'
       and p.base_id = h.base_id and p.run_id = p_run and not p.reconciled;
+    perform kbfs.unseal(p_run);
 end $$;
 
 -- The bases that the run may still use. It writes only to renew a lease that is an eighth spent.
@@ -97,7 +102,7 @@ begin
         update kbfs.runs set renewed_at = now() where id = p_run;
     end if;
     return query
-        select b.id, b.revision, p.read_only or l.read_only, b.max_size,
+        select b.id, b.revision, p.read_only or l.read_only or l.review and not p.review, b.max_size,
                kbfs.rules_json(b, v_run.client), kbfs.scopes_json(l)
         from kbfs.run_bases p
         join kbfs.bases b on b.id = p.base_id
@@ -105,7 +110,8 @@ begin
         where p.run_id = p_run;
 end $$;
 
--- Ends a run. A journal that was not reconciled is an incomplete account, and is held.
+-- Ends a run. A journal that was not reconciled is an incomplete account, and is held. Under
+-- review, it goes into a proposal that is marked as such.
 create or replace function kbfs.end_run(p_run text, p_state text) returns void language plpgsql as $$
 declare
     v_base bigint;
@@ -118,7 +124,7 @@ begin
         update kbfs.run_bases set lost_lease = true where run_id = p_run and not reconciled
         returning base_id
     loop
-        perform kbfs.open_hold(v_base, p_run, 'interrupted');
+        perform kbfs.open_hold(v_base, p_run, 'interrupted'), kbfs.seal(v_base, p_run, true);
     end loop;
 end $$;
 

@@ -76,12 +76,12 @@ begin
     return query select entry from kbfs.journal where base_id = p_base and run_id = p_run;
 end $$;
 
--- A run's conflicts, and the open holds on its bases, in one request.
+-- A run's conflicts, the open holds on its bases and its agent's proposals, in one request.
 create or replace function kbfs_api.run_log(p_run text, p_all boolean) returns json
 language plpgsql stable set timezone = 'UTC' as $$
 begin
-    perform kbfs.require_run(p_run);
     return json_build_object(
+        'proposals', kbfs.proposal_news(kbfs.require_run(p_run)),
         'conflicts', (select json_agg(c order by c.id)
                       from kbfs_api.conflicts(null, null, p_run, p_all) c),
         'holds', (select json_agg(h order by h.id)
@@ -99,6 +99,8 @@ begin
     end if;
     return json_build_object(
         'report', kbfs_api.report(p_run),
+        'proposals', (select json_agg(p order by p.id)
+                      from kbfs_api.proposals(null, null, p_run, false) p),
         'conflicts', (select json_agg(c order by c.id)
                       from kbfs_api.conflicts(null, null, p_run, true) c),
         'holds', (select json_agg(h order by h.id) from kbfs_api.holds(null, null, p_run, false) h));

@@ -32,6 +32,8 @@ begin
         r.state = 'running'
         or r.state = 'interrupted' and not p.reconciled and r.ended_at > now() - interval '1 day'
         or exists (select from kbfs.holds
+                   where base_id = p_base and run_id = r.id and state = 'open')
+        or exists (select from kbfs.proposals
                    where base_id = p_base and run_id = r.id and state = 'open'));
     v_horizon := greatest(v_horizon, v_base.pruned);
     update kbfs.bases set pruned = v_horizon, pruned_at = greatest(pruned_at, (
@@ -83,7 +85,8 @@ begin
     select count(*), count(*) filter (where kind <> 'folder') into nodes, documents from gone;
 end $$;
 
--- Closed conflicts and holds, and the runs of which nothing is left. It counts the conflicts.
+-- Closed conflicts, holds and proposals, and the runs of which nothing is left. It counts the
+-- conflicts.
 create or replace function kbfs.prune_logs(p_base bigint) returns bigint language plpgsql as $$
 declare
     v_before constant timestamptz := (select now() - retention from kbfs.bases where id = p_base);
@@ -95,6 +98,11 @@ begin
     where c.base_id = p_base and c.closed_at <= v_before and r.id = c.run_id and r.state <> 'running';
     get diagnostics v_conflicts = row_count;
     delete from kbfs.holds where base_id = p_base and closed_at <= v_before;
+    with gone as (
+        delete from kbfs.proposals where base_id = p_base and closed_at <= v_before
+        returning id, run_id)
+    delete from kbfs.proposed p using gone g
+    where (p.base_id, p.run_id, p.proposal) = (p_base, g.run_id, g.id);
     delete from kbfs.journal j using kbfs.runs r
     where j.base_id = p_base and r.id = j.run_id and r.state <> 'running'
       and not exists (select from kbfs.holds h where (h.base_id, h.run_id) = (p_base, r.id))
@@ -107,6 +115,7 @@ begin
           and (r.state = 'finished' or p.start_revision < v_pruned)
           and not exists (select from kbfs.history x where (x.base_id, x.run_id) = (p_base, r.id))
           and not exists (select from kbfs.holds x where (x.base_id, x.run_id) = (p_base, r.id))
+          and not exists (select from kbfs.proposals x where (x.base_id, x.run_id) = (p_base, r.id))
           and not exists (select from kbfs.conflicts x
                           where x.base_id = p_base and x.run_id = r.id)
         returning r.id)
@@ -123,6 +132,7 @@ language sql stable as $$
         select content from kbfs.history where base_id = p_base and revision > p_after
         union select content from kbfs.conflicts where base_id = p_base
         union select decode(entry ->> 'content', 'hex') from kbfs.journal where base_id = p_base
+        union select unnest(array[content, was]) from kbfs.proposed where base_id = p_base
         union select hash from kbfs.staged where base_id = p_base
         union
         select part from needed n, lateral (
@@ -150,7 +160,7 @@ begin
     return v_freed;
 end $$;
 
--- The documents and conflicts of a base that have any of these chunks.
+-- The documents, conflicts and proposals of a base that have any of these chunks.
 create or replace function kbfs.sharing(p_base bigint, p_chunks bytea[]) returns setof text
 language sql stable as $$
     with recursive tainted as (
@@ -164,10 +174,14 @@ language sql stable as $$
     where base_id = p_base and content in (select hash from tainted)
     union
     select path from kbfs.conflicts where base_id = p_base and content in (select hash from tainted)
+    union
+    select coalesce(target_path, path) from kbfs.proposed
+    where base_id = p_base and content in (select hash from tainted)
 $$;
 
--- Erases every document that has the path, in or out of the trash, and every conflict about them
--- or about the path alone. Their content is left for a sweep. It names what else may hold it.
+-- Erases every document that has the path, in or out of the trash, and every conflict and proposed
+-- change about them or about the path alone. Their content is left for a sweep. It names what else
+-- may hold it.
 create or replace function kbfs.purge(p_base bigint, p_run text, p_names jsonb) returns json
 language plpgsql as $$
 declare
@@ -180,6 +194,8 @@ declare
     v_contents bytea[];
     v_refused bytea[];
     v_chunks bytea[];
+    v_proposed bytea[];
+    v_only_proposed bigint;
 begin
     perform kbfs.require_read_committed();
     select coalesce(array_agg((node).id), '{}'), count((node).live),
@@ -193,7 +209,21 @@ begin
             select from kbfs.node(p_base, c.node) where kind <> 'folder'))
         returning content)
     select coalesce(array_agg(content), '{}') into v_refused from gone;
-    if v_nodes <> '{}' or v_refused <> '{}' then
+    with gone as (
+        delete from kbfs.proposed
+        where base_id = p_base and (node = any(v_nodes) or node in (
+            select node from kbfs.proposed
+            where base_id = p_base and kind <> 'folder' and coalesce(target_path, path) = v_path))
+        returning proposal, node, content
+    ), counted as (
+        update kbfs.proposals p set changes = changes - g.lost
+        from (select proposal, count(*) as lost from gone group by proposal) g
+        where (p.base_id, p.id) = (p_base, g.proposal))
+    select array_agg(content) filter (where content is not null),
+           count(distinct node) filter (where node <> all(v_nodes))
+    into v_proposed, v_only_proposed from gone;
+    v_contents := v_contents || v_proposed;
+    if v_nodes <> '{}' or v_refused <> '{}' or v_only_proposed > 0 then
         perform kbfs.lock_to_prune(p_base);
     end if;
     v_chunks := array(select distinct p.hash from unnest(v_contents || v_refused) as content,
@@ -202,7 +232,11 @@ begin
         and (node = any(v_nodes) or (entry ->> 'copy_of')::uuid = any(v_nodes));
     -- A run that was killed may have sent a part of the next version.
     delete from kbfs.staged s using kbfs.runs r
-    where s.base_id = p_base and r.id = s.run_id and (s.hash = any(v_chunks) or r.state <> 'running');
+    where s.base_id = p_base and r.id = s.run_id
+      and (s.hash = any(v_chunks) or r.state <> 'running'
+           -- It may be an earlier version that the run proposed, and nothing says of what.
+           or v_proposed is not null and exists (
+               select from kbfs.run_bases where (base_id, run_id) = (p_base, r.id) and review));
     if v_nodes <> '{}' then
         insert into kbfs.history (base_id, revision, node, at, run_id, action, wrote, parent, name,
                                   kind, version, size, mode, mtime)
@@ -215,7 +249,7 @@ begin
         where id = p_base;
     end if;
     return json_build_object(
-        'documents', cardinality(v_nodes), 'versions', cardinality(v_contents),
+        'documents', cardinality(v_nodes) + v_only_proposed, 'versions', cardinality(v_contents),
         'conflicts', cardinality(v_refused),
         'copies', array(select kbfs.sharing(p_base, v_chunks) order by 1),
         'other_conflicts', array(

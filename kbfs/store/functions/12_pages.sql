@@ -93,10 +93,13 @@ begin
         order by r.rank;
 end $$;
 
--- Open holds and conflicts, of which it counts at most 1,000.
+-- Open holds, proposals and conflicts, of which it counts at most 1,000.
 create or replace function kbfs_api.waiting() returns bigint language sql stable as $$
     select count(*) from (
         select from kbfs.holds where state = 'open' and kbfs.may_read(base_id)
+        union all
+        select from kbfs.proposals where state = 'open' and agent_id = coalesce(kbfs.caller(), agent_id)
+          and kbfs.may_read(base_id)
         union all
         select from kbfs.conflicts where state in ('open', 'overwrote') and kbfs.may_read(base_id)
         limit 1000) waiting

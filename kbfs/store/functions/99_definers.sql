@@ -18,6 +18,7 @@ alter function kbfs_api.conflicts set plan_cache_mode = force_custom_plan;
 alter function kbfs_api.runs set plan_cache_mode = force_custom_plan;
 alter function kbfs_api.events set plan_cache_mode = force_custom_plan;
 alter function kbfs_api.holds set plan_cache_mode = force_custom_plan;
+alter function kbfs_api.proposals set plan_cache_mode = force_custom_plan;
 
 revoke all on schema kbfs, kbfs_api from public;
 -- Use of the schema is the gate; it is granted to each credential.
