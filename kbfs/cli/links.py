@@ -30,6 +30,9 @@ def _may_empty(link: "LinkInfo") -> bool:
 @click.option("--read-only", is_flag=True, help="The agent cannot change the base.")
 @click.option("--no-empty", is_flag=True, help="The agent cannot empty the base.")
 @click.option(
+    "--review/--no-review", default=None, help="Its changes wait for `kbfs proposals approve`."
+)
+@click.option(
     "--write", metavar="FOLDER", multiple=True, help="It may write only here. Repeatable."
 )
 @click.option("--write-all", is_flag=True, help="Drop the folders that --write has named.")
@@ -42,6 +45,7 @@ async def link(
     base: str,
     read_only: bool,
     no_empty: bool,
+    review: bool | None,
     write: tuple[str, ...],
     write_all: bool,
     folder: str | None,
@@ -57,6 +61,7 @@ async def link(
         base,
         read_only=read_only,
         may_empty=not no_empty,
+        review=review,
         write="all" if write_all else write or None,
         folder=folder,
     )

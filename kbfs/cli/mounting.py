@@ -196,6 +196,7 @@ def checkpoint(folder: Path) -> int:
         f"Run {done.run}: {done.renamed:,} renamed, {done.deleted:,} deleted, "
         f"{done.refused:,} refused, {done.waiting:,} waiting.",
         *done.notices,
+        *(f"Proposal {each} waits for review." for each in done.proposals),
         *[f"`kbfs status {folder}` says what was refused."] * bool(done.refused),
     ]
     if wants_json():

@@ -95,9 +95,10 @@ async def version(reader: Reader, ref: Ref, node: Node, number: int) -> Content:
     for each in versions:
         if each.version == number:
             return each.content
-    raise Unknown(
-        f"{ref} has no version {number}; those kept are {versions[0].version} to {node.version}."
-    )
+    if not versions:
+        raise Unknown(f"{ref} has no stored version, as it is only proposed.")
+    first, last = versions[0].version, versions[-1].version
+    raise Unknown(f"{ref} has no version {number}; those kept are {first} to {last}.")
 
 
 def check_revision(reader: Reader, revision: int) -> None:

@@ -18,7 +18,7 @@ from kbfs.core.change import Refusal
 from kbfs.core.content import Content
 from kbfs.core.errors import Blocked, KbfsError
 from kbfs.core.nodes import Node
-from kbfs.store import guard, logs
+from kbfs.store import guard, logs, proposals
 from kbfs.workspace import Workspace
 
 
@@ -71,6 +71,9 @@ class Leftovers:
             workspace.reader.database, base=workspace.base.name, closed_too=True
         )
         self._logged = {(conflict.path, conflict.refused) for conflict in conflicts}
+        if workspace.base.review:  # a run that was killed has proposed what it had saved
+            for _, change in await proposals.proposed(workspace.reader):
+                self._logged.add((change.target_path or change.path, change.content))
         unknown = {}
         for name in self._files:
             if content := await self._secure(workspace, name, asks_first=True):

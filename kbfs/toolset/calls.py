@@ -65,6 +65,9 @@ class Calls:
         self._check_live()
         try:
             await self.run.look(now=effect is not Effect.EDITS)
+            with contextlib.suppress(Unavailable):
+                if await self.run.take_in_decisions():
+                    self._has_news = True
             return await work(self.documents)
         except KbfsError as error:
             if isinstance(error, Refused) and error.conflict:

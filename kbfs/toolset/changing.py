@@ -50,6 +50,9 @@ class Documents(Reading, Observer):
         if stored.id in self.shown.known:
             self.shown.known.add(copy.id)
 
+    def decided(self, node: str) -> None:
+        self.shown.forget(node)
+
     async def write(self, path: str, content: str | bytes, *, may_replace: bool = True) -> Ref:
         """Creates a document, or replaces one that the model knows. A `str` takes on the encoding
         and the line endings of the document that it replaces."""

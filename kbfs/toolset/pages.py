@@ -78,6 +78,10 @@ class Shown:
         reading.ranges = [*{*reading.ranges, lines}]
         return self.first_unread(node) > total
 
+    def forget(self, node: str) -> None:
+        self.known.discard(node)
+        self._readings.pop(node, None)
+
     def has_opened(self, node: Node) -> bool:
         return node.id in self._readings and self._readings[node.id].version == node.version
 

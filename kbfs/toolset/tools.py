@@ -34,7 +34,6 @@ _NAMES_A_PAGE = 200
 _MATCHES_A_PAGE = 100
 _VERSIONS_A_PAGE = 50
 _LONGEST_MATCH = 400  # bytes
-_LATER = "Others see that when this run ends, or at its next checkpoint."
 
 
 def _tool(
@@ -225,14 +224,19 @@ class Toolset(Calls):
     ) -> str:
         """Moves or renames a document or a folder, with its history. It never replaces anything."""
         old, new = await self.documents.move(source, destination)
-        return printable(f"Moved {old} to {new}. {_LATER}")
+        return printable(f"Moved {old} to {new}. {self._later(new)}")
 
     @_tool(Effect.CHANGES, destructive=True)
     async def delete(self, path: Annotated[str, "BASE/PATH of a document or a folder"]) -> str:
         """Deletes a document, or a folder with all that is in it. The owner can restore them."""
         ref, deleted = await self.documents.delete(path)
         many = f", with {count(deleted, 'document')}" * (deleted > 1)
-        return printable(f"Deleted {ref}{many}. {_LATER}")
+        return printable(f"Deleted {ref}{many}. {self._later(ref)}")
+
+    def _later(self, ref: Ref) -> str:
+        if self.run.bases[ref.base].base.review:
+            return "Others see that once the base's owner has approved it."
+        return "Others see that when this run ends, or at its next checkpoint."
 
     async def _tops(self, path: str) -> Sequence[Found]:
         linked = [name for name, base in self.run.bases.items() if base.linked]

@@ -1,6 +1,7 @@
 """Sends a run's changes to one base, in order, each with the journal entries made before it."""
 
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from kbfs.core.change import Changeset, Outcome
 from kbfs.core.errors import KbfsError, Unavailable
@@ -8,6 +9,13 @@ from kbfs.core.journal import Journal
 from kbfs.store.writer import Writer
 from kbfs.workspace.lock import Lock
 from kbfs.workspace.mirror import Mirror
+
+
+class Prepared(NamedTuple):
+    """A change as the store gets it, and what makes the run's outcome of the store's answer."""
+
+    change: Changeset
+    complete: Callable[[Outcome], Outcome] = lambda answer: answer
 
 
 class Committer:
@@ -19,7 +27,7 @@ class Committer:
         self._writer = writer
         self._mirror = mirror
         self._journal = journal
-        self._in_doubt: Callable[[Outcome], None] | None = None
+        self._in_doubt: Callable[[Outcome], Outcome] | None = None
         self._turn = Lock()
 
     async def commit(
@@ -54,8 +62,10 @@ class Committer:
         settled = {node: journal.get(node) for node in settles}
         sent = {node: journal.get(node) for node in journal.unsent}
         change.journal = sent | dict.fromkeys(settled)
+        prepared = await self._prepare(change)
 
-        def landed(outcome: Outcome) -> None:
+        def landed(answer: Outcome) -> Outcome:
+            outcome = prepared.complete(answer)
             self._mirror.committed(outcome)
             for node, entry in settled.items():
                 if journal.get(node) == entry:
@@ -63,17 +73,20 @@ class Committer:
             journal.unsent -= {n for n, entry in change.journal.items() if journal.get(n) == entry}
             if then:
                 then(outcome)
+            return outcome
 
         self._in_doubt = landed
         try:
-            outcome = await self._writer.commit(change)
+            answer = await self._writer.commit(prepared.change)
         except KbfsError as error:
             if not isinstance(error, Unavailable):
                 self._in_doubt = None
             raise
         self._in_doubt = None
-        landed(outcome)
-        return outcome
+        return landed(answer)
+
+    async def _prepare(self, change: Changeset) -> Prepared:
+        return Prepared(change)
 
     async def _resolve_doubt(self) -> None:
         if self._in_doubt:

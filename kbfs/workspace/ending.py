@@ -20,6 +20,7 @@ class Reconciled(NamedTuple):
     done: list[JournalEntry]
     dropped: list[JournalEntry]  # refused, or no longer needed
     conflicts: dict[str, int]  # by the node of each entry that was refused
+    proposal: int | None = None
 
 
 async def reconcile(state: State) -> None:

@@ -37,6 +37,7 @@ class Mirror:
         self._missed: dict[object, list[Node]] = {}
         self.revision = writer.base.revision
         self.listing_failed = False  # a copy's, so that no plan may delete
+        self.proposed: dict[str, Node] = {}  # under review, the nodes that the run has changed
         self.burst = Burst()
         self._is_quiet = True
         self._disturbed = 0  # a revision after which others are not known to have changed anything

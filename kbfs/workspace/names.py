@@ -126,7 +126,12 @@ async def move(state: State, node: Node, old: Place, new: Place, occupant: Node 
 async def folders_below(state: State, top: str) -> dict[str, Place]:
     """The run's place for each folder below `top`, and perhaps for some others."""
     entries = [entry for entry in state.journal if entry.kind == "folder"]
-    places = await search.folders_below(state.writer, [top, *(e.node for e in entries if e.target)])
+    proposed = [node for node in state.mirror.proposed.values() if node.is_folder]
+    tops = [top, *(e.node for e in entries if e.target), *(node.id for node in proposed)]
+    places = await search.folders_below(state.writer, tops)
+    for node in proposed:
+        places.pop(node.id, None)
+        places |= {node.id: node.place} if node.live and node.parent else {}
     for entry in entries:
         places.pop(entry.node, None)
         if entry.target and state.view.node(entry.node):

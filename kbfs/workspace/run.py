@@ -11,7 +11,7 @@ from cachetools import LRUCache
 from kbfs.core import wording
 from kbfs.core.errors import Denied, KbfsError, Unavailable
 from kbfs.core.records import Checkpoint, Conflict, Report
-from kbfs.store import logs, runs
+from kbfs.store import logs, proposals, runs
 from kbfs.store.cache import Cache
 from kbfs.store.database import Database
 from kbfs.store.writer import Writer
@@ -104,13 +104,15 @@ class LiveRun:
         await self.look()
         journal = [(name, e) for name, base in self.bases.items() for e in base.journal]
         fetched = sum(base.contents.fetched for base in self.bases.values())
-        conflicts, holds = await logs.of_run(self.database, self.id, closed_too=only_new)
+        conflicts, holds, recent = await logs.of_run(self.database, self.id, closed_too=only_new)
         # A save in several flushes may take a change back, and restore it with its next one.
         passing = {each for base in self.bases.values() for each in base.notices.overwrites}
         conflicts = [each for each in conflicts if each.is_open or each.id not in passing]
         status = RunStatus(
             self.id, journal, conflicts, holds, fetched, self._notes(), folders=self._folders
         )
+        status.proposals = recent
+        status.reviewed = [n for n, b in self.bases.items() if b.base.review and not b.read_only]
         told = set(self._told)
         status = status.without(told) if only_new else status
         for conflict in status.distinct_conflicts()[:WITH_DIFFS]:
@@ -136,7 +138,8 @@ class LiveRun:
         for base in self.bases.values():
             if not base.linked or base.read_only:
                 continue
-            plan, done, *_ = await of_base(base)
+            plan, done, _, _, proposal = await of_base(base)
+            result.proposals += filter(None, [proposal])
             result.renamed += sum(bool(entry.origin and entry.target) for entry in done)
             result.deleted += sum(entry.deletes_document for entry in done)
             result.refused += len(plan.refusals)
@@ -145,6 +148,22 @@ class LiveRun:
                 sentence = wording.describe_waiting(base.name, len(plan.held), plan.reason)
                 result.notices.append(sentence)
         return result
+
+    async def take_in_decisions(self) -> bool:
+        """Lets each base whose proposals are all decided show the store again, and says if any
+        does. Without that, a run of hours would never see others' edits of what it has changed."""
+        awaited = {base: base.awaited for base in self.bases.values() if base.awaited}
+        if not awaited:
+            return False
+        undecided = {each.base for each in await proposals.proposals(self.database, run=self.id)}
+        decided = [base for base in awaited if base.base.name not in undecided]
+        if decided:
+            await self.follow()
+        for base in decided:
+            async with base.lock:
+                if base.awaited == awaited[base]:
+                    base.show_as_decided()
+        return bool(decided)
 
     async def finish(self) -> Report:
         """Reconciles every base. One that cannot be reconciled keeps its journal as a hold."""
@@ -166,8 +185,8 @@ class LiveRun:
         except KbfsError as error:  # a database that is read-only or full can still report
             problems.append(f"The run's end was not recorded, so a recovery will end it: {error}")
             summary = await runs.summary(self.database, self.id, finishes=False)
-        report, conflicts, holds = summary
-        report.failed = failed
+        report, conflicts, holds, waiting = summary
+        report.failed, report.proposals = failed, [each.id for each in waiting]
         still_open = [conflict for conflict in conflicts if conflict.is_open]
         report.refused, report.conflicts = len(conflicts), len(still_open)
         report.holds, report.held = len(holds), sum(hold.deletions for hold in holds)
@@ -179,5 +198,6 @@ class LiveRun:
             *self._notes(),
             *(f"Conflict {c.id}: {wording.what_happened(c)}" for c in still_open),
             *(wording.hold_notice(hold) for hold in holds),
+            *map(wording.proposal_notice, waiting),
         ]
         return report

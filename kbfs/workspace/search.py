@@ -31,10 +31,11 @@ async def search(
     folders = prefixes(top.id, path, await folders_below(state, top.id))
     # At these names, the run may show something other than what the store has.
     differing = {*unsaved, *(entry.target for entry in state.journal if entry.target)}
-    journaled = {entry.node for entry in state.journal}
+    differing |= {node.place for node in state.mirror.proposed.values() if node.live}
+    changed = {*(entry.node for entry in state.journal), *state.mirror.proposed}
 
     def is_hidden(node: str, place: Place) -> bool:
-        return node in journaled or place in differing
+        return node in changed or place in differing
 
     await stored.search(state.writer, state.contents, folders, query, on_document, is_hidden)
     for place in sorted(place for place in differing if place.parent in folders):
@@ -53,7 +54,10 @@ async def named(
     ids = [folder for folder, prefix in folders.items() if wanted.in_folder(prefix)]
     for start in range(0, len(ids), _FOLDERS_A_QUERY):
         inside: dict[str, dict[str, Node]] = {f: {} for f in ids[start : start + _FOLDERS_A_QUERY]}
-        for each in await state.writer.named([*inside], wanted.needle):
+        proposed = state.mirror.proposed
+        listed = await state.writer.named([*inside], wanted.needle)
+        own = [n for n in proposed.values() if n.live and n.parent in inside and not n.is_folder]
+        for each in [*(node for node in listed if node.id not in proposed), *own]:
             if each.id not in state.journal:
                 inside[each.place.parent][each.name] = each
         for folder, nodes in inside.items():

@@ -15,7 +15,9 @@ from kbfs.workspace.committer import Committer
 from kbfs.workspace.denials import Denials
 from kbfs.workspace.mirror import Mirror
 from kbfs.workspace.notices import Notices
+from kbfs.workspace.overlay import Overlay
 from kbfs.workspace.own_documents import OwnDocuments
+from kbfs.workspace.proposer import Proposer
 from kbfs.workspace.retries import Retries
 from kbfs.workspace.trails import Trails
 from kbfs.workspace.view import View
@@ -33,6 +35,9 @@ class Observer:
     def copied_away(self, stored: Node, copy: Node) -> None:
         """The document's old name continues it, so what was moved away is a new one."""
 
+    def decided(self, node: str) -> None:
+        """The run's proposed change to the node is decided, and it shows as stored again."""
+
     def folders_merged(self, new: str, stored: str) -> None:
         """Someone else has made the same folder, and the run uses theirs from now on."""
 
@@ -44,12 +49,15 @@ class State:
         self.writer = writer
         self.observer = Observer()
         self.contents = Contents(writer, cache)
-        self.mirror = Mirror(writer, self._names_changed)
+        self.mirror = (Overlay if writer.base.review else Mirror)(writer, self._names_changed)
         self.journal = Journal()
         self.view = View(writer.run, self.mirror, self.journal)
         start = writer.base.revision
         self.basis = Basis(writer.run, start, self.mirror.node, trust_reads=trust_reads)
-        self.committer = Committer(writer, self.mirror, self.journal)
+        self.proposer: Proposer | None = None
+        if isinstance(self.mirror, Overlay):
+            self.proposer = Proposer(writer, self.mirror, self.journal, self.view)
+        self.committer = self.proposer or Committer(writer, self.mirror, self.journal)
         self.retries = Retries()
         self.trails = Trails(writer, self.contents, self.basis)
         self.notices = Notices()

@@ -6,15 +6,15 @@ from typing import Any, TypeVar
 
 from kbfs.core import wording
 from kbfs.core.journal import JournalEntry
-from kbfs.core.records import Conflict, Hold
+from kbfs.core.records import Conflict, Hold, Proposal
 
-_OfABase = TypeVar("_OfABase", Conflict, Hold)
+_OfABase = TypeVar("_OfABase", Conflict, Hold, Proposal)
 
 NOTHING = "Nothing was refused, and nothing is waiting.\n"
 
 # A notice goes into a model's context. These are the bytes for each part, 8,000 at most in all.
 _FOR_CONFLICTS = 4800
-_FOR_EACH_OTHER_PART = 900
+_FOR_EACH_OTHER_PART = 740
 _LONGEST_SENTENCE = 700
 _LISTED = 20
 WITH_DIFFS = 5  # the first conflicts of a notice
@@ -33,6 +33,8 @@ class RunStatus:
     diffs: dict[int, str] = field(default_factory=dict)  # what the winners of conflicts changed
     has_folder: bool = True  # and so has .kbfs/
     folders: Mapping[str, str] = field(default_factory=dict)  # each base's name in the run
+    reviewed: list[str] = field(default_factory=list)  # the folders of the bases under review
+    proposals: list[Proposal] = field(default_factory=list)  # its agent's recent ones
 
     def without(self, told: set[object]) -> "RunStatus":
         """What is not in `told`, to which it is added. A conflict is news once, whatever its state
@@ -55,6 +57,8 @@ class RunStatus:
             self.fetched,
             [note for note in self.notes if is_new(note)],
             folders=self.folders,
+            reviewed=[name for name in self.reviewed if is_new(("review", name))],
+            proposals=[each for each in self.proposals if is_new((each.id, each.state))],
         )
 
     def distinct_conflicts(self) -> list[Conflict]:
@@ -69,6 +73,8 @@ class RunStatus:
             for hold in map(self._as_known, self.holds)
         )
         entries = (f"  {base}: {wording.describe_entry(entry)}" for base, entry in self.journal)
+        review = [wording.under_review(", ".join(self.reviewed))] * bool(self.reviewed)
+        review += [wording.describe_proposal(self._as_known(p)) for p in reversed(self.proposals)]
         parts = [
             *_fitting(
                 map(self._notice, conflicts),
@@ -78,6 +84,7 @@ class RunStatus:
             ),
             *_fitting(map(_line, self.notes), len(self.notes), _FOR_EACH_OTHER_PART, "like these"),
             *_fitting(map(_line, holds), len(self.holds), _FOR_EACH_OTHER_PART, "holds"),
+            *_fitting(map(_line, review), len(review), _FOR_EACH_OTHER_PART, "proposals"),
         ]
         if self.journal:
             parts.append(f"{wording.count(len(self.journal), 'change')} for when the run ends:\n")
@@ -105,6 +112,7 @@ class RunStatus:
             "journal": [{"base": base} | entry.as_json() for base, entry in self.journal],
             "conflicts": [conflict.as_json() for conflict in self.conflicts],
             "holds": [hold.as_json() for hold in self.holds],
+            "proposals": [each.as_json() for each in self.proposals],
             "fetched": self.fetched,
             "notes": self.notes,
             "text": self.text(),

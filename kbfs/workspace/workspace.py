@@ -285,9 +285,31 @@ class Workspace(View):
         """Reconciles the journal now, and goes on. A caller that could not list all of its folder
         says that it may not delete."""
         await self._state.committer.resolve_doubt()
-        if not self.journal:
-            return Reconciled(Plan(), [], [], {})
-        return await retry_on_race(lambda: ending.checkpoint(self._state, may_delete=may_delete))
+        state, result = self._state, Reconciled(Plan(), [], [], {})
+        if self.journal:
+            result = await retry_on_race(lambda: ending.checkpoint(state, may_delete=may_delete))
+        if state.proposer is None:
+            return result
+        state.own_documents.trashed.clear()  # a later proposal cannot continue these
+        return result._replace(done=[], proposal=await state.proposer.seal())
+
+    @property
+    def awaited(self) -> int | None:
+        """The run's last proposal, if the run still shows it and has changed nothing since."""
+        proposer = self._state.proposer
+        if proposer and self._mirror.proposed and not (proposer.has_unsealed or self.journal):
+            return proposer.last_proposal
+        return None
+
+    def show_as_decided(self) -> None:
+        """Drops the run's own versions, once all its proposals are decided. It suits only a client
+        that keeps no text of them."""
+        state = self._state
+        assert state.proposer
+        for node in state.proposer.lift():
+            state.basis.forget(node)
+            state.trails.forget(node)
+            state.observer.decided(node)
 
     # What `LiveRun` calls
 
@@ -325,7 +347,8 @@ class Workspace(View):
         self._is_ending = True  # from here on it surveys what it needs
         async with self.lock:
             await self._state.committer.resolve_doubt()
-            if self.journal or self.journal.unsent:
+            proposer = self._state.proposer
+            if self.journal or self.journal.unsent or (proposer and proposer.has_unsealed):
                 await retry_on_race(lambda: ending.reconcile(self._state))
 
     def _note_journal(self) -> None:

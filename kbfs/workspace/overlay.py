@@ -1,0 +1,93 @@
+"""What a run under review knows of the tree: the store's, under the run's own changes.
+
+A node that the run has changed stays as the run left it, whatever others do to it. The two are
+brought together when the proposal is approved.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+
+from kbfs.core.change import Outcome
+from kbfs.core.nodes import Node, Place, lineage
+from kbfs.core.plan import Survey
+from kbfs.core.safety import Safety
+from kbfs.store.reader import Also
+from kbfs.store.writer import Writer
+from kbfs.workspace.mirror import Mirror
+
+
+class Overlay(Mirror):
+    """A mirror into which the run's commits go, in place of the store."""
+
+    def __init__(self, writer: Writer, on_change: Callable[[str], None]) -> None:
+        super().__init__(writer, on_change)
+        self._names: dict[str, dict[str, str]] = {}  # folder -> name -> a live node of the run's
+        self.node = self._find
+
+    def _find(self, node_id: str) -> Node | None:
+        if node := self.proposed.get(node_id):
+            return node
+        node = self._nodes.get(node_id)
+        # Someone else has since taken a name that the run has.
+        is_hidden = node and node.live and node.name in self._names.get(node.parent or "", ())
+        return node._replace(live=False) if node and is_hidden else node
+
+    def occupant(self, place: Place) -> Node | None:
+        if own := self._names.get(place.parent, {}).get(place.name):
+            return self.proposed[own]
+        node = super().occupant(place)
+        return None if node and node.id in self.proposed else node
+
+    def ids(self, folder: str) -> Mapping[str, str | None]:
+        stored = super().ids(folder)
+        if not self.proposed:
+            return stored
+        kept = {name: node for name, node in stored.items() if node not in self.proposed}
+        return kept | self._names.get(folder, {})
+
+    async def survey(
+        self, nodes: Iterable[str] = (), places: Iterable[Place] = (), also: Also | None = None
+    ) -> Survey:
+        """Listing safety holds only what a failed listing deletes: a person sees all the rest."""
+        places = list(places)
+        wanted = {*nodes, *(node.id for node in map(self.occupant, places) if node)}
+        if also and also.moving:
+            wanted |= {node.id for node in self.proposed.values() if node.live and node.is_folder}
+        wanted |= self.recall(wanted).nodes.keys()
+        stored = await super().survey(wanted, places, also and also._replace(deleting=None))
+        found = self.recall([*wanted, *stored.nodes]).nodes
+        return replace(
+            stored,
+            nodes={each: self._unless_in_a_cycle(node) for each, node in found.items()},
+            children=self._counted(stored.children),
+            safety=Safety(listing_failed=self.listing_failed),
+        )
+
+    def _unless_in_a_cycle(self, node: Node) -> Node:
+        """The run has moved one folder into another, and someone else has done the reverse."""
+        is_cut_off = node.is_folder and [*lineage(node, self.node)][-1].parent is not None
+        return node._replace(live=False) if is_cut_off else node
+
+    def _counted(self, stored: Mapping[str, int]) -> dict[str, int]:
+        """How much some folders hold for the run, from how much they hold in the store."""
+        counts = {
+            folder: count + len(self._names.get(folder, ())) for folder, count in stored.items()
+        }
+        for node in filter(None, map(self._nodes.get, self.proposed)) if counts else ():
+            if node.live and node.parent in counts:
+                counts[node.parent] -= 1
+        return counts
+
+    def committed(self, outcome: Outcome) -> None:
+        for old in filter(None, map(self.proposed.get, outcome.nodes)):
+            if old.live and old.parent:
+                del self._names[old.parent][old.name]
+        self.proposed |= outcome.nodes
+        for node in outcome.nodes.values():
+            if node.live and node.parent:
+                self._names.setdefault(node.parent, {})[node.name] = node.id
+
+    def lift(self) -> list[str]:
+        """Shows the store again, and gives the nodes that the run had changed."""
+        nodes, self.proposed, self._names = [*self.proposed], {}, {}
+        return nodes

@@ -1,0 +1,136 @@
+"""Commits for a run under review. Its steps change only its overlay, and the store gets the net
+change to each node, journal included, so that a run that dies has proposed all that it did."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from kbfs.core.applying import apply_steps
+from kbfs.core.change import Changeset, Outcome, Proposing
+from kbfs.core.journal import Journal, JournalEntry
+from kbfs.core.nodes import Node
+from kbfs.core.proposals import Proposed, net_change
+from kbfs.core.steps import Create, Step, Update
+from kbfs.store.writer import Writer
+from kbfs.workspace.committer import Committer, Prepared
+from kbfs.workspace.overlay import Overlay
+from kbfs.workspace.view import View
+
+
+class Proposer(Committer):
+    """A committer whose changes wait for a person."""
+
+    def __init__(self, writer: Writer, overlay: Overlay, journal: Journal, view: View) -> None:
+        super().__init__(writer, overlay, journal)
+        self._overlay = overlay
+        self._view = view
+        self.last_proposal: int | None = None
+        # These three start anew with each proposal:
+        self._before: dict[str, Node | None] = {}  # each node that a step has changed, as it was
+        self._only_appended: dict[str, bool] = {}  # for each that a step has written
+        self._sent: dict[str, Proposed] = {}
+
+    @property
+    def has_unsealed(self) -> bool:
+        """Whether the store has changes of the run that are in no proposal yet."""
+        return bool(self._sent)
+
+    async def seal(self) -> int | None:
+        """Makes a proposal of all but what is still in the journal, and gives its id."""
+        if not self._sent:
+            return None
+        outcome = await self.commit(
+            Changeset(proposing=Proposing(seals=True)),
+            then=lambda _: self._journal.unsent.update(entry.node for entry in self._journal),
+        )
+        return outcome.proposal
+
+    def lift(self) -> list[str]:
+        """Empties the overlay, and gives the nodes that were in it."""
+        self._start_anew(None)
+        return self._overlay.lift()
+
+    async def _prepare(self, change: Changeset) -> Prepared:
+        overlay, steps = self._overlay, change.steps
+        unknown = [s.node for s in steps if not isinstance(s, Create) and not overlay.node(s.node)]
+        if unknown:
+            await overlay.survey(unknown)
+        revision = overlay.revision
+        after = apply_steps(steps, overlay.node, overlay.occupant, self._writer.run, revision)
+        before = {node: self._before.get(node, overlay.node(node)) for node in after}
+        tails = {
+            s.node: s.content for s in steps if isinstance(s, Update) and s.append and s.content
+        }
+        appended = self._appended(steps, after, tails)
+        seals = bool(change.proposing)
+        nodes = {*after, *change.journal}
+        if seals or change.reconciled:
+            nodes |= self._sent.keys()  # the move of a folder may have changed their paths
+        changes = {}
+        for node in nodes:
+            entry = None if seals else change.journal.get(node, self._journal.get(node))
+            now = after.get(node) or overlay.proposed.get(node)
+            was = before.get(node, self._before.get(node, now))
+            appends = appended.get(node, self._only_appended.get(node, False))
+            net = net_change(was, now, entry, appends=appends, grows=node in tails)
+            net = net and self._with_paths(net, entry)
+            if net != self._sent.get(node) or node in after:
+                changes[node] = net
+
+        def complete(answer: Outcome) -> Outcome:
+            for node, now in after.items():
+                old = before[node]
+                if content := answer.contents.get(node):
+                    after[node] = now._replace(hash=content.hash, size=content.size)
+                elif old and now.hash == old.hash:
+                    after[node] = now._replace(size=old.size)
+            self._before |= before
+            self._only_appended |= appended
+            self._note_sent(changes)
+            if seals:
+                self._start_anew(answer.proposal)
+            return answer._replace(revision=revision + 1, nodes=after)
+
+        proposing = Proposing(changes, after, tails, seals)
+        return Prepared(
+            _without_overwrites(replace(change, steps=[], journal={}, proposing=proposing)),
+            complete,
+        )
+
+    def _appended(
+        self, steps: Iterable[Step], after: Mapping[str, Node], tails: Mapping[str, str]
+    ) -> dict[str, bool]:
+        """For each node that these steps write, whether all writes to it have been appends."""
+        written = (
+            step.node
+            for step in steps
+            if (old := self._overlay.node(step.node)) is None
+            or after[step.node].version > old.version
+        )
+        return {node: node in tails and self._only_appended.get(node, True) for node in written}
+
+    def _with_paths(self, change: Proposed, entry: JournalEntry | None) -> Proposed:
+        if entry and entry.node not in self._overlay.proposed:
+            # A copy journals what the workspace has never looked at.
+            return change._replace(path=entry.path, target_path=entry.target_path)
+        first, *moved = map(self._view.path, filter(None, {change.origin: 0, change.target: 0}))
+        return change._replace(path=first, target_path=moved[0] if moved else None)
+
+    def _note_sent(self, changes: Mapping[str, Proposed | None]) -> None:
+        for node, change in changes.items():
+            if change is None:
+                self._sent.pop(node, None)
+            else:
+                self._sent[node] = change
+
+    def _start_anew(self, proposal: int | None) -> None:
+        self._before, self._only_appended, self._sent = {}, {}, {}
+        self.last_proposal = proposal or self.last_proposal
+
+
+def _without_overwrites(change: Changeset) -> Changeset:
+    """A save that overrules someone takes nothing from the base yet, and the proposal shows it."""
+    change.refusals = [each for each in change.refusals if each.state is None]
+    change.amendments = [
+        each._replace(state="retried") if each.state else each for each in change.amendments
+    ]
+    return change
