@@ -12,6 +12,7 @@ from kbfs.core.schema import RELEASE
 
 __version__ = RELEASE
 __all__ = [
+    "Approved",
     "AsyncRun",
     "AsyncStore",
     "AsyncToolRun",
@@ -47,6 +48,9 @@ __all__ = [
     "Page",
     "Pending",
     "Problem",
+    "Proposal",
+    "ProposalDetails",
+    "ProposedChange",
     "Pruned",
     "Purged",
     "Refused",
@@ -93,13 +97,14 @@ _HOMES = {
     "Unavailable Unknown",
     "core.pages": "Entry Line Match Page RunSummary Trashed",
     "core.remedies": "Remedy",
-    "core.records": "Checkpoint Conflict Hold Report RunInfo",
+    "core.records": "Checkpoint Conflict Hold Proposal Report RunInfo",
     "commands.exporting": "Exported",
     "commands.guarding": "Finding",
     "commands.holds": "Confirmed",
     "commands.importing": "Imported",
     "commands.resolving": "Resolved",
     "commands.restoring": "Restored",
+    "commands.reviewing": "Approved ProposalDetails ProposedChange",
     "commands.undoing": "NotReverted Reverted Undone",
     "store.catalog": "BaseInfo LinkInfo",
     "store.check": "Problem",
@@ -131,6 +136,7 @@ if TYPE_CHECKING:
     from kbfs.commands.importing import Imported
     from kbfs.commands.resolving import Resolved
     from kbfs.commands.restoring import Restored
+    from kbfs.commands.reviewing import Approved, ProposalDetails, ProposedChange
     from kbfs.commands.undoing import NotReverted, Reverted, Undone
     from kbfs.core.errors import (
         Blocked,
@@ -147,7 +153,7 @@ if TYPE_CHECKING:
         Unknown,
     )
     from kbfs.core.pages import Entry, Line, Match, Page, RunSummary, Trashed
-    from kbfs.core.records import Checkpoint, Conflict, Hold, Report, RunInfo
+    from kbfs.core.records import Checkpoint, Conflict, Hold, Proposal, Report, RunInfo
     from kbfs.core.remedies import Remedy
     from kbfs.matching import Grepped
     from kbfs.store.catalog import BaseInfo, LinkInfo

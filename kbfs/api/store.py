@@ -17,6 +17,7 @@ from kbfs.api.links import Links
 from kbfs.api.monitoring import Monitoring
 from kbfs.api.pages import Pages
 from kbfs.api.portal import Portal
+from kbfs.api.review import Review
 from kbfs.api.session import Session
 from kbfs.api.tooling import Tools
 from kbfs.api.upkeep import Upkeep
@@ -29,7 +30,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class AsyncStore(Bases, Links, Documents, Decisions, History, Pages, Upkeep, Monitoring):
+class AsyncStore(Bases, Links, Documents, Decisions, Review, History, Pages, Upkeep, Monitoring):
     """What `kbfs.connect_async` gives. Any number of tasks may share it."""
 
     def acting_as(self, author: str) -> "AsyncStore":
@@ -114,6 +115,12 @@ class Store:
     hold_entries = _blocking(AsyncStore.hold_entries)
     confirm_hold = _blocking(AsyncStore.confirm_hold)
     dismiss_hold = _blocking(AsyncStore.dismiss_hold)
+
+    proposals = _blocking(AsyncStore.proposals)
+    proposal = _blocking(AsyncStore.proposal)
+    proposal_details = _blocking(AsyncStore.proposal_details)
+    approve = _blocking(AsyncStore.approve)
+    reject = _blocking(AsyncStore.reject)
 
     runs = _blocking(AsyncStore.runs)
     run_details = _blocking(AsyncStore.run_details)

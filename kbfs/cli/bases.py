@@ -143,16 +143,23 @@ async def base_set(store: "AsyncStore", name: str, **settings: Any) -> None:
 @shared_options
 @with_store
 async def base_scan(store: "AsyncStore", name: str, **rules: Any) -> None:
-    """List what a base has stored that its rules would refuse, history and conflicts included.
+    """List what a base has stored that its rules would refuse, in history, conflicts and
+    proposals too.
 
     With --deny or --block-secrets, it looks for those instead. Exits 3 if it finds any.
     """
     found = await store.scan(name, **rules)
     if wants_json():
-        output.emit([each._asdict() for each in found])
+        output.emit([each.as_json() for each in found])
     else:
         rows = (
-            (f"{f.where} {f.conflict or ''}".strip(), f.version, f.line or "name", f.rule, f.path)
+            (
+                f"{f.where} {f.conflict or f.proposal or ''}".strip(),
+                f.version,
+                f.line or "name",
+                f.rule,
+                f.path,
+            )
             for f in found
         )
         output.table(("WHERE", "VERSION", "LINE", "FOUND", "PATH"), rows, "Nothing was found.")

@@ -23,7 +23,7 @@ _JOBS = {
         "searching": "grep",
         "distilling": "distill",
     },
-    "Decide": {"decisions": "conflicts holds", "serving": "serve"},
+    "Decide": {"decisions": "conflicts holds", "proposals": "proposals", "serving": "serve"},
     "Look back, and take back": {"history": "runs log diff trash", "recovery": "restore undo"},
     "Look after the store": {
         "recovery": "gc purge",

@@ -11,6 +11,7 @@ kbfs base scan handbook
 kbfs base delete scratch --yes
 kbfs link writer handbook
 kbfs link reviewer handbook --read-only
+kbfs link writer handbook --review
 kbfs link writer acme-handbook --as handbook --write notes
 kbfs unlink writer handbook
 kbfs agent list
@@ -49,6 +50,11 @@ kbfs holds --all
 kbfs holds show 4
 kbfs holds confirm 4
 kbfs holds dismiss 4
+kbfs proposals --base handbook
+kbfs proposals show 7
+kbfs proposals approve 7
+kbfs proposals approve 7 --only guides/refunds.md --only faq
+kbfs proposals reject 7 --reason "Prices are set by finance."
 kbfs runs --agent writer --last 5
 kbfs runs show 5f0c2a9e81d7b364
 kbfs log handbook/plan.md

@@ -17,6 +17,10 @@ _LEASE = 86400
 _author: ContextVar[str | None] = ContextVar("author", default=None)
 
 
+def author() -> str:
+    return _author.get() or user()
+
+
 @contextlib.contextmanager
 def authored_by(name: str | None) -> Iterator[None]:
     """This task's commands are recorded under that name, and not under the Unix user's."""
@@ -44,7 +48,7 @@ async def command_on(
             database,
             "command",
             bases=bases,
-            author=_author.get() or user(),
+            author=author(),
             label=label,
             lease=_LEASE,
         )

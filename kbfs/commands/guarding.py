@@ -6,10 +6,11 @@ from typing import Literal, NamedTuple
 from kbfs.core.content import Content
 from kbfs.core.errors import Blocked, Invalid
 from kbfs.core.history import NodeEvent
+from kbfs.core.later import LaterFields
 from kbfs.core.nodes import Node
 from kbfs.core.remedies import Remedy
 from kbfs.core.rules import Breach, Rules
-from kbfs.store import guard, history, logs
+from kbfs.store import guard, history, logs, proposals
 from kbfs.store.contents import Contents
 from kbfs.store.database import Database
 from kbfs.store.reader import Reader
@@ -17,18 +18,22 @@ from kbfs.store.source import batches
 
 _PAGE = 2000
 
-Where = Literal["document", "history", "trash", "conflict"]
+Where = Literal["document", "history", "trash", "conflict", "proposal"]
 
 
-class Finding(NamedTuple):
-    """Something stored that a base's rules would refuse."""
-
+class _Finding(NamedTuple):
     path: str
     where: Where
     version: int | None
     conflict: int | None
     line: int | None  # None if it is in the name
     rule: str
+
+
+class Finding(LaterFields, _Finding):
+    """Something stored that a base's rules would refuse."""
+
+    proposal: int | None = None  # if it is in one; a live run's changes have none yet
 
 
 async def check_return(reader: Reader, node: Node, path: str) -> None:
@@ -75,6 +80,13 @@ async def scan(database: Database, base: str, rules: Rules | None) -> list[Findi
                 found.append(Finding(conflict.path, "conflict", None, conflict.id, None, rule))
         for rule, line in await breaches(conflict.refused) if conflict.refused else ():
             found.append(Finding(conflict.path, "conflict", None, conflict.id, line, rule))
+    for number, change in await proposals.proposed(reader):
+        path = change.target_path or change.path
+        rule = guard.against_name(rules, change.target.name) if change.target else None
+        lines = await breaches(change.content) if change.content else []
+        for why, at in [(rule, None), *lines] if rule else lines:
+            finding = Finding(path, "proposal", None, None, at, why)
+            found.append(finding.having(proposal=number or None))
     return sorted(found, key=lambda f: (f.where != "document", f.path, f.version or 0, f.line or 0))
 
 

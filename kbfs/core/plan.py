@@ -17,6 +17,9 @@ from kbfs.core.nodes import Node, Place, lineage
 from kbfs.core.safety import Safety, hold_reason, places_document
 from kbfs.core.steps import Create, Delete, Step, Update
 
+# The basis of an entry whose version its caller has judged, so that the planner is left the tree.
+ANY_BASIS = 2**63
+
 
 @dataclass
 class Survey:

@@ -9,10 +9,9 @@ from kbfs.core.content import Content
 from kbfs.core.history import Effect
 from kbfs.core.journal import Journal, JournalEntry
 from kbfs.core.nodes import Node, lineage
-from kbfs.core.plan import Survey, plan
+from kbfs.core.plan import ANY_BASIS, Survey, plan
 from kbfs.core.steps import Restore, Step, Update
 
-_ANY_BASIS = 2**63  # `reverse` has judged the versions; the planner is left the tree
 NO_WAY_BACK = "its old name is taken, or its old folder is out of reach"
 
 
@@ -78,12 +77,12 @@ def journal_of(wanted: Iterable[Node], now: Mapping[str, Node]) -> Journal:
         stored = now[node.id]
         origin, target = (each.place if each.live else None for each in (stored, node))
         if origin != target:
-            journal.put(JournalEntry(node.id, node.kind, origin, target, _ANY_BASIS, ""))
+            journal.put(JournalEntry(node.id, node.kind, origin, target, ANY_BASIS, ""))
     for parent in {entry.target.parent for entry in journal if entry.target} & now.keys():
         for folder in lineage(now[parent], now.get):
             if folder.live or folder.id in journal:
                 break
-            journal.put(JournalEntry(folder.id, "folder", None, folder.place, _ANY_BASIS, ""))
+            journal.put(JournalEntry(folder.id, "folder", None, folder.place, ANY_BASIS, ""))
     return journal
 
 

@@ -1,0 +1,136 @@
+"""Commands for proposals."""
+
+import dataclasses
+from typing import TYPE_CHECKING
+
+import click
+
+from kbfs.cli import output
+from kbfs.cli.common import in_store, shared_options, wants_json, with_store
+from kbfs.core import wording
+from kbfs.core.wording import count
+
+if TYPE_CHECKING:
+    from kbfs import AsyncStore, ProposedChange
+
+_ID = click.argument("number", metavar="ID", type=click.IntRange(0, 2**63 - 1))
+_FATES = {
+    "merged": " (merged with what others have changed since)",
+    "clash": " (CLASH with what others have changed since: it would become a conflict)",
+}
+
+
+@click.group(invoke_without_command=True)
+@click.option("--base", metavar="B", help="Only in this base.")
+@click.option("--run", metavar="R", help="Only of this run.")
+@click.option("--all", "closed_too", is_flag=True, help="Decided ones too.")
+@shared_options
+@click.pass_context
+def proposals(context: click.Context, base: str | None, run: str | None, closed_too: bool) -> None:
+    """List the changes that wait for review."""
+
+    async def list_them(store: "AsyncStore") -> None:
+        found = await store.proposals(base=base, run=run, closed_too=closed_too)
+        if wants_json():
+            output.emit([each.as_json() for each in found])
+            return
+        rows = (
+            (
+                p.id,
+                p.state + ", interrupted" * p.interrupted,
+                p.changes,
+                p.agent,
+                output.when(p.at),
+                p.base,
+            )
+            for p in found
+        )
+        output.table(
+            ("ID", "STATE", "CHANGES", "AGENT", "AT", "BASE"),
+            rows,
+            f"There are no {'' if closed_too else 'open '}proposals.",
+        )
+
+    if context.invoked_subcommand is None:
+        in_store(list_them)
+
+
+@proposals.command("show")
+@_ID
+@shared_options
+@with_store
+async def show(store: "AsyncStore", number: int) -> None:
+    """Show what approving a proposal would change, as a diff."""
+    details = await store.proposal_details(number)
+    proposal = details.proposal
+    if wants_json():
+        changes = [vars(c) | {"diff": output.as_unicode(c.diff or "")} for c in details.changes]
+        facts = {"would_empty": details.would_empty, "fingerprint": details.fingerprint}
+        output.emit(proposal.as_json() | facts | {"documents": changes})
+        return
+    output.say(f"By {proposal.agent}, in run {proposal.run}, at {output.when(proposal.at)}")
+    output.say(wording.describe_proposal(proposal))
+    for change in details.changes:
+        output.say(f"  {_summary(change)}")
+    for change in details.changes:
+        if change.diff:
+            output.say_lines(f"\n{change.diff}")
+    output.say_lines("\n")
+    if details.would_empty:
+        output.say(f"It would leave {proposal.base} empty, so approving it takes --force.")
+    if proposal.state == "open":
+        output.say(
+            f"Decide with `kbfs proposals approve {number} --expect {details.fingerprint}` or "
+            f"`kbfs proposals reject {number}`."
+        )
+    elif proposal.state == "approved":
+        output.say(f"`kbfs diff {proposal.decided_by}` has what landed.")
+
+
+def _summary(change: "ProposedChange") -> str:
+    slash = "/" * (change.kind == "folder")
+    origin = f"{change.old_path}{slash} to " * (change.action == "move")
+    return f"{change.action} {origin}{change.path}{slash}{_FATES.get(change.fate or '', '')}"
+
+
+@proposals.command()
+@_ID
+@click.option(
+    "--only", metavar="PATH", multiple=True, help="Only this document or folder. Repeatable."
+)
+@click.option("--expect", metavar="F", help="Refuse unless it lands as `show` printed with F.")
+@click.option("--force", is_flag=True, help="Even if it leaves the base empty.")
+@shared_options
+@with_store
+async def approve(
+    store: "AsyncStore", number: int, only: tuple[str, ...], expect: str | None, force: bool
+) -> None:
+    """Land a proposal, in one transaction that can be undone.
+
+    With --only, the rest of it is dropped. A document that clashes with what others have changed
+    since becomes a conflict, and then it exits 3.
+    """
+    done = await store.approve(number, only=only or None, expect=expect, force=force)
+    text = f"Applied {count(done.applied, 'change')}"
+    text += f", {done.merged:,} of them merged." if done.merged else "."
+    text += f" Dropped {done.left_out:,}." * bool(done.left_out)
+    if done.conflicts:
+        text += f" Left {len(done.conflicts):,} that clashed; see `kbfs conflicts`."
+    text += f" To take this back: `kbfs undo {done.run}`." * bool(done.applied)
+    output.result(wants_json(), dataclasses.asdict(done), text)
+    if done.conflicts:
+        raise click.exceptions.Exit(3)
+
+
+@proposals.command()
+@_ID
+@click.option("--reason", metavar="TEXT", help="The agent's later runs are told this.")
+@shared_options
+@with_store
+async def reject(store: "AsyncStore", number: int, reason: str | None) -> None:
+    """Close a proposal, and change nothing."""
+    done = await store.reject(number, reason)
+    output.result(wants_json(), done.as_json(), f"Rejected proposal {number}; nothing was changed.")
+
+
+COMMANDS = (proposals,)
