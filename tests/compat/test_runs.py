@@ -50,6 +50,22 @@ def writing(folder):
             writer.result()
 
 
+def test_the_released_kbfs_lands_nothing_under_review_and_keeps_a_links_terms(old, new):
+    old.fill({"a": "1", "notes/b": "2"})
+    live = old.mount()
+    new.cli("link", "ann", "kb", "--review", "--write", "notes")
+    old.cli("link", "ann", "kb")
+    for mount in (live, old.mount()):
+        mount.sh("echo x > notes/b; rm a", ok=None)
+        old.end(mount, code=None)
+    old.cli("put", "kb/notes/c", stdin="3", env=old.as_agent(), code=1)
+    assert new.texts() == {"a": "1", "notes/b": "2"}
+    new.turn("echo proposed > notes/b")
+    old.cli("gc")
+    new.cli("proposals", "approve", "1")
+    assert new.text("notes/b") == "proposed\n"
+
+
 def test_the_released_command_and_its_daemon_run_only_released_code(old, installed, tmp_path):
     old.fill({"a": "1"})
     notes = tmp_path / "notes"

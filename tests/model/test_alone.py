@@ -1,5 +1,6 @@
 """With no other writer, a run behaves like a local folder, and leaves the store equal to it.
-Its diff patches the old tree into the new, and its undo brings the old one back, ids included."""
+Its diff patches the old tree into the new, and its undo brings the old one back, ids included.
+Under review the same holds once its proposals are approved, and rejecting them changes nothing."""
 
 import itertools
 import os
@@ -16,10 +17,12 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
+from kbfs.commands import reviewing
 from kbfs.commands.exporting import export_base
 from kbfs.commands.history import diff_run
 from kbfs.commands.undoing import undo
 from kbfs.core.errors import KbfsError
+from kbfs.store import catalog
 from kbfs.store.reader import Reader
 from tests.model.driver import FLAGS, PATHS, START, Driver
 from tests.support import EXAMPLES, call, tree
@@ -142,17 +145,24 @@ class Alone(RuleBasedStateMachine):
     def shows_the_same(self):
         assert self.driver.tree() == tree(self.local)
 
-    def finish(self):
+    def end(self):
         while self.handles:
             self.close(0)
         report = self.driver.finish()
         assert (report.refused, report.holds, report.failed) == (0, 0, [])
+        return report
+
+    def check_tree(self):
         copy = self.store.folder / "export"
         shutil.rmtree(copy, ignore_errors=True)
         self.store.do(export_base, self.name, copy)
         assert tree(copy) == tree(self.local)
-        self.patch(report.run)
-        self.undo_and_redo(report.run)
+
+    def finish(self):
+        run = self.end().run
+        self.check_tree()
+        self.patch(run)
+        self.undo_and_redo(run)
 
     def patch(self, run):
         before, after = tree(self.original), tree(self.local)
@@ -164,6 +174,45 @@ class Alone(RuleBasedStateMachine):
 
     def teardown(self):
         self.finish()
+
+
+class Reviewed(Alone):
+    def start(self):
+        self.store.do(catalog.link, self.name, self.name, review=True)
+        super().start()
+
+    @rule()
+    def checkpoint(self):
+        call(self.driver.base.checkpoint)
+
+    @rule()
+    def reject(self):
+        for proposal in self.end():
+            self.store.do(reviewing.reject, proposal, None)
+        assert self.stored() == self.before
+        shutil.rmtree(self.local)
+        shutil.copytree(self.original, self.local)
+        self.start()
+
+    def end(self):
+        report = super().end()
+        assert self.stored() == self.before
+        return report.proposals
+
+    def finish(self):
+        done = [self.store.do(reviewing.approve, proposal) for proposal in self.end()]
+        assert [each for each in done if each.conflicts or each.left_out] == []
+        self.check_tree()
+        if len(done) == 1:
+            self.patch(done[0].run)
+            self.undo_and_redo(done[0].run)
+
+
+def test_a_run_under_review_is_the_same_once_approved(store):
+    run_state_machine_as_test(
+        lambda: Reviewed(store),
+        settings=settings(max_examples=EXAMPLES or 40, stateful_step_count=30),
+    )
 
 
 def test_a_run_alone_is_a_local_folder(store):
