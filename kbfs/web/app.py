@@ -10,7 +10,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from kbfs import AsyncStore
-from kbfs.web import bases, browsing, changing, decisions, editing, history
+from kbfs.web import bases, browsing, changing, decisions, editing, history, proposals
 from kbfs.web.guard import Access, Guard
 from kbfs.web.monitoring import Monitor
 from kbfs.web.templating import problem
@@ -46,6 +46,9 @@ _ROUTES: dict[str, tuple[Handler | None, Handler | None]] = {
     "/holds/{id:int}": (decisions.hold, None),
     "/holds/{id:int}/confirm": (None, decisions.confirm),
     "/holds/{id:int}/dismiss": (None, decisions.dismiss),
+    "/proposals/{id:int}": (proposals.proposal, None),
+    "/proposals/{id:int}/approve": (proposals.proposal, proposals.approve),
+    "/proposals/{id:int}/reject": (None, proposals.reject),
 }
 
 

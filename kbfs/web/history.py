@@ -89,6 +89,7 @@ async def run(visit: Visit) -> Response:
         run=await store.run_info(run),
         changes=await store.browse_changes(run, after=visit.optional("after")),
         conflicts=await store.browse_conflicts(run=run, closed_too=True, limit=_LISTED),
+        proposals=await store.proposals(run=run, closed_too=True),
         holds=await store.holds(run=run, closed_too=True),
     )
 

@@ -22,6 +22,8 @@ _COMMANDS = {
     "undo": "undid a run",
     "holds confirm": "confirmed a hold",
     "holds dismiss": "dismissed a hold",
+    "proposals approve": "landed a proposal",
+    "proposals reject": "rejected a proposal",
     "conflicts resolve": "resolved a conflict",
 }
 

@@ -209,3 +209,34 @@ def test_deciding_conflicts_and_holds_and_undoing(store, page):
     press(page, "Undo this run")
     shows(page, "Took back 4 changes")
     assert store.texts() == texts
+
+
+def test_reviewing_a_proposal(store, page, site):
+    store.seed({"plan.md": TEXT, "old.md": "old\n", "keep.md": "keep\n"}, review=True)
+    store.turn(f"sed -i 's/line 2$/two/' plan.md; rm old.md; echo \"{SCRIPT}\" > new.md")
+    store.turn("echo more >> keep.md")
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto("/decisions")
+    press(page, "3 changes by ann in kb")
+    expect(page.locator(".line.right")).to_have_text([SCRIPT, "two"])
+    assert fits(page)
+    page.get_by_label("old.md").uncheck()
+    store.put("plan.md", TEXT.replace("line 19", "nineteen"))
+    press(page, "Approve what is ticked")
+    shows(page, "Nothing was changed. The base has changed since")
+    shows(page, "Others have edited this since")
+    expect(page.get_by_label("old.md")).not_to_be_checked()
+    press(page, "Approve what is ticked")
+    shows(page, "Applied 2 changes.")
+    merged = TEXT.replace("line 19", "nineteen").replace("line 2\n", "two\n")
+    landed = {"plan.md": merged, "old.md": "old\n", "keep.md": "keep\n", "new.md": f"{SCRIPT}\n"}
+    assert store.texts() == landed
+    assert "approved already" in site.post("/proposals/1/approve", expect="again").text
+
+    press(page, "1 change by ann in kb")
+    page.get_by_label("Reason").fill("Not now.")
+    press(page, "Reject all of it")
+    shows(page, "Nothing is waiting")
+    page.goto("/proposals/2")
+    shows(page, 'rejected by owner. The reason given: "Not now."')
+    assert store.texts() == landed
