@@ -9,6 +9,7 @@ from kbfs.core.journal import JournalEntry
 from kbfs.core.nodes import Node
 from kbfs.core.proposals import Proposed
 from kbfs.core.steps import Step
+from kbfs.core.tracking import Tracked
 
 ConflictKind = Literal[
     "stale-write", "already-exists", "deleted", "stale-delete", "stale-rename", "unfinished"
@@ -85,6 +86,7 @@ class Changeset:
     held: HoldReason | None = None
     decides: tuple[int, Literal["confirmed", "dismissed"]] | None = None  # a hold
     resolves: int | None = None  # a conflict
+    tracked: dict[str, Tracked | None] = field(default_factory=dict)  # by node; None drops it
     proposing: Proposing | None = None
     decision: Decision | None = None
     quiet: bool = False  # the outcome need not list the nodes

@@ -10,6 +10,7 @@ from kbfs.core.plan import Survey
 from kbfs.core.records import StoredVersion
 from kbfs.core.safety import Safety
 from kbfs.core.schema import FORMAT
+from kbfs.core.tracking import Tracked
 from kbfs.store import wire
 from kbfs.store.database import Database
 
@@ -99,6 +100,12 @@ class Reader:
         sql = f"select path, {_INNER_NODE} from kbfs_api.nodes_below($1, $2)"
         rows = await self.database.rows(sql, self.base.id, folder, patience=WHOLE_BASE)
         return {path: wire.node(fields) for path, *fields in rows}
+
+    async def tracked(self) -> dict[str, Tracked]:
+        """What the last sync found in its folder, by path."""
+        sql = f"select {wire.columns(Tracked)} from kbfs_api.tracked($1)"
+        rows = await self.database.rows(sql, self.base.id, patience=WHOLE_BASE)
+        return {row["path"]: Tracked._make(row) for row in rows}
 
     async def survey(
         self, nodes: Iterable[str] = (), places: Iterable[Place] = (), also: Also | None = None

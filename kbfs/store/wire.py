@@ -19,6 +19,7 @@ from kbfs.core.change import Blobs, Changeset, Outcome, Proposing
 from kbfs.core.content import Content
 from kbfs.core.journal import JournalEntry
 from kbfs.core.nodes import Base, Node, Place, erased
+from kbfs.core.proposals import Proposed
 from kbfs.core.rules import Rules
 from kbfs.core.steps import Create, Delete, Erase, Restore, Step, Update
 
@@ -108,21 +109,18 @@ def blobs(value: Blobs) -> dict[str, Any]:
 def change(value: Changeset, sequence: int, after: int) -> str:
     # The store drops the whole journal of a run that is reconciled with nothing held.
     entries = {} if value.reconciled and not value.held else value.journal
-    journal = {
-        "put": [_entry(each) for each in entries.values() if each],
-        "drop": [node_id for node_id, each in entries.items() if not each],
-    }
     parts = {
         "steps": [_step(step) for step in value.steps],
         "blobs": (value.blobs.chunks or value.blobs.lists) and blobs(value.blobs),
         "conflicts": [fields(refusal) for refusal in value.refusals],
         "amendments": [fields(amendment) for amendment in value.amendments],
-        "journal": journal if entries else None,
+        "journal": entries and _put_and_drop(entries, _entry),
         "empty": value.empty,
         "reconciled": value.reconciled,
         "held": value.held,
         "hold": value.decides,
         "resolves": value.resolves,
+        "tracked": value.tracked and _put_and_drop(value.tracked, fields),
         "proposed": value.proposing and _proposing(value.proposing),
         "seals": value.proposing and value.proposing.seals,
         "decision": value.decision and fields(value.decision),
@@ -140,14 +138,21 @@ def _entry(entry: JournalEntry) -> dict[str, Any]:
     return {k: v for k, v in zip(entry._fields, entry, strict=True) if v != defaults.get(k)}
 
 
-def _proposing(value: Proposing) -> dict[str, Any]:
-    put = []
-    for each in filter(None, value.changes.values()):
-        raw = _with_places(fields(each))
-        raw |= {key: raw[key].hash for key in ("content", "was") if key in raw}
-        put.append(raw | {"saved": each.node in value.saved, "tail": value.tails.get(each.node)})
-    drop = [node_id for node_id, each in value.changes.items() if each is None]
+def _put_and_drop(
+    by_node: Mapping[str, T | None], encode: Callable[[T], dict[str, Any]]
+) -> dict[str, Any]:
+    put = [encode(each) for each in by_node.values() if each]
+    drop = [node_id for node_id, each in by_node.items() if not each]
     return {key: each for key, each in (("put", put), ("drop", drop)) if each}
+
+
+def _proposing(value: Proposing) -> dict[str, Any]:
+    def encode(change: Proposed) -> dict[str, Any]:
+        raw = _with_places(fields(change))
+        raw |= {key: raw[key].hash for key in ("content", "was") if key in raw}
+        return raw | {"saved": change.node in value.saved, "tail": value.tails.get(change.node)}
+
+    return _put_and_drop(value.changes, encode)
 
 
 def _step(step: Step) -> dict[str, Any]:

@@ -53,7 +53,7 @@ async def commit_together(changes: Sequence[tuple[Writer, Changeset]]) -> list[O
         calls.append(f"kbfs_api.commit({', '.join(f'${len(args) + n}' for n in (1, 2, 3, 4))})")
         text = wire.change(change, writer._sequence, writer._answered)
         args += [writer.run, writer.base.id, text, b"".join(change.blobs.chunks)]
-        size = len(change.steps) + len(change.journal) + len(change.refusals)
+        size = len(change.steps) + len(change.journal) + len(change.refusals) + len(change.tracked)
         size += len(change.proposing.changes) if change.proposing else 0
         is_whole = change.empty or (
             change.proposing and (change.proposing.seals or change.reconciled)

@@ -168,8 +168,8 @@ begin
     -- The client saw an answer that this server never gave: it was restored, or failed over.
     v_part.has_gap := v_part.has_gap or (p_change -> 'after')::bigint > v_part.sequence;
 
-    if p_change ?| array['steps', 'empty', 'blobs', 'hold', 'conflicts', 'resolves', 'proposed']
-    then
+    if p_change ?| array['steps', 'empty', 'blobs', 'hold', 'conflicts', 'resolves', 'proposed',
+                         'tracked'] then
         select * into v_base from kbfs.bases where id = p_base for no key update;
     end if;
     if p_change ? 'decision' then
@@ -226,6 +226,9 @@ begin
     end if;
     if p_change ? 'journal' then
         perform kbfs.put_journal(p_base, p_run, v_scopes, p_change -> 'journal');
+    end if;
+    if p_change ? 'tracked' then
+        perform kbfs.put_tracked(p_base, p_change -> 'tracked');
     end if;
     if v_part.review then
         if p_change ? 'proposed' then

@@ -1,0 +1,117 @@
+"""What a sync remembers of its folder, and how the folder differs from that now."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import NamedTuple
+
+from kbfs.core.nodes import Kind
+
+
+class Tracked(NamedTuple):
+    """A path as the last sync found it."""
+
+    path: str
+    node: str
+    kind: Kind
+    version: int  # the node's last that the folder is known to have had
+    content: str | None
+    mode: int
+    is_gone: bool = False  # from the folder, and its deletion was held
+
+
+class Present(NamedTuple):
+    """What the folder has at a path."""
+
+    kind: Kind
+    content: str | None
+    mode: int
+    mtime: int
+
+
+class Difference(NamedTuple):
+    """What has happened in the folder since the last sync."""
+
+    changed: list[str]  # the new paths too, each folder before what it holds
+    gone: dict[str, Tracked]
+
+
+def is_executable(mode: int) -> bool:
+    """No more of a mode is compared, as each checkout takes the rest from its umask."""
+    return bool(mode & 0o100)
+
+
+def continues(was: Tracked | None, now: Present) -> bool:
+    """Whether a path still has the same thing. A folder never continues a file."""
+    return was is not None and (was.kind == "folder") == (now.kind == "folder")
+
+
+def compare(
+    tracked: Mapping[str, Tracked], present: Mapping[str, Present], unknown: Collection[str]
+) -> Difference:
+    """Nothing at or below the `unknown` paths counts as gone."""
+
+    def is_same(was: Tracked | None, now: Present) -> bool:
+        if was is None or was.is_gone or (was.kind, was.content) != (now.kind, now.content):
+            return False
+        return now.kind != "document" or is_executable(was.mode) == is_executable(now.mode)
+
+    def has_gone(was: Tracked) -> bool:
+        if now := present.get(was.path):
+            return not continues(was, now)
+        return not any(each in unknown for each in _lineage(was.path))
+
+    changed = [path for path, now in present.items() if not is_same(tracked.get(path), now)]
+    gone = {path: was for path, was in tracked.items() if not was.is_gone and has_gone(was)}
+    return Difference(changed, gone)
+
+
+def moved_documents(
+    gone: Mapping[str, Tracked],
+    new: Mapping[str, Present],
+    key: Callable[[str, str | None], object],
+) -> dict[str, Tracked]:
+    """Pairs each new path with a document that has gone, and has the same `key` of its name and
+    content."""
+    waiting = defaultdict[object, list[Tracked]](list)
+    for was in reversed([*gone.values()]):
+        if was.kind != "folder":
+            waiting[was.kind, key(name_of(was.path), was.content)].append(was)
+    candidates = (
+        (path, waiting[now.kind, key(name_of(path), now.content)]) for path, now in new.items()
+    )
+    return {path: same.pop() for path, same in candidates if same}
+
+
+def moved_folders(
+    moves: Mapping[str, Tracked], gone: Mapping[str, Tracked], new: Mapping[str, Present]
+) -> dict[str, Tracked]:
+    """Pairs each new folder with the one that has gone from which it has the most documents."""
+    votes = Counter[tuple[str, str]]()
+    for path, was in moves.items():
+        old, now = was.path, path
+        while name_of(old) == name_of(now):
+            old, now = folder_of(old), folder_of(now)
+            if old not in gone or now not in new:
+                break
+            votes[old, now] += 1
+    found: dict[str, Tracked] = {}
+    taken = set()
+    for (old, now), _ in votes.most_common():
+        if old not in taken and now not in found:
+            found[now] = gone[old]
+            taken.add(old)
+    return found
+
+
+def folder_of(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def name_of(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def _lineage(path: str) -> Iterator[str]:
+    while path:
+        yield path
+        path = folder_of(path)
