@@ -66,6 +66,8 @@ __all__ = [
     "Status",
     "Store",
     "Stream",
+    "Synced",
+    "SyncedChange",
     "TooLarge",
     "ToolDefinition",
     "ToolResult",
@@ -105,6 +107,7 @@ _HOMES = {
     "commands.resolving": "Resolved",
     "commands.restoring": "Restored",
     "commands.reviewing": "Approved ProposalDetails ProposedChange",
+    "commands.sync.commits": "Synced SyncedChange",
     "commands.undoing": "NotReverted Reverted Undone",
     "store.catalog": "BaseInfo LinkInfo",
     "store.check": "Problem",
@@ -137,6 +140,7 @@ if TYPE_CHECKING:
     from kbfs.commands.resolving import Resolved
     from kbfs.commands.restoring import Restored
     from kbfs.commands.reviewing import Approved, ProposalDetails, ProposedChange
+    from kbfs.commands.sync.commits import Synced, SyncedChange
     from kbfs.commands.undoing import NotReverted, Reverted, Undone
     from kbfs.core.errors import (
         Blocked,

@@ -16,6 +16,8 @@ from kbfs.commands import documents, exporting, grepping, importing
 from kbfs.commands.exporting import Exported
 from kbfs.commands.importing import Imported, Progress
 from kbfs.commands.local import spooled
+from kbfs.commands.sync import syncing
+from kbfs.commands.sync.commits import Synced
 from kbfs.core.content import CHUNK_SIZE
 from kbfs.core.errors import Invalid
 from kbfs.core.names import check_size
@@ -166,6 +168,24 @@ class Documents(Methods):
         base, path = checks.text(base, "base"), checks.folder(folder)
         return await importing.import_folder(
             self._database, base, path, overwrite=overwrite, progress=progress
+        )
+
+    @operation
+    async def sync_folder(
+        self,
+        base: str,
+        folder: checks.Folder,
+        *,
+        dry_run: bool = False,
+        overwrite: bool = False,
+        progress: Progress = lambda done, total: None,
+    ) -> Synced:
+        """Applies what has changed in a folder since the last sync: edits, new files, moves and
+        deletions. What has changed on both sides becomes a conflict, or with `overwrite` gets the
+        folder's text."""
+        base, path = checks.text(base, "base"), checks.folder(folder)
+        return await syncing.sync_folder(
+            self._database, base, path, dry_run=dry_run, overwrite=overwrite, progress=progress
         )
 
     @operation

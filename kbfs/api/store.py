@@ -100,6 +100,7 @@ class Store:
     move = _blocking(AsyncStore.move)
     empty = _blocking(AsyncStore.empty)
     import_folder = _blocking(AsyncStore.import_folder)
+    sync_folder = _blocking(AsyncStore.sync_folder)
     export_folder = _blocking(AsyncStore.export_folder)
 
     conflicts = _blocking(AsyncStore.conflicts)

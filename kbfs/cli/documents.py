@@ -2,9 +2,10 @@
 
 import dataclasses
 import sys
+from collections import Counter
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 import click
@@ -24,10 +25,20 @@ from kbfs.core.names import Ref
 from kbfs.core.wording import count
 
 if TYPE_CHECKING:
+    from kbfs import Synced
     from kbfs.api.in_run import RunDocuments
     from kbfs.api.store import AsyncStore
 
     Documents = AsyncStore | RunDocuments
+
+_SYNCED: dict[Any, str] = {
+    "create": "created",
+    "write": "replaced",
+    "move": "moved",
+    "delete": "deleted",
+    "conflict": "refused",
+    "hold": "held",
+}
 
 
 def _finish_transfer(result: object, skipped: dict[str, str], summary: str) -> None:
@@ -39,6 +50,30 @@ def _finish_transfer(result: object, skipped: dict[str, str], summary: str) -> N
     listed = [{"path": path, "reason": why} for path, why in skipped.items()]
     output.result(wants_json(), dataclasses.asdict(result) | {"skipped": listed}, f"{summary}.")
     if skipped:
+        raise click.exceptions.Exit(3)
+
+
+def _tell_of_sync(done: "Synced") -> None:
+    counts = Counter(change.action for change in done.changes)
+    totals = {name: counts[action] for action, name in _SYNCED.items()}
+    skipped = [{"path": path, "reason": why} for path, why in done.skipped.items()]
+    for path, why in done.skipped.items():
+        output.note(f"Left out {path}: {why}.")
+    if wants_json():
+        changes = [change._asdict() for change in done.changes]
+        output.emit(vars(done) | totals | {"changes": changes, "skipped": skipped})
+    else:
+        for action, path, old_path in done.changes:
+            if done.dry_run or action in ("conflict", "hold"):
+                output.say(f"{action} {f'{old_path} to ' if old_path else ''}{path}")
+        summary = ", ".join(f"{number:,} {name}" for name, number in totals.items())
+        output.say(f"{done.base}: {summary}{' (a dry run)' * done.dry_run}.")
+        for action, command in (("conflict", "conflicts"), ("hold", "holds")):
+            if counts[action] and not done.dry_run:
+                output.say(f"Decide with `kbfs {command}`.")
+        if done.run and counts.keys() - {"conflict", "hold"}:
+            output.say(f"To take this back: `kbfs undo {done.run}`.")
+    if skipped or counts["conflict"] or counts["hold"]:
         raise click.exceptions.Exit(3)
 
 
@@ -57,13 +92,29 @@ def _moment(_: click.Context, __: click.Parameter, text: str | None) -> int | da
 @click.argument("base")
 @click.argument("folder", metavar="DIR", type=FOLDER)
 @click.option("--overwrite", is_flag=True, help="Replace documents that differ, as new versions.")
+@click.option("--sync", is_flag=True, help="Apply what has changed in DIR since the last sync.")
+@click.option("--dry-run", is_flag=True, help="With --sync: only list what it would do.")
 @shared_options
 @with_store
-async def import_(store: "AsyncStore", base: str, folder: Path, overwrite: bool) -> None:
-    """Load a folder into a base, creating the base if needed. Never deletes.
+async def import_(
+    store: "AsyncStore", base: str, folder: Path, overwrite: bool, sync: bool, dry_run: bool
+) -> None:
+    """Load a folder into a base, creating the base if needed.
 
-    Exits 3 if it left any file out, and names each.
+    It deletes nothing without --sync. That also moves and deletes, respects .gitignore, and leaves
+    alone what has changed only in the base.
+
+    Exits 3 if it left any file out, and names each; or if a sync leaves a conflict or a hold.
     """
+    if sync:
+        with output.progress("Reading") as progress:
+            synced = await store.sync_folder(
+                base, folder, dry_run=dry_run, overwrite=overwrite, progress=progress
+            )
+        _tell_of_sync(synced)
+        return
+    if dry_run:
+        raise click.UsageError("--dry-run goes with --sync.")
     with output.progress("Importing") as progress:
         done = await store.import_folder(base, folder, overwrite=overwrite, progress=progress)
     for path in done.ignored:

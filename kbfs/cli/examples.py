@@ -29,6 +29,7 @@ kbfs mcp writer
 kbfs serve
 kbfs serve --port 8642 --public-url https://kb.example.com  # behind a TLS proxy
 kbfs import handbook ./docs
+kbfs import handbook ./docs --sync --dry-run
 kbfs export handbook ./out
 kbfs export handbook ./then --at "2026-03-01 14:30"
 kbfs ls handbook/guides

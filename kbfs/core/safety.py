@@ -20,20 +20,20 @@ class Safety(NamedTuple):
     listing_failed: bool = False  # which only the run knows
 
 
-def _is_hidden(path: str) -> bool:
+def is_hidden(path: str) -> bool:
     return "/." in f"/{path}"
 
 
 def deletes_in_sight(entries: Iterable[JournalEntry]) -> bool:
     """Whether a document is deleted that is not hidden. Then only such a one counts as remaining,
     since `rm -rf *` leaves the others."""
-    return any(entry.deletes_document and not _is_hidden(entry.path) for entry in entries)
+    return any(entry.deletes_document and not is_hidden(entry.path) for entry in entries)
 
 
 def places_document(entries: Collection[JournalEntry]) -> bool:
     """Whether the entries themselves leave a document that counts as remaining."""
     paths = [e.target_path or e.path for e in entries if e.target and e.kind == "document"]
-    return bool(paths) and not (all(map(_is_hidden, paths)) and deletes_in_sight(entries))
+    return bool(paths) and not (all(map(is_hidden, paths)) and deletes_in_sight(entries))
 
 
 def hold_reason(safety: Safety, deletions: int, *, places_document: bool) -> HoldReason | None:

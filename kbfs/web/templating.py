@@ -16,6 +16,7 @@ _COMMANDS = {
     "mv": "renamed",
     "mkdir": "made a folder",
     "empty": "emptied a base",
+    "import --sync": "synced a folder",
     "import": "imported a folder",
     "restore": "restored",
     "purge": "erased a document",

@@ -1,0 +1,132 @@
+"""Plans a sync's moves, folders and deletions, through the planner and under listing safety."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from kbfs.commands.listing import Skip
+from kbfs.commands.sync.commits import Commit, SyncedChange
+from kbfs.commands.sync.folder import Folder
+from kbfs.commands.sync.moves import find_moves
+from kbfs.core.change import Changeset
+from kbfs.core.errors import Blocked
+from kbfs.core.journal import JournalEntry
+from kbfs.core.layout import Layout
+from kbfs.core.nodes import Node
+from kbfs.core.plan import Plan, plan
+from kbfs.core.safety import is_hidden
+from kbfs.core.steps import Delete
+from kbfs.core.tracking import Tracked, compare, folder_of, name_of
+from kbfs.store import guard
+from kbfs.store.contents import Contents
+from kbfs.store.planning import survey_for
+from kbfs.store.reader import Reader
+
+
+class Places(NamedTuple):
+    """The commits that come before and after the texts, and what the texts need to know."""
+
+    first: Commit
+    last: list[Commit]
+    layout: Layout
+    documents: list[str]  # the paths that have changed
+
+
+async def plan_places(reader: Reader, folder: Folder) -> Places:
+    tracked, present = await reader.tracked(), folder.present
+    changed, gone = compare(tracked, present, folder.listing.skipped)
+    revision, tree = await reader.revision(), await reader.tree(reader.base.root.id)
+    found = await find_moves(Contents(reader), folder, tracked, changed, gone, tree)
+    changed = _allowed(reader, folder, changed, tree, tracked)
+    moves = {path: found[path] for path in changed if path in found}
+    moved = {was.path for was in found.values()}
+    # What could not be read may be where the missing documents went.
+    deletions = [was for was in gone.values() if was.path not in moved and folder.listing.is_whole]
+    layout = Layout(reader.base.root.id, revision, tree, tracked, present, moves)
+    layout.lay_out(changed, deletions)
+    documents = [path for path in changed if present[path].kind != "folder"]
+
+    survey = await survey_for(reader.survey, layout.journal)
+    # As in a run, a document that the sync itself adds counts as one that remains.
+    if any(not is_hidden(path) and layout.known(path) is None for path in documents):
+        survey.safety = survey.safety._replace(has_survivor=True)
+    decided = plan(layout.journal, survey, "")
+    layout.settle(decided.steps)
+
+    first = _arranging(decided, layout, folder, moves)
+    # Deletions come last if they can, so that a base is never empty on the way.
+    last = Commit() if layout.may_delete_last else first
+    _add_deletions(last, decided, layout, deletions)
+    holding = _holding(decided, folder, deletions)
+    return Places(first, [holding] if last is first else [last, holding], layout, documents)
+
+
+def _allowed(
+    reader: Reader,
+    folder: Folder,
+    changed: Iterable[str],
+    tree: Mapping[str, Node],
+    tracked: Mapping[str, Tracked],
+) -> list[str]:
+    """The paths whose names the base's rules let in, with those of all their folders."""
+    allowed, refused = [], set()
+    for path in changed:
+        try:
+            if folder_of(path) in refused:
+                raise Skip("its folder was not imported")
+            if path not in tree and path not in tracked:
+                guard.check_name(reader.rules, name_of(path))
+            allowed.append(path)
+        except (Skip, Blocked) as error:
+            folder.listing.skip(path, error)
+            refused.add(path)
+    return allowed
+
+
+def _arranging(
+    decided: Plan, layout: Layout, folder: Folder, moves: Mapping[str, Tracked]
+) -> Commit:
+    """A move that is refused is tracked too, so that it is refused only once."""
+    commit = Commit()
+    commit.change.steps += [step for step in decided.steps if not isinstance(step, Delete)]
+    for path, was in moves.items():
+        commit.track(was, was._replace(path=path))
+        if was.node in layout.leaving:
+            slash = "/" * (was.kind == "folder")
+            commit.told.append(SyncedChange("move", path + slash, was.path + slash))
+    for path, node in layout.folders.items():
+        if node is None:
+            folder.listing.skip(path, Skip("the base has a document in its way"))
+        elif path:
+            mode = folder.present[path].mode
+            commit.track(layout.tracked_as(path), Tracked(path, node, "folder", 0, None, mode))
+    for node, refusal in decided.refusals.items():
+        if (entry := layout.journal.get(node)) and entry.target:
+            commit.refuse(refusal)
+    return commit
+
+
+def _add_deletions(
+    commit: Commit, decided: Plan, layout: Layout, deletions: Iterable[Tracked]
+) -> None:
+    held = {entry.node for entry in decided.held}
+    commit.change.steps += [step for step in decided.steps if isinstance(step, Delete)]
+    for was in deletions:
+        if was.node not in held:
+            commit.untrack(was)
+        if was.node in layout.leaving and was.kind != "folder":
+            commit.told.append(SyncedChange("delete", was.path))
+        elif refusal := decided.refusals.get(was.node):
+            commit.refuse(refusal._replace(basis_version=was.version or None))
+
+
+def _holding(decided: Plan, folder: Folder, deletions: Iterable[Tracked]) -> Commit:
+    """A held path is tracked as gone. So it is held once, and has its basis if it returns."""
+    held: dict[str, JournalEntry | None] = {e.node: e for e in decided.held if e.target is None}
+    commit = Commit(Changeset(journal=held, reconciled=True, held=decided.reason))
+    for was in (each for each in deletions if each.node in held):
+        if was.path in folder.present:
+            commit.untrack(was)
+        else:
+            commit.track(was, was._replace(is_gone=True))
+        commit.told += [SyncedChange("hold", was.path)] * (was.kind != "folder")
+    return commit

@@ -1,0 +1,60 @@
+"""Applies what has changed in a folder since the last sync: moves and new folders, then texts in
+batches, then deletions."""
+
+import contextlib
+from functools import partial
+from pathlib import Path
+
+from kbfs.commands.command import command
+from kbfs.commands.importing import Progress
+from kbfs.commands.sync.commits import Synced, SyncedChange
+from kbfs.commands.sync.folder import Folder, list_source, read_source
+from kbfs.commands.sync.places import plan_places
+from kbfs.commands.sync.texts import Texts
+from kbfs.core.tracking import compare
+from kbfs.store import catalog
+from kbfs.store.database import Database
+from kbfs.store.planning import retry_on_race
+from kbfs.store.reader import Reader
+from kbfs.store.source import batches
+
+
+async def sync_folder(
+    database: Database,
+    base: str,
+    root: Path,
+    *,
+    dry_run: bool = False,
+    overwrite: bool = False,
+    progress: Progress = lambda done, total: None,
+) -> Synced:
+    exists = base in [info.name for info in await catalog.bases(database)]
+    tracked = await (await Reader.open(database, base)).tracked() if exists else {}
+    listing = await list_source(root, tracked)
+    result = Synced(base, dry_run, skipped=listing.skipped)
+    if not exists and dry_run:
+        files = (each for each in listing.found if each.kind != "folder")
+        result.changes += [SyncedChange("create", each.path) for each in files]
+        return result
+    if not exists:
+        await catalog.create_base(database, base, exist_ok=True)
+    reader = await Reader.open(database, base)
+    folder = await read_source(root, listing, reader.base.max_size, progress)
+    if not any(compare(tracked, folder.present, listing.skipped)):
+        return result
+    async with contextlib.AsyncExitStack() as stack:
+        if not dry_run:
+            reader = await stack.enter_async_context(command(database, base, "import --sync"))
+            result.run = reader.run
+        await retry_on_race(partial(_attempt, reader, folder, result, overwrite=overwrite))
+    return result
+
+
+async def _attempt(reader: Reader, folder: Folder, result: Synced, *, overwrite: bool) -> None:
+    places = await plan_places(reader, folder)
+    await places.first.make(reader, result)
+    texts = Texts(reader, folder, places.layout, overwrite=overwrite)
+    for batch in batches(places.documents, lambda path: folder.found[path].size):
+        await (await texts.plan(batch)).make(reader, result)
+    for commit in places.last:
+        await commit.make(reader, result)

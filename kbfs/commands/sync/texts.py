@@ -1,0 +1,128 @@
+"""Plans what a sync does with each file that is new or has changed."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from kbfs.commands.listing import Skip, opened
+from kbfs.commands.sync.commits import Commit, SyncedChange
+from kbfs.commands.sync.folder import Folder
+from kbfs.core.change import Refusal
+from kbfs.core.errors import Blocked
+from kbfs.core.layout import Layout, is_untouched
+from kbfs.core.nodes import Node, Place, new_ids
+from kbfs.core.steps import Update
+from kbfs.core.tracking import Tracked, is_executable
+from kbfs.core.writing import CONFLICT_KINDS, Standing, Verdict, Write, plan_write
+from kbfs.store import guard
+from kbfs.store.contents import Contents, has_bytes, same_bytes, upload
+from kbfs.store.reader import Reader
+from kbfs.store.source import Source
+from kbfs.store.writer import Writer
+
+
+class _Subject(NamedTuple):
+    """What a file's text would be written over."""
+
+    node: str  # which is to stand for the path from now on
+    place: Place
+    standing: Standing
+    stored: Node | None
+    was: Tracked | None = None  # if the last sync knew this node
+
+
+class Texts:
+    """Given only a reader, it uploads nothing."""
+
+    def __init__(self, reader: Reader, folder: Folder, layout: Layout, *, overwrite: bool) -> None:
+        self._reader = reader
+        self._contents = Contents(reader)
+        self._folder = folder
+        self._layout = layout
+        self._overwrite = overwrite
+        self._ids = new_ids()
+
+    async def plan(self, paths: Iterable[str]) -> Commit:
+        commit, folder, limit = Commit(), self._folder, self._reader.base.max_size
+        for path in paths:
+            was, now = self._layout.known(path), folder.present[path]
+            if was and (was.kind, was.content) == (now.kind, now.content):
+                self._keep_text(commit, path, was)
+                continue
+            try:
+                with opened(folder.root, folder.found[path], limit) as source:
+                    await self._write(commit, path, source)
+            except (OSError, Skip, Blocked) as error:
+                folder.listing.skip(path, error)
+        return commit
+
+    def _keep_text(self, commit: Commit, path: str, was: Tracked) -> None:
+        """The file has only moved, come back or got another mode."""
+        mode, stored = self._folder.present[path].mode, self._layout.nodes.get(was.node)
+        if stored and is_executable(mode) not in map(is_executable, (was.mode, stored.mode)):
+            commit.change.steps.append(Update(stored.id, mode=mode))
+            commit.told.append(SyncedChange("attributes", path))
+        commit.track(was, was._replace(path=path, mode=mode, is_gone=False))
+
+    async def _write(self, commit: Commit, path: str, source: Source) -> None:
+        now = self._folder.present[path]
+        node, place, standing, stored, was = subject = self._subject(path)
+        keeps_mode = was and is_executable(was.mode) == is_executable(now.mode)
+        attributes = now.mtime, None if keeps_mode else now.mode, now.kind
+        same = await has_bytes(self._contents, stored, source)
+        verdict, step = plan_write(
+            Write(place, standing, stored, *attributes, same_bytes=same, new_id=node)
+        )
+        content, version = now.content, stored.version if stored else 0
+        if step is None:
+            version = await self._refuse(commit, path, source, subject)
+        elif verdict is not Verdict.SAME:
+            content, version = await self._upload(commit, source), version + 1
+            if isinstance(step, Update):
+                step = step._replace(origin=None)  # it may have moved earlier in this sync
+            commit.change.steps.append(step._replace(content=content))
+            commit.told.append(SyncedChange("write" if stored else "create", path))
+        tracked = Tracked(path, node, now.kind, version, content, now.mode)
+        commit.track(self._layout.tracked_as(path), tracked)
+
+    def _subject(self, path: str) -> _Subject:
+        layout, was = self._layout, self._layout.known(path)
+        if was and (stored := layout.nodes.get(was.node)):
+            is_current = self._overwrite or is_untouched(stored, was)
+            standing = Standing.CURRENT if is_current else Standing.EDITED
+            return _Subject(stored.id, stored.place, standing, stored, was)
+        if (place := layout.places[path]) is None:
+            raise Skip("its folder was not imported")
+        stored = layout.occupant(place)
+        if stored is None or stored.id in layout.leaving:
+            if was and not self._overwrite:
+                return _Subject(was.node, place, Standing.VACATED, None, was)
+            return _Subject(next(self._ids), place, Standing.FREE, None)
+        if stored.is_folder:
+            raise Skip("the base has a folder of that name")
+        if stored.id in layout.claimed:  # a document stands for one path only
+            return _Subject(next(self._ids), place, Standing.TAKEN, stored)
+        standing = Standing.CURRENT if self._overwrite else Standing.TAKEN
+        return _Subject(stored.id, place, standing, stored)
+
+    async def _refuse(self, commit: Commit, path: str, source: Source, subject: _Subject) -> int:
+        """Gives the version that is the path's basis from now on. If one since the last sync has
+        just these bytes, there is no conflict: the folder has only caught up with the base."""
+        stored, basis = subject.stored, subject.was.version if subject.was else 0
+        node = stored.id if stored else subject.node
+        for each in reversed(await self._reader.versions(node)):
+            if each.version > basis and await same_bytes(
+                source, self._contents.source(each.content)
+            ):
+                return each.version
+        if stored and stored.id not in self._layout.leaving:
+            path = self._layout.path_of(stored)
+        refusal = Refusal(CONFLICT_KINDS[subject.standing], path, node, cause=node)
+        kept = await self._upload(commit, source)
+        commit.refuse(refusal._replace(content=kept, basis_version=basis or None))
+        return basis
+
+    async def _upload(self, commit: Commit, source: Source) -> str | None:
+        if isinstance(self._reader, Writer):
+            return (await upload(self._reader, source, commit.change.blobs)).hash
+        await guard.check_content(self._reader.rules, source)
+        return None
