@@ -15,6 +15,7 @@ from tools.bench import (
     judging,
     pages,
     reading,
+    reviewing,
     sharing,
     table,
     tooling,
@@ -31,10 +32,11 @@ WORKS = {
         *(writing.rules, judging.judging, sharing.sharing),
         *(reading.log, reading.memory, crowd.crowd, copying.copy, pages.pages),
         *(upgrading.upgrade, distance.distance, fleet.fleet, tooling.tools),
+        *(reviewing.review, reviewing.sync),
     )
 }
 # These call the checkout's kbfs whatever their rig's command is.
-ONLY_CURRENT = {"pages", "upgrade", "fleet", "tools"}
+ONLY_CURRENT = {"pages", "upgrade", "fleet", "tools", "review", "sync"}
 AGAINST_BY_DEFAULT = ("turn", "grep", "save", "load")
 
 

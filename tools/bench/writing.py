@@ -17,13 +17,13 @@ _STORE_SIZE = """select sum(pg_total_relation_size(oid))::bigint from pg_class
                  where relnamespace = 'kbfs'::regnamespace and relkind = 'r'"""
 
 
-def _write(path: Path, data: bytes, flag: int) -> None:
+def write_file(path: Path, data: bytes, flag: int) -> None:
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | flag, 0o644)
     os.write(descriptor, data)
     os.close(descriptor)
 
 
-def _documents(rig: Rig, base: str) -> int:
+def documents_in(rig: Rig, base: str) -> int:
     listed = json.loads(rig.kbfs("base", "list", "--json"))
     return next(int(each["documents"]) for each in listed if each["name"] == base)
 
@@ -36,7 +36,7 @@ def save(rig: Rig) -> Iterator[Row]:
             texts = {corpus.path(n): corpus.text(100 * turn + n) for n in range(100)}
             bare += [timed(plain.save, path, text) for path, text in texts.items()]
             files = {mounted.folder / path: text for path, text in texts.items()}
-            ours += [timed(_write, file, text, os.O_TRUNC) for file, text in files.items()]
+            ours += [timed(write_file, file, text, os.O_TRUNC) for file, text in files.items()]
     last = corpus.path(99)
     agree("a save", rig.kbfs("cat", f"{base}/{last}").encode(), texts[last])
     yield compare("Save 4 KB, durably", ours, {"a bare commit": bare}, 3)
@@ -52,7 +52,7 @@ def append(rig: Rig) -> Iterator[Row]:
             base = fresh.base(rig.tree(100))
             before = fresh.sql(_STORE_SIZE)
             with fresh.mount(base) as mounted:
-                times = [timed(_write, mounted.folder / "log", x, os.O_APPEND) for x in lines]
+                times = [timed(write_file, mounted.folder / "log", x, os.O_APPEND) for x in lines]
             agree("appends", fresh.kbfs("cat", f"{base}/log").encode(), b"".join(lines))
             grown = (fresh.sql(_STORE_SIZE) - before) / 1e6
         finally:
@@ -76,11 +76,11 @@ def remove(rig: Rig) -> Iterator[Row]:
             start = time.perf_counter()
             rig.sh("rm -r docs", mounted.folder)
         times["kbfs"].append(time.perf_counter() - start)
-        agree("what is left", _documents(rig, base), 1)
+        agree("what is left", documents_in(rig, base), 1)
         (run,) = json.loads(rig.kbfs("runs", "--last=1", "--json"))
         rig.settle()
         times["undo"].append(timed(rig.kbfs, "undo", run["id"]))
-        agree("what is back", _documents(rig, base), count + 1)
+        agree("what is back", documents_in(rig, base), count + 1)
         with rig.scratch() as copy:
             subprocess.run(["cp", "-r", tree / "docs", copy], check=True)
             rig.settle()
@@ -121,7 +121,7 @@ def load(rig: Rig) -> Iterator[Row]:
             rig.settle()
             rig.warm(tree)
             times["kbfs"].append(timed(rig.kbfs, "import", "loaded", tree))
-            agree("what was imported", _documents(rig, "loaded"), count + 1)
+            agree("what was imported", documents_in(rig, "loaded"), count + 1)
             rig.drop("loaded")
     yield compare(f"`import` of {count:,}", times.pop("kbfs"), times, 2)
 
