@@ -3,6 +3,8 @@
 import contextlib
 import errno
 import os
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -94,8 +96,8 @@ def test_a_run_that_keeps_writing_lives_through_the_upgrade(old, new, shown, log
     with writing(mount.kb) as (lines, more):
         more()
         with upgrade_at_gate(new) as (upgrade, backend):
-            # A mount's write may be stopped as early as its open, which surveys the name.
-            wait_for(lambda: calls_blocked_by(new, backend) & {"commit", "survey"})
+            # The upgrade locks the links, so a write may be stopped at any of its calls.
+            wait_for(lambda: calls_blocked_by(new, backend) - {"poll"})
             open_gate(new)
             assert upgrade.wait(60) == 0, upgrade.stderr.read()
         more()
@@ -114,16 +116,17 @@ def test_a_run_that_keeps_writing_lives_through_the_upgrade(old, new, shown, log
 def test_a_commit_that_waits_for_the_upgrade_lands_once(old, new):
     old.fill({"a": "1"})
     mount = old.mount(env=old.as_agent())
-    with (
-        ThreadPoolExecutor(1) as pool,
-        (mount.kb / "a").open("r+b", buffering=0) as file,
-        upgrade_at_gate(new) as (upgrade, backend),
-    ):
-        saving = pool.submit(lambda: (file.write(b"2"), file.close()))
-        wait_for(lambda: "commit" in calls_blocked_by(new, backend))
-        open_gate(new)
-        saving.result()
-        assert upgrade.wait(60) == 0, upgrade.stderr.read()
+    # Another process holds the file, as starting the upgrade from this one would flush it.
+    script = "f = open('a', 'r+b', 0); f.write(b'2'); print(flush=True); input(); f.close()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with subprocess.Popen([sys.executable, "-c", script], cwd=mount.kb, **pipes) as writer:
+        writer.stdout.readline()
+        with upgrade_at_gate(new) as (upgrade, backend):
+            writer.stdin.write(b"\n")
+            wait_for(lambda: "commit" in calls_blocked_by(new, backend))
+            open_gate(new)
+            assert writer.wait(60) == 0
+            assert upgrade.wait(60) == 0, upgrade.stderr.read()
     mount.sh("echo 3 >> a")
     old.end(mount)
     assert new.json("log", "kb/a")[-1]["version"] == 3
