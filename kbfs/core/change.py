@@ -87,6 +87,7 @@ class Changeset:
     decides: tuple[int, Literal["confirmed", "dismissed"]] | None = None  # a hold
     resolves: int | None = None  # a conflict
     tracked: dict[str, Tracked | None] = field(default_factory=dict)  # by node; None drops it
+    withdraws: set[str] = field(default_factory=set)  # nodes; see `tracking.overtaken`
     proposing: Proposing | None = None
     decision: Decision | None = None
     quiet: bool = False  # the outcome need not list the nodes

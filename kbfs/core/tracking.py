@@ -65,6 +65,26 @@ def compare(
     return Difference(changed, gone)
 
 
+def offered_again(
+    tracked: Mapping[str, Tracked], present: Mapping[str, Present], refused: Collection[str]
+) -> dict[str, Tracked]:
+    """The state without the texts that were refused for those nodes, so that they count as new."""
+    return {
+        path: was._replace(content=None) if was.node in refused and path in present else was
+        for path, was in tracked.items()
+    }
+
+
+def overtaken(was: Tracked | None, now: Tracked | None, refused: Collection[str]) -> set[str]:
+    """The nodes for which a path's new state ends what an earlier sync asked for: a deletion that
+    was held or refused, or a text that was refused. Deciding on that would bring back the past."""
+    if was and now and (was.node, was.content, was.is_gone) == (now.node, now.content, now.is_gone):
+        return set()
+    return {each.node for each in (was, now) if each and each.node in refused} | (
+        {was.node} if was and was.is_gone else set()
+    )
+
+
 def moved_documents(
     gone: Mapping[str, Tracked],
     new: Mapping[str, Present],

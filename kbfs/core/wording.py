@@ -122,7 +122,7 @@ def how_to_decide(hold: Hold) -> str:
     if hold.state == "confirmed":
         return f"It was confirmed; `kbfs undo {hold.decided_by}` takes that back."
     if hold.state == "superseded":
-        return "All of that has been done since, so there is nothing to decide."
+        return "All of that has been done or withdrawn since, so there is nothing to decide."
     if hold.state != "open":
         return f"It was {hold.state}."
     return (

@@ -107,6 +107,11 @@ class Reader:
         rows = await self.database.rows(sql, self.base.id, patience=WHOLE_BASE)
         return {row["path"]: Tracked._make(row) for row in rows}
 
+    async def refused_in_sync(self) -> set[str]:
+        """The nodes for whose text or deletion a sync has a conflict open."""
+        sql = "select node from kbfs_api.refused_in_sync($1)"
+        return {node for (node,) in await self.database.rows(sql, self.base.id)}
+
     async def survey(
         self, nodes: Iterable[str] = (), places: Iterable[Place] = (), also: Also | None = None
     ) -> Survey:

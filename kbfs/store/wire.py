@@ -121,6 +121,7 @@ def change(value: Changeset, sequence: int, after: int) -> str:
         "hold": value.decides,
         "resolves": value.resolves,
         "tracked": value.tracked and _put_and_drop(value.tracked, fields),
+        "withdraws": sorted(value.withdraws),
         "proposed": value.proposing and _proposing(value.proposing),
         "seals": value.proposing and value.proposing.seals,
         "decision": value.decision and fields(value.decision),

@@ -164,6 +164,62 @@ def test_too_many_deletions_are_held_once(store, source):
     assert sorted(store.ls()) == ["d/a", "d/b", "faq", "plan"]
 
 
+def test_files_that_come_back_leave_their_hold(store, source):
+    source.api.configure_base("kb", max_delete=1)
+    source.sh("rm -r d faq")
+    source.sync()
+    source.write({"d/a": "a\n", "faq": "Q\n"})
+    assert source.sync() == ["write faq"]
+    (hold,) = store.holds()
+    assert (hold.deletions, hold.entries) == (2, 3)
+    source.write(FILES)
+    assert source.sync() == ["write faq"]
+    assert (store.holds(), store.texts()) == ([], FILES)
+    with pytest.raises(kbfs.Unknown, match="superseded"):
+        source.api.confirm_hold(hold.id)
+
+
+def test_only_a_file_s_newest_state_is_a_conflict(store, source):
+    theirs = TEXT.replace("line 2\n", "two\n")
+    store.put("plan", theirs)
+
+    def open_after(text):
+        source.sh("rm plan") if text is None else source.write({"plan": text})
+        source.sync()
+        return [each.kind for each in store.conflicts() if each.is_open]
+
+    assert open_after(TEXT + "bad\n") == open_after(TEXT + "worse\n") == ["stale-write"]
+    assert open_after(TEXT) == []
+    assert open_after(TEXT + "bad\n") == ["stale-write"]
+    source.sh("chmod +x plan")
+    assert open_after(TEXT + "bad\n") == ["stale-write"]
+    assert open_after(None) == ["stale-delete"]
+    assert open_after(TEXT) == []
+    assert store.text("plan") == theirs
+
+
+def test_overwrite_settles_the_conflicts_of_an_earlier_sync(store, source):
+    store.put("plan", "theirs\n")
+    store.put("d/a", "only theirs\n")
+    store.rm("faq")
+    source.write({"plan": "mine\n", "faq": "Q\n"})
+    assert source.sync() == ["conflict faq", "conflict plan"]
+    assert source.sync(overwrite=True) == ["create faq", "write plan"]
+    assert store.texts() == FILES | {"plan": "mine\n", "faq": "Q\n", "d/a": "only theirs\n"}
+    assert not any(each.is_open for each in store.conflicts())
+
+
+def test_an_agent_s_sync_does_not_close_the_owner_s_conflict(store, source):
+    store.put("plan", "theirs\n")
+    source.write({"plan": "mine\n"})
+    source.sync()
+    source.api.link("ann", "kb")
+    source.write({"plan": "mine again\n"})
+    with kbfs.connect(source.api.credential("ann")) as agent:
+        agent.sync_folder("kb", source.folder)
+    assert [each.is_open for each in store.conflicts()] == [True, True]
+
+
 def test_deleting_all_that_the_base_still_has_is_held(store, source):
     store.rm("d")
     source.sh("rm plan faq")

@@ -1,10 +1,11 @@
 """What a sync commits, and what it tells of that."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from kbfs.core.change import Changeset, Refusal
-from kbfs.core.tracking import Tracked
+from kbfs.core.tracking import Tracked, overtaken
 from kbfs.store.reader import Reader
 from kbfs.store.writer import Writer
 
@@ -34,6 +35,7 @@ class Commit:
     """Some of a sync's work, with what that changes in its state. So after a race or a crash,
     another attempt does just what is left."""
 
+    refused: Collection[str]  # the nodes for which an earlier sync has a conflict open
     change: Changeset = field(default_factory=lambda: Changeset(quiet=True))
     told: list[SyncedChange] = field(default_factory=list)
 
@@ -42,9 +44,11 @@ class Commit:
             self.untrack(was)
         if now != was:
             self.change.tracked[now.node] = now
+            self.change.withdraws |= overtaken(was, now, self.refused)
 
     def untrack(self, was: Tracked) -> None:
         self.change.tracked.setdefault(was.node, None)
+        self.change.withdraws |= overtaken(was, None, self.refused)
 
     def refuse(self, refusal: Refusal) -> None:
         self.change.refusals.append(refusal)

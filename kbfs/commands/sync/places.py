@@ -15,7 +15,7 @@ from kbfs.core.nodes import Node
 from kbfs.core.plan import Plan, plan
 from kbfs.core.safety import is_hidden
 from kbfs.core.steps import Delete
-from kbfs.core.tracking import Tracked, compare, folder_of, name_of
+from kbfs.core.tracking import Tracked, compare, folder_of, name_of, offered_again
 from kbfs.store import guard
 from kbfs.store.contents import Contents
 from kbfs.store.planning import survey_for
@@ -29,10 +29,14 @@ class Places(NamedTuple):
     last: list[Commit]
     layout: Layout
     documents: list[str]  # the paths that have changed
+    refused: set[str]  # the nodes for which an earlier sync has a conflict open
 
 
-async def plan_places(reader: Reader, folder: Folder) -> Places:
+async def plan_places(reader: Reader, folder: Folder, *, overwrite: bool) -> Places:
     tracked, present = await reader.tracked(), folder.present
+    refused = await reader.refused_in_sync()
+    if overwrite:
+        tracked = offered_again(tracked, present, refused)
     changed, gone = compare(tracked, present, folder.listing.skipped)
     revision, tree = await reader.revision(), await reader.tree(reader.base.root.id)
     found = await find_moves(Contents(reader), folder, tracked, changed, gone, tree)
@@ -52,12 +56,14 @@ async def plan_places(reader: Reader, folder: Folder) -> Places:
     decided = plan(layout.journal, survey, "")
     layout.settle(decided.steps)
 
-    first = _arranging(decided, layout, folder, moves)
+    first, holding = Commit(refused), Commit(refused)
+    _add_arranging(first, decided, layout, folder, moves)
     # Deletions come last if they can, so that a base is never empty on the way.
-    last = Commit() if layout.may_delete_last else first
+    last = Commit(refused) if layout.may_delete_last else first
     _add_deletions(last, decided, layout, deletions)
-    holding = _holding(decided, folder, deletions)
-    return Places(first, [holding] if last is first else [last, holding], layout, documents)
+    _add_hold(holding, decided, folder, deletions)
+    closing = [holding] if last is first else [last, holding]
+    return Places(first, closing, layout, documents, refused)
 
 
 def _allowed(
@@ -82,11 +88,10 @@ def _allowed(
     return allowed
 
 
-def _arranging(
-    decided: Plan, layout: Layout, folder: Folder, moves: Mapping[str, Tracked]
-) -> Commit:
+def _add_arranging(
+    commit: Commit, decided: Plan, layout: Layout, folder: Folder, moves: Mapping[str, Tracked]
+) -> None:
     """A move that is refused is tracked too, so that it is refused only once."""
-    commit = Commit()
     commit.change.steps += [step for step in decided.steps if not isinstance(step, Delete)]
     for path, was in moves.items():
         commit.track(was, was._replace(path=path))
@@ -102,7 +107,6 @@ def _arranging(
     for node, refusal in decided.refusals.items():
         if (entry := layout.journal.get(node)) and entry.target:
             commit.refuse(refusal)
-    return commit
 
 
 def _add_deletions(
@@ -119,14 +123,13 @@ def _add_deletions(
             commit.refuse(refusal._replace(basis_version=was.version or None))
 
 
-def _holding(decided: Plan, folder: Folder, deletions: Iterable[Tracked]) -> Commit:
+def _add_hold(commit: Commit, decided: Plan, folder: Folder, deletions: Iterable[Tracked]) -> None:
     """A held path is tracked as gone. So it is held once, and has its basis if it returns."""
     held: dict[str, JournalEntry | None] = {e.node: e for e in decided.held if e.target is None}
-    commit = Commit(Changeset(journal=held, reconciled=True, held=decided.reason))
+    commit.change = Changeset(journal=held, reconciled=True, held=decided.reason)
     for was in (each for each in deletions if each.node in held):
         if was.path in folder.present:
             commit.untrack(was)
         else:
             commit.track(was, was._replace(is_gone=True))
         commit.told += [SyncedChange("hold", was.path)] * (was.kind != "folder")
-    return commit

@@ -11,7 +11,7 @@ from kbfs.commands.sync.commits import Synced, SyncedChange
 from kbfs.commands.sync.folder import Folder, list_source, read_source
 from kbfs.commands.sync.places import plan_places
 from kbfs.commands.sync.texts import Texts
-from kbfs.core.tracking import compare
+from kbfs.core.tracking import compare, offered_again
 from kbfs.store import catalog
 from kbfs.store.database import Database
 from kbfs.store.planning import retry_on_race
@@ -40,10 +40,13 @@ async def sync_folder(
         await catalog.create_base(database, base, exist_ok=True)
     reader = await Reader.open(database, base)
     folder = await read_source(root, listing, reader.base.max_size, progress)
+    if overwrite:
+        tracked = offered_again(tracked, folder.present, await reader.refused_in_sync())
     if not any(compare(tracked, folder.present, listing.skipped)):
         return result
     async with contextlib.AsyncExitStack() as stack:
         if not dry_run:
+            # The store knows a sync by this label.
             reader = await stack.enter_async_context(command(database, base, "import --sync"))
             result.run = reader.run
         await retry_on_race(partial(_attempt, reader, folder, result, overwrite=overwrite))
@@ -51,9 +54,9 @@ async def sync_folder(
 
 
 async def _attempt(reader: Reader, folder: Folder, result: Synced, *, overwrite: bool) -> None:
-    places = await plan_places(reader, folder)
+    places = await plan_places(reader, folder, overwrite=overwrite)
     await places.first.make(reader, result)
-    texts = Texts(reader, folder, places.layout, overwrite=overwrite)
+    texts = Texts(reader, folder, places, overwrite=overwrite)
     for batch in batches(places.documents, lambda path: folder.found[path].size):
         await (await texts.plan(batch)).make(reader, result)
     for commit in places.last:

@@ -6,9 +6,10 @@ from typing import NamedTuple
 from kbfs.commands.listing import Skip, opened
 from kbfs.commands.sync.commits import Commit, SyncedChange
 from kbfs.commands.sync.folder import Folder
+from kbfs.commands.sync.places import Places
 from kbfs.core.change import Refusal
 from kbfs.core.errors import Blocked
-from kbfs.core.layout import Layout, is_untouched
+from kbfs.core.layout import is_untouched
 from kbfs.core.nodes import Node, Place, new_ids
 from kbfs.core.steps import Update
 from kbfs.core.tracking import Tracked, is_executable
@@ -33,16 +34,17 @@ class _Subject(NamedTuple):
 class Texts:
     """Given only a reader, it uploads nothing."""
 
-    def __init__(self, reader: Reader, folder: Folder, layout: Layout, *, overwrite: bool) -> None:
+    def __init__(self, reader: Reader, folder: Folder, places: Places, *, overwrite: bool) -> None:
         self._reader = reader
         self._contents = Contents(reader)
         self._folder = folder
-        self._layout = layout
+        self._layout = places.layout
+        self._refused = places.refused
         self._overwrite = overwrite
         self._ids = new_ids()
 
     async def plan(self, paths: Iterable[str]) -> Commit:
-        commit, folder, limit = Commit(), self._folder, self._reader.base.max_size
+        commit, folder, limit = Commit(self._refused), self._folder, self._reader.base.max_size
         for path in paths:
             was, now = self._layout.known(path), folder.present[path]
             if was and (was.kind, was.content) == (now.kind, now.content):
@@ -109,14 +111,16 @@ class Texts:
         just these bytes, there is no conflict: the folder has only caught up with the base."""
         stored, basis = subject.stored, subject.was.version if subject.was else 0
         node = stored.id if stored else subject.node
+        # Nor is there one if the folder has taken back a text that the base never took.
+        oldest = basis if subject.node in self._refused else basis + 1
         for each in reversed(await self._reader.versions(node)):
-            if each.version > basis and await same_bytes(
+            if each.version >= oldest and await same_bytes(
                 source, self._contents.source(each.content)
             ):
                 return each.version
         if stored and stored.id not in self._layout.leaving:
             path = self._layout.path_of(stored)
-        refusal = Refusal(CONFLICT_KINDS[subject.standing], path, node, cause=node)
+        refusal = Refusal(CONFLICT_KINDS[subject.standing], path, subject.node, cause=node)
         kept = await self._upload(commit, source)
         commit.refuse(refusal._replace(content=kept, basis_version=basis or None))
         return basis

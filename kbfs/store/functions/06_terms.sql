@@ -40,11 +40,11 @@ begin
         raise 'A base under review cannot be emptied; delete its documents, which proposes that.'
             using errcode = 'KB002';
     elsif (v_link.review or p_part.review)
-          and p_change ?| array['steps', 'empty', 'journal', 'tracked'] then
+          and p_change ?| array['steps', 'empty', 'journal', 'tracked', 'withdraws'] then
         raise 'This agent''s changes to the base wait for review; make them in a new run.'
             using errcode = 'KB002';
     end if;
-    if v_link.scopes is not null and (p_change ?| array['empty', 'tracked'] or exists (
+    if v_link.scopes is not null and (p_change ?| array['empty', 'tracked', 'withdraws'] or exists (
         select from jsonb_to_recordset(p_change -> 'steps')
                     as s(node uuid, action text, parent uuid, name text)
         where not kbfs.may_change(

@@ -169,7 +169,7 @@ begin
     v_part.has_gap := v_part.has_gap or (p_change -> 'after')::bigint > v_part.sequence;
 
     if p_change ?| array['steps', 'empty', 'blobs', 'hold', 'conflicts', 'resolves', 'proposed',
-                         'tracked'] then
+                         'tracked', 'withdraws'] then
         select * into v_base from kbfs.bases where id = p_base for no key update;
     end if;
     if p_change ? 'decision' then
@@ -187,6 +187,9 @@ begin
     end if;
     if p_change ? 'resolves' then
         perform kbfs.close_conflict(p_base, p_run, (p_change -> 'resolves')::bigint);
+    end if;
+    if p_change ? 'withdraws' then
+        perform kbfs.withdraw(p_base, p_run, p_change -> 'withdraws');
     end if;
     if p_change ? 'conflicts' then
         -- What a hold or a proposal cannot do was asked for by its run, not by the owner.

@@ -26,3 +26,55 @@ begin
                         t.mode, t.is_gone
                  from kbfs.tracked t where t.base_id = p_base;
 end $$;
+
+-- Whether a run is a sync that this caller may speak for. An agent may take back only what it
+-- asked for itself.
+create or replace function kbfs.is_own_sync(p_run text) returns boolean
+language plpgsql stable as $$
+declare
+    v_caller constant bigint := kbfs.caller();
+begin
+    return exists (select from kbfs.runs
+                   where id = p_run and mode = 'command' and label = 'import --sync'
+                     and (v_caller is null or agent_id = v_caller));
+end $$;
+
+-- The nodes whose text or deletion a sync has had refused, which nobody has decided since.
+create or replace function kbfs_api.refused_in_sync(p_base bigint)
+returns table (conflict bigint, node text) language plpgsql stable as $$
+begin
+    perform kbfs.require_read(p_base);
+    return query select c.id, c.node::text from kbfs.conflicts c
+                 where c.base_id = p_base and c.state = 'open' and c.kind <> 'stale-rename'
+                   and kbfs.is_own_sync(c.run_id);
+end $$;
+
+-- Takes back what earlier syncs left open about these nodes, as the folder no longer asks for it.
+create or replace function kbfs.withdraw(p_base bigint, p_run text, p_nodes jsonb) returns void
+language plpgsql as $$
+declare
+    v_nodes constant uuid[] := array(select jsonb_array_elements_text(p_nodes)::uuid);
+    v_hold kbfs.holds;
+    v_left record;
+begin
+    update kbfs.conflicts set state = 'resolved', resolved_by = p_run, closed_at = now()
+    where base_id = p_base and run_id <> p_run and id = any(array(
+        select conflict from kbfs_api.refused_in_sync(p_base)
+        where node::uuid in (select unnest(v_nodes))));
+    for v_hold in
+        select * from kbfs.holds
+        where base_id = p_base and state = 'open' and run_id <> p_run and kbfs.is_own_sync(run_id)
+    loop
+        delete from kbfs.journal
+        where base_id = p_base and run_id = v_hold.run_id and node = any(v_nodes);
+        select count(*) filter (where entry ->> 'kind' <> 'folder') as deletions, count(*) as entries
+        into v_left from kbfs.journal where base_id = p_base and run_id = v_hold.run_id;
+        if v_left.entries > 0 then
+            update kbfs.holds set deletions = v_left.deletions, entries = v_left.entries
+            where base_id = p_base and id = v_hold.id;
+        else
+            update kbfs.holds set state = 'superseded', decided_by = p_run, closed_at = now()
+            where base_id = p_base and id = v_hold.id;
+        end if;
+    end loop;
+end $$;
