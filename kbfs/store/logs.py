@@ -1,5 +1,6 @@
 """The conflict log and the holds."""
 
+import itertools
 import json
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
@@ -18,6 +19,7 @@ from kbfs.store.reader import WHOLE_BASE, Reader
 _CONFLICT = """id, base, path, kind, state, run, agent, target, basis_version, stored_version,
     winner, winner_run, size, partial, at, resolved_by, node, content, stored_content, stored_size,
     basis_content, basis_size"""
+_SPANS = 8  # of others' versions, the newest, which a notice quotes
 
 
 async def conflicts(
@@ -108,6 +110,8 @@ async def journal(reader: Reader, run: str) -> list[JournalEntry]:
     return sorted((wire.entry(json.loads(row[0])) for row in rows), key=lambda entry: entry.path)
 
 
+_SPANS = 8  # of others' versions, the newest, which a notice quotes
+
 Side = Literal["basis", "stored", "refused"]
 
 
@@ -128,6 +132,27 @@ async def diff(
         if side in (old, new) and version and sides[side] is None:
             return f"No diff: version {version} of {found.ref} is not in the history.\n"
     return await history.diff(contents.whole, sides[old], sides[new], name(old), name(new))
+
+
+async def winners_diff(reader: Reader, contents: Contents, found: Conflict) -> str:
+    """What others changed between a conflict's basis and the version that won. The refused run's
+    own saves in that time are left out, so the hunks may be of several pairs of versions."""
+    basis, stored = found.basis_version or 0, found.stored_version or 0
+    if found.node is None or stored - basis < 2:
+        return await diff(contents, found, "basis", "stored")
+    since = [each for each in await reader.versions(found.node) if basis < each.version <= stored]
+    if all(each.run != found.run for each in since):
+        return await diff(contents, found, "basis", "stored")
+    spans, before = [], found.basis
+    for is_own, versions in itertools.groupby(since, lambda each: each.run == found.run):
+        *_, last = versions
+        spans += [] if is_own else [(before, last.content)]
+        before = last.content
+    parts = [
+        await history.diff(contents.whole, *span, "basis", "stored") for span in spans[-_SPANS:]
+    ]
+    hunks = [part.split("\n", 2)[2] for part in parts if part.startswith("--- ")]
+    return "--- basis\n+++ stored\n" + "".join(hunks) if hunks else ""
 
 
 async def explained(contents: Contents, found: Conflict) -> str:

@@ -123,8 +123,7 @@ class LiveRun:
 
     async def _winners_change(self, conflict: Conflict) -> str:
         if conflict.id not in self._diffs and conflict.stored:
-            contents = self.workspace_of(conflict).contents
-            self._diffs[conflict.id] = await logs.diff(contents, conflict, "basis", "stored")
+            self._diffs[conflict.id] = await self.workspace_of(conflict).winners_diff(conflict)
         return self._diffs.get(conflict.id, "")
 
     def _notes(self) -> list[str]:

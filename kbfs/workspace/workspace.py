@@ -12,8 +12,10 @@ from kbfs.core.errors import Denied, Errno, KbfsError
 from kbfs.core.links import Access, paths_of
 from kbfs.core.nodes import Node, Place
 from kbfs.core.plan import Plan
+from kbfs.core.records import Conflict
 from kbfs.core.rules import Rules
 from kbfs.core.steps import Update
+from kbfs.store import logs
 from kbfs.store.cache import Cache
 from kbfs.store.planning import retry_on_race
 from kbfs.store.reader import Changes, Reader
@@ -141,6 +143,10 @@ class Workspace(View):
     def is_stale(self, node: Node) -> bool:
         """Whether someone else has changed a document since its basis."""
         return self._state.basis.outside_change(node) is not None
+
+    async def winners_diff(self, conflict: Conflict) -> str:
+        """What others had changed when this conflict was logged."""
+        return await logs.winners_diff(self._state.writer, self.contents, conflict)
 
     def awaits_read(self, node: str) -> bool:
         """Whether a change to the document was refused, and the run has not read it since."""

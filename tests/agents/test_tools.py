@@ -80,6 +80,19 @@ def test_an_edit_lands_on_the_newest_version_and_shows_the_model_none_of_it(stor
     assert "| +tea" in said and ".kbfs" not in said
 
 
+def test_a_refusal_quotes_only_what_others_changed(store, run):
+    lines = "".join(f"line {n}\n" for n in range(20))
+    store.put("list", lines)
+    run.read("kb/list")
+    store.put("list", f"first\n{lines}")
+    run.edit("kb/list", "line 9", "nine")
+    store.put("list", store.text("list") + "last\n")
+    run.edit("kb/list", "line 5", "five")
+    said = error_of(run, "write", path="kb/list", content="rice\n")
+    quoted = [line[4:] for line in said.splitlines() if line.startswith("  | ")]
+    assert quoted == ["+first", " line 0", "…", " line 19", "+last"]
+
+
 def test_a_write_follows_the_rule_and_overruling_what_was_read_is_no_conflict(store, run):
     run.read("kb/list")
     store.put("list", "milk\neggs\ntea\n")
