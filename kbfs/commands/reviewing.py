@@ -140,12 +140,12 @@ async def approve(
                 Remedy.FORCE_APPROVAL
             )
         await _check_rules(writer, forecaster.contents, forecast)
-        left_out = len({*whole.approval.steps, *whole.approval.refusals} - {*steps, *refusals})
+        left_out = {*whole.approval.steps, *whole.approval.refusals} - {*steps, *refusals}
         change = await _commit_of(writer, forecast)
-        change.decision = Decision(number, "approved", decider, left_out=left_out + len(refusals))
+        change.decision = Decision(number, "approved", decider, left_out=(*left_out, *refusals))
         conflicts = (await writer.commit(change)).conflicts
         merged = len(forecast.merged.keys() & steps)
-        return Approved(number, writer.run, len(steps), merged, left_out, conflicts)
+        return Approved(number, writer.run, len(steps), merged, len(left_out), conflicts)
 
     with authored_by(f"{proposal.agent} (approved by {decider})"):
         async with command(database, proposal.base, f"proposals approve {number}") as writer:
@@ -163,9 +163,9 @@ async def _part(
         named = {n for n, each in shown.items() if any(is_within(p, path) for p in each.pair[::2])}
         chosen |= named or {path}
     if unknown := sorted(chosen - shown.keys()):
-        raise Unknown(f'Proposal {number} changes nothing at "{unknown[0]}".').advising(
-            Remedy.SHOW_PROPOSAL, id=number
-        )
+        raise Unknown(
+            f'Proposal {number} changes nothing at "{unknown[0]}" within its base.'
+        ).advising(Remedy.SHOW_PROPOSAL, id=number)
     part = await forecaster.forecast(chosen)
     for each in part.prospects():
         if each.node in chosen and each != shown[each.node]:

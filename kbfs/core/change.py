@@ -69,7 +69,7 @@ class Decision(NamedTuple):
     state: Literal["approved", "rejected"]
     decider: str
     reason: str | None = None
-    left_out: int = 0
+    left_out: tuple[str, ...] = ()  # the nodes whose changes do not land
 
 
 @dataclass

@@ -82,6 +82,7 @@ class Proposal:
     decider: str | None  # a person
     reason: str | None
     left_out: int  # the changes that an approval passed over, or that became conflicts
+    left_paths: list[str]  # the first 20 of those
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self) | {"at": self.at.isoformat()}

@@ -12,6 +12,7 @@ from kbfs.core.records import Conflict, Hold, Proposal
 
 # Control characters, the marks that reorder text, and bytes that were not UTF-8.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_NAMED, _NAMED_BYTES = 4, 50  # of the paths that an approval left out
 _QUOTED_LINES = 16
 _QUOTED_LINE = 240  # bytes
 _QUOTED_BYTES = 1500
@@ -152,9 +153,16 @@ def describe_proposal(proposal: Proposal) -> str:
         return f"{what} waits for review.{cut}"
     if proposal.state == "resumed":
         return f"{what} was withdrawn, as its run came back. A later proposal has those changes."
-    rest = f", but for {proposal.left_out:,} of them" * bool(proposal.left_out)
     reason = f' The reason given: "{proposal.reason}"' * bool(proposal.reason)
-    return f"{what} was {proposal.state} by {proposal.decider}{rest}.{reason}"
+    return f"{what} was {proposal.state} by {proposal.decider}.{_left_out(proposal)}{reason}"
+
+
+def _left_out(proposal: Proposal) -> str:
+    named = [shortened(path, _NAMED_BYTES) for path in proposal.left_paths[:_NAMED]]
+    if not named:
+        return f" Of those, {proposal.left_out:,} did not land." * bool(proposal.left_out)
+    more = f" and {proposal.left_out - len(named):,} more" * (proposal.left_out > len(named))
+    return f" What did not land: {', '.join(named)}{more}."
 
 
 def proposal_notice(proposal: Proposal) -> str:

@@ -211,7 +211,7 @@ def test_tools_see_their_own_changes_and_then_the_decision(store, api):
         (proposal,) = run.checkpoint().proposals
         api.approve(proposal, only=["e"])
         store.put("e/new.md", "uno\ndos\n")
-        assert "was approved by olga, but for 1 of them" in run.list("kb")
+        assert "was approved by olga. What did not land: log." in run.list("kb")
         assert "one" in run.read("kb/log")
         run.edit("kb/e/new.md", "dos", "due")
     assert fates(api, *run.report.proposals) == {"e/new.md": "lands"}
@@ -247,7 +247,7 @@ def test_postgres_lets_an_agent_land_nothing_and_decide_nothing(store, api):
             {"empty": True},
             {"tracked": {"drop": [log.id]}},
             {"journal": {"put": [{"node": log.id, "kind": "document"}]}},
-            {"decision": {"proposal": own, "state": "approved", "left_out": 0}},
+            {"decision": {"proposal": own, "state": "approved", "left_out": []}},
         ):
             agent.commit("kb", False, **change)
     assert agent.sql("select id from kbfs_api.proposals(null, null, null, true)") == str(own)

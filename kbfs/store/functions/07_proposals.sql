@@ -104,7 +104,7 @@ begin
     end if;
     update kbfs.proposals
     set state = p_decision ->> 'state', reason = p_decision ->> 'reason',
-        left_out = (p_decision -> 'left_out')::bigint, decider = p_decision ->> 'decider',
+        left_out = jsonb_array_length(p_decision -> 'left_out'), decider = p_decision ->> 'decider',
         decided_by = p_run.id, closed_at = now()
     where base_id = p_base and id = (p_decision -> 'proposal')::bigint and state = 'open'
     returning run_id into v_proposer;
@@ -113,6 +113,9 @@ begin
             'KB005', format('Proposal %s is no longer open', p_decision -> 'proposal'),
             'LIST_PROPOSALS', '`kbfs proposals --all` lists them');
     end if;
+    update kbfs.proposed set left_out = true
+    where (base_id, run_id, proposal) = (p_base, v_proposer, (p_decision -> 'proposal')::bigint)
+      and node = any(array(select jsonb_array_elements_text(p_decision -> 'left_out')::uuid));
     return v_proposer;
 end $$;
 
@@ -120,14 +123,18 @@ end $$;
 create or replace function kbfs_api.proposals(p_id bigint, p_base text, p_run text, p_all boolean)
 returns table (id bigint, base text, run text, agent text, state text, interrupted boolean,
                changes bigint, at timestamptz, decided_by text, decider text, reason text,
-               left_out bigint)
+               left_out bigint, left_paths text[])
 language plpgsql stable as $$
 declare
     v_caller constant bigint := kbfs.caller();
 begin
     return query
         select p.id, b.name::text, p.run_id::text, r.author, p.state, p.interrupted, p.changes, p.at,
-               p.decided_by::text, p.decider, p.reason, p.left_out
+               p.decided_by::text, p.decider, p.reason, p.left_out,
+               array(select x.path from kbfs.proposed x
+                     where p.left_out > 0 and x.left_out
+                       and (x.base_id, x.run_id, x.proposal) = (p.base_id, p.run_id, p.id)
+                     order by x.path collate "C" limit 20)
         from kbfs.proposals p
         join kbfs.bases b on b.id = p.base_id
         join kbfs.runs r on r.id = p.run_id

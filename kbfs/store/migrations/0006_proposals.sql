@@ -33,6 +33,7 @@ create table kbfs.proposed (
     parent uuid,
     mode integer check (mode between 0 and 1023),
     appends boolean not null,
+    left_out boolean not null default false,  -- of the approval
     run_id text collate "C" not null,
     kind kbfs.kind not null,
     origin_name text collate "C",
