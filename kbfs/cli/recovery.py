@@ -17,7 +17,7 @@ from kbfs.cli.common import (
     with_store,
 )
 from kbfs.core.names import Ref
-from kbfs.core.wording import count, hold_notice
+from kbfs.core.wording import count, describe_hold, hold_notice
 
 if TYPE_CHECKING:
     from kbfs.api.store import AsyncStore
@@ -64,7 +64,10 @@ async def undo(store: "AsyncStore", run_id: str, dry_run: bool) -> None:
     pause_collector()  # it makes millions of objects, and no garbage
     done = await store.undo(run_id, dry_run=dry_run)
     for hold in await store.holds(run=run_id, closed_too=True):
-        if hold.state in ("open", "confirmed"):
+        if hold.state == "open":
+            advice = f"Undo leaves it open; `kbfs holds dismiss {hold.id}` takes it back too."
+            output.note(f"{describe_hold(hold)} {advice}")
+        elif hold.state == "confirmed":
             output.note(hold_notice(hold))
     if wants_json():
         changes, left = (

@@ -157,8 +157,10 @@ class _Resolution:
     async def _repeat(self, node: Node | None, keep: Keep, expect: int | None) -> None:
         """A refused delete or rename is carried out, from wherever the document is now."""
         conflict = self._conflict
-        if keep == "merged" or conflict.kind not in ("stale-delete", "stale-rename"):
-            raise Errno(errno.EINVAL, f"Conflict {conflict.id} has no text for that; keep stored.")
+        can_repeat = conflict.kind in ("stale-delete", "stale-rename")
+        if keep == "merged" or not can_repeat:
+            other = ", or keep refused to carry it out" * can_repeat
+            raise Errno(errno.EINVAL, f"Conflict {conflict.id} has no text; keep stored{other}.")
         if conflict.kind == "stale-delete":
             if node and node.live:
                 self._check(node, expect)
