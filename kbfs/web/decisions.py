@@ -112,7 +112,7 @@ async def by_hand(visit: Visit) -> Response:
     if lost is None or text.why_not_text(lost):
         raise Invalid("This conflict has no text to edit; go back, and keep one side.")
     draft = editing.Editor(text.as_text(lost), id or found.node, version, None, [found.id], True)
-    draft.key, caution = f"conflict {found.id}", None
+    caution = None
     if id:
         # Against its basis, an end that was cut off would count as deleted.
         is_cut = found.partial and side == "refused"

@@ -1,6 +1,8 @@
 """The editor. Whatever goes wrong, it answers with the person's text still in it."""
 
 import contextlib
+import hashlib
+import json
 from dataclasses import dataclass, field, replace
 
 import trio
@@ -24,7 +26,12 @@ class Editor:
     name: str | None = None  # of a new document, within the folder in the address
     closes: list[int] = field(default_factory=list)  # the conflicts that saving it settles
     may_have_markers: bool = False
-    key: str = ""  # under which the browser keeps what is typed
+
+    def key(self, ref: str) -> str:
+        """The name under which a browser keeps what is typed. Only an editor that starts from the
+        same text and the same basis has it too, so a draft never meets another version."""
+        start = json.dumps([ref, self.id, self.version, self.name, self.text])
+        return hashlib.sha256(start.encode()).hexdigest()
 
 
 @dataclass
@@ -41,7 +48,8 @@ async def show(visit: Visit, draft: Editor, status: int = 200, **values: object)
         "editor",
         status,
         draft=draft,
-        is_answer=visit.request.method == "POST",
+        draft_key=draft.key(visit.ref),
+        answers=visit.text("draft") if visit.request.method == "POST" else None,
         **{"rival": None, "is_behind": False, "caution": None} | values,
     )
 
@@ -57,7 +65,7 @@ async def edit(visit: Visit) -> Response:
         return pinned(urls.at(visit.base, "edit", visit.path), entry)
     data, now = await editable(visit, id, version), await visit.store.locate(visit.base, id)
     is_behind = now is None or (now.version, now.path) != (version, visit.path)
-    return await show(visit, Editor(text.as_text(data), id, version, key=id), is_behind=is_behind)
+    return await show(visit, Editor(text.as_text(data), id, version), is_behind=is_behind)
 
 
 def pinned(address: str, entry: Entry | None) -> Response:
@@ -78,9 +86,7 @@ async def editable(visit: Visit, id: str, version: int) -> bytes:
 
 async def new(visit: Visit) -> Response:
     await visit.store.base(visit.base)
-    return await show(
-        visit, Editor("", name=visit.text("name"), key=urls.at(visit.base, "new", visit.path))
-    )
+    return await show(visit, Editor("", name=visit.text("name")))
 
 
 @reads_its_form
@@ -94,7 +100,6 @@ async def save(visit: Visit) -> Response:
     name = visit.text("name") if "name" in visit.form else None
     draft = Editor(visit.text("text"), visit.optional("id"), visit.version(), name, closes)
     draft.may_have_markers = bool(visit.text("markers"))
-    draft.key = visit.text("draft")
     try:
         if is_out_of_date:
             raise Denied("The server has been restarted since you began. Save it again.")

@@ -3,6 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.support import TEXT, errno_of
+from tests.web.browsing import press, shows
 
 PIXEL = '<svg xmlns="http://www.w3.org/2000/svg" width="7" height="7">{}</svg>'
 SCRIPT = "<script>document.title = 'ran'</script>"
@@ -16,17 +17,6 @@ GUIDE = f"""# Guide
 <img src=x onerror="document.title = 'ran'"> {SCRIPT}
 """
 ODD = 'a <b> "q" 100% _ \\ #? -😀\nend.md'
-
-
-def press(page, name):
-    """Every action here leads to another page."""
-    button = page.get_by_role("button", name=name, exact=True)
-    with page.expect_navigation():
-        button.or_(page.get_by_role("link", name=name, exact=True)).last.click()
-
-
-def shows(page, text):
-    expect(page.locator("main")).to_contain_text(text)
 
 
 def fits(page):

@@ -7,28 +7,16 @@ if (saved) sessionStorage.removeItem(saved);
 const form = document.querySelector("form.editor");
 if (form) {
   const place = form.elements.draft.value;
-  const isAnswer = "answer" in form.dataset; // to a save that did not go through
-  const fields = ["text", "name", "id", "version", "closes", "markers"]
-    .map((name) => form.elements[name])
-    .filter(Boolean);
-  let isUnsaved = isAnswer;
+  // A hidden field is never changed here. It names the version that the served text came from,
+  // and a browser may put older typing back into the page at any time.
+  const fields = [form.elements.text, form.elements.name].filter(Boolean);
+  const { answers } = form.dataset; // the editor whose save led here, and whose text this one has
+  let isUnsaved = answers !== undefined;
+  if (answers && answers !== place) sessionStorage.removeItem(answers);
 
-  const keep = (wasSent) => {
-    const values = Object.fromEntries(fields.map((field) => [field.name, field.value]));
-    try {
-      sessionStorage.setItem(place, JSON.stringify({ values, wasSent }));
-    } catch {
-      sessionStorage.removeItem(place); // too long to keep, and an older draft would mislead
-    }
-  };
-
-  // A draft comes back with the version that it was made from, so its save is checked as before.
   const draft = JSON.parse(sessionStorage.getItem(place));
-  if (isAnswer && draft?.wasSent !== false) {
-    keep(false);
-  } else if (draft && draft.values.text !== form.elements.text.defaultValue) {
-    const typed = isAnswer ? [form.elements.text] : fields;
-    for (const field of typed) field.value = draft.values[field.name] ?? field.value;
+  if (draft && fields.some((field) => draft[field.name] !== field.defaultValue)) {
+    for (const field of fields) field.value = draft[field.name];
     isUnsaved = true;
     const notice = document.createElement("p");
     notice.className = "notice warning";
@@ -38,11 +26,15 @@ if (form) {
 
   form.addEventListener("input", () => {
     isUnsaved = true;
-    keep(false);
+    const typed = Object.fromEntries(fields.map((field) => [field.name, field.value]));
+    try {
+      sessionStorage.setItem(place, JSON.stringify(typed));
+    } catch {
+      sessionStorage.removeItem(place); // too long to keep, and an older draft would mislead
+    }
   });
   form.addEventListener("submit", () => {
     isUnsaved = false;
-    keep(true);
   });
   form.querySelector("[data-cancel]").addEventListener("click", (event) => {
     if (isUnsaved && !confirm("Leave without saving?")) return event.preventDefault();
