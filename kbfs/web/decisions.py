@@ -111,7 +111,7 @@ async def by_hand(visit: Visit) -> Response:
     lost = await _side(visit, found, side) if side else None
     if lost is None or text.why_not_text(lost):
         raise Invalid("This conflict has no text to edit; go back, and keep one side.")
-    draft = editing.Editor(text.as_text(lost), id or found.node, version, None, [found.id], True)
+    draft = editing.Editor(text.as_text(lost), id or found.node, version, None, [found.id])
     caution = None
     if id:
         # Against its basis, an end that was cut off would count as deleted.
@@ -122,7 +122,7 @@ async def by_hand(visit: Visit) -> Response:
         marked = await trio.to_thread.run_sync(merge.marked, *sides, "stored", name)
         draft.text = text.as_text(marked)
         caution = "The refused text may be cut short." if is_cut else None
-    return await editing.show(visit, draft, caution=caution)
+    return await editing.show(visit, draft, caution=caution, clashes="<<<<<<< " in draft.text)
 
 
 async def _open(visit: Visit) -> tuple[Conflict, Entry | None]:

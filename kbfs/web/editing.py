@@ -25,7 +25,7 @@ class Editor:
     version: int = 0  # the basis
     name: str | None = None  # of a new document, within the folder in the address
     closes: list[int] = field(default_factory=list)  # the conflicts that saving it settles
-    may_have_markers: bool = False
+    warned: str = ""  # the hash of a text whose markers the person has been told of
 
     def key(self, ref: str) -> str:
         """The name under which a browser keeps what is typed. Only an editor that starts from the
@@ -50,7 +50,7 @@ async def show(visit: Visit, draft: Editor, status: int = 200, **values: object)
         draft=draft,
         draft_key=draft.key(visit.ref),
         answers=visit.text("draft") if visit.request.method == "POST" else None,
-        **{"rival": None, "is_behind": False, "caution": None} | values,
+        **{"rival": None, "is_behind": False, "caution": None, "clashes": False} | values,
     )
 
 
@@ -99,7 +99,7 @@ async def save(visit: Visit) -> Response:
     closes = [int(each) for each in visit.text("closes").split() if each.isdecimal()]
     name = visit.text("name") if "name" in visit.form else None
     draft = Editor(visit.text("text"), visit.optional("id"), visit.version(), name, closes)
-    draft.may_have_markers = bool(visit.text("markers"))
+    draft.warned = visit.text("warned")
     try:
         if is_out_of_date:
             raise Denied("The server has been restarted since you began. Save it again.")
@@ -111,10 +111,9 @@ async def save(visit: Visit) -> Response:
 async def _create(visit: Visit, draft: Editor, name: str) -> Response:
     if not name.strip(" /") or name.endswith("/"):
         raise Invalid("Give it a name, such as notes.md.")
+    _check_markers(draft, data := text.as_bytes(draft.text, b""), b"")
     try:
-        made = await visit.store.write(
-            f"{visit.ref}/{name.strip()}", text.as_bytes(draft.text, b"")
-        )
+        made = await visit.store.write(f"{visit.ref}/{name.strip()}", data)
     except Refused:
         raise Refused(f"There is already a {name.strip()} here; choose another name.") from None
     return _done(visit, made.path, "Created.")
@@ -126,11 +125,8 @@ async def _save(visit: Visit, draft: Editor) -> Response:
     mine = text.as_bytes(draft.text, basis or b"")
     if not action and draft.version and mine == basis and not draft.closes:
         return _done(visit, visit.path, "Nothing was changed, so no version was made.")
-    if draft.may_have_markers and text.has_markers(mine):
-        draft.may_have_markers = False
-        raise Invalid(
-            "The text still has <<<<<<< markers. Take them out, or save again to keep them."
-        )
+    if action != "merge":
+        _check_markers(draft, mine, basis or b"")
     expected = replace(draft, id=visit.optional("their_id"), version=seen) if action else draft
     if action == "merge":
         theirs = await read_small(visit, expected.id, seen) or b""
@@ -138,9 +134,7 @@ async def _save(visit: Visit, draft: Editor) -> Response:
         merged = await trio.to_thread.run_sync(merge.merge, *sides)
         if merged is None:
             marked = await trio.to_thread.run_sync(merge.marked, *sides, "theirs", "yours")
-            return await show(
-                visit, replace(expected, text=text.as_text(marked), may_have_markers=True)
-            )
+            return await show(visit, replace(expected, text=text.as_text(marked)), clashes=True)
         mine = merged
     if draft.id and not expected.version:  # to make it again is to go on with its history
         with contextlib.suppress(KbfsError):
@@ -157,6 +151,16 @@ async def _save(visit: Visit, draft: Editor) -> Response:
     if (saved.id, saved.version) == (expected.id, expected.version):
         return _done(visit, saved.path, "The stored text stays, so no version was made.")
     return _done(visit, saved.path, f"Saved as version {saved.version}.")
+
+
+def _check_markers(draft: Editor, mine: bytes, basis: bytes) -> None:
+    """Markers that the basis does not have are stored only when the same text is sent again."""
+    digest = hashlib.sha256(mine).hexdigest()
+    if text.count_markers(mine) > text.count_markers(basis) and draft.warned != digest:
+        draft.warned = digest
+        raise Invalid(
+            "The text still has <<<<<<< markers. Take them out, or save again to keep them."
+        )
 
 
 async def _with_repeats(visit: Visit, refusal: Refused) -> list[int]:

@@ -33,5 +33,5 @@ def as_bytes(text: str, like: bytes) -> bytes:
     return endings.keeping(text.encode(errors="replace"), like)
 
 
-def has_markers(data: bytes) -> bool:
-    return _MARKER.search(data.removeprefix(BOM_UTF8)) is not None
+def count_markers(data: bytes) -> int:
+    return len(_MARKER.findall(data.removeprefix(BOM_UTF8)))

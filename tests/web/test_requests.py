@@ -165,6 +165,21 @@ def test_a_save_meets_a_move_a_namesake_a_deletion_and_a_limit(store, site):
     assert store.ls()["deleted"].id == ids["deleted"]
 
 
+def test_new_markers_draw_a_warning_however_they_are_saved(store, site):
+    marked = "<<<<<<< a\n1\n=======\n2\n>>>>>>> b\n"
+    store.seed({"plain": "x\n", "about git": marked})
+    plain, about = ({"id": store.ls()[name].id, "version": 1} for name in ("plain", "about git"))
+    over = {"action": "mine", "their_id": plain["id"], "their_version": 1}
+    for address, form in (("edit/plain", plain | over), ("new", {"name": "n", "version": 0})):
+        answer = site.post(f"/b/kb/{address}", text=marked, **form)
+        warned = re.search(r'name="warned" value="(\w+)"', answer.text)[1]
+        assert (
+            "markers" in site.post(f"/b/kb/{address}", text=marked * 2, warned=warned, **form).text
+        )
+        assert site.post(f"/b/kb/{address}", text=marked, warned=warned, **form).status == 303
+    assert site.post("/b/kb/edit/about%20git", text=f"{marked}more\n", **about).status == 303
+
+
 def test_a_refused_text_that_is_cut_short_is_not_merged(store, site):
     long = "".join(f"line {n}\n" for n in range(2000))
     store.seed({"f": long})
