@@ -41,7 +41,7 @@ async def decisions(visit: Visit) -> Response:
 
 async def conflict(visit: Visit, status: int = 200, error: str | None = None) -> Response:
     found, entry = await _open(visit)
-    side, comparison, merges = _lost_side(found), None, None
+    side, comparison, merges, preview = _lost_side(found), None, None, None
     if side:
         lost = await _side(visit, found, side)
         now = await (_now(visit, entry) if found.is_open else _side(visit, found, "stored"))
@@ -54,6 +54,8 @@ async def conflict(visit: Visit, status: int = 200, error: str | None = None) ->
                 merge.merge, basis or b"", now or b"", lost or b""
             )
             merges = merged is not None
+            if merges:
+                preview = await trio.to_thread.run_sync(compare, now, merged)
     return await visit.page(
         "conflict",
         status,
@@ -63,6 +65,7 @@ async def conflict(visit: Visit, status: int = 200, error: str | None = None) ->
         side=side,
         comparison=comparison,
         merges=merges,
+        preview=preview,
         is_cut=found.partial and side == "refused",
         is_taken=await _is_taken(visit, found),
     )

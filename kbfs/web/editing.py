@@ -50,7 +50,7 @@ async def show(visit: Visit, draft: Editor, status: int = 200, **values: object)
         draft=draft,
         draft_key=draft.key(visit.ref),
         answers=visit.text("draft") if visit.request.method == "POST" else None,
-        **{"rival": None, "is_behind": False, "caution": None, "clashes": False} | values,
+        **dict.fromkeys(("rival", "is_behind", "caution", "clashes", "preview")) | values,
     )
 
 
@@ -125,17 +125,10 @@ async def _save(visit: Visit, draft: Editor) -> Response:
     mine = text.as_bytes(draft.text, basis or b"")
     if not action and draft.version and mine == basis and not draft.closes:
         return _done(visit, visit.path, "Nothing was changed, so no version was made.")
-    if action != "merge":
-        _check_markers(draft, mine, basis or b"")
     expected = replace(draft, id=visit.optional("their_id"), version=seen) if action else draft
     if action == "merge":
-        theirs = await read_small(visit, expected.id, seen) or b""
-        sides = (basis if expected.id == draft.id else None) or b"", theirs, mine
-        merged = await trio.to_thread.run_sync(merge.merge, *sides)
-        if merged is None:
-            marked = await trio.to_thread.run_sync(merge.marked, *sides, "theirs", "yours")
-            return await show(visit, replace(expected, text=text.as_text(marked)), clashes=True)
-        mine = merged
+        return await _merge(visit, expected, (basis if expected.id == draft.id else None), mine)
+    _check_markers(draft, mine, basis or b"")
     if draft.id and not expected.version:  # to make it again is to go on with its history
         with contextlib.suppress(KbfsError):
             back = await visit.store.restore(visit.ref, id=draft.id)
@@ -151,6 +144,18 @@ async def _save(visit: Visit, draft: Editor) -> Response:
     if (saved.id, saved.version) == (expected.id, expected.version):
         return _done(visit, saved.path, "The stored text stays, so no version was made.")
     return _done(visit, saved.path, f"Saved as version {saved.version}.")
+
+
+async def _merge(visit: Visit, onto: Editor, basis: bytes | None, mine: bytes) -> Response:
+    """Stores nothing. It gives an editor on their version, with the merged text in it."""
+    theirs = await read_small(visit, onto.id, onto.version) or b""
+    sides = basis or b"", theirs, mine
+    merged = await trio.to_thread.run_sync(merge.merge, *sides)
+    if merged is None:
+        marked = await trio.to_thread.run_sync(merge.marked, *sides, "theirs", "yours")
+        return await show(visit, replace(onto, text=text.as_text(marked)), clashes=True)
+    preview = await trio.to_thread.run_sync(compare, theirs, merged)
+    return await show(visit, replace(onto, text=text.as_text(merged)), preview=preview)
 
 
 def _check_markers(draft: Editor, mine: bytes, basis: bytes) -> None:
