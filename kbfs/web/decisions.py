@@ -67,8 +67,28 @@ async def conflict(visit: Visit, status: int = 200, error: str | None = None) ->
         merges=merges,
         preview=preview,
         is_cut=found.partial and side == "refused",
+        kept=await _kept(visit, found),
         is_taken=await _is_taken(visit, found),
     )
+
+
+async def _kept(visit: Visit, found: Conflict) -> str | None:
+    """How a conflict was resolved, told from what the deciding run did. None if that is unknown."""
+    with contextlib.suppress(Unknown):
+        run = await visit.store.run_info(found.resolved_by) if found.resolved_by else None
+        if run is None or not (run.label or "").startswith("conflicts resolve"):
+            return None
+        changes = (await visit.store.browse_changes(run.id)).items
+        if not changes:
+            return "stored"
+        if found.refused is None:
+            return "done"
+        for change in changes:
+            if change.kind != "folder" and change.version:
+                kept = await read_small(visit, change.id, change.version)
+                if kept is not None:
+                    return "refused" if kept == await _side(visit, found, "refused") else "merged"
+    return None
 
 
 async def _is_taken(visit: Visit, found: Conflict) -> bool:
@@ -115,16 +135,15 @@ async def by_hand(visit: Visit) -> Response:
     if lost is None or text.why_not_text(lost):
         raise Invalid("This conflict has no text to edit; go back, and keep one side.")
     draft = editing.Editor(text.as_text(lost), id or found.node, version, None, [found.id])
-    caution = None
+    is_cut = found.partial and side == "refused"
     if id:
         # Against its basis, an end that was cut off would count as deleted.
-        is_cut = found.partial and side == "refused"
         basis = None if is_cut else await _side(visit, found, "basis")
         sides = basis or b"", await editing.editable(visit, id, version), lost
         name = "overwritten" if side == "stored" else "refused"
         marked = await trio.to_thread.run_sync(merge.marked, *sides, "stored", name)
         draft.text = text.as_text(marked)
-        caution = "The refused text may be cut short." if is_cut else None
+    caution = "The refused text may be cut short; check its end." if is_cut else None
     return await editing.show(visit, draft, caution=caution, clashes="<<<<<<< " in draft.text)
 
 

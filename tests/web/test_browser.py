@@ -191,6 +191,9 @@ def test_deciding_conflicts_and_holds_and_undoing(store, page):
     merged = theirs.replace("line 9\n", "mine\n")
     texts = {"stored": theirs, "refused": mine, "merged": merged, "hand": "by hand"}
     assert (store.texts(), store.conflicts()) == (texts, [])
+    for number, words in enumerate(("as it stood then", "refused text was kept", "were merged"), 1):
+        page.goto(f"/conflicts/{number}")
+        shows(page, words)
 
     for button, left in (("Keep them", texts), ("Delete 4 documents", {})):
         store.turn("rm *")
@@ -234,3 +237,17 @@ def test_reviewing_a_proposal(store, page, site):
     page.goto("/proposals/2")
     shows(page, 'rejected by owner. The reason given: "Not now."')
     assert store.texts() == landed
+
+
+def test_a_text_that_may_be_cut_short_is_decided_only_on_purpose(store, page):
+    store.seed({"f": "".join(f"line {n}\n" for n in range(2000))})
+    mount = store.mount()
+    store.put("f", "theirs\n")
+    mount.sh("seq -f 'line %g' 0 1999 | head -c 4096 | dd of=f bs=4096 iflag=fullblock", ok=False)
+    page.goto("/conflicts/1")
+    page.get_by_role("checkbox").check()
+    page.keyboard.press("Enter")
+    store.rm("f")
+    press(page, "Edit by hand")
+    shows(page, "may be cut short")
+    assert store.kinds() == [("stale-write", "f", "open")]
