@@ -13,6 +13,7 @@ from kbfs import AsyncStore
 from kbfs.web import bases, browsing, changing, decisions, editing, history, proposals
 from kbfs.web.guard import Access, Guard
 from kbfs.web.monitoring import Monitor
+from kbfs.web.repeats import Repeats
 from kbfs.web.templating import problem
 from kbfs.web.visit import Handler, Site, endpoint
 
@@ -53,7 +54,9 @@ _ROUTES: dict[str, tuple[Handler | None, Handler | None]] = {
 
 
 def application(store: AsyncStore, access: Access) -> ASGIApp:
-    site = Site(store, access, TTLCache(1000, 600))
+    site = Site(
+        store, access, TTLCache(1000, 600), Repeats(lambda answer: answer.status_code == 303)
+    )
     routes: list[BaseRoute] = [Mount("/static", StaticFiles(packages=[("kbfs.web", "static")]))]
     monitor = Monitor(store)
     routes += [Route("/healthz", monitor.health), Route("/metrics", monitor.metrics)]

@@ -31,8 +31,12 @@ async def upload(visit: Visit) -> Response:
     files = [f for f in visit.form.getlist("files") if isinstance(f, UploadFile) and f.filename]
     if not files or any((file.size or 0) > limit for file in files):
         return await upload_form(visit, *((413, too_large) if files else (400, "Choose a file.")))
-    if visit.optional("id"):
-        return await _replace(visit, files[0])
+    return await visit.once(
+        lambda: _replace(visit, files[0]) if visit.optional("id") else _add(visit, files)
+    )
+
+
+async def _add(visit: Visit, files: list[UploadFile]) -> Response:
     stored, problems, link = 0, [], None
     for file in files:
         name = re.sub("%22|%0A|%0D", lambda match: _ESCAPED[match[0]], file.filename or "")

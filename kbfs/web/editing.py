@@ -103,7 +103,9 @@ async def save(visit: Visit) -> Response:
     try:
         if is_out_of_date:
             raise Denied("The server has been restarted since you began. Save it again.")
-        return await (_save(visit, draft) if name is None else _create(visit, draft, name))
+        if name is None:  # a repeat finds its own text stored, and so does nothing
+            return await _save(visit, draft)
+        return await visit.once(lambda: _create(visit, draft, name))
     except KbfsError as error:
         return await show(visit, draft, status_of(error), error=f"Not saved. {error.cause}")
 

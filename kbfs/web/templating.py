@@ -1,6 +1,7 @@
 """Fills the templates. All text is escaped, and what could hide or reorder it is spelled out."""
 
 import re
+import secrets
 from datetime import UTC, datetime
 
 import jinja2
@@ -83,6 +84,7 @@ _ENVIRONMENT.filters |= {
     "lines": lambda text: escape(wording.printable(text, keep="\n\r\t")),
 }
 _ENVIRONMENT.globals |= {"at": urls.at, "with_query": urls.with_query, "wording": wording}
+_ENVIRONMENT.globals["nonce"] = lambda: secrets.token_urlsafe(8)
 _DEFAULTS = {"waiting": 0, "said": None, "error": None, "base": None, "is_inside": False}
 
 

@@ -1,6 +1,8 @@
 """What every handler has: the request's values, the store, and the ways to answer."""
 
 import contextlib
+import hashlib
+import json
 import logging
 import re
 import secrets
@@ -16,6 +18,7 @@ from starlette.types import Message
 from kbfs import AsyncStore, Blocked, Denied, Invalid, KbfsError, TooLarge, Unavailable, Unknown
 from kbfs.web import templating, urls
 from kbfs.web.guard import Access, matches
+from kbfs.web.repeats import Repeats
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +48,7 @@ class Site(NamedTuple):
     store: AsyncStore
     access: Access
     said: MutableMapping[str, Said]
+    repeats: Repeats[Response]
 
 
 def status_of(error: KbfsError) -> int:
@@ -112,6 +116,17 @@ class Visit:
                 "That form is out of date, so nothing was changed; go back, and reload it."
             )
 
+    async def once(self, work: Callable[[], Awaitable[Response]]) -> Response:
+        """Carries out a form that has been read, unless it has just been carried out."""
+        if not self.text("shown"):
+            return await work()
+        values = [
+            (name, value if isinstance(value, str) else (value.filename, value.size))
+            for name, value in self.form.multi_items()
+        ]
+        form = hashlib.sha256(json.dumps([self.request.scope["path"], values]).encode()).digest()
+        return await self._site.repeats.once(form, work)
+
     async def page(self, template: str, status: int = 200, /, **values: object) -> Response:
         waiting = 0
         if status != 503:
@@ -145,6 +160,7 @@ def endpoint(site: Site, handler: Handler) -> Callable[[Request], Awaitable[Resp
         try:
             if request.method == "POST" and not hasattr(handler, "reads_its_form"):
                 await visit.read_form()
+                return await visit.once(lambda: handler(visit))
             return await handler(visit)
         except KbfsError as error:
             status, title = _STATUS.get(type(error), (409, "Nothing was changed"))

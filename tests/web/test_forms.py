@@ -1,0 +1,33 @@
+"""Forms that are sent twice, or late."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import kbfs
+
+
+def test_a_double_click_gives_the_true_result_once(store, site):
+    store.seed({"a": "1", "b": "2", "c": "3"})
+    ids = {path: node.id for path, node in store.ls().items()}
+    run = store.turn("echo more >> c")
+    store.turn("rm *")
+    store.turn("rm *")
+    with kbfs.connect(store.url) as api, pytest.raises(kbfs.Refused):
+        api.write("kb/c", b"late", expect=0)
+    for address, form, words in [
+        ("/conflicts/1", {"keep": "stored", "id": ids["c"], "version": 2}, "Resolved"),
+        (f"/runs/{run}/undo", {}, "Took back 1 change"),
+        ("/holds/1/dismiss", {}, "Kept the documents"),
+        ("/b/kb/rename/a", {"id": ids["a"], "target": "z"}, "Renamed from a"),
+        ("/b/kb/delete/b", {"id": ids["b"], "version": 1}, "Deleted b"),
+        ("/b/kb/new", {"name": "n", "version": 0, "text": "x"}, "Created"),
+        ("/holds/2/confirm", {}, "Deleted 0 documents"),
+        ("/b/kb/empty", {"name": "kb"}, "Deleted 3 documents"),
+        ("/", {"name": "other"}, "Created other"),
+    ]:
+        with ThreadPoolExecutor(2) as pool:
+            clicks = [pool.submit(site.post, address, shown="once", **form) for _ in range(2)]
+        (place,) = {click.result().headers["location"] for click in clicks}
+        assert words in site.ask(place).text, address
+    assert site.post("/", shown="anew", name="other").status == 409
