@@ -5,7 +5,7 @@ import re
 from starlette.datastructures import UploadFile
 from starlette.responses import Response
 
-from kbfs import Invalid, KbfsError, Refused, TooLarge, Unavailable
+from kbfs import Invalid, KbfsError, Refused, TooLarge, Unavailable, Unknown
 from kbfs.core.wording import count
 from kbfs.web import urls
 from kbfs.web.templating import size
@@ -84,17 +84,28 @@ async def rename_form(visit: Visit) -> Response:
 
 
 async def rename(visit: Visit) -> Response:
-    target = visit.text("target")
+    typed = visit.text("target").strip()
+    target = (typed + urls.name(visit.path) * typed.endswith("/")).lstrip("/")
     try:
-        if not target.strip():
+        if not target:
             raise Invalid("Give it a name.")
+        await _check_free(visit, target)
         moved = await visit.store.move(visit.ref, f"{visit.base}/{target}", id=visit.text("id"))
     except KbfsError as error:
-        entry = await visit.store.stat(visit.ref)
-        is_taken = isinstance(error, Refused) and entry.id == visit.text("id")
-        words = f"There is already a {target}; choose another name." if is_taken else error.cause
-        return await visit.page("rename", status_of(error), entry=entry, target=target, error=words)
+        entry, status = await visit.store.stat(visit.ref), status_of(error)
+        return await visit.page("rename", status, entry=entry, target=typed, error=error.cause)
     return visit.go(urls.at(visit.base, "files", moved.path), f"Renamed from {visit.path}.")
+
+
+async def _check_free(visit: Visit, target: str) -> None:
+    """A move to a folder's name would go into that folder, which only a slash asks for here."""
+    try:
+        there = await visit.store.stat(f"{visit.base}/{target}")
+    except Unknown:
+        return
+    if there.id != visit.text("id"):
+        into = f", or write {target}/ to move it in there" * (there.kind == "folder")
+        raise Refused(f"The name {target} is taken; choose another{into}.")
 
 
 async def delete_form(visit: Visit, status: int = 200, error: str | None = None) -> Response:

@@ -31,3 +31,17 @@ def test_a_double_click_gives_the_true_result_once(store, site):
         (place,) = {click.result().headers["location"] for click in clicks}
         assert words in site.ask(place).text, address
     assert site.post("/", shown="anew", name="other").status == 409
+
+
+def test_a_rename_moves_into_a_folder_only_when_asked(store, site):
+    store.seed({"a.md": "a", "b.md": "b", "d/x": "x", "e/y": "y"})
+
+    def rename(path, target):
+        with kbfs.connect(store.url) as api:
+            return site.post(f"/b/kb/rename/{path}", id=api.stat(f"kb/{path}").id, target=target)
+
+    for path, target in (("d", "e"), ("a.md", "e"), ("a.md", "b.md ")):
+        assert "is taken" in rename(path, target).text
+    for path, target in (("a.md", "archive/"), ("b.md", " c.md "), ("d", "e/"), ("e/y", "/")):
+        assert rename(path, target).status == 303
+    assert sorted(store.ls()) == ["archive/a.md", "c.md", "e/d/x", "y"]
