@@ -60,8 +60,8 @@ async def _replace(visit: Visit, file: UploadFile) -> Response:
             visit.ref, file.file, expect=visit.version(), id=visit.text("id")
         )
     except Refused as refusal:
-        words = "Someone else changed it first, so your file was kept as a conflict."
-        return visit.go(f"/conflicts/{refusal.conflict}", words)
+        words = "It was not replaced, as someone else changed it first. Your file is kept here."
+        return visit.go(f"/conflicts/{refusal.conflict}", Said(words, is_refusal=True))
     return visit.go(urls.at(visit.base, "files", visit.path), f"It is at version {saved.version}.")
 
 

@@ -50,10 +50,8 @@ async def revert(visit: Visit) -> Response:
     try:
         done = await visit.store.restore(visit.ref, version=wanted, expect=visit.version())
     except Refused:
-        words = (
-            "Nothing more was restored, as it has changed since that page. This is the last change."
-        )
-        return visit.go(urls.at(visit.base, "history", visit.path), words)
+        words = "Nothing was restored, as the document has changed since. This is its last change."
+        return visit.go(urls.at(visit.base, "history", visit.path), Said(words, is_refusal=True))
     words = f"Version {done.version} has the text of version {wanted}."
     return visit.go(urls.at(visit.base, "files", visit.path), words)
 

@@ -42,6 +42,7 @@ class Said(NamedTuple):
     details: tuple[str, ...] = ()
     link: tuple[str, str] | None = None  # its text and its address
     saved: str | None = None  # the editor whose draft is no longer needed
+    is_refusal: bool = False
 
 
 class Site(NamedTuple):

@@ -45,3 +45,25 @@ def test_a_rename_moves_into_a_folder_only_when_asked(store, site):
     for path, target in (("a.md", "archive/"), ("b.md", " c.md "), ("d", "e/"), ("e/y", "/")):
         assert rename(path, target).status == 303
     assert sorted(store.ls()) == ["archive/a.md", "c.md", "e/d/x", "y"]
+
+
+def upload(site, address, **fields):
+    parts = [(f'name="{name}"', value) for name, value in ({"key": site.key} | fields).items()]
+    parts.append(('name="files"; filename="up.md"', "uploaded"))
+    body = "".join(f"--x\r\nContent-Disposition: form-data; {h}\r\n\r\n{v}\r\n" for h, v in parts)
+    return site.ask(
+        address, body=f"{body}--x--\r\n", content_type="multipart/form-data; boundary=x"
+    )
+
+
+def test_a_refusal_does_not_look_like_a_success(store, site):
+    store.seed({"a": "1"})
+    store.put("a", "2")
+    seen = {"id": store.ls()["a"].id, "version": 2}
+    store.put("a", "3")
+    for answer in (
+        site.post("/b/kb/history/a", to=1, **seen),
+        upload(site, "/b/kb/upload/a", **seen),
+    ):
+        assert 'class="notice warning" role="status"' in site.ask(answer.headers["location"]).text
+    assert store.text("a") == "3"
