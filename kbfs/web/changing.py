@@ -37,6 +37,7 @@ async def upload(visit: Visit) -> Response:
 
 
 async def _add(visit: Visit, files: list[UploadFile]) -> Response:
+    await visit.check_folder()
     stored, problems, link = 0, [], None
     for file in files:
         name = re.sub("%22|%0A|%0D", lambda match: _ESCAPED[match[0]], file.filename or "")
@@ -66,16 +67,17 @@ async def _replace(visit: Visit, file: UploadFile) -> Response:
 
 
 async def folder_form(visit: Visit) -> Response:
-    await visit.store.stat(visit.ref)
-    return await visit.page("new_folder", name="")
+    folder = await visit.store.stat(visit.ref)
+    return await visit.page("new_folder", name="", folder=folder.id)
 
 
 async def make_folder(visit: Visit) -> Response:
+    await visit.check_folder()
     try:
         made = await visit.store.make_folder(f"{visit.ref}/{visit.text('name').strip()}")
     except KbfsError as error:
-        name = visit.text("name")
-        return await visit.page("new_folder", status_of(error), name=name, error=error.cause)
+        sent = {"name": visit.text("name"), "folder": visit.optional("folder")}
+        return await visit.page("new_folder", status_of(error), error=error.cause, **sent)
     return visit.go(urls.at(visit.base, "files", made.path), "Made the folder.")
 
 

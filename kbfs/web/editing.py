@@ -25,6 +25,7 @@ class Editor:
     version: int = 0  # the basis
     name: str | None = None  # of a new document, within the folder in the address
     closes: list[int] = field(default_factory=list)  # the conflicts that saving it settles
+    folder: str | None = None  # the id of a new document's folder, if it exists
     warned: str = ""  # the hash of a text whose markers the person has been told of
 
     def key(self, ref: str) -> str:
@@ -86,7 +87,7 @@ async def editable(visit: Visit, id: str, version: int) -> bytes:
 
 async def new(visit: Visit) -> Response:
     await visit.store.base(visit.base)
-    return await show(visit, Editor("", name=visit.text("name")))
+    return await show(visit, Editor("", name=visit.text("name"), folder=await visit.folder_id()))
 
 
 @reads_its_form
@@ -99,7 +100,7 @@ async def save(visit: Visit) -> Response:
     closes = [int(each) for each in visit.text("closes").split() if each.isdecimal()]
     name = visit.text("name") if "name" in visit.form else None
     draft = Editor(visit.text("text"), visit.optional("id"), visit.version(), name, closes)
-    draft.warned = visit.text("warned")
+    draft.warned, draft.folder = visit.text("warned"), visit.optional("folder")
     try:
         if is_out_of_date:
             raise Denied("The server has been restarted since you began. Save it again.")
@@ -114,6 +115,11 @@ async def _create(visit: Visit, draft: Editor, name: str) -> Response:
     if not name.strip(" /") or name.endswith("/"):
         raise Invalid("Give it a name, such as notes.md.")
     _check_markers(draft, data := text.as_bytes(draft.text, b""), b"")
+    try:
+        await visit.check_folder()
+    except Refused as error:
+        draft.folder = None
+        raise Refused(f"{error.cause} Save again to make it anew.") from None
     try:
         made = await visit.store.write(f"{visit.ref}/{name.strip()}", data)
     except Refused:

@@ -15,7 +15,17 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import RedirectResponse, Response
 from starlette.types import Message
 
-from kbfs import AsyncStore, Blocked, Denied, Invalid, KbfsError, TooLarge, Unavailable, Unknown
+from kbfs import (
+    AsyncStore,
+    Blocked,
+    Denied,
+    Invalid,
+    KbfsError,
+    Refused,
+    TooLarge,
+    Unavailable,
+    Unknown,
+)
 from kbfs.web import templating, urls
 from kbfs.web.guard import Access, matches
 from kbfs.web.repeats import Repeats
@@ -90,6 +100,17 @@ class Visit:
         if (version := self.number("version")) is None:
             raise Invalid("The form names no version; go back, and reload the page.")
         return version
+
+    async def folder_id(self) -> str | None:
+        """The id of what is at the address now, for a form that adds something there."""
+        with contextlib.suppress(Unknown):
+            return (await self.store.stat(self.ref)).id
+        return None
+
+    async def check_folder(self) -> None:
+        """Adding to the old path of a folder that has left would make that folder anew."""
+        if self.optional("folder") and await self.folder_id() is None:
+            raise Refused(f"The folder {self.path} has been moved or deleted since you began.")
 
     async def read_form(self, limit: int = LONGEST_FORM, too_large: str = "") -> None:
         """Reads the request's form. Only a form that this page gave out has the key."""

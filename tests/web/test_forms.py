@@ -1,5 +1,6 @@
 """Forms that are sent twice, or late."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -67,3 +68,18 @@ def test_a_refusal_does_not_look_like_a_success(store, site):
     ):
         assert 'class="notice warning" role="status"' in site.ask(answer.headers["location"]).text
     assert store.text("a") == "3"
+
+
+def test_a_form_for_a_folder_that_has_left_says_so(store, site):
+    store.seed({"d/a": "1"})
+    pages = [site.ask(f"/b/kb/{form}/d").text for form in ("upload", "mkdir", "new")]
+    (folder,) = {re.search(r'name="folder" value="(.+?)"', page)[1] for page in pages}
+    store.mv("d", "moved")
+    for answer in (
+        upload(site, "/b/kb/upload/d", folder=folder),
+        site.post("/b/kb/mkdir/d", folder=folder, name="e"),
+        site.post("/b/kb/new/d", folder=folder, name="n", version=0, text="typed"),
+    ):
+        assert answer.status == 409 and "moved or deleted" in answer.text
+    assert "typed</textarea>" in answer.text and 'name="folder"' not in answer.text
+    assert list(store.ls()) == ["moved/a"]
