@@ -218,6 +218,7 @@ def test_reviewing_a_proposal(store, page, site):
     expect(page.locator(".line.right")).to_have_text([SCRIPT, "two"])
     assert fits(page)
     page.get_by_label("old.md").uncheck()
+    page.keyboard.press("Enter")
     store.put("plan.md", TEXT.replace("line 19", "nineteen"))
     press(page, "Approve what is ticked")
     shows(page, "Nothing was changed. The base has changed since")
