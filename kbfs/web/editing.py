@@ -134,8 +134,14 @@ async def _save(visit: Visit, draft: Editor) -> Response:
     if not action and draft.version and mine == basis and not draft.closes:
         return _done(visit, visit.path, "Nothing was changed, so no version was made.")
     expected = replace(draft, id=visit.optional("their_id"), version=seen) if action else draft
-    if action == "merge":
-        return await _merge(visit, expected, (basis if expected.id == draft.id else None), mine)
+    if action in ("preview", "merge"):
+        theirs = await read_small(visit, expected.id, seen) or b""
+        sides = (basis if expected.id == draft.id else None) or b"", theirs, mine
+        merged = await trio.to_thread.run_sync(merge.merge, *sides)
+        # The page's own button asks for a preview. Only a program stores a merge unseen.
+        if merged is None or action == "preview":
+            return await _show_merge(visit, expected, sides, merged)
+        mine, basis = merged, theirs
     _check_markers(draft, mine, basis or b"")
     if draft.id and not expected.version:  # to make it again is to go on with its history
         with contextlib.suppress(KbfsError):
@@ -154,15 +160,14 @@ async def _save(visit: Visit, draft: Editor) -> Response:
     return _done(visit, saved.path, f"Saved as version {saved.version}.")
 
 
-async def _merge(visit: Visit, onto: Editor, basis: bytes | None, mine: bytes) -> Response:
-    """Stores nothing. It gives an editor on their version, with the merged text in it."""
-    theirs = await read_small(visit, onto.id, onto.version) or b""
-    sides = basis or b"", theirs, mine
-    merged = await trio.to_thread.run_sync(merge.merge, *sides)
+async def _show_merge(
+    visit: Visit, onto: Editor, sides: tuple[bytes, bytes, bytes], merged: bytes | None
+) -> Response:
+    """Gives an editor on their version, with the merged text in it."""
     if merged is None:
         marked = await trio.to_thread.run_sync(merge.marked, *sides, "theirs", "yours")
         return await show(visit, replace(onto, text=text.as_text(marked)), clashes=True)
-    preview = await trio.to_thread.run_sync(compare, theirs, merged)
+    preview = await trio.to_thread.run_sync(compare, sides[1], merged)
     return await show(visit, replace(onto, text=text.as_text(merged)), preview=preview)
 
 

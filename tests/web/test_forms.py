@@ -83,3 +83,12 @@ def test_a_form_for_a_folder_that_has_left_says_so(store, site):
         assert answer.status == 409 and "moved or deleted" in answer.text
     assert "typed</textarea>" in answer.text and 'name="folder"' not in answer.text
     assert list(store.ls()) == ["moved/a"]
+
+
+def test_a_program_can_store_a_merge_in_one_request(store, site):
+    store.seed({"f": "1\n2\n3\n"})
+    store.put("f", "one\n2\n3\n")
+    id = store.ls()["f"].id
+    form = {"id": id, "version": 1, "their_id": id, "their_version": 2, "text": "1\n2\nthree\n"}
+    assert site.post("/b/kb/edit/f", action="merge", **form).status == 303
+    assert store.text("f") == "one\n2\nthree\n"
