@@ -9,9 +9,11 @@ language sql stable as $$
                n.rewritten)::kbfs.node_fields
 $$;
 
+-- Where most bases are empty, every index that starts with the base looks as good as the primary
+-- key. Only that one has the order which is asked for here.
 create or replace function kbfs.node(p_base bigint, p_id uuid) returns setof kbfs.nodes
 language sql stable as $$
-    select * from kbfs.nodes where base_id = p_base and id = p_id offset 0
+    select * from kbfs.nodes where base_id = p_base and id between p_id and p_id order by id limit 1
 $$;
 
 create or replace function kbfs.children(p_base bigint, p_folder uuid) returns setof kbfs.nodes

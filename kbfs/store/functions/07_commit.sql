@@ -208,6 +208,12 @@ begin
         update kbfs.bases set revision = v_base.revision, documents = 0, size = 0 where id = p_base;
     elsif p_change ? 'steps' then
         v_base.revision := v_base.revision + 1;
+        -- A plan that was made while the tables were small may read a whole base for each step,
+        -- and Postgres keeps it until the next ANALYZE. So plans are made anew as a base grows.
+        if jsonb_array_length(p_change -> 'steps') >= 500
+           or v_base.revision >= 256 and v_base.revision & (v_base.revision - 1) = 0 then
+            discard plans;
+        end if;
         v_counts := kbfs.apply_steps(v_base, p_run, p_change -> 'steps');
         if v_run.agent_id is not null and v_counts.deleted + v_counts.deleted_own > 0 then
             perform kbfs.check_deletions(v_base, v_part, v_counts.deleted,
