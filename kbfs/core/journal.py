@@ -64,6 +64,7 @@ class Journal:
         self._arrivals: dict[str, dict[str, str]] = {}  # folder -> name -> node
         self._leavers: dict[str, set[str]] = {}  # folder -> nodes
         self._new_folders: dict[str, JournalEntry] = {}
+        self.deletions = 0  # of documents
         self.unsent: set[str] = set()  # nodes whose entry in the store is out of date
         self.twins: dict[str, str] = {}  # a new folder -> the stored one that took its place
         for entry in entries:
@@ -87,11 +88,16 @@ class Journal:
     def arrivals(self, folder: str) -> Mapping[str, str]:
         return self._arrivals.get(folder, {})
 
+    def touches(self, folder: str) -> bool:
+        """Whether anything is bound for a folder, or has left it."""
+        return bool(self._arrivals.get(folder) or self._leavers.get(folder))
+
     def put(self, entry: JournalEntry) -> None:
         self.drop(entry.node)
         if entry.origin == entry.target:
             return
         self._entries[entry.node] = entry
+        self.deletions += entry.deletes_document
         self.unsent.add(entry.node)
         if entry.target:
             self._arrivals.setdefault(entry.target.parent, {})[entry.target.name] = entry.node
@@ -104,6 +110,7 @@ class Journal:
         entry = self._entries.pop(node, None)
         if entry is None:
             return
+        self.deletions -= entry.deletes_document
         self.unsent.add(node)
         self._new_folders.pop(node, None)
         if entry.target and self.arrivals(entry.target.parent).get(entry.target.name) == node:

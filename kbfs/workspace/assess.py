@@ -8,7 +8,8 @@ from kbfs.core.basis import Departure, Find
 from kbfs.core.errors import Held
 from kbfs.core.journal import JournalEntry
 from kbfs.core.nodes import Kind, Node, Place
-from kbfs.core.plan import Plan, plan
+from kbfs.core.plan import Plan, Survey, plan
+from kbfs.core.safety import hold_reason, is_hidden
 from kbfs.core.writing import Standing
 from kbfs.store.planning import survey_for
 from kbfs.store.source import Source
@@ -127,7 +128,7 @@ async def assess(state: State, seen: Seen, *, ask: bool, also: tuple[str, ...] =
         if not merged and set(needed) <= set(surveyed):
             break
     settlement = plan(needed, survey, state.view.run, guarded=False)
-    if any(e.deletes_document for e in needed):
+    if any(e.deletes_document for e in needed) and not _is_safe(state, needed, settlement, survey):
         await _check_safety(state)
     situation = glance(state, seen)
     situation.needed, situation.settlement = needed, settlement
@@ -162,6 +163,15 @@ def _stuck(needed: list[JournalEntry], settlement: Plan, find: Find) -> JournalE
         ):
             return entry
     return None
+
+
+def _is_safe(state: State, needed: list[JournalEntry], settlement: Plan, survey: Survey) -> bool:
+    """Whether listing safety would hold nothing even if every journaled deletion applied, as a
+    document in plain sight is being placed. That spares each write a plan of the whole journal."""
+    placed = (e for e in needed if e.node not in settlement.refusals and e.kind == "document")
+    if not any(entry.target and not is_hidden(entry.target_path or ".") for entry in placed):
+        return False
+    return hold_reason(survey.safety, state.journal.deletions, places_document=True) is None
 
 
 async def _check_safety(state: State) -> None:
