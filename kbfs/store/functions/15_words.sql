@@ -1,0 +1,234 @@
+-- From bytes to words, and from words to terms. The index and the scan both use these, so they
+-- give the same answers. A change to them needs a migration that queues every document again.
+--
+-- Nothing here depends on the database's locale. Each string with a backslash is an E'' string,
+-- since a caller's standard_conforming_strings would change the meaning of any other.
+
+-- Scripts that put no space between words: Thai, Lao, and those of China, Japan and Korea.
+create or replace function kbfs.unspaced() returns text language sql immutable as $$
+    select E'[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\uff66-\uff9f'
+           '\U00020000-\U000323af]'
+$$;
+
+-- Turns punctuation and symbols into spaces. An unspaced script becomes overlapping pairs: ABC
+-- gives "A AB BC C". If one text is inside another, it still is afterwards, but for the number of
+-- spaces in a row. That is what lets the index serve grep.
+create or replace function kbfs.spaced(p_text text) returns text language plpgsql immutable as $$
+declare
+    v_text text collate "C" := p_text;
+    v_common text;
+begin
+    -- The pattern below would find these too, but takes far longer over each.
+    foreach v_common in array array[chr(10), chr(9), '.', ',', '_', '-', ':', '(', ')', '/', '*', '`'] loop
+        v_text := replace(v_text, v_common, ' ');
+    end loop;
+    if octet_length(v_text) > length(v_text) then
+        v_text := regexp_replace(v_text, kbfs.unspaced(), E'\\& \\&', 'g');
+    end if;
+    return regexp_replace(v_text,
+        E'[\\x01-\\x1f!-/:-@[-`{-\u00bf\u00d7\u00f7\u2000-\u20ff\u2190-\u2bff\u3000-\u303f'
+        '\ufe00-\ufe6f\ufeff-\uff0f\uff1a-\uff20\uff3b-\uff40\uff5b-\uff65\ufffd'
+        '\U0001f000-\U0001faff]+', ' ', 'g');
+end $$;
+
+-- 'le' or 'be' if a byte order mark says that the bytes are UTF-16, or else null.
+create or replace function kbfs.byte_order(p_head bytea) returns text language sql immutable as $$
+    select case substring(p_head for 2) when decode('fffe', 'hex') then 'le'
+                                        when decode('feff', 'hex') then 'be' end
+$$;
+
+-- The text is null if the bytes are binary. Bytes that are not UTF-8 are read as Latin-1.
+create or replace function kbfs.decoded(
+    p_data bytea, p_byte_order text, out text text, out is_utf8 boolean)
+language plpgsql stable as $$
+begin
+    is_utf8 := false;
+    if p_byte_order is null then
+        text := convert_from(p_data, 'UTF8');
+        is_utf8 := true;
+    else
+        text := unistr(regexp_replace(
+            encode(p_data, 'hex'), '(..)(..)',
+            case p_byte_order when 'le' then E'\\\\\\2\\1' else E'\\\\\\1\\2' end, 'g'));
+    end if;
+exception when data_exception or syntax_error then
+    if p_byte_order is null and position(decode('00', 'hex') in p_data) = 0 then
+        text := convert_from(p_data, 'LATIN1');
+    end if;
+end $$;
+
+-- How many of these bytes end with the last space or line feed near their end, or null.
+create or replace function kbfs.last_break(p_data bytea, p_byte_order text) returns integer
+language sql immutable as $$
+    select at + width from (select case when p_byte_order is null then 1 else 2 end) w(width),
+        generate_series(length(p_data) / width * width - width,
+                        greatest(length(p_data) - 4096, 0), -width) as at
+    where get_byte(p_data, at + (p_byte_order is not distinct from 'be')::integer) in (10, 32)
+      and (width = 1 or get_byte(p_data, at + (p_byte_order = 'le')::integer) = 0)
+    limit 1
+$$;
+
+-- The text of some content, or else of p_data, in blocks of bounded size. There is always a first
+-- block. One that is not `exact` may hide from the index a match that grep would find.
+create or replace function kbfs.blocks(p_base bigint, p_content bytea, p_data bytea)
+returns table (is_first boolean, text text, is_exact boolean) language plpgsql stable rows 1 as $$
+declare
+    v_data bytea := coalesce(
+        p_data, (select data from kbfs.blobs where base_id = p_base and hash = p_content));
+    v_byte_order text := kbfs.byte_order(v_data);
+    v_chunk bytea;
+    v_cut integer;
+begin
+    is_first := true;
+    if v_data is null then
+        v_data := '';
+        for v_chunk in
+            select (select data from kbfs.blobs b where b.base_id = p_base and b.hash = p.hash)
+            from (select * from kbfs.pieces(p_base, p_content) order by n) p
+        loop
+            v_data := v_data || v_chunk;
+            if is_first then
+                v_byte_order := kbfs.byte_order(v_data);
+            end if;
+            continue when length(v_data) < 262144;
+            v_cut := kbfs.last_break(v_data, v_byte_order);
+            is_exact := v_cut is not null;
+            if v_cut is null then
+                -- A word is cut in two, but no character is.
+                v_cut := length(v_data) / 2 * 2 - 2;
+                while v_cut > length(v_data) - 8 and case v_byte_order
+                    when 'le' then get_byte(v_data, v_cut + 1) >> 2 = 55
+                    when 'be' then get_byte(v_data, v_cut) >> 2 = 55
+                    else get_byte(v_data, v_cut) >> 6 = 2 end
+                loop
+                    v_cut := v_cut - case when v_byte_order is null then 1 else 2 end;
+                end loop;
+            end if;
+            select d.text, d.is_utf8 and is_exact into text, is_exact
+            from kbfs.decoded(substring(v_data for v_cut), v_byte_order) d;
+            return next;
+            if text is null then
+                return;
+            end if;
+            v_data := substring(v_data from v_cut + 1);
+            is_first := false;
+        end loop;
+    end if;
+    select d.text, d.is_utf8 into text, is_exact from kbfs.decoded(v_data, v_byte_order) d;
+    return next;
+end $$;
+
+-- How often a document has each word. A word of a heading counts twice more, and one of the name
+-- three times. The word "*" says that grep must read the document, whatever it looks for.
+create or replace function kbfs.counted(p_base bigint, p_name text, p_content bytea, p_data bytea)
+returns table (word text, count bigint) language sql stable as $$
+    select case when octet_length(word) > 80 then '*' else word end, count(*) from (
+        select unnest(string_to_array(
+            kbfs.spaced(concat_ws(' ', b.text, repeat(array_to_string(array(
+                select concat(m[1], m[2], ' ') from regexp_matches(
+                    b.text collate "C", E'^#{1,6} (.*)$|^(.+)\n(?:===|---)', 'gn') as m), ''), 2),
+                case when b.is_first then
+                    repeat(regexp_replace(normalize(p_name), '(.)[.][^.]*$', E'\\1') || ' ', 3) end))
+            || case when b.is_exact then '' else ' *' end, ' ', '')) collate "C" as word
+        from kbfs.blocks(p_base, p_content, p_data) b) w
+    where word is not null group by 1
+$$;
+
+-- A document's language, by its start: whatever is not Portuguese is taken for English. Its length
+-- is its size, or 0 if it is binary.
+create or replace function kbfs.profile(
+    p_base bigint, p_content bytea, p_data bytea, p_size bigint,
+    out is_portuguese boolean, out length bigint)
+language plpgsql stable as $$
+declare
+    v_head bytea := substring(coalesce(p_data, (
+        select data from kbfs.blobs where base_id = p_base and hash = case
+            when octet_length(p_content) = 32 then p_content
+            else (select hash from kbfs.pieces(p_base, p_content) where n = 1) end)) for 2048);
+    v_text text;
+begin
+    v_text := (kbfs.decoded(v_head, kbfs.byte_order(v_head))).text;
+    length := case when v_text is null then 0 else p_size end;
+    select count(*) filter (where n > 8) > count(*) filter (where n <= 8) into is_portuguese
+    from unnest(array[' the ', ' and ', ' of ', ' to ', ' is ', ' with ', ' for ', ' that ', ' de ',
+                      ' que ', ' para ', ' com ', ' uma ', ' um ', ' em ', ' da ', 'ão', 'ões'])
+         with ordinality as common(text, n)
+    where strpos(v_text collate "C", common.text) > 0;
+end $$;
+
+create or replace function kbfs.unaccented(p_text text) returns text language sql immutable as $$
+    select case when octet_length(p_text) = length(p_text) then p_text else normalize(
+        regexp_replace(normalize(p_text, nfkd) collate "C", E'[\u0300-\u036f]', '', 'g')) end
+$$;
+
+-- Lower case for ASCII, Greek and Cyrillic, and plain letters for those that have no accent to lose.
+create or replace function kbfs.lowered(p_text text) returns text language sql immutable as $$
+    select lower(case when octet_length(p_text) = length(p_text) then p_text else
+        replace(replace(replace(translate(p_text,
+            'ÆŒØøŁłĐđıςΑΒΓΔΕΖΗΘΙΚΛΜΝΞΟΠΡΣΤΥΦΧΨΩАБВГДЕЖЗИКЛМНОПРСТУФХЦЧШЩЪЫЬЭЮЯЄІЈЉЊЂЋЏҐ',
+            'æœoollddiσαβγδεζηθικλμνξοπρστυφχψωабвгдежзиклмнопрстуфхцчшщъыьэюяєіјљњђћџґ'),
+            'ß', 'ss'), 'æ', 'ae'), 'œ', 'oe') end collate "C")
+$$;
+
+-- What a word can be found by. The first is the word itself, without case or accents. The others
+-- are the parts of camelCase, or the first character of a pair in an unspaced script.
+create or replace function kbfs.parts(p_word text) returns text[] language plpgsql immutable as $$
+declare
+    v_word text collate "C" := kbfs.unaccented(p_word);
+    v_others text[] := '{}';
+begin
+    if octet_length(v_word) > length(v_word) and v_word ~ kbfs.unspaced() then
+        v_others := array_remove(array[substring(v_word from '^' || kbfs.unspaced())], null);
+        v_word := coalesce(nullif(regexp_replace(v_word, kbfs.unspaced(), '', 'g'), ''), v_word);
+    end if;
+    if substring(v_word from 2) <> lower(substring(v_word from 2)) then
+        v_others := v_others || array(
+            select kbfs.lowered(part) from regexp_split_to_table(
+                v_word, '(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z][a-z])') as part
+            where length(part) > 1);
+    end if;
+    v_word := kbfs.lowered(v_word);
+    return v_word || array_remove(v_others, v_word);
+end $$;
+
+-- Snowball knows Portuguese endings only with their accents, and misses some plurals.
+create or replace function kbfs.as_portuguese(p_part text) returns text language sql immutable as $$
+    select case
+        when p_part collate "C" !~ '..(ao|oes|aes|ncias?|vel|[ae]is|ns)$' then p_part
+        when p_part collate "C" ~ 'c(ao|oes)$' then regexp_replace(p_part, 'c(ao|oes)$', 'ção')
+        when p_part collate "C" ~ '(ao|oes|aes)$' then regexp_replace(p_part, '(ao|oes|aes)$', 'ão')
+        else regexp_replace(regexp_replace(regexp_replace(regexp_replace(regexp_replace(
+            regexp_replace(p_part, 'ns$', 'm'), '([ae])is$', E'\\1l'), 'avel$', 'ável'),
+            'ivel$', 'ível'), 'encias?$', 'ência'), 'ancias?$', 'ância') end
+$$;
+
+-- A stop word has no stem, and stands for itself.
+create or replace function kbfs.stem(p_part text, p_is_portuguese boolean) returns text
+language sql stable as $$
+    select coalesce(case when p_is_portuguese
+        then kbfs.unaccented((ts_lexize('portuguese_stem', kbfs.as_portuguese(p_part)))[1])
+        else (ts_lexize('english_stem', p_part))[1] end, p_part)
+$$;
+
+-- A term is a stem, marked with its language and with its base, so that no base slows another.
+create or replace function kbfs.term(p_base bigint, p_is_portuguese boolean, p_stem text) returns text
+language sql stable as $$
+    select p_base::text || case when p_is_portuguese then 'p' else 'e' end || p_stem
+$$;
+
+-- The terms of a word's parts, in their order, and each once.
+create or replace function kbfs.terms(p_base bigint, p_is_portuguese boolean, p_word text)
+returns text[] language plpgsql stable as $$
+declare
+    v_part text;
+    v_term text;
+    v_terms text[] := '{}';
+begin
+    foreach v_part in array kbfs.parts(p_word) loop
+        v_term := kbfs.term(p_base, p_is_portuguese, kbfs.stem(v_part, p_is_portuguese));
+        if v_term <> all(v_terms) then
+            v_terms := v_terms || v_term;
+        end if;
+    end loop;
+    return v_terms;
+end $$;
