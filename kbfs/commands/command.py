@@ -7,7 +7,7 @@ from contextvars import ContextVar
 import trio
 
 from kbfs.core.errors import Unavailable
-from kbfs.store import runs
+from kbfs.store import index, runs
 from kbfs.store.database import Database
 from kbfs.store.process import user
 from kbfs.store.writer import Writer
@@ -54,6 +54,8 @@ async def command_on(
         )
     try:
         yield writers
+        for writer in writers:
+            await index.keep_after_command(writer)
     finally:
         with trio.CancelScope(shield=True), contextlib.suppress(Unavailable):  # or recovery ends it
             await runs.finish(database, run)

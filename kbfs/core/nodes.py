@@ -64,6 +64,7 @@ class Base(NamedTuple):
     max_size: int
     root: Node
     rules: Rules | None = None
+    has_index: bool = False
     # The terms of the run's link:
     alias: str | None = None
     review: bool = False

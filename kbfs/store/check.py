@@ -66,6 +66,51 @@ _RULES = {
                        select sum(p.size) from unnest(parts) as part
                        join kbfs.blobs p on (p.base_id, p.hash) = (b.base_id, part)) end""",
 }
+_REBUILD = "; run `kbfs index --drop`, and then `kbfs index`"
+_TAKEN_IN = """
+    not exists (select from kbfs.history h
+                where (h.base_id, h.node) = (i.base_id, {node}) and h.revision > i.revision)"""
+_RULES |= {
+    f"is missing from the index, or out of date in it{_REBUILD}": f"""
+        select i.base_id, coalesce(kbfs.path_of(i.base_id, d.id), 'node ' || d.id) from (
+            select base_id, id from (
+                select base_id, id, content, name from kbfs.nodes n
+                where live and kind = 'document' and base_id in (select base_id from kbfs.indexes)
+                  and not exists (select from kbfs.index_queue
+                                  where (base_id, node) = (n.base_id, n.id))
+                union all
+                select base_id, node, content, name from kbfs.index_entries where retired is null
+            ) both_sides group by base_id, id, content, name having count(*) <> 2) d
+        join kbfs.indexes i using (base_id) where {_TAKEN_IN.format(node="d.id")}""",
+    f"does not have the words of its documents{_REBUILD}": f"""
+        select s.base_id, 'segment ' || s.id || ' of the index'
+        from kbfs.index_segments s left join kbfs.indexes i using (base_id), lateral (
+            with entry as (select * from kbfs.entries_of_segment(s.base_id, s.id)),
+            current as materialized (
+                select *, kbfs.grade(length) as grade from entry e
+                where e.retired is null and {_TAKEN_IN.format(node="e.node")})
+            select (select (count(*), sum(length)) = (s.documents, s.length) from entry)
+               and (select sum(hashtextextended(term, kbfs.hit(number % 4096, grade, count)))
+                    from current e, lateral (
+                        select term, sum(count)::bigint as count from (
+                            select unnest(w.terms) as term, c.count
+                            from kbfs.counted(s.base_id, e.name, e.content, null) c
+                            left join lateral (
+                                select terms from kbfs.index_words
+                                where (word, base_id, is_portuguese)
+                                      = (c.word, s.base_id, e.is_portuguese) offset 0) w on true) t
+                        group by term) c)
+                   is not distinct from
+                   (select sum(hashtextextended(term, hit))
+                    from (select term, unnest(hits) as hit from kbfs.index_postings
+                          where (segment, base_id) = (s.id, s.base_id)
+                            and documents = cardinality(hits)) p
+                    where hit >> 19 in (select number % 4096 from current)) as is_true) t
+        where t.is_true is not true or i.base_id is null""",
+    f"is wrong in the index{_REBUILD}": """
+        select base_id, 'the word ' || word from kbfs.index_words
+        where terms <> kbfs.terms(base_id, is_portuguese, word)""",
+}
 
 
 class Problem(NamedTuple):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from kbfs.core.names import Ref
-from kbfs.store import wire
+from kbfs.store import index, wire
 from kbfs.store.database import Database
 from kbfs.store.reader import WHOLE_BASE, Reader
 from kbfs.store.writer import Writer
@@ -41,12 +41,14 @@ async def _value(database: Database, sql: str, *args: object) -> Any:
 
 async def prune(reader: Reader) -> Pruned:
     database, base = reader.database, reader.base.id
+    await index.tidy(reader)  # the horizon does not pass what the index has yet to take in
     horizon = await _value(database, "select kbfs.advance_horizon($1)", base)
     done = Pruned(reader.base.name, horizon)
     done.trashed = await _prune_trash(database, base, horizon)
     done.versions = await _value(database, "select kbfs.prune_history($1, $2)", base, horizon)
     done.conflicts = await _value(database, "select kbfs.prune_logs($1)", base)
     done.bytes = await sweep(reader)
+    await index.tidy(reader)
     return done
 
 
@@ -99,4 +101,5 @@ async def purge(writer: Writer, ref: Ref) -> Purged:
         patience=WHOLE_BASE,
     )
     await sweep(writer)
+    await index.tidy(writer)  # the documents that shared a segment with it are queued again
     return wire.record(Purged, raw)

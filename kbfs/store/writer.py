@@ -19,6 +19,7 @@ class Writer(Reader):
     def __init__(self, database: Database, base: Base, run: str) -> None:
         super().__init__(database, base)
         self.run = run
+        self.steps = 0  # how many the run has committed here
         self._sequence = 0
         self._answered = 0
 
@@ -65,6 +66,7 @@ async def commit_together(changes: Sequence[tuple[Writer, Changeset]]) -> list[O
         )
     except Unavailable as error:
         raise Unavailable(f"The change may or may not have been stored: {error}") from None
-    for writer, _ in changes:
+    for writer, change in changes:
+        writer.steps += len(change.steps) + change.empty
         writer._answered = writer._sequence
     return [wire.outcome(json.loads(text)) for text in row]

@@ -35,6 +35,8 @@ begin
                    where base_id = p_base and run_id = r.id and state = 'open')
         or exists (select from kbfs.proposals
                    where base_id = p_base and run_id = r.id and state = 'open'));
+    -- The index learns of a deletion only from its history.
+    v_horizon := least(v_horizon, (select revision from kbfs.indexes where base_id = p_base));
     v_horizon := greatest(v_horizon, v_base.pruned);
     update kbfs.bases set pruned = v_horizon, pruned_at = greatest(pruned_at, (
         select at from kbfs.history where base_id = p_base and revision <= v_horizon
@@ -185,6 +187,8 @@ $$;
 create or replace function kbfs.purge(p_base bigint, p_run text, p_names jsonb) returns json
 language plpgsql as $$
 declare
+    -- This may wait for seconds, so it comes before the lock that writers need.
+    v_has_index constant boolean := kbfs.lock_index(p_base, true);
     v_revision constant bigint := (
         select revision + 1 from kbfs.bases where id = p_base for no key update);
     v_path constant text := array_to_string(array(select jsonb_array_elements_text(p_names)), '/');
@@ -244,6 +248,7 @@ begin
         select p_base, v_revision, id, clock_timestamp(), p_run, 'erase', false, parent, '',
                kind, version, 0, 0, 0
         from kbfs.nodes where base_id = p_base and id = any(v_nodes);
+        perform kbfs.unindex(p_base, v_nodes) where v_has_index;
         perform kbfs.erase(p_base, v_revision, id) from unnest(v_nodes) as id;
         update kbfs.bases set revision = v_revision, documents = documents - v_live,
                               size = size - v_size

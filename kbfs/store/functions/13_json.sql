@@ -29,8 +29,10 @@ $$;
 create or replace function kbfs.base_json(
     b kbfs.bases, p_root kbfs.nodes, p_revision bigint, p_read_only boolean, p_client integer)
 returns json language sql stable as $$
-    select json_build_object(
+    select (jsonb_build_object(
         'id', b.id, 'name', b.name, 'revision', p_revision, 'read_only', p_read_only,
         'max_size', b.max_size, 'root', kbfs.node_json(p_root, b.root, p_client),
         'rules', kbfs.rules_json(b, p_client))
+        || case p_client when 1 then '{}' else jsonb_build_object(
+               'has_index', exists (select from kbfs.indexes where base_id = b.id)) end)::json
 $$;

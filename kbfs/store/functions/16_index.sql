@@ -1,0 +1,333 @@
+-- Keeping the text index. It lists the documents that have each term, and the words that stand
+-- for those terms. It serves both ranked search and grep.
+--
+-- The index follows the history, outside any commit. Taking in a change retires the document's
+-- entry, and queues it. Queued documents are later read together into a segment, which never
+-- changes. Small and worn segments are replaced by reading their documents again. So each live
+-- document has a true entry, or is queued, or has history that the index has not taken in; a
+-- search scans the last two kinds. The server reads every word itself, so a caller can ask for this
+-- work and cannot affect its result.
+
+-- One number for a document in a posting: its slot, its length on a scale of eighths of a power of
+-- two, and its count of the term.
+create or replace function kbfs.hit(p_slot bigint, p_grade integer, p_count bigint) returns integer
+language sql immutable as $$
+    select ((((p_slot << 8) | p_grade) << 11) | least(p_count, 2047))::integer
+$$;
+
+create or replace function kbfs.grade(p_length bigint) returns integer language sql immutable as $$
+    select least(255, round(8 * ln(p_length + 1::float) / ln(2::float)))::integer
+$$;
+
+create or replace function kbfs.shelves(p_base bigint) returns integer[]
+language plpgsql stable as $$
+begin
+    return array(select distinct id >> 3 from kbfs.index_segments where base_id = p_base
+                 order by 1 desc);
+end $$;
+
+create or replace function kbfs.postings(p_base bigint, p_shelves integer[], p_term text)
+returns setof kbfs.index_postings language sql stable as $$
+    select p.* from unnest(p_shelves) as shelf, lateral (
+        select * from kbfs.index_postings
+        where base_id = p_base and segment >> 3 = shelf and term = p_term offset 0) p
+$$;
+
+-- The number of the entry that a hit in this segment stands for.
+create or replace function kbfs.number_of(p_segment integer, p_hit integer) returns bigint
+language sql immutable as $$
+    select p_segment * 4096::bigint + (p_hit >> 19)
+$$;
+
+create or replace function kbfs.entries_with_term(p_base bigint, p_shelves integer[], p_term text)
+returns table (number bigint) language sql stable as $$
+    select kbfs.number_of(segment, unnest(hits)) from kbfs.postings(p_base, p_shelves, p_term)
+$$;
+
+create or replace function kbfs.entries(p_base bigint, p_node uuid) returns setof kbfs.index_entries
+language sql stable as $$
+    select * from kbfs.index_entries where node = p_node and base_id = p_base offset 0
+$$;
+
+create or replace function kbfs.entries_of_segment(p_base bigint, p_segment integer)
+returns setof kbfs.index_entries language sql stable as $$
+    select * from kbfs.index_entries where base_id = p_base
+      and number between p_segment * 4096::bigint and p_segment * 4096::bigint + 4095 offset 0
+$$;
+
+create or replace function kbfs.live_entry(p_base bigint, p_number bigint)
+returns setof kbfs.index_entries language sql stable as $$
+    select * from (select * from kbfs.index_entries
+                   where base_id = p_base and number = p_number offset 0) e
+    where retired is null
+$$;
+
+-- The nodes that the index cannot speak for. One may come more than once.
+create or replace function kbfs.unindexed(p_base bigint, p_revision bigint)
+returns table (node uuid) language sql stable as $$
+    select node from kbfs.index_queue where base_id = p_base
+    union all
+    select node from kbfs.history where base_id = p_base and revision > p_revision and kind <> 'folder'
+$$;
+
+-- Takes the index's lock. It rewrites the row, so that a caller at a higher isolation level fails
+-- if the index has changed since its snapshot.
+create or replace function kbfs.lock_index(p_base bigint, p_waits boolean) returns boolean
+language plpgsql as $$
+begin
+    if not p_waits then
+        perform from kbfs.indexes where base_id = p_base for no key update skip locked;
+        if not found then
+            return false;
+        end if;
+    end if;
+    update kbfs.indexes set revision = revision where base_id = p_base;
+    return found;
+end $$;
+
+-- Takes in about p_most rows of history, and says whether there were any. A node may change
+-- meanwhile: it then has newer history, and comes up again.
+create or replace function kbfs.take_in(p_base bigint, p_most bigint) returns boolean
+language plpgsql set enable_seqscan = off set jit = off as $$
+declare
+    v_after constant bigint := (select revision from kbfs.indexes where base_id = p_base);
+    v_upto constant bigint := coalesce(
+        (select revision from kbfs.history where base_id = p_base and revision > v_after
+         order by revision offset p_most limit 1),
+        (select revision from kbfs.bases where id = p_base));
+    v_nodes constant uuid[] := array(
+        select distinct node from kbfs.history
+        where base_id = p_base and revision > v_after and revision <= v_upto and kind <> 'folder');
+begin
+    update kbfs.index_entries set retired = v_upto where base_id = p_base and number = any(array(
+        select e.number from unnest(v_nodes) as changed, kbfs.entries(p_base, changed) e
+        where e.retired is null and not exists (
+            select from kbfs.node(p_base, changed) n
+            where n.live and n.kind = 'document' and (n.content, n.name) = (e.content, e.name))));
+    delete from kbfs.index_queue where base_id = p_base and node = any(v_nodes);
+    insert into kbfs.index_queue
+    select p_base, n.id, n.size from unnest(v_nodes) as changed, kbfs.node(p_base, changed) n
+    where n.live and n.kind = 'document'
+      and not exists (select from kbfs.entries(p_base, changed) where retired is null);
+    update kbfs.indexes set revision = v_upto where base_id = p_base;
+    return v_upto > v_after;
+end $$;
+
+create or replace function kbfs.write_segment(p_base bigint, p_nodes uuid[]) returns void
+language plpgsql set work_mem = '64MB' as $$
+declare
+    v_segment integer;
+begin
+    update kbfs.indexes set last_segment = last_segment + 1 where base_id = p_base
+    returning last_segment into v_segment;
+    with document as materialized (
+        select row_number() over () - 1 as slot, n.id, n.name, n.content, p.is_portuguese, p.length,
+               kbfs.grade(p.length) as grade
+        from unnest(p_nodes) as wanted, kbfs.node(p_base, wanted) n,
+             kbfs.profile(p_base, n.content, null, n.size) p
+        where n.live and n.kind = 'document'
+    ), segment as (
+        insert into kbfs.index_segments (base_id, id, documents, length)
+        select p_base, v_segment, count(*), sum(length) from document having count(*) > 0
+    ), entries as (
+        insert into kbfs.index_entries (base_id, number, length, node, is_portuguese, content, name)
+        select p_base, v_segment * 4096::bigint + slot, length, id, is_portuguese, content, name
+        from document
+    ), word as materialized (
+        -- The hits are kept as text, since no aggregate joins arrays in linear time.
+        select grouped.*, w.terms is null as is_new,
+               coalesce(w.terms, kbfs.terms(p_base, grouped.is_portuguese, grouped.word)) as terms
+        from (select d.is_portuguese, c.word,
+                     string_agg(kbfs.hit(d.slot, d.grade, c.count)::text, ',') as hits
+              from document d, kbfs.counted(p_base, d.name, d.content, null) c
+              group by 1, 2 offset 0) grouped
+        left join lateral (
+            select terms from kbfs.index_words w where w.word = grouped.word and w.base_id = p_base
+              and w.is_portuguese = grouped.is_portuguese offset 0) w on true
+    ), new_words as (
+        insert into kbfs.index_words (base_id, is_portuguese, word, terms)
+        select p_base, is_portuguese, word, terms from word where is_new order by word
+    )
+    insert into kbfs.index_postings (base_id, segment, documents, term, hits)
+    select p_base, v_segment, cardinality(hits), term, hits from (
+        select term, case when words = 1 then hits else array(
+            select ((hit >> 11) << 11) | least(sum(hit & 2047), 2047)::integer
+            from (select unnest(hits) as hit) h group by hit >> 11) end as hits
+        from (select term, count(*) as words, ('{' || string_agg(hits, ',') || '}')::integer[] as hits
+              from (select unnest(terms) collate "C" as term, hits from word) t
+              group by term order by term offset 0) joined offset 0) summed;
+    delete from kbfs.index_queue where base_id = p_base and node = any(p_nodes);
+end $$;
+
+-- Removes a segment, and the words of the terms that only it had.
+create or replace function kbfs.drop_segment(p_base bigint, p_segment integer) returns void
+language plpgsql set enable_seqscan = off set jit = off as $$
+declare
+    v_shelves constant integer[] := kbfs.shelves(p_base);
+    v_terms text[];
+begin
+    with gone as (delete from kbfs.index_postings where segment = p_segment and base_id = p_base
+                  returning term)
+    select array_agg(term) into v_terms from gone;
+    delete from kbfs.index_words where ctid = any(array(
+        select w.ctid from unnest(v_terms) as had,
+            lateral (select ctid from kbfs.index_words where terms @> array[had]
+                       and not exists (select from kbfs.postings(p_base, v_shelves, had)) offset 0) w));
+    delete from kbfs.index_entries where base_id = p_base
+      and number between p_segment * 4096::bigint and p_segment * 4096::bigint + 4095;
+    delete from kbfs.index_segments where base_id = p_base and id = p_segment;
+end $$;
+
+-- What is left of each segment. One is worn if half of it is retired, or if it has the words of a
+-- version that the base's retention has let go.
+create or replace function kbfs.segments(p_base bigint)
+returns table (id integer, documents bigint, length bigint, is_worn boolean) language sql stable as $$
+    select s.id, s.documents - coalesce(r.documents, 0), s.length - coalesce(r.length, 0),
+           coalesce(2 * r.documents >= s.documents
+                    or r.first <= (select pruned from kbfs.bases where id = p_base), false)
+    from kbfs.index_segments s left join (
+        select number / 4096 as id, count(*) as documents, sum(length)::bigint as length,
+               min(retired) as first
+        from kbfs.index_entries where base_id = p_base and retired is not null group by 1) r
+        using (id)
+    where s.base_id = p_base
+$$;
+
+-- Writes one segment of at most p_budget bytes, or of one document of at most p_largest, and says
+-- whether there was anything to do. The segment takes in worn ones, and those no larger than it has
+-- become, so that a document is read again only each time its segment doubles. With p_merges_all it
+-- takes in any that fit.
+create or replace function kbfs.index_some(
+    p_base bigint, p_budget bigint, p_largest bigint, p_merges_all boolean)
+returns boolean language plpgsql set enable_seqscan = off set jit = off as $$
+declare
+    v record;
+    v_nodes uuid[] := '{}';
+    v_size bigint := 0;
+    v_replaced integer[] := '{}';
+    v_gains boolean;
+begin
+    for v in select node, size from kbfs.index_queue
+             where base_id = p_base and size <= p_largest order by node limit 4096 loop
+        exit when v_size + v.size > p_budget and v_nodes <> '{}';
+        v_nodes := v_nodes || v.node;
+        v_size := v_size + v.size;
+    end loop;
+    v_gains := v_nodes <> '{}';
+    for v in select * from kbfs.segments(p_base) order by is_worn desc, length loop
+        continue when v.documents > 0 and (
+            v_size + v.length > p_budget or cardinality(v_nodes) + v.documents > 4096
+            or not (v.is_worn or p_merges_all or v.length <= v_size));
+        v_nodes := v_nodes || array(
+            select node from kbfs.entries_of_segment(p_base, v.id) where retired is null);
+        v_size := v_size + v.length;
+        v_gains := v_gains or v.is_worn or v_replaced <> '{}';
+        v_replaced := v_replaced || v.id;
+        -- Dropping a segment takes time too, even if nothing is left of it.
+        exit when v.documents = 0 and not p_merges_all;
+    end loop;
+    if v_gains then
+        perform kbfs.write_segment(p_base, v_nodes);
+        perform kbfs.drop_segment(p_base, unnest(v_replaced));
+    end if;
+    return v_gains;
+end $$;
+
+-- Gives a base an index with every document queued, unless it has one.
+create or replace function kbfs.start_index(p_base bigint) returns void language sql as $$
+    with started as (
+        insert into kbfs.indexes (base_id, revision)
+        select id, revision from kbfs.bases where id = p_base on conflict do nothing
+        returning base_id)
+    insert into kbfs.index_queue
+    select p_base, id, size from kbfs.nodes
+    where base_id = p_base and live and kind = 'document' and exists (select from started)
+$$;
+
+-- One step of the owner's, who waits for the lock. It says whether there was anything to do.
+create or replace function kbfs.build_index(p_base bigint) returns boolean
+language plpgsql as $$
+begin
+    if not kbfs.lock_index(p_base, true) then
+        return false;
+    end if;
+    perform kbfs.take_in(p_base, 100000);
+    return kbfs.index_some(p_base, 16777216, 9223372036854775807, true);
+end $$;
+
+-- What a writer calls after its commits. It does one step if enough has changed to be worth a
+-- segment and nobody else is at it, and says whether it did. A writer that is in a hurry leaves
+-- large documents to others.
+create or replace function kbfs_api.keep_index(p_run text, p_base bigint, p_hurries boolean)
+returns boolean language plpgsql as $$
+declare
+    v_budget constant bigint := case when p_hurries then 1048576 else 8388608 end;
+    v_largest constant bigint := case when p_hurries then v_budget else 9223372036854775807 end;
+    v_worth constant bigint := 131072;
+    v_after bigint;
+    v_took_in boolean := false;
+begin
+    perform kbfs.require_read(p_base);
+    perform kbfs.require_write(kbfs.require_run(p_run), p_base);
+    select revision into v_after from kbfs.indexes where base_id = p_base;
+    if (select sum(greatest(size, 4096)) >= v_worth from (
+            select size from kbfs.history where base_id = p_base and revision > v_after limit 32) h)
+    then
+        v_took_in := kbfs.lock_index(p_base, false) and kbfs.take_in(p_base, 5000);
+    end if;
+    if (select sum(greatest(size, 4096)) >= v_worth from (
+            select size from kbfs.index_queue
+            where base_id = p_base and size <= v_largest limit 32) q)
+       and kbfs.lock_index(p_base, false) then
+        return kbfs.index_some(p_base, v_budget, v_largest, false);
+    end if;
+    return v_took_in;
+end $$;
+
+-- How many documents a search of the base must scan.
+create or replace function kbfs_api.unindexed(p_base bigint) returns bigint
+language plpgsql stable as $$
+begin
+    perform kbfs.require_read(p_base);
+    return coalesce(
+        (select (select count(distinct node) from kbfs.unindexed(p_base, revision))
+         from kbfs.indexes where base_id = p_base),
+        (select documents from kbfs.bases where id = p_base));
+end $$;
+
+-- Removes every word of every version of these nodes. The caller holds the index's lock.
+create or replace function kbfs.unindex(p_base bigint, p_nodes uuid[]) returns void
+language plpgsql as $$
+declare
+    v_segment integer;
+begin
+    for v_segment in
+        select distinct e.number / 4096 from unnest(p_nodes) as id, kbfs.entries(p_base, id) e
+    loop
+        insert into kbfs.index_queue
+        select p_base, n.id, n.size
+        from kbfs.entries_of_segment(p_base, v_segment) e, kbfs.node(p_base, e.node) n
+        where e.retired is null on conflict do nothing;
+        perform kbfs.drop_segment(p_base, v_segment);
+    end loop;
+    delete from kbfs.index_queue where base_id = p_base and node = any(p_nodes);
+end $$;
+
+-- A foreign key on each of these tables would be checked for every row written.
+create or replace function kbfs.index_dropped() returns trigger language plpgsql as $$
+begin
+    delete from kbfs.index_postings where base_id = old.base_id
+      and segment = any(array(select id from kbfs.index_segments where base_id = old.base_id));
+    delete from kbfs.index_words where base_id = old.base_id;
+    delete from kbfs.index_entries where base_id = old.base_id;
+    delete from kbfs.index_segments where base_id = old.base_id;
+    delete from kbfs.index_queue where base_id = old.base_id;
+    return null;
+end $$;
+
+do $$ begin
+    create trigger dropped after delete on kbfs.indexes
+    for each row execute function kbfs.index_dropped();
+exception when duplicate_object then
+    null;
+end $$;
