@@ -20,6 +20,10 @@ alter function kbfs_api.events set plan_cache_mode = force_custom_plan;
 alter function kbfs_api.holds set plan_cache_mode = force_custom_plan;
 alter function kbfs_api.proposals set plan_cache_mode = force_custom_plan;
 
+-- These add up long lists.
+alter function kbfs_api.ranked set work_mem = '64MB';
+alter function kbfs_api.sifted_by_index set work_mem = '64MB';
+
 revoke all on schema kbfs, kbfs_api from public;
 -- Use of the schema is the gate; it is granted to each credential.
 grant execute on all functions in schema kbfs_api to public;

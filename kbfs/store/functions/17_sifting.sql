@@ -1,0 +1,157 @@
+-- The store's part of grep. The client matches; the store only passes over what cannot match.
+
+create or replace function kbfs.needles(p_ask jsonb) returns bytea[] language sql immutable as $$
+    select array(select decode(jsonb_array_elements_text(p_ask -> 'needles'), 'hex'))
+$$;
+
+create or replace function kbfs.is_wide(p_data bytea) returns boolean language sql immutable as $$
+    select substring(p_data for 4) = decode('0000feff', 'hex') or kbfs.byte_order(p_data) is not null
+$$;
+
+-- Whether some content has one of the needles. What is too large to join here passes unseen, and
+-- so do UTF-16 and UTF-32, which the client decodes.
+create or replace function kbfs.sift(
+    p_base bigint, p_content bytea, p_size bigint, p_needles bytea[], p_ignore_case boolean)
+returns table (passes boolean) language sql stable as $$
+    select case
+        when ''::bytea = any(p_needles) or p_size > 8388608 then true
+        -- Content need not be text, but its escaped form is, and keeps every needle whole.
+        when p_ignore_case then exists (
+            select from (select lower(encode(data, 'escape') collate "C") as text, data
+                         from kbfs.whole(p_base, p_content) offset 0) t, unnest(p_needles) as needle
+            where strpos(t.text, encode(needle, 'escape') collate "C") > 0
+               or kbfs.is_wide(data))
+        else exists (
+            select from kbfs.whole(p_base, p_content), unnest(p_needles) as needle
+            where position(needle in data) > 0 or kbfs.is_wide(data)) end
+$$;
+
+-- The documents in some folders that pass. With `names_all` the others are given too, with no hash.
+create or replace function kbfs_api.sifted(p_base bigint, p_ask jsonb)
+returns table (id text, parent text, name text, hash text, size bigint)
+language plpgsql stable as $$
+declare
+    v_needles constant bytea[] := kbfs.needles(p_ask);
+    v_ignore_case constant boolean := p_ask -> 'ignore_case';
+    v_names_all constant boolean := p_ask -> 'names_all';
+begin
+    perform kbfs.require_read(p_base);
+    return query
+        select d.id::text, d.parent::text, d.name::text,
+               case when passes then encode(content, 'hex') end, d.size
+        from (
+            select f.rank, n.id, n.parent, n.name, n.content, n.size, s.passes
+            from jsonb_array_elements_text(p_ask -> 'folders') with ordinality as f(id, rank),
+                 kbfs.children(p_base, f.id::uuid) n,
+                 kbfs.sift(p_base, n.content, n.size, v_needles, v_ignore_case) s
+            where n.kind = 'document' offset 0
+        ) d where passes or v_names_all order by rank, d.name;
+end $$;
+
+-- The entries that may have this piece of a word, or null if there are more than p_most hits. A
+-- space at either end of the piece stands for the end of the word.
+create or replace function kbfs.entries_with_piece(p_base bigint, p_piece text, p_most bigint)
+returns bigint[] language plpgsql stable as $$
+declare
+    v_grams constant integer[] := kbfs.grams(p_base, p_piece);
+    v_shelves constant integer[] := kbfs.shelves(p_base);
+    v_found bigint[];
+begin
+    if v_grams = '{}' then
+        return null;
+    end if;
+    v_found := array(
+        select e.number from (
+            select distinct terms[1] as term from (
+                select * from kbfs.index_words
+                where kbfs.grams(base_id, ' ' || lower(word) || ' ') @> v_grams offset 0) w
+            where base_id = p_base and strpos(' ' || lower(word) || ' ', p_piece) > 0) t,
+            kbfs.entries_with_term(p_base, v_shelves, t.term) e
+        limit p_most + 1);
+    return case when cardinality(v_found) <= p_most then v_found end;
+end $$;
+
+-- The entries that may have a needle, or null if the index cannot narrow them down.
+create or replace function kbfs.entries_with(p_base bigint, p_needle bytea, p_most bigint)
+returns bigint[] language plpgsql stable as $$
+declare
+    v_few constant integer := 200;
+    v_words constant text[] := (
+        select string_to_array(lower(kbfs.spaced(text)), ' ')
+        from kbfs.decoded(p_needle, null) where is_utf8);
+    v_pieces constant text[] := array(
+        select case when n > 1 then ' ' else '' end || word
+               || case when n < cardinality(v_words) then ' ' else '' end
+        from unnest(v_words) with ordinality as w(word, n)
+        where word <> '' order by length(word) desc limit 8);
+    v_piece text;
+    v_with bigint[];
+    v_found bigint[];
+begin
+    -- If any piece is rare, the long lists of the others need not be read.
+    foreach v_piece in array v_pieces loop
+        v_found := kbfs.entries_with_piece(p_base, v_piece, v_few);
+        if v_found is not null then
+            return v_found;
+        end if;
+    end loop;
+    foreach v_piece in array v_pieces loop
+        v_with := kbfs.entries_with_piece(p_base, v_piece, p_most);
+        continue when v_with is null;
+        v_found := array(select unnest(coalesce(v_found, v_with)) intersect select unnest(v_with));
+        exit when cardinality(v_found) <= v_few;
+    end loop;
+    return v_found;
+end $$;
+
+-- Like `sifted` for a whole base, or for its `folders` if those are given, and in no order. Where a
+-- scan would be about as quick, or there is no index, it gives one row that says so.
+create or replace function kbfs_api.sifted_by_index(p_base bigint, p_ask jsonb)
+returns table (must_scan boolean, id text, parent text, name text, hash text, size bigint)
+language plpgsql stable as $$
+declare
+    v_needles constant bytea[] := kbfs.needles(p_ask);
+    v_ignore_case constant boolean := p_ask -> 'ignore_case';
+    v_folders constant uuid[] := array(select jsonb_array_elements_text(p_ask -> 'folders'));
+    v_shelves constant integer[] := kbfs.shelves(p_base);
+    v_revision bigint;
+    v_most bigint;
+    v_needle bytea;
+    v_with bigint[];
+    v_entries bigint[];
+    v_unindexed uuid[];
+begin
+    perform kbfs.require_read(p_base);
+    select i.revision, greatest(b.documents / 8, 1000) into v_revision, v_most
+    from kbfs.indexes i, kbfs.bases b where i.base_id = p_base and b.id = p_base;
+    must_scan := not found;
+    if found then
+        v_unindexed := array(select node from kbfs.unindexed(p_base, v_revision) limit v_most + 1);
+        v_entries := array(
+            select e.number from unnest(array[false, true]) as is_portuguese,
+                kbfs.entries_with_term(p_base, v_shelves, kbfs.term(p_base, is_portuguese, '*')) e);
+        foreach v_needle in array v_needles loop
+            v_with := kbfs.entries_with(p_base, v_needle, 4 * v_most);
+            v_entries := v_entries || v_with;
+            must_scan := v_with is null or cardinality(v_entries) + cardinality(v_unindexed) > v_most;
+            exit when must_scan;
+        end loop;
+    end if;
+    if must_scan or v_folders <> '{}' and not exists (
+        select from unnest(v_folders) as folder, kbfs.children(p_base, folder)
+        offset cardinality(v_entries) + cardinality(v_unindexed)) then
+        must_scan := true;
+        return next;
+        return;
+    end if;
+    return query
+        select false, n.id::text, n.parent::text, n.name::text, encode(n.content, 'hex'), n.size
+        from (
+            select n.* from (
+                select e.node from unnest(v_entries) as number, kbfs.live_entry(p_base, number) e
+                union select unnest(v_unindexed)) c, kbfs.node(p_base, c.node) n
+            where n.live and n.kind = 'document'
+              and (v_folders = '{}' or n.parent in (select unnest(v_folders))) offset 0) n,
+            kbfs.sift(p_base, n.content, n.size, v_needles, v_ignore_case) s
+        where s.passes;
+end $$;

@@ -1,0 +1,190 @@
+-- Ranked search, by BM25. Its statistics are those of the one base, as the caller sees it.
+
+-- The terms of a query. Each of its parts has a stem in each language. Stop words are left out,
+-- unless it has nothing else; Portuguese ones only if there are two, as "os" may well be English.
+create or replace function kbfs.asked(p_query text)
+returns table (part bigint, is_portuguese boolean, stem text) language sql stable as $$
+    with word as (
+        select word, ts_lexize('english_stem', kbfs.lowered(word)) = '{}' as is_english,
+               ts_lexize('portuguese_stem', kbfs.lowered(word)) = '{}' as is_portuguese
+        from (select distinct unnest(string_to_array(kbfs.spaced(normalize(p_query)), ' '))) w(word)
+        where word <> '' and octet_length(word) <= 80
+    ), marked as (
+        select word, is_english or is_portuguese and (select count(*) > 1 from word w
+                                                      where w.is_portuguese) as is_stop
+        from word
+    ), piece as (
+        select distinct unnest(kbfs.parts(word)) collate "C" as part from marked
+        where not is_stop or not exists (select from marked where not is_stop)
+    ), part as (
+        -- A single character counts only where the query has it alone.
+        select part from piece p where not (part ~ ('^' || kbfs.unspaced() || '$') and exists (
+            select from piece pair where length(pair.part) = 2 and strpos(pair.part, p.part) > 0))
+    )
+    select min(number), is_portuguese, kbfs.stem(part, is_portuguese)
+    from (select *, dense_rank() over (order by kbfs.stem(part, false) collate "C") as number
+          from part) p, unnest(array[false, true]) as is_portuguese
+    group by 2, 3
+$$;
+
+create or replace function kbfs.score(p_weight float, p_count float, p_saturation float) returns float
+language sql immutable as $$
+    select p_weight / (1 + p_saturation / p_count)
+$$;
+
+-- The best `limit` documents for `query`, in the whole base or directly in its `folders`. A run
+-- passes the `hidden` nodes and `places` that it does not show as stored, and its `own` documents,
+-- each with a `hash` or a span of p_data. The answer also has the words to look for in those
+-- documents, and the weight of each part of the query.
+create or replace function kbfs_api.ranked(p_base bigint, p_ask jsonb, p_data bytea) returns json
+language plpgsql stable as $$
+declare
+    v_k1 constant float := 1.5;
+    v_b constant float := 0.75;
+    v_limit constant integer := p_ask -> 'limit';
+    v_folders constant uuid[] := array(select jsonb_array_elements_text(p_ask -> 'folders'));
+    v_shelves constant integer[] := kbfs.shelves(p_base);
+    -- Which documents are in the folders is looked up only for the best, so all must be ranked.
+    v_enough constant integer := case when v_folders = '{}' then v_limit end;
+    v_revision bigint;
+    v_hidden uuid[];
+    v_scanned uuid[];
+    v_outdated bigint[];
+    v_changed integer[];  -- the segments of those
+    v_inside bigint[];
+    v_documents float;
+    v_length float;
+    v_answer json;
+begin
+    perform kbfs.require_read(p_base);
+    if not exists (select from kbfs.asked(p_ask ->> 'query')) then
+        return json_build_object('documents', null, 'words', null, 'weights', null);
+    end if;
+    v_hidden := array(
+        select jsonb_array_elements_text(p_ask -> 'hidden')::uuid union
+        select n.id from jsonb_array_elements(p_ask -> 'places') as place,
+                         kbfs.child(p_base, (place ->> 0)::uuid, place ->> 1) n);
+    select revision into v_revision from kbfs.indexes where base_id = p_base;
+    if found then
+        v_scanned := array(select distinct node from kbfs.unindexed(p_base, v_revision));
+    else
+        v_scanned := array(
+            select id from kbfs.nodes where base_id = p_base and live and kind = 'document');
+    end if;
+    with outdated as (
+        select number, length from kbfs.index_entries where base_id = p_base and retired is not null
+        union
+        select e.number, e.length from unnest(v_scanned || v_hidden) as id, kbfs.entries(p_base, id) e
+    )
+    select coalesce(array_agg(number), '{}'), array_agg(distinct number / 4096),
+           (select coalesce(sum(documents), 0) from kbfs.index_segments where base_id = p_base)
+           - count(*),
+           (select coalesce(sum(length), 0) from kbfs.index_segments where base_id = p_base)
+           - coalesce(sum(length), 0)
+    into v_outdated, v_changed, v_documents, v_length from outdated;
+    -- Few documents of a small folder are among the base's best, so they are picked out first.
+    if v_folders <> '{}' and not exists (
+        select from unnest(v_folders) as folder, kbfs.children(p_base, folder) offset 5000) then
+        v_inside := array(select e.number from unnest(v_folders) as folder,
+                              kbfs.children(p_base, folder) n, kbfs.entries(p_base, n.id) e);
+    end if;
+
+    with asked as materialized (
+        select part, kbfs.term(p_base, is_portuguese, stem) collate "C" as term,
+               -- Every word with this stem has these letters.
+               left(stem, greatest(1, least(4, length(stem) - 2))) as letters
+        from kbfs.asked(p_ask ->> 'query')
+    ), scanned as materialized (
+        select -row_number() over () as number, d.*, p.* from (
+            select n.parent, n.name, n.content, null::bytea as data, n.size
+            from (select unnest(v_scanned) except select unnest(v_hidden)) s(id),
+                 kbfs.node(p_base, s.id) n
+            where n.live and n.kind = 'document'
+            union all
+            select (own ->> 'parent')::uuid, own ->> 'name', decode(own ->> 'hash', 'hex'),
+                   substring(p_data from (own ->> 'start')::integer + 1 for (own ->> 'size')::integer),
+                   (own ->> 'size')::bigint
+            from jsonb_array_elements(p_ask -> 'own') as own) d,
+            kbfs.profile(p_base, d.content, d.data, d.size) p
+    ), scanned_hits as materialized (
+        select d.number, kbfs.grade(d.length) as grade, d.is_portuguese, c.word, c.count
+        from scanned d, lateral (
+            select * from kbfs.counted(p_base, d.name, d.content, d.data) offset 0) c
+        where octet_length(c.word) > length(c.word)
+           or lower(c.word) like any(array(select distinct '%' || letters || '%' from asked))
+    ), scanned_words as materialized (
+        select w.is_portuguese, w.word, a.term, a.part from (
+            select is_portuguese, word, kbfs.terms(p_base, is_portuguese, word) as terms
+            from scanned_hits group by 1, 2 offset 0) w
+        join asked a on a.term = any(w.terms collate "C")
+    ), scanned_counts as materialized (
+        select w.part, h.number, h.grade, least(sum(h.count), 2047)::float as count
+        from scanned_hits h join scanned_words w using (is_portuguese, word)
+        group by w.term, 1, 2, 3
+    ), postings as materialized (
+        select a.part, p.segment, p.hits, p.documents - case
+            when p.segment = any(v_changed) then (
+                select count(*) from (select unnest(p.hits) as hit) h
+                where kbfs.number_of(p.segment, hit) in (select unnest(v_outdated)))
+            else 0 end as documents
+        from asked a, kbfs.postings(p_base, v_shelves, a.term) p
+    ), whole as materialized (
+        select v_documents + count(*) as documents,
+               greatest(v_length + coalesce(sum(length), 0), 1)
+               / greatest(v_documents + count(*), 1) as average
+        from scanned
+    ), weights as materialized (
+        select array_agg(ln(1 + (documents - having_it + 0.5) / (having_it + 0.5)) order by part) as all
+        from whole, (
+            select part, sum(documents)::float as having_it from (
+                select part, 0 as documents from asked
+                union all select part, documents from postings
+                union all select part, 1 from scanned_counts) counted
+            group by part) p
+    ), saturations as materialized (
+        select array_agg(v_k1 * (1 - v_b + v_b * (2 ^ (grade / 8::float) - 1) / average)
+                         order by grade) as all
+        from whole, generate_series(0, 255) as grade
+    ), scores as (
+        -- A segment at a time, so that the sums stay in the processor's cache.
+        select s.* from (select distinct segment from postings) one, lateral (
+            select * from (
+                select one.segment * 4096::bigint + (hit >> 19) as number,
+                       sum(kbfs.score(weight, hit & 2047, (select s.all from saturations s)
+                                                          [((hit >> 11) & 255) + 1])) as score
+                from (select (select w.all from weights w)[part] as weight, unnest(hits) as hit
+                      from postings p where p.segment = one.segment offset 0) h
+                group by hit >> 19 offset 0) s
+            where number not in (select unnest(v_outdated))
+              and (v_inside is null or number in (select unnest(v_inside)))
+            order by score desc, number limit v_enough) s
+        union all
+        select number, sum(kbfs.score((select w.all from weights w)[part], count,
+                                      (select s.all from saturations s)[grade + 1]))
+        from scanned_counts group by number
+        order by score desc, number limit v_enough
+    ), best as materialized (
+        select s.*, d.* from scores s, lateral (
+            select n.parent, n.name, n.content, n.size, e.is_portuguese
+            from kbfs.live_entry(p_base, s.number) e, kbfs.node(p_base, e.node) n
+            union all
+            select parent, name, content, size, is_portuguese from scanned
+            where s.number < 0 and number = s.number offset 0) d
+        where v_folders = '{}' or d.parent in (select unnest(v_folders))
+        limit v_limit
+    )
+    select json_build_object(
+        'documents', (
+            select json_agg(json_build_object(
+                'parent', parent, 'name', name, 'hash', encode(content, 'hex'), 'size', size,
+                'score', score * (v_k1 + 1), 'is_portuguese', is_portuguese)
+                order by score desc, number) from best),
+        'words', (
+            select json_agg(w) from (
+                select word, is_portuguese, part - 1 as part from scanned_words union
+                select w.word, w.is_portuguese, a.part - 1 from asked a, lateral (
+                    select * from kbfs.index_words where terms @> array[a.term] offset 0) w) w),
+        'weights', (select w.all from weights w))
+    into v_answer;
+    return v_answer;
+end $$;
