@@ -38,6 +38,14 @@ def decode(data: bytes, errors: str = WESTERN) -> str:
     return data.decode(json.detect_encoding(data), errors)
 
 
+def as_utf8(data: bytes) -> bytes:
+    """Turns UTF-16 and UTF-32 into UTF-8, and leaves all other bytes as they are."""
+    try:
+        return decode(data, "strict").encode() if is_wide(data) else data
+    except UnicodeError:
+        return data
+
+
 def plain(text: str) -> str:
     """A text as a model sees it: with no BOM, and each line ended by a line feed alone."""
     return text.removeprefix(BOM).replace("\r\n", "\n")
