@@ -10,13 +10,15 @@ from kbfs.commands.command import command
 from kbfs.commands.paths import Tree
 from kbfs.core.change import Changeset, Refusal
 from kbfs.core.errors import Changed, Errno, Refused
-from kbfs.core.moving import prefixes
 from kbfs.core.names import Ref, check_depth
 from kbfs.core.nodes import Node
+from kbfs.core.passages import Hit
 from kbfs.core.remedies import Remedy
 from kbfs.core.steps import Create, Delete, Step, Update
 from kbfs.core.writing import CONFLICT_KINDS, Standing, Verdict, Write, plan_write, standing_of
+from kbfs.store import ranking
 from kbfs.store import search as finder
+from kbfs.store.area import Area
 from kbfs.store.contents import Contents, has_bytes, log_conflict, upload
 from kbfs.store.database import Database
 from kbfs.store.planning import retry_on_race
@@ -75,10 +77,15 @@ async def search(
     reader = await Reader.open(database, ref.base)
     top, contents = await paths.find(reader, ref), Contents(reader)
     if top.is_folder:
-        folders = prefixes(top.id, ref.path, await finder.folders_below(reader, [top.id]))
-        await finder.search(reader, contents, folders, query, found)
+        await finder.search(Area(reader, contents, top.id, ref.path), query, found)
     elif top.kind == "document":
         await found(ref.path, contents.source(top.content))
+
+
+async def rank(database: Database, ref: Ref, query: str, limit: int, skip: int) -> list[Hit]:
+    reader = await Reader.open(database, ref.base)
+    top = await paths.find_folder(reader, ref)
+    return await ranking.rank(Area(reader, Contents(reader), top.id, ref.path), query, limit, skip)
 
 
 class Expected(NamedTuple):

@@ -27,5 +27,5 @@ async def grep(
         if matcher.add(path, await read_all(source)):
             await flush()
 
-    await search(Query(matcher.sieve, every_document), add)
+    await search(Query(matcher.sieve, every_document, matcher.options.paths), add)
     await flush()

@@ -8,7 +8,9 @@ from kbfs.commands.documents import Expected
 from kbfs.core.errors import Invalid, Refused, Unknown
 from kbfs.core.names import Ref, is_scratch
 from kbfs.core.nodes import Node, Place
-from kbfs.store import guard
+from kbfs.core.passages import Hit
+from kbfs.store import guard, ranking
+from kbfs.store import search as finder
 from kbfs.store.search import OnDocument, Query
 from kbfs.store.source import Source
 from kbfs.workspace import Frontend, Workspace
@@ -103,7 +105,14 @@ async def search(
     if len(nodes) <= len(ref.names):
         raise Unknown(f"There is no {ref} in this run; check the path.")
     if nodes[-1].is_folder:
-        await workspace.search(nodes[-1], ref.path, query, found, unsaved)
+        await finder.search(await workspace.area(nodes[-1], ref.path, unsaved), query, found)
     elif nodes[-1].kind == "document":
         await found(ref.path, workspace.contents.source(nodes[-1].content))
     return None
+
+
+async def rank(
+    workspace: Workspace, ref: Ref, query: str, limit: int, unsaved: Mapping[Place, Source]
+) -> list[Hit]:
+    top = await paths.find_folder(workspace, ref)
+    return await ranking.rank(await workspace.area(top, ref.path, unsaved), query, limit)

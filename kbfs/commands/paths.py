@@ -14,7 +14,8 @@ from kbfs.core.plan import step_for
 from kbfs.core.remedies import Remedy
 from kbfs.core.rules import Rules
 from kbfs.core.steps import Create, Restore, Step, Update
-from kbfs.store import guard, history, search
+from kbfs.store import guard, history
+from kbfs.store.area import folders_below
 from kbfs.store.reader import Reader
 
 
@@ -56,7 +57,7 @@ async def find_document(reader: Tree, ref: Ref) -> Node:
     return node
 
 
-async def find_folder(reader: Reader, ref: Ref) -> Node:
+async def find_folder(reader: Tree, ref: Ref) -> Node:
     node = await find(reader, ref)
     if not node.is_folder:
         raise Errno(errno.ENOTDIR, f"{ref} is a document; name a folder.")
@@ -147,7 +148,7 @@ async def step_to_move(reader: Reader, node: Node, old: Ref, new: Ref, place: Pl
     """The step that takes a node to `place`, whose folders may still have to be made."""
     above = [each.id for each in (await walk(reader, new))[: len(new.names)]]
     above += [place.parent] * (len(new.names) - len(above))
-    below = await search.folders_below(reader, [node.id]) if node.is_folder else {}
+    below = await folders_below(reader, node.id) if node.is_folder else {}
     source = JournalEntry.in_place(node.id, node.kind, node.place, 0, str(old))
     move = Move(
         source, place, new.path, above, depth=len(old.names), height=height_of(node.id, below)

@@ -15,6 +15,7 @@ from typing import IO, Any
 from kbfs import settings
 from kbfs.copy import marker
 from kbfs.core.errors import Denied, KbfsError, Unknown
+from kbfs.core.globs import EVERY_PATH, PathFilter
 from kbfs.core.names import CONTROL_FOLDER, Ref
 from kbfs.core.records import Checkpoint, Report
 from kbfs.core.remedies import Remedy
@@ -190,12 +191,12 @@ def empty(mount: Served, base: str) -> dict[str, Any]:
 
 
 def search(
-    mount: Served, ref: Ref, sieve: Sieve, *, names_all: bool
+    mount: Served, ref: Ref, sieve: Sieve, *, names_all: bool, paths: PathFilter = EVERY_PATH
 ) -> Iterator[tuple[str, bytes]]:
     """The paths and bytes of the run's documents that may pass the sieve."""
     needles = [needle.hex() for needle in sieve.needles]
     details = {"needles": needles, "ignore_case": sieve.ignore_case, "names_all": names_all}
-    return documents(mount, "search", ref=str(ref), **details)
+    return documents(mount, "search", ref=str(ref), paths=paths, **details)
 
 
 def documents(mount: Served, do: str, **details: object) -> Iterator[tuple[str, bytes]]:

@@ -16,6 +16,7 @@ from kbfs.commands import in_run
 from kbfs.commands.documents import Expected
 from kbfs.commands.local import spooled
 from kbfs.core.errors import Denied, KbfsError, Unknown
+from kbfs.core.globs import PathFilter
 from kbfs.core.names import Ref
 from kbfs.core.records import Report
 from kbfs.core.sieve import Sieve
@@ -74,7 +75,7 @@ class Requests:
         if do == "empty":
             base = self._base(request["base"])
             return {"base": base.name, "deleted": await self._frontend.empty(base.name)}
-        if do not in ("search", "read", "list", "put", "rm", "mv", "saw"):
+        if do not in ("search", "rank", "read", "list", "put", "rm", "mv", "saw"):
             raise _not_understood()
         ref = Ref.parse(request["ref"])
         workspace = self._base(ref.base)
@@ -84,6 +85,9 @@ class Requests:
         if do in ("search", "read"):
             await self._send_documents(workspace, ref, request, stream)
             return {}
+        if do == "rank":
+            query, unsaved = request["query"], self._frontend.unsaved(ref.base)
+            return {"hits": await in_run.rank(workspace, ref, query, request["limit"], unsaved)}
         if do not in ("put", "saw"):
             return await in_run.answer(self._frontend, ref, request)
         unread = [body] if body else []
@@ -122,8 +126,8 @@ class Requests:
             await send(ref.path, await in_run.read(self._frontend, ref, request["version"]))
         else:
             sieve = Sieve([*map(bytes.fromhex, request["needles"])], request["ignore_case"])
-            query, unsaved = Query(sieve, request["names_all"]), self._frontend.unsaved(ref.base)
-            await in_run.search(workspace, ref, query, send, unsaved)
+            query = Query(sieve, request["names_all"], PathFilter(*request.get("paths", ())))
+            await in_run.search(workspace, ref, query, send, self._frontend.unsaved(ref.base))
         await stream.send_all(unsent)
 
 

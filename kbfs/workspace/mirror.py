@@ -172,6 +172,22 @@ class Mirror:
                 if node.live and (rival is None or rival.revision <= node.revision):
                     names[node.name] = node.id
 
+    def is_busy(self, folder: str) -> bool:
+        """Whether a folder has something that the run has made, or proposes to change."""
+        run, ids = self._writer.run, filter(None, Mirror.ids(self, folder).values())
+        return any(node in self.proposed or self._nodes[node].maker == run for node in ids)
+
+    def forget(self, folder: str) -> None:
+        """Lets go of what is known of a folder's documents. Its folders stay, as others hang on
+        them."""
+        if listing := self._listings.get(folder):
+            known = [self._nodes[node] for node in listing.names.values() if node]
+            listing.names = {node.name: node.id for node in known if node.is_folder}
+            listing.complete, listing.misses = False, 0
+            for node in known:
+                if not node.is_folder:
+                    del self._nodes[node.id]
+
     def _absorb(self, changed: Iterable[Node]) -> None:
         for node in changed:
             old = self._nodes.get(node.id)

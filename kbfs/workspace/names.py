@@ -10,7 +10,7 @@ from kbfs.core.moving import Move, height_of, plan_move
 from kbfs.core.names import check_depth
 from kbfs.core.nodes import Node, Place, new_id
 from kbfs.core.steps import Delete, Update
-from kbfs.store import search
+from kbfs.store.area import Moved, folders_below
 from kbfs.workspace.assess import Seen
 from kbfs.workspace.refusing import log_conflict
 from kbfs.workspace.retries import Unsettled
@@ -112,7 +112,9 @@ async def move(state: State, node: Node, old: Place, new: Place, occupant: Node 
         _check_new_name(state, new)
     above, depth = view.folders_above(new.parent), len(view.folders_above(old.parent))
     # Only a folder that goes deeper is worth measuring.
-    below = await folders_below(state, node.id) if node.is_folder and len(above) > depth else {}
+    below: dict[str, Place] = {}
+    if node.is_folder and len(above) > depth:
+        below = await folders_below(state.writer, node.id, moved_folders(state))
     is_empty = not (occupant and occupant.is_folder and await view.names(occupant.id))
     source, path, height = _entry(state, node, old), view.path(new), height_of(node.id, below)
     entry = plan_move(Move(source, new, path, above, occupant, is_empty, depth, height))
@@ -123,20 +125,14 @@ async def move(state: State, node: Node, old: Place, new: Place, occupant: Node 
     state.journal.put(entry)
 
 
-async def folders_below(state: State, top: str) -> dict[str, Place]:
-    """The run's place for each folder below `top`, and perhaps for some others."""
-    entries = [entry for entry in state.journal if entry.kind == "folder"]
-    proposed = [node for node in state.mirror.proposed.values() if node.is_folder]
-    tops = [top, *(e.node for e in entries if e.target), *(node.id for node in proposed)]
-    places = await search.folders_below(state.writer, tops)
-    for node in proposed:
-        places.pop(node.id, None)
-        places |= {node.id: node.place} if node.live and node.parent else {}
-    for entry in entries:
-        places.pop(entry.node, None)
-        if entry.target and state.view.node(entry.node):
-            places[entry.node] = entry.target
-    return places
+def moved_folders(state: State) -> Moved:
+    """The run's place for each folder that it has made, moved or deleted."""
+    proposed = (node for node in state.mirror.proposed.values() if node.is_folder)
+    moved = {node.id: node.place if node.live and node.parent else None for node in proposed}
+    for entry in state.journal:
+        if entry.kind == "folder":
+            moved[entry.node] = entry.target if state.view.node(entry.node) else None
+    return moved
 
 
 async def _refuse_if_stale(

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from kbfs.core.moving import prefixes
 from kbfs.core.nodes import Node, Place
-from kbfs.store import search as stored
+from kbfs.store.area import Area, folders_below
 from kbfs.store.source import Source
-from kbfs.workspace.names import folders_below
+from kbfs.workspace.names import moved_folders
 from kbfs.workspace.state import State
 
 _FOLDERS_A_QUERY = 100
@@ -20,37 +20,25 @@ class Wanted(NamedTuple):
     needle: str = ""  # which every name has
 
 
-async def search(
-    state: State,
-    top: Node,
-    path: str,
-    query: stored.Query,
-    on_document: stored.OnDocument,
-    unsaved: Mapping[Place, Source],
-) -> None:
-    folders = prefixes(top.id, path, await folders_below(state, top.id))
+async def area(state: State, top: Node, path: str, unsaved: Mapping[Place, Source]) -> Area:
     # At these names, the run may show something other than what the store has.
     differing = {*unsaved, *(entry.target for entry in state.journal if entry.target)}
     differing |= {node.place for node in state.mirror.proposed.values() if node.live}
     changed = {*(entry.node for entry in state.journal), *state.mirror.proposed}
-
-    def is_hidden(node: str, place: Place) -> bool:
-        return node in changed or place in differing
-
-    await stored.search(state.writer, state.contents, folders, query, on_document, is_hidden)
-    for place in sorted(place for place in differing if place.parent in folders):
-        if place in unsaved:
-            await on_document(folders[place.parent] + place.name, unsaved[place])
-        elif (node := await state.view.lookup(place)) and node.kind == "document":
-            await on_document(
-                folders[place.parent] + place.name, state.contents.source(node.content)
-            )
+    own = dict(unsaved)
+    for place in differing - unsaved.keys():
+        if (node := state.view.peek(place)) and node.kind == "document":
+            own[place] = state.contents.source(node.content)
+    moved = moved_folders(state)
+    return Area(state.writer, state.contents, top.id, path, moved, changed, differing, own)
 
 
 async def named(
     state: State, top: Node, path: str, wanted: Wanted, found: Callable[[str, Node], None]
 ) -> None:
-    folders = prefixes(top.id, path, await folders_below(state, top.id))
+    folders = prefixes(
+        top.id, path, await folders_below(state.writer, top.id, moved_folders(state))
+    )
     ids = [folder for folder, prefix in folders.items() if wanted.in_folder(prefix)]
     for start in range(0, len(ids), _FOLDERS_A_QUERY):
         inside: dict[str, dict[str, Node]] = {f: {} for f in ids[start : start + _FOLDERS_A_QUERY]}

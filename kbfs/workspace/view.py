@@ -77,6 +77,10 @@ class View:
         """A node as the store has it, whatever the run has journaled. It may be in the trash."""
         return self._mirror.node(node_id)
 
+    def known_in(self, folder: str) -> list[str]:
+        """The stored nodes of a folder, as far as they are known."""
+        return [node for node in self._mirror.ids(folder).values() if node]
+
     def stored_at(self, place: Place) -> Node | None:
         """What the store has at a name, whatever the run has journaled."""
         return self._mirror.occupant(place)

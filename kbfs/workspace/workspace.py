@@ -15,18 +15,19 @@ from kbfs.core.plan import Plan
 from kbfs.core.records import Conflict
 from kbfs.core.rules import Rules
 from kbfs.core.steps import Update
-from kbfs.store import logs
+from kbfs.store import index, logs
+from kbfs.store.area import Area
 from kbfs.store.cache import Cache
 from kbfs.store.planning import retry_on_race
 from kbfs.store.reader import Changes, Reader
 from kbfs.store.runs import Link
-from kbfs.store.search import OnDocument, Query
 from kbfs.store.source import Source
 from kbfs.store.writer import Writer
 from kbfs.workspace import assess, ending, names, refusing, saver, search, vouching
 from kbfs.workspace.assess import Offer, Seen, Situation
 from kbfs.workspace.ending import Reconciled
 from kbfs.workspace.following import Follower
+from kbfs.workspace.indexing import keep_indexing
 from kbfs.workspace.lock import Lock
 from kbfs.workspace.prefetch import Prefetch
 from kbfs.workspace.saver import Saved
@@ -107,20 +108,17 @@ class Workspace(View):
     async def read(self, node: Node, offset: int, length: int) -> bytes:
         """Bytes of the version that `node` stands for."""
         if node.hash and node.size:
-            if node.hash == self._prefetch.trigger:
-                self._prefetch.triggered()
             if (chunk := self.contents.in_memory(node.hash)) is not None:
+                self._prefetch.found(node)
                 return chunk[offset : offset + length]
             if offset == 0:
                 await self._prefetch.missed(node)
         return await self.contents.read(node.content, offset, length)
 
-    async def search(
-        self, top: Node, path: str, query: Query, found: OnDocument, unsaved: Mapping[Place, Source]
-    ) -> None:
-        """Hands over the documents below a folder that may match. `unsaved` is what the caller
-        shows at some names instead."""
-        await search.search(self._state, top, path, query, found, unsaved)
+    async def area(self, top: Node, path: str, unsaved: Mapping[Place, Source]) -> Area:
+        """A folder as the run sees it, for a search. `unsaved` is what the caller shows at some
+        names instead."""
+        return await search.area(self._state, top, path, unsaved)
 
     async def named(
         self, top: Node, path: str, wanted: Wanted, found: Callable[[str, Node], None]
@@ -128,6 +126,19 @@ class Workspace(View):
         """Hands over the documents and symlinks below a folder that may be wanted, by path. The run
         keeps nothing of them."""
         await search.named(self._state, top, path, wanted, found)
+
+    def forget(self, folder: str) -> bool:
+        """Frees the memory of a folder's documents, unless the run has work there, and says whether
+        it did. They are asked for again when they are wanted. The caller must keep none of them."""
+        state, ids = self._state, self.known_in(folder)
+        if self.lock.is_held or self.journal.touches(folder) or self._mirror.is_busy(folder):
+            return False
+        if any(state.basis.awaits_read(node) or node in self.journal for node in ids):
+            return False
+        if any(place.parent == folder for place in state.retries.places()):
+            return False
+        self._mirror.forget(folder)
+        return True
 
     async def refresh(self, nodes: Iterable[str], places: Iterable[Place]) -> None:
         """Asks the store about these now, without waiting for the feed."""
@@ -333,9 +344,11 @@ class Workspace(View):
                 self._journaled.set()
 
     async def keep_up(self) -> None:
-        """Fetches ahead of a scan, and sends journal entries many at a time, until cancelled."""
+        """Fetches ahead of a scan, keeps the index up, and sends journal entries many at a time,
+        until cancelled."""
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._prefetch.keep_ahead)
+            nursery.start_soon(keep_indexing, self._state.writer)
             while True:
                 await self._journaled.wait()
                 await trio.sleep(_JOURNAL_DELAY)
@@ -356,6 +369,7 @@ class Workspace(View):
             proposer = self._state.proposer
             if self.journal or self.journal.unsent or (proposer and proposer.has_unsealed):
                 await retry_on_race(lambda: ending.reconcile(self._state))
+        await index.keep(self._state.writer, hurries=True)
 
     def _note_journal(self) -> None:
         if self.journal.unsent:

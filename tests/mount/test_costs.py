@@ -3,6 +3,7 @@
 import errno
 import itertools
 import os
+import random
 import shutil
 import subprocess
 from pathlib import Path
@@ -10,6 +11,8 @@ from pathlib import Path
 import pytest
 
 from kbfs.daemon import client
+from kbfs.store import catalog
+from kbfs.store.reader import Reader
 from tests.model.driver import Driver
 from tests.support import errno_of, wait_for
 
@@ -57,6 +60,51 @@ def test_a_scan_is_followed_into_folders_that_it_has_not_reached(store):
     mount = store.mount()
     mount.sh("ls; cat [0-4]/*")
     wait_for(lambda: fetched(mount) == 200)
+
+
+@pytest.mark.parametrize("order", ["forward", "backward", "shuffled"])
+def test_a_scan_fetches_in_batches_in_whatever_order_it_walks(store, order):
+    store.seed({f"{n % 5}/{n % 3}/{n:04}": str(n) for n in range(1500)})
+    driver, rng = Driver(store, "ann"), random.Random(0)
+
+    def walk(path, depth):
+        names = driver.names(path)[:: -1 if order == "backward" else 1]
+        for name in rng.sample(names, len(names)) if order == "shuffled" else names:
+            below = f"{path}/{name}".lstrip("/")
+            yield from walk(below, depth - 1) if depth else [int(driver.read(below))]
+
+    before = store.database.calls
+    assert sorted(walk("", 2)) == list(range(1500))
+    assert store.database.calls - before < 3 * 21  # there are 21 folders
+
+
+def test_writes_that_settle_a_long_journal_each_survey_only_their_part(store, monkeypatch):
+    store.seed({f"{folder}/{n}": folder for folder in ("old", "new") for n in range(60)})
+    driver, survey, sizes = Driver(store, "ann"), Reader.survey, []
+    for n in range(60):
+        driver.rename(f"new/{n}", f"old/{n}")
+
+    async def counted(self, nodes=(), places=(), also=None):
+        sizes.append(len(nodes))
+        return await survey(self, nodes, places, also)
+
+    monkeypatch.setattr(Reader, "survey", counted)
+    for n in range(60):
+        opened = driver.open(f"old/{n}", os.O_WRONLY | os.O_APPEND)
+        opened.write(b"!")
+        opened.close()
+    assert max(sizes) < 10
+    assert store.texts() == {f"old/{n}": "new!" for n in range(60)}
+
+
+def test_an_import_into_small_tables_does_not_read_the_base_for_each_step(store):
+    for number in range(300):
+        store.do(catalog.create_base, f"empty{number}")
+    store.sql("analyze")
+    store.seed({f"{n // 100}/{n}": "" for n in range(3000)})
+    counts = "select n_tup_ins, idx_tup_fetch from pg_stat_user_tables where relname = 'nodes'"
+    wait_for(lambda: store.sql(counts)[0][0] > 3000)
+    assert store.sql(counts)[0][1] < 20 * 3000
 
 
 def test_the_next_run_fetches_only_what_has_changed(store):
