@@ -34,6 +34,7 @@ __all__ = [
     "Finding",
     "Grepped",
     "Held",
+    "Hit",
     "Hold",
     "Imported",
     "Invalid",
@@ -98,6 +99,7 @@ _HOMES = {
     "core.errors": "Blocked Changed Clash Denied Errno Held Invalid KbfsError Refused TooLarge "
     "Unavailable Unknown",
     "core.pages": "Entry Line Match Page RunSummary Trashed",
+    "core.passages": "Hit",
     "core.remedies": "Remedy",
     "core.records": "Checkpoint Conflict Hold Proposal Report RunInfo",
     "commands.exporting": "Exported",
@@ -157,6 +159,7 @@ if TYPE_CHECKING:
         Unknown,
     )
     from kbfs.core.pages import Entry, Line, Match, Page, RunSummary, Trashed
+    from kbfs.core.passages import Hit
     from kbfs.core.records import Checkpoint, Conflict, Hold, Proposal, Report, RunInfo
     from kbfs.core.remedies import Remedy
     from kbfs.matching import Grepped

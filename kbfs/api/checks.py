@@ -2,6 +2,7 @@
 
 import os
 import uuid
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
 
@@ -30,6 +31,12 @@ def text(value: str, name: str) -> str:
 
 def optional_text(value: str | None, name: str) -> str | None:
     return None if value is None else text(value, name)
+
+
+def texts(values: Iterable[str], name: str) -> list[str]:
+    if isinstance(values, str):
+        raise wrong_type(name, "a list of str", values)
+    return [text(value, name) for value in values]
 
 
 def content(value: bytes | str, name: str) -> bytes | str:

@@ -1,8 +1,6 @@
 """Reading and changing documents, at once and outside any run."""
 
-import functools
 import io
-from collections.abc import Callable
 from datetime import datetime
 from functools import partial
 from typing import IO
@@ -12,7 +10,7 @@ import trio
 from kbfs.api import checks
 from kbfs.api.records import Document, Item
 from kbfs.api.session import Methods, Session, Stream, operation
-from kbfs.commands import documents, exporting, grepping, importing
+from kbfs.commands import documents, exporting, importing
 from kbfs.commands.exporting import Exported
 from kbfs.commands.importing import Imported, Progress
 from kbfs.commands.local import spooled
@@ -21,7 +19,6 @@ from kbfs.commands.sync.commits import Synced
 from kbfs.core.content import CHUNK_SIZE
 from kbfs.core.errors import Invalid
 from kbfs.core.names import check_size
-from kbfs.matching import Grepped, Matcher
 from kbfs.store.reader import Reader
 from kbfs.store.source import BATCH_SIZE, InMemory, Source, read_all
 
@@ -100,28 +97,6 @@ class Documents(Methods):
         read = partial(trio.to_thread.run_sync, data.read, CHUNK_SIZE, abandon_on_cancel=True)
         async with spooled(read, limit) as source:
             return await put(source)
-
-    @operation
-    async def grep(
-        self,
-        ref: str,
-        pattern: str,
-        *,
-        fixed: bool = False,
-        ignore_case: bool = False,
-        words: bool = False,
-        every_document: bool = False,
-        timeout: float = 20,
-        found: Callable[[Grepped], None] | None = None,
-    ) -> list[Grepped]:
-        """Searches BASE[/PATH] as `grep -rnE` does. `every_document` also gives those with no
-        match. With `found`, results are handed to it as they come, and the list stays empty."""
-        where, results = checks.ref(ref), list[Grepped]()
-        flags = {"fixed": bool(fixed), "ignore_case": bool(ignore_case), "words": bool(words)}
-        matcher = Matcher(checks.text(pattern, "pattern"), **flags, timeout=timeout)
-        search = functools.partial(documents.search, self._database, where)
-        await grepping.grep(search, matcher, found or results.append, every_document=every_document)
-        return results
 
     @operation
     async def remove(

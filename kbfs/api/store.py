@@ -18,6 +18,7 @@ from kbfs.api.monitoring import Monitoring
 from kbfs.api.pages import Pages
 from kbfs.api.portal import Portal
 from kbfs.api.review import Review
+from kbfs.api.searching import Searching
 from kbfs.api.session import Session
 from kbfs.api.tooling import Tools
 from kbfs.api.upkeep import Upkeep
@@ -30,7 +31,9 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class AsyncStore(Bases, Links, Documents, Decisions, Review, History, Pages, Upkeep, Monitoring):
+class AsyncStore(
+    Bases, Links, Documents, Decisions, Review, History, Pages, Searching, Upkeep, Monitoring
+):
     """What `kbfs.connect_async` gives. Any number of tasks may share it."""
 
     def acting_as(self, author: str) -> "AsyncStore":
@@ -145,7 +148,13 @@ class Store:
     browse_changes = _blocking(AsyncStore.browse_changes)
     browse_conflicts = _blocking(AsyncStore.browse_conflicts)
     browse_hold = _blocking(AsyncStore.browse_hold)
+
     grep = _blocking(AsyncStore.grep)
+    rank = _blocking(AsyncStore.rank)
+    build_index = _blocking(AsyncStore.build_index)
+    drop_index = _blocking(AsyncStore.drop_index)
+    unindexed = _blocking(AsyncStore.unindexed)
+
     gc = _blocking(AsyncStore.gc)
     purge = _blocking(AsyncStore.purge)
     check = _blocking(AsyncStore.check)

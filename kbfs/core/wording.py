@@ -229,6 +229,7 @@ def prompt(
         "Deletions and renames take effect for others when your turn ends; deleting everything in "
         f"a base waits for its owner.{_reviews(bases)}"
     )
+    find = 'In those folders, `kbfs search "some words"` finds the documents that fit best.'
     if copy:
         others = "them at the same time" if live else "the originals, from which these were copied"
         return (
@@ -236,14 +237,13 @@ def prompt(
             f"edit {others}. {keep} A save that would undo someone else's change is refused with "
             f"no error, and the file gets their text. After editing, run "
             f"`kbfs status {at or '.'}`; if it reports a refusal, read that file again, then "
-            f"repeat your edit on the new text. {end}"
+            f"repeat your edit on the new text. {end} {find}"
         )
     return (
         f"{start} on them; a file is saved when you close it. People and other agents edit them "
         f'at the same time. {keep} If a write, rename or delete fails with "Stale file handle" '
         "(ESTALE, error -116), it would have undone someone else's change to that document, and "
         "was not made: read it again, then repeat your edit on the new text. "
-        f"{root}.kbfs/status{where} says what was refused and what they changed. {end} To search a "
-        "large base, `kbfs grep PATTERN BASE`, run inside the mount, is much quicker than "
-        "`grep -r`; it takes -i, -l, -F, -w and -c."
+        f"{root}.kbfs/status{where} says what was refused and what they changed. {end} {find} "
+        "`kbfs grep PATTERN` takes grep's options, and is much quicker than `grep -r` or `rg`."
     )

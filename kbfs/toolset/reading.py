@@ -12,7 +12,9 @@ from kbfs.core import merge
 from kbfs.core.errors import Errno, Invalid, TooLarge, Unknown
 from kbfs.core.names import Ref
 from kbfs.core.nodes import Node
-from kbfs.matching import Grepped, Matcher
+from kbfs.core.passages import Hit
+from kbfs.core.text import as_utf8
+from kbfs.matching import Grepped, Matcher, Options
 from kbfs.store.search import OnDocument, Query
 from kbfs.store.source import InMemory, Source, read_all
 from kbfs.toolset import texts
@@ -126,16 +128,19 @@ class Reading:
 
         async def search(query: Query, on_document: OnDocument) -> None:
             async def as_shown(path: str, source: Source) -> None:
-                data = (await read_all(source)).replace(b"\r\n", b"\n")
+                data = as_utf8(await read_all(source)).replace(b"\r\n", b"\n")
                 await on_document(f"{top.ref.base}/{path}", InMemory(data.removeprefix(BOM_UTF8)))
 
             await in_run.search(top.workspace, top.ref, query, as_shown, {})
 
-        flags = {"fixed": fixed, "ignore_case": ignore_case, "words": False}
-        matcher = await trio.to_thread.run_sync(
-            lambda: Matcher(pattern, **flags, timeout=_MATCHING_SECONDS)
-        )
+        options = Options(fixed=fixed, ignore_case=ignore_case)
+        matcher = await trio.to_thread.run_sync(Matcher, pattern, options, _MATCHING_SECONDS)
         await grepping.grep(search, matcher, found)
+
+    async def rank(self, top: Found, query: str, limit: int) -> list[Hit]:
+        """The best documents below a folder, by BASE/PATH."""
+        hits = await in_run.rank(top.workspace, top.ref, query, limit, {})
+        return [hit._replace(path=f"{top.ref.base}/{hit.path}") for hit in hits]
 
 
 async def _check_no_symlink(found: Found) -> None:

@@ -12,6 +12,7 @@ from kbfs.core.content import Content
 from kbfs.core.errors import Invalid, KbfsError, Unknown
 from kbfs.core.names import Ref
 from kbfs.core.nodes import Node
+from kbfs.core.passages import MOST_HITS, merged
 from kbfs.core.text import WESTERN
 from kbfs.core.wording import count, printable, shortened
 from kbfs.matching import Grepped
@@ -32,6 +33,7 @@ DEFINITIONS: dict[str, ToolDefinition] = {}
 
 _NAMES_A_PAGE = 200
 _MATCHES_A_PAGE = 100
+_HITS_A_PAGE = 10
 _VERSIONS_A_PAGE = 50
 _LONGEST_MATCH = 400  # bytes
 
@@ -137,6 +139,24 @@ class Toolset(Calls):
                 await self.documents.grep(top, pattern, found, fixed=fixed, ignore_case=ignore_case)
         hint = " grep -E has no \\d; write [0-9]." * ("\\d" in pattern and not fixed)
         return page.text(f"No line matches.{hint}")
+
+    @_tool(Effect.READS)
+    async def search(
+        self,
+        query: Annotated[str, "A question or a few words, in plain language"],
+        path: Annotated[str, "A base or a folder; empty for all bases"] = "",
+        offset: Skip = 0,
+    ) -> str:
+        """Finds the documents that best match some words, the best first, and gives the best
+        passage of each as PATH:LINE:TEXT. Case, accents and endings do not matter. Use it first
+        when you do not know the exact wording; use grep when you do."""
+        page, wanted = Page(offset, _HITS_A_PAGE), min(offset + _HITS_A_PAGE + 1, MOST_HITS)
+        ranked = [await self.documents.rank(top, query, wanted) for top in await self._tops(path)]
+        with contextlib.suppress(Full):
+            for hit in merged(ranked):
+                where = printable(hit.path)
+                page.add(f"{where}:{hit.line}:{hit.text}" if hit.line else f"{where} (binary)")
+        return page.text("No document has any of these words.")
 
     @_tool(Effect.READS)
     async def read(

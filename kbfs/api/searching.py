@@ -1,0 +1,90 @@
+"""Finding text, and the index that makes it quick."""
+
+import functools
+from collections.abc import Callable, Sequence
+
+from kbfs.api import checks
+from kbfs.api.session import Methods, operation
+from kbfs.commands import documents, grepping
+from kbfs.core.globs import PathFilter
+from kbfs.core.passages import MOST_HITS, Hit
+from kbfs.matching import Grepped, Matcher, Options
+from kbfs.store import index
+from kbfs.store.reader import Reader
+
+
+class Searching(Methods):
+    """The store's methods for grep, ranked search and the index."""
+
+    @operation
+    async def grep(
+        self,
+        ref: str,
+        pattern: str,
+        *,
+        fixed: bool = False,
+        ignore_case: bool = False,
+        words: bool = False,
+        whole_lines: bool = False,
+        invert: bool = False,
+        only_matching: bool = False,
+        before: int = 0,
+        after: int = 0,
+        most: int | None = None,
+        include: Sequence[str] = (),
+        exclude: Sequence[str] = (),
+        exclude_folders: Sequence[str] = (),
+        every_document: bool = False,
+        timeout: float = 20,
+        found: Callable[[Grepped], None] | None = None,
+    ) -> list[Grepped]:
+        """Searches BASE[/PATH] as `grep -rnE` does, with options that stand for its own. `most` is
+        its -m. `every_document` also gives those with no match. With `found`, results are handed
+        to it as they come, and the list stays empty."""
+        where, results = checks.ref(ref), list[Grepped]()
+        options = Options(
+            *(bool(fixed), bool(ignore_case), bool(words)),
+            *(bool(whole_lines), bool(invert), bool(only_matching)),
+            checks.number(before, "before"),
+            checks.number(after, "after"),
+            checks.optional_number(most, "most"),
+            PathFilter(
+                checks.texts(include, "include"),
+                checks.texts(exclude, "exclude"),
+                checks.texts(exclude_folders, "exclude_folders"),
+            ),
+        )
+        matcher = Matcher(checks.text(pattern, "pattern"), options, timeout)
+        search = functools.partial(documents.search, self._database, where)
+        await grepping.grep(search, matcher, found or results.append, every_document=every_document)
+        return results
+
+    @operation
+    async def rank(self, ref: str, query: str, *, limit: int = 10, offset: int = 0) -> list[Hit]:
+        """The documents below BASE[/FOLDER] that best match some plain words, by BM25, the best
+        first. Each comes with its best passage."""
+        where, query = checks.ref(ref), checks.text(query, "query")
+        limit = checks.number(limit, "limit", MOST_HITS, least=1)
+        offset = checks.number(offset, "offset")
+        return await documents.rank(self._database, where, query, limit, offset)
+
+    @operation
+    async def build_index(
+        self, base: str, *, progress: Callable[[int, int], None] = lambda done, total: None
+    ) -> int:
+        """Gives a base an index, or brings its index up to date, and says how many documents were
+        waiting. From then on, whoever writes to the base keeps it up."""
+        return await index.build(await self._reader(base), progress)
+
+    @operation
+    async def drop_index(self, base: str) -> None:
+        """Removes a base's index. Searches give the same answers without it."""
+        await index.drop(await self._reader(base))
+
+    @operation
+    async def unindexed(self, base: str) -> int:
+        """How many documents a search must scan: all of them, if the base has no index."""
+        return await index.unindexed(await self._reader(base))
+
+    async def _reader(self, base: str) -> Reader:
+        return await Reader.open(self._database, checks.text(base, "base"))
