@@ -20,9 +20,9 @@ _JOBS = {
     },
     "Work with documents": {
         "documents": "import export ls cat put rm mv empty",
-        "searching": "grep",
         "distilling": "distill",
     },
+    "Find": {"grepping": "grep", "searching": "search index"},
     "Decide": {"decisions": "conflicts holds", "proposals": "proposals", "serving": "serve"},
     "Look back, and take back": {"history": "runs log diff trash", "recovery": "restore undo"},
     "Look after the store": {

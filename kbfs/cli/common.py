@@ -51,12 +51,16 @@ def _remember(key: str) -> Callable[[click.Context, click.Parameter, Any], None]
     return callback
 
 
-def as_terms(_: click.Context, __: click.Parameter, terms: tuple[str, ...]) -> tuple[str, ...]:
-    # Under an ASCII locale, accents arrive as undecoded bytes, which no text would match.
+def as_unicode(argument: str) -> str:
+    """Under an ASCII locale, accents arrive as undecoded bytes, which no text would match."""
     try:
-        terms = tuple(term.encode(errors="surrogateescape").decode() for term in terms)
+        return argument.encode(errors="surrogateescape").decode()
     except UnicodeError:
         raise click.BadParameter("It is not UTF-8; write it without accents.") from None
+
+
+def as_terms(_: click.Context, __: click.Parameter, terms: tuple[str, ...]) -> tuple[str, ...]:
+    terms = tuple(map(as_unicode, terms))
     for term in terms:
         if not any(map(str.isalnum, term)):
             raise click.BadParameter(f'"{term}" has no letter or digit, so it would match nothing.')

@@ -21,6 +21,7 @@ from kbfs.cli.common import (
     with_documents,
     with_store,
 )
+from kbfs.cli.searching import advise_indexing
 from kbfs.core.names import Ref
 from kbfs.core.wording import count
 
@@ -111,6 +112,8 @@ async def import_(
             synced = await store.sync_folder(
                 base, folder, dry_run=dry_run, overwrite=overwrite, progress=progress
             )
+        if not dry_run:
+            await advise_indexing(store, base)
         _tell_of_sync(synced)
         return
     if dry_run:
@@ -119,6 +122,7 @@ async def import_(
         done = await store.import_folder(base, folder, overwrite=overwrite, progress=progress)
     for path in done.ignored:
         output.note(f"Skipped {path}: git's own files are not imported.")
+    await advise_indexing(store, base)
     summary = (
         f"{base}: {done.created:,} new, {done.replaced:,} replaced, {done.unchanged:,} unchanged"
     )

@@ -40,6 +40,9 @@ kbfs rm -r handbook/drafts
 kbfs mv handbook/plan.md handbook/archive
 kbfs empty handbook --yes
 kbfs grep -i 'refund|return' handbook/policies
+kbfs grep -C2 --include '*.md' -e refund -e return handbook wiki
+kbfs search "how long does a refund take" handbook
+kbfs index handbook
 kbfs conflicts --base handbook
 kbfs conflicts --follow --jsonl  # new conflicts and holds, for alerts
 kbfs conflicts show 12

@@ -1,115 +1,92 @@
-"""`kbfs grep`."""
+"""`kbfs search` and `kbfs index`."""
 
-import os
-import sys
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+import functools
+from typing import TYPE_CHECKING
 
 import click
 
 from kbfs.cli import output
-from kbfs.cli.common import REF, current_mount, in_store, shared_options, wants_json
-from kbfs.core.names import Ref
-from kbfs.core.wording import printable
-from kbfs.daemon import client, places
+from kbfs.cli.common import as_unicode, in_store, shared_options, wants_json, with_store
+from kbfs.cli.places import Where, locate
+from kbfs.core.passages import MOST_HITS, Hit, merged
+from kbfs.core.wording import count
+from kbfs.daemon import client
 
 if TYPE_CHECKING:
     from kbfs.api.store import AsyncStore
-    from kbfs.matching import Grepped
+
+# A ranked search takes about a second for this many documents that no index speaks for.
+_WORTH_AN_INDEX = 1000
 
 
-class _Printer:
-    def __init__(self, *, names_only: bool, counts: bool) -> None:
-        self._names_only = names_only
-        self._counts = counts
-        self._on_terminal = sys.stdout.isatty()
-        self.json: list[dict[str, object]] | None = [] if wants_json() else None
-        self.matched = False
-
-    def __call__(self, result: "Grepped") -> None:
-        path, lines = result.path, result.lines
-        self.matched |= bool(lines)
-        if self._counts:
-            self._put(path=path, count=len(lines))
-        elif lines and self._names_only:
-            self._put(path=path)
-        elif lines:
-            withheld = result.is_binary
-            for number, line in () if result.is_binary else lines:
-                try:
-                    self._put(path=path, line=number, text=line.decode())
-                except UnicodeDecodeError:
-                    withheld = True
-            if withheld and self.json is not None:
-                self._put(path=path, line=None, text=None)
-            elif withheld:
-                output.note(f"{path}: binary file matches")
-
-    def _put(self, **fields: object) -> None:
-        if self.json is not None:
-            self.json.append(fields)
-            return
-        line = ":".join(map(str, fields.values()))
-        if self._on_terminal:
-            line = printable(line.removesuffix("\r"), keep="\t")
-        sys.stdout.buffer.write(f"{line}\n".encode())
-
-
-def _locate(where: str) -> tuple[places.Served | None, Ref]:
-    """No base is named ".", ".." or "", so those begin a path on this machine."""
-    if where.partition("/")[0] not in ("", ".", ".."):
-        return current_mount(), REF(where)
-    path = Path(os.path.realpath(where))
-    mount = places.around(path)
-    if mount is None or path == mount.path:
-        raise click.UsageError(f'"{where}" is not in a mounted base; write it as BASE[/FOLDER].')
-    return mount, REF(str(path.relative_to(mount.path)))
+async def advise_indexing(store: "AsyncStore", base: str) -> None:
+    if (unindexed := await store.unindexed(base)) >= _WORTH_AN_INDEX:
+        output.note(
+            f"{unindexed:,} documents of {base} are not indexed, so searches are slow; its owner "
+            f"can run `kbfs index {base}`."
+        )
 
 
 @click.command()
-@click.argument("pattern")
-@click.argument("where", metavar="BASE[/FOLDER]")
-@click.option("-i", "--ignore-case", is_flag=True, help="Upper and lower case are alike.")
-@click.option("-F", "--fixed-strings", "fixed", is_flag=True, help="PATTERN is plain text.")
-@click.option("-w", "--word-regexp", "words", is_flag=True, help="Match whole words only.")
-@click.option("-l", "--files-with-matches", "names_only", is_flag=True, help="Print paths only.")
-@click.option("-c", "--count", "counts", is_flag=True, help="Print each document's count of lines.")
-@click.option("-r", "-n", "-E", is_flag=True, expose_value=False, help="Always on.")
+@click.argument("query", callback=lambda context, parameter, text: as_unicode(text))
+@click.argument("arguments", nargs=-1, metavar="[BASE[/FOLDER]]...")
 @click.option(
-    "--timeout",
-    type=click.FloatRange(0.01, 86400),
-    default=20,
-    metavar="SECONDS",
-    help="Stop after this much matching. Default: 20.",
+    *("-n", "--limit"),
+    type=click.IntRange(1, MOST_HITS),
+    default=10,
+    metavar="N",
+    help="How many documents. Default: 10.",
 )
 @shared_options
-def grep(pattern: str, where: str, names_only: bool, counts: bool, **flags: Any) -> int:
-    """Search as `grep -rnE` does, but in the store. Prints path:line:text.
+def search(query: str, arguments: tuple[str, ...], limit: int) -> int:
+    """Find the documents that best match some plain words. Prints path:line:passage.
 
-    Inside a run, it sees what the run sees, and takes a path such as . too. Exits 1 if nothing
-    matches.
+    Put the words in quotes. Case, accents and the endings of English and Portuguese words do not
+    matter. Inside a run, it sees what the run sees, and with no place searches the current folder.
+    Exits 1 if nothing matches.
     """
-    from kbfs.matching import Matcher
+    answers: list[list[Hit]] = []
 
-    mount, ref = _locate(where)
-    counts &= not names_only
-    printer = _Printer(names_only=names_only, counts=counts)
+    def found(where: Where, hits: list[Hit]) -> None:
+        answers.append([hit._replace(path=where.prefix + hit.path) for hit in hits])
 
-    async def directly(store: "AsyncStore") -> None:
-        await store.grep(str(ref), pattern, **flags, every_document=counts, found=printer)
+    async def directly(where: Where, store: "AsyncStore") -> None:
+        await advise_indexing(store, where.ref.base)
+        found(where, await store.rank(str(where.ref), query, limit=limit))
 
-    if mount:
-        matcher = Matcher(pattern, **flags)
-        for path, data in client.search(mount, ref, matcher.sieve, names_all=counts):
-            for each in matcher.flush() if matcher.add(path, data) else ():
-                printer(each)
-        for each in matcher.flush():
-            printer(each)
-    else:
-        in_store(directly)
-    if printer.json is not None:
-        output.emit(printer.json)
-    return 0 if printer.matched else 1
+    for where in locate(arguments):
+        if where.run:
+            answer = client.ask(where.run, "rank", ref=str(where.ref), query=query, limit=limit)
+            found(where, [Hit(*each) for each in answer["hits"]])
+        else:
+            in_store(functools.partial(directly, where))
+    hits = merged(answers)[:limit]
+    if wants_json():
+        output.emit([dict(zip(Hit._fields, hit[:4], strict=False)) for hit in hits])
+    for hit in () if wants_json() else hits:
+        output.say(f"{hit.path}:{hit.line}:{hit.text}" if hit.line else f"{hit.path} (binary)")
+    return 0 if hits else 1
 
 
-COMMANDS = (grep,)
+@click.command()
+@click.argument("base")
+@click.option("--drop", is_flag=True, help="Remove the index.")
+@shared_options
+@with_store
+async def index(store: "AsyncStore", base: str, drop: bool) -> None:
+    """Build a base's text index, which makes grep and search quick.
+
+    After that, whoever writes to the base keeps it up. It is safe to interrupt, and to run beside
+    live runs. Searches give the same answers with it and without it.
+    """
+    if drop:
+        await store.drop_index(base)
+        output.result(wants_json(), {"base": base, "indexed": 0}, f"{base} has no index now.")
+        return
+    with output.progress("Indexing") as progress:
+        indexed = await store.build_index(base, progress=progress)
+    text = f"Indexed {count(indexed, 'document')}; the index of {base} is up to date."
+    output.result(wants_json(), {"base": base, "indexed": indexed}, text)
+
+
+COMMANDS = (search, index)

@@ -5,6 +5,8 @@ import pty
 import random
 import subprocess
 
+import pytest
+
 from kbfs.core.content import CHUNK_SIZE
 from tests.support import KBFS, as_bytes
 
@@ -14,7 +16,6 @@ FILES = {
     "d/e/crlf.md": "\ufeffneedle\r\nhay\r\n",
     "d/latin1.txt": b"needle before\ncaf\xe9 needle\nneedle after\n",
     "binary": b"\0\xffneedle\0needle\n",
-    "utf16.txt": "needle\n".encode("utf-16"),
     "empty": "",
     "odd: name": "100% a_b \\ needle.\n",
     "edge": "x\n" * (CHUNK_SIZE // 2 - 2) + "a straddle\n" + "y\n" * 10,
@@ -34,6 +35,16 @@ SEARCHES = [
     (r"(e)\1",),
     ("^$",),
     ("absent",),
+    ("-e", "hay", "-e", "^two"),
+    ("-C1", "-e", "two", "-e", "note 7$"),
+    ("-A", "2", "-B1", "straddle|^one"),
+    ("-m1", "-i", "needle", "--include=*.md", "--exclude", "crlf*"),
+    ("-c", "-m", "2", "-I", "--exclude-dir=many", "."),
+    ("-oh", "note 1[0-9]"),
+    ("-vx", "--include", "plain.md", "one needle"),
+    ("-L", "note"),
+    ("-q", "needle"),
+    ("-Hs", "--color=never", "--line-number", "hay"),
 ]
 
 
@@ -53,13 +64,16 @@ def outcome(done, prefix=b""):
     return done.returncode, sorted(done.stdout.split(b"\n")), binary
 
 
-def test_it_gives_the_matches_of_grep(store, tmp_path):
+@pytest.mark.parametrize("indexed", [False, True])
+def test_it_gives_the_matches_of_grep(store, tmp_path, indexed):
     source = tmp_path / "source"
     for path, data in FILES.items():
         (source / path).parent.mkdir(parents=True, exist_ok=True)
         (source / path).write_bytes(as_bytes(data))
     (source / "needle").symlink_to("needle")
     store.cli("import", "kb", source)
+    if indexed:
+        store.cli("index", "kb")
     for args in SEARCHES:
         assert outcome(store.cli("grep", *args, "kb", code=None)) == greps(source, *args), args
     assert outcome(store.cli("grep", "needle", "kb/d")) == greps(source, "needle", "d")
@@ -68,8 +82,29 @@ def test_it_gives_the_matches_of_grep(store, tmp_path):
     ]
 
 
-def test_inside_a_run_it_sees_the_run_s_view_with_no_credential(store):
+def test_it_takes_several_places_and_finds_wide_text(store):
+    store.seed({"d/f": "a\nneedle\n", "e/wide": "x\nnaïve needle\n".encode("utf-16")})
+    store.seed({"g": "needle\n".encode("utf-32")}, "other")
+    assert (
+        store.cli("grep", "needle", "kb/d", "kb/e").out == "d/f:2:needle\ne/wide:2:naïve needle\n"
+    )
+    assert store.cli("grep", "-l", "needle", "kb/d", "other").out == "kb/d/f\nother/g\n"
+    assert store.json("grep", "-B1", "needle", "kb/d") == [
+        {"path": "d/f", "line": 1, "text": "a", "context": True},
+        {"path": "d/f", "line": 2, "text": "needle"},
+    ]
+    assert "Name a place" in store.cli("grep", "needle", code=2).err
+    mount = store.mount()
+    assert mount.sh("cd d; kbfs grep -l needle") == mount.sh("kbfs grep -l needle d/") == "d/f\n"
+    for place in ("", "."):
+        assert mount.sh(f"cd ..; kbfs grep -l needle {place}") == "kb/d/f\nkb/e/wide\nother/g\n"
+
+
+@pytest.mark.parametrize("indexed", [False, True])
+def test_inside_a_run_it_sees_the_run_s_view_with_no_credential(store, indexed):
     store.seed({p: f"needle {p}\n" for p in ("gone", "a", "b", "open", "d/x", "d/e/y", "out/z")})
+    if indexed:
+        store.cli("index", "kb")
     mount = store.mount()
     mount.sh("printf 'nee' > log; printf 'dle\\n' >> log; rm gone; mv a b; mv d/e top")
     mount.sh("mkdir d/new; mv out d/new/in; echo needle > .n.swp")
@@ -81,7 +116,7 @@ def test_inside_a_run_it_sees_the_run_s_view_with_no_credential(store):
             assert outcome(done) == greps(mount.kb, "needle", *folder)
     for ref in ("kb/gone", "other"):
         assert "There is no" in store.cli("grep", "x", ref, cwd=mount.root, code=1).err
-    assert "BASE" in store.cli("grep", "x", ".", cwd=mount.root, code=2).err
+    assert "BASE" in store.cli("grep", "x", "..", cwd=mount.root, code=2).err
 
 
 def test_it_moves_no_basis_and_writes_nothing(store):

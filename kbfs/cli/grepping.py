@@ -1,0 +1,182 @@
+"""`kbfs grep`."""
+
+import contextlib
+import functools
+import sys
+from typing import TYPE_CHECKING, Any, Literal
+
+import click
+
+from kbfs.cli import output
+from kbfs.cli.common import NUMBER, in_store, shared_options, wants_json
+from kbfs.cli.places import Where, locate
+from kbfs.core.globs import PathFilter
+from kbfs.core.wording import printable
+from kbfs.daemon import client
+from kbfs.matching import Grepped, Matcher, Options
+
+if TYPE_CHECKING:
+    from kbfs.api.store import AsyncStore
+
+_Shows = Literal["lines", "counts", "names", "other names", "nothing"]
+# The first of these flags that is given decides, as in grep.
+_SHOWS: dict[str, _Shows] = {
+    "quiet": "nothing",
+    "names": "names",
+    "others": "other names",
+    "counts": "counts",
+}
+
+
+class _Answered(Exception):
+    """With -q, the first match settles it."""
+
+
+class _Printer:
+    def __init__(self, shows: _Shows, *, paths: bool, binaries: bool, separates: bool) -> None:
+        self._shows = shows
+        self._paths = paths
+        self._binaries = binaries
+        self._separates = separates
+        self._on_terminal = sys.stdout.isatty()
+        self._last: tuple[str, int] | None = None
+        self.json: list[dict[str, object]] | None = [] if wants_json() else None
+        self.matched = False
+
+    def __call__(self, prefix: str, result: Grepped) -> None:
+        path = prefix + result.path
+        lines = result.lines if self._binaries or not result.is_binary else []
+        self.matched |= bool(lines)
+        if self._shows == "nothing" and lines:
+            raise _Answered
+        if self._shows == "counts":
+            self._put(":", path=path, count=len(lines))
+        elif self._shows == ("names" if lines else "other names"):
+            self._put(":", path=path)
+        elif self._shows == "lines" and lines:
+            is_whole = not result.is_binary and self._put_lines(path, result)
+            if not is_whole and self.json is not None:
+                self._put(":", path=path, line=None, text=None)
+            elif not is_whole:
+                output.note(f"{path}: binary file matches")
+
+    def _put_lines(self, path: str, result: Grepped) -> bool:
+        """Says whether all were text."""
+        marked = [(*e, ":") for e in result.lines] + [(*e, "-") for e in result.context]
+        is_whole = True
+        for number, line, mark in sorted(marked, key=lambda each: each[0]):
+            try:
+                text = line.decode()
+            except UnicodeDecodeError:
+                is_whole = False
+                continue
+            if self._separates and self._last not in (None, (path, number - 1), (path, number)):
+                sys.stdout.buffer.write(b"--\n")
+            self._last = path, number
+            self._put(mark, path=path, line=number, text=text)
+        return is_whole
+
+    def _put(self, mark: str, **fields: object) -> None:
+        if self.json is not None:
+            self.json.append(fields | ({"context": True} if mark == "-" else {}))
+            return
+        if not self._paths and len(fields) > 1:
+            del fields["path"]
+        line = mark.join(map(str, fields.values()))
+        if self._on_terminal:
+            line = printable(line.removesuffix("\r"), keep="\t")
+        sys.stdout.buffer.write(f"{line}\n".encode())
+
+
+@click.command(context_settings={"help_option_names": ["--help"]})
+@click.argument("arguments", nargs=-1, metavar="PATTERN [BASE[/FOLDER]]...")
+@click.option("-e", "--regexp", "patterns", multiple=True, metavar="PATTERN", help="Repeatable.")
+@click.option("-i", "--ignore-case", is_flag=True, help="Upper and lower case are alike.")
+@click.option("-F", "--fixed-strings", "fixed", is_flag=True, help="PATTERN is plain text.")
+@click.option("-w", "--word-regexp", "words", is_flag=True, help="Match whole words only.")
+@click.option("-x", "--line-regexp", "whole_lines", is_flag=True, help="Match whole lines only.")
+@click.option("-v", "--invert-match", "invert", is_flag=True, help="Take the other lines.")
+@click.option("-o", "--only-matching", is_flag=True, help="Print only what matches.")
+@click.option("-l", "--files-with-matches", "names", is_flag=True, help="Print paths only.")
+@click.option("-L", "--files-without-match", "others", is_flag=True, help="Print the other paths.")
+@click.option("-c", "--count", "counts", is_flag=True, help="Print each document's count of lines.")
+@click.option("-q", "--quiet", is_flag=True, help="Print nothing; the exit code tells.")
+@click.option("-h", "--no-filename", "no_paths", is_flag=True, help="Leave the paths out.")
+@click.option("-I", "no_binaries", is_flag=True, help="A binary document never matches.")
+@click.option("-A", "--after-context", "after", type=NUMBER, metavar="N", help="Lines after each.")
+@click.option("-B", "--before-context", "before", type=NUMBER, metavar="N", help="Lines before.")
+@click.option("-C", "--context", type=NUMBER, metavar="N", help="Lines before and after.")
+@click.option("-m", "--max-count", "most", type=NUMBER, metavar="N", help="Of each document.")
+@click.option("--include", multiple=True, metavar="GLOB", help="Only documents with such a name.")
+@click.option("--exclude", multiple=True, metavar="GLOB", help="No documents with such a name.")
+@click.option(
+    "--exclude-dir", "exclude_folders", multiple=True, metavar="GLOB", help="Nor folders."
+)
+@click.option("-r", "-R", "-n", "-E", "-H", is_flag=True, expose_value=False, help="Always on.")
+@click.option(
+    *("--recursive", "--line-number", "--extended-regexp", "--with-filename", "-s"),
+    is_flag=True,
+    expose_value=False,
+    hidden=True,
+)
+@click.option("--color", is_flag=False, flag_value="", expose_value=False, hidden=True)
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0.01, 86400),
+    default=20,
+    metavar="SECONDS",
+    help="Stop after this much matching. Default: 20.",
+)
+@shared_options
+def grep(arguments: tuple[str, ...], patterns: tuple[str, ...], **flags: Any) -> int:
+    """Search as `grep -rnE` does, but in the store. Prints path:line:text.
+
+    Inside a run, it sees what the run sees, takes paths such as . too, and with no place searches
+    the current folder. Exits 1 if nothing matches.
+    """
+    if not patterns and not arguments:
+        raise click.UsageError("Give a pattern.")
+    pattern = "\n".join(patterns or arguments[:1])
+    places = locate(arguments if patterns else arguments[1:])
+    given = [shows for flag, shows in _SHOWS.items() if flags.pop(flag)]
+    shows: _Shows = given[0] if given else "lines"
+    context = flags.pop("context")
+    has_context = {context, flags["before"], flags["after"]} != {None}
+    for side in ("before", "after"):
+        flags[side] = (context or 0) if flags[side] is None else flags[side]
+    flags["only_matching"] &= shows == "lines"
+    printer = _Printer(
+        shows,
+        paths=not flags.pop("no_paths"),
+        binaries=not flags.pop("no_binaries"),
+        separates=has_context and not wants_json(),
+    )
+    with contextlib.suppress(_Answered):
+        for where in places:
+            _search(where, pattern, printer, shows in ("counts", "other names"), **flags)
+    if printer.json is not None:
+        output.emit(printer.json)
+    return 0 if printer.matched else 1
+
+
+def _search(where: Where, pattern: str, printer: _Printer, names_all: bool, **flags: Any) -> None:
+    found = functools.partial(printer, where.prefix)
+
+    async def directly(store: "AsyncStore") -> None:
+        await store.grep(str(where.ref), pattern, **flags, every_document=names_all, found=found)
+
+    if where.run is None:
+        in_store(directly)
+        return
+    paths = PathFilter(*map(flags.pop, PathFilter._fields))
+    timeout = flags.pop("timeout")
+    matcher = Matcher(pattern, Options(**flags, paths=paths), timeout)
+    documents = client.search(where.run, where.ref, matcher.sieve, names_all=names_all, paths=paths)
+    for path, data in documents:
+        for each in matcher.flush() if matcher.add(path, data) else ():
+            found(each)
+    for each in matcher.flush():
+        found(each)
+
+
+COMMANDS = (grep,)
