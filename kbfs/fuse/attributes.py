@@ -38,6 +38,7 @@ class Attributes:
         mode = _TYPES[node.kind] | (node.mode if item.mode is None else item.mode)
         mtime = node.mtime if item.mtime is None else item.mtime
         made = self._make(inode.number, mode, item.size, mtime)
+        made.generation = inode.generation
         made.st_nlink = 0 if item.stage is Stage.UNLINKED else 1 + len(item.old_names)
         return made
 
@@ -52,6 +53,7 @@ class Attributes:
         ):
             return self.of(inode)
         made.st_ino = inode.number
+        made.generation = inode.generation
         made.st_mode = _TYPES[node.kind] | node.mode
         made.st_size = node.size
         made.st_blocks = (node.size + 511) // 512

@@ -19,6 +19,7 @@ from kbfs.core.names import CONTROL_FOLDER, decode_name
 from kbfs.core.nodes import Place, clamp_time
 from kbfs.fuse import attributes, inodes
 from kbfs.fuse.control import ControlHandle, MountControl
+from kbfs.fuse.forgetting import Forgetting
 from kbfs.fuse.repeats import Repeats
 from kbfs.posix.base import MountedBase
 from kbfs.posix.files import writes
@@ -77,6 +78,7 @@ class Operations(pyfuse3.Operations):
         self.bases = {name: MountedBase(each, self._on_retire) for name, each in run.bases.items()}
         self.is_mounted = True
         self._inodes = inodes.Inodes()
+        self._forgetting = Forgetting(self._inodes)
         self._attributes = attributes.Attributes(uid, gid)
         self._control = MountControl(run, self.bases, ROOT_INODE + 1)
         self._repeats = Repeats()
@@ -98,6 +100,7 @@ class Operations(pyfuse3.Operations):
         text = decode_name(name)
         if parent_inode >= inodes.FIRST:
             base, folder = self._folder(parent_inode)
+            self._forgetting.used(base, folder)
             return self._entry(base, await base.lookup(folder, text))
         if parent_inode != ROOT_INODE:
             node = await self._control.child(self._control[parent_inode], text)
@@ -113,7 +116,8 @@ class Operations(pyfuse3.Operations):
 
     async def forget(self, inode_list: Sequence[tuple[int, int]]) -> None:
         for number, lookups in inode_list:
-            self._inodes.forget(number, lookups)
+            if (gone := self._inodes.forget(number, lookups)) and isinstance(gone.item, Folder):
+                self._forgetting.forget(gone.base, gone.item)
 
     @_guarded
     async def getattr(self, inode: int, ctx: RequestContext) -> EntryAttributes:
@@ -173,6 +177,7 @@ class Operations(pyfuse3.Operations):
         listing = _OpenFolder(inode, await self._names(inode))
         number = next(self._numbers)
         self._listings[number] = listing
+        self._forgetting.listings[inode] += 1
         return number
 
     @_guarded
@@ -191,6 +196,7 @@ class Operations(pyfuse3.Operations):
         names = map(listing.names.__getitem__, range(start - len(_DOTS), len(listing.names)))
         if listing.inode >= inodes.FIRST:
             base, folder = self._folder(listing.inode)
+            self._forgetting.used(base, folder)
             for position, (name, item) in enumerate(
                 base.table.peek_all(folder.node.id, names), start
             ):
@@ -212,7 +218,8 @@ class Operations(pyfuse3.Operations):
 
     @_guarded
     async def releasedir(self, fh: int) -> None:
-        del self._listings[fh]
+        inode = self._listings.pop(fh).inode
+        self._forgetting.listings[inode] -= 1
 
     @_guarded
     async def fsyncdir(self, fh: int, datasync: bool) -> None:

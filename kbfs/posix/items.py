@@ -93,6 +93,12 @@ class File:
         return self.draft is not None and self.draft.pending is not None
 
     @property
+    def is_idle(self) -> bool:
+        """Whether it is no more than its stored node, and so can be made again from that."""
+        is_stored = self.stage is Stage.SHOWN and self.mode is None and self.mtime is None
+        return is_stored and not (self.handles or self.draft or self.old_names)
+
+    @property
     def is_kept_local(self) -> bool:
         return self.stage in (Stage.SCRATCH, Stage.UNLINKED)
 

@@ -156,6 +156,21 @@ class Table(Observer):
         for file in list(self._files.values()):
             self.turn(file, Turn.RETIRE)
 
+    def forget(self, folder: str) -> list[File] | None:
+        """Lets go of a folder's files and gives them, unless any is in use."""
+        ids = self._workspace.known_in(folder)
+        files = [file for node in ids if (file := self._files.get(node))]
+        if self.unsaved_in(folder) or not all(file.is_idle for file in files):
+            return None
+        # A file that is still written may have lost its name, and its save needs the node.
+        if any(file.node.parent == folder for file in self.writing):
+            return None
+        if not self._workspace.forget(folder):
+            return None
+        for file in files:
+            del self._files[file.node.id]
+        return files
+
     def _withdraw(self, file: File) -> None:
         if self.is_unsaved(file):
             del self._unsaved[file.node.place.parent][file.node.name]
