@@ -76,7 +76,7 @@ begin
         union
         select e.number, e.length from unnest(v_scanned || v_hidden) as id, kbfs.entries(p_base, id) e
     )
-    select coalesce(array_agg(number), '{}'), array_agg(distinct number / 4096),
+    select coalesce(array_agg(number), '{}'), coalesce(array_agg(distinct number / 4096), '{}'),
            (select coalesce(sum(documents), 0) from kbfs.index_segments where base_id = p_base)
            - count(*),
            (select coalesce(sum(length), 0) from kbfs.index_segments where base_id = p_base)
@@ -152,10 +152,11 @@ begin
                 select one.segment * 4096::bigint + (hit >> 19) as number,
                        sum(kbfs.score(weight, hit & 2047, (select s.all from saturations s)
                                                           [((hit >> 11) & 255) + 1])) as score
-                from (select (select w.all from weights w)[part] as weight, unnest(hits) as hit
-                      from postings p where p.segment = one.segment offset 0) h
+                from (select weight, unnest(hits) as hit from (
+                          select (select w.all from weights w)[part] as weight, hits
+                          from postings p where p.segment = one.segment offset 0) p offset 0) h
                 group by hit >> 19 offset 0) s
-            where number not in (select unnest(v_outdated))
+            where (one.segment <> all(v_changed) or number not in (select unnest(v_outdated)))
               and (v_inside is null or number in (select unnest(v_inside)))
             order by score desc, number limit v_enough) s
         union all
