@@ -32,6 +32,8 @@ if [ "${1:-}" = --bench ]; then
         need "$program" has "$program"
     done
     need nodejs has node
+    need ripgrep has rg
+    need linux-doc compgen -G '/usr/share/doc/linux-doc*/html/_sources'
     need python3-doc test -d /usr/share/doc/python3/html
 elif [ "${1:-}" = --cluster ]; then
     need etcd-server has etcd
@@ -44,6 +46,7 @@ elif [ "${1:-}" = --tests ]; then
     done
     need nodejs has node
     need postgresql-client has psql
+    need ripgrep has rg
     need runsc has runsc
     need socat has socat
     if ! "$python" -c 'import test.test_shutil' >/dev/null 2>&1; then

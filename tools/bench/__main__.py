@@ -15,7 +15,9 @@ from tools.bench import (
     judging,
     pages,
     reading,
+    relevance,
     reviewing,
+    searching,
     sharing,
     table,
     tooling,
@@ -27,9 +29,11 @@ from tools.bench.rig import Rig
 WORKS = {
     work.__name__: work
     for work in (
-        *(reading.turn, reading.find, reading.grep, reading.real, reading.cache, reading.search),
+        *(reading.turn, reading.find, reading.grep, reading.real, reading.cache),
+        *(searching.index, searching.search, searching.million, searching.ripgrep),
+        relevance.relevance,
         *(writing.save, writing.remove, writing.move, writing.load, writing.append),
-        *(writing.rules, judging.judging, sharing.sharing),
+        *(writing.first, writing.rules, judging.judging, sharing.sharing),
         *(reading.log, reading.memory, crowd.crowd, copying.copy, pages.pages),
         *(upgrading.upgrade, distance.distance, fleet.fleet, tooling.tools),
         *(reviewing.review, reviewing.sync),
@@ -37,6 +41,7 @@ WORKS = {
 }
 # These call the checkout's kbfs whatever their rig's command is.
 ONLY_CURRENT = {"pages", "upgrade", "fleet", "tools", "review", "sync"}
+ONLY_CURRENT |= {"index", "search", "million", "relevance"}
 AGAINST_BY_DEFAULT = ("turn", "grep", "save", "load")
 
 
@@ -51,6 +56,7 @@ def main() -> None:
         metavar="COMMIT",
         help=f"compare with this commit, or `released`; by default {', '.join(AGAINST_BY_DEFAULT)}",
     )
+    parser.add_argument("--data-set", type=Path, metavar="DIR", help="SciFact, for `relevance`")
     options = parser.parse_args()
     if unknown := set(options.works) - WORKS.keys():
         parser.error(f"no such work: {', '.join(unknown)}")
@@ -64,6 +70,7 @@ def main() -> None:
         folder = options.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         rig = Rig(folder.absolute(), options.scale, options.repeats)
         stack.callback(rig.server.stop)
+        rig.data_set = options.data_set
         postgres = rig.sql("show server_version").split()[0]
         print(
             f"{os.cpu_count()} cores, Linux {platform.release()}, "

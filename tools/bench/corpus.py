@@ -3,6 +3,7 @@
 import functools
 import itertools
 import random
+from collections.abc import Callable
 from pathlib import Path
 
 SIZE = 4096
@@ -32,7 +33,9 @@ def path(number: int, per_folder: int = 100) -> str:
     return f"docs/{folder // 100:03}/{folder % 100:02}/note-{number:07}.md"
 
 
-def generate(root: Path, count: int, per_folder: int = 100) -> None:
+def generate(
+    root: Path, count: int, per_folder: int = 100, text: Callable[[int], bytes] = text
+) -> None:
     for number in range(count):
         file = root / path(number, per_folder)
         if number % per_folder == 0:

@@ -76,7 +76,7 @@ def find(rig: Rig) -> Iterator[Row]:
         peers = f"at {few:,}: {duration(each[few] * few)}; disk {duration(disk)}"
         work = f"`find` {what} {many:,}"
         yield Row(work, duration(median(times)), peers, f"{ratio:.2f} each", "≤ 1.25", ratio < 1.25)
-        yield megabytes("Memory: after that", memory, None)
+        yield megabytes("Memory: after that", memory, None if flat else 400)
 
 
 def _grep_twice(rig: Rig, tree: Path, script: str, what: str, gated: bool) -> Iterator[Row]:
@@ -142,32 +142,6 @@ def cache(rig: Rig) -> Iterator[Row]:
     work = "Documents fetched by `grep -r`: first run; next; after one edit"
     shown = "; ".join(f"{each:,}" for each in counts)
     yield Row(work, shown, target="all; 0; 1", met=counts == [count, 0, 1])
-
-
-def search(rig: Rig) -> Iterator[Row]:
-    count = rig.scaled(200_000)
-    tree = rig.tree(count)
-    base, times = rig.base(tree), defaultdict(list)
-    expected = rig.sh(GREP, tree)[1]
-
-    def measure(name: str, script: str, folder: Path, before: float = 0) -> None:
-        seconds, lines = rig.sh(script, folder)
-        agree(name, lines, expected)
-        times[name].append(before + seconds)
-
-    with baseline.holding(rig.url, tree) as plain:
-        for _ in range(rig.repeats):
-            rig.clear_cache()
-            rig.settle()
-            measure("kbfs", f"{rig.command} grep {corpus.NEEDLE} {base}", rig.folder)
-            rig.warm(tree)
-            measure("disk", GREP, tree)
-            with rig.scratch() as folder:
-                start = time.perf_counter()
-                plain.copy_out(folder)
-                measure("copy-then-grep", GREP, folder, time.perf_counter() - start)
-    for peer, target in (("copy-then-grep", 0.3), ("disk", 1.0)):
-        yield compare(f"`kbfs grep` at {count:,}", times["kbfs"], {peer: times[peer]}, target)
 
 
 def log(rig: Rig) -> Iterator[Row]:

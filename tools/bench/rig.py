@@ -16,7 +16,7 @@ import trio
 
 from kbfs.store.database import Database
 from kbfs.store.private import PrivateServer
-from tools.bench import corpus
+from tools.bench import corpus, prose
 
 KBFS = str(Path(sys.executable).with_name("kbfs"))
 
@@ -46,6 +46,7 @@ class Rig:
         self.command = command
         self._trees = trees or folder / "trees"
         self.repeats = repeats
+        self.data_set: Path | None = None  # for `relevance`
         self._scale = scale
         self.server = PrivateServer(folder / "home")
         self.url = self.server.start()
@@ -113,6 +114,14 @@ class Rig:
             corpus.generate(tree, count, per_folder)
         return tree
 
+    def prose(self, count: int) -> Path:
+        """A tree of real prose."""
+        tree = self._trees / f"prose{count}"
+        if not (tree / "index.md").exists():
+            shutil.rmtree(tree, ignore_errors=True)
+            corpus.generate(tree, count, text=lambda number: prose.text(number, count))
+        return tree
+
     def base(self, tree: Path, name: str | None = None) -> str:
         """The base of a tree, made once. One with a `name` of its own is made anew."""
         if name:
@@ -140,6 +149,11 @@ class Rig:
     def mount(self, base: str, *options: str, read_only: bool = False) -> Iterator[Mounted]:
         with self._mount_point() as at, self.run(at, base, *options, read_only=read_only) as run:
             yield run
+
+    @contextlib.contextmanager
+    def folder_of(self, base: str) -> Iterator[Path]:
+        with self.mount(base) as mounted:
+            yield mounted.folder
 
     @contextlib.contextmanager
     def run(self, at: Path, base: str, *options: str, read_only: bool = False) -> Iterator[Mounted]:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tools.bench import baseline, corpus
-from tools.bench.rig import Rig, timed
+from tools.bench.rig import KBFS, Rig, timed
 from tools.bench.table import Row, agree, compare, megabytes
 
 _STORE_SIZE = """select sum(pg_total_relation_size(oid))::bigint from pg_class
@@ -29,17 +29,26 @@ def documents_in(rig: Rig, base: str) -> int:
 
 
 def save(rig: Rig) -> Iterator[Row]:
-    tree = rig.tree(100)
-    base, ours, bare = rig.base(tree, "saved"), [], []
-    with baseline.holding(rig.url, tree) as plain, rig.mount(base) as mounted:
+    tree, times = rig.tree(100), defaultdict[str, list[float]](list)
+    base, indexed = rig.base(tree, "saved"), rig.base(tree, "saved-indexed")
+    if rig.command == KBFS:  # the released kbfs has no index
+        rig.kbfs("index", indexed)
+    with (
+        baseline.holding(rig.url, tree) as plain,
+        rig.folder_of(base) as folder,
+        rig.folder_of(indexed) as indexed_folder,
+    ):
         for turn in range(1, 4 * rig.repeats):
             texts = {corpus.path(n): corpus.text(100 * turn + n) for n in range(100)}
-            bare += [timed(plain.save, path, text) for path, text in texts.items()]
-            files = {mounted.folder / path: text for path, text in texts.items()}
-            ours += [timed(write_file, file, text, os.O_TRUNC) for file, text in files.items()]
+            times["bare"] += [timed(plain.save, path, text) for path, text in texts.items()]
+            for name, at in (("plain", folder), ("indexed", indexed_folder)):
+                files = {at / path: text for path, text in texts.items()}
+                times[name] += [timed(write_file, *each, os.O_TRUNC) for each in files.items()]
     last = corpus.path(99)
     agree("a save", rig.kbfs("cat", f"{base}/{last}").encode(), texts[last])
-    yield compare("Save 4 KB, durably", ours, {"a bare commit": bare}, 3)
+    yield compare("Save 4 KB, durably", times["plain"], {"a bare commit": times["bare"]}, 3)
+    work = "The same in a base with an index"
+    yield compare(work, times["indexed"], {"with none": times["plain"]}, 1.1)
 
 
 def append(rig: Rig) -> Iterator[Row]:
@@ -124,6 +133,20 @@ def load(rig: Rig) -> Iterator[Row]:
             agree("what was imported", documents_in(rig, "loaded"), count + 1)
             rig.drop("loaded")
     yield compare(f"`import` of {count:,}", times.pop("kbfs"), times, 2)
+
+
+def first(rig: Rig) -> Iterator[Row]:
+    """An import into empty tables, against the next one."""
+    count, times = rig.scaled(10_000), defaultdict(list)
+    rig.warm(tree := rig.tree(count))
+    for _ in range(rig.repeats):
+        with rig.scratch() as folder, rig.beside(folder, rig.command) as fresh:
+            fresh.kbfs("base", "list")
+            times["first"].append(timed(fresh.kbfs, "import", "first", tree))
+            fresh.settle()
+            times["later"].append(timed(fresh.kbfs, "import", "later", tree))
+    work = f"A store's first `import`, of {count:,}"
+    yield compare(work, times["first"], {"a later one": times["later"]}, 1.3)
 
 
 def rules(rig: Rig) -> Iterator[Row]:

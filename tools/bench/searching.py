@@ -1,0 +1,129 @@
+"""Finding text in real prose, beside ripgrep on a warm disk."""
+
+import functools
+import shlex
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from statistics import median, quantiles
+
+import kbfs
+from tools.bench import prose
+from tools.bench.rig import Rig, timed
+from tools.bench.table import Row, agree, compare, duration
+
+_INDEX_SIZE = """select sum(pg_total_relation_size(oid))::bigint from pg_class where relkind = 'r'
+                 and relnamespace = 'kbfs'::regnamespace and relname like 'index%'"""
+_NOT_RARE = {"a common word": "device", "a pattern with no literal": "[0-9]{12}[a-f]"}
+
+
+def _rg(pattern: str, flags: str = "-n") -> str:
+    return f"rg {flags} {shlex.quote(pattern)} docs"
+
+
+def _indexed(rig: Rig, count: int) -> tuple[str, Path]:
+    base = rig.base(tree := rig.prose(count))
+    with kbfs.connect(rig.url) as store:
+        if store.build_index(base):
+            rig.settle()
+    return base, tree
+
+
+def _on_disk(rig: Rig, tree: Path) -> list[float]:
+    rig.warm(tree)
+    return [rig.sh(_rg(prose.NEEDLE), tree)[0] for _ in range(2 * rig.repeats + 1)]
+
+
+def _often(rig: Rig, work: Callable[[], object]) -> list[float]:
+    work()
+    return [timed(work) for _ in range(10 * rig.repeats)]
+
+
+def index(rig: Rig) -> Iterator[Row]:
+    """Builds the index anew, and times the searches that it cannot help before and after that."""
+    count = rig.scaled(200_000)
+    base, times = rig.base(tree := rig.prose(count)), defaultdict(list)
+    expected = {each: rig.sh(_rg(each, "-l"), tree)[1] for each in _NOT_RARE.values()}
+
+    def search(state: str) -> None:
+        for pattern in [*_NOT_RARE.values()] * rig.repeats:
+            script = f"{rig.command} grep -l {shlex.quote(pattern)} {base} --timeout 600"
+            seconds, lines = rig.sh(script, rig.folder)
+            agree(pattern, lines, expected[pattern])
+            times[state, pattern].append(seconds)
+
+    rig.kbfs("index", base, "--drop")
+    rig.settle()
+    search("scanned")
+    rig.sql("vacuum full kbfs.index_postings, kbfs.index_words, kbfs.index_entries")
+    before = rig.sql(_INDEX_SIZE)
+    seconds = timed(rig.kbfs, "index", base)
+    rig.settle()
+    size = rig.sql(_INDEX_SIZE) - before
+    text = rig.sql(f"select size from kbfs.bases where name = '{base}'")
+    search("indexed")
+    yield Row(f"`kbfs index` of {count:,}", duration(seconds))
+    shown = f"{size / 1e6:,.0f} MB", f"the text {text / 1e6:,.0f} MB", f"{size / text:.2f}"
+    yield Row("The size of that index", *shown, "≤ 1.5", size <= 1.5 * text)
+    for name, pattern in _NOT_RARE.items():
+        peers = {"with no index": times["scanned", pattern]}
+        yield compare(f"`kbfs grep -l`, {name}", times["indexed", pattern], peers, 1)
+
+
+def search(rig: Rig) -> Iterator[Row]:
+    count = rig.scaled(200_000)
+    base, tree = _indexed(rig, count)
+    rg, expected = {"`rg`": _on_disk(rig, tree)}, rig.sh(_rg(prose.NEEDLE), tree)[1]
+    commands = []
+    for _ in range(2 * rig.repeats + 1):
+        seconds, lines = rig.sh(f"{rig.command} grep '{prose.NEEDLE}' {base}", rig.folder)
+        agree("kbfs grep", lines, expected)
+        commands.append(seconds)
+    yield compare(f"`kbfs grep`, a rare literal in {count:,}", commands, rg, 0.4)
+    with kbfs.connect(rig.url) as store, store.tools(base) as run:
+        agree("the API", len(store.grep(base, prose.NEEDLE)), len(expected))
+        agree("the tool", len(run.grep(prose.NEEDLE).splitlines()), len(expected))
+        calls = _often(rig, lambda: store.grep(base, prose.NEEDLE))
+        yield compare("The same through the API", calls, rg, 0.05)
+        yield compare("The same as a tool", _often(rig, lambda: run.grep(prose.NEEDLE)), rg, 0.05)
+        times = []
+        for query in prose.queries(40 * rig.repeats):
+            start = time.perf_counter()
+            hits = store.rank(base, query)
+            times.append(time.perf_counter() - start)
+            agree(query, bool(hits) or count < 200_000)
+    work = f"A ranked search in {count:,}, p95 (the median is {duration(median(times))})"
+    yield compare(work, [quantiles(times, n=20)[-1]], rg, 0.3)
+
+
+def million(rig: Rig) -> Iterator[Row]:
+    counts = rig.scaled(200_000), rig.scaled(1_000_000)
+    bases, times = [_indexed(rig, count)[0] for count in counts], []
+    with kbfs.connect(rig.url) as store:
+        for base in bases:
+            agree("the API", len(store.grep(base, prose.NEEDLE)), prose.NEEDLES)
+            times.append(_often(rig, functools.partial(store.grep, base, prose.NEEDLE)))
+    work = f"A rare literal through the API, in {counts[1]:,}"
+    yield compare(work, times[1], {f"in {counts[0]:,}": times[0]}, 2)
+
+
+def ripgrep(rig: Rig) -> Iterator[Row]:
+    """ripgrep itself, through a mount."""
+    script = _rg(prose.NEEDLE)
+    for count in dict.fromkeys((rig.scaled(10_000), rig.scaled(100_000))):
+        base = rig.base(tree := rig.prose(count))
+        expected = rig.sh(script, tree)[1]
+        times = defaultdict(list)
+        for name in ("bindfs", "kbfs") * rig.repeats:
+            rig.warm(tree)
+            rig.clear_cache()
+            with rig.peer(name, tree) if name == "bindfs" else rig.folder_of(base) as folder:
+                for state in ("cold", "warm"):
+                    seconds, lines = rig.sh(script, folder)
+                    agree(f"rg through {name}", lines, expected)
+                    times[name, state].append(seconds)
+                    time.sleep(1.1)  # until the kernel trusts no name, of either filesystem
+        for state, target in (("cold", 2), ("warm", 1)):
+            work = f"`rg` over {count:,} in a mount, {state}"
+            yield compare(work, times["kbfs", state], {"bindfs": times["bindfs", state]}, target)
