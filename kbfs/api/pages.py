@@ -2,14 +2,16 @@
 
 import contextlib
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from kbfs.api import checks
 from kbfs.api.records import Change, Pending
 from kbfs.api.session import Methods, operation
-from kbfs.commands import documents, paths
+from kbfs.commands import documents, hyperlinks, paths
 from kbfs.core.errors import Invalid
 from kbfs.core.history import effects
+from kbfs.core.hyperlinks import MOST_TARGETS
 from kbfs.core.names import NAME_MAX
 from kbfs.core.pages import Entry, Match, Page, RunSummary, Trashed, lines_with, page_of
 from kbfs.core.records import Conflict, RunInfo
@@ -58,6 +60,18 @@ class Pages(Methods):
         """The document or folder with this id, wherever it is now; None if it is deleted."""
         reader = await Reader.open(self._database, checks.text(base, "base"))
         return await pages.entry(reader, checks.node_id(id))
+
+    @operation
+    async def follow(
+        self, ref: str, targets: Iterable[str], *, wiki: bool = False
+    ) -> dict[str, Entry]:
+        """Where the links of the document BASE/PATH lead. A target is a path or a name, with no
+        heading; `wiki` says that they are wiki-links. Those that lead nowhere are left out."""
+        where, wanted = checks.ref(ref), set(checks.texts(targets, "targets"))
+        if len(wanted) > MOST_TARGETS:
+            raise Invalid(f"Those are too many links; give at most {MOST_TARGETS:,}.")
+        reader = await Reader.open(self._database, where.base)
+        return await hyperlinks.follow(reader, "/".join(where.names[:-1]), wanted, wiki=wiki)
 
     @operation
     async def browse(

@@ -139,6 +139,7 @@ class Store:
 
     stat = _blocking(AsyncStore.stat)
     locate = _blocking(AsyncStore.locate)
+    follow = _blocking(AsyncStore.follow)
     browse = _blocking(AsyncStore.browse)
     find = _blocking(AsyncStore.find)
     search = _blocking(AsyncStore.search)

@@ -3,9 +3,12 @@
 import json
 import re
 import unicodedata
+from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 from kbfs.core import journal
+from kbfs.core.content import Content
 from kbfs.core.nodes import Kind
 from kbfs.core.pages import Entry, Trashed, any_case
 from kbfs.store import wire
@@ -21,6 +24,9 @@ def _entry(
 ) -> Entry:
     modified = _EPOCH + timedelta(microseconds=mtime // 1000)
     return Entry(id, path, kind, version, size, modified, author)
+
+
+_ENTRY = wire.columns(_entry, "entry")
 
 
 async def entry(reader: Reader, node: str) -> Entry | None:
@@ -43,6 +49,49 @@ async def named(reader: Reader, text: str, *, anywhere: bool, skip: int, limit: 
     start = "" if anywhere else re.split(r"[^ -~]", unicodedata.normalize("NFC", text))[0].lower()
     call, args = "kbfs_api.entries_named($1, $2, $3, $4, $5)", (start, pattern, skip, limit)
     return await reader.database.records(_entry, call, reader.base.id, *args, patience=60)
+
+
+class Stop(NamedTuple):
+    """Where a walk along a path has ended."""
+
+    entry: Entry
+    symlink: Content | None  # its target, if it is one
+    rest: list[str]  # the names after it
+
+
+async def stops(reader: Reader, paths: Collection[str]) -> dict[str, Stop]:
+    """What has each path, or else the first symlink on the way to it."""
+    asked = [*paths]
+    names = [path.split("/") if path else [] for path in asked]
+    sql = f"select rank, depth, content, {_ENTRY} from kbfs_api.stops($1, $2)"
+    rows = await reader.database.rows(sql, reader.base.id, wire.dumps(names)) if asked else ()
+    found = {}
+    for rank, depth, content, *fields in rows:
+        at = _entry(*fields)
+        symlink = Content(content, at.size) if at.kind == "symlink" else None
+        found[asked[rank - 1]] = Stop(at, symlink, names[rank - 1][depth:])
+    return found
+
+
+async def ending_in(reader: Reader, endings: Collection[str]) -> dict[str, list[Entry]]:
+    """For each ending of a path, some entries that have its last two names, in any case."""
+    asked, found = [*endings], dict[str, list[Entry]]()
+    spellings = [
+        dict(zip(("names", "folders"), map(_as_indexed, ending.split("/")[::-1]), strict=False))
+        for ending in asked
+    ]
+    sql = f"select rank, {_ENTRY} from kbfs_api.namesakes($1, $2)"
+    rows = await reader.database.rows(sql, reader.base.id, wire.dumps(spellings)) if asked else ()
+    for rank, *fields in rows:
+        found.setdefault(asked[rank - 1], []).append(_entry(*fields))
+    return found
+
+
+def _as_indexed(name: str) -> list[str]:
+    """The index of names lowers only ASCII. Other letters are tried in their usual cases."""
+    cases = (name, name.lower(), name.capitalize(), name.title())
+    forms = {unicodedata.normalize(form, each) for each in cases for form in ("NFC", "NFD")}
+    return sorted({each.encode().lower().decode() for each in forms})
 
 
 async def trash(reader: Reader, revision: int, after: str, limit: int) -> list[tuple[int, Trashed]]:
