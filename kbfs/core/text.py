@@ -33,6 +33,14 @@ def is_wide(head: bytes) -> bool:
     return json.detect_encoding(head) in ("utf-16", "utf-32")
 
 
+def codec_to_keep(data: bytes) -> str:
+    """The codec in which a document is to stay when it is edited."""
+    if is_wide(data):
+        return codec_of(data)
+    has_only_stray_bytes = not data.isascii() and data.decode(errors="ignore").isascii()
+    return "cp1252" if has_only_stray_bytes else "utf-8"
+
+
 def decode(data: bytes, errors: str = WESTERN) -> str:
     """The text without its BOM."""
     return data.decode(json.detect_encoding(data), errors)

@@ -6,7 +6,6 @@ from kbfs.core import endings, merge, text
 from kbfs.core.errors import Invalid
 from kbfs.core.names import Ref
 
-_WINDOWS = "cp1252"
 _LINES_NAMED = 10
 
 
@@ -18,7 +17,7 @@ def shown(ref: Ref, data: bytes) -> str:
 def changed(ref: Ref, data: bytes, change: Callable[[str], str]) -> bytes:
     """Applies a change of the plain text, and keeps the encoding, the BOM and the line endings."""
     _check_is_text(ref, data)
-    codec = _codec(data)
+    codec = text.codec_to_keep(data)
     old = _decoded(ref, data, codec)
     new = change(text.plain(old)).removeprefix(text.BOM)
     kept = endings.keeping(
@@ -30,7 +29,7 @@ def changed(ref: Ref, data: bytes, change: Callable[[str], str]) -> bytes:
 def addition(ref: Ref, head: bytes, tail: bytes, content: str) -> bytes:
     """The bytes that append a text, on a line of its own, to a document that starts and ends so."""
     _check_is_text(ref, head)
-    codec = _codec(head)
+    codec = text.codec_to_keep(head)
     end = tail.decode(codec, "replace").removeprefix(text.BOM)
     lines = "\n" * (content != "" and end[-1:] not in "\n") + text.plain(content)
     is_crlf = 2 * end.count("\r\n") > end.count("\n")
@@ -40,14 +39,6 @@ def addition(ref: Ref, head: bytes, tail: bytes, content: str) -> bytes:
 def _check_is_text(ref: Ref, data: bytes) -> None:
     if not text.is_wide(data) and not merge.is_text(data):
         raise Invalid(f"{ref} is binary, and these tools show and edit only text.")
-
-
-def _codec(data: bytes) -> str:
-    """The codec in which a document is to stay."""
-    if text.is_wide(data):
-        return text.codec_of(data)
-    has_only_stray_bytes = not data.isascii() and data.decode(errors="ignore").isascii()
-    return _WINDOWS if has_only_stray_bytes else "utf-8"
 
 
 def _decoded(ref: Ref, data: bytes, codec: str) -> str:

@@ -39,7 +39,9 @@ def compare(left: bytes | None, right: bytes | None) -> Comparison:
         return Comparison([], "They are the same.")
     if why := text.why_not_text(left) or text.why_not_text(right):
         return Comparison([], f"They differ, but one cannot be shown: {why}.")
-    old, new = merge.split_lines(left), merge.split_lines(right)
+    old, new = (merge.split_lines(text.for_merging(each)) for each in (left, right))
+    if old == new:
+        return Comparison([], "They have the same text, in different encodings.")
     groups: list[list[Row]] = []
     room = _MOST_ROWS
     for group in diffs.grouped(old, new):

@@ -76,7 +76,7 @@ def pinned(address: str, entry: Entry | None) -> Response:
 
 async def editable(visit: Visit, id: str, version: int) -> bytes:
     data = await read_small(visit, id, version)
-    why = "it is too large for the editor" if data is None else text.why_not_text(data)
+    why = "it is too large for the editor" if data is None else text.why_not_editable(data)
     if why or data is None:
         raise Invalid(
             f"{urls.name(visit.path)} cannot be edited here: {why}. Download it, and upload a new "
@@ -136,12 +136,12 @@ async def _save(visit: Visit, draft: Editor) -> Response:
     expected = replace(draft, id=visit.optional("their_id"), version=seen) if action else draft
     if action in ("preview", "merge"):
         theirs = await read_small(visit, expected.id, seen) or b""
-        sides = (basis if expected.id == draft.id else None) or b"", theirs, mine
+        sides = text.sides(basis if expected.id == draft.id else None, theirs, mine)
         merged = await trio.to_thread.run_sync(merge.merge, *sides)
         # The page's own button asks for a preview. Only a program stores a merge unseen.
         if merged is None or action == "preview":
             return await _show_merge(visit, expected, sides, merged)
-        mine, basis = merged, theirs
+        mine, basis = text.as_bytes(text.as_text(merged), theirs), theirs
     _check_markers(draft, mine, basis or b"")
     if draft.id and not expected.version:  # to make it again is to go on with its history
         with contextlib.suppress(KbfsError):
@@ -207,11 +207,9 @@ async def _stale(visit: Visit, draft: Editor, basis: bytes | None) -> Response:
         mine = text.as_bytes(draft.text, basis or b"")
         theirs = await read_small(visit, entry.id, entry.version)
         rival.comparison = await trio.to_thread.run_sync(compare, theirs, mine)
-        if theirs is not None and not text.why_not_text(theirs):
-            common = (basis if entry.id == draft.id else None) or b""
-            rival.merges = (
-                await trio.to_thread.run_sync(merge.merge, common, theirs, mine) is not None
-            )
+        if theirs is not None and not text.why_not_editable(theirs):
+            sides = text.sides(basis if entry.id == draft.id else None, theirs, mine)
+            rival.merges = await trio.to_thread.run_sync(merge.merge, *sides) is not None
     return await show(visit, draft, 409, rival=rival, moved_from=moved_from)
 
 

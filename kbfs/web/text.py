@@ -1,37 +1,55 @@
-"""Between a document's bytes and an editor's text. A browser forgets line endings, so they are
-taken from the version that was edited."""
+"""Between a document's bytes and an editor's text. A browser forgets the encoding and the line
+endings, so they are taken from the version that was edited."""
 
 import re
-from codecs import BOM_UTF8
 
 from kbfs.core import endings, merge
-from kbfs.core.text import codec_of, decode, is_wide
+from kbfs.core.text import BOM, WESTERN, as_utf8, codec_of, codec_to_keep, decode, is_wide
 
 LARGEST = 2 * 2**20
 
-_MARKER = re.compile(rb"^(<{7} |>{7} )", re.MULTILINE)
+_MARKER = re.compile(r"^(<{7} |>{7} )", re.MULTILINE)
 
 
 def why_not_text(data: bytes) -> str | None:
-    if is_wide(data):
-        return f"it is {codec_of(data)[:6].upper()} text, and the page reads only UTF-8"
-    if not merge.is_text(data):
-        return "it is not text"
+    return None if merge.is_text(as_utf8(data)) else "it is not text"
+
+
+def why_not_editable(data: bytes) -> str | None:
+    """An editor must give back every byte that the person did not touch."""
+    if why := why_not_text(data):
+        return why
     try:
-        data.decode()
+        data.decode(codec_to_keep(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        return f"line {line:,} is not UTF-8, so it may be in an older encoding such as Latin-1"
+        return f"line {line:,} is in an unknown encoding, or in another than the rest"
     return None
 
 
 def as_text(data: bytes) -> str:
-    return decode(data)
+    return decode(data, "replace" if is_wide(data) else WESTERN)
+
+
+def for_merging(data: bytes) -> bytes:
+    """The same text in UTF-8, in which lines can be compared whatever each side's encoding is."""
+    return data if codec_to_keep(data) == "utf-8" else as_text(data).encode()
+
+
+def sides(basis: bytes | None, theirs: bytes, mine: bytes) -> tuple[bytes, bytes, bytes]:
+    return for_merging(basis or b""), for_merging(theirs), for_merging(mine)
 
 
 def as_bytes(text: str, like: bytes) -> bytes:
-    return endings.keeping(text.encode(errors="replace"), like)
+    """A text that Windows-1252 cannot hold becomes UTF-8."""
+    kept = endings.keeping(text.encode(errors="replace"), for_merging(like))
+    if is_wide(like):
+        return (BOM + kept.decode()).encode(codec_of(like))
+    try:
+        return kept.decode().encode(codec_to_keep(like))
+    except UnicodeError:
+        return kept
 
 
 def count_markers(data: bytes) -> int:
-    return len(_MARKER.findall(data.removeprefix(BOM_UTF8)))
+    return len(_MARKER.findall(as_text(data)))

@@ -83,7 +83,7 @@ def test_browsing_and_changing_documents(store, page, tmp_path):
     press(page, "Upload")
     shows(page, "plan.md exists already")
     press(page, 'é "1"')
-    shows(page, "line 1 is not UTF-8")
+    shows(page, "café")
     assert (store.bytes('é "1"'), store.refused(store.conflicts()[0])) == (b"caf\xe9", b"caf\xe9")
 
     press(page, "Search")

@@ -115,7 +115,7 @@ def test_a_download_of_many_chunks_is_whole(store, site):
 
 
 def test_odd_requests_get_a_clear_answer(store, site):
-    store.seed({"a.md": "a", "wide.txt": "a".encode("utf-16"), "big.md": "x" * 3 * 2**20})
+    store.seed({"a.md": "a", "binary": b"a\0", "big.md": "x" * 3 * 2**20})
     before = store.rows()
     odd = ("%00", "%FF", "-1", "9" * 30, "9" * 12, "..")
     for address, shows, changes in addresses():
@@ -128,7 +128,7 @@ def test_odd_requests_get_a_clear_answer(store, site):
     for address in ("/b/kb/files/%00", "/b/%00/trash", "/b/kb/files/../x", f"/holds/{'9' * 30}"):
         assert site.ask(address).status in (400, 404)
     assert site.ask("/b/kb/upload", body=b"--", content_type="multipart/form-data").status == 400
-    assert "UTF-16" in site.ask(site.ask("/b/kb/edit/wide.txt").headers["location"]).text
+    assert "not text" in site.ask(site.ask("/b/kb/edit/binary").headers["location"]).text
     assert "too large" in site.ask("/b/kb/files/big.md").text
     assert store.rows() == before
 

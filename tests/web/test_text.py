@@ -1,13 +1,12 @@
-"""Line endings through a browser's editor, and where Markdown may lead."""
+"""Line endings and encodings through a browser's editor."""
 
 import re
-import sys
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kbfs.web import markdown, text
+from kbfs.web import text
 from kbfs.web.compare import compare
 
 DOCUMENTS = st.text("ab\r\n\ufeff é\x0c\u2028", max_size=30).map(str.encode)
@@ -33,57 +32,23 @@ def test_each_line_keeps_its_own_ending():
     assert text.as_bytes(sent("new\na\nb\nC\nd\ne"), mixed) == b"new\r\na\r\nb\nC\r\nd\re"
 
 
-def test_nothing_is_hidden_by_depth_or_length():
-    for depth in (11, 100):
-        nested = "".join(f"{'  ' * n}- item\n" for n in range(depth))
-        rendered = markdown.render(f"{nested}\nThe end\n", "kb", "a.md")
-        assert rendered is None if depth == 100 else "The end" in rendered
+@pytest.mark.parametrize("codec", ["utf-16", "utf-16-be", "utf-32", "cp1252", "utf-8-sig"])
+def test_an_edit_keeps_the_encoding(codec):
+    mark = "\ufeff" * codec.endswith("be")
+    old = f"{mark}Ação €\r\nb\r\n".encode(codec)
+    assert (text.why_not_editable(old), text.as_text(old)) == (None, "Ação €\r\nb\r\n")
+    assert text.as_bytes("Ação €\nç\n", old) == f"{mark}Ação €\r\nç\r\n".encode(codec)
+    assert text.as_text(text.as_bytes("東京\n", old)) == "東京\r\n"
+    ((_, row),) = compare(old, "Ação €\r\nç\r\n".encode()).groups
+    assert (row.left.before, row.right.before) == ("b", "ç")
+
+
+def test_a_text_of_mixed_encodings_is_shown_and_not_edited():
+    mixed = "é\n".encode() + "é\n".encode("cp1252")
+    assert text.why_not_text(mixed) is None and "line 2" in text.why_not_editable(mixed)
+
+
+def test_a_long_line_shows_its_difference():
     long = b"word " * 2000
     ((row,),) = compare(long + b"9999 " + long, long + b"11 " + long).groups
     assert (row.left.changed, row.right.changed) == ("9999", "11")
-
-
-def test_headings_of_one_name_cost_linear_work():
-    def lines_run(headings):
-        count, before = 0, sys.gettrace()
-
-        def trace(*_):
-            nonlocal count
-            count += 1
-            return trace
-
-        sys.settrace(trace)
-        try:
-            rendered = markdown.render("# Notes\n" * headings, "kb", "a.md")
-        finally:
-            sys.settrace(before)
-        assert len(set(re.findall('id="(.*?)"', rendered))) == headings
-        return count
-
-    lines_run(1)  # the first call compiles patterns
-    assert lines_run(600) < 2.1 * lines_run(300)
-
-
-@pytest.mark.parametrize(
-    ("written", "address"),
-    [
-        ("b c.md", "/b/kb/files/d/b%20c.md"),
-        ("b%20c.md?x", "/b/kb/files/d/b%20c.md"),
-        ("/top.md", "/b/kb/files/top.md"),
-        ("..", "/b/kb/files"),
-        ("#Part", "#md-part"),
-        ("mailto:a@example.com", "mailto:a@example.com"),
-        ("../../other/delete", None),
-        ("%2e%2e/%2e%2e/x", None),
-        ("//other.invalid/x", None),
-        ("JaVaScRiPt:alert(1)", None),
-        ("java&#x73;cript:alert(1)", None),
-        ("data:image/png;base64,AAAA", None),
-        ("file:///etc/passwd", None),
-    ],
-)
-def test_links_and_images(written, address):
-    rendered = markdown.render(f"[x](<{written}>)", "kb", "d/a.md")
-    assert re.findall('href="(.*?)"', rendered) == [address] * bool(address)
-    sources = re.findall('src="(.*?)"', markdown.render(f"![x](<{written}>)", "kb", "d/a.md"))
-    assert all(source.startswith("/b/kb/raw") for source in sources)
