@@ -13,6 +13,7 @@ _NEEDED = {
         "jinja2": "jinja2",
         "mdit_py_plugins": "mdit-py-plugins",
         "prometheus_client": "prometheus-client",
+        "pygments": "pygments",
         "python_multipart": "python-multipart",
         "starlette": "starlette",
     },

@@ -10,8 +10,19 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from kbfs import AsyncStore
-from kbfs.web import bases, browsing, changing, decisions, editing, history, proposals
+from kbfs.web import (
+    bases,
+    browsing,
+    changing,
+    conflicts,
+    decisions,
+    editing,
+    history,
+    holds,
+    proposals,
+)
 from kbfs.web.guard import Access, Guard
+from kbfs.web.markdown.renderer import Renderer
 from kbfs.web.monitoring import Monitor
 from kbfs.web.repeats import Repeats
 from kbfs.web.templating import problem
@@ -41,22 +52,21 @@ _ROUTES: dict[str, tuple[Handler | None, Handler | None]] = {
     "/runs/{run}": (history.run, None),
     "/runs/{run}/undo": (None, history.undo),
     "/decisions": (decisions.decisions, None),
-    "/conflicts/{id:int}": (decisions.conflict, decisions.resolve),
-    "/conflicts/{id:int}/bytes": (decisions.lost_bytes, None),
-    "/conflicts/{id:int}/edit": (decisions.by_hand, None),
-    "/holds/{id:int}": (decisions.hold, None),
-    "/holds/{id:int}/confirm": (None, decisions.confirm),
-    "/holds/{id:int}/dismiss": (None, decisions.dismiss),
+    "/conflicts/{id:int}": (conflicts.conflict, conflicts.resolve),
+    "/conflicts/{id:int}/bytes": (conflicts.lost_bytes, None),
+    "/conflicts/{id:int}/edit": (conflicts.by_hand, None),
+    "/holds/{id:int}": (holds.hold, None),
+    "/holds/{id:int}/confirm": (None, holds.confirm),
+    "/holds/{id:int}/dismiss": (None, holds.dismiss),
     "/proposals/{id:int}": (proposals.proposal, None),
     "/proposals/{id:int}/approve": (proposals.proposal, proposals.approve),
     "/proposals/{id:int}/reject": (None, proposals.reject),
 }
 
 
-def application(store: AsyncStore, access: Access) -> ASGIApp:
-    site = Site(
-        store, access, TTLCache(1000, 600), Repeats(lambda answer: answer.status_code == 303)
-    )
+def application(store: AsyncStore, access: Access, renderer: Renderer) -> ASGIApp:
+    repeats = Repeats[Response](lambda answer: answer.status_code == 303)
+    site = Site(store, access, TTLCache(1000, 600), repeats, renderer)
     routes: list[BaseRoute] = [Mount("/static", StaticFiles(packages=[("kbfs.web", "static")]))]
     monitor = Monitor(store)
     routes += [Route("/healthz", monitor.health), Route("/metrics", monitor.metrics)]

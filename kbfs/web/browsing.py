@@ -2,15 +2,15 @@
 
 import posixpath
 
-import trio
 from starlette.responses import Response
 
 from kbfs import Entry, Unknown
-from kbfs.web import markdown, text, urls
+from kbfs.web import text, urls
 from kbfs.web.downloads import download, picture_type
+from kbfs.web.markdown import linking
+from kbfs.web.markdown.pieces import SUFFIXES, NotRendered
 from kbfs.web.visit import Visit
 
-_LARGEST_RENDERED = 512 * 2**10
 _IN_TREE = 15
 _TREE_DEPTH = 8
 # Up to this many documents, looking inside every name is as quick as an index.
@@ -41,7 +41,8 @@ async def _tree(visit: Visit, folder: str) -> dict[str, tuple[list[str], bool]]:
 
 async def _document(visit: Visit, entry: Entry) -> Response:
     version = visit.number("version") or entry.version
-    shown: dict[str, object] = {"html": None, "source": None, "why": None, "target": None}
+    shown: dict[str, object] = dict.fromkeys(("html", "source", "why", "why_plain", "target"))
+    is_markdown = entry.path.lower().endswith(SUFFIXES)
     data = await read_small(visit, entry.id, version)
     if data is None:
         shown["why"] = "it is too large for the page"
@@ -52,17 +53,19 @@ async def _document(visit: Visit, entry: Entry) -> Response:
         shown["why"] = why
     else:
         shown["source"] = source = text.as_text(data)
-        is_markdown = entry.path.lower().endswith(markdown.SUFFIXES)
-        if is_markdown and len(data) <= _LARGEST_RENDERED and not visit.text("source"):
-            shown["html"] = await trio.to_thread.run_sync(
-                markdown.render, source, visit.base, entry.path
-            )
+        if is_markdown and not visit.text("source"):
+            try:
+                shown["html"] = await linking.render(
+                    visit.store, visit.renderer, visit.base, entry.path, source
+                )
+            except NotRendered as why_plain:
+                shown["why_plain"] = str(why_plain)
     return await visit.page(
         "document",
         entry=entry,
         version=version,
         is_picture=entry.kind == "document" and picture_type(entry.path),
-        is_markdown=entry.path.lower().endswith(markdown.SUFFIXES),
+        is_markdown=is_markdown,
         tree=await _tree(visit, urls.parent(entry.path)),
         **shown,
     )

@@ -18,6 +18,7 @@ import trio
 from kbfs import AsyncStore, Invalid, KbfsError
 from kbfs.web.app import application
 from kbfs.web.guard import Access
+from kbfs.web.markdown.renderer import Renderer
 
 DEFAULT_PORT = 8642
 _SHORTEST_TOKEN = 16
@@ -43,8 +44,11 @@ async def serve(
     config.bind = [f"fd://{listener.detach()}"]
     config.loglevel, config.include_server_header = "WARNING", False
     shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
-    app = cast(Any, application(store, access))
-    with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
+    with (
+        contextlib.closing(Renderer()) as renderer,
+        trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals,
+    ):
+        app = cast(Any, application(store, access, renderer))
 
         async def stopped() -> None:
             await anext(signals)

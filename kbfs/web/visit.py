@@ -28,6 +28,7 @@ from kbfs import (
 )
 from kbfs.web import templating, urls
 from kbfs.web.guard import Access, matches
+from kbfs.web.markdown.renderer import Renderer
 from kbfs.web.repeats import Repeats
 
 log = logging.getLogger(__name__)
@@ -60,6 +61,7 @@ class Site(NamedTuple):
     access: Access
     said: MutableMapping[str, Said]
     repeats: Repeats[Response]
+    renderer: Renderer
 
 
 def status_of(error: KbfsError) -> int:
@@ -69,6 +71,7 @@ def status_of(error: KbfsError) -> int:
 class Visit:
     def __init__(self, site: Site, request: Request) -> None:
         self.store = site.store
+        self.renderer = site.renderer
         self.request = request
         self.base: str = request.path_params.get("base", "")
         self.path: str = request.path_params.get("path", "").strip("/")

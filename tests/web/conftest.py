@@ -14,7 +14,8 @@ from tests.support import KBFS
 class Site:
     """`kbfs serve`, and a client that is not a browser."""
 
-    def __init__(self, url):
+    def __init__(self, url, pid):
+        self.pid = pid
         self.url = url
         self.host = urlsplit(url).netloc
         self.cookie = ""
@@ -49,7 +50,7 @@ def serve(store, tmp_path):
             command = [KBFS, "serve", "--port", "0", "--author", "owner", *flags]
             with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=log) as server:
                 try:
-                    yield Site(server.stdout.readline().decode().strip())
+                    yield Site(server.stdout.readline().decode().strip(), server.pid)
                 finally:
                     server.terminate()
             log.seek(0)
