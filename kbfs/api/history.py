@@ -38,11 +38,16 @@ class History(Methods):
             reader = await Reader.open(self._database, base)
             pruned |= start < await stored.horizon(reader)
             effects = await history.effects_of(reader, info, whole=False)
-            changes += [Change(base, **effect.as_json()) for effect in effects]
+            changes += [Change.of(base, effect) for effect in effects]
         changes.sort(key=lambda change: (change.base, change.path))
         conflicts = await logs.conflicts(self._database, run=run, closed_too=True)
         holds = await logs.holds(self._database, run=run, closed_too=True)
         return RunDetails(info, changes, conflicts, holds, pruned)
+
+    @operation
+    async def undone_by(self, run: str) -> RunInfo | None:
+        """The run that took this one back, unless that was itself taken back."""
+        return await history.undone_by(self._database, checks.text(run, "run"))
 
     @operation
     async def versions(self, ref: str, *, id: str | None = None) -> list[Version]:

@@ -16,7 +16,7 @@ from kbfs.core.names import NAME_MAX
 from kbfs.core.pages import Entry, Match, Page, RunSummary, Trashed, lines_with, page_of
 from kbfs.core.records import Conflict, RunInfo
 from kbfs.core.sieve import sieve_for
-from kbfs.core.text import decode
+from kbfs.core.text import as_utf8, decode
 from kbfs.store import history, logs, pages
 from kbfs.store.reader import Reader
 from kbfs.store.search import Query
@@ -92,6 +92,14 @@ class Pages(Methods):
         return page_of(found, limit, lambda e: e.path[len(prefix) :] + "/" * (e.kind == "folder"))
 
     @operation
+    async def count(self, ref: str, *, limit: int = 1000) -> int:
+        """How many documents are below BASE[/FOLDER], up to `limit`."""
+        where = checks.ref(ref)
+        reader = await Reader.open(self._database, where.base)
+        folder = await paths.find_folder(reader, where)
+        return await pages.count_below(reader, folder.id, _limit(limit))
+
+    @operation
     async def find(
         self,
         base: str,
@@ -102,10 +110,10 @@ class Pages(Methods):
         limit: int = _LIMIT,
     ) -> Page[Entry]:
         """What has `text` in its name, in any case. That reads every name; without `anywhere`, an
-        index gives those that start with it."""
+        index gives those that start with it. A text with a slash is the end of a path."""
         reader = await Reader.open(self._database, checks.text(base, "base"))
         skip = int(_key(after, "([0-9]{1,9})", "0")[0])
-        if not 0 < len(checks.text(text, "text")) <= NAME_MAX:
+        if not 0 < len(text := checks.text(text, "text").strip("/")) <= NAME_MAX:
             return Page([], None)
         found = await pages.named(
             reader, text, anywhere=anywhere, skip=skip, limit=_limit(limit) + 1
@@ -116,22 +124,23 @@ class Pages(Methods):
     async def search(
         self, ref: str, text: str, *, after: str | None = None, limit: int = _LIMIT
     ) -> Page[Match]:
-        """The documents below BASE[/FOLDER] that have `text`, in any case. It reads until its page
-        is full, which may be all of them."""
-        pattern = re.compile(re.escape(checks.text(text, "text")), re.IGNORECASE)
+        """The documents below BASE[/FOLDER] that have `text`, in any case, and with any line
+        breaks between its words. It reads until its page is full, which may be all of them."""
+        words = re.split(r"(?<=\S)\s+(?=\S)", checks.text(text, "text"))
+        pattern = re.compile(r"\s+".join(map(re.escape, words)), re.IGNORECASE)
         skip, found = int(_key(after, _NUMBER, "0")[0]), list[Match]()
         enough = skip + _limit(limit)
 
         async def look(path: str, source: Source) -> None:
             data = await read_all(source)
-            content = "" if b"\0" in data else decode(data)
+            content = "" if b"\0" in as_utf8(data) else decode(data)
             if text and (lines := list(lines_with(pattern, content))):
                 found.append(Match(path, lines))
             if len(found) > enough:
                 raise _Enough
 
         with contextlib.suppress(_Enough):
-            sieve = sieve_for(text, fixed=True, ignore_case=True)
+            sieve = sieve_for(max(words, key=len), fixed=True, ignore_case=True)
             await documents.search(self._database, checks.ref(ref), Query(sieve, False), look)
         return page_of(found[skip:], limit, lambda _: str(enough))
 
@@ -163,8 +172,7 @@ class Pages(Methods):
             self._database, base=base, last=_limit(limit) + 1, before=before or None, live=live
         )
         page = page_of(runs[::-1], limit, lambda run: run.id)
-        seen = await pages.glimpses(self._database, [run.id for run in page.items])
-        return Page([RunSummary(r, *g) for r, g in zip(page.items, seen, strict=True)], page.next)
+        return Page(await pages.glimpses(self._database, page.items, base), page.next)
 
     @operation
     async def run_info(self, run: str) -> RunInfo:
@@ -175,19 +183,18 @@ class Pages(Methods):
     async def browse_changes(
         self, run: str, *, after: str | None = None, limit: int = _LIMIT
     ) -> Page[Change]:
-        """What a run did, in its order. The changes to one document are one within a page."""
+        """What a run did, with each document's net change once, in the order of their first."""
         bases = list((await self.run_info(run)).bases)
         first, revision, node = _key(after, f"{_NUMBER} {_NUMBER} {_ID}", "0", "0", pages.FIRST_ID)
         changes: list[Change] = []
         for index in range(int(first), len(bases)):
             reader, room = await Reader.open(self._database, bases[index]), _limit(limit)
-            events = await history.events(
-                reader, run=run, after=(int(revision), node), limit=room + 1
-            )
-            folded = (Change(bases[index], **each.as_json()) for each in effects(events[:room]))
+            after_node = int(revision), node
+            found = effects(await history.events_by_node(reader, run, after_node, room + 1))
+            folded = (Change.of(bases[index], each) for each in found[:room])
             changes += sorted(folded, key=lambda change: change.path)
-            if len(events) > room:
-                last = events[room - 1]
+            if len(found) > room:
+                last = found[room - 1].first
                 return Page(changes, f"{index} {last.revision} {last.after.id}")
             revision, node = "0", pages.FIRST_ID
         return Page(changes, None)

@@ -128,6 +128,7 @@ class Store:
 
     runs = _blocking(AsyncStore.runs)
     run_details = _blocking(AsyncStore.run_details)
+    undone_by = _blocking(AsyncStore.undone_by)
     versions = _blocking(AsyncStore.versions)
     feed = _blocking(AsyncStore.feed)
     diff = _blocking(AsyncStore.diff)
@@ -141,6 +142,7 @@ class Store:
     locate = _blocking(AsyncStore.locate)
     follow = _blocking(AsyncStore.follow)
     browse = _blocking(AsyncStore.browse)
+    count = _blocking(AsyncStore.count)
     find = _blocking(AsyncStore.find)
     search = _blocking(AsyncStore.search)
     browse_trash = _blocking(AsyncStore.browse_trash)

@@ -102,6 +102,13 @@ async def effects_of(reader: Reader, run: RunInfo, *, whole: bool = True) -> lis
     return effects(await history.events(reader, since=since, run=run.id))
 
 
+async def undone_by(database: Database, run: str) -> RunInfo | None:
+    for undo in await history.undos_of(database, run):
+        if not await undone_by(database, undo):
+            return await history.run(database, undo)
+    return None
+
+
 async def trash(database: Database, ref: Ref) -> list[TrashNode]:
     found = await history.trash(await Reader.open(database, ref.base), ref.names)
     if not any(each.path == ref.path for each in found):

@@ -52,6 +52,10 @@ async def run(database: Database, run_id: str) -> RunInfo:
     raise Unknown(f'There is no run "{run_id}".').advising(Remedy.LIST_RUNS)
 
 
+async def undos_of(database: Database, run_id: str) -> list[str]:
+    return [undo for (undo,) in await database.rows("select kbfs_api.undos_of($1)", run_id)]
+
+
 async def events(
     reader: Reader,
     *,
@@ -63,10 +67,22 @@ async def events(
 ) -> list[NodeEvent]:
     """Those of a run, those of a node, or a page from `after`, which is a revision and a node,
     of all runs or of one. It fails if any after the revision `since` may have been pruned."""
+    call = "kbfs_api.events($1, $2, $3, $4, $5, $6, $7)"
+    return await _events(reader, call, since, run, node, *after, limit)
+
+
+async def events_by_node(
+    reader: Reader, run: str, after: tuple[int, str], limit: int
+) -> list[NodeEvent]:
+    """All that a run did to each of the next nodes, taken in the order of their first changes."""
+    return await _events(reader, "kbfs_api.events_by_node($1, $2, $3, $4, $5)", run, *after, limit)
+
+
+async def _events(reader: Reader, call: str, *args: object) -> list[NodeEvent]:
     rows = await reader.database.rows(
         f"""select revision, at, run, author, action, wrote, node, {", ".join(_STATE + _WAS)},
-            was_live, was_by from kbfs_api.events($1, $2, $3, $4, $5, $6, $7)""",
-        *(reader.base.id, since, run, node, *after, limit),
+            was_live, was_by from {call}""",
+        *(reader.base.id, *args),
         patience=WHOLE_BASE,
     )
     found = []

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from kbfs.core import journal
 from kbfs.core.content import Content
 from kbfs.core.nodes import Kind
-from kbfs.core.pages import Entry, Trashed, any_case
+from kbfs.core.pages import Entry, RunSummary, Trashed, any_case
+from kbfs.core.records import RunInfo
 from kbfs.store import wire
 from kbfs.store.database import Database
 from kbfs.store.reader import Reader
@@ -42,13 +43,24 @@ async def children(
     return [each._replace(path=prefix + each.path) for each in found]
 
 
-async def named(reader: Reader, text: str, *, anywhere: bool, skip: int, limit: int) -> list[Entry]:
+def _any_form(text: str) -> str:
     """A Mac saves an accent as a character of its own."""
     forms = {unicodedata.normalize(form, text) for form in ("NFC", "NFD")}
-    pattern = f"{'' if anywhere else '^'}({'|'.join(map(any_case, forms))})"
-    start = "" if anywhere else re.split(r"[^ -~]", unicodedata.normalize("NFC", text))[0].lower()
-    call, args = "kbfs_api.entries_named($1, $2, $3, $4, $5)", (start, pattern, skip, limit)
-    return await reader.database.records(_entry, call, reader.base.id, *args, patience=60)
+    return f"({'|'.join(map(any_case, forms))})"
+
+
+async def named(reader: Reader, text: str, *, anywhere: bool, skip: int, limit: int) -> list[Entry]:
+    """A text with a slash in it is sought in the paths. What follows its last one starts a name."""
+    folders, _, name = text.rpartition("/")
+    anywhere &= not folders
+    start = "" if anywhere else re.split(r"[^ -~]", unicodedata.normalize("NFC", name))[0].lower()
+    call, args = "entries_named($1, $2, $3, $4, $5)", ["^" * (not anywhere) + _any_form(name)]
+    if folders:
+        call = "entries_by_path($1, $2, $3, $4, $5, $6, $7)"
+        args += [_any_form(folders.rpartition("/")[2]) + "$", _any_form(text) + "[^/]*$"]
+    return await reader.database.records(
+        _entry, f"kbfs_api.{call}", reader.base.id, start, *args, skip, limit, patience=60
+    )
 
 
 class Stop(NamedTuple):
@@ -108,9 +120,18 @@ async def held(reader: Reader, run: str, after: str, limit: int) -> list[journal
     return [wire.entry(json.loads(text)) for (text,) in rows]
 
 
-async def glimpses(database: Database, runs: list[str]) -> list[tuple[int, str | None]]:
-    rows = await database.rows("select changed, path from kbfs_api.glimpses($1)", wire.dumps(runs))
-    return [(changed, path) for changed, path in rows]
+async def glimpses(database: Database, runs: list[RunInfo], base: str | None) -> list[RunSummary]:
+    sql = "select changed, path, base from kbfs_api.glimpses_in($1, $2)"
+    rows = await database.rows(sql, wire.dumps([run.id for run in runs]), base)
+    return [
+        RunSummary(run, changed, path).having(base=its_base)
+        for run, (changed, path, its_base) in zip(runs, rows, strict=True)
+    ]
+
+
+async def count_below(reader: Reader, folder: str, limit: int) -> int:
+    sql = "select kbfs_api.count_below($1, $2, $3)"
+    return int((await reader.database.rows(sql, reader.base.id, folder, limit))[0][0])
 
 
 async def waiting(database: Database) -> int:

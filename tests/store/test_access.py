@@ -35,7 +35,7 @@ WITH_NO_BASE_ID = {
         "runs",
     ),
     *("glimpses", "waiting", "start_run", "poll", "finish_run", "report", "running_on", "recover"),
-    *("run_log", "summary"),
+    *("run_log", "summary", "glimpses_in", "undos_of"),
 }
 
 
@@ -113,6 +113,9 @@ def test_it_learns_nothing_of_an_unlinked_base(store, agent):
         assert ("may not write" if name in ("commit", "stage") else "not linked") in said, name
     assert elsewhere == WITH_NO_BASE_ID, "a new function needs a test of what it shows"
     assert agent.sql(f"""select changed from kbfs_api.glimpses('["{put}"]')""") == "0"
+    assert "secret" not in agent.sql(f"""select kbfs_api.glimpses_in('["{put}"]', 'secret')""")
+    store.cli("undo", put)
+    assert agent.sql(f"select kbfs_api.undos_of('{put}')") == ""
     assert agent.sql("select kbfs_api.waiting()") == "0"
     assert "secret" not in agent.sql("select kbfs_api.metrics()")
     assert agent.sql("select open_conflicts + open_holds from kbfs_api.metrics()") == "0"

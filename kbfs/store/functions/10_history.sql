@@ -54,6 +54,17 @@ begin
     end loop;
 end $$;
 
+create or replace function kbfs.event_of(h kbfs.history) returns setof kbfs.event_fields
+language sql stable as $$
+    select h.revision, h.at, h.run_id::text,
+           (select r.author from kbfs.runs r where r.id = h.run_id), h.action, h.wrote,
+           h.node::text, h.parent::text, h.name::text, h.kind::text, h.version, h.size,
+           encode(h.content, 'hex'), h.mode, h.mtime,
+           w.parent::text, w.name::text, w.kind::text, w.version, w.size,
+           encode(w.content, 'hex'), w.mode, w.mtime, w.action <> 'delete', w.run_id::text
+    from (select) one left join kbfs.as_of(h.base_id, h.node, h.revision - 1) w on true
+$$;
+
 -- Rows of the history, each with the node's row before it: those of a run, or those of a node, or
 -- a page of those after (p_revision, p_after), of all runs or of one. It fails if any since p_since
 -- may be pruned.
@@ -68,12 +79,7 @@ language plpgsql stable as $$
 begin
     perform kbfs.require_kept(p_base, p_since);
     return query
-        select h.revision, h.at, h.run_id::text,
-               (select r.author from kbfs.runs r where r.id = h.run_id), h.action, h.wrote,
-               h.node::text, h.parent::text, h.name::text, h.kind::text, h.version, h.size,
-               encode(h.content, 'hex'), h.mode, h.mtime,
-               w.parent::text, w.name::text, w.kind::text, w.version, w.size,
-               encode(w.content, 'hex'), w.mode, w.mtime, w.action <> 'delete', w.run_id::text
+        select e.*
         from ((select * from kbfs.history x where x.base_id = p_base and x.run_id = p_run
                  and p_revision is null)
               union all
@@ -90,8 +96,51 @@ begin
               (select * from kbfs.history x
                where x.base_id = p_base and (x.revision, x.node) > (p_revision, p_after)
                  and p_run is null
-               order by x.base_id, x.revision, x.node limit p_limit)) h
-        left join kbfs.as_of(p_base, h.node, h.revision - 1) w on true;
+               order by x.base_id, x.revision, x.node limit p_limit)) h,
+             kbfs.event_of(row(h.*)::kbfs.history) e;
+end $$;
+
+-- All that a run did to each of the next p_limit nodes, which come in the order of their first
+-- changes, after (p_revision, p_after).
+create or replace function kbfs_api.events_by_node(
+    p_base bigint, p_run text, p_revision bigint, p_after uuid, p_limit integer)
+returns setof kbfs.event_fields language plpgsql stable as $$
+declare
+    v_start constant bigint := (select start_revision from kbfs.run_bases
+                                where base_id = p_base and run_id = p_run);
+    v_nodes uuid[] := '{}';
+begin
+    perform kbfs.require_read(p_base);
+    while cardinality(v_nodes) < p_limit and p_revision is not null loop
+        v_nodes := v_nodes || array(
+            select x.node from kbfs.history x
+            where x.base_id = p_base and x.revision = p_revision and x.node > p_after
+              and x.run_id || '' = p_run and x.action <> 'erase'
+              and not exists (select from kbfs.history y
+                              where y.base_id = p_base and y.node = x.node and y.revision > v_start
+                                and y.revision < p_revision and y.run_id || '' = p_run offset 0)
+            order by x.node limit p_limit - cardinality(v_nodes));
+        p_revision := (select kbfs.revisions_of(p_base, p_run, p_revision + 1, 1));
+        p_after := '00000000-0000-0000-0000-000000000000';
+    end loop;
+    -- The `|| ''` keeps the planner from the run's index, under which a million nodes may lie.
+    return query
+        select e.* from unnest(v_nodes) as id, lateral (
+            select h from kbfs.history h
+            where h.base_id = p_base and h.node = id and h.revision > v_start
+              and h.run_id || '' = p_run offset 0) own, kbfs.event_of(own.h) e;
+end $$;
+
+-- The runs that have taken back some of this one, the newest first.
+create or replace function kbfs_api.undos_of(p_run text) returns setof text
+language plpgsql stable as $$
+begin
+    return query
+        select r.id::text from kbfs.runs r
+        where r.label like 'undo %' and r.label = 'undo ' || p_run and r.mode = 'command'
+          and exists (select from kbfs.run_bases p, kbfs.revisions_of(p.base_id, r.id, 0, 1)
+                      where p.run_id = r.id and kbfs.may_read(p.base_id))
+        order by r.started_at desc;
 end $$;
 
 -- For each [folder, revision] in p_ask, the folder's path then. Where that was pruned, its

@@ -47,6 +47,43 @@ begin
             kbfs.entry_of(found.n, kbfs.path_of(p_base, (found.n).id)) e;
 end $$;
 
+-- The same for a path: its last name matches p_pattern, and all of it p_path. The folder's name is
+-- tried first, as that takes one probe and a path takes many.
+create or replace function kbfs_api.entries_by_path(
+    p_base bigint, p_start text, p_pattern text, p_folder text, p_path text, p_skip integer,
+    p_limit integer)
+returns setof kbfs.entry_fields language plpgsql stable as $$
+begin
+    perform kbfs.require_read(p_base);
+    return query
+        select e.* from (
+            select n from kbfs.nodes n
+            where base_id = p_base and live and lower(name) >= p_start
+              and lower(name) < p_start || chr(1114111) and name ~ p_pattern
+              and (select name ~ p_folder from kbfs.node(p_base, n.parent))
+            order by lower(name) offset 0) found,
+            kbfs.entry_of(found.n, kbfs.path_of(p_base, (found.n).id)) e
+        where e.path ~ p_path offset p_skip limit p_limit;
+end $$;
+
+-- How many documents are below a folder, up to p_limit.
+create or replace function kbfs_api.count_below(p_base bigint, p_folder uuid, p_limit integer)
+returns bigint language plpgsql stable as $$
+begin
+    perform kbfs.require_read(p_base);
+    return (
+        with recursive down as (
+            select p_folder as id
+            union all
+            select n.id from down, lateral (
+                select id from kbfs.nodes
+                where base_id = p_base and parent = down.id and live and kind = 'folder' offset 0) n
+        )
+        select count(*) from (
+            select from down, kbfs.children(p_base, down.id) n
+            where n.kind <> 'folder' limit p_limit) documents);
+end $$;
+
 -- The last deleted first.
 create or replace function kbfs_api.browse_trash(p_base bigint, p_revision bigint, p_after uuid,
                                       p_limit integer)
@@ -75,12 +112,15 @@ begin
                  order by node limit p_limit;
 end $$;
 
--- For each run: how many documents it changed, up to 100, and one of their paths.
-create or replace function kbfs_api.glimpses(p_runs jsonb) returns table (changed bigint, path text)
+-- For each run: how many documents it changed, up to 100, and where one of them is. With p_base,
+-- only that base counts.
+create or replace function kbfs_api.glimpses_in(p_runs jsonb, p_base text)
+returns table (changed bigint, base text, path text)
 language plpgsql stable as $$
 begin
     return query
-        select g.changed, kbfs.path_of(g.base, g.node)
+        select g.changed, (select name::text from kbfs.bases where id = g.base),
+               kbfs.path_of(g.base, g.node)
         from jsonb_array_elements_text(p_runs) with ordinality as r(id, rank), lateral (
             select count(distinct (base_id, node)) as changed,
                    (array_agg(base_id))[1] as base, (array_agg(node))[1] as node
@@ -89,7 +129,9 @@ begin
                       where base_id = p.base_id and run_id = p.run_id and action <> 'erase'
                         and (kind <> 'folder' or action = 'change')
                       limit 100) h
-                  where p.run_id = r.id and kbfs.may_read(p.base_id) limit 100) some_rows) g
+                  where p.run_id = r.id and kbfs.may_read(p.base_id)
+                    and (p_base is null or p.base_id = (select id from kbfs.bases where name = p_base))
+                  limit 100) some_rows) g
         order by r.rank;
 end $$;
 

@@ -111,3 +111,8 @@ begin
     return query select p.base, p.revision, p.read_only, p.max_size, p.rules
                  from kbfs_api.poll_links(p_run) p;
 end $$;
+
+create or replace function kbfs_api.glimpses(p_runs jsonb) returns table (changed bigint, path text)
+language sql stable as $$
+    select changed, path from kbfs_api.glimpses_in(p_runs, null)
+$$;
