@@ -20,6 +20,7 @@ from kbfs.web import (
     history,
     holds,
     proposals,
+    searching,
 )
 from kbfs.web.guard import Access, Guard
 from kbfs.web.markdown.renderer import Renderer
@@ -31,9 +32,11 @@ from kbfs.web.visit import Handler, Site, endpoint
 # Each address with what shows it, and what changes it. "…" is a path in the base, or none.
 _ROUTES: dict[str, tuple[Handler | None, Handler | None]] = {
     "/": (bases.home, bases.create),
+    "/b/{base}": (browsing.base, None),
+    "/b/{base}/": (browsing.base, None),
     "/b/{base}/files…": (browsing.files, None),
     "/b/{base}/raw…": (browsing.raw, None),
-    "/b/{base}/search": (browsing.search, None),
+    "/b/{base}/search": (searching.search, None),
     "/b/{base}/edit…": (editing.edit, editing.save),
     "/b/{base}/new…": (editing.new, editing.save),
     "/b/{base}/upload…": (changing.upload_form, changing.upload),

@@ -1,8 +1,8 @@
-"""Folders, documents and searches."""
+"""Folders and documents."""
 
 import posixpath
 
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
 
 from kbfs import Entry, Unknown
 from kbfs.web import text, urls
@@ -13,8 +13,11 @@ from kbfs.web.visit import Visit
 
 _IN_TREE = 15
 _TREE_DEPTH = 8
-# Up to this many documents, looking inside every name is as quick as an index.
-_SMALL_BASE = 5000
+
+
+async def base(visit: Visit) -> Response:
+    await visit.store.base(visit.base)
+    return RedirectResponse(urls.at(visit.base), 303)
 
 
 async def files(visit: Visit) -> Response:
@@ -86,15 +89,3 @@ async def read_small(visit: Visit, id: str | None, version: int) -> bytes | None
 async def raw(visit: Visit) -> Response:
     version, id = visit.number("version"), visit.optional("id")
     return download(await visit.store.stream(visit.ref, version=version, id=id), visit.path)
-
-
-async def search(visit: Visit) -> Response:
-    store, words, after = visit.store, visit.text("q").strip(), visit.optional("after")
-    info, within = await store.base(visit.base), visit.text("in") or "names"
-    anywhere = within == "all-names" or info.documents <= _SMALL_BASE
-    found: object = None
-    if words and within == "text":
-        found = await store.search(visit.base, words, after=after)
-    elif words:
-        found = await store.find(visit.base, words, anywhere=anywhere, after=after)
-    return await visit.page("search", words=words, within=within, anywhere=anywhere, found=found)

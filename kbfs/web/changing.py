@@ -12,6 +12,7 @@ from kbfs.web.templating import size
 from kbfs.web.visit import Said, Visit, reads_its_form, status_of
 
 _SLACK = 2**20  # for the form around the files
+_MOST_COUNTED = 2000  # documents in a folder, so that its page is as quick in any base
 _ESCAPED = {"%22": '"', "%0A": "\n", "%0D": "\r"}  # as browsers send a file's name
 
 
@@ -111,7 +112,12 @@ async def _check_free(visit: Visit, target: str) -> None:
 
 
 async def delete_form(visit: Visit, status: int = 200, error: str | None = None) -> Response:
-    return await visit.page("delete", status, entry=await visit.store.stat(visit.ref), error=error)
+    entry = await visit.store.stat(visit.ref)
+    is_folder = entry.kind == "folder"
+    inside = await visit.store.count(visit.ref, limit=_MOST_COUNTED + 1) if is_folder else 0
+    return await visit.page(
+        "delete", status, entry=entry, inside=inside, most_counted=_MOST_COUNTED, error=error
+    )
 
 
 async def delete(visit: Visit) -> Response:

@@ -1,11 +1,12 @@
 """Versions, the trash and runs."""
 
 import contextlib
+import re
 
 import trio
 from starlette.responses import Response
 
-from kbfs import Entry, Refused, Unknown
+from kbfs import Entry, Refused, RunInfo, Unknown
 from kbfs.core.wording import count
 from kbfs.web import urls
 from kbfs.web.browsing import read_small
@@ -37,7 +38,9 @@ async def versions(visit: Visit) -> Response:
         versions=listed[:_VERSIONS],
         more=listed[_VERSIONS - 1].version if len(listed) > _VERSIONS else None,
         newest=found[-1].version,
+        oldest=found[0].version,
         old=old,
+        is_one_step=old == max(earlier, default=0),
         new=new,
         comparison=await trio.to_thread.run_sync(compare, before, after),
     )
@@ -58,7 +61,7 @@ async def revert(visit: Visit) -> Response:
 
 async def trash(visit: Visit) -> Response:
     found = await visit.store.browse_trash(visit.base, after=visit.optional("after"))
-    return await visit.page("trash", found=found)
+    return await visit.page("trash", found=found, after=visit.optional("after"))
 
 
 async def restore(visit: Visit) -> Response:
@@ -71,8 +74,12 @@ async def restore(visit: Visit) -> Response:
             raise
         return await visit.page("restore", 409, id=id, target=path)
     left = [f"{each} stays in the trash, as its name is taken." for each in done.left]
-    said = Said(f"Restored {count(len(done.restored), 'document')}.", _some(left))
-    return visit.go(urls.at(visit.base, "files", done.restored[0] if done.id else path), said)
+    what = done.restored[0] if done.id else count(len(done.restored), "document")
+    there = urls.at(visit.base, "files", done.restored[0] if done.id else path)
+    said = Said(f"Restored {what}.", _some(left), ("Open it" if done.id else "Open them", there))
+    return visit.go(
+        urls.with_query(urls.at(visit.base, "trash"), after=visit.optional("after")), said
+    )
 
 
 async def runs(visit: Visit) -> Response:
@@ -82,14 +89,27 @@ async def runs(visit: Visit) -> Response:
 
 async def run(visit: Visit) -> Response:
     store, run = visit.store, visit.request.path_params["run"]
+    info = await store.run_info(run)
     return await visit.page(
         "run",
-        run=await store.run_info(run),
+        run=info,
         changes=await store.browse_changes(run, after=visit.optional("after")),
         conflicts=await store.browse_conflicts(run=run, closed_too=True, limit=_LISTED),
         proposals=await store.proposals(run=run, closed_too=True),
         holds=await store.holds(run=run, closed_too=True),
+        undo=await store.undone_by(run),
+        subject=_subject(info),
     )
+
+
+def _subject(run: RunInfo) -> tuple[str, str] | None:
+    """The name and the address of what a command decided or took back."""
+    label = run.label or "" if run.mode == "command" else ""
+    if match := re.fullmatch("undo ([0-9a-f]{16})", label):
+        return "the run that it took back", f"/runs/{match[1]}"
+    if match := re.fullmatch("(conflict|hold|proposal)s [a-z]+ ([0-9]+)", label):
+        return f"the {match[1]}", f"/{match[1]}s/{match[2]}"
+    return None
 
 
 async def undo(visit: Visit) -> Response:

@@ -25,6 +25,7 @@ async def proposal(visit: Visit, status: int = 200, error: str | None = None) ->
     window = slice(start, start + _WITH_DIFFS)
     details = await visit.store.proposal_details(visit.id, diffs=window)
     is_open, changes = details.proposal.state == "open", details.changes
+    landed = details.proposal.decided_by
     has_ticks = is_open and len(changes) <= _WITH_TICKS
     return await visit.page(
         "proposal",
@@ -32,6 +33,7 @@ async def proposal(visit: Visit, status: int = 200, error: str | None = None) ->
         error=error,
         base=details.proposal.base,
         details=details,
+        undo=await visit.store.undone_by(landed) if landed else None,
         has_ticks=has_ticks,
         # A decision that was refused comes back with the ticks that it had.
         ticked=visit.form.getlist("id") if visit.text("has_ticks") else None,

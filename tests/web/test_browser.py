@@ -195,7 +195,7 @@ def test_deciding_conflicts_and_holds_and_undoing(store, page):
         page.goto(f"/conflicts/{number}")
         shows(page, words)
 
-    for button, left in (("Keep them", texts), ("Delete 4 documents", {})):
+    for button, left in (("Keep the documents", texts), ("Delete 4 documents", {})):
         store.turn("rm *")
         press(page, "Bases")
         press(page, "4 deletions by ann in kb")
