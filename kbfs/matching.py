@@ -10,6 +10,7 @@ import os
 import resource
 import subprocess
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from kbfs.core.errors import Invalid, KbfsError
@@ -43,7 +44,7 @@ class Grepped(NamedTuple):
     path: str
     lines: list[tuple[int, bytes]]  # those that match, with their numbers
     is_binary: bool
-    context: list[tuple[int, bytes]]  # the other lines near those, if any were asked for
+    context: Sequence[tuple[int, bytes]] = ()  # the other lines near those, if any were asked for
 
 
 class Options(NamedTuple):
@@ -86,7 +87,7 @@ class Matcher:
             data = data.replace(b"\0", b"\n")  # as grep reads a binary file
         if data and not data.endswith(b"\n"):
             data += b"\n"
-        self._documents.append((Grepped(path, [], is_binary, []), data))
+        self._documents.append((Grepped(path, [], is_binary), data))
         self._size += len(data)
         return self._size >= _BATCH_BYTES or len(self._documents) >= _BATCH_DOCUMENTS
 
@@ -137,4 +138,4 @@ def _with_context(result: Grepped, data: bytes, options: Options) -> Grepped:
         start, end = max(number - options.before, done + 1), min(number + options.after, len(lines))
         context += [(near, lines[near - 1]) for near in range(start, end + 1) if near not in kept]
         done = end
-    return result._replace(lines=[e for e in result.lines if e[0] in kept], context=context)
+    return result._replace(lines=[e for e in result.lines if e[0] in kept], context=(*context,))

@@ -18,7 +18,7 @@ async def test_the_official_client(store):
         assert "Your knowledge bases are: kb." in client.instructions
         hints = {tool.name: tool.annotations for tool in (await client.list_tools()).tools}
         assert {n for n in hints if hints[n].read_only_hint} == {
-            *["list", "glob", "grep", "read", "history"]
+            *["list", "glob", "grep", "search", "read", "history"]
         }
         assert {n for n in hints if hints[n].destructive_hint} == {
             *["edit", "write", "move", "delete"]
@@ -60,7 +60,7 @@ class OldClient(subprocess.Popen):
 def test_how_the_run_ends(store, ending):
     store.seed({"a": "1", "b": "2"})
     with OldClient(store) as client:
-        assert len(client.ask("tools/list")["tools"]) == 10
+        assert len(client.ask("tools/list")["tools"]) == 11
         assert client.call("read", path="kb/none")["isError"]
         client.call("write", path="kb/ação", content="ã")
         client.call("delete", path="kb/a")

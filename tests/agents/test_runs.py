@@ -139,6 +139,7 @@ def test_a_run_that_may_write_nowhere_offers_only_reading(store, api):
             "list",
             "glob",
             "grep",
+            "search",
             "read",
             "history",
         ]
