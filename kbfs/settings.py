@@ -2,19 +2,17 @@
 
 import math
 import os
-import re
 from pathlib import Path
 
 import platformdirs
 
 from kbfs.core.errors import KbfsError
+from kbfs.core.quantities import parse_size
 from kbfs.store.private import PrivateServer
 from kbfs.store.process import user as user
 
 URL_VARIABLE = "KBFS_DATABASE_URL"
 MOUNT_VARIABLE = "KBFS_MOUNT"
-
-_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30}
 
 
 def home() -> Path:
@@ -62,11 +60,6 @@ def cache_size() -> int:
     if size is None:
         raise KbfsError("KBFS_CACHE_SIZE is not a size; set it to one such as 512M or 2G, or to 0.")
     return size
-
-
-def parse_size(text: str) -> int | None:
-    match = re.fullmatch(r"([0-9]{1,12}) ?([kmg]?)(?:i?b)?", text.lower())
-    return int(match[1]) * _UNITS[match[2]] if match else None
 
 
 def without_secrets() -> dict[str, str]:

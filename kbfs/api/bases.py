@@ -10,13 +10,13 @@ from kbfs.api.session import Methods, operation
 from kbfs.commands import guarding
 from kbfs.commands.guarding import Finding
 from kbfs.core.errors import Invalid, Unknown
+from kbfs.core.quantities import LARGEST_DOCUMENT
 from kbfs.core.remedies import Remedy
 from kbfs.core.rules import Rules
 from kbfs.store import catalog
 from kbfs.store.catalog import BaseInfo
 
 _LONGEST_TERM = 200
-_LARGEST_DOCUMENT = 2**36
 _LONGEST_RETENTION = 100_000 * 7 * 86400
 
 
@@ -65,7 +65,7 @@ class Bases(Methods):
                 f'"{allow[allowed.index(None)]}" is not denied in {name}; check its spelling.'
             )
         if max_size is not None:
-            checks.number(max_size, "max_size", _LARGEST_DOCUMENT, least=1)
+            checks.number(max_size, "max_size", LARGEST_DOCUMENT, least=1)
         guard = None if max_delete is None else _guard(max_delete)
         seconds = None if retention is None else _seconds(retention)
         if guard is not None:

@@ -1,18 +1,17 @@
 """Commands for bases and their settings."""
 
-import re
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from kbfs import settings
 from kbfs.cli import output
 from kbfs.cli.common import as_terms, needs_yes, shared_options, wants_json, with_store
+from kbfs.core import quantities
+from kbfs.core.quantities import retention_as_typed as _span
 
 if TYPE_CHECKING:
     from kbfs.api.store import AsyncStore
-
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 
 @click.group()
@@ -47,46 +46,18 @@ async def base_list(store: "AsyncStore") -> None:
         )
 
 
-def _size(_: click.Context, __: click.Parameter, text: str | None) -> int | None:
-    if text is None:
-        return None
-    size = settings.parse_size(text) or 0
-    if not 0 < size <= 2**36:
-        raise click.BadParameter("give a size up to 64G, such as 1048576, 512K or 64M.")
-    return size
+def _parsed_by(parse: Callable[[str], object], advice: str) -> Callable[..., object]:
+    def callback(_: click.Context, __: click.Parameter, text: str | None) -> object:
+        if text is not None and parse(text) is None:
+            raise click.BadParameter(advice)
+        return None if text is None else parse(text)
+
+    return callback
 
 
-def _guard(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
-    if text is None:
-        return None
-    if text.lower() in ("off", "none"):
-        return "off"
-    match = re.fullmatch(r"([0-9]{1,9})(%?)", text)
-    if not match or (match[2] and int(match[1]) > 100):
-        raise click.BadParameter("give a count such as 50, a share such as 20%, or off.")
-    return text
-
-
-def _retention(
-    _: click.Context, __: click.Parameter, text: str | None
-) -> int | Literal["forever"] | None:
-    if text is None:
-        return None
-    if text.lower() in ("off", "none", "forever"):
-        return "forever"
-    match = re.fullmatch(r"([0-9]{1,5}) ?([smhdw])|0", text.lower())
-    if not match:
-        raise click.BadParameter("give a time such as 30d, 12h or 90m, or forever.")
-    return int(match[1]) * _SECONDS[match[2]] if match[1] else 0
-
-
-def _span(seconds: int | None) -> str:
-    if seconds is None:
-        return "forever"
-    unit = next(unit for unit in "dhms" if seconds % _SECONDS[unit] == 0)
-    return f"{seconds // _SECONDS[unit]}{unit}"
-
-
+_size = _parsed_by(quantities.parse_max_size, quantities.GIVE_A_SIZE)
+_guard = _parsed_by(quantities.parse_max_delete, quantities.GIVE_A_LIMIT)
+_retention = _parsed_by(quantities.parse_retention, quantities.GIVE_A_TIME)
 _DENY = click.option(
     "--deny",
     metavar="TERM",

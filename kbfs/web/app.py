@@ -21,6 +21,7 @@ from kbfs.web import (
     holds,
     proposals,
     searching,
+    settings,
 )
 from kbfs.web.guard import Access, Guard
 from kbfs.web.markdown.renderer import Renderer
@@ -47,10 +48,10 @@ _ROUTES: dict[str, tuple[Handler | None, Handler | None]] = {
     "/b/{base}/trash": (history.trash, None),
     "/b/{base}/restore…": (None, history.restore),
     "/b/{base}/runs": (history.runs, None),
-    "/b/{base}/settings": (bases.settings, None),
-    "/b/{base}/link": (bases.settings, bases.link),
-    "/b/{base}/unlink": (bases.settings, bases.unlink),
-    "/b/{base}/empty": (bases.settings, bases.empty),
+    "/b/{base}/settings": (settings.settings, settings.configure),
+    "/b/{base}/link": (settings.link_form, settings.link),
+    "/b/{base}/unlink": (settings.settings, settings.unlink),
+    "/b/{base}/empty": (settings.settings, settings.empty),
     "/runs": (history.runs, None),
     "/runs/{run}": (history.run, None),
     "/runs/{run}/undo": (None, history.undo),

@@ -92,6 +92,7 @@ def test_browsing_and_changing_documents(store, page, tmp_path):
     press(page, "Search")
     expect(page.locator("mark")).to_have_text("The end")
     press(page, "Settings")
+    press(page, "Link an agent")
     page.get_by_label("Agent").fill("cy")
     press(page, "Link")
     press(page, "Unlink ann")

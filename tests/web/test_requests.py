@@ -123,7 +123,7 @@ def test_odd_requests_get_a_clear_answer(store, site):
             fields = dict.fromkeys(("after", "version", "id", "from", "to", "keep", "agent"), value)
             for name in ("after", "version", "id", "from", "q") if shows else ():
                 assert site.ask(f"{address}?{name}={value}").status < 500, (address, name, value)
-            if changes and not address.endswith("link"):
+            if changes and not address.endswith(("link", "settings")):
                 assert 400 <= site.post(address, **fields).status < 500, (address, value)
     for address in ("/b/kb/files/%00", "/b/%00/trash", "/b/kb/files/../x", f"/holds/{'9' * 30}"):
         assert site.ask(address).status in (400, 404)

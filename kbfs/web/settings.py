@@ -1,0 +1,158 @@
+"""A base's limits and rules, its agents' links, and emptying it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from starlette.responses import Response
+
+from kbfs import BaseInfo, Invalid, KbfsError, LinkInfo, Refused
+from kbfs.core import quantities
+from kbfs.core.terms import squashed
+from kbfs.core.wording import count
+from kbfs.web import fields, urls
+from kbfs.web.fields import Values
+from kbfs.web.visit import Said, Visit, status_of
+
+_LIMITS: dict[str, tuple[str, Callable[[str], object], str]] = {
+    "max_size": ("The largest document", quantities.parse_max_size, quantities.GIVE_A_SIZE),
+    "max_delete": ("The most deletions", quantities.parse_max_delete, quantities.GIVE_A_LIMIT),
+    "retention": ("The time to keep history", quantities.parse_retention, quantities.GIVE_A_TIME),
+}
+
+
+def _of_base(info: BaseInfo) -> Values:
+    return {
+        "max_size": quantities.size_as_typed(info.max_size),
+        "max_delete": info.max_delete or "off",
+        "retention": quantities.retention_as_typed(info.retention),
+        "deny": "\n".join(info.deny),
+        "block_secrets": "yes" if info.block_secrets else "no",
+    }
+
+
+def _of_link(link: LinkInfo) -> Values:
+    return {
+        "access": "read" if link.read_only else "all" if link.may_empty else "write",
+        "review": "yes" if link.review else "no",
+        "where": "anywhere" if link.write is None else "folders",
+        "write": "\n".join(link.write or ()),
+        "folder": link.folder,
+    }
+
+
+async def _link_of(visit: Visit, agent: str) -> LinkInfo | None:
+    return next((each for each in await visit.store.links(agent) if each.base == visit.base), None)
+
+
+def _new_link(visit: Visit) -> Values:
+    return _of_link(LinkInfo("", visit.base, False, False).having(folder=visit.base))
+
+
+async def settings(visit: Visit, status: int = 200, error: str | None = None) -> Response:
+    info, links = await visit.store.base(visit.base), await visit.store.links()
+    here, stored = [link for link in links if link.base == visit.base], _of_base(info)
+    return await visit.page(
+        "settings",
+        status,
+        error=error,
+        info=info,
+        links=here,
+        stored=stored,
+        values=stored | fields.edited(visit, stored),
+    )
+
+
+async def configure(visit: Visit) -> Response:
+    info = await visit.store.base(visit.base)
+    try:
+        await visit.store.configure_base(
+            visit.base, **_options(info, fields.checked(visit, _of_base(info)))
+        )
+    except KbfsError as error:
+        return await settings(visit, status_of(error), f"Nothing was changed. {error.cause}")
+    return visit.go(urls.at(visit.base, "settings"), "The settings are saved.")
+
+
+def _options(info: BaseInfo, changes: Values) -> dict[str, Any]:
+    options: dict[str, Any] = {}
+    for name, (title, parse, advice) in _LIMITS.items():
+        if name in changes:
+            options[name] = parse(changes[name])
+            if options[name] is None:
+                raise Invalid(f'{title} cannot be "{changes[name]}"; {advice}')
+    if "block_secrets" in changes:
+        options["block_secrets"] = changes["block_secrets"] == "yes"
+    if "deny" in changes:
+        terms = fields.lines(changes["deny"])
+        kept = set(map(squashed, terms))  # a term that is only spelt anew stays
+        options |= {"deny": terms, "allow": [t for t in info.deny if squashed(t) not in kept]}
+    return options
+
+
+async def link_form(visit: Visit, status: int = 200, error: str | None = None) -> Response:
+    await visit.store.base(visit.base)
+    agent, links = visit.text("agent").strip(), await visit.store.links()
+    known = None if visit.text("is_new") else await _link_of(visit, agent)
+    stored = _of_link(known) if known else _new_link(visit)
+    linked = {link.agent for link in links if link.base == visit.base}
+    return await visit.page(
+        "link",
+        status,
+        error=error,
+        agent=agent,
+        is_new=known is None,
+        others=sorted({link.agent for link in links} - linked),
+        stored=stored,
+        values=stored | fields.edited(visit, stored),
+    )
+
+
+async def link(visit: Visit) -> Response:
+    agent = visit.text("agent").strip()
+    try:
+        known = await _link_of(visit, agent)
+        if known and visit.text("is_new"):
+            raise Refused(f"{agent} has this base already; change its link under Settings.")
+        if not known and "was_access" in visit.form and not visit.text("is_new"):
+            raise Refused(f"{agent} has been unlinked since. Check the form to link it anew.")
+        stored = _of_link(known) if known else _new_link(visit)
+        await visit.store.link(agent, visit.base, **_terms(stored, fields.checked(visit, stored)))
+    except KbfsError as error:
+        return await link_form(visit, status_of(error), f"Nothing was changed. {error.cause}")
+    words = f"{agent} has this base from its next run on."
+    if known:
+        words = (
+            f"Changed the link of {agent}. What it has lost stops at once, in live runs too. What "
+            "it has gained may have to wait for its next run."
+        )
+    return visit.go(urls.at(visit.base, "settings"), words)
+
+
+def _terms(stored: Values, changes: Values) -> dict[str, Any]:
+    now = stored | changes
+    terms: dict[str, Any] = {
+        "read_only": now["access"] == "read",
+        "may_empty": now["access"] == "all",
+        "review": now["review"] == "yes",
+        "folder": changes.get("folder"),
+    }
+    if changes.get("write") and now["where"] == "anywhere":
+        raise Invalid('Folders are named, so choose "Only in these folders", or take them out.')
+    if changes.keys() & {"where", "write"}:
+        terms["write"] = "all" if now["where"] == "anywhere" else fields.lines(now["write"])
+        if not terms["write"]:
+            raise Invalid("No folder is named; name one, or let it write anywhere.")
+    return terms
+
+
+async def unlink(visit: Visit) -> Response:
+    await visit.store.unlink(visit.text("agent"), visit.base)
+    return visit.go(urls.at(visit.base, "settings"), f"Unlinked {visit.text('agent')}.")
+
+
+async def empty(visit: Visit) -> Response:
+    if visit.text("name").strip() != visit.base.strip():
+        return await settings(visit, 400, f"Nothing was deleted. To empty it, type {visit.base}.")
+    deleted = await visit.store.empty(visit.base)
+    trash = "Open the trash", urls.at(visit.base, "trash")
+    return visit.go(urls.at(visit.base), Said(f"Deleted {count(deleted, 'document')}.", link=trash))
