@@ -43,6 +43,7 @@ __all__ = [
     "Line",
     "LinkInfo",
     "Match",
+    "Member",
     "Metrics",
     "Mount",
     "NotReverted",
@@ -98,6 +99,7 @@ _HOMES = {
     "toolset.definitions": "ToolDefinition ToolResult",
     "core.errors": "Blocked Changed Clash Denied Errno Held Invalid KbfsError Refused TooLarge "
     "Unavailable Unknown",
+    "core.members": "Member",
     "core.pages": "Entry Line Match Page RunSummary Trashed",
     "core.passages": "Hit",
     "core.remedies": "Remedy",
@@ -158,6 +160,7 @@ if TYPE_CHECKING:
         Unavailable,
         Unknown,
     )
+    from kbfs.core.members import Member
     from kbfs.core.pages import Entry, Line, Match, Page, RunSummary, Trashed
     from kbfs.core.passages import Hit
     from kbfs.core.records import Checkpoint, Conflict, Hold, Proposal, Report, RunInfo

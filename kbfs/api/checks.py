@@ -1,13 +1,14 @@
 """Checks callers' arguments, so that a mistake is named before it reaches Postgres."""
 
 import os
+import unicodedata
 import uuid
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
 
 from kbfs.core.errors import Errno, Invalid
-from kbfs.core.names import Ref
+from kbfs.core.names import NAME_MAX, Ref
 
 S = TypeVar("S", bound=str)
 
@@ -37,6 +38,18 @@ def texts(values: Iterable[str], name: str) -> list[str]:
     if isinstance(values, str):
         raise wrong_type(name, "a list of str", values)
     return [text(value, name) for value in values]
+
+
+def author(value: str, name: str) -> str:
+    """It is shown to agents and people, in notices and logs."""
+    if not text(value, name).strip() or not value.isprintable() or len(value) > NAME_MAX:
+        raise Invalid(f"{name} is no name; give 1 to {NAME_MAX} printable characters.")
+    return value
+
+
+def person(value: str, name: str) -> str:
+    """A header cannot carry a space at either end."""
+    return unicodedata.normalize("NFC", author(value, name).strip())
 
 
 def content(value: bytes | str, name: str) -> bytes | str:

@@ -10,8 +10,9 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 from kbfs.api.portal import Portal
 from kbfs.commands.command import authored_by
 from kbfs.core.errors import Unavailable
+from kbfs.core.members import Viewpoint
 from kbfs.store.cache import Cache
-from kbfs.store.database import Database
+from kbfs.store.database import Database, seen_from, viewpoint
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -59,10 +60,13 @@ class Session:
 class Methods:
     """What each group of the store's methods builds on."""
 
-    def __init__(self, session: Session, author: str | None = None) -> None:
+    def __init__(
+        self, session: Session, author: str | None = None, seen: Viewpoint | None = None
+    ) -> None:
         self._session = session
         self._database = session.database
         self._author = author
+        self._viewpoint = seen
 
 
 def operation(
@@ -71,7 +75,7 @@ def operation(
     @functools.wraps(method)
     async def carried(self: S, /, *args: P.args, **options: P.kwargs) -> T:
         async def work() -> T:
-            with authored_by(self._author):
+            with authored_by(self._author), seen_from(self._viewpoint):
                 return await method(self, *args, **options)
 
         return await self._session.run(work)
@@ -86,6 +90,7 @@ class Stream(Generic[T]):
         """`more` gives None at the end. It is no generator, which trio would want closed."""
         self._session = session
         self._more = more
+        self._viewpoint = viewpoint.get()  # of the operation that makes it
         self._fetched: collections.deque[T] = collections.deque()
 
     def __iter__(self) -> Self:
@@ -105,6 +110,7 @@ class Stream(Generic[T]):
         raise StopAsyncIteration
 
     async def _fill(self) -> bool:
-        while not self._fetched and (more := await self._more()) is not None:
-            self._fetched.extend(more)
+        with seen_from(self._viewpoint):
+            while not self._fetched and (more := await self._more()) is not None:
+                self._fetched.extend(more)
         return bool(self._fetched)

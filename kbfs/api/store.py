@@ -14,6 +14,7 @@ from kbfs.api.decisions import Decisions
 from kbfs.api.documents import Documents
 from kbfs.api.history import History
 from kbfs.api.links import Links
+from kbfs.api.members import Members
 from kbfs.api.monitoring import Monitoring
 from kbfs.api.pages import Pages
 from kbfs.api.portal import Portal
@@ -22,8 +23,7 @@ from kbfs.api.searching import Searching
 from kbfs.api.session import Session
 from kbfs.api.tooling import Tools
 from kbfs.api.upkeep import Upkeep
-from kbfs.core.errors import Invalid
-from kbfs.core.names import NAME_MAX
+from kbfs.core.members import ROLES, Role, Viewpoint
 from kbfs.store.database import Database
 from kbfs.store.schema import is_behind, open_store
 
@@ -32,13 +32,29 @@ T = TypeVar("T")
 
 
 class AsyncStore(
-    Bases, Links, Documents, Decisions, Review, History, Pages, Searching, Upkeep, Monitoring
+    Bases,
+    Links,
+    Members,
+    Documents,
+    Decisions,
+    Review,
+    History,
+    Pages,
+    Searching,
+    Upkeep,
+    Monitoring,
 ):
     """What `kbfs.connect_async` gives. Any number of tasks may share it."""
 
     def acting_as(self, author: str) -> "AsyncStore":
         """The same connection, with its changes recorded under another name."""
-        return AsyncStore(self._session, _checked_author(author))
+        return AsyncStore(self._session, checks.author(author, "author"), self._viewpoint)
+
+    def seen_by(self, user: str, role: Role = "viewer") -> "AsyncStore":
+        """The same connection, acting as this person. The bases in which they lack the role seem
+        not to exist. What they may do in the others is for the caller to check."""
+        viewpoint = Viewpoint(checks.person(user, "user"), checks.choice(role, "role", ROLES))
+        return AsyncStore(self._session, viewpoint.user, viewpoint)
 
     def tools(self, agent: str, *, label: str | None = None) -> Tools:
         """As `kbfs.tools`, on this connection. End the run before the store is closed."""
@@ -76,6 +92,10 @@ class Store:
         """The same connection, with its changes recorded under another name."""
         return Store(self._store.acting_as(author), self._portal)
 
+    def seen_by(self, user: str, role: Role = "viewer") -> "Store":
+        """The same connection, acting as this person, from whom other bases are hidden."""
+        return Store(self._store.seen_by(user, role), self._portal)
+
     def tools(self, agent: str, *, label: str | None = None) -> Tools:
         """As `kbfs.tools`, on this connection. End the run before the store is closed."""
         return self._store.tools(agent, label=label)
@@ -92,6 +112,9 @@ class Store:
     prompt = _blocking(AsyncStore.prompt)
     credential = _blocking(AsyncStore.credential)
     revoke_credential = _blocking(AsyncStore.revoke_credential)
+    members = _blocking(AsyncStore.members)
+    add_member = _blocking(AsyncStore.add_member)
+    remove_member = _blocking(AsyncStore.remove_member)
 
     documents = _blocking(AsyncStore.documents)
     children = _blocking(AsyncStore.children)
@@ -167,7 +190,7 @@ class Store:
 
 
 async def open_in(portal: Portal, url: str | None, author: str | None) -> AsyncStore:
-    author = None if author is None else _checked_author(author)
+    author = None if author is None else checks.author(author, "author")
     url = settings.database_url(checks.optional_text(url, "url"))
     database = await portal.resources.enter_async_context(open_store(url, settings.timeout()))
     return AsyncStore(Session(database, portal), author)
@@ -187,10 +210,3 @@ def needs_upgrade(url: str) -> bool:
     """Asks a store whether it is behind this kbfs, and changes nothing."""
     with contextlib.closing(Database(url, settings.timeout())) as database:
         return trio.run(is_behind, database)
-
-
-def _checked_author(name: str) -> str:
-    """It is shown to agents and people, in notices and logs."""
-    if not checks.text(name, "author").strip() or not name.isprintable() or len(name) > NAME_MAX:
-        raise Invalid(f"author is no name; give 1 to {NAME_MAX} printable characters.")
-    return name

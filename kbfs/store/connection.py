@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import asyncpg
 from asyncpg.prepared_stmt import PreparedStatement
 
+from kbfs.core.members import Viewpoint
 from kbfs.store import failures
 from kbfs.store.url import Target
 
@@ -32,6 +33,10 @@ _BEGIN = """
 _NO_LIMITS = """
     select set_config(name, '0', true) from pg_settings
     where name in ('statement_timeout', 'lock_timeout', 'transaction_timeout')"""
+# Several statements in one request can have no parameters, so the values come in hexadecimal.
+_VIEWPOINT = """
+    select set_config('kbfs.person', convert_from(decode('{}', 'hex'), 'UTF8'), true),
+           set_config('kbfs.role', convert_from(decode('{}', 'hex'), 'UTF8'), true)"""
 _END_SESSION = """
     select pg_terminate_backend(pg_backend_pid())
     where current_setting('default_transaction_read_only') = 'on'"""
@@ -72,11 +77,19 @@ class Connection(_Plain):
         # For one call: sets aside the database's default isolation level and time limits. That
         # takes a transaction, as a pooler keeps no setting, and so two more round trips.
         self.overrides_defaults = False
+        self.viewpoint: Viewpoint | None = None  # for one call too, and at the same cost
+
+    def _settings(self) -> str:
+        """The statements that set this call's transaction up."""
+        statements = [_NO_LIMITS] * self.overrides_defaults
+        if self.viewpoint:
+            statements.append(_VIEWPOINT.format(*(each.encode().hex() for each in self.viewpoint)))
+        return ";".join(statements)
 
     async def rows(self, sql: str, args: Sequence[object]) -> list[asyncpg.Record]:
-        if not self.overrides_defaults:
+        if not (self.overrides_defaults or self.viewpoint):
             return await self._rows(sql, args)
-        await self.execute(f"{_BEGIN}; {_NO_LIMITS}")
+        await self.execute(f"{_BEGIN}; {self._settings()}")
         try:
             rows = await self._rows(sql, args)
         except asyncpg.PostgresError:
@@ -100,8 +113,8 @@ class Connection(_Plain):
         transaction = super().transaction(isolation=isolation, readonly=readonly)
         await transaction.start()
         try:
-            if self.overrides_defaults:
-                await self.execute(_NO_LIMITS)
+            if settings := self._settings():
+                await self.execute(settings)
             yield
         except Exception:
             if not self.is_closed():

@@ -5,15 +5,18 @@ PgBouncer, and the functions cache their own plans.
 """
 
 import asyncio
+import contextlib
 import json
 import math
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import asyncpg
 import trio
 
 from kbfs.core.errors import KbfsError, Unavailable
+from kbfs.core.members import Viewpoint
 from kbfs.store import failures, wire
 from kbfs.store.bridge import Bridge
 from kbfs.store.connection import Connection as Connection
@@ -31,6 +34,19 @@ _TO_CANCEL = 2.0  # for the server to confirm that it has dropped a statement
 _TO_SEND_CANCEL = 0.5  # as much of that as a caller waits for
 _TO_CLOSE = 0.2
 _SLOWEST_LINK = 10_000  # bytes a second
+
+
+# Whose bases this task's statements see. None stands for all that the credential may.
+viewpoint: ContextVar[Viewpoint | None] = ContextVar("viewpoint", default=None)
+
+
+@contextlib.contextmanager
+def seen_from(whose: Viewpoint | None) -> Iterator[None]:
+    before = viewpoint.set(whose)
+    try:
+        yield
+    finally:
+        viewpoint.reset(before)
 
 
 def _time_to_send(args: Sequence[object]) -> int:
@@ -134,7 +150,8 @@ class Database:
 
         def attempt(connection: Connection) -> Awaitable[T]:
             deadline.watch(connection)
-            connection.overrides_defaults = overrides
+            # An asyncio task starts with a copy of the context of the trio task that made it.
+            connection.overrides_defaults, connection.viewpoint = overrides, viewpoint.get()
             return work(connection)
 
         while True:

@@ -18,12 +18,27 @@ begin
     return v_agent;
 end $$;
 
+-- The store's owner, acting for a person, sets kbfs.person and kbfs.role for its transaction.
+-- That hides the bases in which the person lacks that role.
+create or replace function kbfs.is_shown(p_base bigint) returns boolean language plpgsql stable as $$
+declare
+    v_person constant text := nullif(current_setting('kbfs.person', true), '');
+begin
+    if v_person is null then
+        return true;
+    end if;
+    return exists (select from kbfs.members where person = v_person and base_id = p_base
+                     and role >= current_setting('kbfs.role')::kbfs.role);
+end $$;
+
 create or replace function kbfs.may_read(p_base bigint) returns boolean language plpgsql stable as $$
 declare
     v_agent bigint := kbfs.caller();
 begin
-    return v_agent is null
-        or exists (select from kbfs.links where base_id = p_base and agent_id = v_agent);
+    if v_agent is null then
+        return kbfs.is_shown(p_base);
+    end if;
+    return exists (select from kbfs.links where base_id = p_base and agent_id = v_agent);
 end $$;
 
 create or replace function kbfs.require_read(p_base bigint) returns void language plpgsql stable as $$

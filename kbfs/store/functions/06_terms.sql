@@ -106,5 +106,6 @@ language sql stable as $$
            coalesce(l.alias, b.name)
     from kbfs.links l join kbfs.agents a on a.id = l.agent_id join kbfs.bases b on b.id = l.base_id
     where a.id = coalesce(kbfs.caller(), a.id) and a.name = coalesce(p_agent, a.name)
+      and kbfs.may_read(b.id)
     order by a.name, b.name
 $$;

@@ -140,7 +140,7 @@ begin
         join kbfs.runs r on r.id = p.run_id
         where (p_id is null or p.id = p_id) and (p_base is null or b.name = p_base)
           and (p_run is null or p.run_id = p_run) and (p_all or p.state = 'open')
-          and (v_caller is null or p.agent_id = v_caller and kbfs.may_read(p.base_id))
+          and (v_caller is null or p.agent_id = v_caller) and kbfs.may_read(p.base_id)
         order by p.id;
 end $$;
 

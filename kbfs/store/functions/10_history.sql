@@ -12,7 +12,8 @@ begin
     end if;
 end $$;
 
--- Another agent's label may name a conversation, and is not shown.
+-- A label may name a conversation. So it is not shown to another agent, nor to a person from whom
+-- one of the run's bases is hidden.
 create or replace function kbfs_api.runs(p_id text, p_base text, p_agent text, p_limit bigint,
                               p_before text default null, p_live boolean default false)
 returns table (id text, agent text, state text, mode text, label text, bases json,
@@ -23,7 +24,10 @@ declare
 begin
     return query
         select r.id::text, r.author, r.state, r.mode,
-               case when v_caller is null or v_caller = r.agent_id then r.label end,
+               case when v_caller = r.agent_id or v_caller is null and not exists (
+                        select from kbfs.run_bases x
+                        where x.run_id = r.id and not kbfs.is_shown(x.base_id) offset 0)
+                    then r.label end,
                p.bases, r.started_at, r.ended_at
         from kbfs.runs r, lateral (
             select json_object_agg(b.name, x.start_revision order by b.name) as bases,

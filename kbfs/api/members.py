@@ -1,0 +1,32 @@
+"""The people who may use a base on the page."""
+
+from kbfs.api import checks
+from kbfs.api.session import Methods, operation
+from kbfs.commands import history
+from kbfs.core.members import ROLES, Member, Role
+from kbfs.store import members
+from kbfs.store.reader import Reader
+
+
+class Members(Methods):
+    """The store's methods for members."""
+
+    @operation
+    async def members(self, *, user: str | None = None, base: str | None = None) -> list[Member]:
+        """Every member, by base and then by name."""
+        user = None if user is None else checks.person(user, "user")
+        await history.check_filters(self._database, checks.optional_text(base, "base"), None)
+        return await members.members(self._database, user, base)
+
+    @operation
+    async def add_member(self, user: str, base: str, role: Role) -> Member:
+        """Gives a person a role in a base, in place of any that they had."""
+        user, role = checks.person(user, "user"), checks.choice(role, "role", ROLES)
+        await members.add(await Reader.open(self._database, checks.text(base, "base")), user, role)
+        return Member(user, base, role)
+
+    @operation
+    async def remove_member(self, user: str, base: str) -> None:
+        """Takes a base from a person, from their next request on."""
+        reader = await Reader.open(self._database, checks.text(base, "base"))
+        await members.remove(reader, checks.person(user, "user"))
