@@ -12,7 +12,7 @@ from kbfs.cli import examples
 
 # For each job: the modules of this package, with the commands that each has for it.
 _JOBS = {
-    "Set up": {"bases": "base", "links": "link unlink agent prompt"},
+    "Set up": {"bases": "base", "links": "link unlink agent prompt", "members": "member"},
     "Run an agent": {
         "mounting": "mount unmount run status checkpoint",
         "tooling": "mcp",

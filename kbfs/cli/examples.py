@@ -17,6 +17,9 @@ kbfs unlink writer handbook
 kbfs agent list
 kbfs agent credential writer --rotate
 kbfs prompt writer --at /kb
+kbfs member add ann@example.com handbook --role editor
+kbfs member remove ann@example.com handbook
+kbfs member list handbook
 kbfs mount writer /kb
 kbfs mount writer /kb --copy --live  # where there is no FUSE
 kbfs unmount /kb --json
@@ -28,6 +31,7 @@ kbfs hook < event.json
 kbfs mcp writer
 kbfs serve
 kbfs serve --port 8642 --public-url https://kb.example.com  # behind a TLS proxy
+kbfs serve --public-url https://kb.example.com --user-header X-Forwarded-Email
 kbfs import handbook ./docs
 kbfs import handbook ./docs --sync --dry-run
 kbfs export handbook ./out
