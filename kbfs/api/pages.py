@@ -204,14 +204,20 @@ class Pages(Methods):
         self,
         *,
         run: str | None = None,
+        base: str | None = None,
+        agent: str | None = None,
+        in_path: str | None = None,
         closed_too: bool = False,
         after: str | None = None,
         limit: int = _LIMIT,
     ) -> Page[Conflict]:
-        """The open conflicts, the newest first."""
+        """The open conflicts, the newest first. `in_path` is a text in their paths, in any case."""
         found = await logs.conflicts(
             self._database,
             run=checks.optional_text(run, "run"),
+            base=checks.optional_text(base, "base"),
+            agent=checks.optional_text(agent, "agent") or "",
+            in_path=(checks.optional_text(in_path, "in_path") or "")[:NAME_MAX],
             closed_too=closed_too,
             before=int(_key(after, _NUMBER, str(checks.INT8))[0]),
             last=_limit(limit) + 1,

@@ -9,6 +9,7 @@ from kbfs.core import wording
 from kbfs.core.content import Content
 from kbfs.core.errors import Unknown
 from kbfs.core.journal import JournalEntry
+from kbfs.core.pages import any_case
 from kbfs.core.records import Conflict, Hold, Proposal
 from kbfs.core.remedies import Remedy
 from kbfs.store import history, wire
@@ -31,11 +32,15 @@ async def conflicts(
     only: int | None = None,
     before: int | None = None,
     last: int | None = None,
+    agent: str = "",
+    in_path: str = "",
 ) -> list[Conflict]:
-    """Lists conflicts, oldest first."""
+    """Lists conflicts, oldest first. The last two filters have no index."""
     rows = await database.rows(
-        f"select {_CONFLICT} from kbfs_api.conflicts($1, $2, $3, $4, $5, $6)",
-        *(only, base, run, closed_too, before, last),
+        f"""select {_CONFLICT} from kbfs_api.conflicts($1, $2, $3, $4, $5, $6)
+            where $7 in ('', agent) and path ~ $8 limit $9""",
+        *(only, base, run, closed_too, before, None if agent or in_path else last),
+        *(agent, any_case(in_path), last),
         patience=60,
     )
     return [_conflict(row) for row in reversed(rows)]
@@ -109,8 +114,6 @@ async def journal(reader: Reader, run: str) -> list[JournalEntry]:
     )
     return sorted((wire.entry(json.loads(row[0])) for row in rows), key=lambda entry: entry.path)
 
-
-_SPANS = 8  # of others' versions, the newest, which a notice quotes
 
 Side = Literal["basis", "stored", "refused"]
 
