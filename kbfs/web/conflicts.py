@@ -38,6 +38,10 @@ class Sides(NamedTuple):
         return self.conflict.partial and self.side == "refused"
 
     @property
+    def seen(self) -> str:
+        return seen_of(self.entry)
+
+    @property
     def may_merge(self) -> bool:
         return bool(self.merges and self.entry and not self.is_cut)
 
@@ -66,13 +70,13 @@ async def conflict(visit: Visit, status: int = 200, error: str | None = None) ->
         error=error,
         is_cut=sides.is_cut,
         may_merge=sides.may_merge,
-        kept=await _kept(visit, sides.conflict),
+        kept=await kept(visit, sides.conflict),
         is_taken=await _is_taken(visit, sides.conflict),
         **sides._asdict(),
     )
 
 
-async def _kept(visit: Visit, found: Conflict) -> str | None:
+async def kept(visit: Visit, found: Conflict) -> str | None:
     """How a conflict was resolved, told from what the deciding run did. None if that is unknown."""
     with contextlib.suppress(Unknown):
         run = await visit.store.run_info(found.resolved_by) if found.resolved_by else None
@@ -148,14 +152,23 @@ async def by_hand(visit: Visit) -> Response:
 
 
 async def _open(visit: Visit, id: int) -> tuple[Conflict, Entry | None]:
-    """Finds the conflict, and its document wherever that is now, or else its namesake."""
     found = await visit.store.conflict(id)
+    entry = await document_of(visit, found)
+    visit.base, visit.path = found.base, entry.path if entry else found.path
+    return found, entry
+
+
+async def document_of(visit: Visit, found: Conflict) -> Entry | None:
+    """The conflict's document wherever that is now, or else its namesake."""
     entry = await visit.store.locate(found.base, found.node) if found.node else None
     if found.refused:
         with contextlib.suppress(Unknown):
             entry = entry if entry and entry.kind != "folder" else await visit.store.stat(found.ref)
-    visit.base, visit.path = found.base, entry.path if entry else found.path
-    return found, entry
+    return entry
+
+
+def seen_of(entry: Entry | None) -> str:
+    return f"{entry.id} {entry.version}" if entry else ""
 
 
 def _lost_side(found: Conflict) -> _Side | None:

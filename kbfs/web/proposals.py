@@ -15,7 +15,9 @@ _LONGEST_LINE = 2000
 _LINES = {"+": "right", "-": "left", "@": "gap", " ": "same"}
 
 
-class _Diff(NamedTuple):
+class Diff(NamedTuple):
+    """One change's diff, as the page shows it."""
+
     lines: list[tuple[str, str]]  # each with its class
     note: str
 
@@ -26,7 +28,8 @@ async def proposal(visit: Visit, status: int = 200, error: str | None = None) ->
     details = await visit.store.proposal_details(visit.id, diffs=window)
     is_open, changes = details.proposal.state == "open", details.changes
     landed = details.proposal.decided_by
-    has_ticks = is_open and len(changes) <= _WITH_TICKS
+    may_decide = is_open and visit.rights.may("owner", details.proposal.base)
+    has_ticks = may_decide and len(changes) <= _WITH_TICKS
     return await visit.page(
         "proposal",
         status,
@@ -38,13 +41,13 @@ async def proposal(visit: Visit, status: int = 200, error: str | None = None) ->
         # A decision that was refused comes back with the ticks that it had.
         ticked=visit.form.getlist("id") if visit.text("has_ticks") else None,
         changes=changes if has_ticks else changes[window],
-        diffs={each.id: _shown(each.diff) for each in changes[window] if each.diff},
+        diffs={each.id: shown(each.diff) for each in changes[window] if each.diff},
         page_size=_WITH_DIFFS,
         next=None if has_ticks or window.stop >= len(changes) else str(window.stop),
     )
 
 
-def _shown(diff: str) -> _Diff:
+def shown(diff: str) -> Diff:
     """What comes before the first hunk is a note: a new mode, or why there is no diff."""
     head, at, body = diff.partition("\n@@")
     rows = (at + body).split("\n")[1:-1]
@@ -58,7 +61,7 @@ def _shown(diff: str) -> _Diff:
         )
         for row in rows[:_MOST_LINES]
     ]
-    return _Diff(lines, " · ".join(notes))
+    return Diff(lines, " · ".join(notes))
 
 
 async def approve(visit: Visit) -> Response:

@@ -1,0 +1,104 @@
+"""Filtering decisions, and settling several at once."""
+
+import contextlib
+import re
+
+from playwright.sync_api import expect
+
+import kbfs
+from tests.support import TEXT
+from tests.web.browsing import press, shows
+
+THEIRS = TEXT.replace("line 2\n", "theirs\n")
+
+
+def refuse(api, ref, text, expect=1):
+    with contextlib.suppress(kbfs.Refused):
+        api.write(ref, text.encode(), expect=expect)
+
+
+def test_merges_are_shown_and_what_has_changed_since_is_left(store, page):
+    names = ("notes/a", "notes/b", "notes/clash", "notes/late", "other")
+    store.seed(dict.fromkeys(names, TEXT))
+    with kbfs.connect(store.url, author="bo") as api:
+        for name in names:
+            store.put(name, THEIRS)
+            refuse(
+                api,
+                f"kb/{name}",
+                TEXT.replace("line 2\n" if "clash" in name else "line 9\n", "mine\n"),
+            )
+        refuse(api, "kb/notes/a", TEXT.replace("line 15\n", "second\n"))
+    page.goto("/decisions")
+    page.get_by_label("path has").fill("NOTES/")
+    press(page, "Filter")
+    press(page, "Merge both…")
+    shows(page, "Nothing is ticked")
+    page.get_by_label("For all that match").check()
+    press(page, "Merge both…")
+    shows(page, "its two sides do not merge")
+    shows(page, "changes the same document first")
+    expect(page.locator(".line.right")).to_have_text(["15second", "9mine", "9mine"])
+    store.put("notes/late", THEIRS + "later\n")
+    press(page, "Settle what is ticked")
+    shows(page, "Settled 2 decisions.")
+    shows(page, "kb/notes/late has changed since it was shown")
+    assert store.text("notes/b") == THEIRS.replace("line 9\n", "mine\n")
+    assert [each.path for each in store.conflicts()] == [
+        "notes/a",
+        "notes/clash",
+        "notes/late",
+        "other",
+    ]
+    expect(page.get_by_role("checkbox", name="Conflict")).to_have_count(3)
+
+
+def test_conflicts_holds_and_proposals_are_settled_together(store, page):
+    store.seed({"a": "1\n"})
+    store.seed({"p": "1\n"}, "reviewed", agents=["cy"], review=True)
+    store.seed({"h": "1\n"}, "held", agents=["di"])
+    for button, texts in (
+        ("Keep what is stored…", [{"a": "1\n"}, {"p": "1\n"}, {"h": "1\n"}]),
+        ("Make the changes…", [{"a": "2\n"}, {"p": "1\n2\n"}, {}]),
+    ):
+        with kbfs.connect(store.url) as api:
+            refuse(api, "kb/a", "2\n", expect=0)
+            with api.tools("cy") as cy, api.tools("di") as di:
+                cy.append("reviewed/p", "2\n")
+                di.delete("held/h")
+        page.goto("/decisions")
+        for box in page.locator("[name=item]").all():
+            box.check()
+        press(page, button)
+        press(page, "Settle what is ticked")
+        shows(page, "Settled 3 decisions.")
+        shows(page, "Nothing is waiting")
+        assert [store.texts(base) for base in ("kb", "reviewed", "held")] == texts
+        page.go_back()
+        page.reload()
+        shows(page, "closed already")
+
+
+def test_filters_hold_across_pages_and_for_all_that_match(store, site):
+    store.seed({"a": "1"})
+    store.seed({"a": "1"}, "other")
+    with kbfs.connect(store.url) as api:
+        for number in range(55):
+            refuse(api.acting_as("bo"), "kb/a", f"text {number // 2}", expect=0)
+        refuse(api.acting_as("cy"), "kb/a", "x", expect=0)
+        refuse(api.acting_as("bo"), "other/a", "x", expect=0)
+    first = site.ask("/decisions?base=kb&agent=bo").text
+    following = re.search(r'rel="next" href="(.*?)"', first)[1].replace("&amp;", "&")
+    assert [page.count('href="/conflicts/') for page in (first, site.ask(following).text)] == [
+        50,
+        5,
+    ]
+    assert "Nothing matches" in site.ask("/decisions?kind=hold").text
+    shown = site.ask("/decisions/settle?base=kb&agent=bo&every=on&way=keep").text
+    items = [("item", each) for each in re.findall('name="item" value="(.*?)"', shown)]
+    done = site.ask("/decisions/settle", [("key", site.key), ("way", "keep"), *items])
+    assert "Settled 55 decisions" in site.ask(done.headers["location"]).text
+    assert [(each.base, each.agent) for each in store.conflicts()] == [
+        ("kb", "cy"),
+        ("other", "bo"),
+    ]
