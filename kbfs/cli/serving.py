@@ -2,7 +2,7 @@
 
 import os
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -19,12 +19,16 @@ if TYPE_CHECKING:
 @click.option("--host", default="127.0.0.1", metavar="ADDRESS", help="Default: 127.0.0.1.")
 @click.option("--public-url", metavar="URL", help="Where a proxy in front of it is reached.")
 @click.option("--author", metavar="NAME", help="Whose changes they are. Default: you (web).")
+@click.option(
+    "--user-header", metavar="NAME", help="The header in which a proxy names the signed-in person."
+)
 @shared_options
-def serve(port: int | None, host: str, public_url: str | None, author: str | None) -> None:
+def serve(author: str | None, **options: Any) -> None:
     """Serve the web page, and print its URL.
 
     Whoever has the token in that URL can do all that you can. It is new each time, unless
-    $KBFS_SERVE_TOKEN gives one.
+    $KBFS_SERVE_TOKEN gives one. With --user-header, people need no token, and get the bases that
+    `kbfs member` has given them. The proxy must also send $KBFS_PROXY_SECRET.
     """
     libraries.require("serve")
     from kbfs.web import server
@@ -39,7 +43,8 @@ def serve(port: int | None, host: str, public_url: str | None, author: str | Non
     async def work(store: "AsyncStore") -> None:
         store = store.acting_as(f"{settings.user()} (web)" if author is None else author)
         token = os.environ.get("KBFS_SERVE_TOKEN") or None
-        await server.serve(store, tell, host=host, port=port, public_url=public_url, token=token)
+        secret = os.environ.get("KBFS_PROXY_SECRET") or None
+        await server.serve(store, tell, token=token, proxy_secret=secret, **options)
 
     in_store(work)
 

@@ -1,5 +1,7 @@
 """The page's routes."""
 
+from typing import NamedTuple
+
 from cachetools import TTLCache
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -22,49 +24,66 @@ from kbfs.web import (
     proposals,
     searching,
     settings,
+    settling,
 )
 from kbfs.web.guard import Access, Guard
 from kbfs.web.markdown.renderer import Renderer
 from kbfs.web.monitoring import Monitor
 from kbfs.web.repeats import Repeats
+from kbfs.web.rights import Need
 from kbfs.web.templating import problem
 from kbfs.web.visit import Handler, Site, endpoint
 
-# Each address with what shows it, and what changes it. "…" is a path in the base, or none.
-_ROUTES: dict[str, tuple[Handler | None, Handler | None]] = {
-    "/": (bases.home, bases.create),
-    "/b/{base}": (browsing.base, None),
-    "/b/{base}/": (browsing.base, None),
-    "/b/{base}/files…": (browsing.files, None),
-    "/b/{base}/raw…": (browsing.raw, None),
-    "/b/{base}/search": (searching.search, None),
-    "/b/{base}/edit…": (editing.edit, editing.save),
-    "/b/{base}/new…": (editing.new, editing.save),
-    "/b/{base}/upload…": (changing.upload_form, changing.upload),
-    "/b/{base}/mkdir…": (changing.folder_form, changing.make_folder),
-    "/b/{base}/rename…": (changing.rename_form, changing.rename),
-    "/b/{base}/delete…": (changing.delete_form, changing.delete),
-    "/b/{base}/history…": (history.versions, history.revert),
-    "/b/{base}/trash": (history.trash, None),
-    "/b/{base}/restore…": (None, history.restore),
-    "/b/{base}/runs": (history.runs, None),
-    "/b/{base}/settings": (settings.settings, settings.configure),
-    "/b/{base}/link": (settings.link_form, settings.link),
-    "/b/{base}/unlink": (settings.settings, settings.unlink),
-    "/b/{base}/empty": (settings.settings, settings.empty),
-    "/runs": (history.runs, None),
-    "/runs/{run}": (history.run, None),
-    "/runs/{run}/undo": (None, history.undo),
-    "/decisions": (decisions.decisions, None),
-    "/conflicts/{id:int}": (conflicts.conflict, conflicts.resolve),
-    "/conflicts/{id:int}/bytes": (conflicts.lost_bytes, None),
-    "/conflicts/{id:int}/edit": (conflicts.by_hand, None),
-    "/holds/{id:int}": (holds.hold, None),
-    "/holds/{id:int}/confirm": (None, holds.confirm),
-    "/holds/{id:int}/dismiss": (None, holds.dismiss),
-    "/proposals/{id:int}": (proposals.proposal, None),
-    "/proposals/{id:int}/approve": (proposals.proposal, proposals.approve),
-    "/proposals/{id:int}/reject": (None, proposals.reject),
+
+class _Page(NamedTuple):
+    """What shows an address and what changes it, each with the role that it takes in the base."""
+
+    shows: Handler | None
+    to_see: Need
+    changes: Handler | None = None
+    to_change: Need = "token"
+
+
+def _form(shows: Handler | None, changes: Handler, need: Need) -> _Page:
+    return _Page(shows, need, changes, need)
+
+
+# "…" is a path in the base, or none. An address that names no base lists only the caller's.
+_ROUTES: dict[str, _Page] = {
+    "/": _Page(bases.home, "viewer", bases.create, "token"),
+    "/b/{base}": _Page(browsing.base, "viewer"),
+    "/b/{base}/": _Page(browsing.base, "viewer"),
+    "/b/{base}/files…": _Page(browsing.files, "viewer"),
+    "/b/{base}/raw…": _Page(browsing.raw, "viewer"),
+    "/b/{base}/search": _Page(searching.search, "viewer"),
+    "/b/{base}/edit…": _form(editing.edit, editing.save, "editor"),
+    "/b/{base}/new…": _form(editing.new, editing.save, "editor"),
+    "/b/{base}/upload…": _form(changing.upload_form, changing.upload, "editor"),
+    "/b/{base}/mkdir…": _form(changing.folder_form, changing.make_folder, "editor"),
+    "/b/{base}/rename…": _form(changing.rename_form, changing.rename, "editor"),
+    "/b/{base}/delete…": _form(changing.delete_form, changing.delete, "editor"),
+    "/b/{base}/history…": _Page(history.versions, "viewer", history.revert, "editor"),
+    "/b/{base}/trash": _Page(history.trash, "viewer"),
+    "/b/{base}/restore…": _form(None, history.restore, "editor"),
+    "/b/{base}/runs": _Page(history.runs, "viewer"),
+    "/b/{base}/settings": _form(settings.settings, settings.configure, "owner"),
+    "/b/{base}/link": _form(settings.link_form, settings.link, "owner"),
+    "/b/{base}/unlink": _form(settings.settings, settings.unlink, "owner"),
+    "/b/{base}/empty": _form(settings.settings, settings.empty, "owner"),
+    "/runs": _Page(history.runs, "viewer"),
+    "/runs/{run}": _Page(history.run, "viewer"),
+    "/runs/{run}/undo": _form(None, history.undo, "owner"),
+    "/decisions": _Page(decisions.decisions, "owner"),
+    "/decisions/settle": _form(settling.preview, settling.settle, "owner"),
+    "/conflicts/{id:int}": _Page(conflicts.conflict, "viewer", conflicts.resolve, "owner"),
+    "/conflicts/{id:int}/bytes": _Page(conflicts.lost_bytes, "viewer"),
+    "/conflicts/{id:int}/edit": _Page(conflicts.by_hand, "owner"),
+    "/holds/{id:int}": _Page(holds.hold, "viewer"),
+    "/holds/{id:int}/confirm": _form(None, holds.confirm, "owner"),
+    "/holds/{id:int}/dismiss": _form(None, holds.dismiss, "owner"),
+    "/proposals/{id:int}": _Page(proposals.proposal, "viewer"),
+    "/proposals/{id:int}/approve": _form(proposals.proposal, proposals.approve, "owner"),
+    "/proposals/{id:int}/reject": _form(None, proposals.reject, "owner"),
 }
 
 
@@ -74,11 +93,12 @@ def application(store: AsyncStore, access: Access, renderer: Renderer) -> ASGIAp
     routes: list[BaseRoute] = [Mount("/static", StaticFiles(packages=[("kbfs.web", "static")]))]
     monitor = Monitor(store)
     routes += [Route("/healthz", monitor.health), Route("/metrics", monitor.metrics)]
-    for pattern, handlers in _ROUTES.items():
+    for pattern, page in _ROUTES.items():
+        ways = ("GET", page.shows, page.to_see), ("POST", page.changes, page.to_change)
         for address in {pattern.replace("…", end) for end in ("", "/{path:names}")}:
-            for method, handler in zip(("GET", "POST"), handlers, strict=True):
+            for method, handler, need in ways:
                 if handler:
-                    routes.append(Route(address, endpoint(site, handler), methods=[method]))
+                    routes.append(Route(address, endpoint(site, handler, need), methods=[method]))
     app = Starlette(routes=routes, exception_handlers={HTTPException: _no_such_page})
     app.router.redirect_slashes = False  # behind a proxy, it would name the wrong scheme
     return Guard(app, access)

@@ -21,9 +21,9 @@ async def home(visit: Visit, status: int = 200, error: str | None = None) -> Res
         bases=await store.bases(),
         links=await store.links(),
         live=[each.run for each in live.items if each.run.mode != "command"],
-        proposals=(await store.proposals())[:_ON_HOME],
-        holds=(await store.holds())[-_ON_HOME:],
-        conflicts=(await store.browse_conflicts(limit=_ON_HOME)).items,
+        proposals=(await visit.decidable.proposals())[:_ON_HOME],
+        holds=(await visit.decidable.holds())[-_ON_HOME:],
+        conflicts=(await visit.decidable.browse_conflicts(limit=_ON_HOME)).items,
     )
 
 

@@ -47,7 +47,8 @@ async def _add(visit: Visit, files: list[UploadFile]) -> Response:
             stored += 1
         except Refused:
             problems.append(f"{name} exists already, so yours was kept as a conflict.")
-            link = "Decide which to keep", "/decisions"
+            if visit.rights.may("owner", visit.base):
+                link = "Decide which to keep", urls.with_query("/decisions", base=visit.base)
         except Unavailable:
             raise
         except KbfsError as error:

@@ -154,10 +154,20 @@ async def _save(visit: Visit, draft: Editor) -> Response:
         return await _stale(visit, draft, basis)
     for conflict in draft.closes:
         with contextlib.suppress(KbfsError):  # it is saved, and the conflict may be closed already
-            await visit.store.resolve(conflict, "stored")
+            await _close(visit, conflict)
     if (saved.id, saved.version) == (expected.id, expected.version):
         return _done(visit, saved.path, "The stored text stays, so no version was made.")
     return _done(visit, saved.path, f"Saved as version {saved.version}.")
+
+
+async def _close(visit: Visit, id: int) -> None:
+    """The form names the conflicts, so an editor could name anybody's. Only their own close."""
+    found, rights = await visit.store.conflict(id), visit.rights
+    is_own = (found.base, found.agent) == (visit.base, rights.person)
+    if rights.may("owner", found.base) or (
+        is_own and (await visit.store.run_info(found.run)).mode == "command"
+    ):
+        await visit.store.resolve(id, "stored")
 
 
 async def _show_merge(

@@ -1,9 +1,13 @@
-"""Decides who may ask. Whoever is let in acts as the store's owner."""
+"""Decides who may ask: whoever has the token, and the people whom a proxy vouches for."""
 
+import base64
+import contextlib
 import hashlib
 import hmac
 import ipaddress
+import unicodedata
 from dataclasses import dataclass
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
@@ -11,6 +15,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from kbfs.core.names import NAME_MAX
 from kbfs.web.templating import problem
 
 _HEADERS = {
@@ -26,12 +31,49 @@ _HEADERS = {
 _MONTH = 30 * 86400
 
 
+class Caller(NamedTuple):
+    """Who has sent a request. The guard leaves this in its scope, as `user`."""
+
+    person: str | None  # as the proxy names them
+    has_token: bool
+
+
+@dataclass(frozen=True)
+class Proxy:
+    """A server in front of this one, at which people sign in."""
+
+    header: str
+    secret: str
+
+    def person(self, headers: Headers) -> str | None:
+        """With two names, one may be the browser's own, so neither is believed."""
+        names = headers.getlist(self.header)
+        if len(names) != 1 or not self._is_sender(headers):
+            return None
+        try:
+            name = unicodedata.normalize("NFC", names[0].encode("latin-1").decode()).strip()
+        except UnicodeError:
+            return None
+        return name if name.isprintable() and 0 < len(name) <= NAME_MAX else None
+
+    def _is_sender(self, headers: Headers) -> bool:
+        """oauth2-proxy's flags can add no header, but can add a password."""
+        scheme, _, credentials = headers.get("authorization", "").partition(" ")
+        with contextlib.suppress(ValueError):
+            if scheme == "Basic" and matches(
+                base64.b64decode(credentials).decode().partition(":")[2], self.secret
+            ):
+                return True
+        return matches(headers.get("kbfs-proxy-secret"), self.secret)
+
+
 @dataclass(frozen=True)
 class Access:
     token: str
     host: str
     port: int
     public: str | None = None  # the origin of a proxy in front of it
+    proxy: Proxy | None = None
 
     @property
     def cookie(self) -> str:
@@ -89,7 +131,7 @@ class Guard:
         if scheme.lower() == "bearer" and matches(token.strip(), self._access.token):
             return None
         instead = self._check_browser(request)
-        if instead and instead.status_code >= 400:
+        if instead.status_code >= 400 if instead else not request.user.has_token:
             advice = "Send the token of `kbfs serve` as `Authorization: Bearer TOKEN`.\n"
             return PlainTextResponse(advice, 401, {"www-authenticate": "Bearer"})
         return instead
@@ -108,7 +150,18 @@ class Guard:
             return None
         if is_reading and matches(request.query_params.get("token"), access.token):
             return self._let_in(request)
-        if not matches(request.cookies.get(access.cookie), access.secret("cookie")):
+        caller = request.scope["user"] = Caller(
+            access.proxy.person(request.headers) if access.proxy else None,
+            matches(request.cookies.get(access.cookie), access.secret("cookie")),
+        )
+        if not any(caller) and access.proxy:
+            return problem(
+                401,
+                "You are not signed in",
+                "Come through the proxy, which must send its secret and one "
+                f"`{access.proxy.header}` header. Or open the link that `kbfs serve` printed.",
+            )
+        if not any(caller):
             return problem(
                 401,
                 "Open the link with the token",

@@ -11,7 +11,7 @@ from kbfs.core.wording import count
 from kbfs.web import urls
 from kbfs.web.browsing import read_small
 from kbfs.web.compare import compare
-from kbfs.web.visit import Said, Visit
+from kbfs.web.visit import Said, Visit, some
 
 _VERSIONS = 50
 _LISTED = 20
@@ -76,7 +76,7 @@ async def restore(visit: Visit) -> Response:
     left = [f"{each} stays in the trash, as its name is taken." for each in done.left]
     what = done.restored[0] if done.id else count(len(done.restored), "document")
     there = urls.at(visit.base, "files", done.restored[0] if done.id else path)
-    said = Said(f"Restored {what}.", _some(left), ("Open it" if done.id else "Open them", there))
+    said = Said(f"Restored {what}.", some(left), ("Open it" if done.id else "Open them", there))
     return visit.go(
         urls.with_query(urls.at(visit.base, "trash"), after=visit.optional("after")), said
     )
@@ -89,15 +89,20 @@ async def runs(visit: Visit) -> Response:
 
 async def run(visit: Visit) -> Response:
     store, run = visit.store, visit.request.path_params["run"]
-    info = await store.run_info(run)
+    info, undo = await store.run_info(run), await store.undone_by(run)
+    changes = await store.browse_changes(run, after=visit.optional("after"))
+    # An owner of only some of the run's bases takes back only what it did in those.
+    changed = set(info.bases if changes.next and not undo else (c.base for c in changes.items))
+    left = changed - set(undo.bases if undo else ())
     return await visit.page(
         "run",
         run=info,
-        changes=await store.browse_changes(run, after=visit.optional("after")),
+        changes=changes,
         conflicts=await store.browse_conflicts(run=run, closed_too=True, limit=_LISTED),
         proposals=await store.proposals(run=run, closed_too=True),
         holds=await store.holds(run=run, closed_too=True),
-        undo=await store.undone_by(run),
+        undo=undo,
+        undoable=sorted(base for base in left if visit.rights.may("owner", base)),
         subject=_subject(info),
     )
 
@@ -114,12 +119,7 @@ def _subject(run: RunInfo) -> tuple[str, str] | None:
 
 async def undo(visit: Visit) -> Response:
     run = visit.request.path_params["run"]
-    done = await visit.store.undo(run)
+    done = await visit.decidable.undo(run)
     left = [f"{each.base}/{each.path} was left: {each.reason}." for each in done.left]
-    said = Said(f"Took back {count(len(done.changes), 'change')}.", _some(left))
+    said = Said(f"Took back {count(len(done.changes), 'change')}.", some(left))
     return visit.go(f"/runs/{done.run or run}", said)
-
-
-def _some(lines: list[str]) -> tuple[str, ...]:
-    more = [f"And {len(lines) - _LISTED:,} more."] * (len(lines) > _LISTED)
-    return (*lines[:_LISTED], *more)

@@ -17,7 +17,7 @@ import trio
 
 from kbfs import AsyncStore, Invalid, KbfsError
 from kbfs.web.app import application
-from kbfs.web.guard import Access
+from kbfs.web.guard import Access, Proxy
 from kbfs.web.markdown.renderer import Renderer
 
 DEFAULT_PORT = 8642
@@ -33,13 +33,19 @@ async def serve(
     port: int | None,
     public_url: str | None,
     token: str | None,
+    user_header: str | None = None,
+    proxy_secret: str | None = None,
 ) -> None:
     """Serves the page. With no port, it takes the usual one, or else any that is free."""
     if token is not None and len(token) < _SHORTEST_TOKEN:
         raise Invalid(f"The token is too easy to guess; give {_SHORTEST_TOKEN} characters or more.")
     public = public_url and _origin(public_url)
+    proxy = None if user_header is None else _proxy(user_header, proxy_secret, token)
+    if proxy:
+        await store.members()  # an agent's credential cannot read them, and says so now
     listener = _listen(host, port)
-    access = Access(token or secrets.token_urlsafe(24), host, listener.getsockname()[1], public)
+    port = listener.getsockname()[1]
+    access = Access(token or secrets.token_urlsafe(24), host, port, public, proxy)
     config = hypercorn.Config()
     config.bind = [f"fd://{listener.detach()}"]
     config.loglevel, config.include_server_header = "WARNING", False
@@ -71,6 +77,17 @@ async def _keep_recovering(store: AsyncStore) -> None:
         with contextlib.suppress(KbfsError):
             await store.recover()
         await trio.sleep(_RECOVERY_INTERVAL)
+
+
+def _proxy(header: str, secret: str | None, token: str | None) -> Proxy:
+    if not re.fullmatch("[A-Za-z0-9-]+", header):
+        raise Invalid("--user-header takes a header's name, such as X-Forwarded-Email.")
+    if secret is None or len(secret) < _SHORTEST_TOKEN or secret == token:
+        raise Invalid(
+            "Anybody can send that header, so the proxy must prove itself; set KBFS_PROXY_SECRET "
+            f"to {_SHORTEST_TOKEN} characters or more, other than the token."
+        )
+    return Proxy(header, secret)
 
 
 def _origin(url: str) -> str:

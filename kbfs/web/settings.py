@@ -5,7 +5,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from kbfs import BaseInfo, Invalid, KbfsError, LinkInfo, Refused
+from kbfs import BaseInfo, Denied, Invalid, KbfsError, LinkInfo, Refused
 from kbfs.core import quantities
 from kbfs.core.terms import squashed
 from kbfs.core.wording import count
@@ -57,6 +57,7 @@ async def settings(visit: Visit, status: int = 200, error: str | None = None) ->
         error=error,
         info=info,
         links=here,
+        members=await visit.store.members(base=visit.base) if visit.has_people else [],
         stored=stored,
         values=stored | fields.edited(visit, stored),
     )
@@ -91,7 +92,7 @@ def _options(info: BaseInfo, changes: Values) -> dict[str, Any]:
 
 async def link_form(visit: Visit, status: int = 200, error: str | None = None) -> Response:
     await visit.store.base(visit.base)
-    agent, links = visit.text("agent").strip(), await visit.store.links()
+    agent, links = visit.text("agent").strip(), await visit.decidable.links()
     known = None if visit.text("is_new") else await _link_of(visit, agent)
     stored = _of_link(known) if known else _new_link(visit)
     linked = {link.agent for link in links if link.base == visit.base}
@@ -116,7 +117,9 @@ async def link(visit: Visit) -> Response:
         if not known and "was_access" in visit.form and not visit.text("is_new"):
             raise Refused(f"{agent} has been unlinked since. Check the form to link it anew.")
         stored = _of_link(known) if known else _new_link(visit)
-        await visit.store.link(agent, visit.base, **_terms(stored, fields.checked(visit, stored)))
+        terms = _terms(stored, fields.checked(visit, stored))
+        await _check_reach(visit, agent, renames=terms["folder"] is not None)
+        await visit.store.link(agent, visit.base, **terms)
     except KbfsError as error:
         return await link_form(visit, status_of(error), f"Nothing was changed. {error.cause}")
     words = f"{agent} has this base from its next run on."
@@ -126,6 +129,20 @@ async def link(visit: Visit) -> Response:
             "it has gained may have to wait for its next run."
         )
     return visit.go(urls.at(visit.base, "settings"), words)
+
+
+async def _check_reach(visit: Visit, agent: str, *, renames: bool) -> None:
+    """A link puts text before an agent, which may be another team's. And a name that clashes would
+    tell of its other bases."""
+    if visit.rights.has_token:
+        return
+    if not await visit.decidable.links(agent):
+        raise Denied(
+            "You can link only the agents that have one of your bases already. For another, ask "
+            "whoever runs kbfs."
+        )
+    if renames:
+        raise Denied("To change the base's name in an agent's runs, ask whoever runs kbfs.")
 
 
 def _terms(stored: Values, changes: Values) -> dict[str, Any]:

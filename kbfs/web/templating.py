@@ -85,7 +85,14 @@ _ENVIRONMENT.filters |= {
 }
 _ENVIRONMENT.globals |= {"at": urls.at, "with_query": urls.with_query, "wording": wording}
 _ENVIRONMENT.globals["nonce"] = lambda: secrets.token_urlsafe(8)
-_DEFAULTS = {"waiting": 0, "said": None, "error": None, "base": None, "is_inside": False}
+_DEFAULTS = {
+    "waiting": 0,
+    "said": None,
+    "error": None,
+    "base": None,
+    "is_inside": False,
+    "typed": None,
+}
 
 
 def page(template: str, status: int = 200, **values: object) -> HTMLResponse:

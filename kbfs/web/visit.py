@@ -30,11 +30,13 @@ from kbfs.web import templating, urls
 from kbfs.web.guard import Access, matches
 from kbfs.web.markdown.renderer import Renderer
 from kbfs.web.repeats import Repeats
+from kbfs.web.rights import Need, Rights
 
 log = logging.getLogger(__name__)
 
 # A browser sends each byte of a text as up to three, and each newline as six.
 LONGEST_FORM = 32 * 2**20
+_MOST_DETAILS = 20
 _MOST_DRAINED = 4 * 2**30
 _STATUS: dict[type[KbfsError], tuple[int, str]] = {
     Unknown: (404, "Not found"),
@@ -56,6 +58,12 @@ class Said(NamedTuple):
     is_refusal: bool = False
 
 
+def some(lines: list[str]) -> tuple[str, ...]:
+    """As many details as a notice has room for."""
+    more = [f"And {len(lines) - _MOST_DETAILS:,} more."] * (len(lines) > _MOST_DETAILS)
+    return (*lines[:_MOST_DETAILS], *more)
+
+
 class Site(NamedTuple):
     store: AsyncStore
     access: Access
@@ -70,8 +78,11 @@ def status_of(error: KbfsError) -> int:
 
 class Visit:
     def __init__(self, site: Site, request: Request) -> None:
-        self.store = site.store
+        self.rights = Rights(site.store, request.user)
+        self.store = self.rights.store("viewer")
+        self.decidable = self.rights.store("owner")
         self.renderer = site.renderer
+        self.has_people = site.access.proxy is not None
         self.request = request
         self.base: str = request.path_params.get("base", "")
         self.path: str = request.path_params.get("path", "").strip("/")
@@ -85,6 +96,12 @@ class Visit:
     @property
     def id(self) -> int:
         return int(self.request.path_params["id"])
+
+    @property
+    def _key(self) -> str:
+        """Each person has their own, so that nobody can make a form for another."""
+        person = self.rights.person
+        return self._site.access.secret("form" if person is None else f"form of {person}")
 
     def text(self, name: str) -> str:
         value = self.form.get(name, self.request.query_params.get(name, ""))
@@ -136,10 +153,20 @@ class Visit:
         except HTTPException as error:
             raise Invalid(f"The form cannot be read: {error.detail}") from None
         key = self.form.get("key")
-        if not isinstance(key, str) or not matches(key, self._site.access.secret("form")):
+        if not isinstance(key, str) or not matches(key, self._key):
             raise Denied(
                 "That form is out of date, so nothing was changed; go back, and reload it."
             )
+
+    async def check_rights(self, need: Need) -> None:
+        request = self.request
+        try:
+            await self.rights.check(need, request.path_params, request.scope["path"].split("/")[1])
+        except KbfsError:
+            if request.method == "POST":  # so that the answer can give an editor's text back
+                with contextlib.suppress(KbfsError):
+                    await self.read_form()
+            raise
 
     async def once(self, work: Callable[[], Awaitable[Response]]) -> Response:
         """Carries out a form that has been read, unless it has just been carried out."""
@@ -156,10 +183,12 @@ class Visit:
         waiting = 0
         if status != 503:
             with contextlib.suppress(KbfsError):  # an editor must show its text without the store
-                waiting = await self.store.waiting()
+                waiting = await self.decidable.waiting()
         usual = {
             "is_inside": True,
-            "key": self._site.access.secret("form"),
+            "key": self._key,
+            "person": self.rights.person,
+            "may": self.rights.may,
             "said": self._site.said.pop(self.text("said"), None),
             "waiting": waiting,
             "base": self.base,
@@ -177,12 +206,13 @@ class Visit:
 Handler = Callable[[Visit], Awaitable[Response]]
 
 
-def endpoint(site: Site, handler: Handler) -> Callable[[Request], Awaitable[Response]]:
+def endpoint(site: Site, handler: Handler, need: Need) -> Callable[[Request], Awaitable[Response]]:
     """A handler reads its own form if it knows the limit, or has text to give back."""
 
     async def answer(request: Request) -> Response:
         visit = Visit(site, request)
         try:
+            await visit.check_rights(need)
             if request.method == "POST" and not hasattr(handler, "reads_its_form"):
                 await visit.read_form()
                 return await visit.once(lambda: handler(visit))
@@ -192,7 +222,8 @@ def endpoint(site: Site, handler: Handler) -> Callable[[Request], Awaitable[Resp
             words = error.cause
             if request.method == "POST" and isinstance(error, Unknown):
                 title, words = "Nothing was changed", f"It may have been done already. {words}"
-            return await visit.page("problem", status, title=title, text=words)
+            typed = visit.text("text") if "text" in visit.form else None
+            return await visit.page("problem", status, title=title, text=words, typed=typed)
         except ClientDisconnect:
             return Response(status_code=400)
         except Exception:

@@ -19,9 +19,14 @@ class Site:
         self.url = url
         self.host = urlsplit(url).netloc
         self.cookie = ""
+        self.headers = {}
 
     def ask(self, address, form=None, body=None, **headers):
-        headers = {"cookie": self.cookie} | {k.replace("_", "-"): v for k, v in headers.items()}
+        headers = (
+            {"cookie": self.cookie}
+            | self.headers
+            | {k.replace("_", "-"): v for k, v in headers.items()}
+        )
         if form is not None:
             body = urlencode(form)
             headers["content-type"] = "application/x-www-form-urlencoded"

@@ -16,7 +16,7 @@ EVIL = "<i>'\"&\x1b\u202e"
 
 
 def addresses(base="kb", path="/a.md", run="0" * 16):
-    for pattern, (shows, changes) in _ROUTES.items():
+    for pattern, (shows, _, changes, _) in _ROUTES.items():
         address = pattern.replace("{id:int}", "1").replace("…", quote(path))
         yield address.format(base=quote(base), run=run), shows, changes
 
