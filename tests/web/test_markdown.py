@@ -114,7 +114,8 @@ def test_callouts_footnotes_code_and_pictures(store, shown):
     page = shown(
         "> [!Warning] Mind **this**\n> Body\n> > [!faq]- Why?\n> > Because.\n\n> Plain\n\n"
         "A claim.[^1]\n\n[^1]: Its source.\n\n```python\nimport os\n```\n\n"
-        "![[map.svg|A map|120]] ![Map](map.svg)\n\n- one ^first\n- two\n"
+        "![[map.svg|A map|120]] ![Map](map.svg)\n\n- one ^first\n- two\n\n"
+        "::: tip\nFenced\n:::\n\n## server.port\n\n## Named {#own}\n\n![[map.svg]]^picture"
     )
     for expected in (
         '<div class="callout warning"><p class="title">Mind <strong>this</strong></p><p>Body</p>',
@@ -125,6 +126,10 @@ def test_callouts_footnotes_code_and_pictures(store, shown):
         '<img src="/b/kb/raw/pictures/map.svg" alt="A map" loading="lazy" width="120">',
         '<img src="/b/kb/raw/pictures/map.svg" alt="Map"',
         '<li id="md-^first">one</li>',
+        '<div class="callout good"><p class="title">Tip</p><p>Fenced</p></div>',
+        '<h2 id="md-serverport"><span id="md-server-port"></span>server.port</h2>',
+        '<h2 id="md-own">',
+        'id="md-^picture"',
     ):
         assert expected in page.replace("\n", "")
 

@@ -1,4 +1,4 @@
-"""Obsidian's additions to Markdown, as plugins: wiki-links, embeds, callouts and block ids."""
+"""Obsidian's additions to Markdown, as a plugin: wiki-links, embeds and block ids."""
 
 import itertools
 import re
@@ -9,19 +9,12 @@ from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
 _WIKI_LINK = re.compile(r"(!?)\[\[([^][\n]{1,1000})\]\](?!\()")
-_CALLOUT = re.compile(r"\[!([\w-]{1,40})(?:\|[^]\n]{0,100})?\]([+-]?) *(.*)\n?")
-_BLOCK_ID = re.compile(r"(?:^|\s)(\^[A-Za-z0-9-]{1,100})$")
-_TONES = {
-    "good": "tip hint important success check done",
-    "warning": "warning caution attention question help faq",
-    "bad": "failure fail missing danger error bug",
-}
+_BLOCK_ID = re.compile(r"(?:^|\s|(?<=\]\]))(\^[A-Za-z0-9-]{1,100})$")
 
 
 def obsidian_plugin(parser: MarkdownIt) -> None:
     parser.inline.ruler.before("link", "wiki_link", _wiki_link)
     parser.core.ruler.before("inline", "block_ids", _block_ids)
-    parser.core.ruler.before("inline", "callouts", _callouts)
 
 
 def _wiki_link(state: StateInline, silent: bool) -> bool:
@@ -50,28 +43,3 @@ def _block_ids(state: StateCore) -> None:
             if block.hidden:  # a tight list has no paragraphs
                 block = opened[block.level - 1][-1]
             block.attrs.setdefault("id", match[1].lower())
-
-
-def _callouts(state: StateCore) -> None:
-    """A quote that starts with `[!kind] Title` becomes a box. A `+` or a `-` lets it fold."""
-    tokens, made, tags = state.tokens, list[Token](), list[str]()
-    for index, token in enumerate(tokens):
-        made.append(token)
-        if token.type == "blockquote_close":
-            token.tag = tags.pop()
-        if token.type != "blockquote_open":
-            continue
-        text = tokens[index + 2] if tokens[index + 1].type == "paragraph_open" else None
-        if text and (match := _CALLOUT.match(text.content)):
-            kind, folds, title = match.groups()
-            tone = next((t for t, kinds in _TONES.items() if kind.lower() in kinds.split()), "note")
-            token.tag, tag = ("details", "summary") if folds else ("div", "p")
-            token.attrs |= {"class": f"callout {tone}"} | ({"open": ""} if folds == "+" else {})
-            text.content, level = text.content[match.end() :], token.level + 1
-            made += [
-                Token("title_open", tag, 1, {"class": "title"}, level=level),
-                Token("inline", "", 0, content=title or kind.capitalize(), level=level + 1),
-                Token("title_close", tag, -1, level=level),
-            ]
-        tags.append(token.tag)
-    state.tokens = made

@@ -8,7 +8,6 @@ from urllib.parse import unquote, urlsplit
 import pygments
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
-from mdit_py_plugins.anchors import anchors_plugin
 from mdit_py_plugins.anchors.index import slugify
 from mdit_py_plugins.footnote import footnote_plugin
 from mdit_py_plugins.front_matter import front_matter_plugin
@@ -17,6 +16,8 @@ from mdit_py_plugins.tasklists import tasklists_plugin
 from pygments.formatters.html import HtmlFormatter
 from pygments.lexers import get_all_lexers, get_lexer_by_name
 
+from kbfs.web.markdown.callouts import callouts_plugin
+from kbfs.web.markdown.headings import headings_plugin
 from kbfs.web.markdown.obsidian import obsidian_plugin
 from kbfs.web.markdown.pieces import ANCHOR, Job, NotRendered, Reference
 
@@ -34,7 +35,8 @@ _PARSER = (
     .use(footnote_plugin)
     .use(gfm_autolink_plugin)
     .use(obsidian_plugin)
-    .use(anchors_plugin, max_level=6)
+    .use(callouts_plugin)
+    .use(headings_plugin)
 )
 
 
