@@ -30,7 +30,7 @@ def test_the_demo_shows_a_conflict_and_a_hold_and_leaves_the_user_s_things_alone
 
 
 def test_the_benchmark_runs_and_checks_its_answers():
-    works = {"cache": "| Documents fetched", "append": "| 100 appends", "pages": "| All 23"}
+    works = {"cache": "| Documents fetched", "append": "| 100 appends", "pages": "| All 24"}
     works["first"] = "| A store's first `import`, of 100 |"
     works["judging"] = "| Save 100 KB in place, after 100 outside versions |"
     works["fleet"] = "| Errors; leases lost | 0; 0 |"

@@ -7,6 +7,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import PurePath
 from statistics import median
 from urllib.parse import quote, urlsplit
 
@@ -16,6 +17,7 @@ from tools.bench.rig import KBFS, Rig
 from tools.bench.table import Row, compare, duration
 
 _REQUESTS = 25
+_WIKI_LINKS = 200
 
 
 def _scene(rig: Rig, url: str, count: int) -> dict[str, str]:
@@ -31,6 +33,9 @@ def _scene(rig: Rig, url: str, count: int) -> dict[str, str]:
         store.write(f"kb/{document}", corpus.text(7) + b"more\n", expect=1)
         with contextlib.suppress(kbfs.Refused):
             store.write(f"kb/{document}", b"first\n" + corpus.text(7), expect=1)
+        names = (corpus.path(n * count // _WIKI_LINKS) for n in range(_WIKI_LINKS))
+        links = "".join(f"- [[{PurePath(name).stem}]]\n" for name in names)
+        store.write("kb/links.md", links.encode())
         store.link("agent", "flat")
         with rig.scratch() as at, kbfs.mount("agent", at, database_url=url):
             subprocess.run("rm -r flat/*", shell=True, cwd=at, check=True)
@@ -42,6 +47,7 @@ def _scene(rig: Rig, url: str, count: int) -> dict[str, str]:
         "a folder of all documents": "/b/flat/files/docs/000/00",
         "its middle": f"/b/flat/files/docs/000/00?after={middle}",
         "a document": f"/b/kb/files/{document}",
+        "a document of 200 wiki-links": "/b/kb/files/links.md",
         "its editor": f"/b/kb/edit/{document}",
         "its history": f"/b/kb/history/{document}",
         "a download": f"/b/kb/raw/{document}",
@@ -86,8 +92,8 @@ def _served(rig: Rig, count: int) -> Iterator[dict[str, Callable[[], float]]]:
             with connection.getresponse() as answer:
                 if answer.status == 303:  # the editor's address gets its basis
                     return time.perf_counter() - start + seconds(answer.headers["Location"])
-                if answer.status != 200 or not answer.read():
-                    raise AssertionError(f"{address} gave {answer.status}")
+                if answer.status != 200 or b'class="missing"' in answer.read():
+                    raise AssertionError(f"{address} gave {answer.status}, or a dead link")
             return time.perf_counter() - start
 
         try:
@@ -109,7 +115,8 @@ def pages(rig: Rig) -> Iterator[Row]:
         }
     scans = {page: times.pop(page) for page in ("names, anywhere", "text")}
     ratios = {page: median(ours) / median(peer) for page, (peer, ours) in times.items()}
-    for page in sorted(ratios, key=ratios.__getitem__)[-3:]:
+    highest = sorted(ratios, key=ratios.__getitem__)[-3:]
+    for page in dict.fromkeys([*highest, "a document of 200 wiki-links"]):
         peer, ours = times[page]
         yield compare(f"Page at {many:,}: {page}", ours, {f"at {few}": peer}, 2)
     slowest = max(median(ours) for _, ours in times.values())
