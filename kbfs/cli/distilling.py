@@ -93,6 +93,7 @@ def distill(
     from kbfs.distill.funnel import Funnel
     from kbfs.distill.target import FileTarget
 
+    since = date.today() - timedelta(days) if days else None
     files = reading.files_of((Path(each) for each in sources if each != _PIECES), target)
     vocabulary = repository.vocabulary(repo, aliases, [*files, target] if target else files)
     terms = [*deny, *repository.denied_terms(repo)]
@@ -102,7 +103,7 @@ def distill(
 
         if not vocabulary.names:
             raise KbfsError(f"{repo} has no name to search PiecesOS for; give one with --alias.")
-        sessions += pieces.read(pieces_url, vocabulary.names)
+        sessions += pieces.read(pieces_url, vocabulary.names, since)
     if days and (undated := sum(bool(each.lines) and not each.day for each in sessions)):
         output.note(f"--days cannot leave out sessions that have no date: {undated:,} here.")
 
@@ -115,7 +116,7 @@ def distill(
             assert target
             goal = FileTarget(target)
         funnel = Funnel(sessions, vocabulary, terms)
-        distilled = funnel.run(date.today() - timedelta(days) if days else None)
+        distilled = funnel.run(since)
         update = block.update(goal.data, goal.name, distilled.sections, funnel.private)
         review = Review(goal.name, goal.data, distilled, update)
         if not wants_json():

@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Iterable
+from datetime import date
 from typing import TYPE_CHECKING, Any
 
 import trio
@@ -21,7 +22,7 @@ _SECONDS = 60
 _TYPES = ("SUMMARY", "DESCRIPTION")  # in this order, and never the personal profile
 
 
-def read(url: str, queries: Iterable[str]) -> list[WorkSession]:
+def read(url: str, queries: Iterable[str], since: date | None = None) -> list[WorkSession]:
     """The summaries that a search for any of the queries finds, oldest first."""
     try:
         import mcp  # noqa: F401
@@ -31,7 +32,7 @@ def read(url: str, queries: Iterable[str]) -> list[WorkSession]:
         ) from None
     logging.getLogger("mcp").addHandler(logging.NullHandler())  # or it prints tracebacks
     try:
-        return trio.run(_read, url, list(queries))
+        return trio.run(_read, url, list(queries), since)
     except Exception as error:  # the SDK passes on those of several libraries, in groups
         cause: BaseException = error
         while isinstance(cause, BaseExceptionGroup):
@@ -44,7 +45,7 @@ def read(url: str, queries: Iterable[str]) -> list[WorkSession]:
         ) from None
 
 
-async def _read(url: str, queries: list[str]) -> list[WorkSession]:
+async def _read(url: str, queries: list[str], since: date | None) -> list[WorkSession]:
     import httpx2
     from mcp import Client
     from mcp.client.streamable_http import streamable_http_client
@@ -56,7 +57,7 @@ async def _read(url: str, queries: list[str]) -> list[WorkSession]:
             transport, mode="legacy", read_timeout_seconds=_SECONDS, validate_tool_results=False
         ) as client:
             try:
-                return await _sessions(client, queries)
+                return await _sessions(client, queries, since)
             except (AttributeError, LookupError, TypeError, ValueError) as error:
                 raise KbfsError(
                     f"PiecesOS at {url} answered in a form that kbfs does not know ({error!r}); "
@@ -64,11 +65,12 @@ async def _read(url: str, queries: list[str]) -> list[WorkSession]:
                 ) from None
 
 
-async def _sessions(client: "Client", queries: list[str]) -> list[WorkSession]:
-    found = []
+async def _sessions(client: "Client", queries: list[str], since: date | None) -> list[WorkSession]:
+    # A search gives only its best hundred, which without a period may all be older.
+    found, period = [], {"created": {"from": f"{since}T00:00:00Z"}} if since else {}
     for query in queries:
         # The vector search misses recent summaries, and the other those in other words.
-        asked = {"query": query, "limit": _MOST}
+        asked = {"query": query, "limit": _MOST, **period}
         by_text = await _call(client, "workstream_summaries_full_text_search", asked)
         found += [each["summary"]["id"] for each in by_text.get("results") or ()]
         by_meaning = await _call(
@@ -95,7 +97,9 @@ def _created(summary: dict[str, Any]) -> str:
 
 
 def _annotation_ids(summary: dict[str, Any]) -> list[str]:
-    return list((summary.get("annotations") or {}).get("indices") or ())
+    """An index of -1 marks one that was deleted."""
+    indices = (summary.get("annotations") or {}).get("indices") or {}
+    return [key for key, index in indices.items() if index != -1]
 
 
 async def _snapshots(client: "Client", tool: str, identifiers: list[str]) -> list[dict[str, Any]]:

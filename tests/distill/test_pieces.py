@@ -2,7 +2,7 @@
 
 import json
 import threading
-from datetime import date
+from datetime import date, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -18,11 +18,12 @@ TYPES = {"profile": "HIERARCHICAL_PROFILE_SUMMARY", "brief": "DESCRIPTION", "ful
 def summary(key):
     kinds = {"old0": ["profile", "brief"], "old1": ["profile"]}.get(key, TYPES)
     day = date.today() if key == "recent" else date(2020, 1, 1)
+    indices = {f"{kind} {key}": n for n, kind in enumerate(kinds)}
     return {
         "id": key,
         "name": "Parser",
         "created": {"value": f"{day}T10:00:00.000Z"},
-        "annotations": {"indices": {f"{kind} {key}": n for n, kind in enumerate(kinds)}},
+        "annotations": {"indices": indices | {f"full deleted {key}": -1}},
     }
 
 
@@ -32,9 +33,12 @@ def annotation(key):
 
 
 def tool(name, arguments):
+    if period := arguments.pop("created", None):
+        assert period == {"from": f"{date.today() - timedelta(7)}T00:00:00Z"}
+        return {"results": [{"summary": {"id": "recent"}, "identifier": "recent"}]}
     if name == "workstream_summaries_full_text_search":
         assert arguments.keys() == {"query", "limit"}
-        return {"results": [{"summary": {"id": key}} for key in ("recent", "old2")]}
+        return {"results": [{"summary": {"id": key}} for key in ("old2", "old100")]}
     if name == "workstream_summaries_vector_search":
         assert arguments.keys() == {"query", "limit", "threshold"} and arguments["limit"] <= 100
         return {"results": [{"identifier": f"old{n}"} for n in range(arguments["limit"])]}
@@ -77,14 +81,14 @@ def server():
 
 
 def test_both_searches_are_read_in_batches_and_never_the_profile(server, repo):
-    arguments = ["distill", "pieces", f"--pieces-url={server}/mcp", f"--repo={repo}", "--days=7"]
-    arguments += [f"--target={repo}/AGENTS.md", "--dry-run", "--json"]
-    found = json.loads(CliRunner().invoke(kbfs, arguments, catch_exceptions=False).stdout)
-    assert found["kept"] == ["Fixed the parser, full recent"]
-    assert {each["line"].partition(", ")[2] for each in found["dropped"]} == {
-        "brief old0",
-        *(f"full old{n}" for n in range(2, 100)),
-    }
+    def kept(*flags):
+        arguments = ["distill", "pieces", f"--pieces-url={server}/mcp", f"--repo={repo}", *flags]
+        arguments += [f"--target={repo}/AGENTS.md", "--dry-run", "--json"]
+        found = json.loads(CliRunner().invoke(kbfs, arguments, catch_exceptions=False).stdout)
+        return {line.removeprefix("Fixed the parser, ") for line in found["kept"]}
+
+    assert kept() == {"brief old0", *(f"full old{n}" for n in range(2, 101))}
+    assert kept("--days=7") == {"full recent"}  # which is not among the best of all time
 
 
 @pytest.mark.parametrize(
