@@ -34,8 +34,11 @@ def kbfs() -> None:
 
 def main() -> None:
     gc.set_threshold(50_000, 20, 100)  # imports and listings make many objects, and little garbage
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # An ASCII locale means that none was set, and the terminal most likely reads UTF-8.
+            encoding = "utf-8" if stream.encoding == "ascii" else None
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
     try:
         code = kbfs.main(prog_name="kbfs", standalone_mode=False)
         sys.stdout.flush()

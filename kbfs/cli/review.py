@@ -78,7 +78,7 @@ class Review:
                     "this at one, or add --dry-run."
                 ) from None
             terminal = os.open(os.ttyname(0), os.O_RDWR | os.O_NOCTTY)
-        with open(terminal, "w", errors="backslashreplace") as screen:
+        with open(terminal, "w", encoding=sys.stdout.encoding, errors="backslashreplace") as screen:
             if not is_shown or not sys.stdout.isatty():  # nobody approves what they did not see
                 screen.write(printable(self._diff, keep="\n\t"))
             if not is_shown or not sys.stderr.isatty():

@@ -77,6 +77,13 @@ def test_a_term_matches_under_an_ascii_locale(repo):
     assert "deny-list 1" in done.stderr
 
 
+def test_the_diff_has_its_letters_under_an_ascii_locale(repo):
+    ascii = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    command = [KBFS, "distill", "-", "--target=AGENTS.md", "--dry-run"]
+    line = "- Corrigi a validação do parser".encode()
+    assert line in subprocess.check_output(command, input=line, cwd=repo, env=os.environ | ascii)
+
+
 def test_wrong_usage(repo):
     assert in_process(repo).exit_code == in_process(repo, "--target=a", "--deny=-").exit_code == 2
     with pytest.raises(KbfsError, match="not a regular file"):
