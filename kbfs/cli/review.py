@@ -35,6 +35,7 @@ class Review:
             "counts": {step: self._counts[step] for step in STEPS},
             "redacted": self._distilled.redacted,
             "added": self._update.added,
+            "withheld": self._update.withheld,
             "removed": [each._asdict() for each in self._update.removed],
             "diff": output.as_unicode(self._diff),
         }
@@ -57,6 +58,7 @@ class Review:
     def _summary(self) -> list[str]:
         kept, dropped = len(self._distilled.kept), len(self._distilled.dropped)
         added, removed = len(self._update.added), len(self._update.removed)
+        withheld = len(self._update.withheld)
         steps = (step for step in STEPS if step != "period" or self._counts[step])
         return [
             f"Read {count(kept + dropped, 'line')}. Dropped {dropped:,}: "
@@ -64,7 +66,10 @@ class Review:
             f"Kept {kept:,}, with redactions in {self._distilled.redacted:,}.",
             f"{self._name}: {count(added, 'line')} to add, {removed:,} to take out."
             if added or removed
+            else f"{self._name}: no line to change, but a note of those that it has."
+            if self._diff
             else f"{self._name}: nothing to change.",
+            *[f"Left out {count(withheld, 'line')} that you had deleted from it."] * bool(withheld),
         ]
 
     def is_approved(self, *, is_shown: bool) -> bool:

@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from kbfs.core.errors import KbfsError
 from kbfs.core.text import BOM, codec_of, decode
-from kbfs.distill import encoding, inline
+from kbfs.distill import encoding, inline, ledger
 from kbfs.distill.dates import split_date
 from kbfs.distill.funnel import Dropped, Objection, Section, heading
 
@@ -26,6 +26,7 @@ class Update(NamedTuple):
     data: bytes
     added: list[str]
     removed: list[Dropped]
+    withheld: list[str]  # lines that a person has deleted from the block
 
 
 @dataclass
@@ -37,8 +38,8 @@ class _Part:
     entries: list[str] = field(default_factory=list)
 
 
-def update(data: bytes, name: str, sections: Iterable[Section], check: Check) -> Update:
-    """Takes out what `check` now objects to, and adds the lines that are not there yet."""
+def update(data: bytes, name: str, sections: Sequence[Section], check: Check) -> Update:
+    """Takes out what `check` now objects to, and adds the lines that were never there."""
     text, codec = text_of(data, name), codec_of(data)
     rows = _ROW.findall(text)
     newline = (rows[0][len(rows[0].rstrip("\r\n")) :] if rows else "") or "\n"
@@ -52,13 +53,17 @@ def update(data: bytes, name: str, sections: Iterable[Section], check: Check) ->
         gap = "" if not rows else newline if text.endswith(newline) else newline * 2
         before, inside, after = [*rows, gap, BEGIN + newline], [newline], [END + newline]
     parts, removed = _screened(inside, check, name, len(before) + 1, newline)
-    added = _add(parts, sections, newline)
-    if not added and not removed:
-        return Update(data, [], [])
+    known = {each for row in inside for each in ledger.read(row) or ()}
+    # What kbfs itself takes out may come back, if its term is allowed again.
+    offered = known - {_hash(each.line) for each in removed}
+    added, withheld = _add(parts, sections, offered, newline)
+    offered |= {_hash(line) for section in sections for line in section.lines}
+    if not added and not removed and offered == known:
+        return Update(data, [], [], withheld)
     middle = (row for part in parts for row in (part.heading, *part.entries))
-    new = "".join([*before, *middle, *after])
+    new = "".join([*before, *middle, (ledger.row(offered) + newline) * bool(offered), *after])
     bom = BOM if data.startswith(BOM.encode(codec)) else ""
-    return Update((bom + new).encode(codec, _errors(codec)), added, removed)
+    return Update((bom + new).encode(codec, _errors(codec)), added, removed, withheld)
 
 
 def text_of(data: bytes, name: str) -> str:
@@ -100,7 +105,7 @@ def _entries(rows: list[str]) -> list[list[str]]:
     entries: list[list[str]] = []
     is_open = False
     for row in rows:
-        is_text = bool(row.strip()) and not _HEADING.match(row)
+        is_text = bool(row.strip()) and not _HEADING.match(row) and ledger.read(row) is None
         if is_open and is_text and not _BULLET.match(row):
             entries[-1].append(row)
         else:
@@ -116,6 +121,9 @@ def _screened(
     losses: Counter[int] = Counter()
     for entry in _entries(rows):
         text = "".join(entry)
+        if ledger.read(text) is not None:
+            number += 1
+            continue
         objection = check(text) if text.strip() else None
         if objection:
             removed.append(Dropped(_content(text), *objection, f"{name}:{number}"))
@@ -133,15 +141,21 @@ def _screened(
     return [part for index, part in enumerate(parts) if index not in emptied], removed
 
 
-def _add(parts: list[_Part], sections: Iterable[Section], newline: str) -> list[str]:
+def _add(
+    parts: list[_Part], sections: Iterable[Section], offered: set[str], newline: str
+) -> tuple[list[str], list[str]]:
+    """Gives the lines that it has added, and those that it has withheld."""
     seen = {_key(_content(entry)) for part in parts for entry in part.entries}
     by_heading = {_key(_content(part.heading)): part for part in parts[1:]}
-    added = []
+    added, withheld = [], []
     for title, lines in sections:
         for line in lines:
             if (key := _key(line)) in seen:
                 continue
             seen.add(key)
+            if _hash(line) in offered:
+                withheld.append(line)
+                continue
             added.append(line)
             if _key(title) not in by_heading:
                 parts.append(_Part(f"### {title}{newline}", [newline]))
@@ -150,7 +164,7 @@ def _add(parts: list[_Part], sections: Iterable[Section], newline: str) -> list[
             if len(entries) > 1 and not entries[-1].strip():
                 entries.pop()
             entries += [f"- {line}{newline}", newline]
-    return added
+    return added, withheld
 
 
 def _content(entry: str) -> str:
@@ -161,3 +175,7 @@ def _content(entry: str) -> str:
 def _key(line: str) -> str:
     """The same after a formatter has escaped it, or a person has added a full stop."""
     return line.replace("\\", "").rstrip(". ").casefold()
+
+
+def _hash(line: str) -> str:
+    return ledger.hash_of(_key(line))

@@ -1,6 +1,7 @@
 """From notes to the target's bytes, in one process."""
 
 import json
+import re
 import subprocess
 import unicodedata
 from datetime import date
@@ -10,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kbfs.core.errors import KbfsError, Refused
+from kbfs.core.text import codec_of
 from kbfs.distill import block, encoding, notes, repository, sources
 from kbfs.distill.block import BEGIN, END
 from kbfs.distill.funnel import Funnel
@@ -35,9 +37,16 @@ def funnel(text, deny=("Acovale",)):
     return Funnel(notes.read(encoding.decode(data, "notes"), "notes"), VOCABULARY, deny)
 
 
-def written(text, old=b"", **options):
+def updated(text, old=b"", **options):
     steps = funnel(text, **options)
-    return block.update(old, "AGENTS.md", steps.run().sections, steps.private).data
+    return block.update(old, "AGENTS.md", steps.run().sections, steps.private)
+
+
+def written(text, old=b"", **options):
+    """The new target, without its ledger."""
+    data = updated(text, old, **options).data
+    rows = re.findall("<!-- distilled before:.*\n", block.text_of(data, "AGENTS.md"))
+    return data.replace("".join(rows).encode(codec_of(data)), b"")
 
 
 def reasons(*lines):
@@ -202,6 +211,21 @@ def test_a_second_run_adds_what_is_new_and_takes_out_what_is_now_private():
         f"Mine\n\n{BEGIN}\n\n### Work session\n\n- Fixed the parser\n- By hand\n"
         f"- Timed the parser\n\n{END}\n"
     )
+
+
+def test_a_line_that_a_person_deleted_or_reworded_does_not_come_back():
+    text = "- Fixed the parser\n- Timed the parser\n- Sold the parser to Globex\n- Tuned the parser"
+    first = updated(text).data
+    edited = first.replace(b"- Fixed the parser\n", b"").replace(b"Timed", b"Measured")
+    again = updated(text, edited)
+    assert (again.data, again.withheld) == (edited, ["Fixed the parser", "Timed the parser"])
+    denied = updated(
+        "- Wrote the parser", edited, deny=["globex", *re.findall("[0-9a-f]{8}", first.decode())]
+    )
+    assert b"Fixed" not in denied.data and len(denied.removed) == 1
+    assert updated(text, denied.data).added == ["Sold the parser to Globex"]
+    from_an_older_kbfs = written(text)
+    assert updated(text, from_an_older_kbfs).data == first
 
 
 @pytest.mark.parametrize(
