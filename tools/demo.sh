@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Imports a folder into a throwaway store, mounts it, collides with a second writer and tries
-# rm -rf. It only reads the folder, and never opens your own store.
+# Imports a folder into a throwaway store, and mounts it for two agents. A correct edit lands, a
+# stale one is refused, and rm -rf is held.
+# It only reads the folder, and never opens your own store.
 set -euo pipefail
 
 source=$(realpath -- "$1")
@@ -36,7 +37,7 @@ mkdir writer editor
 
 title "Load a folder, and give it to two agents"
 show "0 3" "kbfs import handbook $(printf %q "$source")"
-show 0 "echo 'Releases go out on Tuesday.' | kbfs put handbook/kbfs-demo.md --force"
+show 0 "printf 'Releases go out on Tuesday.\\nAnn is on call.\\n' | kbfs put handbook/kbfs-demo.md --force"
 show 0 "kbfs link writer handbook && kbfs link editor handbook"
 show 0 "kbfs mount writer writer && kbfs mount editor editor"
 
@@ -46,9 +47,16 @@ show 0 "grep -rn 'go out on Tuesday' writer/handbook"
 show 0 "mkdir -p writer/handbook/kbfs-notes && echo 'a drfat' > writer/handbook/kbfs-notes/today.md"
 show 0 "sed -i s/drfat/draft/ writer/handbook/kbfs-notes/today.md"
 
-title "The editor saves first, so the writer's stale copy is refused"
+title "Both edit one document, and the writer's edit lands beside the editor's"
+show 0 "cp writer/handbook/kbfs-demo.md old-copy.md"
 show 0 "sed -i s/Tuesday/Thursday/ editor/handbook/kbfs-demo.md"
-show 1 "echo 'Releases go out on Tuesday, at noon.' > writer/handbook/kbfs-demo.md"
+# Another run's change shows within a second.
+for _ in $(seq 200); do grep -q Thursday writer/handbook/kbfs-demo.md && break || sleep 0.1; done
+show 0 "sed -i s/Ann/Bo/ writer/handbook/kbfs-demo.md"
+show 0 "kbfs cat handbook/kbfs-demo.md"
+
+title "A save from the old copy would take the editor's change back, so it is refused"
+show 1 "sed s/Ann/Cy/ old-copy.md > new.md && cp new.md writer/handbook/kbfs-demo.md"
 show 0 "cat writer/handbook/kbfs-demo.md writer/.kbfs/status"
 show 0 "kbfs unmount editor"
 show 3 "kbfs unmount writer"

@@ -15,7 +15,7 @@ def test_a_short_soak_loses_nothing():
     assert result["acknowledged writes"] > 20 and len(result["faults"]) > 1
 
 
-def test_the_demo_shows_a_conflict_and_a_hold_and_leaves_the_user_s_things_alone(store, tmp_path):
+def test_the_demo_shows_an_edit_a_refusal_and_a_hold_and_leaves_the_user_s_things(store, tmp_path):
     source, scratch = tmp_path / "my docs", tmp_path / "scratch"
     scratch.mkdir()
     source.mkdir()
@@ -24,6 +24,7 @@ def test_the_demo_shows_a_conflict_and_a_hold_and_leaves_the_user_s_things_alone
     said = subprocess.check_output(
         [DEMO, source], env=store.env | {"TMPDIR": str(scratch)}, text=True
     )
+    assert "Releases go out on Thursday.\nBo is on call.\n" in said
     assert "stale-write" in said and "would-empty" in said
     assert (store.rows(), tree(source), tree(scratch)) == (before, {".hidden": b"text"}, {})
     assert not [each for each in mounts.all_mounts() if each.path.is_relative_to(scratch)]
