@@ -1,11 +1,21 @@
 """Memory speaks in the past."""
 
+import math
 import re
 
-from kbfs.distill import english, portuguese
+from kbfs.distill import english, lexicon, portuguese
 from kbfs.distill.wordlists import listed
 
 _TOKEN = re.compile(r"[^\W_]++(?:[-'][^\W_]++)*+|[`~]|(?<=\w)[/_]|(?<!\S)[/_](?=\w)\w*|\.(?=\w)")
+# What a commit's subject may have before its verb: [#12], (ui), ABC-12, :bug:, or a tight fix:
+_TAGS = re.compile(
+    r"^(?:(?:\[[^] ][^]]{0,40}\]|\([\w#-]{1,20}\)|#\d+|[A-Z]{2,10}-\d+|:\w+:)[ :-]*)+"
+    r"|^(?:feat|fix|add|chore|docs|refactor)(?:\([^)]*\))?:(?=\w)"
+)
+_RARE = 1e-7  # in everyday language
+_SUBJECTS = listed("i we eu nós a gente ainda still")
+_INTENTS = listed("""will i'll we'll want need should must going todo fixme tbd maybe haven't
+    vou vamos quero queremos preciso precisamos devo devemos falta talvez""")
 _OPENING = 400
 _PLAN_LABELS = listed("""todo to-do tbd fixme next plan plans planned idea ideas goal goals later
     tomorrow pending backlog maybe question próximo próximos próxima plano planos ideia ideias
@@ -14,14 +24,35 @@ _FUTURE = listed("amanhã")  # after "testamos", which is a present too
 
 
 def is_past(text: str) -> bool:
-    if text.endswith("?") or text.startswith("[ ]"):
-        return False
     words = _words(text)
-    if words[:3] == ["left", "to", "do"] or not _FUTURE.isdisjoint(words[-1:]):
+    if _is_unfinished(text, words):
         return False
     if words[1:2] in (["."], ["/"], ["_"]):  # a name in code: fixed_width, cached.py
         return False
-    return english.is_past(words) or portuguese.is_past(words)
+    return english.is_past(words) or (portuguese.is_past(words) and not _is_english(words))
+
+
+def is_record(text: str) -> bool:
+    """For a source that tells only what was done, in any tense: whatever is not plainly a plan."""
+    words = _words(text)
+    opening = next((word for word in words if word not in _SUBJECTS), "")
+    return bool(words) and not _is_unfinished(text, words) and opening not in _INTENTS
+
+
+def _is_unfinished(text: str, words: list[str]) -> bool:
+    if text.endswith("?") or text.startswith("[ ]"):
+        return True
+    return words[:3] == ["left", "to", "do"] or not _FUTURE.isdisjoint(words[-1:])
+
+
+def _is_english(words: list[str]) -> bool:
+    """Whether a line that opens as a Portuguese past does is in English: "I will", "Vim is slow".
+    A Portuguese verb before a row of English terms is no such case."""
+    in_english, in_portuguese = lexicon.frequencies("en"), lexicon.frequencies("pt")
+    odds = sum(
+        math.log(in_english.get(word, _RARE) / in_portuguese.get(word, _RARE)) for word in words
+    )
+    return odds > 1 and len(words) > 1 and in_english.get(words[0], 0) > _RARE
 
 
 def is_plan_label(text: str) -> bool:
@@ -30,4 +61,5 @@ def is_plan_label(text: str) -> bool:
 
 
 def _words(text: str) -> list[str]:
-    return _TOKEN.findall(text[:_OPENING].lower().replace("\u2019", "'"))
+    text = _TAGS.sub("", text[:_OPENING])
+    return _TOKEN.findall(text.lower().replace("\u2019", "'"))

@@ -1,5 +1,5 @@
-"""The dictionaries: LemmInflect's English tenses, and simplemma's lemmas. Each loads when first
-asked, as that takes up to a second."""
+"""The dictionaries: LemmInflect's English tenses, simplemma's lemmas and wordfreq's frequencies.
+Each loads when first asked, as that takes up to a second."""
 
 import functools
 from collections.abc import Mapping
@@ -27,8 +27,17 @@ def is_english(word: str) -> bool:
     return bool(_english_lemmas(word))
 
 
-def is_known(word: str) -> bool:
-    return is_english(word) or word in lemmas("pt")
+@functools.cache
+def frequencies(language: str) -> Mapping[str, float]:
+    """The share of each word in everyday language."""
+    import wordfreq
+
+    return wordfreq.get_frequency_dict(language)
+
+
+def frequency(word: str) -> float:
+    """In whichever of the two languages uses it more."""
+    return max(frequencies("en").get(word, 0), frequencies("pt").get(word, 0))
 
 
 @functools.lru_cache(_CACHED)

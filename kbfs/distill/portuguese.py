@@ -11,7 +11,9 @@ from kbfs.distill.wordlists import listed
 _BEFORE_THE_VERB = listed("""eu nós ele ela eles elas você vocês tu gente me se
     também já não ontem hoje depois finalmente""")
 _ARTICLES = listed("o a os as um uma")
-_PREPOSITIONS = listed("de do da dos das em no na nos nas por pelo pela para com sem ao à e")
+_AFTER_A_NOUN = listed("de do da dos das e")
+_COINED = 1e-6  # a word that is rarer than this in everyday language
+_LOPSIDED = 8
 _ENDINGS = {
     "ar": ("ei", "ou", "amos", "ámos", "aram", "ava", "avam", "ávamos"),
     "er": ("i", "eu", "emos", "eram"),
@@ -87,7 +89,8 @@ def _is_strong(prefix: str, verb: str) -> bool:
 
 
 def _regular(word: str, ending: str, kind: str) -> str | None:
-    stem = word.removesuffix(ending)
+    if not (stem := word.removesuffix(ending)):
+        return None
     if ending == "i" and re.search("[aeo]$|(?<![gq])u$", stem):
         return None  # sai and inclui are presents; their pasts have an accent
     stems = [stem] + [stem[: -len(a)] + b for a, b in _RESPELLED.items() if stem.endswith(a)]
@@ -107,11 +110,16 @@ def _regular(word: str, ending: str, kind: str) -> str | None:
 def _is_participle(word: str, following: str) -> bool:
     """As in a change log: "Corrigido o parser", but not "Pedido de reembolso"."""
     match = _PARTICIPLE.fullmatch(word)
-    if not match or not following or following in _PREPOSITIONS:
+    if not match or not following or following in _AFTER_A_NOUN:
         return False
     gerunds = ("ando",) if match[2] else ("endo", "indo")
     verbs = {lexicon.lemmas("pt").get(match[1] + gerund) for gerund in gerunds} - {None}
     lemma = lexicon.lemmas("pt").get(word, "")
-    if not verbs or verbs & _PLANS or (lemma.endswith("r") and lemma not in verbs):  # valida
+    if not verbs:
+        return not lemma and lexicon.frequency(word) < _COINED  # refatorado
+    if verbs & _PLANS or (lemma.endswith("r") and lemma not in verbs):  # valida
         return False
-    return following in _ARTICLES or (word.endswith("o") and lemma in verbs)
+    # A noun, such as entrada or resultado, is far commoner than its form in the other gender.
+    stem, frequencies = word.rstrip("s")[:-1], lexicon.frequencies("pt")
+    more, less = sorted((frequencies.get(stem + end, _COINED) for end in "oa"), reverse=True)
+    return following in _ARTICLES or more < _LOPSIDED * less

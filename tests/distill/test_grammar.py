@@ -1,6 +1,6 @@
 """Which openings are in the past."""
 
-from kbfs.distill.grammar import is_past
+from kbfs.distill.grammar import is_past, is_record
 
 PAST = """
 Documented /dev/fuse
@@ -18,6 +18,9 @@ Validamos; Registámos; A gente decidiu; Criei; Corrigi-o; Não consegui; Corrig
 Implementada a fila; Adicionado suporte; Mudei; Rodou; Mudamos; Mandei; Parei; Gerei; Alterei
 Separei; Tirei; Configurei; Validei; Extraí; Escrevemos; Subi; Medi; Abri; Previ; Reduzi
 Atualizou; Ajudamos; Gravei; Testei; Usei; Integrei; Comparei; Preparei; Rodei
+[#57] added a flag; ABC-12: Fixed it; (ui) fixed it; :bug: Fixed it; feat:Incluido campo
+Adicionada integração; Adicionados métodos; Adicionado ao processo um passo
+Corrigi RouteCache.evict() on empty trip; Vi o erro; Demos um nome; Refatorado nome do método
 """
 NOT_PAST = """
 Left to do: the docs; Testamos o parser amanhã
@@ -36,6 +39,9 @@ Planejei corrigir; Fiquei de corrigir; Pensei em corrigir; Pedido de reembolso; 
 Resultado: ok; Últimos ajustes; Próximos passos; Mínimos; Ramos; Termos de uso; Extremos; Trava
 Multi tenant; Wiki; Mini parser; You; Bayou; Cuidado com isso; Entrada inválida
 Pretendemos corrigir; Adicionarei
+I will rewrite the geocoder; I want to fix it; I haven't fixed it; I need a parser
+I think it is slow; Tornado support for the parser
+Vim is slow here; Demos of the parser are due; Li will fix the parser
 """
 
 
@@ -49,3 +55,11 @@ def test_the_past_is_kept():
 
 def test_orders_plans_and_lookalikes_are_not():
     assert [text for text in examples(NOT_PAST) if is_past(text)] == []
+
+
+def test_a_record_may_have_any_tense_but_is_no_plan():
+    records = "Add a flag; Fixes the parser; New parser; Corrige o parser; Next page is now cached"
+    plans = "TODO: add it; I will add it; We need a parser; [ ] Add it; Add it?; Vou corrigir"
+    assert [text for text in examples(f"{records}; {plans}") if is_record(text)] == examples(
+        records
+    )
