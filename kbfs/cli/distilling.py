@@ -61,8 +61,10 @@ class _DocumentTarget:
 @click.option(
     "--days", type=click.IntRange(1, 36500), metavar="N", help="Leave out sessions older than that."
 )
+@click.option("--any-tense", is_flag=True, help='Keep "Add a flag" too, as from a changelog.')
+@click.option("--strict", is_flag=True, help="For notes that mix several software projects.")
 @click.option("--dry-run", is_flag=True, help="Print the diff, and write nothing.")
-@click.option("--explain", is_flag=True, help="Give each dropped line, with its reason.")
+@click.option("--explain", is_flag=True, help="Give each line, with the words that decided.")
 @click.option("--pieces-url", default=_PIECES_URL, metavar="URL", help="Default: localhost:39300.")
 @shared_options
 def distill(
@@ -73,6 +75,8 @@ def distill(
     deny: tuple[str, ...],
     aliases: tuple[str, ...],
     days: int | None,
+    any_tense: bool,
+    strict: bool,
     dry_run: bool,
     explain: bool,
     pieces_url: str,
@@ -95,7 +99,8 @@ def distill(
 
     since = date.today() - timedelta(days) if days else None
     files = reading.files_of((Path(each) for each in sources if each != _PIECES), target)
-    vocabulary = repository.vocabulary(repo, aliases, [*files, target] if target else files)
+    leave_out = [*files, target] if target else files
+    vocabulary = repository.vocabulary(repo, aliases, leave_out, strict=strict)
     terms = [*deny, *repository.denied_terms(repo)]
     sessions = [session for file in files for session in reading.read(file)]
     if _PIECES in sources:
@@ -115,12 +120,17 @@ def distill(
         else:
             assert target
             goal = FileTarget(target)
-        funnel = Funnel(sessions, vocabulary, terms)
+        funnel = Funnel(sessions, vocabulary, terms, any_tense=any_tense)
         distilled = funnel.run(since)
         update = block.update(goal.data, goal.name, distilled.sections, funnel.private)
         review = Review(goal.name, goal.data, distilled, update)
         if not wants_json():
             review.show(explain=explain)
+        if not any_tense and review.is_mostly_another_tense():
+            output.note(
+                "Most relevant lines are not in the past. If they record what was done, as a "
+                "changelog does, add --any-tense."
+            )
         writes = update.data != goal.data and not dry_run
         if writes:
             if not review.is_approved(is_shown=not wants_json()):

@@ -6,7 +6,7 @@ from kbfs.core.errors import KbfsError
 
 # For each such command: the modules that only it needs, and the package that has each.
 _NEEDED = {
-    "distill": {name: name for name in ("lemminflect", "phonenumbers", "simplemma")},
+    "distill": {name: name for name in ("lemminflect", "phonenumbers", "simplemma", "wordfreq")},
     "mcp": {"mcp": "mcp"},
     "serve": {
         "hypercorn": "hypercorn",

@@ -15,6 +15,10 @@ from kbfs.distill.funnel import STEPS, Distilled
 _EXCERPT = 200
 
 
+def _excerpt(line: str) -> str:
+    return line if len(line) <= _EXCERPT else f"{line[:_EXCERPT]}…"
+
+
 class Review:
     """The outcome of one distillation, ready to be shown and approved."""
 
@@ -42,18 +46,22 @@ class Review:
 
     def show(self, *, explain: bool) -> None:
         if explain:
+            for place, why, line in self._distilled.reasons:
+                output.say(f"{place}: kept ({why}): {_excerpt(line)}")
             for verb, lines in (
                 ("dropped", self._distilled.dropped),
                 ("heading replaced", self._distilled.replaced),
                 ("taken out", self._update.removed),
             ):
                 for line, step, detail, place in lines:
-                    excerpt = line if len(line) <= _EXCERPT else f"{line[:_EXCERPT]}…"
-                    output.say(f"{place}: {verb} ({step}: {detail}): {excerpt}")
+                    output.say(f"{place}: {verb} ({step}: {detail}): {_excerpt(line)}")
         output.say_lines(self._diff)
         sys.stdout.flush()
         for line in self._summary():
             output.note(line)
+
+    def is_mostly_another_tense(self) -> bool:
+        return self._counts["grammar"] > len(self._distilled.kept)
 
     def _summary(self) -> list[str]:
         kept, dropped = len(self._distilled.kept), len(self._distilled.dropped)

@@ -28,7 +28,7 @@ def normalized(form: Literal["NFC", "NFKD"], text: str) -> str:
     return unicodedata.normalize(form, _PILE.sub(r"\1", text))
 
 
-def _plain(text: str) -> str:
+def without_accents(text: str) -> str:
     if text.isascii():
         return text
     return _ACCENT.sub("", normalized("NFKD", _INVISIBLE.sub("", text))).translate(_PLAIN)
@@ -36,7 +36,7 @@ def _plain(text: str) -> str:
 
 def squashed(text: str) -> str:
     """Keeps only a text's letters and digits, so that two spellings of a term agree."""
-    text = _plain(text)
+    text = without_accents(text)
     if text.isascii():
         return text.encode().translate(None, _ASCII_SEPARATORS).lower().decode()
     return _NOT_A_LETTER.sub("", text).casefold()
@@ -45,7 +45,7 @@ def squashed(text: str) -> str:
 def words(text: str) -> list[str]:
     """Splits text into words, in lower case and without accents. `AcmeClient2` is three."""
     found = []
-    for run in _RUN.findall(_plain(text)):
+    for run in _RUN.findall(without_accents(text)):
         is_one = run.isalpha() and (run.islower() or run.isupper() or run.istitle())
         found += [run.casefold()] if is_one else [part.casefold() for part in _PART.findall(run)]
     return found

@@ -26,6 +26,11 @@ class Objection(NamedTuple):
     detail: str
 
 
+class Passed(NamedTuple):
+    text: str
+    why: str  # it is relevant
+
+
 class Dropped(NamedTuple):
     line: str
     reason: str  # one of STEPS
@@ -43,6 +48,7 @@ class Distilled(NamedTuple):
     dropped: list[Dropped]
     replaced: list[Dropped]  # headings
     redacted: int
+    reasons: list[tuple[str, str, str]]  # of each kept line: its place, why, and its text
 
     @property
     def kept(self) -> list[str]:
@@ -51,15 +57,21 @@ class Distilled(NamedTuple):
 
 class Funnel:
     def __init__(
-        self, sessions: Sequence[WorkSession], vocabulary: Vocabulary, deny: Iterable[str]
+        self,
+        sessions: Sequence[WorkSession],
+        vocabulary: Vocabulary,
+        deny: Iterable[str],
+        *,
+        any_tense: bool = False,
     ) -> None:
+        self._any_tense = any_tense
         self._sessions = sessions
         self._vocabulary = vocabulary
         self._deny = Terms(deny)
         self._people = People(_texts(sessions))  # of every session, in the period or not
 
     def run(self, since: date | None = None) -> Distilled:
-        sections, dropped, replaced, redacted = [], [], [], 0
+        sections, dropped, replaced, redacted, reasons = [], [], [], 0, []
         for session in self._sessions:
             is_old = since and session.day and session.day < since
             kept = []
@@ -75,16 +87,17 @@ class Funnel:
                 if isinstance(verdict, Objection):
                     dropped.append(Dropped(inline.visible(text), *verdict, place))
                 else:
-                    masked = redact(verdict)
-                    redacted += masked != verdict
+                    masked = redact(verdict.text)
+                    redacted += masked != verdict.text
                     kept.append(inline.inert(masked))
+                    reasons.append((place, verdict.why, kept[-1]))
             if kept:
                 title = self._title(session.title)
                 if isinstance(title, Objection):
                     replaced.append(Dropped(inline.visible(session.title), *title, session.place))
                     title = ""
                 sections.append(Section(heading(session.day, inline.inert(redact(title))), kept))
-        return Distilled(sections, dropped, replaced, redacted)
+        return Distilled(sections, dropped, replaced, redacted, reasons)
 
     def private(self, text: str) -> Objection | None:
         """The first two steps, which what the target already holds passes again."""
@@ -99,21 +112,31 @@ class Funnel:
                 return Objection("deny-list", f'it has the denied term "{term}"')
         return None
 
-    def _line(self, text: str) -> str | Objection:
+    def _line(self, text: str) -> Passed | Objection:
         if objection := self.private(text):
             return objection
         text = _TIME.sub("", _DONE_BOX.sub("", inline.visible(text)))
         whole = _WRAPPED_BULLET.sub("", inline.plain(text))
-        if why := self._vocabulary.objection(whole):
+        # A kept line's reason names some of its words, which must not be those of a secret.
+        is_relevant, why = self._vocabulary.judge(redact(whole))
+        if not is_relevant:
             return Objection("relevance", why)
         lead_in, rest = inline.split_lead_in(text)
         is_sentence = grammar.is_past(whole)
         if is_sentence and (" " in lead_in or not grammar.is_past(rest)):
-            return whole
-        if grammar.is_plan_label(lead_in) or text.startswith("[ ]") or not grammar.is_past(rest):
-            return Objection("grammar", "it does not open with a verb in the past")
+            return Passed(whole, why)
+        is_plan = grammar.is_plan_label(lead_in) or text.startswith("[ ]")
+        if self._any_tense:
+            if is_plan or not grammar.is_record(rest or whole):
+                return Objection("grammar", "it is a plan or a question")
+        elif is_plan or not grammar.is_past(rest):
+            opening = " ".join((whole if is_plan else rest or whole).split()[:2])[:40]
+            return Objection("grammar", f'it opens with "{opening}", not with a verb in the past')
+        if not rest:
+            return Passed(whole, why)
         # A lead-in may be anything, so it stays only if it says which part was worked on.
-        return rest if self._vocabulary.objection(lead_in) else f"{lead_in}: {rest}"
+        is_a_part = not self._vocabulary.objection(lead_in, is_heading=True)
+        return Passed(f"{lead_in}: {rest}" if is_a_part else rest, why)
 
     def _title(self, text: str) -> str | Objection:
         """A title needs no verb. Each of its parts must be relevant, since one that sums up a
@@ -122,7 +145,7 @@ class Funnel:
             return objection
         title = split_date(inline.plain(inline.visible(text)))[1]
         for part in filter(str.strip, _CLAUSE.split(title)):
-            if why := self._vocabulary.objection(part, is_heading=True):
+            if why := self._vocabulary.objection(redact(part), is_heading=True):
                 return Objection("relevance", why if part == title else "a part of it is off topic")
         if grammar.is_plan_label(title):
             return Objection("grammar", "it announces a plan")

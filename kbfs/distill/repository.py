@@ -1,49 +1,65 @@
-"""Reads a repository's names, manifests and ignore file."""
+"""Reads a repository's names, its files' text and its ignore file."""
 
+import contextlib
 import json
 import os
 import re
 import subprocess
 import tomllib
+import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from kbfs.core.errors import KbfsError
 from kbfs.core.terms import squashed
+from kbfs.core.text import as_utf8
 from kbfs.distill import encoding
-from kbfs.distill.vocabulary import Vocabulary, is_generic
+from kbfs.distill.usage import usage_of
+from kbfs.distill.vocabulary import Vocabulary
 
 IGNORE_FILE = ".distillignore"
 _MANIFESTS = ("package.json", "pyproject.toml")
-_NOT_ITS_OWN = {"node_modules", "__pycache__", "venv", "site-packages", "vendor", "dist", "target"}
 _LIST_MARK = re.compile(r"^\d+[.)] ")
+# What others wrote, or a program did, says little of the project.
+_NOT_ITS_OWN = re.compile(
+    r"(?:^|/)(?:node_modules|bower_components|__pycache__|\.?venv|site-packages|_?vendor(?:ed)?"
+    r"|third[-_]?party|dist|target|Pods)/"
+    r"|[.-]lock(?:\.json|\.yaml)?$|(?:^|/)go\.sum$|\.min\.\w+$|\.(?:map|svg)$"
+)
+_NOT_MARKED = [f":(exclude,attr:linguist-{kind})" for kind in ("vendored", "generated")]
+_MOST_OF_A_FILE = 128 * 2**10
+_LONGEST_LINES = 1000  # on average; beyond that, a file is data or minified
 
 
-def vocabulary(root: Path, aliases: Iterable[str], leave_out: Iterable[Path] = ()) -> Vocabulary:
-    """`leave_out` is for the notes: one named job-search.md must not make that a topic."""
+def vocabulary(
+    root: Path, aliases: Iterable[str], leave_out: Iterable[Path] = (), *, strict: bool = False
+) -> Vocabulary:
+    """`leave_out` is for the notes and the target, which would otherwise vouch for themselves."""
     if not root.is_dir():
         raise KbfsError(f"{root} is not a folder; give --repo the repository's root.")
     top = root.resolve()
-    own = {os.path.relpath(path.resolve(), top) for path in leave_out}
-    paths = [
-        path
-        for path in _tracked(root) or _walked(root)
-        if path not in own and _NOT_ITS_OWN.isdisjoint(path.split("/")[:-1])
-    ]
+    own = {IGNORE_FILE, *(os.path.relpath(path.resolve(), top) for path in leave_out)}
+    paths = [p for p in _tracked(root) or _walked(root) if not (p in own or _NOT_ITS_OWN.search(p))]
     names = [top.name]
-    packages: list[str] = []
+    for manifest in _MANIFESTS:
+        names += _names_in(root / manifest) if (root / manifest).is_file() else ()
+    # In an order that favours no folder, and is the same each time.
+    paths.sort(key=lambda path: zlib.crc32(os.fsencode(path)))
+    return Vocabulary(names, paths, usage_of(_texts(top, paths)), aliases=aliases, strict=strict)
+
+
+def _texts(root: Path, paths: Iterable[str]) -> Iterator[bytes]:
+    """The start of each regular file that is text. A symlink may lead out of the repository."""
     for path in paths:
-        if path.rpartition("/")[2] in _MANIFESTS and (root / path).is_file():
+        with contextlib.suppress(OSError):
+            descriptor = os.open(f"{root}/{path}", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
             try:
-                name, named = _manifest(root / path)
-            except KbfsError:
-                if path in _MANIFESTS:
-                    raise
-                continue  # further down, it may be a template or a test's fixture
-            (names if path in _MANIFESTS else packages).extend(name)
-            packages += named
-    return Vocabulary([*(n for n in names if not is_generic(n)), *aliases], paths, packages)
+                data = as_utf8(os.read(descriptor, _MOST_OF_A_FILE))
+            finally:
+                os.close(descriptor)
+            if b"\0" not in data and len(data) < _LONGEST_LINES * (data.count(b"\n") + 2):
+                yield data
 
 
 def denied_terms(root: Path) -> list[str]:
@@ -64,6 +80,7 @@ def denied_terms(root: Path) -> list[str]:
 def _tracked(root: Path) -> list[str]:
     """What git does not ignore; nothing where there is no git."""
     command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-zco", "--exclude-standard"]
+    command += ["--", ".", *_NOT_MARKED]
     try:
         done = subprocess.run(
             command, cwd=root, stdin=subprocess.DEVNULL, capture_output=True, check=True
@@ -75,38 +92,23 @@ def _tracked(root: Path) -> list[str]:
 
 def _walked(root: Path) -> Iterator[str]:
     for top, folders, files in os.walk(root):
-        folders[:] = [name for name in folders if name[0] != "." and name not in _NOT_ITS_OWN]
-        yield from (os.path.relpath(os.path.join(top, name), root) for name in files + folders)
+        folders[:] = [
+            name for name in folders if name[0] != "." and not _NOT_ITS_OWN.search(f"{name}/")
+        ]
+        yield from (
+            os.path.relpath(os.path.join(top, name), root) for name in files if name[0] != "."
+        )
 
 
-def _manifest(path: Path) -> tuple[list[str], list[str]]:
-    """The project's names, and those of its commands and dependencies."""
+def _names_in(path: Path) -> list[str]:
+    """The project's names, as its manifest gives them."""
     text = encoding.decode(path.read_bytes(), str(path))
     try:
         data = json.loads(text) if path.suffix == ".json" else tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise KbfsError(f"{path} cannot be read ({error}); mend it and try again.") from None
-    if path.suffix == ".json":
-        tables = [data]
-        keys = ["dependencies", "devDependencies", "peerDependencies", "bin", "scripts"]
-    else:
-        tables = [_at(data, "project"), _at(_at(data, "tool"), "poetry")]
-        keys = ["dependencies", "scripts"]
-    lists = [_at(table, key) for table in tables for key in keys]
-    for groups in (_at(tables[0], "optional-dependencies"), _at(data, "dependency-groups")):
-        lists += groups.values() if isinstance(groups, dict) else ()
+    tables = [data, _at(data, "project"), _at(_at(data, "tool"), "poetry")]
     names = [name for table in tables if isinstance(name := _at(table, "name"), str)]
-    packages = [
-        re.split(r"[^\w@/.:-]", entry, maxsplit=1)[0]  # without its version
-        for each in lists
-        if isinstance(each, list | dict)
-        for entry in each
-        if isinstance(entry, str) and not entry.startswith("@types/")
-    ]
-    return _unscoped(names), _unscoped(packages)
-
-
-def _unscoped(names: list[str]) -> list[str]:
     return [part for name in names for part in name.lstrip("@").split("/")]
 
 

@@ -71,6 +71,25 @@ def test_a_dry_run_explains_and_writes_nothing(repo):
     assert not (repo / "AGENTS.md").exists()
 
 
+def test_a_changelog_in_the_imperative_takes_a_flag_which_is_offered(repo):
+    flags = (f"--target={repo}/AGENTS.md", "--dry-run")
+    notes = "- Add a parser\n- Invoice: round it\n- TODO: add a parser\n- I will add a parser"
+    assert "--any-tense" in in_process(repo, *flags, notes=notes).stderr
+    assert "--any-tense" not in in_process(repo, *flags).stderr
+    found = json.loads(in_process(repo, *flags, "--any-tense", "--json", notes=notes).stdout)
+    assert found["kept"] == ["Add a parser", "Invoice: round it"]
+
+
+def test_strict_wants_more_than_one_shared_word(repo):
+    flags, notes = (
+        (f"--target={repo}/AGENTS.md", "--dry-run"),
+        "- Tuned the parser\n- Tuned the rate limiter parser",
+    )
+    for more, kept in (((), 2), (("--strict",), 1)):
+        explained = in_process(repo, *flags, *more, "--explain", notes=notes).stdout
+        assert explained.count(": kept (") == kept and 'for it: "parser"' in explained
+
+
 def test_a_term_matches_under_an_ascii_locale(repo):
     term = "Acmé".encode().decode("ascii", "surrogateescape")
     done = in_process(repo, f"--target={repo}/AGENTS.md", "--dry-run", f"--deny={term}")
