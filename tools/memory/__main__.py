@@ -5,33 +5,36 @@ from pathlib import Path
 
 import click
 
-from tools.memory import quality, timing
-
-_PARTS = ("tuning", "held_out", "timing")
+from tools import release
+from tools.bench.rig import KBFS
+from tools.memory import quality, real, timing
 
 
 @click.command()
-@click.argument("parts", nargs=-1, type=click.Choice(_PARTS))
-@click.option("--mistakes", is_flag=True, help="List the lines that the funnel got wrong.")
-def main(parts: tuple[str, ...], mistakes: bool) -> None:
-    """Measure `kbfs distill`. Tune on `tuning` alone, or `held_out` stops being that."""
-    with tempfile.TemporaryDirectory() as folder:
-        root = quality.make_repository(Path(folder))
-        for part in parts or _PARTS:
-            if part == "timing":
-                print(f"\n{timing.HEADER}")
-                for row in timing.rows(root):
-                    print(row, flush=True)
-                continue
-            labelled = quality.load(part)
-            ours, by_session = quality.scores(labelled, root)
-            size = sum(len(session["lines"]) for session in labelled)
-            print(f"\n{part}: {size} lines\n\n{quality.HEADER}\n{ours}\n{by_session}")
-            if mistakes:
-                for line in ours.missed + [each for each in ours.kept if each["label"] != "memory"]:
-                    print(f"{line['label']}: {line['text']}")
-                for leak in ours.leaks:
-                    print(f"leak: {leak}")
+@click.argument("folders", nargs=-1, type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--released", is_flag=True, help="Measure the released kbfs on the folders too.")
+@click.option("--timing", "times", is_flag=True, help="Time large inputs.")
+def main(folders: tuple[Path, ...], released: bool, times: bool) -> None:
+    """Measure `kbfs distill` on folders of real notes, which tools/memory/real.py describes, or
+    else on the invented ones. Tune on one folder, and keep another for the figures."""
+    commands = {"`distill`": [KBFS, "distill"], "`--strict`": [KBFS, "distill", "--strict"]}
+    if released:
+        commands["0.1.0"] = [str(release.install().command), "distill"]
+    for folder in folders:
+        print(f"\n{folder.name}\n\n{real.HEADER}")
+        for row in real.rows(folder, commands):
+            print(row, flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        root = quality.make_repository(Path(scratch))
+        if times:
+            print(f"\n{timing.HEADER}")
+            for row in timing.rows(root):
+                print(row, flush=True)
+        elif not folders:
+            print(quality.HEADER)
+            print(
+                *quality.scores(quality.load("tuning") + quality.load("held_out"), root), sep="\n"
+            )
 
 
 main()
