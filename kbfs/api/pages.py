@@ -126,14 +126,16 @@ class Pages(Methods):
     ) -> Page[Match]:
         """The documents below BASE[/FOLDER] that have `text`, in any case, and with any line
         breaks between its words. It reads until its page is full, which may be all of them."""
-        words = re.split(r"(?<=\S)\s+(?=\S)", checks.text(text, "text"))
+        from kbfs.core.terms import normalized  # its patterns would slow every command's start
+
+        words = re.split(r"(?<=\S)\s+(?=\S)", normalized("NFC", checks.text(text, "text")))
         pattern = re.compile(r"\s+".join(map(re.escape, words)), re.IGNORECASE)
         skip, found = int(_key(after, _NUMBER, "0")[0]), list[Match]()
         enough = skip + _limit(limit)
 
         async def look(path: str, source: Source) -> None:
             data = await read_all(source)
-            content = "" if b"\0" in as_utf8(data) else decode(data)
+            content = "" if b"\0" in as_utf8(data) else normalized("NFC", decode(data))
             if text and (lines := list(lines_with(pattern, content))):
                 found.append(Match(path, lines))
             if len(found) > enough:

@@ -38,7 +38,7 @@ async def conflicts(
     """Lists conflicts, oldest first. The last two filters have no index."""
     rows = await database.rows(
         f"""select {_CONFLICT} from kbfs_api.conflicts($1, $2, $3, $4, $5, $6)
-            where $7 in ('', agent) and path ~ $8 limit $9""",
+            where $7 in ('', agent) and base || '/' || path ~ $8 limit $9""",
         *(only, base, run, closed_too, before, None if agent or in_path else last),
         *(agent, any_case(in_path), last),
         patience=60,

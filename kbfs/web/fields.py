@@ -29,13 +29,13 @@ def edited(visit: Visit, stored: Values) -> Values:
 
 
 def checked(visit: Visit, stored: Values) -> Values:
-    """The same, unless someone else has changed one of those too."""
-    changes = edited(visit, stored)
-    for name, value in changes.items():
-        if f"was_{name}" in visit.form and stored[name] not in (value, _sent(visit, f"was_{name}")):
-            now = ", ".join(lines(stored[name])) or "nothing"
+    """The same, unless a field has been set to something else since the form was shown. Even one
+    that the person seems to have left alone counts: after Back, they may have chosen it anew."""
+    for name, value in stored.items():
+        sent = _sent(visit, name), _sent(visit, f"was_{name}")
+        if f"was_{name}" in visit.form and value not in sent:
             raise Refused(
-                f"Since this form was shown, someone has set one of the fields that you changed to "
-                f'"{now}". Save again to replace that.'
+                f'A field has been set to "{", ".join(lines(value))}" since this form was shown. '
+                "The form now has what is stored, with your changes. Check it, and save again."
             )
-    return changes
+    return edited(visit, stored)

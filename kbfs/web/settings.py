@@ -5,7 +5,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from kbfs import BaseInfo, Denied, Invalid, KbfsError, LinkInfo, Refused
+from kbfs import BaseInfo, Denied, Invalid, KbfsError, LinkInfo, Refused, Remedy
 from kbfs.core import quantities
 from kbfs.core.terms import squashed
 from kbfs.core.wording import count
@@ -18,6 +18,7 @@ _LIMITS: dict[str, tuple[str, Callable[[str], object], str]] = {
     "max_delete": ("The most deletions", quantities.parse_max_delete, quantities.GIVE_A_LIMIT),
     "retention": ("The time to keep history", quantities.parse_retention, quantities.GIVE_A_TIME),
 }
+_OUT_OF_REACH = "You cannot link that agent to this base yourself; ask whoever runs kbfs."
 
 
 def _of_base(info: BaseInfo) -> Values:
@@ -121,7 +122,9 @@ async def link(visit: Visit) -> Response:
         await _check_reach(visit, agent, renames=terms["folder"] is not None)
         await visit.store.link(agent, visit.base, **terms)
     except KbfsError as error:
-        return await link_form(visit, status_of(error), f"Nothing was changed. {error.cause}")
+        is_secret = error.remedy is Remedy.ALIAS and not visit.rights.has_token
+        cause = _OUT_OF_REACH if is_secret else error.cause
+        return await link_form(visit, status_of(error), f"Nothing was changed. {cause}")
     words = f"{agent} has this base from its next run on."
     if known:
         words = (
@@ -137,10 +140,7 @@ async def _check_reach(visit: Visit, agent: str, *, renames: bool) -> None:
     if visit.rights.has_token:
         return
     if not await visit.decidable.links(agent):
-        raise Denied(
-            "You can link only the agents that have one of your bases already. For another, ask "
-            "whoever runs kbfs."
-        )
+        raise Denied(_OUT_OF_REACH)
     if renames:
         raise Denied("To change the base's name in an agent's runs, ask whoever runs kbfs.")
 

@@ -88,6 +88,8 @@ async def _step(visit: Visit, about: Conflict | Hold | Proposal, way: Way) -> _S
     step = _Step(type(about).__name__.lower(), about)
     if about.state not in ("open", "overwrote"):
         return step._replace(why_not="it is closed already")
+    if way == "keep" and isinstance(about, Conflict):
+        return step._replace(seen=conflicts.seen_of(await conflicts.document_of(visit, about)))
     if way == "keep":
         return step
     if isinstance(about, Conflict):
@@ -147,13 +149,13 @@ async def _settle(visit: Visit, kind: str, id: int, seen: str, way: Way) -> list
 
 
 async def _resolve(visit: Visit, found: Conflict, seen: str, way: Way) -> None:
+    entry = await conflicts.document_of(visit, found)
+    if found.is_open and conflicts.seen_of(entry) != seen:
+        raise Refused(f"{found.ref} has changed since it was shown.")
     if way == "keep":
         # One decision closes the repeats of the same refused save too.
         if found.is_open or await conflicts.kept(visit, found) != "stored":
             await visit.decidable.resolve(found.id, "stored")
         return
-    entry = await conflicts.document_of(visit, found)
-    if found.is_open and conflicts.seen_of(entry) != seen:
-        raise Refused(f"{found.ref} has changed since it was shown.")
     keep: Literal["merged", "refused"] = "merged" if way == "merge" else "refused"
     await visit.decidable.resolve(found.id, keep, expect=entry.version if entry else 0)

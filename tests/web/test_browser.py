@@ -192,7 +192,7 @@ def test_deciding_conflicts_and_holds_and_undoing(store, page):
     merged = theirs.replace("line 9\n", "mine\n")
     texts = {"stored": theirs, "refused": mine, "merged": merged, "hand": "by hand"}
     assert (store.texts(), store.conflicts()) == (texts, [])
-    for number, words in enumerate(("as it stood then", "refused text was kept", "were merged"), 1):
+    for number, words in enumerate(("left as it was", "refused text was kept", "were merged"), 1):
         page.goto(f"/conflicts/{number}")
         shows(page, words)
 

@@ -62,7 +62,7 @@ def test_searching_by_words_by_wrapped_text_and_by_path(store, site):
     store.seed(
         {
             "library/os.md": "Miscellaneous operating\n   system interfaces",
-            "library/os.path.md": "Paths",
+            "library/os.path.md": "Paths to a re\u0301sume\u0301",
             "howto/os.md": "Deployed <b> systems".encode("utf-16"),
         }
         | {f"many/{n}": "common" for n in range(25)}
@@ -76,6 +76,7 @@ def test_searching_by_words_by_wrapped_text_and_by_path(store, site):
     assert found("brary/OS", "names") == ["library/os.md", "library/os.path.md"]
     assert found("library/os.md", "words")[0] == "library/os.md"
     assert found("operating system", "text") == ["library/os.md"]
+    assert found("Résumé", "text") == ["library/os.path.md"]
     assert found("deployed <b>", "text") == ["howto/os.md"]
     assert found("deploying a system", "words") == ["howto/os.md", "library/os.md"]
     passage = "<mark>Deployed</mark> &lt;b&gt; <mark>systems</mark>"

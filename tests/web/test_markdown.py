@@ -116,6 +116,7 @@ def test_callouts_footnotes_code_and_pictures(store, shown):
         "A claim.[^1]\n\n[^1]: Its source.\n\n```python\nimport os\n```\n\n"
         "![[map.svg|A map|120]] ![Map](map.svg)\n\n- one ^first\n- two\n\n"
         "::: tip\nFenced\n:::\n\n## server.port\n\n## Named {#own}\n\n![[map.svg]]^picture"
+        "\n\n$a*b*\\{c\\}$, for $5 or *$6*\n\n$$\n- z\n$$"
     )
     for expected in (
         '<div class="callout warning"><p class="title">Mind <strong>this</strong></p><p>Body</p>',
@@ -130,6 +131,8 @@ def test_callouts_footnotes_code_and_pictures(store, shown):
         '<h2 id="md-serverport"><span id="md-server-port"></span>server.port</h2>',
         '<h2 id="md-own">',
         'id="md-^picture"',
+        "<code>$a*b*\\{c\\}$</code>, for $5 or <em>$6</em>",
+        "<code>$$- z$$</code>",
     ):
         assert expected in page.replace("\n", "")
 

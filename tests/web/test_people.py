@@ -142,6 +142,18 @@ def test_a_run_on_two_bases_shows_and_is_undone_only_in_one_s_own(store, proxied
     assert "This is for hidden alone" in proxied.ask(f"/runs/{run.id}").text
 
 
+def test_a_link_that_would_clash_with_a_hidden_base_names_no_cause(proxied, api):
+    for base in ("kb", "mine", "hidden"):
+        api.create_base(base)
+    api.link("ann", "hidden", folder="kb")
+    api.link("ann", "mine")
+    for base in ("kb", "mine"):
+        api.add_member("pat", base, "owner")
+    pat = person(proxied, "pat")
+    for agent in ("ann", "nobody"):
+        assert "You cannot link that agent" in pat.post("/b/kb/link", agent=agent).text
+
+
 def test_each_route_takes_its_role(store, proxied, api):
     run = fill(api, "kb", "ann")
     rows = store.rows()

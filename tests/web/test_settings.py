@@ -15,12 +15,14 @@ def test_the_form_sets_all_that_base_set_can_and_only_what_was_changed(store, pa
     page.get_by_label("Denied terms").fill("ACME\n\n Globex ")
     page.get_by_label("Keys, tokens").select_option("Refuse them")
     press(page, "Save the settings")
+    shows(page, 'has been set to "7"')
+    press(page, "Save the settings")
     shows(page, 'The largest document cannot be "lots"')
     expect(page.get_by_label("keep history")).to_have_value("2w")
     page.get_by_label("largest document").fill("1 MB")
     store.cli("base", "set", "kb", "--retention", "1d")
     press(page, "Save the settings")
-    shows(page, 'someone has set one of the fields that you changed to "1d"')
+    shows(page, 'has been set to "1d"')
     press(page, "Save the settings")
     (base,) = store.json("base", "list")
     wanted = {"max_size": 2**20, "max_delete": "7", "retention": 14 * 86400}
@@ -54,3 +56,15 @@ def test_the_form_sets_all_that_link_can_and_keeps_its_values(store, page):
     press(page, "Save")
     shows(page, "unlinked since")
     assert store.json("agent", "list") == []
+
+
+def test_after_back_a_choice_is_never_passed_over_in_silence(store, page):
+    store.seed({"a": "1"}, agents=["cy"], read_only=True)
+    page.goto("/b/kb/link?agent=cy")
+    page.get_by_label("Access").select_option("Read and write")
+    press(page, "Save")
+    page.go_back()
+    page.get_by_label("Access").select_option("Read only")
+    press(page, "Save")
+    is_applied = store.json("agent", "list")[0]["read_only"]
+    assert is_applied != ("Nothing was changed" in page.inner_text("main"))

@@ -30,7 +30,7 @@ def test_merges_are_shown_and_what_has_changed_since_is_left(store, page):
             )
         refuse(api, "kb/notes/a", TEXT.replace("line 15\n", "second\n"))
     page.goto("/decisions")
-    page.get_by_label("path has").fill("NOTES/")
+    page.get_by_label("path has").fill("kb/NOTES/")
     press(page, "Filter")
     press(page, "Merge both…")
     shows(page, "Nothing is ticked")

@@ -9,6 +9,7 @@ import pygments
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from mdit_py_plugins.anchors.index import slugify
+from mdit_py_plugins.dollarmath import dollarmath_plugin
 from mdit_py_plugins.footnote import footnote_plugin
 from mdit_py_plugins.front_matter import front_matter_plugin
 from mdit_py_plugins.gfm_autolink import gfm_autolink_plugin
@@ -33,6 +34,7 @@ _PARSER = (
     .use(front_matter_plugin)
     .use(tasklists_plugin)
     .use(footnote_plugin)
+    .use(dollarmath_plugin, allow_labels=False, allow_space=False, allow_digits=False)
     .use(gfm_autolink_plugin)
     .use(obsidian_plugin)
     .use(callouts_plugin)
@@ -90,6 +92,8 @@ def _only(tokens: list[Token], part: str) -> list[Token]:
 def _dress(token: Token, *, is_embedded: bool) -> None:
     if token.type == "front_matter" and not is_embedded:
         token.type, token.tag, token.hidden = "code_block", "code", False
+    if token.type == "math_block":
+        token.type, token.tag, token.content = "code_block", "code", f"$${token.content}$$"
     if style := token.attrs.pop("style", None):  # the policy allows no inline style
         token.attrs["class"] = str(style).removeprefix("text-align:")
     if (id := token.attrs.pop("id", None)) and not is_embedded:
@@ -125,6 +129,8 @@ def _linked(tokens: Sequence[Token], references: list[Reference]) -> Iterator[To
             else:
                 is_link = _is_safe(address) and not in_link
                 yield from _instead_of_image(token, address if is_link else None)
+        elif token.type == "math_inline":
+            yield Token("code_inline", "code", 0, content=f"${token.content}$")
         elif token.type == "embed":
             yield gap(_sized(_wiki("image" if in_link else "embed", token.info), token.content))
         elif token.type == "wiki_link":
