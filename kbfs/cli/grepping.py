@@ -10,6 +10,7 @@ import click
 from kbfs.cli import output
 from kbfs.cli.common import NUMBER, in_store, shared_options, wants_json
 from kbfs.cli.places import Where, locate
+from kbfs.core.errors import Unknown
 from kbfs.core.globs import PathFilter
 from kbfs.core.wording import printable
 from kbfs.daemon import client
@@ -151,12 +152,20 @@ def grep(arguments: tuple[str, ...], patterns: tuple[str, ...], **flags: Any) ->
         binaries=not flags.pop("no_binaries"),
         separates=has_context and not wants_json(),
     )
+    missing: list[Unknown] = []
     with contextlib.suppress(_Answered):
         for where in places:
-            _search(where, pattern, printer, shows in ("counts", "other names"), **flags)
+            try:
+                _search(where, pattern, printer, shows in ("counts", "other names"), **flags)
+            except Unknown as error:  # as in grep, the other places are still searched
+                missing.append(error)
+    if len(missing) == len(places) == 1:
+        raise missing[0]
+    for each in missing:
+        output.note(f"kbfs: {each.for_shell}")
     if printer.json is not None:
         output.emit(printer.json)
-    return 0 if printer.matched else 1
+    return 0 if printer.matched and not missing else 1
 
 
 def _search(where: Where, pattern: str, printer: _Printer, names_all: bool, **flags: Any) -> None:

@@ -35,10 +35,12 @@ def locate(arguments: Sequence[str]) -> list[Where]:
 
 def _locate(argument: str, run: places.Served | None) -> list[Where]:
     """No base is named ".", ".." or "", so those begin a path on this machine. Inside a run, so
-    does a name in the current folder that is not a base's."""
+    does a name in the current folder. Only outside the run's folder does a base's name win."""
     first = argument.partition("/")[0]
     is_path = first in ("", ".", "..") or (
-        run and os.path.lexists(first) and not (run.path / first).exists()
+        run
+        and os.path.lexists(first)
+        and (run.path in Path.cwd().parents or not (run.path / first).exists())
     )
     if not is_path:
         return [Where(run, REF(argument))]

@@ -9,7 +9,7 @@ from kbfs.commands import paths
 from kbfs.commands.command import command
 from kbfs.commands.paths import Tree
 from kbfs.core.change import Changeset, Refusal
-from kbfs.core.errors import Changed, Errno, Refused
+from kbfs.core.errors import Changed, Errno, Invalid, Refused
 from kbfs.core.names import Ref, check_depth
 from kbfs.core.nodes import Node
 from kbfs.core.passages import Hit
@@ -80,6 +80,8 @@ async def search(
         await finder.search(Area(reader, contents, top.id, ref.path), query, found)
     elif top.kind == "document":
         await found(ref.path, contents.source(top.content))
+    else:
+        raise Invalid(f"{ref} is a symlink, and kbfs follows none; name what it leads to.")
 
 
 async def rank(database: Database, ref: Ref, query: str, limit: int, skip: int) -> list[Hit]:

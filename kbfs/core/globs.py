@@ -25,4 +25,4 @@ EVERY_PATH = PathFilter()
 
 
 def _matches(name: str, patterns: Sequence[str]) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in patterns)
+    return any(fnmatchcase(name, pattern.rstrip("/")) for pattern in patterns)

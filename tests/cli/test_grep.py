@@ -39,7 +39,7 @@ SEARCHES = [
     ("-C1", "-e", "two", "-e", "note 7$"),
     ("-A", "2", "-B1", "straddle|^one"),
     ("-m1", "-i", "needle", "--include=*.md", "--exclude", "crlf*"),
-    ("-c", "-m", "2", "-I", "--exclude-dir=many", "."),
+    ("-c", "-m", "2", "-I", "--exclude-dir=many/", "."),
     ("-oh", "note 1[0-9]"),
     ("-vx", "--include", "plain.md", "one needle"),
     ("-L", "note"),
@@ -77,6 +77,7 @@ def test_it_gives_the_matches_of_grep(store, tmp_path, indexed):
     for args in SEARCHES:
         assert outcome(store.cli("grep", *args, "kb", code=None)) == greps(source, *args), args
     assert outcome(store.cli("grep", "needle", "kb/d")) == greps(source, "needle", "d")
+    assert "is a symlink" in store.cli("grep", "x", "kb/needle", code=1).err
     assert store.json("grep", "two", "kb/plain.md") == [
         {"path": "plain.md", "line": 2, "text": "two Needles"}
     ]
@@ -93,11 +94,13 @@ def test_it_takes_several_places_and_finds_wide_text(store):
         {"path": "d/f", "line": 1, "text": "a", "context": True},
         {"path": "d/f", "line": 2, "text": "needle"},
     ]
+    assert store.cli("grep", "-l", "needle", "kb/none", "kb/d", code=1).out == "d/f\n"
     assert "Name a place" in store.cli("grep", "needle", code=2).err
     mount = store.mount()
     assert mount.sh("cd d; kbfs grep -l needle") == mount.sh("kbfs grep -l needle d/") == "d/f\n"
     for place in ("", "."):
         assert mount.sh(f"cd ..; kbfs grep -l needle {place}") == "kb/d/f\nkb/e/wide\nother/g\n"
+    assert mount.sh("mkdir other; echo needle > other/x; kbfs grep -l needle other") == "other/x\n"
 
 
 @pytest.mark.parametrize("indexed", [False, True])

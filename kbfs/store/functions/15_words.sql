@@ -171,7 +171,8 @@ create or replace function kbfs.lowered(p_text text) returns text language sql i
 $$;
 
 -- What a word can be found by. The first is the word itself, without case or accents. The others
--- are the parts of camelCase, or the first character of a pair in an unspaced script.
+-- are the parts of camelCase and of sha256sum, or the first character
+-- of a pair in an unspaced script.
 create or replace function kbfs.parts(p_word text) returns text[] language plpgsql immutable as $$
 declare
     v_word text collate "C" := kbfs.unaccented(p_word);
@@ -186,6 +187,13 @@ begin
             select kbfs.lowered(part) from regexp_split_to_table(
                 v_word, '(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z][a-z])') as part
             where length(part) > 1);
+    end if;
+    -- A hash has letters between its digits too, and they mean nothing.
+    if v_word ~ '[0-9]' and length(v_word) <= 32 and v_word ~ '[g-zG-Z]' then
+        v_others := v_others || array(
+            select lower(letters[1]) from regexp_matches(
+                v_word, '([A-Z]{3,}|[A-Z]?[a-z]{3,})(?=[0-9])|(?<=[0-9])([a-z]{3,})', 'g') as groups,
+                array_remove(groups, null) as letters);
     end if;
     v_word := kbfs.lowered(v_word);
     return v_word || array_remove(v_others, v_word);
