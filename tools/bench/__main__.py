@@ -11,6 +11,7 @@ from tools.bench import (
     copying,
     crowd,
     distance,
+    distilling,
     fleet,
     judging,
     pages,
@@ -36,12 +37,12 @@ WORKS = {
         *(writing.first, writing.rules, judging.judging, sharing.sharing),
         *(reading.log, reading.memory, crowd.crowd, copying.copy, pages.pages),
         *(upgrading.upgrade, distance.distance, fleet.fleet, tooling.tools),
-        *(reviewing.review, reviewing.sync),
+        *(reviewing.review, reviewing.sync, distilling.vocabulary),
     )
 }
 # These call the checkout's kbfs whatever their rig's command is.
 ONLY_CURRENT = {"pages", "upgrade", "fleet", "tools", "review", "sync"}
-ONLY_CURRENT |= {"index", "search", "million", "relevance"}
+ONLY_CURRENT |= {"index", "search", "million", "relevance", "vocabulary"}
 AGAINST_BY_DEFAULT = ("turn", "grep", "save", "load")
 
 
