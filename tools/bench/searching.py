@@ -53,10 +53,13 @@ def index(rig: Rig) -> Iterator[Row]:
             agree(pattern, lines, expected[pattern])
             times[state, pattern].append(seconds)
 
+    bases = "kbfs.indexes join kbfs.bases on id = base_id"
+    had_index = rig.sql(f"select true from {bases} where name = '{base}'")
     rig.kbfs("index", base, "--drop")
     rig.settle()
     search("scanned")
-    rig.sql("vacuum full kbfs.index_postings, kbfs.index_words, kbfs.index_entries")
+    if had_index:  # the new one would hide in its space
+        rig.sql("vacuum full kbfs.index_postings, kbfs.index_words, kbfs.index_entries")
     before = rig.sql(_INDEX_SIZE)
     seconds = timed(rig.kbfs, "index", base)
     rig.settle()
