@@ -74,12 +74,12 @@ async def _document(visit: Visit, entry: Entry) -> Response:
     )
 
 
-async def read_small(visit: Visit, id: str | None, version: int) -> bytes | None:
+async def read_small(visit: Visit, id: str | None, version: int, ref: str = "") -> bytes | None:
     """Reads a version, or gives None if it is too large to show. Version 0 has no bytes."""
     if not version:
         return b""
     data = b""
-    async for block in await visit.store.stream(visit.ref, version=version, id=id):
+    async for block in await visit.store.stream(ref or visit.ref, version=version, id=id):
         data += block
         if len(data) > text.LARGEST:
             return None

@@ -89,7 +89,7 @@ async def kept(visit: Visit, found: Conflict) -> str | None:
             return "done"
         for change in changes:
             if change.kind != "folder" and change.version:
-                kept = await read_small(visit, change.id, change.version)
+                kept = await read_small(visit, change.id, change.version, found.ref)
                 if kept is not None:
                     return "refused" if kept == await _side(visit, found, "refused") else "merged"
     return None

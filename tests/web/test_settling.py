@@ -98,7 +98,8 @@ def test_filters_hold_across_pages_and_for_all_that_match(store, site):
     items = [("item", each) for each in re.findall('name="item" value="(.*?)"', shown)]
     done = site.ask("/decisions/settle", [("key", site.key), ("way", "keep"), *items])
     assert "Settled 55 decisions" in site.ask(done.headers["location"]).text
-    assert [(each.base, each.agent) for each in store.conflicts()] == [
-        ("kb", "cy"),
-        ("other", "bo"),
-    ]
+    (left,) = store.json("conflicts", "--base", "other")
+    store.cli("conflicts", "resolve", str(left["id"]), "--keep", "refused")
+    late = site.post("/decisions/settle", way="keep", item=f"conflict:{left['id']}:")
+    assert "was resolved already" in site.ask(late.headers["location"]).text
+    assert [(each.base, each.agent) for each in store.conflicts()] == [("kb", "cy")]
