@@ -183,7 +183,7 @@ def test_deciding_conflicts_and_holds_and_undoing(store, page):
     press(page, "Keep the refused text")
     for name, button in (("stored", "Keep the stored text"), ("merged", "Merge both")):
         press(page, f"kb/{name}")
-        expect(page.locator("form .line.right")).to_have_text("9mine")
+        expect(page.locator(".compare").last.locator(".line.right")).to_have_text("9mine")
         press(page, button)
     press(page, "kb/hand")
     press(page, "Edit by hand")
