@@ -1,6 +1,6 @@
 BIN := .venv/bin
 
-.PHONY: setup demo test compat lint soak cluster matrix bench memory lock
+.PHONY: setup demo test long compat lint soak cluster matrix bench memory lock
 
 setup:
 	@tools/setup.sh
@@ -10,7 +10,11 @@ demo: setup
 
 test:
 	@tools/setup.sh --tests
-	$(BIN)/pytest -n 3 $(ARGS)
+	$(BIN)/pytest -n 3 -m 'not long' $(ARGS)
+
+long:
+	@tools/setup.sh --tests
+	$(BIN)/pytest -n 3 -m long $(ARGS)
 
 compat:
 	@tools/setup.sh --tests

@@ -22,6 +22,18 @@ settings.register_profile(
 )
 settings.load_profile("kbfs")
 
+# These, and the tests marked `long`, are left to `make long`, so that `make test` stays short.
+LONG = (
+    *("tests/faults/", "tests/packaging/", "tests/sandbox/", "tests/tools/"),
+    *("tests/model/test_alone.py", "tests/model/test_together.py", "tests/mount/test_depth.py"),
+    "tests/web/test_going_back.py",
+)
+
+
+def pytest_itemcollected(item):
+    if item.nodeid.startswith(LONG):
+        item.add_marker("long")
+
 
 def pytest_configure(config):
     for variable in [name for name in os.environ if name.startswith(("KBFS_", "PG", "GIT_"))]:

@@ -34,7 +34,7 @@ leg() {
     "${uv[@]}" pip install --python "$python" --resolution "$resolution" \
         --requirement pyproject.toml --extra anthropic --extra deepagents
     "${uv[@]}" pip install --python "$python" --editable . \
-        hypothesis playwright pytest pytest-timeout pytest-trio pytest-xdist
+        hypothesis marionette-driver playwright pytest pytest-timeout pytest-trio pytest-xdist
 
     "$home/conda/bin/postgres" --version
     "$python" --version

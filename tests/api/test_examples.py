@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import kbfs
 
 ROOT = Path(__file__).parents[2]
@@ -42,6 +44,7 @@ def test_the_examples_run(store):
     assert sorted(store.ls("handbook")) == ["memory/user.md", "notes.md", "schedule.md", "todo.md"]
 
 
+@pytest.mark.long
 def test_the_examples_are_well_typed_and_mistakes_are_not(tmp_path):
     for number, example in enumerate([*examples(), MISTAKES]):
         (tmp_path / f"example{number}.py").write_text(example)

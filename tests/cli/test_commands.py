@@ -5,6 +5,8 @@ import pty
 import shlex
 import subprocess
 
+import pytest
+
 from tests.support import KBFS
 
 
@@ -126,6 +128,7 @@ BAD_INPUT = [
 ]
 
 
+@pytest.mark.long
 def test_bad_input_gets_one_sentence_and_changes_nothing(store, tmp_path_factory):
     store.seed({"a": "1", "d/b": "2"})
     store.cli("link", "idle", "kb")

@@ -150,6 +150,7 @@ CLAUSES = {
 
 
 @pytest.mark.parametrize("clause", CLAUSES)
+@pytest.mark.long
 def test_the_model_notices_a_clause_that_is_switched_off(store, monkeypatch, clause):
     monkeypatch.setattr(*CLAUSES[clause])
     with pytest.raises(AssertionError, match=r"quiet loss|was refused|cause|never made"):

@@ -151,6 +151,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.long
 def test_a_cache_in_trouble_gives_way_to_the_store(store):
     store.seed(FILES)
     folder = store.folder / "home/cache"

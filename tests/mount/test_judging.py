@@ -206,6 +206,7 @@ def test_a_notice_is_bounded_however_much_there_is_to_tell(store):
 
 
 @pytest.mark.parametrize("change", ["rename", "unlink"])
+@pytest.mark.long
 def test_a_reader_beside_a_refused_call_does_not_turn_it_into_a_retry(store, daemon, change):
     names = [f"f{n}" for n in range(40)]
     store.seed(dict.fromkeys([*names, "other"], TEXT))

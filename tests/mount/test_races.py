@@ -294,6 +294,7 @@ for n in range(100):
 
 
 @pytest.mark.parametrize("script", [REWRITER, APPENDER], ids=["rewriting", "appending"])
+@pytest.mark.long
 def test_eight_runs_on_one_document_lose_no_line(store, daemon, script):
     store.seed({"shared": ""})
     mounts = [store.mount() for _ in range(8)]

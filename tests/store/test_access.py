@@ -219,6 +219,7 @@ def test_it_empties_a_base_only_by_the_explicit_call_where_its_link_allows(store
     assert store.ls() == {}
 
 
+@pytest.mark.long
 def test_rotating_and_revoking_end_the_old_credential_in_live_runs_too(store, agent):
     assert store.json("agent", "credential", "ann")["url"] == agent.url
     mount = store.mount(env=agent.env)

@@ -2,6 +2,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from kbfs.fuse import mounts
 from tests.support import tree
 from tools.soak.crashes import soak
@@ -30,6 +32,7 @@ def test_the_demo_shows_an_edit_a_refusal_and_a_hold_and_leaves_the_user_s_thing
     assert not [each for each in mounts.all_mounts() if each.path.is_relative_to(scratch)]
 
 
+@pytest.mark.timeout(600)
 def test_the_benchmark_runs_and_checks_its_answers():
     works = {"cache": "| Documents fetched", "append": "| 100 appends", "pages": "| All 24"}
     works["first"] = "| A store's first `import`, of 100 |"
