@@ -90,7 +90,8 @@ class _Printer:
 
 
 @click.command(context_settings={"help_option_names": ["--help"]})
-@click.argument("arguments", nargs=-1, metavar="PATTERN [BASE[/FOLDER]]...")
+@click.argument("first", required=False, metavar="PATTERN")
+@click.argument("rest", nargs=-1, metavar="[BASE[/FOLDER]]...")
 @click.option("-e", "--regexp", "patterns", multiple=True, metavar="PATTERN", help="Repeatable.")
 @click.option("-i", "--ignore-case", is_flag=True, help="Upper and lower case are alike.")
 @click.option("-F", "--fixed-strings", "fixed", is_flag=True, help="PATTERN is plain text.")
@@ -129,12 +130,13 @@ class _Printer:
     help="Stop after this much matching. Default: 20.",
 )
 @shared_options
-def grep(arguments: tuple[str, ...], patterns: tuple[str, ...], **flags: Any) -> int:
+def grep(first: str | None, rest: tuple[str, ...], patterns: tuple[str, ...], **flags: Any) -> int:
     """Search as `grep -rnE` does, but in the store. Prints path:line:text.
 
     Inside a run, it sees what the run sees, takes paths such as . too, and with no place searches
     the current folder. Exits 1 if nothing matches.
     """
+    arguments = () if first is None else (first, *rest)  # with -e, the first is a place too
     if not patterns and not arguments:
         raise click.UsageError("Give a pattern.")
     pattern = "\n".join(patterns or arguments[:1])

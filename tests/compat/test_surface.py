@@ -58,7 +58,9 @@ def breaks(released, current):
 def accepts(old, new):
     """Says whether an option or an argument still takes all that it took."""
     has_choices = not new["choices"] or set() < set(old["choices"]) <= set(new["choices"])
-    return has_choices and new["takes"] == old["takes"] and new["required"] <= old["required"]
+    takes_any_number = old["takes"][0] == 1 and new["takes"] == [-1, *old["takes"][1:]]
+    takes_as_many = new["takes"] == old["takes"] or takes_any_number
+    return has_choices and takes_as_many and new["required"] <= old["required"]
 
 
 def test_griffe_finds_no_break_in_the_public_names(installed):

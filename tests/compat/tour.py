@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import shlex
 
 from tests.support import tree
@@ -91,6 +92,9 @@ def take(side, scene):
             _prepare_status(side)
         elif line == "status at":
             answer["text"] = ""  # It is prose, unlike the field of that name in other answers.
+        elif line.startswith("distill"):
+            # Since 0.2, the block has one more line: the hashes of what was added.
+            answer["diff"] = re.sub(r"(?m)^(@@|\+<!-- distilled before:).*\n", "", answer["diff"])
         answers[line] = {"exit": done.returncode, "json": answer}
     files = tree(side.folder / "last")
     return answers | {"the documents": {path: repr(data) for path, data in files.items()}}
