@@ -5,14 +5,16 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from kbfs.core.merge import hunks, is_text, split_lines
+from kbfs.core.alignment import hunks
+from kbfs.core.lines import split_lines
+from kbfs.core.merge import is_text
 from kbfs.core.nodes import Node
 
 _NEEDS_QUOTES = re.compile(r'[\x00-\x20"\\\x7f-\x9f]')
 
 
 class _Grouper(difflib.SequenceMatcher[bytes]):
-    """difflib's grouping, over the merge's comparison, whose time is bounded."""
+    """difflib's grouping, over the alignment that the merge uses."""
 
     def __init__(self, old: list[bytes], new: list[bytes]) -> None:
         super().__init__(a=(), b=())

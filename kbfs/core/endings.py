@@ -5,7 +5,7 @@ import re
 from codecs import BOM_UTF8
 from collections import Counter
 
-from kbfs.core import merge
+from kbfs.core.alignment import hunks
 
 _ENDING = re.compile(rb"\r\n|\r|\n")
 
@@ -23,7 +23,7 @@ def keeping(text: bytes, like: bytes) -> bytes:
         return mark + usual.join(new)
     kept, done = [], 0
     endings.append(usual)
-    for start, end, lines in merge.hunks(old, new):
+    for start, end, lines in hunks(old, new):
         kept += endings[done:start] + [usual] * len(lines)
         done = end
     kept += endings[done:]

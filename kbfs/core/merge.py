@@ -1,50 +1,39 @@
-"""The three-way merge of lines. Bytes go through unchanged, line endings included."""
+"""The three-way merge of lines. Bytes go through unchanged, line endings included.
 
-from codecs import BOM_UTF8
+Each side's change is a list of hunks, which are wide enough to hold however repeated lines are
+read. Hunks of the two sides clash if they overlap and differ. Neighbours do not, unless their order
+or their meaning is in doubt. Nor may one side put back, anywhere, what the other has removed.
+"""
+
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from difflib import SequenceMatcher
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, TypeVar
+
+from kbfs.core.alignment import Hunk, earliest_hunks, sure_hunks
+from kbfs.core.lines import Lines, Text
+from kbfs.core.removals import added_lines, is_reworded, only_removed
+from kbfs.core.text import codec_to_keep
+
+T = TypeVar("T")
 
 MAX_SIZE = 8 * 1024 * 1024
 
-# difflib is quadratic or worse on repetitive text. Counting its steps bounds the time (about a
-# second) and, unlike a clock, gives the same answer on every machine.
-_MAX_WORK = 5_000_000
+_HEADING = (b"#", b"[")  # how a section begins in Markdown, INI and TOML
 
 
-class _TooHard(Exception):
-    pass
+class _Region(NamedTuple):
+    """Some lines of the basis, and what each side has made of them."""
 
+    old: Lines
+    stored: Lines
+    new: Lines
+    is_in_doubt: bool = False  # it clashes, though only one side has changed it
 
-class Hunk(NamedTuple):
-    """Lines `start` to `end` of the basis were replaced by `lines`."""
-
-    start: int
-    end: int
-    lines: list[bytes]
-
-
-class _BoundedMatcher(SequenceMatcher[bytes]):
-    def __init__(self, a: Sequence[bytes], b: Sequence[bytes]) -> None:
-        super().__init__(None, a, b, autojunk=False)
-        counts = Counter(b)
-        self._costs = [1 + counts[line] for line in a]
-        self._work = 0
-
-    def find_longest_match(  # type: ignore[no-untyped-def]
-        self, alo: int = 0, ahi: int | None = None, blo: int = 0, bhi: int | None = None
-    ):
-        self._work += sum(self._costs[alo:ahi])
-        if self._work > _MAX_WORK:
-            raise _TooHard
-        return super().find_longest_match(alo, ahi, blo, bhi)
-
-
-def split_lines(text: bytes) -> list[bytes]:
-    """Only a line feed ends a line, as in git."""
-    *whole, last = text.split(b"\n")
-    return [line + b"\n" for line in whole] + ([last] if last else [])
+    @property
+    def merged(self) -> Lines | None:
+        if self.is_in_doubt or len({*map(tuple, self[:3])}) == 3:
+            return None
+        return _changed(self.old, self.stored, self.new)
 
 
 def is_too_large(*sizes: int) -> bool:
@@ -55,79 +44,53 @@ def is_text(data: bytes) -> bool:
     return b"\0" not in data
 
 
-def hunks(basis: list[bytes], side: list[bytes]) -> list[Hunk]:
-    shortest = min(len(basis), len(side))
-    head = next((i for i in range(shortest) if basis[i] != side[i]), shortest)
-    tail = next((i for i in range(shortest - head) if basis[~i] != side[~i]), shortest - head)
-    old, new = basis[head : len(basis) - tail], side[head : len(side) - tail]
-    try:
-        opcodes = _BoundedMatcher(old, new).get_opcodes()
-    except _TooHard:
-        # One coarse hunk is still true; it can only turn a clean merge into a conflict.
-        return [Hunk(head, head + len(old), new)]
-    return [
-        Hunk(head + i1, head + i2, new[j1:j2]) for tag, i1, i2, j1, j2 in opcodes if tag != "equal"
-    ]
-
-
-def _patched(basis: list[bytes], start: int, end: int, changes: list[Hunk]) -> list[bytes]:
-    lines = []
-    for hunk in changes:
-        lines += basis[start : hunk.start] + hunk.lines
-        start = hunk.end
-    return lines + basis[start:end]
-
-
-def _regions(basis: bytes, stored: bytes, new: bytes) -> Iterator[tuple[bytes, bytes]]:
-    """The merged text in pieces, each as the two sides would have it. They differ in a clash."""
-    lines = split_lines(basis)
-    pending = sorted(
-        (hunk.start, hunk.end, side, hunk)
-        for side, text in enumerate((stored, new))
-        for hunk in hunks(lines, split_lines(text))
-    )
-    done = index = 0
-    while index < len(pending):
-        start = end = pending[index][0]
-        sides: tuple[list[Hunk], list[Hunk]] = ([], [])
-        while index < len(pending) and pending[index][0] <= end:
-            _, hunk_end, side, hunk = pending[index]
-            sides[side].append(hunk)
-            end = max(end, hunk_end)
-            index += 1
-        results = [b"".join(_patched(lines, start, end, each)) for each in sides if each]
-        untouched = b"".join(lines[done:start])
-        yield from ((untouched, untouched), (results[0], results[-1]))
-        done = end
-    rest = b"".join(lines[done:])
-    yield rest, rest
-
-
 def merge(basis: bytes, stored: bytes, new: bytes) -> bytes | None:
-    """Both sides' changes, or None if any differ where they overlap or touch."""
+    """Both sides' changes, or None if they clash."""
     if stored in (basis, new):
         return new
     if new == basis:
         return stored
-    if not all(is_text(text) and len(text) <= MAX_SIZE for text in (basis, stored, new)):
+    if not all(is_text(data) and len(data) <= MAX_SIZE for data in (basis, stored, new)):
         return None
-    regions = list(_regions(basis, stored, new))
-    return b"".join(one for one, _ in regions) if all(a == b for a, b in regions) else None
+    if not (stored.isascii() or new.isascii()) and codec_to_keep(stored) != codec_to_keep(new):
+        return None
+    texts = Text.of(basis), Text.of(stored), Text.of(new)
+    lines = []
+    for region in _regions(*texts):
+        if (merged := region.merged) is None:
+            return None
+        lines += merged
+    return bytes(_in_form(lines, *texts))
 
 
 def marked(basis: bytes, stored: bytes, new: bytes, stored_name: str, new_name: str) -> bytes:
     """The merge with git's markers around each clash, in the stored text's line ending. A byte
     order mark stays in front of them."""
-    ending = b"\r\n" if stored.partition(b"\n")[0].endswith(b"\r") else b"\n"
-    parts = [BOM_UTF8] if stored.startswith(BOM_UTF8) else []
-    for one, other in _regions(*(text.removeprefix(BOM_UTF8) for text in (basis, stored, new))):
-        if one == other:
-            parts.append(one)
-            continue
-        first, last = f"<<<<<<< {stored_name}".encode(), f">>>>>>> {new_name}".encode()
-        for text in filter(None, (first, one, b"=======", other, last)):
-            parts.append(text if text.endswith(b"\n") else text + ending)
-    return b"".join(parts)
+    texts = Text.of(basis), Text.of(stored), Text.of(new)
+    markers = f"<<<<<<< {stored_name}", "=======", f">>>>>>> {new_name}"
+    first, middle, last = (marker.encode() + texts[1].ending for marker in markers)
+    lines = []
+    for region in _regions(*texts):
+        merged = region.merged
+        lines += [first, *region.stored, middle, *region.new, last] if merged is None else merged
+    text = _in_form(lines, *texts)
+    return bytes(text._replace(lacks=b"") if lines[-1:] == [last] else text)
+
+
+def replayed(basis: bytes, new: bytes, onto: bytes) -> bytes:
+    """Makes the change from `basis` to `new` in another text, which may lack lines of the basis.
+    It never clashes: the result has what the change added, and nothing else of `new`."""
+    if basis in (new, onto):
+        return _changed(basis, onto, new)
+    old, changed, target = Text.of(basis), Text.of(new), Text.of(onto)
+    slots = [[line] for line in old.lines] + [[]]  # what becomes of each line, and of the end
+    before: dict[int, Lines] = {}
+    for text in (target, changed):
+        for start, end, lines in earliest_hunks(old.lines, text.lines):
+            slots[start:end] = [[]] * (end - start)
+            before.setdefault(start, []).extend(lines)
+    lines = [line for index, slot in enumerate(slots) for line in before.get(index, []) + slot]
+    return bytes(_in_form(lines, old, target, changed))
 
 
 def resembles(old: bytes, new: bytes) -> bool:
@@ -135,3 +98,98 @@ def resembles(old: bytes, new: bytes) -> bool:
     before, after = Counter(old.split(b"\n")), Counter(new.split(b"\n"))
     shared = sum(len(line) * times for line, times in (before & after).items())
     return bool(old) and (new.startswith(old) or 2 * shared > len(old))
+
+
+def _changed(old: T, stored: T, new: T) -> T:
+    return new if stored == old else stored
+
+
+def _in_form(lines: Lines, old: Text, stored: Text, new: Text) -> Text:
+    bom = _changed(old.bom, stored.bom, new.bom)
+    return Text(lines, bom, _changed(old.lacks, stored.lacks, new.lacks))
+
+
+def _regions(basis: Text, stored: Text, new: Text) -> list[_Region]:
+    """All of the basis, in pieces."""
+    old, regions, done = basis.lines, [], 0
+    # A side that has changed every line's ending is no neighbour of one that has not.
+    may_touch = stored.ending == new.ending
+    for start, end, sides in _groups(old, stored.lines, new.lines, may_touch=may_touch):
+        untouched = old[done:start]
+        one, other = (_patched(old, start, end, each) for each in sides)
+        regions += [_Region(untouched, untouched, untouched), _Region(old[start:end], one, other)]
+        done = end
+    regions.append(_Region(old[done:], old[done:], old[done:]))
+    return _doubting_returns(regions)
+
+
+def _groups(
+    old: Lines, stored: Lines, new: Lines, *, may_touch: bool
+) -> Iterator[tuple[int, int, tuple[list[Hunk], list[Hunk]]]]:
+    """The spans of the basis that must be decided whole, each with both sides' hunks in it."""
+    pending = sorted(
+        (hunk.start, hunk.end, side, hunk)
+        for side, lines in enumerate((stored, new))
+        for hunk in sure_hunks(old, lines)
+    )
+    index = 0
+    while index < len(pending):
+        first = last = pending[index][-1]
+        sides: tuple[list[Hunk], list[Hunk]] = ([], [])
+        while index < len(pending):
+            *_, side, hunk = pending[index]
+            touches = may_touch and hunk is not first and hunk.start == last.end
+            if hunk.start > last.end or (touches and _are_independent(old, last, hunk)):
+                break
+            sides[side].append(hunk)
+            last = hunk if hunk.end >= last.end else last
+            index += 1
+        yield first.start, last.end, sides
+
+
+def _are_independent(old: Lines, first: Hunk, second: Hunk) -> bool:
+    """Whether two hunks, of which one begins where the other ends, can both be applied."""
+    was, next_was = old[first.start : first.end], old[second.start : second.end]
+    if not was and not next_was:
+        return False  # nothing tells which comes first
+    if (Counter(first.lines) - Counter(was)) & (Counter(second.lines) - Counter(next_was)):
+        return False  # both may have added the same line, and meant it to be there once
+    if len(first.lines) == len(was) or len(second.lines) <= len(next_was):
+        return True
+    # A line that is added at the end of a section must not end up in another.
+    added = next((line for line in second.lines if line.strip()), None)
+    return not (added and any(_is_head_of(line, added) for line in set(was) ^ set(first.lines)))
+
+
+def _is_head_of(head: bytes, line: bytes) -> bool:
+    if head.startswith(_HEADING) and not line.startswith(_HEADING):
+        return True
+    return bool(head.strip()) and len(head) - len(head.lstrip()) < len(line) - len(line.lstrip())
+
+
+def _patched(old: Lines, start: int, end: int, changes: Iterable[Hunk]) -> Lines:
+    lines = []
+    for hunk in changes:
+        lines += old[start : hunk.start] + hunk.lines
+        start = hunk.end
+    return lines + old[start:end]
+
+
+def _doubting_returns(regions: list[_Region]) -> list[_Region]:
+    """Both sides may have taken a line from its place, but one only to move it. The region in which
+    it turns up, even reworded, is in doubt."""
+    alike = [each for each in regions if each.old != each.stored == each.new]
+    if not alike:
+        return regions
+    remaining = {line for each in regions if each.stored == each.new for line in each.new}
+    removed = {line for each in alike for line in only_removed(each.old, each.new, remaining)}
+    added = {
+        index: added_lines(each.old, _changed(*each[:3]))
+        for index, each in enumerate(regions)
+        if each.stored != each.new
+    }
+    has_rewording = is_reworded(removed, set[bytes]().union(*added.values()))
+    for index, lines in added.items():
+        if lines and (has_rewording or lines & removed):
+            regions[index] = regions[index]._replace(is_in_doubt=True)
+    return regions

@@ -13,7 +13,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kbfs.core.alignment import END, Alignment, Gap, Lines, align, shared_start
+from kbfs.core.gaps import END, Alignment, Gap, Lines, align, shared_start
 
 OWN = 0  # the mark of a line that is not someone else's
 

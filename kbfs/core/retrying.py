@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from kbfs.core.alignment import Lines, align
+from kbfs.core.gaps import Lines, align
 
 
 class OwnChange(NamedTuple):

@@ -5,7 +5,8 @@ import re
 from codecs import BOM_UTF8
 from typing import NamedTuple
 
-from kbfs.core import diffs, merge
+from kbfs.core import diffs
+from kbfs.core.lines import split_lines
 from kbfs.web import text
 
 _WORD = re.compile(r"\w+|\W")
@@ -39,7 +40,7 @@ def compare(left: bytes | None, right: bytes | None) -> Comparison:
         return Comparison([], "They are the same.")
     if why := text.why_not_text(left) or text.why_not_text(right):
         return Comparison([], f"They differ, but one cannot be shown: {why}.")
-    old, new = (merge.split_lines(text.for_merging(each)) for each in (left, right))
+    old, new = (split_lines(text.for_merging(each)) for each in (left, right))
     if old == new:
         return Comparison([], "They have the same text, in different encodings.")
     groups: list[list[Row]] = []

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from kbfs.core import merge
-from kbfs.core.alignment import lines_of
+from kbfs.core.gaps import lines_of
 from kbfs.core.change import Amendment, Changeset, Refusal
 from kbfs.core.errors import Refused
 from kbfs.core.retrying import NO_CHANGE, UNKNOWN, OwnChange, own_change

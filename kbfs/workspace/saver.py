@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from kbfs.core import merge
-from kbfs.core.alignment import lines_of
+from kbfs.core.gaps import lines_of
 from kbfs.core.change import Blobs, Changeset, Outcome, Refusal
 from kbfs.core.nodes import Node
 from kbfs.core.ownership import Findings

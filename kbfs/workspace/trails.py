@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 import trio
 
 from kbfs.core import merge
-from kbfs.core.alignment import Lines, lines_of
+from kbfs.core.gaps import Lines, lines_of
 from kbfs.core.basis import Basis
 from kbfs.core.content import Content
 from kbfs.core.nodes import Node

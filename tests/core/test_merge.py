@@ -6,8 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kbfs.core import merge
-from kbfs.core.alignment import lines_of
-from kbfs.core.ownership import Ownership
 
 
 def git_merge(folder, basis, stored, new):
@@ -27,7 +25,7 @@ def edited(rng, lines, fresh):
 
 
 @pytest.mark.parametrize("ending", [b"\n", b"\r\n"])
-def test_it_agrees_with_git_where_lines_are_distinct(tmp_path, ending):
+def test_it_merges_what_git_does_where_lines_are_distinct(tmp_path, ending):
     rng, clean = random.Random(1), 0
 
     def fresh():
@@ -40,29 +38,55 @@ def test_it_agrees_with_git_where_lines_are_distinct(tmp_path, ending):
         texts = [b"".join(each) for each in (lines, stored, new)]
         if rng.random() < 0.2:
             texts = [text.removesuffix(ending) for text in texts]
-        merged = merge.merge(*texts)
-        assert merged == git_merge(tmp_path, *texts), texts
-        clean += merged is not None
+        if (merged := git_merge(tmp_path, *texts)) is not None:
+            assert merge.merge(*texts) == merged, texts
+            clean += 1
     assert 100 < clean < 280
 
 
-def test_it_mostly_agrees_with_git_where_lines_repeat(tmp_path):
-    """With repeated lines, two correct diffs can align an edit differently."""
-    rng, same = random.Random(2), 0
-
-    def fresh():
-        return rng.choice([b"\n", b"---\n", *[rng.randbytes(4).hex().encode() + b"\n"] * 4])
-
-    for _ in range(300):
-        lines = [fresh() for _ in range(25)]
-        texts = [b"".join(x) for x in (lines, edited(rng, lines, fresh), edited(rng, lines, fresh))]
-        same += merge.merge(*texts) == git_merge(tmp_path, *texts)
-    assert same >= 285
+def text(lines):
+    return None if lines is None else "".join(f"{line}\n" for line in lines.split("/")).encode()
 
 
-def takes_back(basis, stored, new):
-    ownership = Ownership.of(lines_of(basis)).then(lines_of(stored), 1)
-    return bool(ownership.review(lines_of(new), 1).taken)
+@pytest.mark.parametrize(
+    ("basis", "one", "other", "merged"),
+    [
+        ("a/b/c", "A/b/c", "a/B/c", "A/B/c"),
+        ("a/b/c", "a/c", "a/b/C", "a/C"),
+        ("a/b/c", "a/x/b/c", "a/B/c", "a/x/B/c"),
+        ("a/b/c", "a/c", "a/b/x/c", "a/x/c"),
+        ("a//b//c", "a//c", "a//b//C", "a//C"),
+        ("k/ on/ 1/k/ on/ 1", "k/ off/ 1/k/ on/ 1", "k/ on/ 2/k/ on/ 1", "k/ off/ 2/k/ on/ 1"),
+        ("a/b/c", "b/a/c", "a/c", None),
+        ("a/b/c/d/e", "a/c/d/e/b", "a/c/d/e", None),
+        ("a/b/c/d/e", "a/c/d/e/b", "a/c/d/b/e", None),
+        ("a/pay 20 now/c/d", "a/c/d/pay 25 now", "a/c/d", None),
+        ("x/x/c", "x/c", "x/y/c", None),
+        ("a/b", "a/x/b", "a/y/b", None),
+        ("a/b", "a/x/b", "a/x", None),
+        ("ann:/ dev/bob:/ ops", "ann:/ dev", "ann:/ dev/bob:/ ops/ admin", None),
+        ("# Ann/- a/# Bob/- b", "# Ann/- a", "# Ann/- a/# Bob/- b/- c", None),
+    ],
+)
+def test_neighbours_merge_and_doubt_clashes(basis, one, other, merged):
+    assert merge.merge(text(basis), text(one), text(other)) == text(merged)
+    assert merge.merge(text(basis), text(other), text(one)) == text(merged)
+    marked = merge.marked(text(basis), text(one), text(other), "one", "other")
+    assert marked == text(merged) if merged else b"<<<<<<< one\n" in marked
+
+
+@pytest.mark.parametrize(
+    ("basis", "one", "other", "merged"),
+    [
+        (b"a", b"A", b"a\nb", b"A\nb"),
+        (b"a\r\nb", b"a\r\nB", b"a\r\nb\r\nc\r\n", b"a\r\nB\r\nc\r\n"),
+        (b"a\n", b"\xef\xbb\xbfa\n", b"x\na\n", b"\xef\xbb\xbfx\na\n"),
+        (b"a\nb\n", b"a\r\nb\r\n", b"a\nb\nc\n", None),
+        (b"a\nb\nc\n", "é\nb\nc\n".encode("cp1252"), "a\nb\nã\n".encode(), None),
+    ],
+)
+def test_a_merge_mixes_no_encodings_or_endings_and_joins_no_lines(basis, one, other, merged):
+    assert merge.merge(basis, one, other) == merge.merge(basis, other, one) == merged
 
 
 TEXTS = st.lists(st.sampled_from([b"a\n", b"b\n", b"c\n", b"\n"]), max_size=8)
@@ -73,12 +97,6 @@ def test_a_text_without_the_added_line_never_passes_for_having_it(basis, new, at
     stored = [*basis[:at], b"added\n", *basis[at:]]
     texts = [b"".join(each) for each in (basis, stored, new)]
     assert merge.merge(*texts) != texts[2]
-    assert takes_back(*texts)
-
-
-def test_a_text_that_brings_back_a_removed_line_lacks_the_edit():
-    assert takes_back(b"1\n2\n3\n4\n", b"1\n2\n3\n", b"one\n2\n3\n4\n")
-    assert not takes_back(b"1\n2\n3\n4\n", b"1\n2\n3\n", b"one\n2\n3\n")
 
 
 def test_a_clash_is_marked_in_the_text_s_own_line_ending_after_its_bom():

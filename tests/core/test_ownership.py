@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kbfs.core.alignment import END, completed
+from kbfs.core.gaps import END, completed
 from kbfs.core.ownership import OWN, Ownership
 from kbfs.core.retrying import UNKNOWN, own_change
 
