@@ -7,10 +7,10 @@ from typing import Literal, NamedTuple
 from kbfs.commands import paths
 from kbfs.commands.command import command
 from kbfs.core import merge
-from kbfs.core.gaps import completed
 from kbfs.core.change import Changeset
 from kbfs.core.content import Content
 from kbfs.core.errors import Clash, Errno, Refused, Unknown
+from kbfs.core.fragments import completed
 from kbfs.core.names import Ref
 from kbfs.core.nodes import Node
 from kbfs.core.records import Conflict

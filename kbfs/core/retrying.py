@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from kbfs.core.gaps import Lines, align
+from kbfs.core.alignment import has_moves
+from kbfs.core.lines import Lines, Text
 
 
 class OwnChange(NamedTuple):
@@ -21,7 +22,7 @@ class OwnChange(NamedTuple):
             self.is_known
             and all(counts[line] >= least for line, least in self.at_least.items())
             and all(counts[line] <= most for line, most in self.at_most.items())
-            and not (self.order and align(self.order, new).moved)
+            and not (self.order and has_moves(self.order, new))
         )
 
 
@@ -29,12 +30,10 @@ NO_CHANGE = OwnChange({}, {}, [])  # every text has it
 UNKNOWN = OwnChange({}, {}, [], is_known=False)  # no text is known to have it
 
 
-def own_change(
-    refused: Lines, known: Iterable[Lines], stored: Lines, *, partial: bool
-) -> OwnChange:
+def own_change(text: Text, known: Iterable[Lines], stored: Lines, *, partial: bool) -> OwnChange:
     """Takes the refused text for an edit of the nearest of the `known` versions. A fragment may
     have broken off before its change."""
-    refused = refused[:-1] if partial else refused
+    refused = text.ended_lines if partial else text.lines
     mine, now = Counter(refused), Counter(stored)
 
     def distance(lines: Lines) -> tuple[int, bool]:

@@ -8,7 +8,7 @@ comes from a program that has more to write, and that does check its `close`.
 from typing import NamedTuple
 
 from kbfs.core import merge
-from kbfs.core.ownership import Findings
+from kbfs.core.fragments import Reach
 from kbfs.workspace import Offer, Situation, Workspace
 
 _PAGE = 4096
@@ -36,18 +36,18 @@ class Piece(NamedTuple):
         return len(self.data) >= _PAGE
 
 
-def may_go_on(piece: Piece, findings: Findings) -> bool:
+def may_go_on(piece: Piece, reach: Reach) -> bool:
     """Whether more is likely to follow the first piece of a text."""
-    return not findings.reaches_end and (
-        piece.is_aligned or (piece.is_large and findings.stops_inside)
+    return reach is not Reach.THE_END and (
+        piece.is_aligned or (piece.is_large and reach is Reach.STOPS_INSIDE)
     )
 
 
-def looks_whole(piece: Piece, findings: Findings) -> bool:
+def looks_whole(piece: Piece, reach: Reach) -> bool:
     """Whether there is evidence that a refused writer had nothing more. One that writes line by
     line gives none."""
     is_a_block = piece.is_first or piece.has_several_lines
-    return findings.reaches_end and is_a_block and not piece.is_aligned
+    return reach is Reach.THE_END and is_a_block and not piece.is_aligned
 
 
 async def check(workspace: Workspace, offer: Offer, situation: Situation, piece: Piece) -> int:
@@ -72,8 +72,11 @@ async def check(workspace: Workspace, offer: Offer, situation: Situation, piece:
     if is_text and (piece.is_large or piece.is_aligned) and not (piece.is_first and is_at_end):
         return 0
     review = await workspace.review(offer, situation)
-    if review.refused and not (is_text and review.before and may_go_on(piece, review.findings)):
+    if situation.is_clear and review.reach is not Reach.THE_END:
+        return review.compared  # the run has been warned, so only a whole text can be in doubt
+    is_text = is_text and review.outside is not None and review.outside.text is not None
+    if review.refused and not (is_text and may_go_on(piece, review.reach)):
         await workspace.refuse(
-            offer, situation, review, partial=not looks_whole(piece, review.findings)
+            offer, situation, review, partial=not looks_whole(piece, review.reach)
         )
-    return size + stored.size
+    return max(review.compared, size + stored.size)

@@ -330,14 +330,15 @@ class Files:
         if file.answer.is_blocked or not (situation.is_clear or situation.stored):
             situation = await workspace.assess(file.seen)
             file.answer = file.answer._replace(is_blocked=situation.is_blocked)
-        if situation.is_clear:
+        if not workspace.needs_review(situation):
             return
         offer = self._offer(file, handle, Ending.FLUSHED)
         if offer.appends and not situation.is_blocked:
             return
-        if handle.compared > _MOST_COMPARED:
+        if handle.compared <= _MOST_COMPARED:
+            handle.compared += await early.check(workspace, offer, situation, piece)
+        elif not situation.is_clear:
             await workspace.refuse(offer, situation, partial=True)
-        handle.compared += await early.check(workspace, offer, situation, piece)
 
     @contextlib.contextmanager
     def _failing(self, file: File, *, is_known: bool = True) -> Iterator[None]:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from kbfs.core import merge
-from kbfs.core.gaps import lines_of
 from kbfs.core.change import Amendment, Changeset, Refusal
 from kbfs.core.errors import Refused
+from kbfs.core.lines import Text
 from kbfs.core.retrying import NO_CHANGE, UNKNOWN, OwnChange, own_change
 from kbfs.core.writing import CONFLICT_KINDS, Standing
 from kbfs.store import contents, guard
@@ -15,7 +15,7 @@ from kbfs.store.source import Source
 from kbfs.workspace.assess import Offer, Situation
 from kbfs.workspace.retries import Unsettled
 from kbfs.workspace.state import State
-from kbfs.workspace.trails import Review
+from kbfs.workspace.trails import Review, compute
 
 log = logging.getLogger(__name__)
 
@@ -37,8 +37,8 @@ async def refuse(
     basis = state.basis.of(subject) if subject and kind != "already-exists" else None
     if rival and review and review.refused and rival.id == shown.id:
         # The text was made from the version before the first change that it lacks.
-        earlier, _ = state.trails.change(rival.id, min(review.refused))
-        if situation.standing is Standing.EDITED or earlier > state.trails.placed(rival.id):
+        earlier = review.refused[0].since
+        if situation.standing is not Standing.TAKEN or earlier > state.trails.placed(rival.id):
             kind, basis = "stale-write", earlier
     refusal = Refusal(
         kind, state.view.path(place), subject, basis, situation.cause, partial=partial
@@ -73,8 +73,10 @@ async def _own_change(
         # Such bytes cannot be compared. With no document in the way, a new one is their retry.
         return UNKNOWN if review else NO_CHANGE
     known = await state.trails.texts(node) if node else []
-    stored = review.before.lines if review and review.before else []
-    return own_change(lines_of(data), known or [[]], stored, partial=partial)
+    stored = review.outside.text if review and review.outside else None
+    sides = Text.of(data), known or [[]], Text.of(stored or b"").lines
+    size = len(data) * (1 + len(known))
+    return await compute(size, lambda: own_change(*sides, partial=partial))
 
 
 async def log_conflict(

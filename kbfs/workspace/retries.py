@@ -5,14 +5,16 @@ change leaves one open, until another save puts that change back.
 """
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from kbfs.core.change import Amendment
+from kbfs.core.lines import Text
 from kbfs.core.nodes import Place
-from kbfs.core.ownership import Ownership
+from kbfs.core.outside import OutsideChange, OutsideChanges
 from kbfs.core.retrying import OwnChange
+from kbfs.core.save_rule import Finding
 from kbfs.core.steps import Delete, Step
 from kbfs.workspace.trails import Review
 
@@ -28,9 +30,19 @@ class Unsettled:
     change: OwnChange | None  # None if it is of a deletion
     stored: int = 0  # the revision of the version that won
     repeated: bool = False  # the deletion has been journaled since
-    # Once a save has overruled others: what the document was before, and which changes it lost.
-    before: Ownership | None = None
-    lost: frozenset[int] = field(default_factory=frozenset)
+    # Once a save has overruled others: the revisions of the changes that it lost, and the document
+    # as it was before, with those changes.
+    lost: frozenset[int] = frozenset()
+    before: OutsideChanges | None = None
+
+    def having_lost(self, lost: Sequence[OutsideChange], review: Review) -> "Unsettled":
+        before = review.outside and review.outside._replace(changes=tuple(lost))
+        return replace(self, lost=frozenset(each.revision for each in lost), before=before)
+
+    def is_put_back(self, new: Text | None) -> bool:
+        if self.before is None:
+            return False
+        return set(self.before.findings(new, self.before.changes).values()) == {Finding.KEEPS}
 
 
 class Settling(NamedTuple):
@@ -38,7 +50,7 @@ class Settling(NamedTuple):
 
     amendments: list[Amendment]
     left: list[Unsettled]
-    unlogged: frozenset[int]  # outside changes that it takes back, of which no conflict tells
+    unlogged: list[OutsideChange]  # those that it takes back, of which no conflict tells
 
 
 class Retries:
@@ -55,6 +67,10 @@ class Retries:
         self._open[place] = [
             replace(e, before=None) if e.conflict in older else e for e in unsettled
         ]
+
+    def has_refusal(self, place: Place) -> bool:
+        """Whether a refused change at this name has not been made again yet."""
+        return any(not each.lost for each in self.at(place))
 
     def places(self) -> list[Place]:
         """Gives the names at which the run has been refused."""
@@ -75,22 +91,21 @@ class Retries:
 def settle(unsettled: list[Unsettled], review: Review, *, has_read: bool) -> Settling:
     """Judges the conflicts at a name against a save. A tool that saves by unlinking first either
     repeats a refused unlink, or goes on to replace the document before the run `has_read` it."""
-    amendments, left, unlogged = [], [], review.overruled
-    lines = review.lines or []
+    amendments, left, unlogged = [], [], [*review.overruled]
+    lines = review.text.lines if review.text else []
     counts = Counter(lines if unsettled else ())
     for each in unsettled:
         state: Literal["retried", "overwrote"] | None = None
         is_made = each.change.is_in(lines, counts) if each.change else each.repeated or not has_read
         if each.lost:
-            after = each.before and review.lines and each.before.review(review.lines, 0)
-            state = "retried" if is_made and after and not after.taken & each.lost else None
-        elif lost := frozenset(mark for mark in review.overruled if mark <= each.stored):
+            state = "retried" if is_made and each.is_put_back(review.text) else None
+        elif lost := [change for change in review.overruled if change.revision <= each.stored]:
             state = "overwrote"
         elif is_made:
             state = "retried"
         if state:
             amendments.append(Amendment(each.conflict, state))
         if state != "retried":
-            left.append(replace(each, before=review.before, lost=lost) if state else each)
-            unlogged -= left[-1].lost
+            left.append(each.having_lost(lost, review) if state else each)
+            unlogged = [change for change in unlogged if change.revision not in left[-1].lost]
     return Settling(amendments, left, unlogged)

@@ -1,12 +1,13 @@
 """The commit of bytes to a name. Every kind of save in a run ends here."""
 
+from functools import partial
 from typing import NamedTuple
 
 from kbfs.core import merge
-from kbfs.core.gaps import lines_of
 from kbfs.core.change import Blobs, Changeset, Outcome, Refusal
+from kbfs.core.fragments import Reach
+from kbfs.core.lines import Text
 from kbfs.core.nodes import Node
-from kbfs.core.ownership import Findings
 from kbfs.core.retrying import NO_CHANGE
 from kbfs.core.steps import Create, Step, Update, restoring
 from kbfs.core.writing import Standing, Verdict, Write, plan_write
@@ -18,7 +19,7 @@ from kbfs.workspace.assess import Ending, Offer, Situation, assess
 from kbfs.workspace.refusing import refuse
 from kbfs.workspace.retries import Settling, Unsettled, settle
 from kbfs.workspace.state import State
-from kbfs.workspace.trails import Review
+from kbfs.workspace.trails import Review, compute
 
 _SNIFFED = 8000  # bytes, in which a NUL shows that a document is binary
 
@@ -63,11 +64,11 @@ async def save(state: State, offer: Offer) -> Saved:
             _check_edit(state, offer.seen.node, situation.stored)
         write, judged = await _describe(state, offer, situation)
         verdict, step = plan_write(write)
-        findings = judged.findings if judged else Findings()
-        if step is None or (findings.unreached and offer.ending is Ending.SYNCED):
-            partial = offer.ending is not Ending.WHOLE and findings.stops_inside
-            await refuse(state, offer, situation, judged, partial=partial)
-        if findings.unreached and offer.ending is Ending.FLUSHED:
+        found = judged or Review()
+        if step is None or (found.is_undecided and offer.ending is Ending.SYNCED):
+            is_cut = offer.ending is not Ending.WHOLE and found.reach is Reach.STOPS_INSIDE
+            await refuse(state, offer, situation, judged, partial=is_cut)
+        if found.is_undecided and offer.ending is Ending.FLUSHED:
             raise Undecided
         return await _commit(state, offer, situation, verdict, step, judged)
 
@@ -110,12 +111,29 @@ async def _describe(
     same = await has_bytes(state.contents, stored, offer.source) and stored.kind == offer.kind
     if offer.is_edit:
         return write._replace(same_bytes=same, takes_back=False), None
-    if same or (situation.is_clear and not state.trails.is_warned(stored.id)):
+    if same or not needs_review(state, situation):
         return write._replace(same_bytes=same), None
     if await has_evidence(state, offer, stored):
         return write._replace(takes_back=False), None
-    judged = await state.trails.review(stored, shown, offer.source, offer.handle)
-    return write._replace(takes_back=bool(judged.refused) or offer.kind != "document"), judged
+    judged = await review(state, offer, situation)
+    standing = Standing.EDITED if judged.refused and situation.is_clear else situation.standing
+    takes_back = bool(judged.refused) or offer.kind != "document"
+    return write._replace(standing=standing, takes_back=takes_back), judged
+
+
+def needs_review(state: State, situation: Situation) -> bool:
+    """Whether others have made changes there that the writer is not known to have been shown."""
+    stored = situation.stored
+    return not situation.is_clear or (stored is not None and state.trails.is_warned(stored.id))
+
+
+async def review(state: State, offer: Offer, situation: Situation) -> Review:
+    """What the offered text would take back from the stored document."""
+    stored = situation.stored
+    assert stored
+    is_retry = state.retries.has_refusal(situation.place) and not state.basis.awaits_read(stored.id)
+    seen = offer.seen.node
+    return await state.trails.review(stored, seen, offer.source, offer.handle, is_retry=is_retry)
 
 
 async def has_evidence(state: State, offer: Offer, stored: Node) -> bool:
@@ -134,18 +152,17 @@ async def _settle_conflicts(
     """What the save does to the run's conflicts at its name."""
     unsettled, stored = state.retries.at(situation.place), situation.stored
     if judged is None:
-        lines, start = None, offer.extends or 0
+        judged, start = Review(), offer.extends or 0
         if unsettled and not merge.is_too_large(offer.source.size, stored.size if stored else 0):
             head = await state.contents.whole(stored.content) if stored and offer.appends else b""
-            lines = lines_of(
-                head + await offer.source.read(start * offer.appends, offer.source.size)
-            )
-        judged = Review(Findings(), frozenset(), frozenset(), None, lines)
+            tail = await offer.source.read(start * offer.appends, offer.source.size)
+            judged = Review(text=Text.of(head + tail))
     elif judged.overruled and unsettled:  # the owner may have closed one that would tell of it
         still_open = await logs.conflicts(state.writer.database, run=state.writer.run)
         unsettled = [each for each in unsettled if each.conflict in {c.id for c in still_open}]
     has_read = offer.appends or offer.is_edit or not (stored and state.basis.awaits_read(stored.id))
-    return settle(unsettled, judged, has_read=has_read)
+    size = offer.source.size + (stored.size if stored else 0) if unsettled else 0
+    return await compute(size, partial(settle, unsettled, judged, has_read=has_read))
 
 
 async def _commit(
@@ -179,8 +196,7 @@ async def _commit(
     amendments, left, unlogged = await _settle_conflicts(state, offer, situation, judged)
     change.amendments = amendments + state.retries.deleting(change.steps)
     if stored and unlogged:
-        earlier, _ = state.trails.change(stored.id, min(unlogged))
-        _, version = state.trails.change(stored.id, max(unlogged))
+        earlier, version = unlogged[0].since, unlogged[-1].version
         lost = Refusal("stale-write", state.view.path(place), stored.id, earlier, stored.id)
         kept = step.content if isinstance(step, Update) and not step.append else None
         change.refusals = [lost._replace(content=kept, state="overwrote", stored_version=version)]
@@ -204,12 +220,10 @@ async def _commit(
             state.basis.committed(node.id, outcome.revision)
         if verdict is Verdict.CREATE:
             state.basis.absent(place, outcome.revision)
-        if judged and judged.overruled:
-            state.trails.overruled(node.id)
-        new = [
-            Unsettled(c, NO_CHANGE, before=judged.before if judged else None, lost=unlogged)
-            for c in outcome.conflicts
-        ]
+        new = []
+        if judged:
+            state.trails.landed(node.id, judged)
+            new = [Unsettled(c, NO_CHANGE).having_lost(unlogged, judged) for c in outcome.conflicts]
         state.notices.overwrites.update(outcome.conflicts)
         if new or state.retries.at(place):
             state.retries.set(place, left + new)

@@ -6,28 +6,31 @@ version that the run never saw, so a thousand outside versions in a row count as
 document that nobody else touches has no trail, and costs nothing.
 """
 
-import contextlib
+import itertools
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import trio
 
 from kbfs.core import merge
-from kbfs.core.gaps import Lines, lines_of
 from kbfs.core.basis import Basis
 from kbfs.core.content import Content
+from kbfs.core.fragments import Reach, reach_of
+from kbfs.core.lines import Lines, Text
 from kbfs.core.nodes import Node
-from kbfs.core.ownership import OWN, Findings, Ownership
+from kbfs.core.outside import OutsideChange, OutsideChanges
+from kbfs.core.save_rule import Finding
 from kbfs.store.contents import Contents
 from kbfs.store.reader import Reader
 from kbfs.store.source import Source
 
 T = TypeVar("T")
 
-# A save is refused if following its trail would take more versions or bytes than this.
+# Only so many versions and bytes are followed one by one. All before them count as one change.
 _MOST_VERSIONS = 2000
-_MOST_BYTES = 16 * merge.MAX_SIZE
+_MOST_BYTES = 4 * merge.MAX_SIZE
 _RECENT = 8  # versions, among which the source of a refused text is looked for
 _INLINE = 64 * 1024  # bytes, which are compared sooner than a thread is woken
 
@@ -45,22 +48,23 @@ class _Version(NamedTuple):
 class Review(NamedTuple):
     """How a text stands to the outside changes of one document."""
 
-    findings: Findings
-    refused: frozenset[int]  # the changes that it would take back, and may not
-    overruled: frozenset[int]  # those that it would take back, and may, as the run was warned
-    before: Ownership | None = None  # of the stored version, if that is text
-    lines: Lines | None = None  # of the text itself, if it is one
+    refused: tuple[OutsideChange, ...] = ()  # the changes that it fails to keep, and must
+    overruled: tuple[OutsideChange, ...] = ()  # those that it takes back, after a warning
+    doubted: tuple[OutsideChange, ...] = ()  # those that it may take back, and is a retry
+    reach: Reach = Reach.UNKNOWN
+    is_undecided: bool = False  # it stops short, and more text might bring back a removed line
+    outside: OutsideChanges | None = None  # up to the stored version
+    text: Text | None = None  # the text itself, if it is one
+    compared: int = 0  # bytes
 
 
 @dataclass
 class _Trail:
     start: int  # the basis when the trail began
-    ownership: Ownership | None = None  # of the last version that was followed
-    followed: list[_Version] = field(default_factory=list)
+    outside: OutsideChanges = field(default_factory=lambda: OutsideChanges(None))
+    followed: list[_Version] = field(default_factory=list)  # the first, and the last few
     waiting: list[_Version] = field(default_factory=list)
-    # For each change, the revision of the version before it and the number of its own:
-    changes: dict[int, tuple[int, int]] = field(default_factory=dict)
-    opaque: set[int] = field(default_factory=set)  # changes that were not made to text
+    answered: set[int] = field(default_factory=set)  # changes whose doubt a retry has settled
     placed: int = 0  # the last outside move that has been noted
     read: int = 0  # the revision of the newest version that the run has opened
     # The revision of the last version whose very bytes the run has saved, and through which handle:
@@ -126,37 +130,37 @@ class Trails:
     def forget(self, node: str) -> None:
         self._trails.pop(node, None)
 
-    def overruled(self, node: str) -> None:
-        """What could not be compared has been replaced whole, so nothing of it is left to lose."""
-        self._trails[node].opaque.clear()
-
-    def change(self, node: str, mark: int) -> tuple[int, int]:
-        """The revision of the version before an outside change, and the version that it made."""
-        return self._trails[node].changes[mark]
+    def landed(self, node: str, review: Review) -> None:
+        """A save has overruled what its review found. What could not be compared has been replaced
+        whole, so nothing of it is left to lose."""
+        if trail := self._trails.get(node):
+            trail.answered.update(each.revision for each in review.doubted)
+            gone = {
+                each.revision for each in review.overruled if not (each.is_text and review.text)
+            }
+            left = (each for each in trail.outside.changes if each.revision not in gone)
+            trail.outside = trail.outside._replace(changes=tuple(left))
 
     def placed(self, node: str) -> int:
         """The revision at which others last made the document or moved it to its path, or 0."""
         return self._trails[node].placed if node in self._trails else 0
 
-    async def review(self, stored: Node, seen: Node, new: Source, handle: int | None) -> Review:
-        """Judges a text that is to replace `stored`. Its writer was shown `seen`."""
+    async def review(
+        self, stored: Node, seen: Node, new: Source, handle: int | None, *, is_retry: bool
+    ) -> Review:
+        """Judges a text that is to replace `stored`. Its writer was shown `seen`. It `is_retry` if
+        a refusal there is still open, and the run has read the document since."""
         trail = self._note(stored)
         await self._follow(stored.id, trail, handle)
-        before, lines = trail.ownership, await self._lines(new)
-        if before and lines and stored.kind == "document":
-            # An early part of this same save may have matched by chance.
-            revision, by = trail.matched
-            read = trail.read if handle and by == handle else max(trail.read, revision)
-            findings = await _compute(new.size + stored.size, before.review, lines, read)
-        else:
-            findings = Findings(before.all_marks() if before else frozenset())
-        taken, basis = findings.taken | trail.opaque, self._basis.of(stored.id)
+        basis = self._basis.of(stored.id)
         if (seen.id, seen.version) != (stored.id, stored.version):
             basis = min(basis, seen.written)  # a handle on an older version knows no more than that
-        refused = frozenset(mark for mark in taken | findings.doubted if mark > basis)
-        overruled = frozenset(mark for mark in taken if trail.vouched < mark <= trail.warned)
-        unreached = frozenset(mark for mark in findings.unreached if mark > basis)
-        return Review(findings._replace(unreached=unreached), refused, overruled, before, lines)
+        # An early part of this same save may have matched by chance.
+        revision, by = trail.matched
+        opened = trail.read if handle and by == handle else max(trail.read, revision)
+        data = await _text_of(new) if stored.kind == "document" else None
+        size = new.size + sum(each.size for each in trail.outside.changes)
+        return await compute(size, partial(_review, replace(trail), data, basis, opened, is_retry))
 
     async def is_outdated(self, stored: Node, new: Source) -> bool:
         """Whether a text is an older version, and the run has not opened the stored one."""
@@ -176,8 +180,8 @@ class Trails:
         trail = self._trails.get(node) or _Trail(self._basis.of(node))
         await self._begin(node, trail)
         first, *later = *trail.followed, *trail.waiting
-        found = [await self._lines_of(each) for each in (first, *later[-_RECENT:])]
-        return [lines for lines in found if lines]
+        found = [await self._text_of(each) for each in (first, *later[-_RECENT:])]
+        return [Text.of(data).lines for data in found if data is not None]
 
     def _trail(self, node: Node) -> _Trail:
         if node.id not in self._trails:
@@ -199,57 +203,93 @@ class Trails:
         if not known or version.number > known[-1].number or version.is_foreign:
             trail.waiting.append(version)
         if len(trail.waiting) > 2 * _MOST_VERSIONS:
-            del trail.waiting[_MOST_VERSIONS:-1]  # it is too long to follow in any case
+            trail.waiting[:] = _thinned(trail.waiting)
 
     async def _begin(self, node: str, trail: _Trail) -> None:
         if not trail.followed:
             content = await self._reader.content_at(node, trail.start) or Content.of(b"")
             first = _Version(0, trail.start, content, content.size)
-            lines = await self._lines_of(first)
-            trail.followed, trail.ownership = [first], Ownership.of(lines) if lines else None
+            trail.followed, trail.outside = [first], OutsideChanges(await self._text_of(first))
 
     async def _follow(self, node: str, trail: _Trail, handle: int | None) -> None:
-        """Brings the ownership up to the stored version. What the same handle has flushed so far is
+        """Brings the changes up to the stored version. What the same handle has flushed so far is
         left out: it is an early part of the save that is being judged."""
         await self._begin(node, trail)
-        while len(trail.waiting) > 1 and trail.waiting[-1].is_own and trail.waiting[-2].is_own:
-            if trail.waiting[-2].handle != trail.waiting[-1].handle:
-                break
-            del trail.waiting[-2]
-        is_unfinished = bool(handle and trail.waiting and trail.waiting[-1].handle == handle)
-        todo = trail.waiting[: len(trail.waiting) - is_unfinished]
-        is_costly = len(todo) > _MOST_VERSIONS or sum(each.size for each in todo) > _MOST_BYTES
-        for version in todo:
-            lines = None if is_costly and version is not todo[-1] else await self._lines_of(version)
-            old, mark = trail.ownership, OWN if version.is_own else version.revision
-            if lines and version.is_foreign:
-                trail.ownership = Ownership.of(lines, mark)
-            elif lines and old:
-                trail.ownership = await _compute(2 * version.size, old.then, lines, mark)
+        todo = [*trail.waiting]
+        while handle and todo and todo[-1].handle == handle:
+            del todo[-1]
+        for version in _thinned(todo):
+            text = await self._text_of(version)
+            if version.is_own:
+                trail.outside = trail.outside._replace(text=text)
             else:
-                trail.opaque |= ({mark} | (old.all_marks() if old else set())) - {OWN}
-                trail.ownership = Ownership.of(lines) if lines else None
-            if mark:
-                trail.changes.setdefault(mark, (trail.followed[-1].revision, version.number))
+                before = b"" if version.is_foreign else trail.outside.text
+                since = trail.followed[-1].revision
+                change = OutsideChange(since, version.revision, version.number, before, text)
+                earlier = OutsideChanges(b"") if version.is_foreign else trail.outside
+                add = partial(earlier.with_theirs, change, trail.vouched)
+                trail.outside = await compute(change.size, add)
             trail.followed[1:] = [*trail.followed[1:][-_RECENT:], version]
-            with contextlib.suppress(ValueError):
-                trail.waiting.remove(version)
+            trail.waiting[:] = [each for each in trail.waiting if _is_later(each, version)]
 
-    async def _lines_of(self, version: _Version) -> Lines | None:
+    async def _text_of(self, version: _Version) -> bytes | None:
         if merge.is_too_large(version.size):
             return None
-        return _as_lines(await self._contents.read(version.content, 0, version.size))
-
-    async def _lines(self, source: Source) -> Lines | None:
-        too_large = merge.is_too_large(source.size)
-        return None if too_large else _as_lines(await source.read(0, source.size))
+        data = await self._contents.read(version.content, 0, version.size)
+        return data if merge.is_text(data) else None
 
 
-def _as_lines(data: bytes) -> Lines | None:
-    return lines_of(data) if merge.is_text(data) else None
+async def _text_of(source: Source) -> bytes | None:
+    if merge.is_too_large(source.size):
+        return None
+    data = await source.read(0, source.size)
+    return data if merge.is_text(data) else None
 
 
-async def _compute(size: int, function: Callable[[Lines, int], T], lines: Lines, number: int) -> T:
-    if size <= _INLINE:
-        return function(lines, number)
-    return await trio.to_thread.run_sync(function, lines, number)
+def _is_later(version: _Version, other: _Version) -> bool:
+    return (version.number, version.revision) > (other.number, other.revision)
+
+
+def _thinned(versions: list[_Version]) -> list[_Version]:
+    """The versions that are worth reading. Of the run's own in a row, that is the last. Past the
+    limits, all older ones become part of an outside change, which can only lead to a refusal."""
+    pairs = itertools.zip_longest(versions, versions[1:])
+    versions = [each for each, after in pairs if not (each.is_own and after and after.is_own)]
+    outside = [index for index, each in enumerate(versions) if not each.is_own]
+    sizes = [*itertools.accumulate(each.size for each in reversed(versions))][::-1]
+    fitting = (
+        i for i in outside if len(versions) - i <= _MOST_VERSIONS and sizes[i] <= _MOST_BYTES
+    )
+    if not outside or (start := next(fitting, outside[-1])) == outside[0]:
+        return versions
+    is_foreign = any(each.is_foreign for each in versions[: start + 1])
+    return [versions[start]._replace(is_foreign=is_foreign), *versions[start + 1 :]]
+
+
+def _review(trail: _Trail, data: bytes | None, basis: int, opened: int, is_retry: bool) -> Review:
+    """Applies the save rule to each change that the writer is not known to have been shown."""
+    outside, new = trail.outside, None if data is None else Text.of(data)
+    if data is not None and data == outside.text:
+        return Review(reach=Reach.THE_END, outside=outside, text=new)
+    guarded = [each for each in outside.changes if each.revision > basis]
+    warned = [e for e in outside.changes if trail.vouched < e.revision <= min(trail.warned, basis)]
+    # The run cannot have a change that it has not opened, whatever its text looks like.
+    judged = [each for each in guarded if each.revision <= opened] + warned
+    findings = outside.findings(new, judged)
+    refused = tuple(each for each in guarded if findings.get(each.revision) is not Finding.KEEPS)
+    overruled = tuple(each for each in warned if findings[each.revision] is Finding.TAKES_BACK)
+    doubted = tuple(
+        each
+        for each in warned
+        if findings[each.revision] is Finding.MAY_TAKE_BACK and each.revision not in trail.answered
+    )
+    if not is_retry:  # a doubt is refused once, even if the run was warned for another reason
+        refused, doubted = doubted + refused, ()
+    reach, may_return = reach_of(new, outside, guarded or refused)
+    compared = len(data or b"") * (1 + len(judged)) + sum(each.size for each in guarded + warned)
+    return Review(refused, overruled, doubted, reach, may_return, outside, new, compared)
+
+
+async def compute(size: int, function: Callable[[], T]) -> T:
+    """Calls a function that compares `size` bytes, in a thread if reads would wait for it."""
+    return function() if size <= _INLINE else await trio.to_thread.run_sync(function)

@@ -223,11 +223,13 @@ class Workspace(View):
         """How a name stands, as far as the run knows. It does not ask, and ignores the journal."""
         return assess.glance(self._state, seen)
 
+    def needs_review(self, situation: Situation) -> bool:
+        """Whether a text for that name may be refused."""
+        return saver.needs_review(self._state, situation)
+
     async def review(self, offer: Offer, situation: Situation) -> Review:
         """What the offered text would take back from the stored document."""
-        assert situation.stored
-        seen, source = offer.seen.node, offer.source
-        return await self._state.trails.review(situation.stored, seen, source, offer.handle)
+        return await saver.review(self._state, offer, situation)
 
     async def has_evidence(self, offer: Offer, situation: Situation) -> bool:
         """Whether the offer needs no review, as its handle has read a binary document's newest."""
