@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from kbfs.core import ownership, retrying
+from kbfs.core import retrying, save_rule
 from kbfs.core.change import Blobs, Changeset
 from kbfs.core.content import Content
 from kbfs.core.errors import Refused
@@ -116,10 +116,6 @@ def test_nothing_is_lost_quietly_and_nothing_stays_open_without_a_cause(store, h
     play(store, range(half, SEQUENCES, 2), WithNoKernel)
 
 
-def test_a_save_of_just_what_others_stored_counts_as_knowing_their_change(store):
-    play(store, [13463, 18596], WithNoKernel)
-
-
 def test_the_same_in_a_folder(store, mode):
     play(store, range(12 if SEQUENCES < 1000 else 200), InAFolder)
 
@@ -129,18 +125,13 @@ def test_the_same_in_a_live_copy(store):
     play(store, range(12 if SEQUENCES < 1000 else 200), lambda *where: InAFolder(*where, "--live"))
 
 
-def _blind_to_order(self, new, mark, real=ownership.Ownership.then):
-    return real(self, new, ownership.OWN if sorted(new) == sorted(self.lines) else mark)
-
-
 def _as_theirs(self, node, handle, appended_to=None):
     self.opened(node)
 
 
 CLAUSES = {
-    "what they wrote stays": (ownership, "_missing", lambda gap, marks: ()),
-    "what they removed stays out": (ownership, "_carried", lambda *_, **__: ()),
-    "their order stands": (ownership.Ownership, "then", _blind_to_order),
+    "a save comes no nearer to the old text": (save_rule, "_is_nearer_to_old", lambda *_: False),
+    "what they removed stays out": (save_rule, "only_removed", lambda *_: set()),
     "the run's own edits are not theirs": (Trails, "wrote", _as_theirs),
     "each version that the run read counts": (Trails, "opened", lambda self, node: None),
     "overruling leaves a conflict": (Trails, "warned", lambda self, node: None),

@@ -49,6 +49,7 @@ class Sequence:
     own: list = field(default_factory=list)  # for each of the run's saves, the lines it touched
     read: list = field(default_factory=list)  # each version that the run has had, with len(own)
     has_moves: bool = False
+    is_traceless: bool = False  # some change of theirs left no new line
     may_have_overruled: bool = False
     log: list = field(default_factory=list)
 
@@ -99,6 +100,7 @@ class Sequence:
         self.theirs |= {edit.added, edit.touched if edit.kind == "move" else None} - {None}
         self.removed |= {edit.touched} if edit.kind in ("change", "remove") else set()
         self.has_moves |= edit.kind == "move"
+        self.is_traceless |= not (edit.added and edit.added.is_unique)
         self.log.append(("outside", text_of(self.stored)))
         self.subject.put(self.path, text_of(self.stored))
 
@@ -160,14 +162,13 @@ class Sequence:
         return None
 
     def must_land(self, edit, source):
-        if source is not self.stored:
+        """After a change that left no trace, a correct save may be refused once."""
+        if source is not self.stored or self.is_traceless:
             return False
-        if edit.added and edit.added.text in {line.text for line in self.removed}:
-            return False
-        if edit.kind == "add":
-            return edit.added.is_unique or not self.has_moves
-        is_theirs = edit.touched in self.theirs or not edit.touched.is_unique
-        return edit.kind != "move" and not is_theirs and not self.has_moves
+        if edit.added and not edit.added.is_unique:
+            return not self.theirs
+        is_theirs = edit.touched and (edit.touched in self.theirs or not edit.touched.is_unique)
+        return edit.kind != "move" and not is_theirs
 
     def takes_back(self, edit, source, touched):
         new, stored = set(edit.lines), set(self.stored)

@@ -125,6 +125,45 @@ def test_a_line_that_came_and_went_is_not_brought_back(store, mount):
     saving(store, mount, SAVES["cp"], f"mine\n{TEXT}passing\n", ok=False)
 
 
+def test_a_save_of_just_what_others_stored_counts_as_opening_it(store, mount):
+    store.put("f", theirs := f"{TEXT}theirs\n")
+    saving(store, mount, SAVES["cp"], theirs)
+    saving(store, mount, SAVES["cp"], f"mine\n{theirs}")
+    assert (store.text("f"), store.kinds()) == (f"mine\n{theirs}", [])
+
+
+@pytest.mark.parametrize("tool", ["python", "dash", "rename"])
+def test_a_run_that_has_not_opened_their_version_is_refused_whatever_it_saves(store, mount, tool):
+    store.put("f", theirs := f"{TEXT}theirs\n")
+    saving(store, mount, SAVES[tool], f"mine\n{theirs}", ok=False)
+    (conflict,) = store.conflicts()
+    assert (store.refused(conflict), conflict.partial) == (f"mine\n{theirs}".encode(), False)
+    saving(store, mount, f"cat f; {SAVES[tool]}", f"mine\n{theirs}")
+    assert store.kinds() == [("stale-write", "f", "retried")]
+
+
+@pytest.mark.parametrize(("line", "state"), [("line 15!", "overwrote"), ("other", "retried")])
+def test_a_line_in_the_place_of_a_removed_one_is_refused_once(store, mount, line, state):
+    edit_outside(store, mount, TEXT.replace("line 15\n", ""))
+    mine = TEXT.replace("line 15", line)
+    saving(store, mount, SAVES["dash"], mine, ok=False)
+    saving(store, mount, f"cat f; {SAVES['dash']}; sed -i '15s/$/?/' f", mine)
+    assert (store.text("f"), store.kinds()) == (
+        TEXT.replace("line 15", f"{line}?"),
+        [("stale-write", "f", state)],
+    )
+
+
+def test_that_holds_after_a_refusal_for_another_reason_too(store, mount):
+    store.put("f", theirs := TEXT.replace("line 15\n", ""))
+    saving(store, mount, SAVES["dash"], f"mine\n{TEXT}", ok=False)
+    saving(store, mount, f"cat f; {SAVES['dash']}", f"mine\n{theirs}")
+    later = f"mine\n{TEXT}".replace("line 15", "other")
+    saving(store, mount, SAVES["dash"], later, ok=False)
+    saving(store, mount, f"cat f; {SAVES['dash']}", later)
+    assert store.kinds() == [("stale-write", "f", "retried")] * 2
+
+
 def test_git_apply_leaves_no_conflict_open(store, mount):
     edit_outside(store, mount, f"{TEXT}theirs\n")
     patch = "--- a/f\n+++ b/f\n@@ -1,3 +1,3 @@\n line 1\n-line 2\n+mine\n line 3\n"
