@@ -22,6 +22,7 @@ T = TypeVar("T", bound=Hashable)
 
 _MOST_PAIRS = 10_000**2  # of lines, in one exact comparison, which takes a bit of memory for each
 _FEW_EDITS = 1000  # up to so many, a comparison of any length takes linear time
+_LINES_AN_ANCHOR = 20  # at most, on average, or else the anchors may be chance
 _RUN = 8  # lines, which seldom match by chance
 
 _Pair = tuple[int, int]  # a line's index in the old text and in the new
@@ -173,14 +174,12 @@ def _around(cuts: list[_Pair], old: list[int], new: list[int], cuts_left: int) -
 def _anchored_runs(old: list[int], new: list[int]) -> list[_Pair]:
     """Anchors, or else the starts of the runs of lines that each text has once. A single line may
     have moved far, so a few anchors among many lines prove nothing."""
-    for width in (1, _RUN):
-        runs = [
-            [*map(hash, zip(*(text[n:] for n in range(width)), strict=False))]
-            for text in (old, new)
-        ]
+    runs = [old, new]
+    for width in (1, 2, 4, 8, 16, 32, 64):
         found = [(i, j) for i, j in _in_order(runs, _once_in_each(runs)) if old[i] == new[j]]
-        if len(found) * _FEW_EDITS >= len(old):
+        if len(found) * _LINES_AN_ANCHOR >= min(len(old), len(new)):
             return found
+        runs = [[*map(hash, zip(each, each[width:], strict=False))] for each in runs]
     return []
 
 
