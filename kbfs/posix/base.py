@@ -7,12 +7,13 @@ import trio
 
 from kbfs.core.errors import KbfsError
 from kbfs.core.nodes import Place
-from kbfs.posix.files import Files, writes
+from kbfs.posix.early import Piece
+from kbfs.posix.files import MOST_COMPARED, Files, writes
 from kbfs.posix.items import File, FileOrFolder, Folder, Handle
 from kbfs.posix.lifecycle import Stage
 from kbfs.posix.names import Names
 from kbfs.posix.table import Table
-from kbfs.store.source import Source
+from kbfs.store.source import InMemory, Source
 from kbfs.workspace import Reconciled, Workspace
 
 _BETWEEN_TRIES = 1.0  # seconds, for what the store could not take
@@ -110,6 +111,11 @@ class MountedBase:
 
     async def write(self, handle: Handle, offset: int, data: bytes) -> None:
         await self.workspace.look()
+        if (
+            offset == handle.file.size
+            and Piece(offset, data, not handle.wrote).is_sure_to_be_judged
+        ):
+            await self._judge_ahead(handle, data)
         async with self.workspace.lock:
             await self._files.write(handle, offset, data)
 
@@ -123,11 +129,14 @@ class MountedBase:
 
     async def flush(self, handle: Handle) -> None:
         if handle.writable:
+            await self._judge_ahead(handle)
             async with self.workspace.lock:
                 await self._files.flush(handle)
 
     async def fsync(self, handle: Handle | None) -> None:
         """Commits a file and the journal. A folder has no handle, and only the journal."""
+        if handle:
+            await self._judge_ahead(handle)
         async with self.workspace.lock:
             if handle:
                 await self._files.fsync(handle)
@@ -173,8 +182,16 @@ class MountedBase:
     async def rename(
         self, folder: Folder, name: str, new_folder: Folder, new_name: str, *, replace: bool = True
     ) -> None:
+        old, new = Place(folder.node.id, name), Place(new_folder.node.id, new_name)
+        workspace, source, target = self.workspace, self.table.peek(old), self.table.peek(new)
+        if (
+            isinstance(source, File)
+            and isinstance(target, File)
+            and workspace.is_own(source.node.id)
+            and workspace.is_slow_to_judge(target.seen, source.size)
+        ):
+            await workspace.judge_ahead(target.seen, workspace.contents.source(source.node.content))
         async with self._changing(new_folder):
-            old, new = Place(folder.node.id, name), Place(new_folder.node.id, new_name)
             await self._names.rename(old, new, replace=replace)
 
     async def empty(self) -> int:
@@ -231,6 +248,19 @@ class MountedBase:
             if self.workspace.linked and not self.workspace.read_only:
                 for place in self.workspace.refused_places():
                     await self._names.drop_spare_backup(place)
+
+    async def _judge_ahead(self, handle: Handle, more: bytes = b"") -> None:
+        """Judges what a handle has written, with `more` at its end, before the lock is taken."""
+        file, draft = handle.file, handle.file.draft
+        if not draft or not draft.pending or draft.pending.appends or file.failure:
+            return
+        if handle.compared > MOST_COMPARED or file.is_kept_local:
+            return
+        if (handle.wrote or more) and self.workspace.is_slow_to_judge(
+            file.seen, draft.size + len(more)
+        ):
+            text = InMemory(await draft.read(0, draft.size) + more)
+            await self.workspace.judge_ahead(file.seen, text, handle.id)
 
     @contextlib.asynccontextmanager
     async def _changing(self, item: FileOrFolder | None = None) -> AsyncIterator[None]:

@@ -35,6 +35,16 @@ class Piece(NamedTuple):
     def is_large(self) -> bool:
         return len(self.data) >= _PAGE
 
+    @property
+    def may_be_last(self) -> bool:
+        """Whether it may end the text of a writer that will not check its `close`."""
+        return not self.is_large and not self.is_aligned
+
+    @property
+    def is_sure_to_be_judged(self) -> bool:
+        """If it ends a text, and others have changed the document."""
+        return (self.is_first or self.may_be_last) and self.has_several_lines
+
 
 def may_go_on(piece: Piece, reach: Reach) -> bool:
     """Whether more is likely to follow the first piece of a text."""
@@ -69,7 +79,7 @@ async def check(workspace: Workspace, offer: Offer, situation: Situation, piece:
     if is_same and is_a_part and not await workspace.is_outdated(offer, situation):
         return 0
     is_at_end = piece.offset + len(piece.data) == size
-    if is_text and (piece.is_large or piece.is_aligned) and not (piece.is_first and is_at_end):
+    if is_text and not piece.may_be_last and not (piece.is_first and is_at_end):
         return 0
     review = await workspace.review(offer, situation)
     if situation.is_clear and review.reach is not Reach.THE_END:

@@ -28,7 +28,7 @@ from kbfs.workspace import ANSWER_LIFE, Ending, Offer, Undecided, Workspace
 MAX_WRITING = 1024
 _SMALLEST_BUFFER = 512
 # Each short write to a document that others changed is judged anew, up to this many bytes in all.
-_MOST_COMPARED = 16 * merge.MAX_SIZE
+MOST_COMPARED = 16 * merge.MAX_SIZE
 
 
 def writes(flags: int) -> bool:
@@ -335,7 +335,7 @@ class Files:
         offer = self._offer(file, handle, Ending.FLUSHED)
         if offer.appends and not situation.is_blocked:
             return
-        if handle.compared <= _MOST_COMPARED:
+        if handle.compared <= MOST_COMPARED:
             handle.compared += await early.check(workspace, offer, situation, piece)
         elif not situation.is_clear:
             await workspace.refuse(offer, situation, partial=True)

@@ -7,6 +7,7 @@ from typing import NoReturn
 from kbfs.core import merge
 from kbfs.core.change import Amendment, Changeset, Refusal
 from kbfs.core.errors import Refused
+from kbfs.core.judging import Review
 from kbfs.core.lines import Text
 from kbfs.core.retrying import NO_CHANGE, UNKNOWN, OwnChange, own_change
 from kbfs.core.writing import CONFLICT_KINDS, Standing
@@ -15,7 +16,7 @@ from kbfs.store.source import Source
 from kbfs.workspace.assess import Offer, Situation
 from kbfs.workspace.retries import Unsettled
 from kbfs.workspace.state import State
-from kbfs.workspace.trails import Review, compute
+from kbfs.workspace.trails import compute
 
 log = logging.getLogger(__name__)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from kbfs.core import merge
 from kbfs.core.change import Blobs, Changeset, Outcome, Refusal
 from kbfs.core.fragments import Reach
+from kbfs.core.judging import Review
 from kbfs.core.lines import Text
 from kbfs.core.nodes import Node
 from kbfs.core.retrying import NO_CHANGE
@@ -19,7 +20,7 @@ from kbfs.workspace.assess import Ending, Offer, Situation, assess
 from kbfs.workspace.refusing import refuse
 from kbfs.workspace.retries import Settling, Unsettled, settle
 from kbfs.workspace.state import State
-from kbfs.workspace.trails import Review, compute
+from kbfs.workspace.trails import compute
 
 _SNIFFED = 8000  # bytes, in which a NUL shows that a document is binary
 

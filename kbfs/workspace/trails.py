@@ -8,7 +8,7 @@ document that nobody else touches has no trail, and costs nothing.
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -17,11 +17,10 @@ import trio
 from kbfs.core import merge
 from kbfs.core.basis import Basis
 from kbfs.core.content import Content
-from kbfs.core.fragments import Reach, reach_of
+from kbfs.core.judging import Knowledge, Review, review
 from kbfs.core.lines import Lines, Text
 from kbfs.core.nodes import Node
 from kbfs.core.outside import OutsideChange, OutsideChanges
-from kbfs.core.save_rule import Finding
 from kbfs.store.contents import Contents
 from kbfs.store.reader import Reader
 from kbfs.store.source import Source
@@ -45,19 +44,6 @@ class _Version(NamedTuple):
     handle: int | None = None
 
 
-class Review(NamedTuple):
-    """How a text stands to the outside changes of one document."""
-
-    refused: tuple[OutsideChange, ...] = ()  # the changes that it fails to keep, and must
-    overruled: tuple[OutsideChange, ...] = ()  # those that it takes back, after a warning
-    doubted: tuple[OutsideChange, ...] = ()  # those that it may take back, and is a retry
-    reach: Reach = Reach.UNKNOWN
-    is_undecided: bool = False  # it stops short, and more text might bring back a removed line
-    outside: OutsideChanges | None = None  # up to the stored version
-    text: Text | None = None  # the text itself, if it is one
-    compared: int = 0  # bytes
-
-
 @dataclass
 class _Trail:
     start: int  # the basis when the trail began
@@ -65,6 +51,7 @@ class _Trail:
     followed: list[_Version] = field(default_factory=list)  # the first, and the last few
     waiting: list[_Version] = field(default_factory=list)
     answered: set[int] = field(default_factory=set)  # changes whose doubt a retry has settled
+    following: trio.Lock = field(default_factory=trio.Lock)
     placed: int = 0  # the last outside move that has been noted
     read: int = 0  # the revision of the newest version that the run has opened
     # The revision of the last version whose very bytes the run has saved, and through which handle:
@@ -74,7 +61,7 @@ class _Trail:
 
 
 class Trails:
-    """The trails of one run on one base. Call `review` with the base's lock held."""
+    """The trails of one run on one base."""
 
     def __init__(self, reader: Reader, contents: Contents, basis: Basis) -> None:
         self._reader = reader
@@ -151,7 +138,8 @@ class Trails:
         """Judges a text that is to replace `stored`. Its writer was shown `seen`. It `is_retry` if
         a refusal there is still open, and the run has read the document since."""
         trail = self._note(stored)
-        await self._follow(stored.id, trail, handle)
+        async with trail.following:
+            await self._follow(stored.id, trail, handle)
         basis = self._basis.of(stored.id)
         if (seen.id, seen.version) != (stored.id, stored.version):
             basis = min(basis, seen.written)  # a handle on an older version knows no more than that
@@ -159,8 +147,10 @@ class Trails:
         revision, by = trail.matched
         opened = trail.read if handle and by == handle else max(trail.read, revision)
         data = await _text_of(new) if stored.kind == "document" else None
+        answered = frozenset(trail.answered)
+        known = Knowledge(basis, opened, trail.warned, trail.vouched, is_retry, answered)
         size = new.size + sum(each.size for each in trail.outside.changes)
-        return await compute(size, partial(_review, replace(trail), data, basis, opened, is_retry))
+        return await compute(size, partial(review, trail.outside, data, known))
 
     async def is_outdated(self, stored: Node, new: Source) -> bool:
         """Whether a text is an older version, and the run has not opened the stored one."""
@@ -209,7 +199,9 @@ class Trails:
         if not trail.followed:
             content = await self._reader.content_at(node, trail.start) or Content.of(b"")
             first = _Version(0, trail.start, content, content.size)
-            trail.followed, trail.outside = [first], OutsideChanges(await self._text_of(first))
+            text = await self._text_of(first)
+            if not trail.followed:  # another call may have begun it meanwhile
+                trail.followed, trail.outside = [first], OutsideChanges(text)
 
     async def _follow(self, node: str, trail: _Trail, handle: int | None) -> None:
         """Brings the changes up to the stored version. What the same handle has flushed so far is
@@ -264,30 +256,6 @@ def _thinned(versions: list[_Version]) -> list[_Version]:
         return versions
     is_foreign = any(each.is_foreign for each in versions[: start + 1])
     return [versions[start]._replace(is_foreign=is_foreign), *versions[start + 1 :]]
-
-
-def _review(trail: _Trail, data: bytes | None, basis: int, opened: int, is_retry: bool) -> Review:
-    """Applies the save rule to each change that the writer is not known to have been shown."""
-    outside, new = trail.outside, None if data is None else Text.of(data)
-    if data is not None and data == outside.text:
-        return Review(reach=Reach.THE_END, outside=outside, text=new)
-    guarded = [each for each in outside.changes if each.revision > basis]
-    warned = [e for e in outside.changes if trail.vouched < e.revision <= min(trail.warned, basis)]
-    # The run cannot have a change that it has not opened, whatever its text looks like.
-    judged = [each for each in guarded if each.revision <= opened] + warned
-    findings = outside.findings(new, judged)
-    refused = tuple(each for each in guarded if findings.get(each.revision) is not Finding.KEEPS)
-    overruled = tuple(each for each in warned if findings[each.revision] is Finding.TAKES_BACK)
-    doubted = tuple(
-        each
-        for each in warned
-        if findings[each.revision] is Finding.MAY_TAKE_BACK and each.revision not in trail.answered
-    )
-    if not is_retry:  # a doubt is refused once, even if the run was warned for another reason
-        refused, doubted = doubted + refused, ()
-    reach, may_return = reach_of(new, outside, guarded or refused)
-    compared = len(data or b"") * (1 + len(judged)) + sum(each.size for each in guarded + warned)
-    return Review(refused, overruled, doubted, reach, may_return, outside, new, compared)
 
 
 async def compute(size: int, function: Callable[[], T]) -> T:

@@ -1,5 +1,6 @@
 """The one thing that a mount, a copy and a command see of a run on a base."""
 
+import contextlib
 import errno
 import logging
 from collections.abc import Callable, Iterable, Mapping
@@ -7,8 +8,10 @@ from typing import NoReturn
 
 import trio
 
+from kbfs.core import merge
 from kbfs.core.change import Changeset, Refusal
 from kbfs.core.errors import Denied, Errno, KbfsError
+from kbfs.core.judging import Review
 from kbfs.core.links import Access, paths_of
 from kbfs.core.nodes import Node, Place
 from kbfs.core.plan import Plan
@@ -33,13 +36,13 @@ from kbfs.workspace.prefetch import Prefetch
 from kbfs.workspace.saver import Saved
 from kbfs.workspace.search import Wanted
 from kbfs.workspace.state import Observer, State
-from kbfs.workspace.trails import Review
 from kbfs.workspace.view import View
 
 log = logging.getLogger(__name__)
 
 _JOURNAL_DELAY = 0.03
 _AFTER_FAILURE = 0.5
+_QUICKLY_JUDGED = 128 * 1024  # bytes
 
 
 class Workspace(View):
@@ -230,6 +233,20 @@ class Workspace(View):
     async def review(self, offer: Offer, situation: Situation) -> Review:
         """What the offered text would take back from the stored document."""
         return await saver.review(self._state, offer, situation)
+
+    def is_slow_to_judge(self, seen: Seen, size: int) -> bool:
+        """Whether a text of this size is worth `judge_ahead`."""
+        is_long = _QUICKLY_JUDGED < max(size, seen.node.size) <= merge.MAX_SIZE
+        return is_long and self.needs_review(self.glance(seen))
+
+    async def judge_ahead(self, seen: Seen, text: Source, handle: int | None = None) -> None:
+        """Judges a text before its writer takes the lock, so that the base's other documents need
+        not wait for that. The save finds the answer ready, unless something has changed."""
+        if (situation := self.glance(seen)).stored:
+            with contextlib.suppress(KbfsError):  # the save meets it again
+                await self.review(
+                    Offer(seen, text, "document", None, None, handle=handle), situation
+                )
 
     async def has_evidence(self, offer: Offer, situation: Situation) -> bool:
         """Whether the offer needs no review, as its handle has read a binary document's newest."""

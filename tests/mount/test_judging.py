@@ -4,10 +4,11 @@ import os
 import shlex
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support import TEXT
+from tests.support import TEXT, wait_for
 
 PYTHON = shlex.quote(sys.executable)
 
@@ -273,3 +274,33 @@ def test_a_reader_beside_a_refused_call_does_not_turn_it_into_a_retry(store, dae
     mount.unmount()
     assert [store.text(name) for name in names] == [f"{TEXT}theirs\n"] * 40
     assert sorted(each.path for each in store.conflicts()) == sorted(names)
+
+
+SLOW_JUDGE = """
+import os, time
+from kbfs.core import outside
+def judge(*texts, real=outside.judge):
+    open({started!r}, "w").close()
+    while not os.path.exists({go!r}):
+        time.sleep(0.01)
+    return real(*texts)
+outside.judge = judge
+"""
+
+
+@pytest.mark.parametrize("tool", ["python", "writelines", "cp", "rename"])
+def test_other_documents_are_saved_while_a_large_one_is_judged(store, tool):
+    started, go = store.folder / "started", store.folder / "go"
+    old = "".join(f"line {n}\n" for n in range(40_000))
+    store.seed({"d/f": old, "other": "other\n"})
+    mount = store.mount(env=store.with_fault(SLOW_JUDGE.format(started=str(started), go=str(go))))
+    edit_outside(store, mount, f"{old}theirs\n", "d/f")
+    with ThreadPoolExecutor() as threads:
+        try:
+            slow = threads.submit(saving, store, mount, f"cd d; {SAVES[tool]}", f"m\n{old}theirs\n")
+            wait_for(started.exists)
+            threads.submit(mount.sh, "echo mine > other").result(20)
+        finally:
+            go.touch()
+        slow.result()
+    assert store.texts() == {"d/f": f"m\n{old}theirs\n", "other": "mine\n"}
