@@ -157,7 +157,7 @@ async def plan_put(
 
 
 def _deletion(node: Node) -> Step:
-    return Delete(node.id, node.version, node.place)
+    return Delete.of(node)
 
 
 async def _find_seen(tree: Tree, ref: Ref, expect: int | None, node_id: str | None) -> Node:

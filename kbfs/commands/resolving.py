@@ -146,7 +146,7 @@ class _Resolution:
         verdict, step = plan_write(Write(place, standing, live, time.time_ns(), same_bytes=same))
         assert step
         if live and verdict is Verdict.SAME:
-            change.steps.append(Update(step.node, live.version, place))
+            change.steps.append(Update.of(live))
             return
         step = step._replace(content=(await upload(self._writer, source, change.blobs)).hash)
         if node and isinstance(step, Create):
@@ -164,7 +164,7 @@ class _Resolution:
         if conflict.kind == "stale-delete":
             if node and node.live:
                 self._check(node, expect)
-                self._change.steps = [Delete(node.id, node.version, node.place)]
+                self._change.steps = [Delete.of(node)]
             return
         if node is None or not node.live:
             raise Refused(f"{self._ref} is deleted; restore it first, or keep stored.")

@@ -78,7 +78,7 @@ async def _restore_document(writer: Writer, ref: Ref, node: Node, version: int |
     if node.live and version is None:
         raise Errno(errno.EEXIST, f"{ref} is not deleted.").advising(Remedy.PICK_VERSION)
     steps: list[Step] = []
-    step = Update(node.id, node.version, node.place)
+    step = Update.of(node)
     if version is not None:
         content, contents = await paths.version(writer, ref, node, version), Contents(writer)
         kinds = {e.after.version: e.after.kind for e in await history.events(writer, node=node.id)}

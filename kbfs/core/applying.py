@@ -76,4 +76,6 @@ def _fits(step: Step, old: Node | None, run: str) -> bool:
         return False
     if isinstance(checked, Erase):
         return old.maker == run
+    if checked.was not in (None, old.hash):
+        return False
     return checked.origin in (None, old.place) and (not checked.own or old.maker == run)

@@ -72,6 +72,9 @@ class Basis:
     def moved(self, node: str, revision: int) -> None:
         self._moved[node] = max(self.of(node), revision)
 
+    def lower(self, node: str, revision: int) -> None:
+        self._moved[node] = revision
+
     def forget(self, node: str) -> None:
         self._moved.pop(node, None)
 

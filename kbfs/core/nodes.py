@@ -53,6 +53,11 @@ class Node(NamedTuple):
     def content(self) -> Content:
         return Content(self.hash, self.size) if self.hash else Content.of(b"")
 
+    def is_version(self, other: "Node") -> bool:
+        """Whether both stand for one version of one document. The number alone does not tell: a
+        failover that loses commits uses their numbers again."""
+        return (self.id, self.version, self.hash) == (other.id, other.version, other.hash)
+
 
 class Base(NamedTuple):
     """A base as it stood when a run or command began."""

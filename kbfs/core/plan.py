@@ -93,7 +93,7 @@ def step_for(entry: JournalEntry, node: Node | None) -> Step:
         assert entry.target
         return Create(entry.node, entry.target, entry.kind, entry.mode, entry.mtime, entry.content)
     if entry.target is None:
-        return Delete(node.id, node.version, node.place)
+        return Delete.of(node)
     return Update(node.id, origin=node.place, target=entry.target)
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from kbfs.core.errors import KbfsError
 
-RELEASE = "0.2.0"
+RELEASE = "0.3.0"
 # The number of this release's newest migration. It is also the number of this client.
 FORMAT = 10
 

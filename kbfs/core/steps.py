@@ -1,7 +1,8 @@
 """What one commit does to one node. There is a type for each kind of step.
 
-`version`, `origin` and `own` say what the store must have, or else the whole commit fails. The
-other fields say what it has afterwards. A field left at None is neither checked nor changed.
+`version`, `was`, `origin` and `own` say what the store must have, or else the whole commit fails.
+`was` is the content's hash, since a failover that loses commits uses their version numbers again.
+The other fields say what it has afterwards. A field left at None is neither checked nor changed.
 """
 
 from typing import NamedTuple
@@ -35,6 +36,12 @@ class Update(NamedTuple):
     mode: int | None = None
     mtime: int | None = None
     handle: int | None = None
+    was: str | None = None
+
+    @classmethod
+    def of(cls, node: Node) -> "Update":
+        """A step that expects a node just as it is, and so far changes nothing."""
+        return cls(node.id, node.version, node.place if node.parent else None, was=node.hash)
 
 
 class Restore(NamedTuple):
@@ -54,6 +61,12 @@ class Delete(NamedTuple):
     version: int | None = None
     origin: Place | None = None
     own: bool | None = None
+    was: str | None = None
+
+    @classmethod
+    def of(cls, node: Node) -> "Delete":
+        """A step that expects a node just as it is."""
+        return cls(node.id, node.version, node.place, was=node.hash)
 
 
 class Erase(NamedTuple):
@@ -70,4 +83,6 @@ Step = Create | Update | Restore | Delete | Erase
 def restoring(trashed: Node, new: Create, *, own: bool | None = None) -> Restore:
     """The step by which a node of the trash takes the place of a new one, and keeps its history."""
     update = Update(**new._asdict())
-    return Restore(update._replace(node=trashed.id, version=trashed.version, own=own))
+    return Restore(
+        update._replace(node=trashed.id, version=trashed.version, was=trashed.hash, own=own)
+    )

@@ -56,7 +56,7 @@ def plan_restore(
         node, above = chosen[path], path.rpartition("/")[0]
         has_folder = chosen[above].is_folder and (chosen[above].live or above in steps)
         if has_folder and place not in taken:
-            steps[path] = Restore(Update(node.id, node.version, node.place, target=place))
+            steps[path] = Restore(Update.of(node)._replace(target=place))
         elif not node.is_folder:
             blocked.append(path)
     return steps, blocked

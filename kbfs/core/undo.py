@@ -112,10 +112,7 @@ def plan_undo(wanted: Mapping[str, Node], journal: Journal, survey: Survey) -> U
         elif entry and not entry.target:
             undoing.steps.append(placed[node])
         elif entry or (now.live and goal != now):
-            step = Update(
-                node,
-                now.version,
-                now.place if now.parent else None,
+            step = Update.of(now)._replace(
                 target=entry.target if entry else None,
                 kind=goal.kind if goal.kind != now.kind else None,
                 content=goal.hash if goal.hash != now.hash else None,

@@ -73,7 +73,7 @@ def plan_write(write: Write) -> WritePlan:
     if stored is None:
         node = write.new_id or new_id()
         return WritePlan(verdict, Create(node, write.place, write.kind, mode, write.mtime or 0))
-    step = Update(stored.id, stored.version, stored.place, mode=write.mode, mtime=write.mtime)
+    step = Update.of(stored)._replace(mode=write.mode, mtime=write.mtime)
     if stored.kind != write.kind:
         step = step._replace(kind=write.kind, mode=mode)
     return WritePlan(verdict, step)

@@ -105,8 +105,7 @@ class Table(Observer):
         return folder
 
     def _shows(self, file: File, node: Node) -> bool:
-        is_same = file.node.version == node.version
-        return is_same and not self._workspace.moved_outside(file.node, node)
+        return file.node.is_version(node) and not self._workspace.moved_outside(file.node, node)
 
     # Changes
 

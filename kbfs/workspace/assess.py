@@ -93,38 +93,49 @@ def glance(state: State, seen: Seen) -> Situation:
 
 
 def _with_document(state: State, seen: Seen, stored: Node, place: Place) -> Situation:
+    if stored.version <= seen.node.version and stored.hash != seen.node.hash:
+        state.note_write(stored)
     cause = state.basis.outside_change(stored)
-    if cause is None and stored.version == seen.node.version:
+    if cause is None and stored.is_version(seen.node):
         return Situation(Standing.CURRENT, place, stored)
     standing = Standing.EDITED if state.basis.knew_name(stored) else Standing.TAKEN
     return Situation(standing, place, stored, (cause or stored).id)
 
 
+async def assess_early(state: State, seen: Seen) -> Situation:
+    """Tells how a name stands, with the cheapest question that will do. A commit checks again."""
+    mirror = state.mirror
+    if mirror.burst.is_on and (situation := await assess(state, seen, ask=False)).is_clear:
+        return situation
+    is_plain = seen.node.version and not _needs(state, seen)
+    if (
+        is_plain
+        and glance(state, seen).standing is Standing.CURRENT
+        and await mirror.is_current(seen.node)
+    ):
+        return glance(state, seen)
+    return await assess(state, seen, ask=True)
+
+
+def _needs(state: State, seen: Seen) -> list[JournalEntry]:
+    place, view = state.view.place_of(seen.node), state.view
+    return state.journal.needed_by(seen.node.id, place, state.mirror.occupant, view.folders_above)
+
+
 async def assess(state: State, seen: Seen, *, ask: bool, also: tuple[str, ...] = ()) -> Situation:
     """Tells how a name stands. Without `ask`, the store is asked only if there are renames or
     deletions to settle. Raises `Held` if that takes a deletion that listing safety would hold."""
-
-    def needs() -> list[JournalEntry]:
-        place = state.view.place_of(seen.node)
-        return state.journal.needed_by(
-            seen.node.id, place, state.mirror.occupant, state.view.folders_above
-        )
-
-    needed = needs()
+    needed = _needs(state, seen)
     if not ask and not needed:
         return glance(state, seen)
     if not ask and (situation := _in_new_folders(state, seen, needed)):
         return situation
-    if not needed and not also and seen.node.version and await state.mirror.is_current(seen.node):
-        situation = glance(state, seen)
-        if situation.standing is Standing.CURRENT:
-            return situation
     while True:
         survey = await survey_for(
             state.mirror.survey, needed, [seen.node.id, *also], [state.view.place_of(seen.node)]
         )
         merged = state.merge_twins(needed)
-        surveyed, needed = needed, needs()
+        surveyed, needed = needed, _needs(state, seen)
         if not merged and set(needed) <= set(surveyed):
             break
     settlement = plan(needed, survey, state.view.run, guarded=False)

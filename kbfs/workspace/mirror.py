@@ -29,9 +29,12 @@ class _KnownNames:
 class Mirror:
     """Invariant: every known node's folder has a listing, so the feed keeps that node current."""
 
-    def __init__(self, writer: Writer, on_change: Callable[[str], None]) -> None:
+    def __init__(
+        self, writer: Writer, on_change: Callable[[str], None], on_write: Callable[[Node], None]
+    ) -> None:
         self._writer = writer
         self._on_change = on_change  # told of each folder whose names the feed changed
+        self._on_write = on_write  # told of each known document that turns out to have new content
         self._nodes = {writer.base.root.id: writer.base.root}
         self._listings: dict[str, _KnownNames] = {}
         self._missed: dict[object, list[Node]] = {}
@@ -85,11 +88,16 @@ class Mirror:
         wanted = {*nodes, *(node.id for node in map(self.occupant, places) if node)}
         # One that was unknown when we asked may have been created since; one that was known
         # and is missing from the answer has been erased.
-        known = wanted & self._nodes.keys()
+        known = {each: self._nodes[each] for each in wanted & self._nodes.keys()}
         with self._reading():
             survey = await self._writer.survey(wanted, places, also)
-            self.learn(map(erased, known - survey.nodes.keys()))
+            self.learn(map(erased, known.keys() - survey.nodes.keys()))
             self.learn(survey.nodes.values())
+            for node in survey.nodes.values():
+                # An answer is never older than its question, unless a failover has lost commits.
+                old = known.get(node.id)
+                if old and old is self._nodes.get(node.id) and not old.is_version(node):
+                    self._put(node, old)
         if self.listing_failed:
             survey.safety = survey.safety._replace(listing_failed=True)
         return survey
@@ -160,17 +168,21 @@ class Mirror:
         """Takes in what the store answered, unless something newer is known."""
         for node in nodes:
             old = self._nodes.get(node.id)
-            if old and old.revision >= node.revision:
-                continue
-            self._nodes[node.id] = node
-            if old and old.parent and self._listing(old.parent).names.get(old.name) == node.id:
-                self._listing(old.parent).names[old.name] = None
-            if node.parent:
-                names = self._listing(node.parent).names
-                rival = self._nodes.get(names.get(node.name) or "")
-                # Whoever took the name later has the later revision.
-                if node.live and (rival is None or rival.revision <= node.revision):
-                    names[node.name] = node.id
+            if old is None or old.revision < node.revision:
+                self._put(node, old)
+
+    def _put(self, node: Node, old: Node | None) -> None:
+        self._nodes[node.id] = node
+        if old and old.parent and self._listing(old.parent).names.get(old.name) == node.id:
+            self._listing(old.parent).names[old.name] = None
+        if node.parent:
+            names = self._listing(node.parent).names
+            rival = self._nodes.get(names.get(node.name) or "")
+            # Whoever took the name later has the later revision.
+            if node.live and (rival is None or rival.revision <= node.revision):
+                names[node.name] = node.id
+        if old and node.hash and node.hash != old.hash:
+            self._on_write(node)
 
     def is_busy(self, folder: str) -> bool:
         """Whether a folder has something that the run has made, or proposes to change."""

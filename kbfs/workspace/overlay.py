@@ -19,8 +19,10 @@ from kbfs.workspace.mirror import Mirror
 class Overlay(Mirror):
     """A mirror into which the run's commits go, in place of the store."""
 
-    def __init__(self, writer: Writer, on_change: Callable[[str], None]) -> None:
-        super().__init__(writer, on_change)
+    def __init__(
+        self, writer: Writer, on_change: Callable[[str], None], on_write: Callable[[Node], None]
+    ) -> None:
+        super().__init__(writer, on_change, on_write)
         self._names: dict[str, dict[str, str]] = {}  # folder -> name -> a live node of the run's
         self.node = self._find
 

@@ -88,7 +88,7 @@ def _check_still_own(state: State, temp_file: Node | None) -> None:
 
 
 def _check_edit(state: State, seen: Node, stored: Node | None) -> None:
-    if (stored.id, stored.version) != (seen.id, seen.version) if stored else seen.version:
+    if not stored.is_version(seen) if stored else seen.version:
         raise Outdated
     if stored:
         state.trails.passed(stored)
@@ -139,10 +139,7 @@ async def review(state: State, offer: Offer, situation: Situation) -> Review:
 
 async def has_evidence(state: State, offer: Offer, stored: Node) -> bool:
     """Whether a handle has read the newest version of a binary document, and now writes it."""
-    if not offer.has_read or (offer.seen.node.id, offer.seen.node.version) != (
-        stored.id,
-        stored.version,
-    ):
+    if not offer.has_read or not stored.is_version(offer.seen.node):
         return False
     return not merge.is_text(await state.contents.read(stored.content, 0, _SNIFFED))
 
@@ -244,7 +241,7 @@ async def _update(
     start = offer.extends or 0
     # Where the seam is checked, an append must land on the very version that it was checked on.
     if verdict is Verdict.APPEND and state.writer.rules is None and not offer.is_edit:
-        step = step._replace(version=None)
+        step = step._replace(version=None, was=None)
     if verdict is Verdict.APPEND or (verdict is Verdict.WRITE and start >= _WORTH_EXTENDING):
         step = step._replace(append=True)
     else:

@@ -49,7 +49,9 @@ class State:
         self.writer = writer
         self.observer = Observer()
         self.contents = Contents(writer, cache)
-        self.mirror = (Overlay if writer.base.review else Mirror)(writer, self._names_changed)
+        self.mirror = (Overlay if writer.base.review else Mirror)(
+            writer, self._names_changed, self.note_write
+        )
         self.journal = Journal()
         self.view = View(writer.run, self.mirror, self.journal)
         start = writer.base.revision
@@ -80,6 +82,15 @@ class State:
         for entry in self.journal.retract(node):
             if entry.target:
                 self.observer.taken_back(entry.node)
+
+    def note_write(self, node: Node) -> None:
+        """The store has other content than the run knew. After a failover that lost commits, its
+        revision may be one that the run takes for known. So it is made to count as news."""
+        if node.written <= self.basis.of(node.id) and node.id not in self.mirror.proposed:
+            self.basis.lower(node.id, node.written - 1)
+            self.trails.forget(node.id)
+        if (entry := self.journal.get(node.id)) and node.written <= entry.basis:
+            self.journal.put(entry._replace(basis=node.written - 1))
 
     def merge_twins(self, among: Iterable[JournalEntry] | None = None) -> bool:
         """Two runs that each make the same folder mean the same folder."""

@@ -141,7 +141,7 @@ class Trails:
         async with trail.following:
             await self._follow(stored.id, trail, handle)
         basis = self._basis.of(stored.id)
-        if (seen.id, seen.version) != (stored.id, stored.version):
+        if not seen.is_version(stored):
             basis = min(basis, seen.written)  # a handle on an older version knows no more than that
         # An early part of this same save may have matched by chance.
         revision, by = trail.matched

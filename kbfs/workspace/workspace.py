@@ -216,11 +216,7 @@ class Workspace(View):
     async def assess(self, seen: Seen) -> Situation:
         """Asks the store how a name stands, for a writer that wants to know before it saves."""
         await self._state.committer.resolve_doubt()
-        if self._mirror.burst.is_on:
-            situation = await assess.assess(self._state, seen, ask=False)
-            if situation.is_clear:
-                return situation
-        return await assess.assess(self._state, seen, ask=True)
+        return await assess.assess_early(self._state, seen)
 
     def glance(self, seen: Seen) -> Situation:
         """How a name stands, as far as the run knows. It does not ask, and ignores the journal."""

@@ -1,17 +1,19 @@
 """What a failover relies on, each shown on one server. `make cluster` runs real ones."""
 
 import contextlib
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+import kbfs
 from kbfs.core.change import Changeset
 from kbfs.core.errors import Unavailable
 from kbfs.store import runs
 from kbfs.store.database import Database
 from tests.cluster import Cluster
 from tests.faults.test_connection import WAITING, holding
-from tests.support import call, wait_for
+from tests.support import TEXT, call, wait_for
 
 
 @pytest.fixture
@@ -100,3 +102,53 @@ def test_a_commit_that_was_given_up_stops_waiting_for_a_lock(store):
         with pytest.raises(Unavailable):
             call(writer.commit, Changeset())
         wait_for(lambda: not store.sql(f"select {WAITING}"))
+
+
+@contextlib.contextmanager
+def losing_commits(cluster, store):
+    """What is committed in this block is lost, as by a failover to a standby that lags."""
+    data, standby = cluster.server.data, cluster.server.data.with_name("standby")
+    cluster.server.stop()
+    subprocess.run(["cp", "-a", data, standby], check=True)
+    cluster.server.start()
+    yield
+    cluster.server.stop("immediate")
+    data.rename(data.with_name("lost"))
+    standby.rename(data)
+    cluster.server.start()
+
+
+@pytest.mark.parametrize("lost", ["its own save", "a version that it has read"])
+def test_a_version_number_that_is_used_again_fools_no_mount(cluster, store, lost):
+    store.seed({"f": TEXT})
+    mount = store.mount("ann", "--trust-reads")
+    with losing_commits(cluster, store):
+        if lost == "its own save":
+            mount.sh("echo lost >> f")
+        else:
+            store.put("f", f"{TEXT}lost\n")
+        mount.sees("f", f"{TEXT}lost\n")
+    assert store.put("f", f"{TEXT}theirs\n").version == 2
+    with pytest.raises(OSError, match="Stale"):
+        (mount.kb / "f").write_text(f"mine\n{TEXT}lost\n")
+    assert (mount.kb / "f").read_text() == store.text("f") == f"{TEXT}theirs\n"
+    (mount.kb / "f").write_text(f"mine\n{TEXT}theirs\n")
+    assert store.text("f") == f"mine\n{TEXT}theirs\n"
+
+
+def test_nor_does_it_fool_a_tool_or_a_deletion(cluster, store):
+    names = ["written", "edited", "deleted"]
+    store.seed(dict.fromkeys([*names, "other"], "old\n"))
+    with kbfs.tools("ann", database_url=store.url) as run:
+        with losing_commits(cluster, store):
+            for name in names:
+                store.put(name, "old\nlost\n")
+                run.read(f"kb/{name}")
+        for name in names:
+            store.put(name, "old\ntheirs\n")
+        assert run.call("write", {"path": "kb/written", "content": "mine\n"}).is_error
+        run.edit("kb/edited", "old", "mine")
+        run.call("delete", {"path": "kb/deleted"})
+    assert [store.text(name) for name in names] == [
+        f"{x}\ntheirs\n" for x in ("old", "mine", "old")
+    ]

@@ -137,12 +137,13 @@ begin
         from jsonb_to_recordset(p_steps) as s(
             node uuid, action text, version integer, origin_parent uuid, origin_name text,
             own boolean, parent uuid, name text, kind text, content text, append boolean,
-            mode integer, mtime bigint, handle bigint)
+            mode integer, mtime bigint, handle bigint, was text)
         left join kbfs.node(v_base, s.node) o on true
         where case s.action when 'create' then o.id is null and s.parent is not null
                             when 'restore' then o.id is not null and o.live is null
                             else o.live end
           and (s.version is null or s.version = o.version)
+          and (s.was is null or decode(s.was, 'hex') = o.content)
           and (s.origin_parent is null or s.origin_parent = o.parent and s.origin_name = o.name)
           and (s.own is not true or o.maker = p_run)
           and (s.kind is null or o.id is null or (s.kind = 'folder') = (o.kind = 'folder'))
