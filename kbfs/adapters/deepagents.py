@@ -170,14 +170,17 @@ class Backend(protocol.BackendProtocol):
     def upload_files(self, files: list[tuple[str, bytes]]) -> list[protocol.FileUploadResponse]:
         def upload(path: str, data: bytes) -> protocol.FileUploadResponse:
             async def work(documents: Documents) -> None:
-                await documents.write(self._root.inner(path, may_be_top=False), data)
+                await documents.write(
+                    self._root.inner(path, may_be_top=False), data, is_upload=True
+                )
 
             return protocol.FileUploadResponse(path, self._transfer(Effect.CHANGES, work))
 
         return [upload(*each) for each in files]
 
     def download_files(self, paths: list[str]) -> list[protocol.FileDownloadResponse]:
-        """A download counts as a read: deepagents loads memories and skills into its prompt so."""
+        """A download is no read: of a skill, the model gets only the description, and of a memory
+        file, no comments. It does allow an upload in that version's place."""
 
         def download(path: str) -> protocol.FileDownloadResponse:
             response = protocol.FileDownloadResponse(path)
@@ -188,7 +191,7 @@ class Backend(protocol.BackendProtocol):
                 response.content = await read_all(
                     found.workspace.contents.source(found.node.content)
                 )
-                await documents.showed(found, range(0), 0)
+                documents.shown.downloaded[found.node.id] = found.node
 
             response.error = self._transfer(Effect.READS, work)
             return response

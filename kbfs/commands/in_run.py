@@ -65,13 +65,13 @@ async def read(frontend: Frontend, ref: Ref, version: int | None) -> Source:
 
 
 async def saw(workspace: Workspace, ref: Ref, shown: bytes | str) -> Node | None:
-    """Vouches for a text that the model was shown. It gives the document, if that has had it."""
+    """Vouches for a text that the model was shown. It gives the version that has it, if any."""
     nodes = await paths.walk(workspace, ref)
     if len(nodes) <= len(ref.names) or nodes[-1].kind != "document":
         return None
     async with workspace.lock:
         node = workspace.node(nodes[-1].id)
-        return node if node and await workspace.vouch_for(node, shown) else None
+        return node and await workspace.vouch_for(node, shown)
 
 
 async def prepare_put(frontend: Frontend, ref: Ref, source: Source, expected: Expected) -> bool:

@@ -47,31 +47,41 @@ class Documents(Reading, Observer):
             workspace.observe(self)
 
     def copied_away(self, stored: Node, copy: Node) -> None:
-        if stored.id in self.shown.known:
-            self.shown.known.add(copy.id)
+        self.shown.known.follow(stored, copy)
 
     def decided(self, node: str) -> None:
         self.shown.forget(node)
 
-    async def write(self, path: str, content: str | bytes, *, may_replace: bool = True) -> Ref:
-        """Creates a document, or replaces one that the model knows. A `str` takes on the encoding
-        and the line endings of the document that it replaces."""
+    async def write(
+        self, path: str, content: str | bytes, *, may_replace: bool = True, is_upload: bool = False
+    ) -> Ref:
+        """Creates a document, or replaces the version that the model was shown. An upload may also
+        replace the one that was downloaded. A `str` takes on the encoding and the line endings of
+        the document that it replaces."""
         workspace, ref = self.locate(path)
         async with self._writing(workspace, ref):
             data = content if isinstance(content, bytes) else content.encode()
             if (node := await self.look_up(workspace, ref)) is None:
                 await self._create(workspace, ref, data)
                 return ref
-            found = Found(workspace, ref, node)
+            found, versions = Found(workspace, ref, node), self.shown.known
             await self.check_document(found)
             if not may_replace:
                 raise Errno(errno.EEXIST, f"{ref} exists; edit it, or choose another name.")
-            if node.id not in self.shown.known:
+            if is_upload and node.id in self.shown.downloaded and not versions.has(node):
+                versions = self.shown.downloaded
+            if node.id not in versions:
                 await self._refuse_unread(found, _offer(Seen(node), data))
             elif isinstance(content, str):
                 with contextlib.suppress(Invalid, TooLarge):  # what cannot be kept becomes UTF-8
                     data = texts.changed(ref, await self.data(found), lambda _: content)
-            await self._save(workspace, ref, _offer(Seen(node), data))
+            if versions.has(node):
+                workspace.vouch(node)
+            elif old := versions.get(node.id):
+                node = node._replace(version=old.version, hash=old.hash, written=old.written)
+            saved = await self._save(workspace, ref, _offer(Seen(node), data))
+            if node.id in versions:  # also if it has written just what others had stored
+                versions[node.id] = saved
         return ref
 
     async def edit(self, path: str, change: Callable[[Ref, str], str]) -> Ref:
@@ -134,7 +144,7 @@ class Documents(Reading, Observer):
             for node in reversed(nodes):
                 if workspace.awaits_read(node.id) and self.shown.has_opened(node):
                     workspace.vouch(node)
-                    self.shown.known.discard(node.id)
+                    self.shown.known.pop(node.id, None)
                 try:
                     if not (node.is_folder and await workspace.names(node.id)):
                         await workspace.remove(node, node.place)
@@ -207,7 +217,8 @@ class Documents(Reading, Observer):
             offer = _offer(seen, data, is_edit=is_edit)
             if not is_edit and not seen.node.version and (rival := workspace.peek(place)):
                 await self._refuse_unread(Found(workspace, ref, rival), offer)
-            self.shown.known.add((await self._save(workspace, ref, offer)).id)
+            saved = await self._save(workspace, ref, offer)
+            self.shown.known[saved.id] = saved
 
     async def _refuse_unread(self, found: Found, offer: Offer) -> None:
         """Returns only if the document has those bytes already. Losing a race for a new name is a
@@ -250,6 +261,7 @@ class Documents(Reading, Observer):
                 self._in_doubt.append((workspace, ref, offer))
             raise
         workspace.notices.stored(str(ref))
+        self.shown.known.follow(offer.seen.node, saved.node)
         return saved.node
 
 
@@ -258,4 +270,6 @@ def _not_stored(workspace: Workspace, ref: Ref, error: KbfsError) -> None:
 
 
 def _offer(seen: Seen, data: bytes, *, is_edit: bool = False) -> Offer:
-    return Offer(seen, InMemory(data), "document", None, time.time_ns(), is_edit=is_edit)
+    offer = Offer(seen, InMemory(data), "document", None, time.time_ns())
+    offer.is_edit, offer.is_exact = is_edit, not is_edit
+    return offer

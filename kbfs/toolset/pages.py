@@ -1,9 +1,6 @@
-"""Bounds what goes into a model's context, and remembers how much of each document has gone."""
+"""Bounds what goes into a model's context."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-
-from kbfs.core.nodes import Node
 
 MOST_CHARACTERS = 40_000  # in one answer
 _CUT = " … [cut]"
@@ -55,41 +52,3 @@ def numbered(lines: Sequence[str], start: int, limit: int) -> tuple[list[str], r
             del rows[-1]
             break
     return rows, range(start, start + len(rows))
-
-
-@dataclass
-class _Reading:
-    version: int
-    ranges: list[range]
-
-
-class Shown:
-    """Which documents a model knows in full, and what it has been shown of the others."""
-
-    def __init__(self) -> None:
-        self.known: set[str] = set()
-        self._readings: dict[str, _Reading] = {}
-
-    def add(self, node: Node, lines: range, total: int) -> bool:
-        """Notes lines of one version, and says whether all of that version has been shown now."""
-        reading = self._readings.get(node.id)
-        if reading is None or reading.version != node.version:
-            reading = self._readings[node.id] = _Reading(node.version, [])
-        reading.ranges = [*{*reading.ranges, lines}]
-        return self.first_unread(node) > total
-
-    def forget(self, node: str) -> None:
-        self.known.discard(node)
-        self._readings.pop(node, None)
-
-    def has_opened(self, node: Node) -> bool:
-        return node.id in self._readings and self._readings[node.id].version == node.version
-
-    def first_unread(self, node: Node) -> int:
-        """The number of the first line of this version that has not been shown."""
-        reached = 0
-        ranges = self._readings[node.id].ranges if self.has_opened(node) else []
-        for each in sorted(ranges, key=lambda each: each.start):
-            if each.start <= reached:
-                reached = max(reached, each.stop)
-        return reached + 1

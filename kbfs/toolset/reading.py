@@ -18,7 +18,7 @@ from kbfs.matching import Grepped, Matcher, Options
 from kbfs.store.search import OnDocument, Query
 from kbfs.store.source import InMemory, Source, read_all
 from kbfs.toolset import texts
-from kbfs.toolset.pages import Shown
+from kbfs.toolset.shown import Shown
 from kbfs.workspace import LiveRun, Wanted, Workspace
 
 _MATCHING_SECONDS = 20
@@ -100,11 +100,11 @@ class Reading:
             found.workspace.showed(found.node)
             if self.shown.add(found.node, lines, total):
                 found.workspace.vouch(found.node)
-                self.shown.known.add(found.node.id)
+                self.shown.known[found.node.id] = found.node
 
     async def saw(self, path: str, data: bytes | str) -> bool:
-        node = await in_run.saw(*self.locate(path), data)
-        self.shown.known.update([node.id] if node else [])
+        if node := await in_run.saw(*self.locate(path), data):
+            self.shown.known[node.id] = node
         return node is not None
 
     async def named(self, top: Found, wanted: Wanted, found: Callable[[str, Node], None]) -> None:

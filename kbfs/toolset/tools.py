@@ -233,7 +233,7 @@ class Toolset(Calls):
     @_tool(Effect.CHANGES, destructive=True)
     async def write(self, path: Path, content: Annotated[str, "The whole text"]) -> str:
         """Creates a document, with its folders, or replaces one that you have read in full. It is
-        refused if it would undo a change that someone else has made since you read it."""
+        refused if someone else has changed the document since you read it."""
         return printable(f"Wrote {await self.documents.write(_no_folder(path), content)}.")
 
     @_tool(Effect.CHANGES, destructive=True)

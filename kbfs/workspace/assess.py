@@ -48,6 +48,7 @@ class Offer:
     has_read: bool = False  # its writer has read the seen version through the same handle
     has_basis_path: bool = False  # the writer's path is the basis's, whatever others have moved
     is_edit: bool = False  # made from the seen version, and to be made again if that is not stored
+    is_exact: bool = False  # its writer knows the seen version and no other, so only that will do
     landed: bool = False  # set when that is known, which after an outage may be late
 
 

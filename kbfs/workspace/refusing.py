@@ -44,6 +44,8 @@ async def refuse(
     refusal = Refusal(
         kind, state.view.path(place), subject, basis, situation.cause, partial=partial
     )
+    if offer.is_exact and kind == "stale-write":
+        refusal = refusal._replace(basis_version=shown.version)
     change = await _own_change(state, offer.source, subject, review, partial=partial)
     # The renames that the store has overtaken are conflicts of their own.
     overtaken = situation.settlement.refusals

@@ -118,7 +118,7 @@ async def _describe(
         return write._replace(takes_back=False), None
     judged = await review(state, offer, situation)
     standing = Standing.EDITED if judged.refused and situation.is_clear else situation.standing
-    takes_back = bool(judged.refused) or offer.kind != "document"
+    takes_back = offer.is_exact or bool(judged.refused) or offer.kind != "document"
     return write._replace(standing=standing, takes_back=takes_back), judged
 
 

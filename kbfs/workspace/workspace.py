@@ -188,11 +188,11 @@ class Workspace(View):
         no conflict."""
         vouching.vouch(self._state, node)
 
-    async def vouch_for(self, node: Node, shown: bytes | str) -> bool:
-        """Vouches for the version of a document that has this content, and says if one has."""
+    async def vouch_for(self, node: Node, shown: bytes | str) -> Node | None:
+        """Vouches for the version of a document that has this content, and gives it."""
         if version := await vouching.version_with(self._state, node, shown):
             self.vouch(version)
-        return version is not None
+        return version
 
     async def changes_since(
         self, after: int | None, mark: str | None, also: Iterable[str]

@@ -93,16 +93,53 @@ def test_a_refusal_quotes_only_what_others_changed(store, run):
     assert quoted == ["+first", " line 0", "…", " line 19", "+last"]
 
 
-def test_a_write_follows_the_rule_and_overruling_what_was_read_is_no_conflict(store, run):
+def test_overruling_what_was_read_is_no_conflict(store, run):
     run.read("kb/list")
     store.put("list", "milk\neggs\ntea\n")
-    run.write("kb/list", "rice\neggs\ntea\n")
     with pytest.raises(kbfs.Refused, match=r"(?s)was refused.*\| \+tea") as refused:
         run.write("kb/list", "rice\neggs\njam\n")
     assert store.refused(store.conflicts()[0]) == b"rice\neggs\njam\n" and refused.value.conflict
     assert "Notice" not in run.read("kb/list")
     run.write("kb/list", "rice\neggs\njam\n")
     assert store.kinds() == [("stale-write", "list", "retried")]
+
+
+@pytest.mark.parametrize("since", ["nothing", "a part", "an edit", "an append"])
+def test_a_write_replaces_only_the_version_that_was_shown_whatever_its_text(store, run, since):
+    run.read("kb/list")
+    store.put("list", "milk\neggs\ntea\n")
+    {
+        "nothing": lambda: None,
+        "a part": lambda: run.read("kb/list", limit=1),
+        "an edit": lambda: run.edit("kb/list", "milk", "rice"),
+        "an append": lambda: run.append("kb/list", "jam\n"),
+    }[since]()
+    stored = store.text("list")
+    error_of(run, "write", path="kb/list", content=f"first\n{stored}")
+    assert (store.text("list"), store.conflicts()[0].basis_version) == (stored, 1)
+    run.read("kb/list")
+    run.write("kb/list", f"first\n{stored}")
+    assert store.kinds() == [("stale-write", "list", "retried")]
+
+
+def test_the_model_s_own_changes_and_the_same_bytes_need_no_new_read(store, run):
+    run.read("kb/list")
+    run.edit("kb/list", "milk", "rice")
+    run.append("kb/list", "jam\n")
+    run.write("kb/list", "one\n")
+    store.put("list", "two\n")
+    run.write("kb/list", "two\n")
+    run.write("kb/list", "three\n")
+    assert (store.text("list"), store.kinds()) == ("three\n", [])
+
+
+def test_vouching_for_a_version_from_before_the_run_allows_no_write(store, api):
+    store.seed({"list": "milk\n"})
+    store.put("list", "milk\ntea\n")
+    with api.tools("ann") as run:
+        assert run.saw("kb/list", "milk\n")
+        error_of(run, "write", path="kb/list", content="rice\n")
+    assert store.text("list") == "milk\ntea\n"
 
 
 def test_a_refused_write_may_be_made_again_as_an_edit(store, run):
