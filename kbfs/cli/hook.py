@@ -27,7 +27,8 @@ def hook() -> None:
     """
     try:
         event = json.load(sys.stdin.buffer)
-        if event["hook_event_name"] not in _EVENTS:
+        # A subagent has a context of its own. What it reads or is told, the main agent never gets.
+        if event["hook_event_name"] not in _EVENTS or event.get("agent_id"):
             return
         # In a thread, since even a look at a frozen mount's folder waits for ever.
         if text := waiting.in_thread(lambda: _notices(event)).result(_PATIENCE):

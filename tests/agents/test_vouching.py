@@ -107,6 +107,14 @@ def test_the_hook_vouches_for_a_whole_read_even_after_a_refusal(store, mount):
     assert mount.unmount().conflicts == 0
 
 
+def test_a_subagent_s_event_vouches_for_nothing_and_leaves_the_notice(store, mount):
+    of_a_subagent = json.dumps(json.loads(read(mount, "milk\ntea\n")) | {"agent_id": "a1"})
+    store.cli("hook", stdin=of_a_subagent)
+    mount.sh("echo rice > list", ok=False)
+    store.cli("hook", stdin=of_a_subagent)
+    assert "kb/list was refused" in store.cli("hook", stdin=event(mount)).out
+
+
 def test_trusted_reads_vouch_too(store):
     store.seed({"list": "milk\n"})
     mount = store.mount("ann", "--trust-reads")
