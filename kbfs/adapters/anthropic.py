@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
 from typing import Any
 
 from anthropic.lib.tools import ToolError
@@ -24,6 +25,7 @@ from kbfs.toolset.tools import Toolset
 _TOP = "/memories"
 _DEPTH = 2
 _MOST_LISTED = 500
+_FOR_A_HEADING = 60  # bytes, beside the path
 
 
 class _Memory:
@@ -34,7 +36,7 @@ class _Memory:
 
     async def execute(self, toolset: Toolset, command: Any) -> str:
         commands: dict[str, tuple[Effect, Callable[[Documents, Any], Awaitable[str]]]] = {
-            "view": (Effect.READS, self._view),
+            "view": (Effect.READS, partial(self._view, room=toolset.max_bytes)),
             "create": (Effect.CHANGES, self._create),
             "str_replace": (Effect.EDITS, self._replace),
             "insert": (Effect.EDITS, self._insert),
@@ -54,11 +56,12 @@ class _Memory:
     def _path(self, command: Any, field: str = "path", *, may_be_top: bool = False) -> str:
         return self._root.inner(_text(command, field), may_be_top=may_be_top)
 
-    async def _view(self, documents: Documents, command: Any) -> str:
+    async def _view(self, documents: Documents, command: Any, *, room: int) -> str:
         path = self._path(command, may_be_top=True)
+        room -= pages.size_of(printable(command.path)) + _FOR_A_HEADING
         found = await self._root.find(documents, path)
         if found is None or found.node.is_folder:
-            page = Page(0, _MOST_LISTED)
+            page = Page(0, _MOST_LISTED, room)
             with contextlib.suppress(Full):
                 if found:
                     await self._list(documents, found, _DEPTH, page)
@@ -69,7 +72,7 @@ class _Memory:
             return "\n".join([heading, *(page.rows or ["nothing"]), *more])
         lines = pages.lines_of(await documents.text(found))
         first, last = _range(command.view_range, len(lines))
-        rows, whole = pages.numbered(lines, first, last - first)
+        rows, whole = pages.numbered(lines, first, last - first, room)
         await documents.showed(found, whole, len(lines))
         if (end := first + len(rows)) < last:
             rows.append(f"[There is more; go on with view_range [{end + 1}, {last}].]")

@@ -18,7 +18,7 @@ from kbfs.core.names import Ref
 from kbfs.core.nodes import Node
 from kbfs.matching import Grepped
 from kbfs.store.source import read_all
-from kbfs.toolset import texts
+from kbfs.toolset import pages, texts
 from kbfs.toolset.calls import Effect
 from kbfs.toolset.changing import Documents
 from kbfs.toolset.definitions import check_text
@@ -63,15 +63,11 @@ class Backend(protocol.BackendProtocol):
                 encoded = base64.b64encode(data).decode()
                 return protocol.ReadResult(file_data={"content": encoded, "encoding": "base64"})
             plain = await documents.text(found)
-            shown = utils.check_empty_content(plain)
-            if shown:
-                result = protocol.ReadResult(file_data={"content": shown, "encoding": "utf-8"})
-            else:
-                result = utils.slice_read_response(
-                    {"content": plain, "encoding": "utf-8"}, offset, limit
-                )
-            lines = range((result.start_line or 1) - 1, result.end_line or 0)
-            await documents.showed(found, lines, 0 if shown else result.total_lines or 1)
+            if said := utils.check_empty_content(plain):
+                await documents.showed(found, range(0), 0)
+                return protocol.ReadResult(file_data={"content": said, "encoding": "utf-8"})
+            result, whole = _page(plain, offset, limit, self._run.max_bytes)
+            await documents.showed(found, whole, result.total_lines or 1)
             return result
 
         return self._do(Effect.READS, work, protocol.ReadResult)
@@ -218,6 +214,18 @@ class Backend(protocol.BackendProtocol):
             "size": node.size,
             "modified_at": datetime.fromtimestamp(node.mtime / 1e9, UTC).isoformat(),
         }
+
+
+def _page(plain: str, offset: int, limit: int, room: int) -> tuple[protocol.ReadResult, range]:
+    """The lines that were asked for, as far as they fit, and the indexes of the whole ones."""
+    start, limit = utils.normalize_read_bounds(offset, limit)
+    rows, whole = pages.fitting(plain.splitlines(keepends=True)[start : start + limit], room)
+    result = utils.slice_read_response(
+        {"content": plain, "encoding": "utf-8"}, start, len(rows) or limit
+    )
+    if result.file_data and rows and not whole:
+        result.file_data["content"] = rows[0]
+    return result, range(start, start + whole)
 
 
 def _is_media(path: str, data: bytes) -> bool:

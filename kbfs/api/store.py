@@ -21,7 +21,7 @@ from kbfs.api.portal import Portal
 from kbfs.api.review import Review
 from kbfs.api.searching import Searching
 from kbfs.api.session import Session
-from kbfs.api.tooling import Tools
+from kbfs.api.tooling import MAX_BYTES, Tools
 from kbfs.api.upkeep import Upkeep
 from kbfs.core.members import ROLES, Role, Viewpoint
 from kbfs.store.database import Database
@@ -56,9 +56,9 @@ class AsyncStore(
         viewpoint = Viewpoint(checks.person(user, "user"), checks.choice(role, "role", ROLES))
         return AsyncStore(self._session, viewpoint.user, viewpoint)
 
-    def tools(self, agent: str, *, label: str | None = None) -> Tools:
+    def tools(self, agent: str, *, label: str | None = None, max_bytes: int = MAX_BYTES) -> Tools:
         """As `kbfs.tools`, on this connection. End the run before the store is closed."""
-        return Tools(lambda: contextlib.nullcontext(self._session), agent, label)
+        return Tools(lambda: contextlib.nullcontext(self._session), agent, label, max_bytes)
 
 
 def _blocking(
@@ -96,9 +96,9 @@ class Store:
         """The same connection, acting as this person, from whom other bases are hidden."""
         return Store(self._store.seen_by(user, role), self._portal)
 
-    def tools(self, agent: str, *, label: str | None = None) -> Tools:
+    def tools(self, agent: str, *, label: str | None = None, max_bytes: int = MAX_BYTES) -> Tools:
         """As `kbfs.tools`, on this connection. End the run before the store is closed."""
-        return self._store.tools(agent, label=label)
+        return self._store.tools(agent, label=label, max_bytes=max_bytes)
 
     bases = _blocking(AsyncStore.bases)
     base = _blocking(AsyncStore.base)

@@ -26,15 +26,17 @@ T = TypeVar("T")
 class Started:
     """A tools run on its store's loop."""
 
-    def __init__(self, portal: Portal, run: LiveRun) -> None:
+    def __init__(self, portal: Portal, run: LiveRun, max_bytes: int) -> None:
         self.portal = portal
-        self.toolset = Toolset(run)
+        self.toolset = Toolset(run, max_bytes)
         self.result: Report | KbfsError | None = None
         self._alive = trio.CancelScope()
         portal.start(self._keep_alive)
 
     @classmethod
-    async def start(cls, session: Session, agent: str, label: str | None) -> "Started":
+    async def start(
+        cls, session: Session, agent: str, label: str | None, max_bytes: int
+    ) -> "Started":
         assert session.portal
         run = await session.run(
             lambda: LiveRun.start(
@@ -47,7 +49,7 @@ class Started:
                 recovers=session.is_time_to_recover(),
             )
         )
-        return cls(session.portal, run)
+        return cls(session.portal, run, max_bytes)
 
     async def _keep_alive(self) -> None:
         with self._alive:
@@ -86,6 +88,7 @@ class _ToolRun:
         run = started.toolset.run
         self.id: str = run.id
         self.bases: tuple[str, ...] = tuple(run.bases)
+        self.max_bytes: int = started.toolset.max_bytes
         self.prompt: str = wording.tools_prompt([base.access for base in run.bases.values()])
         # A run that may write nowhere offers only the tools that read.
         self.definitions: tuple[ToolDefinition, ...] = tuple(

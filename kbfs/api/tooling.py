@@ -18,14 +18,25 @@ if TYPE_CHECKING:
     from kbfs.api.store import Store
     from kbfs.api.tool_runs import AsyncToolRun, Started, ToolRun
 
+MAX_BYTES = 40_000  # of one answer, by default; deepagents cuts at 80,000 characters
+MAX_BYTES_RANGE = 1000, 10_000_000
 
-def tools(agent: str, *, database_url: str | None = None, label: str | None = None) -> "Tools":
+
+def tools(
+    agent: str,
+    *,
+    database_url: str | None = None,
+    label: str | None = None,
+    max_bytes: int = MAX_BYTES,
+) -> "Tools":
     """One run of `agent` as tools, for the length of a `with` or `async with` block.
 
     It needs no daemon, folder or FUSE. The runs that are live in a process share their connections
-    to a store. `label` is kept with the run.
+    to a store. `label` is kept with the run. `max_bytes` bounds each answer, and must be below what
+    the harness cuts off, or else the model is taken to know lines that it never got.
     """
-    return Tools(partial(_shared, checks.optional_text(database_url, "database_url")), agent, label)
+    session = partial(_shared, checks.optional_text(database_url, "database_url"))
+    return Tools(session, agent, label, max_bytes)
 
 
 class Tools:
@@ -38,10 +49,13 @@ class Tools:
         session: Callable[[], AbstractContextManager["Session"]],
         agent: str,
         label: str | None,
+        max_bytes: int,
     ) -> None:
         self._session = session
         self._agent = checks.text(agent, "agent")
         self._label = checks.optional_text(label, "label")
+        least, most = MAX_BYTES_RANGE
+        self._max_bytes = checks.number(max_bytes, "max_bytes", most, least)
         self._unused = threading.Lock()
         self._stack = contextlib.ExitStack()
 
@@ -84,7 +98,8 @@ class Tools:
 
         with contextlib.ExitStack() as stack:
             session = stack.enter_context(self._session())
-            self._started = session.block(partial(Started.start, session, self._agent, self._label))
+            start = partial(Started.start, session, self._agent, self._label, self._max_bytes)
+            self._started = session.block(start)
             self._stack = stack.pop_all()
 
     def _abandon(self, starting: Future[None]) -> None:

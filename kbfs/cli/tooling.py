@@ -10,6 +10,7 @@ from functools import partial
 import click
 
 from kbfs.api import waiting
+from kbfs.api.tooling import MAX_BYTES_RANGE, tools
 from kbfs.cli import libraries, output
 from kbfs.cli.common import given_url, hide_url, shared_options, wants_json
 from kbfs.cli.mounting import tell
@@ -26,8 +27,15 @@ from kbfs.cli.mounting import tell
     metavar="SECONDS",
     help="Publish moves and deletions after this long with no call. Default: 30; 0 is never.",
 )
+@click.option(
+    "--max-bytes",
+    type=click.IntRange(*MAX_BYTES_RANGE),
+    default=9000,  # Codex cuts a result at about 10 KB, the least of the common clients
+    metavar="BYTES",
+    help="Bound each answer. It must be below what the client cuts off. Default: 9000.",
+)
 @shared_options
-def mcp(agent: str, label: str | None, idle: float) -> int:
+def mcp(agent: str, label: str | None, idle: float, max_bytes: int) -> int:
     """Serve one run of AGENT as MCP tools, on stdin and stdout.
 
     The run ends when stdin closes or on SIGTERM, and its report goes to stderr.
@@ -40,10 +48,9 @@ def mcp(agent: str, label: str | None, idle: float) -> int:
         signal.signal(number, lambda *_: os.write(wake, b"."))
     import trio
 
-    from kbfs.api.tooling import tools
     from kbfs.mcp import serve
 
-    with tools(agent, database_url=given_url(), label=label) as run:
+    with tools(agent, database_url=given_url(), label=label, max_bytes=max_bytes) as run:
         # In a thread, as the SDK's wait for stdin cannot be cancelled.
         serving = waiting.in_thread(partial(trio.run, serve, run, idle))
         serving.add_done_callback(lambda _: os.write(wake, b"."))

@@ -13,6 +13,7 @@ from kbfs.core.errors import KbfsError, Refused, Unavailable
 from kbfs.core.records import Checkpoint, Report
 from kbfs.core.remedies import Remedy
 from kbfs.toolset.changing import Documents
+from kbfs.toolset.pages import cut, size_of
 from kbfs.workspace import LiveRun, Reconciled, RunStatus, Workspace
 
 T = TypeVar("T")
@@ -40,13 +41,15 @@ class Effect(Enum):
 class Calls:
     """One run's calls. Those that change something take turns, in the order of their arrival."""
 
-    def __init__(self, run: LiveRun) -> None:
+    def __init__(self, run: LiveRun, max_bytes: int) -> None:
         self.run = run
+        self.max_bytes = max_bytes  # of one answer
         self.documents = Documents(run)
         self._turn = trio.StrictFIFOLock()
         self._has_ended = False
         self._has_news = True  # earlier runs may have left holds
         self._untold: list[str] = []
+        self._postponed = ""  # notices for which an answer had no room
         self._waiting: list[str] = []  # what the last checkpoint kept back
 
     async def perform(self, effect: Effect, work: Callable[[Documents], Awaitable[T]]) -> T:
@@ -57,9 +60,13 @@ class Calls:
             return await self._perform(effect, work)
 
     async def tell(self, effect: Effect, work: Callable[[Documents], Awaitable[str]]) -> str:
-        """Like `perform`, with the notices after the result."""
+        """Like `perform`, with the notices after the result. After a long one, they wait."""
         result, news = await self.perform(effect, work), await self.notices()
-        return f"{result}\n\n[Notice from kbfs]\n{news.rstrip()}" if news else result
+        told = f"{result}\n\n[Notice from kbfs]\n{news.rstrip()}" if news else result
+        if size_of(told) > self.max_bytes and 2 * size_of(result) > self.max_bytes:
+            self._postponed += news
+            return result
+        return cut(told, self.max_bytes)
 
     async def _perform(self, effect: Effect, work: Callable[[Documents], Awaitable[T]]) -> T:
         self._check_live()
@@ -73,8 +80,9 @@ class Calls:
             if isinstance(error, Refused) and error.conflict:
                 self._has_news = True
                 said = await self._news() or "It was refused; read it again, then try again.\n"
-                raise error.reworded(f"{said}{error.details.get('also', '')}".rstrip()) from None
-            raise error.reworded(_for_a_model(error, effect)) from None
+                said = f"{said}{error.details.get('also', '')}".rstrip()
+                raise error.reworded(cut(said, self.max_bytes)) from None
+            raise error.reworded(cut(_for_a_model(error, effect), self.max_bytes)) from None
 
     async def notices(self) -> str:
         """What the model has not been told yet. It asks the store only if there can be news."""
@@ -94,6 +102,7 @@ class Calls:
             text = dataclasses.replace(status, journal=[], notes=[], has_folder=False).text()
             self._has_news = False
         untold, self._untold = self._untold + self.documents.landed_late(), []
+        text, self._postponed = self._postponed + text, ""
         return text + "".join(f"{wording.printable(sentence)}\n" for sentence in untold)
 
     async def status(self) -> RunStatus:

@@ -1,9 +1,40 @@
-"""Bounds what goes into a model's context."""
+"""Bounds what goes into a model's context.
 
-from collections.abc import Sequence
+A client cuts off a long result, and does not say so to the tool. kbfs would then take lines for
+shown that the model never got. So every answer stays within a number of bytes.
+"""
 
-MOST_CHARACTERS = 40_000  # in one answer
+import bisect
+import json
+from collections.abc import Iterable, Sequence
+
 _CUT = " … [cut]"
+_FOR_A_FOOTER = 200  # bytes, for the line that says how to go on
+
+
+def size_of(text: str) -> int:
+    """Its bytes in JSON, which is the form that some clients measure."""
+    return len(json.dumps(text, ensure_ascii=False).encode(errors="replace"))
+
+
+def cut(text: str, room: int) -> str:
+    """The text, or as much of its start as fits in `room` bytes, with a mark."""
+    if size_of(text[: room + 1]) <= room:
+        return text
+    length = bisect.bisect(range(room), room, key=lambda n: size_of(text[:n] + _CUT)) - 1
+    return text[: max(length, 0)] + _CUT
+
+
+def fitting(rows: Iterable[str], room: int) -> tuple[list[str], int]:
+    """The first rows that fit on a page of `room` bytes, and how many of them are whole. A first
+    row that is too long for any page is cut."""
+    page, room = list[str](), room - _FOR_A_FOOTER
+    for row in rows:
+        if size_of(row) > room:
+            return (page, len(page)) if page else ([cut(row, room)], 0)
+        page.append(row)
+        room -= size_of(row)  # its quotes stand for the escaped line break
+    return page, len(page)
 
 
 class Full(Exception):
@@ -13,21 +44,22 @@ class Full(Exception):
 class Page:
     """Takes the rows of an answer one by one, and keeps those that belong on one page."""
 
-    def __init__(self, offset: int, limit: int) -> None:
+    def __init__(self, offset: int, limit: int, room: int) -> None:
         self.rows: list[str] = []
         self.has_more = False
         self._offset, self._limit = offset, limit
-        self._skipped = self._size = 0
+        self._room = room - _FOR_A_FOOTER
+        self._skipped = 0
 
     def add(self, row: str) -> None:
         if self._skipped < self._offset:
             self._skipped += 1
             return
-        self._size += len(row) + 1
-        if self.rows and (len(self.rows) == self._limit or self._size > MOST_CHARACTERS):
+        if self.rows and (len(self.rows) == self._limit or size_of(row) > self._room):
             self.has_more = True
             raise Full
-        self.rows.append(row)
+        self.rows.append(cut(row, self._room))
+        self._room -= size_of(row)
 
     def text(self, if_empty: str) -> str:
         if not self.rows:
@@ -40,15 +72,8 @@ def lines_of(plain: str) -> list[str]:
     return plain.removesuffix("\n").split("\n") if plain else []
 
 
-def numbered(lines: Sequence[str], start: int, limit: int) -> tuple[list[str], range]:
+def numbered(lines: Sequence[str], start: int, limit: int, room: int) -> tuple[list[str], range]:
     """The rows of one page of lines from index `start`, and the indexes that it shows whole."""
-    rows, room = [], MOST_CHARACTERS
-    for index in range(start, min(start + limit, len(lines))):
-        rows.append(f"{index + 1:6}\t{lines[index]}")
-        room -= len(rows[-1]) + 1
-        if room < 0 and len(rows) == 1:
-            return [rows[0][:MOST_CHARACTERS] + _CUT], range(0)
-        if room < 0:
-            del rows[-1]
-            break
-    return rows, range(start, start + len(rows))
+    indexes = range(start, min(start + limit, len(lines)))
+    rows, whole = fitting((f"{index + 1:6}\t{lines[index]}" for index in indexes), room)
+    return rows, indexes[:whole]

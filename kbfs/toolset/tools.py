@@ -84,7 +84,7 @@ class Toolset(Calls):
         offset: Skip = 0,
     ) -> str:
         """Lists what is directly in a folder, or with no path, the knowledge bases."""
-        page = Page(offset, _NAMES_A_PAGE)
+        page = Page(offset, _NAMES_A_PAGE, self.max_bytes)
         with contextlib.suppress(Full):
             if _is_root(path):
                 for base in self.run.bases.values():
@@ -104,7 +104,7 @@ class Toolset(Calls):
     ) -> str:
         """Finds documents by their BASE/PATH. ** stands for any number of folders. A pattern with
         no slash finds that name in every folder of every base."""
-        glob, page = Glob(pattern), Page(offset, _NAMES_A_PAGE)
+        glob, page = Glob(pattern), Page(offset, _NAMES_A_PAGE, self.max_bytes)
 
         def found(path: str, node: Node) -> None:
             if glob.matches(path):
@@ -125,7 +125,7 @@ class Toolset(Calls):
         offset: Skip = 0,
     ) -> str:
         """Searches the text of documents, and gives each line that matches as PATH:LINE:TEXT."""
-        page = Page(offset, _MATCHES_A_PAGE)
+        page = Page(offset, _MATCHES_A_PAGE, self.max_bytes)
 
         def found(each: Grepped) -> None:
             if each.is_binary:
@@ -150,7 +150,10 @@ class Toolset(Calls):
         """Finds the documents that best match some words, the best first, and gives the best
         passage of each as PATH:LINE:TEXT. Case, accents and endings do not matter. Use it first
         when you do not know the exact wording; use grep when you do."""
-        page, wanted = Page(offset, _HITS_A_PAGE), min(offset + _HITS_A_PAGE + 1, MOST_HITS)
+        page, wanted = (
+            Page(offset, _HITS_A_PAGE, self.max_bytes),
+            min(offset + _HITS_A_PAGE + 1, MOST_HITS),
+        )
         ranked = [await self.documents.rank(top, query, wanted) for top in await self._tops(path)]
         with contextlib.suppress(Full):
             for hit in merged(ranked):
@@ -172,7 +175,7 @@ class Toolset(Calls):
             raise Invalid("limit is 0, which shows nothing; raise it.")
         if start >= max(len(lines), 1):
             raise Invalid(f"{found.ref} has only {count(len(lines), 'line')}; lower offset.")
-        rows, whole = pages.numbered(lines, start, limit)
+        rows, whole = pages.numbered(lines, start, limit, self.max_bytes)
         await self.documents.showed(found, whole, len(lines))
         if (end := start + len(rows)) < len(lines):
             rows.append(
@@ -190,7 +193,7 @@ class Toolset(Calls):
         """Lists a document's versions, the newest first, with who wrote each and when."""
         workspace, ref, node = found = await self.documents.find(path)
         await self.documents.check_document(found)
-        page = Page(offset, _NAMES_A_PAGE if version else _VERSIONS_A_PAGE)
+        page = Page(offset, _NAMES_A_PAGE if version else _VERSIONS_A_PAGE, self.max_bytes)
         with contextlib.suppress(Full):
             if version:
                 for row in await _change(found, version):

@@ -140,6 +140,17 @@ class Script(GenericFakeChatModel):
         return self
 
 
+def answers(run, calls, **options):
+    """What a deep agent's tools say to these calls."""
+    turns = [
+        AIMessage("", tool_calls=[{"name": n, "args": a, "id": f"{n}{id(a)}"}]) for n, a in calls
+    ]
+    model = Script(messages=iter([*turns, "Done."]))
+    agent = create_deep_agent(model, backend=Backend(run, "kb"), **options)
+    messages = agent.invoke({"messages": "Go."})["messages"]
+    return [each.text for each in messages if each.type == "tool"]
+
+
 def test_a_deep_agent_replaces_only_what_it_has_read(store, run):
     calls = [
         ("write_file", {"file_path": "/list", "content": "jam\n"}),
@@ -147,12 +158,34 @@ def test_a_deep_agent_replaces_only_what_it_has_read(store, run):
         ("write_file", {"file_path": "/list", "content": "milk\neggs\njam\n"}),
         ("edit_file", {"file_path": "/dir/a.md", "old_string": "A", "new_string": "Z"}),
     ]
-    turns = [
-        AIMessage("", tool_calls=[{"name": n, "args": a, "id": f"{n}{id(a)}"}]) for n, a in calls
-    ]
-    agent = create_deep_agent(Script(messages=iter([*turns, "Done."])), backend=Backend(run, "kb"))
-    said = [
-        each.text for each in agent.invoke({"messages": "Go."})["messages"] if each.type == "tool"
-    ]
+    said = answers(run, calls, memory=["/list"])  # the model gets that without its comments
     assert "read none of it" in said[0] and "eggs" in said[1]
     assert (store.text("list"), store.text("dir/a.md")) == ("milk\neggs\njam\n", "# Z\n")
+
+
+def test_a_deep_agent_knows_only_the_lines_that_its_framework_passed_on(store, run):
+    store.put("list", "".join(f"{n:<1023}\n" for n in range(95)) + "theirs\n")
+    write = ("write_file", {"file_path": "/list", "content": "mine\n"})
+    reads = [("read_file", {"file_path": "/list", "offset": n, "limit": 96}) for n in (0, 38, 76)]
+    said = answers(run, [reads[0], write])
+    assert "next offset 38" in said[0] and "truncated" not in said[0] and "only part" in said[1]
+    assert "theirs" in answers(run, reads[1:])[1] and "rror" not in answers(run, [write])[0]
+    assert store.text("list") == "mine\n"
+
+
+def test_a_harness_can_lower_the_bound_of_each_adapter(store, api):
+    store.seed({"a": "line\n" * 1000, "long": "x" * 3000})
+    with api.tools("ann", max_bytes=1000) as run:
+        backend, memory = Backend(run, "kb"), MemoryTool(run, "kb")
+        for name in ("a", "long"):
+            assert 400 < len(backend.read(f"/{name}").file_data["content"]) < 1000
+            assert 400 < len(memory.call({"command": "view", "path": f"/memories/{name}"})) < 1000
+            assert backend.write(f"/{name}", "mine").error
+
+
+def test_a_download_allows_an_upload_over_just_that_version(store, run):
+    backend = Backend(run, "kb")
+    backend.download_files(["/list"])
+    assert [each.error for each in backend.upload_files([("/list", b"one\n")] * 2)] == [None] * 2
+    store.put("list", "one\ntheirs\n")
+    assert "was refused" in backend.upload_files([("/list", b"two\n")])[0].error

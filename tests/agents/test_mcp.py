@@ -1,6 +1,7 @@
 """`kbfs mcp`, with the official client, and line by line as an older one."""
 
 import json
+import re
 import signal
 import subprocess
 
@@ -89,3 +90,29 @@ def test_it_makes_a_checkpoint_when_idle(store):
 def test_an_unknown_agent_is_named_and_stdout_stays_clean(store):
     done = store.cli("mcp", "nobody", code=1)
     assert done.out == "" and 'no agent "nobody"' in done.err
+
+
+@pytest.mark.parametrize(("flags", "bound"), [((), 9000), (("--max-bytes", "2000"), 2000)])
+def test_no_answer_is_longer_than_its_client_takes(store, flags, bound):
+    lines = [f'"知识库" {n}\t' * 20 for n in range(100)]
+    store.seed({"a": "\n".join(lines), "b": "old\n", "long": "知" * bound})
+    with OldClient(store, *flags) as client:
+
+        def call(name, **arguments):
+            text = client.call(name, **arguments)["content"][0]["text"]
+            assert len(json.dumps(text, ensure_ascii=False).encode()) <= bound
+            return text
+
+        call("grep", pattern="知")
+        call("read", path="kb/long")
+        assert "none of it" in call("write", path="kb/long", content="x")
+        shown, offset = [], "1"
+        while offset:
+            assert "was not replaced" in call("write", path="kb/a", content="x")
+            page = call("read", path="kb/a", offset=int(offset))
+            shown += re.findall(r"(?m)^ *\d+\t(.*)", page)
+            offset = "".join(re.findall(r"offset=(\d+)", page))
+        assert shown == lines and call("write", path="kb/a", content="x") == "Wrote kb/a."
+        call("read", path="kb/b")
+        store.put("b", "\n".join(lines))
+        assert "was refused" in call("write", path="kb/b", content="x")

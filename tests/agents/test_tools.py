@@ -309,3 +309,12 @@ def test_a_huge_document_takes_an_append_and_the_size_limit_is_reported(store, a
         run.append("kb/huge", "end\n")
         assert "several documents" in error_of(run, "append", path="kb/huge", content="too much")
     assert store.bytes("huge").endswith(b"x\r\nend\r\n") and run.report.failed == ["kb/huge"]
+
+
+def test_a_notice_waits_for_an_answer_that_has_room(store, api):
+    store.seed({"a": "line\n" * 1000, "b": "b\n"})
+    store.turn("rm a b")
+    store.turn("rm a b")
+    with api.tools("ann", max_bytes=1000) as run:
+        assert "Notice" not in run.read("kb/a")
+        assert "Notice" in run.read("kb/b")
