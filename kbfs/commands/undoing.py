@@ -5,9 +5,12 @@ import time
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+import trio
+
 from kbfs.commands.command import command_on
 from kbfs.commands.history import effects_of
 from kbfs.core import merge
+from kbfs.core.appending import taken_back
 from kbfs.core.change import Blobs, Changeset
 from kbfs.core.content import Content
 from kbfs.core.errors import Blocked, Refused
@@ -148,7 +151,8 @@ class _Undo:
             raise Left("it was edited since, and is too large to merge")
         text = stored = await whole(wanted.content)
         for after, before in reversal.merges:
-            merged = merge.merge(await whole(after), text, await whole(before))
+            sides = await whole(before), await whole(after), text
+            merged = await trio.to_thread.run_sync(taken_back, *sides)
             if merged is None:
                 raise Left("it was edited since, and the two edits clash")
             text = merged

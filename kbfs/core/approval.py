@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from kbfs.core import merge
+from kbfs.core.appending import appended
 from kbfs.core.applying import after_step
 from kbfs.core.basis import Find
 from kbfs.core.change import Refusal
@@ -63,7 +64,7 @@ def needs_merge(change: Proposed, stored: Node | None) -> bool:
 def merged_text(change: Proposed, was: bytes, stored: bytes, new: bytes) -> bytes | None:
     """As in a run with no review, an append goes on the end of whatever is stored."""
     if change.appends and new.startswith(was):
-        return stored + new[len(was) :]
+        return appended(was, new, stored)
     return merge.merge(was, stored, new)
 
 

@@ -10,6 +10,7 @@ import trio
 
 from kbfs.commands import documents, paths
 from kbfs.core import wording
+from kbfs.core.appending import TAIL
 from kbfs.core.content import CHUNK_SIZE
 from kbfs.core.errors import (
     Blocked,
@@ -34,7 +35,6 @@ from kbfs.workspace import LiveRun, Observer, Offer, Outdated, Seen, Workspace
 
 _RACING_SECONDS = 60
 _LONGEST_PAUSE = 0.02
-_TAIL = 4096  # bytes, from which an append learns the line endings
 
 
 class Documents(Reading, Observer):
@@ -107,7 +107,7 @@ class Documents(Reading, Observer):
             source = workspace.contents.source(node.content)
             head, tail = (
                 await source.read(0, CHUNK_SIZE),
-                await source.read(max(0, node.size - _TAIL), _TAIL),
+                await source.read(max(0, node.size - TAIL), TAIL),
             )
             data = texts.addition(ref, head, tail, content)
             # A document that was moved away from a name that continues is not stored yet.

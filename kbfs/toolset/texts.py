@@ -1,8 +1,9 @@
 """Between a document's bytes and the plain text that a model reads and edits. All of it is pure."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 
-from kbfs.core import endings, merge, text
+from kbfs.core import appending, endings, merge, text
 from kbfs.core.errors import Invalid
 from kbfs.core.names import Ref
 
@@ -23,17 +24,15 @@ def changed(ref: Ref, data: bytes, change: Callable[[str], str]) -> bytes:
     kept = endings.keeping(
         new.encode(errors="surrogateescape"), old.encode(errors="surrogateescape")
     )
-    return _encoded(ref, kept.decode(errors="surrogateescape"), codec)
+    with _encoding(ref):
+        return kept.decode(errors="surrogateescape").encode(codec, "surrogateescape")
 
 
 def addition(ref: Ref, head: bytes, tail: bytes, content: str) -> bytes:
     """The bytes that append a text, on a line of its own, to a document that starts and ends so."""
     _check_is_text(ref, head)
-    codec = text.codec_to_keep(head)
-    end = tail.decode(codec, "replace").removeprefix(text.BOM)
-    lines = "\n" * (content != "" and end[-1:] not in "\n") + text.plain(content)
-    is_crlf = 2 * end.count("\r\n") > end.count("\n")
-    return _encoded(ref, lines.replace("\n", "\r\n") if is_crlf else lines, codec)
+    with _encoding(ref):
+        return appending.addition(head, tail, content)
 
 
 def _check_is_text(ref: Ref, data: bytes) -> None:
@@ -48,13 +47,14 @@ def _decoded(ref: Ref, data: bytes, codec: str) -> str:
         raise Invalid(f"{ref} is damaged {codec} text, so it cannot be changed safely.") from None
 
 
-def _encoded(ref: Ref, new: str, codec: str) -> bytes:
+@contextlib.contextmanager
+def _encoding(ref: Ref) -> Iterator[None]:
     try:
-        return new.encode(codec, "surrogateescape")
+        yield
     except UnicodeEncodeError as error:
         raise Invalid(
-            f'{ref} is Windows-1252 text, which has no "{new[error.start]}"; write it without that '
-            "character."
+            f'{ref} is Windows-1252 text, which has no "{error.object[error.start]}"; write it '
+            "without that character."
         ) from None
 
 

@@ -147,3 +147,31 @@ def test_restore_of_a_folder_replaces_nothing(store):
     store.cli("restore", "kb/d/taken", "--id", trashed["id"], code=3)
     store.cli("restore", "kb/d/first", "--id", trashed["id"])
     assert (store.text("d/first"), store.text("d/taken")) == ("4", "another")
+
+
+@pytest.mark.parametrize(
+    ("start", "mine", "later", "undone"),
+    [
+        ("a\n", "mine\n", "later\n", "a\nlater\n"),
+        ("a\n\n", "mine\n\n", "later\n\n", "a\n\nlater\n\n"),
+        ("- ran\n", "- ran\n", "- ran\n", "- ran\n- ran\n"),
+        ("a", "\nmine", "\nlater", "a\nlater"),
+        ("a\r\n", "# Day 1\r\n- x\r\n", "- y\r\n", "a\r\n- y\r\n"),
+    ],
+)
+@pytest.mark.parametrize("top", ["top\n", "changed\n"])
+def test_appended_lines_are_taken_back_after_later_ones(store, top, start, mine, later, undone):
+    top = top.replace("\n", "\r\n" if "\r" in start else "\n")
+    first = top.replace("changed", "top")
+    store.seed({"memory": first + start})
+    store.put("memory", first + start + mine)
+    run = last_run(store)
+    store.put("memory", top + start + mine + later)
+    assert not store.do(undo, run).left and store.text("memory") == top + undone
+
+
+def test_an_undo_brings_no_deleted_line_back(store):
+    store.seed({"f": "b\na\nc\n"})
+    run = store.turn("printf 'a\\nb\\nc\\n' > f")
+    store.put("f", "a\nc\n")
+    assert store.do(undo, run).left and store.text("f") == "a\nc\n"

@@ -306,3 +306,27 @@ def test_the_deny_list_a_scan_and_a_purge_reach_proposals(store, api):
     assert (api.purge("kb/new").documents, api.purge("kb/log").documents) == (1, 1)
     assert store.sql("select from kbfs.blobs where position('Acme' in data) > 0") == []
     assert api.approve(proposal).applied == 1
+
+
+@pytest.mark.parametrize(
+    ("theirs", "landed"),
+    [
+        (b"limit = 5", "limit = 5\nação\n".encode()),
+        (b"a\r\nb\r\n", "a\r\nb\r\nação\r\n".encode()),
+        ("limit = 5\n".encode("utf-16"), "limit = 5\nação\n".encode("utf-16")),
+        ("pão\n".encode("cp1252"), "pão\nação\n".encode("cp1252")),
+        (b"\0binary", None),
+    ],
+)
+def test_an_approved_append_is_a_line_of_its_own_in_the_stored_encoding(store, api, theirs, landed):
+    proposal = propose(store, "echo ação >> log")
+    store.put("log", theirs)
+    assert bool(api.approve(proposal).conflicts) == (landed is None)
+    assert store.bytes("log") == (landed or theirs)
+
+
+def test_approving_brings_no_deleted_line_back(store, api):
+    store.put("log", "a\nb\nc\n")
+    proposal = propose(store, "printf 'b\\na\\nc\\n' > log")
+    store.put("log", "a\nc\n")
+    assert api.approve(proposal).conflicts and store.text("log") == "a\nc\n"
