@@ -1,12 +1,14 @@
 """log, runs show, diff and trash."""
 
 import itertools
+from collections.abc import Mapping
 from typing import Self
 
 import trio
 
 from kbfs.commands import paths
-from kbfs.core import diffs, patch
+from kbfs.core import diffs, merge, patch
+from kbfs.core.content import Content
 from kbfs.core.errors import Unknown
 from kbfs.core.history import Effect, NodeEvent, effects
 from kbfs.core.names import Ref
@@ -21,6 +23,21 @@ from kbfs.store.reader import Reader
 
 _PAGE = 2000
 _POLL_INTERVAL = 0.2
+
+
+class Texts:
+    """Reads stored content, and texts that were worked out only to be compared."""
+
+    def __init__(self, contents: Contents, made: Mapping[Content, bytes] = {}) -> None:
+        self._contents = contents
+        self._made = dict(made)
+
+    def add(self, text: bytes) -> Content:
+        self._made[content := Content.of(text)] = text
+        return content
+
+    async def __call__(self, content: Content) -> bytes:
+        return self._made[content] if content in self._made else await self._contents.whole(content)
 
 
 async def log(
@@ -142,24 +159,47 @@ async def diff_run(database: Database, run_id: str, base: str | None) -> str:
         raise Unknown(f'Run {run_id} had no base "{base}".').advising(Remedy.SHOW_RUN)
     for name in [base] if base else run.bases:
         reader = await Reader.open(database, name)
-        if pairs := await _pairs(reader, await effects_of(reader, run)):
-            changed.append((reader, pairs))
+        read = Texts(Contents(reader))
+        if pairs := await _pairs(reader, await effects_of(reader, run), read):
+            changed.append((reader, pairs, read))
     parts = []
-    for reader, pairs in changed:
-        contents, prefix = Contents(reader), f"{reader.base.name}/" * (len(changed) > 1)
+    for reader, pairs, read in changed:
+        prefix = f"{reader.base.name}/" * (len(changed) > 1)
         for old_path, old, new_path, new in pairs:
             pair = Pair(prefix + old_path, old, prefix + new_path, new)
-            parts.append(await patch_of(contents.whole, pair))
+            parts.append(await patch_of(read, pair))
     return "".join(parts)
 
 
-async def _pairs(reader: Reader, found: list[Effect]) -> list[Pair]:
+async def _pairs(reader: Reader, found: list[Effect], read: Texts) -> list[Pair]:
     pairs = patch.pairs_of(found)
+    for effect in found:
+        pair = pairs[effect.last.after.id]
+        if pair.new and (text := await _own_text(effect, read)) is not None:
+            hash, size = read.add(text)
+            pairs[pair.new.id] = pair._replace(new=pair.new._replace(hash=hash, size=size))
     if patch.moves_a_folder(pairs.values()):
         before = await history.tree_at(reader, min(e.first.revision for e in found) - 1)
         after = await history.tree_at(reader, max(e.last.revision for e in found))
         pairs = patch.with_moved_along(pairs, before, after)
     return patch.for_patch(pairs.values())
+
+
+async def _own_text(effect: Effect, read: Texts) -> bytes | None:
+    """What the run alone has made of a text, if others changed it between its changes."""
+    nothing = Content.of(b"")
+    writes = [(old.content if old else nothing, new.content) for old, new in effect.stretches]
+    if all(one[1] == other[0] for one, other in itertools.pairwise(writes)):
+        return None
+    if merge.is_too_large(*(content.size for write in writes for content in write)):
+        return None
+    text = await read(writes[0][1])
+    for write in writes[1:]:
+        sides = await read(write[0]), await read(write[1]), text
+        if not all(map(merge.is_text, sides)):
+            return None
+        text = await trio.to_thread.run_sync(merge.replayed, *sides)
+    return text
 
 
 async def patch_of(read: history.Read, pair: Pair) -> str:

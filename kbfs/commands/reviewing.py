@@ -6,7 +6,7 @@ from typing import Literal
 
 from kbfs.commands.command import author, authored_by, command
 from kbfs.commands.forecast import Forecast, Forecaster
-from kbfs.commands.history import patch_of
+from kbfs.commands.history import Texts, patch_of
 from kbfs.core import approval
 from kbfs.core.approval import Fate, Prospect
 from kbfs.core.change import Changeset, Decision
@@ -80,10 +80,7 @@ async def show(database: Database, number: int, with_diffs: slice) -> ProposalDe
 async def _diffs(
     contents: Contents, found: list[Prospect], texts: Mapping[Content, bytes]
 ) -> dict[str, str]:
-    async def read(content: Content) -> bytes:
-        return texts[content] if content in texts else await contents.whole(content)
-
-    diffs = {}
+    diffs, read = {}, Texts(contents, texts)
     for batch in batches(found, lambda each: sum(n.size for n in each.pair[1::2] if n)):
         changed = [
             (p.old, p.new) for _, p, _ in batch if not (p.old and p.new) or p.old.hash != p.new.hash

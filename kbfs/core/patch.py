@@ -19,9 +19,15 @@ class Pair(NamedTuple):
 def pairs_of(effects: Iterable[Effect]) -> dict[str, Pair]:
     """Gives the pair for each node."""
     pairs = {}
-    for _, first, last in effects:
+    for stretches, first, last in effects:
         old, new = (node if node and node.live else None for node in (first.before, last.after))
-        pairs[last.after.id] = Pair(first.old_path, old, last.path, new)
+        path = last.path
+        if old and new and len(stretches) > 1:  # others may have moved it, or changed its mode
+            if all(before and before.place == after.place for before, after in stretches):
+                new, path = new._replace(parent=old.parent, name=old.name), first.old_path
+            if all(before and before.mode == after.mode for before, after in stretches):
+                new = new._replace(mode=old.mode)
+        pairs[last.after.id] = Pair(first.old_path, old, path, new)
     return pairs
 
 

@@ -155,3 +155,22 @@ def test_what_is_unknown_gets_a_clear_error_and_changes_nothing(store, tmp_path)
     ):
         assert words in store.cli(*command.split(), code=code).err, command
     assert store.rows() == before and not (tmp_path / "out").exists()
+
+
+def test_a_run_s_patch_has_nothing_that_others_did_between_its_changes(store):
+    store.seed({"f": TEXT, "log": "one\n"})
+    before, mount = store.export(), store.mount()
+    mount.sh("sed -i 's/^line 2$/two/' f; echo mine >> log; echo first > new")
+    for path in ("f", "log", "new"):
+        store.put(path, theirs := store.text(path).replace("line 3\n", "") + "theirs\n")
+        mount.sees(path, theirs)
+    store.mv("log", "moved")
+    mount.sees("log", None)
+    mount.sh("sed -i 's/^line 9$/nine/' f; echo more >> moved; echo second >> new")
+    patch = store.cli("diff", mount.unmount().run).stdout
+    subprocess.run(["patch", "-p1"], input=patch, cwd=before, check=True, capture_output=True)
+    assert {path: data.decode() for path, data in tree(before).items()} == {
+        "f": TEXT.replace("line 2\n", "two\n").replace("line 9\n", "nine\n"),
+        "log": "one\nmine\nmore\n",
+        "new": "first\nsecond\n",
+    }
