@@ -4,10 +4,12 @@ import errno
 import time
 from typing import Literal, NamedTuple
 
+import trio
+
 from kbfs.commands import paths
 from kbfs.commands.command import command
 from kbfs.core import merge
-from kbfs.core.change import Changeset
+from kbfs.core.change import Changeset, Refusal
 from kbfs.core.content import Content
 from kbfs.core.errors import Clash, Errno, Refused, Unknown
 from kbfs.core.fragments import completed
@@ -125,7 +127,7 @@ class _Resolution:
             if conflict.partial and not overwrote:
                 new = completed(new, basis)  # or the merge would delete all that was never offered
             texts = basis, stored, new
-            if (merged := merge.merge(*texts)) is not None:
+            if (merged := await trio.to_thread.run_sync(merge.merge, *texts)) is not None:
                 return merged
             if all(map(merge.is_text, texts)):
                 raise Clash(
@@ -141,18 +143,38 @@ class _Resolution:
         if live:
             place = live.place
         else:
-            change.steps, place = await paths.reopen(self._writer, self._ref)
+            change.steps, place = await paths.reopen(
+                self._writer, await self._new_name(node) or self._ref
+            )
         same = await has_bytes(self._contents, live, source)
         verdict, step = plan_write(Write(place, standing, live, time.time_ns(), same_bytes=same))
         assert step
         if live and verdict is Verdict.SAME:
-            change.steps.append(Update.of(live))
-            return
-        step = step._replace(content=(await upload(self._writer, source, change.blobs)).hash)
+            step = Update.of(live)
+        else:
+            step = step._replace(content=(await upload(self._writer, source, change.blobs)).hash)
+        if live and (target := await self._new_name(live)):
+            change.steps, place = await paths.reopen(self._writer, target)
+            step = step._replace(target=place)
         if node and isinstance(step, Create):
             change.steps.append(restoring(node, step._replace(mode=node.mode)))
         else:
             change.steps.append(step)
+
+    async def _new_name(self, node: Node | None) -> Ref | None:
+        """Where the refused change was also to move its document, unless it is there. If another
+        has that name now, the rename becomes a conflict of its own."""
+        conflict = self._conflict
+        if conflict.target is None or node is None or node.id != conflict.node:
+            return None
+        target = Ref.parse(f"{conflict.base}/{conflict.target}")
+        above = await paths.walk(self._writer, target)
+        if len(above) <= len(target.names) and above[-1].is_folder:
+            return target
+        if (rival := above[-1].id) != node.id:
+            lost = Refusal("stale-rename", conflict.path, node.id, None, rival, conflict.target)
+            self._change.refusals = [lost]
+        return None
 
     async def _repeat(self, node: Node | None, keep: Keep, expect: int | None) -> None:
         """A refused delete or rename is carried out, from wherever the document is now."""

@@ -134,7 +134,7 @@ def _plan_texts(
             path = path_of(stored, survey.nodes.get) if stored else change.path
             subject = change.node, change.basis, change.node
             kind, kept = CONFLICT_KINDS[standing], change.content.hash
-            refusals[change.node] = Refusal(kind, path, *subject, content=kept)
+            refusals[change.node] = Refusal(kind, path, *subject, change.target_path, kept)
         elif verdict is not Verdict.SAME:
             writes[change.node] = step._replace(content=content.hash)
         elif stored and change.mode not in (None, stored.mode):

@@ -81,7 +81,7 @@ def what_happened(conflict: Conflict) -> str:
     ref, who = conflict.ref, conflict.winner or "someone else"
     if conflict.state == "overwrote":
         return f"A write to {ref} took back what {who} had changed during the run."
-    return {
+    happened = {
         "stale-write": f"The write to {ref} was refused: {who} changed it during the run.",
         "already-exists": f"The write to {ref} was refused: {who} created it during the run.",
         "deleted": f"The write to {ref} was refused: {who} deleted or moved it during the run.",
@@ -91,6 +91,9 @@ def what_happened(conflict: Conflict) -> str:
         "unfinished": f"A change to {ref} was not saved when its run ended, so it was left as "
         "stored.",
     }[conflict.kind]
+    if conflict.target and conflict.kind != "stale-rename":
+        return f"{happened} Its rename to {conflict.target} was not made either."
+    return happened
 
 
 def advice(conflict: Conflict) -> str:

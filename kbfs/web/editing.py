@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import trio
 from starlette.responses import RedirectResponse, Response
 
-from kbfs import Denied, Entry, Invalid, KbfsError, Refused, Unknown
+from kbfs import Denied, Entry, Invalid, Item, KbfsError, Refused, Unknown
 from kbfs.core import merge
 from kbfs.web import text, urls
 from kbfs.web.browsing import read_small
@@ -154,20 +154,25 @@ async def _save(visit: Visit, draft: Editor) -> Response:
         return await _stale(visit, draft, basis)
     for conflict in draft.closes:
         with contextlib.suppress(KbfsError):  # it is saved, and the conflict may be closed already
-            await _close(visit, conflict)
+            saved = await _close(visit, conflict, saved)
     if (saved.id, saved.version) == (expected.id, expected.version):
         return _done(visit, saved.path, "The stored text stays, so no version was made.")
     return _done(visit, saved.path, f"Saved as version {saved.version}.")
 
 
-async def _close(visit: Visit, id: int) -> None:
-    """The form names the conflicts, so an editor could name anybody's. Only their own close."""
+async def _close(visit: Visit, id: int, saved: Item) -> Item:
+    """The form names the conflicts, so an editor could name anybody's. Only their own close. A
+    rename that was refused with the text is made first."""
     found, rights = await visit.store.conflict(id), visit.rights
     is_own = (found.base, found.agent) == (visit.base, rights.person)
     if rights.may("owner", found.base) or (
         is_own and (await visit.store.run_info(found.run)).mode == "command"
     ):
+        if found.is_open and found.node == saved.id and found.target not in (None, saved.path):
+            old, new = (f"{found.base}/{path}" for path in (saved.path, found.target))
+            saved = await visit.store.move(old, new, id=saved.id)
         await visit.store.resolve(id, "stored")
+    return saved
 
 
 async def _show_merge(

@@ -44,6 +44,13 @@ async def refuse(
     refusal = Refusal(
         kind, state.view.path(place), subject, basis, situation.cause, partial=partial
     )
+    if (
+        subject == shown.id
+        and (entry := state.journal.get(subject))
+        and entry.origin
+        and entry.target
+    ):
+        refusal = refusal._replace(target=refusal.path)  # the rename is dropped with the write
     if offer.is_exact and kind == "stale-write":
         refusal = refusal._replace(basis_version=shown.version)
     change = await _own_change(state, offer.source, subject, review, partial=partial)

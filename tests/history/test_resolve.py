@@ -141,3 +141,16 @@ def test_a_fragment_is_flagged_and_its_merge_keeps_the_document_s_end(store, sav
     assert found.partial or store.refused(found) == old.encode()
     store.cli("conflicts", "resolve", str(found.id), "--keep=merged", "--force")
     assert store.text("f") == new
+
+
+@pytest.mark.parametrize("keep", ["refused", "merged"])
+def test_a_rename_that_was_dropped_with_a_refused_write_is_made_with_it(store, keep):
+    store.seed({"a": "1\n2\n3\n"})
+    mount = store.mount()
+    mount.sh("mv a z")
+    store.put("a", "1\n2\ntheirs\n")
+    mount.sh("printf 'mine\\n2\\n3\\n' > t; mv t z || rm t")
+    assert "Its rename to z was not made" in mount.status()["text"]
+    mount.unmount()
+    store.cli("conflicts", "resolve", str(store.conflicts()[0].id), "--keep", keep)
+    assert store.texts() == {"z": "mine\n2\n" + ("3\n" if keep == "refused" else "theirs\n")}

@@ -330,3 +330,18 @@ def test_approving_brings_no_deleted_line_back(store, api):
     proposal = propose(store, "printf 'b\\na\\nc\\n' > log")
     store.put("log", "a\nc\n")
     assert api.approve(proposal).conflicts and store.text("log") == "a\nc\n"
+
+
+@pytest.mark.parametrize("meanwhile", ["edited", "deleted", "its new name is taken"])
+def test_a_rename_survives_the_conflict_of_its_text(store, api, meanwhile):
+    node = store.ls()["log"].id
+    proposal = propose(store, "mkdir e; mv log e/z; echo mine > e/z")
+    store.rm("log") if meanwhile == "deleted" else store.put("log", "theirs\n")
+    (conflict,) = api.approve(proposal).conflicts
+    assert "rename to e/z" in store.cli("conflicts", "show", str(conflict)).out
+    if is_taken := "taken" in meanwhile:
+        store.put("e/z", "another\n")
+    api.resolve(conflict, "refused")
+    path = "log" if is_taken else "e/z"
+    assert (store.ls()[path].id, store.text(path)) == (node, "mine\n")
+    assert [(c.kind, c.target) for c in store.conflicts()] == [("stale-rename", "e/z")] * is_taken

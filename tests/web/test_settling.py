@@ -103,3 +103,17 @@ def test_filters_hold_across_pages_and_for_all_that_match(store, site):
     late = site.post("/decisions/settle", way="keep", item=f"conflict:{left['id']}:")
     assert "was resolved already" in site.ask(late.headers["location"]).text
     assert [(each.base, each.agent) for each in store.conflicts()] == [("kb", "cy")]
+
+
+def test_a_rename_survives_a_conflict_that_is_settled_by_hand(store, page):
+    store.seed({"a": "old\n"}, review=True)
+    store.turn("mv a z; echo mine > z")
+    store.put("a", "theirs\n")
+    store.cli("proposals", "approve", "1", code=3)
+    page.goto("/conflicts/1")
+    shows(page, "also renames it to z")
+    press(page, "Edit by hand")
+    page.locator("textarea").fill("both\n")
+    press(page, "Save")
+    shows(page, "Saved as version 3")
+    assert (store.texts(), store.conflicts()) == ({"z": "both\n"}, [])
