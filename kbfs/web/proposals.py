@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 from starlette.responses import Response
 
-from kbfs import Blocked, Invalid, Refused
+from kbfs import Blocked, Invalid, ProposedChange, Refused
 from kbfs.core.wording import count
 from kbfs.web.visit import Said, Visit, status_of
 
-_WITH_DIFFS = 50  # changes on one page
-_WITH_TICKS = 900  # a form has 1,000 fields at most
+_WITH_TICKS = 900  # changes, as a form has 1,000 fields at most
+_ON_A_PAGE = 50  # changes of a proposal that has more than that
+# Of one diff, until the person asks for every line:
 _MOST_LINES = 1000
 _LONGEST_LINE = 2000
 _LINES = {"+": "right", "-": "left", "@": "gap", " ": "same"}
@@ -20,16 +21,19 @@ class Diff(NamedTuple):
 
     lines: list[tuple[str, str]]  # each with its class
     note: str
+    is_cut: bool = False  # the rest is shown when the person asks for it
+    is_hidden: bool = False  # it brings content that the page cannot show
 
 
 async def proposal(visit: Visit, status: int = 200, error: str | None = None) -> Response:
-    start = visit.number("after") or 0
-    window = slice(start, start + _WITH_DIFFS)
+    start, is_whole = visit.number("after") or 0, bool(visit.text("whole"))
+    is_paged = (await visit.store.proposal(visit.id)).changes > _WITH_TICKS
+    window = slice(start, start + _ON_A_PAGE) if is_paged else slice(None)
     details = await visit.store.proposal_details(visit.id, diffs=window)
     is_open, changes = details.proposal.state == "open", details.changes
     landed = details.proposal.decided_by
     may_decide = is_open and visit.rights.may("owner", details.proposal.base)
-    has_ticks = may_decide and len(changes) <= _WITH_TICKS
+    diffs = {each.id: shown(each, is_whole=is_whole) for each in changes[window]}
     return await visit.page(
         "proposal",
         status,
@@ -37,31 +41,32 @@ async def proposal(visit: Visit, status: int = 200, error: str | None = None) ->
         base=details.proposal.base,
         details=details,
         undo=await visit.store.undone_by(landed) if landed else None,
-        has_ticks=has_ticks,
+        has_ticks=may_decide and not is_paged,
+        is_whole=is_whole,
+        is_cut=any(each.is_cut for each in diffs.values()),
+        start=start,
         # A decision that was refused comes back with the ticks that it had.
         ticked=visit.form.getlist("id") if visit.text("has_ticks") else None,
-        changes=changes if has_ticks else changes[window],
-        diffs={each.id: shown(each.diff) for each in changes[window] if each.diff},
-        page_size=_WITH_DIFFS,
-        next=None if has_ticks or window.stop >= len(changes) else str(window.stop),
+        changes=changes[window],
+        diffs=diffs,
+        next=str(window.stop) if is_paged and window.stop < len(changes) else None,
     )
 
 
-def shown(diff: str) -> Diff:
+def shown(change: ProposedChange, *, is_whole: bool = False) -> Diff:
     """What comes before the first hunk is a note: a new mode, or why there is no diff."""
-    head, at, body = diff.partition("\n@@")
+    head, at, body = (change.diff or "").partition("\n@@")
     rows = (at + body).split("\n")[1:-1]
     notes = [row for row in head.split("\n") if row.startswith(("No diff", "old mode", "new mode"))]
-    if len(rows) > _MOST_LINES or any(len(row) > _LONGEST_LINE for row in rows):
-        notes.append("This diff is cut short. `kbfs proposals show` prints all of it.")
+    is_hidden = change.action != "delete" and any(note.startswith("No diff") for note in notes)
+    short = rows if is_whole else [row[:_LONGEST_LINE] for row in rows[:_MOST_LINES]]
+    if is_cut := short != rows:
+        notes.append("This diff is cut short.")
     lines = [
-        (
-            _LINES.get(row[0], "gap"),
-            (row[1:] if row[0] in "+- " else row)[:_LONGEST_LINE].rstrip("\r"),
-        )
-        for row in rows[:_MOST_LINES]
+        (_LINES.get(row[0], "gap"), (row[1:] if row[0] in "+- " else row).rstrip("\r"))
+        for row in short
     ]
-    return Diff(lines, " · ".join(notes))
+    return Diff(lines, " · ".join(notes), is_cut, is_hidden)
 
 
 async def approve(visit: Visit) -> Response:

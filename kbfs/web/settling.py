@@ -102,7 +102,9 @@ async def _step(visit: Visit, about: Conflict | Hold | Proposal, way: Way) -> _S
     if details.would_empty or len(details.changes) > _MOST_PROPOSED:
         why = "would leave the base empty" if details.would_empty else "is too large to show here"
         return step._replace(why_not=f"it {why}")
-    changes = [(each, proposals.shown(each.diff or "")) for each in details.changes]
+    changes = [(each, proposals.shown(each)) for each in details.changes]
+    if any(diff.is_cut or diff.is_hidden for _, diff in changes):
+        return step._replace(why_not="not all of it can be shown here")
     return step._replace(seen=details.fingerprint, changes=changes)
 
 
@@ -114,6 +116,8 @@ def _conflict_step(step: _Step, sides: conflicts.Sides, way: Way) -> _Step:
     if way == "apply" and sides.conflict.state == "overwrote":
         return step._replace(why_not="its change was made already")
     comparison = sides.preview if way == "merge" else sides.comparison
+    if comparison and comparison.groups and comparison.note:
+        return step._replace(why_not="not all of it can be shown here")
     return step._replace(seen=sides.seen, comparison=comparison)
 
 

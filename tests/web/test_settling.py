@@ -117,3 +117,20 @@ def test_a_rename_survives_a_conflict_that_is_settled_by_hand(store, page):
     press(page, "Save")
     shows(page, "Saved as version 3")
     assert (store.texts(), store.conflicts()) == ({"z": "both\n"}, [])
+
+
+def test_approve_is_offered_only_for_what_is_shown_whole(store, site):
+    prose = "".join(f"Paragraph {n}.\n\n" for n in range(2500))
+    store.seed({"prose": prose}, review=True)
+    store.turn("sed -i 's/ph 3\\./ph three./; s/ph 2490\\./ph last./' prose")
+    store.turn("seq 3000 > long")
+    store.turn("printf 'a\\0b' > binary; echo text > plain")
+    short = site.ask("/proposals/1").text
+    assert "ph last." in short and "Approve what" in short and short.count('class="line') < 30
+    cut, whole = site.ask("/proposals/2").text, site.ask("/proposals/2?whole=1").text
+    assert "Approve what" not in cut and 'href="/proposals/2?whole=1"' in cut
+    assert "Approve what" in whole and ">3000<" in whole
+    boxes = re.findall(r'<input type="checkbox" name="id"[^>]*>', site.ask("/proposals/3").text)
+    assert ["checked" in box for box in boxes] == [False, True]
+    together = site.ask("/decisions/settle?way=apply&every=1").text
+    assert together.count("not all of it can be shown") == 2
