@@ -30,6 +30,7 @@ lint: setup
 soak:
 	@tools/setup.sh --tests
 	KBFS_TEST_EXAMPLES=$(or $(EXAMPLES),3000) KBFS_TEST_SEQUENCES=$(or $(SEQUENCES),100000) \
+		KBFS_TEST_LINES=5 \
 		$(BIN)/pytest --timeout 0 -n 2 tests/model tests/core tests/copy/test_refresh.py
 	$(BIN)/python -m tools.soak $(ARGS)
 
