@@ -1,5 +1,6 @@
 """Decides whether lines that somebody removed have come back. The save rule and the merge ask."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Container
 
@@ -8,7 +9,9 @@ from kbfs.core.lines import Lines
 
 _MOST_COMPARED = 100_000  # pairs of lines; past this, they are taken to be alike
 _COMPARED_BYTES = 200
-_ALIKE = 60  # percent
+_ALIKE = 80  # percent of the characters
+# Numbers are left out, as two entries of a log share most of a date. Chinese has no spaces.
+_WORD = re.compile(r"[\u2e80-\u9fff]|(?<![\da-z])(?!\d+\b)[^\W\u2e80-\u9fff]+")
 
 
 def only_removed(old: Lines, new: Lines, remaining: Container[bytes]) -> set[bytes]:
@@ -34,15 +37,21 @@ def telling(lines: Lines, elsewhere: Container[bytes]) -> set[bytes]:
 
 
 def is_reworded(removed: Collection[bytes], added: Collection[bytes]) -> bool:
-    """Whether an added line looks like an edit of a removed one."""
+    """Whether an added line looks like an edit of a removed one: it has most of that one's words,
+    or nearly the same characters."""
     if not removed or not added:
         return False
     if len(removed) * len(added) > _MOST_COMPARED:
         return True
     from rapidfuzz import fuzz, process  # it is slow to import, and most runs compare nothing
 
-    old, new = (
-        [line.strip()[:_COMPARED_BYTES].decode("latin-1") for line in lines if line.strip()]
-        for lines in (removed, added)
-    )
+    old, new = _starts(removed), _starts(added)
+    old_words, new_words = ([set(_WORD.findall(line)) for line in lines] for lines in (old, new))
+    if any(2 * len(one & other) > len(one) for one in old_words for other in new_words):
+        return True
     return any(process.extractOne(x, old, scorer=fuzz.ratio, score_cutoff=_ALIKE) for x in new)
+
+
+def _starts(lines: Collection[bytes]) -> list[str]:
+    starts = (line.strip()[:_COMPARED_BYTES] for line in lines)
+    return [each.decode(errors="replace").casefold() for each in starts if each]

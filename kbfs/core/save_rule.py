@@ -11,7 +11,8 @@ touched a stretch, the save must show that it was made from the stored text:
   line there may be the removed one, edited.
 
 A stale save may also have moved lines. So anywhere in the text, it must not add a line that the
-change removed, or remove one like those that the change added.
+change removed, or remove one like those that the change added. If the change wrote no new line that
+would show in the save, a line that only looks like a removed one is a doubt too.
 """
 
 from collections import Counter
@@ -49,14 +50,20 @@ def judge(before: Text, after: Text, stored: Text, new: Text) -> Finding:
         they_added |= telling([*Counter(theirs) - Counter(old)], was)
         it_adds |= added
         it_removes.update(Counter(now) - Counter(mine))
-    if any(line.strip() for line in it_adds & they_removed):
+    # A line that the text has anyway, as a blank one, may come with new lines for their sake.
+    has_new_lines = not it_adds <= remaining
+    if any(x.strip() and not (has_new_lines and x in remaining) for x in it_adds & they_removed):
         return Finding.TAKES_BACK
     # Lines that move from one stretch to another may pass the change's, which no stretch shows.
-    if it_adds & it_removes and _is_nearer_to_old(*texts):
+    if (has_moves := bool(it_adds & it_removes)) and _is_nearer_to_old(*texts):
         return Finding.TAKES_BACK
-    # These may have been added or removed for their own sake, as a blank line often is.
     replaced = {line for line in was - remaining if line.strip()}
-    is_in_doubt |= bool(it_adds & (they_removed | replaced) or it_removes & they_added)
+    is_in_doubt = (
+        is_in_doubt
+        or bool(it_adds & (they_removed | replaced) or it_removes & they_added)
+        or (has_moves and not (they_removed - they_added).isdisjoint(new.lines))
+        or (they_added <= was and is_reworded(they_removed, it_adds - remaining))
+    )
     return Finding.MAY_TAKE_BACK if is_in_doubt else Finding.KEEPS
 
 

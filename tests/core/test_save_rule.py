@@ -114,6 +114,7 @@ def test_a_save_that_undoes_a_change_names_it(history, save, changes):
         ("arbr abr", "ar"),
         ("a_b ab", "ba_"),
         ("a Xa", "aXa"),
+        ("arbr abr", "bar"),
         ("aabc aabca", "caab"),
     ],
 )
@@ -125,6 +126,17 @@ def test_a_line_in_the_place_of_a_removed_one_takes_it_back_if_it_looks_like_tha
     old, new = b"a\n- [ ] call Ana\nb\n", b"a\nb\n"
     assert judged(old, new, b"a\n- [x] call Ana\nb\n") is Finding.TAKES_BACK
     assert judged(old, new, b"a\nsomething else\nb\n") is Finding.MAY_TAKE_BACK
+    assert (
+        judged(old, new, b"a\n- Call Ana, and ask her about the cards\nb\n") is Finding.TAKES_BACK
+    )
+    log = b"a\n- 2026-12-02 fixed tests\n"
+    assert judged(log, b"a\n", b"a\n- 2026-12-03 rotated keys\n") is Finding.MAY_TAKE_BACK
+
+
+def test_a_removed_line_that_is_moved_and_edited_is_a_doubt():
+    old, new = b"a\n- pay invoice 17\nb\nc\n", b"a\nb\nc\n"
+    assert judged(old, new, new + b"- pay invoice 17 (paid)\n") is Finding.MAY_TAKE_BACK
+    assert judged(old, new, new + b"- book flight\n") is Finding.KEEPS
 
 
 @pytest.mark.parametrize("theirs", [b"a\nb", b"\xef\xbb\xbfa\nb\n", b"a\r\nb\r\n"])

@@ -67,7 +67,8 @@ def test_it_leaves_what_a_live_run_needs(store):
     store.rm("gone")
     gc(store)
     assert opened.read() == b"first version"
-    driver.write("t", f"mine\n{TEXT}theirs\n".encode())
+    driver.follow()
+    driver.write("t", b"mine\n" + driver.read("f"))
     driver.rename("t", "f")
     with pytest.raises(Refused):
         driver.write("gone", b"y")
