@@ -3,6 +3,7 @@
 from kbfs.core import merge, text
 from kbfs.core.alignment import earliest_hunks
 from kbfs.core.lines import Text
+from kbfs.core.outline import first_written, indent
 
 TAIL = 4096  # bytes, from which an append learns the line endings
 
@@ -45,6 +46,9 @@ def taken_back(before: bytes, after: bytes, stored: bytes) -> bytes | None:
     if not changes or changes[-1].start < len(left.lines):
         return merge.merge(after, stored, before)
     later = changes[-1].lines
+    first, own = first_written(later), left.lines[len(Text.of(before).lines) :]
+    if first and any(line.strip() and indent(line) < indent(first) for line in own):
+        return None  # the later lines belong under one that would go
     earlier = Text(now.lines[: len(now.lines) - len(later)], now.bom)
     if (merged := merge.merge(after, bytes(earlier), before)) is None:
         return None

@@ -2,23 +2,24 @@
 
 Each side's change is a list of hunks, which are wide enough to hold however repeated lines are
 read. Hunks of the two sides clash if they overlap and differ. Neighbours do not, unless their order
-or their meaning is in doubt. Nor may one side put back, anywhere, what the other has removed.
+or their meaning is in doubt. Nor may one side put back, anywhere, what the other has removed, or
+end up under another heading than its own.
 """
 
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
 from kbfs.core.alignment import Hunk, earliest_hunks, sure_hunks
 from kbfs.core.lines import Lines, Text
+from kbfs.core.outline import depth, first_written, heads
 from kbfs.core.removals import added_lines, is_reworded, only_removed
 from kbfs.core.text import codec_to_keep
 
 T = TypeVar("T")
 
 MAX_SIZE = 8 * 1024 * 1024
-
-_HEADING = (b"#", b"[")  # how a section begins in Markdown, INI and TOML
 
 
 class _Region(NamedTuple):
@@ -120,7 +121,7 @@ def _regions(basis: Text, stored: Text, new: Text) -> list[_Region]:
         regions += [_Region(untouched, untouched, untouched), _Region(old[start:end], one, other)]
         done = end
     regions.append(_Region(old[done:], old[done:], old[done:]))
-    return _doubting_returns(regions)
+    return _doubting_strays(_doubting_returns(regions))
 
 
 def _groups(
@@ -154,17 +155,13 @@ def _are_independent(old: Lines, first: Hunk, second: Hunk) -> bool:
         return False  # nothing tells which comes first
     if (Counter(first.lines) - Counter(was)) & (Counter(second.lines) - Counter(next_was)):
         return False  # both may have added the same line, and meant it to be there once
-    if len(first.lines) == len(was) or len(second.lines) <= len(next_was):
+    added, replaced = first_written(second.lines), first_written(next_was)
+    if not added or len(first.lines) == len(was) == 1:
+        return True
+    if replaced and len(second.lines) <= len(next_was) and depth(added) <= depth(replaced):
         return True
     # A line that is added at the end of a section must not end up in another.
-    added = next((line for line in second.lines if line.strip()), None)
-    return not (added and any(_is_head_of(line, added) for line in set(was) ^ set(first.lines)))
-
-
-def _is_head_of(head: bytes, line: bytes) -> bool:
-    if head.startswith(_HEADING) and not line.startswith(_HEADING):
-        return True
-    return bool(head.strip()) and len(head) - len(head.lstrip()) < len(line) - len(line.lstrip())
+    return not any(x.strip() and depth(x) < depth(added) for x in set(was) ^ set(first.lines))
 
 
 def _patched(old: Lines, start: int, end: int, changes: Iterable[Hunk]) -> Lines:
@@ -193,3 +190,35 @@ def _doubting_returns(regions: list[_Region]) -> list[_Region]:
         if lines and (has_rewording or lines & removed):
             regions[index] = regions[index]._replace(is_in_doubt=True)
     return regions
+
+
+def _doubting_strays(regions: list[_Region]) -> list[_Region]:
+    """Where sections have like lines, a diff may match one section's with another's. A region is in
+    doubt if its lines would leave their section, and not just see its head renamed or split."""
+    merged = [each.stored if each.merged is None else each.merged for each in regions]
+    old_lines = {line for each in regions for line in each.old}
+    counts, there = Counter(itertools.chain(*merged)), _heads(merged)
+    for side in ([each.stored for each in regions], [each.new for each in regions]):
+        gone = Counter(itertools.chain(*side)) - counts
+        for index, own in _heads(side).items():
+            if not side[index] == merged[index] != regions[index].old:
+                continue
+            left, entered = own - there[index], there[index] - own
+            is_moved = left - gone.keys() and any(x in old_lines or depth(x) >= 0 for x in entered)
+            # The other side has replaced the head, and also the line that this one follows.
+            follows = regions[index - 2].old if index > 1 and not merged[index - 1] else []
+            if is_moved or (left and follows and left.isdisjoint(follows)):
+                regions[index] = regions[index]._replace(is_in_doubt=True)
+    return regions
+
+
+def _heads(parts: list[Lines]) -> dict[int, set[bytes]]:
+    """For each part of a text, by its index, what its first written line stands under."""
+    starts = itertools.accumulate(map(len, parts), initial=0)
+    firsts = {
+        start + part.index(first): index
+        for index, (part, start) in enumerate(zip(parts, starts, strict=False))
+        if (first := first_written(part))
+    }
+    found = heads([line for part in parts for line in part], firsts)
+    return {firsts[at]: above for at, above in found.items()}

@@ -175,3 +175,10 @@ def test_an_undo_brings_no_deleted_line_back(store):
     run = store.turn("printf 'a\\nb\\nc\\n' > f")
     store.put("f", "a\nc\n")
     assert store.do(undo, run).left and store.text("f") == "a\nc\n"
+
+
+def test_an_append_stays_if_later_lines_belong_under_it(store):
+    store.seed({"f": "ann:\n  dev: true\n"})
+    run = store.turn("printf 'bob:\\n  dev: true\\n' >> f")
+    store.put("f", stored := store.text("f") + "  admin: true\n")
+    assert store.do(undo, run).left and store.text("f") == stored
