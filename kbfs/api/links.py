@@ -29,8 +29,8 @@ class Links(Methods):
         agent: str,
         base: str,
         *,
-        read_only: bool = False,
-        may_empty: bool = True,
+        read_only: bool | None = None,
+        may_empty: bool | None = None,
         review: bool | None = None,
         write: Sequence[str] | Literal["all"] | None = None,
         folder: str | None = None,
@@ -38,17 +38,17 @@ class Links(Methods):
         """Gives an agent a base, from its next run on. The first link creates the agent.
 
         With `review`, its changes wait as proposals. `write` names the only folders that it may
-        write in, or is "all". `folder` is the base's name in its runs. A link that exists keeps
-        each of these three that is not given.
+        write in, or is "all". `folder` is the base's name in its runs. A new link is read-write
+        and may empty the base. One that exists keeps each term that is not given.
         """
         agent, base = checks.text(agent, "agent"), checks.text(base, "base")
         await catalog.link(
             self._database,
             agent,
             base,
-            read_only=bool(read_only),
-            may_empty=bool(may_empty),
-            review=None if review is None else bool(review),
+            read_only=read_only,
+            may_empty=may_empty,
+            review=review,
             scopes=None if write is None else await self._scopes(base, write),
             folder=checks.optional_text(folder, "folder"),
         )

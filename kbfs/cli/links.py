@@ -27,8 +27,8 @@ def _may_empty(link: "LinkInfo") -> bool:
 @click.command()
 @click.argument("agent")
 @click.argument("base")
-@click.option("--read-only", is_flag=True, help="The agent cannot change the base.")
-@click.option("--no-empty", is_flag=True, help="The agent cannot empty the base.")
+@click.option("--read-only/--read-write", default=None, help="Whether it can change the base.")
+@click.option("--may-empty/--no-empty", default=None, help="Whether it can empty the base.")
 @click.option(
     "--review/--no-review", default=None, help="Its changes wait for `kbfs proposals approve`."
 )
@@ -43,8 +43,8 @@ async def link(
     store: "AsyncStore",
     agent: str,
     base: str,
-    read_only: bool,
-    no_empty: bool,
+    read_only: bool | None,
+    may_empty: bool | None,
     review: bool | None,
     write: tuple[str, ...],
     write_all: bool,
@@ -52,15 +52,15 @@ async def link(
 ) -> None:
     """Give an agent a base, from its next run on. The first link creates the agent.
 
-    Linking again keeps the link's review, folders and name, unless they are given anew.
+    A new link is read-write, and may empty the base. Linking again changes only what is given.
     """
-    if bool(write) + write_all + read_only > 1:
+    if bool(write) + write_all + bool(read_only) > 1:
         raise click.UsageError("Give only one of --write, --write-all and --read-only.")
     made = await store.link(
         agent,
         base,
         read_only=read_only,
-        may_empty=not no_empty,
+        may_empty=may_empty,
         review=review,
         write="all" if write_all else write or None,
         folder=folder,

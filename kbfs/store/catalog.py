@@ -135,17 +135,16 @@ async def link(
     agent: str,
     name: str,
     *,
-    read_only: bool = False,
-    may_empty: bool = True,
+    read_only: bool | None = None,
+    may_empty: bool | None = None,
     review: bool | None = None,
     scopes: list[str] | Literal["all"] | None = None,
     folder: str | None = None,
 ) -> None:
     """`scopes` are the ids of folders. A term that is None stays as it is."""
     base = (await Reader.open(database, name)).base.id
-    terms: dict[str, object] = {"read_only": read_only, "may_empty": may_empty and not read_only}
-    if review is not None:
-        terms["review"] = review
+    switches = {"read_only": read_only, "may_empty": may_empty, "review": review}
+    terms: dict[str, object] = {name: bool(on) for name, on in switches.items() if on is not None}
     if scopes is not None:
         terms["scopes"] = None if scopes == "all" else scopes
     if folder is not None:

@@ -167,3 +167,17 @@ def test_an_agent_knows_a_base_only_by_the_name_that_its_link_gives(store, mode)
     mount.unmount()
     assert (store.texts("acme"), store.texts()) == ({"a": "2\n", "b": "new\n"}, {})
     assert [each.ref for each in store.conflicts()] == ["acme/a"]
+
+
+def test_linking_again_changes_only_what_is_given(store):
+    def linked(*flags):
+        link = store.json("link", "cy", "kb", *flags)
+        return link["read_only"], link["may_empty"]
+
+    store.seed({"d/a": "a"})
+    assert linked() == (False, True)
+    assert linked("--no-empty") == linked("--review") == (False, False)
+    assert linked("--read-only") == linked("--as", "c") == linked("--write", "d") == (True, False)
+    with kbfs.connect(store.url) as api:
+        assert api.link("cy", "kb", folder="e").read_only
+    assert (linked("--read-write"), linked("--may-empty")) == ((False, False), (False, True))

@@ -91,9 +91,10 @@ begin
     -- The agent's row is locked from here on, so two links at once cannot take the same name.
     insert into kbfs.agents (name) values (p_agent)
     on conflict (name) do update set name = excluded.name returning id into v_agent;
-    insert into kbfs.links values (p_base, v_agent, true, false) on conflict do nothing;
+    insert into kbfs.links values (p_base, v_agent, false, true) on conflict do nothing;
     update kbfs.links l set (read_only, may_empty, review, scopes, alias) = (
-        select read_only, may_empty, review, scopes, alias from jsonb_populate_record(l, p_terms))
+        select read_only, may_empty and not read_only, review, scopes, alias
+        from jsonb_populate_record(l, p_terms))
     where base_id = p_base and agent_id = v_agent;
     perform kbfs.check_folders(v_agent);
 end $$;
