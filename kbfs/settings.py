@@ -50,8 +50,10 @@ def lease() -> float:
     return _seconds("KBFS_LEASE", 60)
 
 
-def cache_folder() -> Path:
-    return home() / "cache"
+def cache_file() -> Path | None:
+    """Content is kept on disk only if the user names a folder, as all their runs can read it."""
+    folder = os.environ.get("KBFS_CACHE")
+    return Path(folder, "chunks.sqlite").absolute() if folder else None
 
 
 def cache_size() -> int:

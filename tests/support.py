@@ -236,6 +236,11 @@ class Store:
             pid = int(Path(f"/proc/{pid}/task/{pid}/children").read_text())
         return Mount(self, at, ready | {"pid": pid})
 
+    def keep_a_cache(self):
+        """Names a folder for the cache of all later runs, and gives it."""
+        self.env["KBFS_CACHE"] = str(folder := self.folder / "cache")
+        return folder
+
     def with_fault(self, code):
         """An environment in which Python runs this code first."""
         folder = Path(tempfile.mkdtemp(dir=self.folder))

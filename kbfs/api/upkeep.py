@@ -1,7 +1,5 @@
 """Pruning, erasing and verifying. Only the store's owner may do these."""
 
-import shutil
-
 from kbfs import settings
 from kbfs.api import checks
 from kbfs.api.session import Methods, operation
@@ -26,15 +24,16 @@ class Upkeep(Methods):
 
     @operation
     async def purge(self, ref: str) -> Purged:
-        """Erases a document for good, with its history and conflicts, and clears this user's
-        cache. The result names what else has some of the same content."""
+        """Erases a document for good, with its history and conflicts, and clears the cache in
+        $KBFS_CACHE. The result names what else has some of the same content."""
         where = checks.ref(ref)
         async with command(self._database, where.base, "purge") as writer:
             done = await pruning.purge(writer, where)
         if not done.documents and not done.conflicts:
             missing = Unknown(f"There is no document {where}, not even in the trash.")
             raise missing.advising(Remedy.LIST_DOCUMENTS, base=where.base)
-        shutil.rmtree(settings.cache_folder(), ignore_errors=True)
+        if cache := settings.cache_file():
+            cache.unlink(missing_ok=True)
         return done
 
     @operation

@@ -129,7 +129,7 @@ def _check_mounts() -> str:
     logs = settings.home() / "logs"
     where = f"logs are in {logs}"
     if not os.access(next(filter(os.path.exists, (logs, *logs.parents))), os.W_OK):
-        where = f"runs keep no log and no cache, as {logs} cannot be written; set KBFS_HOME"
+        where = f"runs keep no log, as {logs} cannot be written; set KBFS_HOME"
     return f"{wording.count(len(found), 'live mount')}; {where}."
 
 

@@ -55,7 +55,7 @@ def start(
         timeout=settings.timeout(),
         lease=settings.lease(),
         logs=str(settings.home() / "logs"),
-        cache=str(settings.cache_folder()),
+        cache=str(settings.cache_file() or ""),
         cache_size=settings.cache_size(),
         copy=copy,
         live=live,

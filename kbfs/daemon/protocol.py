@@ -22,7 +22,7 @@ class MountOptions:
     timeout: float
     lease: float
     logs: str
-    cache: str
+    cache: str  # a file, or empty for none
     cache_size: int
     copy: bool = False
     live: bool = False

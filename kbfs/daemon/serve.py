@@ -35,7 +35,11 @@ async def serve(
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     # A copy is its own cache.
-    cache = Cache() if options.copy else Cache(Path(options.cache), options.cache_size)
+    cache = (
+        Cache(Path(options.cache), options.cache_size)
+        if options.cache and not options.copy
+        else Cache()
+    )
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
         async with open_store(options.url, options.timeout) as database:
             run = await LiveRun.start(

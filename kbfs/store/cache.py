@@ -1,4 +1,4 @@
-"""Chunks by their hash: the latest in memory, and more in a file that all runs of a user share.
+"""Chunks by their hash: the latest in memory, and more in a file if the user has named one.
 
 Content is immutable, so nothing goes stale. What comes from the file is hashed again, and any
 trouble with the file is only a miss.
@@ -32,11 +32,11 @@ _REST = 2.0
 class Cache:
     """The chunks that need not be fetched again."""
 
-    def __init__(self, folder: Path | None = None, limit: int = 0) -> None:
+    def __init__(self, file: Path | None = None, limit: int = 0) -> None:
         self._memory: LRUCache[str, bytes] = LRUCache(
             _IN_MEMORY, lambda chunk: len(chunk) + _ENTRY_OVERHEAD
         )
-        self._file = _File(folder / "chunks.sqlite", limit) if folder and limit else None
+        self._file = _File(file, limit) if file and limit else None
         self._unwritten: dict[str, bytes] = {}
         self._unwritten_size = 0
         self.in_memory = self._memory.get

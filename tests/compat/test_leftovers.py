@@ -116,6 +116,7 @@ def test_a_released_cache_leaves_nothing_to_fetch(old, new):
 
     found, fetched = read_all(old)
     assert fetched >= len(FILES)
+    new.env["KBFS_CACHE"] = f"{old.env['KBFS_HOME']}/cache"
     assert read_all(new) == (found, 0)
 
 

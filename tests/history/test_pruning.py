@@ -144,6 +144,7 @@ def test_a_run_that_comes_back_after_its_basis_was_pruned_is_refused(store):
 
 def test_purge_leaves_no_trace_in_a_dump_a_live_run_or_the_cache(store):
     store.seed({"d/key": "first SECRET", "other": "x"})
+    cache = store.keep_a_cache()
     store.rm("d")
     store.put("d/key", "second SECRET")
     store.turn("cat d/key; echo more SECRET >> d/key")
@@ -153,7 +154,7 @@ def test_purge_leaves_no_trace_in_a_dump_a_live_run_or_the_cache(store):
     done = store.json("purge", "kb/d/key", "--yes")
     assert done == {"documents": 2, "versions": 4, "conflicts": 1} | NOTHING_ELSE
     wait_for(lambda: os.listdir(mount.kb / "d") == [])
-    assert not (store.folder / "home/cache").exists()
+    assert not any(b"SECRET" in file.read_bytes() for file in cache.iterdir())
     dump = subprocess.check_output(["pg_dump", "--data-only", store.url], text=True)
     assert b"SECRET".hex() not in dump and b"clean".hex() not in dump
     assert (store.names_ever(), store.conflicts()) == ({"d", "other"}, [])

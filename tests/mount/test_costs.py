@@ -14,7 +14,7 @@ from kbfs.daemon import client
 from kbfs.store import catalog
 from kbfs.store.reader import Reader
 from tests.model.driver import Driver
-from tests.support import errno_of, wait_for
+from tests.support import errno_of, tree, wait_for
 
 FILES = {f"{n % 6}/{n % 4}/{n:03}": f"text {n}\n" for n in range(240)}
 
@@ -109,6 +109,7 @@ def test_an_import_into_small_tables_does_not_read_the_base_for_each_step(store)
 
 def test_the_next_run_fetches_only_what_has_changed(store):
     store.seed(FILES)
+    store.keep_a_cache()
     counts = []
     for edit in (None, None, "0/0/000"):
         if edit:
@@ -120,11 +121,12 @@ def test_the_next_run_fetches_only_what_has_changed(store):
     assert counts == [len(FILES), 0, 1]
 
 
-def test_the_cache_can_be_off(store):
-    store.seed({"f": "text"})
-    mount = store.mount(env={"KBFS_CACHE_SIZE": "0"})
-    assert (mount.sh("cat f"), mount.unmount().exit_code) == ("text", 0)
-    assert not (store.folder / "home/cache").exists()
+def test_no_text_stays_on_disk_unless_a_cache_is_named(store):
+    store.seed({"f": "what was read\n"})
+    mount = store.mount()
+    mount.sh("cat f; echo what was written > g")
+    mount.unmount()
+    assert not any(b"what was" in (data or b"") for data in tree(store.folder).values())
     wrong = store.cli("mount", "ann", mount.root, env={"KBFS_CACHE_SIZE": "big"}, code=1)
     assert "KBFS_CACHE_SIZE" in wrong.err
 
@@ -154,7 +156,7 @@ FAULTS = {
 @pytest.mark.long
 def test_a_cache_in_trouble_gives_way_to_the_store(store):
     store.seed(FILES)
-    folder = store.folder / "home/cache"
+    folder = store.keep_a_cache()
     for fault in FAULTS.values():
         healthy = store.mount()
         read_all(healthy)

@@ -59,6 +59,7 @@ def test_copying_in_takes_few_requests_for_each_file(store, relay, command, most
 
 def test_a_cat_from_a_warm_cache_takes_less_than_one_request(store, relay):
     store.seed(FILES)
+    store.keep_a_cache()
     store.turn("grep -r text")
     mount = mount_through(store, relay, **store.with_fault(NO_CLOCK))
     assert requests(relay, mount.sh, f"cat {' '.join(FILES)}") <= 0.3 * len(FILES)

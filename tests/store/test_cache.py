@@ -12,7 +12,7 @@ def chunks(count, size=4096, seed=0):
 
 
 def through(folder, *, put=None, get=(), limit=2**30):
-    with contextlib.closing(Cache(folder, limit)) as cache:
+    with contextlib.closing(Cache(folder / "chunks.sqlite", limit)) as cache:
         for name, data in (put or {}).items():
             cache.put({name: data})
         return cache.get(get)

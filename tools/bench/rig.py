@@ -53,6 +53,7 @@ class Rig:
         self.environment = os.environ | {
             "KBFS_DATABASE_URL": self.url,
             "KBFS_HOME": str(folder / "home"),
+            "KBFS_CACHE": str(folder / "home/cache"),
             "LC_ALL": "C.UTF-8",
         }
 
