@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from kbfs import settings
-from kbfs.core.errors import Errno
+from kbfs.core.errors import Errno, KbfsError
 from kbfs.core.names import Ref
-from kbfs.daemon import client, places
+from kbfs.daemon import places
 
 if TYPE_CHECKING:
     from kbfs.api.store import AsyncStore
@@ -22,6 +22,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _URL = "kbfs.database_url"
 _JSON = "kbfs.json"
+_HIDDEN_URL = "KBFS_HIDDEN_URL"  # the variable in which `hide_url` hands --database-url on
 
 FOLDER = click.Path(path_type=Path, readable=False)
 NUMBER = click.IntRange(0, 2**31 - 1)
@@ -91,23 +92,42 @@ def wants_json() -> bool:
 
 
 def given_url() -> str | None:
-    return click.get_current_context().meta.get(_URL)
+    """The URL of --database-url."""
+    meta = click.get_current_context().meta
+    if hidden := os.environ.pop(_HIDDEN_URL, None):
+        meta[_HIDDEN_URL] = hidden
+    return meta.get(_URL) or meta.get(_HIDDEN_URL)
+
+
+def store_url() -> str | None:
+    """`given_url`, for a command that opens the store itself. Inside a run it must be given."""
+    if run := current_mount():
+        raise settings.inside_a_run(run.path)
+    return given_url()
 
 
 def hide_url() -> None:
     """A command that stays starts over with its URL out of `ps`."""
-    if url := given_url():
+    if url := click.get_current_context().meta.get(_URL):
         arguments = sys.orig_argv
         end = arguments.index("--") if "--" in arguments else len(arguments)
         drop = ("--database-url", url, f"--database-url={url}")
         kept = [each for each in arguments[:end] if each not in drop] + arguments[end:]
-        os.execve(sys.executable, kept, os.environ | {settings.URL_VARIABLE: url})
+        os.execve(sys.executable, kept, os.environ | {_HIDDEN_URL: url})
 
 
 def current_mount() -> places.Served | None:
     """The run that this command is in, unless it was pointed at a store."""
-    folder = Path(os.environ.get(settings.MOUNT_VARIABLE) or ".")
-    return None if given_url() else places.around(folder)
+    if given_url():
+        return None
+    if named := os.environ.get(settings.MOUNT_VARIABLE):
+        if run := places.around(Path(named)):
+            return run
+        raise KbfsError(f"The run at {named}, in which this command was started, has ended.")
+    try:
+        return places.around(Path.cwd())
+    except FileNotFoundError:
+        return None
 
 
 def with_store(function: Callable[..., Coroutine[Any, Any, None]]) -> Callable[..., None]:
@@ -121,12 +141,12 @@ def with_store(function: Callable[..., Coroutine[Any, Any, None]]) -> Callable[.
 
 
 def with_documents(function: Callable[..., Coroutine[Any, Any, None]]) -> Callable[..., None]:
-    """Like `with_store`. But inside a run that has the command's base, it acts as that run."""
+    """Like `with_store`. But inside a run, it acts as that run."""
 
     @functools.wraps(function)
     def command(**options: Any) -> None:
-        work, run = functools.partial(function, **options), current_mount()
-        if run and ("ref" not in options or client.answers_for(run, options["ref"].base)):
+        work = functools.partial(function, **options)
+        if run := current_mount():
             import trio
 
             from kbfs.api.in_run import RunDocuments
@@ -141,7 +161,7 @@ def with_documents(function: Callable[..., Coroutine[Any, Any, None]]) -> Callab
 def in_store(work: Callable[["AsyncStore"], Coroutine[Any, Any, None]]) -> None:
     from kbfs.api.store import run_in_store
 
-    run_in_store(given_url(), work)
+    run_in_store(store_url(), work)
 
 
 def needs_yes(what: str) -> Callable[[F], F]:

@@ -9,13 +9,18 @@ import click
 
 from kbfs import settings
 from kbfs.cli import output
-from kbfs.cli.common import given_url, shared_options, wants_json, with_store
+from kbfs.cli.common import given_url, shared_options, store_url, wants_json, with_store
 from kbfs.core import wording
 from kbfs.core.errors import KbfsError
 from kbfs.fuse import mounts
 
 if TYPE_CHECKING:
     from kbfs.api.store import AsyncStore
+
+
+def _private_server() -> settings.PrivateServer:
+    store_url()  # it is the owner's
+    return settings.private_server()
 
 
 @click.group()
@@ -28,7 +33,7 @@ def db() -> None:
 @shared_options
 def start() -> None:
     """Start it, creating it if needed. Other commands do this by themselves."""
-    settings.private_server().start()
+    _private_server().start()
     text = f"The private Postgres in {settings.home()} is running."
     output.result(wants_json(), {"running": True, "home": str(settings.home())}, text)
 
@@ -37,7 +42,7 @@ def start() -> None:
 @shared_options
 def stop() -> None:
     """Stop it. Its data stays."""
-    text = "is stopped" if settings.private_server().stop() else "was not running"
+    text = "is stopped" if _private_server().stop() else "was not running"
     value = {"running": False, "home": str(settings.home())}
     output.result(wants_json(), value, f"The private Postgres {text}.")
 
@@ -46,7 +51,7 @@ def stop() -> None:
 @shared_options
 def url() -> None:
     """Start it if needed, and print its owner's URL, password included."""
-    address = settings.private_server().start()
+    address = _private_server().start()
     output.result(wants_json(), {"url": address}, address)
 
 

@@ -12,7 +12,7 @@ import click
 from kbfs.api import waiting
 from kbfs.api.tooling import MAX_BYTES_RANGE, tools
 from kbfs.cli import libraries, output
-from kbfs.cli.common import given_url, hide_url, shared_options, wants_json
+from kbfs.cli.common import hide_url, shared_options, store_url, wants_json
 from kbfs.cli.mounting import tell
 
 
@@ -50,7 +50,7 @@ def mcp(agent: str, label: str | None, idle: float, max_bytes: int) -> int:
 
     from kbfs.mcp import serve
 
-    with tools(agent, database_url=given_url(), label=label, max_bytes=max_bytes) as run:
+    with tools(agent, database_url=store_url(), label=label, max_bytes=max_bytes) as run:
         # In a thread, as the SDK's wait for stdin cannot be cancelled.
         serving = waiting.in_thread(partial(trio.run, serve, run, idle))
         serving.add_done_callback(lambda _: os.write(wake, b"."))

@@ -165,14 +165,6 @@ def _found(mount: Served | None, folder: Path) -> Served:
     return mount
 
 
-def answers_for(mount: Served, base: str) -> bool:
-    """Whether a run has a base, and can answer the document commands. One of kbfs 0.1 cannot."""
-    try:
-        return base in ask(mount, "bases")["bases"]
-    except KbfsError:
-        return False
-
-
 def empty(mount: Served, base: str) -> dict[str, Any]:
     """Empties a base as the mount's agent, with no credential of its own."""
     if isinstance(mount, marker.Copy):

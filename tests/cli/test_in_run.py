@@ -1,6 +1,7 @@
 """Inside a run, the document commands act as that run, and need no credential."""
 
 import json
+import sys
 
 import pytest
 
@@ -34,7 +35,7 @@ def test_ls_and_cat_show_what_the_run_shows(store, mount, inside):
     )
     assert inside("grep", "2", "kb").out == "moved:1:2\n"
     assert "no kb/f" in inside("cat", "kb/f", code=1).err
-    assert store.cli("cat", "other/x", cwd=mount.kb).out == "elsewhere"
+    assert "no base" in store.cli("cat", "other/x", cwd=mount.kb, code=1).err
     assert store.cli("cat", "kb/f", "--database-url", store.url, cwd=mount.kb).out == "1"
 
 
@@ -112,3 +113,50 @@ def test_a_file_that_a_copy_could_not_store_is_not_replaced_unasked(store):
     for command in (("mv", "kb/f", "kb/big"), ("put", "kb/big")):
         assert "--force" in store.cli(*command, cwd=copy.kb, code=3).err
     assert (copy.kb / "big").stat().st_size == 5000
+
+
+AS_THE_OWNER = [
+    ("proposals", "approve", "1"),
+    ("link", "ann", "kb", "--no-review"),
+    ("conflicts",),
+    ("grep", "else", "other"),
+    ("db", "url"),
+    ("mcp", "bob"),
+    ("mount", "bob", "/nowhere"),
+]
+
+
+@pytest.mark.parametrize("known_by", ["the folder", "KBFS_MOUNT"])
+def test_no_command_falls_back_to_the_owner_s_store(store, mode, known_by):
+    store.seed({"f": "1"}, review=True)
+    store.seed({"x": "elsewhere"}, "other", agents=["bob"])
+    mount = store.mount()
+    mount.sh("echo 2 > f; kbfs checkpoint ..")
+    env = {"KBFS_MOUNT": str(mount.root)}
+    where = {"cwd": mount.kb} if known_by == "the folder" else {"env": env}
+    for command in AS_THE_OWNER if mode == "mount" else AS_THE_OWNER[:1]:
+        assert "run" in store.cli(*command, code=1, **where).err, command
+    assert store.json("proposals", "--database-url", store.url, **where)[0]["state"] == "open"
+    mount.kill()
+    store.cli("put", "kb/n", stdin="n", code=1, env=env)
+    store.cli("unmount", mount.root, code=1)
+    store.cli("put", "kb/n", stdin="n", code=1, env=env)
+    assert store.texts() == {"f": "1"}
+
+
+def test_nor_does_one_that_stands_in_the_folder_of_a_killed_run(store, mode):
+    store.seed({"f": "1"})
+    mount = store.mount()
+    kill = f"kill -9 {mount.pid}; while kbfs status {mount.root}; do :; done"
+    assert "was killed" in mount.sh(f"{kill} > /dev/null 2>&1; echo n | kbfs put kb/n", ok=False)
+    assert store.texts() == {"f": "1"}
+
+
+def test_nor_does_python_under_a_run_but_a_given_url_starts_another(store):
+    store.seed({"f": "1"})
+    under = ("run", "ann", "--at", store.mount_point(), "--")
+    code = "import kbfs\ntry: kbfs.connect()\nexcept kbfs.Denied as error: print(error)"
+    assert "inside the run" in store.cli(*under, sys.executable, "-c", code).out
+    inner = ("kbfs", "run", "bob", "--at", store.mount_point(), "--database-url", store.url)
+    said = store.cli(*under, *inner, "--", "sh", "-c", "cat kb/f; env").out
+    assert said.startswith("1") and store.url not in said
