@@ -345,3 +345,13 @@ def test_a_rename_survives_the_conflict_of_its_text(store, api, meanwhile):
     path = "log" if is_taken else "e/z"
     assert (store.ls()[path].id, store.text(path)) == (node, "mine\n")
     assert [(c.kind, c.target) for c in store.conflicts()] == [("stale-rename", "e/z")] * is_taken
+
+
+def test_no_other_agent_sees_the_conflict_of_a_run_under_review(store, api):
+    proposal = propose(store, "echo unapproved > log")
+    store.put("log", "theirs\n")
+    show = ("conflicts", "show", str(*api.approve(proposal).conflicts), "--refused")
+    api.link("ann", "kb", review=False)
+    ann, bob = (("--database-url", api.credential(agent)) for agent in ("ann", "bob"))
+    assert store.cli(*show).out == store.cli(*show, *ann).out == "unapproved\n"
+    assert not store.cli(*show, *bob, code=1).out and store.json("conflicts", *bob) == []

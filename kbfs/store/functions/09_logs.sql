@@ -19,6 +19,15 @@ language sql stable as $$
     from kbfs.bases where kbfs.may_read(id) order by name
 $$;
 
+-- Whether what a run offered to a base needs an approval. Its conflicts then have text and names that
+-- other agents must not see. A command has no review of its own, so its agent's link tells.
+create or replace function kbfs.is_unapproved(p_base bigint, p_run kbfs.runs) returns boolean
+language sql stable as $$
+    select exists (select from kbfs.run_bases where base_id = p_base and run_id = p_run.id and review)
+        or exists (select from kbfs.links
+                   where base_id = p_base and agent_id = p_run.agent_id and review)
+$$;
+
 create or replace function kbfs_api.conflicts(p_id bigint, p_base text, p_run text, p_all boolean,
                                    p_before bigint default null, p_limit integer default null)
 returns table (id bigint, base text, path text, kind text, state text, run text, agent text,
@@ -27,6 +36,8 @@ returns table (id bigint, base text, path text, kind text, state text, run text,
                resolved_by text, node text, content text, stored_content text, stored_size bigint,
                basis_content text, basis_size bigint)
 language plpgsql stable as $$
+declare
+    v_caller constant bigint := kbfs.caller();
 begin
     return query
         select c.id, b.name::text, c.path, c.kind, c.state, c.run_id::text, r.author, c.target,
@@ -49,6 +60,7 @@ begin
         where (p_id is null or c.id = p_id) and (p_base is null or b.name = p_base)
           and (p_run is null or c.run_id = p_run) and (p_all or c.state in ('open', 'overwrote'))
           and (p_before is null or c.id < p_before) and kbfs.may_read(c.base_id)
+          and (v_caller is null or v_caller = r.agent_id or not kbfs.is_unapproved(c.base_id, r))
         order by c.id desc limit p_limit;
 end $$;
 
