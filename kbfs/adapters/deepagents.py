@@ -4,11 +4,13 @@ import base64
 import contextlib
 import errno
 import mimetypes
+import re
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from typing import TypeVar
 
-from deepagents.backends import protocol, utils
+from deepagents.backends import StoreBackend, protocol, utils
+from langgraph.store.memory import InMemoryStore
 
 from kbfs.adapters.root import Root
 from kbfs.api.tool_runs import AsyncToolRun, ToolRun, on_loop
@@ -28,14 +30,28 @@ from kbfs.workspace import Wanted
 T = TypeVar("T")
 
 _MOST_MATCHES = 10_000
+# Where deepagents puts old messages, long tool results and media, through the agent's backend.
+_SCRATCH = re.compile(r"/*((conversation_history|large_tool_results)(/|$)|blobs/[0-9a-f]{64}$)")
 
 
 class Backend(protocol.BackendProtocol):
     """deepagents' files, with `/` at `folder`, which is BASE or BASE/FOLDER. The protocol's own
     async methods call these in a thread, so either kind of run will do."""
 
-    def __init__(self, run: ToolRun | AsyncToolRun, folder: str) -> None:
+    def __init__(
+        self,
+        run: ToolRun | AsyncToolRun,
+        folder: str,
+        *,
+        scratch: protocol.BackendProtocol | None = None,
+    ) -> None:
+        """`scratch` keeps the framework's own files, by default in this object's memory."""
         self._run, self._root = run, Root(folder, "/")
+        self._own = scratch or StoreBackend(namespace=lambda _: ("own",), store=InMemoryStore())
+
+    def _scratch(self, path: str | None) -> protocol.BackendProtocol | None:
+        """The backend for a path that must stay out of the base."""
+        return self._own if _SCRATCH.match(path or "") else None
 
     def _do(
         self, effect: Effect, work: Callable[[Documents], Awaitable[T]], failed: Callable[..., T]
@@ -46,6 +62,9 @@ class Backend(protocol.BackendProtocol):
             return failed(error=self._root.explain(error))
 
     def ls(self, path: str) -> protocol.LsResult:
+        if scratch := self._scratch(path):
+            return scratch.ls(path)
+
         async def work(documents: Documents) -> protocol.LsResult:
             folder = await self._root.find(documents, inner := self._root.inner(path))
             nodes = await documents.children(folder) if folder else {}
@@ -55,6 +74,9 @@ class Backend(protocol.BackendProtocol):
         return self._do(Effect.READS, work, protocol.LsResult)
 
     def read(self, file_path: str, offset: int = 0, limit: int = 2000) -> protocol.ReadResult:
+        if scratch := self._scratch(file_path):
+            return scratch.read(file_path, offset, limit)
+
         async def work(documents: Documents) -> protocol.ReadResult:
             found = await documents.find(self._root.inner(file_path))
             data = await documents.data(found)
@@ -73,6 +95,9 @@ class Backend(protocol.BackendProtocol):
         return self._do(Effect.READS, work, protocol.ReadResult)
 
     def write(self, file_path: str, content: str) -> protocol.WriteResult:
+        if scratch := self._scratch(file_path):
+            return scratch.write(file_path, content)
+
         async def work(documents: Documents) -> protocol.WriteResult:
             path = self._root.inner(file_path, may_be_top=False)
             await documents.write(path, check_text("content", content))
@@ -83,6 +108,8 @@ class Backend(protocol.BackendProtocol):
     def edit(
         self, file_path: str, old_string: str, new_string: str, replace_all: bool = False
     ) -> protocol.EditResult:
+        if scratch := self._scratch(file_path):
+            return scratch.edit(file_path, old_string, new_string, replace_all)
         result = protocol.EditResult(path=file_path)
 
         def change(ref: Ref, plain: str) -> str:
@@ -97,6 +124,9 @@ class Backend(protocol.BackendProtocol):
         return self._do(Effect.EDITS, work, protocol.EditResult)
 
     def delete(self, file_path: str) -> protocol.DeleteResult:
+        if scratch := self._scratch(file_path):
+            return scratch.delete(file_path)
+
         async def work(documents: Documents) -> protocol.DeleteResult:
             await documents.delete(self._root.inner(file_path, may_be_top=False))
             return protocol.DeleteResult(path=file_path)
@@ -111,6 +141,8 @@ class Backend(protocol.BackendProtocol):
         *,
         max_count: int | None = None,
     ) -> protocol.GrepResult:
+        if scratch := self._scratch(path):
+            return scratch.grep(pattern, path, glob, max_count=max_count)
         matches: list[protocol.GrepMatch] = []
 
         async def work(documents: Documents) -> protocol.GrepResult:
@@ -140,6 +172,8 @@ class Backend(protocol.BackendProtocol):
         return self._do(Effect.READS, work, protocol.GrepResult)
 
     def glob(self, pattern: str, path: str | None = None) -> protocol.GlobResult:
+        if scratch := self._scratch(path):
+            return scratch.glob(pattern, path)
         matches: list[protocol.FileInfo] = []
 
         async def work(documents: Documents) -> protocol.GlobResult:
@@ -165,6 +199,9 @@ class Backend(protocol.BackendProtocol):
 
     def upload_files(self, files: list[tuple[str, bytes]]) -> list[protocol.FileUploadResponse]:
         def upload(path: str, data: bytes) -> protocol.FileUploadResponse:
+            if scratch := self._scratch(path):
+                return scratch.upload_files([(path, data)])[0]
+
             async def work(documents: Documents) -> None:
                 await documents.write(
                     self._root.inner(path, may_be_top=False), data, is_upload=True
@@ -179,6 +216,8 @@ class Backend(protocol.BackendProtocol):
         file, no comments. It does allow an upload in that version's place."""
 
         def download(path: str) -> protocol.FileDownloadResponse:
+            if scratch := self._scratch(path):
+                return scratch.download_files([path])[0]
             response = protocol.FileDownloadResponse(path)
 
             async def work(documents: Documents) -> None:

@@ -189,3 +189,22 @@ def test_a_download_allows_an_upload_over_just_that_version(store, run):
     assert [each.error for each in backend.upload_files([("/list", b"one\n")] * 2)] == [None] * 2
     store.put("list", "one\ntheirs\n")
     assert "was refused" in backend.upload_files([("/list", b"two\n")])[0].error
+
+
+def test_the_framework_s_own_files_stay_out_of_the_base(store, run):
+    def long_answer() -> str:
+        """Answers at length."""
+        return "needle\n" + "hay\n" * 30_000
+
+    before = store.names_ever()
+    calls = [
+        ("long_answer", {}),
+        ("grep", {"pattern": "needle", "path": "/large_tool_results"}),
+        ("write_file", {"file_path": "/conversation_history/old.md", "content": "we said"}),
+        ("read_file", {"file_path": "/conversation_history/old.md"}),
+    ]
+    said = answers(run, calls, tools=[long_answer])
+    assert "/large_tool_results/long_answer" in said[1] and "we said" in said[3]
+    backend, blob = Backend(run, "kb"), f"/blobs/{'0' * 64}"
+    backend.upload_files([(blob, b"\0")])
+    assert backend.download_files([blob])[0].content == b"\0" and store.names_ever() == before
