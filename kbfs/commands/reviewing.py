@@ -7,6 +7,7 @@ from typing import Literal
 from kbfs.commands.command import author, authored_by, command
 from kbfs.commands.forecast import Forecast, Forecaster
 from kbfs.commands.history import Texts, patch_of
+from kbfs.commands.returning import return_moved
 from kbfs.core import approval
 from kbfs.core.approval import Fate, Prospect
 from kbfs.core.change import Changeset, Decision
@@ -138,6 +139,8 @@ async def approve(
             )
         await _check_rules(writer, forecaster.contents, forecast)
         left_out = {*whole.approval.steps, *whole.approval.refusals} - {*steps, *refusals}
+        dropped = left_out | refusals.keys()
+        await return_moved(writer, proposal, [c for c in forecaster.changes if c.node in dropped])
         change = await _commit_of(writer, forecast)
         change.decision = Decision(number, "approved", decider, left_out=(*left_out, *refusals))
         conflicts = (await writer.commit(change)).conflicts
@@ -203,6 +206,7 @@ async def _commit_of(writer: Writer, forecast: Forecast) -> Changeset:
 async def reject(database: Database, number: int, reason: str | None) -> Proposal:
     proposal = await _undecided(database, number)
     async with command(database, proposal.base, f"proposals reject {number}") as writer:
+        await return_moved(writer, proposal, (await Forecaster.open(writer, number)).changes)
         await writer.commit(Changeset(decision=Decision(number, "rejected", author(), reason)))
     return await proposals.proposal(database, number)
 

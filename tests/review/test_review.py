@@ -355,3 +355,30 @@ def test_no_other_agent_sees_the_conflict_of_a_run_under_review(store, api):
     ann, bob = (("--database-url", api.credential(agent)) for agent in ("ann", "bob"))
     assert store.cli(*show).out == store.cli(*show, *ann).out == "unapproved\n"
     assert not store.cli(*show, *bob, code=1).out and store.json("conflicts", *bob) == []
+
+
+@pytest.mark.parametrize("decision", ["reject", "approve", "approve a part"])
+def test_what_was_moved_from_another_base_is_still_there_unless_it_lands(store, api, decision):
+    scratch = {"a": "a\n", "b": TEXT, "d/c": "c\n", "junk": "junk\n", "stays": "s\n"}
+    store.seed(scratch, "scratch")
+    ids = {path: node.id for path, node in store.ls("scratch").items()}
+    proposal = propose(
+        store,
+        """cd ..; mv scratch/a kb/; echo rewritten > kb/a; mv scratch/b kb/z; echo more >> kb/z
+           mv scratch/d kb/e; rm scratch/junk""",
+    )
+    if decision == "reject":
+        api.reject(proposal)
+    else:
+        api.approve(proposal, only=["a"] if "part" in decision else None)
+    back = {"reject": ["a", "b", "d/c"], "approve": [], "approve a part": ["b", "d/c"]}[decision]
+    assert store.texts("scratch") == {path: scratch[path] for path in [*back, "stays"]}
+    assert all(node.id == ids[path] for path, node in store.ls("scratch").items())
+
+
+def test_it_comes_back_beside_a_document_that_has_taken_its_name(store, api):
+    store.seed({"a.md": "moved\n", "stays": "s\n"}, "scratch")
+    proposal = propose(store, "mv ../scratch/a.md .")
+    store.put("a.md", "another\n", "scratch")
+    assert "is restored" in store.cli("proposals", "reject", str(proposal)).err
+    assert sorted(store.texts("scratch").values()) == ["another\n", "moved\n", "s\n"]

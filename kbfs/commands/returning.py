@@ -1,0 +1,80 @@
+"""Restores the documents that a run had moved out of other bases, into a proposal that is dropped.
+
+A move between bases is a copy and a deletion, and only the copy waits for review. Nothing records
+that the two belong together, so they are paired by name or by text. A wrong pair only restores a
+document that its owner can delete again.
+"""
+
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Sequence
+from pathlib import PurePosixPath
+
+from kbfs.commands.history import effects_of
+from kbfs.commands.restoring import restore
+from kbfs.core import merge
+from kbfs.core.errors import Blocked, Errno, Refused
+from kbfs.core.history import Effect
+from kbfs.core.names import Ref
+from kbfs.core.proposals import Proposed
+from kbfs.core.records import Proposal
+from kbfs.store import history, proposals
+from kbfs.store.contents import Contents
+from kbfs.store.database import Database, seen_from
+from kbfs.store.reader import Reader
+
+log = logging.getLogger(__name__)
+
+_MOST_COMPARED = 10_000  # pairs of texts; past this, every deletion is taken for a move
+
+
+async def return_moved(reader: Reader, proposal: Proposal, dropped: Sequence[Proposed]) -> None:
+    """`dropped` are the changes of the proposal that will not land in the base of `reader`."""
+    arrivals = [each for each in dropped if each.content and each.target]
+    if not arrivals:
+        return
+    names = {each.target.name for each in arrivals if each.target}
+    contents, ours = {each.content for each in arrivals if each.content}, Contents(reader)
+    # Whoever decides may have no role in the other base, and only takes the agent's deletion back.
+    with seen_from(None):
+        deletions = [each async for each in _deletions(reader.database, proposal)]
+        for other, effect in deletions:
+            node = effect.last.after
+            is_moved = node.name in names or node.content in contents
+            is_moved |= len(deletions) * len(contents) > _MOST_COMPARED
+            if not is_moved and not merge.is_too_large(node.size):
+                old = await Contents(other).whole(node.content)
+                for each in (each for each in contents if not merge.is_too_large(each.size)):
+                    is_moved = is_moved or merge.resembles(old, await ours.whole(each))
+            if is_moved:
+                await _restore(other, effect)
+
+
+async def _deletions(
+    database: Database, proposal: Proposal
+) -> AsyncIterator[tuple[Reader, Effect]]:
+    """The documents of other bases that the run has sent to the trash, and that are still there."""
+    run = await history.run(database, proposal.run)
+    approved = await proposals.proposals(database, run=run.id, closed_too=True)
+    for name in run.bases.keys() - {proposal.base}:
+        other = await Reader.open(database, name)
+        landed = [p.decided_by for p in approved if p.base == name and p.decided_by]
+        for each in (run, *[await history.run(database, by) for by in landed]):
+            effects = await effects_of(other, each, whole=False)
+            deleted = [e for e in effects if e.action == "delete" and e.first.before]
+            now = (await other.survey([e.last.after.id for e in deleted])).nodes if deleted else {}
+            for effect in deleted:
+                node = now.get(effect.last.after.id)
+                if node and not node.live and not node.is_folder:
+                    yield other, effect
+
+
+async def _restore(reader: Reader, effect: Effect) -> None:
+    """If its name has been taken, it comes back beside that."""
+    path, node = PurePosixPath(reader.base.name, effect.last.path), effect.last.after.id
+    for name in (path, path.with_stem(f"{path.stem} ({node[:8]})")):
+        with contextlib.suppress(Refused, Errno, Blocked):
+            await restore(reader.database, Ref.parse(str(name)), node=node)
+            log.warning("%s is restored, as the run had moved it into this proposal.", name)
+            return
+    log.warning("%s was moved into this proposal, and is now only in the trash.", path)
