@@ -42,7 +42,8 @@ def is_too_large(*sizes: int) -> bool:
 
 
 def is_text(data: bytes) -> bool:
-    return b"\0" not in data
+    """A PDF or an archive may have no NUL, but it records offsets, which any edit would break."""
+    return b"\0" not in data and not data.startswith((b"%PDF-", b"!<arch>\n"))
 
 
 def merge(basis: bytes, stored: bytes, new: bytes) -> bytes | None:

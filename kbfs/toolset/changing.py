@@ -16,7 +16,6 @@ from kbfs.core.errors import (
     Blocked,
     Denied,
     Errno,
-    Invalid,
     KbfsError,
     OutOfScope,
     Refused,
@@ -52,9 +51,7 @@ class Documents(Reading, Observer):
     def decided(self, node: str) -> None:
         self.shown.forget(node)
 
-    async def write(
-        self, path: str, content: str | bytes, *, may_replace: bool = True, is_upload: bool = False
-    ) -> Ref:
+    async def write(self, path: str, content: str | bytes, *, is_upload: bool = False) -> Ref:
         """Creates a document, or replaces the version that the model was shown. An upload may also
         replace the one that was downloaded. A `str` takes on the encoding and the line endings of
         the document that it replaces."""
@@ -66,15 +63,13 @@ class Documents(Reading, Observer):
                 return ref
             found, versions = Found(workspace, ref, node), self.shown.known
             await self.check_document(found)
-            if not may_replace:
-                raise Errno(errno.EEXIST, f"{ref} exists; edit it, or choose another name.")
             if is_upload and node.id in self.shown.downloaded and not versions.has(node):
                 versions = self.shown.downloaded
             if node.id not in versions:
                 await self._refuse_unread(found, _offer(Seen(node), data))
             elif isinstance(content, str):
-                with contextlib.suppress(Invalid, TooLarge):  # what cannot be kept becomes UTF-8
-                    data = texts.changed(ref, await self.data(found), lambda _: content)
+                with contextlib.suppress(TooLarge):
+                    data = texts.rewritten(ref, await self.data(found), content)
             if versions.has(node):
                 workspace.vouch(node)
             elif old := versions.get(node.id):

@@ -21,11 +21,18 @@ def changed(ref: Ref, data: bytes, change: Callable[[str], str]) -> bytes:
     codec = text.codec_to_keep(data)
     old = _decoded(ref, data, codec)
     new = change(text.plain(old)).removeprefix(text.BOM)
-    kept = endings.keeping(
-        new.encode(errors="surrogateescape"), old.encode(errors="surrogateescape")
-    )
+    edited, like = (each.encode(errors="surrogateescape") for each in (new, old))
+    kept = endings.keeping(edited, like, endings.OF_A_MODEL)
     with _encoding(ref):
         return kept.decode(errors="surrogateescape").encode(codec, "surrogateescape")
+
+
+def rewritten(ref: Ref, data: bytes, content: str) -> bytes:
+    """A whole new text, in the form of the document that it replaces. A script gets the endings
+    that it is given, since one with CRLF does not run."""
+    if content.startswith("#!") or not _is_text(data):
+        return content.encode()
+    return changed(ref, data, lambda _: text.plain(content))
 
 
 def addition(ref: Ref, head: bytes, tail: bytes, content: str) -> bytes:
@@ -35,8 +42,12 @@ def addition(ref: Ref, head: bytes, tail: bytes, content: str) -> bytes:
         return appending.addition(head, tail, content)
 
 
+def _is_text(data: bytes) -> bool:
+    return text.is_wide(data) or merge.is_text(data)
+
+
 def _check_is_text(ref: Ref, data: bytes) -> None:
-    if not text.is_wide(data) and not merge.is_text(data):
+    if not _is_text(data):
         raise Invalid(f"{ref} is binary, and these tools show and edit only text.")
 
 
@@ -53,8 +64,8 @@ def _encoding(ref: Ref) -> Iterator[None]:
         yield
     except UnicodeEncodeError as error:
         raise Invalid(
-            f'{ref} is Windows-1252 text, which has no "{error.object[error.start]}"; write it '
-            "without that character."
+            f'{ref} is Windows-1252 text, which has no "{error.object[error.start]}"; leave that '
+            "character out, or write all of the document with exact=true, which makes it UTF-8."
         ) from None
 
 

@@ -234,10 +234,18 @@ class Toolset(Calls):
         return printable(f"Appended to {await self.documents.append(_no_folder(path), content)}.")
 
     @_tool(Effect.CHANGES, destructive=True)
-    async def write(self, path: Path, content: Annotated[str, "The whole text"]) -> str:
+    async def write(
+        self,
+        path: Path,
+        content: Annotated[str, "The whole text"],
+        exact: Annotated[
+            bool, "Store it as UTF-8 with its own line endings, not in the document's"
+        ] = False,
+    ) -> str:
         """Creates a document, with its folders, or replaces one that you have read in full. It is
         refused if someone else has changed the document since you read it."""
-        return printable(f"Wrote {await self.documents.write(_no_folder(path), content)}.")
+        ref = await self.documents.write(_no_folder(path), content.encode() if exact else content)
+        return printable(f"Wrote {ref}.")
 
     @_tool(Effect.CHANGES, destructive=True)
     async def move(

@@ -42,7 +42,8 @@ def sides(basis: bytes | None, theirs: bytes, mine: bytes) -> tuple[bytes, bytes
 
 def as_bytes(text: str, like: bytes) -> bytes:
     """A text that Windows-1252 cannot hold becomes UTF-8."""
-    kept = endings.keeping(text.encode(errors="replace"), for_merging(like))
+    typed = endings.OF_A_BROWSER.sub(b"\n", text.encode(errors="replace"))
+    kept = endings.keeping(typed, for_merging(like), endings.OF_A_BROWSER)
     if is_wide(like):
         return (BOM + kept.decode()).encode(codec_of(like))
     try:

@@ -318,3 +318,39 @@ def test_a_notice_waits_for_an_answer_that_has_room(store, api):
     with api.tools("ann", max_bytes=1000) as run:
         assert "Notice" not in run.read("kb/a")
         assert "Notice" in run.read("kb/b")
+
+
+def test_no_tool_takes_a_pdf_for_text(store, run):
+    store.put("a.pdf", pdf := b"%PDF-1.4\n1 0 obj (Hello) endobj\nstartxref\n9\n%%EOF\n")
+    assert "binary" in error_of(run, "edit", path="kb/a.pdf", old="Hello", new="Good day")
+    assert "binary" in error_of(run, "append", path="kb/a.pdf", content="more")
+    assert "binary" in error_of(run, "read", path="kb/a.pdf") and store.bytes("a.pdf") == pdf
+
+
+@pytest.mark.parametrize(
+    "stored", [b"a\r\nold\nb\r\n", b"a\nold\r\nb\n", b"a\r\r\nold\nb\rc\r\n", b"a\rb\rold\n"]
+)
+def test_an_edit_changes_no_line_s_ending(store, run, stored):
+    store.put("f", stored)
+    run.edit("kb/f", "old", "new")
+    assert store.bytes("f") == stored.replace(b"old", b"new")
+
+
+@pytest.mark.parametrize(("text", "exact"), [("#!/bin/sh\necho\n", False), ("a: 1\n", True)])
+def test_a_write_can_repair_line_endings(store, run, text, exact):
+    store.put("f", text.replace("\n", "\r\n"))
+    run.read("kb/f")
+    run.write("kb/f", text, exact=exact)
+    assert store.text("f") == text
+
+
+def test_no_tool_changes_an_encoding_unless_it_is_asked_to(store, run):
+    store.put("f", stored := "pão\n".encode("cp1252"))
+    run.read("kb/f")
+    for name, given in (
+        ("edit", {"old": "p", "new": "→"}),
+        *[(n, {"content": "→"}) for n in ("append", "write")],
+    ):
+        assert "exact=true" in error_of(run, name, path="kb/f", **given)
+    assert store.bytes("f") == stored and run.write("kb/f", "pão →\n", exact=True)
+    assert store.text("f") == "pão →\n"
