@@ -9,7 +9,7 @@ from anthropic.lib.tools import ToolError
 from anthropic.tools.memory import BetaAbstractMemoryTool, BetaAsyncAbstractMemoryTool
 from anthropic.types.beta import BetaCacheControlEphemeralParam
 
-from kbfs.adapters.root import Root
+from kbfs.adapters.root import Advice, Root
 from kbfs.api.tool_runs import AsyncToolRun, ToolRun, on_loop, on_loop_async
 from kbfs.core.errors import Invalid, KbfsError
 from kbfs.core.names import Ref
@@ -27,12 +27,23 @@ _DEPTH = 2
 _MOST_LISTED = 500
 _FOR_A_HEADING = 60  # bytes, beside the path
 
+_ADVICE: Advice = {
+    "use list or glob to see": "view its folder to see",
+    r"read on from offset=(\d+)": r"view it on from line \1",
+    "use (?:edit|append)": "use str_replace or insert",
+    "use read on it": "view it",
+    "`old`": "`old_str`",
+    ", or set replace_all": "",
+    "write all of the document with exact=true": "delete the file and create it anew",
+    "; grep and append still work on it": "",
+}
+
 
 class _Memory:
     """The commands, as they run on the store's loop."""
 
     def __init__(self, folder: str) -> None:
-        self._root = Root(folder, _TOP)
+        self._root = Root(folder, _TOP, _ADVICE)
 
     async def execute(self, toolset: Toolset, command: Any) -> str:
         commands: dict[str, tuple[Effect, Callable[[Documents, Any], Awaitable[str]]]] = {
@@ -88,11 +99,12 @@ class _Memory:
                     await self._list(documents, Found(folder.workspace, ref, node), depth - 1, page)
 
     async def _create(self, documents: Documents, command: Any) -> str:
-        await documents.write(self._path(command), _text(command, "file_text"), may_replace=False)
+        await documents.write(self._path(command), _text(command, "file_text"))
         return printable(f"Created {command.path}.")
 
     async def _replace(self, documents: Documents, command: Any) -> str:
-        old, new = _text(command, "old_str"), _text(command, "new_str")
+        old = _text(command, "old_str")
+        new = "" if getattr(command, "new_str", None) is None else _text(command, "new_str")
         await documents.edit(
             self._path(command),
             lambda ref, plain: texts.replaced(ref, plain, old, new, every=False)[0],

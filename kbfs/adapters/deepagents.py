@@ -12,7 +12,7 @@ from typing import TypeVar
 from deepagents.backends import StoreBackend, protocol, utils
 from langgraph.store.memory import InMemoryStore
 
-from kbfs.adapters.root import Root
+from kbfs.adapters.root import Advice, Root
 from kbfs.api.tool_runs import AsyncToolRun, ToolRun, on_loop
 from kbfs.core import merge, text
 from kbfs.core.errors import Denied, Invalid, KbfsError, Unknown
@@ -33,6 +33,16 @@ _MOST_MATCHES = 10_000
 # Where deepagents puts old messages, long tool results and media, through the agent's backend.
 _SCRATCH = re.compile(r"/*((conversation_history|large_tool_results)(/|$)|blobs/[0-9a-f]{64}$)")
 
+_ADVICE: Advice = {
+    "use list or glob": "use ls or glob",
+    r"read on from offset=(\d+)": lambda found: f"read on from offset={int(found[1]) - 1}",
+    "use (?:edit|append)": "use edit_file",
+    "use read on": "use read_file on",
+    "`old`": "`old_string`",
+    "write all of the document with exact=true": "delete the file and write it anew",
+    "grep and append still work": "grep still works",
+}
+
 
 class Backend(protocol.BackendProtocol):
     """deepagents' files, with `/` at `folder`, which is BASE or BASE/FOLDER. The protocol's own
@@ -46,7 +56,7 @@ class Backend(protocol.BackendProtocol):
         scratch: protocol.BackendProtocol | None = None,
     ) -> None:
         """`scratch` keeps the framework's own files, by default in this object's memory."""
-        self._run, self._root = run, Root(folder, "/")
+        self._run, self._root = run, Root(folder, "/", _ADVICE)
         self._own = scratch or StoreBackend(namespace=lambda _: ("own",), store=InMemoryStore())
 
     def _scratch(self, path: str | None) -> protocol.BackendProtocol | None:

@@ -1,15 +1,22 @@
 """Maps a framework's own paths onto a folder of a run."""
 
+import re
+from collections.abc import Callable, Mapping
+
 from kbfs.core.errors import Invalid, KbfsError
 from kbfs.core.names import Ref
 from kbfs.toolset.definitions import check_text
 from kbfs.toolset.reading import Found, Reading
 
+# For each phrase that names one of kbfs's own tools, what a framework's model is told instead.
+Advice = Mapping[str, str | Callable[[re.Match[str]], str]]
+
 
 class Root:
     """The folder, as BASE[/FOLDER], that a framework knows as `top`. No path leads out of it."""
 
-    def __init__(self, folder: str, top: str) -> None:
+    def __init__(self, folder: str, top: str, advice: Advice) -> None:
+        self._advice = advice
         self._folder = str(Ref.parse(folder))
         self._top = top.rstrip("/")
 
@@ -35,6 +42,10 @@ class Root:
         return await reading.find(path)
 
     def explain(self, error: KbfsError) -> str:
-        """An error's text names documents by BASE/PATH, which the model does not know."""
+        """An error's text names tools, and documents by BASE/PATH, which the model does not know.
+        Only its first line is kbfs's own: the rest may quote a document."""
+        said, newline, quoted = str(error).partition("\n")
+        for phrase, instead in self._advice.items():
+            said = re.sub(phrase, instead, said)
         key = f"\n({self._folder}/ is what you know as {self._top}/.)"
-        return str(error) + key * (self._folder in str(error))
+        return said + newline + quoted + key * (self._folder in str(error))

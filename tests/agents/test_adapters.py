@@ -68,6 +68,10 @@ def test_the_memory_tool_does_as_the_local_one(store, api, tmp_path, seed):
         ours = MemoryTool(run, "kb/top")
         for _ in range(STEPS):
             command = memory_command(rng)
+            # Anthropic's docs let `create` replace a file, where its local tool refuses.
+            path = tmp_path / f"local{command['path']}"
+            if command["command"] == "create" and path.is_file():
+                path.unlink()
             assert memory_outcome(ours, command) == memory_outcome(theirs, command), command
     assert stored(store) == files(tmp_path / "local/memories") and run.report.exit_code == 0
 
@@ -168,7 +172,7 @@ def test_a_deep_agent_knows_only_the_lines_that_its_framework_passed_on(store, r
     write = ("write_file", {"file_path": "/list", "content": "mine\n"})
     reads = [("read_file", {"file_path": "/list", "offset": n, "limit": 96}) for n in (0, 38, 76)]
     said = answers(run, [reads[0], write])
-    assert "next offset 38" in said[0] and "truncated" not in said[0] and "only part" in said[1]
+    assert "next offset 38" in said[0] and "truncated" not in said[0] and "offset=38 " in said[1]
     assert "theirs" in answers(run, reads[1:])[1] and "rror" not in answers(run, [write])[0]
     assert store.text("list") == "mine\n"
 
@@ -208,3 +212,13 @@ def test_the_framework_s_own_files_stay_out_of_the_base(store, run):
     backend, blob = Backend(run, "kb"), f"/blobs/{'0' * 64}"
     backend.upload_files([(blob, b"\0")])
     assert backend.download_files([blob])[0].content == b"\0" and store.names_ever() == before
+
+
+def test_the_memory_tool_deletes_by_str_replace_and_creates_over_what_it_has_viewed(store, run):
+    tool, path = MemoryTool(run, "kb"), {"path": "/memories/list"}
+    tool.call({"command": "str_replace", "old_str": "milk\n"} | path)
+    with pytest.raises(ToolError, match="none of it; read it first, or use str_replace"):
+        tool.call({"command": "create", "file_text": "jam\n"} | path)
+    assert store.text("list") == "eggs\n" and tool.call({"command": "view"} | path)
+    tool.call({"command": "create", "file_text": "jam\n"} | path)
+    assert store.text("list") == "jam\n"
