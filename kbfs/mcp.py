@@ -1,7 +1,9 @@
 """Serves a run's tools over MCP, on standard input and output."""
 
+import contextlib
 import logging
 import math
+from collections.abc import AsyncIterator
 from typing import Any
 
 import mcp_types as types
@@ -56,8 +58,41 @@ async def serve(run: ToolRun, idle: float) -> None:
     async with stdio_server() as (received, sent), trio.open_nursery() as nursery:
         if idle:
             nursery.start_soon(make_checkpoints)
-        await server.run(received, sent, server.create_initialization_options())
+        async with _in_order(received, sent) as streams:
+            await server.run(*streams, server.create_initialization_options())
         nursery.cancel_scope.cancel()
+
+
+@contextlib.asynccontextmanager
+async def _in_order(received: Any, sent: Any) -> AsyncIterator[tuple[Any, Any]]:
+    """Streams on which nothing follows a call of a tool until that is answered. The SDK would run
+    calls in any order, and drop those that are under way when its input ends."""
+    to_server, requests = trio.open_memory_channel[Any](0)
+    answers, from_server = trio.open_memory_channel[Any](0)
+    awaited: dict[object, trio.Event] = {}
+
+    async def pass_requests() -> None:
+        async with to_server:
+            async for each in received:
+                message, answered = getattr(each, "message", None), trio.Event()
+                if isinstance(message, types.JSONRPCRequest) and message.method == "tools/call":
+                    awaited[message.id] = answered
+                else:
+                    answered.set()
+                await to_server.send(each)
+                await answered.wait()
+
+    async def pass_answers() -> None:
+        async for each in from_server:
+            await sent.send(each)
+            if (request := getattr(each.message, "id", None)) in awaited:
+                awaited.pop(request).set()
+
+    async with sent, trio.open_nursery() as nursery:
+        nursery.start_soon(pass_requests)
+        nursery.start_soon(pass_answers)
+        async with answers:
+            yield requests, answers
 
 
 def _as_tool(tool: ToolDefinition) -> types.Tool:

@@ -9,6 +9,7 @@ from functools import partial
 
 import click
 
+from kbfs import settings
 from kbfs.api import waiting
 from kbfs.api.tooling import MAX_BYTES_RANGE, tools
 from kbfs.cli import libraries, output
@@ -50,7 +51,12 @@ def mcp(agent: str, label: str | None, idle: float, max_bytes: int) -> int:
 
     from kbfs.mcp import serve
 
-    with tools(agent, database_url=store_url(), label=label, max_bytes=max_bytes) as run:
+    if not (url := store_url()) and not os.environ.get(settings.URL_VARIABLE):
+        output.note(
+            f"kbfs: The store is the private Postgres in {settings.home()}. Clients pass on few "
+            f'variables, so for another store, set {settings.URL_VARIABLE} in this server\'s "env".'
+        )
+    with tools(agent, database_url=url, label=label, max_bytes=max_bytes) as run:
         # In a thread, as the SDK's wait for stdin cannot be cancelled.
         serving = waiting.in_thread(partial(trio.run, serve, run, idle))
         serving.add_done_callback(lambda _: os.write(wake, b"."))

@@ -116,3 +116,22 @@ def test_no_answer_is_longer_than_its_client_takes(store, flags, bound):
         call("read", path="kb/b")
         store.put("b", "\n".join(lines))
         assert "was refused" in call("write", path="kb/b", content="x")
+
+
+def test_calls_that_are_sent_at_once_run_in_order_and_are_answered_after_stdin_closes(store):
+    store.seed({"a": ""})
+    with OldClient(store) as client:
+        for n in range(30):
+            call = {"name": "append", "arguments": {"path": "kb/a", "content": f"{n}\n"}}
+            client.send(id=n, method="tools/call", params=call)
+        client.send(id=30, method="tools/call", params={"name": 7})
+        answers = [json.loads(line) for line in client.communicate()[0].splitlines()]
+    assert [each["id"] for each in answers] == [*range(31)] and "error" in answers[30]
+    assert not any(each["result"]["isError"] for each in answers[:30])
+    assert store.text("a").split() == [str(n) for n in range(30)]
+
+
+def test_it_says_when_it_uses_the_private_store(store, private_home):
+    env = {"KBFS_DATABASE_URL": "", "KBFS_HOME": str(private_home), "PGSSLNEGOTIATION": "direct"}
+    said = store.cli("mcp", "ann", env=env, code=1).err
+    assert f"private Postgres in {private_home}" in said and 'no agent "ann"' in said
