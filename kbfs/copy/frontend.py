@@ -30,6 +30,8 @@ from kbfs.workspace import DRAIN, Frontend, LiveRun, RunStatus
 log = logging.getLogger(__name__)
 
 _TICK = 0.1
+_BETWEEN_POLLS = 0.5
+_PAUSE_FOR_A_LISTING = 4  # times as long as it took, so that a large copy takes a fifth of a core
 _AFTER_FAILURE = 0.5
 _IN_NO_BASE = "{} was not stored: it is in no base."
 
@@ -48,6 +50,7 @@ class CopyFrontend(Frontend):
         self._bases: dict[str, CopiedBase] = {}
         self._turn = trio.Lock()  # taken before any base's
         self._has_ended = False
+        self._next_poll = 0.0
         self._told_loose: set[str] = set()
 
     async def attach(self) -> None:
@@ -120,6 +123,7 @@ class CopyFrontend(Frontend):
                     self._control.mend()
                     if await self._empty_if_asked() or self._is_due():
                         await self._sync()
+                    await self._poll()
                     for base in self._bases.values() if self._is_live else ():
                         await base.follow()
             except Exception as error:
@@ -129,6 +133,21 @@ class CopyFrontend(Frontend):
                 trouble = True
             else:
                 trouble = False
+
+    async def _poll(self) -> None:
+        """Lists everything from time to time, in place of a watcher that the system has refused."""
+        if not (why := self._watcher.trouble) or trio.current_time() < self._next_poll:
+            return
+        for base in self.run.bases.values():
+            base.notices.say(
+                "watcher",
+                f"Not every folder can be watched ({why}), so saves are found by listing, and may "
+                "be stored later. Raising fs.inotify.max_user_watches or max_user_instances helps.",
+            )
+        started = trio.current_time()
+        await self._sync(everything=True)
+        pause = (trio.current_time() - started) * _PAUSE_FOR_A_LISTING
+        self._next_poll = trio.current_time() + max(pause, _BETWEEN_POLLS)
 
     def _is_due(self) -> bool:
         if [base for base in self._bases.values() if base.notices_a_new_folder()]:

@@ -33,6 +33,7 @@ class Watcher:
         # Whether each file that was heard of has been written to, and not yet closed.
         self.is_open: dict[Name, bool] = {}
         self.is_complete = True  # every folder is watched
+        self.trouble: str | None = None  # why not, if the system has refused a watch
         self._hints = Hints()
         self._folders: dict[int, int] = {}  # watch -> key
         self._leaving: dict[int, tuple[list[Name], bool | None]] = {}  # by the rename's cookie
@@ -119,5 +120,6 @@ class Watcher:
 
     def _give_up(self, error: Exception) -> None:
         if self.is_complete:
-            log.warning("some writes wait for `kbfs status` or the run's end: no watch (%s)", error)
+            log.warning("not every folder can be watched (%s)", error)
+            self.trouble = error.strerror if isinstance(error, OSError) else None
         self.is_complete = False

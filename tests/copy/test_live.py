@@ -144,3 +144,20 @@ def test_three_busy_copies_lose_no_line(store):
         *(data.decode().splitlines() for (data,) in kept)
     )
     assert lines == {f"{who} {n}" for who in range(3) for n in range(60)}
+
+
+NO_MORE_WATCHES = """
+import errno, os, inotify_simple
+def refuse(*_):
+    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+inotify_simple.INotify.add_watch = refuse
+"""
+
+
+def test_at_the_limit_of_watches_it_polls_and_says_so(store):
+    store.seed(FILES)
+    store.mode = "copy"
+    live = store.mount("ann", "--live", env=store.with_fault(NO_MORE_WATCHES))
+    live.sh("echo mine > d/a")
+    wait_for(lambda: store.text("d/a") == "mine\n")
+    assert "max_user_watches" in live.status()["text"]
