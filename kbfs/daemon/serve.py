@@ -111,6 +111,7 @@ class _Daemon:
 
     async def _finish(self) -> None:
         try:
+            await self._run.database.try_again()
             self._result = await self._frontend.finish()
             logged = dataclasses.asdict(self._result)
             if any(base.rules for base in self._run.bases.values()):

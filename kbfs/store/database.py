@@ -121,6 +121,12 @@ class Database:
         """Like `rows`, but tries during an outage too. An answer ends the outage."""
         return await self._bridge.run(self._persist(lambda c: c.rows(sql, args), 0, sql))
 
+    async def try_again(self) -> None:
+        """For work that has no later chance: finds out whether an outage is over."""
+        if self._outage:
+            with contextlib.suppress(KbfsError):  # the work meets it again
+                await self.probe("select")
+
     async def call(
         self,
         work: Callable[[Connection], Awaitable[T]],

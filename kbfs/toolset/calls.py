@@ -128,6 +128,7 @@ class Calls:
     async def finish(self) -> Report:
         async with self._turn:
             self._has_ended = True
+            await self.run.database.try_again()
             for workspace in self.run.bases.values():
                 if workspace.notices.unstored:
                     with contextlib.suppress(KbfsError):  # the end meets it again, and tells

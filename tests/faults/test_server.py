@@ -11,6 +11,8 @@ from urllib.parse import quote
 
 import pytest
 
+import kbfs
+from kbfs.workspace import following
 from tests.cluster import Cluster
 from tests.support import TEXT, errno_of, is_gone, wait_for
 from tools.bench.pooler import pooler
@@ -142,3 +144,15 @@ def test_a_run_that_only_read_does_not_wait_long_for_the_store_at_its_end(cluste
         os.kill(mount.pid, signal.SIGTERM)
         wait_for(lambda: is_gone(mount.pid))
     assert "could not be ended" in mount.log()
+
+
+def test_a_tools_run_ends_well_if_postgres_has_just_come_back(cluster, store, monkeypatch):
+    store.seed({"a": "a", "b": "b"})
+    monkeypatch.setenv("KBFS_TIMEOUT", "1")
+    monkeypatch.setattr(following, "_AFTER_FAILURE", 600)  # so that no poll finds it first
+    with kbfs.tools("ann", database_url=store.url) as run:
+        run.delete("kb/a")
+        with stopped(cluster):
+            assert run.call("append", {"path": "kb/b", "content": "x"}).is_error
+            assert run.call("read", {"path": "kb/none"}).is_error
+    assert run.report.deleted == 1
