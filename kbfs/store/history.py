@@ -130,7 +130,12 @@ async def revision_at(reader: Reader, moment: datetime) -> int:
     rows = await reader.database.rows(
         "select kbfs_api.revision_at($1, $2)", reader.base.id, moment, patience=WHOLE_BASE
     )
-    return int(rows[0][0])
+    if not (revision := int(rows[0][0])):
+        raise Unknown(
+            f"{reader.base.name} has no history as early as {moment:%Y-%m-%d %H:%M:%S %z}; name a "
+            "later time."
+        )
+    return revision
 
 
 async def _nodes_at(reader: Reader, revision: int) -> list[tuple[Node, tuple[datetime, str, str]]]:

@@ -132,7 +132,8 @@ def test_export_at_gives_the_base_as_it_stood(store):
     store.turn("echo 3 > d/a; mv d e; rm b; echo 4 > c")
     for at in (str(last["revision"]), last["at"]):
         assert tree(store.export("--at", at)) == then
-    assert tree(store.export("--at", "2001-01-01")) == {}
+    early = store.cli("export", "kb", store.folder / "early", "--at", "2001-01-01", code=1)
+    assert "no history as early as 2001-01-01" in early.err
 
 
 def test_what_is_unknown_gets_a_clear_error_and_changes_nothing(store, tmp_path):
