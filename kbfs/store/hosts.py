@@ -156,6 +156,7 @@ class Hosts:
             host=Pinned(host.name, host.address) if host.address else host.name or None,
             port=host.port or 5432,
             ssl="disable" if host.name.startswith("/") else None,
+            direct_tls=False if host.name.startswith("/") else None,
             target_session_attrs=SessionAttribute.any,
             timeout=86400,  # the caller has the deadline
             connection_class=Connection,

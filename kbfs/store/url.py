@@ -191,6 +191,8 @@ def _query(parts: re.Match[str]) -> Iterator[tuple[str, str]]:
             raise invalid()
         if (name, value) in (("ssl", "true"), ("requiressl", "1")):
             yield "sslmode", "require"
+        elif name == "ssl":  # as asyncpg's and SQLAlchemy's users write it
+            yield "sslmode", "disable" if value == "false" else value
         elif name == "options":  # its spaces are often written as in a form
             yield name, unquote(value.replace("+", " "))
         elif value:

@@ -216,3 +216,8 @@ def test_pgbouncer_refusing_a_login_is_no_outage(cluster, store):
                 ask(wrong)
         assert "unsupported startup parameter" in failure(f"{url}&work_mem=7MB")
         assert "cannot be reached" not in failure(f"{url}&work_mem=7MB")
+
+
+def test_ssl_is_read_as_asyncpg_s_users_write_it(tls):
+    assert ask(tls.url("ssl=require"))
+    assert "not trusted" in failure(tls.url("ssl=verify-ca&sslrootcert=other.pem"))
