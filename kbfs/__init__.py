@@ -53,6 +53,7 @@ __all__ = [
     "Proposal",
     "ProposalDetails",
     "ProposedChange",
+    "Prunable",
     "Pruned",
     "Purged",
     "Refused",
@@ -103,6 +104,7 @@ _HOMES = {
     "core.pages": "Entry Line Match Page RunSummary Trashed",
     "core.passages": "Hit",
     "core.remedies": "Remedy",
+    "core.retention": "Prunable",
     "core.records": "Checkpoint Conflict Hold Proposal Report RunInfo",
     "commands.exporting": "Exported",
     "commands.guarding": "Finding",
@@ -165,6 +167,7 @@ if TYPE_CHECKING:
     from kbfs.core.passages import Hit
     from kbfs.core.records import Checkpoint, Conflict, Hold, Proposal, Report, RunInfo
     from kbfs.core.remedies import Remedy
+    from kbfs.core.retention import Prunable
     from kbfs.matching import Grepped
     from kbfs.store.catalog import BaseInfo, LinkInfo
     from kbfs.store.check import Problem

@@ -10,14 +10,15 @@ from kbfs.api.session import Methods, operation
 from kbfs.commands import guarding
 from kbfs.commands.guarding import Finding
 from kbfs.core.errors import Invalid, Unknown
-from kbfs.core.quantities import LARGEST_DOCUMENT
+from kbfs.core.quantities import LARGEST_DOCUMENT, LONGEST_RETENTION
 from kbfs.core.remedies import Remedy
+from kbfs.core.retention import Prunable
 from kbfs.core.rules import Rules
-from kbfs.store import catalog
+from kbfs.store import catalog, pruning
 from kbfs.store.catalog import BaseInfo
+from kbfs.store.reader import Reader
 
 _LONGEST_TERM = 200
-_LONGEST_RETENTION = 100_000 * 7 * 86400
 
 
 class Bases(Methods):
@@ -56,10 +57,12 @@ class Bases(Methods):
     ) -> BaseInfo:
         """Changes the settings that are given. `max_size` is in bytes; `max_delete` is a count, a
         share such as "20%", or "off"; a `retention` that is a number is in seconds. The terms in
-        `deny` are added to its deny-list, and those in `allow` are taken off it."""
+        `deny` are added to its deny-list, and those in `allow` are taken off it. Commas and
+        semicolons part terms."""
         known = {_key(term): term for term in (await self.base(name)).deny}
         denied = {_key(term): term for term in _terms(deny, "deny")}
-        allowed = [known.get(_key(term)) for term in _terms(allow, "allow")]
+        allow = _terms(allow, "allow", whole=[*known.values()])
+        allowed = [known.get(_key(term)) for term in allow]
         if None in allowed:
             raise Unknown(
                 f'"{allow[allowed.index(None)]}" is not denied in {name}; check its spelling.'
@@ -79,6 +82,13 @@ class Bases(Methods):
             blocks = None if block_secrets is None else bool(block_secrets)
             await catalog.set_rules(self._database, name, added, [*filter(None, allowed)], blocks)
         return await self.base(name)
+
+    @operation
+    async def prunable(self, name: str, retention: timedelta | int) -> Prunable:
+        """What `gc` would erase if a base had this retention. It changes nothing."""
+        seconds = _seconds(retention)
+        reader = await Reader.open(self._database, checks.text(name, "name"))
+        return Prunable(0, 0, 0) if seconds is None else await pruning.prunable(reader, seconds)
 
     @operation
     async def scan(
@@ -102,16 +112,19 @@ def _key(term: str) -> str:
     return squashed(term)
 
 
-def _terms(terms: Sequence[str], name: str) -> list[str]:
-    if isinstance(terms, str):
-        raise checks.wrong_type(name, "a list of terms", terms)
+def _terms(given: Sequence[str], name: str, whole: Sequence[str] = ()) -> list[str]:
+    from kbfs.core.terms import separated
+
+    if isinstance(given, str):
+        raise checks.wrong_type(name, "a list of terms", given)
+    terms = separated([checks.text(text, name) for text in given], whole)
     for term in terms:
-        if not 2 <= len(_key(checks.text(term, name))) <= _LONGEST_TERM or not term.isprintable():
+        if not 2 <= len(_key(term)) <= _LONGEST_TERM or not term.isprintable():
             raise Invalid(
                 f'"{term[:_LONGEST_TERM]}" is no term; give 2 to {_LONGEST_TERM} letters or '
                 "digits, on one line."
             )
-    return [term.strip() for term in terms]
+    return terms
 
 
 def _guard(limit: int | str) -> tuple[int | None, bool]:
@@ -133,4 +146,4 @@ def _seconds(retention: timedelta | int | Literal["forever"]) -> int | None:
         retention = retention // timedelta(seconds=1)
     elif not isinstance(retention, int):
         raise checks.wrong_type("retention", 'a timedelta, seconds or "forever"', retention)
-    return checks.number(retention, "retention", _LONGEST_RETENTION)
+    return checks.number(retention, "retention", LONGEST_RETENTION)

@@ -104,6 +104,7 @@ class Store:
     base = _blocking(AsyncStore.base)
     create_base = _blocking(AsyncStore.create_base)
     configure_base = _blocking(AsyncStore.configure_base)
+    prunable = _blocking(AsyncStore.prunable)
     scan = _blocking(AsyncStore.scan)
     delete_base = _blocking(AsyncStore.delete_base)
     links = _blocking(AsyncStore.links)

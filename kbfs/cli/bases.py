@@ -76,7 +76,10 @@ _DENY = click.option(
     "--max-size", metavar="SIZE", callback=_size, help="The largest document, such as 64M."
 )
 @click.option(
-    "--retention", metavar="TIME|forever", callback=_retention, help="What `gc` keeps, such as 30d."
+    "--retention",
+    metavar="TIME|forever",
+    callback=_retention,
+    help='What `gc` keeps, such as 30d or "6 months".',
 )
 @_DENY
 @click.option(
@@ -97,6 +100,9 @@ async def base_set(store: "AsyncStore", name: str, **settings: Any) -> None:
         raise click.UsageError(
             "Give --max-delete, --max-size, --retention, --deny, --allow or --block-secrets."
         )
+    before, seconds = (await store.base(name)).retention, settings["retention"]
+    is_shortened = isinstance(seconds, int) and quantities.is_shorter(seconds, before)
+    doomed = await store.prunable(name, seconds) if is_shortened else None
     now = await store.configure_base(name, **settings)
     text = (
         f"{name}: max-delete {now.max_delete or 'off'}, max-size {now.max_size:,} bytes, "
@@ -105,6 +111,11 @@ async def base_set(store: "AsyncStore", name: str, **settings: Any) -> None:
     if refused := [f'"{term}"' for term in now.deny] + ["secrets"] * now.block_secrets:
         text += f" It refuses {', '.join(refused)}; `kbfs base scan` finds what it has already."
     output.result(wants_json(), now._asdict(), text)
+    if doomed is not None:
+        from kbfs.core.retention import what_it_erases
+
+        output.note(what_it_erases(seconds, doomed))
+        output.note(f'Until it runs, `--retention "{_span(before)}"` takes this back.')
 
 
 @base.command("scan")

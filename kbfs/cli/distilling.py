@@ -92,6 +92,7 @@ def distill(
     libraries.require("distill")
     from kbfs.api.connecting import connect
     from kbfs.cli.review import Review
+    from kbfs.core.terms import separated
     from kbfs.distill import block, repository
     from kbfs.distill import sources as reading
     from kbfs.distill.funnel import Funnel
@@ -101,7 +102,7 @@ def distill(
     files = reading.files_of((Path(each) for each in sources if each != _PIECES), target)
     leave_out = [*files, target] if target else files
     vocabulary = repository.vocabulary(repo, aliases, leave_out, strict=strict)
-    terms = [*deny, *repository.denied_terms(repo)]
+    terms = [*separated(deny), *repository.denied_terms(repo)]
     sessions = [session for file in files for session in reading.read(file)]
     if _PIECES in sources:
         from kbfs.distill import pieces

@@ -4,12 +4,18 @@ import re
 from typing import Literal
 
 _BYTES = {"G": 2**30, "M": 2**20, "K": 2**10, "": 1}
-_SECONDS = {"w": 7 * 86400, "d": 86400, "h": 3600, "m": 60, "s": 1}
+_DAY = 86400
+_SECONDS = {"day": _DAY, "hour": 3600, "minute": 60, "second": 1}
+# The longest month and year, so that nothing is erased earlier than the person meant.
+_UNITS = _SECONDS | {"week": 7 * _DAY, "month": 31 * _DAY, "year": 366 * _DAY}
+# There is no "m", in either case: it is a minute to some, and a month to others.
+_SHORT = dict(y="year", mo="month", w="week", d="day", h="hour", min="minute", s="second")
 
 LARGEST_DOCUMENT = 2**36
+LONGEST_RETENTION = 100_000 * _UNITS["week"]
 GIVE_A_SIZE = "give a size up to 64G, such as 1048576, 512K or 64M."
 GIVE_A_LIMIT = "give a count such as 50, a share such as 20%, or off."
-GIVE_A_TIME = "give a time such as 30d, 12h or 90m, or forever."
+GIVE_A_TIME = "spell out a time, such as 6 months, 30 days or 90 minutes, or give forever."
 
 
 def parse_size(text: str) -> int | None:
@@ -32,8 +38,17 @@ def parse_max_delete(text: str) -> str | None:
 def parse_retention(text: str) -> int | Literal["forever"] | None:
     if text.lower() in ("off", "none", "forever"):
         return "forever"
-    match = re.fullmatch(r"([0-9]{1,5}) ?([smhdw])|0", text.lower())
-    return None if not match else int(match[1]) * _SECONDS[match[2]] if match[1] else 0
+    if text == "0":
+        return 0
+    match = re.fullmatch(r"([0-9]{1,11}) *([a-z]+)", text.lower())
+    unit = match and _UNITS.get(_SHORT.get(match[2], match[2].removesuffix("s")))
+    seconds = int(match[1]) * unit if match and unit else None
+    return None if seconds is None or seconds > LONGEST_RETENTION else seconds
+
+
+def is_shorter(retention: int | None, than: int | None) -> bool:
+    """Both are in seconds, and None is for ever."""
+    return retention is not None and (than is None or retention < than)
 
 
 def size_as_typed(size: int) -> str:
@@ -44,5 +59,5 @@ def size_as_typed(size: int) -> str:
 def retention_as_typed(seconds: int | None) -> str:
     if seconds is None:
         return "forever"
-    unit = next(unit for unit in "dhms" if seconds % _SECONDS[unit] == 0)
-    return f"{seconds // _SECONDS[unit]}{unit}"
+    unit = next(unit for unit in _SECONDS if seconds % _SECONDS[unit] == 0)
+    return f"{seconds // _SECONDS[unit]} {unit}{'s' * (seconds != _SECONDS[unit])}"

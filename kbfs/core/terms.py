@@ -3,7 +3,7 @@
 import html
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Literal
 from urllib.parse import unquote
 
@@ -18,6 +18,12 @@ _NOT_A_LETTER = re.compile(r"[\W_]+")
 _ASCII_SEPARATORS = bytes(code for code in range(128) if not chr(code).isalnum())
 _NOISE = re.compile(r"[A-Za-z0-9+/]{64,}"), re.compile(r"[A-Za-z0-9]{20,}")
 _ESCAPE = re.compile(r"\\u(?!000[aA])[0-9a-fA-F]{4}|\\[nrt]|(?:%[0-9a-fA-F]{2})++|&#?\w{2,8};")
+# A comma within a number, or before a company's legal form, belongs to its term.
+_BETWEEN_TERMS = re.compile(
+    r"[;|\t\uff0c\uff1b\u3001]| / "
+    r"|,(?!(?<=\d,)\d{3}\b| *(?:inc|llc|llp|ltd|ltda|plc|gmbh|jr|sr)\.? *(?:$|[,;]))",
+    re.IGNORECASE,
+)
 _SHORTEST_SPLIT = 6
 _FEW = 32
 # Sorting a long run of accents is quadratic, and no language has one.
@@ -40,6 +46,16 @@ def squashed(text: str) -> str:
     if text.isascii():
         return text.encode().translate(None, _ASCII_SEPARATORS).lower().decode()
     return _NOT_A_LETTER.sub("", text).casefold()
+
+
+def separated(typed: Iterable[str], whole: Container[str] = ()) -> list[str]:
+    """The terms in what a person typed. As one term, "Globex, Initech" would match neither name.
+    A text in `whole` stays as it is, as does one with no term in it, for the caller to refuse."""
+    terms = []
+    for text in typed:
+        parts = [] if text in whole else [*filter(squashed, _BETWEEN_TERMS.split(text))]
+        terms += [term.strip() for term in parts or [text]]
+    return terms
 
 
 def words(text: str) -> list[str]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from kbfs.core.names import Ref
+from kbfs.core.retention import Prunable
 from kbfs.store import index, wire
 from kbfs.store.database import Database
 from kbfs.store.reader import WHOLE_BASE, Reader
@@ -37,6 +38,15 @@ class Purged(NamedTuple):
 
 async def _value(database: Database, sql: str, *args: object) -> Any:
     return (await database.rows(sql, *args, patience=WHOLE_BASE))[0][0]
+
+
+async def prunable(reader: Reader, seconds: int) -> Prunable:
+    (row,) = await reader.database.rows(
+        f"select {wire.columns(Prunable)} from kbfs.prunable($1, make_interval(secs => $2))",
+        *(reader.base.id, seconds),
+        patience=WHOLE_BASE,
+    )
+    return wire.record(Prunable, row)
 
 
 async def prune(reader: Reader) -> Pruned:

@@ -1,6 +1,7 @@
 """The page's routes."""
 
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 from cachetools import TTLCache
 from starlette.applications import Starlette
@@ -89,7 +90,7 @@ _ROUTES: dict[str, _Page] = {
 
 def application(store: AsyncStore, access: Access, renderer: Renderer) -> ASGIApp:
     repeats = Repeats[Response](lambda answer: answer.status_code == 303)
-    site = Site(store, access, TTLCache(1000, 600), repeats, renderer)
+    site = Site(store, access, TTLCache(1000, 600), repeats, renderer, WeakValueDictionary())
     routes: list[BaseRoute] = [Mount("/static", StaticFiles(packages=[("kbfs.web", "static")]))]
     monitor = Monitor(store)
     routes += [Route("/healthz", monitor.health), Route("/metrics", monitor.metrics)]

@@ -7,16 +7,27 @@ from starlette.responses import Response
 
 from kbfs import BaseInfo, Denied, Invalid, KbfsError, LinkInfo, Refused, Remedy
 from kbfs.core import quantities
-from kbfs.core.terms import squashed
+from kbfs.core.retention import what_it_erases
+from kbfs.core.terms import separated, squashed
 from kbfs.core.wording import count
 from kbfs.web import fields, urls
 from kbfs.web.fields import Values
-from kbfs.web.visit import Said, Visit, status_of
+from kbfs.web.visit import Said, Visit, one_at_a_time, status_of
 
 _LIMITS: dict[str, tuple[str, Callable[[str], object], str]] = {
     "max_size": ("The largest document", quantities.parse_max_size, quantities.GIVE_A_SIZE),
     "max_delete": ("The most deletions", quantities.parse_max_delete, quantities.GIVE_A_LIMIT),
     "retention": ("The time to keep history", quantities.parse_retention, quantities.GIVE_A_TIME),
+}
+# The denied terms are not here: two owners' changes to those always fit together.
+_OF_BASE = {name: title.lower() for name, (title, _, _) in _LIMITS.items()}
+_OF_BASE["block_secrets"] = "the refusal of keys and passwords"
+_OF_LINK = {
+    "access": "its access",
+    "review": "its review",
+    "where": "where it may write",
+    "write": "its list of folders",
+    "folder": "the base's name in its runs",
 }
 _OUT_OF_REACH = "You cannot link that agent to this base yourself; ask whoever runs kbfs."
 
@@ -29,6 +40,18 @@ def _of_base(info: BaseInfo) -> Values:
         "deny": "\n".join(info.deny),
         "block_secrets": "yes" if info.block_secrets else "no",
     }
+
+
+def _merged_terms(shown: list[str], sent: list[str], stored: list[str]) -> list[str]:
+    return fields.merged(shown, separated(sent, whole=shown), stored, _spelling)
+
+
+def _spelling(term: str) -> str:
+    """A term that is only spelt anew stays. What is no term is left for the store to refuse."""
+    return squashed(term) or term
+
+
+_LISTS: dict[str, fields.Merge] = {"deny": _merged_terms, "write": fields.merged}
 
 
 def _of_link(link: LinkInfo) -> Values:
@@ -60,19 +83,56 @@ async def settings(visit: Visit, status: int = 200, error: str | None = None) ->
         links=here,
         members=await visit.store.members(base=visit.base) if visit.has_people else [],
         stored=stored,
-        values=stored | fields.edited(visit, stored),
+        values=stored | fields.edited(visit, stored, _LISTS),
     )
 
 
+@one_at_a_time
 async def configure(visit: Visit) -> Response:
     info = await visit.store.base(visit.base)
+    stored = _of_base(info)
     try:
-        await visit.store.configure_base(
-            visit.base, **_options(info, fields.checked(visit, _of_base(info)))
-        )
+        fields.check(visit, stored, _OF_BASE)
+        if visit.text("back"):
+            return await settings(visit)
+        options = _options(info, fields.edited(visit, stored, _LISTS))
+        seconds = options.get("retention")
+        if (
+            isinstance(seconds, int)
+            and quantities.is_shorter(seconds, info.retention)
+            and visit.number("shortens") != seconds
+        ):
+            return await _ask_to_shorten(visit, stored, seconds)
+        now = await visit.store.configure_base(visit.base, **options)
     except KbfsError as error:
         return await settings(visit, status_of(error), f"Nothing was changed. {error.cause}")
-    return visit.go(urls.at(visit.base, "settings"), "The settings are saved.")
+    return visit.go(urls.at(visit.base, "settings"), _saved(visit, info.deny, now.deny))
+
+
+async def _ask_to_shorten(visit: Visit, stored: Values, seconds: int) -> Response:
+    return await visit.page(
+        "shorten",
+        409,
+        seconds=seconds,
+        old=stored["retention"],
+        new=quantities.retention_as_typed(seconds),
+        warning=what_it_erases(seconds, await visit.store.prunable(visit.base, seconds)),
+        sent=fields.as_sent(visit, stored),
+    )
+
+
+def _saved(visit: Visit, before: tuple[str, ...], now: tuple[str, ...]) -> str:
+    """Names each term that came or went, as the list may not be the one that the person typed."""
+    shown = fields.lines(visit.text("was_deny")) if "was_deny" in visit.form else before
+    groups = {
+        "Now denied": [term for term in now if term not in before],
+        "No longer denied": [term for term in before if term not in now],
+        "Denied since this form was shown, and kept": [
+            term for term in now if term in before and term not in shown
+        ],
+    }
+    news = (f" {words}: {fields.quoted(terms)}." for words, terms in groups.items() if terms)
+    return f"The settings are saved.{''.join(news)}"
 
 
 def _options(info: BaseInfo, changes: Values) -> dict[str, Any]:
@@ -86,8 +146,8 @@ def _options(info: BaseInfo, changes: Values) -> dict[str, Any]:
         options["block_secrets"] = changes["block_secrets"] == "yes"
     if "deny" in changes:
         terms = fields.lines(changes["deny"])
-        kept = set(map(squashed, terms))  # a term that is only spelt anew stays
-        options |= {"deny": terms, "allow": [t for t in info.deny if squashed(t) not in kept]}
+        options["deny"] = [term for term in terms if term not in info.deny]
+        options["allow"] = [term for term in info.deny if term not in terms]
     return options
 
 
@@ -96,6 +156,9 @@ async def link_form(visit: Visit, status: int = 200, error: str | None = None) -
     agent, links = visit.text("agent").strip(), await visit.decidable.links()
     known = None if visit.text("is_new") else await _link_of(visit, agent)
     stored = _of_link(known) if known else _new_link(visit)
+    changes = fields.edited(visit, stored, _LISTS)
+    if not known:  # the limits of a link that has gone must not give way to a new one's defaults
+        changes |= {name: visit.text(name) for name in stored if name in visit.form}
     linked = {link.agent for link in links if link.base == visit.base}
     return await visit.page(
         "link",
@@ -105,10 +168,11 @@ async def link_form(visit: Visit, status: int = 200, error: str | None = None) -
         is_new=known is None,
         others=sorted({link.agent for link in links} - linked),
         stored=stored,
-        values=stored | fields.edited(visit, stored),
+        values=stored | changes,
     )
 
 
+@one_at_a_time
 async def link(visit: Visit) -> Response:
     agent = visit.text("agent").strip()
     try:
@@ -118,7 +182,8 @@ async def link(visit: Visit) -> Response:
         if not known and "was_access" in visit.form and not visit.text("is_new"):
             raise Refused(f"{agent} has been unlinked since. Check the form to link it anew.")
         stored = _of_link(known) if known else _new_link(visit)
-        terms = _terms(stored, fields.checked(visit, stored))
+        fields.check(visit, stored, _OF_LINK)
+        terms = _terms(stored, fields.edited(visit, stored, _LISTS))
         await _check_reach(visit, agent, renames=terms["folder"] is not None)
         await visit.store.link(agent, visit.base, **terms)
     except KbfsError as error:
@@ -162,6 +227,7 @@ def _terms(stored: Values, changes: Values) -> dict[str, Any]:
     return terms
 
 
+@one_at_a_time
 async def unlink(visit: Visit) -> Response:
     await visit.store.unlink(visit.text("agent"), visit.base)
     return visit.go(urls.at(visit.base, "settings"), f"Unlinked {visit.text('agent')}.")

@@ -9,6 +9,7 @@ import secrets
 from collections.abc import Awaitable, Callable, MutableMapping
 from typing import NamedTuple
 
+import trio
 from starlette.datastructures import FormData
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -70,6 +71,7 @@ class Site(NamedTuple):
     said: MutableMapping[str, Said]
     repeats: Repeats[Response]
     renderer: Renderer
+    turns: MutableMapping[str, trio.Lock]  # by base
 
 
 def status_of(error: KbfsError) -> int:
@@ -96,6 +98,10 @@ class Visit:
     @property
     def id(self) -> int:
         return int(self.request.path_params["id"])
+
+    @property
+    def turn(self) -> trio.Lock:
+        return self._site.turns.setdefault(self.base, trio.Lock())
 
     @property
     def _key(self) -> str:
@@ -234,6 +240,16 @@ def endpoint(site: Site, handler: Handler, need: Need) -> Callable[[Request], Aw
             await visit.form.close()
 
     return answer
+
+
+def one_at_a_time(handler: Handler) -> Handler:
+    """For a handler that compares a form with a base's settings, and then changes those."""
+
+    async def in_turn(visit: Visit) -> Response:
+        async with visit.turn:
+            return await handler(visit)
+
+    return in_turn
 
 
 def reads_its_form(handler: Handler) -> Handler:

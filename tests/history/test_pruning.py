@@ -42,7 +42,7 @@ def test_it_prunes_only_what_is_older_than_the_retention(store):
     before = chunks(store)
     assert store.json("gc")[0]["bytes"] == gc(store, 3600).bytes == 0
     assert chunks(store) == before
-    assert "retention 0d" in store.cli("base", "set", "kb", "--retention", "0").out
+    assert "retention 0 days" in store.cli("base", "set", "kb", "--retention", "0").out
     (done,) = store.json("gc")
     assert (done["versions"], done["trashed"], done["conflicts"]) == (1, 1, 1)
     assert (chunks(store), store.texts(), store.names_ever()) == (

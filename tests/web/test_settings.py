@@ -22,7 +22,7 @@ def test_the_form_sets_all_that_base_set_can_and_only_what_was_changed(store, pa
     page.get_by_label("largest document").fill("1 MB")
     store.cli("base", "set", "kb", "--retention", "1d")
     press(page, "Save the settings")
-    shows(page, 'has been set to "1d"')
+    shows(page, 'has been set to "1 day"')
     press(page, "Save the settings")
     (base,) = store.json("base", "list")
     wanted = {"max_size": 2**20, "max_delete": "7", "retention": 14 * 86400}

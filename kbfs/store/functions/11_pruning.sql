@@ -48,22 +48,48 @@ end $$;
 create or replace view kbfs.contested as
     select base_id, node from kbfs.conflicts where state in ('open', 'overwrote');
 
--- Before the horizon, a node needs only its last row and the row of its last version.
+-- The rows of history that a horizon lets go. Before it, a node needs only its last row and the row
+-- of its last version.
+create or replace function kbfs.outdated(p_base bigint, p_horizon bigint)
+returns table (revision bigint, node uuid, wrote boolean) language sql stable as $$
+    select revision, node, wrote from (
+        select revision, node, wrote, action,
+               revision = max(revision) over w
+               or revision = max(revision) filter (where wrote) over w as is_needed
+        from kbfs.history where base_id = p_base and revision <= p_horizon
+        window w as (partition by node)) old
+    where (is_needed is not true or action = 'erase')
+      and not exists (select from kbfs.contested c where (c.base_id, c.node) = (p_base, old.node))
+$$;
+
 create or replace function kbfs.prune_history(p_base bigint, p_horizon bigint) returns bigint
 language sql as $$
     with gone as (
-        delete from kbfs.history h using (
-            select revision, node, action,
-                   revision = max(revision) over w
-                   or revision = max(revision) filter (where wrote) over w as is_needed
-            from kbfs.history where base_id = p_base and revision <= p_horizon
-            window w as (partition by node)) old
+        delete from kbfs.history h using kbfs.outdated(p_base, p_horizon) old
         where (h.base_id, h.revision, h.node) = (p_base, old.revision, old.node)
-          and (old.is_needed is not true or old.action = 'erase')
-          and not exists (select from kbfs.contested c where (c.base_id, c.node) = (p_base, h.node))
         returning h.wrote)
     select count(*) filter (where wrote) from gone
 $$;
+
+-- What gc would count under this retention. It includes what a run or an open decision holds back,
+-- as that only goes later.
+create or replace function kbfs.prunable(p_base bigint, p_retention interval,
+                              out versions bigint, out trashed bigint, out conflicts bigint)
+language plpgsql stable as $$
+declare
+    v_horizon constant bigint := kbfs_api.revision_at(p_base, now() - p_retention);
+begin
+    with trash as (
+        select id, kind from kbfs.nodes n
+        where base_id = p_base and live is null and revision <= v_horizon
+          and not exists (select from kbfs.contested c where (c.base_id, c.node) = (p_base, n.id)))
+    select (select count(*) from kbfs.outdated(p_base, v_horizon) old
+            where old.wrote and not exists (select from trash where id = old.node)),
+           (select count(*) from trash where kind <> 'folder'),
+           (select count(*) from kbfs.conflicts
+            where base_id = p_base and closed_at <= now() - p_retention)
+    into versions, trashed, conflicts;
+end $$;
 
 -- Of the nodes given, those that are still in the trash and hold nothing.
 create or replace function kbfs.prune_trash(p_base bigint, p_horizon bigint, p_nodes jsonb,
