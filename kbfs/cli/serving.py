@@ -26,25 +26,31 @@ if TYPE_CHECKING:
 def serve(author: str | None, **options: Any) -> None:
     """Serve the web page, and print its URL.
 
-    Whoever has the token in that URL can do all that you can. It is new each time, unless
-    $KBFS_SERVE_TOKEN gives one. With --user-header, people need no token, and get the bases that
-    `kbfs member` has given them. The proxy must also send $KBFS_PROXY_SECRET.
+    Whoever has its token can do all that you can. The token is new each time, unless
+    $KBFS_SERVE_TOKEN gives one. Behind a proxy, it is not in the URL. With --user-header, people
+    need no token, and get the bases that `kbfs member` has given them. The proxy must also send
+    $KBFS_PROXY_SECRET. $KBFS_METRICS_TOKEN opens only /metrics.
     """
     libraries.require("serve")
     from kbfs.web import server
 
     hide_url()
 
-    def tell(url: str) -> None:
-        output.result(wants_json(), {"url": url}, url)
+    def tell(url: str, token: str | None) -> None:
+        output.result(wants_json(), {"url": url, "token": token}, url)
         sys.stdout.flush()
         output.note("Open that link in a browser. Ctrl-C stops the page.")
+        if token and not wants_json():
+            output.note(f"If the page asks for the token, it is {token}")
 
     async def work(store: "AsyncStore") -> None:
         store = store.acting_as(f"{settings.user()} (web)" if author is None else author)
         token = os.environ.get("KBFS_SERVE_TOKEN") or None
         secret = os.environ.get("KBFS_PROXY_SECRET") or None
-        await server.serve(store, tell, token=token, proxy_secret=secret, **options)
+        metrics = os.environ.get("KBFS_METRICS_TOKEN") or None
+        await server.serve(
+            store, tell, token=token, proxy_secret=secret, metrics_token=metrics, **options
+        )
 
     in_store(work)
 

@@ -9,7 +9,7 @@ _SECONDS = {"day": _DAY, "hour": 3600, "minute": 60, "second": 1}
 # The longest month and year, so that nothing is erased earlier than the person meant.
 _UNITS = _SECONDS | {"week": 7 * _DAY, "month": 31 * _DAY, "year": 366 * _DAY}
 # There is no "m", in either case: it is a minute to some, and a month to others.
-_SHORT = dict(y="year", mo="month", w="week", d="day", h="hour", min="minute", s="second")
+_SHORT = {unit[0]: unit for unit in _UNITS if unit[0] != "m"} | {"mo": "month", "min": "minute"}
 
 LARGEST_DOCUMENT = 2**36
 LONGEST_RETENTION = 100_000 * _UNITS["week"]

@@ -7,7 +7,7 @@ from cachetools import TTLCache
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
@@ -27,7 +27,9 @@ from kbfs.web import (
     settings,
     settling,
 )
-from kbfs.web.guard import Access, Guard
+from kbfs.web.access import Access
+from kbfs.web.entrance import ADDRESS, Entrance
+from kbfs.web.guard import Guard
 from kbfs.web.markdown.renderer import Renderer
 from kbfs.web.monitoring import Monitor
 from kbfs.web.repeats import Repeats
@@ -88,12 +90,21 @@ _ROUTES: dict[str, _Page] = {
 }
 
 
-def application(store: AsyncStore, access: Access, renderer: Renderer) -> ASGIApp:
+def application(
+    store: AsyncStore, access: Access, entrance: Entrance, renderer: Renderer
+) -> ASGIApp:
+    async def form_key(request: Request) -> Response:
+        """The page's script asks this before it sends a form, to learn if that would arrive."""
+        key = access.form_key(request.user)
+        return JSONResponse({"key": key}, headers={"cache-control": "no-store"})
+
     repeats = Repeats[Response](lambda answer: answer.status_code == 303)
     site = Site(store, access, TTLCache(1000, 600), repeats, renderer, WeakValueDictionary())
     routes: list[BaseRoute] = [Mount("/static", StaticFiles(packages=[("kbfs.web", "static")]))]
     monitor = Monitor(store)
     routes += [Route("/healthz", monitor.health), Route("/metrics", monitor.metrics)]
+    routes += [Route(ADDRESS, entrance.form), Route(ADDRESS, entrance.by_form, methods=["POST"])]
+    routes.append(Route("/form-key", form_key))
     for pattern, page in _ROUTES.items():
         ways = ("GET", page.shows, page.to_see), ("POST", page.changes, page.to_change)
         for address in {pattern.replace("…", end) for end in ("", "/{path:names}")}:
@@ -102,7 +113,7 @@ def application(store: AsyncStore, access: Access, renderer: Renderer) -> ASGIAp
                     routes.append(Route(address, endpoint(site, handler, need), methods=[method]))
     app = Starlette(routes=routes, exception_handlers={HTTPException: _no_such_page})
     app.router.redirect_slashes = False  # behind a proxy, it would name the wrong scheme
-    return Guard(app, access)
+    return Guard(app, access, entrance)
 
 
 async def _no_such_page(_: Request, error: Exception) -> Response:

@@ -113,15 +113,36 @@ async def _check_free(visit: Visit, target: str) -> None:
 
 
 async def delete_form(visit: Visit, status: int = 200, error: str | None = None) -> Response:
+    revision = (await visit.store.base(visit.base)).revision  # no later than what is counted
     entry = await visit.store.stat(visit.ref)
     is_folder = entry.kind == "folder"
     inside = await visit.store.count(visit.ref, limit=_MOST_COUNTED + 1) if is_folder else 0
     return await visit.page(
-        "delete", status, entry=entry, inside=inside, most_counted=_MOST_COUNTED, error=error
+        "delete",
+        status,
+        entry=entry,
+        revision=revision if is_folder else None,
+        inside=inside,
+        most_counted=_MOST_COUNTED,
+        error=error,
     )
 
 
+async def _has_news(visit: Visit, revision: int) -> bool:
+    """Whether anything in the folder has been made, changed or moved in since that revision."""
+    try:
+        async for event in await visit.store.feed(visit.base, since=revision):
+            if event.action != "delete" and (event.path or "").startswith(f"{visit.path}/"):
+                return True
+    except Unknown:  # gc has pruned what would tell
+        return True
+    return False
+
+
 async def delete(visit: Visit) -> Response:
+    if (revision := visit.number("revision")) is not None and await _has_news(visit, revision):
+        words = "It was not deleted: someone has changed what is in it since. Look at it first."
+        return await delete_form(visit, 409, words)
     try:
         deleted = await visit.store.remove(
             visit.ref, recursive=True, expect=visit.version(), id=visit.text("id")

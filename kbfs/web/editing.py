@@ -28,10 +28,11 @@ class Editor:
     folder: str | None = None  # the id of a new document's folder, if it exists
     warned: str = ""  # the hash of a text whose markers the person has been told of
 
-    def key(self, ref: str) -> str:
+    def key(self, ref: str, seat: str) -> str:
         """The name under which a browser keeps what is typed. Only an editor that starts from the
-        same text and the same basis has it too, so a draft never meets another version."""
-        start = json.dumps([ref, self.id, self.version, self.name, self.text])
+        same text and the same basis has it too, so a draft never meets another version. Nor
+        does it meet the next person who signs in at that tab."""
+        start = json.dumps([seat, ref, self.id, self.version, self.name, self.text])
         return hashlib.sha256(start.encode()).hexdigest()
 
 
@@ -49,7 +50,7 @@ async def show(visit: Visit, draft: Editor, status: int = 200, **values: object)
         "editor",
         status,
         draft=draft,
-        draft_key=draft.key(visit.ref),
+        draft_key=draft.key(visit.ref, visit.request.user.seat),
         answers=visit.text("draft") if visit.request.method == "POST" else None,
         **dict.fromkeys(("rival", "is_behind", "caution", "clashes", "preview")) | values,
     )
@@ -103,7 +104,7 @@ async def save(visit: Visit) -> Response:
     draft.warned, draft.folder = visit.text("warned"), visit.optional("folder")
     try:
         if is_out_of_date:
-            raise Denied("The server has been restarted since you began. Save it again.")
+            raise Denied("The server or your sign-in has changed since you began. Save it again.")
         if name is None:  # a repeat finds its own text stored, and so does nothing
             return await _save(visit, draft)
         return await visit.once(lambda: _create(visit, draft, name))

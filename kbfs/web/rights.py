@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from kbfs import AsyncStore, Denied
 from kbfs.core.members import Role, suffices
-from kbfs.web.guard import Caller
+from kbfs.web.access import Caller
 
 Need = Role | Literal["token"]
 
@@ -16,7 +16,7 @@ class Rights:
     def __init__(self, store: AsyncStore, caller: Caller) -> None:
         self._store = store
         self._roles: dict[str, Role] = {}
-        self.person, self.has_token = caller
+        self.person, self.has_token = caller.person, caller.has_token
 
     def store(self, role: Role) -> AsyncStore:
         """The store, with only the bases in which the caller has this role."""
@@ -36,7 +36,7 @@ class Rights:
             return
         self._roles = {m.base: m.role for m in await self._store.members(user=self.person)}
         if need == "token":
-            raise Denied("Only whoever has the link of `kbfs serve` can do that.")
+            raise Denied("Only whoever has the token of `kbfs serve` can do that.")
         bases = await self._bases_at(address, kind)
         if bases and not any(self.may(need, base) for base in bases):
             raise Denied(

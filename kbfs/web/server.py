@@ -9,15 +9,16 @@ import socket
 from collections.abc import Callable
 from functools import partial
 from typing import Any, cast
-from urllib.parse import quote, urlsplit
+from urllib.parse import urlsplit
 
 import hypercorn
 import hypercorn.trio
 import trio
 
 from kbfs import AsyncStore, Invalid, KbfsError
+from kbfs.web.access import Access, Proxy
 from kbfs.web.app import application
-from kbfs.web.guard import Access, Proxy
+from kbfs.web.entrance import Entrance
 from kbfs.web.markdown.renderer import Renderer
 
 DEFAULT_PORT = 8642
@@ -27,7 +28,7 @@ _RECOVERY_INTERVAL = 15
 
 async def serve(
     store: AsyncStore,
-    on_ready: Callable[[str], None],
+    on_ready: Callable[[str, str | None], None],
     *,
     host: str,
     port: int | None,
@@ -35,26 +36,37 @@ async def serve(
     token: str | None,
     user_header: str | None = None,
     proxy_secret: str | None = None,
+    metrics_token: str | None = None,
 ) -> None:
-    """Serves the page. With no port, it takes the usual one, or else any that is free."""
+    """Serves the page. With no port, it takes the usual one, or else any that is free.
+
+    `on_ready` gets the link, and the token if that is new and the link does not have it.
+    """
     if token is not None and len(token) < _SHORTEST_TOKEN:
         raise Invalid(f"The token is too easy to guess; give {_SHORTEST_TOKEN} characters or more.")
+    if metrics_token is not None and (
+        len(metrics_token) < _SHORTEST_TOKEN or metrics_token in (token, proxy_secret)
+    ):
+        raise Invalid(
+            "A scraper's token must open nothing else; set KBFS_METRICS_TOKEN to "
+            f"{_SHORTEST_TOKEN} characters or more, other than the token and the proxy's secret."
+        )
     public = public_url and _origin(public_url)
     proxy = None if user_header is None else _proxy(user_header, proxy_secret, token)
     if proxy:
         await store.members()  # an agent's credential cannot read them, and says so now
     listener = _listen(host, port)
     port = listener.getsockname()[1]
-    access = Access(token or secrets.token_urlsafe(24), host, port, public, proxy)
+    access = Access(token or secrets.token_urlsafe(24), host, port, public, proxy, metrics_token)
+    entrance = Entrance(access)
     config = hypercorn.Config()
     config.bind = [f"fd://{listener.detach()}"]
     config.loglevel, config.include_server_header = "WARNING", False
-    shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
     with (
         contextlib.closing(Renderer()) as renderer,
         trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals,
     ):
-        app = cast(Any, application(store, access, renderer))
+        app = cast(Any, application(store, access, entrance, renderer))
 
         async def stopped() -> None:
             await anext(signals)
@@ -66,8 +78,7 @@ async def serve(
                 partial(hypercorn.trio.serve, app, config, shutdown_trigger=stopped)
             )
             with trio.CancelScope() as recovery:
-                origin = public or f"http://{shown}:{access.port}"
-                on_ready(f"{origin}/?token={quote(access.token, safe='')}")
+                on_ready(entrance.link(), None if token or entrance.is_direct else access.token)
                 await _keep_recovering(store)
 
 

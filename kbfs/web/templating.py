@@ -85,13 +85,13 @@ _ENVIRONMENT.filters |= {
 }
 _ENVIRONMENT.globals |= {"at": urls.at, "with_query": urls.with_query, "wording": wording}
 _ENVIRONMENT.globals["nonce"] = lambda: secrets.token_urlsafe(8)
-_DEFAULTS = {
+_DEFAULTS: dict[str, object] = {
     "waiting": 0,
     "said": None,
     "error": None,
     "base": None,
     "is_inside": False,
-    "typed": None,
+    "typed": {},
 }
 
 

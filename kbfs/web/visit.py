@@ -28,7 +28,7 @@ from kbfs import (
     Unknown,
 )
 from kbfs.web import templating, urls
-from kbfs.web.guard import Access, matches
+from kbfs.web.access import Access, matches
 from kbfs.web.markdown.renderer import Renderer
 from kbfs.web.repeats import Repeats
 from kbfs.web.rights import Need, Rights
@@ -37,6 +37,7 @@ log = logging.getLogger(__name__)
 
 # A browser sends each byte of a text as up to three, and each newline as six.
 LONGEST_FORM = 32 * 2**20
+_TYPED = ("text", "deny", "write", "reason")  # the fields that a page of an error gives back
 _MOST_DETAILS = 20
 _MOST_DRAINED = 4 * 2**30
 _STATUS: dict[type[KbfsError], tuple[int, str]] = {
@@ -105,9 +106,7 @@ class Visit:
 
     @property
     def _key(self) -> str:
-        """Each person has their own, so that nobody can make a form for another."""
-        person = self.rights.person
-        return self._site.access.secret("form" if person is None else f"form of {person}")
+        return self._site.access.form_key(self.request.user)
 
     def text(self, name: str) -> str:
         value = self.form.get(name, self.request.query_params.get(name, ""))
@@ -194,6 +193,7 @@ class Visit:
             "is_inside": True,
             "key": self._key,
             "person": self.rights.person,
+            "is_proxied": self._site.access.is_proxied,
             "may": self.rights.may,
             "said": self._site.said.pop(self.text("said"), None),
             "waiting": waiting,
@@ -228,7 +228,7 @@ def endpoint(site: Site, handler: Handler, need: Need) -> Callable[[Request], Aw
             words = error.cause
             if request.method == "POST" and isinstance(error, Unknown):
                 title, words = "Nothing was changed", f"It may have been done already. {words}"
-            typed = visit.text("text") if "text" in visit.form else None
+            typed = {name: visit.text(name) for name in _TYPED if visit.form.get(name)}
             return await visit.page("problem", status, title=title, text=words, typed=typed)
         except ClientDisconnect:
             return Response(status_code=400)

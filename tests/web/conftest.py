@@ -1,5 +1,6 @@
 import contextlib
 import http.client
+import json
 import re
 import shutil
 import subprocess
@@ -14,9 +15,10 @@ from tests.support import KBFS
 class Site:
     """`kbfs serve`, and a client that is not a browser."""
 
-    def __init__(self, url, pid):
+    def __init__(self, pid, url, token):
         self.pid = pid
         self.url = url
+        self.token = token
         self.host = urlsplit(url).netloc
         self.cookie = ""
         self.headers = {}
@@ -38,7 +40,8 @@ class Site:
         return answer
 
     def enter(self):
-        welcome = self.ask(f"/?{urlsplit(self.url).query}")
+        query = urlsplit(self.url).query
+        welcome = self.ask(f"/?{query}") if query else self.ask("/token", {"token": self.token})
         self.cookie = welcome.headers["set-cookie"].partition(";")[0]
         self.key = re.search(r'name="key" value="(\w+)"', self.ask("/").text)[1]
         return welcome
@@ -52,10 +55,13 @@ def serve(store, tmp_path):
     @contextlib.contextmanager
     def serving(*flags, env):
         with (tmp_path / "serve.log").open("w+") as log:
-            command = [KBFS, "serve", "--port", "0", "--author", "owner", *flags]
+            command = [KBFS, "--json", "serve", "--port", "0", "--author", "owner", *flags]
             with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=log) as server:
                 try:
-                    yield Site(server.stdout.readline().decode().strip(), server.pid)
+                    told = json.loads(server.stdout.readline())
+                    yield Site(
+                        server.pid, told["url"], told["token"] or env.get("KBFS_SERVE_TOKEN")
+                    )
                 finally:
                     server.terminate()
             log.seek(0)
@@ -74,18 +80,23 @@ def site(serve):
 
 
 @pytest.fixture
-def page(site):
-    """A browser that has followed the link. It must meet no other host and no policy violation."""
+def browser():
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     assert chromium, "the browser tests need Chromium on PATH"
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
-        page, troubles = browser.new_context(base_url=f"http://{site.host}").new_page(), []
-        page.set_default_timeout(30_000)
-        page.on("request", lambda r: urlsplit(r.url).netloc == site.host or troubles.append(r.url))
-        page.on("console", lambda m: "Security Policy" in m.text and troubles.append(m.text))
-        page.on("pageerror", lambda error: troubles.append(error.message))
-        page.goto(site.url)
-        yield page
+        yield browser
         browser.close()
+
+
+@pytest.fixture
+def page(site, browser):
+    """A browser that has followed the link. It must meet no other host and no policy violation."""
+    page, troubles = browser.new_context(base_url=f"http://{site.host}").new_page(), []
+    page.set_default_timeout(30_000)
+    page.on("request", lambda r: urlsplit(r.url).netloc == site.host or troubles.append(r.url))
+    page.on("console", lambda m: "Security Policy" in m.text and troubles.append(m.text))
+    page.on("pageerror", lambda error: troubles.append(error.message))
+    page.goto(site.url)
+    yield page
     assert troubles == []

@@ -85,6 +85,33 @@ def test_a_form_for_a_folder_that_has_left_says_so(store, site):
     assert list(store.ls()) == ["moved/a"]
 
 
+def test_a_folder_is_not_deleted_with_what_came_since_it_was_shown(store, site):
+    store.seed({"d/a": "1", "d/sub/b": "2", "d2/c": "3", "e": "4"})
+
+    def form(page):
+        return dict(re.findall(r'name="(id|version|revision)" value="(.+?)"', page.text))
+
+    page = site.ask("/b/kb/delete/d")
+    for change, *how in (
+        (store.put, "d/new", "x"),
+        (store.put, "d/sub/b", "y"),
+        (store.mv, "e", "d/e"),
+    ):
+        change(*how)
+        page = site.post("/b/kb/delete/d", **form(page))
+        assert page.status == 409 and "changed what is in it" in page.text
+    store.put("d2/c", "elsewhere")
+    assert site.post("/b/kb/delete/d", **form(page)).status == 303
+    assert list(store.ls()) == ["d2/c"]
+
+
+def test_a_form_from_before_a_restart_gives_back_what_was_typed(store, site):
+    store.seed({"a": "1"})
+    for address, field in (("settings", "deny"), ("link", "write")):
+        answer = site.ask(f"/b/kb/{address}", {"key": "from before", field: "typed"})
+        assert answer.status == 403 and "typed</textarea>" in answer.text
+
+
 def test_a_program_can_store_a_merge_in_one_request(store, site):
     store.seed({"f": "1\n2\n3\n"})
     store.put("f", "one\n2\n3\n")

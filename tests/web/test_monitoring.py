@@ -65,6 +65,15 @@ def test_only_health_needs_no_token_and_a_bearer_gets_only_metrics(serve):
     assert [site.ask("/metrics", host=host).status for host in (site.host, ELSEWHERE)] == [200, 401]
 
 
+def test_a_scraper_s_token_opens_nothing_else(store, serve):
+    site = serve(KBFS_METRICS_TOKEN=TOKEN)
+    assert scrape(site).status == 200
+    assert site.ask(f"/?token={TOKEN}").status == site.ask("/token", {"token": TOKEN}).status == 401
+    for wrong in ({"KBFS_METRICS_TOKEN": "short"}, {"KBFS_SERVE_TOKEN": TOKEN}):
+        env = {"KBFS_METRICS_TOKEN": TOKEN} | wrong
+        assert "KBFS_METRICS_TOKEN" in store.cli("serve", env=env, code=1).err
+
+
 def test_an_outage_shows_and_passes(serve, proxy):
     site = serve(KBFS_DATABASE_URL=proxy.url, KBFS_TIMEOUT="1", KBFS_SERVE_TOKEN=TOKEN)
     proxy.down = True

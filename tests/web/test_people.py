@@ -4,6 +4,7 @@ import base64
 import contextlib
 import copy
 import http.client
+import json
 import re
 
 import pytest
@@ -43,7 +44,7 @@ def person(site, name):
 def key_of(site, name):
     """The key of a person's forms, which a page with none would not show them."""
     headers = {"x_forwarded_email": name.encode(), "kbfs_proxy_secret": SECRET}
-    return re.search(r'name="key" value="(\w+)"', site.ask("/", **headers).text)[1]
+    return json.loads(site.ask("/form-key", **headers).text)["key"]
 
 
 def fill(api, base, agent):
@@ -215,12 +216,16 @@ def test_the_header_is_believed_only_with_the_secret(store, serve, proxied, api)
             connection.endheaders()
             return connection.getresponse().status
 
-    def basic(password):
-        return "Authorization", b"Basic " + base64.b64encode(f"pat:{password}".encode())
+    def basic(password, sub="pat"):
+        return "Authorization", b"Basic " + base64.b64encode(f"{sub}:{password}".encode())
 
     name, proof = ("X-Forwarded-Email", "pat"), ("Kbfs-Proxy-Secret", SECRET)
     assert status(proxied, name, proof) == status(proxied, name, basic(SECRET)) == 200
+    for sub in ("urn:example:7", "https://id.example/é:", ""):
+        assert status(proxied, name, basic(SECRET, sub)) == 200
     for headers in (
+        [name, basic(f"x{SECRET}")],
+        [name, basic("guess", f"pat:{SECRET}")],
         [name],
         [proof],
         [name, (proof[0], SECRET[:-1])],

@@ -54,12 +54,11 @@ def test_behind_a_proxy(store, serve):
     site = serve(
         "--public-url", "https://KB.example.com:443/", "--port", port, KBFS_SERVE_TOKEN=token
     )
-    assert site.url == f"https://kb.example.com/?token={quote(token)}"
+    assert site.url.startswith("https://kb.example.com/token#")
     site.host = f"127.0.0.1:{port}"
     site.enter()
-    assert (
-        "Secure" in site.ask(f"/?token={quote(token)}", host="kb.example.com").headers["set-cookie"]
-    )
+    for sign in ({"host": "kb.example.com"}, {"origin": "https://kb.example.com"}):
+        assert "Secure" in site.ask("/token", {"token": token}, **sign).headers["set-cookie"]
     form = {"key": site.key, "name": "kb"}
     assert site.ask("/", form, host="kb.example.com", origin="https://kb.example.com").status == 303
     for flags, words in [

@@ -12,6 +12,7 @@ if (form) {
   const fields = [form.elements.text, form.elements.name].filter(Boolean);
   const { answers } = form.dataset; // the editor whose save led here, and whose text this one has
   let isUnsaved = answers !== undefined;
+  let isSending = false;
   if (answers && answers !== place) sessionStorage.removeItem(answers);
 
   const draft = JSON.parse(sessionStorage.getItem(place));
@@ -34,14 +35,17 @@ if (form) {
     }
   });
   form.addEventListener("submit", () => {
-    isUnsaved = false;
+    isSending = true;
   });
   form.querySelector("[data-cancel]").addEventListener("click", (event) => {
     if (isUnsaved && !confirm("Leave without saving?")) return event.preventDefault();
     isUnsaved = false;
     sessionStorage.removeItem(place);
   });
-  addEventListener("beforeunload", (event) => isUnsaved && event.preventDefault());
+  addEventListener("beforeunload", (event) => {
+    if (isUnsaved && !isSending) event.preventDefault();
+    isSending = false; // if the page stays after all, its text is still not saved
+  });
   addEventListener("keydown", (event) => {
     if ((event.ctrlKey || event.metaKey) && event.key === "s") {
       event.preventDefault();
