@@ -17,8 +17,8 @@ from starlette.requests import Request
 from kbfs.core.names import NAME_MAX
 from kbfs.web import peers
 
-# Where sign-in proxies name a person. Without --user-header these give no right. They only tell one
-# person at a browser from the next.
+# Where sign-in proxies name a person. These give no right. They only tell one person at a browser
+# from the next.
 _NAMING_HEADERS = (
     "cf-access-authenticated-user-email",
     "remote-user",
@@ -107,8 +107,11 @@ class Access:
         return self.proxy.person(request.headers) if self.proxy else None
 
     def _signed_in(self, request: Request) -> str:
-        names = [request.headers.getlist(header) for header in _NAMING_HEADERS]
-        return json.dumps([self._person(request)] if self.proxy else names)
+        """A name that is not believed counts too, as a proxy may be set up wrongly."""
+        if person := self._person(request):
+            return json.dumps(person)
+        own = [self.proxy.header] if self.proxy else []
+        return json.dumps([request.headers.getlist(each) for each in (*own, *_NAMING_HEADERS)])
 
     def knows_host(self, header: str) -> bool:
         """Another site can point a name of its own at this address, and so become its origin."""

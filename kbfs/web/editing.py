@@ -158,7 +158,10 @@ async def _save(visit: Visit, draft: Editor) -> Response:
             saved = await _close(visit, conflict, saved)
     if (saved.id, saved.version) == (expected.id, expected.version):
         return _done(visit, saved.path, "The stored text stays, so no version was made.")
-    return _done(visit, saved.path, f"Saved as version {saved.version}.")
+    words = f"Saved as version {saved.version}."
+    if text.has_become_utf8(mine, basis or b""):
+        words += " It is now in UTF-8, as its old encoding cannot hold what you typed."
+    return _done(visit, saved.path, words)
 
 
 async def _close(visit: Visit, id: int, saved: Item) -> Item:

@@ -52,5 +52,9 @@ def as_bytes(text: str, like: bytes) -> bytes:
         return kept
 
 
+def has_become_utf8(data: bytes, like: bytes) -> bool:
+    return codec_to_keep(like) != codec_to_keep(data) == "utf-8" and not data.isascii()
+
+
 def count_markers(data: bytes) -> int:
     return len(_MARKER.findall(as_text(data)))

@@ -112,6 +112,13 @@ def test_a_form_from_before_a_restart_gives_back_what_was_typed(store, site):
         assert answer.status == 403 and "typed</textarea>" in answer.text
 
 
+def test_a_save_says_when_it_changes_the_encoding(store, site):
+    store.seed({"f": b"caf\xe9"})
+    for version, (typed, is_said) in enumerate((("né", False), ("né →", True), ("→", False)), 1):
+        answer = site.post("/b/kb/edit/f", id=store.ls()["f"].id, version=version, text=typed)
+        assert ("now in UTF-8" in site.ask(answer.headers["location"]).text) == is_said
+
+
 def test_a_program_can_store_a_merge_in_one_request(store, site):
     store.seed({"f": "1\n2\n3\n"})
     store.put("f", "one\n2\n3\n")

@@ -106,6 +106,15 @@ def test_behind_a_proxy_that_names_nobody_the_link_works_once(behind, gateway, t
     assert tab.goto("/").status == 401
 
 
+@pytest.mark.parametrize("header", ["X-Who", "X-Forwarded-User"])
+def test_the_cookie_does_not_pass_on_where_the_proxy_is_not_believed(behind, header):
+    site = behind("--user-header", "X-Who")
+    site.headers = {header: "ann"}
+    site.enter()
+    site.headers = {header: "bob"}
+    assert site.ask("/").status == 401
+
+
 @pytest.mark.parametrize("flags", [(), PEOPLE])
 def test_behind_a_proxy_a_token_in_the_address_opens_nothing(behind, flags):
     site = behind(*flags)
