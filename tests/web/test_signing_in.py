@@ -206,6 +206,16 @@ print(connection.getresponse().status)"""
         assert subprocess.check_output(command) == status
 
 
+def test_under_a_name_of_its_own_no_other_port_is_shown_the_cookie(serve, browser):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    site = serve("--port", str(port), "--public-url", f"http://mine.localhost:{port}")
+    tab = browser.new_page()
+    tab.goto(site.url)
+    shows(tab, "There are no bases yet")
+    assert [cookie["domain"] for cookie in tab.context.cookies()] == ["mine.localhost"]
+
+
 def test_only_an_open_connection_has_an_account():
     with socket.create_server(("127.0.0.1", 0)) as server:
         with socket.create_connection(server.getsockname()) as client:
