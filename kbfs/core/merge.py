@@ -197,7 +197,9 @@ def _doubting_strays(regions: list[_Region]) -> list[_Region]:
     """Where sections have like lines, a diff may match one section's with another's. A region is in
     doubt if its lines would leave their section, and not just see its head renamed or split."""
     merged = [each.stored if each.merged is None else each.merged for each in regions]
-    old_lines = {line for each in regions for line in each.old}
+    # A new head that follows other new lines may have the old section's text only by chance.
+    others = {line for each in regions for line in each.old}
+    others.update(line for lines in merged for line in lines[1:] if depth(line) >= 0)
     counts, there = Counter(itertools.chain(*merged)), _heads(merged)
     for side in ([each.stored for each in regions], [each.new for each in regions]):
         gone = Counter(itertools.chain(*side)) - counts
@@ -205,7 +207,7 @@ def _doubting_strays(regions: list[_Region]) -> list[_Region]:
             if not side[index] == merged[index] != regions[index].old:
                 continue
             left, entered = own - there[index], there[index] - own
-            is_moved = left - gone.keys() and any(x in old_lines or depth(x) >= 0 for x in entered)
+            is_moved = left - gone.keys() and entered & others
             # The other side has replaced the head, and also the line that this one follows.
             follows = regions[index - 2].old if index > 1 and not merged[index - 1] else []
             if is_moved or (left and follows and left.isdisjoint(follows)):
