@@ -13,6 +13,13 @@ from kbfs.store.process import user as user
 
 URL_VARIABLE = "KBFS_DATABASE_URL"
 MOUNT_VARIABLE = "KBFS_MOUNT"
+_SECRETS = (
+    URL_VARIABLE,
+    "PGPASSWORD",
+    "KBFS_SERVE_TOKEN",
+    "KBFS_PROXY_SECRET",
+    "KBFS_METRICS_TOKEN",
+)
 
 
 def home() -> Path:
@@ -76,7 +83,7 @@ def cache_size() -> int:
 
 def without_secrets() -> dict[str, str]:
     """The environment for an agent's command."""
-    return {k: v for k, v in os.environ.items() if k not in (URL_VARIABLE, "PGPASSWORD")}
+    return {k: v for k, v in os.environ.items() if k not in _SECRETS}
 
 
 def _seconds(variable: str, default: float) -> float:

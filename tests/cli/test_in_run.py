@@ -158,5 +158,6 @@ def test_nor_does_python_under_a_run_but_a_given_url_starts_another(store):
     code = "import kbfs\ntry: kbfs.connect()\nexcept kbfs.Denied as error: print(error)"
     assert "inside the run" in store.cli(*under, sys.executable, "-c", code).out
     inner = ("kbfs", "run", "bob", "--at", store.mount_point(), "--database-url", store.url)
-    said = store.cli(*under, *inner, "--", "sh", "-c", "cat kb/f; env").out
-    assert said.startswith("1") and store.url not in said
+    secret = {"KBFS_SERVE_TOKEN": "opens every base"}
+    said = store.cli(*under, *inner, "--", "sh", "-c", "cat kb/f; env", env=secret).out
+    assert said.startswith("1") and store.url not in said and "opens every" not in said
