@@ -89,7 +89,7 @@ async def prepare_put(frontend: Frontend, ref: Ref, source: Source, expected: Ex
         _, stored, _ = await documents.plan_put(workspace, contents, ref, source, expected, keep)
     await _show(frontend, ref, *await paths.walk(workspace, ref))
     if stored:
-        workspace.saw(stored, vouched=True)
+        workspace.vouch(stored)
     return stored is not None
 
 

@@ -170,14 +170,13 @@ class Workspace(View):
         """The agent may have read this version, so a later save may have been made from it."""
         self._state.trails.opened(node)
 
-    def saw(self, node: Node, *, vouched: bool = False, warned: bool = False) -> None:
+    def saw(self, node: Node, *, warned: bool = False) -> None:
         """The run has opened this version for reading, which moves the basis only as the rules
-        say. It always moves if the caller has `vouched` that the agent knows that version, or has
-        `warned` it of a refusal there."""
+        say. It always moves if the caller has `warned` the agent of a refusal there."""
         state = self._state
         warned = warned or state.basis.awaits_read(node.id)
         state.trails.opened(node)
-        state.basis.shown(node, vouched=vouched or warned)
+        state.basis.shown(node, vouched=warned)
         if warned:
             state.trails.warned(node.id)
         if state.basis.trusts_reads:

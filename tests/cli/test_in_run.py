@@ -84,6 +84,13 @@ def test_a_put_lands_on_what_others_wrote_whatever_the_folder_had(store, mount, 
     assert mount.unmount().refused == 0
 
 
+def test_a_put_that_names_its_version_is_not_judged_by_its_text(store, mount, inside):
+    store.put("f", "a\nb\nc\n")
+    mount.sh("echo mine > f", ok=None)
+    inside("put", "kb/f", "--expect=2", stdin="mine\n")
+    assert (store.text("f"), store.conflicts()) == ("mine\n", [])
+
+
 def test_a_cat_after_a_refusal_leaves_the_folder_with_what_it_showed(store, mount, inside):
     store.put("f", "1\n2\n3\n")
     mount.sh("echo mine > f", ok=None)
