@@ -8,6 +8,7 @@ from pathlib import Path
 from tools import release
 from tools.bench import (
     against,
+    comparing,
     copying,
     crowd,
     distance,
@@ -34,7 +35,7 @@ WORKS = {
         *(searching.index, searching.search, searching.million, searching.ripgrep),
         relevance.relevance,
         *(writing.save, writing.remove, writing.move, writing.load, writing.append),
-        *(writing.first, writing.rules, judging.judging, sharing.sharing),
+        *(writing.first, writing.rules, judging.judging, comparing.comparing, sharing.sharing),
         *(reading.log, reading.memory, crowd.crowd, copying.copy, pages.pages),
         *(upgrading.upgrade, distance.distance, fleet.fleet, tooling.tools),
         *(reviewing.review, reviewing.sync, distilling.vocabulary),
@@ -42,7 +43,7 @@ WORKS = {
 }
 # These call the checkout's kbfs whatever their rig's command is.
 ONLY_CURRENT = {"pages", "upgrade", "fleet", "tools", "review", "sync"}
-ONLY_CURRENT |= {"index", "search", "million", "relevance", "vocabulary"}
+ONLY_CURRENT |= {"index", "search", "million", "relevance", "vocabulary", "comparing"}
 AGAINST_BY_DEFAULT = ("turn", "grep", "save", "load")
 
 
