@@ -136,13 +136,15 @@ class Documents(Methods):
         folder: checks.Folder,
         *,
         overwrite: bool = False,
+        git: bool = True,
         progress: Progress = lambda done, total: None,
     ) -> Imported:
         """Loads a folder, creating the base if needed. It never deletes, and the result's
-        `skipped` names each file that it left out."""
+        `skipped` names each file that it left out. In a checkout, git says which files count,
+        unless `git` is false."""
         base, path = checks.text(base, "base"), checks.folder(folder)
         return await importing.import_folder(
-            self._database, base, path, overwrite=overwrite, progress=progress
+            self._database, base, path, overwrite=overwrite, git=git, progress=progress
         )
 
     @operation
@@ -153,6 +155,7 @@ class Documents(Methods):
         *,
         dry_run: bool = False,
         overwrite: bool = False,
+        git: bool = True,
         progress: Progress = lambda done, total: None,
     ) -> Synced:
         """Applies what has changed in a folder since the last sync: edits, new files, moves and
@@ -160,7 +163,13 @@ class Documents(Methods):
         folder's text."""
         base, path = checks.text(base, "base"), checks.folder(folder)
         return await syncing.sync_folder(
-            self._database, base, path, dry_run=dry_run, overwrite=overwrite, progress=progress
+            self._database,
+            base,
+            path,
+            dry_run=dry_run,
+            overwrite=overwrite,
+            git=git,
+            progress=progress,
         )
 
     @operation

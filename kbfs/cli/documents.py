@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
     Documents = AsyncStore | RunDocuments
 
+_MOST_IGNORED = 20  # that are named
 _SYNCED: dict[Any, str] = {
     "create": "created",
     "write": "replaced",
@@ -54,7 +55,16 @@ def _finish_transfer(result: object, skipped: dict[str, str], summary: str) -> N
         raise click.exceptions.Exit(3)
 
 
+def _tell_of_ignored(paths: list[str]) -> None:
+    if paths:
+        rest = len(paths) - _MOST_IGNORED
+        named = ", ".join(paths[:_MOST_IGNORED]) + f" and {rest:,} more (see --json)" * (rest > 0)
+        output.note(f"Skipped {named}: git's own files, and what it ignores, are not imported.")
+
+
 def _tell_of_sync(done: "Synced") -> None:
+    if done.dry_run or done.changes:
+        _tell_of_ignored(done.ignored)
     counts = Counter(change.action for change in done.changes)
     totals = {name: counts[action] for action, name in _SYNCED.items()}
     skipped = [{"path": path, "reason": why} for path, why in done.skipped.items()]
@@ -95,22 +105,34 @@ def _moment(_: click.Context, __: click.Parameter, text: str | None) -> int | da
 @click.option("--overwrite", is_flag=True, help="Replace documents that differ, as new versions.")
 @click.option("--sync", is_flag=True, help="Apply what has changed in DIR since the last sync.")
 @click.option("--dry-run", is_flag=True, help="With --sync: only list what it would do.")
+@click.option("--no-git", is_flag=True, help="Ask git nothing, though DIR is in a checkout.")
 @shared_options
 @with_store
 async def import_(
-    store: "AsyncStore", base: str, folder: Path, overwrite: bool, sync: bool, dry_run: bool
+    store: "AsyncStore",
+    base: str,
+    folder: Path,
+    overwrite: bool,
+    sync: bool,
+    dry_run: bool,
+    no_git: bool,
 ) -> None:
     """Load a folder into a base, creating the base if needed.
 
-    It deletes nothing without --sync. That also moves and deletes, respects .gitignore, and leaves
-    alone what has changed only in the base.
+    In a git checkout, it takes what git tracks or would add. It deletes nothing without --sync.
+    That also moves and deletes, and leaves alone what has changed only in the base.
 
     Exits 3 if it left any file out, and names each; or if a sync leaves a conflict or a hold.
     """
     if sync:
         with output.progress("Reading") as progress:
             synced = await store.sync_folder(
-                base, folder, dry_run=dry_run, overwrite=overwrite, progress=progress
+                base,
+                folder,
+                dry_run=dry_run,
+                overwrite=overwrite,
+                git=not no_git,
+                progress=progress,
             )
         if not dry_run:
             await advise_indexing(store, base)
@@ -119,9 +141,10 @@ async def import_(
     if dry_run:
         raise click.UsageError("--dry-run goes with --sync.")
     with output.progress("Importing") as progress:
-        done = await store.import_folder(base, folder, overwrite=overwrite, progress=progress)
-    for path in done.ignored:
-        output.note(f"Skipped {path}: git's own files are not imported.")
+        done = await store.import_folder(
+            base, folder, overwrite=overwrite, git=not no_git, progress=progress
+        )
+    _tell_of_ignored(done.ignored)
     await advise_indexing(store, base)
     summary = (
         f"{base}: {done.created:,} new, {done.replaced:,} replaced, {done.unchanged:,} unchanged"

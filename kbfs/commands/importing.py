@@ -8,7 +8,8 @@ from pathlib import Path
 import trio
 
 from kbfs.commands.command import command
-from kbfs.commands.listing import Found, Skip, list_folder, opened, why_skipped
+from kbfs.commands.forms import choose_forms
+from kbfs.commands.listing import Found, Skip, listed, opened, why_skipped
 from kbfs.core.change import Blobs, Changeset
 from kbfs.core.errors import Blocked, Changed
 from kbfs.core.nodes import Node, Place, new_ids
@@ -35,7 +36,7 @@ class Imported:
     created: int
     replaced: int
     unchanged: int
-    ignored: list[str]  # .git
+    ignored: list[str]  # .git, and what git ignores
     skipped: dict[str, str]  # path -> why
 
 
@@ -62,17 +63,19 @@ async def import_folder(
     folder: Path,
     *,
     overwrite: bool = False,
+    git: bool = True,
     progress: Progress = lambda done, total: None,
 ) -> Imported:
-    listing = await list_folder(folder)
-    found, result = listing.found, _Tally(ignored=listing.ignored, skipped=listing.skipped)
-    if base not in [info.name for info in await catalog.bases(database)]:
-        await catalog.create_base(database, base, exist_ok=True)
-    async with command(database, base, "import") as writer:
-        importer = _Importer(writer, folder, overwrite, result)
-        await importer.look()
-        await retry_on_race(functools.partial(importer.load, found, progress))
-    progress(len(found), len(found))
+    async with listed(folder, git=git) as listing:
+        result = _Tally(ignored=listing.ignored, skipped=listing.skipped)
+        if base not in [info.name for info in await catalog.bases(database)]:
+            await catalog.create_base(database, base, exist_ok=True)
+        async with command(database, base, "import") as writer:
+            importer = _Importer(writer, folder, overwrite, result)
+            await importer.look()
+            await choose_forms(folder, listing, writer.base.max_size, importer.stored, {})
+            await retry_on_race(functools.partial(importer.load, listing.found, progress))
+    progress(len(listing.found), len(listing.found))
     return Imported(base, **vars(result))
 
 
@@ -83,15 +86,15 @@ class _Importer:
         self._root = root
         self._overwrite = overwrite
         self._result = result
-        self._stored: dict[str, Node] = {}
+        self.stored: dict[str, Node] = {}
         self._folders: dict[str, str] = {}
         self._ids = new_ids()
         self.done = 0  # how many of those found are dealt with
 
     async def look(self) -> None:
         root = self._writer.base.root.id
-        self._stored = await self._writer.tree(root)
-        self._folders = {"": root} | {p: n.id for p, n in self._stored.items() if n.is_folder}
+        self.stored = await self._writer.tree(root)
+        self._folders = {"": root} | {p: n.id for p, n in self.stored.items() if n.is_folder}
 
     async def load(self, found: list[Found], progress: Progress) -> None:
         """Reads each batch while the store takes the one before."""
@@ -134,7 +137,7 @@ class _Importer:
 
     async def _step(self, found: Found, blobs: Blobs) -> Step | None:
         folder, _, name = found.path.rpartition("/")
-        stored = self._stored.get(found.path)
+        stored = self.stored.get(found.path)
         if folder not in self._folders:
             raise Skip("its folder was not imported")
         if stored and stored.is_folder != (found.kind == "folder"):

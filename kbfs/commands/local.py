@@ -10,14 +10,15 @@ from kbfs.core.names import check_size
 
 
 class LocalFile(NamedTuple):
-    """An open file, with the size that it had."""
+    """An open file, with the size that it had; or as many bytes of it from `start` on."""
 
     descriptor: int
     size: int
+    start: int = 0
 
     async def read(self, offset: int, length: int) -> bytes:
         wanted = max(0, min(length, self.size - offset))
-        data = os.pread(self.descriptor, wanted, offset)
+        data = os.pread(self.descriptor, wanted, self.start + offset)
         if len(data) < wanted:
             raise OSError(0, "it changed while it was read")
         return data

@@ -33,6 +33,10 @@ class Remedy(Enum):
     FIXED = "mend it, or add -F", "mend it, or pass fixed=True"
     EMPTY = "ask the base's owner, or use `kbfs empty`", "ask the base's owner, or use empty()"
     CHECK_FOLDER = "check the folder, or use `kbfs empty`", "check the folder, or use empty()"
+    MEND_GIT = (
+        "mend that, or add --no-git to do without git's rules",
+        "mend that, or pass git=False to do without git's rules",
+    )
     NAME_A_PATH = "name a path in it, or use `kbfs empty`", "name a path in it, or use empty()"
     COPY_AND_REMOVE = "use `kbfs cat`, `put` and `rm`", "use read(), write() and remove()"
     RECURSE = "add -r to delete all that is in it", "pass recursive=True to delete all of it"

@@ -1,7 +1,7 @@
 """What a sync remembers of its folder, and how the folder differs from that now."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from kbfs.core.nodes import Kind
@@ -58,11 +58,20 @@ def compare(
     def has_gone(was: Tracked) -> bool:
         if now := present.get(was.path):
             return not continues(was, now)
-        return not any(each in unknown for each in _lineage(was.path))
+        return not any(each in unknown for each in lineage(was.path))
 
     changed = [path for path, now in present.items() if not is_same(tracked.get(path), now)]
     gone = {path: was for path, was in tracked.items() if not was.is_gone and has_gone(was)}
     return Difference(changed, gone)
+
+
+def known_form(
+    forms: Sequence[str], had: Sequence[str], synced: Container[str | None]
+) -> int | None:
+    """Which of a file's forms the base knows. `had` has the contents that it knows of that path,
+    the surest first. With none, the file may have moved there from any that was `synced`."""
+    known = (each for each in had if each in forms) if had else (f for f in forms if f in synced)
+    return next(map(forms.index, known), None)
 
 
 def offered_again(
@@ -131,7 +140,8 @@ def name_of(path: str) -> str:
     return path.rpartition("/")[2]
 
 
-def _lineage(path: str) -> Iterator[str]:
+def lineage(path: str) -> Iterator[str]:
+    """The path and the folders above it."""
     while path:
         yield path
         path = folder_of(path)

@@ -28,6 +28,7 @@ class Synced:
     changes: list[SyncedChange] = field(default_factory=list)
     conflicts: list[int] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)  # path -> why
+    ignored: list[str] = field(default_factory=list)  # .git, and what git ignores
 
 
 @dataclass

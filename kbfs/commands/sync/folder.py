@@ -1,19 +1,19 @@
 """Reads the folder of a sync."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import trio
 
+from kbfs.commands.forms import hash_of
 from kbfs.commands.importing import Progress
-from kbfs.commands.listing import Found, Listing, Skip, list_folder, opened
-from kbfs.core.content import CHUNK_SIZE, Content
+from kbfs.commands.listing import Found, Listing, Skip, listed
 from kbfs.core.errors import KbfsError
 from kbfs.core.remedies import Remedy
 from kbfs.core.safety import is_hidden
 from kbfs.core.tracking import Present, Tracked
-from kbfs.store.source import blocks
 
 _TURN = 1000  # files read between two turns for other tasks
 
@@ -27,16 +27,23 @@ class Folder(NamedTuple):
     present: Mapping[str, Present]
 
 
-async def list_source(root: Path, tracked: dict[str, Tracked]) -> Listing:
-    """As in git, a path that is tracked already stays so, whatever .gitignore says."""
-    from kbfs.commands.sync.ignoring import GitIgnore  # its library would slow every command
+@contextlib.asynccontextmanager
+async def listed_source(
+    root: Path, tracked: dict[str, Tracked], *, git: bool
+) -> AsyncIterator[Listing]:
+    """Where there is no index to say what git tracks, a path that is synced already counts as
+    tracked, whatever .gitignore says."""
+    from kbfs.commands.checkout.ignoring import GitIgnore  # its library would slow every command
 
     rules = GitIgnore(root)
-    listing = await list_folder(
-        root, lambda path, kind: path not in tracked and rules.ignores(path, kind)
-    )
-    _check_not_empty(root, listing, tracked)
-    return listing
+    async with listed(
+        root,
+        git=git,
+        ignores=lambda path, kind: path not in tracked and rules.ignores(path, kind),
+        kept_folders=tracked,
+    ) as listing:
+        _check_not_empty(root, listing, tracked)
+        yield listing
 
 
 def _check_not_empty(root: Path, listing: Listing, tracked: dict[str, Tracked]) -> None:
@@ -57,11 +64,7 @@ async def read_source(root: Path, listing: Listing, limit: int, progress: Progre
             progress(number, len(listing.found))
             await trio.lowlevel.checkpoint()
         try:
-            content = None
-            if found.kind != "folder":
-                with opened(root, found, limit) as source:
-                    chunks = [Content.of(chunk) async for chunk in blocks(source, 0, CHUNK_SIZE)]
-                content = Content.joining(chunks or [Content.of(b"")]).hash
+            content = None if found.kind == "folder" else await hash_of(root, found, limit)
             present[found.path] = Present(found.kind, content, found.mode, found.mtime)
         except (OSError, Skip) as error:
             listing.skip(found.path, error)

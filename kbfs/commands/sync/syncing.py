@@ -2,13 +2,15 @@
 batches, then deletions."""
 
 import contextlib
+import sys
 from functools import partial
 from pathlib import Path
 
 from kbfs.commands.command import command
+from kbfs.commands.forms import choose_forms
 from kbfs.commands.importing import Progress
 from kbfs.commands.sync.commits import Synced, SyncedChange
-from kbfs.commands.sync.folder import Folder, list_source, read_source
+from kbfs.commands.sync.folder import Folder, listed_source, read_source
 from kbfs.commands.sync.places import plan_places
 from kbfs.commands.sync.texts import Texts
 from kbfs.core.tracking import compare, offered_again
@@ -26,25 +28,30 @@ async def sync_folder(
     *,
     dry_run: bool = False,
     overwrite: bool = False,
+    git: bool = True,
     progress: Progress = lambda done, total: None,
 ) -> Synced:
     exists = base in [info.name for info in await catalog.bases(database)]
     tracked = await (await Reader.open(database, base)).tracked() if exists else {}
-    listing = await list_source(root, tracked)
-    result = Synced(base, dry_run, skipped=listing.skipped)
-    if not exists and dry_run:
-        files = (each for each in listing.found if each.kind != "folder")
-        result.changes += [SyncedChange("create", each.path) for each in files]
-        return result
-    if not exists:
-        await catalog.create_base(database, base, exist_ok=True)
-    reader = await Reader.open(database, base)
-    folder = await read_source(root, listing, reader.base.max_size, progress)
-    if overwrite:
-        tracked = offered_again(tracked, folder.present, await reader.refused_in_sync())
-    if not any(compare(tracked, folder.present, listing.skipped)):
-        return result
     async with contextlib.AsyncExitStack() as stack:
+        listing = await stack.enter_async_context(listed_source(root, tracked, git=git))
+        result = Synced(base, dry_run, skipped=listing.skipped, ignored=listing.ignored)
+        if not exists and dry_run:
+            present = (await read_source(root, listing, sys.maxsize, progress)).present
+            files = (path for path, now in present.items() if now.kind != "folder")
+            result.changes += [SyncedChange("create", path) for path in files]
+            return result
+        if not exists:
+            await catalog.create_base(database, base, exist_ok=True)
+        reader = await Reader.open(database, base)
+        if listing.other_forms or listing.lacking_filters:
+            stored = await reader.tree(reader.base.root.id)
+            await choose_forms(root, listing, reader.base.max_size, stored, tracked)
+        folder = await read_source(root, listing, reader.base.max_size, progress)
+        if overwrite:
+            tracked = offered_again(tracked, folder.present, await reader.refused_in_sync())
+        if not any(compare(tracked, folder.present, listing.skipped)):
+            return result
         if not dry_run:
             # The store knows a sync by this label.
             reader = await stack.enter_async_context(command(database, base, "import --sync"))

@@ -1,0 +1,1 @@
+"""What git says of a folder that is to go into a base."""

@@ -1,0 +1,31 @@
+"""Knows what a checkout, or an archive of one, has in the place of content that it lacks."""
+
+import contextlib
+import os
+import re
+from pathlib import Path
+
+HEAD = 1024  # bytes; an LFS pointer has fewer
+_POINTER = re.compile(
+    rb"version https://(?:git-lfs|hawser)\.github\.com/spec/v1\r?\n(?:ext-.*\n)*"
+    rb"oid sha256:[0-9a-f]{64}\r?\nsize \d+\s*"
+)
+_SUBMODULE_PATH = re.compile(r'^\s*path\s*=\s*"?(.+?)"?\s*$', re.MULTILINE)
+
+
+def why_not_content(head: bytes) -> str | None:
+    if _POINTER.fullmatch(head):
+        return "it is a Git LFS pointer; run `git lfs pull`"
+    if head.startswith(b"\0GITCRYPT\0"):
+        return "it is encrypted; run `git-crypt unlock`"
+    return None
+
+
+def empty_submodules(folder: Path) -> list[str]:
+    """For a folder that is no checkout. An archive has an empty folder for each submodule."""
+    found = []
+    if os.path.isfile(file := folder / ".gitmodules"):
+        for path in _SUBMODULE_PATH.findall(os.fsdecode(file.read_bytes())):
+            with contextlib.suppress(OSError, ValueError):
+                found += [] if ".." in path.split("/") or os.listdir(f"{folder}/{path}") else [path]
+    return found
