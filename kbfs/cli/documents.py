@@ -79,6 +79,8 @@ def _tell_of_sync(done: "Synced") -> None:
                 output.say(f"{action} {f'{old_path} to ' if old_path else ''}{path}")
         summary = ", ".join(f"{number:,} {name}" for name, number in totals.items())
         output.say(f"{done.base}: {summary}{' (a dry run)' * done.dry_run}.")
+        if counts["hold"]:
+            output.say("Too much has gone from the folder, so nothing was deleted.")
         for action, command in (("conflict", "conflicts"), ("hold", "holds")):
             if counts[action] and not done.dry_run:
                 output.say(f"Decide with `kbfs {command}`.")

@@ -1,17 +1,29 @@
 """Decides what a sync does to the base's tree, from what has changed in its folder."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from kbfs.core.journal import Journal, JournalEntry
+from kbfs.core.lines import Text
+from kbfs.core.merge import is_text
 from kbfs.core.nodes import Node, Place, new_ids
+from kbfs.core.save_rule import Finding, judge
 from kbfs.core.steps import Step
-from kbfs.core.tracking import Present, Tracked, continues, folder_of, name_of
+from kbfs.core.tracking import Present, Tracked, Trashed, continues, folder_of, name_of, returning
 
 
 def is_untouched(stored: Node, was: Tracked) -> bool:
     """Whether the base has the text that the folder had."""
     return stored.version == was.version or stored.hash == was.content
+
+
+def still_has(before: bytes, after: bytes, stored: bytes) -> bool:
+    """Whether the stored text keeps the change from `before` to `after`, by the save rule."""
+    if not all(map(is_text, (before, after, stored))):
+        return after in (before, stored)
+    old, new, now = map(Text.of, (before, after, stored))
+    return judge(old, new, new, now) is Finding.KEEPS
 
 
 class Layout:
@@ -26,6 +38,7 @@ class Layout:
         tracked: Mapping[str, Tracked],
         present: Mapping[str, Present],
         moves: Mapping[str, Tracked],
+        trash: Iterable[Trashed],
     ) -> None:
         """`tree` was read at `revision` or later. `moves` has, by its new path, each that moved."""
         self.journal = Journal()
@@ -34,11 +47,18 @@ class Layout:
         self.folders: dict[str, str | None] = {"": root}
         self.places: dict[str, Place | None] = {}  # for the files that have no node in the base
         self.leaving: set[str] = set()  # the nodes that give up their places
+        self.revived: dict[str, Node] = {}  # from the trash, for the folders that are to be made
         self._revision = revision
         self._paths = {node.id: path for path, node in tree.items()}
         self._occupants = {node.place: node for node in tree.values()}
         self._tracked, self._present, self._moves = tracked, present, moves
         self._ids = new_ids()
+        self._spoken_for = {was.node for was in tracked.values()}
+        # A folder may have been moved since, or made anew, so both place and path are looked up.
+        self._trash = defaultdict[Place | str, list[Trashed]](list)
+        for each in trash:
+            self._trash[each.node.place].append(each)
+            self._trash[each.path].append(each)
 
     def lay_out(self, changed: Iterable[str], deletions: Iterable[Tracked]) -> None:
         """Journals the deletions, the moves, and the folders that the changed paths need."""
@@ -89,6 +109,16 @@ class Layout:
         is_back = was and was.node in self.nodes and continues(was, self._present[path])
         return None if was and was.is_gone and not is_back else was
 
+    def take_from_trash(self, path: str, place: Place) -> Node | None:
+        """The deleted node that a path continues, if there is one. It is given only once."""
+        was = self.tracked_as(path)
+        own = was.node if was else None
+        there = (*self._trash.get(place, ()), *self._trash.get(path, ()))
+        free = (e for e in there if e.node.id == own or e.node.id not in self._spoken_for)
+        if node := returning(free, was, self._present[path]):
+            self._spoken_for.add(node.id)
+        return node
+
     def _place(self, path: str) -> Place | None:
         folder = self._folder(folder_of(path))
         return Place(folder, name_of(path)) if folder else None
@@ -112,7 +142,9 @@ class Layout:
         if (stored := self.occupant(place)) and stored.id not in self.journal:
             return stored.id if stored.is_folder else None
         now = self._present[path]
-        entry = JournalEntry(next(self._ids), "folder", None, place, 0, path)
+        if old := self.take_from_trash(path, place):
+            self.revived[old.id] = old
+        entry = JournalEntry(old.id if old else next(self._ids), "folder", None, place, 0, path)
         self.journal.put(entry._replace(mode=now.mode, mtime=now.mtime))
         return entry.node
 

@@ -36,6 +36,13 @@ def places_document(entries: Collection[JournalEntry]) -> bool:
     return bool(paths) and not (all(map(is_hidden, paths)) and deletes_in_sight(entries))
 
 
+def for_sync(safety: Safety, tracked: int) -> Safety:
+    """Unless its base has a limit of its own, a sync may delete half of what it tracks."""
+    if safety.max_delete is not None:
+        return safety
+    return safety._replace(max_delete=tracked // 2, max_delete_is_percent=False)
+
+
 def hold_reason(safety: Safety, deletions: int, *, places_document: bool) -> HoldReason | None:
     if deletions == 0:
         return None

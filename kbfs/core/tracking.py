@@ -1,10 +1,12 @@
 """What a sync remembers of its folder, and how the folder differs from that now."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
+from hashlib import sha256
 from typing import NamedTuple
 
-from kbfs.core.nodes import Kind
+from kbfs.core.content import Content
+from kbfs.core.nodes import Kind, Node
 
 
 class Tracked(NamedTuple):
@@ -26,6 +28,14 @@ class Present(NamedTuple):
     content: str | None
     mode: int
     mtime: int
+
+
+class Trashed(NamedTuple):
+    """A node in the trash, for which a file may come back."""
+
+    path: str
+    is_synced: bool  # an import or a sync has made, changed or deleted it
+    node: Node
 
 
 class Difference(NamedTuple):
@@ -72,6 +82,38 @@ def known_form(
     the surest first. With none, the file may have moved there from any that was `synced`."""
     known = (each for each in had if each in forms) if had else (f for f in forms if f in synced)
     return next(map(forms.index, known), None)
+
+
+def purged(tracked: Mapping[str, Tracked], present: Mapping[str, Present]) -> list[str]:
+    """The paths that would bring back the bytes of a purged document. The store keeps a digest of
+    those under a path that starts with a slash."""
+    digests = {was.content for path, was in tracked.items() if path.startswith("/")}
+    if not digests:
+        return []
+    # These bytes are in the base anyway, and may have moved.
+    harmless = {was.content for was in compare(tracked, present, ()).gone.values()}
+    harmless.add(Content.of(b"").hash)
+    return [
+        path
+        for path, now in present.items()
+        if now.content
+        and now.content not in harmless
+        and not (path in tracked and tracked[path].content == now.content)
+        and sha256(bytes.fromhex(now.content)).hexdigest() in digests
+    ]
+
+
+def returning(there: Iterable[Trashed], was: Tracked | None, now: Present) -> Node | None:
+    """Which of the nodes that were deleted at a path its file takes up again. A document that only
+    shares the name, and that no folder has had, stays in the trash."""
+
+    def evidence(each: Trashed) -> tuple[bool, bool, bool]:
+        is_tracked = was is not None and was.node == each.node.id
+        return is_tracked, each.is_synced, each.node.hash == now.content
+
+    fitting = (e for e in there if e.node.is_folder == (now.kind == "folder") and any(evidence(e)))
+    best = max(fitting, key=lambda each: (evidence(each)[:2], each.node.revision), default=None)
+    return best.node if best else None
 
 
 def offered_again(

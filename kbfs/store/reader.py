@@ -10,7 +10,7 @@ from kbfs.core.plan import Survey
 from kbfs.core.records import StoredVersion
 from kbfs.core.safety import Safety
 from kbfs.core.schema import FORMAT
-from kbfs.core.tracking import Tracked
+from kbfs.core.tracking import Tracked, Trashed
 from kbfs.store import wire
 from kbfs.store.database import Database
 
@@ -106,6 +106,12 @@ class Reader:
         sql = f"select {wire.columns(Tracked)} from kbfs_api.tracked($1)"
         rows = await self.database.rows(sql, self.base.id, patience=WHOLE_BASE)
         return {row["path"]: Tracked._make(row) for row in rows}
+
+    async def trash_named(self, names: Iterable[str]) -> list[Trashed]:
+        sql = f"select path, is_synced, {_INNER_NODE} from kbfs_api.trash_named($1, $2)"
+        asked = wire.dumps(dict.fromkeys(names))
+        rows = await self.database.rows(sql, self.base.id, asked, patience=WHOLE_BASE)
+        return [Trashed(path, is_synced, wire.node(fields)) for path, is_synced, *fields in rows]
 
     async def refused_in_sync(self) -> set[str]:
         """The nodes for whose text or deletion a sync has a conflict open."""

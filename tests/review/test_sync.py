@@ -4,44 +4,16 @@ import itertools
 import os
 import random
 import shutil
-import subprocess
 
 import pytest
 import trio
 
 import kbfs
 from kbfs.store.writer import Writer
+from tests.review.sources import Source, ids
 from tests.support import TEXT, tree
 
 FILES = {"plan": TEXT, "faq": "q\n", "d/a": "a\n", "d/b": "b\n", "d/e/c": "c\n"}
-
-
-class Source:
-    def __init__(self, store, api):
-        self.store, self.api, self.folder = store, api, store.folder / "source"
-        self.folder.mkdir()
-
-    def write(self, files):
-        for path, text in files.items():
-            (self.folder / path).parent.mkdir(parents=True, exist_ok=True)
-            (self.folder / path).write_bytes(text.encode())
-
-    def sh(self, script, **options):
-        script = f'git() {{ command git -c user.name=n -c user.email=n@n "$@"; }}; {script}'
-        command = ["bash", "-ec", script]
-        return subprocess.check_output(
-            command, cwd=self.folder, env=self.store.env, text=True, **options
-        )
-
-    def sync(self, **options):
-        """What it did. A dry run must have told the same, and a repeat must do nothing."""
-        before = self.store.rows()
-        dry = self.api.sync_folder("kb", self.folder, dry_run=True, **options)
-        assert self.store.rows() == before
-        self.done = self.api.sync_folder("kb", self.folder, **options)
-        assert sorted(dry.changes) == sorted(self.done.changes)
-        assert self.api.sync_folder("kb", self.folder).changes == []
-        return sorted(" ".join(filter(None, change)) for change in self.done.changes)
 
 
 @pytest.fixture
@@ -53,8 +25,9 @@ def source(store):
         yield source
 
 
-def ids(store):
-    return {path: node.id for path, node in store.ls().items()}
+def everything(store):
+    """The ids of the folders too."""
+    return dict(store.sql("select kbfs.path_of(base_id, id), id from kbfs.nodes where live"))
 
 
 def test_edits_new_files_moves_and_deletions_are_one_run(store, source):
@@ -151,6 +124,124 @@ def test_a_source_that_is_missing_empty_or_unreadable_deletes_nothing(store, sou
     assert source.sync() == ["delete faq"]
 
 
+def test_by_default_deleting_most_documents_is_held(store, source):
+    before = ids(store)
+    source.sh("rm -r d; for n in 1 2 3 4; do echo $n > new$n; done")
+    done = store.cli("import", "kb", source.folder, "--sync", code=3)
+    assert "4 created" in done.out and "3 held" in done.out and "`kbfs holds`" in done.out
+    assert [(hold.reason, hold.deletions) for hold in store.holds()] == [("max-delete", 3)]
+    source.write(FILES)
+    assert (source.sync(), store.holds()) == ([], [])
+    assert before.items() < ids(store).items()
+
+
+def test_others_documents_do_not_count_and_a_base_s_own_limit_replaces_the_default(store, source):
+    store.seed({f"own {n}": "x" for n in range(9)})
+    source.sh("rm -r d")
+    assert source.sync() == ["hold d/a", "hold d/b", "hold d/e/c"]
+    source.write(FILES)
+    source.sync()
+    source.api.configure_base("kb", max_delete="100%")
+    source.sh("rm -r d")
+    assert source.sync() == ["delete d/a", "delete d/b", "delete d/e/c"]
+
+
+def test_a_move_that_needs_a_held_deletion_is_made_after_it(store, source):
+    before = ids(store)
+    source.sh("rm plan faq d/a; mv d/e plan")
+    source.api.sync_folder("kb", source.folder)
+    source.api.confirm_hold(store.holds()[0].id)
+    assert source.sync() == ["move plan/ d/e/"]
+    assert ids(store) == {"d/b": before["d/b"], "plan/c": before["d/e/c"]}
+
+
+@pytest.mark.parametrize("deleted", ["by a sync", "by a hold", "in the base first"])
+def test_a_file_that_comes_back_gets_its_history_back(store, source, deleted):
+    before = everything(store)
+    source.api.configure_base("kb", max_delete=0 if deleted == "by a hold" else 3)
+    if deleted == "in the base first":
+        store.rm("d")
+    source.sh("rm -r d")
+    source.sync()
+    for hold in store.holds():
+        source.api.confirm_hold(hold.id)
+    assert sorted(store.ls()) == ["faq", "plan"]
+    source.write(FILES | {"d/b": "B\n"})
+    assert source.sync() == ["create d/a", "create d/b", "create d/e/c"]
+    run = source.done.run
+    assert everything(store) == before
+    assert (store.text("d/b", 1), store.text("d/b", 2)) == ("b\n", "B\n")
+    source.write({"d/a": "A\n"})
+    assert source.sync() == ["write d/a"]
+    source.api.undo(source.done.run)
+    assert source.api.undo(run).left == [] and sorted(store.ls()) == ["faq", "plan"]
+
+
+def test_a_file_comes_back_to_a_folder_that_was_moved_or_made_anew(store, source):
+    before = ids(store)
+    source.sh("rm -r d/a d/e")
+    source.sync()
+    store.put("d/e/own", "x")
+    source.write({"d/e/c": "c\n"})
+    source.sync()
+    store.mv("d", "moved")
+    source.write({"d/a": "a\n"})
+    source.sync()
+    assert (ids(store)["moved/a"], ids(store)["moved/e/c"]) == (before["d/a"], before["d/e/c"])
+
+
+def test_a_new_file_leaves_an_agent_s_namesake_in_the_trash(store, source):
+    store.put("note", "scratch\n")
+    store.rm("note")
+    source.write({"note": "mine\n"})
+    assert source.sync() == ["create note"]
+    assert (store.ls()["note"].version, len(source.api.trash("kb"))) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("later", "expected"),
+    [
+        ("a\noff\nz\nnote\n", ["stale-write"]),
+        ("a\nmaybe\nz\n", ["stale-write"]),
+        ("a\nz\n", ["stale-write"]),
+        ("\0", ["stale-write"]),
+        (None, ["deleted"]),
+        ("a\non\nnote\nZ\n", []),
+    ],
+)
+def test_a_change_that_the_base_had_and_took_back_is_a_conflict(store, source, later, expected):
+    source.write({"faq": "a\noff\nz\n"})
+    source.sync()
+    store.put("faq", "a\non\nz\n")
+    store.rm("faq") if later is None else store.put("faq", later)
+    source.write({"faq": "a\non\nz\n"})
+    source.sync()
+    assert [each.kind for each in store.conflicts()] == expected
+    assert store.texts().get("faq") == later
+
+
+def test_so_is_one_in_a_file_that_is_new_to_the_folder(store, source):
+    for text in ("off\n", "on\n", "off\nnote\n"):
+        store.put("flag", text)
+    source.write({"flag": "on\n"})
+    assert source.sync() == ["conflict flag"]
+
+
+def test_a_purged_text_is_not_stored_again(store, source):
+    source.write({"key": "hunter2\n"})
+    source.sync()
+    store.cli("purge", "kb/key", "--yes")
+    assert "key" not in {path for (path,) in store.sql("select path from kbfs.tracked")}
+    assert source.sync() == [] and "purged" in source.done.skipped["key"]
+    source.sh("mv key moved")
+    assert source.sync() == [] and "purged" in source.done.skipped["moved"]
+    source.write({"key": "none\n"})
+    assert source.sync() == ["create key"]
+    assert source.sync(overwrite=True) == ["create moved"]
+    source.sh("mv moved again")
+    assert source.sync() == ["move again moved"]
+
+
 def test_too_many_deletions_are_held_once(store, source):
     source.api.configure_base("kb", max_delete=1)
     source.sh("rm -r d; echo Q > faq")
@@ -205,6 +296,7 @@ def test_overwrite_settles_the_conflicts_of_an_earlier_sync(store, source):
     source.write({"plan": "mine\n", "faq": "Q\n"})
     assert source.sync() == ["conflict faq", "conflict plan"]
     assert source.sync(overwrite=True) == ["create faq", "write plan"]
+    assert store.text("faq", 1) == "q\n"
     assert store.texts() == FILES | {"plan": "mine\n", "faq": "Q\n", "d/a": "only theirs\n"}
     assert not any(each.is_open for each in store.conflicts())
 
@@ -261,7 +353,7 @@ def test_the_round_trip_through_git(store, source):
     source.sh("git init -q; git add .; git commit -qm start")
     source.api.link("ann", "kb")
     run = store.turn("echo more >> plan; mv d/a A; echo other > A; mv d/e f; rm faq; echo n > n")
-    store.put("plan", "later still\n")
+    store.put("plan", store.text("plan").replace("line 2\n", "") + "later still\n")
     before = store.texts()
     source.sh(f"kbfs diff {run} | git apply --index; git commit -qm agent")
     assert source.sync() == []
@@ -314,6 +406,9 @@ def test_with_no_other_writer_the_base_equals_the_folder(store, source, seed):
             except OSError:
                 continue
         source.sync()
+        for hold in store.holds():
+            source.api.confirm_hold(hold.id)
+            source.sync()
         assert (source.done.conflicts, source.done.skipped) == ([], {})
         source.api.export_folder("kb", copy := store.folder / f"turn {turn}")
         assert tree(copy) == tree(source.folder), turn

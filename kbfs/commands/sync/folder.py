@@ -13,7 +13,7 @@ from kbfs.commands.listing import Found, Listing, Skip, listed
 from kbfs.core.errors import KbfsError
 from kbfs.core.remedies import Remedy
 from kbfs.core.safety import is_hidden
-from kbfs.core.tracking import Present, Tracked
+from kbfs.core.tracking import Present, Tracked, purged
 
 _TURN = 1000  # files read between two turns for other tasks
 
@@ -24,7 +24,7 @@ class Folder(NamedTuple):
     root: Path
     listing: Listing
     found: Mapping[str, Found]
-    present: Mapping[str, Present]
+    present: dict[str, Present]
 
 
 @contextlib.asynccontextmanager
@@ -54,6 +54,12 @@ def _check_not_empty(root: Path, listing: Listing, tracked: dict[str, Tracked]) 
         raise KbfsError(f"{root} has no documents, so nothing was changed.").advising(
             Remedy.CHECK_FOLDER
         )
+
+
+def leave_out_purged(folder: Folder, tracked: Mapping[str, Tracked]) -> None:
+    for path in purged(tracked, folder.present):
+        folder.listing.skip(path, Skip("its text was purged; change it, or add --overwrite"))
+        del folder.present[path]
 
 
 async def read_source(root: Path, listing: Listing, limit: int, progress: Progress) -> Folder:

@@ -1,6 +1,6 @@
 """Plans a sync's moves, folders and deletions, through the planner and under listing safety."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import NamedTuple
 
 from kbfs.commands.listing import Skip
@@ -13,13 +13,15 @@ from kbfs.core.journal import JournalEntry
 from kbfs.core.layout import Layout
 from kbfs.core.nodes import Node
 from kbfs.core.plan import Plan, plan
-from kbfs.core.safety import is_hidden
-from kbfs.core.steps import Delete
-from kbfs.core.tracking import Tracked, compare, folder_of, name_of, offered_again
+from kbfs.core.safety import for_sync, is_hidden
+from kbfs.core.steps import Create, Delete, restoring
+from kbfs.core.tracking import Tracked, compare, folder_of, lineage, name_of, offered_again
 from kbfs.store import guard
 from kbfs.store.contents import Contents
 from kbfs.store.planning import survey_for
 from kbfs.store.reader import Reader
+
+_KEPT = "it has gone, but nothing is deleted while a part of the folder is missing"
 
 
 class Places(NamedTuple):
@@ -32,7 +34,10 @@ class Places(NamedTuple):
     refused: set[str]  # the nodes for which an earlier sync has a conflict open
 
 
-async def plan_places(reader: Reader, folder: Folder, *, overwrite: bool) -> Places:
+async def plan_places(
+    reader: Reader, folder: Folder, at_start: Mapping[str, Tracked], *, overwrite: bool
+) -> Places:
+    """`at_start` is the state before this sync's first attempt."""
     tracked, present = await reader.tracked(), folder.present
     refused = await reader.refused_in_sync()
     if overwrite:
@@ -43,9 +48,13 @@ async def plan_places(reader: Reader, folder: Folder, *, overwrite: bool) -> Pla
     changed = _allowed(reader, folder, changed, tree, tracked)
     moves = {path: found[path] for path in changed if path in found}
     moved = {was.path for was in found.values()}
-    # What could not be read may be where the missing documents went.
-    deletions = [was for was in gone.values() if was.path not in moved and folder.listing.is_whole]
-    layout = Layout(reader.base.root.id, revision, tree, tracked, present, moves)
+    live = {node.id for node in tree.values()}
+    deletions = _deletions(folder, [was for was in gone.values() if was.path not in moved], live)
+    # A folder of the base may be missing above a file that has changed.
+    homeless = {each for path in changed for each in lineage(path)} - moves.keys()
+    homeless = {p for p in homeless if p not in tracked or tracked[p].node not in live or p in gone}
+    trash = await reader.trash_named(map(name_of, homeless)) if homeless else []
+    layout = Layout(reader.base.root.id, revision, tree, tracked, present, moves, trash)
     layout.lay_out(changed, deletions)
     documents = [path for path in changed if present[path].kind != "folder"]
 
@@ -53,17 +62,33 @@ async def plan_places(reader: Reader, folder: Folder, *, overwrite: bool) -> Pla
     # As in a run, a document that the sync itself adds counts as one that remains.
     if any(not is_hidden(path) and layout.known(path) is None for path in documents):
         survey.safety = survey.safety._replace(has_survivor=True)
+    counted = (w for w in at_start.values() if w.kind != "folder" and not w.is_gone)
+    survey.safety = for_sync(survey.safety, sum(was.node in live for was in counted))
+    # To the planner, a folder that comes out of the trash is a new one.
+    survey.nodes = {key: node for key, node in survey.nodes.items() if key not in layout.revived}
     decided = plan(layout.journal, survey, "")
     layout.settle(decided.steps)
+    waiting = _waiting(folder, decided, moves, changed)
+    documents = [path for path in documents if path not in waiting]
 
     first, holding = Commit(refused), Commit(refused)
-    _add_arranging(first, decided, layout, folder, moves)
+    _add_arranging(first, decided, layout, folder, moves, waiting)
     # Deletions come last if they can, so that a base is never empty on the way.
     last = Commit(refused) if layout.may_delete_last else first
     _add_deletions(last, decided, layout, deletions)
     _add_hold(holding, decided, folder, deletions)
     closing = [holding] if last is first else [last, holding]
     return Places(first, closing, layout, documents, refused)
+
+
+def _deletions(folder: Folder, gone: list[Tracked], live: Container[str]) -> list[Tracked]:
+    """What is unreadable or not checked out may be where the missing documents went."""
+    if folder.listing.is_whole:
+        return gone
+    for was in gone:
+        if was.kind != "folder" and was.node in live:
+            folder.listing.skip(was.path, Skip(_KEPT))
+    return []
 
 
 def _allowed(
@@ -88,12 +113,34 @@ def _allowed(
     return allowed
 
 
+def _waiting(
+    folder: Folder, decided: Plan, moves: Mapping[str, Tracked], changed: Iterable[str]
+) -> set[str]:
+    """The paths at or below a move that needs a held deletion. They are left to a later sync."""
+    held = {entry.node for entry in decided.held}
+    tops = {path for path, was in moves.items() if was.node in held}
+    for path in tops:
+        folder.listing.skip(path, Skip("it takes the place of something whose deletion is held"))
+    return {path for path in changed if not tops.isdisjoint(lineage(path))} if tops else set()
+
+
 def _add_arranging(
-    commit: Commit, decided: Plan, layout: Layout, folder: Folder, moves: Mapping[str, Tracked]
+    commit: Commit,
+    decided: Plan,
+    layout: Layout,
+    folder: Folder,
+    moves: Mapping[str, Tracked],
+    waiting: Container[str],
 ) -> None:
     """A move that is refused is tracked too, so that it is refused only once."""
-    commit.change.steps += [step for step in decided.steps if not isinstance(step, Delete)]
+    for step in decided.steps:
+        if isinstance(step, Create) and step.node in layout.revived:
+            commit.change.steps.append(restoring(layout.revived[step.node], step))
+        elif not isinstance(step, Delete):
+            commit.change.steps.append(step)
     for path, was in moves.items():
+        if path in waiting:
+            continue
         commit.track(was, was._replace(path=path))
         if was.node in layout.leaving:
             slash = "/" * (was.kind == "folder")
@@ -101,7 +148,7 @@ def _add_arranging(
     for path, node in layout.folders.items():
         if node is None:
             folder.listing.skip(path, Skip("the base has a document in its way"))
-        elif path:
+        elif path and path not in waiting:
             mode = folder.present[path].mode
             commit.track(layout.tracked_as(path), Tracked(path, node, "folder", 0, None, mode))
     for node, refusal in decided.refusals.items():

@@ -3,6 +3,7 @@ batches, then deletions."""
 
 import contextlib
 import sys
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
@@ -10,10 +11,10 @@ from kbfs.commands.command import command
 from kbfs.commands.forms import choose_forms
 from kbfs.commands.importing import Progress
 from kbfs.commands.sync.commits import Synced, SyncedChange
-from kbfs.commands.sync.folder import Folder, listed_source, read_source
+from kbfs.commands.sync.folder import Folder, leave_out_purged, listed_source, read_source
 from kbfs.commands.sync.places import plan_places
 from kbfs.commands.sync.texts import Texts
-from kbfs.core.tracking import compare, offered_again
+from kbfs.core.tracking import Tracked, compare, offered_again
 from kbfs.store import catalog
 from kbfs.store.database import Database
 from kbfs.store.planning import retry_on_race
@@ -50,18 +51,30 @@ async def sync_folder(
         folder = await read_source(root, listing, reader.base.max_size, progress)
         if overwrite:
             tracked = offered_again(tracked, folder.present, await reader.refused_in_sync())
-        if not any(compare(tracked, folder.present, listing.skipped)):
+        else:
+            leave_out_purged(folder, tracked)
+        changed, gone = compare(tracked, folder.present, listing.skipped)
+        if not listing.is_whole and gone and not changed:
+            await plan_places(reader, folder, tracked, overwrite=False)  # which names what stays
+        if not (changed or (gone and listing.is_whole)):
             return result
         if not dry_run:
             # The store knows a sync by this label.
             reader = await stack.enter_async_context(command(database, base, "import --sync"))
             result.run = reader.run
-        await retry_on_race(partial(_attempt, reader, folder, result, overwrite=overwrite))
+        await retry_on_race(partial(_attempt, reader, folder, tracked, result, overwrite=overwrite))
     return result
 
 
-async def _attempt(reader: Reader, folder: Folder, result: Synced, *, overwrite: bool) -> None:
-    places = await plan_places(reader, folder, overwrite=overwrite)
+async def _attempt(
+    reader: Reader,
+    folder: Folder,
+    at_start: Mapping[str, Tracked],
+    result: Synced,
+    *,
+    overwrite: bool,
+) -> None:
+    places = await plan_places(reader, folder, at_start, overwrite=overwrite)
     await places.first.make(reader, result)
     texts = Texts(reader, folder, places, overwrite=overwrite)
     for batch in batches(places.documents, lambda path: folder.found[path].size):

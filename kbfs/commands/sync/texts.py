@@ -3,15 +3,19 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import trio
+
 from kbfs.commands.listing import Skip, opened
 from kbfs.commands.sync.commits import Commit, SyncedChange
 from kbfs.commands.sync.folder import Folder
 from kbfs.commands.sync.places import Places
 from kbfs.core.change import Refusal
+from kbfs.core.content import Content
 from kbfs.core.errors import Blocked
-from kbfs.core.layout import is_untouched
+from kbfs.core.layout import is_untouched, still_has
+from kbfs.core.merge import is_too_large
 from kbfs.core.nodes import Node, Place, new_ids
-from kbfs.core.steps import Update
+from kbfs.core.steps import Update, restoring
 from kbfs.core.tracking import Tracked, is_executable
 from kbfs.core.writing import CONFLICT_KINDS, Standing, Verdict, Write, plan_write
 from kbfs.store import guard
@@ -79,9 +83,15 @@ class Texts:
             version = await self._refuse(commit, path, source, subject)
         elif verdict is not Verdict.SAME:
             content, version = await self._upload(commit, source), version + 1
+            step = step._replace(content=content)
             if isinstance(step, Update):
-                step = step._replace(origin=None)  # it may have moved earlier in this sync
-            commit.change.steps.append(step._replace(content=content))
+                # It may have moved earlier in this sync.
+                commit.change.steps.append(step._replace(origin=None))
+            elif old := self._layout.take_from_trash(path, place):
+                node, version = old.id, old.version + ((old.kind, old.hash) != (now.kind, content))
+                commit.change.steps.append(restoring(old, step))
+            else:
+                commit.change.steps.append(step)
             commit.told.append(SyncedChange("write" if stored else "create", path))
         tracked = Tracked(path, node, now.kind, version, content, now.mode)
         commit.track(self._layout.tracked_as(path), tracked)
@@ -107,23 +117,44 @@ class Texts:
         return _Subject(stored.id, place, standing, stored)
 
     async def _refuse(self, commit: Commit, path: str, source: Source, subject: _Subject) -> int:
-        """Gives the version that is the path's basis from now on. If one since the last sync has
-        just these bytes, there is no conflict: the folder has only caught up with the base."""
+        """Gives the version that is the path's basis from now on."""
         stored, basis = subject.stored, subject.was.version if subject.was else 0
         node = stored.id if stored else subject.node
-        # Nor is there one if the folder has taken back a text that the base never took.
-        oldest = basis if subject.node in self._refused else basis + 1
-        for each in reversed(await self._reader.versions(node)):
-            if each.version >= oldest and await same_bytes(
-                source, self._contents.source(each.content)
-            ):
-                return each.version
+        if version := await self._caught_up(source, subject, node, basis):
+            return version
         if stored and stored.id not in self._layout.leaving:
             path = self._layout.path_of(stored)
         refusal = Refusal(CONFLICT_KINDS[subject.standing], path, subject.node, cause=node)
         kept = await self._upload(commit, source)
         commit.refuse(refusal._replace(content=kept, basis_version=basis or None))
         return basis
+
+    async def _caught_up(self, source: Source, subject: _Subject, node: str, basis: int) -> int:
+        """The version that has just the file's bytes, or 0. It counts only if the base still has
+        the change that it made, since otherwise the two sides disagree."""
+        versions = {each.version: each.content for each in await self._reader.versions(node)}
+        # The folder may also have taken back a text or a deletion that the base never took.
+        was_refused = subject.node in self._refused
+        for version, content in reversed(versions.items()):
+            if version > basis - was_refused and await same_bytes(
+                source, self._contents.source(content)
+            ):
+                # With no basis, the folder's change is taken to be the one that this version made.
+                since = basis or version - 1
+                is_no_change = since in (0, version) or (was_refused and not subject.was)
+                if is_no_change or await self._is_kept(versions.get(since), content, subject):
+                    return version
+                break
+        return 0
+
+    async def _is_kept(self, before: Content | None, after: Content, subject: _Subject) -> bool:
+        if before is None or subject.stored is None:
+            return False
+        sides = before, after, subject.stored.content
+        if is_too_large(*(side.size for side in sides)):
+            return False
+        old, new, stored = [await self._contents.whole(side) for side in sides]
+        return await trio.to_thread.run_sync(still_has, old, new, stored)
 
     async def _upload(self, commit: Commit, source: Source) -> str | None:
         if isinstance(self._reader, Writer):

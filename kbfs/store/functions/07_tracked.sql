@@ -27,6 +27,31 @@ begin
                  from kbfs.tracked t where t.base_id = p_base;
 end $$;
 
+-- What is in the trash under a name that is a key of p_names. It counts as synced if a folder is
+-- known to have had it.
+create or replace function kbfs_api.trash_named(p_base bigint, p_names jsonb)
+returns table (path text, is_synced boolean, node kbfs.node_fields) language plpgsql stable as $$
+begin
+    perform kbfs.require_read(p_base);
+    return query
+        select kbfs.path_of(p_base, n.id) collate "default",
+               exists (select from kbfs.history h
+                       where h.base_id = p_base and h.node = n.id
+                         and (select r.mode = 'command' and r.label in ('import', 'import --sync')
+                              from kbfs.runs r where r.id = h.run_id) offset 0),
+               kbfs.fields(n, n.id)
+        from kbfs.nodes n where n.base_id = p_base and n.live is null and p_names ? n.name;
+end $$;
+
+-- Of a purged document only a digest of its file's hash is kept, under a path that no folder has.
+-- By that, a sync knows not to store the file again.
+create or replace function kbfs.purge_tracked(p_base bigint, p_nodes uuid[]) returns void
+language sql as $$
+    update kbfs.tracked
+    set path = '/' || node, content = sha256(content), is_gone = true, version = 0, mode = 0
+    where base_id = p_base and node = any(p_nodes)
+$$;
+
 -- Whether a run is a sync that this caller may speak for. An agent may take back only what it
 -- asked for itself.
 create or replace function kbfs.is_own_sync(p_run text) returns boolean

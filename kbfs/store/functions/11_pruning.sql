@@ -260,7 +260,7 @@ begin
                                                   kbfs.pieces(p_base, content) p where p.size > 0);
     delete from kbfs.journal where base_id = p_base
         and (node = any(v_nodes) or (entry ->> 'copy_of')::uuid = any(v_nodes));
-    delete from kbfs.tracked where base_id = p_base and node = any(v_nodes);
+    perform kbfs.purge_tracked(p_base, v_nodes);
     -- A run that was killed may have sent a part of the next version.
     delete from kbfs.staged s using kbfs.runs r
     where s.base_id = p_base and r.id = s.run_id
