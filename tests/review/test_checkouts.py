@@ -4,6 +4,7 @@ import os
 import random
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -276,3 +277,21 @@ def test_a_folder_that_is_no_checkout_is_ruled_as_git_would_rule_it(tmp_path):
             (place / ".gitignore").write_text("\n".join(rules if turn else ["*", "!*/", "!*.md"]))
         ours = call(files, folder, git=False, ignores=GitIgnore(folder).ignores)
         assert ours == call(files, folder, git=True), turn
+
+
+def test_what_git_cannot_read_is_no_licence_to_store_or_delete(store, source):
+    # Root reads everything, unless it gives up these rights.
+    prefix = () if os.getuid() else ("setpriv", "--bounding-set=-dac_override,-dac_read_search")
+    code = (
+        "import pathlib, trio; from kbfs.commands.listing import listed\n"
+        "async def main():\n"
+        "    async with listed(pathlib.Path('d'), git=True) as listing:\n"
+        "        print(listing.is_whole, *listing.skipped, *listing.ignored)\n"
+        "trio.run(main)"
+    )
+    command = [*prefix, sys.executable, "-c", code]
+    source.sh("mkdir -m 0 d/new d/data; echo data > .git/info/exclude")
+    assert subprocess.check_output(command, cwd=source.folder) == b"False new data\n"
+    source.sh("chmod 700 d/new d/data; chmod 0 .git/info/exclude")
+    done = subprocess.run(command, cwd=source.folder, capture_output=True, check=False)
+    assert done.returncode and b"info/exclude': Permission denied" in done.stderr

@@ -190,6 +190,19 @@ def test_a_file_comes_back_to_a_folder_that_was_moved_or_made_anew(store, source
     assert (ids(store)["moved/a"], ids(store)["moved/e/c"]) == (before["d/a"], before["d/e/c"])
 
 
+def test_an_agent_s_credential_is_held_and_brings_files_back_too(store, source):
+    before = ids(store)
+    source.api.link("ann", "kb")
+    with kbfs.connect(source.api.credential("ann")) as agent:
+        for script in ("rm -r d/e", "rm -r d plan"):
+            source.sh(script)
+            agent.sync_folder("kb", source.folder)
+        assert [hold.deletions for hold in store.holds()] == [3]
+        source.write(FILES)
+        agent.sync_folder("kb", source.folder)
+    assert (ids(store), store.holds()) == (before, [])
+
+
 def test_a_new_file_leaves_an_agent_s_namesake_in_the_trash(store, source):
     store.put("note", "scratch\n")
     store.rm("note")
@@ -218,6 +231,8 @@ def test_a_change_that_the_base_had_and_took_back_is_a_conflict(store, source, l
     source.sync()
     assert [each.kind for each in store.conflicts()] == expected
     assert store.texts().get("faq") == later
+    source.sh("rm faq") if later is None else source.write({"faq": later})
+    assert (source.sync(), store.conflicts()) == ([], [])
 
 
 def test_so_is_one_in_a_file_that_is_new_to_the_folder(store, source):
