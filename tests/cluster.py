@@ -20,7 +20,12 @@ class Cluster:
         self.url = self.server.start()
         self.admin("alter system set fsync = off")  # no test cuts the power
         self.admin("select pg_reload_conf()")
-        self.admin("create database blank")
+        # The private server's locale is C, and few others' is. This one differs from C in its case
+        # and, from Postgres 15 on, in its order. Neither needs a locale to be installed.
+        self._locale = "locale 'C.UTF-8'"
+        if int(self.admin("show server_version_num")[0][0]) >= 150000:
+            self._locale += " locale_provider icu icu_locale 'en-US'"
+        self.admin(f"create database blank template template0 {self._locale}")
 
         async def migrate():
             async with open_store(self.url_of("blank")):
@@ -37,7 +42,8 @@ class Cluster:
 
     def new_database(self, template="blank"):
         name = f"test{next(_numbers)}"
-        self.admin(f"create database {name} template {template}")
+        locale = self._locale if template == "template0" else ""
+        self.admin(f"create database {name} template {template} {locale}")
         return name
 
     @contextlib.contextmanager
