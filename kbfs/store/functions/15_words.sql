@@ -31,13 +31,31 @@ begin
         '\U0001f000-\U0001faff]+', ' ', 'g');
 end $$;
 
--- 'le' or 'be' if a byte order mark says that the bytes are UTF-16, or else null.
+-- 'le' or 'be' if a byte order mark says that the bytes are UTF-16, 'le32' or 'be32' if it says
+-- UTF-32, or else null.
 create or replace function kbfs.byte_order(p_head bytea) returns text language sql immutable as $$
-    select case substring(p_head for 2) when decode('fffe', 'hex') then 'le'
-                                        when decode('feff', 'hex') then 'be' end
+    select case substring(p_head for 4)
+        when decode('fffe0000', 'hex') then 'le32' when decode('0000feff', 'hex') then 'be32'
+        else case substring(p_head for 2) when decode('fffe', 'hex') then 'le'
+                                          when decode('feff', 'hex') then 'be' end end
 $$;
 
--- The text is null if the bytes are binary. Bytes that are not UTF-8 are read as Latin-1.
+-- Reads each byte that is not UTF-8 as Windows-1252, as core/text.py does. Latin-1 has a character
+-- for each byte, so a pattern can find the UTF-8 in that.
+create or replace function kbfs.western(p_data bytea) returns text language sql stable as $$
+    select string_agg(case
+        when length(m[1]) > 1 then convert_from(convert_to(m[1], 'LATIN1'), 'UTF8')
+        when ascii(m[1]) in (129, 141, 143, 144, 157) then chr(65533)
+        else convert_from(convert_to(m[1], 'LATIN1'), 'WIN1252') end, '' order by n)
+    from regexp_matches(convert_from(p_data, 'LATIN1') collate "C",
+        E'[\\x01-\\x7f]+|[\u00c2-\u00df][\u0080-\u00bf]'
+        '|(?:\u00e0[\u00a0-\u00bf]|\u00ed[\u0080-\u009f]|[\u00e1-\u00ec\u00ee\u00ef][\u0080-\u00bf])'
+        '[\u0080-\u00bf]'
+        '|(?:\u00f0[\u0090-\u00bf]|\u00f4[\u0080-\u008f]|[\u00f1-\u00f3][\u0080-\u00bf])'
+        '[\u0080-\u00bf]{2}|.', 'g') with ordinality as found(m, n)
+$$;
+
+-- The text is null if the bytes are binary.
 create or replace function kbfs.decoded(
     p_data bytea, p_byte_order text, out text text, out is_utf8 boolean)
 language plpgsql stable as $$
@@ -46,6 +64,10 @@ begin
     if p_byte_order is null then
         text := convert_from(p_data, 'UTF8');
         is_utf8 := true;
+    elsif p_byte_order in ('le32', 'be32') then
+        text := unistr(regexp_replace(
+            encode(p_data, 'hex'), '(..)(..)(..)(..)',
+            case p_byte_order when 'le32' then E'\\\\U\\4\\3\\2\\1' else E'\\\\U\\&' end, 'g'));
     else
         text := unistr(regexp_replace(
             encode(p_data, 'hex'), '(..)(..)',
@@ -53,18 +75,26 @@ begin
     end if;
 exception when data_exception or syntax_error then
     if p_byte_order is null and position(decode('00', 'hex') in p_data) = 0 then
-        text := convert_from(p_data, 'LATIN1');
+        text := kbfs.western(p_data);
     end if;
 end $$;
 
+-- grep composes a text before it matches, so the bytes of any other do not tell what it will find.
+create or replace function kbfs.is_composed(p_text text) returns boolean language sql immutable as $$
+    select octet_length(p_text) = length(p_text) or p_text is nfc normalized
+$$;
+
 -- How many of these bytes end with the last space or line feed near their end, or null.
 create or replace function kbfs.last_break(p_data bytea, p_byte_order text) returns integer
-language sql immutable as $$
-    select at + width from (select case when p_byte_order is null then 1 else 2 end) w(width),
+language sql stable as $$
+    select at + width
+    from (select case p_byte_order when 'le' then '%s00' when 'be' then '00%s'
+                     when 'le32' then '%s000000' when 'be32' then '000000%s' else '%s' end) u(unit),
+        length(decode(format(unit, '20'), 'hex')) as width,
         generate_series(length(p_data) / width * width - width,
                         greatest(length(p_data) - 4096, 0), -width) as at
-    where get_byte(p_data, at + (p_byte_order is not distinct from 'be')::integer) in (10, 32)
-      and (width = 1 or get_byte(p_data, at + (p_byte_order = 'le')::integer) = 0)
+    where encode(substring(p_data from at + 1 for width), 'hex')
+          in (format(unit, '20'), format(unit, '0a'))
     limit 1
 $$;
 
@@ -73,8 +103,9 @@ $$;
 create or replace function kbfs.blocks(p_base bigint, p_content bytea, p_data bytea)
 returns table (is_first boolean, text text, is_exact boolean) language plpgsql stable rows 1 as $$
 declare
-    v_data bytea := coalesce(
-        p_data, (select data from kbfs.blobs where base_id = p_base and hash = p_content));
+    v_size constant integer := 262144;
+    v_data bytea := case when length(p_data) <= v_size then p_data else (
+        select data from kbfs.blobs where base_id = p_base and hash = p_content) end;
     v_byte_order text := kbfs.byte_order(v_data);
     v_chunk bytea;
     v_cut integer;
@@ -84,27 +115,30 @@ begin
         v_data := '';
         for v_chunk in
             select (select data from kbfs.blobs b where b.base_id = p_base and b.hash = p.hash)
-            from (select * from kbfs.pieces(p_base, p_content) order by n) p
+            from (select * from kbfs.pieces(p_base, p_content) order by n) p where p_data is null
+            union all
+            select substring(p_data from at for v_size)
+            from generate_series(1, length(p_data), v_size) as at
         loop
             v_data := v_data || v_chunk;
             if is_first then
                 v_byte_order := kbfs.byte_order(v_data);
             end if;
-            continue when length(v_data) < 262144;
+            continue when length(v_data) < v_size;
             v_cut := kbfs.last_break(v_data, v_byte_order);
             is_exact := v_cut is not null;
             if v_cut is null then
                 -- A word is cut in two, but no character is.
-                v_cut := length(v_data) / 2 * 2 - 2;
+                v_cut := length(v_data) / 4 * 4 - 4;
                 while v_cut > length(v_data) - 8 and case v_byte_order
                     when 'le' then get_byte(v_data, v_cut + 1) >> 2 = 55
                     when 'be' then get_byte(v_data, v_cut) >> 2 = 55
-                    else get_byte(v_data, v_cut) >> 6 = 2 end
+                    else v_byte_order is null and get_byte(v_data, v_cut) >> 6 = 2 end
                 loop
                     v_cut := v_cut - case when v_byte_order is null then 1 else 2 end;
                 end loop;
             end if;
-            select d.text, d.is_utf8 and is_exact into text, is_exact
+            select d.text, d.is_utf8 and is_exact and kbfs.is_composed(d.text) into text, is_exact
             from kbfs.decoded(substring(v_data for v_cut), v_byte_order) d;
             return next;
             if text is null then
@@ -114,7 +148,8 @@ begin
             is_first := false;
         end loop;
     end if;
-    select d.text, d.is_utf8 into text, is_exact from kbfs.decoded(v_data, v_byte_order) d;
+    select d.text, d.is_utf8 and kbfs.is_composed(d.text) into text, is_exact
+    from kbfs.decoded(v_data, v_byte_order) d;
     return next;
 end $$;
 
@@ -161,15 +196,6 @@ create or replace function kbfs.unaccented(p_text text) returns text language sq
         regexp_replace(normalize(p_text, nfkd) collate "C", E'[\u0300-\u036f]', '', 'g')) end
 $$;
 
--- Lower case for ASCII, Greek and Cyrillic, and plain letters for those that have no accent to lose.
-create or replace function kbfs.lowered(p_text text) returns text language sql immutable as $$
-    select lower(case when octet_length(p_text) = length(p_text) then p_text else
-        replace(replace(replace(translate(p_text,
-            'ÆŒØøŁłĐđıςΑΒΓΔΕΖΗΘΙΚΛΜΝΞΟΠΡΣΤΥΦΧΨΩАБВГДЕЖЗИКЛМНОПРСТУФХЦЧШЩЪЫЬЭЮЯЄІЈЉЊЂЋЏҐ',
-            'æœoollddiσαβγδεζηθικλμνξοπρστυφχψωабвгдежзиклмнопрстуфхцчшщъыьэюяєіјљњђћџґ'),
-            'ß', 'ss'), 'æ', 'ae'), 'œ', 'oe') end collate "C")
-$$;
-
 -- What a word can be found by. The first is the word itself, without case or accents. The others
 -- are the parts of camelCase and of sha256sum, or the first character
 -- of a pair in an unspaced script.
@@ -191,7 +217,7 @@ begin
     -- A hash has letters between its digits too, and they mean nothing.
     if v_word ~ '[0-9]' and length(v_word) <= 32 and v_word ~ '[g-zG-Z]' then
         v_others := v_others || array(
-            select lower(letters[1]) from regexp_matches(
+            select kbfs.lowered(letters[1]) from regexp_matches(
                 v_word, '([A-Z]{3,}|[A-Z]?[a-z]{3,})(?=[0-9])|(?<=[0-9])([a-z]{3,})', 'g') as groups,
                 array_remove(groups, null) as letters);
     end if;

@@ -5,11 +5,22 @@ create or replace function kbfs.needles(p_ask jsonb) returns bytea[] language sq
 $$;
 
 create or replace function kbfs.is_wide(p_data bytea) returns boolean language sql immutable as $$
-    select substring(p_data for 4) = decode('0000feff', 'hex') or kbfs.byte_order(p_data) is not null
+    select kbfs.byte_order(p_data) is not null
 $$;
 
+-- Whether these bytes are a text that may show more than they spell: one in Windows-1252, or with an
+-- accent apart from its letter.
+create or replace function kbfs.is_spelt_otherwise(p_data bytea) returns boolean
+language plpgsql stable as $$
+begin
+    return not kbfs.is_composed(convert_from(p_data, 'UTF8'));
+exception when data_exception then
+    return position(decode('00', 'hex') in p_data) = 0;
+end $$;
+
 -- Whether some content has one of the needles. What is too large to join here passes unseen, and
--- so do UTF-16 and UTF-32, which the client decodes.
+-- so do UTF-16 and UTF-32, which the client decodes. Another spelling hides only a needle beyond
+-- ASCII, and where case is ignored, the client sends no such piece of its pattern.
 create or replace function kbfs.sift(
     p_base bigint, p_content bytea, p_size bigint, p_needles bytea[], p_ignore_case boolean)
 returns table (passes boolean) language sql stable as $$
@@ -23,7 +34,9 @@ returns table (passes boolean) language sql stable as $$
                or kbfs.is_wide(data))
         else exists (
             select from kbfs.whole(p_base, p_content), unnest(p_needles) as needle
-            where position(needle in data) > 0 or kbfs.is_wide(data)) end
+            where position(needle in data) > 0 or kbfs.is_wide(data)
+               or encode(needle, 'hex') collate "C" ~ '^(..)*[89a-f]'
+                  and kbfs.is_spelt_otherwise(data)) end
 $$;
 
 -- The documents in some folders that pass. With `names_all` the others are given too, with no hash.
@@ -77,7 +90,7 @@ returns bigint[] language plpgsql stable as $$
 declare
     v_few constant integer := 200;
     v_words constant text[] := (
-        select string_to_array(lower(kbfs.spaced(text)), ' ')
+        select string_to_array(lower(kbfs.spaced(text) collate "C"), ' ')
         from kbfs.decoded(p_needle, null) where is_utf8);
     v_pieces constant text[] := array(
         select case when n > 1 then ' ' else '' end || word
