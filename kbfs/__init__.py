@@ -71,6 +71,7 @@ __all__ = [
     "Stream",
     "Synced",
     "SyncedChange",
+    "Tally",
     "TooLarge",
     "ToolDefinition",
     "ToolResult",
@@ -105,6 +106,7 @@ _HOMES = {
     "core.passages": "Hit",
     "core.remedies": "Remedy",
     "core.retention": "Prunable",
+    "core.tallies": "Tally",
     "core.records": "Checkpoint Conflict Hold Proposal Report RunInfo",
     "commands.exporting": "Exported",
     "commands.guarding": "Finding",
@@ -168,6 +170,7 @@ if TYPE_CHECKING:
     from kbfs.core.records import Checkpoint, Conflict, Hold, Proposal, Report, RunInfo
     from kbfs.core.remedies import Remedy
     from kbfs.core.retention import Prunable
+    from kbfs.core.tallies import Tally
     from kbfs.matching import Grepped
     from kbfs.store.catalog import BaseInfo, LinkInfo
     from kbfs.store.check import Problem

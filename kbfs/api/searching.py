@@ -8,8 +8,9 @@ from kbfs.api.session import Methods, operation
 from kbfs.commands import documents, grepping
 from kbfs.core.globs import PathFilter
 from kbfs.core.passages import MOST_HITS, Hit
+from kbfs.core.tallies import Tally
 from kbfs.matching import Grepped, Matcher, Options
-from kbfs.store import index
+from kbfs.store import index, ranking
 from kbfs.store.reader import Reader
 
 
@@ -23,6 +24,7 @@ class Searching(Methods):
         pattern: str,
         *,
         fixed: bool = False,
+        perl: bool = False,
         ignore_case: bool = False,
         words: bool = False,
         whole_lines: bool = False,
@@ -39,8 +41,8 @@ class Searching(Methods):
         found: Callable[[Grepped], None] | None = None,
     ) -> list[Grepped]:
         """Searches BASE[/PATH] as `grep -rnE` does, with options that stand for its own. `most` is
-        its -m. `every_document` also gives those with no match. With `found`, results are handed
-        to it as they come, and the list stays empty."""
+        its -m, and `perl` its -P. `every_document` also gives those with no match. With `found`,
+        results are handed to it as they come, and the list stays empty."""
         where, results = checks.ref(ref), list[Grepped]()
         options = Options(
             *(bool(fixed), bool(ignore_case), bool(words)),
@@ -53,6 +55,7 @@ class Searching(Methods):
                 checks.texts(exclude, "exclude"),
                 checks.texts(exclude_folders, "exclude_folders"),
             ),
+            bool(perl),
         )
         matcher = Matcher(checks.text(pattern, "pattern"), options, timeout)
         search = functools.partial(documents.search, self._database, where)
@@ -60,13 +63,25 @@ class Searching(Methods):
         return results
 
     @operation
-    async def rank(self, ref: str, query: str, *, limit: int = 10, offset: int = 0) -> list[Hit]:
-        """The documents below BASE[/FOLDER] that best match some plain words, by BM25, the best
-        first. Each comes with its best passage."""
+    async def rank(
+        self, ref: str, query: str, *, limit: int = 10, offset: int = 0, among: Sequence[Tally] = ()
+    ) -> list[Hit]:
+        """The documents below BASE[/FOLDER] that best match some words and "quoted phrases", by
+        BM25, the best first. Each comes with its best passage. To compare the hits of several
+        bases, give each call the `tally` of all those bases as `among`."""
         where, query = checks.ref(ref), checks.text(query, "query")
         limit = checks.number(limit, "limit", MOST_HITS, least=1)
         offset = checks.number(offset, "offset")
-        return await documents.rank(self._database, where, query, limit, offset)
+        if not all(isinstance(each, Tally) for each in among):
+            raise checks.wrong_type("among", "a list of Tally", among)
+        area = await documents.area(self._database, where)
+        return await ranking.rank(area, query, limit, offset, among)
+
+    @operation
+    async def tally(self, base: str, query: str) -> Tally:
+        """How common the words of a query are in a base."""
+        area = await documents.area(self._database, checks.ref(base))
+        return await ranking.tally(area, checks.text(query, "query"))
 
     @operation
     async def build_index(

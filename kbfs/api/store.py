@@ -178,6 +178,7 @@ class Store:
 
     grep = _blocking(AsyncStore.grep)
     rank = _blocking(AsyncStore.rank)
+    tally = _blocking(AsyncStore.tally)
     build_index = _blocking(AsyncStore.build_index)
     drop_index = _blocking(AsyncStore.drop_index)
     unindexed = _blocking(AsyncStore.unindexed)

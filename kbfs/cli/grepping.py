@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import sys
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -11,7 +12,7 @@ from kbfs.cli import output
 from kbfs.cli.common import NUMBER, in_store, shared_options, wants_json
 from kbfs.cli.places import Where, locate
 from kbfs.core.errors import Unknown
-from kbfs.core.globs import PathFilter
+from kbfs.core.globs import PathFilter, admits_in_order
 from kbfs.core.wording import printable
 from kbfs.daemon import client
 from kbfs.matching import Grepped, Matcher, Options
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from kbfs.api.store import AsyncStore
 
 _Shows = Literal["lines", "counts", "names", "other names", "nothing"]
+_Rules = list[tuple[bool, str]]  # whether each includes, and its glob
 # The first of these flags that is given decides, as in grep.
 _SHOWS: dict[str, _Shows] = {
     "quiet": "nothing",
@@ -27,6 +29,7 @@ _SHOWS: dict[str, _Shows] = {
     "others": "other names",
     "counts": "counts",
 }
+_ORDER = "kbfs.grep.order"
 
 
 class _Answered(Exception):
@@ -34,8 +37,11 @@ class _Answered(Exception):
 
 
 class _Printer:
-    def __init__(self, shows: _Shows, *, paths: bool, binaries: bool, separates: bool) -> None:
+    def __init__(
+        self, shows: _Shows, rules: _Rules, *, paths: bool, binaries: bool, separates: bool
+    ) -> None:
         self._shows = shows
+        self._rules = rules
         self._paths = paths
         self._binaries = binaries
         self._separates = separates
@@ -45,6 +51,8 @@ class _Printer:
         self.matched = False
 
     def __call__(self, prefix: str, result: Grepped) -> None:
+        if not admits_in_order(self._rules, result.path):
+            return
         path = prefix + result.path
         lines = result.lines if self._binaries or not result.is_binary else []
         self.matched |= bool(lines)
@@ -55,27 +63,21 @@ class _Printer:
         elif self._shows == ("names" if lines else "other names"):
             self._put(":", path=path)
         elif self._shows == "lines" and lines:
-            is_whole = not result.is_binary and self._put_lines(path, result)
-            if not is_whole and self.json is not None:
+            if not result.is_binary:
+                self._put_lines(path, result)
+            elif self.json is not None:
                 self._put(":", path=path, line=None, text=None)
-            elif not is_whole:
+            else:
                 output.note(f"{path}: binary file matches")
 
-    def _put_lines(self, path: str, result: Grepped) -> bool:
-        """Says whether all were text."""
+    def _put_lines(self, path: str, result: Grepped) -> None:
         marked = [(*e, ":") for e in result.lines] + [(*e, "-") for e in result.context]
-        is_whole = True
         for number, line, mark in sorted(marked, key=lambda each: each[0]):
-            try:
-                text = line.decode()
-            except UnicodeDecodeError:
-                is_whole = False
-                continue
             if self._separates and self._last not in (None, (path, number - 1), (path, number)):
                 sys.stdout.buffer.write(b"--\n")
             self._last = path, number
-            self._put(mark, path=path, line=number, text=text)
-        return is_whole
+            # With -o, a pattern of bytes can take a part of a character.
+            self._put(mark, path=path, line=number, text=line.decode(errors="replace"))
 
     def _put(self, mark: str, **fields: object) -> None:
         if self.json is not None:
@@ -89,12 +91,24 @@ class _Printer:
         sys.stdout.buffer.write(f"{line}\n".encode())
 
 
-@click.command(context_settings={"help_option_names": ["--help"]})
+class _Command(click.Command):
+    """Notes the order of --include and --exclude, which click's values do not tell."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        _, _, order = self.make_parser(ctx).parse_args([*args])
+        ctx.meta[_ORDER] = [each.name for each in order if each.name in ("include", "exclude")]
+        return super().parse_args(ctx, args)
+
+
+@click.command(cls=_Command, context_settings={"help_option_names": ["--help"]})
 @click.argument("first", required=False, metavar="PATTERN")
 @click.argument("rest", nargs=-1, metavar="[BASE[/FOLDER]]...")
 @click.option("-e", "--regexp", "patterns", multiple=True, metavar="PATTERN", help="Repeatable.")
 @click.option("-i", "--ignore-case", is_flag=True, help="Upper and lower case are alike.")
 @click.option("-F", "--fixed-strings", "fixed", is_flag=True, help="PATTERN is plain text.")
+@click.option(
+    "-P", "--perl-regexp", "perl", is_flag=True, help="PATTERN is as Perl or rg takes it."
+)
 @click.option("-w", "--word-regexp", "words", is_flag=True, help="Match whole words only.")
 @click.option("-x", "--line-regexp", "whole_lines", is_flag=True, help="Match whole lines only.")
 @click.option("-v", "--invert-match", "invert", is_flag=True, help="Take the other lines.")
@@ -114,7 +128,7 @@ class _Printer:
 @click.option(
     "--exclude-dir", "exclude_folders", multiple=True, metavar="GLOB", help="Nor folders."
 )
-@click.option("-r", "-R", "-n", "-E", "-H", is_flag=True, expose_value=False, help="Always on.")
+@click.option("-r", "-R", "-n", "-E", "-H", is_flag=True, expose_value=False, help="The default.")
 @click.option(
     *("--recursive", "--line-number", "--extended-regexp", "--with-filename", "-s"),
     is_flag=True,
@@ -148,8 +162,11 @@ def grep(first: str | None, rest: tuple[str, ...], patterns: tuple[str, ...], **
     for side in ("before", "after"):
         flags[side] = (context or 0) if flags[side] is None else flags[side]
     flags["only_matching"] &= shows == "lines"
+    if shows not in ("lines", "counts") and flags["most"] != 0:
+        flags["most"] = 1
     printer = _Printer(
         shows,
+        _take_ordered_rules(flags),
         paths=not flags.pop("no_paths"),
         binaries=not flags.pop("no_binaries"),
         separates=has_context and not wants_json(),
@@ -168,6 +185,18 @@ def grep(first: str | None, rest: tuple[str, ...], patterns: tuple[str, ...], **
     if printer.json is not None:
         output.emit(printer.json)
     return 0 if printer.matched and not missing else 1
+
+
+def _take_ordered_rules(flags: dict[str, Any]) -> _Rules:
+    """A search lets every exclusion win. So where an --include follows an --exclude, both kinds
+    are taken out of the flags, to be applied to its results."""
+    order = click.get_current_context().meta[_ORDER]
+    if ("exclude", "include") not in itertools.pairwise(order):
+        return []
+    PathFilter(flags["include"], flags["exclude"]).check()
+    globs = {name: iter(flags[name]) for name in order}
+    flags.update(include=(), exclude=())
+    return [(name == "include", next(globs[name])) for name in order]
 
 
 def _search(where: Where, pattern: str, printer: _Printer, names_all: bool, **flags: Any) -> None:

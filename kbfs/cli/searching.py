@@ -9,6 +9,7 @@ from kbfs.cli import output
 from kbfs.cli.common import as_unicode, in_store, shared_options, wants_json, with_store
 from kbfs.cli.places import Where, locate
 from kbfs.core.passages import MOST_HITS, Hit, merged
+from kbfs.core.tallies import Tally
 from kbfs.core.wording import count
 from kbfs.daemon import client
 
@@ -41,22 +42,36 @@ async def advise_indexing(store: "AsyncStore", base: str) -> None:
 def search(query: str, arguments: tuple[str, ...], limit: int) -> int:
     """Find the documents that best match some plain words. Prints path:line:passage.
 
-    Put the words in quotes. Case, accents and the endings of English and Portuguese words do not
-    matter. Inside a run, it sees what the run sees, and with no place searches the current folder.
-    Exits 1 if nothing matches.
+    Give the words as one argument. A phrase in double quotes inside it must be in the document.
+    Case, accents and the endings of English and Portuguese words do not matter. Inside a run, it
+    sees what the run sees, and with no place searches the current folder. Exits 1 if nothing
+    matches.
     """
+    places = [*dict.fromkeys(locate(arguments))]
+    bases = {where.ref.base: where for where in places}
+    among: list[Tally] = []
     answers: list[list[Hit]] = []
 
     def found(where: Where, hits: list[Hit]) -> None:
         answers.append([hit._replace(path=where.prefix + hit.path) for hit in hits])
 
+    async def tally(where: Where, store: "AsyncStore") -> None:
+        among.append(await store.tally(where.ref.base, query))
+
     async def directly(where: Where, store: "AsyncStore") -> None:
         await advise_indexing(store, where.ref.base)
-        found(where, await store.rank(str(where.ref), query, limit=limit))
+        found(where, await store.rank(str(where.ref), query, limit=limit, among=among))
 
-    for where in locate(arguments):
+    for where in bases.values() if len(bases) > 1 else ():
         if where.run:
-            answer = client.ask(where.run, "rank", ref=str(where.ref), query=query, limit=limit)
+            answer = client.ask(where.run, "tally", ref=str(where.ref), query=query)
+            among.append(Tally(*answer["tally"]))
+        else:
+            in_store(functools.partial(tally, where))
+    for where in places:
+        if where.run:
+            asked = {"query": query, "limit": limit, "among": among}
+            answer = client.ask(where.run, "rank", None, ref=str(where.ref), **asked)
             found(where, [Hit(*each) for each in answer["hits"]])
         else:
             in_store(functools.partial(directly, where))

@@ -12,11 +12,9 @@ from kbfs.core.change import Changeset, Refusal
 from kbfs.core.errors import Changed, Errno, Invalid, Refused
 from kbfs.core.names import Ref, check_depth
 from kbfs.core.nodes import Node
-from kbfs.core.passages import Hit
 from kbfs.core.remedies import Remedy
 from kbfs.core.steps import Create, Delete, Step, Update
 from kbfs.core.writing import CONFLICT_KINDS, Standing, Verdict, Write, plan_write, standing_of
-from kbfs.store import ranking
 from kbfs.store import search as finder
 from kbfs.store.area import Area
 from kbfs.store.contents import Contents, has_bytes, log_conflict, upload
@@ -81,13 +79,18 @@ async def search(
     elif top.kind == "document":
         await found(ref.path, contents.source(top.content))
     else:
-        raise Invalid(f"{ref} is a symlink, and kbfs follows none; name what it leads to.")
+        raise no_place_to_search(ref)
 
 
-async def rank(database: Database, ref: Ref, query: str, limit: int, skip: int) -> list[Hit]:
+def no_place_to_search(symlink: Ref) -> Invalid:
+    return Invalid(f"{symlink} is a symlink, and kbfs follows none; name what it leads to.")
+
+
+async def area(database: Database, ref: Ref) -> Area:
+    """A folder, as a ranked search takes it."""
     reader = await Reader.open(database, ref.base)
     top = await paths.find_folder(reader, ref)
-    return await ranking.rank(Area(reader, Contents(reader), top.id, ref.path), query, limit, skip)
+    return Area(reader, Contents(reader), top.id, ref.path)
 
 
 class Expected(NamedTuple):

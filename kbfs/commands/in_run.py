@@ -1,6 +1,6 @@
 """The document commands as a live run answers them, from its workspace."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from kbfs.commands import documents, paths
@@ -9,6 +9,7 @@ from kbfs.core.errors import Invalid, Refused, Unknown
 from kbfs.core.names import Ref, is_scratch
 from kbfs.core.nodes import Node, Place
 from kbfs.core.passages import Hit
+from kbfs.core.tallies import Tally
 from kbfs.store import guard, ranking
 from kbfs.store import search as finder
 from kbfs.store.search import OnDocument, Query
@@ -108,11 +109,26 @@ async def search(
         await finder.search(await workspace.area(nodes[-1], ref.path, unsaved), query, found)
     elif nodes[-1].kind == "document":
         await found(ref.path, workspace.contents.source(nodes[-1].content))
+    else:
+        raise documents.no_place_to_search(ref)
     return None
 
 
 async def rank(
-    workspace: Workspace, ref: Ref, query: str, limit: int, unsaved: Mapping[Place, Source]
+    workspace: Workspace,
+    ref: Ref,
+    query: str,
+    limit: int,
+    unsaved: Mapping[Place, Source],
+    among: Sequence[Tally],
 ) -> list[Hit]:
     top = await paths.find_folder(workspace, ref)
-    return await ranking.rank(await workspace.area(top, ref.path, unsaved), query, limit)
+    area = await workspace.area(top, ref.path, unsaved)
+    return await ranking.rank(area, query, limit, among=among)
+
+
+async def tally(
+    workspace: Workspace, ref: Ref, query: str, unsaved: Mapping[Place, Source]
+) -> Tally:
+    top = await paths.find_folder(workspace, ref)
+    return await ranking.tally(await workspace.area(top, ref.path, unsaved), query)

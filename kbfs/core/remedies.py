@@ -31,6 +31,7 @@ class Remedy(Enum):
     RAISE_MAX_SIZE = "raise that with `kbfs base set --max-size`", "raise the base's max_size"
     RAISE_TIMEOUT = "simplify the pattern, or raise --timeout", "simplify it, or raise timeout"
     FIXED = "mend it, or add -F", "mend it, or pass fixed=True"
+    PERL = "add -P for Perl's syntax, or -F", "pass perl=True for Perl's syntax, or fixed=True"
     EMPTY = "ask the base's owner, or use `kbfs empty`", "ask the base's owner, or use empty()"
     CHECK_FOLDER = "check the folder, or use `kbfs empty`", "check the folder, or use empty()"
     MEND_GIT = (

@@ -1,21 +1,17 @@
 """What a document must contain to match a pattern, so that the store can pass over the rest."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
+
+from kbfs.core.patterns import Syntax, Token, flags_of, tokens
 
 _MOST_NEEDLES = 32
 _LONGEST = 64
-# Letters beyond ASCII that are another case of an ASCII one.
-_OTHER_CASES = {"i": "\u0130\u0131", "k": "\u212a", "s": "\u017f"}
-
-_TOKEN = re.compile(
-    r"""(?P<repeat> [*+?] | \{[0-9]*,?[0-9]*\} )
-      | (?P<class>  \[ \^?+ \]?+ (?: \[:[a-z]+:\] | \[(?![:.=]) | [^][] )* \] | [.^$] )
-      | (?P<plain>  \\[][.^$*+?{}()|\\] | [^\\[{()|] )
-      | (?P<escape> \\. )
-      | (?P<other>  . )""",
-    re.VERBOSE | re.DOTALL,
-)
+# What is beyond ASCII, and yet becomes an ASCII character when a text is composed.
+_OTHER_FORMS = {"K": "\u212a", ";": "\u037e", "`": "\u1fef"}
+# The same where case is ignored. A dot above makes İ of an I.
+_OTHER_CASES = _OTHER_FORMS | {"i": "\u0130\u0131\u0307", "k": "\u212a", "s": "\u017f"}
 
 
 class Sieve(NamedTuple):
@@ -25,35 +21,33 @@ class Sieve(NamedTuple):
     ignore_case: bool  # of ASCII letters; the needles are then in lower case
 
 
-def sieve_for(pattern: str, *, fixed: bool, ignore_case: bool) -> Sieve:
-    """`pattern` is as `grep -E` or `grep -F` takes it. In doubt, everything passes."""
-    lines = pattern.split("\n")
-    branches = [[line] for line in lines] if fixed else [b for x in lines for b in _literals(x)]
-    needles = set()
-    for literals in branches:
-        if ignore_case:
-            runs = [run.lower() for text in literals for run in re.findall("[ -~]+", text)]
+def sieve_for(pattern: str, *, fixed: bool, ignore_case: bool, perl: bool = False) -> Sieve:
+    """`pattern` is as `grep -E`, `-F` or `-P` takes it. In doubt, everything passes."""
+    syntax: Syntax = "fixed" if fixed else "perl" if perl else "extended"
+    lines = [[*tokens(line, syntax)] for line in pattern.split("\n")]
+    ignore_case |= any("i" in flags_of(token) for line in lines for token in line)
+    others, needles = _OTHER_CASES if ignore_case else _OTHER_FORMS, set[str]()
+    for literals in (branch for line in lines for branch in _literals(line)):
+        runs = [run.lower() for text in literals for run in re.findall("[ -~]+", text)]
         needle = max(runs if ignore_case else literals, key=len, default="")[:_LONGEST]
-        needles.add(needle)
-        if ignore_case:
-            needles.update("".join(_OTHER_CASES.get(letter, "") for letter in needle))
+        needles.update([needle], *(others.get(character, "") for character in needle))
     if "" in needles or len(needles) > _MOST_NEEDLES:
         return Sieve([b""], False)
     return Sieve(sorted(each.encode(errors="surrogateescape") for each in needles), ignore_case)
 
 
-def _literals(pattern: str) -> list[list[str]]:
+def _literals(line: Iterable[Token]) -> list[list[str]]:
     """For each top-level alternative, texts that every match of it contains."""
     branches, depth = [[""]], 0
-    for token in _TOKEN.finditer(pattern):
-        kind, text, literals = token.lastgroup, token[0], branches[-1]
-        depth += (text == "(") - (text == ")")
-        if depth < 0 or (kind == "other" and text not in "()|"):
+    for token in line:
+        kind, literals = token.kind, branches[-1]
+        depth += (kind == "open") - (kind == "close")
+        if depth < 0 or kind == "other" or "x" in flags_of(token):
             return [[]]
-        if depth == 0 and text == "|":
+        if depth == 0 and kind == "or":
             branches.append([""])
         elif depth == 0 and kind == "plain":
-            literals[-1] += text[-1]
+            literals[-1] += token.character
         else:
             if kind == "repeat":
                 literals[-1] = literals[-1][:-1]

@@ -6,7 +6,10 @@ Windows-1252, and a misread name would pass a deny-list unseen.
 """
 
 import codecs
+import itertools
 import json
+import re
+import unicodedata
 
 BOM = "\ufeff"
 # An error handler by which each byte that is not UTF-8 is read as Windows-1252.
@@ -52,6 +55,29 @@ def as_utf8(data: bytes) -> bytes:
         return decode(data, "strict").encode() if is_wide(data) else data
     except UnicodeError:
         return data
+
+
+def is_binary(data: bytes) -> bool:
+    return b"\0" in data and not is_wide(data)
+
+
+def errors_for(head: bytes) -> str:
+    """The error handler by which a text that starts so is shown."""
+    return "replace" if is_wide(head) else WESTERN
+
+
+def in_utf8(data: bytes) -> bytes:
+    """Any text as valid UTF-8, without its BOM."""
+    return data if data.isascii() else decode(data, errors_for(data)).encode()
+
+
+def composed(text: str) -> str:
+    """Joins each accent to its letter."""
+    if unicodedata.is_normalized("NFC", text):
+        return text
+    # Sorting a long run of accents is quadratic, so the text is cut inside any such run.
+    cuts = [0, *(run.end() for run in re.finditer(r"[^\w\0-\x7f]{30}", text)), len(text)]
+    return "".join(unicodedata.normalize("NFC", text[a:b]) for a, b in itertools.pairwise(cuts))
 
 
 def plain(text: str) -> str:

@@ -20,6 +20,7 @@ from kbfs.core.globs import PathFilter
 from kbfs.core.names import Ref
 from kbfs.core.records import Report
 from kbfs.core.sieve import Sieve
+from kbfs.core.tallies import Tally
 from kbfs.daemon import protocol
 from kbfs.store.search import Query
 from kbfs.store.source import Source, blocks, read_all
@@ -75,7 +76,7 @@ class Requests:
         if do == "empty":
             base = self._base(request["base"])
             return {"base": base.name, "deleted": await self._frontend.empty(base.name)}
-        if do not in ("search", "rank", "read", "list", "put", "rm", "mv", "saw"):
+        if do not in ("search", "rank", "tally", "read", "list", "put", "rm", "mv", "saw"):
             raise _not_understood()
         ref = Ref.parse(request["ref"])
         workspace = self._base(ref.base)
@@ -87,7 +88,11 @@ class Requests:
             return {}
         if do == "rank":
             query, unsaved = request["query"], self._frontend.unsaved(ref.base)
-            return {"hits": await in_run.rank(workspace, ref, query, request["limit"], unsaved)}
+            limit, among = request["limit"], [Tally(*each) for each in request.get("among", ())]
+            return {"hits": await in_run.rank(workspace, ref, query, limit, unsaved, among)}
+        if do == "tally":
+            query, unsaved = request["query"], self._frontend.unsaved(ref.base)
+            return {"tally": await in_run.tally(workspace, ref, query, unsaved)}
         if do not in ("put", "saw"):
             return await in_run.answer(self._frontend, ref, request)
         unread = [body] if body else []

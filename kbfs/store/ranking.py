@@ -1,75 +1,107 @@
-"""Ranked search. The store scores the documents, and the passages are picked here."""
+"""Ranked search. The store scores the documents by their words. Its index knows nothing of their
+order, so phrases and exact terms are looked for here, and so are the passages."""
 
-import codecs
+import bisect
 import contextlib
-from typing import Any
+from collections.abc import AsyncGenerator, Sequence
+from typing import Any, NamedTuple
 
 from kbfs.core import text as texts
-from kbfs.core.content import CHUNK_SIZE, Content
+from kbfs.core.content import Content
 from kbfs.core.errors import Blocked, Invalid
+from kbfs.core.folding import folded
 from kbfs.core.nodes import Place
-from kbfs.core.passages import MOST_HITS, Hit, Passage, Sought, best_passage
+from kbfs.core.passages import MOST_HITS, Hit, Merit, Passage, Sought, best_passage
+from kbfs.core.queries import LONGEST_QUERY, Exact, exact_parts
+from kbfs.core.tallies import Tally, summed
 from kbfs.store import guard, wire
 from kbfs.store.area import Area
 from kbfs.store.contents import Stored
 from kbfs.store.reader import WHOLE_BASE
-from kbfs.store.source import BATCH_SIZE, InMemory, Source
+from kbfs.store.source import InMemory, Source, read_all, text_blocks
 
-LONGEST_QUERY = 1000  # characters
-_OVERLAP = 400  # characters that a block shares with the one before, so that no passage is cut
+_OVERLAP = 2 * LONGEST_QUERY  # characters that a block shares with the one before
+_FETCHED_AT_ONCE = 64
 
 
-async def rank(area: Area, query: str, limit: int, skip: int = 0) -> list[Hit]:
-    """The best documents after the first `skip`, the best first."""
-    if not query.strip() or len(query) > LONGEST_QUERY:
-        raise Invalid(f"Give a query of 1 to {LONGEST_QUERY:,} characters: a few plain words.")
+class _Scored(NamedTuple):
+    """A document, with the exact parts of the query that it has, or until it is read may have."""
+
+    row: dict[str, Any]  # as the store gives it
+    source: Source
+    order: int  # in the store's answer
+    exact: Sequence[int]
+    score: float
+
+    def key(self) -> tuple[float, int]:
+        return -self.score, self.order
+
+
+async def tally(area: Area, query: str) -> Tally:
+    """It is of the whole base, whichever folder the area is."""
+    raw = await _ask(area, query, exact_parts(query), limit=0, folders=[])
+    return Tally(**raw["tally"]) if raw["tally"] else Tally(0, 0, [])
+
+
+async def rank(
+    area: Area, query: str, limit: int, skip: int = 0, among: Sequence[Tally] = ()
+) -> list[Hit]:
+    """The best documents after the first `skip`, the best first. `among` has the tally of each
+    base whose hits are to be compared with these, and of this one."""
+    exact = exact_parts(query)
     if skip + limit > MOST_HITS:
         raise Invalid(
             f"A search gives its best {MOST_HITS:,} at most; add words, or name a folder."
         )
     folders = None if area.is_whole_base else await area.folders()
-    own, data = await _own_documents(area)
-    ask = {
-        "query": query,
-        "limit": skip + limit,
-        "folders": [*(folders or ())],
-        "hidden": [*area.hidden],
-        "places": [*area.hidden_places],
-        "own": own,
-    }
-    raw = await area.reader.database.json(
-        "select kbfs_api.ranked($1, $2, $3)",
-        *(area.reader.base.id, wire.dumps(ask), data),
-        patience=WHOLE_BASE,
-    )
-    found = (raw["documents"] or [])[skip:]
-    folders = folders or await area.some_folders(each["parent"] for each in found)
+    scale = {"among": summed(among)._asdict()} if among else {}
+    raw = await _ask(area, query, exact, limit=skip + limit, folders=[*(folders or ())], **scale)
+    if among and len(among[0].having) != len(raw["tally"]["having"] if raw["tally"] else ()):
+        raise Invalid("These tallies are of another query; make each with this one.")
+    found = (await _best(area, raw, exact, skip + limit))[skip:]
+    folders = folders or await area.some_folders(each.row["parent"] for each in found)
     words: dict[bool, dict[str, list[int]]] = {False: {}, True: {}}
-    for each in raw["words"] or ():
-        words[each["is_portuguese"]].setdefault(each["word"], []).append(each["part"])
+    for word in raw["words"] or ():
+        words[word["is_portuguese"]].setdefault(word["word"], []).append(word["part"])
     hits = []
-    stored = [Content(each["hash"], each["size"]) for each in found if each["hash"]]
-    await area.contents.fetch([content for content in stored if content.is_chunk][:64])
-    for each in found:
-        if each["parent"] in folders:
-            source = area.own.get(Place(each["parent"], each["name"]))
-            source = source or area.contents.source(Content(each["hash"], each["size"]))
-            hit = Hit(folders[each["parent"]] + each["name"], round(each["score"], 4), None, None)
-            sought = Sought(words[each["is_portuguese"]], raw["weights"])
+    await _fetch(area, found[:_FETCHED_AT_ONCE])
+    for row, source, _, had, score in found:
+        if row["parent"] in folders:
+            hit = Hit(folders[row["parent"]] + row["name"], round(score, 4), None, None)
+            sought = Sought(words[row["is_portuguese"]], raw["weights"], [exact[n] for n in had])
             if best := await _best_passage(source, sought):
                 hit = hit._replace(line=best.line, text=best.text, words=best.words)
             hits.append(hit)
     return hits
 
 
+async def _ask(area: Area, query: str, exact: Sequence[Exact], **details: object) -> Any:
+    own, data = await _own_documents(area)
+    ask = details | {
+        "query": query,
+        "exact": [
+            {"text": each.text, "words": each.indexed_words, "is_required": each.is_required}
+            for each in exact
+        ],
+        "hidden": [*area.hidden],
+        "places": [*area.hidden_places],
+        "own": own,
+    }
+    return await area.reader.database.json(
+        "select kbfs_api.ranked($1, $2, $3)",
+        *(area.reader.base.id, wire.dumps(ask), data),
+        patience=WHOLE_BASE,
+    )
+
+
 async def _own_documents(area: Area) -> tuple[list[dict[str, Any]], bytes]:
-    """Names the run's documents for the store, with the start of each that it does not have."""
+    """Names the run's documents for the store, with the bytes of each that it does not have."""
     own, data = list[dict[str, Any]](), bytearray()
     for place, source in area.own.items():
         if isinstance(source, Stored):
             own.append(place._asdict() | source.content._asdict())
             continue
-        unsaved = await source.read(0, BATCH_SIZE)
+        unsaved = await read_all(source)
         with contextlib.suppress(Blocked):  # the server is never sent what the base refuses
             guard.check_name(area.reader.rules, place.name)
             await guard.check_content(area.reader.rules, InMemory(unsaved))
@@ -78,20 +110,72 @@ async def _own_documents(area: Area) -> tuple[list[dict[str, Any]], bytes]:
     return own, bytes(data)
 
 
-async def _best_passage(source: Source, sought: Sought) -> Passage | None:
-    """It is None for a binary document. It reads on until a passage has all of the query."""
-    head = await source.read(0, 2048)
-    if b"\0" in head and not texts.is_wide(head):
-        return None
-    decoder = codecs.getincrementaldecoder(texts.codec_of(head))(texts.WESTERN)
-    best, text, lines = None, "", 0
-    for offset in range(0, max(source.size, 1), CHUNK_SIZE):
-        lines += text.count("\n", 0, -_OVERLAP)
-        block = await source.read(offset, CHUNK_SIZE)
-        text = text[-_OVERLAP:] + decoder.decode(block, offset + CHUNK_SIZE >= source.size)
-        passage = best_passage(text.removeprefix(texts.BOM), sought)
-        if best is None or passage.weight > best.weight:
-            best = passage._replace(line=lines + passage.line)
-        if best.weight >= sum(sought.weights):
+async def _best(area: Area, raw: Any, exact: Sequence[Exact], limit: int) -> list[_Scored]:
+    """Reads the documents that may have an exact part, from the highest score that they could
+    have, until none that is left could be among the best."""
+
+    def scored(row: dict[str, Any], order: int, had: Sequence[int]) -> _Scored:
+        source = area.own.get(Place(row["parent"], row["name"]))
+        source = source or area.contents.source(Content(row["hash"], row["size"]))
+        return _Scored(row, source, order, had, row["score"] + sum(raw["bonuses"][n] for n in had))
+
+    rows = enumerate(raw["documents"] or ())
+    hopeful = sorted((scored(row, n, row["exact"] or ()) for n, row in rows), key=_Scored.key)
+    required = {n for n, each in enumerate(exact) if each.is_required}
+    best: list[_Scored] = []
+    for n, each in enumerate(hopeful):
+        if len(best) == limit and best[-1].key() < each.key():
             break
+        if n % _FETCHED_AT_ONCE == 0:
+            await _fetch(area, [e for e in hopeful[n : n + _FETCHED_AT_ONCE] if e.exact])
+        if required <= {*(had := await _exact_in(each, exact))}:
+            bisect.insort(best, scored(each.row, each.order, had), key=_Scored.key)
+            del best[limit:]
     return best
+
+
+async def _fetch(area: Area, documents: Sequence[_Scored]) -> None:
+    stored = (each.source.content for each in documents if isinstance(each.source, Stored))
+    await area.contents.fetch([content for content in stored if content.is_chunk])
+
+
+async def _exact_in(document: _Scored, exact: Sequence[Exact]) -> list[int]:
+    """Which of those that it may have are in its name or its text."""
+
+    def lacking(numbers: Sequence[int], text: str) -> list[int]:
+        plain = folded(text)
+        return [n for n in numbers if not any(exact[n].spans(plain))]
+
+    if missing := lacking(document.exact, document.row["name"]):
+        async with contextlib.aclosing(_overlapping(document.source)) as blocks:
+            async for _, text in blocks:
+                if not (missing := lacking(missing, text)):
+                    break
+    return [n for n in document.exact if n not in missing]
+
+
+async def _best_passage(source: Source, sought: Sought) -> Passage | None:
+    """It is None for a binary document. It reads on until no passage could be better."""
+    best = None
+    async with contextlib.aclosing(_overlapping(source)) as blocks:
+        async for lines, text in blocks:
+            passage = best_passage(text, sought, is_start=best is None)
+            if best is None or passage.merit > best.merit:
+                best = passage._replace(line=lines + passage.line)
+            if best.merit >= Merit.highest(sought):
+                break
+    return best
+
+
+async def _overlapping(source: Source) -> AsyncGenerator[tuple[int, str], None]:
+    """A text in blocks that cut no word, each after the number of lines before it. They overlap,
+    so that each phrase and passage is whole in one. A binary document has none."""
+    if texts.is_binary(await source.read(0, 2048)):
+        return
+    text, lines = "", 0
+    async with contextlib.aclosing(text_blocks(source, "\n ")) as blocks:
+        async for block in blocks:
+            cut = max(text.rfind(each, 0, -_OVERLAP) for each in "\n ") + 1
+            lines += text.count("\n", 0, cut)
+            text = text[cut:] + block
+            yield lines, text

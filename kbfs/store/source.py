@@ -1,8 +1,10 @@
 """Bytes that can be read at any offset, wherever they are."""
 
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+import codecs
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator
 from typing import NamedTuple, Protocol, TypeVar
 
+from kbfs.core import text as texts
 from kbfs.core.content import CHUNK_SIZE
 
 BATCH_SIZE = 16 * CHUNK_SIZE
@@ -40,6 +42,21 @@ async def blocks(source: Source, start: int = 0, size: int = BATCH_SIZE) -> Asyn
 
 async def read_all(source: Source) -> bytes:
     return b"".join([block async for block in blocks(source)])
+
+
+async def text_blocks(source: Source, breaks: str) -> AsyncGenerator[str, None]:
+    """A text without its BOM, in blocks. Each but the last ends with one of `breaks`."""
+    head, unbroken = await source.read(0, 4), list[str]()
+    decoder = codecs.getincrementaldecoder(texts.codec_of(head))(texts.errors_for(head))
+    for offset in range(0, max(source.size, 1), CHUNK_SIZE):
+        is_last = offset + CHUNK_SIZE >= source.size
+        text = decoder.decode(await source.read(offset, CHUNK_SIZE), is_last)
+        text = text if offset else text.removeprefix(texts.BOM)
+        end = len(text) if is_last else max(map(text.rfind, breaks)) + 1
+        if end or is_last:
+            yield "".join([*unbroken, text[:end]])
+            unbroken.clear()
+        unbroken.append(text[end:])
 
 
 def batches(things: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:

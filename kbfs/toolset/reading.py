@@ -1,8 +1,7 @@
 """Finds and reads a run's documents by BASE/PATH, for the tools and their adapters."""
 
 import errno
-from codecs import BOM_UTF8
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import trio
@@ -12,11 +11,10 @@ from kbfs.core import merge
 from kbfs.core.errors import Errno, Invalid, TooLarge, Unknown
 from kbfs.core.names import Ref
 from kbfs.core.nodes import Node
-from kbfs.core.passages import Hit
-from kbfs.core.text import as_utf8
+from kbfs.core.passages import Hit, merged
 from kbfs.matching import Grepped, Matcher, Options
 from kbfs.store.search import OnDocument, Query
-from kbfs.store.source import InMemory, Source, read_all
+from kbfs.store.source import Source
 from kbfs.toolset import texts
 from kbfs.toolset.shown import Shown
 from kbfs.workspace import LiveRun, Wanted, Workspace
@@ -124,23 +122,31 @@ class Reading:
         fixed: bool,
         ignore_case: bool,
     ) -> None:
-        """Hands over the matches at or below a path, by BASE/PATH."""
+        """Hands over the lines that match at or below a path, one at a time, by BASE/PATH. The
+        pattern is as ripgrep takes it."""
 
         async def search(query: Query, on_document: OnDocument) -> None:
-            async def as_shown(path: str, source: Source) -> None:
-                data = as_utf8(await read_all(source)).replace(b"\r\n", b"\n")
-                await on_document(f"{top.ref.base}/{path}", InMemory(data.removeprefix(BOM_UTF8)))
+            async def with_base(path: str, source: Source) -> None:
+                await on_document(f"{top.ref.base}/{path}", source)
 
-            await in_run.search(top.workspace, top.ref, query, as_shown, {})
+            await in_run.search(top.workspace, top.ref, query, with_base, {})
 
-        options = Options(fixed=fixed, ignore_case=ignore_case)
+        if "\n" in pattern:  # grep would take each line for a pattern of its own
+            raise Invalid("The pattern has a line break, and no line has; search for one line.")
+        await _check_no_symlink(top)
+        options = Options(fixed=fixed, perl=not fixed, ignore_case=ignore_case)
         matcher = await trio.to_thread.run_sync(Matcher, pattern, options, _MATCHING_SECONDS)
-        await grepping.grep(search, matcher, found)
+        await grepping.grep_by_line(search, matcher, found)
 
-    async def rank(self, top: Found, query: str, limit: int) -> list[Hit]:
-        """The best documents below a folder, by BASE/PATH."""
-        hits = await in_run.rank(top.workspace, top.ref, query, limit, {})
-        return [hit._replace(path=f"{top.ref.base}/{hit.path}") for hit in hits]
+    async def rank(self, tops: Sequence[Found], query: str, limit: int) -> list[Hit]:
+        """The best documents below some folders, each in a base of its own, by BASE/PATH."""
+        several = tops if len(tops) > 1 else ()
+        among = [await in_run.tally(top.workspace, top.ref, query, {}) for top in several]
+        answers = []
+        for workspace, ref, _ in tops:
+            hits = await in_run.rank(workspace, ref, query, limit, {}, among)
+            answers.append([hit._replace(path=f"{ref.base}/{hit.path}") for hit in hits])
+        return merged(answers)[:limit]
 
 
 async def _check_no_symlink(found: Found) -> None:

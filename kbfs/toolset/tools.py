@@ -12,8 +12,8 @@ from kbfs.core.content import Content
 from kbfs.core.errors import Invalid, KbfsError, Unknown
 from kbfs.core.names import Ref
 from kbfs.core.nodes import Node
-from kbfs.core.passages import MOST_HITS, merged
-from kbfs.core.text import WESTERN
+from kbfs.core.passages import MOST_HITS
+from kbfs.core.queries import exact_parts
 from kbfs.core.wording import count, printable, shortened
 from kbfs.matching import Grepped
 from kbfs.toolset import pages, texts
@@ -118,7 +118,7 @@ class Toolset(Calls):
     @_tool(Effect.READS)
     async def grep(
         self,
-        pattern: Annotated[str, "As grep -E takes it. Write [0-9], as there is no \\d."],
+        pattern: Annotated[str, "A regular expression for one line, as ripgrep takes it"],
         path: Annotated[str, "A base, a folder or a document; empty for all bases"] = "",
         ignore_case: Annotated[bool, "Upper and lower case are alike"] = False,
         fixed: Annotated[bool, "The pattern is plain text"] = False,
@@ -131,19 +131,20 @@ class Toolset(Calls):
             if each.is_binary:
                 page.add(f"{printable(each.path)}: a binary document matches")
             for number, line in () if each.is_binary else each.lines:
-                shown = shortened(line.decode(errors=WESTERN), _LONGEST_MATCH)
+                shown = shortened(line.decode(), _LONGEST_MATCH)
                 page.add(f"{printable(each.path)}:{number}:{shown}")
 
         with contextlib.suppress(Full):
             for top in await self._tops(path):
                 await self.documents.grep(top, pattern, found, fixed=fixed, ignore_case=ignore_case)
-        hint = " grep -E has no \\d; write [0-9]." * ("\\d" in pattern and not fixed)
-        return page.text(f"No line matches.{hint}")
+        return page.text("No line matches.")
 
     @_tool(Effect.READS)
     async def search(
         self,
-        query: Annotated[str, "A question or a few words, in plain language"],
+        query: Annotated[
+            str, "A question or a few words. A phrase in double quotes must be there."
+        ],
         path: Annotated[str, "A base or a folder; empty for all bases"] = "",
         offset: Skip = 0,
     ) -> str:
@@ -154,12 +155,15 @@ class Toolset(Calls):
             Page(offset, _HITS_A_PAGE, self.max_bytes),
             min(offset + _HITS_A_PAGE + 1, MOST_HITS),
         )
-        ranked = [await self.documents.rank(top, query, wanted) for top in await self._tops(path)]
+        ranked = await self.documents.rank(await self._tops(path), query, wanted)
         with contextlib.suppress(Full):
-            for hit in merged(ranked):
+            for hit in ranked:
                 where = printable(hit.path)
                 page.add(f"{where}:{hit.line}:{hit.text}" if hit.line else f"{where} (binary)")
-        return page.text("No document has any of these words.")
+        is_quoted = any(each.is_required for each in exact_parts(query))
+        return page.text(
+            f"No document has {'what is quoted' if is_quoted else 'any of these words'}."
+        )
 
     @_tool(Effect.READS)
     async def read(

@@ -1,4 +1,4 @@
-"""`kbfs grep` beside `grep -rnE` on the same bytes."""
+"""`kbfs grep` beside `grep -rnE` on the same texts."""
 
 import os
 import pty
@@ -10,11 +10,16 @@ import pytest
 from kbfs.core.content import CHUNK_SIZE
 from tests.support import KBFS, as_bytes
 
+# These are stored so, and grep is given them as they are shown.
+SPELT_OTHERWISE = {
+    "d/e/crlf.md": "\ufeffneedle\r\nhay\r\n",
+    "d/latin1.txt": b"needle before\ncaf\xe9 needle\nneedle after\n",
+}
 FILES = {
     "plain.md": "one needle\ntwo Needles\n\nno end of line, needle",
     "d/accents.md": "café\nCAFÉ crème\ncafe\n\u017fecret\n",
-    "d/e/crlf.md": "\ufeffneedle\r\nhay\r\n",
-    "d/latin1.txt": b"needle before\ncaf\xe9 needle\nneedle after\n",
+    "d/e/crlf.md": "needle\nhay\n",
+    "d/latin1.txt": "needle before\ncafé needle\nneedle after\n",
     "binary": b"\0\xffneedle\0needle\n",
     "empty": "",
     "odd: name": "100% a_b \\ needle.\n",
@@ -28,7 +33,7 @@ SEARCHES = [
     ("-c", "needle"),
     ("-i", "café|secret"),
     ("caf.$",),
-    ("^(needle|hay).$",),
+    ("^(needle|hay)$",),
     ("straddle",),
     ("-F", "% a_b \\"),
     (r"\<[[:digit:]]{3}\>",),
@@ -42,6 +47,12 @@ SEARCHES = [
     ("-c", "-m", "2", "-I", "--exclude-dir=many/", "."),
     ("-oh", "note 1[0-9]"),
     ("-vx", "--include", "plain.md", "one needle"),
+    ("-l", "needle", "--exclude=*", "--include=*.md", "--exclude=p*"),
+    ("-l", "needle", "--exclude=*.md", "--include=c*"),
+    ("-l", "needle", "--include=[^p]*.md", "--include=*[[:digit:]].tx\\t"),
+    ("-P", r"(?<=note )\d{3}\b"),
+    ("-Pwio", r"NEEDLE\w?"),
+    ("ne.*?le",),
     ("-L", "note"),
     ("-q", "needle"),
     ("-Hs", "--color=never", "--line-number", "hay"),
@@ -50,7 +61,7 @@ SEARCHES = [
 
 def greps(folder, *args):
     done = subprocess.run(
-        ["grep", "-rn", *([] if "-F" in args else ["-E"]), *args],
+        ["grep", "-rn", *([] if args[0].startswith(("-F", "-P")) else ["-E"]), *args],
         cwd=folder,
         env={"LC_ALL": "C.UTF-8"},
         capture_output=True,
@@ -72,6 +83,8 @@ def test_it_gives_the_matches_of_grep(store, tmp_path, indexed):
         (source / path).write_bytes(as_bytes(data))
     (source / "needle").symlink_to("needle")
     store.cli("import", "kb", source)
+    for path, data in SPELT_OTHERWISE.items():
+        store.cli("put", f"kb/{path}", "--force", stdin=as_bytes(data))
     if indexed:
         store.cli("index", "kb")
     for args in SEARCHES:

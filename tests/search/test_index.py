@@ -1,10 +1,13 @@
 """The index gives the answers of a scan, keeps itself up, and keeps nothing that has gone."""
 
 import random
+import unicodedata
 
 import pytest
 
+import kbfs
 from kbfs.core.content import CHUNK_SIZE
+from kbfs.core.folding import folded
 from kbfs.store.check import check
 from tests.store.psql import Agent
 from tests.support import EXAMPLES, wait_for
@@ -23,8 +26,10 @@ WORDS = [
         "secret",
     ),
     *("Kelvin", "\u212aelvin", "a", "7", "мир", "МИР", "x" * 90 + "tail", "😀", "e\u0301"),
+    *("AÇÃO", "ac\u0327a\u0303o", "Москва", "ÞÓR", "PIO-1384", "C++", "a\u037eb", "a;b"),
 ]
 BETWEEN = [" ", " ", " ", "\n", ", ", "-", "", "\r\n", "\n# ", "—", "\\"]
+CASED = ("Lu", "Ll", "Lt")
 TABLES = ("queue", "segments", "entries", "postings", "words")
 
 
@@ -36,6 +41,7 @@ def some_bytes(rng):
     text = some_text(rng)
     padding = rng.choice([" ", "é"]) * (CHUNK_SIZE // 2 - rng.randrange(40))
     others = [text.encode("utf-16"), b"\0" + text.encode(), b"\xff " + text.encode()]
+    others += [text.encode("utf-32"), text.encode("cp1252", "ignore")]
     others.append(f"{padding * 2}{text}".encode())
     return rng.choice(others) if rng.random() < 0.15 else text.encode()
 
@@ -91,6 +97,7 @@ def test_it_answers_as_a_scan_does_through_any_changes(store, api, seed):
         pattern = text[start : start + rng.randint(1, 14)].partition("\n")[0] or "secret"
         folder = "/d" if rng.random() < 0.3 and "d" in [e.path for e in api.children("kb")] else ""
         flags, query = {"fixed": True, "ignore_case": rng.random() < 0.5}, some_text(rng, 3) + " a"
+        query += rng.choice(["", f' "{rng.choice(WORDS[:20])}"'])
         answers = [
             (api.grep(base + folder, pattern, **flags), api.rank(base + folder, query, limit=99))
             for base in ("kb", "plain")
@@ -99,6 +106,55 @@ def test_it_answers_as_a_scan_does_through_any_changes(store, api, seed):
         assert {h[:4] for h in answers[0][1]} == {h[:4] for h in answers[1][1]}, query
         found += bool(answers[0][0]) + bool(answers[0][1])
     assert found > 30
+
+
+@pytest.mark.parametrize("locale", ["locale 'C'", "locale 'C.UTF-8'", ""])
+def test_case_does_not_depend_on_the_database_s_locale(cluster, locale):
+    name = cluster.new_database(f"template0 {locale}".strip())
+    words = ["Москва", "AÇÃO", "ÞÓR", "ҚАЗАҚСТАН", "ՀԱՅԱՍՏԱՆ", "ISTANBUL"]
+    with kbfs.connect(cluster.url_of(name)) as api:
+        api.create_base("kb")
+        for number, word in enumerate(words):
+            api.write(f"kb/{number}", f"in {word} now".encode())
+        api.build_index("kb")
+        for number, word in enumerate(words):
+            found = [api.grep("kb", word), api.grep("kb", word.lower(), ignore_case=True)]
+            found += [api.rank("kb", query) for query in (word, word.lower(), f'"{word.lower()}"')]
+            assert [[each.path for each in one] for one in found] == [[str(number)]] * 5, word
+    cluster.admin(f"drop database {name} with (force)")
+
+
+def test_the_tests_database_has_a_case_of_its_own(store):
+    assert store.sql("select lower('Ж')")[0][0] == "ж"
+
+
+def test_the_store_folds_each_letter_as_the_client_does(store):
+    # Later versions of Unicode have letters that the store's table, or Postgres, does not know.
+    old = [chr(n) for n in range(0x20000) if unicodedata.ucd_3_2_0.category(chr(n)) in CASED]
+    letters = [c for c in [*old, *"ẞႠᲐᎠꭰ"] if c.isalpha()]
+    rows = store.sql(
+        "select c, kbfs.lowered(kbfs.unaccented(c)) from unnest(string_to_array($1, null)) as c",
+        "".join(letters),
+    )
+    assert {c: stored for c, stored in rows if stored != folded(c)} == {}
+
+
+def test_the_upgrade_has_an_index_of_other_words_read_again(store, api):
+    store.seed({"f": "ÞÓR walrus", "g": "reunia\u0303o"})
+    store.seed({"h": "walrus"}, "plain")
+    api.build_index("kb")
+    # As kbfs 0.2 left it: with a capital in a term, and with no mark on a decomposed text.
+    store.sql("update kbfs.index_postings set term = '1eÞor' where term = '1eþor'")
+    store.sql("delete from kbfs.index_postings where term = '1e*'")
+    assert (api.rank("kb", "þór"), api.grep("kb", "reunião")) == ([], [])
+    store.sql("delete from kbfs.migrations where version >= 11")
+    store.cli("base", "list")
+    for waiting in (2, 0):
+        assert api.unindexed("kb") == waiting
+        assert [each.path for each in api.rank("kb", "þór") + api.grep("kb", "reunião")] == [*"fg"]
+        assert store.do(check) == []
+        store.sql("select kbfs.build_index(base_id) from kbfs.indexes")
+    assert api.unindexed("plain") == 1
 
 
 def rows(store):

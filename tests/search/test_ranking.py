@@ -6,6 +6,7 @@ import pytest
 
 import kbfs
 from kbfs.core.content import CHUNK_SIZE
+from kbfs.core.passages import Sought, best_passage
 
 ENGLISH = "This is one of the notes, and it is for the team.\n"
 PORTUGUESE = "Esta é uma nota que serve para a equipe de um projeto com prazo.\n"
@@ -22,6 +23,10 @@ DOCUMENTS = {
     "wide.txt": "A wombat, naïvely.\r\n".encode("utf-16"),
     "big endian.txt": "\ufeffAn okapi 😀 grazes.".encode("utf-16-be"),
     "western.txt": "Une crêpe sucrée".encode("cp1252"),
+    "western too.txt": "L\u2019Œuvre de Škoda".encode("cp1252"),
+    "stray byte.txt": "Uma reunião ".encode() + b"\xff",
+    "wider.txt": "A quokka 😀 hops.".encode("utf-32"),
+    "wider and big.txt": "\ufeffA numbat digs.".encode("utf-32-be"),
     "giraffe.png": b"\x89PNG\0\0zebra",
     "quotes.md": "“curly”—dashed… it\u2019s",
     "empty kettle": "",
@@ -52,6 +57,11 @@ FINDS = {
     "naively wombats": ["wide.txt"],
     "okapi": ["big endian.txt"],
     "crepe": ["western.txt"],
+    "oeuvre": ["western too.txt"],
+    "skoda": ["western too.txt"],
+    "reunião": ["stray byte.txt"],
+    "quokka": ["wider.txt"],
+    "numbat": ["wider and big.txt"],
     "giraffe": ["giraffe.png"],
     "zebra": [],
     "curly": ["quotes.md"],
@@ -128,15 +138,161 @@ def test_the_passage_has_most_of_the_query_even_across_lines(seed, api):
     assert hit.text == f"…{'word ' * 19}a walrus swims{' word' * 18}…"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-32"])
 def test_a_word_is_found_anywhere_in_a_large_document(seed, api, encoding):
-    start = "x\n" * (CHUNK_SIZE // (2 if encoding == "utf-8" else 4) - 2)
-    text = f"{start}straddling\n{'many ordinary words' * 80_000}\n{'é' * 200_000}\nfinal\n"
+    row = {"utf-8": 2, "utf-16": 4, "utf-32": 8}[encoding]  # bytes
+    start = "x\n" * (CHUNK_SIZE // row - 2)
+    text = f"{start}straddling\n{'many ordinary words' * 16_000}\n{'é' * 200_000}\nfinal\n"
     seed({"large": text.encode(encoding)})
     for word in ("straddling", "final"):
         (hit,) = api.rank("kb", word)
         assert (hit.line, hit.text) == (text.split("\n").index(word) + 1, word)
         assert paths(api.grep("kb", word)) == ["large"]
+    assert paths(api.rank("kb", '"x straddling many"')) == ["large"]
+    assert api.rank("kb", '"straddling x"') == []
+
+
+PHRASES = {
+    "wrapped": "Our **Refund**\r\n> policy is short.",
+    "apart": "A refund. Policy comes later, and a policy refund, refund, refund.",
+    "plural": "All refunds policy.",
+    "ticket": "See PIO-1384, and PIO-99990; 9999 is no ticket.",
+    "accents": "A reunia\u0303o de AÇÕES na Straße. It\u2019s done.",
+    "hamlet": "To be, or not to be",
+    "tokyo": "東京都に行く。京都の東",
+    "vitamin": "Vitamin C",
+    "Travel plan.md": "nothing",
+    "setup.py": "nothing",
+}
+QUOTED = {
+    '"refund policy"': ["wrapped"],
+    "\u201crefund policy\u201d later": ["wrapped"],
+    '"refund policy" "is short"': ["wrapped"],
+    '"refund policy" "comes later"': [],
+    '"PIO-9999"': [],
+    '"pio-1384"': ["ticket"],
+    '"reuniao de acoes na strasse"': ["accents"],
+    '"it\'s done"': ["accents"],
+    '"not to be" vitamin': ["hamlet"],
+    '"東京都"': ["tokyo"],
+    '"京都の東京"': [],
+    '"C++"': [],
+    '"travel plan"': ["Travel plan.md"],
+    '"setup.py"': ["setup.py"],
+    'a 5" vitamin': ["vitamin"],
+}
+
+
+def test_a_quoted_phrase_must_be_there(seed, api):
+    seed(PHRASES)
+    assert {query: paths(api.rank("kb", query)) for query in QUOTED} == QUOTED
+    assert api.rank("kb", '"refund policy"')[0].text == "Our **Refund** > policy is short."
+    for query in ('"->"', "f" * 128, f'hash "{"f" * 128}"'):
+        with pytest.raises(kbfs.Invalid, match="use grep"):
+            api.rank("kb", query)
+
+
+SCATTERED = {
+    "PIO-1384": "PIO-13845 and PIO-7 took 1384 s.",
+    "C++": "Vitamin C",
+    "C#": "C and C",
+    ".NET": "A net, the net.",
+    "v1.2.3": "v1.2.3.4, v1.2.30 and v1.3.2",
+    "max_retry_count": "Count each retry. Max retry. See default_max_retry_count.",
+    "RouteCache": "The route cache",
+    "--dry-run": "A dry run",
+    "x-request-id": "Request id x",
+    "ann@example.com": "Ann, of example.com",
+    "A+": "A grade",
+}
+
+
+def test_an_exact_term_comes_before_its_scattered_parts(seed, api):
+    filler = "Nothing of interest is here.\n" * 100
+    files = {}
+    for n, (term, parts) in enumerate(SCATTERED.items()):
+        files[f"exact/{n}"] = f"{parts}\n{filler}We chose ({term}).\n"
+        files |= {f"apart/{n}-{copy}": f"# {parts}\n{parts}\n" for copy in range(3)}
+    seed(files)
+    for n, term in enumerate(SCATTERED):
+        for query in (term, f"What about `{term}`?"):
+            for place in ("kb", "kb/exact"):
+                (hit,) = api.rank(place, query, limit=1)
+                assert (hit.path, hit.text) == (f"exact/{n}", f"We chose ({term})."), query
+    assert len(api.rank("kb", "PIO-1384")) == 4
+
+
+def test_pages_of_exact_terms_add_up(seed, api):
+    seed({f"{n}": "PIO 7 " * (n % 9) + "PIO-7" * (n % 3 == 0) + " PIO" for n in range(150)})
+    for query, count in (("PIO-7", 150), ('"PIO-7"', 50)):
+        whole = api.rank("kb", query, limit=200)
+        assert len(whole) == count and {int(hit.path) % 3 for hit in whole[:50]} == {0}
+        pages = [api.rank("kb", query, limit=40, offset=n) for n in range(0, 160, 40)]
+        assert [hit for page in pages for hit in page] == whole
+
+
+def test_several_bases_are_ranked_as_one_would_be(seed, store, api):
+    notes = {f"refund {n}.md": "How to give a refund.\n" for n in range(3)}
+    others = {f"{n}.md": f"Note {n}{' on a refund' * (n < 15)} is here.\n" for n in range(300)}
+    seed(others)
+    store.seed(notes, "small")
+    store.seed(notes | others, "both", agents=["bob"])
+    query = "refund note"
+    alone = [(hit.path, hit.score) for hit in api.rank("both", query, limit=18)]
+    mount = store.mount()
+    for cwd, places in ((None, ("kb", "small", "kb", "small/")), (mount.root, ())):
+        found = store.json("search", query, *places, "-n18", cwd=cwd)
+        assert [each["score"] for each in found] == [score for _, score in alone]
+        assert {each["path"].partition("/")[2] for each in found} == {path for path, _ in alone}
+    with api.tools("ann") as run:
+        assert all(row.startswith("small/") for row in run.search("refund").splitlines()[:3])
+    with pytest.raises(kbfs.Invalid, match="another query"):
+        api.rank("kb", query, among=[api.tally("kb", "refund")])
+
+
+def test_places_that_overlap_give_each_hit_once(seed, store):
+    seed({"d/f": "walrus"})
+    assert [each["path"] for each in store.json("search", "walrus", "kb", "kb/d")] == ["d/f"]
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        "---\ntags: [refund, card]\n---\n",
+        "+++\r\ntitle = 'Refund card'\r\n+++\r\n",
+        "<!-- refund card -->\n",
+        "See [this](refund/card.md).\n",
+        "# Refund\n",
+        "Refund\n======\n",
+        "- [Refund](#a)\n",
+        "```sh\nrefund --all\n```\n",
+    ],
+)
+def test_the_passage_is_prose_where_the_prose_matches(before):
+    sought = Sought({"refund": [0], "Refund": [0], "card": [1]}, [1.0, 1.0])
+    passage = best_passage(
+        f"{before}\n{'More. ' * 50}\nA refund takes days.\n", sought, is_start=True
+    )
+    assert (passage.line, passage.text) == (before.count("\n") + 3, "A refund takes days.")
+    assert "efund" in best_passage(f"{before}\nOther words.\n", sought, is_start=True).text
+
+
+def test_front_matter_is_the_passage_only_if_nothing_else_matches(seed, api):
+    seed({"walrus.md": "\ufeff---\ntags: refund, seal\n---\n\nIt starts.\nA refund takes days.\n"})
+    assert [api.rank("kb", query)[0][2:4] for query in ("refund", "seal", "walrus")] == [
+        (6, "A refund takes days."),
+        (2, "tags: refund, seal"),
+        (5, "It starts."),
+    ]
+
+
+def test_an_unsaved_file_is_searched_to_its_end(store):
+    store.seed({"f": "text"})
+    mount = store.mount()
+    with (mount.kb / "f").open("wb", buffering=0) as unsaved:
+        unsaved.write((b"x" * 63 + b"\n") * 70_000 + b"walrus\n")
+        (hit,) = store.json("search", "walrus", cwd=mount.kb)
+    assert (hit["line"], hit["text"]) == (70_001, "walrus")
 
 
 def test_the_command_takes_places_and_tells_what_is_wrong(seed, store, api):

@@ -1,17 +1,26 @@
--- Ranked search, by BM25. Its statistics are those of the one base, as the caller sees it.
+-- Ranked search, by BM25. Its statistics are those of the one base as the caller sees it, unless
+-- the caller brings those of several.
+
+create or replace function kbfs.words_of(p_text text) returns table (word text)
+language sql immutable as $$
+    select distinct word from unnest(string_to_array(kbfs.spaced(normalize(p_text)), ' ')) as word
+    where word <> '' and octet_length(word) <= 80
+$$;
 
 -- The terms of a query. Each of its parts has a stem in each language. Stop words are left out,
 -- unless it has nothing else; Portuguese ones only if there are two, as "os" may well be English.
-create or replace function kbfs.asked(p_query text)
+-- Those of its `exact` parts stay.
+create or replace function kbfs.asked(p_query text, p_exact jsonb)
 returns table (part bigint, is_portuguese boolean, stem text) language sql stable as $$
     with word as (
         select word, ts_lexize('english_stem', kbfs.lowered(word)) = '{}' as is_english,
                ts_lexize('portuguese_stem', kbfs.lowered(word)) = '{}' as is_portuguese
-        from (select distinct unnest(string_to_array(kbfs.spaced(normalize(p_query)), ' '))) w(word)
-        where word <> '' and octet_length(word) <= 80
+        from kbfs.words_of(p_query)
     ), marked as (
-        select word, is_english or is_portuguese and (select count(*) > 1 from word w
-                                                      where w.is_portuguese) as is_stop
+        select word,
+               (is_english or is_portuguese and (select count(*) > 1 from word w where w.is_portuguese))
+               and word not in (select w.word from jsonb_array_elements(p_exact) as exact,
+                                                   kbfs.words_of(exact ->> 'text') w) as is_stop
         from word
     ), piece as (
         select distinct unnest(kbfs.parts(word)) collate "C" as part from marked
@@ -27,6 +36,20 @@ returns table (part bigint, is_portuguese boolean, stem text) language sql stabl
     group by 2, 3
 $$;
 
+-- The terms of each exact part of a query. A document that has the part has the needed ones.
+create or replace function kbfs.exact_terms(p_base bigint, p_exact jsonb)
+returns table (exact integer, is_portuguese boolean, term text, is_needed boolean)
+language sql stable as $$
+    select (e.n - 1)::integer, is_portuguese,
+           kbfs.term(p_base, is_portuguese, kbfs.stem(p.part, is_portuguese)),
+           bool_or(p.n = 1 and w.word in (select * from kbfs.words_of(e.exact ->> 'words')))
+    from jsonb_array_elements(p_exact) with ordinality as e(exact, n),
+         kbfs.words_of(e.exact ->> 'text') w,
+         unnest(kbfs.parts(w.word)) with ordinality as p(part, n),
+         unnest(array[false, true]) as is_portuguese
+    group by 1, 2, 3
+$$;
+
 create or replace function kbfs.score(p_weight float, p_count float, p_saturation float) returns float
 language sql immutable as $$
     select p_weight / (1 + p_saturation / p_count)
@@ -35,7 +58,12 @@ $$;
 -- The best `limit` documents for `query`, in the whole base or directly in its `folders`. A run
 -- passes the `hidden` nodes and `places` that it does not show as stored, and its `own` documents,
 -- each with a `hash` or a span of p_data. The answer also has the words to look for in those
--- documents, and the weight of each part of the query.
+-- documents, the weight of each part of the query, and the base's `tally`. The sum of several
+-- tallies may be passed as `among`.
+--
+-- Beside the best, it gives each document that has the words of an `exact` part, for the caller to
+-- read. The bonus for having that part is the most that its words can score, so it puts a document
+-- before any that has only those.
 create or replace function kbfs_api.ranked(p_base bigint, p_ask jsonb, p_data bytea) returns json
 language plpgsql stable as $$
 declare
@@ -44,6 +72,11 @@ declare
     v_limit constant integer := p_ask -> 'limit';
     v_folders constant uuid[] := array(select jsonb_array_elements_text(p_ask -> 'folders'));
     v_shelves constant integer[] := kbfs.shelves(p_base);
+    v_exact constant jsonb := coalesce(p_ask -> 'exact', '[]');
+    v_required constant integer[] := array(
+        select n - 1 from jsonb_array_elements(v_exact) with ordinality as e(exact, n)
+        where (exact -> 'is_required')::boolean);
+    v_among constant jsonb := p_ask -> 'among';
     -- Which documents are in the folders is looked up only for the best, so all must be ranked.
     v_enough constant integer := case when v_folders = '{}' then v_limit end;
     v_revision bigint;
@@ -57,8 +90,9 @@ declare
     v_answer json;
 begin
     perform kbfs.require_read(p_base);
-    if not exists (select from kbfs.asked(p_ask ->> 'query')) then
-        return json_build_object('documents', null, 'words', null, 'weights', null);
+    if not exists (select from kbfs.asked(p_ask ->> 'query', v_exact)) then
+        return json_build_object(
+            'documents', null, 'words', null, 'weights', null, 'bonuses', null, 'tally', null);
     end if;
     v_hidden := array(
         select jsonb_array_elements_text(p_ask -> 'hidden')::uuid union
@@ -93,7 +127,12 @@ begin
         select part, kbfs.term(p_base, is_portuguese, stem) collate "C" as term,
                -- Every word with this stem has these letters.
                left(stem, greatest(1, least(4, length(stem) - 2))) as letters
-        from kbfs.asked(p_ask ->> 'query')
+        from kbfs.asked(p_ask ->> 'query', v_exact)
+    ), exact_terms as materialized (
+        select e.exact, e.is_portuguese, e.is_needed, a.term, a.part,
+               count(*) filter (where e.is_needed)
+                   over (partition by e.exact, e.is_portuguese) as needed
+        from kbfs.exact_terms(p_base, v_exact) e join asked a on a.term = e.term
     ), scanned as materialized (
         select -row_number() over () as number, d.*, p.* from (
             select n.parent, n.name, n.content, null::bytea as data, n.size
@@ -111,36 +150,48 @@ begin
         from scanned d, lateral (
             select * from kbfs.counted(p_base, d.name, d.content, d.data) offset 0) c
         where octet_length(c.word) > length(c.word)
-           or lower(c.word) like any(array(select distinct '%' || letters || '%' from asked))
+           or lower(c.word collate "C") like any(array(select distinct '%' || letters || '%' from asked))
     ), scanned_words as materialized (
         select w.is_portuguese, w.word, a.term, a.part from (
             select is_portuguese, word, kbfs.terms(p_base, is_portuguese, word) as terms
             from scanned_hits group by 1, 2 offset 0) w
         join asked a on a.term = any(w.terms collate "C")
     ), scanned_counts as materialized (
-        select w.part, h.number, h.grade, least(sum(h.count), 2047)::float as count
+        select w.term, w.part, h.number, h.grade, least(sum(h.count), 2047)::float as count
         from scanned_hits h join scanned_words w using (is_portuguese, word)
-        group by w.term, 1, 2, 3
+        group by 1, 2, 3, 4
     ), postings as materialized (
-        select a.part, p.segment, p.hits, p.documents - case
+        select a.term, a.part, p.segment, p.hits, p.documents - case
             when p.segment = any(v_changed) then (
                 select count(*) from (select unnest(p.hits) as hit) h
                 where kbfs.number_of(p.segment, hit) in (select unnest(v_outdated)))
             else 0 end as documents
         from asked a, kbfs.postings(p_base, v_shelves, a.term) p
-    ), whole as materialized (
-        select v_documents + count(*) as documents,
-               greatest(v_length + coalesce(sum(length), 0), 1)
-               / greatest(v_documents + count(*), 1) as average
+    ), hopeful as materialized (
+        select number, array_agg(exact order by exact) as exact from (
+            select h.number, e.exact from exact_terms e, lateral (
+                select kbfs.number_of(segment, unnest(hits)) from postings where term = e.term
+                union all select number from scanned_counts where term = e.term) h(number)
+            where e.is_needed and v_limit > 0
+            group by h.number, e.exact, e.needed having count(*) = e.needed) had
+        group by number having array_agg(exact) @> v_required
+    ), tally as materialized (
+        select (v_documents + count(*))::bigint as documents,
+               (v_length + coalesce(sum(length), 0))::bigint as length,
+               array(select sum(documents)::bigint from (
+                         select part, 0 as documents from asked
+                         union all select part, documents from postings
+                         union all select part, 1 from scanned_counts) counted
+                     group by part order by part) as having
         from scanned
+    ), whole as materialized (
+        select t.documents::float, t.having,
+               greatest(t.length, 1)::float / greatest(t.documents, 1) as average
+        from tally, jsonb_to_record(coalesce(v_among, to_jsonb(tally)))
+             as t(documents bigint, length bigint, "having" bigint[])
     ), weights as materialized (
         select array_agg(ln(1 + (documents - having_it + 0.5) / (having_it + 0.5)) order by part) as all
-        from whole, (
-            select part, sum(documents)::float as having_it from (
-                select part, 0 as documents from asked
-                union all select part, documents from postings
-                union all select part, 1 from scanned_counts) counted
-            group by part) p
+        from whole w, unnest(w.having::float[]) with ordinality as p(having_it, part)
     ), saturations as materialized (
         select array_agg(v_k1 * (1 - v_b + v_b * (2 ^ (grade / 8::float) - 1) / average)
                          order by grade) as all
@@ -148,7 +199,7 @@ begin
     ), scores as (
         -- A segment at a time, so that the sums stay in the processor's cache.
         select s.* from (select distinct segment from postings) one, lateral (
-            select * from (
+            select *, v_exact <> '[]' and number in (select number from hopeful) as is_hopeful from (
                 select one.segment * 4096::bigint + (hit >> 19) as number,
                        sum(kbfs.score(weight, hit & 2047, (select s.all from saturations s)
                                                           [((hit >> 11) & 255) + 1])) as score
@@ -158,12 +209,16 @@ begin
                 group by hit >> 19 offset 0) s
             where (one.segment <> all(v_changed) or number not in (select unnest(v_outdated)))
               and (v_inside is null or number in (select unnest(v_inside)))
-            order by score desc, number limit v_enough) s
+              and (v_required = '{}' or number in (select number from hopeful))
+            order by is_hopeful desc, score desc, number
+            limit v_enough + (select count(*) from hopeful)) s
         union all
         select number, sum(kbfs.score((select w.all from weights w)[part], count,
-                                      (select s.all from saturations s)[grade + 1]))
-        from scanned_counts group by number
-        order by score desc, number limit v_enough
+                                      (select s.all from saturations s)[grade + 1])),
+               number in (select number from hopeful)
+        from scanned_counts where v_required = '{}' or number in (select number from hopeful)
+        group by number
+        order by is_hopeful desc, score desc, number limit v_enough + (select count(*) from hopeful)
     ), best as materialized (
         select s.*, d.* from scores s, lateral (
             select n.parent, n.name, n.content, n.size, e.is_portuguese
@@ -172,20 +227,29 @@ begin
             select parent, name, content, size, is_portuguese from scanned
             where s.number < 0 and number = s.number offset 0) d
         where v_folders = '{}' or d.parent in (select unnest(v_folders))
-        limit v_limit
+        limit v_limit + (select count(*) from hopeful)
     )
     select json_build_object(
         'documents', (
             select json_agg(json_build_object(
                 'parent', parent, 'name', name, 'hash', encode(content, 'hex'), 'size', size,
-                'score', score * (v_k1 + 1), 'is_portuguese', is_portuguese)
-                order by score desc, number) from best),
+                'score', score * (v_k1 + 1), 'is_portuguese', is_portuguese, 'exact', exact)
+                order by score desc, number)
+            -- A full join is never a nested loop, however few rows the planner expects.
+            from (select * from best full join hopeful using (number) offset 0) b
+            where score is not null),
         'words', (
             select json_agg(w) from (
                 select word, is_portuguese, part - 1 as part from scanned_words union
                 select w.word, w.is_portuguese, a.part - 1 from asked a, lateral (
                     select * from kbfs.index_words where terms @> array[a.term] offset 0) w) w),
-        'weights', (select w.all from weights w))
+        'weights', (select w.all from weights w),
+        'bonuses', (
+            select json_agg(coalesce((
+                select sum((select w.all from weights w)[part]) * (v_k1 + 1)
+                from (select distinct part from exact_terms where exact = n) p), 0) order by n)
+            from generate_series(0, jsonb_array_length(v_exact) - 1) as n),
+        'tally', (select to_json(t) from tally t))
     into v_answer;
     return v_answer;
 end $$;
