@@ -61,14 +61,15 @@ def exact_parts(query: str) -> list[Exact]:
             )
     rest = _QUOTED.sub(" ", query)
     terms = [found[1] for token in _TOKEN.findall(rest) if (found := _TERM.fullmatch(token))]
-    # In a sentence, "long-term" is only one way to spell two words.
+    # In a sentence, "long-term" is only one way to spell two words. And "mRNA" is a word, which
+    # has a weight of its own beside its parts.
     is_sentence = len(rest.split()) > _FEW_WORDS
     terms = [
         term
         for term in terms
         if _HAS_PARTS.search(term)
         and re.search(_LETTER, term)
-        and not (is_sentence and _COMPOUND.fullmatch(term))
+        and not (is_sentence and (term.isalnum() or _COMPOUND.fullmatch(term)))
     ]
     texts = dict.fromkeys(terms, False) | dict.fromkeys(phrases, True)
     return [Exact(text, is_required, _pattern(text)) for text, is_required in texts.items()]
@@ -80,11 +81,12 @@ def _pattern(text: str) -> re.Pattern[str]:
     start, end = _beside(first, first[0]), _beside(words[-1], words[-1][-1])
     before = [*start, *[r"[0-9]\."] * (first[0].isdigit() and "." in first)]
     after = [*end, *[r"\.[0-9]"] * (words[-1][-1].isdigit() and "." in words[-1])]
-    # The text comes first and the look behind it second, as only then is the search quick.
+    # The text comes first and the look behind it second, as only then is the search quick. A gap
+    # is never tried again, or a phrase of dashes would take for ever over a row of them.
     return re.compile(
         re.escape(first)
         + "".join(f"(?<!{each}{re.escape(first)})" for each in before)
-        + "".join(_GAP + re.escape(word) for word in others)
+        + "".join(f"(?>{_GAP}{re.escape(word)})" for word in others)
         + "".join(f"(?!{each})" for each in after)
     )
 

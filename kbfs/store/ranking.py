@@ -117,10 +117,14 @@ async def _best(area: Area, raw: Any, exact: Sequence[Exact], limit: int) -> lis
     def scored(row: dict[str, Any], order: int, had: Sequence[int]) -> _Scored:
         source = area.own.get(Place(row["parent"], row["name"]))
         source = source or area.contents.source(Content(row["hash"], row["size"]))
-        return _Scored(row, source, order, had, row["score"] + sum(raw["bonuses"][n] for n in had))
+        return _Scored(
+            row, source, order, had, row["score"] + sum(row["bonuses"][str(n)] for n in had)
+        )
 
     rows = enumerate(raw["documents"] or ())
-    hopeful = sorted((scored(row, n, row["exact"] or ()) for n, row in rows), key=_Scored.key)
+    hopeful = sorted(
+        (scored(row, n, [*map(int, row["bonuses"] or ())]) for n, row in rows), key=_Scored.key
+    )
     required = {n for n, each in enumerate(exact) if each.is_required}
     best: list[_Scored] = []
     for n, each in enumerate(hopeful):

@@ -161,6 +161,7 @@ PHRASES = {
     "hamlet": "To be, or not to be",
     "tokyo": "東京都に行く。京都の東",
     "vitamin": "Vitamin C",
+    "rule": f"x {'-' * 500}. y",
     "Travel plan.md": "nothing",
     "setup.py": "nothing",
 }
@@ -177,6 +178,7 @@ QUOTED = {
     '"東京都"': ["tokyo"],
     '"京都の東京"': [],
     '"C++"': [],
+    f'"x {"- " * 20}y"': [],
     '"travel plan"': ["Travel plan.md"],
     '"setup.py"': ["setup.py"],
     'a 5" vitamin': ["vitamin"],

@@ -62,8 +62,8 @@ $$;
 -- tallies may be passed as `among`.
 --
 -- Beside the best, it gives each document that has the words of an `exact` part, for the caller to
--- read. The bonus for having that part is the most that its words can score, so it puts a document
--- before any that has only those.
+-- read. Its bonus, if it does have the part, lifts the score of those words to the ceiling that no
+-- count of them reaches. A tenth of their own score stays on top, to order such documents.
 create or replace function kbfs_api.ranked(p_base bigint, p_ask jsonb, p_data bytea) returns json
 language plpgsql stable as $$
 declare
@@ -76,6 +76,8 @@ declare
     v_required constant integer[] := array(
         select n - 1 from jsonb_array_elements(v_exact) with ordinality as e(exact, n)
         where (exact -> 'is_required')::boolean);
+    v_has_exact constant boolean := v_exact <> '[]';
+    v_has_required constant boolean := v_required <> '{}';
     v_among constant jsonb := p_ask -> 'among';
     -- Which documents are in the folders is looked up only for the best, so all must be ranked.
     v_enough constant integer := case when v_folders = '{}' then v_limit end;
@@ -91,8 +93,7 @@ declare
 begin
     perform kbfs.require_read(p_base);
     if not exists (select from kbfs.asked(p_ask ->> 'query', v_exact)) then
-        return json_build_object(
-            'documents', null, 'words', null, 'weights', null, 'bonuses', null, 'tally', null);
+        return json_build_object('documents', null, 'words', null, 'weights', null, 'tally', null);
     end if;
     v_hidden := array(
         select jsonb_array_elements_text(p_ask -> 'hidden')::uuid union
@@ -123,6 +124,7 @@ begin
                               kbfs.children(p_base, folder) n, kbfs.entries(p_base, n.id) e);
     end if;
 
+    -- The full joins are there because one is never a nested loop, whatever the planner expects.
     with asked as materialized (
         select part, kbfs.term(p_base, is_portuguese, stem) collate "C" as term,
                -- Every word with this stem has these letters.
@@ -167,14 +169,6 @@ begin
                 where kbfs.number_of(p.segment, hit) in (select unnest(v_outdated)))
             else 0 end as documents
         from asked a, kbfs.postings(p_base, v_shelves, a.term) p
-    ), hopeful as materialized (
-        select number, array_agg(exact order by exact) as exact from (
-            select h.number, e.exact from exact_terms e, lateral (
-                select kbfs.number_of(segment, unnest(hits)) from postings where term = e.term
-                union all select number from scanned_counts where term = e.term) h(number)
-            where e.is_needed and v_limit > 0
-            group by h.number, e.exact, e.needed having count(*) = e.needed) had
-        group by number having array_agg(exact) @> v_required
     ), tally as materialized (
         select (v_documents + count(*))::bigint as documents,
                (v_length + coalesce(sum(length), 0))::bigint as length,
@@ -196,10 +190,32 @@ begin
         select array_agg(v_k1 * (1 - v_b + v_b * (2 ^ (grade / 8::float) - 1) / average)
                          order by grade) as all
         from whole, generate_series(0, 255) as grade
+    ), ceilings as materialized (
+        select exact, sum((select w.all from weights w)[part]) as ceiling
+        from (select distinct exact, part from exact_terms) p group by exact
+    ), hopeful as materialized (
+        -- The documents that may have some exact part, and may have all that are required.
+        select number, json_object_agg(exact, (v_k1 + 1) * (greatest(ceiling - score, 0) + score / 10)
+                                       order by exact) as bonuses
+        from (select h.number, e.exact,
+                     sum(kbfs.score((select w.all from weights w)[e.part], h.count,
+                                    (select s.all from saturations s)[h.grade + 1])) as score
+              from exact_terms e, lateral (
+                  select kbfs.number_of(segment, hit), (hit >> 11) & 255, hit & 2047
+                  from (select segment, unnest(hits) as hit from postings where term = e.term) p
+                  union all
+                  select number, grade, count from scanned_counts where term = e.term
+              ) h(number, grade, count)
+              where v_limit > 0 group by h.number, e.exact, e.needed
+              having count(*) filter (where e.is_needed) = e.needed and e.needed > 0) had
+        join ceilings using (exact)
+        group by number having array_agg(exact) @> v_required
     ), scores as (
         -- A segment at a time, so that the sums stay in the processor's cache.
-        select s.* from (select distinct segment from postings) one, lateral (
-            select *, v_exact <> '[]' and number in (select number from hopeful) as is_hopeful from (
+        select s.*, null::uuid as parent, null as name, null::bytea as content, null::bigint as size,
+               null::boolean as is_portuguese
+        from (select distinct segment from postings) one, lateral (
+            select *, v_has_exact and number in (select number from hopeful) as is_hopeful from (
                 select one.segment * 4096::bigint + (hit >> 19) as number,
                        sum(kbfs.score(weight, hit & 2047, (select s.all from saturations s)
                                                           [((hit >> 11) & 255) + 1])) as score
@@ -209,23 +225,24 @@ begin
                 group by hit >> 19 offset 0) s
             where (one.segment <> all(v_changed) or number not in (select unnest(v_outdated)))
               and (v_inside is null or number in (select unnest(v_inside)))
-              and (v_required = '{}' or number in (select number from hopeful))
+              and (not v_has_required or number in (select number from hopeful))
             order by is_hopeful desc, score desc, number
             limit v_enough + (select count(*) from hopeful)) s
         union all
-        select number, sum(kbfs.score((select w.all from weights w)[part], count,
-                                      (select s.all from saturations s)[grade + 1])),
-               number in (select number from hopeful)
-        from scanned_counts where v_required = '{}' or number in (select number from hopeful)
-        group by number
+        select number, score, number in (select number from hopeful), parent, name, content, size,
+               is_portuguese
+        from (select * from scanned full join (
+                  select number, sum(kbfs.score((select w.all from weights w)[part], count,
+                                                (select s.all from saturations s)[grade + 1])) as score
+                  from scanned_counts group by number) s using (number) offset 0) d
+        where score is not null and (not v_has_required or number in (select number from hopeful))
         order by is_hopeful desc, score desc, number limit v_enough + (select count(*) from hopeful)
     ), best as materialized (
-        select s.*, d.* from scores s, lateral (
+        select s.number, s.score, d.* from scores s, lateral (
             select n.parent, n.name, n.content, n.size, e.is_portuguese
             from kbfs.live_entry(p_base, s.number) e, kbfs.node(p_base, e.node) n
             union all
-            select parent, name, content, size, is_portuguese from scanned
-            where s.number < 0 and number = s.number offset 0) d
+            select s.parent, s.name, s.content, s.size, s.is_portuguese where s.number < 0 offset 0) d
         where v_folders = '{}' or d.parent in (select unnest(v_folders))
         limit v_limit + (select count(*) from hopeful)
     )
@@ -233,9 +250,8 @@ begin
         'documents', (
             select json_agg(json_build_object(
                 'parent', parent, 'name', name, 'hash', encode(content, 'hex'), 'size', size,
-                'score', score * (v_k1 + 1), 'is_portuguese', is_portuguese, 'exact', exact)
+                'score', score * (v_k1 + 1), 'is_portuguese', is_portuguese, 'bonuses', bonuses)
                 order by score desc, number)
-            -- A full join is never a nested loop, however few rows the planner expects.
             from (select * from best full join hopeful using (number) offset 0) b
             where score is not null),
         'words', (
@@ -244,11 +260,6 @@ begin
                 select w.word, w.is_portuguese, a.part - 1 from asked a, lateral (
                     select * from kbfs.index_words where terms @> array[a.term] offset 0) w) w),
         'weights', (select w.all from weights w),
-        'bonuses', (
-            select json_agg(coalesce((
-                select sum((select w.all from weights w)[part]) * (v_k1 + 1)
-                from (select distinct part from exact_terms where exact = n) p), 0) order by n)
-            from generate_series(0, jsonb_array_length(v_exact) - 1) as n),
         'tally', (select to_json(t) from tally t))
     into v_answer;
     return v_answer;
