@@ -15,7 +15,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from kbfs.core import patterns
+from kbfs.core import merge, patterns
 from kbfs.core import text as texts
 from kbfs.core.errors import Invalid, KbfsError
 from kbfs.core.globs import EVERY_PATH, PathFilter
@@ -91,7 +91,7 @@ class Matcher:
         """Says whether it is time to flush."""
         if not self.options.paths.admits(path):
             return False
-        if texts.is_binary(data):
+        if merge.is_binary(data):
             lines = _ended(data.replace(b"\0", b"\n"))  # as grep reads a binary file
             return self._add(_Document(path, True, lines, lines, 0))
         return self.add_lines(path, texts.in_utf8(data), 0)

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 
 import trio
 
-from kbfs.core import text as texts
+from kbfs.core import merge
 from kbfs.matching import Grepped, Matcher
 from kbfs.store.search import OnDocument, Query
 from kbfs.store.source import BATCH_SIZE, Source, read_all, text_blocks
@@ -60,8 +60,8 @@ async def grep_by_line(search: Search, matcher: Matcher, found: Callable[[Greppe
 
 
 async def _is_binary(source: Source) -> bool:
-    head = await source.read(0, 4)
+    head = await source.read(0, 16)
     for offset in range(0, source.size, BATCH_SIZE):
-        if texts.is_binary(head + await source.read(offset, BATCH_SIZE)):
+        if merge.is_binary(head + await source.read(offset, BATCH_SIZE)):
             return True
     return False

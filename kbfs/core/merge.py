@@ -15,7 +15,7 @@ from kbfs.core.alignment import Hunk, earliest_hunks, sure_hunks
 from kbfs.core.lines import Lines, Text
 from kbfs.core.outline import depth, first_written, heads
 from kbfs.core.removals import added_lines, is_reworded, only_removed
-from kbfs.core.text import codec_to_keep
+from kbfs.core.text import codec_to_keep, is_wide
 
 T = TypeVar("T")
 
@@ -44,6 +44,11 @@ def is_too_large(*sizes: int) -> bool:
 def is_text(data: bytes) -> bool:
     """A PDF or an archive may have no NUL, but it records offsets, which any edit would break."""
     return b"\0" not in data and not data.startswith((b"%PDF-", b"!<arch>\n"))
+
+
+def is_binary(data: bytes) -> bool:
+    """Whether it cannot be shown as text. UTF-16 can, though it is not merged."""
+    return not is_wide(data) and not is_text(data)
 
 
 def merge(basis: bytes, stored: bytes, new: bytes) -> bytes | None:

@@ -57,10 +57,6 @@ def as_utf8(data: bytes) -> bytes:
         return data
 
 
-def is_binary(data: bytes) -> bool:
-    return b"\0" in data and not is_wide(data)
-
-
 def errors_for(head: bytes) -> str:
     """The error handler by which a text that starts so is shown."""
     return "replace" if is_wide(head) else WESTERN

@@ -174,7 +174,8 @@ async def _best_passage(source: Source, sought: Sought) -> Passage | None:
 async def _overlapping(source: Source) -> AsyncGenerator[tuple[int, str], None]:
     """A text in blocks that cut no word, each after the number of lines before it. They overlap,
     so that each phrase and passage is whole in one. A binary document has none."""
-    if texts.is_binary(await source.read(0, 2048)):
+    head = await source.read(0, 2048)
+    if b"\0" in head and not texts.is_wide(head):
         return
     text, lines = "", 0
     async with contextlib.aclosing(text_blocks(source, "\n ")) as blocks:

@@ -132,6 +132,17 @@ def test_both_find_what_read_shows(store, api, indexed):
     assert store.cli("grep", "-l", "\r$", "kb").out.split() == ["crlf", "western", "wide"]
 
 
+def test_what_read_does_not_show_is_binary_and_is_told_once(store, api):
+    late_nul = (b"word" * 25 + b"\n") * 45_000 + b"\0"
+    store.seed({"a.pdf": "%PDF-1.4\nword\nword\n", "late": late_nul, "text": "word"})
+    with api.tools("ann") as run:
+        assert run.grep("word").splitlines() == [
+            "kb/a.pdf: a binary document matches",
+            "kb/late: a binary document matches",
+            "kb/text:1:word",
+        ]
+
+
 def test_the_tool_needs_memory_for_one_page(store, api):
     store.seed({"many": "x\n" * 3_500_000, "wide": ("é\r\n" * 800_000 + "last").encode("utf-16")})
     with api.tools("ann") as run:
