@@ -107,7 +107,8 @@ def _foreign(before: Token, token: Token, rest: str, only_matching: bool) -> str
     if token.text == r"\b" and re.match(r"\{[a-z]", rest):
         return r"\b{…}"
     if token.kind == "class":
-        for escape in re.findall(r"\\.", token.text):
+        # A hyphen at the end makes no range, with a backslash or without.
+        for escape in re.findall(r"\\.", token.text.removesuffix("\\-]")):
             closes_early = escape == r"\]" and re.match(r"[^[]*(?<!\\)\]", rest)
             if escape[1] in "dDwWsSpPfnrtvxu-" or closes_early:
                 return f"{escape} inside brackets"

@@ -86,7 +86,7 @@ def test_what_cannot_be_honoured_is_an_error(run, store, api):
     assert store.cli("grep", "-Pxh", "-e", r"(s) w t", "-e", r"\w+ (a)\1a", "kb").out == (
         "4:s w t\n9:color aaa\n"
     )
-    for pattern in (r"[\\w]", r"[\]|a", r"\w\s\b", r"\-", "a{2}"):
+    for pattern in (r"[\\w]", r"[\]|a", r"\w\s\b", r"\-", r"5[a\-]1", "a{2}"):
         assert api.grep("kb", pattern), pattern
 
 
