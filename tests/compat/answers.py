@@ -6,7 +6,7 @@ from datetime import datetime
 _ID = re.compile(r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b[0-9a-f]{16}\b")
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]+(?:Z|[+-]\d\d:\d\d)")
 # These fields differ from one process, folder or database to the next.
-_LOCAL = {"pid", "log", "url", "home", "detail"}
+_LOCAL = {"pid", "log", "url", "home", "detail", "fetched"}
 # These fields are sentences for people and agents, which a release may reword.
 _PROSE = {"prompt", "notices"}
 

@@ -1,5 +1,7 @@
 """Code and scripts that were written for the released kbfs still fit the current one."""
 
+import re
+
 import griffe
 import pytest
 
@@ -11,6 +13,8 @@ GIVEN = {"AsyncRun", "AsyncStore", "Mount", "Run", "Store", "Stream"}
 # Griffe compares the source text of values, and counts internal bases. The values and bases that
 # callers can depend on have tests of their own here.
 UNSOUND = {griffe.BreakageKind.ATTRIBUTE_CHANGED_VALUE, griffe.BreakageKind.CLASS_REMOVED_BASE}
+# These two of `link` default to "as it is" now. docs/changelog.md has the upgrade step.
+NEW_DEFAULTS = re.compile(r"\blink\b.*\b(read_only|may_empty)\b.*default")
 POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 
 
@@ -69,7 +73,8 @@ def test_griffe_finds_no_break_in_the_public_names(installed):
     for package in (released, current):
         assert all(package[name].final_target for name in package.exports)
     found = griffe.find_breaking_changes(released, current)
-    assert [each.explain() for each in found if each.kind not in UNSOUND] == []
+    explained = [each.explain() for each in found if each.kind not in UNSOUND]
+    assert [each for each in explained if not NEW_DEFAULTS.search(each)] == []
 
 
 def test_named_tuples_unpack_as_they_did(surfaces):
@@ -91,7 +96,7 @@ def test_exceptions_keep_their_bases_attributes_and_codes(surfaces):
 @pytest.mark.parametrize("part", ["constructors", "methods"])
 def test_calls_that_fitted_still_fit(surfaces, part):
     found = [f"{name}: {why}" for name, *both in pairs(surfaces, part) for why in breaks(*both)]
-    assert found == []
+    assert [each for each in found if not NEW_DEFAULTS.search(each)] == []
 
 
 def test_every_command_takes_the_flags_arguments_and_choices_that_it_took(surfaces):
