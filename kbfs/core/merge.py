@@ -67,8 +67,11 @@ def replayed(basis: bytes, new: bytes, onto: bytes) -> bytes:
     before: dict[int, Lines] = {}
     for text in (target, edited):
         for start, end, lines in earliest_hunks(old.lines, text.lines):
-            slots[start:end] = [[]] * (end - start)
-            before.setdefault(start, []).extend(lines)
+            if len(lines) == end - start:  # edited one by one, so a later edit replaces each
+                slots[start:end] = [[line] for line in lines]
+            else:
+                slots[start:end] = [[]] * (end - start)
+                before.setdefault(start, []).extend(lines)
     lines = [line for index, slot in enumerate(slots) for line in before.get(index, []) + slot]
     return bytes(_in_form(lines, old, target, edited))
 

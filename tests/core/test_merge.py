@@ -124,3 +124,16 @@ def test_text_that_is_too_hard_to_compare_is_a_conflict_and_no_wrong_merge():
     rng = random.Random(3)
     basis, stored, new = (b"".join(rng.choices([b"a\n", b"b\n"], k=200_000)) for _ in range(3))
     assert merge.merge(basis, stored, new) is None
+
+
+@pytest.mark.parametrize(
+    ("basis", "new", "onto", "result"),
+    [
+        ("a/theirs", "a/theirs/mine", "a", "a/mine"),
+        ("a/B/c", "a/C/c", "a/A/c", "a/C/c"),
+        ("a/theirs/c", "a/edited/c", "a/c", "a/edited/c"),
+        ("a/c", "A/c", "a/b/c", "A/b/c"),
+    ],
+)
+def test_a_change_is_replayed_without_the_lines_around_it(basis, new, onto, result):
+    assert merge.replayed(text(basis), text(new), text(onto)) == text(result)
