@@ -14,7 +14,7 @@ GIVEN = {"AsyncRun", "AsyncStore", "Mount", "Run", "Store", "Stream"}
 # callers can depend on have tests of their own here.
 UNSOUND = {griffe.BreakageKind.ATTRIBUTE_CHANGED_VALUE, griffe.BreakageKind.CLASS_REMOVED_BASE}
 # These two of `link` default to "as it is" now. docs/changelog.md has the upgrade step.
-NEW_DEFAULTS = re.compile(r"\blink\b.*\b(read_only|may_empty)\b.*default")
+NEW_DEFAULTS = re.compile(r"\blink\b.*(read_only|may_empty)\b.*default")
 POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 
 
