@@ -6,7 +6,7 @@ from pathlib import Path
 
 import platformdirs
 
-from kbfs.core.errors import Denied, KbfsError
+from kbfs.core.errors import KbfsError
 from kbfs.core.quantities import parse_size
 from kbfs.store.private import PrivateServer as PrivateServer
 from kbfs.store.process import user as user
@@ -32,8 +32,6 @@ def private_server() -> PrivateServer:
 
 def database_url(given: str | None) -> str:
     """With no URL given or in the environment, this starts the private server."""
-    if not given and (mount := os.environ.get(MOUNT_VARIABLE)):
-        raise inside_a_run(mount)
     if not (address := given or os.environ.get(URL_VARIABLE)):
         return private_server().start()
     from kbfs.store import url  # `unmount` and `status` start sooner without it
@@ -47,14 +45,6 @@ def database_url(given: str | None) -> str:
             url.NO_CHANNEL_BINDING,
         )
     return address
-
-
-def inside_a_run(folder: object) -> Denied:
-    """The environment may lead to the owner's store, so a run never falls back to that."""
-    return Denied(
-        f"This is inside the run at {folder}, whose agent can use only the run's files and the "
-        "commands for documents; ask the base's owner, who does this from outside the run."
-    )
 
 
 def timeout() -> float:

@@ -24,6 +24,7 @@ from kbfs.api.session import Session
 from kbfs.api.tooling import MAX_BYTES, Tools
 from kbfs.api.upkeep import Upkeep
 from kbfs.core.members import ROLES, Role, Viewpoint
+from kbfs.daemon import inside
 from kbfs.store.database import Database
 from kbfs.store.schema import is_behind, open_store
 
@@ -193,7 +194,7 @@ class Store:
 
 async def open_in(portal: Portal, url: str | None, author: str | None) -> AsyncStore:
     author = None if author is None else checks.author(author, "author")
-    url = settings.database_url(checks.optional_text(url, "url"))
+    url = inside.database_url(checks.optional_text(url, "url"))
     database = await portal.resources.enter_async_context(open_store(url, settings.timeout()))
     return AsyncStore(Session(database, portal), author)
 
@@ -205,7 +206,7 @@ def run_in_store(url: str | None, work: Callable[[AsyncStore], Awaitable[None]])
         async with open_store(address, settings.timeout()) as database:
             await work(AsyncStore(Session(database)))
 
-    trio.run(main, settings.database_url(url))
+    trio.run(main, inside.database_url(url))
 
 
 def needs_upgrade(url: str) -> bool:

@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from kbfs import settings
-from kbfs.core.errors import Errno, KbfsError
+from kbfs.core.errors import Errno
 from kbfs.core.names import Ref
-from kbfs.daemon import places
+from kbfs.daemon import inside, places
 
 if TYPE_CHECKING:
     from kbfs.api.store import AsyncStore
@@ -99,13 +98,6 @@ def given_url() -> str | None:
     return meta.get(_URL) or meta.get(_HIDDEN_URL)
 
 
-def store_url() -> str | None:
-    """`given_url`, for a command that opens the store itself. Inside a run it must be given."""
-    if run := current_mount():
-        raise settings.inside_a_run(run.path)
-    return given_url()
-
-
 def hide_url() -> None:
     """A command that stays starts over with its URL out of `ps`."""
     if url := click.get_current_context().meta.get(_URL):
@@ -118,16 +110,7 @@ def hide_url() -> None:
 
 def current_mount() -> places.Served | None:
     """The run that this command is in, unless it was pointed at a store."""
-    if given_url():
-        return None
-    if named := os.environ.get(settings.MOUNT_VARIABLE):
-        if run := places.around(Path(named)):
-            return run
-        raise KbfsError(f"The run at {named}, in which this command was started, has ended.")
-    try:
-        return places.around(Path.cwd())
-    except FileNotFoundError:
-        return None
+    return None if given_url() else inside.current_run()
 
 
 def with_store(function: Callable[..., Coroutine[Any, Any, None]]) -> Callable[..., None]:
@@ -161,7 +144,7 @@ def with_documents(function: Callable[..., Coroutine[Any, Any, None]]) -> Callab
 def in_store(work: Callable[["AsyncStore"], Coroutine[Any, Any, None]]) -> None:
     from kbfs.api.store import run_in_store
 
-    run_in_store(store_url(), work)
+    run_in_store(given_url(), work)
 
 
 def needs_yes(what: str) -> Callable[[F], F]:

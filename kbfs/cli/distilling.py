@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from kbfs.cli import libraries, output
-from kbfs.cli.common import REF, as_terms, shared_options, store_url, wants_json
+from kbfs.cli.common import REF, as_terms, given_url, shared_options, wants_json
 from kbfs.core.errors import KbfsError, Refused, Unknown
 from kbfs.core.names import Ref
 
@@ -116,7 +116,7 @@ def distill(
     with contextlib.ExitStack() as stack:
         goal: FileTarget | _DocumentTarget
         if document:
-            goal = _DocumentTarget(stack.enter_context(connect(store_url())), document)
+            goal = _DocumentTarget(stack.enter_context(connect(given_url())), document)
             terms += goal.deny
         else:
             assert target

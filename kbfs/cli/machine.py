@@ -9,9 +9,10 @@ import click
 
 from kbfs import settings
 from kbfs.cli import output
-from kbfs.cli.common import given_url, shared_options, store_url, wants_json, with_store
+from kbfs.cli.common import given_url, shared_options, wants_json, with_store
 from kbfs.core import wording
 from kbfs.core.errors import KbfsError
+from kbfs.daemon import inside
 from kbfs.fuse import mounts
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def _private_server() -> settings.PrivateServer:
-    store_url()  # it is the owner's
+    inside.refuse_an_agent()
     return settings.private_server()
 
 

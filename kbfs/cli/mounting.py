@@ -15,10 +15,9 @@ from kbfs.cli import output
 from kbfs.cli.common import (
     FOLDER,
     F,
-    current_mount,
+    given_url,
     hide_url,
     shared_options,
-    store_url,
     wants_json,
 )
 from kbfs.core.errors import KbfsError
@@ -50,12 +49,6 @@ def _run_options(function: F) -> F:
     ):
         function = option(function)
     return shared_options(function)
-
-
-def _url_for(folder: Path) -> str | None:
-    """A container that starts again may stand in the folder of its killed run."""
-    left = current_mount()
-    return None if left and left.path == folder.resolve() and left.is_dead() else store_url()
 
 
 def tell(report: Report, say: Callable[[str], None]) -> None:
@@ -90,7 +83,7 @@ def mount(agent: str, folder: Path, foreground: bool, **options: Any) -> int:
     """Start a run: DIR gets one folder for each base linked to AGENT."""
     if foreground:
         hide_url()
-    daemon = client.start(agent, folder, _url_for(folder), tied=foreground, **options)
+    daemon = client.start(agent, folder, given_url(), tied=foreground, **options)
     if foreground:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda *_: daemon.stop())
@@ -133,7 +126,7 @@ def run(agent: str, folder: Path, command: tuple[str, ...], **options: Any) -> i
         signal.signal(number, lambda number, _: early.append(number))
     code = None
     try:
-        with mounting.mount(agent, folder, database_url=_url_for(folder), **options) as live:
+        with mounting.mount(agent, folder, database_url=given_url(), **options) as live:
             code = _execute(command, live, options["uid"], options["gid"], early)
     except KbfsError as error:
         output.note(f"kbfs: {error.for_shell}")

@@ -13,7 +13,7 @@ from kbfs import settings
 from kbfs.api import waiting
 from kbfs.api.tooling import MAX_BYTES_RANGE, tools
 from kbfs.cli import libraries, output
-from kbfs.cli.common import hide_url, shared_options, store_url, wants_json
+from kbfs.cli.common import given_url, hide_url, shared_options, wants_json
 from kbfs.cli.mounting import tell
 
 
@@ -51,7 +51,7 @@ def mcp(agent: str, label: str | None, idle: float, max_bytes: int) -> int:
 
     from kbfs.mcp import serve
 
-    if not (url := store_url()) and not os.environ.get(settings.URL_VARIABLE):
+    if not (url := given_url()) and not os.environ.get(settings.URL_VARIABLE):
         output.note(
             f"kbfs: The store is the private Postgres in {settings.home()}. Clients pass on few "
             f'variables, so for another store, set {settings.URL_VARIABLE} in this server\'s "env".'

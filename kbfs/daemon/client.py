@@ -20,7 +20,7 @@ from kbfs.core.names import CONTROL_FOLDER, Ref
 from kbfs.core.records import Checkpoint, Report
 from kbfs.core.remedies import Remedy
 from kbfs.core.sieve import Sieve
-from kbfs.daemon import places, protocol
+from kbfs.daemon import inside, places, protocol
 from kbfs.daemon.places import Served
 from kbfs.fuse import mounts
 
@@ -45,6 +45,8 @@ def start(
         raise KbfsError("Only root can mount for another user.").advising(Remedy.DROP_UID)
     if copy and trust_reads:
         raise KbfsError("A copy sees no reads.").advising(Remedy.DROP_TRUST_READS)
+    if not url:
+        inside.refuse_an_agent(starting_at=folder)
     _prepare(folder, copy=copy)
     options = protocol.MountOptions(
         url=settings.database_url(url),
@@ -109,6 +111,7 @@ class Daemon:
             self._input.flush()
             on_spawn(self)
             self.ready = protocol.decode(self._output.readline())
+            inside.started.add(self.ready["run"])
         except BaseException:
             self.stop()
             self._reap()
@@ -121,6 +124,7 @@ class Daemon:
         """Waits until the run has ended, by whatever cause."""
         line = self._output.readline()
         self._reap()
+        inside.started.discard(self.ready["run"])
         if not line and (left := places.at(Path(self.options.path))) and left.is_dead():
             left.detach()
         return Report(**protocol.decode(line))

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from shlex import quote
 
 import pytest
 
@@ -168,3 +169,25 @@ def test_nor_does_python_under_a_run_but_a_given_url_starts_another(store):
     secret = {"KBFS_SERVE_TOKEN": "opens every base"}
     said = store.cli(*under, *inner, "--", "sh", "-c", "cat kb/f; env", env=secret).out
     assert said.startswith("1") and store.url not in said and "opens every" not in said
+
+
+def test_nor_does_python_in_a_run_s_folder_unless_it_started_the_run(store, mount):
+    folder = store.mount_point()
+    code = f"""import kbfs
+for way in (kbfs.connect, lambda: kbfs.tools("bob"), lambda: kbfs.mount("bob", "{folder}")):
+    try: way().__enter__()
+    except kbfs.Denied as error: print(error)"""
+    said = mount.sh(f"KBFS_DATABASE_URL={quote(store.url)} {sys.executable} -c {quote(code)}")
+    assert said.count("inside the run") == 3
+    platform = f"""import kbfs, os
+with kbfs.mount("ann", "{folder}") as run:
+    os.chdir(run.path)
+    with kbfs.connect() as api: print(len(api.bases()))
+    os.chdir("/")"""
+    env = f"cd /; KBFS_DATABASE_URL={quote(store.url)}"
+    assert mount.sh(f"{env} {sys.executable} -c {quote(platform)}") == "2\n"
+
+
+def test_nor_does_one_whose_working_folder_was_removed(store, mount):
+    owner = f"KBFS_DATABASE_URL={quote(store.url)} kbfs proposals"
+    assert "inside the run" in mount.sh(f"mkdir gone; cd gone; rmdir ../gone; {owner}", ok=False)
