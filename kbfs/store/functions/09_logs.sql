@@ -20,12 +20,12 @@ language sql stable as $$
 $$;
 
 -- Whether what a run offered to a base needs an approval. Its conflicts then have text and names that
--- other agents must not see. A command has no review of its own, so its agent's link tells.
+-- other agents must not see. An agent's command has no review on record, and its link may have changed
+-- since, so it counts as unapproved.
 create or replace function kbfs.is_unapproved(p_base bigint, p_run kbfs.runs) returns boolean
 language sql stable as $$
     select exists (select from kbfs.run_bases where base_id = p_base and run_id = p_run.id and review)
-        or exists (select from kbfs.links
-                   where base_id = p_base and agent_id = p_run.agent_id and review)
+        or p_run.mode = 'command' and p_run.agent_id is not null
 $$;
 
 create or replace function kbfs_api.conflicts(p_id bigint, p_base text, p_run text, p_all boolean,
