@@ -140,7 +140,12 @@ async def approve(
         await _check_rules(writer, forecaster.contents, forecast)
         left_out = {*whole.approval.steps, *whole.approval.refusals} - {*steps, *refusals}
         dropped = left_out | refusals.keys()
-        await return_moved(writer, proposal, [c for c in forecaster.changes if c.node in dropped])
+        await return_moved(
+            writer,
+            proposal,
+            [each for each in forecaster.changes if each.node in dropped],
+            [each for each in forecaster.changes if each.node not in dropped],
+        )
         change = await _commit_of(writer, forecast)
         change.decision = Decision(number, "approved", decider, left_out=(*left_out, *refusals))
         conflicts = (await writer.commit(change)).conflicts

@@ -357,6 +357,14 @@ def test_no_other_agent_sees_the_conflict_of_a_run_under_review(store, api):
     assert not store.cli(*show, *bob, code=1).out and store.json("conflicts", *bob) == []
 
 
+def test_nor_that_of_an_agent_s_command_whatever_its_link_has_become(store, api):
+    api.link("ann", "kb", review=False)
+    ann, bob = (("--database-url", api.credential(agent)) for agent in ("ann", "bob"))
+    store.put("log", "theirs\n")
+    store.cli("put", "kb/log", "--expect", "1", *ann, stdin="unapproved\n", code=3)
+    assert len(store.json("conflicts", *ann)) == 1 and store.json("conflicts", *bob) == []
+
+
 @pytest.mark.parametrize("decision", ["reject", "approve", "approve a part"])
 def test_what_was_moved_from_another_base_is_still_there_unless_it_lands(store, api, decision):
     scratch = {"a": "a\n", "b": TEXT, "d/c": "c\n", "junk": "junk\n", "stays": "s\n"}
@@ -374,6 +382,17 @@ def test_what_was_moved_from_another_base_is_still_there_unless_it_lands(store, 
     back = {"reject": ["a", "b", "d/c"], "approve": [], "approve a part": ["b", "d/c"]}[decision]
     assert store.texts("scratch") == {path: scratch[path] for path in [*back, "stays"]}
     assert all(node.id == ids[path] for path, node in store.ls("scratch").items())
+
+
+def test_so_is_one_that_was_renamed_and_rewritten_or_that_the_run_had_made(store, api):
+    store.seed({"a.md": "only\n", "stays": "s\n"}, "scratch")
+    proposal = propose(
+        store,
+        """mv ../scratch/a.md b.md; echo other > b.md
+           echo made > ../scratch/new; mv ../scratch/new .""",
+    )
+    api.reject(proposal)
+    assert store.texts("scratch") == {"a.md": "only\n", "new": "made\n", "stays": "s\n"}
 
 
 def test_it_comes_back_beside_a_document_that_has_taken_its_name(store, api):
