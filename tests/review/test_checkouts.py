@@ -94,6 +94,14 @@ def test_each_repository_inside_has_its_own_rules(store, source):
     assert list(store.ls("many")) == ["inner/a.txt"]
 
 
+def test_a_folder_inside_an_archive_knows_its_submodule_too(store, source):
+    source.sh(SUBMODULE)
+    source.api.sync_folder("part", source.folder / "d")
+    source.sh("rm -rf .git d/lib; mkdir d/lib")
+    assert "submodule" in store.cli("import", "part", source.folder / "d", "--sync", code=3).err
+    assert "lib/s" in store.ls("part")
+
+
 def test_a_hook_s_variables_do_not_lead_to_another_repository(store, source, monkeypatch):
     source.sh("git init -q ../other; echo key > .git/info/exclude; echo x > key")
     monkeypatch.setenv("GIT_DIR", str(store.folder / "other/.git"))

@@ -22,10 +22,22 @@ def why_not_content(head: bytes) -> str | None:
 
 
 def empty_submodules(folder: Path) -> list[str]:
-    """For a folder that is no checkout. An archive has an empty folder for each submodule."""
-    found = []
-    if os.path.isfile(file := folder / ".gitmodules"):
-        for path in _SUBMODULE_PATH.findall(os.fsdecode(file.read_bytes())):
-            with contextlib.suppress(OSError, ValueError):
-                found += [] if ".." in path.split("/") or os.listdir(f"{folder}/{path}") else [path]
-    return found
+    """For a folder that is no checkout. An archive has an empty folder for each submodule, and
+    names them at its top, which may be above this folder."""
+    found, folder = list[Path](), folder.resolve()
+    for top in (folder, *folder.parents):
+        with contextlib.suppress(OSError):
+            if os.path.isfile(file := top / ".gitmodules"):
+                found += map(top.joinpath, _SUBMODULE_PATH.findall(os.fsdecode(file.read_bytes())))
+    return [
+        str(each.relative_to(folder))
+        for each in found
+        if folder in each.parents and ".." not in each.parts and _is_empty(each)
+    ]
+
+
+def _is_empty(folder: Path) -> bool:
+    try:
+        return not os.listdir(folder)
+    except (OSError, ValueError):
+        return False
