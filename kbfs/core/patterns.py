@@ -33,6 +33,7 @@ _PERL = re.compile(
       | (?P<other>  \\Q.*?(?:\\E|\Z) | \\?. )""",
     re.VERBOSE | re.DOTALL,
 )
+_LINE_BREAK = re.compile(r"\\R|\[(?:\\r)?\\n(?:\\r)?\]")
 _CONTROLS = {"f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
 _RIPGREP = {
     r"\<": r"(?<!\w)(?=\w)",
@@ -41,6 +42,21 @@ _RIPGREP = {
     r"\b{end}": r"(?<=\w)(?!\w)",
     r"\b{start-half}": r"(?<!\w)",
     r"\b{end-half}": r"(?!\w)",
+}
+# To ripgrep these are ASCII, also where `\w` is not.
+_NAMED_SETS = {
+    "alnum": "0-9A-Za-z",
+    "alpha": "A-Za-z",
+    "blank": r" \t",
+    "cntrl": r"\x00-\x1f\x7f",
+    "digit": "0-9",
+    "graph": "!-~",
+    "lower": "a-z",
+    "print": " -~",
+    "punct": r"!-/:-@\[-`{-~",
+    "space": r" \t-\r",
+    "upper": "A-Z",
+    "word": "0-9A-Z_a-z",
 }
 
 
@@ -136,7 +152,7 @@ def _line_as_pcre(line: str) -> str:
     written, may_be_nested = [], False
     for token in tokens(line, "perl"):
         text = token.text
-        if token.character in ("\n", "\0") or text == r"\R":
+        if token.character in ("\n", "\0") or _LINE_BREAK.fullmatch(text):
             raise unusable(f"it matches within one line, and no line has {text}")
         if "R" in flags_of(token) or (text.startswith(r"\b{") and text not in _RIPGREP):
             raise unusable(f"it has no {text}")
@@ -145,7 +161,7 @@ def _line_as_pcre(line: str) -> str:
             if re.search(r"&&|~~|.--.", bare):
                 raise unusable("it has no &&, -- or ~~ inside brackets")
             may_be_nested |= "[" in bare
-            text = re.sub(rf"({_CODE})|\\.", lambda m: _spelt(_coded(m[1])) if m[1] else m[0], text)
+            text = re.sub(rf"({_CODE})|\\.|(?<=.)\[:([a-z]+):\]", _member_as_pcre, text)
         elif text == "]" and may_be_nested:
             raise unusable("it has no brackets inside brackets")
         elif token.kind == "repeat":
@@ -156,6 +172,10 @@ def _line_as_pcre(line: str) -> str:
             text = text.replace("u", "", 1)
         written.append(_RIPGREP.get(text, text))
     return "".join(written)
+
+
+def _member_as_pcre(found: re.Match[str]) -> str:
+    return _spelt(_coded(found[1])) if found[1] else _NAMED_SETS.get(found[2], found[0])
 
 
 def _coded(escape: str) -> str:

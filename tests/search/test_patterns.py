@@ -29,6 +29,7 @@ AS_IN_RIPGREP = [
     *(r"[\u4e00-\u9fff]", r"\u{1F600}", r"\x41|\x{2192}", r"\U0001F600", "a+?$", "l.*?r", r"[\]]"),
     *(r"a\|b", r"\{id\}", "(?P<n>colou?r)$", "(?x) col our", r"(?u)\Acolor", r"r\z", r"^[^\n]*d$"),
     *("[[:upper:]]{4}", r"5[a\-z]1", r"colour\r?$", "(?s)call.*4", "(?m)^s"),
+    *("^[[:alpha:]]+ ", "(?i)^[[:lower:]]+:", "^[[:alnum:][:space:]]+$", "[[:punct:]]$"),
 ]
 BEYOND_RIPGREP_13 = {
     r"colo(?=u)": [8],
@@ -43,7 +44,7 @@ BEYOND_RIPGREP_13 = {
 }
 REFUSED_BY_THE_TOOL = [
     *(r"TODO\ncall", "TODO\ncall", r"d\r?\n", r"\x0a", "[a-z&&[^b]]", r"[\w--\d]", "[a[bc]]"),
-    *("(?R)a", r"\b{middle}", "*.md", "(", r"\y", r"\u{110000}", "a" * 200_000),
+    *("(?R)a", r"\b{middle}", "*.md", "(", r"\y", r"\u{110000}", "a" * 200_000, r"d[\r\n]+a"),
 ]
 REFUSED_BY_THE_COMMAND = [
     *(r"\d+", r"\D", "(?i)todo", "(?:a|b)", r"[\w]+", r"[^\s]", r"a\tb", "a(?=b)", r"\x41", r"a\n"),
