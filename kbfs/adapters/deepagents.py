@@ -31,7 +31,9 @@ T = TypeVar("T")
 
 _MOST_MATCHES = 10_000
 # Where deepagents puts old messages, long tool results and media, through the agent's backend.
-_SCRATCH = re.compile(r"/*((conversation_history|large_tool_results)(/|$)|blobs/[0-9a-f]{64}$)")
+_SCRATCH = re.compile(
+    r"(?:\.?/)*((conversation_history|large_tool_results)(/|$)|blobs/[0-9a-f]{64}$)"
+)
 
 _ADVICE: Advice = {
     "use list or glob": "use ls or glob",
@@ -287,6 +289,8 @@ def _matcher(pattern: str | None, top: str) -> Callable[[str], bool]:
     """Matches a BASE/PATH by its part below `top`."""
     if pattern is None:
         return lambda path: True
+    if pattern.startswith("!"):
+        raise Invalid("A glob cannot leave files out with !; name the files that you want.")
     try:
         matches = utils.compile_grep_include_glob(pattern)
     except utils.InvalidGlobPatternError as error:

@@ -195,6 +195,11 @@ def test_a_download_allows_an_upload_over_just_that_version(store, run):
     assert "was refused" in backend.upload_files([("/list", b"two\n")])[0].error
 
 
+def test_the_backend_refuses_a_glob_that_leaves_out(run):
+    backend = Backend(run, "kb")
+    assert "!" in backend.glob("!*.md").error and "!" in backend.grep("a", glob="!*.md").error
+
+
 def test_the_framework_s_own_files_stay_out_of_the_base(store, run):
     def long_answer() -> str:
         """Answers at length."""
@@ -210,7 +215,7 @@ def test_the_framework_s_own_files_stay_out_of_the_base(store, run):
     said = answers(run, calls, tools=[long_answer])
     assert "/large_tool_results/long_answer" in said[1] and "we said" in said[3]
     backend, blob = Backend(run, "kb"), f"/blobs/{'0' * 64}"
-    backend.upload_files([(blob, b"\0")])
+    backend.upload_files([(blob, b"\0"), ("/./large_tool_results/z", b"z")])
     assert backend.download_files([blob])[0].content == b"\0" and store.names_ever() == before
 
 
