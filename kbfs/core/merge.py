@@ -1,5 +1,6 @@
 """The three-way merge of lines. Bytes go through unchanged, line endings included."""
 
+import re
 from collections import Counter
 
 from kbfs.core.alignment import earliest_hunks
@@ -8,6 +9,7 @@ from kbfs.core.regions import changed, regions_of
 from kbfs.core.text import codec_to_keep, is_wide
 
 MAX_SIZE = 8 * 1024 * 1024
+_PDF_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?\s*%PDF-\d\.\d *[\r\n%]")
 
 
 def is_too_large(*sizes: int) -> bool:
@@ -16,7 +18,14 @@ def is_too_large(*sizes: int) -> bool:
 
 def is_text(data: bytes) -> bool:
     """A PDF or an archive may have no NUL, but it records offsets, which any edit would break."""
-    return b"\0" not in data and not data.startswith((b"%PDF-", b"!<arch>\n"))
+    return b"\0" not in data and not data.startswith(b"!<arch>\n") and not _is_pdf(data)
+
+
+def _is_pdf(data: bytes) -> bool:
+    """Readers take a header anywhere in the first kilobyte, but a text may speak of one too."""
+    head = data[:1024]
+    ends_as_one = data[-32:].rstrip().endswith(b"%%EOF")
+    return b"%PDF-" in head and (ends_as_one or bool(_PDF_HEADER.match(head)))
 
 
 def is_binary(data: bytes) -> bool:
