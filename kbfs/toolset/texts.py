@@ -1,6 +1,7 @@
 """Between a document's bytes and the plain text that a model reads and edits. All of it is pure."""
 
 import contextlib
+import re
 from collections.abc import Callable, Iterator
 
 from kbfs.core import appending, endings, merge, text
@@ -8,6 +9,7 @@ from kbfs.core.errors import Invalid
 from kbfs.core.names import Ref
 
 _LINES_NAMED = 10
+_SCRIPT = re.compile(r"#! */")
 
 
 def shown(ref: Ref, data: bytes) -> str:
@@ -15,13 +17,16 @@ def shown(ref: Ref, data: bytes) -> str:
     return text.plain(text.decode(data, "replace" if text.is_wide(data) else text.WESTERN))
 
 
-def changed(ref: Ref, data: bytes, change: Callable[[str], str]) -> bytes:
+def changed(
+    ref: Ref, data: bytes, change: Callable[[str], str], *, keeps_endings: bool = True
+) -> bytes:
     """Applies a change of the plain text, and keeps the encoding, the BOM and the line endings."""
     _check_is_text(ref, data)
     codec = text.codec_to_keep(data)
     old = _decoded(ref, data, codec)
     new = change(text.plain(old)).removeprefix(text.BOM)
-    edited, like = (each.encode(errors="surrogateescape") for each in (new, old))
+    model = old if keeps_endings else text.BOM * old.startswith(text.BOM)
+    edited, like = (each.encode(errors="surrogateescape") for each in (new, model))
     kept = endings.keeping(edited, like, endings.OF_A_MODEL)
     with _encoding(ref):
         return kept.decode(errors="surrogateescape").encode(codec, "surrogateescape")
@@ -30,8 +35,10 @@ def changed(ref: Ref, data: bytes, change: Callable[[str], str]) -> bytes:
 def rewritten(ref: Ref, data: bytes, content: str) -> bytes:
     """A whole new text, in the form of the document that it replaces. A script gets the endings
     that it is given, since one with CRLF does not run."""
-    if content.startswith("#!") or not _is_text(data):
+    if not _is_text(data):
         return content.encode()
+    if _SCRIPT.match(content):
+        return changed(ref, data, lambda _: content, keeps_endings=False)
     return changed(ref, data, lambda _: text.plain(content))
 
 
@@ -71,6 +78,11 @@ def _encoding(ref: Ref) -> Iterator[None]:
 
 def replaced(ref: Ref, plain: str, old: str, new: str, *, every: bool) -> tuple[str, int, int]:
     """The text after an edit, how many places changed, and the line of the first."""
+    if old != new and text.plain(old) == text.plain(new):
+        raise Invalid(
+            "Nothing was changed: an edit keeps line endings and the BOM. To change those, write "
+            "all of the document with exact=true."
+        )
     old, new = text.plain(old), new.replace("\r\n", "\n")
     if not old:
         raise Invalid("`old` is empty; quote the text to replace, or use append to add text.")

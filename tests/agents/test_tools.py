@@ -320,8 +320,15 @@ def test_a_notice_waits_for_an_answer_that_has_room(store, api):
         assert "Notice" in run.read("kb/b")
 
 
-def test_no_tool_takes_a_pdf_for_text(store, run):
-    store.put("a.pdf", pdf := b"%PDF-1.4\n1 0 obj (Hello) endobj\nstartxref\n9\n%%EOF\n")
+def test_a_text_that_speaks_of_pdf_is_text(store, run):
+    store.put("a.md", "%PDF-1.4 is the header:\n\n%PDF-1.4\n\nand so on\n")
+    run.edit("kb/a.md", "so on", "more")
+    assert store.text("a.md").endswith("and more\n")
+
+
+@pytest.mark.parametrize("before", [b"", b"\xef\xbb\xbf", b"\r\n", b"Content-Type: pdf\n\n"])
+def test_no_tool_takes_a_pdf_for_text(store, run, before):
+    store.put("a.pdf", pdf := before + b"%PDF-1.4\n1 0 obj (Hello) endobj\nstartxref\n9\n%%EOF\n")
     assert "binary" in error_of(run, "edit", path="kb/a.pdf", old="Hello", new="Good day")
     assert "binary" in error_of(run, "append", path="kb/a.pdf", content="more")
     assert "binary" in error_of(run, "read", path="kb/a.pdf") and store.bytes("a.pdf") == pdf
@@ -342,6 +349,19 @@ def test_a_write_can_repair_line_endings(store, run, text, exact):
     run.read("kb/f")
     run.write("kb/f", text, exact=exact)
     assert store.text("f") == text
+
+
+@pytest.mark.parametrize(("first", "ending"), [("#!/bin/sh", "\n"), ("#![no_std]", "\r\n")])
+def test_only_a_script_gets_the_endings_given_and_it_keeps_its_encoding(store, run, first, ending):
+    store.put("f", f"{first}\r\n# ação\r\n".encode("cp1252"))
+    run.read("kb/f")
+    run.write("kb/f", f"{first}\n# reunião\n")
+    assert store.bytes("f") == f"{first}{ending}# reunião{ending}".encode("cp1252")
+
+
+def test_an_edit_of_line_endings_alone_is_not_reported_as_done(store, run):
+    store.put("f", "a\r\n")
+    assert "exact=true" in error_of(run, "edit", path="kb/f", old="a\r\n", new="a\n")
 
 
 def test_no_tool_changes_an_encoding_unless_it_is_asked_to(store, run):
