@@ -70,10 +70,10 @@ def test_an_unreadable_subfolder_deletes_nothing_and_the_next_run_mends_it(store
     assert store.texts() == files
     assert store.cli(*run, "cat kb/a.md kb/d/x.md", prefix=mortal, code=3).out == "a\nx\n"
     assert store.refused(store.conflicts()[0]) == b"mine\n"
-    script = "mkdir -m 555 loose; cd kb; echo theirs | KBFS_MOUNT=/ kbfs put --force kb/e/z.md >&2"
+    outside = f"kbfs --database-url '{proxy.url}'"
+    script = f"mkdir -m 555 loose; cd kb; echo theirs | {outside} put --force kb/e/z.md >&2"
     script += "; chmod 555 e; echo mine > e/z.md; kbfs status . > /dev/null; cat e/z.md"
-    outside = f"export KBFS_DATABASE_URL='{proxy.url}'; "
-    assert store.cli(*run, outside + script, prefix=mortal, code=1).out == "theirs\n"
+    assert store.cli(*run, script, prefix=mortal, code=1).out == "theirs\n"
     assert store.cli(*run, "ls", prefix=mortal).out == "kb\n"
 
 

@@ -214,7 +214,7 @@ def test_it_empties_a_base_only_by_the_explicit_call_where_its_link_allows(store
     assert "Listing safety" in agent.commit("kb", False, steps=steps[1:])
     store.cli("link", "ann", "kb", "--no-empty")
     assert "does not let it empty" in agent.commit("kb", False, empty=True)
-    store.cli("link", "ann", "kb")
+    store.cli("link", "ann", "kb", "--may-empty")
     agent.commit("kb", True, empty=True)
     assert store.ls() == {}
 
