@@ -15,6 +15,7 @@ from kbfs.commands.checkout import stand_ins
 from kbfs.commands.checkout.conversions import conversions
 from kbfs.commands.checkout.files import NO_SUBMODULE, Checkout
 from kbfs.commands.checkout.git import GitFailed, has_repository
+from kbfs.commands.checkout.ignored_folder import ignored_within
 from kbfs.commands.local import LocalFile
 from kbfs.core.errors import Blocked, Errno, KbfsError
 from kbfs.core.names import TOO_DEEP, check_name, is_too_deep, stays_inside
@@ -108,12 +109,15 @@ class _Walk:
     kept_folders: Container[str]
     spool: IO[bytes]  # for the bytes that git would commit
     listing: Listing = field(default_factory=Listing)
+    ignored_from_above: Container[str] = ()
 
     def run(self) -> None:
         os.scandir(self.root).close()  # or git would be blamed for a folder that is not there
         if checkout := self.asks_git and Checkout.around(self.root):
             self.listing.found = self._scan_checkout(checkout, "")
             return
+        if self.asks_git:
+            self.ignored_from_above = ignored_within(self.root)
         for path in stand_ins.empty_submodules(self.root):
             self.listing.skip(path, Missing(NO_SUBMODULE))
         self.listing.found = [*self._scan("", None)]
@@ -166,7 +170,8 @@ class _Walk:
     def _is_ignored(self, entry: os.DirEntry[str], path: str, part: _Part | None) -> bool:
         is_folder = entry.is_dir(follow_symlinks=False)
         if part is None:
-            return self.ignores(path, "folder" if is_folder else "document")
+            kind: Kind = "folder" if is_folder else "document"
+            return path in self.ignored_from_above or self.ignores(path, kind)
         is_kept = is_folder and path in self.kept_folders
         return not (is_kept or part.checkout.counts(path.removeprefix(part.prefix)))
 

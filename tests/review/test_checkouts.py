@@ -75,6 +75,21 @@ def test_what_git_tracks_is_stored_whatever_the_rules_say(store, source, rules):
     assert list(source.api.import_folder("part", source.folder / "d/build").ignored) == ["x.o"]
 
 
+@pytest.mark.parametrize("rule", ["build/", "/d/build", "out"])
+def test_an_ignored_folder_that_is_named_keeps_the_other_rules(store, source, rule):
+    source.write({".gitignore": f"{rule}\n*.env\ncache/\n"})
+    files = ["a.md", "e/b.md", "key.env", "e/x.global", "e/cache/c"]
+    source.write(dict.fromkeys((f"d/build/out/site/{path}" for path in files), "x"))
+    done = source.api.import_folder("part", source.folder / "d/build/out/site")
+    assert sorted(store.ls("part")) == ["a.md", "e/b.md"]
+    assert sorted(done.ignored) == ["e/cache", "e/x.global", "key.env"]
+
+
+def test_a_rule_that_ignores_every_folder_does_not_empty_the_one_that_is_named(store, source):
+    source.write({".gitignore": "*\n", "notes/a.md": "a"})
+    assert source.api.import_folder("part", source.folder / "notes").created == 1
+
+
 def test_a_file_that_git_comes_to_ignore_goes_as_it_would_in_a_fresh_clone(store, source):
     source.sync()
     source.sh("git rm -q --cached faq; echo faq > .git/info/exclude; echo secret > faq")
