@@ -16,6 +16,7 @@ from pathlib import Path
 
 import pytest
 
+from kbfs.core import save_rule
 from kbfs.core.lines import Text
 from kbfs.core.merge import merge
 from kbfs.core.save_rule import Finding, judge
@@ -59,6 +60,12 @@ def test_no_stale_save_of_a_small_document_loses_a_change(size):
             for theirs, _ in pairs:
                 mine = [each for one, each in pairs if one == theirs]
                 assert theirs.puts or any(is_harmless(basis, theirs, each) for each in mine)
+
+
+def test_it_notices_a_rule_that_forgets_what_others_only_removed(monkeypatch):
+    monkeypatch.setattr(save_rule, "only_removed", lambda *_: set())
+    with pytest.raises(AssertionError):
+        test_no_stale_save_of_a_small_document_loses_a_change(2)
 
 
 @pytest.mark.parametrize("size", SIZES)

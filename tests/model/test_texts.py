@@ -131,7 +131,6 @@ def _as_theirs(self, node, handle, appended_to=None):
 
 CLAUSES = {
     "a save comes no nearer to the old text": (save_rule, "_is_nearer_to_old", lambda *_: False),
-    "what they removed stays out": (save_rule, "only_removed", lambda *_: set()),
     "the run's own edits are not theirs": (Trails, "wrote", _as_theirs),
     "each version that the run read counts": (Trails, "opened", lambda self, node: None),
     "overruling leaves a conflict": (Trails, "warned", lambda self, node: None),
