@@ -1,14 +1,13 @@
 """Tells how far a text goes that may be only the start of a save. No verdict rests on this: it says
 when to give one, and whether the refused bytes are flagged as partial."""
 
-from collections import Counter
 from collections.abc import Sequence
 from enum import Enum, auto
 
 from kbfs.core.alignment import anchors, shared_start
 from kbfs.core.lines import Lines, Text
 from kbfs.core.outside import OutsideChange, OutsideChanges
-from kbfs.core.removals import only_removed
+from kbfs.core.removals import only_removed, surplus
 
 
 class Reach(Enum):
@@ -34,7 +33,7 @@ def reach_of(
     added, has_removals = set[bytes](), False
     for change in guarded:
         before, after = (Text.of(each or b"").lines for each in (change.before, change.after))
-        added.update(Counter(after) - Counter(before))
+        added |= surplus(after, before)
         has_removals = has_removals or bool(only_removed(before, after, ()))
     # A text that lacks only their last lines is as long as the older one, unless it has some.
     has_theirs = not extra and any(line.strip() for line in added.intersection(stored[:reached]))

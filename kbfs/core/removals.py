@@ -19,9 +19,21 @@ def only_removed(old: Lines, new: Lines, remaining: Container[bytes]) -> set[byt
     lines of the whole document after it."""
     if old == new:
         return set()
-    written = {line for line in Counter(new) - Counter(old) if line.strip()}
+    written = {line for line in surplus(new, old) if line.strip()}
+    if written and set(old).isdisjoint(new):  # it is one hunk, which need not be looked for
+        return set()
     bare = (old[start:end] for start, end, lines in hunks(old, new) if written.isdisjoint(lines))
     return {line for lines in bare for line in telling(lines, remaining)}
+
+
+def surplus(lines: Lines, other: Lines) -> set[bytes]:
+    """The lines that the first text has more often than the other."""
+    if lines == other:
+        return set()
+    distinct = set(lines)
+    if len(distinct) == len(lines):  # the usual case, for which counting is slow
+        return distinct.difference(other)
+    return set(Counter(lines) - Counter(other))
 
 
 def added_lines(old: Lines, new: Lines) -> set[bytes]:
@@ -29,7 +41,7 @@ def added_lines(old: Lines, new: Lines) -> set[bytes]:
     return set() if old == new else {line for hunk in hunks(old, new) for line in hunk.lines}
 
 
-def telling(lines: Lines, elsewhere: Container[bytes]) -> set[bytes]:
+def telling(lines: Collection[bytes], elsewhere: Container[bytes]) -> set[bytes]:
     """The lines by which a passage is known. Blank ones, and those that the text has `elsewhere`,
     such as a table's rule, count only if the passage has nothing else."""
     written = {line for line in lines if line.strip()}

@@ -15,12 +15,11 @@ change removed, or remove one like those that the change added. If the change wr
 would show in the save, a line that only looks like a removed one is a doubt too.
 """
 
-from collections import Counter
 from enum import IntEnum
 
 from kbfs.core.alignment import distance, shared_start, stretches
 from kbfs.core.lines import Lines, Text
-from kbfs.core.removals import added_lines, is_reworded, only_removed, telling
+from kbfs.core.removals import added_lines, is_reworded, only_removed, surplus, telling
 
 
 class Finding(IntEnum):
@@ -47,9 +46,9 @@ def judge(before: Text, after: Text, stored: Text, new: Text) -> Finding:
             is_in_doubt |= bool(removed and added) or not removed.isdisjoint(mine)
             is_in_doubt |= _goes_on_as_old(old, now, mine)
         they_removed |= removed
-        they_added |= telling([*Counter(theirs) - Counter(old)], was)
+        they_added |= telling(surplus(theirs, old), was)
         it_adds |= added
-        it_removes.update(Counter(now) - Counter(mine))
+        it_removes |= surplus(now, mine)
     # A line that the text has anyway, as a blank one, may come with new lines for their sake.
     has_new_lines = not it_adds <= remaining
     if any(x.strip() and not (has_new_lines and x in remaining) for x in it_adds & they_removed):
