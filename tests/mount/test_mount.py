@@ -28,7 +28,7 @@ def test_an_edit_a_move_and_a_delete_come_back_in_export(store, tmp_path):
 
 def test_a_real_tree_shows_no_difference(store):
     source = os.path.dirname(pytest.__file__) + "/../_pytest"
-    store.cli("import", "kb", source)
+    store.cli("import", "kb", source, "--no-git")  # the checkout around it ignores __pycache__
     store.seed({})
     done = subprocess.run(
         ["diff", "-r", source, store.mount().kb], capture_output=True, check=False
