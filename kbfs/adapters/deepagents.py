@@ -281,8 +281,7 @@ def _page(plain: str, offset: int, limit: int, room: int) -> tuple[protocol.Read
 
 def _is_media(path: str, data: bytes) -> bool:
     """Whether deepagents can show the document to a model only as bytes."""
-    is_text = text.is_wide(data) or merge.is_text(data)
-    return not is_text or mimetypes.guess_type(path)[0] == "application/pdf"
+    return merge.is_binary(data) or mimetypes.guess_type(path)[0] == "application/pdf"
 
 
 def _matcher(pattern: str | None, top: str) -> Callable[[str], bool]:

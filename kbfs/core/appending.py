@@ -21,7 +21,7 @@ def addition(head: bytes, tail: bytes, content: str) -> bytes:
 def appended(was: bytes, new: bytes, stored: bytes) -> bytes | None:
     """`stored` with what `new` has added to the end of `was`, or None if it does not fit."""
     added = new[len(was) :]
-    are_texts = [text.is_wide(each) or merge.is_text(each) for each in (new, stored)]
+    are_texts = [not merge.is_binary(each) for each in (new, stored)]
     if not all(are_texts):
         return None if any(are_texts) else stored + added
     codec = text.codec_of(new) if text.is_wide(new) else text.codec_to_keep(added)

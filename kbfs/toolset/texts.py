@@ -14,7 +14,7 @@ _SCRIPT = re.compile(r"#! */")
 
 def shown(ref: Ref, data: bytes) -> str:
     _check_is_text(ref, data)
-    return text.plain(text.decode(data, "replace" if text.is_wide(data) else text.WESTERN))
+    return text.plain(text.decode(data, text.errors_for(data)))
 
 
 def changed(
@@ -35,7 +35,7 @@ def changed(
 def rewritten(ref: Ref, data: bytes, content: str) -> bytes:
     """A whole new text, in the form of the document that it replaces. A script gets the endings
     that it is given, since one with CRLF does not run."""
-    if not _is_text(data):
+    if merge.is_binary(data):
         return content.encode()
     if _SCRIPT.match(content):
         return changed(ref, data, lambda _: content, keeps_endings=False)
@@ -49,12 +49,8 @@ def addition(ref: Ref, head: bytes, tail: bytes, content: str) -> bytes:
         return appending.addition(head, tail, content)
 
 
-def _is_text(data: bytes) -> bool:
-    return text.is_wide(data) or merge.is_text(data)
-
-
 def _check_is_text(ref: Ref, data: bytes) -> None:
-    if not _is_text(data):
+    if merge.is_binary(data):
         raise Invalid(f"{ref} is binary, and these tools show and edit only text.")
 
 

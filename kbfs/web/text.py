@@ -4,7 +4,15 @@ endings, so they are taken from the version that was edited."""
 import re
 
 from kbfs.core import endings, merge
-from kbfs.core.text import BOM, WESTERN, as_utf8, codec_of, codec_to_keep, decode, is_wide
+from kbfs.core.text import (
+    BOM,
+    as_utf8,
+    codec_of,
+    codec_to_keep,
+    decode,
+    errors_for,
+    is_wide,
+)
 
 LARGEST = 2 * 2**20
 
@@ -28,7 +36,7 @@ def why_not_editable(data: bytes) -> str | None:
 
 
 def as_text(data: bytes) -> str:
-    return decode(data, "replace" if is_wide(data) else WESTERN)
+    return decode(data, errors_for(data))
 
 
 def for_merging(data: bytes) -> bytes:
