@@ -76,7 +76,7 @@ class Matcher:
             raise Invalid("A pattern is either plain text or Perl's; ask for one of the two.")
         options.paths.check()
         pattern = _as_text(pattern, bytes_too=not perl)
-        syntax: patterns.Syntax = "fixed" if fixed else "perl" if perl else "extended"
+        syntax = patterns.syntax_of(fixed=fixed, perl=perl)
         self._command = _command(pattern, options)
         self._keeps_returns = patterns.asks_for_returns(pattern, syntax)
         sought = "" if options.invert else pattern

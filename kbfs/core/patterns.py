@@ -74,6 +74,10 @@ class Token(NamedTuple):
     character: str = ""  # that it stands for, if its kind is "plain"
 
 
+def syntax_of(*, fixed: bool, perl: bool) -> Syntax:
+    return "fixed" if fixed else "perl" if perl else "extended"
+
+
 def tokens(line: str, syntax: Syntax) -> Iterator[Token]:
     if syntax == "fixed":
         yield from (Token("plain", character, character) for character in line)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from kbfs.core.patterns import Syntax, Token, flags_of, tokens
+from kbfs.core.patterns import Token, flags_of, syntax_of, tokens
 
 _MOST_NEEDLES = 32
 _LONGEST = 64
@@ -23,7 +23,7 @@ class Sieve(NamedTuple):
 
 def sieve_for(pattern: str, *, fixed: bool, ignore_case: bool, perl: bool = False) -> Sieve:
     """`pattern` is as `grep -E`, `-F` or `-P` takes it. In doubt, everything passes."""
-    syntax: Syntax = "fixed" if fixed else "perl" if perl else "extended"
+    syntax = syntax_of(fixed=fixed, perl=perl)
     lines = [[*tokens(line, syntax)] for line in pattern.split("\n")]
     ignore_case |= any("i" in flags_of(token) for line in lines for token in line)
     others, needles = _OTHER_CASES if ignore_case else _OTHER_FORMS, set[str]()
