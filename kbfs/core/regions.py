@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 from kbfs.core.alignment import Hunk, sure_hunks
 from kbfs.core.lines import Lines, Text
 from kbfs.core.outline import depth, first_written, heads
-from kbfs.core.removals import added_lines, is_reworded, only_removed
+from kbfs.core.removals import added_lines, is_reworded, only_removed, surplus
 
 T = TypeVar("T")
 
@@ -82,7 +82,7 @@ def _are_independent(old: Lines, first: Hunk, second: Hunk) -> bool:
     was, next_was = old[first.start : first.end], old[second.start : second.end]
     if not was and not next_was:
         return False  # nothing tells which comes first
-    if (Counter(first.lines) - Counter(was)) & (Counter(second.lines) - Counter(next_was)):
+    if surplus(first.lines, was) & surplus(second.lines, next_was):
         return False  # both may have added the same line, and meant it to be there once
     added, replaced = first_written(second.lines), first_written(next_was)
     if not added or len(first.lines) == len(was) == 1:

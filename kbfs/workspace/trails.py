@@ -146,7 +146,7 @@ class Trails:
         # An early part of this same save may have matched by chance.
         revision, by = trail.matched
         opened = trail.read if handle and by == handle else max(trail.read, revision)
-        data = await _text_of(new) if stored.kind == "document" else None
+        data = await _text_in(new, new.size) if stored.kind == "document" else None
         answered = frozenset(trail.answered)
         known = Knowledge(basis, opened, trail.warned, trail.vouched, is_retry, answered)
         size = new.size + sum(each.size for each in trail.outside.changes)
@@ -225,16 +225,14 @@ class Trails:
             trail.waiting[:] = [each for each in trail.waiting if _is_later(each, version)]
 
     async def _text_of(self, version: _Version) -> bytes | None:
-        if merge.is_too_large(version.size):
-            return None
-        data = await self._contents.read(version.content, 0, version.size)
-        return data if merge.is_text(data) else None
+        return await _text_in(self._contents.source(version.content), version.size)
 
 
-async def _text_of(source: Source) -> bytes | None:
-    if merge.is_too_large(source.size):
+async def _text_in(source: Source, size: int) -> bytes | None:
+    """The first `size` bytes, if they are a text that can be compared."""
+    if merge.is_too_large(size):
         return None
-    data = await source.read(0, source.size)
+    data = await source.read(0, size)
     return data if merge.is_text(data) else None
 
 
