@@ -88,7 +88,7 @@ class Requests:
             return {}
         if do == "rank":
             query, unsaved = request["query"], self._frontend.unsaved(ref.base)
-            limit, among = request["limit"], [Tally(*each) for each in request.get("among", ())]
+            limit, among = request["limit"], [Tally(*each) for each in request["among"]]
             return {"hits": await in_run.rank(workspace, ref, query, limit, unsaved, among)}
         if do == "tally":
             query, unsaved = request["query"], self._frontend.unsaved(ref.base)
