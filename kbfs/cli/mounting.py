@@ -12,14 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from kbfs.cli import output
-from kbfs.cli.common import (
-    FOLDER,
-    F,
-    given_url,
-    hide_url,
-    shared_options,
-    wants_json,
-)
+from kbfs.cli.common import FOLDER, F, given_url, hide_url, shared_options, wants_json
 from kbfs.core.errors import KbfsError
 from kbfs.core.records import Report
 from kbfs.daemon import client

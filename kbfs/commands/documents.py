@@ -13,7 +13,7 @@ from kbfs.core.errors import Changed, Errno, Invalid, Refused
 from kbfs.core.names import Ref, check_depth
 from kbfs.core.nodes import Node
 from kbfs.core.remedies import Remedy
-from kbfs.core.steps import Create, Delete, Step, Update
+from kbfs.core.steps import Create, Delete, Update
 from kbfs.core.writing import CONFLICT_KINDS, Standing, Verdict, Write, plan_write, standing_of
 from kbfs.store import search as finder
 from kbfs.store.area import Area
@@ -159,10 +159,6 @@ async def plan_put(
     )
 
 
-def _deletion(node: Node) -> Step:
-    return Delete.of(node)
-
-
 async def _find_seen(tree: Tree, ref: Ref, expect: int | None, node_id: str | None) -> Node:
     """What is to be moved or deleted, if it is still what the caller saw."""
     if not ref.names:
@@ -198,7 +194,7 @@ async def remove(
 
     async def attempt() -> int:
         nodes = await to_remove(writer, ref, recursive=recursive, expect=expect, node_id=node_id)
-        await writer.commit(Changeset([*map(_deletion, nodes)], quiet=True))
+        await writer.commit(Changeset([*map(Delete.of, nodes)], quiet=True))
         return sum(not node.is_folder for node in nodes)
 
     async with command(database, ref.base, "rm") as writer:
@@ -229,7 +225,7 @@ async def move(
         step = await paths.step_to_move(writer, node, old, target, place)
         if taken and (not force or taken.is_folder):
             raise Changed  # it has come since `to_move` looked
-        change = Changeset([*folders, *([_deletion(taken)] if taken else []), step])
+        change = Changeset([*folders, *([Delete.of(taken)] if taken else []), step])
         return (await writer.commit(change)).nodes[node.id], target
 
     async with command(database, old.base, "mv") as writer:

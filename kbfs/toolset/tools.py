@@ -151,10 +151,8 @@ class Toolset(Calls):
         """Finds the documents that best match some words, the best first, and gives the best
         passage of each as PATH:LINE:TEXT. Case, accents and endings do not matter. Use it first
         when you do not know the exact wording; use grep when you do."""
-        page, wanted = (
-            Page(offset, _HITS_A_PAGE, self.max_bytes),
-            min(offset + _HITS_A_PAGE + 1, MOST_HITS),
-        )
+        page = Page(offset, _HITS_A_PAGE, self.max_bytes)
+        wanted = min(offset + _HITS_A_PAGE + 1, MOST_HITS)
         ranked = await self.documents.rank(await self._tops(path), query, wanted)
         with contextlib.suppress(Full):
             for hit in ranked:
