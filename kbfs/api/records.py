@@ -4,7 +4,6 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from kbfs.core.history import Action, Effect
-from kbfs.core.later import LaterFields
 from kbfs.core.nodes import Kind, Node
 from kbfs.core.records import Conflict, Hold, RunInfo
 
@@ -65,7 +64,9 @@ class Event(NamedTuple):
     last: bool  # of its revision
 
 
-class _Change(NamedTuple):
+class Change(NamedTuple):
+    """A run's net effect on one document or folder."""
+
     base: str
     action: Action
     id: str
@@ -75,17 +76,12 @@ class _Change(NamedTuple):
     version: int
     size: int
     old_size: int | None
-
-
-class Change(LaterFields, _Change):
-    """A run's net effect on one document or folder."""
-
-    old_version: int = 0  # before the run's first change to it; 0 if it made it
+    old_version: int  # before the run's first change to it; 0 if it made it
 
     @classmethod
     def of(cls, base: str, effect: Effect) -> "Change":
         before = effect.first.before
-        return cls(base, **effect.as_json()).having(old_version=before.version if before else 0)
+        return cls(base, **effect.as_json(), old_version=before.version if before else 0)
 
 
 class RunDetails(NamedTuple):

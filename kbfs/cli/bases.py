@@ -132,7 +132,7 @@ async def base_scan(store: "AsyncStore", name: str, **rules: Any) -> None:
     """
     found = await store.scan(name, **rules)
     if wants_json():
-        output.emit([each.as_json() for each in found])
+        output.emit([each._asdict() for each in found])
     else:
         rows = (
             (

@@ -65,7 +65,7 @@ async def link(
         write="all" if write_all else write or None,
         folder=folder,
     )
-    output.result(wants_json(), made.as_json(), f"Linked {agent} to {base}, {_access(made)}.")
+    output.result(wants_json(), made._asdict(), f"Linked {agent} to {base}, {_access(made)}.")
 
 
 @click.command()
@@ -92,7 +92,7 @@ async def agent_list(store: "AsyncStore") -> None:
     """List every link."""
     links = await store.links()
     if wants_json():
-        output.emit([each.as_json() for each in links])
+        output.emit([each._asdict() for each in links])
     else:
         output.table(
             ("AGENT", "BASE", "ACCESS", "MAY EMPTY"),

@@ -6,7 +6,6 @@ from typing import Literal, NamedTuple
 from kbfs.core.content import Content
 from kbfs.core.errors import Blocked, Invalid
 from kbfs.core.history import NodeEvent
-from kbfs.core.later import LaterFields
 from kbfs.core.nodes import Node
 from kbfs.core.remedies import Remedy
 from kbfs.core.rules import Breach, Rules
@@ -21,18 +20,15 @@ _PAGE = 2000
 Where = Literal["document", "history", "trash", "conflict", "proposal"]
 
 
-class _Finding(NamedTuple):
+class Finding(NamedTuple):
+    """Something stored that a base's rules would refuse."""
+
     path: str
     where: Where
     version: int | None
     conflict: int | None
     line: int | None  # None if it is in the name
     rule: str
-
-
-class Finding(LaterFields, _Finding):
-    """Something stored that a base's rules would refuse."""
-
     proposal: int | None = None  # if it is in one; a live run's changes have none yet
 
 
@@ -85,8 +81,7 @@ async def scan(database: Database, base: str, rules: Rules | None) -> list[Findi
         rule = guard.against_name(rules, change.target.name) if change.target else None
         lines = await breaches(change.content) if change.content else []
         for why, at in [(rule, None), *lines] if rule else lines:
-            finding = Finding(path, "proposal", None, None, at, why)
-            found.append(finding.having(proposal=number or None))
+            found.append(Finding(path, "proposal", None, None, at, why, number or None))
     return sorted(found, key=lambda f: (f.where != "document", f.path, f.version or 0, f.line or 0))
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from typing import Generic, NamedTuple, TypeVar
 
-from kbfs.core.later import LaterFields
 from kbfs.core.nodes import Kind
 from kbfs.core.records import RunInfo
 
@@ -46,16 +45,13 @@ class Trashed(NamedTuple):
     at: datetime | None
 
 
-class _Glimpse(NamedTuple):
+class RunSummary(NamedTuple):
+    """A run, with a glimpse of what it changed."""
+
     run: RunInfo
     changed: int  # documents, of which it counts at most 100
     path: str | None  # of one of them, as it is now
-
-
-class RunSummary(LaterFields, _Glimpse):
-    """A run, with a glimpse of what it changed. It unpacks to `run`, `changed` and `path`."""
-
-    base: str | None = None  # that has the path
+    base: str | None  # that has the path
 
 
 class Line(NamedTuple):

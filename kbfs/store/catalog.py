@@ -6,7 +6,6 @@ import time
 from typing import Literal, NamedTuple
 
 from kbfs.core.errors import Errno, Unknown
-from kbfs.core.later import LaterFields
 from kbfs.core.links import paths_of
 from kbfs.core.names import check_title
 from kbfs.core.nodes import new_id
@@ -31,16 +30,13 @@ class BaseInfo(NamedTuple):
     block_secrets: bool
 
 
-class _Link(NamedTuple):
+class LinkInfo(NamedTuple):
+    """An agent's access to a base."""
+
     agent: str
     base: str
     read_only: bool
     may_empty: bool
-
-
-class LinkInfo(LaterFields, _Link):
-    """An agent's access to a base. It unpacks to `agent`, `base`, `read_only` and `may_empty`."""
-
     review: bool = False
     write: tuple[str, ...] | None = None  # the folders that it may write in, or None for all
     folder: str = ""  # the base's name in the agent's runs
@@ -53,14 +49,11 @@ async def bases(database: Database) -> list[BaseInfo]:
 
 async def links(database: Database, agent: str | None = None) -> list[LinkInfo]:
     rows = await database.rows(
-        f"select review, scopes, folder, {wire.columns(_Link)} from kbfs_api.link_terms($1)", agent
+        "select agent, base, read_only, may_empty, review, scopes, folder "
+        "from kbfs_api.link_terms($1)",
+        agent,
     )
-    return [
-        wire.record(LinkInfo, row).having(
-            review=row["review"], write=paths_of(wire.loads(row["scopes"])), folder=row["folder"]
-        )
-        for row in rows
-    ]
+    return [wire.record(LinkInfo, row, write=paths_of(wire.loads(row["scopes"]))) for row in rows]
 
 
 async def create_base(database: Database, name: str, *, exist_ok: bool = False) -> None:

@@ -123,10 +123,7 @@ async def held(reader: Reader, run: str, after: str, limit: int) -> list[journal
 async def glimpses(database: Database, runs: list[RunInfo], base: str | None) -> list[RunSummary]:
     sql = "select changed, path, base from kbfs_api.glimpses_in($1, $2)"
     rows = await database.rows(sql, wire.dumps([run.id for run in runs]), base)
-    return [
-        RunSummary(run, changed, path).having(base=its_base)
-        for run, (changed, path, its_base) in zip(runs, rows, strict=True)
-    ]
+    return [RunSummary(run, *row) for run, row in zip(runs, rows, strict=True)]
 
 
 async def count_below(reader: Reader, folder: str, limit: int) -> int:

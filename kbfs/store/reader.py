@@ -122,7 +122,7 @@ class Reader:
         self, nodes: Iterable[str] = (), places: Iterable[Place] = (), also: Also | None = None
     ) -> Survey:
         """These nodes, those at these places, and all above them, from one snapshot."""
-        ask: dict[str, Any] = {"client": FORMAT, "nodes": list(nodes), "places": list(places)}
+        ask: dict[str, Any] = {"nodes": list(nodes), "places": list(places)}
         raw = await self.database.json(
             "select kbfs_api.survey($1, $2, $3)",
             *(self.run, self.base.id),

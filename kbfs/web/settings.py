@@ -69,7 +69,7 @@ async def _link_of(visit: Visit, agent: str) -> LinkInfo | None:
 
 
 def _new_link(visit: Visit) -> Values:
-    return _of_link(LinkInfo("", visit.base, False, False).having(folder=visit.base))
+    return _of_link(LinkInfo("", visit.base, False, False, folder=visit.base))
 
 
 async def settings(visit: Visit, status: int = 200, error: str | None = None) -> Response:

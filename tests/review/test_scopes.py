@@ -144,7 +144,7 @@ def test_linking_again_keeps_the_terms_and_a_wrong_one_changes_nothing(store, ap
         (["--as", "a/b"], "cannot name"),
     ):
         assert cause in store.cli("link", "ann", "kb", "--no-empty", *flags, code=1).err
-    assert tuple(api.links("ann")[0]) == ("ann", "kb", False, True)
+    assert api.links("ann")[0][:4] == ("ann", "kb", False, True)
     told = store.json("link", "ann", "kb")
     assert (told["write"], told["folder"]) == (["more", "notes"], "handbook")
     assert store.json("link", "ann", "kb", "--write-all")["write"] is None

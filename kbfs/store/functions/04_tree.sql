@@ -207,7 +207,7 @@ end $$;
 create or replace function kbfs_api.survey(p_run text, p_base bigint, p_ask jsonb) returns json
 language plpgsql stable as $$
 declare
-    v_client constant integer := coalesce((p_ask -> 'client')::integer, 1);
+    v_client constant integer := 11;
     v_part kbfs.run_bases;
     v_deleting uuid[];
     v_nodes json;
