@@ -23,7 +23,6 @@ from tools.bench import (
     sharing,
     table,
     tooling,
-    upgrading,
     writing,
 )
 from tools.bench.rig import Rig
@@ -37,12 +36,12 @@ WORKS = {
         *(writing.save, writing.remove, writing.move, writing.load, writing.append),
         *(writing.first, writing.rules, judging.judging, comparing.comparing, sharing.sharing),
         *(reading.log, reading.memory, crowd.crowd, copying.copy, pages.pages),
-        *(upgrading.upgrade, distance.distance, fleet.fleet, tooling.tools),
+        *(distance.distance, fleet.fleet, tooling.tools),
         *(reviewing.review, reviewing.sync, distilling.vocabulary),
     )
 }
 # These call the checkout's kbfs whatever their rig's command is.
-ONLY_CURRENT = {"pages", "upgrade", "fleet", "tools", "review", "sync"}
+ONLY_CURRENT = {"pages", "fleet", "tools", "review", "sync"}
 ONLY_CURRENT |= {"index", "search", "million", "relevance", "vocabulary", "comparing"}
 AGAINST_BY_DEFAULT = ("turn", "grep", "save", "load")
 
@@ -56,7 +55,7 @@ def main() -> None:
     parser.add_argument(
         "--against",
         metavar="COMMIT",
-        help=f"compare with this commit, or `released`; by default {', '.join(AGAINST_BY_DEFAULT)}",
+        help=f"compare with this commit or release; by default {', '.join(AGAINST_BY_DEFAULT)}",
     )
     parser.add_argument("--data-set", type=Path, metavar="DIR", help="SciFact, for `relevance`")
     options = parser.parse_args()
@@ -66,8 +65,7 @@ def main() -> None:
     if options.against:
         if unfit := ONLY_CURRENT.intersection(options.works):
             parser.error(f"--against cannot compare: {', '.join(unfit)}")
-        is_released = options.against == "released"
-        installed = release.install(release.RELEASED if is_released else options.against)
+        installed = release.install(options.against)
     with contextlib.ExitStack() as stack:
         folder = options.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         rig = Rig(folder.absolute(), options.scale, options.repeats)

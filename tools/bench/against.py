@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
 
-from tools.bench import sharing
 from tools.bench.rig import Rig
 from tools.bench.table import Row, compare
 from tools.release import Installed
@@ -19,10 +18,6 @@ def rows(rig: Rig, installed: Installed, works: Sequence[Work]) -> Generator[Row
     rounds, rig.repeats = rig.repeats, 1
     with rig.beside(rig.folder / name, str(installed.command)) as other:
         for work in works:
-            # It counts and does not time, so one round is enough, and its targets still hold.
-            if work is sharing.sharing:
-                yield from sharing.compared(rig, other, name)
-                continue
             results: dict[Rig, dict[str, list[Row]]] = {
                 each: defaultdict(list) for each in (rig, other)
             }

@@ -10,7 +10,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from tools import release
 from tools.bench import clients
 from tools.bench.clients import Client, ToolFailed
 from tools.bench.memories import PATTERNS, Memory
@@ -22,8 +21,7 @@ _TEAMS = (("ann", "bob"), ("ann", "bob", "cyd", "dee"))
 _ROUNDS = 8
 _TRIES = 3
 _MOST_REFUSED = 0.01
-_LIVE_COPY, _PLAIN_COPY = ("--copy", "--live"), ("--copy",)
-_MODES = {(): "a mount", _LIVE_COPY: "a live copy", _PLAIN_COPY: "a plain copy"}
+_MODES = {"a mount": (), "a live copy": ("--copy", "--live")}
 _FAULTS = {
     "false": "false open conflicts",
     "quiet": "quiet losses",
@@ -34,18 +32,9 @@ Counts = Mapping[str, Counter[str]]  # by client
 
 
 def sharing(rig: Rig) -> Iterator[Row]:
-    installed = release.install()
-    with rig.scratch() as folder, rig.beside(folder, str(installed.command)) as released:
-        yield from compared(rig, released, installed.commit[:7])
-
-
-def compared(rig: Rig, other: Rig, name: str) -> Iterator[Row]:
-    """Gives the rows of one kbfs, with the figures of another beside them."""
     with rig.scratch() as folder, clients.started(folder) as tools:
-        for ours, theirs in (((), ()), (_best_copy(rig), _best_copy(other))):
-            now, then = measure(rig, folder, tools, ours), measure(other, folder, tools, theirs)
-            beside = name if ours == theirs else f"{name}, {_MODES[theirs]},"
-            yield from _rows(f"Sharing on {_MODES[ours]}", now, beside, then)
+        for mode, options in _MODES.items():
+            yield from _rows(f"Sharing on {mode}", measure(rig, folder, tools, options))
 
 
 def measure(rig: Rig, folder: Path, tools: Mapping[str, Client], options: Sequence[str]) -> Counts:
@@ -58,22 +47,16 @@ def measure(rig: Rig, folder: Path, tools: Mapping[str, Client], options: Sequen
     return counts
 
 
-def _best_copy(rig: Rig) -> tuple[str, ...]:
-    return _LIVE_COPY if "--live" in rig.kbfs("mount", "--help") else _PLAIN_COPY
-
-
-def _rows(title: str, now: Counts, name: str, then: Counts) -> Iterator[Row]:
-    ours, theirs = (sum(each.values(), Counter[str]()) for each in (now, then))
+def _rows(title: str, counts: Counts) -> Iterator[Row]:
+    total = sum(counts.values(), Counter[str]())
     yield Row(
         f"{title}: correct edits refused",
-        _refusals(ours, now),
-        f"{name} {_refusals(theirs, then)}",
+        _refusals(total, counts),
         target=f"≤ {_MOST_REFUSED:.0%}",
-        met=ours["refused"] <= _MOST_REFUSED * ours["edits"],
+        met=total["refused"] <= _MOST_REFUSED * total["edits"],
     )
     for key, words in _FAULTS.items():
-        beside = f"{name} {theirs[key]}"
-        yield Row(f"{title}: {words}", str(ours[key]), beside, target="0", met=not ours[key])
+        yield Row(f"{title}: {words}", str(total[key]), target="0", met=not total[key])
 
 
 def _refusals(total: Counter[str], counts: Counts) -> str:
@@ -139,11 +122,10 @@ class _Team:
 
     def _turn(self, agent: str, folder: Path, step: int) -> None:
         stored = self._stored()
-        if self._options != _PLAIN_COPY:
-            try:
-                wait_for(lambda: all((folder / m.path).read_text() == stored[m] for m in stored))
-            except TimeoutError as error:
-                raise TimeoutError(f"the stored text did not reach {folder}: {error}") from None
+        try:
+            wait_for(lambda: all((folder / m.path).read_text() == stored[m] for m in stored))
+        except TimeoutError as error:
+            raise TimeoutError(f"the stored text did not reach {folder}: {error}") from None
         refused = left = self._attempt(agent, folder, step, self._memories)
         for _ in range(_TRIES - 1):
             left = left and self._attempt(agent, folder, step, left)

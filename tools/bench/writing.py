@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tools.bench import baseline, corpus
-from tools.bench.rig import KBFS, Rig, timed
+from tools.bench.rig import Rig, timed
 from tools.bench.table import Row, agree, compare, megabytes
 
 _STORE_SIZE = """select sum(pg_total_relation_size(oid))::bigint from pg_class
@@ -31,8 +31,7 @@ def documents_in(rig: Rig, base: str) -> int:
 def save(rig: Rig) -> Iterator[Row]:
     tree, times = rig.tree(100), defaultdict[str, list[float]](list)
     base, indexed = rig.base(tree, "saved"), rig.base(tree, "saved-indexed")
-    if rig.command == KBFS:  # the released kbfs has no index
-        rig.kbfs("index", indexed)
+    rig.kbfs("index", indexed)
     with (
         baseline.holding(rig.url, tree) as plain,
         rig.folder_of(base) as folder,
