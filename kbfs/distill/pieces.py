@@ -28,7 +28,7 @@ def read(url: str, queries: Iterable[str], since: date | None = None) -> list[Wo
         import mcp  # noqa: F401
     except ImportError:
         raise KbfsError(
-            "Reading PiecesOS needs the MCP SDK; in kbfs's checkout, run `pip install '.[pieces]'`."
+            "Reading PiecesOS needs the MCP SDK; in kbfs's checkout, run `pip install .`."
         ) from None
     logging.getLogger("mcp").addHandler(logging.NullHandler())  # or it prints tracebacks
     try:
