@@ -8,11 +8,15 @@ import venv
 from pathlib import Path
 from typing import NamedTuple
 
-# The newest release, which this checkout must stay compatible with.
-RELEASED = "cefcd1ce7a61188a8b140bd42d95977d9acef123"
+# The commit of each release, the oldest first. A store of any of them must open in this checkout.
+RELEASES = {
+    "0.1.0": "cefcd1ce7a61188a8b140bd42d95977d9acef123",
+    "0.2.0": "dcc1ab78c10513abaeb7beb5d2fb20dae9f6b2a9",
+}
+NEWEST = list(RELEASES)[-1]
 
 ROOT = Path(__file__).resolve().parents[1]
-_WHERE = "import kbfs.daemon; print(kbfs.daemon.__file__)"
+_WHERE = "import kbfs; print(kbfs.__file__)"
 
 
 class Installed(NamedTuple):
@@ -31,9 +35,9 @@ class Installed(NamedTuple):
         return self.environment / "bin/kbfs"
 
 
-def install(revision: str = RELEASED) -> Installed:
-    """Installs the commit under `.releases/`, unless it is there already."""
-    commit = _resolve(revision)
+def install(revision: str = NEWEST) -> Installed:
+    """Installs a release or a commit under `.releases/`, unless it is there already."""
+    commit = _resolve(RELEASES.get(revision, revision))
     folder = ROOT / ".releases" / commit[:12]
     installed = Installed(commit, folder / "source", folder / "venv")
     # It borrows this environment's libraries, so it is stale once those have moved or changed.
@@ -87,4 +91,5 @@ def _check(installed: Installed) -> None:
 
 
 if __name__ == "__main__":
-    print(install(*sys.argv[1:2]).command)
+    for each in sys.argv[1:] or RELEASES:
+        print(install(each).command)

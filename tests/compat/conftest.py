@@ -1,26 +1,46 @@
 import contextlib
+import functools
 
 import pytest
 
-from tests.compat import scene
+from tests.compat.scene import furnish
 from tests.compat.sides import Side, both_sides
 from tools import release
 
 
 @pytest.fixture(scope="session")
-def installed():
-    return release.install()
+def scenes(cluster, tmp_path_factory):
+    """Gives the scene of a release, which that release makes once."""
+
+    @functools.cache
+    def scene_of(version):
+        installed, name = release.install(version), cluster.new_database("template0")
+        old = Side(cluster.url_of(name), tmp_path_factory.mktemp("scene"), installed)
+        with contextlib.closing(old.database), contextlib.closing(old):
+            return furnish(old, name, version)
+
+    return scene_of
+
+
+@pytest.fixture(params=release.RELEASES)
+def version(request):
+    return request.param
 
 
 @pytest.fixture
-def sides(cluster, installed, tmp_path):
-    with both_sides(cluster, tmp_path, installed) as both:
+def scene(scenes, version):
+    return scenes(version)
+
+
+@pytest.fixture
+def sides(cluster, scene, tmp_path):
+    with both_sides(cluster, tmp_path, scene) as both:
         yield both
 
 
 @pytest.fixture
 def old(sides):
-    """The released kbfs, on a database that is empty until its first command."""
+    """A released kbfs, on a copy of the store that it made."""
     return sides[0]
 
 
@@ -28,12 +48,3 @@ def old(sides):
 def new(sides):
     """The current kbfs, on the same database. Its first command makes the upgrade."""
     return sides[1]
-
-
-@pytest.fixture(scope="session")
-def furnished(cluster, installed, tmp_path_factory):
-    """A template of a store that the released kbfs has used in every way, and facts about it."""
-    name = cluster.new_database("template0")
-    old = Side(cluster.url_of(name), tmp_path_factory.mktemp("scene"), installed)
-    with contextlib.closing(old.database), contextlib.closing(old):
-        return scene.furnish(old, name)

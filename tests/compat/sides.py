@@ -1,4 +1,4 @@
-"""One database as the released kbfs and the current one each drive it."""
+"""One database as a released kbfs and the current one each drive it."""
 
 import contextlib
 import json
@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from tests.support import KBFS, Store, as_bytes
 
@@ -15,12 +16,13 @@ PROBES = Path(__file__).with_name("probes")
 class Side(Store):
     """A store that is reached by one kbfs, which is the current one unless `installed` is given.
 
-    Use only `cli`, `json`, `mount`, `sql` and the methods here: the others call the checkout's
-    code in this process, whichever side this is.
+    On a released side, use only `cli`, `json`, `mount`, `export`, `sql` and the methods here. The
+    others call the checkout's code in this process.
     """
 
     def __init__(self, url, folder, installed=None):
         super().__init__(url, folder)
+        self.installed = installed
         self.command = installed.command if installed else KBFS
         self.python = installed.python if installed else sys.executable
         self.env["PATH"] = f"{Path(self.command).parent}:{self.env['PATH']}"
@@ -51,29 +53,26 @@ class Side(Store):
             finally:
                 process.kill()
 
-    def probe(self, name):
+    def probe(self, name, *args):
         """Runs a script of `probes/` with this side's kbfs, and gives the JSON that it prints."""
-        command = [self.python, "-P", PROBES / f"{name}.py"]
+        command = [self.python, "-P", PROBES / f"{name}.py", *args]
         return json.loads(subprocess.check_output(command, env=self.env, cwd=self.folder))
 
-    def fill(self, files, base="kb"):
-        """Imports the files as a new base, and links the agent `ann` to it."""
-        source = self.folder / f"source of {base}"
+    def source(self, name, files):
+        """Makes a folder of these files."""
         for path, data in files.items():
-            (source / path).parent.mkdir(parents=True, exist_ok=True)
-            (source / path).write_bytes(as_bytes(data))
-        self.cli("import", base, source)
-        self.cli("link", "ann", base)
-
-    def overwrite(self, path, data):
-        self.cli("put", f"kb/{path}", "--force", stdin=data)
+            (file := self.folder / name / path).parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(as_bytes(data))
+        return self.folder / name
 
     def end(self, mount, code=0):
         return self.json("unmount", mount.root, code=code)
 
-    def as_agent(self, agent="ann"):
-        """Gives the environment that has the agent's own credential."""
-        return {"KBFS_DATABASE_URL": self.json("agent", "credential", agent)["url"]}
+    def logged_in(self, credential):
+        """Gives the environment in which a credential of the scene reaches this copy of it."""
+        url = urlsplit(credential)
+        path = urlsplit(self.url).path
+        return {"KBFS_DATABASE_URL": f"{url.scheme}://{url.netloc}{path}?{url.query}"}
 
     def format(self):
         return self.sql("select max(version) from kbfs.migrations")[0][0]
@@ -83,28 +82,21 @@ class Side(Store):
         self.cli("base", "list")
         assert self.format() > before
 
-    def drop_older_clients(self):
-        """Records a later migration that no longer serves the released kbfs."""
-        self.sql(
-            """insert into kbfs.migrations (version, oldest_client)
-               select max(version) + 1, max(version) from kbfs.migrations"""
-        )
-
     def dump(self, *flags):
-        """Gives the lines of a dump, without the names and keys that are made at random."""
+        """Gives a dump, without the names and keys that are made at random."""
         text = subprocess.check_output(["pg_dump", "-n", "kbfs*", *flags, self.url], text=True)
         text = re.sub(r"kbfs_agent_[0-9a-f]+", "AGENT", text)
         return re.sub(r"(?m)^\\(un)?restrict .*", "", text).splitlines()
 
 
 @contextlib.contextmanager
-def both_sides(cluster, folder, installed, template="template0"):
-    """Gives the released and the current side of a new database, which share one KBFS_HOME.
+def both_sides(cluster, folder, scene):
+    """Gives the released and the current side of a copy of the scene, which share one KBFS_HOME.
     Their mounts are ended, and the current `kbfs check` must pass, when the block is over."""
-    name = cluster.new_database(template)
+    name = cluster.new_database(scene.template)
     folder.mkdir(exist_ok=True)
     url = cluster.url_of(name)
-    old, new = Side(url, folder, installed), Side(url, folder)
+    old, new = Side(url, folder, scene.installed), Side(url, folder)
     with contextlib.ExitStack() as stack:
         for side in (new, old):
             stack.callback(side.database.close)

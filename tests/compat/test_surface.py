@@ -1,44 +1,44 @@
-"""Code and scripts that were written for the released kbfs still fit the current one."""
+"""Code and scripts that were written for the newest release still fit the current kbfs."""
 
+import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 
-import griffe
 import pytest
 
 from tests.compat.sides import both_sides
-from tools.release import ROOT
+from tools.release import NEWEST
 
-# Callers are given these, and cannot make them: their constructors take internal objects.
-GIVEN = {"AsyncRun", "AsyncStore", "Mount", "Run", "Store", "Stream"}
-# Griffe compares the source text of values, and counts internal bases. The values and bases that
-# callers can depend on have tests of their own here.
-UNSOUND = {griffe.BreakageKind.ATTRIBUTE_CHANGED_VALUE, griffe.BreakageKind.CLASS_REMOVED_BASE}
-# These two of `link` default to "as it is" now. docs/changelog.md has the upgrade step.
+# docs/changelog.md has the upgrade step for each of these.
 NEW_DEFAULTS = re.compile(r"\blink\b.*(read_only|may_empty)\b.*default")
+LONGER_TUPLES = {"Change", "Finding", "LinkInfo", "RunSummary"}
+
 POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
+NOT_ON_TOUR = {"completion", "db start", "db url", "hook", "mcp", "serve"}
 
 
 @pytest.fixture(scope="module")
-def surfaces(cluster, installed, tmp_path_factory):
-    with both_sides(cluster, tmp_path_factory.mktemp("surface"), installed) as sides:
-        return [side.probe("surface") for side in sides]
+def probed(cluster, scenes, tmp_path_factory):
+    """What the probes find in the released kbfs and in the current one, each on its own store."""
+    scene = scenes(NEWEST)
+    facts = scene.conflicts | {"run": scene.run, "hold": scene.hold, "next_hold": scene.hold + 1}
+
+    def probe(side):
+        return side.probe("surface") | {"tour": side.probe("tour", json.dumps(facts))}
+
+    with (
+        both_sides(cluster, tmp_path_factory.mktemp("released"), scene) as (released, _),
+        both_sides(cluster, tmp_path_factory.mktemp("current"), scene) as (_, current),
+        ThreadPoolExecutor() as pool,
+    ):
+        return list(pool.map(probe, (released, current)))
 
 
-def pairs(surfaces, part):
+def pairs(probed, part):
     """Gives the name of each released thing, with its facts then and now."""
-    released, current = (surface[part] for surface in surfaces)
+    released, current = (side[part] for side in probed)
     assert released and released.keys() - current.keys() == set()
     return [(name, facts, current[name]) for name, facts in released.items()]
-
-
-def public_api(folder):
-    package = griffe.load("kbfs", search_paths=[folder], try_relative_path=False)
-    for name, member in package.members.items():
-        member.public = name in package.exports
-    for name in GIVEN & package.members.keys():
-        if constructor := package[name].final_target.all_members.get("__init__"):
-            (constructor.final_target if constructor.is_alias else constructor).public = False
-    return package
 
 
 def breaks(released, current):
@@ -67,40 +67,45 @@ def accepts(old, new):
     return has_choices and takes_as_many and new["required"] <= old["required"]
 
 
-def test_griffe_finds_no_break_in_the_public_names(installed):
-    released, current = public_api(installed.source), public_api(ROOT)
-    # Griffe passes over a name that it cannot follow to its definition.
-    for package in (released, current):
-        assert all(package[name].final_target for name in package.exports)
-    found = griffe.find_breaking_changes(released, current)
-    explained = [each.explain() for each in found if each.kind not in UNSOUND]
-    assert [each for each in explained if not NEW_DEFAULTS.search(each)] == []
+def fields(value, where=""):
+    """Gives the place and the type of every part of a JSON value."""
+    found = {(where, type(value).__name__)}
+    if isinstance(value, dict):
+        found.update(*(fields(each, f"{where}.{key}") for key, each in value.items()))
+    elif isinstance(value, list):
+        found.update(*(fields(each, f"{where}[]") for each in value))
+    return found
 
 
-def test_named_tuples_unpack_as_they_did(surfaces):
-    assert [(name, new) for name, old, new in pairs(surfaces, "tuples") if new != old] == []
+def test_public_names_keep_their_members(probed):
+    lost = {name: set(old) - set(new) for name, old, new in pairs(probed, "names")}
+    assert {name: members for name, members in lost.items() if members} == {}
 
 
-def test_records_keep_their_fields(surfaces):
-    lost = {name: set(old) - set(new) for name, old, new in pairs(surfaces, "records")}
+def test_named_tuples_unpack_as_they_did(probed):
+    for name, old, new in pairs(probed, "tuples"):
+        assert old == (new[: len(old)] if name in LONGER_TUPLES else new), name
+
+
+def test_records_keep_their_fields(probed):
+    lost = {name: set(old) - set(new) for name, old, new in pairs(probed, "records")}
     assert {name: fields for name, fields in lost.items() if fields} == {}
 
 
-def test_exceptions_keep_their_bases_attributes_and_codes(surfaces):
-    for name, old, new in pairs(surfaces, "exceptions"):
+def test_exceptions_keep_their_bases_attributes_and_codes(probed):
+    for name, old, new in pairs(probed, "exceptions"):
         assert set(old["bases"]) <= set(new["bases"]), name
         assert set(old["attributes"]) <= set(new["attributes"]), name
         assert old["codes"] == new["codes"], name
 
 
-@pytest.mark.parametrize("part", ["constructors", "methods"])
-def test_calls_that_fitted_still_fit(surfaces, part):
-    found = [f"{name}: {why}" for name, *both in pairs(surfaces, part) for why in breaks(*both)]
+def test_calls_that_fitted_still_fit(probed):
+    found = [f"{name}: {why}" for name, *both in pairs(probed, "calls") for why in breaks(*both)]
     assert [each for each in found if not NEW_DEFAULTS.search(each)] == []
 
 
-def test_every_command_takes_the_flags_arguments_and_choices_that_it_took(surfaces):
-    for name, old, new in pairs(surfaces, "commands"):
+def test_every_command_takes_the_flags_arguments_and_choices_that_it_took(probed):
+    for name, old, new in pairs(probed, "commands"):
         assert new["runs"] >= old["runs"], name
         for flag, facts in old["options"].items():
             assert flag in new["options"] and accepts(facts, new["options"][flag]), (name, flag)
@@ -111,6 +116,18 @@ def test_every_command_takes_the_flags_arguments_and_choices_that_it_took(surfac
         assert not any(facts["required"] for facts in added + new["arguments"][count:]), name
 
 
-def test_the_page_keeps_its_routes(surfaces):
-    released, current = (set(surface["routes"]) for surface in surfaces)
+def test_every_command_keeps_its_exit_code_and_its_json_fields(probed):
+    released = probed[0]
+    names = {name for name, command in released["commands"].items() if command["runs"]}
+    toured = {
+        name for name in names for line in released["tour"] if f"{line} ".startswith(f"{name} ")
+    }
+    assert names - toured == NOT_ON_TOUR
+    for line, old, new in pairs(probed, "tour"):
+        assert old["json"] is not None or "--expect" in line, line
+        assert (new["exit"], fields(old) - fields(new)) == (old["exit"], set()), line
+
+
+def test_the_page_keeps_its_routes(probed):
+    released, current = (set(side["routes"]) for side in probed)
     assert "GET /decisions" in released and released - current == set()

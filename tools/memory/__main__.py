@@ -19,7 +19,7 @@ def main(folders: tuple[Path, ...], released: bool, times: bool) -> None:
     else on the invented ones. Tune on one folder, and keep another for the figures."""
     commands = {"`distill`": [KBFS, "distill"], "`--strict`": [KBFS, "distill", "--strict"]}
     if released:
-        commands["0.1.0"] = [str(release.install().command), "distill"]
+        commands[release.NEWEST] = [str(release.install().command), "distill"]
     for folder in folders:
         print(f"\n{folder.name}\n\n{real.HEADER}")
         for row in real.rows(folder, commands):

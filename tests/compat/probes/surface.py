@@ -38,17 +38,20 @@ def parameters(function):
     ]
 
 
+def members(kind):
+    return [name for name in dir(kind) if not name.startswith("_")]
+
+
 def exception(kind):
     wanted = inspect.signature(kind).parameters.values()
     error = kind(*(SAMPLES[each.name] for each in wanted if each.default is each.empty))
-    attributes = {name: getattr(error, name) for name in dir(error) if not name.startswith("_")}
     return {
         "bases": [
             base.__name__
             for base in kind.__mro__
             if base.__module__ == "builtins" or base.__name__ in kbfs.__all__
         ],
-        "attributes": sorted(attributes),
+        "attributes": members(error),
         "codes": [error.errno, error.exit_code],
     }
 
@@ -97,17 +100,20 @@ classes = {name: each for name, each in public.items() if isinstance(each, type)
 records = {name: each for name, each in classes.items() if dataclasses.is_dataclass(each)}
 tuples = {name: each for name, each in classes.items() if issubclass(each, tuple)}
 errors = {name: each for name, each in classes.items() if issubclass(each, Exception)}
+functions = {name: each for name, each in public.items() if inspect.isfunction(each)}
+objects = {name: each for name, each in classes.items() if name not in records | tuples | errors}
+methods = {
+    f"{name}.{member}": getattr(each, member)
+    for name, each in objects.items()
+    for member in members(each)
+    if inspect.isfunction(getattr(each, member))
+}
 surface = {
+    "names": {name: members(each) if name in objects else [] for name, each in public.items()},
     "tuples": {name: each._fields for name, each in tuples.items()},
     "records": {name: [f.name for f in dataclasses.fields(each)] for name, each in records.items()},
     "exceptions": {name: exception(each) for name, each in errors.items()},
-    "constructors": {name: parameters(each) for name, each in (tuples | records | errors).items()},
-    "methods": {
-        f"{owner}.{name}": parameters(method)
-        for owner in ("Store", "AsyncStore")
-        for name, method in inspect.getmembers(classes[owner], callable)
-        if not name.startswith("_")
-    },
+    "calls": {name: parameters(each) for name, each in (functions | errors | methods).items()},
     "commands": commands(called_with(click.Command, "main").args[0]),
     "routes": routes(),
 }
