@@ -6,7 +6,7 @@ from kbfs.core.errors import KbfsError
 
 RELEASE = "0.3.0"
 # The number of this release's newest migration. It is also the number of this client.
-FORMAT = 11
+FORMAT = 12
 
 
 class Schema(NamedTuple):

@@ -79,7 +79,7 @@ def test_gc_sees_a_run_that_started_while_it_waited(store, with_default, level):
     base = store.do(Reader.open, "kb").base
     database = with_default("default_transaction_isolation", level)
     starts = """select kbfs_api.start_run('0123456789abcdef', 'ann', null,
-                                          '{"mode": "mount", "lease": 60}')"""
+                                          '{"mode": "mount", "lease": 60, "client": 999}')"""
     with ThreadPoolExecutor() as threads, holding(store, starts, then="commit"):
         store.put("f", "2")
         pruned = threads.submit(call, pruning.prune, Reader(database, base))

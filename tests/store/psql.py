@@ -4,6 +4,8 @@ import itertools
 import json
 import subprocess
 
+from kbfs.core.schema import FORMAT
+
 _numbers = itertools.count(1)
 
 
@@ -13,7 +15,7 @@ class Agent:
         self.env = {"KBFS_DATABASE_URL": self.url}
         self.bases = dict(store.sql("select name, id from kbfs.bases"))
         self.run = f"{next(_numbers):016x}"
-        details = json.dumps({"mode": "mount", "lease": 600} | details)
+        details = json.dumps({"mode": "mount", "lease": 600, "client": FORMAT} | details)
         self.sql(f"select kbfs_api.start_run('{self.run}', 'ann', null, '{details}')")
 
     def sql(self, query, ok=True):

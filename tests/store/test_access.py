@@ -25,7 +25,6 @@ WITH_NO_BASE_ID = {
         "schema_version",
         "base",
         "bases",
-        "links",
         "link_terms",
         "proposals",
         "poll_links",
@@ -34,7 +33,7 @@ WITH_NO_BASE_ID = {
         "holds",
         "runs",
     ),
-    *("glimpses", "waiting", "start_run", "poll", "finish_run", "report", "running_on", "recover"),
+    *("waiting", "start_run", "finish_run", "report", "running_on", "recover"),
     *("run_log", "summary", "glimpses_in", "undos_of"),
 }
 
@@ -112,7 +111,7 @@ def test_it_learns_nothing_of_an_unlinked_base(store, agent):
         said = agent.sql(f"select kbfs_api.{name}({', '.join(values)})", ok=False)
         assert ("may not write" if name in ("commit", "stage") else "not linked") in said, name
     assert elsewhere == WITH_NO_BASE_ID, "a new function needs a test of what it shows"
-    assert agent.sql(f"""select changed from kbfs_api.glimpses('["{put}"]')""") == "0"
+    assert agent.sql(f"""select changed from kbfs_api.glimpses_in('["{put}"]', null)""") == "0"
     assert "secret" not in agent.sql(f"""select kbfs_api.glimpses_in('["{put}"]', 'secret')""")
     store.cli("undo", put)
     assert agent.sql(f"select kbfs_api.undos_of('{put}')") == ""
@@ -122,7 +121,7 @@ def test_it_learns_nothing_of_an_unlinked_base(store, agent):
     assert other.run not in agent.sql("select kbfs_api.running_on('')")
     for function in ("conflicts", "holds"):
         assert agent.sql(f"select kbfs_api.{function}(null, null, null, true)") == ""
-    assert "secret" not in agent.sql("select kbfs_api.bases(), kbfs_api.links(null)")
+    assert "secret" not in agent.sql("select kbfs_api.bases()")
     assert "secret" not in agent.sql("select kbfs_api.link_terms(null)")
     assert "secret" not in agent.sql("select kbfs_api.runs(null, null, null, null)")
     errors = [store.cli("ls", name, env=agent.env, code=1).err for name in ("secret", "absent")]
@@ -153,12 +152,12 @@ def test_it_cannot_act_as_another_agent_or_on_its_runs(store, agent):
     said = store.cli("mount", "bob", store.mount_point(), env=agent.env, code=1).err
     assert "another agent" in said
     assert "no such run" in agent.commit("kb", False, run=other.run, reconciled=True)
-    for function in ("poll", "poll_links", "finish_run", "report"):
+    for function in ("poll_links", "finish_run", "report"):
         assert "no such run" in agent.sql(f"select kbfs_api.{function}('{other.run}')", ok=False)
     for function in ("run_log", "summary"):
         query = f"select kbfs_api.{function}('{other.run}', true)"
         assert "no such run" in agent.sql(query, ok=False)
-    details = json.dumps({"mode": "mount", "lease": 1, "author": "bob"})
+    details = json.dumps({"mode": "mount", "lease": 1, "author": "bob", "client": 999})
     agent.sql(f"select kbfs_api.start_run('{other.run}', null, null, '{details}')", ok=False)
     assert agent.sql(f"select kbfs_api.recover(array['{other.run}'])") == ""
     other.sh("rm a")

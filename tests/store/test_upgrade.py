@@ -11,7 +11,6 @@ from kbfs.core.errors import KbfsError
 from kbfs.core.schema import FORMAT, RELEASE, Schema, needs_upgrade
 from tests.support import errno_of, wait_for
 
-FUNCTIONS = resources.files("kbfs.store") / "functions"
 SETTINGS = "select prosrc, prosecdef, proconfig from pg_proc where proname = 'revision'"
 BROKEN = """create or replace function kbfs_api.revision(p_base bigint) returns bigint
             language sql as 'select 0::bigint'"""
@@ -90,19 +89,3 @@ def test_what_a_superuser_upgrades_still_belongs_to_the_owner(cluster, store):
     store.cli("base", "list", "--database-url", as_superuser)
     owner = psql("select proowner::regrole from pg_proc where proname = 'revision'")
     assert owner == "upgraded_owner\n"
-
-
-def test_a_live_run_passes_over_added_fields(store):
-    store.seed({"a": "1", "d/b": "2"})
-    mount = store.mount()
-    mount.sh("cat a; ls; echo 1 > a")
-    with_more = (
-        (FUNCTIONS / "04_tree.sql").read_text().replace("n.rewritten)::", "n.rewritten, 7)::")
-    )
-    added = "alter type kbfs.node_fields add attribute x int; alter table kbfs.runs add x int"
-    script = f"{added}; {with_more}; {(FUNCTIONS / '99_definers.sql').read_text()}"
-    subprocess.run(["psql", store.url, "-Xqc", script], check=True)
-    store.put("new", "outside")
-    mount.sees("new", "outside")
-    assert mount.sh("ls d; echo 3 > a; mv d/b c; cat a c") == "b\n3\n2"
-    assert mount.unmount().exit_code == 0

@@ -58,9 +58,7 @@ begin
     perform kbfs.caller();
     select * into v_base from kbfs.bases where name = p_name and kbfs.may_read(id);
     if not found then
-        perform kbfs.fail(
-            'KB005', format('There is no base "%s"', p_name),
-            'LIST_BASES', '`kbfs base list` shows those that exist');
+        perform kbfs.fail('KB005', format('There is no base "%s"', p_name), 'LIST_BASES');
     end if;
     return v_base;
 end $$;
@@ -73,10 +71,8 @@ begin
     select * into v_run from kbfs.runs where id = p_run and (v_agent is null or agent_id = v_agent);
     if not found then
         raise 'This credential has no such run; start a new one.' using errcode = 'KB002';
-    elsif v_run.client < kbfs.oldest_client() then
-        raise 'The store was upgraded, and no longer serves this kbfs; upgrade kbfs.'
-            using errcode = 'KB002';
     end if;
+    perform kbfs.require_client(v_run.client);
     return v_run;
 end $$;
 

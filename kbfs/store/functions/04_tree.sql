@@ -207,7 +207,6 @@ end $$;
 create or replace function kbfs_api.survey(p_run text, p_base bigint, p_ask jsonb) returns json
 language plpgsql stable as $$
 declare
-    v_client constant integer := 11;
     v_part kbfs.run_bases;
     v_deleting uuid[];
     v_nodes json;
@@ -217,6 +216,7 @@ declare
     v_safety json;
 begin
     perform kbfs.require_read(p_base);
+    perform kbfs.require_client(client) from kbfs.runs where id = p_run;
     if p_run is null then
         -- With no run, nothing counts as changed during it.
         select id, revision, 0, false, false
@@ -241,12 +241,13 @@ begin
         select n.parent from above, kbfs.node(p_base, above.id) n
     )
     select coalesce(json_agg(node), '[]') into v_nodes from (
-        select kbfs.node_json(seen::kbfs.nodes, seen.id, v_client) as node from seen
+        select kbfs.fields(seen::kbfs.nodes, seen.id) as node from seen
         union all
-        select kbfs.node_json(n, n.id, v_client) from above, kbfs.node(p_base, above.id) n
+        select kbfs.fields(n, n.id) from above, kbfs.node(p_base, above.id) n
     ) everything;
     if p_ask ? 'vacated' then
-        select json_agg(kbfs.departure_json(h, v_client)) into v_departures from kbfs.history h
+        select json_agg(json_build_object('node', node, 'arrived', old_placed, 'left', revision))
+        into v_departures from kbfs.history
         where base_id = p_base and old_parent = (p_ask -> 'vacated' ->> 0)::uuid
           and old_name = p_ask -> 'vacated' ->> 1 and revision > v_part.start_revision
           and run_id <> p_run and kind <> 'folder';

@@ -100,7 +100,7 @@ begin
     if p_size > p_base.max_size then
         perform kbfs.fail(
             'KB004', format('A document in this base holds at most %s bytes', p_base.max_size),
-            'RAISE_MAX_SIZE', 'raise that with `kbfs base set`');
+            'RAISE_MAX_SIZE');
     end if;
 end $$;
 
@@ -248,9 +248,7 @@ begin
                 then v_total * 100 > p_base.max_delete * (p_base.documents + p_part.deleted)
                 else v_total > p_base.max_delete end
     ) then
-        perform kbfs.fail(
-            'KB003', 'Listing safety holds these deletions',
-            'EMPTY', 'ask the base''s owner, or use `kbfs empty`');
+        perform kbfs.fail('KB003', 'Listing safety holds these deletions', 'EMPTY');
     end if;
 end $$;
 

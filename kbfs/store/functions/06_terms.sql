@@ -77,8 +77,7 @@ begin
     where l.agent_id = p_agent group by 1 having count(*) > 1;
     if found then
         perform kbfs.fail(
-            'KB002', format('Two bases of this agent cannot both be called "%s"', v_name),
-            'ALIAS', 'link one of them with `--as NAME`');
+            'KB002', format('Two bases of this agent cannot both be called "%s"', v_name), 'ALIAS');
     end if;
 end $$;
 

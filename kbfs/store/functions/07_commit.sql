@@ -93,9 +93,7 @@ begin
     update kbfs.holds set state = p_state, decided_by = p_run, closed_at = now()
     where base_id = p_base and id = p_hold and state = 'open';
     if not found then
-        perform kbfs.fail(
-            'KB005', format('Hold %s is no longer open', p_hold),
-            'LIST_HOLDS', '`kbfs holds` lists those that are');
+        perform kbfs.fail('KB005', format('Hold %s is no longer open', p_hold), 'LIST_HOLDS');
     end if;
 end $$;
 
@@ -130,8 +128,7 @@ begin
           (decided.node, decided.target, decided.content, decided.stored_version);
     if not found then
         perform kbfs.fail(
-            'KB005', format('Conflict %s is no longer open', p_conflict),
-            'LIST_CONFLICTS', '`kbfs conflicts` lists those that are');
+            'KB005', format('Conflict %s is no longer open', p_conflict), 'LIST_CONFLICTS');
     end if;
 end $$;
 
@@ -228,7 +225,7 @@ begin
             size = size + v_counts.grown
         where id = p_base;
         if not p_change ? 'quiet' then
-            select json_agg(kbfs.node_json(n, s.node, v_run.client))
+            select json_agg(kbfs.fields(n, s.node))
             into v_nodes from jsonb_to_recordset(p_change -> 'steps') as s(node uuid)
             left join kbfs.node(p_base, s.node) n on true;
         end if;

@@ -111,7 +111,7 @@ begin
     if not found then
         perform kbfs.fail(
             'KB005', format('Proposal %s is no longer open', p_decision -> 'proposal'),
-            'LIST_PROPOSALS', '`kbfs proposals --all` lists them');
+            'LIST_PROPOSALS');
     end if;
     update kbfs.proposed set left_out = true
     where (base_id, run_id, proposal) = (p_base, v_proposer, (p_decision -> 'proposal')::bigint)

@@ -5,9 +5,11 @@ create or replace function kbfs_api.start_run(p_run text, p_agent text, p_bases 
 returns json language plpgsql as $$
 declare
     v_caller constant bigint := kbfs.caller();
+    v_client constant integer := p_details -> 'client';
     v_agent kbfs.agents;
     v_run kbfs.runs;
 begin
+    perform kbfs.require_client(v_client);
     if p_agent is not null or v_caller is not null then
         select * into v_agent from kbfs.agents
         where (v_caller is null or id = v_caller) and (p_agent is null or name = p_agent);
@@ -17,8 +19,7 @@ begin
         elsif not found then
             perform kbfs.fail(
                 'KB005', format('There is no agent "%s"', p_agent),
-                'CREATE_AGENT', format('create it with `kbfs link %s BASE`', p_agent),
-                json_build_object('agent', p_agent));
+                'CREATE_AGENT', json_build_object('agent', p_agent));
         end if;
     end if;
     if p_bases is not null then
@@ -26,16 +27,14 @@ begin
     elsif not exists (select from kbfs.links where agent_id = v_agent.id) then
         perform kbfs.fail(
             'KB005', format('Agent "%s" has no bases', p_agent),
-            'LINK', format('give it one with `kbfs link %s BASE`', p_agent),
-            json_build_object('agent', p_agent));
+            'LINK', json_build_object('agent', p_agent));
     else
         perform kbfs.check_folders(v_agent.id);
     end if;
     insert into kbfs.runs (id, agent_id, author, mode, label, process, lease, client)
     values (p_run, v_agent.id, coalesce(v_agent.name, p_details ->> 'author'), p_details ->> 'mode',
             p_details ->> 'label', p_details ->> 'process',
-            make_interval(secs => least((p_details -> 'lease')::float, 86400)),
-            coalesce((p_details -> 'client')::integer, 1))
+            make_interval(secs => least((p_details -> 'lease')::float, 86400)), v_client)
     on conflict do nothing;
     if found then
         -- gc must see this run, or else move its horizon before the revisions are read.
@@ -44,9 +43,7 @@ begin
            or id = any(array(select base_id from kbfs.links where agent_id = v_agent.id))
         for key share;
         insert into kbfs.run_bases (base_id, run_id, start_revision, read_only, review)
-        -- Client 1 cannot propose.
-        select b.id, p_run, b.revision, l.read_only or l.review and not p_details ? 'client',
-               l.review and p_bases is null and p_details ? 'client'
+        select b.id, p_run, b.revision, l.read_only, l.review and p_bases is null
         from kbfs.links l join kbfs.bases b on b.id = l.base_id
         where l.agent_id = v_agent.id and (p_bases is null or p_bases ? b.name)
         union all
@@ -57,9 +54,8 @@ begin
     v_run := kbfs.require_run(p_run);
     return (
         select json_agg(
-            kbfs.base_json(b, n, p.start_revision, p.read_only, v_run.client)::jsonb
-            || case v_run.client when 1 then '{}' else jsonb_build_object(
-                   'alias', l.alias, 'review', p.review, 'scopes', kbfs.scopes_json(l)) end
+            kbfs.base_json(b, n, p.start_revision, p.read_only)
+            || jsonb_build_object('alias', l.alias, 'review', p.review, 'scopes', kbfs.scopes_json(l))
             order by coalesce(l.alias, b.name))
         from kbfs.run_bases p join kbfs.bases b on b.id = p.base_id
         left join kbfs.links l on l.base_id = b.id and l.agent_id = v_run.agent_id,
@@ -103,7 +99,7 @@ begin
     end if;
     return query
         select b.id, b.revision, p.read_only or l.read_only or l.review and not p.review, b.max_size,
-               kbfs.rules_json(b, v_run.client), kbfs.scopes_json(l)
+               kbfs.rules_json(b), kbfs.scopes_json(l)
         from kbfs.run_bases p
         join kbfs.bases b on b.id = p.base_id
         join kbfs.links l on l.base_id = p.base_id and l.agent_id = v_run.agent_id

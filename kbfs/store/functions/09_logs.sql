@@ -1,11 +1,26 @@
 -- Bases, conflicts and holds, as far as the caller may see them.
 
+create or replace function kbfs.rules_json(b kbfs.bases) returns json language sql stable as $$
+    select case when b.block_secrets or b.deny <> '{}'
+                then json_build_object('deny', b.deny, 'block_secrets', b.block_secrets) end
+$$;
+
+create or replace function kbfs.base_json(
+    b kbfs.bases, p_root kbfs.nodes, p_revision bigint, p_read_only boolean)
+returns jsonb language sql stable as $$
+    select jsonb_build_object(
+        'id', b.id, 'name', b.name, 'revision', p_revision, 'read_only', p_read_only,
+        'max_size', b.max_size, 'root', kbfs.fields(p_root, b.root), 'rules', kbfs.rules_json(b),
+        'has_index', exists (select from kbfs.indexes where base_id = b.id))
+$$;
+
 create or replace function kbfs_api.base(p_name text, p_client integer) returns json
 language plpgsql stable as $$
 declare
     v_base constant kbfs.bases := kbfs.require_base(p_name);
 begin
-    return (select kbfs.base_json(v_base, n, v_base.revision, true, p_client)
+    perform kbfs.require_client(p_client);
+    return (select kbfs.base_json(v_base, n, v_base.revision, true)::json
             from kbfs.node(v_base.id, v_base.root) n);
 end $$;
 

@@ -5,8 +5,7 @@
 create or replace function kbfs.require_read_committed() returns void language plpgsql stable as $$
 begin
     if current_setting('transaction_isolation') in ('repeatable read', 'serializable') then
-        raise 'Pruning is not safe at this default_transaction_isolation; upgrade kbfs.'
-            using errcode = 'KB007';
+        raise 'Pruning needs the isolation level read committed.' using errcode = 'KB007';
     end if;
 end $$;
 

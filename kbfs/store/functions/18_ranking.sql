@@ -72,7 +72,7 @@ declare
     v_limit constant integer := p_ask -> 'limit';
     v_folders constant uuid[] := array(select jsonb_array_elements_text(p_ask -> 'folders'));
     v_shelves constant integer[] := kbfs.shelves(p_base);
-    v_exact constant jsonb := coalesce(p_ask -> 'exact', '[]');
+    v_exact constant jsonb := p_ask -> 'exact';
     v_required constant integer[] := array(
         select n - 1 from jsonb_array_elements(v_exact) with ordinality as e(exact, n)
         where (exact -> 'is_required')::boolean);
