@@ -173,8 +173,8 @@ if TYPE_CHECKING:
     from kbfs.core.tallies import Tally
     from kbfs.matching import Grepped
     from kbfs.store.catalog import BaseInfo, LinkInfo
-    from kbfs.store.check import Problem
     from kbfs.store.metrics import Metrics
+    from kbfs.store.postgres.check import Problem
     from kbfs.store.pruning import Pruned, Purged
     from kbfs.toolset.definitions import ToolDefinition, ToolResult
 else:

@@ -8,7 +8,7 @@ import platformdirs
 
 from kbfs.core.errors import KbfsError
 from kbfs.core.quantities import parse_size
-from kbfs.store.private import PrivateServer as PrivateServer
+from kbfs.store.postgres.private import PrivateServer as PrivateServer
 from kbfs.store.process import user as user
 
 URL_VARIABLE = "KBFS_DATABASE_URL"
@@ -34,7 +34,7 @@ def database_url(given: str | None) -> str:
     """With no URL given or in the environment, this starts the private server."""
     if not (address := given or os.environ.get(URL_VARIABLE)):
         return private_server().start()
-    from kbfs.store import url  # `unmount` and `status` start sooner without it
+    from kbfs.store.postgres import url  # `unmount` and `status` start sooner without it
 
     # A daemon has no terminal, so this is said here, where every command passes.
     if url.read(address).wants_channel_binding:

@@ -3,9 +3,9 @@ import itertools
 
 import trio
 
-from kbfs.store.check import check
 from kbfs.store.database import Database
-from kbfs.store.private import PrivateServer
+from kbfs.store.postgres.check import check
+from kbfs.store.postgres.private import PrivateServer
 from kbfs.store.schema import open_store
 from tests.support import Store
 

@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from kbfs.core.errors import KbfsError
 from kbfs.fuse import mounts
-from kbfs.store.private import PrivateServer
+from kbfs.store.postgres.private import PrivateServer
 from tests.cluster import Cluster
 from tests.faults.proxy import Proxy
 from tests.support import EXAMPLES

@@ -20,7 +20,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from kbfs.store.private import find_binaries
+from kbfs.store.postgres.private import find_binaries
 
 T = TypeVar("T")
 

@@ -10,8 +10,9 @@ from kbfs.core import wording
 from kbfs.core.errors import Invalid, Unknown
 from kbfs.core.links import Access
 from kbfs.core.remedies import Remedy
-from kbfs.store import catalog, credentials
+from kbfs.store import catalog
 from kbfs.store.catalog import LinkInfo
+from kbfs.store.postgres import credentials
 from kbfs.store.reader import Reader
 
 

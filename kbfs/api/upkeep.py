@@ -7,7 +7,7 @@ from kbfs.commands.command import command
 from kbfs.core.errors import Unknown
 from kbfs.core.remedies import Remedy
 from kbfs.store import catalog, pruning
-from kbfs.store.check import Problem, check
+from kbfs.store.postgres.check import Problem, check
 from kbfs.store.pruning import Pruned, Purged
 from kbfs.store.reader import Reader
 

@@ -17,12 +17,13 @@ import trio
 
 from kbfs.core.errors import KbfsError, Unavailable
 from kbfs.core.members import Viewpoint
-from kbfs.store import failures, wire
-from kbfs.store.bridge import Bridge
-from kbfs.store.connection import Connection as Connection
-from kbfs.store.deadline import Deadline, Pulse
-from kbfs.store.hosts import Hosts
-from kbfs.store.url import read as read_url
+from kbfs.store import wire
+from kbfs.store.postgres import failures
+from kbfs.store.postgres.bridge import Bridge
+from kbfs.store.postgres.connection import Connection as Connection
+from kbfs.store.postgres.deadline import Deadline, Pulse
+from kbfs.store.postgres.hosts import Hosts
+from kbfs.store.postgres.url import read as read_url
 
 T = TypeVar("T")
 

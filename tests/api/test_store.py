@@ -12,7 +12,7 @@ import pytest
 import trio
 
 import kbfs
-from kbfs.store.private import PrivateServer
+from kbfs.store.postgres.private import PrivateServer
 from kbfs.store.writer import Writer
 from tests.support import tree, wait_for
 

@@ -9,7 +9,7 @@ import pytest
 
 from kbfs.core.errors import KbfsError, Unavailable
 from kbfs.store.database import Database
-from kbfs.store.private import PrivateServer
+from kbfs.store.postgres.private import PrivateServer
 from tests.cluster import Cluster
 from tests.faults.pooled import url_by
 from tests.faults.proxy import Proxy

@@ -12,8 +12,8 @@ from urllib.parse import urlsplit
 import pytest
 
 from kbfs.core.errors import Denied, KbfsError
-from kbfs.store import url as urls
 from kbfs.store.database import Database
+from kbfs.store.postgres import url as urls
 from tests.cluster import Cluster
 from tests.faults.pooled import url_by
 from tests.support import call, is_gone, wait_for

@@ -8,7 +8,7 @@ import pytest
 import kbfs
 from kbfs.core.content import CHUNK_SIZE
 from kbfs.core.folding import folded
-from kbfs.store.check import check
+from kbfs.store.postgres.check import check
 from tests.store.psql import Agent
 from tests.support import EXAMPLES, wait_for
 

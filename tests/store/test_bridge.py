@@ -4,7 +4,7 @@ import time
 import pytest
 import trio
 
-from kbfs.store.bridge import Bridge
+from kbfs.store.postgres.bridge import Bridge
 
 
 @pytest.fixture

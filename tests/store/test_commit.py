@@ -10,8 +10,8 @@ from kbfs.core.errors import Changed, KbfsError
 from kbfs.core.nodes import Place, new_id
 from kbfs.core.steps import Create, Delete, Erase, Update
 from kbfs.store import runs
-from kbfs.store.check import check
 from kbfs.store.contents import Contents
+from kbfs.store.postgres.check import check
 from tests.support import call
 
 

@@ -5,8 +5,8 @@ import subprocess
 import pytest
 
 from kbfs.core.errors import KbfsError
-from kbfs.store import private
-from kbfs.store.private import PrivateServer
+from kbfs.store.postgres import private
+from kbfs.store.postgres.private import PrivateServer
 from tests.support import KBFS
 
 

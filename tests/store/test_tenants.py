@@ -2,7 +2,7 @@
 
 import contextlib
 
-from kbfs.store.private import PrivateServer
+from kbfs.store.postgres.private import PrivateServer
 from tests.support import Store
 from tools.bench.pooler import router
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from kbfs.store.private import PrivateServer
+from kbfs.store.postgres.private import PrivateServer
 from tools.bench.rig import wait_for
 
 _FIRST_PORT = 5432

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import trio
 
 from kbfs.store.database import Database
-from kbfs.store.private import PrivateServer
+from kbfs.store.postgres.private import PrivateServer
 from tools.bench import corpus, prose
 
 KBFS = str(Path(sys.executable).with_name("kbfs"))

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from kbfs.store.private import PrivateServer
+from kbfs.store.postgres.private import PrivateServer
 from tools.cluster import kill_postgres
 from tools.soak.workload import Workload
 

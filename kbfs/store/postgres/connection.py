@@ -12,8 +12,8 @@ import asyncpg
 from asyncpg.prepared_stmt import PreparedStatement
 
 from kbfs.core.members import Viewpoint
-from kbfs.store import failures
-from kbfs.store.url import Target
+from kbfs.store.postgres import failures
+from kbfs.store.postgres.url import Target
 
 if TYPE_CHECKING:
     _Plain = asyncpg.Connection[asyncpg.Record]

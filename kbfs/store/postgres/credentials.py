@@ -12,8 +12,8 @@ import asyncpg
 
 from kbfs.core.errors import Unknown
 from kbfs.core.remedies import Remedy
-from kbfs.store import url
 from kbfs.store.database import Connection, Database
+from kbfs.store.postgres import url
 
 log = logging.getLogger(__name__)
 

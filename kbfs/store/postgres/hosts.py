@@ -8,10 +8,10 @@ import asyncpg
 from asyncpg.connect_utils import SessionAttribute
 
 from kbfs.core.errors import KbfsError, Unavailable
-from kbfs.store import failures, url
-from kbfs.store.bridge import HEAD_START, Pinned
-from kbfs.store.connection import Connection
-from kbfs.store.url import Host, Target
+from kbfs.store.postgres import failures, url
+from kbfs.store.postgres.bridge import HEAD_START, Pinned
+from kbfs.store.postgres.connection import Connection
+from kbfs.store.postgres.url import Host, Target
 
 _ASK = "select pg_is_in_recovery(), current_setting('transaction_read_only') = 'on'"
 

@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from kbfs.core.errors import KbfsError
-from kbfs.store import failures
-from kbfs.store.connection import Connection
+from kbfs.store.postgres import failures
+from kbfs.store.postgres.connection import Connection
 
 _MAX_TRANSFERS = 3  # or one that always breaks halfway would be begun again for ever
 

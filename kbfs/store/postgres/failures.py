@@ -11,7 +11,7 @@ import asyncpg
 
 from kbfs.core import errors
 from kbfs.core.remedies import Remedy
-from kbfs.store.url import NO_CHANNEL_BINDING, Host, Target
+from kbfs.store.postgres.url import NO_CHANNEL_BINDING, Host, Target
 
 KINDS = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
 

@@ -1,0 +1,1 @@
+"""The store in Postgres. Nothing outside this package knows SQL or asyncpg."""
