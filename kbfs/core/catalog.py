@@ -1,0 +1,61 @@
+"""What an owner is told of the store: its bases and links, its load, and its upkeep."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class BaseInfo(NamedTuple):
+    """A base, with its size and its settings."""
+
+    name: str
+    documents: int
+    revision: int
+    max_size: int
+    max_delete: str | None
+    retention: int | None  # in seconds
+    pruned: int  # the oldest revision that is still known
+    size: int  # of its documents, in bytes
+    deny: tuple[str, ...]
+    block_secrets: bool
+
+
+class LinkInfo(NamedTuple):
+    """An agent's access to a base."""
+
+    agent: str
+    base: str
+    read_only: bool
+    may_empty: bool
+    review: bool = False
+    write: tuple[str, ...] | None = None  # the folders that it may write in, or None for all
+    folder: str = ""  # the base's name in the agent's runs
+
+
+@dataclass(frozen=True)
+class Metrics:
+    """The store at one moment. An age is 0 while nothing of its kind is open."""
+
+    live_runs: int  # mounts and copies
+    open_conflicts: int
+    oldest_conflict_seconds: float
+    open_holds: int
+    oldest_hold_seconds: float
+    commits: dict[str, int]  # each base's revision, by its name
+
+
+class Problem(NamedTuple):
+    """Something in a base that a commit should never have allowed."""
+
+    base: str
+    problem: str
+
+
+class Purged(NamedTuple):
+    """What a purge erased, and where some of the same content still is."""
+
+    documents: int
+    versions: int
+    conflicts: int
+    copies: list[str]  # the paths of other documents or conflicts with some of the same content
+    other_conflicts: list[int]  # refused at that path, for a document that has since moved away
+    other_bases: list[str]  # those with some of the same content

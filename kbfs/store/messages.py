@@ -1,0 +1,378 @@
+"""The arguments and answers of the store's calls, where no record of the model fits."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Literal, NamedTuple, NotRequired, TypedDict
+
+from kbfs.core.basis import Departure
+from kbfs.core.change import Changeset
+from kbfs.core.links import Scopes
+from kbfs.core.nodes import Base, Kind, Node, Place
+from kbfs.core.pages import Entry, Trashed
+from kbfs.core.proposals import Proposed
+from kbfs.core.records import Conflict, Hold, Proposal, Report
+from kbfs.core.rules import Rules
+from kbfs.core.safety import Safety
+from kbfs.core.tallies import Tally
+
+# Runs
+
+Mode = Literal["mount", "copy", "tools", "command"]
+
+
+class RunStart(TypedDict):
+    """What the store records of a new run."""
+
+    client: int  # the store format that this kbfs was made for
+    mode: Mode
+    author: str | None
+    label: str | None
+    lease: float  # in seconds
+    process: str | None
+
+
+class Started(NamedTuple):
+    """The bases of a new run."""
+
+    bases: list[Base]
+    running: dict[str, str]  # as in `Recovered`
+
+
+class Recovered(NamedTuple):
+    """The dead runs that a recovery has ended."""
+
+    ended: list[str]
+    running: dict[str, str]  # the process of each run on the caller's machine that goes on
+
+
+class Link(NamedTuple):
+    """A base as a run may use it now."""
+
+    base: int
+    revision: int
+    read_only: bool
+    max_size: int
+    rules: Rules | None
+    scopes: Scopes | None
+
+
+class RunLog(NamedTuple):
+    """The conflicts, holds and proposals that concern one run."""
+
+    conflicts: list[Conflict]
+    holds: list[Hold]
+    proposals: list[Proposal]
+
+
+class Summary(NamedTuple):
+    """What the store has recorded of a run."""
+
+    report: Report
+    conflicts: list[Conflict]  # the closed ones too
+    holds: list[Hold]
+    proposals: list[Proposal]  # the open ones
+
+
+class Commit(NamedTuple):
+    """A change to one base. The first three fields are its id, under which it lands only once."""
+
+    run: str
+    base: int
+    sequence: int
+    after: int  # the sequence of the last change whose answer the run has seen
+    change: Changeset
+
+
+# The tree
+
+
+class Near(NamedTuple):
+    """A node that a lookup has found, or None if it has found nothing."""
+
+    is_all: bool  # the answer is the whole folder
+    node: Node | None
+
+
+class NodeAt(NamedTuple):
+    """A node, with its path."""
+
+    path: str
+    node: Node
+
+
+class Folder(NamedTuple):
+    """A folder, with its place."""
+
+    id: str
+    parent: str
+    name: str
+
+
+class FeedRow(NamedTuple):
+    """A changed node. The first row has none, and says how the base stands."""
+
+    revision: int
+    mark: str | None
+    is_everything: bool
+    node: Node | None
+
+
+class Also(TypedDict, total=False):
+    """What a survey may ask beside nodes and places."""
+
+    vacated: Place  # who left this name during the run
+    folders: list[str]  # how much each holds
+    moving: list[str]  # the folders below each
+    deleting: list[str]  # what listing safety needs to know to delete these
+    in_sight: Literal[True]  # one of those is not hidden
+
+
+class SurveyQuery(Also):
+    """All that a survey asks."""
+
+    nodes: list[str]
+    places: list[Place]
+
+
+class Surveyed(NamedTuple):
+    """The store's part of a `Survey`."""
+
+    nodes: dict[str, Node]
+    children: dict[str, int]
+    departures: list[Departure]
+    safety: Safety = Safety()
+    is_calm: bool = False
+
+
+# History
+
+
+class NamedContent(NamedTuple):
+    """The hash of a content that a document had under this name."""
+
+    name: str
+    content: str
+
+
+class RecentVersion(NamedTuple):
+    """One version of a document, and the revision that wrote it."""
+
+    version: int
+    size: int
+    content: str
+    revision: int
+
+
+class State(NamedTuple):
+    """What the history keeps of a node. These are the fields of `Node` that follow its id."""
+
+    parent: str | None
+    name: str
+    kind: Kind
+    version: int
+    size: int
+    hash: str | None
+    mode: int
+    mtime: int
+
+
+class StoredEvent(NamedTuple):
+    """A row of the history, with the state of its node before it."""
+
+    revision: int
+    at: datetime
+    run: str
+    author: str
+    action: Literal["create", "change", "delete", "restore", "erase"]
+    wrote: bool
+    node: str
+    after: State
+    before: State | None
+    was_live: bool | None
+    was_by: str | None  # the run of the event before
+
+
+class PastNode(NamedTuple):
+    """A node as it was at some revision, and who had last changed it."""
+
+    at: datetime
+    run: str
+    author: str
+    id: str
+    state: State
+
+
+class ProposedIn(NamedTuple):
+    """A proposed change, and its proposal's id. That is 0 while its run is still making it."""
+
+    proposal: int
+    change: Proposed
+
+
+class RefusedNode(NamedTuple):
+    """A node, and the conflict that is open about it."""
+
+    conflict: int
+    node: str
+
+
+# Listings for people
+
+
+class Stop(NamedTuple):
+    """Where the walk along one of several paths has ended."""
+
+    rank: int  # of the path, from 1
+    depth: int  # how many of its names were walked
+    content: str | None
+    entry: Entry
+
+
+class Namesake(NamedTuple):
+    """An entry that fits one of several endings of a path."""
+
+    rank: int  # of the ending, from 1
+    entry: Entry
+
+
+class TrashRow(NamedTuple):
+    """A deleted document, and the revision that deleted it."""
+
+    revision: int
+    trashed: Trashed
+
+
+class Glimpse(NamedTuple):
+    """How many documents a run has changed, up to 100, and where one of them is now."""
+
+    changed: int
+    path: str | None
+    base: str | None
+
+
+# Search
+
+
+class SieveQuery(TypedDict):
+    """Which documents a grep wants."""
+
+    folders: list[str]  # if there are none, the whole base
+    needles: list[str]  # in hexadecimal; a document passes if it has one of them
+    ignore_case: bool
+    names_all: bool  # those that do not pass are named too, with no hash
+
+
+class Candidate(NamedTuple):
+    """A document that a grep must read."""
+
+    id: str
+    parent: str
+    name: str
+    hash: str | None
+    size: int
+
+
+class Indexed(NamedTuple):
+    """What the index says of a sieve: a candidate, or that it cannot tell."""
+
+    must_scan: bool
+    candidate: Candidate
+
+
+class ExactPart(TypedDict):
+    """A phrase, or a term such as `C++`, in a query."""
+
+    text: str
+    words: str
+    is_required: bool
+
+
+class OwnDocument(TypedDict):
+    """A run's own text: stored content, or a span of the bytes that travel with the query."""
+
+    parent: str
+    name: str
+    size: int
+    hash: NotRequired[str]
+    start: NotRequired[int]
+
+
+class RankQuery(TypedDict):
+    """A ranked search, in the base as a run sees it."""
+
+    query: str
+    exact: list[ExactPart]
+    limit: int
+    folders: list[str]  # if there are none, the whole base
+    hidden: list[str]  # the documents that the run does not show, by id
+    places: list[Place]  # and by place
+    own: list[OwnDocument]
+    among: NotRequired[Mapping[str, int | Sequence[int]]]  # a `Tally`, in place of the base's own
+
+
+class Scored(NamedTuple):
+    """A document, and its score for the words of a query."""
+
+    parent: str
+    name: str
+    hash: str
+    size: int
+    score: float
+    is_portuguese: bool
+    bonuses: dict[str, float]  # by its index, what each exact part would add if it is there
+
+
+class FoundWord(NamedTuple):
+    """A word of the base that stands for one part of a query."""
+
+    word: str
+    is_portuguese: bool
+    part: int
+
+
+class Ranking(NamedTuple):
+    """The best documents for a query, with what it takes to choose their passages."""
+
+    documents: list[Scored]
+    words: list[FoundWord]
+    weights: list[float]  # of each part of the query
+    tally: Tally = Tally(0, 0, [])
+
+
+# The owner's
+
+
+class BaseSettings(TypedDict, total=False):
+    """The settings of a base that are to change."""
+
+    max_size: int
+    max_delete: int | None
+    max_delete_is_percent: bool
+    retention: int | None  # in seconds
+    block_secrets: bool
+    deny: list[str]  # terms to add
+    allow: list[str]  # terms to take away
+
+
+class LinkTerms(TypedDict, total=False):
+    """The terms of a link that are to change."""
+
+    read_only: bool
+    may_empty: bool
+    review: bool
+    scopes: list[str] | None  # the ids of folders, or None for the whole base
+    alias: str
+
+
+class PrunedTrash(NamedTuple):
+    """How much one step of gc has taken from the trash."""
+
+    nodes: int
+    documents: int
+
+
+class Unneeded(NamedTuple):
+    """Content that nothing needed at this revision."""
+
+    revision: int
+    hash: str
