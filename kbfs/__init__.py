@@ -117,10 +117,8 @@ _HOMES = {
     "commands.reviewing": "Approved ProposalDetails ProposedChange",
     "commands.sync.commits": "Synced SyncedChange",
     "commands.undoing": "NotReverted Reverted Undone",
-    "store.catalog": "BaseInfo LinkInfo",
-    "store.check": "Problem",
-    "store.metrics": "Metrics",
-    "store.pruning": "Pruned Purged",
+    "core.catalog": "BaseInfo LinkInfo Metrics Problem Purged",
+    "store.pruning": "Pruned",
 }
 
 if TYPE_CHECKING:
@@ -150,6 +148,7 @@ if TYPE_CHECKING:
     from kbfs.commands.reviewing import Approved, ProposalDetails, ProposedChange
     from kbfs.commands.sync.commits import Synced, SyncedChange
     from kbfs.commands.undoing import NotReverted, Reverted, Undone
+    from kbfs.core.catalog import BaseInfo, LinkInfo, Metrics, Problem, Purged
     from kbfs.core.errors import (
         Blocked,
         Changed,
@@ -172,10 +171,7 @@ if TYPE_CHECKING:
     from kbfs.core.retention import Prunable
     from kbfs.core.tallies import Tally
     from kbfs.matching import Grepped
-    from kbfs.store.catalog import BaseInfo, LinkInfo
-    from kbfs.store.metrics import Metrics
-    from kbfs.store.postgres.check import Problem
-    from kbfs.store.pruning import Pruned, Purged
+    from kbfs.store.pruning import Pruned
     from kbfs.toolset.definitions import ToolDefinition, ToolResult
 else:
 

@@ -3,11 +3,10 @@ import itertools
 
 import trio
 
-from kbfs.store.database import Database
-from kbfs.store.postgres.check import check
+from kbfs.store.opening import open_store
+from kbfs.store.postgres.pool import Pool
 from kbfs.store.postgres.private import PrivateServer
-from kbfs.store.schema import open_store
-from tests.support import Store
+from tests.support import Store, call
 
 _numbers = itertools.count()
 
@@ -34,8 +33,8 @@ class Cluster:
         trio.run(migrate)
 
     def admin(self, sql):
-        with contextlib.closing(Database(self.url)) as database:
-            return trio.run(database.rows, sql)
+        with contextlib.closing(Pool(self.url)) as pool:
+            return trio.run(pool.rows, sql)
 
     def url_of(self, name):
         return self.url.replace("/postgres?", f"/{name}?")
@@ -55,5 +54,5 @@ class Cluster:
                 yield store
             finally:
                 store.close()
-            assert store.do(check) == []
+            assert call(store.database.check) == []
         self.admin(f"drop database {name} with (force)")

@@ -16,13 +16,15 @@ from pathlib import Path
 import pytest
 import trio
 
+from kbfs import AsyncStore
+from kbfs.api.session import Session
 from kbfs.commands import documents
 from kbfs.core.names import Ref
 from kbfs.core.sieve import Sieve
 from kbfs.daemon import client, places
 from kbfs.fuse import mounts
-from kbfs.store import catalog, logs
-from kbfs.store.database import Database
+from kbfs.store import catalog
+from kbfs.store.postgres.backend import Postgres
 from kbfs.store.source import InMemory, read_all
 
 EXAMPLES = int(os.environ.get("KBFS_TEST_EXAMPLES", "0"))
@@ -92,7 +94,7 @@ class Store:
     def __init__(self, url, folder):
         self.url = url
         self.folder = folder
-        self.database = Database(url)
+        self.database = Postgres(url)
         self.env = os.environ | {
             "KBFS_DATABASE_URL": url,
             "KBFS_HOME": str(folder / "home"),
@@ -107,8 +109,11 @@ class Store:
     def do(self, function, *args, **options):
         return call(function, self.database, *args, **options)
 
+    def api(self, method, *args, **options):
+        return call(method, AsyncStore(Session(self.database)), *args, **options)
+
     def sql(self, query, *args):
-        return [tuple(row) for row in self.do(Database.rows, query, *args)]
+        return [tuple(row) for row in call(self.database.pool.rows, query, *args)]
 
     def cli(self, *args, stdin=b"", code=0, env=None, cwd=None, prefix=()):
         done = subprocess.run(
@@ -130,7 +135,7 @@ class Store:
     def seed(self, files, base="kb", agents=("ann", "bob"), **link):
         self.do(catalog.create_base, base, exist_ok=True)
         for agent in agents:
-            self.do(catalog.link, agent, base, **link)
+            self.api(AsyncStore.link, agent, base, **link)
         if len(files) < 20:
             for path, data in files.items():
                 self.put(path, data, base)
@@ -183,7 +188,7 @@ class Store:
         return sorted(self.sql(" union all ".join(parts)))
 
     def conflicts(self, closed_too=False):
-        return self.do(logs.conflicts, closed_too=closed_too)
+        return call(self.database.conflicts, closed_too=closed_too)
 
     def kinds(self):
         return [(each.kind, each.path, each.state) for each in self.conflicts(closed_too=True)]
@@ -192,7 +197,7 @@ class Store:
         return self.cli("conflicts", "show", str(conflict.id), "--refused").stdout
 
     def holds(self):
-        return self.do(logs.holds)
+        return call(self.database.holds)
 
     def turn(self, script, agent="ann"):
         """Runs a script as one whole run, and gives its id."""

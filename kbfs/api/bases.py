@@ -9,14 +9,14 @@ from kbfs.api import checks
 from kbfs.api.session import Methods, operation
 from kbfs.commands import guarding
 from kbfs.commands.guarding import Finding
+from kbfs.core.catalog import BaseInfo
 from kbfs.core.errors import Invalid, Unknown
 from kbfs.core.quantities import LARGEST_DOCUMENT, LONGEST_RETENTION
 from kbfs.core.remedies import Remedy
 from kbfs.core.retention import Prunable
 from kbfs.core.rules import Rules
-from kbfs.store import catalog, pruning
-from kbfs.store.catalog import BaseInfo
-from kbfs.store.reader import Reader
+from kbfs.store import catalog
+from kbfs.store.messages import BaseSettings
 
 _LONGEST_TERM = 200
 
@@ -27,13 +27,13 @@ class Bases(Methods):
     @operation
     async def bases(self) -> list[BaseInfo]:
         """Every base, with its size and its settings."""
-        return await catalog.bases(self._database)
+        return await self._database.bases()
 
     @operation
     async def base(self, name: str) -> BaseInfo:
         """One base, with its size and its settings."""
         checks.text(name, "name")
-        for each in await catalog.bases(self._database):
+        for each in await self._database.bases():
             if each.name == name:
                 return each
         raise Unknown(f'There is no base "{name}".').advising(Remedy.LIST_BASES)
@@ -67,28 +67,30 @@ class Bases(Methods):
             raise Unknown(
                 f'"{allow[allowed.index(None)]}" is not denied in {name}; check its spelling.'
             )
+        changed = BaseSettings()
+        if denied or allowed:
+            changed["deny"] = [term for key, term in denied.items() if key not in known]
+            changed["allow"] = [*filter(None, allowed)]
         if max_size is not None:
-            checks.number(max_size, "max_size", LARGEST_DOCUMENT, least=1)
-        guard = None if max_delete is None else _guard(max_delete)
-        seconds = None if retention is None else _seconds(retention)
-        if guard is not None:
-            await catalog.set_max_delete(self._database, name, *guard)
-        if max_size is not None:
-            await catalog.set_max_size(self._database, name, max_size)
+            changed["max_size"] = checks.number(max_size, "max_size", LARGEST_DOCUMENT, least=1)
+        if max_delete is not None:
+            changed["max_delete"], changed["max_delete_is_percent"] = _guard(max_delete)
         if retention is not None:
-            await catalog.set_retention(self._database, name, seconds)
-        if denied or allowed or block_secrets is not None:
-            added = [term for key, term in denied.items() if key not in known]
-            blocks = None if block_secrets is None else bool(block_secrets)
-            await catalog.set_rules(self._database, name, added, [*filter(None, allowed)], blocks)
+            changed["retention"] = _seconds(retention)
+        if block_secrets is not None:
+            changed["block_secrets"] = bool(block_secrets)
+        if changed:
+            await self._database.configure_base((await self._database.base(name)).id, changed)
         return await self.base(name)
 
     @operation
     async def prunable(self, name: str, retention: timedelta | int) -> Prunable:
         """What `gc` would erase if a base had this retention. It changes nothing."""
         seconds = _seconds(retention)
-        reader = await Reader.open(self._database, checks.text(name, "name"))
-        return Prunable(0, 0, 0) if seconds is None else await pruning.prunable(reader, seconds)
+        base = (await self._database.base(checks.text(name, "name"))).id
+        return (
+            Prunable(0, 0, 0) if seconds is None else await self._database.prunable(base, seconds)
+        )
 
     @operation
     async def scan(
@@ -103,7 +105,7 @@ class Bases(Methods):
     @operation
     async def delete_base(self, name: str) -> None:
         """Erases a base and its history. This cannot be undone."""
-        await catalog.delete_base(self._database, checks.text(name, "name"))
+        await self._database.delete_base((await self._database.base(checks.text(name, "name"))).id)
 
 
 def _key(term: str) -> str:

@@ -32,7 +32,7 @@ class Decisions(Methods):
         """The refused changes that are still open, oldest first."""
         base, run = checks.optional_text(base, "base"), checks.optional_text(run, "run")
         await history.check_filters(self._database, base, run)
-        return await logs.conflicts(self._database, base=base, run=run, closed_too=closed_too)
+        return await self._database.conflicts(base=base, run=run, closed_too=closed_too)
 
     @operation
     async def conflict(self, id: int) -> Conflict:
@@ -117,7 +117,7 @@ class Decisions(Methods):
         """The deletions that wait for a decision, oldest first."""
         base, run = checks.optional_text(base, "base"), checks.optional_text(run, "run")
         await history.check_filters(self._database, base, run)
-        return await logs.holds(self._database, base=base, run=run, closed_too=closed_too)
+        return await self._database.holds(base=base, run=run, closed_too=closed_too)
 
     @operation
     async def hold(self, id: int) -> Hold:

@@ -12,7 +12,7 @@ from kbfs.commands.undoing import Undone
 from kbfs.core.pages import Trashed
 from kbfs.core.records import RunInfo
 from kbfs.store import history as stored
-from kbfs.store import logs, runs
+from kbfs.store import runs
 from kbfs.store.reader import Reader
 
 
@@ -27,7 +27,7 @@ class History(Methods):
         base, agent = checks.optional_text(base, "base"), checks.optional_text(agent, "agent")
         checks.optional_number(last, "last")
         await history.check_filters(self._database, base, None)
-        return await stored.runs(self._database, base=base, agent=agent, last=last)
+        return await self._database.runs(base=base, agent=agent, last=last)
 
     @operation
     async def run_details(self, run: str) -> RunDetails:
@@ -40,8 +40,8 @@ class History(Methods):
             effects = await history.effects_of(reader, info, whole=False)
             changes += [Change.of(base, effect) for effect in effects]
         changes.sort(key=lambda change: (change.base, change.path))
-        conflicts = await logs.conflicts(self._database, run=run, closed_too=True)
-        holds = await logs.holds(self._database, run=run, closed_too=True)
+        conflicts = await self._database.conflicts(run=run, closed_too=True)
+        holds = await self._database.holds(run=run, closed_too=True)
         return RunDetails(info, changes, conflicts, holds, pruned)
 
     @operation

@@ -7,12 +7,12 @@ from kbfs.api import checks
 from kbfs.api.session import Methods, operation
 from kbfs.commands import paths
 from kbfs.core import wording
+from kbfs.core.catalog import LinkInfo
 from kbfs.core.errors import Invalid, Unknown
 from kbfs.core.links import Access
+from kbfs.core.names import check_title
 from kbfs.core.remedies import Remedy
-from kbfs.store import catalog
-from kbfs.store.catalog import LinkInfo
-from kbfs.store.postgres import credentials
+from kbfs.store.messages import LinkTerms
 from kbfs.store.reader import Reader
 
 
@@ -22,7 +22,7 @@ class Links(Methods):
     @operation
     async def links(self, agent: str | None = None) -> list[LinkInfo]:
         """Every link, or one agent's."""
-        return await catalog.links(self._database, checks.optional_text(agent, "agent"))
+        return await self._database.links(checks.optional_text(agent, "agent"))
 
     @operation
     async def link(
@@ -42,27 +42,27 @@ class Links(Methods):
         write in, or is "all". `folder` is the base's name in its runs. A new link is read-write
         and may empty the base. One that exists keeps each term that is not given.
         """
-        agent, base = checks.text(agent, "agent"), checks.text(base, "base")
-        await catalog.link(
-            self._database,
-            agent,
-            base,
-            read_only=read_only,
-            may_empty=may_empty,
-            review=review,
-            scopes=None if write is None else await self._scopes(base, write),
-            folder=checks.optional_text(folder, "folder"),
-        )
+        check_title(checks.text(agent, "agent"), "an agent")
+        reader, terms = await Reader.open(self._database, checks.text(base, "base")), LinkTerms()
+        if read_only is not None:
+            terms["read_only"] = bool(read_only)
+        if may_empty is not None:
+            terms["may_empty"] = bool(may_empty)
+        if review is not None:
+            terms["review"] = bool(review)
+        if write is not None:
+            terms["scopes"] = None if write == "all" else await self._scopes(reader, write)
+        if folder is not None:
+            terms["alias"] = check_title(checks.text(folder, "folder"), "a base's folder")
+        await self._database.link(agent, reader.base.id, terms)
         return next(each for each in await self.links(agent) if each.base == base)
 
-    async def _scopes(self, base: str, write: Sequence[str]) -> list[str] | Literal["all"]:
-        if write == "all":
-            return "all"
+    async def _scopes(self, reader: Reader, write: Sequence[str]) -> list[str]:
         if isinstance(write, str):
             raise checks.wrong_type("write", 'a list of folders, or "all"', write)
         if not write:
             raise Invalid('write names no folder; name one, or pass "all" or read_only=True.')
-        reader, scopes = await Reader.open(self._database, base), []
+        base, scopes = reader.base.name, []
         for path in write:
             ref = checks.ref(f"{base}/{checks.text(path, 'write').removeprefix('./').lstrip('/')}")
             if not ref.names:
@@ -73,7 +73,9 @@ class Links(Methods):
     @operation
     async def unlink(self, agent: str, base: str) -> None:
         """Takes a base from an agent, in its live runs too."""
-        await catalog.unlink(self._database, checks.text(agent, "agent"), checks.text(base, "base"))
+        found = await self._database.base(checks.text(base, "base"))
+        if not await self._database.unlink(checks.text(agent, "agent"), found.id):
+            raise Unknown(f'Agent "{agent}" is not linked to "{base}".').advising(Remedy.LIST_LINKS)
 
     @operation
     async def prompt(
@@ -81,7 +83,7 @@ class Links(Methods):
     ) -> str:
         """A paragraph for the agent's system prompt. `at` is where it will find its bases, and
         `copy` and `live` are as for its run."""
-        links = await catalog.links(self._database, checks.text(agent, "agent"))
+        links = await self._database.links(checks.text(agent, "agent"))
         if not links:
             raise Unknown(f'Agent "{agent}" has no bases.').advising(Remedy.LINK, agent=agent)
         folder = at if at is None or isinstance(at, str) else str(checks.folder(at))
@@ -91,9 +93,9 @@ class Links(Methods):
     @operation
     async def credential(self, agent: str, *, rotate: bool = False) -> str:
         """A database URL that can do only what this agent may."""
-        return await credentials.issue(self._database, checks.text(agent, "agent"), rotate=rotate)
+        return await self._database.credential(checks.text(agent, "agent"), rotate=rotate)
 
     @operation
     async def revoke_credential(self, agent: str) -> bool:
         """Withdraws the agent's URL, and says whether it had one."""
-        return await credentials.revoke(self._database, checks.text(agent, "agent"))
+        return await self._database.revoke_credential(checks.text(agent, "agent"))

@@ -3,9 +3,8 @@
 from kbfs.api import checks
 from kbfs.api.session import Methods, operation
 from kbfs.commands import history
+from kbfs.core.errors import Unknown
 from kbfs.core.members import ROLES, Member, Role
-from kbfs.store import members
-from kbfs.store.reader import Reader
 
 
 class Members(Methods):
@@ -16,17 +15,19 @@ class Members(Methods):
         """Every member, by base and then by name."""
         user = None if user is None else checks.person(user, "user")
         await history.check_filters(self._database, checks.optional_text(base, "base"), None)
-        return await members.members(self._database, user, base)
+        return await self._database.members(user, base)
 
     @operation
     async def add_member(self, user: str, base: str, role: Role) -> Member:
         """Gives a person a role in a base, in place of any that they had."""
         user, role = checks.person(user, "user"), checks.choice(role, "role", ROLES)
-        await members.add(await Reader.open(self._database, checks.text(base, "base")), user, role)
+        found = await self._database.base(checks.text(base, "base"))
+        await self._database.add_member(found.id, user, role)
         return Member(user, base, role)
 
     @operation
     async def remove_member(self, user: str, base: str) -> None:
         """Takes a base from a person, from their next request on."""
-        reader = await Reader.open(self._database, checks.text(base, "base"))
-        await members.remove(reader, checks.person(user, "user"))
+        found = await self._database.base(checks.text(base, "base"))
+        if not await self._database.remove_member(found.id, user := checks.person(user, "user")):
+            raise Unknown(f'"{user}" is no member of {base}; check the spelling.')

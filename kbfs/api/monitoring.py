@@ -1,7 +1,7 @@
 """What a monitor asks of the store."""
 
 from kbfs.api.session import Methods, operation
-from kbfs.store.metrics import Metrics, metrics
+from kbfs.core.catalog import Metrics
 
 
 class Monitoring(Methods):
@@ -10,9 +10,9 @@ class Monitoring(Methods):
     @operation
     async def ping(self) -> None:
         """Returns if the store answers, and raises `Unavailable` if it does not."""
-        await self._database.rows("select")
+        await self._database.schema()
 
     @operation
     async def metrics(self) -> Metrics:
         """Counts the live runs, each base's commits, and the open conflicts and holds."""
-        return await metrics(self._database)
+        return await self._database.metrics()

@@ -13,7 +13,7 @@ from kbfs.core.errors import Invalid
 from kbfs.core.history import effects
 from kbfs.core.hyperlinks import MOST_TARGETS
 from kbfs.core.names import NAME_MAX
-from kbfs.core.pages import Entry, Match, Page, RunSummary, Trashed, lines_with, page_of
+from kbfs.core.pages import Entry, Match, Page, RunSummary, Trashed, any_case, lines_with, page_of
 from kbfs.core.records import Conflict, RunInfo
 from kbfs.core.sieve import sieve_for
 from kbfs.core.text import as_utf8, decode
@@ -23,6 +23,7 @@ from kbfs.store.search import Query
 from kbfs.store.source import Source, read_all
 
 _LIMIT = 50
+_FIRST_ID = "00000000-0000-0000-0000-000000000000"
 _NUMBER = "([0-9]{1,18})"
 _ID = "([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})"
 
@@ -51,7 +52,9 @@ class Pages(Methods):
         """The document or folder at BASE[/PATH]."""
         where = checks.ref(ref)
         reader = await Reader.open(self._database, where.base)
-        if entry := await pages.entry(reader, (await paths.find(reader, where)).id):
+        if entry := await self._database.entry_of(
+            reader.base.id, (await paths.find(reader, where)).id
+        ):
             return entry
         raise paths.missing(where)
 
@@ -59,7 +62,7 @@ class Pages(Methods):
     async def locate(self, base: str, id: str) -> Entry | None:
         """The document or folder with this id, wherever it is now; None if it is deleted."""
         reader = await Reader.open(self._database, checks.text(base, "base"))
-        return await pages.entry(reader, checks.node_id(id))
+        return await self._database.entry_of(reader.base.id, checks.node_id(id))
 
     @operation
     async def follow(
@@ -85,9 +88,10 @@ class Pages(Methods):
         prefix, found = f"{where.path}/".lstrip("/"), list[Entry]()
         for folders in [True] * bool(slash) + [False] * (not folders_only):
             if room := wanted - len(found):
-                found += await pages.children(
-                    reader, folder.id, prefix, folders=folders, after=name, limit=room
+                named = await self._database.entries_in(
+                    reader.base.id, folder.id, folders, name, room
                 )
+                found += [each._replace(path=prefix + each.path) for each in named]
             name = ""
         return page_of(found, limit, lambda e: e.path[len(prefix) :] + "/" * (e.kind == "folder"))
 
@@ -97,7 +101,7 @@ class Pages(Methods):
         where = checks.ref(ref)
         reader = await Reader.open(self._database, where.base)
         folder = await paths.find_folder(reader, where)
-        return await pages.count_below(reader, folder.id, _limit(limit))
+        return await self._database.count_below(reader.base.id, folder.id, _limit(limit))
 
     @operation
     async def find(
@@ -152,9 +156,11 @@ class Pages(Methods):
     ) -> Page[Trashed]:
         """The deleted documents, the last deleted first."""
         reader = await Reader.open(self._database, checks.text(base, "base"))
-        revision, node = _key(after, f"{_NUMBER} {_ID}", str(checks.INT8), pages.FIRST_ID)
-        rows = await pages.trash(reader, int(revision), node, _limit(limit) + 1)
-        page = page_of(rows, limit, lambda row: f"{row[0]} {row[1].id}")
+        revision, node = _key(after, f"{_NUMBER} {_ID}", str(checks.INT8), _FIRST_ID)
+        rows = await self._database.browse_trash(
+            reader.base.id, int(revision), node, _limit(limit) + 1
+        )
+        page = page_of(rows, limit, lambda row: f"{row.revision} {row.trashed.id}")
         return Page([trashed for _, trashed in page.items], page.next)
 
     @operation
@@ -170,11 +176,13 @@ class Pages(Methods):
         if base is not None:
             await Reader.open(self._database, checks.text(base, "base"))
         (before,) = _key(after, "([0-9a-f]{16})", "")
-        runs = await history.runs(
-            self._database, base=base, last=_limit(limit) + 1, before=before or None, live=live
+        runs = await self._database.runs(
+            base=base, last=_limit(limit) + 1, before=before or None, live=live
         )
         page = page_of(runs[::-1], limit, lambda run: run.id)
-        return Page(await pages.glimpses(self._database, page.items, base), page.next)
+        glimpses = await self._database.glimpses([run.id for run in page.items], base)
+        pairs = zip(page.items, glimpses, strict=True)
+        return Page([RunSummary(run, *glimpse) for run, glimpse in pairs], page.next)
 
     @operation
     async def run_info(self, run: str) -> RunInfo:
@@ -187,7 +195,7 @@ class Pages(Methods):
     ) -> Page[Change]:
         """What a run did, with each document's net change once, in the order of their first."""
         bases = list((await self.run_info(run)).bases)
-        first, revision, node = _key(after, f"{_NUMBER} {_NUMBER} {_ID}", "0", "0", pages.FIRST_ID)
+        first, revision, node = _key(after, f"{_NUMBER} {_NUMBER} {_ID}", "0", "0", _FIRST_ID)
         changes: list[Change] = []
         for index in range(int(first), len(bases)):
             reader, room = await Reader.open(self._database, bases[index]), _limit(limit)
@@ -198,7 +206,7 @@ class Pages(Methods):
             if len(found) > room:
                 last = found[room - 1].first
                 return Page(changes, f"{index} {last.revision} {last.after.id}")
-            revision, node = "0", pages.FIRST_ID
+            revision, node = "0", _FIRST_ID
         return Page(changes, None)
 
     @operation
@@ -214,12 +222,11 @@ class Pages(Methods):
         limit: int = _LIMIT,
     ) -> Page[Conflict]:
         """The open conflicts, the newest first. `in_path` is a text in their paths, in any case."""
-        found = await logs.conflicts(
-            self._database,
+        found = await self._database.conflicts(
             run=checks.optional_text(run, "run"),
             base=checks.optional_text(base, "base"),
-            agent=checks.optional_text(agent, "agent") or "",
-            in_path=(checks.optional_text(in_path, "in_path") or "")[:NAME_MAX],
+            agent=checks.optional_text(agent, "agent") or None,
+            pattern=any_case((checks.optional_text(in_path, "in_path") or "")[:NAME_MAX]) or None,
             closed_too=closed_too,
             before=int(_key(after, _NUMBER, str(checks.INT8))[0]),
             last=_limit(limit) + 1,
@@ -232,13 +239,9 @@ class Pages(Methods):
     ) -> Page[Pending]:
         """What confirming a hold would do."""
         hold = await logs.hold(self._database, checks.number(id, "id", checks.INT8))
-        reader, (node,) = (
-            await Reader.open(self._database, hold.base),
-            _key(after, _ID, pages.FIRST_ID),
-        )
-        page = page_of(
-            await pages.held(reader, hold.run, node, _limit(limit) + 1), limit, lambda e: e.node
-        )
+        base, (node,) = await self._database.base(hold.base), _key(after, _ID, _FIRST_ID)
+        entries = await self._database.browse_journal(base.id, hold.run, node, _limit(limit) + 1)
+        page = page_of(entries, limit, lambda entry: entry.node)
         facts: list[dict[str, Any]] = [entry.as_json() for entry in page.items]
         return Page(
             sorted((Pending(hold.base, **f) for f in facts), key=lambda p: p.path), page.next
@@ -247,4 +250,4 @@ class Pages(Methods):
     @operation
     async def waiting(self) -> int:
         """How many holds and conflicts are open, up to 1,000."""
-        return await pages.waiting(self._database)
+        return await self._database.waiting()

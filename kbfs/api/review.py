@@ -8,7 +8,7 @@ from kbfs.commands import history, reviewing
 from kbfs.commands.reviewing import Approved, ProposalDetails
 from kbfs.core.errors import Invalid
 from kbfs.core.records import Proposal
-from kbfs.store import proposals
+from kbfs.store import logs
 
 _LONGEST_REASON = 1000
 _ALL = slice(None)
@@ -24,12 +24,12 @@ class Review(Methods):
         """The proposals that wait for a decision, oldest first."""
         base, run = checks.optional_text(base, "base"), checks.optional_text(run, "run")
         await history.check_filters(self._database, base, run)
-        return await proposals.proposals(self._database, base=base, run=run, closed_too=closed_too)
+        return await self._database.proposals(base=base, run=run, closed_too=closed_too)
 
     @operation
     async def proposal(self, id: int) -> Proposal:
         """One proposal, open or decided."""
-        return await proposals.proposal(self._database, _checked(id))
+        return await logs.proposal(self._database, _checked(id))
 
     @operation
     async def proposal_details(self, id: int, *, diffs: slice = _ALL) -> ProposalDetails:

@@ -94,12 +94,12 @@ class Searching(Methods):
     @operation
     async def drop_index(self, base: str) -> None:
         """Removes a base's index. Searches give the same answers without it."""
-        await index.drop(await self._reader(base))
+        await self._database.drop_index((await self._reader(base)).base.id)
 
     @operation
     async def unindexed(self, base: str) -> int:
         """How many documents a search must scan: all of them, if the base has no index."""
-        return await index.unindexed(await self._reader(base))
+        return await self._database.unindexed((await self._reader(base)).base.id)
 
     async def _reader(self, base: str) -> Reader:
         return await Reader.open(self._database, checks.text(base, "base"))

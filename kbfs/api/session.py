@@ -9,7 +9,6 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from kbfs.api.portal import Portal
 from kbfs.commands.command import authored_by
-from kbfs.core.errors import Unavailable
 from kbfs.core.members import Viewpoint
 from kbfs.store.cache import Cache
 from kbfs.store.database import Database, seen_from, viewpoint
@@ -30,7 +29,6 @@ class Session:
         self.database = database
         self.portal = portal
         self.cache = Cache()  # for the runs as tools
-        self._was_unavailable = False
         self._recovered_at = -math.inf
 
     def is_time_to_recover(self) -> bool:
@@ -42,15 +40,8 @@ class Session:
     async def run(self, work: Callable[[], Awaitable[T]]) -> T:
         if self.portal and not self.portal.is_here():
             return await self.portal.call_async(functools.partial(self.run, work))
-        try:
-            if self._was_unavailable:
-                # After an outage the database fails every call, until a probe is answered.
-                await self.database.probe("select")
-                self._was_unavailable = False
-            return await work()
-        except Unavailable:
-            self._was_unavailable = True
-            raise
+        await self.database.try_again()
+        return await work()
 
     def block(self, work: Callable[[], Awaitable[T]]) -> T:
         assert self.portal

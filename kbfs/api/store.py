@@ -25,8 +25,7 @@ from kbfs.api.tooling import MAX_BYTES, Tools
 from kbfs.api.upkeep import Upkeep
 from kbfs.core.members import ROLES, Role, Viewpoint
 from kbfs.daemon import inside
-from kbfs.store.database import Database
-from kbfs.store.schema import is_behind, open_store
+from kbfs.store.opening import is_behind, open_store
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -211,5 +210,4 @@ def run_in_store(url: str | None, work: Callable[[AsyncStore], Awaitable[None]])
 
 def needs_upgrade(url: str) -> bool:
     """Asks a store whether it is behind this kbfs, and changes nothing."""
-    with contextlib.closing(Database(url, settings.timeout())) as database:
-        return trio.run(is_behind, database)
+    return trio.run(is_behind, url, settings.timeout())

@@ -4,11 +4,11 @@ from kbfs import settings
 from kbfs.api import checks
 from kbfs.api.session import Methods, operation
 from kbfs.commands.command import command
+from kbfs.core.catalog import Problem, Purged
 from kbfs.core.errors import Unknown
 from kbfs.core.remedies import Remedy
-from kbfs.store import catalog, pruning
-from kbfs.store.postgres.check import Problem, check
-from kbfs.store.pruning import Pruned, Purged
+from kbfs.store import pruning
+from kbfs.store.pruning import Pruned
 from kbfs.store.reader import Reader
 
 
@@ -19,7 +19,7 @@ class Upkeep(Methods):
     async def gc(self, base: str | None = None) -> list[Pruned]:
         """Prunes what is older than each base's retention, or one's, and frees unused content."""
         database, base = self._database, checks.optional_text(base, "base")
-        names = [each.name for each in await catalog.bases(database)] if base is None else [base]
+        names = [each.name for each in await database.bases()] if base is None else [base]
         return [await pruning.prune(await Reader.open(database, name)) for name in names]
 
     @operation
@@ -39,4 +39,4 @@ class Upkeep(Methods):
     @operation
     async def check(self) -> list[Problem]:
         """Verifies every base's tree, versions and content hashes. A sound store gives []."""
-        return await check(self._database)
+        return await self._database.check()

@@ -7,7 +7,7 @@ import trio
 
 from kbfs.commands import history
 from kbfs.core.records import Conflict, Hold
-from kbfs.store import logs, runs
+from kbfs.store import runs
 from kbfs.store.database import Database
 
 _POLL_INTERVAL = 0.5
@@ -44,7 +44,7 @@ class Alerts:
     ) -> Self:
         """Starts at the present. With `backlog`, what is open now is told first."""
         alerts = cls(database, base, run)
-        newest = await logs.conflicts(database, closed_too=True, last=_LARGEST_PAGE)
+        newest = await database.conflicts(closed_too=True, last=_LARGEST_PAGE)
         alerts._floor = newest[0].id - 1 if len(newest) == _LARGEST_PAGE else 0
         alerts._seen = {each.id: trio.current_time() for each in newest}
         conflicts, holds = await alerts._still_open()
@@ -85,8 +85,8 @@ class Alerts:
         # A base that was deleted must not pass for a quiet one.
         await history.check_filters(self._database, self._base, self._run)
         return (
-            await logs.conflicts(self._database, base=self._base, run=self._run),
-            await logs.holds(self._database, base=self._base, run=self._run),
+            await self._database.conflicts(base=self._base, run=self._run),
+            await self._database.holds(base=self._base, run=self._run),
         )
 
     async def _newly_logged(self) -> list[Conflict]:
@@ -94,7 +94,7 @@ class Alerts:
         log to fill a page, and every other base's id would look like a gap."""
         found, before, size = list[Conflict](), None, _FIRST_PAGE
         while True:
-            page = await logs.conflicts(self._database, closed_too=True, before=before, last=size)
+            page = await self._database.conflicts(closed_too=True, before=before, last=size)
             found += [each for each in page if each.id > self._floor and each.id not in self._seen]
             if len(page) < size or page[0].id <= self._floor + 1:
                 return found

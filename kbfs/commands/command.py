@@ -58,4 +58,4 @@ async def command_on(
             await index.keep_after_command(writer)
     finally:
         with trio.CancelScope(shield=True), contextlib.suppress(Unavailable):  # or recovery ends it
-            await runs.finish(database, run)
+            await database.finish_run(run)

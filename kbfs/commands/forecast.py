@@ -11,8 +11,8 @@ from kbfs.core.content import Content
 from kbfs.core.nodes import Node
 from kbfs.core.plan import Survey
 from kbfs.core.proposals import Proposed
-from kbfs.store import proposals
 from kbfs.store.contents import Contents, same_bytes
+from kbfs.store.messages import ProposedIn
 from kbfs.store.planning import survey_for
 from kbfs.store.reader import Reader
 
@@ -34,7 +34,7 @@ class Forecast:
 class Forecaster:
     """One proposal's changes."""
 
-    def __init__(self, reader: Reader, number: int, found: list[tuple[int, Proposed]]) -> None:
+    def __init__(self, reader: Reader, number: int, found: list[ProposedIn]) -> None:
         self.contents = Contents(reader)
         self.changes = [change for proposal, change in found if proposal == number]
         self._reader = reader
@@ -42,7 +42,7 @@ class Forecaster:
 
     @classmethod
     async def open(cls, reader: Reader, number: int) -> "Forecaster":
-        return cls(reader, number, await proposals.proposed(reader, number))
+        return cls(reader, number, await reader.database.proposed(reader.base.id, number))
 
     async def forecast(self, only: Collection[str] | None = None) -> Forecast:
         """For all the changes, or for those of these nodes."""

@@ -9,7 +9,7 @@ from kbfs.core.history import NodeEvent
 from kbfs.core.nodes import Node
 from kbfs.core.remedies import Remedy
 from kbfs.core.rules import Breach, Rules
-from kbfs.store import guard, history, logs, proposals
+from kbfs.store import guard, history
 from kbfs.store.contents import Contents
 from kbfs.store.database import Database
 from kbfs.store.reader import Reader
@@ -70,13 +70,13 @@ async def scan(database: Database, base: str, rules: Rules | None) -> list[Findi
             where = "document" if which in (now.name, now.version) else "history"
         path = event.path if at is None and where == "history" else path
         found.append(Finding(path, where, event.after.version if at else None, None, at, rule))
-    for conflict in await logs.conflicts(database, base=base, closed_too=True):
+    for conflict in await database.conflicts(base=base, closed_too=True):
         for name in f"{conflict.path}/{conflict.target or ''}".split("/"):
             if rule := guard.against_name(rules, name):
                 found.append(Finding(conflict.path, "conflict", None, conflict.id, None, rule))
         for rule, line in await breaches(conflict.refused) if conflict.refused else ():
             found.append(Finding(conflict.path, "conflict", None, conflict.id, line, rule))
-    for number, change in await proposals.proposed(reader):
+    for number, change in await reader.database.proposed(reader.base.id):
         path = change.target_path or change.path
         rule = guard.against_name(rules, change.target.name) if change.target else None
         lines = await breaches(change.content) if change.content else []

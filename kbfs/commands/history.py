@@ -120,7 +120,7 @@ async def effects_of(reader: Reader, run: RunInfo, *, whole: bool = True) -> lis
 
 
 async def undone_by(database: Database, run: str) -> RunInfo | None:
-    for undo in await history.undos_of(database, run):
+    for undo in await database.undos_of(run):
         if not await undone_by(database, undo):
             return await history.run(database, undo)
     return None

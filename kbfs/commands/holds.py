@@ -13,7 +13,6 @@ from kbfs.core.steps import Create, Delete, Update
 from kbfs.store import guard, logs
 from kbfs.store.database import Database
 from kbfs.store.planning import retry_on_race, survey_for
-from kbfs.store.reader import Reader
 
 
 class Confirmed(NamedTuple):
@@ -28,7 +27,8 @@ class Confirmed(NamedTuple):
 
 async def show(database: Database, number: int) -> tuple[Hold, list[JournalEntry]]:
     hold = await logs.hold(database, number)
-    return hold, await logs.journal(await Reader.open(database, hold.base), hold.run)
+    entries = await database.journal((await database.base(hold.base)).id, hold.run)
+    return hold, sorted(entries, key=lambda entry: entry.path)
 
 
 async def confirm(database: Database, number: int) -> Confirmed:

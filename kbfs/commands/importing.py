@@ -68,7 +68,7 @@ async def import_folder(
 ) -> Imported:
     async with listed(folder, git=git) as listing:
         result = _Tally(ignored=listing.ignored, skipped=listing.skipped)
-        if base not in [info.name for info in await catalog.bases(database)]:
+        if base not in [info.name for info in await database.bases()]:
             await catalog.create_base(database, base, exist_ok=True)
         async with command(database, base, "import") as writer:
             importer = _Importer(writer, folder, overwrite, result)

@@ -22,7 +22,7 @@ from kbfs.core.names import Ref
 from kbfs.core.nodes import Node
 from kbfs.core.proposals import Proposed
 from kbfs.core.records import Proposal
-from kbfs.store import history, proposals
+from kbfs.store import history
 from kbfs.store.contents import Contents
 from kbfs.store.database import Database, seen_from
 from kbfs.store.reader import Reader
@@ -81,7 +81,7 @@ async def _deletions(
 ) -> AsyncIterator[tuple[Reader, Effect]]:
     """The documents of other bases that the run has sent to the trash, and that are still there."""
     run = await history.run(database, proposal.run)
-    approved = await proposals.proposals(database, run=run.id, closed_too=True)
+    approved = await database.proposals(run=run.id, closed_too=True)
     for name in run.bases.keys() - {proposal.base}:
         other = await Reader.open(database, name)
         landed = [p.decided_by for p in approved if p.base == name and p.decided_by]

@@ -18,7 +18,7 @@ from kbfs.core.records import Proposal
 from kbfs.core.remedies import Remedy
 from kbfs.core.steps import Update
 from kbfs.core.trash import is_within
-from kbfs.store import guard, proposals
+from kbfs.store import guard, logs
 from kbfs.store.contents import Contents, upload
 from kbfs.store.database import Database
 from kbfs.store.planning import retry_on_race
@@ -63,7 +63,7 @@ class Approved:
 
 
 async def show(database: Database, number: int, with_diffs: slice) -> ProposalDetails:
-    proposal = await proposals.proposal(database, number)
+    proposal = await logs.proposal(database, number)
     forecaster = await Forecaster.open(await Reader.open(database, proposal.base), number)
     is_open, would_empty, texts = proposal.state == "open", False, {}
     if is_open:
@@ -120,7 +120,7 @@ async def approve(
 ) -> Approved:
     """Lands a proposal in one commit, or what `only` and `ids` choose of it."""
     proposal, decider = await _undecided(database, number), author()
-    earlier = (await proposals.proposals(database, base=proposal.base, run=proposal.run))[:1]
+    earlier = (await database.proposals(base=proposal.base, run=proposal.run))[:1]
     if earlier and earlier[0].id < number:
         raise Refused(f"Proposal {number} builds on proposal {earlier[0].id}; decide that first.")
 
@@ -213,11 +213,11 @@ async def reject(database: Database, number: int, reason: str | None) -> Proposa
     async with command(database, proposal.base, f"proposals reject {number}") as writer:
         await return_moved(writer, proposal, (await Forecaster.open(writer, number)).changes)
         await writer.commit(Changeset(decision=Decision(number, "rejected", author(), reason)))
-    return await proposals.proposal(database, number)
+    return await logs.proposal(database, number)
 
 
 async def _undecided(database: Database, number: int) -> Proposal:
-    proposal = await proposals.proposal(database, number)
+    proposal = await logs.proposal(database, number)
     if proposal.state != "open":
         raise Unknown(
             f"Proposal {number} was {proposal.state} already, so nothing was changed."

@@ -18,7 +18,7 @@ from kbfs.core.change import Refusal
 from kbfs.core.content import Content
 from kbfs.core.errors import Blocked, KbfsError
 from kbfs.core.nodes import Node
-from kbfs.store import guard, logs, proposals
+from kbfs.store import guard
 from kbfs.workspace import Workspace
 
 
@@ -67,12 +67,12 @@ class Leftovers:
                 self._namesakes.setdefault((node.name, node.size), set()).add(node.content)
                 # From a refresh that was cut off.
                 self._namesakes[node.name, 0] = {Content.of(b"")}
-        conflicts = await logs.conflicts(
-            workspace.reader.database, base=workspace.base.name, closed_too=True
+        conflicts = await workspace.reader.database.conflicts(
+            base=workspace.base.name, closed_too=True
         )
         self._logged = {(conflict.path, conflict.refused) for conflict in conflicts}
         if workspace.base.review:  # a run that was killed has proposed what it had saved
-            for _, change in await proposals.proposed(workspace.reader):
+            for _, change in await workspace.reader.database.proposed(workspace.reader.base.id):
                 self._logged.add((change.target_path or change.path, change.content))
         unknown = {}
         for name in self._files:

@@ -92,14 +92,25 @@ class Changeset:
     decision: Decision | None = None
     quiet: bool = False  # the outcome need not list the nodes
 
+    @property
+    def size(self) -> int:
+        """How many nodes it names."""
+        proposed = self.proposing.changes if self.proposing else ()
+        return sum(map(len, (self.steps, self.journal, self.refusals, self.tracked, proposed)))
+
+    @property
+    def is_of_whole_base(self) -> bool:
+        """Whether the store's work may grow with the base, or with all that the run has sent."""
+        return self.empty or bool(self.proposing and (self.proposing.seals or self.reconciled))
+
 
 class Outcome(NamedTuple):
     """The store's answer to a commit."""
 
-    revision: int
     nodes: dict[str, Node]
     conflicts: list[int]
-    documents: int  # in the base before the change
     # Under review: the content of each node that was saved, and the proposal if one was made.
     contents: Mapping[str, Content]
     proposal: int | None
+    revision: int = 0
+    documents: int = 0  # in the base before the change

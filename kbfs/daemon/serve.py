@@ -18,9 +18,8 @@ from kbfs.core.errors import KbfsError
 from kbfs.core.records import Report
 from kbfs.daemon import logfile, protocol
 from kbfs.daemon.requests import Requests
-from kbfs.store import runs
 from kbfs.store.cache import Cache
-from kbfs.store.schema import open_store
+from kbfs.store.opening import open_store
 from kbfs.workspace import Frontend, LiveRun
 
 log = logging.getLogger(__name__)
@@ -106,7 +105,7 @@ class _Daemon:
                 f"{self._options.path} could not be made ready ({error}); run `kbfs doctor`."
             )
         with contextlib.suppress(KbfsError):  # or else the next recovery ends it
-            await runs.finish(self._run.database, self._run.id)
+            await self._run.database.finish_run(self._run.id)
         return False
 
     async def _finish(self) -> None:

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 
 from kbfs.core.moving import prefixes
 from kbfs.core.nodes import Place
-from kbfs.store import wire
 from kbfs.store.contents import Contents
-from kbfs.store.reader import WHOLE_BASE, Reader
+from kbfs.store.reader import Reader
 from kbfs.store.source import Source
 
 Moved = Mapping[str, Place | None]  # a run's place for some folders; None for one that is gone
@@ -47,11 +46,7 @@ class Area:
 async def folders_below(reader: Reader, top: str, moved: Moved | None = None) -> dict[str, Place]:
     """The place of each folder below `top`, and perhaps of some others."""
     tops = [top, *(folder for folder, place in (moved or {}).items() if place)]
-    rows = await reader.database.rows(
-        "select id, parent, name from kbfs_api.folders_below($1, $2)",
-        *(reader.base.id, wire.dumps(tops)),
-        patience=WHOLE_BASE,
-    )
+    rows = await reader.database.folders_below(reader.base.id, tops)
     return _under({folder: Place(parent, name) for folder, parent, name in rows}, moved or {})
 
 

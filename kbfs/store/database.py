@@ -1,43 +1,96 @@
-"""Postgres for trio callers.
+"""The one interface to the store: a table of calls, with typed arguments and answers.
 
-Every call is one statement with a deadline, and needs no state in the session: so it works behind
-PgBouncer, and the functions cache their own plans.
+Each method under `@call` is a row of that table. It has no body. Calling it hands the row and the
+arguments to `Database.perform`, which is all that an implementation has to write. The first one is
+`postgres.backend.Postgres`, where a call is the SQL function of the same name.
+
+A call is one request, and one transaction. It may be repeated if its answer is lost, and it leaves
+no state in a connection. The store checks the caller's rights in each.
 """
 
-import asyncio
+# mypy: disable-error-code="empty-body"
+# ruff: noqa: B027
+
+import abc
 import contextlib
-import json
-import math
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+import functools
+import inspect
+from collections.abc import Callable, Coroutine, Iterator
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from datetime import datetime
+from typing import Any, NamedTuple, TypeVar, cast
 
-import asyncpg
-import trio
+from kbfs.core.catalog import BaseInfo, LinkInfo, Metrics, Problem, Purged
+from kbfs.core.change import Blobs, Outcome
+from kbfs.core.content import Content
+from kbfs.core.journal import JournalEntry
+from kbfs.core.members import Member, Role, Viewpoint
+from kbfs.core.nodes import Base, Node
+from kbfs.core.pages import Entry
+from kbfs.core.records import Conflict, Hold, Proposal, RunInfo, StoredVersion
+from kbfs.core.retention import Prunable
+from kbfs.core.schema import FORMAT, Schema
+from kbfs.core.tracking import Tracked, Trashed
+from kbfs.core.trash import TrashNode
+from kbfs.store import messages as m
 
-from kbfs.core.errors import KbfsError, Unavailable
-from kbfs.core.members import Viewpoint
-from kbfs.store import wire
-from kbfs.store.postgres import failures
-from kbfs.store.postgres.bridge import Bridge
-from kbfs.store.postgres.connection import Connection as Connection
-from kbfs.store.postgres.deadline import Deadline, Pulse
-from kbfs.store.postgres.hosts import Hosts
-from kbfs.store.postgres.url import read as read_url
-
-T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Coroutine[Any, Any, Any]])
 
 DEFAULT_TIMEOUT = 10.0
-_MAX_CONNECTIONS = 8
-_RETRY_PAUSE = 0.1
-_URGENT = 0.003
-_TO_CANCEL = 2.0  # for the server to confirm that it has dropped a statement
-_TO_SEND_CANCEL = 0.5  # as much of that as a caller waits for
-_TO_CLOSE = 0.2
-_SLOWEST_LINK = 10_000  # bytes a second
+# The patience for work on a whole base, which is bounded by its size and by nothing else.
+WHOLE_BASE = 3600
 
 
-# Whose bases this task's statements see. None stands for all that the credential may.
+class Call(NamedTuple):
+    """One row of the table."""
+
+    name: str
+    signature: inspect.Signature  # without `self`
+    # The seconds that it may take beyond the timeout, for as long as the store shows life. If that
+    # depends on the arguments, this is a function of them.
+    patience: float | Callable[..., float] = 0
+    is_urgent: bool = False  # it is short, and a program is waiting for it
+    probes: bool = False  # it is tried during an outage too, and its answer ends the outage
+    is_owners: bool = False  # no agent may make it
+
+    def patience_for(self, args: tuple[Any, ...]) -> float:
+        return self.patience(*args) if callable(self.patience) else self.patience
+
+
+CALLS: dict[str, Call] = {}
+
+
+def call(patience: float | Callable[..., float] = 0, **flags: bool) -> Callable[[F], F]:
+    """Makes a row of the table from a method's signature. The options are those of `Call`."""
+
+    def register(method: F) -> F:
+        signature = inspect.signature(functools.partial(method, None))
+        row = CALLS[method.__name__] = Call(method.__name__, signature, patience, **flags)
+
+        @functools.wraps(method)
+        async def perform(self: "Database", *args: object, **options: object) -> Any:
+            if options or len(args) != len(signature.parameters):
+                bound = signature.bind(*args, **options)
+                bound.apply_defaults()
+                args = tuple(bound.arguments.values())
+            return await self.perform(row, args)
+
+        return cast(F, perform)
+
+    return register
+
+
+def _for_nodes(count: int) -> float:
+    """A second for each hundred nodes that a call names, which is far more than they take."""
+    return count // 100
+
+
+def _for_commits(commits: list[m.Commit]) -> float:
+    changes = [each.change for each in commits]
+    return sum(WHOLE_BASE if each.is_of_whole_base else _for_nodes(each.size) for each in changes)
+
+
+# Whose bases this task's calls see. None stands for all that the credential may.
 viewpoint: ContextVar[Viewpoint | None] = ContextVar("viewpoint", default=None)
 
 
@@ -50,217 +103,462 @@ def seen_from(whose: Viewpoint | None) -> Iterator[None]:
         viewpoint.reset(before)
 
 
-def _time_to_send(args: Sequence[object]) -> int:
-    """A tunnel or a pooler nearby can take a whole request at once, and hide its progress."""
-    return sum(len(each) for each in args if isinstance(each, bytes | str)) // _SLOWEST_LINK
+class Database(abc.ABC):
+    """A connection to the store. A `base` is the id of one, unless its type says `str`."""
 
+    @abc.abstractmethod
+    async def perform(self, call: Call, args: tuple[Any, ...]) -> Any:
+        """Makes a call, with a value for each of its parameters. It raises only a `KbfsError`.
 
-class Database:
-    """A small pool of connections, with deadlines and retries."""
-
-    def __init__(self, url: str, timeout: float = DEFAULT_TIMEOUT) -> None:
-        self._target = read_url(url)
-        self._hosts = Hosts(self._target, timeout)
-        self.url = url
-        self.timeout = timeout
-        self.calls = 0
-        self._idle: list[Connection] = []
-        self._slots = asyncio.Semaphore(_MAX_CONNECTIONS)
-        self._retiring: set[asyncio.Task[None]] = set()
-        self._pulse = Pulse()
-        self._needs_read_committed: set[str] = set()  # statements that failed at the default level
-        self._outage: Unavailable | None = None
-        self._bridge = Bridge()
-        self._loop = self._bridge.loop
-
-    async def rows(
-        self, sql: str, *args: object, patience: float = 0, urgent: bool = False
-    ) -> list[asyncpg.Record]:
-        """Runs a statement that is safe to repeat, and repeats it if the connection breaks.
-
-        `patience` is for statements whose work grows with their input: they may take that much
-        longer, as long as the server shows that it is alive. `urgent` is for short ones that a
-        program is waiting for.
+        `Unavailable` starts an outage, in which only a call that `probes` is tried.
         """
-        patience += _time_to_send(args)
-        return await self.call(
-            lambda c: c.rows(sql, args), patience=patience, urgent=urgent, sql=sql
-        )
 
-    async def change(
-        self, calls: str, *args: object, patience: float = 0, urgent: bool = False
-    ) -> list[Any]:
-        """Like `rows`, for the values of a select list that changes a base. It is never cancelled
-        on the server. That would end its wait for a synchronous standby, and show others a
-        revision that a failover can take back. So the server itself ends a wait for a lock, once
-        the caller has left."""
-        patience += _time_to_send(args)
-        sql = f"select set_config('lock_timeout', ${len(args) + 1}, true), {calls}"
-        longest = f"{math.ceil(1.5 * self.timeout + patience)}s"
-
-        async def work(connection: Connection) -> list[Any]:
-            try:
-                return [*(await connection.rows(sql, (*args, longest)))[0]][1:]
-            except asyncio.CancelledError:
-                connection.terminate()  # before asyncpg can send its cancel request
-                raise
-
-        return await self.call(work, patience=patience, urgent=urgent, sql=sql)
-
-    async def records(
-        self, kind: Callable[..., T], call: str, *args: object, patience: float = 0
-    ) -> list[T]:
-        """The rows of a function call, each as a record of that kind."""
-        rows = await self.rows(f"select {wire.columns(kind)} from {call}", *args, patience=patience)
-        return [kind(*row) for row in rows]
-
-    async def json(self, sql: str, *args: object, patience: float = 0, urgent: bool = False) -> Any:
-        text = (await self.rows(sql, *args, patience=patience, urgent=urgent))[0][0]
-        return None if text is None else json.loads(text)
-
-    async def probe(self, sql: str, *args: object) -> list[asyncpg.Record]:
-        """Like `rows`, but tries during an outage too. An answer ends the outage."""
-        return await self._bridge.run(self._persist(lambda c: c.rows(sql, args), 0, sql))
-
+    @abc.abstractmethod
     async def try_again(self) -> None:
-        """For work that has no later chance: finds out whether an outage is over."""
-        if self._outage:
-            with contextlib.suppress(KbfsError):  # the work meets it again
-                await self.probe("select")
+        """Finds out whether an outage is over, if there is one."""
 
-    async def call(
-        self,
-        work: Callable[[Connection], Awaitable[T]],
-        *,
-        patience: float = 0,
-        urgent: bool = False,
-        sql: str = "",
-    ) -> T:
-        """`sql` is the statement, if the work is only one."""
-        if self._outage:
-            raise Unavailable(str(self._outage))
-        self.calls += 1
-        await trio.lowlevel.checkpoint_if_cancelled()
-        return await self._bridge.run(self._persist(work, patience, sql), _URGENT if urgent else 0)
-
+    @abc.abstractmethod
     def close(self) -> None:
-        self._bridge.close(self._shut_down())
+        """Ends the connection, and the calls that are under way."""
 
-    # The rest runs on the asyncio loop.
+    # The store as a whole
 
-    async def _persist(
-        self, work: Callable[[Connection], Awaitable[T]], patience: float, sql: str
-    ) -> T:
-        deadline = Deadline(self.timeout, patience, self._pulse, self._ping)
-        overrides = sql in self._needs_read_committed
-        was_read_only = False
+    @call()
+    async def schema(self) -> Schema:
+        """The store's format, and the release that set it up."""
 
-        def attempt(connection: Connection) -> Awaitable[T]:
-            deadline.watch(connection)
-            # An asyncio task starts with a copy of the context of the trio task that made it.
-            connection.overrides_defaults, connection.viewpoint = overrides, viewpoint.get()
-            return work(connection)
+    @call()
+    async def metrics(self) -> Metrics:
+        """What a monitor watches."""
 
-        while True:
-            try:
-                async with deadline:
-                    return await self._on_connection(attempt)
-            except Unavailable as error:
-                failure: KbfsError = error
-            except failures.KINDS as error:
-                if not overrides and failures.is_from_a_default(error):
-                    if sql and failures.is_from_isolation(error):
-                        self._needs_read_committed.add(sql)
-                    overrides = True
-                    continue
-                if isinstance(error, asyncpg.ReadOnlySQLTransactionError) and not was_read_only:
-                    was_read_only = True  # a new session, or another host, may take the write
-                    continue
-                failure = failures.translate(error, self._target.where())
-            if not isinstance(failure, Unavailable):
-                raise failure
-            await self._pause_or_raise(failure, deadline)
+    @call()
+    async def waiting(self) -> int:
+        """How many holds and conflicts are open, up to 1,000."""
 
-    async def _pause_or_raise(self, failure: Unavailable, deadline: Deadline) -> None:
-        self._hosts.trusts_greeting = False
-        now = self._loop.time()
-        if now + _RETRY_PAUSE < deadline.at and self._pulse.answered > -math.inf:
-            await asyncio.sleep(_RETRY_PAUSE)
-            return
-        # A server that has never answered is more likely a wrong URL than a restart. And if others
-        # got answers meanwhile, this was one slow query and no outage.
-        if self.timeout / 2 < now - max(self._pulse.answered, self._pulse.moved) < math.inf:
-            self._outage = failure
-            self._drop_idle()  # each would take a whole timeout to prove as dead
-        if self._retiring:  # nobody may run the loop again soon, so the cancel goes out now
-            await asyncio.wait(self._retiring, timeout=_TO_SEND_CANCEL)
-        raise failure
+    @call()
+    async def bases(self) -> list[BaseInfo]:
+        """Every base, with its size and its settings."""
 
-    async def _ping(self) -> None:
-        await self._on_connection(lambda connection: connection.execute("select"))
+    @call()
+    async def base(self, name: str, client: int = FORMAT) -> Base:
+        """One base as it stands now, for reading."""
 
-    async def _on_connection(self, work: Callable[[Connection], Awaitable[T]]) -> T:
-        await self._slots.acquire()
-        try:
-            connection = await self._acquire()
-        except BaseException:
-            self._slots.release()
-            raise
-        try:
-            result = await self._work_or_leave(work, connection)
-        except (asyncpg.PostgresError, KbfsError):
-            self._release(connection)
-            raise
-        except BaseException:
-            self._retire(connection)
-            raise
-        self._release(connection)
-        self._pulse.answered = self._loop.time()
-        self._outage = None
-        return result
+    @call()
+    async def links(self, agent: str | None = None) -> list[LinkInfo]:
+        """Every link, or one agent's."""
 
-    async def _work_or_leave(
-        self, work: Callable[[Connection], Awaitable[T]], connection: Connection
-    ) -> T:
-        try:
-            return await work(connection)
-        except asyncpg.ReadOnlySQLTransactionError:
-            self._hosts.trusts_greeting = False
-            self._drop_idle()
-            if await connection.leave_read_only():
-                raise failures.standby(self._target.where()) from None
-            raise
+    # Runs
 
-    async def _acquire(self) -> Connection:
-        while self._idle:
-            connection = self._idle.pop()
-            if not connection.is_closed():
-                return connection
-        return await self._hosts.connect()
+    @call(patience=lambda run, agent, bases, details, machine: 60 if machine else 0)
+    async def start_run(
+        self,
+        run: str,
+        agent: str | None,
+        bases: list[str] | None,
+        details: m.RunStart,
+        machine: str | None,
+    ) -> m.Started:
+        """Starts a command on `bases`, or else an agent's turn. With `machine`, it also does what
+        `recover` does, which saves a request."""
 
-    def _release(self, connection: Connection) -> None:
-        if not connection.is_closed():
-            self._idle.append(connection)
-        self._slots.release()
+    @call(probes=True)
+    async def poll_links(self, run: str) -> list[m.Link]:
+        """Renews the run's lease, and tells which of its links still hold."""
 
-    def _retire(self, connection: Connection) -> None:
-        """The connection keeps its slot meanwhile, so that backends cannot pile up."""
-        task = self._loop.create_task(connection.retire(_TO_CANCEL))
-        self._retiring.add(task)
-        task.add_done_callback(self._retiring.discard)
-        task.add_done_callback(lambda _: self._slots.release())
+    @call(patience=60)
+    async def finish_run(self, run: str) -> None:
+        """Records the run's end. A journal that was not reconciled becomes a hold."""
 
-    def _drop_idle(self) -> None:
-        while self._idle:
-            self._idle.pop().terminate()
+    @call(patience=60)
+    async def summary(self, run: str, *, finishes: bool) -> m.Summary:
+        """What a run's report needs. With `finishes`, it first does what `finish_run` does."""
 
-    async def _shut_down(self) -> None:
-        if self._retiring:
-            await asyncio.wait(self._retiring, timeout=_TO_SEND_CANCEL)
-        # A call that is cancelled here leaves a task that retires its connection.
-        while tasks := self._loop.other_tasks():
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
-        await asyncio.gather(*(connection.retire(_TO_CLOSE) for connection in self._idle))
-        await asyncio.sleep(0)  # lets the transports close their sockets
+    @call(patience=60)
+    async def recover(self, dead: list[str], machine: str | None) -> m.Recovered:
+        """Ends the runs whose lease is over, and those that the caller knows to be dead."""
+
+    @call(patience=600)
+    async def runs(
+        self,
+        *,
+        only: str | None = None,
+        base: str | None = None,
+        agent: str | None = None,
+        last: int | None = None,
+        before: str | None = None,
+        live: bool = False,
+    ) -> list[RunInfo]:
+        """The runs, oldest first."""
+
+    # Changes
+
+    @call()
+    async def stage(self, run: str, base: int, blobs: Blobs) -> None:
+        """Sends content ahead of the commit that will name it."""
+
+    @call(patience=_for_commits)
+    async def commit(self, commits: list[m.Commit]) -> list[Outcome]:
+        """Makes all of these changes or none. It raises `Changed` if a step finds something other
+        than it expects."""
+
+    @call()
+    async def outcome(self, run: str, base: int, sequence: int) -> Outcome | None:
+        """The answer to a commit whose answer was lost. If there is none, it can no longer land."""
+
+    # The tree
+
+    @call(is_urgent=True)
+    async def revision(self, base: int) -> int | None:
+        """The count of the base's commits."""
+
+    @call(is_urgent=True)
+    async def node_at(self, base: int, folder: str, name: str) -> Node | None:
+        """What has this name in this folder."""
+
+    @call(is_urgent=True)
+    async def nodes_near(self, base: int, folder: str, name: str, most: int) -> list[m.Near]:
+        """All of a folder if it has at most `most` nodes, or else the one with this name."""
+
+    @call(patience=60)
+    async def nodes_in(self, base: int, folder: str) -> list[Node]:
+        """What is directly in a folder."""
+
+    @call(patience=60)
+    async def nodes_named(self, base: int, folders: list[str], needle: str) -> list[Node]:
+        """The documents and symlinks in these folders that have the needle in their names."""
+
+    @call(patience=WHOLE_BASE)
+    async def nodes_below(self, base: int, folder: str) -> list[m.NodeAt]:
+        """Everything below a folder by its path from there, each folder before what it holds."""
+
+    @call(patience=WHOLE_BASE)
+    async def folders_below(self, base: int, tops: list[str]) -> list[m.Folder]:
+        """The folders below any of these."""
+
+    @call(lambda run, base, ask: _for_nodes(len(ask["nodes"]) + len(ask["places"])), is_urgent=True)
+    async def survey(self, run: str | None, base: int, query: m.SurveyQuery) -> m.Surveyed:
+        """Some nodes, those at some places, and all above them, from one snapshot."""
+
+    @call(patience=lambda base, after, upto, folders, limit: 0 if limit else 60)
+    async def nodes_changed(
+        self, base: int, after: int, upto: int, folders: list[str] | None, limit: int | None
+    ) -> list[Node]:
+        """The nodes that changed between two revisions, in these folders or anywhere."""
+
+    @call(patience=WHOLE_BASE)
+    async def nodes_since(
+        self, base: int, after: int | None, mark: str | None, also: list[str]
+    ) -> list[m.FeedRow]:
+        """The nodes changed after a revision, and those in `also`; or all, if the feed cannot
+        tell."""
+
+    # Content
+
+    @call()
+    async def pieces(self, base: int, content: str) -> list[Content]:
+        """The chunks of a content, in order."""
+
+    @call()
+    async def chunks(self, base: int, hashes: bytes) -> list[bytes]:
+        """The bytes of the chunks with these hashes, of 32 bytes each, in any order."""
+
+    # Conflicts, holds and proposals
+
+    @call(patience=60)
+    async def conflicts(
+        self,
+        *,
+        only: int | None = None,
+        base: str | None = None,
+        run: str | None = None,
+        closed_too: bool = False,
+        before: int | None = None,
+        last: int | None = None,
+        agent: str | None = None,
+        pattern: str | None = None,
+    ) -> list[Conflict]:
+        """The conflicts, oldest first. `pattern` is for BASE/PATH. It and `agent` have no index."""
+
+    @call()
+    async def holds(
+        self,
+        *,
+        only: int | None = None,
+        base: str | None = None,
+        run: str | None = None,
+        closed_too: bool = False,
+    ) -> list[Hold]:
+        """The holds, oldest first."""
+
+    @call()
+    async def proposals(
+        self,
+        *,
+        only: int | None = None,
+        base: str | None = None,
+        run: str | None = None,
+        closed_too: bool = False,
+    ) -> list[Proposal]:
+        """The proposals, oldest first."""
+
+    @call(patience=60)
+    async def run_log(self, run: str, *, closed_too: bool) -> m.RunLog:
+        """A run's conflicts; the open holds on its bases, whichever run left them; and its agent's
+        recent proposals there."""
+
+    @call(patience=WHOLE_BASE)
+    async def journal(self, base: int, run: str) -> list[JournalEntry]:
+        """A run's journal. After the run's end, that is its hold."""
+
+    @call(patience=WHOLE_BASE)
+    async def proposed(self, base: int, proposal: int | None = None) -> list[m.ProposedIn]:
+        """A proposal's changes and the folders that its run proposed earlier, or else all the
+        proposed changes of the base."""
+
+    # History
+
+    @call()
+    async def versions(self, base: int, node: str) -> list[StoredVersion]:
+        """A document's versions, oldest first."""
+
+    @call()
+    async def recent_versions(self, base: int, node: str, most: int) -> list[m.RecentVersion]:
+        """A document's last versions, newest first."""
+
+    @call()
+    async def content_at(self, base: int, node: str, revision: int) -> Content | None:
+        """What a document held at a revision."""
+
+    @call(patience=WHOLE_BASE)
+    async def ever_had(self, base: int, pairs: list[m.NamedContent]) -> list[m.NamedContent]:
+        """Those of the pairs that the history has. It reads all the history."""
+
+    @call(patience=WHOLE_BASE)
+    async def events(
+        self,
+        base: int,
+        since: int | None,
+        run: str | None,
+        node: str | None,
+        after_revision: int | None,
+        after_node: str | None,
+        limit: int,
+    ) -> list[m.StoredEvent]:
+        """The events of a run, those of a node, or a page of all. It fails if any after the
+        revision `since` may have been pruned."""
+
+    @call(patience=WHOLE_BASE)
+    async def events_by_node(
+        self, base: int, run: str, after_revision: int, after_node: str, limit: int
+    ) -> list[m.StoredEvent]:
+        """All that a run did to each of the next nodes, in the order of their first changes."""
+
+    @call(patience=WHOLE_BASE)
+    async def paths(self, base: int, folders: list[tuple[str | None, int]]) -> list[str]:
+        """For each folder and revision, what the paths in that folder then started with."""
+
+    @call(patience=WHOLE_BASE)
+    async def revision_at(self, base: int, moment: datetime) -> int:
+        """The base's revision at a time, or 0 if its history starts later."""
+
+    @call(patience=WHOLE_BASE)
+    async def nodes_at(self, base: int, revision: int) -> list[m.PastNode]:
+        """The base as it stood at a revision."""
+
+    @call(patience=WHOLE_BASE)
+    async def trash_around(self, base: int, names: list[str]) -> list[TrashNode]:
+        """What is in the trash at and below a path, with the folders around it, by path and age."""
+
+    @call()
+    async def undos_of(self, run: str) -> list[str]:
+        """The runs that took this one back."""
+
+    # Sync
+
+    @call(patience=WHOLE_BASE)
+    async def tracked(self, base: int) -> list[Tracked]:
+        """What the last sync found in its folder."""
+
+    @call(patience=WHOLE_BASE)
+    async def trash_named(self, base: int, names: dict[str, None]) -> list[Trashed]:
+        """The nodes in the trash that have one of these keys as their name."""
+
+    @call()
+    async def refused_in_sync(self, base: int) -> list[m.RefusedNode]:
+        """The nodes for whose text or deletion a sync has a conflict open."""
+
+    # Listings for people. Each gives up to `limit` rows, and costs the same in a base of any size.
+
+    @call()
+    async def entry_of(self, base: int, node: str) -> Entry | None:
+        """A live node, with its path."""
+
+    @call()
+    async def entries_in(
+        self, base: int, folder: str, folders: bool, after: str, limit: int
+    ) -> list[Entry]:
+        """The folders in a folder, or else its documents, by name. Their paths are only names."""
+
+    @call(patience=60)
+    async def entries_named(
+        self, base: int, start: str, pattern: str, skip: int, limit: int
+    ) -> list[Entry]:
+        """The entries whose names begin with `start`, which has an index, and match the pattern."""
+
+    @call(patience=60)
+    async def entries_by_path(
+        self, base: int, start: str, pattern: str, folder: str, path: str, skip: int, limit: int
+    ) -> list[Entry]:
+        """Like `entries_named`, with two more patterns: for the folder's name, and for the path."""
+
+    @call()
+    async def stops(self, base: int, paths: list[list[str]]) -> list[m.Stop]:
+        """What has each path, or else the first symlink on the way to it."""
+
+    @call()
+    async def namesakes(self, base: int, endings: list[dict[str, list[str]]]) -> list[m.Namesake]:
+        """For each ending, some entries with one of its "names", in one of its "folders"."""
+
+    @call()
+    async def count_below(self, base: int, folder: str, limit: int) -> int:
+        """How many documents are below a folder."""
+
+    @call()
+    async def browse_trash(
+        self, base: int, after_revision: int, after_node: str, limit: int
+    ) -> list[m.TrashRow]:
+        """The deleted documents, the last deleted first."""
+
+    @call()
+    async def browse_journal(
+        self, base: int, run: str, after_node: str, limit: int
+    ) -> list[JournalEntry]:
+        """A run's journal, by node."""
+
+    @call()
+    async def glimpses(self, runs: list[str], base: str | None) -> list[m.Glimpse]:
+        """A little of what each of these runs has changed, in this base or in any."""
+
+    # Search
+
+    @call(patience=600)
+    async def sifted(self, base: int, query: m.SieveQuery) -> list[m.Candidate]:
+        """The documents that pass a sieve, found by reading all in the folders."""
+
+    @call(patience=600)
+    async def sifted_by_index(self, base: int, query: m.SieveQuery) -> list[m.Indexed]:
+        """Like `sifted`, through the index. It may give documents of other folders too."""
+
+    @call(patience=WHOLE_BASE)
+    async def ranked(self, base: int, query: m.RankQuery, data: bytes) -> m.Ranking:
+        """Scores the documents by BM25. `data` has the run's texts that are not stored."""
+
+    @call(patience=60)
+    async def unindexed(self, base: int) -> int:
+        """How many documents a search must scan."""
+
+    @call(patience=lambda run, base, hurries: 60 if hurries else WHOLE_BASE)
+    async def keep_index(self, run: str, base: int, hurries: bool) -> bool:
+        """Takes one step of work on the index if one is due, and says whether it did."""
+
+    # The owner's: bases, links and people
+
+    @call(is_owners=True)
+    async def create_base(self, name: str, root: str, mtime: int) -> bool:
+        """Makes an empty base with this root folder, and says whether the name was free."""
+
+    @call(is_owners=True)
+    async def configure_base(self, base: int, settings: m.BaseSettings) -> None:
+        """Changes the settings that are given."""
+
+    @call(patience=WHOLE_BASE, is_owners=True)
+    async def delete_base(self, base: int) -> None:
+        """Erases a base and its history."""
+
+    @call(is_owners=True)
+    async def link(self, agent: str, base: int, terms: m.LinkTerms) -> None:
+        """Makes a link, and the agent if it is new; or changes the terms that are given."""
+
+    @call(is_owners=True)
+    async def unlink(self, agent: str, base: int) -> bool:
+        """Removes a link, and says whether there was one."""
+
+    @call(is_owners=True)
+    async def credential(self, agent: str, *, rotate: bool) -> str:
+        """The agent's database URL. It is made if the agent has none, or if `rotate`."""
+
+    @call(is_owners=True)
+    async def revoke_credential(self, agent: str) -> bool:
+        """Withdraws the agent's URL, from open connections too, and says whether it had one."""
+
+    @call(is_owners=True)
+    async def members(self, user: str | None, base: str | None) -> list[Member]:
+        """The members, by base and then by name."""
+
+    @call(is_owners=True)
+    async def add_member(self, base: int, user: str, role: Role) -> None:
+        """Gives a person a role, in place of any that they had."""
+
+    @call(is_owners=True)
+    async def remove_member(self, base: int, user: str) -> bool:
+        """Takes a person's role away, and says whether they had one."""
+
+    # The owner's: the index
+
+    @call(patience=WHOLE_BASE, is_owners=True)
+    async def start_index(self, base: int) -> None:
+        """Gives the base an index if it has none, with all its documents waiting."""
+
+    @call(patience=WHOLE_BASE, is_owners=True)
+    async def build_index(self, base: int) -> bool:
+        """Takes one step of work on the index, and says whether there was any."""
+
+    @call(is_owners=True)
+    async def count_segments(self, base: int) -> int:
+        """How many segments the index has."""
+
+    @call(patience=WHOLE_BASE, is_owners=True)
+    async def drop_index(self, base: int) -> None:
+        """Removes the index."""
+
+    # The owner's: gc, purge and check
+
+    @call(patience=WHOLE_BASE, is_owners=True)
+    async def prunable(self, base: int, seconds: int) -> Prunable:
+        """What gc would erase under this retention."""
+
+    @call(patience=WHOLE_BASE, is_owners=True)
+    async def advance_horizon(self, base: int) -> int:
+        """Moves the oldest known revision as far as the retention and the live runs allow."""
+
+    @call(patience=WHOLE_BASE, is_owners=True)
+    async def old_trash(self, base: int, horizon: int) -> list[str]:
+        """The nodes that were deleted at or before the horizon."""
+
+    @call(patience=60, is_owners=True)
+    async def prune_trash(self, base: int, horizon: int, nodes: list[str]) -> m.PrunedTrash:
+        """Erases those of these nodes that nothing needs."""
+
+    @call(patience=WHOLE_BASE, is_owners=True)
+    async def prune_history(self, base: int, horizon: int) -> int:
+        """Erases the versions before the horizon, and says how many."""
+
+    @call(patience=WHOLE_BASE, is_owners=True)
+    async def prune_logs(self, base: int) -> int:
+        """Erases the old runs and the logs that are closed, and says how many conflicts."""
+
+    @call(patience=WHOLE_BASE, is_owners=True)
+    async def unneeded(self, base: int) -> list[m.Unneeded]:
+        """The content that nothing needs, each list before its parts."""
+
+    @call(patience=WHOLE_BASE, is_owners=True)
+    async def sweep(self, base: int, revision: int, hashes: list[str]) -> int:
+        """Frees this content, unless it is needed after the revision, and says how many bytes."""
+
+    @call(patience=WHOLE_BASE, is_owners=True)
+    async def purge(self, base: int, run: str, names: list[str]) -> Purged:
+        """Erases the documents that have or had a path, with their history and conflicts."""
+
+    @call(patience=24 * WHOLE_BASE, is_owners=True)
+    async def check(self) -> list[Problem]:
+        """Verifies what the commit is meant to keep true, in one snapshot."""

@@ -29,16 +29,17 @@ async def survey_for(
     entries = list(entries)
     places = [*places, *(entry.target for entry in entries if entry.target)]
     folders = [entry for entry in entries if entry.kind == "folder" and entry.origin]
-    return await survey(
-        {*nodes, *(entry.node for entry in entries), *(place.parent for place in places)},
-        places,
-        Also(
-            folders=[e.node for e in folders if e.target is None] or None,
-            moving=[e.node for e in folders if e.target] or None,
-            deleting=[e.node for e in entries if e.deletes_document] if entries else None,
-            in_sight=deletes_in_sight(entries) or None,
-        ),
-    )
+    also = Also()
+    if deleted := [entry.node for entry in folders if entry.target is None]:
+        also["folders"] = deleted
+    if moved := [entry.node for entry in folders if entry.target]:
+        also["moving"] = moved
+    if entries:
+        also["deleting"] = [entry.node for entry in entries if entry.deletes_document]
+    if deletes_in_sight(entries):
+        also["in_sight"] = True
+    wanted = {*nodes, *(entry.node for entry in entries), *(place.parent for place in places)}
+    return await survey(wanted, places, also)
 
 
 async def retry_on_race(attempt: Callable[[], Awaitable[T]]) -> T:

@@ -4,7 +4,7 @@ order, so phrases and exact terms are looked for here, and so are the passages."
 import bisect
 import contextlib
 from collections.abc import AsyncGenerator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from kbfs.core import text as texts
 from kbfs.core.content import Content
@@ -14,10 +14,10 @@ from kbfs.core.nodes import Place
 from kbfs.core.passages import MOST_HITS, Hit, Merit, Passage, Sought, best_passage
 from kbfs.core.queries import LONGEST_QUERY, Exact, exact_parts
 from kbfs.core.tallies import Tally, summed
-from kbfs.store import guard, wire
+from kbfs.store import guard
 from kbfs.store.area import Area
 from kbfs.store.contents import Stored
-from kbfs.store.reader import WHOLE_BASE
+from kbfs.store.messages import OwnDocument, Ranking, RankQuery, Scored
 from kbfs.store.source import InMemory, Source, read_all, text_blocks
 
 _OVERLAP = 2 * LONGEST_QUERY  # characters that a block shares with the one before
@@ -27,7 +27,7 @@ _FETCHED_AT_ONCE = 64
 class _Scored(NamedTuple):
     """A document, with the exact parts of the query that it has, or until it is read may have."""
 
-    row: dict[str, Any]  # as the store gives it
+    row: Scored
     source: Source
     order: int  # in the store's answer
     exact: Sequence[int]
@@ -39,8 +39,7 @@ class _Scored(NamedTuple):
 
 async def tally(area: Area, query: str) -> Tally:
     """It is of the whole base, whichever folder the area is."""
-    raw = await _ask(area, query, exact_parts(query), limit=0, folders=[])
-    return Tally(**raw["tally"]) if raw["tally"] else Tally(0, 0, [])
+    return (await _ask(area, query, exact_parts(query), 0, [])).tally
 
 
 async def rank(
@@ -54,30 +53,38 @@ async def rank(
             f"A search gives its best {MOST_HITS:,} at most; add words, or name a folder."
         )
     folders = None if area.is_whole_base else await area.folders()
-    scale = {"among": summed(among)._asdict()} if among else {}
-    raw = await _ask(area, query, exact, limit=skip + limit, folders=[*(folders or ())], **scale)
-    if among and len(among[0].having) != len(raw["tally"]["having"] if raw["tally"] else ()):
+    ranking = await _ask(area, query, exact, skip + limit, [*(folders or ())], among)
+    if among and len(among[0].having) != len(ranking.tally.having):
         raise Invalid("These tallies are of another query; make each with this one.")
-    found = (await _best(area, raw, exact, skip + limit))[skip:]
-    folders = folders or await area.some_folders(each.row["parent"] for each in found)
+    found = (await _best(area, ranking.documents, exact, skip + limit))[skip:]
+    folders = folders or await area.some_folders(each.row.parent for each in found)
     words: dict[bool, dict[str, list[int]]] = {False: {}, True: {}}
-    for word in raw["words"] or ():
-        words[word["is_portuguese"]].setdefault(word["word"], []).append(word["part"])
+    for word, is_portuguese, part in ranking.words:
+        words[is_portuguese].setdefault(word, []).append(part)
     hits = []
     await _fetch(area, found[:_FETCHED_AT_ONCE])
     for row, source, _, had, score in found:
-        if row["parent"] in folders:
-            hit = Hit(folders[row["parent"]] + row["name"], round(score, 4), None, None)
-            sought = Sought(words[row["is_portuguese"]], raw["weights"], [exact[n] for n in had])
+        if row.parent in folders:
+            hit = Hit(folders[row.parent] + row.name, round(score, 4), None, None)
+            sought = Sought(words[row.is_portuguese], ranking.weights, [exact[n] for n in had])
             if best := await _best_passage(source, sought):
                 hit = hit._replace(line=best.line, text=best.text, words=best.words)
             hits.append(hit)
     return hits
 
 
-async def _ask(area: Area, query: str, exact: Sequence[Exact], **details: object) -> Any:
+async def _ask(
+    area: Area,
+    query: str,
+    exact: Sequence[Exact],
+    limit: int,
+    folders: list[str],
+    among: Sequence[Tally] = (),
+) -> Ranking:
     own, data = await _own_documents(area)
-    ask = details | {
+    ask: RankQuery = {
+        "limit": limit,
+        "folders": folders,
         "query": query,
         "exact": [
             {"text": each.text, "words": each.indexed_words, "is_required": each.is_required}
@@ -87,43 +94,41 @@ async def _ask(area: Area, query: str, exact: Sequence[Exact], **details: object
         "places": [*area.hidden_places],
         "own": own,
     }
-    return await area.reader.database.json(
-        "select kbfs_api.ranked($1, $2, $3)",
-        *(area.reader.base.id, wire.dumps(ask), data),
-        patience=WHOLE_BASE,
-    )
+    if among:
+        ask["among"] = summed(among)._asdict()
+    return await area.reader.database.ranked(area.reader.base.id, ask, data)
 
 
-async def _own_documents(area: Area) -> tuple[list[dict[str, Any]], bytes]:
+async def _own_documents(area: Area) -> tuple[list[OwnDocument], bytes]:
     """Names the run's documents for the store, with the bytes of each that it does not have."""
-    own, data = list[dict[str, Any]](), bytearray()
+    own, data = list[OwnDocument](), bytearray()
     for place, source in area.own.items():
+        document = OwnDocument(parent=place.parent, name=place.name, size=source.size)
         if isinstance(source, Stored):
-            own.append(place._asdict() | source.content._asdict())
+            own.append(document | {"hash": source.content.hash})
             continue
         unsaved = await read_all(source)
         with contextlib.suppress(Blocked):  # the server is never sent what the base refuses
             guard.check_name(area.reader.rules, place.name)
             await guard.check_content(area.reader.rules, InMemory(unsaved))
-            own.append(place._asdict() | {"start": len(data), "size": len(unsaved)})
+            own.append(document | {"start": len(data), "size": len(unsaved)})
             data += unsaved
     return own, bytes(data)
 
 
-async def _best(area: Area, raw: Any, exact: Sequence[Exact], limit: int) -> list[_Scored]:
+async def _best(
+    area: Area, rows: Sequence[Scored], exact: Sequence[Exact], limit: int
+) -> list[_Scored]:
     """Reads the documents that may have an exact part, from the highest score that they could
     have, until none that is left could be among the best."""
 
-    def scored(row: dict[str, Any], order: int, had: Sequence[int]) -> _Scored:
-        source = area.own.get(Place(row["parent"], row["name"]))
-        source = source or area.contents.source(Content(row["hash"], row["size"]))
-        return _Scored(
-            row, source, order, had, row["score"] + sum(row["bonuses"][str(n)] for n in had)
-        )
+    def scored(row: Scored, order: int, had: Sequence[int]) -> _Scored:
+        source = area.own.get(Place(row.parent, row.name))
+        source = source or area.contents.source(Content(row.hash, row.size))
+        return _Scored(row, source, order, had, row.score + sum(row.bonuses[str(n)] for n in had))
 
-    rows = enumerate(raw["documents"] or ())
     hopeful = sorted(
-        (scored(row, n, [*map(int, row["bonuses"] or ())]) for n, row in rows), key=_Scored.key
+        (scored(row, n, [*map(int, row.bonuses)]) for n, row in enumerate(rows)), key=_Scored.key
     )
     required = {n for n, each in enumerate(exact) if each.is_required}
     best: list[_Scored] = []
@@ -150,7 +155,7 @@ async def _exact_in(document: _Scored, exact: Sequence[Exact]) -> list[int]:
         plain = folded(text)
         return [n for n in numbers if not any(exact[n].spans(plain))]
 
-    if missing := lacking(document.exact, document.row["name"]):
+    if missing := lacking(document.exact, document.row.name):
         async with contextlib.aclosing(_overlapping(document.source)) as blocks:
             async for _, text in blocks:
                 if not (missing := lacking(missing, text)):

@@ -1,24 +1,23 @@
 """Finds the documents that may match a pattern, and streams them."""
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from kbfs.core.content import Content
 from kbfs.core.globs import EVERY_PATH, PathFilter
 from kbfs.core.nodes import Place
 from kbfs.core.sieve import Sieve
-from kbfs.store import wire
 from kbfs.store.area import Area
 from kbfs.store.contents import Contents
+from kbfs.store.messages import Candidate, SieveQuery
 from kbfs.store.source import InMemory, Source, batches
 from kbfs.store.together import each
 
 _FOLDERS_A_QUERY = 32
 _QUERIES_AT_ONCE = 4
-_COLUMNS = "id, parent, name, hash, size"
 
 OnDocument = Callable[[str, Source], Awaitable[None]]  # its path in the base, and its bytes
-_Rows = Sequence[Any]
+_Rows = Sequence[Candidate]
 
 
 class Query(NamedTuple):
@@ -34,14 +33,14 @@ async def search(area: Area, query: Query, on_document: OnDocument) -> None:
     folders = None if area.is_whole_base else await area.folders()
     rows = await _by_index(area, query, folders or ())
     if folders is None and rows is not None:
-        parents = {*(row["parent"] for row in rows), *(place.parent for place in area.own)}
+        parents = {*(row.parent for row in rows), *(place.parent for place in area.own)}
         folders = await area.some_folders(parents)
     folders = folders or await area.folders()
 
     async def hand_over(rows: _Rows) -> None:
         found = [
             (folders[parent] + name, Content(content, size) if content else None)
-            for node, parent, name, content, size, *_ in rows
+            for node, parent, name, content, size in rows
             if node not in area.hidden and Place(parent, name) not in area.hidden_places
         ]
         await _stream(area.contents, [e for e in found if query.paths.admits(e[0])], on_document)
@@ -50,8 +49,8 @@ async def search(area: Area, query: Query, on_document: OnDocument) -> None:
         await _by_scan(area, query, [*folders], hand_over)
     else:
         order = {folder: number for number, folder in enumerate(folders)}
-        inside = (row for row in rows if row["parent"] in order)
-        await hand_over(sorted(inside, key=lambda row: (order[row["parent"]], row["name"])))
+        inside = (row for row in rows if row.parent in order)
+        await hand_over(sorted(inside, key=lambda row: (order[row.parent], row.name)))
     for place in sorted(place for place in area.own if place.parent in folders):
         if query.paths.admits(path := folders[place.parent] + place.name):
             await on_document(path, area.own[place])
@@ -61,30 +60,28 @@ async def _by_index(area: Area, query: Query, folders: Iterable[str]) -> _Rows |
     """The documents that pass, or None if it takes a scan to find them."""
     if query.names_all or b"" in query.sieve.needles:
         return None
-    sql = f"select {_COLUMNS}, must_scan from kbfs_api.sifted_by_index($1, $2)"
-    rows = await _ask(area, sql, query, folders)
-    return None if rows and rows[0]["must_scan"] else rows
+    rows = await area.reader.database.sifted_by_index(area.reader.base.id, _asked(query, folders))
+    return None if rows and rows[0].must_scan else [row.candidate for row in rows]
 
 
 async def _by_scan(
     area: Area, query: Query, folders: list[str], hand_over: Callable[[_Rows], Awaitable[None]]
 ) -> None:
-    sql = f"select {_COLUMNS} from kbfs_api.sifted($1, $2)"
+    database, base = area.reader.database, area.reader.base.id
     groups = [folders[n : n + _FOLDERS_A_QUERY] for n in range(0, len(folders), _FOLDERS_A_QUERY)]
     for start in range(0, len(groups), _QUERIES_AT_ONCE):
         asked = groups[start : start + _QUERIES_AT_ONCE]
-        answers = await each(*(_ask(area, sql, query, group) for group in asked))
+        answers = await each(*(database.sifted(base, _asked(query, group)) for group in asked))
         await hand_over([row for answer in answers for row in answer])
 
 
-async def _ask(area: Area, sql: str, query: Query, folders: Iterable[str]) -> _Rows:
-    ask = {
+def _asked(query: Query, folders: Iterable[str]) -> SieveQuery:
+    return {
         "folders": [*folders],
         "needles": [needle.hex() for needle in query.sieve.needles],
         "ignore_case": query.sieve.ignore_case,
         "names_all": query.names_all,
     }
-    return await area.reader.database.rows(sql, area.reader.base.id, wire.dumps(ask), patience=600)
 
 
 async def _stream(

@@ -53,10 +53,12 @@ class Overlay(Mirror):
         """Listing safety holds only what a failed listing deletes: a person sees all the rest."""
         places = list(places)
         wanted = {*nodes, *(node.id for node in map(self.occupant, places) if node)}
-        if also and also.moving:
+        also = also.copy() if also else Also()
+        also.pop("deleting", None)
+        if "moving" in also:
             wanted |= {node.id for node in self.proposed.values() if node.live and node.is_folder}
         wanted |= self.recall(wanted).nodes.keys()
-        stored = await super().survey(wanted, places, also and also._replace(deleting=None))
+        stored = await super().survey(wanted, places, also)
         found = self.recall([*wanted, *stored.nodes]).nodes
         return replace(
             stored,

@@ -11,9 +11,10 @@ from cachetools import LRUCache
 from kbfs.core import wording
 from kbfs.core.errors import Denied, KbfsError, Unavailable
 from kbfs.core.records import Checkpoint, Conflict, Report
-from kbfs.store import logs, proposals, runs
+from kbfs.store import logs, runs
 from kbfs.store.cache import Cache
 from kbfs.store.database import Database
+from kbfs.store.messages import Link
 from kbfs.store.writer import Writer
 from kbfs.workspace.ending import Reconciled
 from kbfs.workspace.following import Follower
@@ -80,9 +81,9 @@ class LiveRun:
         for base in self.bases.values():
             await base.follow(links.get(base.base.id))
 
-    async def _poll(self) -> dict[int, runs.Link]:
+    async def _poll(self) -> dict[int, Link]:
         try:
-            return await runs.poll(self.database, self.id)
+            return {link.base: link for link in await self.database.poll_links(self.id)}
         except Denied as error:
             for base in self.bases.values():
                 base.linked = False
@@ -98,13 +99,13 @@ class LiveRun:
         return await logs.explained(workspace.contents, replace(conflict, base=workspace.name))
 
     async def conflicts(self, *, closed_too: bool = False) -> list[Conflict]:
-        return await logs.conflicts(self.database, run=self.id, closed_too=closed_too)
+        return await self.database.conflicts(run=self.id, closed_too=closed_too)
 
     async def status(self, *, only_new: bool = False) -> RunStatus:
         await self.look()
         journal = [(name, e) for name, base in self.bases.items() for e in base.journal]
         fetched = sum(base.contents.fetched for base in self.bases.values())
-        conflicts, holds, recent = await logs.of_run(self.database, self.id, closed_too=only_new)
+        conflicts, holds, recent = await self.database.run_log(self.id, closed_too=only_new)
         # A save in several flushes may take a change back, and restore it with its next one.
         passing = {each for base in self.bases.values() for each in base.notices.overwrites}
         conflicts = [each for each in conflicts if each.is_open or each.id not in passing]
@@ -154,7 +155,7 @@ class LiveRun:
         awaited = {base: base.awaited for base in self.bases.values() if base.awaited}
         if not awaited:
             return False
-        undecided = {each.base for each in await proposals.proposals(self.database, run=self.id)}
+        undecided = {each.base for each in await self.database.proposals(run=self.id)}
         decided = [base for base in awaited if base.base.name not in undecided]
         if decided:
             await self.follow()
@@ -178,12 +179,12 @@ class LiveRun:
                 )
                 failed += [] if isinstance(error, Denied) else [base.name]
         try:
-            summary = await runs.summary(self.database, self.id, finishes=True)
+            summary = await self.database.summary(self.id, finishes=True)
         except (Denied, Unavailable):
             raise
         except KbfsError as error:  # a database that is read-only or full can still report
             problems.append(f"The run's end was not recorded, so a recovery will end it: {error}")
-            summary = await runs.summary(self.database, self.id, finishes=False)
+            summary = await self.database.summary(self.id, finishes=False)
         report, conflicts, holds, waiting = summary
         report.failed, report.proposals = failed, [each.id for each in waiting]
         still_open = [conflict for conflict in conflicts if conflict.is_open]

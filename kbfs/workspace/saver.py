@@ -12,7 +12,6 @@ from kbfs.core.nodes import Node
 from kbfs.core.retrying import NO_CHANGE
 from kbfs.core.steps import Create, Step, Update, restoring
 from kbfs.core.writing import Standing, Verdict, Write, plan_write
-from kbfs.store import logs
 from kbfs.store.contents import has_bytes, upload
 from kbfs.store.planning import retry_on_race
 from kbfs.store.source import InMemory
@@ -156,7 +155,7 @@ async def _settle_conflicts(
             tail = await offer.source.read(start * offer.appends, offer.source.size)
             judged = Review(text=Text.of(head + tail))
     elif judged.overruled and unsettled:  # the owner may have closed one that would tell of it
-        still_open = await logs.conflicts(state.writer.database, run=state.writer.run)
+        still_open = await state.writer.database.conflicts(run=state.writer.run)
         unsettled = [each for each in unsettled if each.conflict in {c.id for c in still_open}]
     has_read = offer.appends or offer.is_edit or not (stored and state.basis.awaits_read(stored.id))
     size = offer.source.size + (stored.size if stored else 0) if unsettled else 0

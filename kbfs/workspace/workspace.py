@@ -21,9 +21,9 @@ from kbfs.core.steps import Update
 from kbfs.store import index, logs
 from kbfs.store.area import Area
 from kbfs.store.cache import Cache
+from kbfs.store.messages import Link
 from kbfs.store.planning import retry_on_race
 from kbfs.store.reader import Changes, Reader
-from kbfs.store.runs import Link
 from kbfs.store.source import Source
 from kbfs.store.writer import Writer
 from kbfs.workspace import assess, ending, names, refusing, saver, search, vouching

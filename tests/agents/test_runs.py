@@ -70,16 +70,16 @@ async def test_runs_share_their_connections_and_a_cancelled_one_still_ends(store
 def test_an_edit_is_one_request_and_so_are_the_start_and_the_end(store, api):
     store.seed({"d/a": "0\n"})
     database = api._store._database  # noqa: SLF001
-    calls = [database.calls]
+    calls = [database.pool.calls]
     with api.tools("ann") as run:
-        calls.append(database.calls)
+        calls.append(database.pool.calls)
         run.read("kb/d/a")
-        before = database.calls
+        before = database.pool.calls
         for n in range(20):
             run.edit("kb/d/a", f"{n}\n", f"{n + 1}\n")
-        assert database.calls - before <= 22
-        before = database.calls
-    assert (calls[1] - calls[0], database.calls - before) == (1, 1)
+        assert database.pool.calls - before <= 22
+        before = database.pool.calls
+    assert (calls[1] - calls[0], database.pool.calls - before) == (1, 1)
 
 
 def test_a_killed_run_leaves_a_hold_which_the_next_one_finds(store):

@@ -9,7 +9,7 @@ import uuid
 import pytest
 
 from kbfs.core.errors import Unavailable
-from kbfs.store.database import Database
+from kbfs.store.postgres.pool import Pool
 from tests.support import TEXT, call, errno_of, is_gone, wait_for
 
 WAITING = "from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'"
@@ -139,7 +139,7 @@ def test_a_crash_in_the_middle_of_reconciliation_leaves_all_or_none(store):
 
 
 def test_a_long_statement_gets_its_time_only_if_it_asked_for_it(store):
-    with contextlib.closing(Database(store.url, timeout=1)) as database:
-        assert call(database.rows, "select pg_sleep(2.5)", patience=60)
+    with contextlib.closing(Pool(store.url, timeout=1)) as pool:
+        assert call(pool.rows, "select pg_sleep(2.5)", patience=60)
         with pytest.raises(Unavailable):
-            call(database.rows, "select pg_sleep(60)")
+            call(pool.rows, "select pg_sleep(60)")

@@ -6,11 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from kbfs import AsyncStore
 from kbfs.commands import documents
 from kbfs.core.errors import KbfsError, Refused
 from kbfs.core.names import Ref
-from kbfs.store import catalog, pruning, runs
-from kbfs.store.database import Database
+from kbfs.store import pruning
+from kbfs.store.postgres.backend import Postgres
 from kbfs.store.reader import Reader
 from kbfs.store.source import InMemory
 from tests.faults.pooled import url_by
@@ -30,8 +31,8 @@ def with_default(request, cluster, store):
         def connect(setting, value):
             cluster.admin(f"alter database {name} set {setting} = '{value}'")
             url = stack.enter_context(url_by(request.param, cluster, store))
-            database = stack.enter_context(contextlib.closing(Database(url)))
-            assert call(database.rows, f"show {setting}")[0][0] == value
+            database = stack.enter_context(contextlib.closing(Postgres(url)))
+            assert call(database.pool.rows, f"show {setting}")[0][0] == value
             return database
 
         yield connect
@@ -75,7 +76,7 @@ def test_a_refused_write_keeps_its_bytes_beside_gc(store, with_default, level, f
 @pytest.mark.parametrize("level", LEVELS)
 def test_gc_sees_a_run_that_started_while_it_waited(store, with_default, level):
     store.seed({"f": "1"})
-    store.do(catalog.set_retention, "kb", 0)
+    store.api(AsyncStore.configure_base, "kb", retention=0)
     base = store.do(Reader.open, "kb").base
     database = with_default("default_transaction_isolation", level)
     starts = """select kbfs_api.start_run('0123456789abcdef', 'ann', null,
@@ -85,7 +86,7 @@ def test_gc_sees_a_run_that_started_while_it_waited(store, with_default, level):
         pruned = threads.submit(call, pruning.prune, Reader(database, base))
         wait_for(lambda: store.sql(f"select {WAITING}"))
     assert (pruned.result().horizon, store.text("f", version=1)) == (1, "1")
-    store.do(runs.finish, "0123456789abcdef")
+    call(store.database.finish_run, "0123456789abcdef")
 
 
 @pytest.mark.parametrize("level", LEVELS)
@@ -113,10 +114,12 @@ def test_work_that_outlasts_the_databases_time_limit_is_done(store, with_default
         wait_for(lambda: store.sql(waited))
     assert (written.result().version, store.text("f")) == (2, "2")
     with ThreadPoolExecutor() as threads, holding(store, BASE_LOCK):
-        deleted = threads.submit(call, catalog.delete_base, database, "kb")
+        deleted = threads.submit(call, database.delete_base, call(database.base, "kb").id)
         wait_for(lambda: store.sql(waited))
-    assert (deleted.result(), store.do(catalog.bases)) == (None, [])
-    assert call(database.rows, f"show {setting}")[0][0] == "100ms", "the session was left changed"
+    assert (deleted.result(), call(store.database.bases)) == (None, [])
+    assert call(database.pool.rows, f"show {setting}")[0][0] == "100ms", (
+        "the session was left changed"
+    )
 
 
 def test_a_statement_that_someone_cancels_is_not_repeated(store):

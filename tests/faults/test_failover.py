@@ -10,7 +10,7 @@ import kbfs
 from kbfs.core.change import Changeset
 from kbfs.core.errors import Unavailable
 from kbfs.store import runs
-from kbfs.store.database import Database
+from kbfs.store.postgres.backend import Postgres
 from tests.cluster import Cluster
 from tests.faults.test_connection import WAITING, holding
 from tests.support import TEXT, call, wait_for
@@ -74,9 +74,9 @@ def end_the_wait(cluster):
 @contextlib.contextmanager
 def impatient_writer(store):
     store.seed({})
-    with contextlib.closing(Database(store.url)) as database:
+    with contextlib.closing(Postgres(store.url)) as database:
         _, (writer,) = call(runs.start, database, "mount", agent="ann")
-        database.timeout = 1.5
+        database.pool.timeout = 1.5
         yield writer
 
 

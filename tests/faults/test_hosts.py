@@ -8,7 +8,7 @@ from urllib.parse import quote
 import pytest
 
 from kbfs.core.errors import KbfsError, Unavailable
-from kbfs.store.database import Database
+from kbfs.store.postgres.pool import Pool
 from kbfs.store.postgres.private import PrivateServer
 from tests.cluster import Cluster
 from tests.faults.pooled import url_by
@@ -24,8 +24,8 @@ def through(url, *folders, query=""):
 
 
 def ask(url, sql, timeout=10):
-    with contextlib.closing(Database(url, timeout)) as database:
-        return call(database.rows, sql)[0][0]
+    with contextlib.closing(Pool(url, timeout)) as pool:
+        return call(pool.rows, sql)[0][0]
 
 
 def test_a_silent_host_does_not_keep_the_next_from_being_tried(cluster, store, proxy, tmp_path):
@@ -65,8 +65,8 @@ def test_the_primary_is_found_before_and_after_a_failover(private_home, tmp_path
 
         for wanted in ("any", "primary", "read-write", "standby", "read-only", "prefer-standby"):
             assert ask(both(wanted), IS_STANDBY) == ("standby" in wanted or wanted == "read-only")
-        run = stack.enter_context(contextlib.closing(Database(both(), 60)))
-        alone = stack.enter_context(contextlib.closing(Database(second.url, 60)))
+        run = stack.enter_context(contextlib.closing(Pool(both(), 60)))
+        alone = stack.enter_context(contextlib.closing(Pool(second.url, 60)))
         call(run.rows, "select"), call(alone.rows, "select")
 
         way.down = True
@@ -89,10 +89,10 @@ def test_sessions_that_began_read_only_are_left_when_the_database_is_not(cluster
     cluster.admin(f"alter database {name} set default_transaction_read_only = on")
     with (
         url_by(way, cluster, store, pool_size=1) as url,
-        contextlib.closing(Database(url)) as database,
+        contextlib.closing(Pool(url)) as pool,
     ):
         with pytest.raises(KbfsError, match="read-only"):
-            call(database.rows, "delete from kbfs.staged")
-        assert call(database.rows, "show transaction_read_only")[0][0] == "on"
+            call(pool.rows, "delete from kbfs.staged")
+        assert call(pool.rows, "show transaction_read_only")[0][0] == "on"
         cluster.admin(f"alter database {name} reset default_transaction_read_only")
-        assert call(database.rows, "delete from kbfs.staged") == []
+        assert call(pool.rows, "delete from kbfs.staged") == []

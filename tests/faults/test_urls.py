@@ -12,8 +12,8 @@ from urllib.parse import urlsplit
 import pytest
 
 from kbfs.core.errors import Denied, KbfsError
-from kbfs.store.database import Database
 from kbfs.store.postgres import url as urls
+from kbfs.store.postgres.pool import Pool
 from tests.cluster import Cluster
 from tests.faults.pooled import url_by
 from tests.support import call, is_gone, wait_for
@@ -69,8 +69,8 @@ def beside_the_files(tls, monkeypatch):
 
 
 def ask(url, sql=IS_ENCRYPTED):
-    with contextlib.closing(Database(url)) as database:
-        return call(database.rows, sql)[0][0]
+    with contextlib.closing(Pool(url)) as pool:
+        return call(pool.rows, sql)[0][0]
 
 
 def failure(url):
@@ -183,8 +183,8 @@ def test_keepalives_reach_the_socket(tls):
         return is_on and line.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE)
 
     for query, seconds in (("keepalives_idle=31", 31), ("keepalives=0", 0)):
-        with contextlib.closing(Database(tls.url(query))) as database:
-            assert call(database.call, idle_time) == seconds
+        with contextlib.closing(Pool(tls.url(query))) as pool:
+            assert call(pool.call, idle_time) == seconds
 
 
 @pytest.mark.parametrize("given", ["in the URL", "in variables"])

@@ -8,7 +8,7 @@ import pytest
 import trio
 
 from kbfs.core.errors import Unavailable
-from kbfs.store.database import Database
+from kbfs.store.postgres.pool import Pool
 from tests.faults.pooled import url_by
 from tests.faults.test_connection import WAITING, holding
 from tests.faults.test_defaults import BASE_LOCK
@@ -20,14 +20,14 @@ def test_statements_that_time_out_leave_no_backend_waiting(cluster, store, way):
     store.seed({})
     with contextlib.ExitStack() as stack:
         url = stack.enter_context(url_by(way, cluster, store, pool_size=40))
-        database = stack.enter_context(contextlib.closing(Database(url, timeout=0.5)))
+        pool = stack.enter_context(contextlib.closing(Pool(url, timeout=0.5)))
         stack.enter_context(holding(store, BASE_LOCK))
         threads = stack.enter_context(ThreadPoolExecutor(10))
 
         def give_up(_):
             for _ in range(3):
                 with pytest.raises(Unavailable):
-                    call(database.probe, BASE_LOCK)
+                    call(pool.probe, BASE_LOCK)
 
         callers, counts = [threads.submit(give_up, n) for n in range(10)], []
 
@@ -44,9 +44,9 @@ def test_a_call_that_its_caller_cancels_leaves_no_backend_waiting(store):
     store.seed({})
 
     async def cancel_one():
-        with contextlib.closing(Database(store.url)) as database:
+        with contextlib.closing(Pool(store.url)) as pool:
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(database.rows, BASE_LOCK)
+                nursery.start_soon(pool.rows, BASE_LOCK)
                 await trio.to_thread.run_sync(wait_for, lambda: store.sql(f"select {WAITING}"))
                 nursery.cancel_scope.cancel()
 
@@ -61,8 +61,8 @@ def test_a_transaction_on_a_server_that_falls_silent_fails_in_time(proxy):
             proxy.silent = True
             await connection.execute("select")
 
-    with contextlib.closing(Database(proxy.url, 0.5)) as database, pytest.raises(Unavailable):
-        call(database.call, work)
+    with contextlib.closing(Pool(proxy.url, 0.5)) as pool, pytest.raises(Unavailable):
+        call(pool.call, work)
 
 
 def test_a_slow_link_is_no_outage_in_either_direction(store, proxy, tmp_path):
@@ -80,13 +80,13 @@ def test_a_slow_link_is_no_outage_in_either_direction(store, proxy, tmp_path):
 def test_a_transfer_has_time_for_as_long_as_its_bytes_move(proxy, direction):
     sql = "select length($1::text)" if direction == "up" else "select repeat('x', $1)"
     value = "x" * 2_000_000 if direction == "up" else 2_000_000
-    with contextlib.closing(Database(proxy.url, 0.5)) as database:
-        call(database.rows, "select")
+    with contextlib.closing(Pool(proxy.url, 0.5)) as pool:
+        call(pool.rows, "select")
         proxy.rate = 2_000_000
-        assert call(database.probe, sql, value)  # a probe gets no patience for its size
+        assert call(pool.probe, sql, value)  # a probe gets no patience for its size
         proxy.silent = True
         with pytest.raises(Unavailable):
-            call(database.rows, sql, value)
+            call(pool.rows, sql, value)
 
 
 def test_a_transfer_that_keeps_breaking_is_given_up(proxy):
@@ -99,9 +99,9 @@ def test_a_transfer_that_keeps_breaking_is_given_up(proxy):
             breaks.append(proxy.cut_all())
         return request
 
-    with contextlib.closing(Database(proxy.url, 0.4)) as database:
-        call(database.rows, "select")
+    with contextlib.closing(Pool(proxy.url, 0.4)) as pool:
+        call(pool.rows, "select")
         passed, proxy.rate, proxy.rewrite = [0], 2_000_000, break_in_the_middle
         with pytest.raises(Unavailable):
-            call(database.probe, "select length($1::text)", "x" * 4_000_000)
+            call(pool.probe, "select length($1::text)", "x" * 4_000_000)
     assert 0 < len(breaks) < 8

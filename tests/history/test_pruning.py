@@ -7,12 +7,13 @@ from datetime import UTC, datetime
 
 import pytest
 
+from kbfs import AsyncStore
 from kbfs.commands.command import command
 from kbfs.commands.resolving import resolve
 from kbfs.core.change import Changeset
 from kbfs.core.errors import Denied, Refused
 from kbfs.core.steps import Update
-from kbfs.store import catalog, pruning
+from kbfs.store import pruning
 from kbfs.store.contents import upload
 from kbfs.store.reader import Reader
 from kbfs.store.source import InMemory
@@ -23,7 +24,7 @@ NOTHING_ELSE = {"copies": [], "other_conflicts": [], "other_bases": []}
 
 
 def gc(store, retention=0):
-    store.do(catalog.set_retention, "kb", retention)
+    store.api(AsyncStore.configure_base, "kb", retention=retention)
     return call(pruning.prune, store.do(Reader.open, "kb"))
 
 
@@ -114,7 +115,7 @@ def test_content_that_comes_back_into_use_during_a_sweep_stays(store):
     store.sql("select kbfs.prune_history(1, 2), kbfs.advance_horizon(1)")
     store.sql("update kbfs.bases set pruned = 2")
     store.put("g", "old")
-    assert store.sql("select kbfs.sweep(1, 2, $1)", f'["{old}"]') == [(0,)]
+    assert store.sql("select kbfs.sweep(1, 2, $1)", [old]) == [(0,)]
 
 
 def test_it_is_safe_beside_a_run_that_writes(store):

@@ -17,12 +17,12 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
+from kbfs import AsyncStore
 from kbfs.commands import reviewing
 from kbfs.commands.exporting import export_base
 from kbfs.commands.history import diff_run
 from kbfs.commands.undoing import undo
 from kbfs.core.errors import KbfsError
-from kbfs.store import catalog
 from kbfs.store.reader import Reader
 from tests.model.driver import FLAGS, PATHS, START, Driver
 from tests.support import EXAMPLES, call, tree
@@ -178,7 +178,7 @@ class Alone(RuleBasedStateMachine):
 
 class Reviewed(Alone):
     def start(self):
-        self.store.do(catalog.link, self.name, self.name, review=True)
+        self.store.api(AsyncStore.link, self.name, self.name, review=True)
         super().start()
 
     @rule()

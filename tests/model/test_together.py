@@ -12,9 +12,8 @@ from kbfs.commands import documents, holds
 from kbfs.core.errors import Errno, Held, Refused, Unknown
 from kbfs.core.names import Ref
 from kbfs.posix.lifecycle import Stage
-from kbfs.store import logs
 from tests.model.driver import FLAGS, PATHS, START, Driver
-from tests.support import EXAMPLES
+from tests.support import EXAMPLES, call
 
 _bases = itertools.count()
 WHO = st.integers(0, 1)
@@ -186,7 +185,7 @@ class Together(RuleBasedStateMachine):
     def finish(self, agent):
         with self.acting(agent) as driver:
             driver.finish()
-        for hold in self.store.do(logs.holds, run=agent.driver.run.id):
+        for hold in call(self.store.database.holds, run=agent.driver.run.id):
             with self.acting(agent):
                 self.store.do(holds.confirm, hold.id)
 

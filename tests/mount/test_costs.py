@@ -31,12 +31,12 @@ def read_all(mount):
 
 def test_the_queries_to_start_list_read_and_end_do_not_grow_with_the_base(store):
     def queries(base):
-        counts = [store.database.calls]
+        counts = [store.database.pool.calls]
         driver = Driver(store, base, base)
-        counts.append(store.database.calls)
+        counts.append(store.database.pool.calls)
         for step in (lambda: driver.names("0/0"), lambda: driver.read("0/0/000"), driver.finish):
             step()
-            counts.append(store.database.calls)
+            counts.append(store.database.pool.calls)
         return [after - before for before, after in itertools.pairwise(counts)]
 
     store.seed({"0/0/000": "text"}, "small", agents=["small"])
@@ -50,9 +50,9 @@ def test_a_scan_fetches_by_the_folder_and_a_few_reads_fetch_only_themselves(stor
     names = driver.names("d")
     assert [driver.read(f"d/{name}") for name in names[:2]] == [b"0", b"1"]
     assert driver.base.workspace.contents.fetched == 2
-    before = store.database.calls
+    before = store.database.pool.calls
     assert [int(driver.read(f"d/{name}")) for name in names] == list(range(300))
-    assert store.database.calls - before < 10
+    assert store.database.pool.calls - before < 10
 
 
 def test_a_scan_is_followed_into_folders_that_it_has_not_reached(store):
@@ -73,9 +73,9 @@ def test_a_scan_fetches_in_batches_in_whatever_order_it_walks(store, order):
             below = f"{path}/{name}".lstrip("/")
             yield from walk(below, depth - 1) if depth else [int(driver.read(below))]
 
-    before = store.database.calls
+    before = store.database.pool.calls
     assert sorted(walk("", 2)) == list(range(1500))
-    assert store.database.calls - before < 3 * 21  # there are 21 folders
+    assert store.database.pool.calls - before < 3 * 21  # there are 21 folders
 
 
 def test_writes_that_settle_a_long_journal_each_survey_only_their_part(store, monkeypatch):

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from kbfs.store import catalog
+from kbfs import AsyncStore
 from tests.support import TEXT, errno_of, is_gone, tree, wait_for
 
 
@@ -41,7 +41,7 @@ def test_the_root_has_the_bases_linked_at_the_start(store):
     store.seed({"a": "1"})
     store.seed({"b": "2"}, "other", agents=["bob"])
     mount = store.mount()
-    store.do(catalog.link, "ann", "other")
+    store.api(AsyncStore.link, "ann", "other")
     store.put("marker", "")
     mount.sees("marker", "")
     assert os.listdir(mount.root) == mount.bases == ["kb"]

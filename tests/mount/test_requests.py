@@ -142,9 +142,9 @@ class TestInABurst:
         store.rm("gone")
         driver.follow()
         self.write_many(driver, "calm/")
-        before = store.database.calls
+        before = store.database.pool.calls
         driver.write("calm/last", b"text")
-        assert store.database.calls - before == 1
+        assert store.database.pool.calls - before == 1
 
     def test_a_folder_that_others_have_just_made_is_shared(self, store, driver):
         self.write_many(driver)

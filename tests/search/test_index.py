@@ -8,9 +8,8 @@ import pytest
 import kbfs
 from kbfs.core.content import CHUNK_SIZE
 from kbfs.core.folding import folded
-from kbfs.store.postgres.check import check
 from tests.store.psql import Agent
-from tests.support import EXAMPLES, wait_for
+from tests.support import EXAMPLES, call, wait_for
 
 WORDS = [
     *("the", "and", "of", "is", "de", "que", "para", "uma", "run", "running", "Runs", "ação"),
@@ -152,7 +151,7 @@ def test_the_upgrade_has_an_index_of_other_words_read_again(store, api):
     for waiting in (2, 0):
         assert api.unindexed("kb") == waiting
         assert [each.path for each in api.rank("kb", "þór") + api.grep("kb", "reunião")] == [*"fg"]
-        assert store.do(check) == []
+        assert call(store.database.check) == []
         store.sql("select kbfs.build_index(base_id) from kbfs.indexes")
     assert api.unindexed("plain") == 1
 
@@ -243,7 +242,7 @@ def test_check_finds_damage_and_its_remedy_works(store, api, damage):
     store.seed({"f": "a walrus"})
     api.build_index("kb")
     store.sql(damage)
-    assert "`kbfs index --drop`" in store.do(check)[0].problem
+    assert "`kbfs index --drop`" in call(store.database.check)[0].problem
     api.drop_index("kb")
     api.build_index("kb")
 

@@ -10,31 +10,19 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from kbfs import AsyncStore
 from kbfs.core.errors import Denied
 from kbfs.core.nodes import new_id
-from kbfs.store import catalog
-from kbfs.store.database import Database
+from kbfs.store.postgres.backend import Postgres
 from tests.store.psql import Agent
 from tests.support import Store, call, wait_for
 
 _numbers = itertools.count(1)
 # Each of these is tried by name below, but for the two that tell only of the schema.
 WITH_NO_BASE_ID = {
-    *(
-        "schema",
-        "schema_version",
-        "base",
-        "bases",
-        "link_terms",
-        "proposals",
-        "poll_links",
-        "metrics",
-        "conflicts",
-        "holds",
-        "runs",
-    ),
-    *("waiting", "start_run", "finish_run", "report", "running_on", "recover"),
-    *("run_log", "summary", "glimpses_in", "undos_of"),
+    *("schema", "schema_version", "base", "bases", "links", "proposals", "poll_links", "metrics"),
+    *("conflicts", "holds", "runs", "waiting", "start_run", "finish_run", "recover", "run_log"),
+    *("summary", "glimpses", "undos_of"),
 }
 
 
@@ -111,18 +99,18 @@ def test_it_learns_nothing_of_an_unlinked_base(store, agent):
         said = agent.sql(f"select kbfs_api.{name}({', '.join(values)})", ok=False)
         assert ("may not write" if name in ("commit", "stage") else "not linked") in said, name
     assert elsewhere == WITH_NO_BASE_ID, "a new function needs a test of what it shows"
-    assert agent.sql(f"""select changed from kbfs_api.glimpses_in('["{put}"]', null)""") == "0"
-    assert "secret" not in agent.sql(f"""select kbfs_api.glimpses_in('["{put}"]', 'secret')""")
+    assert agent.sql(f"""select changed from kbfs_api.glimpses('["{put}"]', null)""") == "0"
+    assert "secret" not in agent.sql(f"""select kbfs_api.glimpses('["{put}"]', 'secret')""")
     store.cli("undo", put)
     assert agent.sql(f"select kbfs_api.undos_of('{put}')") == ""
     assert agent.sql("select kbfs_api.waiting()") == "0"
     assert "secret" not in agent.sql("select kbfs_api.metrics()")
     assert agent.sql("select open_conflicts + open_holds from kbfs_api.metrics()") == "0"
-    assert other.run not in agent.sql("select kbfs_api.running_on('')")
+    assert other.run not in agent.sql("select kbfs_api.recover('{}', '')")
     for function in ("conflicts", "holds"):
         assert agent.sql(f"select kbfs_api.{function}(null, null, null, true)") == ""
     assert "secret" not in agent.sql("select kbfs_api.bases()")
-    assert "secret" not in agent.sql("select kbfs_api.link_terms(null)")
+    assert "secret" not in agent.sql("select kbfs_api.links(null)")
     assert "secret" not in agent.sql("select kbfs_api.runs(null, null, null, null)")
     errors = [store.cli("ls", name, env=agent.env, code=1).err for name in ("secret", "absent")]
     assert errors[0].replace("secret", "absent") == errors[1]
@@ -143,7 +131,7 @@ def test_it_cannot_write_without_a_read_write_link(store, agent):
         staging = f"""stage('{agent.run}', {agent.bases[base]}, '{{"chunks": [[0, 1]]}}', 'x')"""
         assert "may not write" in agent.sql(f"select kbfs_api.{staging}", ok=False)
     assert store.rows() == before
-    store.do(catalog.link, "ann", "kb", read_only=True)
+    store.api(AsyncStore.link, "ann", "kb", read_only=True)
     assert "may not write" in agent.commit("kb", False, empty=True)
 
 
@@ -152,14 +140,14 @@ def test_it_cannot_act_as_another_agent_or_on_its_runs(store, agent):
     said = store.cli("mount", "bob", store.mount_point(), env=agent.env, code=1).err
     assert "another agent" in said
     assert "no such run" in agent.commit("kb", False, run=other.run, reconciled=True)
-    for function in ("poll_links", "finish_run", "report"):
+    for function in ("poll_links", "finish_run"):
         assert "no such run" in agent.sql(f"select kbfs_api.{function}('{other.run}')", ok=False)
     for function in ("run_log", "summary"):
         query = f"select kbfs_api.{function}('{other.run}', true)"
         assert "no such run" in agent.sql(query, ok=False)
     details = json.dumps({"mode": "mount", "lease": 1, "author": "bob", "client": 999})
     agent.sql(f"select kbfs_api.start_run('{other.run}', null, null, '{details}')", ok=False)
-    assert agent.sql(f"select kbfs_api.recover(array['{other.run}'])") == ""
+    assert agent.sql(f"select kbfs_api.recover(array['{other.run}'], null) -> 'ended'") == "[]"
     other.sh("rm a")
     assert other.unmount().deleted == 1
 
@@ -240,11 +228,11 @@ def test_a_credential_ends_even_where_its_role_cannot_be_altered(cluster, store)
         cluster.admin(f"alter role {owner} nocreaterole")
         # This owner can make no new role either, so a rotation fails whole.
         assert "lost" not in store.cli("agent", "credential", "ann", "--rotate", code=1).err
-    with contextlib.closing(Database(old)) as open_already:
-        assert call(open_already.rows, "select kbfs_api.bases()")
+    with contextlib.closing(Postgres(old)) as open_already:
+        assert call(open_already.bases)
         assert f"DROP ROLE {role}" in store.cli("agent", "credential", "ann", "--revoke").err
         with pytest.raises(Denied):
-            call(open_already.rows, "select kbfs_api.bases()")
+            call(open_already.bases)
     store.cli("ls", "kb", "--database-url", old, code=1)
     # Nor would a grant that survived give it anything.
     store.sql(f"grant usage on schema kbfs_api to {role}")

@@ -11,7 +11,6 @@ from kbfs.core.nodes import Place, new_id
 from kbfs.core.steps import Create, Delete, Erase, Update
 from kbfs.store import runs
 from kbfs.store.contents import Contents
-from kbfs.store.postgres.check import check
 from tests.support import call
 
 
@@ -102,4 +101,4 @@ def test_check_finds_damage(store, writer, damage, complaint):
     if "blobs" in damage:
         assert "kbfs check" in store.cli("cat", "kb/a", code=1).err
     store.cli("base", "delete", "kb", "--yes")
-    assert store.do(check) == []
+    assert call(store.database.check) == []

@@ -18,8 +18,7 @@ import trio
 from kbfs.core.errors import KbfsError, Superseded
 from kbfs.posix.base import MountedBase
 from kbfs.posix.items import File
-from kbfs.store.database import Database
-from kbfs.store.schema import is_behind
+from kbfs.store.postgres.backend import Postgres
 from kbfs.workspace import LiveRun
 from tools.bench import corpus
 
@@ -89,7 +88,7 @@ async def _hold(errors: _Errors) -> None:
     runs: dict[str, list[_Run]] = {base: [] for base in order["bases"]}
     async with trio.open_nursery() as alive:
         for base in [*runs] * RUNS_ON_A_BASE:
-            await is_behind(database := Database(order["url"]))
+            await (database := Postgres(order["url"])).schema()
             run = await LiveRun.start(database, base)
             alive.start_soon(run.keep_alive)
             runs[base].append(_Run(run, base))

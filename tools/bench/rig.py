@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import trio
 
-from kbfs.store.database import Database
+from kbfs.store.postgres.pool import Pool
 from kbfs.store.postgres.private import PrivateServer
 from tools.bench import corpus, prose
 
@@ -89,8 +89,8 @@ class Rig:
             return seconds, sorted(said)
 
     def sql(self, query: str) -> Any:
-        with contextlib.closing(Database(self.url, timeout=3600)) as database:
-            rows = trio.run(database.rows, query)
+        with contextlib.closing(Pool(self.url, timeout=3600)) as pool:
+            rows = trio.run(pool.rows, query)
         return rows[0][0] if rows else None
 
     def settle(self) -> None:

@@ -32,7 +32,7 @@ async def sync_folder(
     git: bool = True,
     progress: Progress = lambda done, total: None,
 ) -> Synced:
-    exists = base in [info.name for info in await catalog.bases(database)]
+    exists = base in [info.name for info in await database.bases()]
     tracked = await (await Reader.open(database, base)).tracked() if exists else {}
     async with contextlib.AsyncExitStack() as stack:
         listing = await stack.enter_async_context(listed_source(root, tracked, git=git))

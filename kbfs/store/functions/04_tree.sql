@@ -162,33 +162,28 @@ create or replace function kbfs.mark(p_base bigint, p_revision bigint) returns t
     where base_id = p_base and revision = p_revision limit 1
 $$;
 
--- Where the base stands, and whether a copy made at p_after is too old or too foreign for the feed.
-create or replace function kbfs_api.feed_header(p_base bigint, p_after bigint, p_mark text)
-returns table (newest bigint, mark text, is_everything boolean) language plpgsql stable as $$
+-- The nodes that changed after p_after, and those in p_also. If the history cannot tell which those
+-- are, it gives every live node instead. The first row has no node, so that there is always one.
+create or replace function kbfs_api.nodes_since(p_base bigint, p_after bigint, p_mark text, p_also jsonb)
+returns table (revision bigint, mark text, is_everything boolean, node kbfs.node_fields)
+language plpgsql stable as $$
+#variable_conflict use_variable
 begin
     perform kbfs.require_read(p_base);
-    return query
-        select revision, kbfs.mark(p_base, revision),
-               p_after is null or p_after not between pruned and revision
-               or kbfs.mark(p_base, p_after) is distinct from p_mark
-        from kbfs.bases where id = p_base;
-end $$;
-
--- Every live node, or else those changed after p_after and those in the array p_also.
-create or replace function kbfs_api.nodes_since(
-    p_base bigint, p_everything boolean, p_after bigint, p_also jsonb)
-returns setof kbfs.node_fields language plpgsql stable as $$
-begin
-    perform kbfs.require_read(p_base);
-    if p_everything then
-        return query select (kbfs.fields(n, n.id)).* from kbfs.nodes n
-                     where base_id = p_base and live;
+    select b.revision, kbfs.mark(p_base, b.revision),
+           p_after is null or p_after not between b.pruned and b.revision
+           or kbfs.mark(p_base, p_after) is distinct from p_mark
+    into revision, mark, is_everything from kbfs.bases b where b.id = p_base;
+    return next;
+    if is_everything then
+        return query select revision, null, true, kbfs.fields(n, n.id) from kbfs.nodes n
+                     where n.base_id = p_base and n.live;
     else
         return query
-            select (kbfs.fields(n, named.node)).*
-            from (select node from kbfs.history where base_id = p_base and revision > p_after
-                  union select jsonb_array_elements_text(p_also)::uuid) named
-            left join kbfs.node(p_base, named.node) n on true;
+            select revision, null, false, kbfs.fields(n, named.id)
+            from (select h.node from kbfs.history h where h.base_id = p_base and h.revision > p_after
+                  union select jsonb_array_elements_text(p_also)::uuid) named(id)
+            left join kbfs.node(p_base, named.id) n on true;
     end if;
 end $$;
 
@@ -311,7 +306,7 @@ returns setof kbfs.history language sql stable as $$
 $$;
 
 create or replace function kbfs_api.content_at(p_base bigint, p_node uuid, p_revision bigint)
-returns table (content text, size bigint) language plpgsql stable as $$
+returns table (hash text, size bigint) language plpgsql stable as $$
 begin
     perform kbfs.require_read(p_base);
     return query select encode(h.content, 'hex'), h.size

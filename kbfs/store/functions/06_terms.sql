@@ -98,11 +98,21 @@ begin
     perform kbfs.check_folders(v_agent);
 end $$;
 
-create or replace function kbfs_api.link_terms(p_agent text)
+create or replace function kbfs.unlink(p_agent text, p_base bigint) returns boolean
+language plpgsql as $$
+begin
+    delete from kbfs.links
+    where base_id = p_base and agent_id = (select id from kbfs.agents where name = p_agent);
+    return found;
+end $$;
+
+create or replace function kbfs_api.links(p_agent text)
 returns table (agent text, base text, read_only boolean, may_empty boolean, review boolean,
-               scopes json, folder text)
+               write text[], folder text)
 language sql stable as $$
-    select a.name, b.name, l.read_only, l.may_empty, l.review, kbfs.scopes_json(l),
+    select a.name, b.name, l.read_only, l.may_empty, l.review,
+           case when l.scopes is not null then array(
+               select value from json_each_text(kbfs.scopes_json(l)) order by value collate "C") end,
            coalesce(l.alias, b.name)
     from kbfs.links l join kbfs.agents a on a.id = l.agent_id join kbfs.bases b on b.id = l.base_id
     where a.id = coalesce(kbfs.caller(), a.id) and a.name = coalesce(p_agent, a.name)

@@ -1,7 +1,8 @@
 -- The life of a run.
 
 -- With the array p_bases, a command on those bases. Without, an agent's turn on all its own.
-create or replace function kbfs_api.start_run(p_run text, p_agent text, p_bases jsonb, p_details jsonb)
+create or replace function kbfs_api.start_run(
+    p_run text, p_agent text, p_bases jsonb, p_details jsonb, p_machine text default null)
 returns json language plpgsql as $$
 declare
     v_caller constant bigint := kbfs.caller();
@@ -52,15 +53,17 @@ begin
             and b.name = any(array(select jsonb_array_elements_text(p_bases)));
     end if;
     v_run := kbfs.require_run(p_run);
-    return (
-        select json_agg(
+    return json_build_object(
+        'running', case when p_machine is not null then
+            kbfs_api.recover('{}', p_machine) -> 'running' end,
+        'bases', (select json_agg(
             kbfs.base_json(b, n, p.start_revision, p.read_only)
             || jsonb_build_object('alias', l.alias, 'review', p.review, 'scopes', kbfs.scopes_json(l))
             order by coalesce(l.alias, b.name))
         from kbfs.run_bases p join kbfs.bases b on b.id = p.base_id
         left join kbfs.links l on l.base_id = b.id and l.agent_id = v_run.agent_id,
         kbfs.node(b.id, b.root) n
-        where p.run_id = p_run and kbfs.may_read(b.id));
+        where p.run_id = p_run and kbfs.may_read(b.id)));
 end $$;
 
 -- A run that was taken for dead is back. Its journal is its own again, but `lost_lease` stays.
@@ -132,7 +135,7 @@ begin
 end $$;
 
 -- The net effect of a run, on the bases that the caller may read.
-create or replace function kbfs_api.report(p_run text) returns json language plpgsql stable as $$
+create or replace function kbfs.report(p_run text) returns json language plpgsql stable as $$
 begin
     perform kbfs.require_run(p_run);
     return (
@@ -149,6 +152,7 @@ begin
             where p.run_id = p_run and kbfs.may_read(p.base_id)
         )
         select json_build_object(
+            'run', p_run,
             'written', count(*) filter (where wrote and (live or not own)),
             'renamed', count(*) filter (where moved and not own),
             'deleted', count(*) filter (where deleted and not own and kind <> 'folder'),
@@ -158,24 +162,16 @@ begin
         from touched);
 end $$;
 
-create or replace function kbfs_api.running_on(p_machine text) returns table (run text, process text)
-language plpgsql stable as $$
-declare
-    v_caller constant bigint := kbfs.caller();
-begin
-    return query select r.id::text, r.process from kbfs.runs r
-                 where r.state = 'running' and starts_with(r.process, p_machine)
-                   and (v_caller is null or r.agent_id = v_caller);
-end $$;
-
 -- Interrupts the runs whose lease is over, and those that the caller knows to be dead. After a
 -- restart of the server or a failover, live runs get a whole lease in which to renew theirs.
-create or replace function kbfs_api.recover(p_dead text[]) returns setof text language plpgsql as $$
+create or replace function kbfs_api.recover(p_dead text[], p_machine text) returns json
+language plpgsql as $$
 declare
     v_caller constant bigint := kbfs.caller();
     -- On a promoted standby, the time of the old primary's last commit. Elsewhere it is null.
     v_failed constant timestamptz := pg_last_xact_replay_timestamp();
     v_run text;
+    v_ended text[] := '{}';
 begin
     -- A standby started long ago, and only a superuser can see when it was promoted. So the new
     -- lease counts from the first recovery here, which also keeps it from being given twice.
@@ -191,6 +187,11 @@ begin
         order by id for no key update skip locked
     loop
         perform kbfs.end_run(v_run, 'interrupted');
-        return next v_run;
+        v_ended := v_ended || v_run;
     end loop;
+    -- The caller can tell which of these have died, though their leases are not over.
+    return json_build_object('ended', v_ended, 'running', (
+        select json_object_agg(id, process) from kbfs.runs
+        where state = 'running' and starts_with(process, p_machine)
+          and (v_caller is null or agent_id = v_caller)));
 end $$;

@@ -43,8 +43,9 @@ language sql stable as $$
         or p_run.mode = 'command' and p_run.agent_id is not null
 $$;
 
-create or replace function kbfs_api.conflicts(p_id bigint, p_base text, p_run text, p_all boolean,
-                                   p_before bigint default null, p_limit integer default null)
+create or replace function kbfs_api.conflicts(
+    p_id bigint, p_base text, p_run text, p_all boolean, p_before bigint default null,
+    p_limit integer default null, p_agent text default null, p_pattern text default null)
 returns table (id bigint, base text, path text, kind text, state text, run text, agent text,
                target text, basis_version integer, stored_version integer, winner text,
                winner_run text, size bigint, partial boolean, at timestamptz,
@@ -54,7 +55,7 @@ language plpgsql stable as $$
 declare
     v_caller constant bigint := kbfs.caller();
 begin
-    return query
+    return query select * from (
         select c.id, b.name::text, c.path, c.kind, c.state, c.run_id::text, r.author, c.target,
                c.basis_version, c.stored_version,
                (select w.author from kbfs.runs w where w.id = c.winner_run), c.winner_run::text,
@@ -76,7 +77,9 @@ begin
           and (p_run is null or c.run_id = p_run) and (p_all or c.state in ('open', 'overwrote'))
           and (p_before is null or c.id < p_before) and kbfs.may_read(c.base_id)
           and (v_caller is null or v_caller = r.agent_id or not kbfs.is_unapproved(c.base_id, r))
-        order by c.id desc limit p_limit;
+          and (p_agent is null or r.author = p_agent)
+          and (p_pattern is null or b.name || '/' || c.path ~ p_pattern)
+        order by c.id desc limit p_limit) newest order by 1;
 end $$;
 
 create or replace function kbfs_api.holds(p_id bigint, p_base text, p_run text, p_all boolean)
@@ -125,7 +128,7 @@ begin
         perform kbfs_api.finish_run(p_run);
     end if;
     return json_build_object(
-        'report', kbfs_api.report(p_run),
+        'report', kbfs.report(p_run),
         'proposals', (select json_agg(p order by p.id)
                       from kbfs_api.proposals(null, null, p_run, false) p),
         'conflicts', (select json_agg(c order by c.id)

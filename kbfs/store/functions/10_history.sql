@@ -22,7 +22,7 @@ language plpgsql stable as $$
 declare
     v_caller constant bigint := kbfs.caller();
 begin
-    return query
+    return query select * from (
         select r.id::text, r.author, r.state, r.mode,
                case when v_caller = r.agent_id or v_caller is null and not exists (
                         select from kbfs.run_bases x
@@ -39,7 +39,8 @@ begin
           and (not p_live or r.state = 'running')
           and (p_before is null or (r.started_at, r.id) < (
                (select x.started_at from kbfs.runs x where x.id = p_before), p_before))
-        order by r.started_at desc, r.id desc limit p_limit;
+        order by r.started_at desc, r.id desc limit p_limit) newest
+        order by newest.started_at, newest.id collate "C";
 end $$;
 
 -- A run's revisions from p_first on, skipping from one to the next: each may have a million rows.

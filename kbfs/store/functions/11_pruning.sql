@@ -72,11 +72,11 @@ $$;
 
 -- What gc would count under this retention. It includes what a run or an open decision holds back,
 -- as that only goes later.
-create or replace function kbfs.prunable(p_base bigint, p_retention interval,
+create or replace function kbfs.prunable(p_base bigint, p_seconds bigint,
                               out versions bigint, out trashed bigint, out conflicts bigint)
 language plpgsql stable as $$
 declare
-    v_horizon constant bigint := kbfs_api.revision_at(p_base, now() - p_retention);
+    v_horizon constant bigint := kbfs_api.revision_at(p_base, now() - make_interval(secs => p_seconds));
 begin
     with trash as (
         select id, kind from kbfs.nodes n
@@ -86,9 +86,14 @@ begin
             where old.wrote and not exists (select from trash where id = old.node)),
            (select count(*) from trash where kind <> 'folder'),
            (select count(*) from kbfs.conflicts
-            where base_id = p_base and closed_at <= now() - p_retention)
+            where base_id = p_base and closed_at <= now() - make_interval(secs => p_seconds))
     into versions, trashed, conflicts;
 end $$;
+
+create or replace function kbfs.old_trash(p_base bigint, p_horizon bigint) returns setof text
+language sql stable as $$
+    select id::text from kbfs.nodes where base_id = p_base and live is null and revision <= p_horizon
+$$;
 
 -- Of the nodes given, those that are still in the trash and hold nothing.
 create or replace function kbfs.prune_trash(p_base bigint, p_horizon bigint, p_nodes jsonb,
@@ -168,6 +173,15 @@ language sql stable as $$
         where length(n.content) > 32
     )
     select content from needed where content is not null
+$$;
+
+-- A list comes before its parts, so that no list is left without them.
+create or replace function kbfs.unneeded(p_base bigint) returns table (revision bigint, hash text)
+language sql stable as $$
+    select (select revision from kbfs.bases where id = p_base), encode(b.hash, 'hex')
+    from kbfs.blobs b
+    where base_id = p_base and not exists (select from kbfs.needed(p_base, 0) n where n = b.hash)
+    order by depth desc
 $$;
 
 -- The blobs in p_hashes were not needed as of revision p_seen. Finding them took long and no

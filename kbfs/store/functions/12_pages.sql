@@ -114,7 +114,7 @@ end $$;
 
 -- For each run: how many documents it changed, up to 100, and where one of them is. With p_base,
 -- only that base counts.
-create or replace function kbfs_api.glimpses_in(p_runs jsonb, p_base text)
+create or replace function kbfs_api.glimpses(p_runs jsonb, p_base text)
 returns table (changed bigint, base text, path text)
 language plpgsql stable as $$
 begin

@@ -244,6 +244,14 @@ create or replace function kbfs.start_index(p_base bigint) returns void language
     where base_id = p_base and live and kind = 'document' and exists (select from started)
 $$;
 
+create or replace function kbfs.drop_index(p_base bigint) returns void language sql as $$
+    delete from kbfs.indexes where base_id = p_base
+$$;
+
+create or replace function kbfs.count_segments(p_base bigint) returns bigint language sql stable as $$
+    select count(*) from kbfs.index_segments where base_id = p_base
+$$;
+
 -- One step of the owner's, who waits for the lock. It says whether there was anything to do.
 create or replace function kbfs.build_index(p_base bigint) returns boolean
 language plpgsql as $$

@@ -1,9 +1,7 @@
 """Verifies what the commit is meant to keep true."""
 
-from typing import NamedTuple
-
-from kbfs.store.database import Connection, Database
-from kbfs.store.reader import WHOLE_BASE
+from kbfs.core.catalog import Problem
+from kbfs.store.postgres.connection import Connection
 
 _EXAMPLES = 20
 
@@ -113,27 +111,16 @@ _RULES |= {
 }
 
 
-class Problem(NamedTuple):
-    """Something in a base that a commit should never have allowed."""
-
-    base: str
-    problem: str
-
-
-async def check(database: Database) -> list[Problem]:
+async def problems(connection: Connection) -> list[Problem]:
     """Reads one snapshot, so it can run beside live runs."""
-
-    async def work(connection: Connection) -> list[Problem]:
-        found = []
-        async with connection.transaction(isolation="repeatable_read", readonly=True):
-            await connection.execute("set local jit = off")
-            for complaint, query in _RULES.items():
-                rows = await connection.fetch(
-                    f"""select coalesce(b.name, '(deleted)'), q.subject
-                        from ({query}) q (base_id, subject)
-                        left join kbfs.bases b on b.id = q.base_id limit {_EXAMPLES}"""
-                )
-                found += [Problem(base, f"{subject} {complaint}") for base, subject in rows]
-        return found
-
-    return await database.call(work, patience=24 * WHOLE_BASE)
+    found = []
+    async with connection.transaction(isolation="repeatable_read", readonly=True):
+        await connection.execute("set local jit = off")
+        for complaint, query in _RULES.items():
+            rows = await connection.fetch(
+                f"""select coalesce(b.name, '(deleted)'), q.subject
+                    from ({query}) q (base_id, subject)
+                    left join kbfs.bases b on b.id = q.base_id limit {_EXAMPLES}"""
+            )
+            found += [Problem(base, f"{subject} {complaint}") for base, subject in rows]
+    return found

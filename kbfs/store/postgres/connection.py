@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import fcntl
+import json
 import socket
 import termios
 from collections.abc import AsyncIterator, Sequence
@@ -40,6 +41,7 @@ _VIEWPOINT = """
 _END_SESSION = """
     select pg_terminate_backend(pg_backend_pid())
     where current_setting('default_transaction_read_only') = 'on'"""
+_JSON = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False)
 
 
 class _Meter(asyncio.Protocol):
@@ -121,6 +123,13 @@ class Connection(_Plain):
                 await transaction.rollback()
             raise
         await transaction.commit()
+
+    async def speak_json(self) -> None:
+        """Lets JSON come and go as Python values. It takes no request to the server."""
+        for name in ("json", "jsonb"):
+            await self.set_type_codec(
+                name, schema="pg_catalog", encoder=_JSON.encode, decoder=json.loads
+            )
 
     def keep_alive(self, target: Target) -> None:
         if self._socket.family == socket.AF_UNIX:

@@ -12,8 +12,9 @@ import asyncpg
 
 from kbfs.core.errors import Unknown
 from kbfs.core.remedies import Remedy
-from kbfs.store.database import Connection, Database
 from kbfs.store.postgres import url
+from kbfs.store.postgres.connection import Connection
+from kbfs.store.postgres.pool import Pool
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +22,7 @@ _SCRAM_ROUNDS = 4096
 _NEON_REFUSES = "only supports being given plaintext passwords"
 
 
-async def issue(database: Database, agent: str, *, rotate: bool = False) -> str:
+async def issue(pool: Pool, agent: str, *, rotate: bool = False) -> str:
     """The agent's database URL. Makes its role if it has none, or if a restore left it out."""
 
     async def work(connection: Connection) -> str:
@@ -54,13 +55,13 @@ async def issue(database: Database, agent: str, *, rotate: bool = False) -> str:
             await _execute(connection, "grant usage on schema kbfs_api to %I", role)
             ((name, owner),) = await connection.fetch("select current_database(), session_user")
         _tell_of(left)
-        user = role + _tenant(url.read(database.url).options.get("user", ""), owner)
-        return url.with_login(database.url, name, user, password)
+        user = role + _tenant(url.read(pool.url).options.get("user", ""), owner)
+        return url.with_login(pool.url, name, user, password)
 
-    return await database.call(work)
+    return await pool.call(work)
 
 
-async def revoke(database: Database, agent: str) -> bool:
+async def revoke(pool: Pool, agent: str) -> bool:
     """Takes effect on open connections too. Says whether there was a credential."""
 
     async def work(connection: Connection) -> bool:
@@ -71,7 +72,7 @@ async def revoke(database: Database, agent: str) -> bool:
         _tell_of(left)
         return role is not None
 
-    return await database.call(work)
+    return await pool.call(work)
 
 
 def _tenant(login: str, role: str) -> str:

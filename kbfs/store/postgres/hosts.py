@@ -168,6 +168,7 @@ class Hosts:
         except OSError:
             connection.terminate()
             raise
+        await connection.speak_json()
         return connection
 
 

@@ -1,27 +1,25 @@
-"""Opens a store, and upgrades it if it is behind this kbfs.
+"""Upgrades a store that is behind this kbfs.
 
 `migrations/` has the numbered changes to the tables, and each is applied once. `functions/` has
 the current functions with their rights and settings, and is applied whole whenever it has changed.
 """
 
 import asyncio
-import contextlib
 import functools
 import hashlib
-from collections.abc import AsyncIterator
 from importlib import resources
 
 import asyncpg
 
 from kbfs.core.errors import Denied, KbfsError
 from kbfs.core.schema import FORMAT, RELEASE, Schema, needs_upgrade
-from kbfs.store import wire
-from kbfs.store.database import DEFAULT_TIMEOUT, Connection, Database
+from kbfs.store.postgres.backend import statement
+from kbfs.store.postgres.connection import Connection
+from kbfs.store.postgres.pool import Pool
 
 _UPGRADE_LOCK = int.from_bytes(b"kbfs")
 _OLDEST_POSTGRES = 14
 _ATTEMPTS = 30
-_ASK = f"select {wire.columns(Schema)} from kbfs_api.schema()"
 # Writers queue behind an upgrade that waits for a table, as it does during a backup, and behind
 # one whose client is paused. So it soon gives way in both cases. What it creates must belong to
 # the store's owner, even if a superuser runs it.
@@ -37,23 +35,19 @@ _FIRST_TABLE = """
         version integer primary key, at timestamptz not null default now())"""
 
 
-@contextlib.asynccontextmanager
-async def open_store(url: str, timeout: float = DEFAULT_TIMEOUT) -> AsyncIterator[Database]:
-    """Connects to a store that is fit for this kbfs, or can be made so."""
-    with contextlib.closing(Database(url, timeout)) as database:
-        if await is_behind(database):
-            await database.call(_upgrade, patience=600)
-        yield database
+async def upgrade_if_behind(pool: Pool) -> None:
+    if await is_behind(pool):
+        await pool.call(_upgrade, patience=600)
 
 
-async def is_behind(database: Database) -> bool:
+async def is_behind(pool: Pool) -> bool:
     """Whether the store needs an upgrade. It is an error if it no longer serves this kbfs."""
-    return needs_upgrade(await database.call(_stored), _digest())
+    return needs_upgrade(await pool.call(_stored), _digest())
 
 
 async def _stored(connection: Connection) -> Schema:
     try:
-        (row,) = await connection.fetch(_ASK)
+        (row,) = await connection.fetch(statement("schema"))
     except (asyncpg.InvalidSchemaNameError, asyncpg.UndefinedFunctionError):
         return Schema()  # the database is empty, or has format 1
     return Schema(**row)
