@@ -26,8 +26,10 @@ from kbfs.fuse import mounts
 from kbfs.store import catalog
 from kbfs.store.postgres.backend import Postgres
 from kbfs.store.source import InMemory, read_all
+from tests import forking
 
 EXAMPLES = int(os.environ.get("KBFS_TEST_EXAMPLES", "0"))
+FORK = os.environ.get("KBFS_TEST_FORK") != "0"
 KBFS = str(Path(sys.executable).with_name("kbfs"))
 NO_WATCHER = "import sys; sys.modules['inotify_simple'] = None"
 TEXT = "".join(f"line {n}\n" for n in range(1, 21))
@@ -115,17 +117,27 @@ class Store:
     def sql(self, query, *args):
         return [tuple(row) for row in call(self.database.pool.rows, query, *args)]
 
-    def cli(self, *args, stdin=b"", code=0, env=None, cwd=None, prefix=()):
-        done = subprocess.run(
-            [*prefix, KBFS, *args],
-            input=as_bytes(stdin),
-            capture_output=True,
-            check=False,
-            env=self.env | (env or {}),
-            cwd=cwd,
-        )
+    def start(self, *args, env=None, prefix=(), setup="", fork=FORK, **options):
+        """Starts `kbfs`, with the options of `subprocess.Popen`. It is a fork of a server that has
+        run the code `setup`, unless `fork`, a prefix or the environment calls for a new Python."""
+        env = env or {}
+        if not fork or prefix or any(name.startswith(("PYTHON", "LC_")) for name in env):
+            env = (self.with_fault(setup) if setup else {}) | env
+            return subprocess.Popen([*prefix, KBFS, *args], env=self.env | env, **options)
+        return forking.Process(forking.server(setup), "kbfs", *args, env=self.env | env, **options)
+
+    def cli(self, *args, stdin=b"", code=0, **options):
+        """Runs `kbfs` to its end. `code` is the exit code that it must have, or None for any."""
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        with self.start(*args, **pipes, **options) as process:
+            try:
+                streams = process.communicate(as_bytes(stdin))
+            except BaseException:
+                process.kill()
+                raise
+        done = subprocess.CompletedProcess(args, process.returncode, *streams)
         done.out, done.err = (x.decode(errors="replace") for x in (done.stdout, done.stderr))
-        assert "Traceback" not in done.err
+        assert "Traceback" not in done.err, done.err
         assert code is None or done.returncode == code, done.err
         return done
 
@@ -222,12 +234,11 @@ class Store:
         at = at or self.mount_point()
         if self.mode != "mount":
             flags += ("--copy",)
-        if self.mode == "unwatched":
-            env = self.with_fault(NO_WATCHER) | (env or {})
+        options = {"setup": NO_WATCHER} if self.mode == "unwatched" else {}
         if self.has_sidecar:
             mount = self._mount_in_sidecar(at, [KBFS, "--json", "mount", agent, at, *flags])
         else:
-            mount = Mount(self, at, self.json("mount", agent, at, *flags, env=env))
+            mount = Mount(self, at, self.json("mount", agent, at, *flags, env=env, **options))
         self._mounts.append(mount)
         return mount
 

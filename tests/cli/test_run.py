@@ -78,6 +78,7 @@ def test_the_password_is_in_no_argument_log_or_environment(store, at):
         "-c",
         script,
         env={"PGPASSWORD": password},
+        fork=False,  # the daemon of a fork would not be its child
     )
     assert "kbfs.daemon" in done.out and password not in done.out + done.err
     (log,) = (store.folder / "home/logs").iterdir()

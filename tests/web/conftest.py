@@ -9,7 +9,9 @@ from urllib.parse import urlencode, urlsplit
 import pytest
 from playwright.sync_api import sync_playwright
 
-from tests.support import KBFS
+from tests.support import FORK
+
+WITH_THE_PAGE = "import kbfs.web.server, kbfs.web.markdown.parsing"
 
 
 class Site:
@@ -53,10 +55,13 @@ class Site:
 @pytest.fixture
 def serve(store, tmp_path):
     @contextlib.contextmanager
-    def serving(*flags, env):
+    def serving(*flags, env, fork):
         with (tmp_path / "serve.log").open("w+") as log:
-            command = [KBFS, "--json", "serve", "--port", "0", "--author", "owner", *flags]
-            with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=log) as server:
+            command = ["--json", "serve", "--port", "0", "--author", "owner", *flags]
+            streams = {"stdout": subprocess.PIPE, "stderr": log}
+            with store.start(
+                *command, env=env, setup=WITH_THE_PAGE, fork=fork, **streams
+            ) as server:
                 try:
                     told = json.loads(server.stdout.readline())
                     yield Site(
@@ -69,12 +74,17 @@ def serve(store, tmp_path):
             assert server.returncode == 0 and "Traceback" not in said, said
 
     with contextlib.ExitStack() as stack:
-        yield lambda *flags, **env: stack.enter_context(serving(*flags, env=store.env | env))
+
+        def start(*flags, fork=FORK, **env):
+            return stack.enter_context(serving(*flags, env=env, fork=fork))
+
+        yield start
 
 
 @pytest.fixture
-def site(serve):
-    site = serve()
+def site(serve, request):
+    """A site that has been entered. A test may give `serve`'s options as an indirect parameter."""
+    site = serve(**getattr(request, "param", {}))
     site.enter()
     return site
 

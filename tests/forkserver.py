@@ -1,0 +1,127 @@
+"""A process that has imported kbfs, and forks a copy of itself for each program that is asked for.
+
+`tests/forking.py` starts it, and is its only client. A request is one message on the socket that
+is its stdin, and carries five descriptors: the program's stdin, stdout and stderr, the other end of
+that socket, and a line to the client. On the line the client sends a `Request`, and is told the
+program's pid, and later its exit code.
+"""
+
+import contextlib
+import gc
+import importlib
+import json
+import os
+import pkgutil
+import runpy
+import select
+import socket
+import subprocess
+import sys
+import traceback
+
+import kbfs
+from tests import forking
+
+# These are slow to import, and few programs need them. A `__main__` would run when imported.
+_NOT_PRELOADED = {"__main__", "adapters", "distill", "mcp", "web"}
+
+
+def preload(package):
+    """Imports the modules of a package, and of the packages in it."""
+    for found in pkgutil.iter_modules(package.__path__):
+        if found.name not in _NOT_PRELOADED:
+            module = importlib.import_module(f"{package.__name__}.{found.name}")
+            if found.ispkg:
+                preload(module)
+
+
+def serve(requests):
+    """Starts programs and reports their ends, until no client is left."""
+    running = {}  # for each program, a descriptor that is readable at its end -> its pid and line
+    while True:
+        ready = select.select([requests, *running], [], [])[0][0]
+        if ready in running:
+            pid, line = running.pop(ready)
+            _tell(line, os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+            os.close(line)
+            os.close(ready)
+            continue
+        message, descriptors, _, _ = socket.recv_fds(requests, 1, 5)
+        if not message:
+            return
+        if (pid := os.fork()) == 0:
+            _become(*descriptors)
+        line = descriptors.pop()
+        running[os.pidfd_open(pid)] = pid, line
+        _tell(line, pid)
+        for descriptor in descriptors:
+            os.close(descriptor)
+
+
+def _tell(line, number):
+    with contextlib.suppress(ConnectionError):  # `kbfs mount` does not wait for its daemon
+        os.write(line, b"%d\n" % number)
+
+
+def _become(stdin, stdout, stderr, server, line):
+    """Turns the new process into the program, as if Python had been started for it."""
+    code = 1
+    try:
+        with open(line, "rb") as incoming:
+            request = forking.Request(*json.loads(incoming.readline()))
+        for number, descriptor in enumerate((stdin, stdout, stderr, server)):
+            os.dup2(descriptor, number, inheritable=number < 3)
+        os.closerange(4, os.sysconf("SC_OPEN_MAX"))
+        sys.stdin = open(0, encoding="utf-8", errors="surrogateescape", closefd=False)  # noqa: SIM115
+        sys.stdout = open(1, "w", encoding="utf-8", closefd=False)  # noqa: SIM115
+        sys.stderr = open(2, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
+        if request.start_new_session:
+            os.setsid()
+        os.chdir(request.cwd)
+        os.environ.clear()
+        os.environ.update(request.env)
+        _fork_own_programs(socket.socket(fileno=3))
+        code = _run(request.module, request.args)
+        sys.stdout.flush()
+    except BaseException:
+        traceback.print_exc()
+        code = 1
+    finally:
+        os._exit(code)
+
+
+def _fork_own_programs(server):
+    """Has the daemon and the page's workers forked too. kbfs starts them with `python -m`."""
+
+    class Popen(subprocess.Popen):
+        def __new__(cls, args, *more, **options):
+            if options.get("start_new_session") and args[:3] == [sys.executable, "-P", "-m"]:
+                return forking.Process(server, *args[3:], **options)
+            return super().__new__(cls)
+
+    subprocess.Popen = Popen
+
+
+def _run(module, args):
+    sys.argv = [module, *args]
+    sys.orig_argv = [sys.executable, "-P", "-m", module, *args]
+    sys.modules.pop(module, None)  # runpy warns about a module that has been imported
+    try:
+        runpy.run_module(module, run_name="__main__")
+    except SystemExit as exit:
+        return exit.code or 0
+    return 0
+
+
+def main(setup):
+    exec(setup, {})
+    preload(kbfs)
+    gc.freeze()  # a collection would touch, and so copy, every page of a fork
+    # The server is nobody's child, so that it does not disturb a test that counts its children.
+    if os.fork() == 0:
+        serve(socket.socket(fileno=0))
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
