@@ -1,5 +1,45 @@
 -- Reading the past: runs, events, the trash, and a base as it stood.
 
+-- A node's row in the history as it stood at a revision.
+create or replace function kbfs.as_of(p_base bigint, p_node uuid, p_revision bigint)
+returns setof kbfs.history language sql stable as $$
+    select * from kbfs.history where base_id = p_base and node = p_node and revision <= p_revision
+    order by revision desc limit 1
+$$;
+
+create or replace function kbfs_api.versions(p_base bigint, p_node uuid)
+returns table (version integer, size bigint, content text, author text, run text,
+               at timestamptz, handle bigint)
+language plpgsql stable as $$
+begin
+    perform kbfs.require_read(p_base);
+    return query
+        select h.version, h.size, encode(h.content, 'hex'),
+               (select r.author from kbfs.runs r where r.id = h.run_id), h.run_id::text, h.at, h.handle
+        from kbfs.history h where h.base_id = p_base and h.node = p_node and h.wrote
+        order by h.revision;
+end $$;
+
+-- The last few versions of a document, the newest first.
+create or replace function kbfs_api.recent_versions(p_base bigint, p_node uuid, p_most integer)
+returns table (version integer, size bigint, content text, revision bigint)
+language plpgsql stable as $$
+begin
+    perform kbfs.require_read(p_base);
+    return query
+        select h.version, h.size, encode(h.content, 'hex'), h.revision
+        from kbfs.history h where h.base_id = p_base and h.node = p_node and h.wrote
+        order by h.revision desc limit p_most;
+end $$;
+
+create or replace function kbfs_api.content_at(p_base bigint, p_node uuid, p_revision bigint)
+returns table (hash text, size bigint) language plpgsql stable as $$
+begin
+    perform kbfs.require_read(p_base);
+    return query select encode(h.content, 'hex'), h.size
+                 from kbfs.as_of(p_base, p_node, p_revision) h;
+end $$;
+
 create or replace function kbfs.require_kept(p_base bigint, p_revision bigint) returns void
 language plpgsql stable as $$
 declare

@@ -1,0 +1,113 @@
+-- The survey: one snapshot of the nodes and counts from which a client plans a commit.
+
+-- Whether a document remains that the run has not deleted, and that is not there only because
+-- someone else added or changed it during the run.
+create or replace function kbfs.has_survivor(p_part kbfs.run_bases, p_deleting uuid[]) returns boolean
+language plpgsql stable as $$
+begin
+    -- Of any n + 1 documents, one is not among the n to be deleted.
+    return exists (
+        (select id from kbfs.nodes
+         where base_id = p_part.base_id and live and kind = 'document'
+           and (p_part.run_id in (written_by, placed_by)
+                or greatest(written, placed) <= p_part.start_revision)
+         limit cardinality(p_deleting) + 1)
+        except select unnest(p_deleting));
+end $$;
+
+-- The same, for a run that deletes a document in plain sight. `rm -rf *` leaves what is hidden, so
+-- a name that starts with a dot, and all below it, does not count as a document that remains.
+create or replace function kbfs.has_visible_survivor(p_part kbfs.run_bases, p_deleting uuid[])
+returns boolean language plpgsql stable as $$
+begin
+    return exists (
+        with recursive visible as (
+            select root as id from kbfs.bases where id = p_part.base_id
+            union all
+            select n.id from visible v,
+                lateral (select id from kbfs.nodes where base_id = p_part.base_id and parent = v.id
+                           and live and kind = 'folder' and name not like '.%' offset 0) n
+        )
+        (select n.id from visible v, kbfs.children(p_part.base_id, v.id) n
+         where n.kind = 'document' and n.name not like '.%'
+           and (p_part.run_id in (n.written_by, n.placed_by)
+                or greatest(n.written, n.placed) <= p_part.start_revision)
+         limit cardinality(p_deleting) + 1)
+        except select unnest(p_deleting));
+end $$;
+
+-- What a plan needs to know, from one snapshot: the nodes asked for, those at the places asked
+-- for, the folders below those `moving`, all their ancestors, and what listing safety weighs.
+create or replace function kbfs_api.survey(p_run text, p_base bigint, p_ask jsonb) returns json
+language plpgsql stable as $$
+declare
+    v_part kbfs.run_bases;
+    v_deleting uuid[];
+    v_nodes json;
+    v_departures json;
+    v_is_calm boolean;
+    v_children json;
+    v_safety json;
+begin
+    perform kbfs.require_read(p_base);
+    perform kbfs.require_client(client) from kbfs.runs where id = p_run;
+    if p_run is null then
+        -- With no run, nothing counts as changed during it.
+        select id, revision, 0, false, false
+        into v_part.base_id, v_part.start_revision, v_part.deleted, v_part.lost_lease, v_part.has_gap
+        from kbfs.bases where id = p_base;
+    elsif p_ask ?| array['vacated', 'deleting'] then
+        perform kbfs.require_run(p_run);
+        select * into v_part from kbfs.run_bases where base_id = p_base and run_id = p_run;
+    end if;
+    with recursive seen as (
+        select n.* from jsonb_array_elements_text(p_ask -> 'nodes') as wanted,
+                        kbfs.node(p_base, wanted::uuid) n
+        union
+        select n.* from jsonb_array_elements(p_ask -> 'places') as place,
+                        kbfs.child(p_base, (place ->> 0)::uuid, place ->> 1) n
+        union
+        select n.* from kbfs.folders_below(p_base, p_ask -> 'moving') f, kbfs.node(p_base, f.id) n
+        where p_ask ? 'moving'
+    ), above as (
+        select parent as id from seen
+        union
+        select n.parent from above, kbfs.node(p_base, above.id) n
+    )
+    select coalesce(json_agg(node), '[]') into v_nodes from (
+        select kbfs.fields(seen::kbfs.nodes, seen.id) as node from seen
+        union all
+        select kbfs.fields(n, n.id) from above, kbfs.node(p_base, above.id) n
+    ) everything;
+    if p_ask ? 'vacated' then
+        select json_agg(json_build_object('node', node, 'arrived', old_placed, 'left', revision))
+        into v_departures from kbfs.history
+        where base_id = p_base and old_parent = (p_ask -> 'vacated' ->> 0)::uuid
+          and old_name = p_ask -> 'vacated' ->> 1 and revision > v_part.start_revision
+          and run_id <> p_run and kind <> 'folder';
+        -- A folder with a long history is taken to have departures, as finding out would be slow.
+        select count(*) < 200 and bool_or(revision > v_part.start_revision and run_id <> p_run)
+               is not true
+        into v_is_calm
+        from (select revision, run_id from kbfs.history
+              where base_id = p_base and old_parent = (p_ask -> 'vacated' ->> 0)::uuid limit 200) h;
+    end if;
+    if p_ask ? 'folders' then
+        select json_object_agg(f, (select count(*) from kbfs.children(p_base, f::uuid)))
+        into v_children from jsonb_array_elements_text(p_ask -> 'folders') as f;
+    end if;
+    if p_ask ? 'deleting' then
+        v_deleting := array(select jsonb_array_elements_text(p_ask -> 'deleting')::uuid);
+        select json_build_object(
+            'has_survivor', case when v_deleting = '{}' then true
+                                 when p_ask ? 'in_sight'
+                                     then kbfs.has_visible_survivor(v_part, v_deleting)
+                                 else kbfs.has_survivor(v_part, v_deleting) end,
+            'documents', documents, 'deleted', v_part.deleted,
+            'max_delete', max_delete, 'max_delete_is_percent', max_delete_is_percent,
+            'lost_lease', v_part.lost_lease, 'has_gap', v_part.has_gap)
+        into v_safety from kbfs.bases where id = p_base;
+    end if;
+    return json_build_object('nodes', v_nodes, 'departures', v_departures, 'is_calm', v_is_calm,
+                             'children', v_children, 'safety', v_safety);
+end $$;
