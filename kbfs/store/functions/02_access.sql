@@ -1,5 +1,8 @@
--- Who is calling, and what they may touch. Every kbfs_api function starts with one of these.
--- The error codes KB001 to KB007 are listed in store/failures.py.
+-- Who is calling, and what they may touch.
+--
+-- The functions of kbfs_api run with the owner's rights, so each checks its caller with one of these.
+-- An agent is known by its Postgres role, and its links say which bases it may use. store/failures.py
+-- lists the error codes KB001 to KB007.
 
 -- The calling agent, or null for the owner.
 create or replace function kbfs.caller() returns bigint language plpgsql stable as $$
@@ -18,8 +21,8 @@ begin
     return v_agent;
 end $$;
 
--- The store's owner, acting for a person, sets kbfs.person and kbfs.role for its transaction.
--- That hides the bases in which the person lacks that role.
+-- Whether a base is visible to the person for whom the web page acts. The page names the person and
+-- the role needed in the settings kbfs.person and kbfs.role. Without those, every base is visible.
 create or replace function kbfs.is_shown(p_base bigint) returns boolean language plpgsql stable as $$
 declare
     v_person constant text := nullif(current_setting('kbfs.person', true), '');
@@ -49,7 +52,7 @@ begin
     end if;
 end $$;
 
--- An unlinked base gets the same answer as one that does not exist.
+-- A base that the agent is not linked to gets the same error as one that does not exist.
 create or replace function kbfs.require_base(p_name text) returns kbfs.bases
 language plpgsql stable as $$
 declare

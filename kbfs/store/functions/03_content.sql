@@ -1,5 +1,7 @@
--- Immutable content. The server computes every hash, so a client cannot store bytes under a
--- name that belongs to other bytes.
+-- The bytes of documents, as immutable blobs that are named by their hashes.
+--
+-- A blob is a chunk of at most 256 KiB, or a list of other blobs. A chunk's hash has 32 bytes and a
+-- list's has 33. The server computes every hash, so a client cannot forge one.
 
 create or replace function kbfs.put_chunk(p_base bigint, p_data bytea) returns bytea language plpgsql as $$
 declare
@@ -32,8 +34,8 @@ begin
     return v_hash;
 end $$;
 
--- Each chunk is an offset and a length in p_data, as asyncpg needs an extra query to send an
--- array of bytea.
+-- Cuts p_data into chunks, by the offsets and lengths in p_blobs. The chunks travel as one value
+-- because asyncpg needs an extra query to send an array of bytea.
 create or replace function kbfs.chunks_in(p_blobs jsonb, p_data bytea) returns table (chunk bytea)
 language sql immutable as $$
     select substring(p_data from (span -> 0)::integer + 1 for (span -> 1)::integer)
@@ -82,13 +84,14 @@ create or replace function kbfs.bytes(p_base bigint, p_content bytea) returns by
         lateral (select data from kbfs.blobs where base_id = p_base and hash = p.hash offset 0) b
 $$;
 
+-- The same bytes as kbfs.bytes, but quicker for content of one chunk.
 create or replace function kbfs.whole(p_base bigint, p_content bytea) returns table (data bytea)
 language sql stable as $$
     select coalesce(data, kbfs.bytes(p_base, p_content)) from kbfs.blobs
     where base_id = p_base and hash = p_content offset 0
 $$;
 
--- False where finding out would take more than a chunk of each.
+-- Whether p_start is a prefix of p_content. It compares only one chunk, and so may wrongly say no.
 create or replace function kbfs.begins_with(p_base bigint, p_content bytea, p_start bytea) returns boolean
 language plpgsql stable as $$
 begin
@@ -99,8 +102,8 @@ begin
           and substring(head.data for start.size::integer) = start.data);
 end $$;
 
--- The content p_head followed by p_tail, at the cost of the tail. Every 64th append flattens the
--- list and joins its small last chunks, so that reading stays cheap too.
+-- Stores p_head followed by p_tail as a list of the two, so an append costs only its own size. At a
+-- depth of 64 it flattens the list and joins its small last chunks, so that reading stays cheap.
 create or replace function kbfs.extend(p_base bigint, p_head bytea, p_tail bytea) returns bytea
 language plpgsql as $$
 declare
@@ -137,7 +140,7 @@ begin
     return case when cardinality(v_kept) = 1 then v_kept[1] else kbfs.put_list(p_base, v_kept) end;
 end $$;
 
--- Sends the first chunks of a large document ahead of its commit.
+-- Stores the first chunks of a large document ahead of its commit, and protects them from gc.
 create or replace function kbfs_api.stage(p_run text, p_base bigint, p_blobs jsonb, p_data bytea) returns void
 language plpgsql as $$
 begin
@@ -157,7 +160,7 @@ begin
                  from kbfs.pieces(p_base, decode(p_content, 'hex')) p order by p.n;
 end $$;
 
--- p_hashes is the hashes end to end.
+-- The bytes of some chunks. p_hashes is their hashes, concatenated.
 create or replace function kbfs_api.chunks(p_base bigint, p_hashes bytea) returns setof bytea
 language plpgsql stable as $$
 begin

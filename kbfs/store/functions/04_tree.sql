@@ -1,7 +1,10 @@
--- Reading the tree. `lateral (… offset 0)` pins each join to an index probe for each row:
--- statistics lag behind a large import, and a plan that scans the base costs seconds.
+-- Reading a base's tree of nodes (folders, documents and symlinks), and what has changed in it.
+--
+-- Here and in the other files, `lateral (… offset 0)` forces a join to probe an index for each row.
+-- Statistics lag behind a large import, and a plan that scans the base instead costs seconds.
 
--- The id is given apart, so that a node which an outer join did not find stands as an erased one.
+-- A node as clients get it. If an outer join found no node, the result has only p_id, which clients
+-- read as an erased node.
 create or replace function kbfs.fields(n kbfs.nodes, p_id uuid) returns kbfs.node_fields
 language sql stable as $$
     select row(p_id, n.parent, n.name, n.kind, n.version, n.size, encode(n.content, 'hex'), n.mode,
@@ -9,8 +12,8 @@ language sql stable as $$
                n.rewritten)::kbfs.node_fields
 $$;
 
--- Where most bases are empty, every index that starts with the base looks as good as the primary
--- key. Only that one has the order which is asked for here.
+-- A node by its id. The `between` and the order force the primary key: if most bases are empty, the
+-- planner thinks any index that starts with the base is as good.
 create or replace function kbfs.node(p_base bigint, p_id uuid) returns setof kbfs.nodes
 language sql stable as $$
     select * from kbfs.nodes where base_id = p_base and id between p_id and p_id order by id limit 1
@@ -65,8 +68,8 @@ begin
     return query select (kbfs.fields(n, n.id)).* from kbfs.children(p_base, p_folder) n;
 end $$;
 
--- All that a folder holds if that is at most p_most nodes, or else the one with this name. There is
--- always a row, to say which.
+-- A folder's children if there are at most p_most, or else only the child with this name. There is
+-- always a row, whose `is_all` says which.
 create or replace function kbfs_api.nodes_near(p_base bigint, p_folder uuid, p_name text, p_most bigint)
 returns table (is_all boolean, node kbfs.node_fields) language plpgsql stable as $$
 begin
@@ -103,7 +106,8 @@ begin
     return (select revision from kbfs.bases where id = p_base);
 end $$;
 
--- The present state of the nodes changed in (p_after, p_upto].
+-- The present state of the nodes that changed after revision p_after and up to p_upto. If p_folders
+-- is given, it leaves out changes in other folders.
 create or replace function kbfs_api.nodes_changed(
     p_base bigint, p_after bigint, p_upto bigint, p_folders text[], p_limit integer)
 returns setof kbfs.node_fields language plpgsql stable as $$
@@ -120,7 +124,8 @@ begin
         left join kbfs.node(p_base, h.node) n on true;
 end $$;
 
--- When a revision was made. A store restored from a backup gives the same number to another.
+-- The time at which a revision was made. It identifies the revision, since a store that was restored
+-- from a backup uses the same numbers again.
 create or replace function kbfs.mark(p_base bigint, p_revision bigint) returns text language sql stable as $$
     select extract(epoch from at)::text from kbfs.history
     where base_id = p_base and revision = p_revision limit 1
@@ -151,6 +156,7 @@ begin
     end if;
 end $$;
 
+-- Those of some [name, hash] pairs that a document of the base has ever had.
 create or replace function kbfs_api.ever_had(p_base bigint, p_pairs jsonb)
 returns table (name text, content text) language plpgsql stable as $$
 begin
@@ -168,7 +174,7 @@ begin
     return query select f.id::text, f.parent::text, f.name from kbfs.folders_below(p_base, p_tops) f;
 end $$;
 
--- What is no folder in some folders, and has the needle in its name.
+-- The documents and symlinks in some folders whose names contain p_needle.
 create or replace function kbfs_api.nodes_named(p_base bigint, p_folders jsonb, p_needle text)
 returns setof kbfs.node_fields language plpgsql stable as $$
 begin

@@ -1,7 +1,7 @@
 -- The survey: one snapshot of the nodes and counts from which a client plans a commit.
 
--- Whether a document remains that the run has not deleted, and that is not there only because
--- someone else added or changed it during the run.
+-- Listing safety's question: would a document remain after deleting p_deleting? One that someone else
+-- added or changed during the run does not count.
 create or replace function kbfs.has_survivor(p_part kbfs.run_bases, p_deleting uuid[]) returns boolean
 language plpgsql stable as $$
 begin
@@ -15,8 +15,7 @@ begin
         except select unnest(p_deleting));
 end $$;
 
--- The same, for a run that deletes a document in plain sight. `rm -rf *` leaves what is hidden, so
--- a name that starts with a dot, and all below it, does not count as a document that remains.
+-- The same, but nothing hidden or in a hidden folder counts either, as `rm -rf *` leaves that.
 create or replace function kbfs.has_visible_survivor(p_part kbfs.run_bases, p_deleting uuid[])
 returns boolean language plpgsql stable as $$
 begin
@@ -36,8 +35,11 @@ begin
         except select unnest(p_deleting));
 end $$;
 
--- What a plan needs to know, from one snapshot: the nodes asked for, those at the places asked
--- for, the folders below those `moving`, all their ancestors, and what listing safety weighs.
+-- Gives the nodes that p_ask names in `nodes` and `places`, with their ancestors. Its other keys are:
+--   moving    folders whose subfolders are wanted too
+--   folders   folders whose children are to be counted
+--   vacated   a place, to learn which documents other runs have moved or deleted from it
+--   deleting  documents that the run means to delete, to learn what listing safety needs
 create or replace function kbfs_api.survey(p_run text, p_base bigint, p_ask jsonb) returns json
 language plpgsql stable as $$
 declare
@@ -85,7 +87,8 @@ begin
         where base_id = p_base and old_parent = (p_ask -> 'vacated' ->> 0)::uuid
           and old_name = p_ask -> 'vacated' ->> 1 and revision > v_part.start_revision
           and run_id <> p_run and kind <> 'folder';
-        -- A folder with a long history is taken to have departures, as finding out would be slow.
+        -- The folder is calm if no other run took anything from it, so the client need not ask about
+        -- its other names. One with a long history is never calm, as finding out would be slow.
         select count(*) < 200 and bool_or(revision > v_part.start_revision and run_id <> p_run)
                is not true
         into v_is_calm

@@ -1,8 +1,13 @@
--- Changing the tree. The caller holds the base's lock. A step says what it expects to find; if
--- the store differs, or the result is no tree, KB001 undoes all and the client plans again.
+-- Applying a commit's steps to the tree. The caller holds the base's lock.
+--
+-- A step creates, changes, deletes, restores or erases one node (core/steps.py). It is a
+-- compare-and-swap: it names the version, content and place that it expects to find. One statement
+-- applies all the steps and writes their history, so two nodes can swap names. Only then is the
+-- result checked to be a tree. If a step's expectation or a check fails, the error KB001 rolls the
+-- transaction back, and the client surveys and plans again.
 
--- A node may be erased only by its maker, and only if every byte that it ever held is kept: by
--- another step of this change, a conflict of the run, or the history of the document `kept_in`.
+-- Erasing leaves no history, so it is only for a run's own temporary files. All their bytes must be
+-- kept elsewhere: by another step, in a conflict of the run, or in the history of `kept_in`.
 create or replace function kbfs.check_erasures(p_base bigint, p_run text, p_steps jsonb) returns void
 language plpgsql as $$
 declare
@@ -35,7 +40,7 @@ begin
     end loop;
 end $$;
 
--- A folder in the root has depth 1. It must be part of no cycle.
+-- A folder in the root has depth 1. Call it only after kbfs.check_tree has ruled out cycles.
 create or replace function kbfs.depth_of(p_base bigint, p_folder uuid) returns integer
 language plpgsql stable as $$
 begin
@@ -45,7 +50,8 @@ begin
             select count(parent) from up);
 end $$;
 
--- A folder that is too deep already may stay there or rise, so that its base can be mended.
+-- Refuses a revision that nests folders too deep. A folder that was too deep already may stay or move
+-- up, so that its base can be repaired.
 create or replace function kbfs.check_depth(p_base bigint, p_revision bigint) returns void
 language plpgsql as $$
 begin
@@ -68,6 +74,7 @@ begin
     end if;
 end $$;
 
+-- Refuses a revision that orphans a node, deletes a folder that is not empty, or makes a cycle.
 create or replace function kbfs.check_tree(p_base bigint, p_revision bigint) returns void
 language plpgsql as $$
 begin
@@ -104,6 +111,8 @@ begin
     end if;
 end $$;
 
+-- Applies the steps as revision p_base.revision. It gives the change in the base's documents and
+-- bytes, and counts the deleted documents, with those that the run made itself apart.
 create or replace function kbfs.apply_steps(
     p_base kbfs.bases, p_run text, p_steps jsonb,
     out added bigint, out grown bigint, out deleted bigint, out deleted_own bigint)
@@ -119,6 +128,7 @@ begin
         perform kbfs.check_erasures(v_base, p_run, p_steps);
     end if;
     with fitting as materialized (
+        -- The steps whose expectations hold, each with the node's old and new state.
         select s.node, s.action, s.handle, s.append, o as old,
                s.action in ('delete', 'erase') as leaves,
                s.action in ('create', 'restore') as arrives,
@@ -164,7 +174,7 @@ begin
                coalesce((old).version, 0) + wrote::integer, size, content, mode, mtime, v_revision,
                case when wrote then v_revision else coalesce((old).written, 0) end,
                case when wrote then p_run else (old).written_by end,
-               -- A new folder displaces nothing, so what is moved into it keeps its basis.
+               -- A new folder replaces nothing, so it must not make a path through it look changed.
                case when action = 'create' and kind = 'folder' then 0
                     when arrives or vacates then v_revision else (old).placed end,
                case when arrives or vacates then p_run else (old).placed_by end,
@@ -222,7 +232,7 @@ begin
     deleted_own := v_sum.deleted_own;
 end $$;
 
--- One nameless row stays, to tell other runs that the id is gone.
+-- Removes a node and its history. One nameless row stays, to tell other runs that the node is gone.
 create or replace function kbfs.erase(p_base bigint, p_revision bigint, p_node uuid) returns void
 language plpgsql as $$
 begin
@@ -233,8 +243,8 @@ begin
     where base_id = p_base and revision = p_revision and node = p_node;
 end $$;
 
--- The planner has decided this already. The server decides again because an agent can call it
--- without the planner, and because the base may have changed since the plan was made.
+-- Enforces listing safety. The client's planner has checked it already, but an agent can commit
+-- without the planner, and the base may have changed since the plan was made.
 create or replace function kbfs.check_deletions(p_base kbfs.bases, p_part kbfs.run_bases,
                                      p_deleted bigint, p_left bigint) returns void
 language plpgsql as $$

@@ -1,7 +1,18 @@
--- The one way in. Locks are taken in this order: runs, run_bases, bases, the rest.
+-- The commit, through which every client changes a base. Start reading at kbfs_api.commit.
+--
+-- A change is a JSON object of optional parts (Changeset in core/change.py), and one transaction
+-- applies them all. The commit checks the caller's rights, decides any hold, conflict or proposal,
+-- stores new content and conflicts, applies the steps, and saves the journal. A run's last change is
+-- marked `reconciled`, and what is then left in its journal is dropped or becomes a hold.
+--
+-- A commit is idempotent. Each change has a sequence number, and the run's row in run_bases keeps the
+-- last number with its answer. So a retry gets the same answer, and a delayed call is refused.
+--
+-- To avoid deadlocks, locks are taken in this order: runs, run_bases, bases, the rest.
 
--- An entry outside the scopes is passed over, so that no hold can have it. It is no error, since a
--- journal travels with changes that are in order; its run's planner refuses it.
+-- Updates the run's journal of pending deletions, renames and new folders. An entry outside the
+-- link's scopes is skipped, so no hold can contain it. An error would also fail the valid changes
+-- that travel with the journal.
 create or replace function kbfs.put_journal(
     p_base bigint, p_run text, p_scopes uuid[], p_journal jsonb) returns void
 language plpgsql as $$
@@ -18,6 +29,7 @@ begin
     on conflict (base_id, run_id, node) do update set entry = excluded.entry;
 end $$;
 
+-- Makes a hold of the run's journal, unless that is empty.
 create or replace function kbfs.open_hold(p_base bigint, p_run text, p_reason text) returns void
 language sql as $$
     insert into kbfs.holds (base_id, run_id, reason, deletions, entries)
@@ -27,8 +39,8 @@ language sql as $$
     on conflict do nothing
 $$;
 
--- `cause` is the node whose change by another run got in the way. The winner is who wrote its
--- last version since the basis, or else who last changed it.
+-- Records refused changes, and gives their ids. `cause` is the node that another run changed. The
+-- winner is the run that last wrote that node since the basis, or else the last to change it at all.
 create or replace function kbfs.log_conflicts(p_base bigint, p_run text, p_conflicts jsonb)
 returns json language plpgsql as $$
 declare
@@ -64,7 +76,7 @@ begin
     return v_ids;
 end $$;
 
--- A run may add to the refused bytes of its own conflicts, and say how a retry went.
+-- Appends to the refused bytes of the run's own conflicts, or records how a retry ended.
 create or replace function kbfs.amend_conflicts(p_base bigint, p_run text, p_amendments jsonb) returns void
 language plpgsql as $$
 declare
@@ -97,7 +109,7 @@ begin
     end if;
 end $$;
 
--- Closes the holds of which every entry is true already, so that nobody is asked to decide nothing.
+-- Closes each hold whose deletions and renames have all happened anyway.
 create or replace function kbfs.close_superseded_holds(p_base bigint, p_run text) returns void
 language plpgsql as $$
 begin
@@ -110,7 +122,7 @@ begin
                    else n.id is not null end);
 end $$;
 
--- The decision also closes the run's repeats of the same refused change.
+-- Resolves a conflict, and with it the same run's identical ones.
 create or replace function kbfs.close_conflict(p_base bigint, p_run text, p_conflict bigint) returns void
 language plpgsql as $$
 begin
@@ -132,8 +144,7 @@ begin
     end if;
 end $$;
 
--- Applies one change, whole or not at all. `sequence` is its id: a repeat of the call gets the
--- first answer again, and a call that arrives after a later one is dropped.
+-- Applies one change, whole or not at all. p_data has the bytes of its new chunks.
 create or replace function kbfs_api.commit(p_run text, p_base bigint, p_change jsonb, p_data bytea)
 returns json language plpgsql as $$
 declare
@@ -154,7 +165,7 @@ begin
     if v_run.state = 'interrupted' then
         perform kbfs.resume(p_run);
     end if;
-    -- The lock is a write, so even a repeat's answer waits until a synchronous standby has it all.
+    -- Locking a row is a write, so even a retry's answer waits for a synchronous standby.
     select * into v_part from kbfs.run_bases
     where base_id = p_base and run_id = p_run for no key update;
     if v_sequence = v_part.sequence and v_part.outcome is not null then
@@ -162,7 +173,7 @@ begin
     elsif v_sequence <= v_part.sequence or v_part.reconciled then
         raise 'This change was overtaken by a later one.' using errcode = 'KB002';
     end if;
-    -- The client saw an answer that this server never gave: it was restored, or failed over.
+    -- If the client saw an answer that this server never gave, a restore or a failover lost commits.
     v_part.has_gap := v_part.has_gap or (p_change -> 'after')::bigint > v_part.sequence;
 
     if p_change ?| array['steps', 'empty', 'blobs', 'hold', 'conflicts', 'resolves', 'proposed',
@@ -189,7 +200,7 @@ begin
         perform kbfs.withdraw(p_base, p_run, p_change -> 'withdraws');
     end if;
     if p_change ? 'conflicts' then
-        -- What a hold or a proposal cannot do was asked for by its run, not by the owner.
+        -- A conflict in deciding a hold or a proposal belongs to the run that made that.
         v_conflicts := kbfs.log_conflicts(p_base, coalesce(
             v_asker,
             (select run_id from kbfs.holds
@@ -264,8 +275,8 @@ begin
     return v_outcome;
 end $$;
 
--- The answer to a change whose fate the client never learned, or null if it did not land.
--- After this call it cannot land any more.
+-- The answer to a commit whose reply was lost, or null if it did not land. This uses up the sequence
+-- number, so a commit that is still on its way can no longer land.
 create or replace function kbfs_api.outcome(p_run text, p_base bigint, p_sequence bigint) returns json
 language plpgsql as $$
 declare

@@ -1,9 +1,12 @@
--- Review. A run under review sends what it proposes, and no steps. Only the owner's commit, which
--- names the proposal, makes steps of that.
+-- Proposals: the changes of a run under review, which wait for the owner's decision.
+--
+-- Such a run commits no steps. It sends its net change to each node, which is kept in `proposed` with
+-- the proposal number 0. A checkpoint or the run's end seals those rows into a numbered proposal. To
+-- approve it, the owner's client plans steps from the rows, and commits them with the decision.
 
--- Stores the net change to some nodes, and gives the content of those that are `saved`, which the
--- caller is waiting for. Any other that is not allowed is passed over, as in a journal. A `tail` is
--- appended to the content.
+-- Stores the run's net change to some nodes; a `tail` is appended to the content. A writer is waiting
+-- for each change marked `saved`, so its content is returned, and it is an error if it is not
+-- allowed. Any other change that is not allowed is skipped, as in kbfs.put_journal.
 create or replace function kbfs.propose(
     p_base kbfs.bases, p_run text, p_scopes uuid[], p_proposed jsonb) returns json
 language plpgsql as $$
@@ -48,7 +51,7 @@ begin
                excluded.name, excluded.basis, excluded.path, excluded.target_path, excluded.content,
                excluded.was, excluded.appends, excluded.mode, excluded.mtime)
     ), kept as (
-        -- No history has the versions that a later save replaces, and the run may still read them.
+        -- This keeps gc from versions that a later save replaces, which the run may still read.
         insert into kbfs.staged (base_id, run_id, hash)
         select p_base.id, p_run, hash from given where saved and size is not null
         on conflict do nothing
@@ -67,7 +70,7 @@ begin
     return v_sum.contents;
 end $$;
 
--- Makes a proposal of what a run has sent so far, if that is anything, and gives its id.
+-- Makes a proposal of what a run has sent so far, and gives its id, or null if there is nothing.
 create or replace function kbfs.seal(p_base bigint, p_run text, p_interrupted boolean) returns bigint
 language plpgsql as $$
 declare
@@ -81,7 +84,7 @@ begin
     return v_id;
 end $$;
 
--- Gives a run that was taken for dead the changes that were sealed for it, unless they are decided.
+-- When an interrupted run resumes, this returns to it the undecided proposals that recovery sealed.
 create or replace function kbfs.unseal(p_run text) returns void language sql as $$
     with closed as (
         update kbfs.proposals x set state = 'resumed', closed_at = now() from kbfs.run_bases p
@@ -92,7 +95,7 @@ create or replace function kbfs.unseal(p_run text) returns void language sql as 
     where (p.base_id, p.run_id, p.proposal) = (c.base_id, p_run, c.id)
 $$;
 
--- Gives the run that made the proposal.
+-- Records the owner's decision, and gives the run that made the proposal.
 create or replace function kbfs.close_proposal(p_base bigint, p_run kbfs.runs, p_decision jsonb)
 returns text language plpgsql as $$
 declare
@@ -119,7 +122,7 @@ begin
     return v_proposer;
 end $$;
 
--- An agent sees only its own.
+-- An agent sees only its own proposals.
 create or replace function kbfs_api.proposals(p_id bigint, p_base text, p_run text, p_all boolean)
 returns table (id bigint, base text, run text, agent text, state text, interrupted boolean,
                changes bigint, at timestamptz, decided_by text, decider text, reason text,
@@ -144,8 +147,8 @@ begin
         order by p.id;
 end $$;
 
--- What an agent is told at a run: of its last 20 proposals, those that wait or were decided in the
--- past week.
+-- The proposals that a run tells its agent about: of the agent's last 20, those that are open or were
+-- decided in the past week.
 create or replace function kbfs.proposal_news(p_run kbfs.runs) returns json
 language plpgsql stable as $$
 begin
@@ -158,8 +161,8 @@ begin
           and exists (select from kbfs.run_bases where base_id = p.base_id and run_id = p_run.id));
 end $$;
 
--- A proposal's changes, and the folders that its run proposed earlier, which those may need. With
--- no p_proposal, the changes of all runs, live ones too.
+-- A proposal's changes, and the new folders of its run's earlier proposals, which those changes may
+-- need. If p_proposal is null, it gives the changes of all runs, live ones too.
 create or replace function kbfs_api.proposed(p_base bigint, p_proposal bigint)
 returns table (proposal bigint, node text, kind text, origin_parent text, origin_name text,
                parent text, name text, basis bigint, path text, target_path text, content text,

@@ -1,4 +1,5 @@
--- The state of `import --sync`. It changes in the same commits as the documents.
+-- The state of `import --sync`: what the last sync found at each path of its folder. It changes in
+-- the same commits as the documents.
 
 create or replace function kbfs.put_tracked(p_base bigint, p_tracked jsonb) returns void
 language plpgsql as $$
@@ -27,8 +28,7 @@ begin
                  from kbfs.tracked t where t.base_id = p_base;
 end $$;
 
--- What is in the trash under a name that is a key of p_names. It counts as synced if a folder is
--- known to have had it.
+-- The trashed nodes whose names are keys of p_names. Those that an import or sync wrote are synced.
 create or replace function kbfs_api.trash_named(p_base bigint, p_names jsonb)
 returns table (path text, is_synced boolean, node kbfs.node_fields) language plpgsql stable as $$
 begin
@@ -43,8 +43,8 @@ begin
         from kbfs.nodes n where n.base_id = p_base and n.live is null and p_names ? n.name;
 end $$;
 
--- Of a purged document only a digest of its file's hash is kept, under a path that no folder has.
--- By that, a sync knows not to store the file again.
+-- For a purged document, this keeps only a hash of its file's hash, under an impossible path. That is
+-- enough for a sync to know that it must not store the file again.
 create or replace function kbfs.purge_tracked(p_base bigint, p_nodes uuid[]) returns void
 language sql as $$
     update kbfs.tracked
@@ -52,8 +52,8 @@ language sql as $$
     where base_id = p_base and node = any(p_nodes)
 $$;
 
--- Whether a run is a sync that this caller may speak for. An agent may take back only what it
--- asked for itself.
+-- Whether a run is a sync whose conflicts and holds the caller may withdraw. The owner may withdraw
+-- any, and an agent only its own.
 create or replace function kbfs.is_own_sync(p_run text) returns boolean
 language plpgsql stable as $$
 declare
@@ -64,7 +64,7 @@ begin
                      and (v_caller is null or agent_id = v_caller));
 end $$;
 
--- The nodes whose text or deletion a sync has had refused, which nobody has decided since.
+-- The open conflicts in which a sync's write or deletion was refused.
 create or replace function kbfs_api.refused_in_sync(p_base bigint)
 returns table (conflict bigint, node text) language plpgsql stable as $$
 begin
@@ -74,7 +74,8 @@ begin
                    and kbfs.is_own_sync(c.run_id);
 end $$;
 
--- Takes back what earlier syncs left open about these nodes, as the folder no longer asks for it.
+-- Withdraws the conflicts and held deletions that earlier syncs left for these nodes, because the
+-- synced folder has changed again.
 create or replace function kbfs.withdraw(p_base bigint, p_run text, p_nodes jsonb) returns void
 language plpgsql as $$
 declare

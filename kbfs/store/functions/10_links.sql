@@ -1,8 +1,8 @@
--- The terms of a link: whether its agent's changes wait for review, where it may write, and
--- under which name it finds the base.
+-- Links, which give an agent a base. A link's terms say whether the agent's changes wait for review,
+-- in which folders (its scopes) it may write, and under which name it sees the base.
 
--- Whether a node is one of the scopes, or below one. A node that the store lacks passes, as it can
--- come to be only through a step whose own folder is checked.
+-- Whether a node is one of the scopes, or below one. A node that does not exist passes, because the
+-- step that creates it is checked by its folder.
 create or replace function kbfs.is_in_scope(p_base bigint, p_scopes uuid[], p_node uuid)
 returns boolean language plpgsql stable as $$
 begin
@@ -12,8 +12,8 @@ begin
             select coalesce(bool_or(id = any(p_scopes)), true) from up);
 end $$;
 
--- To change a node where it stays, it must be in scope. To take it from its folder or put it into
--- p_target, those must be. So a scope's own folder cannot be moved or deleted.
+-- Whether the scopes allow a change. If the node stays in place, it must be in scope. Otherwise its
+-- old folder and p_target must be, so a scope's own folder cannot be moved or deleted.
 create or replace function kbfs.may_change(
     p_base bigint, p_scopes uuid[], p_node uuid, p_stays boolean, p_target uuid)
 returns boolean language sql stable as $$
@@ -29,7 +29,7 @@ begin
         using errcode = 'KB002';
 end $$;
 
--- Holds the terms of a run's link against a change, and gives the link's scopes.
+-- Refuses a change that the run's link does not allow, and gives the link's scopes.
 create or replace function kbfs.check_terms(p_run kbfs.runs, p_part kbfs.run_bases, p_change jsonb)
 returns uuid[] language plpgsql stable as $$
 declare
@@ -67,6 +67,7 @@ begin
             from unnest(p_link.scopes) as scope, kbfs.node(p_link.base_id, scope) n where n.live);
 end $$;
 
+-- Refuses an agent whose links would give two bases the same name in its runs.
 create or replace function kbfs.check_folders(p_agent bigint) returns void
 language plpgsql stable as $$
 declare

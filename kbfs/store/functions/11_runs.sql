@@ -1,6 +1,10 @@
--- The life of a run.
+-- Starting, renewing and ending runs.
+--
+-- A run holds a lease, which it renews as it polls. If the lease expires, the next recovery marks the
+-- run interrupted, and turns its journal into a hold. A run that was only paused then resumes.
 
--- With the array p_bases, a command on those bases. Without, an agent's turn on all its own.
+-- Starts a run, and gives its bases. With the array p_bases it is a command on those bases, and
+-- otherwise an agent's turn on all its linked ones. With p_machine it also recovers dead runs.
 create or replace function kbfs_api.start_run(
     p_run text, p_agent text, p_bases jsonb, p_details jsonb, p_machine text default null)
 returns json language plpgsql as $$
@@ -38,7 +42,7 @@ begin
             make_interval(secs => least((p_details -> 'lease')::float, 86400)), v_client)
     on conflict do nothing;
     if found then
-        -- gc must see this run, or else move its horizon before the revisions are read.
+        -- This lock makes gc either see the run, or move its horizon before the run reads revisions.
         perform from kbfs.bases
         where name = any(array(select jsonb_array_elements_text(p_bases)))
            or id = any(array(select base_id from kbfs.links where agent_id = v_agent.id))
@@ -66,7 +70,8 @@ begin
         where p.run_id = p_run and kbfs.may_read(b.id)));
 end $$;
 
--- A run that was taken for dead is back. Its journal is its own again, but `lost_lease` stays.
+-- Resumes an interrupted run, and returns its held journal to it. `lost_lease` stays set, so listing
+-- safety will hold its deletions.
 create or replace function kbfs.resume(p_run text) returns void language plpgsql as $$
 begin
     update kbfs.runs set state = 'running', ended_at = null, renewed_at = now()
@@ -85,7 +90,8 @@ begin
     perform kbfs.unseal(p_run);
 end $$;
 
--- The bases that the run may still use. It writes only to renew a lease that is an eighth spent.
+-- Gives the revision and the terms of each base that the run may still use. It renews the lease only
+-- once an eighth of it has passed, so most polls write nothing.
 create or replace function kbfs_api.poll_links(p_run text)
 returns table (base bigint, revision bigint, read_only boolean, max_size bigint, rules json,
                scopes json)
@@ -96,7 +102,7 @@ begin
     if v_run.state = 'interrupted' then
         perform kbfs.resume(p_run);
     elsif v_run.state = 'running' and v_run.renewed_at + v_run.lease / 8 < now() then
-        -- It need not wait for a disk or a standby: a server that has lost it grants a new lease.
+        -- A renewal need not be durable, as a restart or a failover extends every lease.
         set local synchronous_commit = off;
         update kbfs.runs set renewed_at = now() where id = p_run;
     end if;
@@ -109,8 +115,8 @@ begin
         where p.run_id = p_run;
 end $$;
 
--- Ends a run. A journal that was not reconciled is an incomplete account, and is held. Under
--- review, it goes into a proposal that is marked as such.
+-- Ends a run. A journal that was not reconciled may be incomplete, so it is held. Under review, the
+-- run's changes become a proposal that is marked interrupted.
 create or replace function kbfs.end_run(p_run text, p_state text) returns void language plpgsql as $$
 declare
     v_base bigint;
@@ -162,8 +168,8 @@ begin
         from touched);
 end $$;
 
--- Interrupts the runs whose lease is over, and those that the caller knows to be dead. After a
--- restart of the server or a failover, live runs get a whole lease in which to renew theirs.
+-- Interrupts the runs whose leases have expired, and those in p_dead, and lists those still running
+-- on p_machine. After a server's restart or a failover, each run gets a whole lease to renew in.
 create or replace function kbfs_api.recover(p_dead text[], p_machine text) returns json
 language plpgsql as $$
 declare

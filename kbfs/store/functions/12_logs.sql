@@ -1,4 +1,4 @@
--- Bases, conflicts and holds, as far as the caller may see them.
+-- Listings of bases, conflicts and holds, and a monitor's counts, as far as the caller may see them.
 
 create or replace function kbfs.rules_json(b kbfs.bases) returns json language sql stable as $$
     select case when b.block_secrets or b.deny <> '{}'
@@ -34,9 +34,9 @@ language sql stable as $$
     from kbfs.bases where kbfs.may_read(id) order by name
 $$;
 
--- Whether what a run offered to a base needs an approval. Its conflicts then have text and names that
--- other agents must not see. An agent's command has no review on record, and its link may have changed
--- since, so it counts as unapproved.
+-- Whether a run's changes to a base needed review. If so, other agents must not see its conflicts,
+-- which have text and names that nobody approved. An agent's command does not record whether its link
+-- was under review, so it is assumed to have been.
 create or replace function kbfs.is_unapproved(p_base bigint, p_run kbfs.runs) returns boolean
 language sql stable as $$
     select exists (select from kbfs.run_bases where base_id = p_base and run_id = p_run.id and review)
@@ -120,7 +120,7 @@ begin
                   where p.run_id = p_run));
 end $$;
 
--- All that a run's report needs, in one request, which may also record the run's end.
+-- Everything for a run's report, in one request. With p_finishes, it first ends the run.
 create or replace function kbfs_api.summary(p_run text, p_finishes boolean) returns json
 language plpgsql set timezone = 'UTC' as $$
 begin
@@ -136,8 +136,8 @@ begin
         'holds', (select json_agg(h order by h.id) from kbfs_api.holds(null, null, p_run, false) h));
 end $$;
 
--- What a monitor asks for. Each part reads an index of only the open rows, so the cost does not
--- grow with documents, history, or what has ended. An agent counts its own runs and its bases' logs.
+-- The counts for a monitor. Each reads a partial index of the open rows, so the cost does not grow
+-- with the store. An agent counts only its own runs, and the conflicts and holds of its bases.
 create or replace function kbfs_api.metrics()
 returns table (live_runs bigint, open_conflicts bigint, oldest_conflict_seconds float,
                open_holds bigint, oldest_hold_seconds float, commits json)

@@ -1,6 +1,8 @@
--- Reading the past: runs, events, the trash, and a base as it stood.
+-- Reading the past: versions, runs, events, the trash, and a base as it stood at a revision.
+--
+-- The history has a row for each node that a revision changed, with the node's state after it.
 
--- A node's row in the history as it stood at a revision.
+-- A node's last row of history at or before a revision.
 create or replace function kbfs.as_of(p_base bigint, p_node uuid, p_revision bigint)
 returns setof kbfs.history language sql stable as $$
     select * from kbfs.history where base_id = p_base and node = p_node and revision <= p_revision
@@ -40,6 +42,7 @@ begin
                  from kbfs.as_of(p_base, p_node, p_revision) h;
 end $$;
 
+-- Refuses a revision that gc has pruned, or a base that the caller may not read.
 create or replace function kbfs.require_kept(p_base bigint, p_revision bigint) returns void
 language plpgsql stable as $$
 declare
@@ -52,8 +55,8 @@ begin
     end if;
 end $$;
 
--- A label may name a conversation. So it is not shown to another agent, nor to a person from whom
--- one of the run's bases is hidden.
+-- Lists runs. A label may name a conversation, so it is hidden from other agents, and from a person
+-- who cannot see all of the run's bases.
 create or replace function kbfs_api.runs(p_id text, p_base text, p_agent text, p_limit bigint,
                               p_before text default null, p_live boolean default false)
 returns table (id text, agent text, state text, mode text, label text, bases json,
@@ -83,7 +86,7 @@ begin
         order by newest.started_at, newest.id collate "C";
 end $$;
 
--- A run's revisions from p_first on, skipping from one to the next: each may have a million rows.
+-- A run's revisions from p_first on. It probes for each, as one revision may have a million rows.
 create or replace function kbfs.revisions_of(p_base bigint, p_run text, p_first bigint, p_limit integer)
 returns setof bigint language plpgsql stable as $$
 declare
@@ -110,9 +113,9 @@ language sql stable as $$
     from (select) one left join kbfs.as_of(h.base_id, h.node, h.revision - 1) w on true
 $$;
 
--- Rows of the history, each with the node's row before it: those of a run, or those of a node, or
--- a page of those after (p_revision, p_after), of all runs or of one. It fails if any since p_since
--- may be pruned.
+-- Events are rows of history, each with the node's state before it. This gives all those of p_run, or
+-- all of p_node, or a page of those after (p_revision, p_after), of one run or of all. It fails if
+-- the history since p_since has been pruned.
 create or replace function kbfs_api.events(p_base bigint, p_since bigint, p_run text, p_node uuid,
                                 p_revision bigint, p_after uuid, p_limit integer)
 returns table (revision bigint, at timestamptz, run text, author text, action text, wrote boolean,
@@ -145,8 +148,8 @@ begin
              kbfs.event_of(row(h.*)::kbfs.history) e;
 end $$;
 
--- All that a run did to each of the next p_limit nodes, which come in the order of their first
--- changes, after (p_revision, p_after).
+-- A page of a run's events, with all those of each of p_limit nodes. The nodes are in the order of
+-- their first changes, and start after (p_revision, p_after).
 create or replace function kbfs_api.events_by_node(
     p_base bigint, p_run text, p_revision bigint, p_after uuid, p_limit integer)
 returns setof kbfs.event_fields language plpgsql stable as $$
@@ -176,7 +179,7 @@ begin
               and h.run_id || '' = p_run offset 0) own, kbfs.event_of(own.h) e;
 end $$;
 
--- The runs that have taken back some of this one, the newest first.
+-- The runs of `kbfs undo` that took back some of this run, the newest first.
 create or replace function kbfs_api.undos_of(p_run text) returns setof text
 language plpgsql stable as $$
 begin
@@ -188,8 +191,8 @@ begin
         order by r.started_at desc;
 end $$;
 
--- For each [folder, revision] in p_ask, the folder's path then. Where that was pruned, its
--- present name stands in.
+-- For each [folder, revision] in p_ask, the folder's path at that revision. Where the history was
+-- pruned, it uses present names.
 create or replace function kbfs_api.paths(p_base bigint, p_ask jsonb) returns setof text
 language plpgsql stable as $$
 begin
@@ -231,7 +234,7 @@ begin
         where n.base_id = p_base and n.parent is not null and h.action <> 'delete';
 end $$;
 
--- Whatever has had the path in the array p_names, in or out of the trash. Several may.
+-- The nodes, live or trashed, on the way down the path p_names. Several may have the same path.
 create or replace function kbfs.ever_at(p_base bigint, p_names jsonb)
 returns table (node kbfs.nodes, path text, depth integer) language sql stable as $$
     with recursive down as (
@@ -247,7 +250,7 @@ returns table (node kbfs.nodes, path text, depth integer) language sql stable as
     select * from down
 $$;
 
--- What is in the trash on the way to a path, at it and below it, and the folders around that.
+-- The trashed nodes on the way to a path, at it and below it, with the live folders that hold them.
 create or replace function kbfs_api.trash_around(p_base bigint, p_names jsonb)
 returns table (path text, node kbfs.node_fields, author text, at timestamptz)
 language plpgsql stable as $$

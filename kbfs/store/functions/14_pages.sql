@@ -1,5 +1,6 @@
--- Listings a page at a time. Each goes on from a key in an index, so that a page costs the same
--- however large the base is.
+-- What the web page reads: listings a page at a time, and the targets of a document's links.
+--
+-- A listing continues from a key in an index, so a page costs the same however large the base is.
 
 create or replace function kbfs.entry_of(n kbfs.nodes, p_path text)
 returns setof kbfs.entry_fields language sql stable as $$
@@ -32,7 +33,7 @@ begin
     end if;
 end $$;
 
--- Of the names that start with p_start, in ASCII's lower case, those that match p_pattern.
+-- The entries whose names start with p_start, in ASCII's lower case, and match p_pattern.
 create or replace function kbfs_api.entries_named(
     p_base bigint, p_start text, p_pattern text, p_skip integer, p_limit integer)
 returns setof kbfs.entry_fields language plpgsql stable as $$
@@ -47,8 +48,8 @@ begin
             kbfs.entry_of(found.n, kbfs.path_of(p_base, (found.n).id)) e;
 end $$;
 
--- The same for a path: its last name matches p_pattern, and all of it p_path. The folder's name is
--- tried first, as that takes one probe and a path takes many.
+-- The same, where the folder's name also matches p_folder, and the whole path p_path. The folder's
+-- name is tested first, as that takes one probe and a path takes many.
 create or replace function kbfs_api.entries_by_path(
     p_base bigint, p_start text, p_pattern text, p_folder text, p_path text, p_skip integer,
     p_limit integer)
@@ -84,7 +85,7 @@ begin
             where n.kind <> 'folder' limit p_limit) documents);
 end $$;
 
--- The last deleted first.
+-- A page of the trash, with the most recently deleted document first.
 create or replace function kbfs_api.browse_trash(p_base bigint, p_revision bigint, p_after uuid,
                                       p_limit integer)
 returns table (revision bigint, id text, path text, version integer, size bigint, author text,
@@ -135,7 +136,7 @@ begin
         order by r.rank;
 end $$;
 
--- Open holds, proposals and conflicts, of which it counts at most 1,000.
+-- How many holds, proposals and conflicts are open, up to 1,000.
 create or replace function kbfs_api.waiting() returns bigint language sql stable as $$
     select count(*) from (
         select from kbfs.holds where state = 'open' and kbfs.may_read(base_id)
@@ -147,7 +148,8 @@ create or replace function kbfs_api.waiting() returns bigint language sql stable
         limit 1000) waiting
 $$;
 
--- For each array of names in p_paths, the node at that path, or else the first symlink on the way.
+-- Resolves links. For each array of names in p_paths, it gives the node at that path, or else the
+-- first symlink on the way. It tries both Unicode forms of each name, as macOS decomposes accents.
 create or replace function kbfs_api.stops(p_base bigint, p_paths jsonb)
 returns table (rank bigint, depth integer, content text, entry kbfs.entry_fields)
 language plpgsql stable as $$
@@ -173,8 +175,8 @@ begin
         where d.kind = 'symlink' or d.depth = jsonb_array_length(d.names);
 end $$;
 
--- Each of p_asked is a list of spellings of a name, and of its folder's name if that matters. It
--- gets up to 100 entries. Of a name that is everywhere, only the first 2,000 are looked at.
+-- Resolves wiki-links. Each item of p_asked has the spellings of a name, and perhaps of its folder's
+-- name, and gets up to 100 entries. Only the first 2,000 nodes with one spelling are looked at.
 create or replace function kbfs_api.namesakes(p_base bigint, p_asked jsonb)
 returns table (rank bigint, entry kbfs.entry_fields) language plpgsql stable as $$
 begin

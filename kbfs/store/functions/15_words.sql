@@ -1,18 +1,21 @@
--- From bytes to words, and from words to terms. The index and the scan both use these, so they
--- give the same answers. A change to them needs a migration that queues every document again.
+-- The tokenizer, which turns bytes into words, and words into the terms that are searched for.
 --
--- Nothing here depends on the database's locale. Each string with a backslash is an E'' string,
--- since a caller's standard_conforming_strings would change the meaning of any other.
+-- Content is decoded in blocks (kbfs.blocks) and split into words (kbfs.counted). Each word is split
+-- into parts without case or accents (kbfs.parts), and each part is stemmed (kbfs.terms). The index
+-- and the scan both use these functions, so they give the same answers. A change to them needs a
+-- migration that queues every document again.
+--
+-- Nothing here depends on the database's locale. Each string with a backslash is an E'' string, since
+-- a caller's standard_conforming_strings would change the meaning of any other.
 
--- Scripts that put no space between words: Thai, Lao, and those of China, Japan and Korea.
+-- A pattern for the scripts that put no space between words: Thai, Lao, Chinese, Japanese and Korean.
 create or replace function kbfs.unspaced() returns text language sql immutable as $$
     select E'[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\uff66-\uff9f'
            '\U00020000-\U000323af]'
 $$;
 
--- Turns punctuation and symbols into spaces. An unspaced script becomes overlapping pairs: ABC
--- gives "A AB BC C". If one text is inside another, it still is afterwards, but for the number of
--- spaces in a row. That is what lets the index serve grep.
+-- Turns punctuation and symbols into spaces. An unspaced script becomes overlapping pairs: ABC gives
+-- "A AB BC C". Apart from repeated spaces, a substring stays one, so the index can serve grep.
 create or replace function kbfs.spaced(p_text text) returns text language plpgsql immutable as $$
 declare
     v_text text collate "C" := p_text;
@@ -40,8 +43,8 @@ create or replace function kbfs.byte_order(p_head bytea) returns text language s
                                           when decode('feff', 'hex') then 'be' end end
 $$;
 
--- Reads each byte that is not UTF-8 as Windows-1252, as core/text.py does. Latin-1 has a character
--- for each byte, so a pattern can find the UTF-8 in that.
+-- Decodes UTF-8, and reads each invalid byte as Windows-1252, as core/text.py does. It goes through
+-- Latin-1, which has a character for each byte, so that a pattern can find the valid sequences.
 create or replace function kbfs.western(p_data bytea) returns text language sql stable as $$
     select string_agg(case
         when length(m[1]) > 1 then convert_from(convert_to(m[1], 'LATIN1'), 'UTF8')
@@ -55,7 +58,7 @@ create or replace function kbfs.western(p_data bytea) returns text language sql 
         '[\u0080-\u00bf]{2}|.', 'g') with ordinality as found(m, n)
 $$;
 
--- The text is null if the bytes are binary.
+-- Decodes bytes in any encoding that kbfs reads. The text is null if they are binary.
 create or replace function kbfs.decoded(
     p_data bytea, p_byte_order text, out text text, out is_utf8 boolean)
 language plpgsql stable as $$
@@ -79,12 +82,13 @@ exception when data_exception or syntax_error then
     end if;
 end $$;
 
--- grep composes a text before it matches, so the bytes of any other do not tell what it will find.
+-- Whether a text is in NFC. grep normalizes before it matches, so the bytes of any other text do not
+-- tell what it will find.
 create or replace function kbfs.is_composed(p_text text) returns boolean language sql immutable as $$
     select octet_length(p_text) = length(p_text) or p_text is nfc normalized
 $$;
 
--- How many of these bytes end with the last space or line feed near their end, or null.
+-- The length of p_data up to its last space or line feed, or null if its last 4,096 bytes have none.
 create or replace function kbfs.last_break(p_data bytea, p_byte_order text) returns integer
 language sql stable as $$
     select at + width
@@ -99,7 +103,7 @@ language sql stable as $$
 $$;
 
 -- The text of some content, or else of p_data, in blocks of bounded size. There is always a first
--- block. One that is not `exact` may hide from the index a match that grep would find.
+-- block. If a block is not exact, grep may find a match in it that its words do not show.
 create or replace function kbfs.blocks(p_base bigint, p_content bytea, p_data bytea)
 returns table (is_first boolean, text text, is_exact boolean) language plpgsql stable rows 1 as $$
 declare
@@ -153,8 +157,8 @@ begin
     return next;
 end $$;
 
--- How often a document has each word. A word of a heading counts twice more, and one of the name
--- three times. The word "*" says that grep must read the document, whatever it looks for.
+-- How often a document has each word. A word in a heading counts three times, and so does one in the
+-- document's name. The special word "*" marks a document that every grep must read.
 create or replace function kbfs.counted(p_base bigint, p_name text, p_content bytea, p_data bytea)
 returns table (word text, count bigint) language sql stable as $$
     select case when octet_length(word) > 80 then '*' else word end, count(*) from (
@@ -169,8 +173,8 @@ returns table (word text, count bigint) language sql stable as $$
     where word is not null group by 1
 $$;
 
--- A document's language, by its start: whatever is not Portuguese is taken for English. Its length
--- is its size, or 0 if it is binary.
+-- Guesses a document's language from its start: what is not Portuguese is taken for English. Its
+-- length for ranking is its size, or 0 if it is binary.
 create or replace function kbfs.profile(
     p_base bigint, p_content bytea, p_data bytea, p_size bigint,
     out is_portuguese boolean, out length bigint)
@@ -196,9 +200,8 @@ create or replace function kbfs.unaccented(p_text text) returns text language sq
         regexp_replace(normalize(p_text, nfkd) collate "C", E'[\u0300-\u036f]', '', 'g')) end
 $$;
 
--- What a word can be found by. The first is the word itself, without case or accents. The others
--- are the parts of camelCase and of sha256sum, or the first character
--- of a pair in an unspaced script.
+-- The parts by which a word can be found. The first is the word itself, without case or accents. The
+-- others are the parts of camelCase and of sha256sum, or the first character of an unspaced pair.
 create or replace function kbfs.parts(p_word text) returns text[] language plpgsql immutable as $$
 declare
     v_word text collate "C" := kbfs.unaccented(p_word);
@@ -225,7 +228,8 @@ begin
     return v_word || array_remove(v_others, v_word);
 end $$;
 
--- Snowball knows Portuguese endings only with their accents, and misses some plurals.
+-- Restores the accents of Portuguese endings, which the Snowball stemmer needs, and removes the
+-- plurals that it misses.
 create or replace function kbfs.as_portuguese(p_part text) returns text language sql immutable as $$
     select case
         when p_part collate "C" !~ '..(ao|oes|aes|ncias?|vel|[ae]is|ns)$' then p_part
@@ -244,7 +248,7 @@ language sql stable as $$
         else (ts_lexize('english_stem', p_part))[1] end, p_part)
 $$;
 
--- A term is a stem, marked with its language and with its base, so that no base slows another.
+-- A term is a stem with a prefix for its base and language, so that no base slows another.
 create or replace function kbfs.term(p_base bigint, p_is_portuguese boolean, p_stem text) returns text
 language sql stable as $$
     select p_base::text || case when p_is_portuguese then 'p' else 'e' end || p_stem
@@ -267,7 +271,9 @@ begin
     return v_terms;
 end $$;
 
--- The commonest come first, since translate() reads them in order.
+-- Unicode 14's case folding for letters with no accent, as in core/folding.py. Postgres's own depends
+-- on the database's locale, which may know only ASCII, and may change under an index. The commonest
+-- letters come first, since translate() reads them in order.
 create or replace function kbfs.capitals() returns text language sql immutable as $$
     select
         'ͰͲͶͿΑΒΓΔΕΖΗΘΙΚΛΜΝΞΟΠΡΣΤΥΦΧΨΩςϏϘϚϜϞϠϢϤϦϨϪϬϮϷϺϽϾϿЂЄЅІЈЉЊЋЏАБВГДЕЖЗ'
@@ -288,7 +294,7 @@ create or replace function kbfs.capitals() returns text language sql immutable a
         '𞤡'
 $$;
 
--- What each of those becomes.
+-- The lower case of each of those letters.
 create or replace function kbfs.small_letters() returns text language sql immutable as $$
     select
         'ͱͳͷϳαβγδεζηθικλμνξοπρστυφχψωσϗϙϛϝϟϡϣϥϧϩϫϭϯϸϻͻͼͽђєѕіјљњћџабвгдежз'
@@ -309,7 +315,7 @@ create or replace function kbfs.small_letters() returns text language sql immuta
         '𞥃'
 $$;
 
--- Lower case and plain letters, for a text that has no accents.
+-- Folds the case of a text that has no accents, and spells out ß, æ and œ.
 create or replace function kbfs.lowered(p_text text) returns text language sql immutable as $$
     select lower(case
         when octet_length(p_text) = length(p_text) then p_text

@@ -1,24 +1,29 @@
--- Keeping the text index. It lists the documents that have each term, and the words that stand
--- for those terms. It serves both ranked search and grep.
+-- Maintaining the inverted index, which serves both ranked search and grep.
 --
--- The index follows the history, outside any commit. Taking in a change retires the document's
--- entry, and queues it. Queued documents are later read together into a segment, which never
--- changes. Small and worn segments are replaced by reading their documents again. So each live
--- document has a true entry, or is queued, or has history that the index has not taken in; a
--- search scans the last two kinds. The server reads every word itself, so a caller can ask for this
--- work and cannot affect its result.
+-- A segment is an immutable index of up to 4,096 documents. Each document has an entry, numbered by
+-- its segment and its slot there. A posting lists a segment's documents that have one term, each as a
+-- hit. The table index_words maps each word, as it is spelt, to its terms.
+--
+-- No commit touches the index. It catches up with the history later, in two stages. kbfs.take_in
+-- retires the entries of changed documents, and queues the documents. kbfs.index_some reads queued
+-- documents into a new segment, and merges small or worn segments into it by reading their documents
+-- again. So each live document has a current entry, or is queued, or has history that the index has
+-- not taken in. A search scans the last two kinds, and so is never out of date.
+--
+-- The server reads every word itself, so an agent can ask for this work and cannot affect its result.
 
--- One number for a document in a posting: its slot, its length on a scale of eighths of a power of
--- two, and its count of the term.
+-- Packs a document of a posting into an integer: 12 bits of slot, 8 of grade and 11 of term count.
 create or replace function kbfs.hit(p_slot bigint, p_grade integer, p_count bigint) returns integer
 language sql immutable as $$
     select ((((p_slot << 8) | p_grade) << 11) | least(p_count, 2047))::integer
 $$;
 
+-- A document's length on a logarithmic scale, with eight steps for each doubling.
 create or replace function kbfs.grade(p_length bigint) returns integer language sql immutable as $$
     select least(255, round(8 * ln(p_length + 1::float) / ln(2::float)))::integer
 $$;
 
+-- A shelf is eight consecutive segments, whose postings for a term one index probe finds.
 create or replace function kbfs.shelves(p_base bigint) returns integer[]
 language plpgsql stable as $$
 begin
@@ -62,7 +67,7 @@ returns setof kbfs.index_entries language sql stable as $$
     where retired is null
 $$;
 
--- The nodes that the index cannot speak for. One may come more than once.
+-- The nodes that a search must scan: those queued, or changed since p_revision. One may come twice.
 create or replace function kbfs.unindexed(p_base bigint, p_revision bigint)
 returns table (node uuid) language sql stable as $$
     select node from kbfs.index_queue where base_id = p_base
@@ -70,8 +75,8 @@ returns table (node uuid) language sql stable as $$
     select node from kbfs.history where base_id = p_base and revision > p_revision and kind <> 'folder'
 $$;
 
--- Takes the index's lock. It rewrites the row, so that a caller at a higher isolation level fails
--- if the index has changed since its snapshot.
+-- Takes the index's lock, and says whether it got it. It updates the row, so that a caller above read
+-- committed fails if the index has changed since its snapshot.
 create or replace function kbfs.lock_index(p_base bigint, p_waits boolean) returns boolean
 language plpgsql as $$
 begin
@@ -85,8 +90,8 @@ begin
     return found;
 end $$;
 
--- Takes in about p_most rows of history, and says whether there were any. A node may change
--- meanwhile: it then has newer history, and comes up again.
+-- Takes in about p_most rows of history, and says whether there were any. If a node changes
+-- meanwhile, it has newer history, so a later call takes it in again.
 create or replace function kbfs.take_in(p_base bigint, p_most bigint) returns boolean
 language plpgsql set enable_seqscan = off set jit = off as $$
 declare
@@ -113,6 +118,7 @@ begin
     return v_upto > v_after;
 end $$;
 
+-- Reads these documents into a new segment, and takes them off the queue.
 create or replace function kbfs.write_segment(p_base bigint, p_nodes uuid[]) returns void
 language plpgsql set work_mem = '64MB' as $$
 declare
@@ -159,7 +165,7 @@ begin
     delete from kbfs.index_queue where base_id = p_base and node = any(p_nodes);
 end $$;
 
--- Removes a segment, and the words of the terms that only it had.
+-- Removes a segment, and the words whose terms no other segment has.
 create or replace function kbfs.drop_segment(p_base bigint, p_segment integer) returns void
 language plpgsql set enable_seqscan = off set jit = off as $$
 declare
@@ -178,8 +184,8 @@ begin
     delete from kbfs.index_segments where base_id = p_base and id = p_segment;
 end $$;
 
--- What is left of each segment. One is worn if half of it is retired, or if it has the words of a
--- version that the base's retention has let go.
+-- Each segment's documents and length, without its retired entries. A segment is worn if half of its
+-- entries are retired, or if it has the words of a version that gc has pruned.
 create or replace function kbfs.segments(p_base bigint)
 returns table (id integer, documents bigint, length bigint, is_worn boolean) language sql stable as $$
     select s.id, s.documents - coalesce(r.documents, 0), s.length - coalesce(r.length, 0),
@@ -194,9 +200,9 @@ returns table (id integer, documents bigint, length bigint, is_worn boolean) lan
 $$;
 
 -- Writes one segment of at most p_budget bytes, or of one document of at most p_largest, and says
--- whether there was anything to do. The segment takes in worn ones, and those no larger than it has
--- become, so that a document is read again only each time its segment doubles. With p_merges_all it
--- takes in any that fit.
+-- whether there was anything to do. It merges in worn segments, and those no larger than the new one
+-- so far, so a document is read again only when its segment doubles. With p_merges_all it merges in
+-- any that fit.
 create or replace function kbfs.index_some(
     p_base bigint, p_budget bigint, p_largest bigint, p_merges_all boolean)
 returns boolean language plpgsql set enable_seqscan = off set jit = off as $$
@@ -223,7 +229,7 @@ begin
         v_size := v_size + v.length;
         v_gains := v_gains or v.is_worn or v_replaced <> '{}';
         v_replaced := v_replaced || v.id;
-        -- Dropping a segment takes time too, even if nothing is left of it.
+        -- Dropping a segment takes time too, even if all its entries are retired.
         exit when v.documents = 0 and not p_merges_all;
     end loop;
     if v_gains then
@@ -252,7 +258,7 @@ create or replace function kbfs.count_segments(p_base bigint) returns bigint lan
     select count(*) from kbfs.index_segments where base_id = p_base
 $$;
 
--- One step of the owner's, who waits for the lock. It says whether there was anything to do.
+-- One step of `kbfs index`, which waits for the lock. It says whether there was anything to do.
 create or replace function kbfs.build_index(p_base bigint) returns boolean
 language plpgsql as $$
 begin
@@ -263,9 +269,8 @@ begin
     return kbfs.index_some(p_base, 16777216, 9223372036854775807, true);
 end $$;
 
--- What a writer calls after its commits. It does one step if enough has changed to be worth a
--- segment and nobody else is at it, and says whether it did. A writer that is in a hurry leaves
--- large documents to others.
+-- A writer calls this after its commits. It does one step of indexing if enough has changed and the
+-- lock is free, and says whether it did. With p_hurries it skips large documents.
 create or replace function kbfs_api.keep_index(p_run text, p_base bigint, p_hurries boolean)
 returns boolean language plpgsql as $$
 declare
@@ -321,7 +326,7 @@ begin
     delete from kbfs.index_queue where base_id = p_base and node = any(p_nodes);
 end $$;
 
--- A foreign key on each of these tables would be checked for every row written.
+-- Deletes the rows of a dropped index. Foreign keys would do that too, but would slow every insert.
 create or replace function kbfs.index_dropped() returns trigger language plpgsql as $$
 begin
     delete from kbfs.index_postings where base_id = old.base_id

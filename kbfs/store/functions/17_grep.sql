@@ -1,4 +1,8 @@
--- The store's part of grep. The client matches; the store only passes over what cannot match.
+-- The store's part of grep: ruling out documents, so that the client fetches and matches few.
+--
+-- The client sends needles, which are literal texts of which every match must contain one. A scan
+-- looks for them in each document's bytes. With an index, a needle is split into pieces of words, a
+-- trigram index finds the words that contain a piece, and their postings give the documents to scan.
 
 create or replace function kbfs.needles(p_ask jsonb) returns bytea[] language sql immutable as $$
     select array(select decode(jsonb_array_elements_text(p_ask -> 'needles'), 'hex'))
@@ -8,8 +12,7 @@ create or replace function kbfs.is_wide(p_data bytea) returns boolean language s
     select kbfs.byte_order(p_data) is not null
 $$;
 
--- Whether these bytes are a text that may show more than they spell: one in Windows-1252, or with an
--- accent apart from its letter.
+-- Whether these bytes are text that grep converts first: Windows-1252, or UTF-8 that is not in NFC.
 create or replace function kbfs.is_spelt_otherwise(p_data bytea) returns boolean
 language plpgsql stable as $$
 begin
@@ -18,9 +21,9 @@ exception when data_exception then
     return position(decode('00', 'hex') in p_data) = 0;
 end $$;
 
--- Whether some content has one of the needles. What is too large to join here passes unseen, and
--- so do UTF-16 and UTF-32, which the client decodes. Another spelling hides only a needle beyond
--- ASCII, and where case is ignored, the client sends no such piece of its pattern.
+-- Whether some content may have one of the needles. Content over 8 MiB always passes, and so do
+-- UTF-16 and UTF-32, which the client decodes. Text that is spelt otherwise passes if a needle is not
+-- ASCII. When case is ignored, the client takes its needles from the pattern's ASCII alone.
 create or replace function kbfs.sift(
     p_base bigint, p_content bytea, p_size bigint, p_needles bytea[], p_ignore_case boolean)
 returns table (passes boolean) language sql stable as $$
@@ -39,7 +42,7 @@ returns table (passes boolean) language sql stable as $$
                   and kbfs.is_spelt_otherwise(data)) end
 $$;
 
--- The documents in some folders that pass. With `names_all` the others are given too, with no hash.
+-- Scans folders for the documents that pass. With `names_all` it gives the rest too, with no hash.
 create or replace function kbfs_api.sifted(p_base bigint, p_ask jsonb)
 returns table (id text, parent text, name text, hash text, size bigint)
 language plpgsql stable as $$
@@ -117,8 +120,8 @@ begin
     return v_found;
 end $$;
 
--- Like `sifted` for a whole base, or for its `folders` if those are given, and in no order. Where a
--- scan would be about as quick, or there is no index, it gives one row that says so.
+-- Like kbfs_api.sifted, but by the index, in no order, and for the whole base if `folders` is empty.
+-- If there is no index, or a scan would be about as quick, it gives one row with `must_scan`.
 create or replace function kbfs_api.sifted_by_index(p_base bigint, p_ask jsonb)
 returns table (must_scan boolean, id text, parent text, name text, hash text, size bigint)
 language plpgsql stable as $$

@@ -1,5 +1,12 @@
--- Ranked search, by BM25. Its statistics are those of the one base as the caller sees it, unless
--- the caller brings those of several.
+-- Ranked search, by BM25. Start reading at kbfs_api.ranked.
+--
+-- A query is split into parts, and each part has a term in English and one in Portuguese. A
+-- document's counts of those terms come from the index's postings, or from a scan if the index is
+-- behind for it or the run has changed it. Both are scored with the same statistics, called the
+-- tally: the number of documents, their total length, and how many have each part.
+--
+-- An exact part is a phrase, or a term such as C++. The index has no positions, so the store gives
+-- the documents that have its words as candidates, and the client reads them (store/ranking.py).
 
 create or replace function kbfs.words_of(p_text text) returns table (word text)
 language sql immutable as $$
@@ -7,9 +14,9 @@ language sql immutable as $$
     where word <> '' and octet_length(word) <= 80
 $$;
 
--- The terms of a query. Each of its parts has a stem in each language. Stop words are left out,
--- unless it has nothing else; Portuguese ones only if there are two, as "os" may well be English.
--- Those of its `exact` parts stay.
+-- The numbered parts of a query, each with its stem in both languages. Stop words are left out,
+-- unless they are in an exact part or the query has nothing else. A Portuguese one is left out only
+-- if there are two, as "os" alone may well be English.
 create or replace function kbfs.asked(p_query text, p_exact jsonb)
 returns table (part bigint, is_portuguese boolean, stem text) language sql stable as $$
     with word as (
@@ -36,7 +43,7 @@ returns table (part bigint, is_portuguese boolean, stem text) language sql stabl
     group by 2, 3
 $$;
 
--- The terms of each exact part of a query. A document that has the part has the needed ones.
+-- The terms of each exact part of a query. A document with the part has all the needed ones.
 create or replace function kbfs.exact_terms(p_base bigint, p_exact jsonb)
 returns table (exact integer, is_portuguese boolean, term text, is_needed boolean)
 language sql stable as $$
@@ -50,20 +57,20 @@ language sql stable as $$
     group by 1, 2, 3
 $$;
 
+-- One term's BM25 score, without the constant factor k1 + 1.
 create or replace function kbfs.score(p_weight float, p_count float, p_saturation float) returns float
 language sql immutable as $$
     select p_weight / (1 + p_saturation / p_count)
 $$;
 
--- The best `limit` documents for `query`, in the whole base or directly in its `folders`. A run
--- passes the `hidden` nodes and `places` that it does not show as stored, and its `own` documents,
--- each with a `hash` or a span of p_data. The answer also has the words to look for in those
--- documents, the weight of each part of the query, and the base's `tally`. The sum of several
--- tallies may be passed as `among`.
+-- The best `limit` documents for `query`, in the whole base or directly in `folders`. A run passes
+-- the `hidden` nodes and `places` that it does not show as stored, and its `own` documents, each with
+-- a `hash` or a span of p_data. To rank several bases on one scale, pass the sum of their tallies as
+-- `among`. The answer also has the words that matched, each part's weight, and the base's tally.
 --
--- Beside the best, it gives each document that has the words of an `exact` part, for the caller to
--- read. Its bonus, if it does have the part, lifts the score of those words to the ceiling that no
--- count of them reaches. A tenth of their own score stays on top, to order such documents.
+-- It also gives each candidate for an exact part, with the bonus that it earns if it has the part.
+-- The bonus lifts the score of the part's words to BM25's ceiling for them, which no count reaches. A
+-- tenth of their own score is added, to order such documents.
 create or replace function kbfs_api.ranked(p_base bigint, p_ask jsonb, p_data bytea) returns json
 language plpgsql stable as $$
 declare
@@ -79,13 +86,13 @@ declare
     v_has_exact constant boolean := v_exact <> '[]';
     v_has_required constant boolean := v_required <> '{}';
     v_among constant jsonb := p_ask -> 'among';
-    -- Which documents are in the folders is looked up only for the best, so all must be ranked.
+    -- The folders are checked after the ranking, so with folders the ranking cannot be cut short.
     v_enough constant integer := case when v_folders = '{}' then v_limit end;
     v_revision bigint;
     v_hidden uuid[];
     v_scanned uuid[];
     v_outdated bigint[];
-    v_changed integer[];  -- the segments of those
+    v_changed integer[];  -- the segments that have outdated entries
     v_inside bigint[];
     v_documents float;
     v_length float;
@@ -117,14 +124,16 @@ begin
            (select coalesce(sum(length), 0) from kbfs.index_segments where base_id = p_base)
            - coalesce(sum(length), 0)
     into v_outdated, v_changed, v_documents, v_length from outdated;
-    -- Few documents of a small folder are among the base's best, so they are picked out first.
+    -- For small folders, it is quicker to filter by their entries first than to rank the whole base.
     if v_folders <> '{}' and not exists (
         select from unnest(v_folders) as folder, kbfs.children(p_base, folder) offset 5000) then
         v_inside := array(select e.number from unnest(v_folders) as folder,
                               kbfs.children(p_base, folder) n, kbfs.entries(p_base, n.id) e);
     end if;
 
-    -- The full joins are there because one is never a nested loop, whatever the planner expects.
+    -- In order: the query's terms; their counts in scanned documents, and their postings; the
+    -- statistics; the candidates for exact parts; the scores. The joins are full joins because
+    -- Postgres never runs one as a nested loop, however few rows it expects.
     with asked as materialized (
         select part, kbfs.term(p_base, is_portuguese, stem) collate "C" as term,
                -- Every word with this stem has these letters.
@@ -211,7 +220,7 @@ begin
         join ceilings using (exact)
         group by number having array_agg(exact) @> v_required
     ), scores as (
-        -- A segment at a time, so that the sums stay in the processor's cache.
+        -- It scores a segment at a time, so that the sums stay in the processor's cache.
         select s.*, null::uuid as parent, null as name, null::bytea as content, null::bigint as size,
                null::boolean as is_portuguese
         from (select distinct segment from postings) one, lateral (

@@ -1,7 +1,12 @@
--- Taking things away for good. None of this is in kbfs_api, so only the owner can call it.
+-- `kbfs gc` and `kbfs purge`, which delete for good. Only the owner can call these.
+--
+-- gc runs beside live writers, as a series of short transactions. It first advances the base's
+-- horizon, the oldest revision that can still be read, and deletes the history, trash and logs before
+-- it. It then marks and sweeps the blobs. The marking takes no lock, so the sweep takes the base's
+-- lock and spares each blob that has come into use since.
 
--- What is unneeded must be judged after the base's lock is taken. Above read committed, all
--- statements see the store as it was before, so the client must begin again at that level.
+-- Pruning must see all that was committed before it got the base's lock. Above read committed it
+-- would see an older snapshot, so the error KB007 makes the client retry at that level.
 create or replace function kbfs.require_read_committed() returns void language plpgsql stable as $$
 begin
     if current_setting('transaction_isolation') in ('repeatable read', 'serializable') then
@@ -9,15 +14,15 @@ begin
     end if;
 end $$;
 
--- Gives the base's revision. It rewrites the row, as a mere lock would not stop a writer at a
--- higher isolation level from relying on what has gone since its snapshot.
+-- Locks the base, and gives its revision. It updates the row, so that a writer above read committed
+-- fails, and cannot refer to a blob that was deleted after its snapshot.
 create or replace function kbfs.lock_to_prune(p_base bigint) returns bigint language sql as $$
     select kbfs.require_read_committed();
     update kbfs.bases set revision = revision where id = p_base returning revision
 $$;
 
--- Moves `pruned` on, as far as retention and every run that may still need its past allow. From
--- then on the base is known as it stood at that revision or later.
+-- Advances the horizon, `pruned`, as far as the base's retention allows. It stops at the start of any
+-- run that is live, may resume, or has an open hold or proposal.
 create or replace function kbfs.advance_horizon(p_base bigint) returns bigint language plpgsql as $$
 declare
     -- This lock waits for runs that are starting.
@@ -44,11 +49,12 @@ begin
     return v_horizon;
 end $$;
 
+-- The nodes with an open conflict, whose history gc must keep.
 create or replace view kbfs.contested as
     select base_id, node from kbfs.conflicts where state in ('open', 'overwrote');
 
--- The rows of history that a horizon lets go. Before it, a node needs only its last row and the row
--- of its last version.
+-- The rows of history that gc may delete. Up to the horizon, a node needs only its last row and the
+-- row of its last version.
 create or replace function kbfs.outdated(p_base bigint, p_horizon bigint)
 returns table (revision bigint, node uuid, wrote boolean) language sql stable as $$
     select revision, node, wrote from (
@@ -70,8 +76,8 @@ language sql as $$
     select count(*) filter (where wrote) from gone
 $$;
 
--- What gc would count under this retention. It includes what a run or an open decision holds back,
--- as that only goes later.
+-- Counts what gc would delete under this retention. It includes what a run or an open decision still
+-- protects, since gc deletes that later.
 create or replace function kbfs.prunable(p_base bigint, p_seconds bigint,
                               out versions bigint, out trashed bigint, out conflicts bigint)
 language plpgsql stable as $$
@@ -95,7 +101,7 @@ language sql stable as $$
     select id::text from kbfs.nodes where base_id = p_base and live is null and revision <= p_horizon
 $$;
 
--- Of the nodes given, those that are still in the trash and hold nothing.
+-- Deletes those of these nodes that are still in the trash and have no children.
 create or replace function kbfs.prune_trash(p_base bigint, p_horizon bigint, p_nodes jsonb,
                                  out nodes bigint, out documents bigint)
 language plpgsql set enable_seqscan = off as $$
@@ -117,8 +123,8 @@ begin
     select count(*), count(*) filter (where kind <> 'folder') into nodes, documents from gone;
 end $$;
 
--- Closed conflicts, holds and proposals, and the runs of which nothing is left. It counts the
--- conflicts.
+-- Deletes closed conflicts, holds and proposals that are older than the retention, and the runs that
+-- nothing refers to any longer. It gives the number of conflicts.
 create or replace function kbfs.prune_logs(p_base bigint) returns bigint language plpgsql as $$
 declare
     v_before constant timestamptz := (select now() - retention from kbfs.bases where id = p_base);
@@ -157,7 +163,7 @@ begin
     return v_conflicts;
 end $$;
 
--- The blobs that anything needs, leaving out the history up to revision p_after.
+-- The blobs that anything refers to, not counting the history up to revision p_after.
 create or replace function kbfs.needed(p_base bigint, p_after bigint) returns setof bytea
 language sql stable as $$
     with recursive needed as (
@@ -175,7 +181,7 @@ language sql stable as $$
     select content from needed where content is not null
 $$;
 
--- A list comes before its parts, so that no list is left without them.
+-- The blobs to sweep. A list comes before its parts, so that no list is left without them.
 create or replace function kbfs.unneeded(p_base bigint) returns table (revision bigint, hash text)
 language sql stable as $$
     select (select revision from kbfs.bases where id = p_base), encode(b.hash, 'hex')
@@ -184,8 +190,8 @@ language sql stable as $$
     order by depth desc
 $$;
 
--- The blobs in p_hashes were not needed as of revision p_seen. Finding them took long and no
--- lock, so this looks only at what has happened since. It gives the bytes freed.
+-- Deletes blobs that were unneeded at revision p_seen, unless they are needed now, and gives the
+-- bytes freed. It reads only the history since p_seen, so it holds the lock briefly.
 create or replace function kbfs.sweep(p_base bigint, p_seen bigint, p_hashes jsonb) returns bigint
 language plpgsql as $$
 declare
@@ -220,9 +226,9 @@ language sql stable as $$
     where base_id = p_base and content in (select hash from tainted)
 $$;
 
--- Erases every document that has the path, in or out of the trash, and every conflict and proposed
--- change about them or about the path alone. Their content is left for a sweep. It names what else
--- may hold it.
+-- Erases every document that has the path, live or trashed, and every conflict and proposed change
+-- about them or about the path alone. A sweep then deletes their content. The answer names the other
+-- places that have some of the same content.
 create or replace function kbfs.purge(p_base bigint, p_run text, p_names jsonb) returns json
 language plpgsql as $$
 declare
@@ -278,7 +284,7 @@ begin
     delete from kbfs.staged s using kbfs.runs r
     where s.base_id = p_base and r.id = s.run_id
       and (s.hash = any(v_chunks) or r.state <> 'running'
-           -- It may be an earlier version that the run proposed, and nothing says of what.
+           -- A run under review may have staged earlier versions, and no row says of which document.
            or v_proposed is not null and exists (
                select from kbfs.run_bases where (base_id, run_id) = (p_base, r.id) and review));
     if v_nodes <> '{}' then

@@ -1,6 +1,8 @@
--- Every function of kbfs_api runs as the owner, with a search path that no caller can write to.
--- Their statements are index probes: one generic plan serves all calls, and neither a scan that
--- suited a table while it was small nor compiling the plan ever pays.
+-- The rights and planner settings of the functions. This file must be applied last.
+--
+-- Every function of kbfs_api runs as the owner, with a search path that no caller can write to. Their
+-- statements are index probes, so one generic plan serves all calls. Sequential scans are off,
+-- because a plan that was made while a table was small stays in use after the table has grown.
 do $$
 declare
     v_function regprocedure;
@@ -20,7 +22,7 @@ alter function kbfs_api.events set plan_cache_mode = force_custom_plan;
 alter function kbfs_api.holds set plan_cache_mode = force_custom_plan;
 alter function kbfs_api.proposals set plan_cache_mode = force_custom_plan;
 
--- These add up long lists.
+-- These sort and add up long postings.
 alter function kbfs_api.ranked set work_mem = '64MB';
 alter function kbfs_api.sifted_by_index set work_mem = '64MB';
 
