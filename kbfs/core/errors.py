@@ -37,10 +37,11 @@ class KbfsError(Exception):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Lets the error leave a process pool, whatever arguments its class takes."""
-        return _rebuild, (type(self), self.args), self.__dict__
+        return rebuild, (type(self), self.args), self.__dict__
 
 
-def _rebuild(kind: type[KbfsError], args: tuple[object, ...]) -> KbfsError:
+def rebuild(kind: type[KbfsError], args: tuple[object, ...]) -> KbfsError:
+    """Makes an error that has come from another process. The caller fills in its fields."""
     return kind.__new__(kind, *args)
 
 

@@ -4,10 +4,9 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from kbfs.core.errors import Denied, KbfsError, Unavailable, Unknown
+from kbfs.core import errors
+from kbfs.core.errors import KbfsError
 from kbfs.core.remedies import Remedy
-
-_KINDS: dict[str, type[KbfsError]] = {k.__name__: k for k in (Denied, Unavailable, Unknown)}
 
 
 @dataclass
@@ -41,9 +40,9 @@ def encode(message: dict[str, Any]) -> bytes:
 
 
 def failure(error: KbfsError) -> dict[str, Any]:
-    said = {"error": error.for_shell, "kind": type(error).__name__, "exit_code": error.exit_code}
-    remedy = error.remedy and error.remedy.name
-    return said | {"cause": error.cause, "remedy": remedy, "details": error.details}
+    """An error as a message, from which `decode` raises it again with its class and its fields."""
+    fields = vars(error) | {"remedy": error.remedy and error.remedy.name}
+    return {"error": str(error), "kind": type(error).__name__, "fields": fields}
 
 
 def decode(line: bytes) -> dict[str, Any]:
@@ -55,8 +54,8 @@ def decode(line: bytes) -> dict[str, Any]:
         )
     message: dict[str, Any] = json.loads(line)
     if "error" in message:
-        remedy = Remedy.__members__.get(message.get("remedy") or "")
-        error = _KINDS.get(message["kind"], KbfsError)(message["cause" if remedy else "error"])
-        error.exit_code = message["exit_code"]
-        raise error.advising(remedy, **message["details"]) if remedy else error
+        error = errors.rebuild(getattr(errors, message["kind"]), (message["error"],))
+        remedy = message["fields"]["remedy"]
+        vars(error).update(message["fields"], remedy=remedy and Remedy[remedy])
+        raise error
     return message

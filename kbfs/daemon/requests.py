@@ -131,7 +131,7 @@ class Requests:
             await send(ref.path, await in_run.read(self._frontend, ref, request["version"]))
         else:
             sieve = Sieve([*map(bytes.fromhex, request["needles"])], request["ignore_case"])
-            query = Query(sieve, request["names_all"], PathFilter(*request.get("paths", ())))
+            query = Query(sieve, request["names_all"], PathFilter(*request["paths"]))
             await in_run.search(workspace, ref, query, send, self._frontend.unsaved(ref.base))
         await stream.send_all(unsent)
 
