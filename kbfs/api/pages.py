@@ -9,14 +9,15 @@ from kbfs.api import checks
 from kbfs.api.records import Change, Pending
 from kbfs.api.session import Methods, operation
 from kbfs.commands import documents, hyperlinks, paths
+from kbfs.core.codec import as_text
 from kbfs.core.errors import Invalid
 from kbfs.core.history import effects
 from kbfs.core.hyperlinks import MOST_TARGETS
+from kbfs.core.merge import is_binary
 from kbfs.core.names import NAME_MAX
 from kbfs.core.pages import Entry, Match, Page, RunSummary, Trashed, any_case, lines_with, page_of
 from kbfs.core.records import Conflict, RunInfo
 from kbfs.core.sieve import sieve_for
-from kbfs.core.text import as_utf8, decode
 from kbfs.store import history, logs, pages
 from kbfs.store.reader import Reader
 from kbfs.store.search import Query
@@ -139,7 +140,7 @@ class Pages(Methods):
 
         async def look(path: str, source: Source) -> None:
             data = await read_all(source)
-            content = "" if b"\0" in as_utf8(data) else normalized("NFC", decode(data))
+            content = "" if is_binary(data) else normalized("NFC", as_text(data))
             if text and (lines := list(lines_with(pattern, content))):
                 found.append(Match(path, lines))
             if len(found) > enough:

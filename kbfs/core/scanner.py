@@ -6,10 +6,11 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from kbfs.core.merge import is_binary
 from kbfs.core.rules import CONTEXT, Breach, Rules
 from kbfs.core.secrets import secrets_in
 from kbfs.core.terms import Terms, squashed
-from kbfs.core.text import WESTERN, codec_of, is_wide
+from kbfs.core.text import WESTERN, codec_of
 
 _LEGIBLE = re.compile(r"[ -~\t\r\n]{8,}")
 _SHORTEST_IN_BINARY = 4  # noise has every shorter term
@@ -30,7 +31,7 @@ class Scanner:
     """Reads one document in blocks. `head` is its start, which tells how it is encoded."""
 
     def __init__(self, rules: Rules, head: bytes) -> None:
-        self._is_binary = b"\0" in head and not is_wide(head)
+        self._is_binary = is_binary(head)
         codec = "latin-1" if self._is_binary else codec_of(head)
         self._decode = codecs.getincrementaldecoder(codec)(WESTERN).decode
         if self._is_binary:

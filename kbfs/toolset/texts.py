@@ -4,7 +4,7 @@ import contextlib
 import re
 from collections.abc import Callable, Iterator
 
-from kbfs.core import appending, endings, merge, text
+from kbfs.core import appending, codec, merge, text
 from kbfs.core.errors import Invalid
 from kbfs.core.names import Ref
 
@@ -14,22 +14,15 @@ _SCRIPT = re.compile(r"#! */")
 
 def shown(ref: Ref, data: bytes) -> str:
     _check_is_text(ref, data)
-    return text.plain(text.decode(data, text.errors_for(data)))
+    return text.plain(codec.as_text(data))
 
 
-def changed(
-    ref: Ref, data: bytes, change: Callable[[str], str], *, keeps_endings: bool = True
-) -> bytes:
+def changed(ref: Ref, data: bytes, change: Callable[[str], str]) -> bytes:
     """Applies a change of the plain text, and keeps the encoding, the BOM and the line endings."""
     _check_is_text(ref, data)
-    codec = text.codec_to_keep(data)
-    old = _decoded(ref, data, codec)
-    new = change(text.plain(old)).removeprefix(text.BOM)
-    model = old if keeps_endings else text.BOM * old.startswith(text.BOM)
-    edited, like = (each.encode(errors="surrogateescape") for each in (new, model))
-    kept = endings.keeping(edited, like, endings.OF_A_MODEL)
+    new = change(text.plain(_decoded(ref, data)))
     with _encoding(ref):
-        return kept.decode(errors="surrogateescape").encode(codec, "surrogateescape")
+        return codec.encoded(new.removeprefix(text.BOM), data)
 
 
 def rewritten(ref: Ref, data: bytes, content: str) -> bytes:
@@ -38,8 +31,15 @@ def rewritten(ref: Ref, data: bytes, content: str) -> bytes:
     if merge.is_binary(data):
         return content.encode()
     if _SCRIPT.match(content):
-        return changed(ref, data, lambda _: content, keeps_endings=False)
-    return changed(ref, data, lambda _: text.plain(content))
+        with _encoding(ref):
+            return codec.encoded(content, data, None)
+
+    def change(plain: str) -> str:
+        # A CR at the end of a line is half of a CRLF, unless the model was shown it there.
+        old, (*lines, last) = set(plain.split("\n")), content.split("\n")
+        return "\n".join([*(x if x in old else x.removesuffix("\r") for x in lines), last])
+
+    return changed(ref, data, change)
 
 
 def addition(ref: Ref, head: bytes, tail: bytes, content: str) -> bytes:
@@ -54,11 +54,12 @@ def _check_is_text(ref: Ref, data: bytes) -> None:
         raise Invalid(f"{ref} is binary, and these tools show and edit only text.")
 
 
-def _decoded(ref: Ref, data: bytes, codec: str) -> str:
+def _decoded(ref: Ref, data: bytes) -> str:
+    name = text.codec_to_keep(data)
     try:
-        return data.decode(codec, "strict" if text.is_wide(data) else "surrogateescape")
+        return data.decode(name, "strict" if text.is_wide(data) else "surrogateescape")
     except UnicodeDecodeError:
-        raise Invalid(f"{ref} is damaged {codec} text, so it cannot be changed safely.") from None
+        raise Invalid(f"{ref} is damaged {name} text, so it cannot be changed safely.") from None
 
 
 @contextlib.contextmanager

@@ -5,12 +5,14 @@ import posixpath
 from starlette.responses import RedirectResponse, Response
 
 from kbfs import Entry, Unknown
-from kbfs.web import text, urls
+from kbfs.core import codec
+from kbfs.web import urls
 from kbfs.web.downloads import download, picture_type
 from kbfs.web.markdown import linking
 from kbfs.web.markdown.pieces import SUFFIXES, NotRendered
 from kbfs.web.visit import Visit
 
+LARGEST_TEXT = 2 * 2**20  # bytes; the page shows and edits no more
 _IN_TREE = 15
 _TREE_DEPTH = 8
 
@@ -52,10 +54,10 @@ async def _document(visit: Visit, entry: Entry) -> Response:
     elif entry.kind == "symlink":
         target = posixpath.join(urls.parent(entry.path), data.decode(errors="replace"))
         shown["target"] = posixpath.normpath(target)
-    elif why := text.why_not_text(data):
+    elif why := codec.why_not_text(data):
         shown["why"] = why
     else:
-        shown["source"] = source = text.as_text(data)
+        shown["source"] = source = codec.as_text(data)
         if is_markdown and not visit.text("source"):
             try:
                 shown["html"] = await linking.render(
@@ -81,7 +83,7 @@ async def read_small(visit: Visit, id: str | None, version: int, ref: str = "") 
     data = b""
     async for block in await visit.store.stream(ref or visit.ref, version=version, id=id):
         data += block
-        if len(data) > text.LARGEST:
+        if len(data) > LARGEST_TEXT:
             return None
     return data
 

@@ -5,9 +5,8 @@ import re
 from codecs import BOM_UTF8
 from typing import NamedTuple
 
-from kbfs.core import diffs
+from kbfs.core import codec, diffs
 from kbfs.core.lines import split_lines
-from kbfs.web import text
 
 _WORD = re.compile(r"\w+|\W")
 _MOST_ROWS = 2000
@@ -38,9 +37,9 @@ def compare(left: bytes | None, right: bytes | None) -> Comparison:
         return Comparison([], "They are too large to compare here. Download them instead.")
     if left == right:
         return Comparison([], "They are the same.")
-    if why := text.why_not_text(left) or text.why_not_text(right):
+    if why := codec.why_not_text(left) or codec.why_not_text(right):
         return Comparison([], f"They differ, but one cannot be shown: {why}.")
-    old, new = (split_lines(text.for_merging(each)) for each in (left, right))
+    old, new = (split_lines(codec.for_merging(each)) for each in (left, right))
     if old == new:
         return Comparison([], "They have the same text, in different encodings.")
     groups: list[list[Row]] = []
@@ -88,7 +87,7 @@ def _shared_start(one: str, other: str) -> int:
 
 
 def _shown(lines: list[bytes], index: int | None) -> str:
-    return "" if index is None else text.as_text(lines[index]).rstrip("\r\n")
+    return "" if index is None else codec.as_text(lines[index]).rstrip("\r\n")
 
 
 def _ending(line: bytes) -> str:

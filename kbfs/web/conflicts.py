@@ -7,9 +7,9 @@ import trio
 from starlette.responses import Response
 
 from kbfs import Clash, Conflict, Entry, Invalid, Refused, Unknown
-from kbfs.core import merge
-from kbfs.web import editing, text, urls
-from kbfs.web.browsing import read_small
+from kbfs.core import codec, merge
+from kbfs.web import editing, urls
+from kbfs.web.browsing import LARGEST_TEXT, read_small
 from kbfs.web.compare import Comparison, compare
 from kbfs.web.downloads import download
 from kbfs.web.visit import Said, Visit
@@ -53,7 +53,12 @@ async def sides_of(visit: Visit, id: int) -> Sides:
     lost, basis = await _side(visit, found, side), await _side(visit, found, "basis")
     now = await (_now(visit, entry) if found.is_open else _side(visit, found, "stored"))
     sides = Sides(found, entry, side, await trio.to_thread.run_sync(compare, now, lost))
-    if basis is None or now is None or lost is None or any(map(text.why_not_editable, (now, lost))):
+    if (
+        basis is None
+        or now is None
+        or lost is None
+        or any(map(codec.why_not_editable, (now, lost)))
+    ):
         return sides
     if not all(map(merge.is_text, (basis, now, lost))):  # the store merges no UTF-16
         return sides._replace(is_text=True)
@@ -136,17 +141,17 @@ async def by_hand(visit: Visit) -> Response:
         return editing.pinned(f"/conflicts/{found.id}/edit", entry)
     side, id, version = _lost_side(found), visit.optional("id"), visit.version()
     lost = await _side(visit, found, side) if side else None
-    if lost is None or text.why_not_editable(lost):
+    if lost is None or codec.why_not_editable(lost):
         raise Invalid("This conflict has no text to edit; go back, and keep one side.")
-    draft = editing.Editor(text.as_text(lost), id or found.node, version, None, [found.id])
+    draft = editing.Editor(codec.as_text(lost), id or found.node, version, None, [found.id])
     is_cut = found.partial and side == "refused"
     if id:
         # Against its basis, an end that was cut off would count as deleted.
         basis = None if is_cut else await _side(visit, found, "basis")
-        sides = text.sides(basis, await editing.editable(visit, id, version), lost)
+        sides = editing.sides_to_merge(basis, await editing.editable(visit, id, version), lost)
         name = "overwritten" if side == "stored" else "refused"
         marked = await trio.to_thread.run_sync(merge.marked, *sides, "stored", name)
-        draft.text = text.as_text(marked)
+        draft.text = codec.as_text(marked)
     caution = "The refused text may be cut short; check its end." if is_cut else None
     return await editing.show(visit, draft, caution=caution, clashes="<<<<<<< " in draft.text)
 
@@ -181,7 +186,7 @@ def _lost_side(found: Conflict) -> _Side | None:
 
 async def _side(visit: Visit, found: Conflict, side: _Side) -> bytes | None:
     content = {"basis": found.basis, "stored": found.stored, "refused": found.refused}[side]
-    if content and content.size > text.LARGEST:
+    if content and content.size > LARGEST_TEXT:
         return None
     return await visit.store.conflict_bytes(found.id, side) if content else b""
 

@@ -3,14 +3,15 @@
 import contextlib
 import hashlib
 import json
+import re
 from dataclasses import dataclass, field, replace
 
 import trio
 from starlette.responses import RedirectResponse, Response
 
 from kbfs import Denied, Entry, Invalid, Item, KbfsError, Refused, Unknown
-from kbfs.core import merge
-from kbfs.web import text, urls
+from kbfs.core import codec, merge
+from kbfs.web import urls
 from kbfs.web.browsing import read_small
 from kbfs.web.compare import Comparison, compare
 from kbfs.web.visit import Said, Visit, reads_its_form, status_of
@@ -67,7 +68,7 @@ async def edit(visit: Visit) -> Response:
         return pinned(urls.at(visit.base, "edit", visit.path), entry)
     data, now = await editable(visit, id, version), await visit.store.locate(visit.base, id)
     is_behind = now is None or (now.version, now.path) != (version, visit.path)
-    return await show(visit, Editor(text.as_text(data), id, version), is_behind=is_behind)
+    return await show(visit, Editor(codec.as_text(data), id, version), is_behind=is_behind)
 
 
 def pinned(address: str, entry: Entry | None) -> Response:
@@ -77,7 +78,7 @@ def pinned(address: str, entry: Entry | None) -> Response:
 
 async def editable(visit: Visit, id: str, version: int) -> bytes:
     data = await read_small(visit, id, version)
-    why = "it is too large for the editor" if data is None else text.why_not_editable(data)
+    why = "it is too large for the editor" if data is None else codec.why_not_editable(data)
     if why or data is None:
         raise Invalid(
             f"{urls.name(visit.path)} cannot be edited here: {why}. Download it, and upload a new "
@@ -115,7 +116,7 @@ async def save(visit: Visit) -> Response:
 async def _create(visit: Visit, draft: Editor, name: str) -> Response:
     if not name.strip(" /") or name.endswith("/"):
         raise Invalid("Give it a name, such as notes.md.")
-    _check_markers(draft, data := text.as_bytes(draft.text, b""), b"")
+    _check_markers(draft, data := codec.from_a_browser(draft.text, b""), b"")
     try:
         await visit.check_folder()
     except Refused as error:
@@ -131,18 +132,18 @@ async def _create(visit: Visit, draft: Editor, name: str) -> Response:
 async def _save(visit: Visit, draft: Editor) -> Response:
     action, seen = visit.text("action"), visit.number("their_version") or 0
     basis = await _basis(visit, draft)
-    mine = text.as_bytes(draft.text, basis or b"")
+    mine = codec.from_a_browser(draft.text, basis or b"")
     if not action and draft.version and mine == basis and not draft.closes:
         return _done(visit, visit.path, "Nothing was changed, so no version was made.")
     expected = replace(draft, id=visit.optional("their_id"), version=seen) if action else draft
     if action in ("preview", "merge"):
         theirs = await read_small(visit, expected.id, seen) or b""
-        sides = text.sides(basis if expected.id == draft.id else None, theirs, mine)
+        sides = sides_to_merge(basis if expected.id == draft.id else None, theirs, mine)
         merged = await trio.to_thread.run_sync(merge.merge, *sides)
         # The page's own button asks for a preview. Only a program stores a merge unseen.
         if merged is None or action == "preview":
             return await _show_merge(visit, expected, sides, merged)
-        mine, basis = text.as_bytes(text.as_text(merged), theirs), theirs
+        mine, basis = codec.from_a_browser(codec.as_text(merged), theirs), theirs
     _check_markers(draft, mine, basis or b"")
     if draft.id and not expected.version:  # to make it again is to go on with its history
         with contextlib.suppress(KbfsError):
@@ -159,7 +160,7 @@ async def _save(visit: Visit, draft: Editor) -> Response:
     if (saved.id, saved.version) == (expected.id, expected.version):
         return _done(visit, saved.path, "The stored text stays, so no version was made.")
     words = f"Saved as version {saved.version}."
-    if text.has_become_utf8(mine, basis or b""):
+    if codec.has_become_utf8(mine, basis or b""):
         words += " It is now in UTF-8, as its old encoding cannot hold what you typed."
     return _done(visit, saved.path, words)
 
@@ -185,15 +186,15 @@ async def _show_merge(
     """Gives an editor on their version, with the merged text in it."""
     if merged is None:
         marked = await trio.to_thread.run_sync(merge.marked, *sides, "theirs", "yours")
-        return await show(visit, replace(onto, text=text.as_text(marked)), clashes=True)
+        return await show(visit, replace(onto, text=codec.as_text(marked)), clashes=True)
     preview = await trio.to_thread.run_sync(compare, sides[1], merged)
-    return await show(visit, replace(onto, text=text.as_text(merged)), preview=preview)
+    return await show(visit, replace(onto, text=codec.as_text(merged)), preview=preview)
 
 
 def _check_markers(draft: Editor, mine: bytes, basis: bytes) -> None:
     """Markers that the basis does not have are stored only when the same text is sent again."""
     digest = hashlib.sha256(mine).hexdigest()
-    if text.count_markers(mine) > text.count_markers(basis) and draft.warned != digest:
+    if _count_markers(mine) > _count_markers(basis) and draft.warned != digest:
         draft.warned = digest
         raise Invalid(
             "The text still has <<<<<<< markers. Take them out, or save again to keep them."
@@ -223,11 +224,11 @@ async def _stale(visit: Visit, draft: Editor, basis: bytes | None) -> Response:
     rival, moved_from = Rival(entry), None
     if entry:
         moved_from, visit.path = visit.path if entry.path != visit.path else None, entry.path
-        mine = text.as_bytes(draft.text, basis or b"")
+        mine = codec.from_a_browser(draft.text, basis or b"")
         theirs = await read_small(visit, entry.id, entry.version)
         rival.comparison = await trio.to_thread.run_sync(compare, theirs, mine)
-        if theirs is not None and not text.why_not_editable(theirs):
-            sides = text.sides(basis if entry.id == draft.id else None, theirs, mine)
+        if theirs is not None and not codec.why_not_editable(theirs):
+            sides = sides_to_merge(basis if entry.id == draft.id else None, theirs, mine)
             rival.merges = await trio.to_thread.run_sync(merge.merge, *sides) is not None
     return await show(visit, draft, 409, rival=rival, moved_from=moved_from)
 
@@ -235,3 +236,11 @@ async def _stale(visit: Visit, draft: Editor, basis: bytes | None) -> Response:
 def _done(visit: Visit, path: str, words: str) -> Response:
     said = Said(words, saved=visit.text("draft"))
     return visit.go(urls.at(visit.base, "files", path), said)
+
+
+def sides_to_merge(basis: bytes | None, theirs: bytes, mine: bytes) -> tuple[bytes, bytes, bytes]:
+    return codec.for_merging(basis or b""), codec.for_merging(theirs), codec.for_merging(mine)
+
+
+def _count_markers(data: bytes) -> int:
+    return len(re.findall(r"^(<{7} |>{7} )", codec.as_text(data), re.MULTILINE))

@@ -343,6 +343,13 @@ def test_an_edit_changes_no_line_s_ending(store, run, stored):
     assert store.bytes("f") == stored.replace(b"old", b"new")
 
 
+def test_a_write_keeps_each_lone_cr_that_the_model_was_shown(store, run):
+    store.put("f", b"50%\r100%\r\r\nold\r\n")
+    run.read("kb/f")
+    run.write("kb/f", "50%\r100%\r\nnew\n")
+    assert store.bytes("f") == b"50%\r100%\r\r\nnew\r\n"
+
+
 @pytest.mark.parametrize(("text", "exact"), [("#!/bin/sh\necho\n", False), ("a: 1\n", True)])
 def test_a_write_can_repair_line_endings(store, run, text, exact):
     store.put("f", text.replace("\n", "\r\n"))

@@ -5,8 +5,8 @@ from urllib.parse import quote
 from markupsafe import Markup
 
 from kbfs import AsyncStore, Entry, Unknown
-from kbfs.core import hyperlinks
-from kbfs.web import text, urls
+from kbfs.core import codec, hyperlinks
+from kbfs.web import urls
 from kbfs.web.downloads import picture_type
 from kbfs.web.markdown.pieces import (
     ANCHOR,
@@ -124,9 +124,9 @@ class _Page:
                 raise NotRendered("it is too long")
             ref = f"{self._base}/{entry.path}"
             data = (await self._store.read(ref, id=entry.id, version=entry.version)).data
-            if why_not := text.why_not_text(data):
+            if why_not := codec.why_not_text(data):
                 raise NotRendered(why_not)
-            job = Job(text.as_text(data), self._embeds, part)
+            job = Job(codec.as_text(data), self._embeds, part)
             html = await self.html(job, (*trail, (entry.path, part)))
         except (NotRendered, Unknown) as error:
             why = str(error) if isinstance(error, NotRendered) else "it has just been removed"
