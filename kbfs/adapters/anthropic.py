@@ -91,7 +91,7 @@ class _Memory:
 
     async def _list(self, documents: Documents, folder: Found, depth: int, page: Page) -> None:
         for name, node in (await documents.children(folder)).items():
-            ref = Ref(folder.ref.base, (*folder.ref.names, name))
+            ref = folder.ref.child(name)
             if not name.startswith("."):
                 path = printable(self._root.outer(str(ref))) + "/" * node.is_folder
                 page.add(f"{'folder' if node.is_folder else count(node.size, 'byte')}\t{path}")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 
 from kbfs.core.errors import Invalid, KbfsError
-from kbfs.core.names import Ref
+from kbfs.core.names import Ref, names_in
 from kbfs.toolset.definitions import check_text
 from kbfs.toolset.reading import Found, Reading
 
@@ -24,10 +24,7 @@ class Root:
         """The BASE/PATH of one of the framework's paths."""
         if self._top and not f"{path}/".startswith(f"{self._top}/"):
             raise Invalid(f"A path must start with {self._top}/.")
-        rest = check_text("path", path).removeprefix(self._top)
-        names = [name for name in rest.split("/") if name not in ("", ".")]
-        if ".." in names:
-            raise Invalid('A path cannot have ".."; write it in full.')
+        names = names_in(check_text("path", path).removeprefix(self._top))
         if not names and not may_be_top:
             raise Invalid(f"{self._top or '/'} itself cannot be changed; name a path in it.")
         return "/".join([self._folder, *names])

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
 
-from kbfs.core.errors import Errno, Invalid
+from kbfs.core.errors import Invalid
 from kbfs.core.names import NAME_MAX, Ref
 
 S = TypeVar("S", bound=str)
@@ -77,12 +77,7 @@ def choice(value: S, name: str, choices: tuple[str, ...]) -> S:
 
 
 def ref(value: str, name: str = "ref") -> Ref:
-    try:
-        return Ref.parse(text(value, name))
-    except Errno as error:
-        raise Invalid(str(error), error.errno) from None
-    except UnicodeError:
-        raise Invalid(f"{name} is not valid Unicode; mend it.") from None
+    return Ref.parse(text(value, name))
 
 
 def node_id(value: str) -> str:

@@ -2,9 +2,9 @@
 
 import errno
 import re
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
-from kbfs.core.errors import Errno, TooLarge
+from kbfs.core.errors import Errno, Invalid, TooLarge
 from kbfs.core.remedies import Remedy
 
 NAME_MAX = 255
@@ -61,22 +61,49 @@ def check_title(name: str, what: str) -> str:
     return check_name(name)
 
 
-class Ref(NamedTuple):
-    """BASE/PATH, as commands take it."""
+def names_in(path: str) -> tuple[str, ...]:
+    """The names of a path, without the empty ones and ".". Every path that a caller gives is split
+    here, and none may have ".."."""
+    names = [name for name in path.split("/") if name not in ("", ".")]
+    if ".." in names:
+        raise Invalid('A path cannot have ".."; write it in full.')
+    try:
+        return tuple(map(check_name, names))
+    except Errno as error:
+        raise Invalid(str(error), error.errno) from None
+    except UnicodeError:
+        raise Invalid("A path must be valid Unicode; mend it.") from None
+
+
+@dataclass(frozen=True, slots=True)
+class Ref:
+    """A path in a base, written as BASE/PATH."""
 
     base: str
     names: tuple[str, ...]
+    # As in a shell, a slash at the end says that a folder is meant. It is the same path either way.
+    has_slash: bool = field(default=False, compare=False)
 
     @classmethod
-    def parse(cls, text: str) -> "Ref":
-        base, *names = text.split("/")
-        if not base:
-            raise Errno(errno.EINVAL, f'"{text}" names no base; write it as BASE/PATH.')
-        return cls(check_name(base), tuple(check_name(n) for n in names if n not in ("", ".")))
+    def parse(cls, text: str, *, from_root: bool = False) -> "Ref":
+        """With `from_root`, the text may start with "/" or "./". On a command line, those would
+        begin a path on the local disk."""
+        names = names_in(text)
+        if not names or not (from_root or text.startswith(names[0] + "/") or text == names[0]):
+            raise Invalid(f'"{text}" names no base; write it as BASE/PATH.')
+        return cls(names[0], names[1:], text.endswith(("/", "/.")))
 
     @property
     def path(self) -> str:
         return "/".join(self.names)
+
+    @property
+    def as_given(self) -> str:
+        """A text that `parse` reads back with its slash."""
+        return str(self) + "/" * self.has_slash
+
+    def child(self, name: str) -> "Ref":
+        return Ref(self.base, (*self.names, name))
 
     def __str__(self) -> str:
         return "/".join((self.base, *self.names))

@@ -9,7 +9,7 @@ import trio
 from kbfs.commands import grepping, in_run, paths
 from kbfs.core import merge
 from kbfs.core.errors import Errno, Invalid, TooLarge, Unknown
-from kbfs.core.names import Ref
+from kbfs.core.names import Ref, names_in
 from kbfs.core.nodes import Node
 from kbfs.core.passages import Hit, merged
 from kbfs.matching import Grepped, Matcher, Options
@@ -38,16 +38,14 @@ class Reading:
         self.shown = Shown()
 
     def locate(self, path: str) -> tuple[Workspace, Ref]:
-        names = [name for name in path.split("/") if name not in ("", ".")]
-        if not names or names[0] not in self.run.bases:
-            wrong = f'There is no base "{names[0]}"' if names else "The path is empty"
+        ref = Ref.parse(path, from_root=True) if names_in(path) else None
+        if ref is None or ref.base not in self.run.bases:
+            wrong = f'There is no base "{ref.base}"' if ref else "The path is empty"
             bases = ", ".join(self.run.bases)
             raise Unknown(f"{wrong}. Write a path as BASE/PATH, where BASE is one of: {bases}.")
-        if ".." in names:
-            raise Invalid('A path cannot have ".."; write it in full, as BASE/PATH.')
-        workspace = self.run.bases[names[0]]
+        workspace = self.run.bases[ref.base]
         workspace.check_link()
-        return workspace, Ref.parse("/".join(names))
+        return workspace, ref
 
     async def look_up(self, workspace: Workspace, ref: Ref) -> Node | None:
         nodes = await paths.walk(workspace, ref)

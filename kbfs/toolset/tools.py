@@ -10,7 +10,7 @@ from kbfs.commands import paths
 from kbfs.core import diffs, merge, wording
 from kbfs.core.content import Content
 from kbfs.core.errors import Invalid, KbfsError, Unknown
-from kbfs.core.names import Ref
+from kbfs.core.names import Ref, names_in
 from kbfs.core.nodes import Node
 from kbfs.core.passages import MOST_HITS
 from kbfs.core.queries import exact_parts
@@ -86,7 +86,7 @@ class Toolset(Calls):
         """Lists what is directly in a folder, or with no path, the knowledge bases."""
         page = Page(offset, _NAMES_A_PAGE, self.max_bytes)
         with contextlib.suppress(Full):
-            if _is_root(path):
+            if not names_in(path):
                 for base in self.run.bases.values():
                     if base.linked:
                         page.add(f"{base.name}/{wording.terms(base.access)}")
@@ -273,11 +273,7 @@ class Toolset(Calls):
 
     async def _tops(self, path: str) -> Sequence[Found]:
         linked = [name for name, base in self.run.bases.items() if base.linked]
-        return [await self.documents.find(each) for each in (linked if _is_root(path) else [path])]
-
-
-def _is_root(path: str) -> bool:
-    return set(path.split("/")) <= {"", "."}
+        return [await self.documents.find(each) for each in ([path] if names_in(path) else linked)]
 
 
 def _no_folder(path: str) -> str:

@@ -100,7 +100,7 @@ def test_bad_input_is_named_and_changes_nothing(api, store, tmp_path):
         (kbfs.Invalid, "NUL", lambda: api.read("kb/a\0")),
         (kbfs.Invalid, "NUL", lambda: api.link("a\0", "kb")),
         (kbfs.Invalid, "Unicode", lambda: api.read("kb/\ud800")),
-        (kbfs.Invalid, "not a name", lambda: api.read("kb/../a")),
+        (kbfs.Invalid, 'cannot have ".."', lambda: api.read("kb/../a")),
         (kbfs.Invalid, "out of range", lambda: api.read("kb/a", version=10**5000)),
         (kbfs.Invalid, "out of range", lambda: api.conflict(-1)),
         (kbfs.Invalid, "out of range", lambda: api.configure_base("kb", max_size=0)),

@@ -98,7 +98,7 @@ BAD_INPUT = [
     ("""ls "x'; drop schema kbfs cascade; --" """, 1, "no base"),
     ("cat kb/d", 1, "is a folder"),
     ("cat kb/a --version 9", 1, "no version 9"),
-    ("cat kb/../a", 2, "not a name"),
+    ("cat kb/../a", 2, 'cannot have ".."'),
     ("put kb", 1, "is a folder"),
     ("put kb/a/b", 1, "is a document"),
     ("put kb/a --force --expect 1", 2, "not both"),

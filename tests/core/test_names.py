@@ -28,9 +28,14 @@ def test_scratch_names():
 
 
 def test_refs():
-    assert Ref.parse("kb/") == ("kb", ())
-    assert Ref.parse("kb//a/./b c/") == ("kb", ("a", "b c"))
-    for bad in ("", "/a", "kb/../a", "kb/" + "x" * 256, "kb/\udce9"):
+    assert Ref.parse("kb/") == Ref("kb", ())
+    assert (
+        Ref.parse("kb//a/./b c/")
+        == Ref.parse("/kb/a/b c", from_root=True)
+        == Ref("kb", ("a", "b c"))
+    )
+    assert [Ref.parse(each).as_given for each in ("kb/a", "kb/a/.")] == ["kb/a", "kb/a/"]
+    for bad in ("", "/a", "./a", "kb/../a", "kb/" + "x" * 256, "kb/\udce9"):
         with pytest.raises(Errno):
             Ref.parse(bad)
 
