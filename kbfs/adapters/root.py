@@ -7,6 +7,7 @@ from kbfs.core.errors import Invalid, KbfsError
 from kbfs.core.names import Ref, names_in
 from kbfs.toolset.definitions import check_text
 from kbfs.toolset.reading import Found, Reading
+from kbfs.workspace import paths
 
 # For each phrase that names one of kbfs's own tools, what a framework's model is told instead.
 Advice = Mapping[str, str | Callable[[re.Match[str]], str]]
@@ -34,7 +35,7 @@ class Root:
 
     async def find(self, reading: Reading, path: str) -> Found | None:
         """What has a path. The folder itself gives None until the first write makes it."""
-        if path == self._folder and not await reading.look_up(*reading.locate(path)):
+        if path == self._folder and not await paths.look_up(*reading.locate(path)):
             return None
         return await reading.find(path)
 

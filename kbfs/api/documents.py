@@ -18,7 +18,6 @@ from kbfs.commands.sync import syncing
 from kbfs.commands.sync.commits import Synced
 from kbfs.core.content import CHUNK_SIZE
 from kbfs.core.errors import Invalid
-from kbfs.core.names import check_size
 from kbfs.store.reader import Reader
 from kbfs.store.source import BATCH_SIZE, InMemory, Source, read_all
 
@@ -84,16 +83,16 @@ class Documents(Methods):
         is_bytes = isinstance(data, bytes | bytearray | memoryview)
         if not is_bytes and (isinstance(data, io.TextIOBase) or not hasattr(data, "read")):
             raise checks.wrong_type("data", "bytes (as from text.encode()) or a binary file", data)
-        limit = (await Reader.open(self._database, where.base)).base.max_size
+        expected = documents.Expected(expect, force, checks.optional_id(id))
 
         async def put(source: Source) -> Item:
-            check_size(source.size, limit)
-            expected = documents.Expected(expect, force, checks.optional_id(id))
             return Item.of(where.path, await documents.put(self._database, where, source, expected))
 
         if isinstance(data, bytes | bytearray | memoryview):
             return await put(InMemory(bytes(data)))
-        # A file may be slow, and the store's thread serves other callers too.
+        # A file may be slow or endless, so it is read before the command's run starts, and not on
+        # the store's thread, which serves other callers too.
+        limit = (await Reader.open(self._database, where.base)).base.max_size
         read = partial(trio.to_thread.run_sync, data.read, CHUNK_SIZE, abandon_on_cancel=True)
         async with spooled(read, limit) as source:
             return await put(source)
@@ -117,7 +116,8 @@ class Documents(Methods):
 
     @operation
     async def move(self, old: str, new: str, *, force: bool = False, id: str | None = None) -> Item:
-        """Moves within a base, into `new` if that is a folder. `force` replaces a document."""
+        """Moves within a base, into `new` if that is a folder or ends in a slash. `force` replaces
+        a document."""
         origin, target = checks.ref(old, "old"), checks.ref(new, "new")
         node, target = await documents.move(
             self._database, origin, target, force=force, node_id=checks.optional_id(id)

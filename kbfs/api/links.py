@@ -5,7 +5,6 @@ from typing import Literal
 
 from kbfs.api import checks
 from kbfs.api.session import Methods, operation
-from kbfs.commands import paths
 from kbfs.core import wording
 from kbfs.core.catalog import LinkInfo
 from kbfs.core.errors import Invalid, Unknown
@@ -14,6 +13,7 @@ from kbfs.core.names import check_title
 from kbfs.core.remedies import Remedy
 from kbfs.store.messages import LinkTerms
 from kbfs.store.reader import Reader
+from kbfs.workspace import paths
 
 
 class Links(Methods):

@@ -8,7 +8,7 @@ from typing import Any
 from kbfs.api import checks
 from kbfs.api.records import Change, Pending
 from kbfs.api.session import Methods, operation
-from kbfs.commands import documents, hyperlinks, paths
+from kbfs.commands import hyperlinks
 from kbfs.core.codec import as_text
 from kbfs.core.errors import Invalid
 from kbfs.core.history import effects
@@ -22,6 +22,7 @@ from kbfs.store import history, logs, pages
 from kbfs.store.reader import Reader
 from kbfs.store.search import Query
 from kbfs.store.source import Source, read_all
+from kbfs.workspace import paths
 
 _LIMIT = 50
 _FIRST_ID = "00000000-0000-0000-0000-000000000000"
@@ -148,7 +149,8 @@ class Pages(Methods):
 
         with contextlib.suppress(_Enough):
             sieve = sieve_for(max(words, key=len), fixed=True, ignore_case=True)
-            await documents.search(self._database, checks.ref(ref), Query(sieve, False), look)
+            reader = await Reader.open(self._database, (where := checks.ref(ref)).base)
+            await paths.search(reader, where, Query(sieve, False), look)
         return page_of(found[skip:], limit, lambda _: str(enough))
 
     @operation

@@ -5,13 +5,14 @@ from collections.abc import Callable, Sequence
 
 from kbfs.api import checks
 from kbfs.api.session import Methods, operation
-from kbfs.commands import documents, grepping
+from kbfs.commands import grepping
 from kbfs.core.globs import PathFilter
 from kbfs.core.passages import MOST_HITS, Hit
 from kbfs.core.tallies import Tally
 from kbfs.matching import Grepped, Matcher, Options
 from kbfs.store import index, ranking
 from kbfs.store.reader import Reader
+from kbfs.workspace import paths
 
 
 class Searching(Methods):
@@ -58,7 +59,7 @@ class Searching(Methods):
             bool(perl),
         )
         matcher = Matcher(checks.text(pattern, "pattern"), options, timeout)
-        search = functools.partial(documents.search, self._database, where)
+        search = functools.partial(paths.search, await self._reader(where.base), where)
         await grepping.grep(search, matcher, found or results.append, every_document=every_document)
         return results
 
@@ -74,13 +75,14 @@ class Searching(Methods):
         offset = checks.number(offset, "offset")
         if not all(isinstance(each, Tally) for each in among):
             raise checks.wrong_type("among", "a list of Tally", among)
-        area = await documents.area(self._database, where)
+        area = await paths.area(await self._reader(where.base), where)
         return await ranking.rank(area, query, limit, offset, among)
 
     @operation
     async def tally(self, base: str, query: str) -> Tally:
         """How common the words of a query are in a base."""
-        area = await documents.area(self._database, checks.ref(base))
+        where = checks.ref(base)
+        area = await paths.area(await self._reader(where.base), where)
         return await ranking.tally(area, checks.text(query, "query"))
 
     @operation

@@ -205,7 +205,7 @@ async def put(
     if force and expect is not None:
         raise click.UsageError("Give --expect or --force, not both.")
     wanted = str(node_id) if node_id else None
-    node = await store.write(str(ref), sys.stdin.buffer, expect=expect, force=force, id=wanted)
+    node = await store.write(ref.as_given, sys.stdin.buffer, expect=expect, force=force, id=wanted)
     text = f"{ref} is at version {node.version}."
     output.result(wants_json(), {"id": node.id, "version": node.version}, text)
 
@@ -217,7 +217,7 @@ async def put(
 @with_documents
 async def rm(store: "Documents", ref: Ref, recursive: bool) -> None:
     """Delete a document or folder at once. Its history is kept."""
-    deleted = await store.remove(str(ref), recursive=recursive)
+    deleted = await store.remove(ref.as_given, recursive=recursive)
     output.result(wants_json(), {"deleted": deleted}, f"Deleted {count(deleted, 'document')}.")
 
 
@@ -229,7 +229,7 @@ async def rm(store: "Documents", ref: Ref, recursive: bool) -> None:
 @with_documents
 async def mv(store: "Documents", ref: Ref, new: Ref, force: bool) -> None:
     """Move a document or folder at once, within its base."""
-    moved = await store.move(str(ref), str(new), force=force)
+    moved = await store.move(ref.as_given, new.as_given, force=force)
     text = f"Moved {ref} to {new.base}/{moved.path}."
     output.result(wants_json(), {"id": moved.id, "path": moved.path}, text)
 

@@ -6,7 +6,6 @@ from datetime import datetime
 from pathlib import Path
 
 from kbfs.commands.importing import Progress
-from kbfs.commands.paths import check_revision
 from kbfs.core.errors import KbfsError
 from kbfs.core.names import stays_inside
 from kbfs.core.nodes import Node
@@ -15,6 +14,7 @@ from kbfs.store.contents import Contents
 from kbfs.store.database import Database
 from kbfs.store.reader import Reader
 from kbfs.store.source import batches, blocks
+from kbfs.workspace.paths import check_revision
 
 
 @dataclass(frozen=True)

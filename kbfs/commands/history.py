@@ -6,7 +6,6 @@ from typing import Self
 
 import trio
 
-from kbfs.commands import paths
 from kbfs.core import diffs, merge, patch
 from kbfs.core.content import Content
 from kbfs.core.errors import Unknown
@@ -20,6 +19,7 @@ from kbfs.store import history
 from kbfs.store.contents import Contents
 from kbfs.store.database import Database
 from kbfs.store.reader import Reader
+from kbfs.workspace import paths
 
 _PAGE = 2000
 _POLL_INTERVAL = 0.2

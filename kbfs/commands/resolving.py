@@ -6,7 +6,6 @@ from typing import Literal, NamedTuple
 
 import trio
 
-from kbfs.commands import paths
 from kbfs.commands.command import command
 from kbfs.core import merge
 from kbfs.core.change import Changeset, Refusal
@@ -25,6 +24,7 @@ from kbfs.store.database import Database
 from kbfs.store.planning import retry_on_race
 from kbfs.store.source import InMemory, Source
 from kbfs.store.writer import Writer
+from kbfs.workspace import paths
 
 Keep = Literal["stored", "refused", "merged"]
 

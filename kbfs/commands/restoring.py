@@ -4,7 +4,6 @@ import errno
 import time
 from dataclasses import dataclass, field
 
-from kbfs.commands import paths
 from kbfs.commands.command import command
 from kbfs.commands.guarding import check_return
 from kbfs.core import trash
@@ -19,6 +18,7 @@ from kbfs.store.contents import Contents, same_bytes
 from kbfs.store.database import Database
 from kbfs.store.planning import retry_on_race
 from kbfs.store.writer import Writer
+from kbfs.workspace import paths
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import contextlib
 import errno
 import os
 import stat
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Sequence
 
 from kbfs.copy import disk as disks
 from kbfs.copy import snapshot, stamps
@@ -22,6 +22,7 @@ from kbfs.copy.tracker import Tracker
 from kbfs.copy.watcher import Hints, Name, Watcher
 from kbfs.core.errors import Blocked, Held, KbfsError, Unavailable
 from kbfs.core.names import backed_up_name
+from kbfs.core.nodes import Node
 from kbfs.core.wording import why
 from kbfs.workspace import Observer, Reconciled, Workspace
 
@@ -113,17 +114,6 @@ class CopiedBase(Observer):
         async with self.workspace.lock:
             await self._put_back.check_displaced(is_last=False)
             await self._live.follow()
-
-    async def show(self, names: Sequence[str], nodes: Iterable[str]) -> bool:
-        """Brings these nodes, and what the copy has along a path, up to date. Says if it could."""
-        ids, folder = {*nodes}, self._top
-        for name in names:
-            if (item := self._ledger.child(folder.id, name)) is None:
-                break
-            ids.add((folder := item).node)
-        async with self.workspace.lock:
-            await self.workspace.refresh(ids, [])
-            return not await self._live.bring(ids)
 
     async def list_all(self, hints: Hints) -> bool:
         """Lists and saves everything ahead of a checkpoint. It says whether all could be listed."""
@@ -348,6 +338,55 @@ class CopiedBase(Observer):
             f"Nothing was deleted from {self.workspace.name}, and changes to {ref} may not be "
             f"stored: {reason}.",
         )
+
+    # What the workspace tells and asks
+
+    async def make_way(
+        self, names: Sequence[str], path: Sequence[Node], doomed: Sequence[Node]
+    ) -> bool:
+        """The copy may be behind the store, so it first catches up along the path."""
+        workspace = self.workspace
+        ids = {each.node for each in self._items_at(names, deep=bool(doomed))}
+        await workspace.refresh([each for each in ids if not workspace.stored(each)], [])
+        if await self._live.bring(ids | {node.id for node in path}):
+            return False
+        if len(path) <= len(names):
+            return not self._disk.look((workspace.name, *names[: len(path)]))
+        for item in self._items_at(names, deep=True)[len(names) - 1 :] if doomed else ():
+            if not await self._live.is_untouched(item):
+                return False
+        return True
+
+    def _items_at(self, names: Sequence[str], *, deep: bool) -> list[OnDisk]:
+        """What the copy has along a path, and with `deep` all that is below its end."""
+        items = [self._top]
+        for name in names:
+            if (item := self._ledger.child(items[-1].id, name)) is None:
+                return items[1:]
+            items.append(item)
+        todo = items[-1:] if deep else []
+        while todo:
+            items += (children := self._ledger.children(todo.pop().id))
+            todo += [child for child in children if child.is_folder]
+        return items[1:]
+
+    async def changed_by_path(self, nodes: Sequence[Node]) -> None:
+        for node in nodes:
+            items = self._ledger.with_node(self._copied.top, node.id)
+            if not await self._live.bring_own(node.id):
+                ref = f"{self.workspace.name}/{self.workspace.path(node.place)}"
+                self.workspace.notices.say(ref, f"This copy cannot show the change to {ref} yet.")
+            for item in items:
+                if item.here:
+                    self._tracker.note_origin(item)
+
+    def copied_away(self, stored: Node, copy: Node) -> None:
+        """The moved file is saved as a new document, as when the agent writes the old name."""
+        self.workspace.journal.drop(copy.id)
+        for item in self._ledger.with_node(self._copied.top, stored.id):
+            if item.here and item.parent is not None:
+                self._ledger.put(item._replace(here=False, doubted=True))
+                self._watcher.again({(item.parent, item.name)})
 
     def folders_merged(self, new: str, stored: str) -> None:
         top = self._copied.top

@@ -7,7 +7,7 @@ import signal
 import sqlite3
 import stat
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
 import trio
@@ -22,7 +22,7 @@ from kbfs.copy.ledger import Copied, Ledger
 from kbfs.copy.leftovers import Leftovers
 from kbfs.copy.watcher import Watcher
 from kbfs.core.errors import KbfsError
-from kbfs.core.names import CONTROL_FOLDER, Ref
+from kbfs.core.names import CONTROL_FOLDER
 from kbfs.core.records import Checkpoint, Report
 from kbfs.core.wording import count
 from kbfs.workspace import DRAIN, Frontend, LiveRun, RunStatus
@@ -171,9 +171,13 @@ class CopyFrontend(Frontend):
                 await base.tell({conflict.id for conflict in status.conflicts})
             return status
 
-    async def show(self, ref: Ref, nodes: Iterable[str]) -> bool:
-        async with self._turn:
-            return not self._has_ended and await self._bases[ref.base].show(ref.names, nodes)
+    @contextlib.asynccontextmanager
+    async def changing(self, base: str) -> AsyncIterator[None]:
+        async with self._turn, self.run.bases[base].lock:
+            if self._has_ended:
+                raise KbfsError(f"The run at {self._path} has ended.")
+            with self._local_errors():
+                yield
 
     async def empty(self, base: str) -> int:
         async with self._turn:

@@ -20,6 +20,7 @@ from kbfs.copy.putback import PutBack
 from kbfs.copy.refresh import as_copied, item_of
 from kbfs.copy.snapshot import LeftOut
 from kbfs.copy.watcher import Name
+from kbfs.core.errors import KbfsError
 from kbfs.core.nodes import Node
 from kbfs.workspace import Workspace
 
@@ -90,6 +91,34 @@ class Live:
                 left.add(node)
         return left
 
+    async def bring_own(self, node_id: str) -> bool:
+        """Makes the folder show the run's own change to a node, and says whether it could. A file
+        that was moved is renamed, so it keeps what the agent is writing to it."""
+        node, item = self._workspace.node(node_id), self._item(node_id)
+        try:
+            if node and item and not self._is_at(item, node):
+                self._place(node, item)
+            elif node and not self._has(node):
+                await self._show(node)
+            elif item and not node and item.is_folder:
+                await self._remove_folder(item)
+            elif item and not node:
+                await self._take_away(item, is_own=True)
+        except (_NotNow, LeftOut, OSError, KbfsError):
+            self._pending[node_id] = True
+            return False
+        return True
+
+    async def is_untouched(self, item: OnDisk) -> bool:
+        """Whether a file has just its stored text, or a folder just the names in the ledger."""
+        with contextlib.suppress(_NotNow, LeftOut, OSError):
+            if not item.is_folder:
+                await self._check_untouched(item)
+                return True
+            with self._disk.folder(self._ledger.names(item)) as folder:
+                return {*os.listdir(folder)} <= {x.name for x in self._ledger.children(item.id)}
+        return False
+
     def _item(self, node: str) -> OnDisk | None:
         return next((each for each in self._ledger.with_node(self._top, node) if each.here), None)
 
@@ -113,6 +142,10 @@ class Live:
         node, item = self._workspace.node(node_id), self._item(node_id)
         if node is None or (item and self._is_at(item, node)):
             return node and item
+        return self._place(node, item)
+
+    def _place(self, node: Node, item: OnDisk | None) -> OnDisk | None:
+        """Renames an item to its node's place. With no item, it makes the node as a folder."""
         parent = self._folder(node.place.parent)
         if parent is None:
             return None
@@ -148,12 +181,13 @@ class Live:
             item_of(node, folder)._replace(key=item.key if item else None, doubted=True)
         )
 
-    async def _take_away(self, item: OnDisk) -> None:
+    async def _take_away(self, item: OnDisk, *, is_own: bool = False) -> None:
         await self._check_untouched(item)
         with self._disk.folder(self._ledger.names(item)[:-1]) as above, disks.writable(above):
             if not self._swap(above, item, None):
                 raise _NotNow
-        self._put_back.departs(item)
+        if not is_own:
+            self._put_back.departs(item)
         self._ledger.put(item._replace(here=False, doubted=True))
 
     async def _remove_folder(self, folder: OnDisk) -> None:

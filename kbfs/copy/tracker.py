@@ -42,6 +42,11 @@ class Tracker:
         entry = item and self.journal.get(item.node)
         return item if entry and entry.origin == place else None
 
+    def note_origin(self, item: OnDisk) -> None:
+        """Remembers the name that the journal takes an item from, for `left_behind`."""
+        if (entry := self.journal.get(item.node)) and entry.origin:
+            self._vacated[entry.origin] = item.id
+
     def may_name(self, folder: OnDisk, name: str) -> bool:
         return bool(self.left_behind(folder, name)) or self._allows(Place(folder.node, name))
 
@@ -96,5 +101,4 @@ class Tracker:
     def _journal(self, item: OnDisk, entry: JournalEntry) -> None:
         self.changes += 1
         self.journal.put(entry)
-        if entry.origin:
-            self._vacated[entry.origin] = item.id
+        self.note_origin(item)

@@ -12,19 +12,21 @@ from typing import Any
 
 import trio
 
-from kbfs.commands import in_run
-from kbfs.commands.documents import Expected
+from kbfs.commands.documents import open_document
 from kbfs.commands.local import spooled
 from kbfs.core.errors import Denied, KbfsError, Unknown
 from kbfs.core.globs import PathFilter
 from kbfs.core.names import Ref
+from kbfs.core.nodes import Node
 from kbfs.core.records import Report
 from kbfs.core.sieve import Sieve
 from kbfs.core.tallies import Tally
 from kbfs.daemon import protocol
+from kbfs.store import ranking
 from kbfs.store.search import Query
-from kbfs.store.source import Source, blocks, read_all
-from kbfs.workspace import Frontend, Workspace
+from kbfs.store.source import InMemory, Source, blocks, read_all
+from kbfs.workspace import Frontend, Workspace, documents, paths
+from kbfs.workspace.documents import Expected
 
 log = logging.getLogger(__name__)
 
@@ -80,33 +82,72 @@ class Requests:
             raise _not_understood()
         ref = Ref.parse(request["ref"])
         workspace = self._base(ref.base)
-        await workspace.look()
+        await workspace.look(now=do in ("put", "rm", "mv"))
         workspace.check_link()
         await self._frontend.catch_up()
         if do in ("search", "read"):
             await self._send_documents(workspace, ref, request, stream)
             return {}
-        if do == "rank":
-            query, unsaved = request["query"], self._frontend.unsaved(ref.base)
-            limit, among = request["limit"], [Tally(*each) for each in request["among"]]
-            return {"hits": await in_run.rank(workspace, ref, query, limit, unsaved, among)}
+        if do == "list":
+            found = await paths.documents_below(workspace, ref)
+            return {"items": [_item(path, node) for path, node in found.items()]}
         if do == "tally":
-            query, unsaved = request["query"], self._frontend.unsaved(ref.base)
-            return {"tally": await in_run.tally(workspace, ref, query, unsaved)}
-        if do not in ("put", "saw"):
-            return await in_run.answer(self._frontend, ref, request)
+            return {
+                "tally": await ranking.tally(await paths.area(workspace, ref), request["query"])
+            }
+        if do == "rank":
+            area, among = await paths.area(workspace, ref), [Tally(*x) for x in request["among"]]
+            return {"hits": await ranking.rank(area, request["query"], request["limit"], 0, among)}
         unread = [body] if body else []
 
         async def read() -> bytes:
             return unread.pop() if unread else await stream.receive_some()
 
+        if do in ("rm", "mv"):
+            return await self._change(workspace, ref, request, InMemory(b""))
         async with spooled(read, workspace.max_size) as source:
-            if do == "saw":
-                data = await read_all(source)
-                shown = data.decode() if request["is_text"] else data
-                return {"found": bool(await in_run.saw(workspace, ref, shown))}
-            expected = Expected(request["version"], request["force"], request["id"])
-            return {"replaces": await in_run.prepare_put(self._frontend, ref, source, expected)}
+            if do == "put":
+                return await self._change(workspace, ref, request, source)
+            data = await read_all(source)
+        async with workspace.lock:
+            shown = data.decode() if request["is_text"] else data
+            return {"found": bool(await documents.saw(workspace, ref, shown))}
+
+    async def _change(
+        self, workspace: Workspace, ref: Ref, request: dict[str, Any], body: Source
+    ) -> dict[str, Any]:
+        if body.size != request.get("size", 0):
+            raise KbfsError("Only a part of the text arrived, so nothing was stored.")
+        async with self._frontend.changing(ref.base):
+            if request["do"] == "rm":
+                recursive = request["recursive"]
+                return {
+                    "deleted": await documents.remove(
+                        workspace, ref, Expected(), recursive=recursive
+                    )
+                }
+            if request["do"] == "mv":
+                new, expected = Ref.parse(request["to"]), Expected(force=request["force"])
+                node, ref = await documents.move(workspace, ref, new, expected)
+            else:
+                node = await documents.put(workspace, ref, body, Expected(*request["expected"]))
+            return {"item": _item(ref.path, node)}
+
+    async def _read(self, workspace: Workspace, ref: Ref, version: int | None) -> Source:
+        """The document as the run sees it, which counts as a read, or else one of its versions."""
+        if version is not None:
+            stored = Ref(workspace.base.name, ref.names)
+            return (await open_document(workspace.reader.database, stored, version)).source
+        node = await paths.find_document(workspace, ref)
+        workspace.showed(node)
+        if workspace.awaits_read(node.id):
+            # This read moves the basis, so a copy must have this version before the agent edits it.
+            async with self._frontend.changing(ref.base):
+                if await workspace.observer.make_way(
+                    ref.names, await paths.walk(workspace, ref), ()
+                ):
+                    workspace.saw(node)
+        return workspace.contents.source(node.content)
 
     def _base(self, name: str) -> Workspace:
         if base := self._frontend.run.bases.get(name):
@@ -128,11 +169,11 @@ class Requests:
             unsent.extend(protocol.encode({"path": path}))
 
         if request["do"] == "read":
-            await send(ref.path, await in_run.read(self._frontend, ref, request["version"]))
+            await send(ref.path, await self._read(workspace, ref, request["version"]))
         else:
             sieve = Sieve([*map(bytes.fromhex, request["needles"])], request["ignore_case"])
             query = Query(sieve, request["names_all"], PathFilter(*request["paths"]))
-            await in_run.search(workspace, ref, query, send, self._frontend.unsaved(ref.base))
+            await paths.search(workspace, ref, query, send)
         await stream.send_all(unsent)
 
 
@@ -148,6 +189,11 @@ async def _receive(stream: trio.SocketStream) -> tuple[dict[str, Any], bytes]:
         if isinstance(request := json.loads(line), dict):
             return request, body
     raise _not_understood()
+
+
+def _item(path: str, node: Node) -> tuple[object, ...]:
+    """The fields of the API's `Item`."""
+    return node.id, path, node.version, node.size, node.kind
 
 
 def _not_understood() -> KbfsError:

@@ -1,23 +1,27 @@
 """A run as a FUSE mount."""
 
+import contextlib
 import logging
 import os
 import tempfile
+import time
+from collections.abc import AsyncIterator
 
 import pyfuse3
 import trio
 
 from kbfs.core.errors import KbfsError
-from kbfs.core.nodes import Place
 from kbfs.core.records import Checkpoint, Report
 from kbfs.core.remedies import Remedy
 from kbfs.fuse import loop
+from kbfs.fuse.attributes import TRUST
 from kbfs.fuse.mounts import SOURCE_PREFIX
 from kbfs.fuse.operations import Operations
-from kbfs.store.source import Source
 from kbfs.workspace import DRAIN, Frontend, LiveRun, RunStatus
 
 log = logging.getLogger(__name__)
+
+_TRUST_ENDS = TRUST + 0.03  # the kernel counts from when it gets the answer, in ticks of 10 ms
 
 
 class MountFrontend(Frontend):
@@ -90,8 +94,18 @@ class MountFrontend(Frontend):
     async def empty(self, base: str) -> int:
         return await self._bases[base].empty()
 
-    def unsaved(self, base: str) -> dict[Place, Source]:
-        return self._bases[base].unsaved()
+    @contextlib.asynccontextmanager
+    async def changing(self, base: str) -> AsyncIterator[None]:
+        try:
+            async with self._bases[base].changing_by_path():
+                if not self._operations.is_mounted:  # the journal may be reconciled already
+                    raise KbfsError(f"The run at {self._path} has ended.")
+                yield
+        finally:
+            # The kernel may still trust a name that has just changed, and cannot safely be told to
+            # drop it. Mostly that trust has run out while the command's process was starting.
+            until = self._bases[base].table.outdated_at + _TRUST_ENDS
+            await trio.sleep(max(until - time.monotonic(), 0))
 
     async def _stop_when_asked(self, stop: trio.Event) -> None:
         await stop.wait()

@@ -197,6 +197,7 @@ class Operations(pyfuse3.Operations):
         if listing.inode >= inodes.FIRST:
             base, folder = self._folder(listing.inode)
             self._forgetting.used(base, folder)
+            base.table.handed_out(folder.node.id)
             for position, (name, item) in enumerate(
                 base.table.peek_all(folder.node.id, names), start
             ):
@@ -417,6 +418,7 @@ class Operations(pyfuse3.Operations):
     def _entry(self, base: MountedBase, item: FileOrFolder) -> EntryAttributes:
         inode = self._inodes.of(base, item)
         inode.lookups += 1
+        base.table.handed_out(item.node.place.parent)
         return self._attributes.of(inode)
 
     def _opened(self, base: MountedBase, handle: Handle) -> FileInfo:

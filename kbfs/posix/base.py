@@ -13,7 +13,7 @@ from kbfs.posix.items import File, FileOrFolder, Folder, Handle
 from kbfs.posix.lifecycle import Stage
 from kbfs.posix.names import Names
 from kbfs.posix.table import Table
-from kbfs.store.source import InMemory, Source
+from kbfs.store.source import InMemory
 from kbfs.workspace import Reconciled, Workspace
 
 _BETWEEN_TRIES = 1.0  # seconds, for what the store could not take
@@ -93,15 +93,6 @@ class MountedBase:
             return await self._files.open(file, flags, may_redirect=may_redirect)
         async with self._changing(file):
             return await self._files.open(file, flags, may_redirect=may_redirect)
-
-    def unsaved(self) -> dict[Place, Source]:
-        """The bytes of each document that shows something other than what is stored."""
-        table = self.table
-        files = [
-            *table.unsaved(),
-            *(f for f in table.writing if f.is_dirty and table.is_current(f)),
-        ]
-        return {table.place_of(f): f.draft for f in files if f.draft and f.node.kind == "document"}
 
     # Writing
 
@@ -194,6 +185,14 @@ class MountedBase:
         async with self._changing(new_folder):
             await self._names.rename(old, new, replace=replace)
 
+    @contextlib.asynccontextmanager
+    async def changing_by_path(self) -> AsyncIterator[None]:
+        """Holds the lock, and first stores what waits, to keep the order of changes."""
+        async with self.workspace.lock:
+            await self._files.backlog.store()
+            await self._files.late.store()
+            yield
+
     async def empty(self) -> int:
         async with self._changing():
             deleted = await self.workspace.empty()
@@ -223,14 +222,16 @@ class MountedBase:
 
     def scratch_files(self) -> list[str]:
         return [
-            self._files.ref(file) for file in self.table.unsaved() if file.stage is Stage.SCRATCH
+            self._files.ref(file)
+            for file in self.table.unsaved_files()
+            if file.stage is Stage.SCRATCH
         ]
 
     async def close(self, *, all_closed: bool = False) -> None:
         """Settles the files that are still open. `all_closed` says that only the kernel's release,
         which an unmount can swallow, may be missing."""
         async with self.workspace.lock:
-            for file in self.table.unsaved():
+            for file in self.table.unsaved_files():
                 try:
                     await self._names.separate(file)
                 except KbfsError as error:

@@ -22,6 +22,7 @@ class Folder:
     node: Node
     # When its names last changed in this run. Python's importer and git's caches rely on that.
     changed: int = 0
+    handed_out: float = 0  # when the kernel was last given one of its names
 
 
 @dataclass(slots=True)

@@ -2,13 +2,14 @@
 
 import errno
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from kbfs.core.errors import Errno
 from kbfs.core.nodes import Node, Place
 from kbfs.posix import lifecycle
 from kbfs.posix.items import File, FileOrFolder, Folder
 from kbfs.posix.lifecycle import Turn
+from kbfs.store.source import Source
 from kbfs.workspace import Observer, Workspace
 
 
@@ -17,6 +18,7 @@ class Table(Observer):
 
     def __init__(self, workspace: Workspace, on_retire: Callable[[File], None]) -> None:
         self.writing: set[File] = set()  # files with a draft
+        self.outdated_at = 0.0  # when a name that has since changed by path was last handed out
         self._workspace = workspace
         self._on_retire = on_retire
         self._unsaved: dict[str, dict[str, File]] = {}  # folder -> name -> file
@@ -58,6 +60,11 @@ class Table(Observer):
                 file = files[node.id] = File(node)
             yield name, file if file and file.node is node else self._item(node)
 
+    def handed_out(self, folder: str) -> None:
+        """Notes that the kernel has been given a name in this folder, which it trusts a while."""
+        if item := self._folders.get(folder):
+            item.handed_out = time.monotonic()
+
     def folder_above(self, folder: Folder) -> Folder | None:
         node = self._workspace.node(folder.node.id) or folder.node
         return self._folders.get(node.place.parent)
@@ -66,7 +73,7 @@ class Table(Observer):
         """The files of a folder that the store does not have yet, by name."""
         return self._unsaved.get(folder, {})
 
-    def unsaved(self) -> list[File]:
+    def unsaved_files(self) -> list[File]:
         return [file for names in self._unsaved.values() for file in names.values()]
 
     def is_unsaved(self, file: File) -> bool:
@@ -148,7 +155,7 @@ class Table(Observer):
 
     def emptied(self) -> None:
         """No name shows what it showed, from the very next call on."""
-        for file in {*self.writing, *self.unsaved()}:
+        for file in {*self.writing, *self.unsaved_files()}:
             for place in file.old_names:
                 self.drop_name(file, place)
             self.unlinked(file.node.id)
@@ -203,3 +210,26 @@ class Table(Observer):
                 self.keep_name(file, Place(stored, name))
             else:
                 self.show_unsaved(file, Place(stored, name))
+
+    def unsaved(self) -> dict[Place, Source]:
+        dirty = (file for file in self.writing if file.is_dirty and self.is_current(file))
+        files = [*self.unsaved_files(), *dirty]
+        return {self.place_of(f): f.draft for f in files if f.draft and f.node.kind == "document"}
+
+    async def make_way(
+        self, names: Sequence[str], path: Sequence[Node], doomed: Sequence[Node]
+    ) -> bool:
+        if any(name in self.unsaved_in(node.id) for node, name in zip(path, names, strict=False)):
+            return False
+        busy = {file.node.id for file in self.writing if file.is_dirty}
+        busy |= {file.node.id for file in self.unsaved_files()}  # a hard link has a second name
+        return not any(node.id in busy or self.unsaved_in(node.id) for node in doomed)
+
+    async def changed_by_path(self, nodes: Sequence[Node]) -> None:
+        for node in nodes:
+            if (now := self._workspace.node(node.id)) is None:
+                self.unlinked(node.id)
+            for each in filter(None, (node, now)):
+                if folder := self._folders.get(each.place.parent):
+                    self.names_changed(folder.node.id)
+                    self.outdated_at = max(self.outdated_at, folder.handed_out)

@@ -1,14 +1,8 @@
-"""Changes a run's documents by BASE/PATH for the tools and their adapters, one call at a time."""
+"""The tools' changes. `workspace/documents.py` makes them; this adds what the model has seen."""
 
 import contextlib
-import errno
-import random
-import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Callable, Container
 
-import trio
-
-from kbfs.commands import documents, paths
 from kbfs.core import wording
 from kbfs.core.appending import TAIL
 from kbfs.core.content import CHUNK_SIZE
@@ -23,17 +17,18 @@ from kbfs.core.errors import (
     Unavailable,
     Unknown,
 )
-from kbfs.core.names import Ref, check_size
-from kbfs.core.nodes import Node, Place
+from kbfs.core.names import Ref
+from kbfs.core.nodes import Node
 from kbfs.core.writing import Standing
 from kbfs.store.contents import has_bytes
 from kbfs.store.source import InMemory, read_all
 from kbfs.toolset import texts
 from kbfs.toolset.reading import Found, Reading
-from kbfs.workspace import LiveRun, Observer, Offer, Outdated, Seen, Workspace
+from kbfs.workspace import LiveRun, Observer, Offer, Workspace, documents, paths
+from kbfs.workspace.documents import Compose, Expected, offer_over
 
-_RACING_SECONDS = 60
-_LONGEST_PAUSE = 0.02
+# The conflict log or the rules tell of the first two, and the others mean that there was no write.
+_NO_LOSS = (Refused, Blocked, OutOfScope, Errno, Unknown)
 
 
 class Documents(Reading, Observer):
@@ -56,17 +51,18 @@ class Documents(Reading, Observer):
         replace the one that was downloaded. A `str` takes on the encoding and the line endings of
         the document that it replaces."""
         workspace, ref = self.locate(path)
-        async with self._writing(workspace, ref):
+        versions = self.shown.known
+
+        async def compose(node: Node | None) -> Offer:
+            nonlocal versions
             data = content if isinstance(content, bytes) else content.encode()
-            if (node := await self.look_up(workspace, ref)) is None:
-                await self._create(workspace, ref, data)
-                return ref
-            found, versions = Found(workspace, ref, node), self.shown.known
-            await self.check_document(found)
+            if node is None:
+                return offer_over(None, InMemory(data), is_edit=False)
+            await self.check_document(found := Found(workspace, ref, node))
             if is_upload and node.id in self.shown.downloaded and not versions.has(node):
                 versions = self.shown.downloaded
             if node.id not in versions:
-                await self._refuse_unread(found, _offer(Seen(node), data))
+                await self._refuse_unread(found, offer_over(node, InMemory(data), is_edit=False))
             elif isinstance(content, str):
                 with contextlib.suppress(TooLarge):
                     data = texts.rewritten(ref, await self.data(found), content)
@@ -74,84 +70,65 @@ class Documents(Reading, Observer):
                 workspace.vouch(node)
             elif old := versions.get(node.id):
                 node = node._replace(version=old.version, hash=old.hash, written=old.written)
-            saved = await self._save(workspace, ref, _offer(Seen(node), data))
-            if node.id in versions:  # also if it has written just what others had stored
-                versions[node.id] = saved
+            return offer_over(node, InMemory(data), is_edit=False)
+
+        # That others deleted a document is no news to a model that never knew it.
+        saved = await self._write(workspace, ref, compose, self.shown.known)
+        if saved.id in versions:  # also if it has written just what others had stored
+            versions[saved.id] = saved
         return ref
 
     async def edit(self, path: str, change: Callable[[Ref, str], str]) -> Ref:
         """Applies a change of the plain text to the newest version, again if it loses a race."""
         workspace, ref = self.locate(path)
 
-        async def attempt() -> None:
-            found = await self.find(path)
-            data = texts.changed(ref, await self.data(found), lambda plain: change(ref, plain))
-            await self._save(workspace, ref, _offer(Seen(found.node), data, is_edit=True))
+        async def compose(node: Node | None) -> Offer:
+            if node is None:
+                raise paths.missing(ref)
+            old = await self.data(Found(workspace, ref, node))
+            new = texts.changed(ref, old, lambda plain: change(ref, plain))
+            return offer_over(node, InMemory(new), is_edit=True)
 
-        await self._on_newest(workspace, ref, attempt)
+        await self._write_on_newest(workspace, ref, compose)
         return ref
 
     async def append(self, path: str, content: str) -> Ref:
         workspace, ref = self.locate(path)
 
-        async def attempt() -> None:
-            if (node := await self.look_up(workspace, ref)) is None:
-                await self._create(workspace, ref, content.encode(), is_edit=True)
-                return
+        async def compose(node: Node | None) -> Offer:
+            if node is None:
+                return offer_over(None, InMemory(content.encode()), is_edit=True)
             await self.check_document(Found(workspace, ref, node))
             source = workspace.contents.source(node.content)
-            head, tail = (
-                await source.read(0, CHUNK_SIZE),
-                await source.read(max(0, node.size - TAIL), TAIL),
-            )
+            head = await source.read(0, CHUNK_SIZE)
+            tail = await source.read(max(0, node.size - TAIL), TAIL)
             data = texts.addition(ref, head, tail, content)
             # A document that was moved away from a name that continues is not stored yet.
-            offer = _offer(
-                Seen(node), data if node.version else await read_all(source) + data, is_edit=True
-            )
+            data = data if node.version else await read_all(source) + data
+            offer = offer_over(node, InMemory(data), is_edit=True)
             offer.appends = bool(node.version)
-            await self._save(workspace, ref, offer)
+            return offer
 
-        await self._on_newest(workspace, ref, attempt)
+        await self._write_on_newest(workspace, ref, compose)
         return ref
 
     async def move(self, source: str, destination: str, *, into: bool = True) -> tuple[Ref, Ref]:
         """Never replaces anything. With `into`, a folder as the destination takes the source in."""
         (workspace, old), (_, new) = self.locate(source), self.locate(destination)
-        async with self._changing(workspace):
-            if not into and await self.look_up(*self.locate(destination)):
-                raise Errno(errno.EEXIST, f"{new} exists; choose another name.")
-            if into and destination.endswith("/") and not await self.look_up(workspace, new):
-                new = Ref(new.base, (*new.names, *old.names[-1:]))
-            node, new = await documents.to_move(workspace, old, new, force=False)
-            if new != old:
-                async with self._room(workspace, new) as place:
-                    await workspace.move(node, node.place, place, None)
-        return old, new
+        async with workspace.lock:
+            return old, (await documents.move(workspace, old, new, Expected(), into=into))[1]
 
     async def delete(self, path: str) -> tuple[Ref, int]:
-        """Deletes a document, or a folder with all in it, and says how many documents. As with
-        `rm -r`, those that are refused stay, with their folders, and the others go."""
+        """Deletes a document, or a folder with all in it, and says how many documents."""
         workspace, ref = self.locate(path)
-        async with self._changing(workspace):
-            nodes = await documents.to_remove(workspace, ref, recursive=True)
-            refusals: list[Refused] = []
-            for node in reversed(nodes):
+        async with workspace.lock:
+            # After a refusal, any read of a document lets its deletion be repeated.
+            is_there = ref.names and await paths.look_up(workspace, ref)
+            for node in (await paths.documents_below(workspace, ref)).values() if is_there else ():
                 if workspace.awaits_read(node.id) and self.shown.has_opened(node):
                     workspace.vouch(node)
                     self.shown.known.pop(node.id, None)
-                try:
-                    if not (node.is_folder and await workspace.names(node.id)):
-                        await workspace.remove(node, node.place)
-                except Refused as refused:
-                    refusals.append(refused)
-        deleted = sum(not node.is_folder for node in nodes) - len(refusals)
-        if refusals:
-            if deleted:
-                also = f"The rest of {ref} was deleted: {wording.count(deleted, 'document')}."
-                refusals[0].details["also"] = wording.printable(also)
-            raise refusals[0]
-        return ref, deleted
+            return ref, await documents.remove(workspace, ref, Expected(), recursive=True)
 
     def landed_late(self) -> list[str]:
         """Tells of each change that got no answer, and has since turned out to be stored."""
@@ -161,59 +138,43 @@ class Documents(Reading, Observer):
             workspace.notices.stored(str(ref))
         return [f"The change to {ref} that got no answer was stored." for _, ref in landed]
 
-    @contextlib.asynccontextmanager
-    async def _changing(self, workspace: Workspace) -> AsyncIterator[None]:
-        workspace.check_link()
-        if workspace.read_only:
-            raise Denied(f"{workspace.name} is read-only for this agent; tell the user.")
-        async with workspace.lock:
-            yield
+    async def _write(
+        self, workspace: Workspace, ref: Ref, compose: Compose, known: Container[str] = ()
+    ) -> Node:
+        """Writes, and keeps track of what the model knows, and of what was not stored."""
+        offer: Offer | None = None
+        is_new = False
 
-    @contextlib.asynccontextmanager
-    async def _writing(self, workspace: Workspace, ref: Ref) -> AsyncIterator[None]:
-        """An outage keeps a write from the store, whichever of its requests meets that."""
-        async with self._changing(workspace):
-            try:
-                yield
-            except Unavailable as error:
-                _not_stored(workspace, ref, error)
-                raise
+        async def remember(stored: Node | None) -> Offer | None:
+            nonlocal offer, is_new
+            offer, is_new = await compose(stored), stored is None
+            return offer
 
-    async def _on_newest(
-        self, workspace: Workspace, ref: Ref, attempt: Callable[[], Awaitable[None]]
-    ) -> None:
-        """The first attempt trusts what the run knows, so that an edit is one request."""
-        deadline, lost, has_asked = time.monotonic() + _RACING_SECONDS, 0, False
-        while time.monotonic() < deadline:
-            try:
-                async with self._writing(workspace, ref):
-                    return await attempt()
-            except Outdated:
-                lost += 1
-            except (Errno, Unknown, Denied):
-                if has_asked:
-                    raise
-                has_asked = True
-                await self.run.look(now=True)
-            if (
-                lost > 1
-            ):  # the winner of a race is the quickest for the next, unless others spread out
-                await trio.sleep(random.uniform(0, _LONGEST_PAUSE))
-        raise KbfsError("Nothing was changed, as others keep changing that document; try again.")
-
-    async def _create(
-        self, workspace: Workspace, ref: Ref, data: bytes, *, is_edit: bool = False
-    ) -> None:
-        async with self._room(workspace, ref) as place:
-            seen = await workspace.claim(place)
-            # That others deleted a document is no news to a model that never knew it.
-            if is_edit or (seen.departed and seen.departed.node not in self.shown.known):
-                seen = seen._replace(departed=None)
-            offer = _offer(seen, data, is_edit=is_edit)
-            if not is_edit and not seen.node.version and (rival := workspace.peek(place)):
-                await self._refuse_unread(Found(workspace, ref, rival), offer)
-            saved = await self._save(workspace, ref, offer)
+        try:
+            async with workspace.lock:
+                saved = await documents.write(workspace, ref, remember, known)
+        except KbfsError as error:
+            if isinstance(error, Unavailable) or (offer and not isinstance(error, _NO_LOSS)):
+                workspace.notices.not_stored(
+                    str(ref), f"{ref} was not stored: {wording.why(error)}."
+                )
+            if isinstance(error, Unavailable) and offer:
+                self._in_doubt.append((workspace, ref, offer))
+            raise
+        assert offer
+        workspace.notices.stored(str(ref))
+        if is_new or self.shown.known.has(offer.seen.node):
             self.shown.known[saved.id] = saved
+        return saved
+
+    async def _write_on_newest(self, workspace: Workspace, ref: Ref, compose: Compose) -> None:
+        """The first attempt trusts what the run knows, so that an edit is one request. An error
+        that may come of old knowledge is believed only after the store has been asked."""
+        try:
+            await self._write(workspace, ref, compose)
+        except (Errno, Unknown, Denied):
+            await self.run.look(now=True)
+            await self._write(workspace, ref, compose)
 
     async def _refuse_unread(self, found: Found, offer: Offer) -> None:
         """Returns only if the document has those bytes already. Losing a race for a new name is a
@@ -227,44 +188,3 @@ class Documents(Reading, Observer):
             await workspace.refuse(offer, situation, partial=False)
         how = f"only part of it; read on from offset={line}" if line > 1 else "none of it; read it"
         raise Refused(f"{ref} was not replaced, as you have read {how} first, or use edit.")
-
-    @contextlib.asynccontextmanager
-    async def _room(self, workspace: Workspace, ref: Ref) -> AsyncIterator[Place]:
-        """Gives a path's place. Folders that it makes for that go again after a failure."""
-        steps, place, _ = await paths.make_room(workspace, ref)
-        made: list[Node] = []
-        try:
-            for step in steps:
-                at = Place(made[-1].id, step.target.name) if made else step.target
-                made.append(await workspace.mkdir(at, step.mode))
-            yield Place(made[-1].id, place.name) if made else place
-        except BaseException:
-            for folder in made:
-                workspace.take_back(folder.id)
-            raise
-
-    async def _save(self, workspace: Workspace, ref: Ref, offer: Offer) -> Node:
-        try:
-            size = offer.source.size + offer.seen.node.size * offer.appends
-            check_size(size, workspace.max_size)
-            saved = await workspace.save(offer)
-        except (Refused, Blocked, OutOfScope):
-            raise  # the conflict log or the rules tell of the first two, and the last was no write
-        except KbfsError as error:
-            _not_stored(workspace, ref, error)
-            if isinstance(error, Unavailable):
-                self._in_doubt.append((workspace, ref, offer))
-            raise
-        workspace.notices.stored(str(ref))
-        self.shown.known.follow(offer.seen.node, saved.node)
-        return saved.node
-
-
-def _not_stored(workspace: Workspace, ref: Ref, error: KbfsError) -> None:
-    workspace.notices.not_stored(str(ref), f"{ref} was not stored: {wording.why(error)}.")
-
-
-def _offer(seen: Seen, data: bytes, *, is_edit: bool = False) -> Offer:
-    offer = Offer(seen, InMemory(data), "document", None, time.time_ns())
-    offer.is_edit, offer.is_exact = is_edit, not is_edit
-    return offer

@@ -6,18 +6,19 @@ from typing import NamedTuple
 
 import trio
 
-from kbfs.commands import grepping, in_run, paths
+from kbfs.commands import grepping
 from kbfs.core import merge
 from kbfs.core.errors import Errno, Invalid, TooLarge, Unknown
 from kbfs.core.names import Ref, names_in
 from kbfs.core.nodes import Node
 from kbfs.core.passages import Hit, merged
 from kbfs.matching import Grepped, Matcher, Options
+from kbfs.store import ranking
 from kbfs.store.search import OnDocument, Query
 from kbfs.store.source import Source
 from kbfs.toolset import texts
 from kbfs.toolset.shown import Shown
-from kbfs.workspace import LiveRun, Wanted, Workspace
+from kbfs.workspace import LiveRun, Wanted, Workspace, documents, paths
 
 _MATCHING_SECONDS = 20
 
@@ -47,31 +48,22 @@ class Reading:
         workspace.check_link()
         return workspace, ref
 
-    async def look_up(self, workspace: Workspace, ref: Ref) -> Node | None:
-        nodes = await paths.walk(workspace, ref)
-        if len(nodes) > len(ref.names):
-            return nodes[-1]
-        await _check_no_symlink(
-            Found(workspace, Ref(ref.base, ref.names[: len(nodes) - 1]), nodes[-1])
-        )
-        return None
-
     async def find(self, path: str) -> Found:
         workspace, ref = self.locate(path)
-        if (node := await self.look_up(workspace, ref)) is None:
+        if (node := await paths.look_up(workspace, ref)) is None:
             raise paths.missing(ref)
         return Found(workspace, ref, node)
 
     async def children(self, folder: Found) -> dict[str, Node]:
         workspace, ref, node = folder
-        await _check_no_symlink(folder)
+        await paths.check_no_symlink(*folder)
         if not node.is_folder:
             raise Errno(errno.ENOTDIR, f"{ref} is a document, not a folder; use read on it.")
         found = dict(workspace.peek_all(node.id, sorted(await workspace.names(node.id))))
         return {name: child for name, child in found.items() if child}
 
     async def check_document(self, found: Found) -> None:
-        await _check_no_symlink(found)
+        await paths.check_no_symlink(*found)
         if found.node.is_folder:
             raise paths.is_a_folder(found.ref)
 
@@ -99,8 +91,10 @@ class Reading:
                 self.shown.known[found.node.id] = found.node
 
     async def saw(self, path: str, data: bytes | str) -> bool:
-        if node := await in_run.saw(*self.locate(path), data):
-            self.shown.known[node.id] = node
+        workspace, ref = self.locate(path)
+        async with workspace.lock:
+            if node := await documents.saw(workspace, ref, data):
+                self.shown.known[node.id] = node
         return node is not None
 
     async def named(self, top: Found, wanted: Wanted, found: Callable[[str, Node], None]) -> None:
@@ -127,30 +121,20 @@ class Reading:
             async def with_base(path: str, source: Source) -> None:
                 await on_document(f"{top.ref.base}/{path}", source)
 
-            await in_run.search(top.workspace, top.ref, query, with_base, {})
+            await paths.search(top.workspace, top.ref, query, with_base)
 
         if "\n" in pattern:  # grep would take each line for a pattern of its own
             raise Invalid("The pattern has a line break, and no line has; search for one line.")
-        await _check_no_symlink(top)
         options = Options(fixed=fixed, perl=not fixed, ignore_case=ignore_case)
         matcher = await trio.to_thread.run_sync(Matcher, pattern, options, _MATCHING_SECONDS)
         await grepping.grep_by_line(search, matcher, found)
 
     async def rank(self, tops: Sequence[Found], query: str, limit: int) -> list[Hit]:
         """The best documents below some folders, each in a base of its own, by BASE/PATH."""
-        several = tops if len(tops) > 1 else ()
-        among = [await in_run.tally(top.workspace, top.ref, query, {}) for top in several]
+        areas = {ref.base: await paths.area(workspace, ref) for workspace, ref, _ in tops}
+        among = [await ranking.tally(area, query) for area in areas.values() if len(areas) > 1]
         answers = []
-        for workspace, ref, _ in tops:
-            hits = await in_run.rank(workspace, ref, query, limit, {}, among)
-            answers.append([hit._replace(path=f"{ref.base}/{hit.path}") for hit in hits])
+        for base, area in areas.items():
+            hits = await ranking.rank(area, query, limit, among=among)
+            answers.append([hit._replace(path=f"{base}/{hit.path}") for hit in hits])
         return merged(answers)[:limit]
-
-
-async def _check_no_symlink(found: Found) -> None:
-    if found.node.kind == "symlink":
-        target = (await found.workspace.contents.whole(found.node.content)).decode(errors="replace")
-        raise Invalid(
-            f"{found.ref} is a symlink to {target}, and these tools follow none; use the path that "
-            "it leads to."
-        )

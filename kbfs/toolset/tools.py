@@ -6,7 +6,6 @@ import typing
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from typing import Annotated, Any, Concatenate, ParamSpec
 
-from kbfs.commands import paths
 from kbfs.core import diffs, merge, wording
 from kbfs.core.content import Content
 from kbfs.core.errors import Invalid, KbfsError, Unknown
@@ -22,7 +21,7 @@ from kbfs.toolset.definitions import ToolDefinition, ToolResult, checked, define
 from kbfs.toolset.globs import Glob
 from kbfs.toolset.pages import Full, Page
 from kbfs.toolset.reading import Found
-from kbfs.workspace import Wanted
+from kbfs.workspace import Wanted, paths
 
 P = ParamSpec("P")
 
@@ -233,7 +232,7 @@ class Toolset(Calls):
     async def append(self, path: Path, content: Annotated[str, "The text to add"]) -> str:
         """Adds text at the end of a document's newest version, starting on a new line. It creates
         the document if there is none."""
-        return printable(f"Appended to {await self.documents.append(_no_folder(path), content)}.")
+        return printable(f"Appended to {await self.documents.append(path, content)}.")
 
     @_tool(Effect.CHANGES, destructive=True)
     async def write(
@@ -246,7 +245,7 @@ class Toolset(Calls):
     ) -> str:
         """Creates a document, with its folders, or replaces one that you have read in full. It is
         refused if someone else has changed the document since you read it."""
-        ref = await self.documents.write(_no_folder(path), content.encode() if exact else content)
+        ref = await self.documents.write(path, content.encode() if exact else content)
         return printable(f"Wrote {ref}.")
 
     @_tool(Effect.CHANGES, destructive=True)
@@ -274,12 +273,6 @@ class Toolset(Calls):
     async def _tops(self, path: str) -> Sequence[Found]:
         linked = [name for name, base in self.run.bases.items() if base.linked]
         return [await self.documents.find(each) for each in ([path] if names_in(path) else linked)]
-
-
-def _no_folder(path: str) -> str:
-    if path.endswith("/"):
-        raise Invalid("The path ends in a slash; name a document, and its folders are made for it.")
-    return path
 
 
 def _entry(path: str, node: Node) -> str:

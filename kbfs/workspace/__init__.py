@@ -1,7 +1,7 @@
 """One run, with no kernel and no folder in sight.
 
-A `LiveRun` has a `Workspace` for each of its bases. The names below are all that the mount, the
-copy and the commands may import from this package.
+A `LiveRun` has a `Workspace` for each of its bases. Other packages may import the names below,
+and the modules `paths` and `documents`, which work on a workspace by BASE/PATH.
 """
 
 from kbfs.workspace.assess import Ending, Offer, Seen, Situation
@@ -9,7 +9,7 @@ from kbfs.workspace.burst import ANSWER_LIFE
 from kbfs.workspace.ending import Reconciled
 from kbfs.workspace.frontend import DRAIN, Frontend
 from kbfs.workspace.run import LiveRun
-from kbfs.workspace.saver import NoLongerOwn, Outdated, Undecided
+from kbfs.workspace.saver import NoLongerOwn, Undecided
 from kbfs.workspace.search import Wanted
 from kbfs.workspace.state import Observer
 from kbfs.workspace.status import NOTHING, RunStatus
@@ -25,7 +25,6 @@ __all__ = [
     "NoLongerOwn",
     "Observer",
     "Offer",
-    "Outdated",
     "Reconciled",
     "RunStatus",
     "Seen",

@@ -1,5 +1,6 @@
 """Finds out how a name stands before bytes are committed to it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
@@ -49,6 +50,7 @@ class Offer:
     has_basis_path: bool = False  # the writer's path is the basis's, whatever others have moved
     is_edit: bool = False  # made from the seen version, and to be made again if that is not stored
     is_exact: bool = False  # its writer knows the seen version and no other, so only that will do
+    new_folders: Sequence[str] = ()  # made for this edit, and taken back before it is made again
     landed: bool = False  # set when that is known, which after an outage may be late
 
 

@@ -1,14 +1,11 @@
 """How a run is shown in a folder: as a mount, or as a copy."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from contextlib import AbstractAsyncContextManager
 
 import trio
 
-from kbfs.core.names import Ref
-from kbfs.core.nodes import Place
 from kbfs.core.records import Checkpoint, Report
-from kbfs.store.source import Source
 from kbfs.workspace.run import LiveRun
 from kbfs.workspace.status import RunStatus
 
@@ -46,11 +43,7 @@ class Frontend(ABC):
     @abstractmethod
     async def empty(self, base: str) -> int: ...
 
-    def unsaved(self, base: str) -> dict[Place, Source]:
-        """The documents that show other bytes than are stored, even after `catch_up`."""
-        return {}
-
-    async def show(self, ref: Ref, nodes: Iterable[str]) -> bool:
-        """Makes the folder show a path, and these nodes, as the workspace does. It cannot where
-        the agent has a change that is not stored."""
-        return True
+    @abstractmethod
+    def changing(self, base: str) -> AbstractAsyncContextManager[None]:
+        """Holds a base's lock for a change by path. When the block has been left, every program
+        sees that change in the folder."""

@@ -80,6 +80,15 @@ class Mirror:
                 self.learn(await self._writer.listing(folder))
                 listing.complete = True
 
+    async def load_tree(self, folder: str) -> None:
+        """Learns all that is below a folder in one request, unless it has been listed already."""
+        if not self._listing(folder).complete:
+            with self._reading():
+                nodes = (await self._writer.tree(folder)).values()
+                self.learn(nodes)
+                for each in (folder, *(node.id for node in nodes if node.is_folder)):
+                    self._listing(each).complete = True
+
     async def survey(
         self, nodes: Iterable[str] = (), places: Iterable[Place] = (), also: Also | None = None
     ) -> Survey:

@@ -17,14 +17,14 @@ from kbfs.workspace.retries import Unsettled
 from kbfs.workspace.state import State
 
 
-async def claim(state: State, place: Place) -> Seen:
+async def claim(state: State, place: Place, *, asks: bool) -> Seen:
     _check_new_name(state, place)
     stored = state.view.left_behind(place)
     if stored and not stored.is_folder:
         _continue(state, stored)
         return Seen(stored)
     departed = None
-    if state.view.is_stored(place.parent):
+    if asks and state.view.is_stored(place.parent):
         departed = state.basis.missed(place, await state.mirror.departures(place))
         _check_folder(state, place.parent)
     return Seen(Node(new_id(), *place, "document", mtime=time.time_ns()), departed)
@@ -146,7 +146,12 @@ async def _refuse_if_stale(
         conflict = await log_conflict(state, Refusal(kind, path, node, basis, cause.id, target))
         unsettled = Unsettled(conflict, None, max(cause.revision, stored.revision))
         state.retries.set(at, [*state.retries.at(at), unsettled])
-        raise Refused(f"{kind}: conflict {conflict}", conflict)
+        raise Refused(
+            f"Someone else has changed {state.writer.base.folder}/{target or path}, so it stays, "
+            f"and that is conflict {conflict}; read it with `kbfs cat`, then try again.",
+            conflict,
+            stored.version,
+        )
     state.retries.unlinked(at)
 
 

@@ -70,7 +70,7 @@ async def refuse(
     state.retries.set(place, [*state.retries.at(place), Unsettled(conflict, change, won)])
     if offer.temp_file:
         state.own_documents.in_conflict[offer.temp_file.id] = offer.temp_file.version
-    raise Refused(f"{kind}: conflict {conflict}", conflict)
+    raise Refused(f"The write was refused and kept as conflict {conflict} ({kind}).", conflict)
 
 
 async def _own_change(

@@ -60,8 +60,8 @@ async def save(state: State, offer: Offer) -> Saved:
         if situation.standing is not Standing.UNROOTED:
             state.check_scope(situation.place)
         _check_still_own(state, offer.temp_file)
-        if offer.is_edit and not situation.is_blocked:
-            _check_edit(state, offer.seen.node, situation.stored)
+        if offer.is_edit:
+            _check_edit(state, offer, situation)
         write, judged = await _describe(state, offer, situation)
         verdict, step = plan_write(write)
         found = judged or Review()
@@ -86,10 +86,16 @@ def _check_still_own(state: State, temp_file: Node | None) -> None:
             raise NoLongerOwn
 
 
-def _check_edit(state: State, seen: Node, stored: Node | None) -> None:
-    if not stored.is_version(seen) if stored else seen.version:
+def _check_edit(state: State, offer: Offer, situation: Situation) -> None:
+    seen, stored = offer.seen.node, situation.stored
+    if situation.is_blocked:
+        # A new attempt finds the path as it is now. But only a refusal drops an earlier entry of
+        # the journal that is in the way.
+        if all(entry.node in offer.new_folders for entry in situation.needed):
+            raise Outdated
+    elif not stored.is_version(seen) if stored else seen.version:
         raise Outdated
-    if stored:
+    elif stored:
         state.trails.passed(stored)
 
 

@@ -1,12 +1,11 @@
 """A search of a base as the run sees it. It opens nothing, so it moves no basis."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import NamedTuple
 
 from kbfs.core.moving import prefixes
-from kbfs.core.nodes import Node, Place
+from kbfs.core.nodes import Node
 from kbfs.store.area import Area, folders_below
-from kbfs.store.source import Source
 from kbfs.workspace.names import moved_folders
 from kbfs.workspace.state import State
 
@@ -20,7 +19,8 @@ class Wanted(NamedTuple):
     needle: str = ""  # which every name has
 
 
-async def area(state: State, top: Node, path: str, unsaved: Mapping[Place, Source]) -> Area:
+async def area(state: State, top: Node, path: str) -> Area:
+    unsaved = state.observer.unsaved()
     # At these names, the run may show something other than what the store has.
     differing = {*unsaved, *(entry.target for entry in state.journal if entry.target)}
     differing |= {node.place for node in state.mirror.proposed.values() if node.live}

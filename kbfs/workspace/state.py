@@ -1,6 +1,6 @@
 """What one run keeps about one base. The parts of this package share it, and no client sees it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from kbfs.core import wording
 from kbfs.core.basis import Basis
@@ -10,6 +10,7 @@ from kbfs.core.links import is_in_scope
 from kbfs.core.nodes import Node, Place
 from kbfs.store.cache import Cache
 from kbfs.store.contents import Contents
+from kbfs.store.source import Source
 from kbfs.store.writer import Writer
 from kbfs.workspace.committer import Committer
 from kbfs.workspace.denials import Denials
@@ -40,6 +41,21 @@ class Observer:
 
     def folders_merged(self, new: str, stored: str) -> None:
         """Someone else has made the same folder, and the run uses theirs from now on."""
+
+    def unsaved(self) -> dict[Place, Source]:
+        """The documents that the client shows with other bytes than the workspace has."""
+        return {}
+
+    async def make_way(
+        self, names: Sequence[str], path: Sequence[Node], doomed: Sequence[Node]
+    ) -> bool:
+        """Readies the client for a change by path, and says whether that may go ahead. `path` has
+        the root and the nodes along `names`, as far as they exist. The client refuses if it has
+        bytes that are not stored, either at the path's first free name or in what is `doomed`."""
+        return True
+
+    async def changed_by_path(self, nodes: Sequence[Node]) -> None:
+        """A change by path may have made, written, moved or removed these, in this order."""
 
 
 class State:

@@ -52,6 +52,8 @@ class View:
 
     async def tree(self, folder: str) -> dict[str, Node]:
         """Everything below a folder by its path from there, each folder before what it holds."""
+        if self.is_stored(folder):
+            await self._mirror.load_tree(folder)
         found, todo = {}, [("", folder)]
         while todo:
             prefix, folder = todo.pop()

@@ -3,8 +3,8 @@
 import contextlib
 import errno
 import logging
-from collections.abc import Callable, Iterable, Mapping
-from typing import NoReturn
+from collections.abc import Callable, Iterable
+from typing import NoReturn, Self
 
 import trio
 
@@ -14,7 +14,7 @@ from kbfs.core.errors import Denied, Errno, KbfsError
 from kbfs.core.judging import Review
 from kbfs.core.links import Access, paths_of
 from kbfs.core.nodes import Node, Place
-from kbfs.core.plan import Plan
+from kbfs.core.plan import ANY_BASIS, Plan, step_for
 from kbfs.core.records import Conflict
 from kbfs.core.rules import Rules
 from kbfs.core.steps import Update
@@ -71,6 +71,14 @@ class Workspace(View):
         self._journaled = trio.Event()
         self._is_ending = False
 
+    @classmethod
+    def for_command(cls, writer: Writer) -> Self:
+        """A workspace for one attempt at a command. A command acts on what it finds, so nothing
+        counts as stale; each step of its commit still checks the version that was found."""
+        workspace = cls(writer, Cache(), False, Follower())
+        workspace._state.basis.start = ANY_BASIS
+        return workspace
+
     @property
     def rules(self) -> Rules | None:
         """What the base refuses to store, as of now."""
@@ -84,6 +92,10 @@ class Workspace(View):
     @property
     def access(self) -> Access:
         return Access(self.name, self.read_only, self.base.review, paths_of(self.reader.scopes))
+
+    @property
+    def observer(self) -> Observer:
+        return self._state.observer
 
     def observe(self, observer: Observer) -> None:
         self._state.observer = observer
@@ -118,10 +130,9 @@ class Workspace(View):
                 await self._prefetch.missed(node)
         return await self.contents.read(node.content, offset, length)
 
-    async def area(self, top: Node, path: str, unsaved: Mapping[Place, Source]) -> Area:
-        """A folder as the run sees it, for a search. `unsaved` is what the caller shows at some
-        names instead."""
-        return await search.area(self._state, top, path, unsaved)
+    async def area(self, top: Node, path: str) -> Area:
+        """A folder as the run sees it, for a search."""
+        return await search.area(self._state, top, path)
 
     async def named(
         self, top: Node, path: str, wanted: Wanted, found: Callable[[str, Node], None]
@@ -203,10 +214,11 @@ class Workspace(View):
 
     # Writing
 
-    async def claim(self, place: Place) -> Seen:
+    async def claim(self, place: Place, *, asks: bool = True) -> Seen:
         """What a write to a free name starts from. If the run itself freed the name, the name
-        continues its document, whatever becomes of the write."""
-        return await names.claim(self._state, place)
+        continues its document, whatever becomes of the write. With `asks`, the store says whether
+        others have taken a document from there."""
+        return await names.claim(self._state, place, asks=asks)
 
     async def save(self, offer: Offer) -> Saved:
         """Commits bytes to a name, or logs a conflict and raises `Refused`."""
@@ -300,6 +312,12 @@ class Workspace(View):
     async def flush_journal(self) -> None:
         """Makes the journal durable now, and learns the fate of a commit that got no answer."""
         await self._state.committer.send_journal()
+
+    async def commit_journal(self) -> None:
+        """Ends a command by applying its whole journal, or else raises `Changed`. The store never
+        has the entries themselves, so a command that fails or is killed leaves no hold."""
+        if steps := [step_for(entry, self.stored(entry.node)) for entry in self.journal]:
+            await self._state.writer.commit(Changeset(steps, quiet=True))
 
     def distrust_deletions(self) -> None:
         """The caller could not list all of its folder, so the run's deletions are to be held."""

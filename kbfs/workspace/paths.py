@@ -1,67 +1,117 @@
-"""From BASE/PATH to nodes. Symlinks are never followed."""
+"""Finds nodes by BASE/PATH, in the store or in a run. Symlinks are never followed."""
 
 import errno
 import time
-from typing import Protocol
 
 from kbfs.core.content import Content
-from kbfs.core.errors import Errno, Refused, Unknown
+from kbfs.core.errors import Errno, Invalid, Refused, Unknown
 from kbfs.core.journal import JournalEntry
 from kbfs.core.moving import Move, height_of, plan_move
 from kbfs.core.names import Ref, check_depth
-from kbfs.core.nodes import Base, Node, Place, new_id
+from kbfs.core.nodes import Node, Place, new_id
 from kbfs.core.plan import step_for
 from kbfs.core.remedies import Remedy
-from kbfs.core.rules import Rules
 from kbfs.core.steps import Create, Restore, Step, Update
 from kbfs.store import guard, history
-from kbfs.store.area import folders_below
+from kbfs.store import search as finder
+from kbfs.store.area import Area, folders_below
+from kbfs.store.contents import Contents
 from kbfs.store.reader import Reader
+from kbfs.workspace.workspace import Workspace
+
+FOLDER_MODE = 0o755
+
+Tree = Reader | Workspace  # a base as it is stored, or as a run sees it
 
 
-class Tree(Protocol):
-    """A base as it is stored, or as a run sees it."""
-
-    base: Base
-
-    @property
-    def rules(self) -> Rules | None: ...
-
-    async def lookup(self, place: Place) -> Node | None: ...
-
-    async def tree(self, folder: str) -> dict[str, Node]: ...
-
-
-async def walk(reader: Tree, ref: Ref) -> list[Node]:
+async def walk(tree: Tree, ref: Ref) -> list[Node]:
     """The root, and the nodes along the path for as far as they exist."""
-    nodes = [reader.base.root]
+    nodes = [tree.base.root]
     for name in ref.names:
-        node = await reader.lookup(Place(nodes[-1].id, name)) if nodes[-1].is_folder else None
+        node = await tree.lookup(Place(nodes[-1].id, name)) if nodes[-1].is_folder else None
         if node is None:
             break
         nodes.append(node)
     return nodes
 
 
-async def find(reader: Tree, ref: Ref) -> Node:
-    nodes = await walk(reader, ref)
+async def find(tree: Tree, ref: Ref) -> Node:
+    nodes = await walk(tree, ref)
     if len(nodes) <= len(ref.names):
         raise missing(ref)
     return nodes[-1]
 
 
-async def find_document(reader: Tree, ref: Ref) -> Node:
-    node = await find(reader, ref)
+async def find_document(tree: Tree, ref: Ref) -> Node:
+    node = await find(tree, ref)
     if node.is_folder:
         raise is_a_folder(ref)
     return node
 
 
-async def find_folder(reader: Tree, ref: Ref) -> Node:
-    node = await find(reader, ref)
+async def find_folder(tree: Tree, ref: Ref) -> Node:
+    node = await find(tree, ref)
     if not node.is_folder:
         raise Errno(errno.ENOTDIR, f"{ref} is a document; name a folder.")
     return node
+
+
+async def look_up(workspace: Workspace, ref: Ref) -> Node | None:
+    """What has a path, if anything. A path that leads through a symlink is an error."""
+    nodes = await walk(workspace, ref)
+    if len(nodes) > len(ref.names):
+        return nodes[-1]
+    await check_no_symlink(workspace, Ref(ref.base, ref.names[: len(nodes) - 1]), nodes[-1])
+    return None
+
+
+async def check_no_symlink(tree: Tree, ref: Ref, node: Node) -> None:
+    if node.kind == "symlink":
+        target = (await contents_of(tree).whole(node.content)).decode(errors="replace")
+        raise Invalid(
+            f"{ref} is a symlink to {target}, and kbfs follows none; use the path that it leads to."
+        )
+
+
+def contents_of(tree: Tree) -> Contents:
+    return Contents(tree) if isinstance(tree, Reader) else tree.contents
+
+
+async def documents_below(tree: Tree, ref: Ref) -> dict[str, Node]:
+    """Every document at or below `ref`, by its path in the base."""
+    top = await find(tree, ref)
+    if not top.is_folder:
+        return {ref.path: top}
+    prefix, below = f"{ref.path}/" if ref.names else "", await tree.tree(top.id)
+    return {prefix + path: node for path, node in below.items() if not node.is_folder}
+
+
+async def area(tree: Tree, ref: Ref) -> Area:
+    """A folder, as a search takes it."""
+    return await _area(tree, await find_folder(tree, ref), ref)
+
+
+async def _area(tree: Tree, top: Node, ref: Ref) -> Area:
+    if isinstance(tree, Reader):
+        return Area(tree, Contents(tree), top.id, ref.path)
+    return await tree.area(top, ref.path)
+
+
+async def search(tree: Tree, ref: Ref, query: finder.Query, found: finder.OnDocument) -> None:
+    """Hands over the documents at or below `ref` that may match."""
+    nodes, depth = await walk(tree, ref), len(ref.names)
+    where = await _area(tree, nodes[-1], ref)
+    if 0 < depth <= len(nodes) and (
+        own := where.own.get(Place(nodes[depth - 1].id, ref.names[-1]))
+    ):
+        await found(ref.path, own)
+    elif len(nodes) <= depth:
+        raise missing(ref)
+    elif nodes[-1].is_folder:
+        await finder.search(where, query, found)
+    else:
+        await check_no_symlink(tree, ref, nodes[-1])
+        await found(ref.path, where.contents.source(nodes[-1].content))
 
 
 async def find_anything(reader: Reader, ref: Ref) -> Node:
@@ -125,21 +175,20 @@ async def reopen(reader: Reader, ref: Ref) -> tuple[list[Step], Place]:
     return made, Place(parent, place.name)
 
 
-async def make_room(reader: Tree, ref: Ref) -> tuple[list[Create], Place, Node | None]:
+async def make_room(tree: Tree, ref: Ref) -> tuple[list[Create], Place, Node | None]:
     """The steps that create the missing folders, the path's place, and what is there now."""
-    nodes = await walk(reader, ref)
+    nodes = await walk(tree, ref)
     last = nodes[-1]
     if len(nodes) > len(ref.names):
         return [], last.place, last
     if not last.is_folder:
-        blocker = Ref(ref.base, ref.names[: len(nodes) - 1])
-        raise Errno(errno.ENOTDIR, f"{blocker} is a document, not a folder; choose another path.")
+        raise not_a_folder(Ref(ref.base, ref.names[: len(nodes) - 1]))
     check_depth(len(ref.names) - 1, was=len(nodes) - 1)
     for name in ref.names[len(nodes) - 1 :]:
-        guard.check_name(reader.rules, name)
+        guard.check_name(tree.rules, name)
     steps, parent = [], last.id
     for name in ref.names[len(nodes) - 1 : -1]:
-        steps.append(new_folder(Place(parent, name)))
+        steps.append(Create(new_id(), Place(parent, name), "folder", FOLDER_MODE, time.time_ns()))
         parent = steps[-1].node
     return steps, Place(parent, ref.names[-1]), None
 
@@ -156,13 +205,13 @@ async def step_to_move(reader: Reader, node: Node, old: Ref, new: Ref, place: Pl
     return step_for(plan_move(move), node)
 
 
-def new_folder(place: Place) -> Create:
-    return Create(new_id(), place, "folder", 0o755, time.time_ns())
-
-
 def missing(ref: Ref) -> Unknown:
     return Unknown(f"There is no {ref}.").advising(Remedy.LIST_DOCUMENTS, base=ref.base)
 
 
 def is_a_folder(ref: Ref) -> Errno:
     return Errno(errno.EISDIR, f"{ref} is a folder; name a document in it.")
+
+
+def not_a_folder(ref: Ref) -> Errno:
+    return Errno(errno.ENOTDIR, f"{ref} is a document, not a folder; choose another path.")
