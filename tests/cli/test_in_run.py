@@ -1,12 +1,18 @@
 """Inside a run, the document commands act as that run, and need no credential."""
 
+import io
 import json
 import sys
+from functools import partial
 from shlex import quote
 
 import pytest
 
-from tests.support import wait_for
+from kbfs import KbfsError, Refused
+from kbfs.api.in_run import RunDocuments
+from kbfs.daemon import client, places
+from tests.rules.test_by_path import command
+from tests.support import call, tree, wait_for
 
 
 @pytest.fixture
@@ -104,23 +110,65 @@ def test_a_cat_after_a_refusal_leaves_the_folder_with_what_it_showed(store, moun
     assert store.text("f") == "1\n3\nmine\n"
 
 
-def test_a_failure_has_its_cause_and_leaves_nothing_behind(store, mount, inside):
-    assert "is a folder" in inside("put", "kb", code=1).err
-    assert "swap file" in inside("put", "kb/.f.swp", code=1).err
-    inside("mv", "kb/d", "kb/d/r/z", code=1)
-    assert (mount.sh("ls d"), mount.unmount().exit_code) == ("e\ng\n", 0)
-    assert store.folders() == ["d", "d/e"]
+def test_a_change_shows_at_once_though_the_folder_was_just_looked_at(store, mount):
+    run = RunDocuments(places.at(mount.root))
+    for change, gone in [
+        (partial(run.write, "kb/f", io.BytesIO(b"new"), expect=1, force=False, id=None), "none"),
+        (partial(run.move, "kb/d", "kb/moved", force=False), "d"),
+        (partial(run.remove, "kb/moved/e", recursive=True), "moved/e"),
+    ]:
+        tree(mount.kb)
+        call(change)
+        assert ((mount.kb / gone).exists(), (mount.kb / "f").read_text()) == (False, "new")
+    assert tree(mount.kb) == {"f": b"new", "moved": None, "moved/g": b"2"}
 
 
-def test_a_file_that_a_copy_could_not_store_is_not_replaced_unasked(store):
-    store.seed({"f": "1"})
-    store.cli("base", "set", "kb", "--max-size=1K")
-    store.mode = "copy"
-    copy = store.mount()
-    copy.sh("head -c 5000 /dev/zero > big")
-    for command in (("mv", "kb/f", "kb/big"), ("put", "kb/big")):
-        assert "--force" in store.cli(*command, cwd=copy.kb, code=3).err
-    assert (copy.kb / "big").stat().st_size == 5000
+def test_commands_and_programs_continue_each_other_s_names(store, mount, inside):
+    before = store.ls()
+    inside("mv", "kb/f", "kb/old")
+    inside("put", "kb/f", stdin="again")
+    inside("rm", "kb/d/g")
+    inside("mv", "kb/d/e/h", "kb/n/")
+    mount.sh("echo back > d/g; echo ! >> old; echo ! >> n/h; echo new > n/new")
+    assert mount.unmount().exit_code == 0
+    texts = {"f": "again", "old": "1!\n", "d/g": "back\n", "n/h": "3!\n", "n/new": "new\n"}
+    assert store.texts() == texts
+    for old, new in [("f", "f"), ("d/g", "d/g"), ("d/e/h", "n/h")]:
+        assert store.ls()[new].id == before[old].id
+
+
+def test_a_deletion_of_what_others_changed_is_refused_until_it_is_read(store, mount, inside):
+    store.put("d/g", "theirs")
+    assert "rest of kb/d was deleted" in inside("rm", "-r", "kb/d", code=3).err
+    assert tree(mount.kb / "d") == {"g": b"theirs"}
+    inside("cat", "kb/d/g")
+    inside("rm", "-r", "kb/d")
+    assert (mount.unmount().exit_code, store.texts()) == (0, {"f": "1"})
+
+
+def test_no_command_destroys_what_only_the_folder_has(store, mount):
+    mount.sh("echo draft > d/e/.h.swp")
+    with (mount.kb / "f").open("r+b", buffering=0) as file:
+        file.write(b"unsaved")
+        for words in [
+            ("put", "--force", "kb/f"),
+            ("rm", "kb/f"),
+            ("mv", "--force", "kb/d/g", "kb/f"),
+            ("put", "kb/d/e/.h.swp"),
+            ("rm", "-r", "kb/d"),
+        ]:
+            with pytest.raises(Refused, match="not stored"):
+                command(words, inside=mount)
+        command(("mv", "kb/f", "kb/moved"), inside=mount)
+    mount.unmount()
+    assert store.texts() == {"moved": "unsaved", "d/g": "2", "d/e/h": "3"}
+
+
+def test_a_put_whose_sender_is_killed_stores_nothing(store, mount):
+    with pytest.raises(KbfsError, match="Only a part"):
+        details = {"ref": "kb/f", "expected": (None, True, None), "size": 9}
+        client.ask(places.at(mount.root), "put", io.BytesIO(b"half"), **details)
+    assert store.text("f") == "1"
 
 
 AS_THE_OWNER = [
@@ -142,8 +190,8 @@ def test_no_command_falls_back_to_the_owner_s_store(store, mode, known_by):
     mount.sh("echo 2 > f; kbfs checkpoint ..")
     env = {"KBFS_MOUNT": str(mount.root)}
     where = {"cwd": mount.kb} if known_by == "the folder" else {"env": env}
-    for command in AS_THE_OWNER if mode == "mount" else AS_THE_OWNER[:1]:
-        assert "run" in store.cli(*command, code=1, **where).err, command
+    for words in AS_THE_OWNER if mode == "mount" else AS_THE_OWNER[:1]:
+        assert "run" in store.cli(*words, code=1, **where).err, words
     assert store.json("proposals", "--database-url", store.url, **where)[0]["state"] == "open"
     mount.kill()
     store.cli("put", "kb/n", stdin="n", code=1, env=env)
