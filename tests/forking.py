@@ -19,6 +19,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+# A program runs the code in this variable first, but after kbfs has been imported.
+PATCH_VARIABLE = "KBFS_TEST_PATCH"
+
 
 class Request(NamedTuple):
     """A program to run, as `python -m` would."""
@@ -79,11 +82,14 @@ class Process:
             start_new_session,
         )
         self._line.sendall(json.dumps(request).encode() + b"\n")
-        self.pid = self._read_number()
+        # A pid would mean another process here, if the server has a pid namespace of its own.
+        _, (self._pidfd,), _, _ = socket.recv_fds(self._line, 1, 1)
+        os.set_inheritable(self._pidfd, False)
 
-    def _read_number(self):
-        with self._line.makefile("rb", buffering=0) as answers:
-            return int(answers.readline())
+    @property
+    def pid(self):
+        details = Path(f"/proc/self/fdinfo/{self._pidfd}").read_text()
+        return int(details.partition("\nPid:")[2].split()[0])
 
     def poll(self):
         if self.returncode is None:
@@ -94,14 +100,15 @@ class Process:
 
     def wait(self):
         if self.returncode is None:
-            self.returncode = self._read_number()
+            self.returncode = int(self._line.recv(16))
             self._line.close()
+            os.close(self._pidfd)
         return self.returncode
 
     def send_signal(self, number):
         if self.poll() is None:
             with contextlib.suppress(ProcessLookupError):
-                os.kill(self.pid, number)
+                signal.pidfd_send_signal(self._pidfd, number)
 
     def terminate(self):
         self.send_signal(signal.SIGTERM)

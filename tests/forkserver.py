@@ -2,8 +2,8 @@
 
 `tests/forking.py` starts it, and is its only client. A request is one message on the socket that
 is its stdin, and carries five descriptors: the program's stdin, stdout and stderr, the other end of
-that socket, and a line to the client. On the line the client sends a `Request`, and is told the
-program's pid, and later its exit code.
+that socket, and a line to the client. On the line the client sends a `Request`, and is sent a
+pidfd for the program, and later its exit code.
 """
 
 import contextlib
@@ -37,13 +37,14 @@ def preload(package):
 
 def serve(requests):
     """Starts programs and reports their ends, until no client is left."""
-    running = {}  # for each program, a descriptor that is readable at its end -> its pid and line
+    running = {}  # for each program, its pidfd, which is readable at its end -> its pid and line
     while True:
         ready = select.select([requests, *running], [], [])[0][0]
         if ready in running:
             pid, line = running.pop(ready)
-            _tell(line, os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
-            os.close(line)
+            code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+            with line, contextlib.suppress(ConnectionError):  # nobody waits for a daemon
+                line.sendall(b"%d" % code)
             os.close(ready)
             continue
         message, descriptors, _, _ = socket.recv_fds(requests, 1, 5)
@@ -51,16 +52,12 @@ def serve(requests):
             return
         if (pid := os.fork()) == 0:
             _become(*descriptors)
-        line = descriptors.pop()
-        running[os.pidfd_open(pid)] = pid, line
-        _tell(line, pid)
+        line, pidfd = socket.socket(fileno=descriptors.pop()), os.pidfd_open(pid)
+        running[pidfd] = pid, line
+        with contextlib.suppress(ConnectionError):
+            socket.send_fds(line, [b"."], [pidfd])
         for descriptor in descriptors:
             os.close(descriptor)
-
-
-def _tell(line, number):
-    with contextlib.suppress(ConnectionError):  # `kbfs mount` does not wait for its daemon
-        os.write(line, b"%d\n" % number)
 
 
 def _become(stdin, stdout, stderr, server, line):
@@ -81,6 +78,7 @@ def _become(stdin, stdout, stderr, server, line):
         os.environ.clear()
         os.environ.update(request.env)
         _fork_own_programs(socket.socket(fileno=3))
+        exec(os.environ.get(forking.PATCH_VARIABLE, ""), {})
         code = _run(request.module, request.args)
         sys.stdout.flush()
     except BaseException:
@@ -117,7 +115,8 @@ def main(setup):
     exec(setup, {})
     preload(kbfs)
     gc.freeze()  # a collection would touch, and so copy, every page of a fork
-    # The server is nobody's child, so that it does not disturb a test that counts its children.
+    # This fork leaves the tests' process with no child, which some tests check. It also enters the
+    # pid namespace, if the set-up code has made one.
     if os.fork() == 0:
         serve(socket.socket(fileno=0))
     os._exit(0)

@@ -6,6 +6,8 @@ import json
 import os
 import queue
 import signal
+import socket
+import struct
 import subprocess
 import sys
 import tempfile
@@ -21,7 +23,7 @@ from kbfs.api.session import Session
 from kbfs.commands import documents
 from kbfs.core.names import Ref
 from kbfs.core.sieve import Sieve
-from kbfs.daemon import client, places
+from kbfs.daemon import client, places, protocol
 from kbfs.fuse import mounts
 from kbfs.store import catalog
 from kbfs.store.postgres.backend import Postgres
@@ -32,6 +34,8 @@ EXAMPLES = int(os.environ.get("KBFS_TEST_EXAMPLES", "0"))
 FORK = os.environ.get("KBFS_TEST_FORK") != "0"
 KBFS = str(Path(sys.executable).with_name("kbfs"))
 NO_WATCHER = "import sys; sys.modules['inotify_simple'] = None"
+# The first child after `unshare` must be the fork server, and importing trio runs a program.
+NEW_PID_NAMESPACE = "import ctypes, trio; assert ctypes.CDLL(None).unshare(0x20000000) == 0"
 TEXT = "".join(f"line {n}\n" for n in range(1, 21))
 
 
@@ -73,6 +77,14 @@ def is_gone(pid):
         return True
 
 
+def _pid_of_daemon(run):
+    """Its pid as this process sees it, which in a sidecar is not the one that it reports."""
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.connect(protocol.address(run))
+        peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+    return struct.unpack("iII", peer)[0]
+
+
 def as_bytes(data):
     return data.encode() if isinstance(data, str) else data
 
@@ -104,7 +116,6 @@ class Store:
             "LC_ALL": "C.UTF-8",
         }
         self._mounts = []
-        self._sidecars = contextlib.ExitStack()
         self.mode = "mount"  # or "copy", or "unwatched" for a copy with no watcher
         self.has_sidecar = False
 
@@ -122,7 +133,8 @@ class Store:
         run the code `setup`, unless `fork`, a prefix or the environment calls for a new Python."""
         env = env or {}
         if not fork or prefix or any(name.startswith(("PYTHON", "LC_")) for name in env):
-            env = (self.with_fault(setup) if setup else {}) | env
+            code = f"{setup}\n{env.get(forking.PATCH_VARIABLE, '')}".strip()
+            env = (self.with_fault(code) if code else {}) | env
             return subprocess.Popen([*prefix, KBFS, *args], env=self.env | env, **options)
         return forking.Process(forking.server(setup), "kbfs", *args, env=self.env | env, **options)
 
@@ -234,31 +246,28 @@ class Store:
         at = at or self.mount_point()
         if self.mode != "mount":
             flags += ("--copy",)
-        options = {"setup": NO_WATCHER} if self.mode == "unwatched" else {}
+        setups = [NO_WATCHER] * (self.mode == "unwatched") + [NEW_PID_NAMESPACE] * self.has_sidecar
+        options = {"setup": "\n".join(setups)} if setups else {}
         if self.has_sidecar:
-            mount = self._mount_in_sidecar(at, [KBFS, "--json", "mount", agent, at, *flags])
-        else:
-            mount = Mount(self, at, self.json("mount", agent, at, *flags, env=env, **options))
-        self._mounts.append(mount)
+            options["fork"] = True  # the server is the first process, which keeps the namespace
+        ready = self.json("mount", agent, at, *flags, env=env, **options)
+        if self.has_sidecar:
+            ready["pid"] = _pid_of_daemon(ready["run"])
+        self._mounts.append(mount := Mount(self, at, ready))
         return mount
-
-    def _mount_in_sidecar(self, at, command):
-        """The namespace ends with its first process, so that one stays until the run has ended."""
-        command = ["unshare", "--pid", "--fork", *command, "--foreground"]
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        outer = self._sidecars.enter_context(subprocess.Popen(command, env=self.env, **pipes))
-        ready, pid = json.loads(outer.stdout.readline()), outer.pid
-        for _ in range(2):  # the command, and then its daemon
-            pid = int(Path(f"/proc/{pid}/task/{pid}/children").read_text())
-        return Mount(self, at, ready | {"pid": pid})
 
     def keep_a_cache(self):
         """Names a folder for the cache of all later runs, and gives it."""
         self.env["KBFS_CACHE"] = str(folder := self.folder / "cache")
         return folder
 
+    def with_patch(self, code):
+        """An environment in which `kbfs` and its daemon run this code first. They may be forks, so
+        it must work after kbfs has been imported."""
+        return {forking.PATCH_VARIABLE: code}
+
     def with_fault(self, code):
-        """An environment in which Python runs this code first."""
+        """An environment in which each new Python runs this code before it imports anything."""
         folder = Path(tempfile.mkdtemp(dir=self.folder))
         (folder / "sitecustomize.py").write_text(code)
         return {"PYTHONPATH": str(folder)}
@@ -266,7 +275,6 @@ class Store:
     def close(self):
         for mount in self._mounts:
             mount.clean_up()
-        self._sidecars.close()
         for left in mounts.all_mounts():
             if left.path.is_relative_to(self.folder):
                 left.detach()

@@ -46,7 +46,7 @@ def test_a_run_that_only_reads_leaves_a_newer_version_alone(store, files, copy):
 )
 def test_a_failure_anywhere_deletes_nothing(store, files, tmp_path, call, name):
     flag = tmp_path / "flag"
-    copy = store.mount(env=store.with_fault(FAULT.format(call=call, name=name, flag=str(flag))))
+    copy = store.mount(env=store.with_patch(FAULT.format(call=call, name=name, flag=str(flag))))
     flag.touch()
     copy.sh("rm a.md; touch d/y.md; echo new > e/z.md; mv b.md c.md")
     report = copy.unmount()

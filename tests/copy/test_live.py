@@ -102,7 +102,7 @@ disk.Disk.replace = replace
 def test_a_write_at_the_very_moment_of_a_refresh_is_kept(store, script, outside):
     store.seed(FILES)
     store.mode = "copy"
-    live = store.mount("ann", "--live", env=store.with_fault(RACE.format(script=script)))
+    live = store.mount("ann", "--live", env=store.with_patch(RACE.format(script=script)))
     store.put("f", f"theirs\n{TEXT}") if outside == "edit" else store.rm("f")
     (conflict,) = wait_for(store.conflicts)
     assert store.refused(conflict).decode() == f"{TEXT}mine\n"
@@ -112,7 +112,7 @@ def test_a_write_at_the_very_moment_of_a_refresh_is_kept(store, script, outside)
 def test_an_unlink_at_the_very_moment_of_a_refresh_is_not_undone(store):
     store.seed(FILES)
     store.mode = "copy"
-    live = store.mount("ann", "--live", env=store.with_fault(RACE.format(script="rm f")))
+    live = store.mount("ann", "--live", env=store.with_patch(RACE.format(script="rm f")))
     store.put("f", "theirs")
     wait_for(lambda: live.status()["journal"])
     assert live.unmount().conflicts == 1
@@ -157,7 +157,7 @@ inotify_simple.INotify.add_watch = refuse
 def test_at_the_limit_of_watches_it_polls_and_says_so(store):
     store.seed(FILES)
     store.mode = "copy"
-    live = store.mount("ann", "--live", env=store.with_fault(NO_MORE_WATCHES))
+    live = store.mount("ann", "--live", env=store.with_patch(NO_MORE_WATCHES))
     live.sh("echo mine > d/a")
     wait_for(lambda: store.text("d/a") == "mine\n")
     assert "max_user_watches" in live.status()["text"]

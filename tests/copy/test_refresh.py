@@ -31,7 +31,7 @@ def test_a_refresh_fetches_and_reads_only_what_changed(store, files, copy, tmp_p
     copy.sh("echo 1 > a.md; mv b.md c.md; mkdir blank")
     copy.unmount()
     before, log = store.rows(), tmp_path / "read"
-    spy = store.with_fault(SPY.format(log=str(log)))
+    spy = store.with_patch(SPY.format(log=str(log)))
     idle = store.mount(at=copy.root, env=spy)
     assert (idle.status()["fetched"], idle.unmount().written, store.rows()) == (0, 0, before)
     store.put("d/x.md", "edited")

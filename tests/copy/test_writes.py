@@ -59,7 +59,7 @@ def test_moves_keep_the_id_and_a_reused_inode_is_no_move(store, watched):
 
 @pytest.mark.parametrize("fault", ["", NO_LEASES], ids=["leases", "no leases"])
 def test_a_file_is_committed_only_whole(store, files, fault):
-    copy = store.mount(env=store.with_fault(fault))
+    copy = store.mount(env=store.with_patch(fault))
     with (copy.kb / "a.md").open("w") as first, (copy.kb / "b.md").open("w") as second:
         for file in (first, second):
             print("half", end="", file=file, flush=True)
@@ -153,7 +153,7 @@ def rename(old, new, **folders):
 os.rename = rename
 """
     at = store.mount_point()
-    copy = store.mount(at=at, env=store.with_fault(late) | {"LATE": str(at / "kb/a.md")})
+    copy = store.mount(at=at, env=store.with_patch(late) | {"LATE": str(at / "kb/a.md")})
     store.put("a.md", "theirs")
     copy.sh("echo mine > a.md")
     copy.unmount()

@@ -17,7 +17,7 @@ FILES = {f"{n % 4}/{n:04}": f"text {n}\n" for n in range(2400)}
 @pytest.fixture
 def mount(store):
     store.seed(FILES)
-    return store.mount(env=store.with_fault(FORGETFUL))
+    return store.mount(env=store.with_patch(FORGETFUL))
 
 
 def is_forgotten(mount, descriptor):

@@ -293,7 +293,7 @@ def test_other_documents_are_saved_while_a_large_one_is_judged(store, tool):
     started, go = store.folder / "started", store.folder / "go"
     old = "".join(f"line {n}\n" for n in range(40_000))
     store.seed({"d/f": old, "other": "other\n"})
-    mount = store.mount(env=store.with_fault(SLOW_JUDGE.format(started=str(started), go=str(go))))
+    mount = store.mount(env=store.with_patch(SLOW_JUDGE.format(started=str(started), go=str(go))))
     edit_outside(store, mount, f"{old}theirs\n", "d/f")
     with ThreadPoolExecutor() as threads:
         try:

@@ -46,7 +46,7 @@ def test_copying_in_takes_few_requests_for_each_file(store, relay, command, most
     store.seed(FILES)
     source = store.folder / "seed-kb"
     (source / "3/030.md").chmod(0o751)
-    mount = mount_through(store, relay, **store.with_fault(NO_CLOCK))
+    mount = mount_through(store, relay, **store.with_patch(NO_CLOCK))
     assert requests(relay, mount.sh, f"{command} '{source}/' new") <= most * len(FILES)
     assert store.texts() == FILES | {f"new/{path}": text for path, text in FILES.items()}
     assert mount.unmount().exit_code == 0
@@ -61,7 +61,7 @@ def test_a_cat_from_a_warm_cache_takes_less_than_one_request(store, relay):
     store.seed(FILES)
     store.keep_a_cache()
     store.turn("grep -r text")
-    mount = mount_through(store, relay, **store.with_fault(NO_CLOCK))
+    mount = mount_through(store, relay, **store.with_patch(NO_CLOCK))
     assert requests(relay, mount.sh, f"cat {' '.join(FILES)}") <= 0.3 * len(FILES)
 
 
@@ -80,7 +80,7 @@ def test_mount_and_unmount_take_at_most_five_each(store, relay, flags):
     store.seed({"rule": "text"}, "rules", read_only=True)
     at = store.mount_point()
     store.mount("ann", *flags, at=at).unmount()
-    env = {"KBFS_DATABASE_URL": relay.url} | store.with_fault(NO_CLOCK)
+    env = {"KBFS_DATABASE_URL": relay.url} | store.with_patch(NO_CLOCK)
     mount = store.mount("ann", *flags, at=at, env=env)
     assert relay.requests <= 5
     mount.sh("mv 0 moved; rm 1/010.md")
@@ -162,7 +162,7 @@ def test_the_mode_and_time_of_a_new_document_reach_the_store(store, then):
         return store.sql("select mode, mtime from kbfs.nodes where live and kind = 'document'")
 
     store.seed({})
-    mount = store.mount(env=None if then == "wait" else store.with_fault(NO_CLOCK))
+    mount = store.mount(env=None if then == "wait" else store.with_patch(NO_CLOCK))
     shown = mount.sh("echo x > f; touch -d @5 f; chmod 700 f; stat -c '%a %Y' f")
     assert shown == "700 5\n"
     if then == "unmount":
