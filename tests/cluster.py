@@ -5,8 +5,6 @@ import hmac
 import itertools
 from urllib.parse import urlsplit
 
-import trio
-
 from kbfs.store.opening import open_store
 from kbfs.store.postgres.pool import Pool
 from kbfs.store.postgres.private import PrivateServer
@@ -23,6 +21,11 @@ def _cheap_verifier(password):
     server_key = hmac.digest(salted, b"Server Key", "sha256")
     parts = (base64.b64encode(each).decode() for each in (salt, stored_key, server_key))
     return "SCRAM-SHA-256$1:{}${}:{}".format(*parts)
+
+
+async def _close(database):
+    """Closing runs an asyncio loop, and Playwright may have one running on the test's thread."""
+    database.close()
 
 
 class Cluster:
@@ -47,11 +50,16 @@ class Cluster:
             async with open_store(self.url_of("blank")):
                 pass
 
-        trio.run(migrate)
+        call(migrate)
 
     def admin(self, sql):
-        with contextlib.closing(Pool(self.url)) as pool:
-            return trio.run(pool.rows, sql)
+        """Runs a statement in the database `postgres`, on a new connection."""
+
+        async def run():
+            with contextlib.closing(Pool(self.url)) as pool:
+                return await pool.rows(sql)
+
+        return call(run)
 
     def url_of(self, name):
         return self.url.replace("/postgres?", f"/{name}?")
@@ -66,10 +74,12 @@ class Cluster:
     def store(self, folder):
         name = self.new_database()
         store = Store(self.url_of(name), folder)
-        with contextlib.closing(store.database):
+        try:
             try:
                 yield store
             finally:
                 store.close()
             assert call(store.database.check) == []
+        finally:
+            call(_close, store.database)
         self.admin(f"drop database {name} with (force)")

@@ -44,6 +44,7 @@ elif [ "${1:-}" = --tests ]; then
     for program in chromium fio firefox-esr git openssl patch perl pgbouncer rsync tar tini vim; do
         need "$program" has "$program"
     done
+    need chromium-headless-shell has chromium-headless-shell
     need git-lfs has git-lfs
     need nodejs has node
     need postgresql-client has psql

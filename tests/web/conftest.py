@@ -89,14 +89,25 @@ def site(serve, request):
     return site
 
 
-@pytest.fixture
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert chromium, "the browser tests need Chromium on PATH"
+@pytest.fixture(scope="module")
+def chromium():
+    """It is not kept for longer, as Playwright holds this thread's asyncio loop meanwhile."""
+    # The headless shell is the same engine without the browser's own windows, and is far cheaper.
+    names = ("chromium-headless-shell", "chromium", "chromium-browser")
+    program = next(filter(None, map(shutil.which, names)), None)
+    assert program, "the browser tests need Chromium on PATH"
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
+        browser = playwright.chromium.launch(executable_path=program)
         yield browser
         browser.close()
+
+
+@pytest.fixture
+def browser(chromium):
+    """A browser with no tab and no cookie."""
+    yield chromium
+    for context in chromium.contexts:
+        context.close()
 
 
 @pytest.fixture
