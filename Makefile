@@ -1,4 +1,6 @@
 BIN := .venv/bin
+# Where Python may not keep bytecode, each worker compiles the tests and Hypothesis again.
+PYTEST := env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest
 
 .PHONY: setup demo test long compat lint soak cluster matrix bench memory lock
 
@@ -10,16 +12,16 @@ demo: setup
 
 test:
 	@tools/setup.sh --tests
-	$(BIN)/pytest -n 3 -m 'not long' $(ARGS)
+	$(PYTEST) -n 3 --dist worksteal -m 'not long' $(ARGS)
 
 long:
 	@tools/setup.sh --tests
-	$(BIN)/pytest -n 3 -m long $(ARGS)
+	$(PYTEST) -n 3 --dist worksteal -m long $(ARGS)
 
 compat:
 	@tools/setup.sh --tests
 	@$(BIN)/python -m tools.release
-	$(BIN)/pytest -n 2 --dist loadfile tests/compat $(ARGS)
+	$(PYTEST) -n 2 --dist loadfile tests/compat $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .
@@ -31,7 +33,7 @@ soak:
 	@tools/setup.sh --tests
 	KBFS_TEST_EXAMPLES=$(or $(EXAMPLES),3000) KBFS_TEST_SEQUENCES=$(or $(SEQUENCES),100000) \
 		KBFS_TEST_LINES=5 \
-		$(BIN)/pytest --timeout 0 -n 2 tests/model tests/core tests/copy/test_refresh.py
+		$(PYTEST) --timeout 0 -n 2 tests/model tests/core tests/copy/test_refresh.py
 	$(BIN)/python -m tools.soak $(ARGS)
 
 cluster:

@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 import signal
 
@@ -35,11 +36,16 @@ def pytest_itemcollected(item):
         item.add_marker("long")
 
 
+def pytest_collection_finish():
+    gc.freeze()  # what has been imported stays, so no later collection needs to go through it
+
+
 def pytest_configure(config):
     for variable in [name for name in os.environ if name.startswith(("KBFS_", "PG", "GIT_"))]:
         if not variable.startswith("KBFS_TEST_"):
             del os.environ[variable]
     os.umask(0o022)
+    gc.set_threshold(50_000, 20, 100)  # as in kbfs's own programs
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     try:
         mounts.check_fuse()

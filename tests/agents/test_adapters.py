@@ -1,19 +1,15 @@
-"""Each adapter against its package's own local implementation, on seeded random commands."""
+"""Each adapter against its package's own local implementation, on seeded random commands.
+
+The packages take seconds to import, and every worker collects this file, so each test imports what
+it needs itself.
+"""
 
 import random
 import re
 
 import pytest
-from anthropic.lib.tools import ToolError
-from anthropic.tools.memory import BetaLocalFilesystemMemoryTool
-from deepagents import create_deep_agent
-from deepagents.backends import FilesystemBackend
-from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
-from langchain_core.messages import AIMessage
 
 import kbfs
-from kbfs.adapters.anthropic import AsyncMemoryTool, MemoryTool
-from kbfs.adapters.deepagents import Backend
 from tests.support import tree
 
 PATHS = ["/a.md", "/b.md", "/ç.txt", "/d", "/d/a.md", "/d/e/f.md", "/g/.h", "/a.md/x"]
@@ -50,6 +46,8 @@ def memory_command(rng):
 
 def memory_outcome(tool, command):
     """Whether it failed, or else the lines and the documents that it shows."""
+    from anthropic.lib.tools import ToolError
+
     try:
         said = tool.call(command)
     except ToolError:
@@ -62,6 +60,10 @@ def memory_outcome(tool, command):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_memory_tool_does_as_the_local_one(store, api, tmp_path, seed):
+    from anthropic.tools.memory import BetaLocalFilesystemMemoryTool
+
+    from kbfs.adapters.anthropic import MemoryTool
+
     store.seed({"keep": "so that nothing is held"})
     rng, theirs = random.Random(seed), BetaLocalFilesystemMemoryTool(str(tmp_path / "local"))
     with api.tools("ann") as run:
@@ -77,6 +79,10 @@ def test_the_memory_tool_does_as_the_local_one(store, api, tmp_path, seed):
 
 
 async def test_the_async_memory_tool_and_what_a_model_may_get_wrong(run, store):
+    from anthropic.lib.tools import ToolError
+
+    from kbfs.adapters.anthropic import AsyncMemoryTool
+
     async with kbfs.tools("ann", database_url=store.url) as run:
         tool = AsyncMemoryTool(run, "kb/dir")
         assert "1\t# A" in await tool.call({"command": "view", "path": "/memories/a.md"})
@@ -126,6 +132,10 @@ def backend_command(rng):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_backend_does_as_the_local_one(store, api, tmp_path, seed):
+    from deepagents.backends import FilesystemBackend
+
+    from kbfs.adapters.deepagents import Backend
+
     store.seed({"keep": "so that nothing is held"})
     (tmp_path / "local").mkdir()
     rng, theirs = random.Random(seed), FilesystemBackend(tmp_path / "local")
@@ -137,15 +147,20 @@ def test_the_backend_does_as_the_local_one(store, api, tmp_path, seed):
     assert stored(store) == files(tmp_path / "local") and run.report.exit_code == 0
 
 
-class Script(GenericFakeChatModel):
-    """Stands in for a model, and makes the calls that it is given."""
-
-    def bind_tools(self, *_, **__):
-        return self
-
-
 def answers(run, calls, **options):
     """What a deep agent's tools say to these calls."""
+    from deepagents import create_deep_agent
+    from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
+    from langchain_core.messages import AIMessage
+
+    from kbfs.adapters.deepagents import Backend
+
+    class Script(GenericFakeChatModel):
+        """Stands in for a model, and makes the calls that it is given."""
+
+        def bind_tools(self, *_, **__):
+            return self
+
     turns = [
         AIMessage("", tool_calls=[{"name": n, "args": a, "id": f"{n}{id(a)}"}]) for n, a in calls
     ]
@@ -178,6 +193,9 @@ def test_a_deep_agent_knows_only_the_lines_that_its_framework_passed_on(store, r
 
 
 def test_a_harness_can_lower_the_bound_of_each_adapter(store, api):
+    from kbfs.adapters.anthropic import MemoryTool
+    from kbfs.adapters.deepagents import Backend
+
     store.seed({"a": "line\n" * 1000, "long": "x" * 3000})
     with api.tools("ann", max_bytes=1000) as run:
         backend, memory = Backend(run, "kb"), MemoryTool(run, "kb")
@@ -188,6 +206,8 @@ def test_a_harness_can_lower_the_bound_of_each_adapter(store, api):
 
 
 def test_a_download_allows_an_upload_over_just_that_version(store, run):
+    from kbfs.adapters.deepagents import Backend
+
     backend = Backend(run, "kb")
     backend.download_files(["/list"])
     assert [each.error for each in backend.upload_files([("/list", b"one\n")] * 2)] == [None] * 2
@@ -196,11 +216,15 @@ def test_a_download_allows_an_upload_over_just_that_version(store, run):
 
 
 def test_the_backend_refuses_a_glob_that_leaves_out(run):
+    from kbfs.adapters.deepagents import Backend
+
     backend = Backend(run, "kb")
     assert "!" in backend.glob("!*.md").error and "!" in backend.grep("a", glob="!*.md").error
 
 
 def test_the_framework_s_own_files_stay_out_of_the_base(store, run):
+    from kbfs.adapters.deepagents import Backend
+
     def long_answer() -> str:
         """Answers at length."""
         return "needle\n" + "hay\n" * 30_000
@@ -220,6 +244,10 @@ def test_the_framework_s_own_files_stay_out_of_the_base(store, run):
 
 
 def test_the_memory_tool_deletes_by_str_replace_and_creates_over_what_it_has_viewed(store, run):
+    from anthropic.lib.tools import ToolError
+
+    from kbfs.adapters.anthropic import MemoryTool
+
     tool, path = MemoryTool(run, "kb"), {"path": "/memories/list"}
     tool.call({"command": "str_replace", "old_str": "milk\n"} | path)
     with pytest.raises(ToolError, match="none of it; read it first, or use str_replace"):

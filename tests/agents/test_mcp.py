@@ -5,7 +5,6 @@ import re
 import signal
 import subprocess
 
-import mcp
 import pytest
 import trio
 
@@ -13,6 +12,8 @@ from tests.support import KBFS, wait_for
 
 
 async def test_the_official_client(store):
+    import mcp  # it is slow to import, and each worker collects this file
+
     await trio.to_thread.run_sync(store.seed, {"a": "milk\n", "b": "2\n"})
     server = mcp.StdioServerParameters(command=KBFS, args=["mcp", "ann"], env=store.env)
     async with mcp.Client(server) as client:

@@ -2,10 +2,14 @@
 
 import itertools
 import json
+import shutil
 import subprocess
 
 from kbfs.core.schema import FORMAT
+from kbfs.store.postgres.private import find_binaries
 
+# Debian's `psql` on PATH is a Perl script that takes longer to start than most queries take.
+PSQL = shutil.which("psql", path=find_binaries()) or "psql"
 _numbers = itertools.count(1)
 
 
@@ -19,7 +23,7 @@ class Agent:
         self.sql(f"select kbfs_api.start_run('{self.run}', 'ann', null, '{details}')")
 
     def sql(self, query, ok=True):
-        done = subprocess.run(["psql", self.url, "-XAtc", query], capture_output=True, check=False)
+        done = subprocess.run([PSQL, self.url, "-XAtc", query], capture_output=True, check=False)
         assert (done.returncode == 0) == ok, (query, done.stdout, done.stderr)
         return (done.stdout if ok else done.stderr).decode().strip()
 
