@@ -105,7 +105,6 @@ _HOMES = {
     "core.pages": "Entry Line Match Page RunSummary Trashed",
     "core.passages": "Hit",
     "core.remedies": "Remedy",
-    "core.retention": "Prunable",
     "core.tallies": "Tally",
     "core.records": "Checkpoint Conflict Hold Proposal Report RunInfo",
     "commands.exporting": "Exported",
@@ -117,7 +116,7 @@ _HOMES = {
     "commands.reviewing": "Approved ProposalDetails ProposedChange",
     "commands.sync.commits": "Synced SyncedChange",
     "commands.undoing": "NotReverted Reverted Undone",
-    "core.catalog": "BaseInfo LinkInfo Metrics Problem Purged",
+    "core.catalog": "BaseInfo LinkInfo Metrics Problem Prunable Purged",
     "store.pruning": "Pruned",
 }
 
@@ -148,7 +147,7 @@ if TYPE_CHECKING:
     from kbfs.commands.reviewing import Approved, ProposalDetails, ProposedChange
     from kbfs.commands.sync.commits import Synced, SyncedChange
     from kbfs.commands.undoing import NotReverted, Reverted, Undone
-    from kbfs.core.catalog import BaseInfo, LinkInfo, Metrics, Problem, Purged
+    from kbfs.core.catalog import BaseInfo, LinkInfo, Metrics, Problem, Prunable, Purged
     from kbfs.core.errors import (
         Blocked,
         Changed,
@@ -168,7 +167,6 @@ if TYPE_CHECKING:
     from kbfs.core.passages import Hit
     from kbfs.core.records import Checkpoint, Conflict, Hold, Proposal, Report, RunInfo
     from kbfs.core.remedies import Remedy
-    from kbfs.core.retention import Prunable
     from kbfs.core.tallies import Tally
     from kbfs.matching import Grepped
     from kbfs.store.pruning import Pruned

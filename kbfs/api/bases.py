@@ -9,11 +9,10 @@ from kbfs.api import checks
 from kbfs.api.session import Methods, operation
 from kbfs.commands import guarding
 from kbfs.commands.guarding import Finding
-from kbfs.core.catalog import BaseInfo
+from kbfs.core.catalog import BaseInfo, Prunable
 from kbfs.core.errors import Invalid, Unknown
 from kbfs.core.quantities import LARGEST_DOCUMENT, LONGEST_RETENTION
 from kbfs.core.remedies import Remedy
-from kbfs.core.retention import Prunable
 from kbfs.core.rules import Rules
 from kbfs.store import catalog
 from kbfs.store.messages import BaseSettings

@@ -7,7 +7,7 @@ from kbfs.api import checks
 from kbfs.api.documents import stream_of
 from kbfs.api.records import ConflictDiffs, Pending
 from kbfs.api.session import Methods, Stream, operation
-from kbfs.commands import history, holds, resolving
+from kbfs.commands import holds, resolving
 from kbfs.commands.alerts import Alerts
 from kbfs.commands.holds import Confirmed
 from kbfs.commands.resolving import Keep as Keep
@@ -15,9 +15,9 @@ from kbfs.commands.resolving import Resolved as Resolved
 from kbfs.commands.resolving_many import resolve_many
 from kbfs.core.errors import KbfsError, Unknown
 from kbfs.core.records import Conflict, Hold
-from kbfs.store import logs
+from kbfs.store import comparing, lookups
+from kbfs.store.comparing import Side
 from kbfs.store.contents import Contents
-from kbfs.store.logs import Side
 from kbfs.store.reader import Reader
 from kbfs.store.source import Source, read_all
 
@@ -31,13 +31,13 @@ class Decisions(Methods):
     ) -> list[Conflict]:
         """The refused changes that are still open, oldest first."""
         base, run = checks.optional_text(base, "base"), checks.optional_text(run, "run")
-        await history.check_filters(self._database, base, run)
+        await lookups.check_filters(self._database, base, run)
         return await self._database.conflicts(base=base, run=run, closed_too=closed_too)
 
     @operation
     async def conflict(self, id: int) -> Conflict:
         """One conflict, open or closed."""
-        return await logs.conflict(self._database, _checked(id))
+        return await lookups.conflict(self._database, _checked(id))
 
     @operation
     async def conflict_bytes(self, id: int, side: Side = "refused") -> bytes:
@@ -63,9 +63,9 @@ class Decisions(Methods):
         found = await self.conflict(id)
         contents = Contents(await Reader.open(self._database, found.base))
         return ConflictDiffs(
-            await logs.diff(contents, found, "stored", "refused"),
-            await logs.diff(contents, found, "basis", "stored"),
-            await logs.diff(contents, found, "basis", "refused"),
+            await comparing.of_conflict(contents, found, "stored", "refused"),
+            await comparing.of_conflict(contents, found, "basis", "stored"),
+            await comparing.of_conflict(contents, found, "basis", "refused"),
         )
 
     @operation
@@ -116,13 +116,13 @@ class Decisions(Methods):
     ) -> list[Hold]:
         """The deletions that wait for a decision, oldest first."""
         base, run = checks.optional_text(base, "base"), checks.optional_text(run, "run")
-        await history.check_filters(self._database, base, run)
+        await lookups.check_filters(self._database, base, run)
         return await self._database.holds(base=base, run=run, closed_too=closed_too)
 
     @operation
     async def hold(self, id: int) -> Hold:
         """One hold, open or closed."""
-        return await logs.hold(self._database, _checked(id))
+        return await lookups.hold(self._database, _checked(id))
 
     @operation
     async def hold_entries(self, id: int) -> list[Pending]:

@@ -12,7 +12,7 @@ from kbfs.commands.undoing import Undone
 from kbfs.core.pages import Trashed
 from kbfs.core.records import RunInfo
 from kbfs.store import history as stored
-from kbfs.store import runs
+from kbfs.store import lookups, runs
 from kbfs.store.reader import Reader
 
 
@@ -26,13 +26,13 @@ class History(Methods):
         """The runs, oldest first. A call that changes a base is one too."""
         base, agent = checks.optional_text(base, "base"), checks.optional_text(agent, "agent")
         checks.optional_number(last, "last")
-        await history.check_filters(self._database, base, None)
+        await lookups.check_filters(self._database, base, None)
         return await self._database.runs(base=base, agent=agent, last=last)
 
     @operation
     async def run_details(self, run: str) -> RunDetails:
         """All that a run wrote, moved, deleted, or had refused or held."""
-        info = await stored.run(self._database, checks.text(run, "run"))
+        info = await lookups.run(self._database, checks.text(run, "run"))
         changes, pruned = [], False
         for base, start in info.bases.items():
             reader = await Reader.open(self._database, base)

@@ -2,9 +2,9 @@
 
 from kbfs.api import checks
 from kbfs.api.session import Methods, operation
-from kbfs.commands import history
 from kbfs.core.errors import Unknown
 from kbfs.core.members import ROLES, Member, Role
+from kbfs.store import lookups
 
 
 class Members(Methods):
@@ -14,7 +14,7 @@ class Members(Methods):
     async def members(self, *, user: str | None = None, base: str | None = None) -> list[Member]:
         """Every member, by base and then by name."""
         user = None if user is None else checks.person(user, "user")
-        await history.check_filters(self._database, checks.optional_text(base, "base"), None)
+        await lookups.check_filters(self._database, checks.optional_text(base, "base"), None)
         return await self._database.members(user, base)
 
     @operation

@@ -18,7 +18,7 @@ from kbfs.core.names import NAME_MAX
 from kbfs.core.pages import Entry, Match, Page, RunSummary, Trashed, any_case, lines_with, page_of
 from kbfs.core.records import Conflict, RunInfo
 from kbfs.core.sieve import sieve_for
-from kbfs.store import history, logs, pages
+from kbfs.store import history, lookups, pages
 from kbfs.store.reader import Reader
 from kbfs.store.search import Query
 from kbfs.store.source import Source, read_all
@@ -190,7 +190,7 @@ class Pages(Methods):
     @operation
     async def run_info(self, run: str) -> RunInfo:
         """One run, without what it did."""
-        return await history.run(self._database, checks.text(run, "run"))
+        return await lookups.run(self._database, checks.text(run, "run"))
 
     @operation
     async def browse_changes(
@@ -241,7 +241,7 @@ class Pages(Methods):
         self, id: int, *, after: str | None = None, limit: int = _LIMIT
     ) -> Page[Pending]:
         """What confirming a hold would do."""
-        hold = await logs.hold(self._database, checks.number(id, "id", checks.INT8))
+        hold = await lookups.hold(self._database, checks.number(id, "id", checks.INT8))
         base, (node,) = await self._database.base(hold.base), _key(after, _ID, _FIRST_ID)
         entries = await self._database.browse_journal(base.id, hold.run, node, _limit(limit) + 1)
         page = page_of(entries, limit, lambda entry: entry.node)

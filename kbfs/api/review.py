@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from kbfs.api import checks
 from kbfs.api.session import Methods, operation
-from kbfs.commands import history, reviewing
+from kbfs.commands import reviewing
 from kbfs.commands.reviewing import Approved, ProposalDetails
 from kbfs.core.errors import Invalid
 from kbfs.core.records import Proposal
-from kbfs.store import logs
+from kbfs.store import lookups
 
 _LONGEST_REASON = 1000
 _ALL = slice(None)
@@ -23,13 +23,13 @@ class Review(Methods):
     ) -> list[Proposal]:
         """The proposals that wait for a decision, oldest first."""
         base, run = checks.optional_text(base, "base"), checks.optional_text(run, "run")
-        await history.check_filters(self._database, base, run)
+        await lookups.check_filters(self._database, base, run)
         return await self._database.proposals(base=base, run=run, closed_too=closed_too)
 
     @operation
     async def proposal(self, id: int) -> Proposal:
         """One proposal, open or decided."""
-        return await logs.proposal(self._database, _checked(id))
+        return await lookups.proposal(self._database, _checked(id))
 
     @operation
     async def proposal_details(self, id: int, *, diffs: slice = _ALL) -> ProposalDetails:

@@ -5,9 +5,8 @@ from typing import Self
 
 import trio
 
-from kbfs.commands import history
 from kbfs.core.records import Conflict, Hold
-from kbfs.store import runs
+from kbfs.store import lookups, runs
 from kbfs.store.database import Database
 
 _POLL_INTERVAL = 0.5
@@ -83,7 +82,7 @@ class Alerts:
 
     async def _still_open(self) -> tuple[list[Conflict], list[Hold]]:
         # A base that was deleted must not pass for a quiet one.
-        await history.check_filters(self._database, self._base, self._run)
+        await lookups.check_filters(self._database, self._base, self._run)
         return (
             await self._database.conflicts(base=self._base, run=self._run),
             await self._database.holds(base=self._base, run=self._run),

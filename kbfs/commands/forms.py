@@ -6,7 +6,8 @@ from pathlib import Path
 from kbfs.commands.listing import Found, Listing, Missing, Skip, opened
 from kbfs.core.content import CHUNK_SIZE, Content
 from kbfs.core.nodes import Node
-from kbfs.core.tracking import Tracked, known_form
+from kbfs.core.tracked import Tracked
+from kbfs.core.tracking import known_form
 from kbfs.store.source import blocks
 
 

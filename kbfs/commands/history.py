@@ -10,12 +10,11 @@ from kbfs.core import diffs, merge, patch
 from kbfs.core.content import Content
 from kbfs.core.errors import Unknown
 from kbfs.core.history import Effect, NodeEvent, effects
-from kbfs.core.names import Ref
+from kbfs.core.names import Ref, is_within
 from kbfs.core.patch import Pair
-from kbfs.core.records import RunInfo, StoredVersion
+from kbfs.core.records import RunInfo, StoredVersion, TrashNode
 from kbfs.core.remedies import Remedy
-from kbfs.core.trash import TrashNode, is_within
-from kbfs.store import history
+from kbfs.store import comparing, history, lookups
 from kbfs.store.contents import Contents
 from kbfs.store.database import Database
 from kbfs.store.reader import Reader
@@ -104,14 +103,6 @@ class Feed:
         return told
 
 
-async def check_filters(database: Database, base: str | None, run: str | None) -> None:
-    """An empty list would pass for good news."""
-    if base is not None:
-        await Reader.open(database, base)
-    if run is not None:
-        await history.run(database, run)
-
-
 async def effects_of(reader: Reader, run: RunInfo, *, whole: bool = True) -> list[Effect]:
     """Gives what a run did to each node of a base. With `whole`, it fails if some may have been
     pruned."""
@@ -122,12 +113,12 @@ async def effects_of(reader: Reader, run: RunInfo, *, whole: bool = True) -> lis
 async def undone_by(database: Database, run: str) -> RunInfo | None:
     for undo in await database.undos_of(run):
         if not await undone_by(database, undo):
-            return await history.run(database, undo)
+            return await lookups.run(database, undo)
     return None
 
 
 async def trash(database: Database, ref: Ref) -> list[TrashNode]:
-    found = await history.trash(await Reader.open(database, ref.base), ref.names)
+    found = await (await Reader.open(database, ref.base)).trash(ref.names)
     if not any(each.path == ref.path for each in found):
         raise paths.missing(ref)
     return [
@@ -149,12 +140,12 @@ async def diff_versions(database: Database, ref: Ref, old: int | None, new: int 
         f"{diffs.quoted(f'{side}/{ref.path}')}\t(version {number})"
         for side, number in (("a", old), ("b", new))
     )
-    return await history.diff(Contents(reader).whole, before, after, *names)
+    return await comparing.diff(Contents(reader).whole, before, after, *names)
 
 
 async def diff_run(database: Database, run_id: str, base: str | None) -> str:
     """A patch for `patch -p1`. Its paths start with the base's name only if it has several."""
-    run, changed = await history.run(database, run_id), []
+    run, changed = await lookups.run(database, run_id), []
     if base is not None and base not in run.bases:
         raise Unknown(f'Run {run_id} had no base "{base}".').advising(Remedy.SHOW_RUN)
     for name in [base] if base else run.bases:
@@ -202,9 +193,9 @@ async def _own_text(effect: Effect, read: Texts) -> bytes | None:
     return text
 
 
-async def patch_of(read: history.Read, pair: Pair) -> str:
+async def patch_of(read: comparing.Read, pair: Pair) -> str:
     old_path, old, new_path, new = pair
-    body = await history.diff(
+    body = await comparing.diff(
         read,
         old and old.content,
         new and new.content,

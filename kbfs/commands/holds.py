@@ -10,7 +10,7 @@ from kbfs.core.plan import plan
 from kbfs.core.records import Hold
 from kbfs.core.remedies import Remedy
 from kbfs.core.steps import Create, Delete, Update
-from kbfs.store import guard, logs
+from kbfs.store import guard, lookups
 from kbfs.store.database import Database
 from kbfs.store.planning import retry_on_race, survey_for
 
@@ -26,7 +26,7 @@ class Confirmed(NamedTuple):
 
 
 async def show(database: Database, number: int) -> tuple[Hold, list[JournalEntry]]:
-    hold = await logs.hold(database, number)
+    hold = await lookups.hold(database, number)
     entries = await database.journal((await database.base(hold.base)).id, hold.run)
     return hold, sorted(entries, key=lambda entry: entry.path)
 
@@ -61,11 +61,11 @@ async def confirm(database: Database, number: int) -> Confirmed:
 
 
 async def dismiss(database: Database, number: int) -> Hold:
-    hold = await logs.hold(database, number)
+    hold = await lookups.hold(database, number)
     _check_open(hold)
     async with command(database, hold.base, f"holds dismiss {number}") as writer:
         await writer.commit(Changeset(decides=(number, "dismissed")))
-    return await logs.hold(database, number)
+    return await lookups.hold(database, number)
 
 
 def _check_open(hold: Hold) -> None:

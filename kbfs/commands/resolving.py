@@ -18,7 +18,7 @@ from kbfs.core.records import Conflict
 from kbfs.core.remedies import Remedy
 from kbfs.core.steps import Create, Delete, Update, restoring
 from kbfs.core.writing import Standing, Verdict, Write, plan_write, standing_of
-from kbfs.store import logs
+from kbfs.store import lookups
 from kbfs.store.contents import Contents, has_bytes, upload
 from kbfs.store.database import Database
 from kbfs.store.planning import retry_on_race
@@ -42,7 +42,7 @@ async def resolve(
     database: Database, number: int, keep: Keep, *, expect: int | None = None, force: bool = False
 ) -> Resolved:
     """`expect` is the version that the person has seen, if not the one that won; 0 is none."""
-    conflict = await logs.conflict(database, number)
+    conflict = await lookups.conflict(database, number)
     if not conflict.is_open:
         raise Unknown(
             f"Conflict {number} was {conflict.state} already, so nothing was changed."

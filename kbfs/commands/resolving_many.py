@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from kbfs.commands.resolving import Keep, Resolved, resolve
 from kbfs.core.errors import KbfsError, Refused
 from kbfs.core.records import Conflict
-from kbfs.store import logs
+from kbfs.store import lookups
 from kbfs.store.database import Database
 
 # The conflict whose refused bytes each document was given, and the version that has them.
@@ -25,7 +25,7 @@ async def resolve_many(
     done_by: dict[str, Resolved] = {}
     for number in sorted(set(numbers), reverse=keep == "refused"):
         try:
-            conflict = await logs.conflict(database, number)
+            conflict = await lookups.conflict(database, number)
             if twin := done_by.get(conflict.resolved_by or ""):  # one decision closed both
                 outcomes[number] = twin._replace(conflict=number)
             elif keep == "refused":

@@ -99,7 +99,7 @@ async def _restore_document(writer: Writer, ref: Ref, node: Node, version: int |
 
 
 async def _restore_folder(writer: Writer, ref: Ref) -> Restored:
-    chosen = trash.choose(await history.trash(writer, ref.names), ref.path)
+    chosen = trash.choose(await writer.trash(ref.names), ref.path)
     places = trash.places(chosen).values()
     survey = await writer.survey(places=places)
     steps, left = trash.plan_restore(chosen, filter(survey.occupant, places))

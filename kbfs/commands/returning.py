@@ -22,7 +22,7 @@ from kbfs.core.names import Ref
 from kbfs.core.nodes import Node
 from kbfs.core.proposals import Proposed
 from kbfs.core.records import Proposal
-from kbfs.store import history
+from kbfs.store import lookups
 from kbfs.store.contents import Contents
 from kbfs.store.database import Database, seen_from
 from kbfs.store.reader import Reader
@@ -80,12 +80,12 @@ async def _deletions(
     database: Database, proposal: Proposal
 ) -> AsyncIterator[tuple[Reader, Effect]]:
     """The documents of other bases that the run has sent to the trash, and that are still there."""
-    run = await history.run(database, proposal.run)
+    run = await lookups.run(database, proposal.run)
     approved = await database.proposals(run=run.id, closed_too=True)
     for name in run.bases.keys() - {proposal.base}:
         other = await Reader.open(database, name)
         landed = [p.decided_by for p in approved if p.base == name and p.decided_by]
-        for each in (run, *[await history.run(database, by) for by in landed]):
+        for each in (run, *[await lookups.run(database, by) for by in landed]):
             effects = await effects_of(other, each, whole=False)
             deleted = [e for e in effects if e.action == "delete"]
             now = (await other.survey([e.last.after.id for e in deleted])).nodes if deleted else {}

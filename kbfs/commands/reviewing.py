@@ -13,12 +13,12 @@ from kbfs.core.approval import Fate, Prospect
 from kbfs.core.change import Changeset, Decision
 from kbfs.core.content import Content
 from kbfs.core.errors import Blocked, Invalid, Refused, Unknown
+from kbfs.core.names import is_within
 from kbfs.core.nodes import Kind
 from kbfs.core.records import Proposal
 from kbfs.core.remedies import Remedy
 from kbfs.core.steps import Update
-from kbfs.core.trash import is_within
-from kbfs.store import guard, logs
+from kbfs.store import guard, lookups
 from kbfs.store.contents import Contents, upload
 from kbfs.store.database import Database
 from kbfs.store.planning import retry_on_race
@@ -63,7 +63,7 @@ class Approved:
 
 
 async def show(database: Database, number: int, with_diffs: slice) -> ProposalDetails:
-    proposal = await logs.proposal(database, number)
+    proposal = await lookups.proposal(database, number)
     forecaster = await Forecaster.open(await Reader.open(database, proposal.base), number)
     is_open, would_empty, texts = proposal.state == "open", False, {}
     if is_open:
@@ -213,11 +213,11 @@ async def reject(database: Database, number: int, reason: str | None) -> Proposa
     async with command(database, proposal.base, f"proposals reject {number}") as writer:
         await return_moved(writer, proposal, (await Forecaster.open(writer, number)).changes)
         await writer.commit(Changeset(decision=Decision(number, "rejected", author(), reason)))
-    return await logs.proposal(database, number)
+    return await lookups.proposal(database, number)
 
 
 async def _undecided(database: Database, number: int) -> Proposal:
-    proposal = await logs.proposal(database, number)
+    proposal = await lookups.proposal(database, number)
     if proposal.state != "open":
         raise Unknown(
             f"Proposal {number} was {proposal.state} already, so nothing was changed."

@@ -20,7 +20,7 @@ from kbfs.core.plan import Survey
 from kbfs.core.remedies import Remedy
 from kbfs.core.steps import Restore, Step, Update
 from kbfs.core.undo import NO_WAY_BACK, Left, Reversal, journal_of, plan_undo, reverse
-from kbfs.store import guard, history
+from kbfs.store import guard, lookups
 from kbfs.store.contents import Contents, upload
 from kbfs.store.database import Database
 from kbfs.store.planning import retry_on_race
@@ -57,7 +57,7 @@ class Undone:
 
 
 async def undo(database: Database, run_id: str, *, dry_run: bool = False) -> Undone:
-    run = await history.run(database, run_id)
+    run = await lookups.run(database, run_id)
     if run.state == "running":
         raise Refused(f"Run {run_id} has not ended.").advising(Remedy.RECOVER)
     readers = [await Reader.open(database, name) for name in run.bases]

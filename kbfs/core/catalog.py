@@ -50,6 +50,14 @@ class Problem(NamedTuple):
     problem: str
 
 
+class Prunable(NamedTuple):
+    """What of a base is older than a retention."""
+
+    versions: int
+    trashed: int
+    conflicts: int
+
+
 class Purged(NamedTuple):
     """What a purge erased, and where some of the same content still is."""
 

@@ -9,7 +9,7 @@ from kbfs.core.journal import JournalEntry
 from kbfs.core.nodes import Node
 from kbfs.core.proposals import Proposed
 from kbfs.core.steps import Step
-from kbfs.core.tracking import Tracked
+from kbfs.core.tracked import Tracked
 
 ConflictKind = Literal[
     "stale-write", "already-exists", "deleted", "stale-delete", "stale-rename", "unfinished"

@@ -10,7 +10,8 @@ from kbfs.core.merge import is_text
 from kbfs.core.nodes import Node, Place, new_ids
 from kbfs.core.save_rule import Finding, judge
 from kbfs.core.steps import Step
-from kbfs.core.tracking import Present, Tracked, Trashed, continues, folder_of, name_of, returning
+from kbfs.core.tracked import Tracked, Trashed
+from kbfs.core.tracking import Present, continues, folder_of, name_of, returning
 
 
 def is_untouched(stored: Node, was: Tracked) -> bool:

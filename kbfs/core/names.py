@@ -138,3 +138,7 @@ def stays_inside(target: bytes, depth: int) -> bool:
     parts = [part for part in target.split(b"/") if part not in (b"", b".")]
     climbs = parts.count(b"..")
     return climbs <= depth and all(part == b".." for part in parts[:climbs])
+
+
+def is_within(path: str, top: str) -> bool:
+    return not top or path == top or path.startswith(f"{top}/")

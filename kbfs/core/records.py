@@ -2,10 +2,11 @@
 
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from kbfs.core.change import ConflictKind, HoldReason
 from kbfs.core.content import Content
+from kbfs.core.nodes import Node
 
 
 @dataclass(frozen=True)
@@ -128,6 +129,15 @@ class RunInfo:
             "started_at": self.started_at.isoformat(),
             "ended_at": self.ended_at and self.ended_at.isoformat(),
         }
+
+
+class TrashNode(NamedTuple):
+    """A node in the trash, or one around it. Its path follows the folders that it was in."""
+
+    path: str
+    node: Node
+    author: str | None
+    at: datetime | None
 
 
 @dataclass

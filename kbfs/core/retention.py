@@ -1,17 +1,8 @@
 """What a retention lets gc erase."""
 
-from typing import NamedTuple
-
+from kbfs.core.catalog import Prunable
 from kbfs.core.quantities import retention_as_typed
 from kbfs.core.wording import count
-
-
-class Prunable(NamedTuple):
-    """What of a base is older than a retention."""
-
-    versions: int
-    trashed: int
-    conflicts: int
 
 
 def what_it_erases(seconds: int, found: Prunable) -> str:

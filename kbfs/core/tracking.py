@@ -7,18 +7,7 @@ from typing import NamedTuple
 
 from kbfs.core.content import Content
 from kbfs.core.nodes import Kind, Node
-
-
-class Tracked(NamedTuple):
-    """A path as the last sync found it."""
-
-    path: str
-    node: str
-    kind: Kind
-    version: int  # the node's last that the folder is known to have had
-    content: str | None
-    mode: int
-    is_gone: bool = False  # from the folder, and its deletion was held
+from kbfs.core.tracked import Tracked, Trashed
 
 
 class Present(NamedTuple):
@@ -28,14 +17,6 @@ class Present(NamedTuple):
     content: str | None
     mode: int
     mtime: int
-
-
-class Trashed(NamedTuple):
-    """A node in the trash, for which a file may come back."""
-
-    path: str
-    is_synced: bool  # an import or a sync has made, changed or deleted it
-    node: Node
 
 
 class Difference(NamedTuple):

@@ -1,24 +1,11 @@
 """Decides what a restore takes from the trash."""
 
 from collections.abc import Iterable, Mapping
-from datetime import datetime
-from typing import NamedTuple
 
+from kbfs.core.names import is_within
 from kbfs.core.nodes import Node, Place
+from kbfs.core.records import TrashNode
 from kbfs.core.steps import Restore, Update
-
-
-class TrashNode(NamedTuple):
-    """A node in the trash, or one around it. Its path follows the folders that it was in."""
-
-    path: str
-    node: Node
-    author: str | None
-    at: datetime | None
-
-
-def is_within(path: str, top: str) -> bool:
-    return not top or path == top or path.startswith(f"{top}/")
 
 
 def choose(found: Iterable[TrashNode], top: str) -> dict[str, Node]:

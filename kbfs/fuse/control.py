@@ -9,7 +9,7 @@ from functools import partial
 from kbfs.core.errors import Errno
 from kbfs.core.records import Conflict
 from kbfs.posix.base import MountedBase
-from kbfs.store import logs
+from kbfs.store import lookups
 from kbfs.store.source import InMemory, Source
 from kbfs.workspace import NOTHING, LiveRun
 
@@ -105,7 +105,7 @@ class MountControl:
         return InMemory((text or NOTHING).encode())
 
     async def _conflict(self, number: int) -> Conflict:
-        return await logs.conflict(self._run.database, number)
+        return await lookups.conflict(self._run.database, number)
 
     async def _refused(self, number: int) -> Source:
         conflict = await self._conflict(number)

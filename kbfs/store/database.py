@@ -20,18 +20,16 @@ from contextvars import ContextVar
 from datetime import datetime
 from typing import Any, NamedTuple, TypeVar, cast
 
-from kbfs.core.catalog import BaseInfo, LinkInfo, Metrics, Problem, Purged
+from kbfs.core.catalog import BaseInfo, LinkInfo, Metrics, Problem, Prunable, Purged
 from kbfs.core.change import Blobs, Outcome
 from kbfs.core.content import Content
 from kbfs.core.journal import JournalEntry
 from kbfs.core.members import Member, Role, Viewpoint
 from kbfs.core.nodes import Base, Node
 from kbfs.core.pages import Entry
-from kbfs.core.records import Conflict, Hold, Proposal, RunInfo, StoredVersion
-from kbfs.core.retention import Prunable
+from kbfs.core.records import Conflict, Hold, Proposal, RunInfo, StoredVersion, TrashNode
 from kbfs.core.schema import FORMAT, Schema
-from kbfs.core.tracking import Tracked, Trashed
-from kbfs.core.trash import TrashNode
+from kbfs.core.tracked import Tracked, Trashed
 from kbfs.store import messages as m
 
 F = TypeVar("F", bound=Callable[..., Coroutine[Any, Any, Any]])

@@ -1,29 +1,15 @@
 """Reads the past of a base."""
 
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-from kbfs.core import diffs, merge
-from kbfs.core.content import Content
 from kbfs.core.errors import Unknown
 from kbfs.core.history import NodeEvent, action_between, by_path
 from kbfs.core.nodes import Node
-from kbfs.core.records import RunInfo
-from kbfs.core.remedies import Remedy
-from kbfs.core.trash import TrashNode
-from kbfs.store.database import Database
 from kbfs.store.messages import StoredEvent
 from kbfs.store.reader import Reader
 
-Read = Callable[[Content], Awaitable[bytes]]
-
 LAST_ID = "ffffffff-ffff-ffff-ffff-ffffffffffff"
-
-
-async def run(database: Database, run_id: str) -> RunInfo:
-    if found := await database.runs(only=run_id):
-        return found[0]
-    raise Unknown(f'There is no run "{run_id}".').advising(Remedy.LIST_RUNS)
 
 
 async def events(
@@ -109,19 +95,3 @@ async def as_creations(reader: Reader, revision: int) -> list[NodeEvent]:
         NodeEvent(revision, *credits[node.id], "create", None, node, False, path)
         for path, node in tree.items()
     ]
-
-
-async def trash(reader: Reader, names: Iterable[str]) -> list[TrashNode]:
-    return await reader.database.trash_around(reader.base.id, [*names])
-
-
-async def diff(
-    read: Read, old: Content | None, new: Content | None, old_name: str, new_name: str
-) -> str:
-    """Compares two contents. None stands for no document."""
-    before, after = old or Content.of(b""), new or Content.of(b"")
-    if before == after:
-        return ""
-    if merge.is_too_large(before.size, after.size):
-        return diffs.summary(before.size, after.size, old_name, new_name, "too large")
-    return diffs.unified(await read(before), await read(after), old_name, new_name)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from kbfs.core.content import Content
 from kbfs.core.nodes import Base, Node, Place
 from kbfs.core.plan import Survey
-from kbfs.core.records import StoredVersion
-from kbfs.core.tracking import Tracked, Trashed
+from kbfs.core.records import StoredVersion, TrashNode
+from kbfs.core.tracked import Tracked, Trashed
 from kbfs.store.database import Database
 from kbfs.store.messages import Also as Also
 from kbfs.store.messages import NamedContent, SurveyQuery
@@ -60,6 +60,9 @@ class Reader:
 
     async def tracked(self) -> dict[str, Tracked]:
         return {each.path: each for each in await self.database.tracked(self.base.id)}
+
+    async def trash(self, names: Iterable[str]) -> list[TrashNode]:
+        return await self.database.trash_around(self.base.id, [*names])
 
     async def trash_named(self, names: Iterable[str]) -> list[Trashed]:
         return await self.database.trash_named(self.base.id, dict.fromkeys(names))

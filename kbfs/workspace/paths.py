@@ -12,7 +12,7 @@ from kbfs.core.nodes import Node, Place, new_id
 from kbfs.core.plan import step_for
 from kbfs.core.remedies import Remedy
 from kbfs.core.steps import Create, Restore, Step, Update
-from kbfs.store import guard, history
+from kbfs.store import guard
 from kbfs.store import search as finder
 from kbfs.store.area import Area, folders_below
 from kbfs.store.contents import Contents
@@ -119,9 +119,7 @@ async def find_anything(reader: Reader, ref: Ref) -> Node:
     nodes = await walk(reader, ref)
     if len(nodes) > len(ref.names):
         return nodes[-1]
-    trashed = [
-        each.node for each in await history.trash(reader, ref.names) if each.path == ref.path
-    ]
+    trashed = [each.node for each in await reader.trash(ref.names) if each.path == ref.path]
     if not trashed:
         raise missing(ref)
     return trashed[-1]
@@ -164,7 +162,7 @@ async def reopen(reader: Reader, ref: Ref) -> tuple[list[Step], Place]:
     steps, place, taken = await make_room(reader, ref)
     if taken:
         raise Refused(f"{ref} is taken; move what is there, or choose another name.")
-    found = await history.trash(reader, ref.names) if steps else []
+    found = await reader.trash(ref.names) if steps else []
     trashed = {each.path: each.node for each in found if each.node.is_folder}
     made: list[Step] = []
     parent = steps[0].target.parent if steps else place.parent

@@ -11,7 +11,7 @@ from cachetools import LRUCache
 from kbfs.core import wording
 from kbfs.core.errors import Denied, KbfsError, Unavailable
 from kbfs.core.records import Checkpoint, Conflict, Report
-from kbfs.store import logs, runs
+from kbfs.store import comparing, runs
 from kbfs.store.cache import Cache
 from kbfs.store.database import Database
 from kbfs.store.messages import Link
@@ -96,7 +96,7 @@ class LiveRun:
     async def explained(self, conflict: Conflict) -> str:
         """What happened in a conflict, with its diff, for the agent."""
         workspace = self.workspace_of(conflict)
-        return await logs.explained(workspace.contents, replace(conflict, base=workspace.name))
+        return await comparing.explained(workspace.contents, replace(conflict, base=workspace.name))
 
     async def conflicts(self, *, closed_too: bool = False) -> list[Conflict]:
         return await self.database.conflicts(run=self.id, closed_too=closed_too)

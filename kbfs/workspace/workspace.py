@@ -18,7 +18,7 @@ from kbfs.core.plan import ANY_BASIS, Plan, step_for
 from kbfs.core.records import Conflict
 from kbfs.core.rules import Rules
 from kbfs.core.steps import Update
-from kbfs.store import index, logs
+from kbfs.store import comparing, index
 from kbfs.store.area import Area
 from kbfs.store.cache import Cache
 from kbfs.store.messages import Link
@@ -171,7 +171,7 @@ class Workspace(View):
 
     async def winners_diff(self, conflict: Conflict) -> str:
         """What others had changed when this conflict was logged."""
-        return await logs.winners_diff(self._state.writer, self.contents, conflict)
+        return await comparing.winners_diff(self._state.writer, self.contents, conflict)
 
     def awaits_read(self, node: str) -> bool:
         """Whether a change to the document was refused, and the run has not read it since."""

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from kbfs.core.change import Changeset, Refusal
-from kbfs.core.tracking import Tracked, overtaken
+from kbfs.core.tracked import Tracked
+from kbfs.core.tracking import overtaken
 from kbfs.store.reader import Reader
 from kbfs.store.writer import Writer
 

@@ -13,7 +13,8 @@ from kbfs.commands.listing import Found, Listing, Skip, listed
 from kbfs.core.errors import KbfsError
 from kbfs.core.remedies import Remedy
 from kbfs.core.safety import is_hidden
-from kbfs.core.tracking import Present, Tracked, purged
+from kbfs.core.tracked import Tracked
+from kbfs.core.tracking import Present, purged
 
 _TURN = 1000  # files read between two turns for other tasks
 

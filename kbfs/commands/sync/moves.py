@@ -9,7 +9,8 @@ from kbfs.commands.sync.folder import Folder
 from kbfs.core import merge
 from kbfs.core.content import Content
 from kbfs.core.nodes import Node
-from kbfs.core.tracking import Tracked, continues, moved_documents, moved_folders
+from kbfs.core.tracked import Tracked
+from kbfs.core.tracking import continues, moved_documents, moved_folders
 from kbfs.store.contents import Contents
 from kbfs.store.source import read_all
 

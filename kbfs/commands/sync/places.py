@@ -15,7 +15,8 @@ from kbfs.core.nodes import Node
 from kbfs.core.plan import Plan, plan
 from kbfs.core.safety import for_sync, is_hidden
 from kbfs.core.steps import Create, Delete, restoring
-from kbfs.core.tracking import Tracked, compare, folder_of, lineage, name_of, offered_again
+from kbfs.core.tracked import Tracked
+from kbfs.core.tracking import compare, folder_of, lineage, name_of, offered_again
 from kbfs.store import guard
 from kbfs.store.contents import Contents
 from kbfs.store.planning import survey_for

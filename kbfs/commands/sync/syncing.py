@@ -14,7 +14,8 @@ from kbfs.commands.sync.commits import Synced, SyncedChange
 from kbfs.commands.sync.folder import Folder, leave_out_purged, listed_source, read_source
 from kbfs.commands.sync.places import plan_places
 from kbfs.commands.sync.texts import Texts
-from kbfs.core.tracking import Tracked, compare, offered_again
+from kbfs.core.tracked import Tracked
+from kbfs.core.tracking import compare, offered_again
 from kbfs.store import catalog
 from kbfs.store.database import Database
 from kbfs.store.planning import retry_on_race

@@ -16,7 +16,8 @@ from kbfs.core.layout import is_untouched, still_has
 from kbfs.core.merge import is_too_large
 from kbfs.core.nodes import Node, Place, new_ids
 from kbfs.core.steps import Update, restoring
-from kbfs.core.tracking import Tracked, is_executable
+from kbfs.core.tracked import Tracked
+from kbfs.core.tracking import is_executable
 from kbfs.core.writing import CONFLICT_KINDS, Standing, Verdict, Write, plan_write
 from kbfs.store import guard
 from kbfs.store.contents import Contents, has_bytes, same_bytes, upload

@@ -1,0 +1,38 @@
+"""Finds a run, a conflict, a hold or a proposal by its id, or says that there is none."""
+
+from kbfs.core.errors import Unknown
+from kbfs.core.records import Conflict, Hold, Proposal, RunInfo
+from kbfs.core.remedies import Remedy
+from kbfs.store.database import Database
+
+
+async def run(database: Database, run_id: str) -> RunInfo:
+    if found := await database.runs(only=run_id):
+        return found[0]
+    raise Unknown(f'There is no run "{run_id}".').advising(Remedy.LIST_RUNS)
+
+
+async def conflict(database: Database, number: int) -> Conflict:
+    if found := await database.conflicts(only=number, closed_too=True):
+        return found[0]
+    raise Unknown(f"There is no conflict {number}.").advising(Remedy.LIST_CONFLICTS)
+
+
+async def hold(database: Database, number: int) -> Hold:
+    if found := await database.holds(only=number, closed_too=True):
+        return found[0]
+    raise Unknown(f"There is no hold {number}.").advising(Remedy.LIST_HOLDS)
+
+
+async def proposal(database: Database, number: int) -> Proposal:
+    if found := await database.proposals(only=number, closed_too=True):
+        return found[0]
+    raise Unknown(f"There is no proposal {number}.").advising(Remedy.LIST_PROPOSALS)
+
+
+async def check_filters(database: Database, base: str | None, run_id: str | None) -> None:
+    """Raises if a listing's filter names nothing, as an empty list would pass for good news."""
+    if base is not None:
+        await database.base(base)
+    if run_id is not None:
+        await run(database, run_id)
