@@ -19,13 +19,13 @@ from kbfs.core.errors import Denied, Invalid, KbfsError, Unknown
 from kbfs.core.names import Ref
 from kbfs.core.nodes import Node
 from kbfs.matching import Grepped
+from kbfs.run import Wanted
 from kbfs.store.source import read_all
 from kbfs.toolset import pages, texts
 from kbfs.toolset.calls import Effect
 from kbfs.toolset.changing import Documents
 from kbfs.toolset.definitions import check_text
 from kbfs.toolset.pages import Full
-from kbfs.workspace import Wanted
 
 T = TypeVar("T")
 

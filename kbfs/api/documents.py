@@ -13,11 +13,11 @@ from kbfs.api.session import Methods, Session, Stream, operation
 from kbfs.commands import documents, exporting, importing
 from kbfs.commands.exporting import Exported
 from kbfs.commands.importing import Imported, Progress
-from kbfs.commands.local import spooled
 from kbfs.commands.sync import syncing
 from kbfs.commands.sync.commits import Synced
 from kbfs.core.content import CHUNK_SIZE
 from kbfs.core.errors import Invalid
+from kbfs.store.local import spooled
 from kbfs.store.reader import Reader
 from kbfs.store.source import BATCH_SIZE, InMemory, Source, read_all
 

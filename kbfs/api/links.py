@@ -11,9 +11,9 @@ from kbfs.core.errors import Invalid, Unknown
 from kbfs.core.links import Access
 from kbfs.core.names import check_title
 from kbfs.core.remedies import Remedy
+from kbfs.run import paths
 from kbfs.store.messages import LinkTerms
 from kbfs.store.reader import Reader
-from kbfs.workspace import paths
 
 
 class Links(Methods):

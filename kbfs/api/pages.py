@@ -18,11 +18,11 @@ from kbfs.core.names import NAME_MAX
 from kbfs.core.pages import Entry, Match, Page, RunSummary, Trashed, any_case, lines_with, page_of
 from kbfs.core.records import Conflict, RunInfo
 from kbfs.core.sieve import sieve_for
+from kbfs.run import paths
 from kbfs.store import history, lookups, pages
 from kbfs.store.reader import Reader
 from kbfs.store.search import Query
 from kbfs.store.source import Source, read_all
-from kbfs.workspace import paths
 
 _LIMIT = 50
 _FIRST_ID = "00000000-0000-0000-0000-000000000000"

@@ -10,9 +10,9 @@ from kbfs.core.globs import PathFilter
 from kbfs.core.passages import MOST_HITS, Hit
 from kbfs.core.tallies import Tally
 from kbfs.matching import Grepped, Matcher, Options
+from kbfs.run import paths
 from kbfs.store import index, ranking
 from kbfs.store.reader import Reader
-from kbfs.workspace import paths
 
 
 class Searching(Methods):

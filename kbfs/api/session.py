@@ -8,10 +8,10 @@ from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from kbfs.api.portal import Portal
-from kbfs.commands.command import authored_by
 from kbfs.core.members import Viewpoint
+from kbfs.run.command import authored_by
 from kbfs.store.cache import Cache
-from kbfs.store.database import Database, seen_from, viewpoint
+from kbfs.store.calls import Database, seen_from, viewpoint
 
 P = ParamSpec("P")
 T = TypeVar("T")

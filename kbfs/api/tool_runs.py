@@ -14,10 +14,10 @@ from kbfs.api.session import Session
 from kbfs.core import wording
 from kbfs.core.errors import KbfsError
 from kbfs.core.records import Report
+from kbfs.run import LiveRun
 from kbfs.toolset.calls import Effect
 from kbfs.toolset.definitions import ToolDefinition
 from kbfs.toolset.tools import DEFINITIONS, Toolset
-from kbfs.workspace import LiveRun
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -3,10 +3,10 @@
 from kbfs import settings
 from kbfs.api import checks
 from kbfs.api.session import Methods, operation
-from kbfs.commands.command import command
 from kbfs.core.catalog import Problem, Purged
 from kbfs.core.errors import Unknown
 from kbfs.core.remedies import Remedy
+from kbfs.run.command import command
 from kbfs.store import pruning
 from kbfs.store.pruning import Pruned
 from kbfs.store.reader import Reader

@@ -7,7 +7,7 @@ import trio
 
 from kbfs.core.records import Conflict, Hold
 from kbfs.store import lookups, runs
-from kbfs.store.database import Database
+from kbfs.store.calls import Database
 
 _POLL_INTERVAL = 0.5
 _FIRST_PAGE = 16

@@ -3,17 +3,17 @@
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple, TypeVar
 
-from kbfs.commands.command import command
 from kbfs.core.change import Changeset
 from kbfs.core.names import Ref
 from kbfs.core.nodes import Node
+from kbfs.run import Workspace, documents, paths
+from kbfs.run.command import command
+from kbfs.run.documents import Expected as Expected
+from kbfs.store.calls import Database
 from kbfs.store.contents import Contents
-from kbfs.store.database import Database
 from kbfs.store.planning import retry_on_race
 from kbfs.store.reader import Reader
 from kbfs.store.source import Source
-from kbfs.workspace import Workspace, documents, paths
-from kbfs.workspace.documents import Expected as Expected
 
 T = TypeVar("T")
 

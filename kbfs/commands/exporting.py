@@ -9,12 +9,12 @@ from kbfs.commands.importing import Progress
 from kbfs.core.errors import KbfsError
 from kbfs.core.names import stays_inside
 from kbfs.core.nodes import Node
+from kbfs.run.paths import check_revision
 from kbfs.store import history
+from kbfs.store.calls import Database
 from kbfs.store.contents import Contents
-from kbfs.store.database import Database
 from kbfs.store.reader import Reader
 from kbfs.store.source import batches, blocks
-from kbfs.workspace.paths import check_revision
 
 
 @dataclass(frozen=True)

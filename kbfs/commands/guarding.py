@@ -10,8 +10,8 @@ from kbfs.core.nodes import Node
 from kbfs.core.remedies import Remedy
 from kbfs.core.rules import Breach, Rules
 from kbfs.store import guard, history
+from kbfs.store.calls import Database
 from kbfs.store.contents import Contents
-from kbfs.store.database import Database
 from kbfs.store.reader import Reader
 from kbfs.store.source import batches
 

@@ -14,11 +14,11 @@ from kbfs.core.names import Ref, is_within
 from kbfs.core.patch import Pair
 from kbfs.core.records import RunInfo, StoredVersion, TrashNode
 from kbfs.core.remedies import Remedy
+from kbfs.run import paths
 from kbfs.store import comparing, history, lookups
+from kbfs.store.calls import Database
 from kbfs.store.contents import Contents
-from kbfs.store.database import Database
 from kbfs.store.reader import Reader
-from kbfs.workspace import paths
 
 _PAGE = 2000
 _POLL_INTERVAL = 0.2

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from kbfs.commands.command import command
 from kbfs.core.change import Changeset
 from kbfs.core.errors import Unknown
 from kbfs.core.journal import Journal, JournalEntry
@@ -10,8 +9,9 @@ from kbfs.core.plan import plan
 from kbfs.core.records import Hold
 from kbfs.core.remedies import Remedy
 from kbfs.core.steps import Create, Delete, Update
+from kbfs.run.command import command
 from kbfs.store import guard, lookups
-from kbfs.store.database import Database
+from kbfs.store.calls import Database
 from kbfs.store.planning import retry_on_race, survey_for
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import trio
 
-from kbfs.commands.command import command
 from kbfs.commands.forms import choose_forms
 from kbfs.commands.listing import Found, Skip, listed, opened, why_skipped
 from kbfs.core.change import Blobs, Changeset
@@ -15,9 +14,10 @@ from kbfs.core.errors import Blocked, Changed
 from kbfs.core.nodes import Node, Place, new_ids
 from kbfs.core.steps import Create, Step, Update
 from kbfs.core.writing import Verdict, Write, plan_write, standing_of
+from kbfs.run.command import command
 from kbfs.store import catalog, guard
+from kbfs.store.calls import Database
 from kbfs.store.contents import Contents, has_bytes, upload
-from kbfs.store.database import Database
 from kbfs.store.planning import retry_on_race
 from kbfs.store.source import batches
 from kbfs.store.together import each

@@ -16,11 +16,11 @@ from kbfs.commands.checkout.conversions import conversions
 from kbfs.commands.checkout.files import NO_SUBMODULE, Checkout
 from kbfs.commands.checkout.git import GitFailed, has_repository
 from kbfs.commands.checkout.ignored_folder import ignored_within
-from kbfs.commands.local import LocalFile
 from kbfs.core.errors import Blocked, Errno, KbfsError
 from kbfs.core.names import TOO_DEEP, check_name, is_too_deep, stays_inside
 from kbfs.core.nodes import MODE_BITS, Kind, clamp_time
 from kbfs.core.remedies import Remedy
+from kbfs.store.local import LocalFile
 from kbfs.store.source import InMemory, Source
 
 _KINDS: dict[int, Kind] = {

@@ -6,7 +6,6 @@ from typing import Literal, NamedTuple
 
 import trio
 
-from kbfs.commands.command import command
 from kbfs.core import merge
 from kbfs.core.change import Changeset, Refusal
 from kbfs.core.content import Content
@@ -18,13 +17,14 @@ from kbfs.core.records import Conflict
 from kbfs.core.remedies import Remedy
 from kbfs.core.steps import Create, Delete, Update, restoring
 from kbfs.core.writing import Standing, Verdict, Write, plan_write, standing_of
+from kbfs.run import paths
+from kbfs.run.command import command
 from kbfs.store import lookups
+from kbfs.store.calls import Database
 from kbfs.store.contents import Contents, has_bytes, upload
-from kbfs.store.database import Database
 from kbfs.store.planning import retry_on_race
 from kbfs.store.source import InMemory, Source
 from kbfs.store.writer import Writer
-from kbfs.workspace import paths
 
 Keep = Literal["stored", "refused", "merged"]
 

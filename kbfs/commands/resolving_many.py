@@ -6,7 +6,7 @@ from kbfs.commands.resolving import Keep, Resolved, resolve
 from kbfs.core.errors import KbfsError, Refused
 from kbfs.core.records import Conflict
 from kbfs.store import lookups
-from kbfs.store.database import Database
+from kbfs.store.calls import Database
 
 # The conflict whose refused bytes each document was given, and the version that has them.
 _Kept = dict[tuple[str, str], tuple[Conflict, int | None]]

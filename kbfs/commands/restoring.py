@@ -4,7 +4,6 @@ import errno
 import time
 from dataclasses import dataclass, field
 
-from kbfs.commands.command import command
 from kbfs.commands.guarding import check_return
 from kbfs.core import trash
 from kbfs.core.change import Changeset
@@ -13,12 +12,13 @@ from kbfs.core.names import Ref
 from kbfs.core.nodes import Node
 from kbfs.core.remedies import Remedy
 from kbfs.core.steps import Restore, Step, Update
+from kbfs.run import paths
+from kbfs.run.command import command
 from kbfs.store import history
+from kbfs.store.calls import Database
 from kbfs.store.contents import Contents, same_bytes
-from kbfs.store.database import Database
 from kbfs.store.planning import retry_on_race
 from kbfs.store.writer import Writer
-from kbfs.workspace import paths
 
 
 @dataclass(frozen=True)

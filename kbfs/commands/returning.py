@@ -23,8 +23,8 @@ from kbfs.core.nodes import Node
 from kbfs.core.proposals import Proposed
 from kbfs.core.records import Proposal
 from kbfs.store import lookups
+from kbfs.store.calls import Database, seen_from
 from kbfs.store.contents import Contents
-from kbfs.store.database import Database, seen_from
 from kbfs.store.reader import Reader
 
 log = logging.getLogger(__name__)

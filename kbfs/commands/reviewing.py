@@ -4,7 +4,6 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from kbfs.commands.command import author, authored_by, command
 from kbfs.commands.forecast import Forecast, Forecaster
 from kbfs.commands.history import Texts, patch_of
 from kbfs.commands.returning import return_moved
@@ -18,9 +17,10 @@ from kbfs.core.nodes import Kind
 from kbfs.core.records import Proposal
 from kbfs.core.remedies import Remedy
 from kbfs.core.steps import Update
+from kbfs.run.command import author, authored_by, command
 from kbfs.store import guard, lookups
+from kbfs.store.calls import Database
 from kbfs.store.contents import Contents, upload
-from kbfs.store.database import Database
 from kbfs.store.planning import retry_on_race
 from kbfs.store.reader import Reader
 from kbfs.store.source import InMemory, batches

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import trio
 
-from kbfs.commands.command import command_on
 from kbfs.commands.history import effects_of
 from kbfs.core import merge
 from kbfs.core.appending import taken_back
@@ -20,9 +19,10 @@ from kbfs.core.plan import Survey
 from kbfs.core.remedies import Remedy
 from kbfs.core.steps import Restore, Step, Update
 from kbfs.core.undo import NO_WAY_BACK, Left, Reversal, journal_of, plan_undo, reverse
+from kbfs.run.command import command_on
 from kbfs.store import guard, lookups
+from kbfs.store.calls import Database
 from kbfs.store.contents import Contents, upload
-from kbfs.store.database import Database
 from kbfs.store.planning import retry_on_race
 from kbfs.store.reader import Also, Reader
 from kbfs.store.source import InMemory

@@ -24,7 +24,7 @@ from kbfs.core.errors import Blocked, Held, KbfsError, Unavailable
 from kbfs.core.names import backed_up_name
 from kbfs.core.nodes import Node
 from kbfs.core.wording import why
-from kbfs.workspace import Observer, Reconciled, Workspace
+from kbfs.run import Observer, Reconciled, Workspace
 
 # A file that is moved while it is listed can look deleted, so deletions are listed again.
 _LISTINGS = 4

@@ -11,8 +11,8 @@ from kbfs.copy.disk import Disk
 from kbfs.core.errors import KbfsError
 from kbfs.core.names import CONTROL_FOLDER
 from kbfs.core.nodes import Node
+from kbfs.run import NOTHING, LiveRun, RunStatus
 from kbfs.store.source import InMemory, Source
-from kbfs.workspace import NOTHING, LiveRun, RunStatus
 
 README = b"""\
 Each folder beside .kbfs is a copy of a knowledge base. Use ordinary file tools on it.

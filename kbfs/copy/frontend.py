@@ -25,7 +25,7 @@ from kbfs.core.errors import KbfsError
 from kbfs.core.names import CONTROL_FOLDER
 from kbfs.core.records import Checkpoint, Report
 from kbfs.core.wording import count
-from kbfs.workspace import DRAIN, Frontend, LiveRun, RunStatus
+from kbfs.run import DRAIN, Frontend, LiveRun, RunStatus
 
 log = logging.getLogger(__name__)
 

@@ -18,8 +18,8 @@ from kbfs.core.change import Refusal
 from kbfs.core.content import Content
 from kbfs.core.errors import Blocked, KbfsError
 from kbfs.core.nodes import Node
+from kbfs.run import Workspace
 from kbfs.store import guard
-from kbfs.workspace import Workspace
 
 
 class Leftovers:

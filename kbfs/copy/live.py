@@ -22,7 +22,7 @@ from kbfs.copy.snapshot import LeftOut
 from kbfs.copy.watcher import Name
 from kbfs.core.errors import KbfsError
 from kbfs.core.nodes import Node
-from kbfs.workspace import Workspace
+from kbfs.run import Workspace
 
 _AT_ONCE = 200  # nodes, between two chances for the agent's own writes
 

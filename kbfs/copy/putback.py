@@ -17,7 +17,7 @@ from kbfs.core.change import Refusal
 from kbfs.core.content import Content
 from kbfs.core.errors import Blocked, Denied, Refused
 from kbfs.core.nodes import Node, Place
-from kbfs.workspace import Offer, Seen, Workspace
+from kbfs.run import Offer, Seen, Workspace
 
 
 class _Untold(NamedTuple):

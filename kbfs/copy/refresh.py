@@ -14,11 +14,11 @@ from kbfs.copy.snapshot import stamped
 from kbfs.copy.watcher import Watcher
 from kbfs.core.names import stays_inside
 from kbfs.core.nodes import MODE_BITS, Node, Place
+from kbfs.run import Seen
 from kbfs.store.contents import Contents
 from kbfs.store.reader import Changes
 from kbfs.store.source import batches
 from kbfs.store.together import each
-from kbfs.workspace import Seen
 
 _TURN = 25  # files written between two turns for the fetch, whose socket holds little
 

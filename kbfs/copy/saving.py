@@ -16,7 +16,7 @@ from kbfs.core.errors import Blocked, Changed, Denied, Refused, TooLarge, Unavai
 from kbfs.core.names import backed_up_name, stays_inside
 from kbfs.core.nodes import Node, Place, new_id
 from kbfs.core.wording import why
-from kbfs.workspace import NoLongerOwn, Offer, Seen, Workspace
+from kbfs.run import NoLongerOwn, Offer, Seen, Workspace
 
 
 class Saving:

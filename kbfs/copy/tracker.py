@@ -8,7 +8,7 @@ from kbfs.copy.snapshot import stamped
 from kbfs.core.journal import Journal, JournalEntry
 from kbfs.core.moving import Move, plan_move
 from kbfs.core.nodes import Place, new_id
-from kbfs.workspace import Workspace
+from kbfs.run import Workspace
 
 
 class Tracker:

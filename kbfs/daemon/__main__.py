@@ -15,7 +15,7 @@ from kbfs.daemon import protocol
 from kbfs.fuse import mounts
 
 if TYPE_CHECKING:
-    from kbfs.workspace import Frontend, LiveRun
+    from kbfs.run import Frontend, LiveRun
 
 
 def _tell(message: dict[str, Any]) -> None:

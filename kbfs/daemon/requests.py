@@ -13,7 +13,6 @@ from typing import Any
 import trio
 
 from kbfs.commands.documents import open_document
-from kbfs.commands.local import spooled
 from kbfs.core.errors import Denied, KbfsError, Unknown
 from kbfs.core.globs import PathFilter
 from kbfs.core.names import Ref
@@ -22,11 +21,12 @@ from kbfs.core.records import Report
 from kbfs.core.sieve import Sieve
 from kbfs.core.tallies import Tally
 from kbfs.daemon import protocol
+from kbfs.run import Frontend, Workspace, documents, paths
+from kbfs.run.documents import Expected
 from kbfs.store import ranking
+from kbfs.store.local import spooled
 from kbfs.store.search import Query
 from kbfs.store.source import InMemory, Source, blocks, read_all
-from kbfs.workspace import Frontend, Workspace, documents, paths
-from kbfs.workspace.documents import Expected
 
 log = logging.getLogger(__name__)
 

@@ -18,9 +18,9 @@ from kbfs.core.errors import KbfsError
 from kbfs.core.records import Report
 from kbfs.daemon import logfile, protocol
 from kbfs.daemon.requests import Requests
+from kbfs.run import Frontend, LiveRun
 from kbfs.store.cache import Cache
 from kbfs.store.opening import open_store
-from kbfs.workspace import Frontend, LiveRun
 
 log = logging.getLogger(__name__)
 

@@ -9,9 +9,9 @@ from functools import partial
 from kbfs.core.errors import Errno
 from kbfs.core.records import Conflict
 from kbfs.posix.base import MountedBase
+from kbfs.run import NOTHING, LiveRun
 from kbfs.store import lookups
 from kbfs.store.source import InMemory, Source
-from kbfs.workspace import NOTHING, LiveRun
 
 README = b"""\
 Each folder beside .kbfs is a knowledge base. Use ordinary file tools on it.

@@ -17,7 +17,7 @@ from kbfs.fuse import loop
 from kbfs.fuse.attributes import TRUST
 from kbfs.fuse.mounts import SOURCE_PREFIX
 from kbfs.fuse.operations import Operations
-from kbfs.workspace import DRAIN, Frontend, LiveRun, RunStatus
+from kbfs.run import DRAIN, Frontend, LiveRun, RunStatus
 
 log = logging.getLogger(__name__)
 

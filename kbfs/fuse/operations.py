@@ -24,7 +24,7 @@ from kbfs.fuse.repeats import Repeats
 from kbfs.posix.base import MountedBase
 from kbfs.posix.files import writes
 from kbfs.posix.items import File, FileOrFolder, Folder, Handle
-from kbfs.workspace import LiveRun
+from kbfs.run import LiveRun
 
 log = logging.getLogger(__name__)
 

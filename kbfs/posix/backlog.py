@@ -12,7 +12,7 @@ from kbfs.core.change import Refusal
 from kbfs.core.errors import Blocked, KbfsError, Refused, Unavailable
 from kbfs.core.wording import why
 from kbfs.posix.draft import Draft
-from kbfs.workspace import Ending, Offer, Workspace
+from kbfs.run import Ending, Offer, Workspace
 
 log = logging.getLogger(__name__)
 

@@ -13,8 +13,8 @@ from kbfs.posix.items import File, FileOrFolder, Folder, Handle
 from kbfs.posix.lifecycle import Stage
 from kbfs.posix.names import Names
 from kbfs.posix.table import Table
+from kbfs.run import Reconciled, Workspace
 from kbfs.store.source import InMemory
-from kbfs.workspace import Reconciled, Workspace
 
 _BETWEEN_TRIES = 1.0  # seconds, for what the store could not take
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from kbfs.core import merge
 from kbfs.core.fragments import Reach
-from kbfs.workspace import Offer, Situation, Workspace
+from kbfs.run import Offer, Situation, Workspace
 
 _PAGE = 4096
 

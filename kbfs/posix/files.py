@@ -20,9 +20,9 @@ from kbfs.posix.items import Answer, File, FileOrFolder, Folder, Handle, Refused
 from kbfs.posix.late import LateAttributes
 from kbfs.posix.lifecycle import Stage, Turn
 from kbfs.posix.table import Table
+from kbfs.run import ANSWER_LIFE, Ending, Offer, Undecided, Workspace
 from kbfs.store import guard
 from kbfs.store.source import InMemory
-from kbfs.workspace import ANSWER_LIFE, Ending, Offer, Undecided, Workspace
 
 # Each holds up to a chunk in memory, or a descriptor.
 MAX_WRITING = 1024

@@ -10,7 +10,7 @@ from kbfs.core.errors import KbfsError
 from kbfs.core.nodes import Node, Place
 from kbfs.posix.draft import Draft
 from kbfs.posix.lifecycle import Stage
-from kbfs.workspace import Offer, Seen
+from kbfs.run import Offer, Seen
 
 _MOST_KEPT = 256 * 1024
 

@@ -12,7 +12,7 @@ from kbfs.core.errors import Changed, KbfsError
 from kbfs.posix.backlog import may_pass
 from kbfs.posix.items import File
 from kbfs.posix.lifecycle import Stage
-from kbfs.workspace import Workspace
+from kbfs.run import Workspace
 
 _DELAY = 0.03
 

@@ -11,9 +11,9 @@ from kbfs.posix.files import Files
 from kbfs.posix.items import Answer, File, FileOrFolder, Folder, Handle
 from kbfs.posix.lifecycle import Stage, Turn
 from kbfs.posix.table import Table
+from kbfs.run import NoLongerOwn, Offer, Seen, Workspace
 from kbfs.store.contents import has_bytes
 from kbfs.store.source import Source
-from kbfs.workspace import NoLongerOwn, Offer, Seen, Workspace
 
 _BACKED_UP_VERSIONS = 3  # a backup is of one of a document's last few versions
 

@@ -9,8 +9,8 @@ from kbfs.core.nodes import Node, Place
 from kbfs.posix import lifecycle
 from kbfs.posix.items import File, FileOrFolder, Folder
 from kbfs.posix.lifecycle import Turn
+from kbfs.run import Observer, Workspace
 from kbfs.store.source import Source
-from kbfs.workspace import Observer, Workspace
 
 
 class Table(Observer):

@@ -6,7 +6,7 @@ import time
 from kbfs.core.errors import Errno
 from kbfs.core.names import check_title
 from kbfs.core.nodes import new_id
-from kbfs.store.database import Database
+from kbfs.store.calls import Database
 
 
 async def create_base(database: Database, name: str, *, exist_ok: bool = False) -> None:

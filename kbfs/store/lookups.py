@@ -3,7 +3,7 @@
 from kbfs.core.errors import Unknown
 from kbfs.core.records import Conflict, Hold, Proposal, RunInfo
 from kbfs.core.remedies import Remedy
-from kbfs.store.database import Database
+from kbfs.store.calls import Database
 
 
 async def run(database: Database, run_id: str) -> RunInfo:

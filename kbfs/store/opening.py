@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import AsyncIterator
 
-from kbfs.store.database import DEFAULT_TIMEOUT, Database
+from kbfs.store.calls import DEFAULT_TIMEOUT, Database
 from kbfs.store.postgres import upgrade
 from kbfs.store.postgres.backend import Postgres
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from kbfs.core.catalog import Purged
 from kbfs.core.names import Ref
 from kbfs.store import index
-from kbfs.store.database import Database
+from kbfs.store.calls import Database
 from kbfs.store.reader import Reader
 from kbfs.store.writer import Writer
 

@@ -8,7 +8,7 @@ from kbfs.core.nodes import Base, Node, Place
 from kbfs.core.plan import Survey
 from kbfs.core.records import StoredVersion, TrashNode
 from kbfs.core.tracked import Tracked, Trashed
-from kbfs.store.database import Database
+from kbfs.store.calls import Database
 from kbfs.store.messages import Also as Also
 from kbfs.store.messages import NamedContent, SurveyQuery
 

@@ -4,7 +4,7 @@ import secrets
 
 from kbfs.core.schema import FORMAT
 from kbfs.store import process
-from kbfs.store.database import Database
+from kbfs.store.calls import Database
 from kbfs.store.messages import Mode, RunStart
 from kbfs.store.writer import Writer
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from kbfs.core.change import Blobs, Changeset, Outcome
 from kbfs.core.errors import Unavailable
 from kbfs.core.nodes import Base
-from kbfs.store.database import Database
+from kbfs.store.calls import Database
 from kbfs.store.messages import Commit
 from kbfs.store.reader import Reader
 

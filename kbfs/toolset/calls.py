@@ -12,9 +12,9 @@ from kbfs.core import wording
 from kbfs.core.errors import KbfsError, Refused, Unavailable
 from kbfs.core.records import Checkpoint, Report
 from kbfs.core.remedies import Remedy
+from kbfs.run import LiveRun, Reconciled, RunStatus, Workspace
 from kbfs.toolset.changing import Documents
 from kbfs.toolset.pages import cut, size_of
-from kbfs.workspace import LiveRun, Reconciled, RunStatus, Workspace
 
 T = TypeVar("T")
 

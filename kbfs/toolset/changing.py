@@ -1,4 +1,4 @@
-"""The tools' changes. `workspace/documents.py` makes them; this adds what the model has seen."""
+"""The tools' changes. `run/documents.py` makes them; this adds what the model has seen."""
 
 import contextlib
 from collections.abc import Callable, Container
@@ -20,12 +20,12 @@ from kbfs.core.errors import (
 from kbfs.core.names import Ref
 from kbfs.core.nodes import Node
 from kbfs.core.writing import Standing
+from kbfs.run import LiveRun, Observer, Offer, Workspace, documents, paths
+from kbfs.run.documents import Compose, Expected, offer_over
 from kbfs.store.contents import has_bytes
 from kbfs.store.source import InMemory, read_all
 from kbfs.toolset import texts
 from kbfs.toolset.reading import Found, Reading
-from kbfs.workspace import LiveRun, Observer, Offer, Workspace, documents, paths
-from kbfs.workspace.documents import Compose, Expected, offer_over
 
 # The conflict log or the rules tell of the first two, and the others mean that there was no write.
 _NO_LOSS = (Refused, Blocked, OutOfScope, Errno, Unknown)

@@ -13,12 +13,12 @@ from kbfs.core.names import Ref, names_in
 from kbfs.core.nodes import Node
 from kbfs.core.passages import Hit, merged
 from kbfs.matching import Grepped, Matcher, Options
+from kbfs.run import LiveRun, Wanted, Workspace, documents, paths
 from kbfs.store import ranking
 from kbfs.store.search import OnDocument, Query
 from kbfs.store.source import Source
 from kbfs.toolset import texts
 from kbfs.toolset.shown import Shown
-from kbfs.workspace import LiveRun, Wanted, Workspace, documents, paths
 
 _MATCHING_SECONDS = 20
 

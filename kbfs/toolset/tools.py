@@ -15,13 +15,13 @@ from kbfs.core.passages import MOST_HITS
 from kbfs.core.queries import exact_parts
 from kbfs.core.wording import count, printable, shortened
 from kbfs.matching import Grepped
+from kbfs.run import Wanted, paths
 from kbfs.toolset import pages, texts
 from kbfs.toolset.calls import Calls, Effect
 from kbfs.toolset.definitions import ToolDefinition, ToolResult, checked, define
 from kbfs.toolset.globs import Glob
 from kbfs.toolset.pages import Full, Page
 from kbfs.toolset.reading import Found
-from kbfs.workspace import Wanted, paths
 
 P = ParamSpec("P")
 

@@ -12,7 +12,7 @@ import trio
 
 import kbfs
 from kbfs.commands import alerts
-from kbfs.store.database import Database
+from kbfs.store.calls import Database
 from tests.support import KBFS, call, wait_for
 
 # Copies the first conflict, in a given state, a number of times.

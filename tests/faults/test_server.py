@@ -12,7 +12,7 @@ from urllib.parse import quote
 import pytest
 
 import kbfs
-from kbfs.workspace import following
+from kbfs.run import following
 from tests.cluster import Cluster
 from tests.support import TEXT, errno_of, is_gone, wait_for
 from tools.bench.pooler import pooler

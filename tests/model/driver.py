@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from kbfs.core.errors import Errno, Superseded
 from kbfs.posix.base import MountedBase
 from kbfs.posix.items import Folder
-from kbfs.workspace import LiveRun
+from kbfs.run import LiveRun
 from tests.support import call
 
 # Few names, so that operations meet. "d" and "e" start as folders, but nothing keeps them so.

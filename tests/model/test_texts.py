@@ -11,8 +11,8 @@ from kbfs.core.content import Content
 from kbfs.core.errors import Refused
 from kbfs.core.steps import Update
 from kbfs.daemon import client
+from kbfs.run.trails import Trails
 from kbfs.store import runs
-from kbfs.workspace.trails import Trails
 from tests.model.driver import FLAGS, Driver
 from tests.model.texts import Sequence, text_of
 from tests.support import call

@@ -8,7 +8,7 @@ import pytest
 
 from kbfs.core.errors import Refused
 from kbfs.core.nodes import Place
-from kbfs.workspace import burst
+from kbfs.run import burst
 from tests.model.driver import Driver
 from tests.support import errno_of, wait_for
 from tools.bench.relay import Relay
@@ -16,7 +16,7 @@ from tools.bench.relay import Relay
 FILES = {f"{n // 10}/{n:03}.md": f"text {n}\n" for n in range(100)}
 # Polls and the age of an answer go by the clock, so a busy machine would add to the counts.
 NO_CLOCK = """
-import kbfs.workspace.burst as burst, kbfs.workspace.following as following, kbfs.posix.late as late
+import kbfs.run.burst as burst, kbfs.run.following as following, kbfs.posix.late as late
 burst.ANSWER_LIFE = burst._LONGEST_GAP = following._GETTING_OLD = following._TOO_OLD = 60
 late._DELAY = 60
 import kbfs.posix.base as base, kbfs.posix.files as files

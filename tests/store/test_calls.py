@@ -1,6 +1,6 @@
 """The table of calls, against the functions that Postgres has."""
 
-from kbfs.store.database import CALLS
+from kbfs.store.calls import CALLS
 from kbfs.store.postgres.backend import Postgres, statement
 from tests.support import call
 

@@ -18,8 +18,8 @@ import trio
 from kbfs.core.errors import KbfsError, Superseded
 from kbfs.posix.base import MountedBase
 from kbfs.posix.items import File
+from kbfs.run import LiveRun
 from kbfs.store.postgres.backend import Postgres
-from kbfs.workspace import LiveRun
 from tools.bench import corpus
 
 DOCUMENT = "notes.md"

@@ -15,7 +15,7 @@ from typing import IO
 
 from kbfs.commands.checkout.files import Checkout
 from kbfs.commands.checkout.git import Git, GitFailed
-from kbfs.commands.local import LocalFile
+from kbfs.store.local import LocalFile
 
 _BLOCK = 2**16
 _REWRITING = {"ident", "working-tree-encoding"}

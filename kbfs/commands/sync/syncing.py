@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
-from kbfs.commands.command import command
 from kbfs.commands.forms import choose_forms
 from kbfs.commands.importing import Progress
 from kbfs.commands.sync.commits import Synced, SyncedChange
@@ -16,8 +15,9 @@ from kbfs.commands.sync.places import plan_places
 from kbfs.commands.sync.texts import Texts
 from kbfs.core.tracked import Tracked
 from kbfs.core.tracking import compare, offered_again
+from kbfs.run.command import command
 from kbfs.store import catalog
-from kbfs.store.database import Database
+from kbfs.store.calls import Database
 from kbfs.store.planning import retry_on_race
 from kbfs.store.reader import Reader
 from kbfs.store.source import batches

@@ -11,7 +11,7 @@ from typing import Any
 
 from kbfs.core.catalog import Problem
 from kbfs.core.change import Blobs, Outcome
-from kbfs.store.database import CALLS, DEFAULT_TIMEOUT, Call, Database
+from kbfs.store.calls import CALLS, DEFAULT_TIMEOUT, Call, Database
 from kbfs.store.messages import Commit
 from kbfs.store.postgres import answers, changes, credentials
 from kbfs.store.postgres.check import problems

@@ -14,7 +14,7 @@ import asyncpg
 import trio
 
 from kbfs.core.errors import KbfsError, Unavailable
-from kbfs.store.database import DEFAULT_TIMEOUT, viewpoint
+from kbfs.store.calls import DEFAULT_TIMEOUT, viewpoint
 from kbfs.store.postgres import failures
 from kbfs.store.postgres.bridge import Bridge
 from kbfs.store.postgres.connection import Connection

@@ -6,8 +6,8 @@ from contextlib import AbstractAsyncContextManager
 import trio
 
 from kbfs.core.records import Checkpoint, Report
-from kbfs.workspace.run import LiveRun
-from kbfs.workspace.status import RunStatus
+from kbfs.run.live import LiveRun
+from kbfs.run.status import RunStatus
 
 # How long an unmount waits for writers to close. With the rest, it fits a container's grace period.
 DRAIN = 3.0

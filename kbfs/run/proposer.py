@@ -10,10 +10,10 @@ from kbfs.core.journal import Journal, JournalEntry
 from kbfs.core.nodes import Node
 from kbfs.core.proposals import Proposed, net_change
 from kbfs.core.steps import Create, Step, Update
+from kbfs.run.committer import Committer, Prepared
+from kbfs.run.overlay import Overlay
+from kbfs.run.view import View
 from kbfs.store.writer import Writer
-from kbfs.workspace.committer import Committer, Prepared
-from kbfs.workspace.overlay import Overlay
-from kbfs.workspace.view import View
 
 
 class Proposer(Committer):

@@ -12,14 +12,14 @@ from kbfs.core.nodes import Node
 from kbfs.core.retrying import NO_CHANGE
 from kbfs.core.steps import Create, Step, Update, restoring
 from kbfs.core.writing import Standing, Verdict, Write, plan_write
+from kbfs.run.assess import Ending, Offer, Situation, assess
+from kbfs.run.refusing import refuse
+from kbfs.run.retries import Settling, Unsettled, settle
+from kbfs.run.state import State
+from kbfs.run.trails import compute
 from kbfs.store.contents import has_bytes, upload
 from kbfs.store.planning import retry_on_race
 from kbfs.store.source import InMemory
-from kbfs.workspace.assess import Ending, Offer, Situation, assess
-from kbfs.workspace.refusing import refuse
-from kbfs.workspace.retries import Settling, Unsettled, settle
-from kbfs.workspace.state import State
-from kbfs.workspace.trails import compute
 
 _SNIFFED = 8000  # bytes, in which a NUL shows that a document is binary
 

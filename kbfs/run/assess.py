@@ -12,9 +12,9 @@ from kbfs.core.nodes import Kind, Node, Place
 from kbfs.core.plan import Plan, Survey, plan
 from kbfs.core.safety import hold_reason, is_hidden
 from kbfs.core.writing import Standing
+from kbfs.run.state import State
 from kbfs.store.planning import survey_for
 from kbfs.store.source import Source
-from kbfs.workspace.state import State
 
 
 class Seen(NamedTuple):

@@ -8,9 +8,9 @@ from kbfs.core.change import Changeset, Outcome
 from kbfs.core.errors import Changed, Held
 from kbfs.core.journal import JournalEntry
 from kbfs.core.plan import Plan, Survey, plan
+from kbfs.run.retries import Unsettled
+from kbfs.run.state import State
 from kbfs.store.planning import survey_for
-from kbfs.workspace.retries import Unsettled
-from kbfs.workspace.state import State
 
 
 class Reconciled(NamedTuple):

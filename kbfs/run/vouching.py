@@ -2,9 +2,9 @@
 
 from kbfs.core import merge, text
 from kbfs.core.nodes import Node
+from kbfs.run.state import State
 from kbfs.store.contents import has_bytes
 from kbfs.store.source import InMemory
-from kbfs.workspace.state import State
 
 _LOOKED_AT = 64  # versions
 

@@ -11,9 +11,9 @@ from kbfs.core.change import Outcome
 from kbfs.core.nodes import Node, Place, lineage
 from kbfs.core.plan import Survey
 from kbfs.core.safety import Safety
+from kbfs.run.mirror import Mirror
 from kbfs.store.reader import Also
 from kbfs.store.writer import Writer
-from kbfs.workspace.mirror import Mirror
 
 
 class Overlay(Mirror):

@@ -4,16 +4,16 @@ A `LiveRun` has a `Workspace` for each of its bases. Other packages may import t
 and the modules `paths` and `documents`, which work on a workspace by BASE/PATH.
 """
 
-from kbfs.workspace.assess import Ending, Offer, Seen, Situation
-from kbfs.workspace.burst import ANSWER_LIFE
-from kbfs.workspace.ending import Reconciled
-from kbfs.workspace.frontend import DRAIN, Frontend
-from kbfs.workspace.run import LiveRun
-from kbfs.workspace.saver import NoLongerOwn, Undecided
-from kbfs.workspace.search import Wanted
-from kbfs.workspace.state import Observer
-from kbfs.workspace.status import NOTHING, RunStatus
-from kbfs.workspace.workspace import Workspace
+from kbfs.run.assess import Ending, Offer, Seen, Situation
+from kbfs.run.burst import ANSWER_LIFE
+from kbfs.run.ending import Reconciled
+from kbfs.run.frontend import DRAIN, Frontend
+from kbfs.run.live import LiveRun
+from kbfs.run.saver import NoLongerOwn, Undecided
+from kbfs.run.search import Wanted
+from kbfs.run.state import Observer
+from kbfs.run.status import NOTHING, RunStatus
+from kbfs.run.workspace import Workspace
 
 __all__ = [
     "ANSWER_LIFE",

@@ -10,11 +10,11 @@ from kbfs.core.moving import Move, height_of, plan_move
 from kbfs.core.names import check_depth
 from kbfs.core.nodes import Node, Place, new_id
 from kbfs.core.steps import Delete, Update
+from kbfs.run.assess import Seen
+from kbfs.run.refusing import log_conflict
+from kbfs.run.retries import Unsettled
+from kbfs.run.state import State
 from kbfs.store.area import Moved, folders_below
-from kbfs.workspace.assess import Seen
-from kbfs.workspace.refusing import log_conflict
-from kbfs.workspace.retries import Unsettled
-from kbfs.workspace.state import State
 
 
 async def claim(state: State, place: Place, *, asks: bool) -> Seen:

@@ -8,20 +8,20 @@ from kbfs.core.errors import OutOfScope
 from kbfs.core.journal import Journal, JournalEntry
 from kbfs.core.links import is_in_scope
 from kbfs.core.nodes import Node, Place
+from kbfs.run.committer import Committer
+from kbfs.run.denials import Denials
+from kbfs.run.mirror import Mirror
+from kbfs.run.notices import Notices
+from kbfs.run.overlay import Overlay
+from kbfs.run.own_documents import OwnDocuments
+from kbfs.run.proposer import Proposer
+from kbfs.run.retries import Retries
+from kbfs.run.trails import Trails
+from kbfs.run.view import View
 from kbfs.store.cache import Cache
 from kbfs.store.contents import Contents
 from kbfs.store.source import Source
 from kbfs.store.writer import Writer
-from kbfs.workspace.committer import Committer
-from kbfs.workspace.denials import Denials
-from kbfs.workspace.mirror import Mirror
-from kbfs.workspace.notices import Notices
-from kbfs.workspace.overlay import Overlay
-from kbfs.workspace.own_documents import OwnDocuments
-from kbfs.workspace.proposer import Proposer
-from kbfs.workspace.retries import Retries
-from kbfs.workspace.trails import Trails
-from kbfs.workspace.view import View
 
 
 class Observer:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from kbfs.core.change import Changeset, Outcome
 from kbfs.core.errors import KbfsError, Unavailable
 from kbfs.core.journal import Journal
+from kbfs.run.lock import Lock
+from kbfs.run.mirror import Mirror
 from kbfs.store.writer import Writer
-from kbfs.workspace.lock import Lock
-from kbfs.workspace.mirror import Mirror
 
 
 class Prepared(NamedTuple):

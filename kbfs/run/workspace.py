@@ -18,6 +18,17 @@ from kbfs.core.plan import ANY_BASIS, Plan, step_for
 from kbfs.core.records import Conflict
 from kbfs.core.rules import Rules
 from kbfs.core.steps import Update
+from kbfs.run import assess, ending, names, refusing, saver, search, vouching
+from kbfs.run.assess import Offer, Seen, Situation
+from kbfs.run.ending import Reconciled
+from kbfs.run.following import Follower
+from kbfs.run.indexing import keep_indexing
+from kbfs.run.lock import Lock
+from kbfs.run.prefetch import Prefetch
+from kbfs.run.saver import Saved
+from kbfs.run.search import Wanted
+from kbfs.run.state import Observer, State
+from kbfs.run.view import View
 from kbfs.store import comparing, index
 from kbfs.store.area import Area
 from kbfs.store.cache import Cache
@@ -26,17 +37,6 @@ from kbfs.store.planning import retry_on_race
 from kbfs.store.reader import Changes, Reader
 from kbfs.store.source import Source
 from kbfs.store.writer import Writer
-from kbfs.workspace import assess, ending, names, refusing, saver, search, vouching
-from kbfs.workspace.assess import Offer, Seen, Situation
-from kbfs.workspace.ending import Reconciled
-from kbfs.workspace.following import Follower
-from kbfs.workspace.indexing import keep_indexing
-from kbfs.workspace.lock import Lock
-from kbfs.workspace.prefetch import Prefetch
-from kbfs.workspace.saver import Saved
-from kbfs.workspace.search import Wanted
-from kbfs.workspace.state import Observer, State
-from kbfs.workspace.view import View
 
 log = logging.getLogger(__name__)
 

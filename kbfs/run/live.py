@@ -11,15 +11,15 @@ from cachetools import LRUCache
 from kbfs.core import wording
 from kbfs.core.errors import Denied, KbfsError, Unavailable
 from kbfs.core.records import Checkpoint, Conflict, Report
+from kbfs.run.ending import Reconciled
+from kbfs.run.following import Follower
+from kbfs.run.status import WITH_DIFFS, RunStatus
+from kbfs.run.workspace import Workspace
 from kbfs.store import comparing, runs
 from kbfs.store.cache import Cache
-from kbfs.store.database import Database
+from kbfs.store.calls import Database
 from kbfs.store.messages import Link
 from kbfs.store.writer import Writer
-from kbfs.workspace.ending import Reconciled
-from kbfs.workspace.following import Follower
-from kbfs.workspace.status import WITH_DIFFS, RunStatus
-from kbfs.workspace.workspace import Workspace
 
 
 class LiveRun:

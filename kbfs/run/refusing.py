@@ -11,12 +11,12 @@ from kbfs.core.judging import Review
 from kbfs.core.lines import Text
 from kbfs.core.retrying import NO_CHANGE, UNKNOWN, OwnChange, own_change
 from kbfs.core.writing import CONFLICT_KINDS, Standing
+from kbfs.run.assess import Offer, Situation
+from kbfs.run.retries import Unsettled
+from kbfs.run.state import State
+from kbfs.run.trails import compute
 from kbfs.store import contents, guard
 from kbfs.store.source import Source
-from kbfs.workspace.assess import Offer, Situation
-from kbfs.workspace.retries import Unsettled
-from kbfs.workspace.state import State
-from kbfs.workspace.trails import compute
 
 log = logging.getLogger(__name__)
 

@@ -32,12 +32,12 @@ from kbfs.core.names import Ref, check_size
 from kbfs.core.nodes import Node, Place
 from kbfs.core.remedies import Remedy
 from kbfs.core.writing import CONFLICT_KINDS, Standing, standing_of
+from kbfs.run import paths
+from kbfs.run.assess import Offer, Seen
+from kbfs.run.saver import Outdated
+from kbfs.run.workspace import Workspace
 from kbfs.store.contents import has_bytes
 from kbfs.store.source import Source
-from kbfs.workspace import paths
-from kbfs.workspace.assess import Offer, Seen
-from kbfs.workspace.saver import Outdated
-from kbfs.workspace.workspace import Workspace
 
 _RACING_SECONDS = 60
 _LONGEST_PAUSE = 0.02  # seconds

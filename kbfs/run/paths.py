@@ -12,12 +12,12 @@ from kbfs.core.nodes import Node, Place, new_id
 from kbfs.core.plan import step_for
 from kbfs.core.remedies import Remedy
 from kbfs.core.steps import Create, Restore, Step, Update
+from kbfs.run.workspace import Workspace
 from kbfs.store import guard
 from kbfs.store import search as finder
 from kbfs.store.area import Area, folders_below
 from kbfs.store.contents import Contents
 from kbfs.store.reader import Reader
-from kbfs.workspace.workspace import Workspace
 
 FOLDER_MODE = 0o755
 

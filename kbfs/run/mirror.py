@@ -8,9 +8,9 @@ from kbfs.core.basis import Departure, Find
 from kbfs.core.change import Outcome
 from kbfs.core.nodes import Node, Place, erased, lineage
 from kbfs.core.plan import Survey
+from kbfs.run.burst import Burst
 from kbfs.store.reader import Also
 from kbfs.store.writer import Writer
-from kbfs.workspace.burst import Burst
 
 # Past this many changes, it is cheaper to tell the store which folders matter.
 _FEED_LIMIT = 2000

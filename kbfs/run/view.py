@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from kbfs.core.journal import Journal
 from kbfs.core.nodes import Node, Place, lineage, serial
-from kbfs.workspace.mirror import Mirror
+from kbfs.run.mirror import Mirror
 
 # GNU grep, find and rm take a larger folder in the order of its inode numbers. Listing it in that
 # order too lets the prefetch guess right for every program.

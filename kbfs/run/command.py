@@ -8,7 +8,7 @@ import trio
 
 from kbfs.core.errors import Unavailable
 from kbfs.store import index, runs
-from kbfs.store.database import Database
+from kbfs.store.calls import Database
 from kbfs.store.process import user
 from kbfs.store.writer import Writer
 

@@ -17,8 +17,8 @@ from cachetools import LRUCache
 from kbfs.core.content import Content
 from kbfs.core.errors import KbfsError, Unavailable
 from kbfs.core.nodes import Node, Place
+from kbfs.run.view import View
 from kbfs.store.contents import Contents
-from kbfs.workspace.view import View
 
 log = logging.getLogger(__name__)
 

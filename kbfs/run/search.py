@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from kbfs.core.moving import prefixes
 from kbfs.core.nodes import Node
+from kbfs.run.names import moved_folders
+from kbfs.run.state import State
 from kbfs.store.area import Area, folders_below
-from kbfs.workspace.names import moved_folders
-from kbfs.workspace.state import State
 
 _FOLDERS_A_QUERY = 100
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from kbfs.core.errors import Blocked
 from kbfs.core.nodes import Place
+from kbfs.run.view import View
 from kbfs.store import guard
 from kbfs.store.writer import Writer
-from kbfs.workspace.view import View
 
 
 class Denials:
