@@ -168,9 +168,9 @@ if TYPE_CHECKING:
     from kbfs.core.records import Checkpoint, Conflict, Hold, Proposal, Report, RunInfo
     from kbfs.core.remedies import Remedy
     from kbfs.core.tallies import Tally
+    from kbfs.frontends.tools.definitions import ToolDefinition, ToolResult
     from kbfs.matching import Grepped
     from kbfs.store.pruning import Pruned
-    from kbfs.toolset.definitions import ToolDefinition, ToolResult
 else:
 
     def __getattr__(name: str) -> object:

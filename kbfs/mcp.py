@@ -14,7 +14,7 @@ from mcp.server.stdio import stdio_server
 from kbfs.api.tool_runs import ToolRun, on_loop_async
 from kbfs.core.errors import KbfsError
 from kbfs.core.schema import RELEASE
-from kbfs.toolset.definitions import ToolDefinition
+from kbfs.frontends.tools.definitions import ToolDefinition
 
 log = logging.getLogger(__name__)
 

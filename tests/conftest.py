@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from kbfs.core.errors import KbfsError
-from kbfs.fuse import mounts
+from kbfs.frontends.fuse import mounts
 from kbfs.store.postgres.private import PrivateServer
 from tests.cluster import Cluster
 from tests.faults.proxy import Proxy

@@ -23,8 +23,8 @@ from kbfs.api.session import Session
 from kbfs.commands import documents
 from kbfs.core.names import Ref
 from kbfs.core.sieve import Sieve
-from kbfs.daemon import client, places, protocol
-from kbfs.fuse import mounts
+from kbfs.frontends.daemon import client, places, protocol
+from kbfs.frontends.fuse import mounts
 from kbfs.store import catalog
 from kbfs.store.postgres.backend import Postgres
 from kbfs.store.source import InMemory, read_all

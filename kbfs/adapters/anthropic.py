@@ -14,13 +14,13 @@ from kbfs.api.tool_runs import AsyncToolRun, ToolRun, on_loop, on_loop_async
 from kbfs.core.errors import Invalid, KbfsError
 from kbfs.core.names import Ref
 from kbfs.core.wording import count, printable
-from kbfs.toolset import pages, texts
-from kbfs.toolset.calls import Effect
-from kbfs.toolset.changing import Documents
-from kbfs.toolset.definitions import check_text
-from kbfs.toolset.pages import Full, Page
-from kbfs.toolset.reading import Found
-from kbfs.toolset.tools import Toolset
+from kbfs.frontends.tools import pages, texts
+from kbfs.frontends.tools.calls import Effect
+from kbfs.frontends.tools.changing import Documents
+from kbfs.frontends.tools.definitions import check_text
+from kbfs.frontends.tools.pages import Full, Page
+from kbfs.frontends.tools.reading import Found
+from kbfs.frontends.tools.tools import Toolset
 
 _TOP = "/memories"
 _DEPTH = 2

@@ -18,14 +18,14 @@ from kbfs.core import merge, text
 from kbfs.core.errors import Denied, Invalid, KbfsError, Unknown
 from kbfs.core.names import Ref
 from kbfs.core.nodes import Node
+from kbfs.frontends.tools import pages, texts
+from kbfs.frontends.tools.calls import Effect
+from kbfs.frontends.tools.changing import Documents
+from kbfs.frontends.tools.definitions import check_text
+from kbfs.frontends.tools.pages import Full
 from kbfs.matching import Grepped
 from kbfs.run import Wanted
 from kbfs.store.source import read_all
-from kbfs.toolset import pages, texts
-from kbfs.toolset.calls import Effect
-from kbfs.toolset.changing import Documents
-from kbfs.toolset.definitions import check_text
-from kbfs.toolset.pages import Full
 
 T = TypeVar("T")
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 
 from kbfs.core.errors import Invalid, KbfsError
 from kbfs.core.names import Ref, names_in
+from kbfs.frontends.tools.definitions import check_text
+from kbfs.frontends.tools.reading import Found, Reading
 from kbfs.run import paths
-from kbfs.toolset.definitions import check_text
-from kbfs.toolset.reading import Found, Reading
 
 # For each phrase that names one of kbfs's own tools, what a framework's model is told instead.
 Advice = Mapping[str, str | Callable[[re.Match[str]], str]]

@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator
 from typing import IO
 
 from kbfs.api.records import Item
-from kbfs.daemon import client
-from kbfs.daemon.places import Served
+from kbfs.frontends.daemon import client
+from kbfs.frontends.daemon.places import Served
 
 
 class RunDocuments:

@@ -14,7 +14,7 @@ from kbfs import settings
 from kbfs.api import checks, waiting
 from kbfs.core.errors import KbfsError
 from kbfs.core.records import Checkpoint, Conflict, Hold, Report
-from kbfs.daemon import client, places
+from kbfs.frontends.daemon import client, places
 
 if TYPE_CHECKING:
     from kbfs.api.records import Status

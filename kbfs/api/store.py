@@ -24,7 +24,7 @@ from kbfs.api.session import Session
 from kbfs.api.tooling import MAX_BYTES, Tools
 from kbfs.api.upkeep import Upkeep
 from kbfs.core.members import ROLES, Role, Viewpoint
-from kbfs.daemon import inside
+from kbfs.frontends.daemon import inside
 from kbfs.store.opening import is_behind, open_store
 
 P = ParamSpec("P")

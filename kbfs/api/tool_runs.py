@@ -14,10 +14,10 @@ from kbfs.api.session import Session
 from kbfs.core import wording
 from kbfs.core.errors import KbfsError
 from kbfs.core.records import Report
+from kbfs.frontends.tools.calls import Effect
+from kbfs.frontends.tools.definitions import ToolDefinition
+from kbfs.frontends.tools.tools import DEFINITIONS, Toolset
 from kbfs.run import LiveRun
-from kbfs.toolset.calls import Effect
-from kbfs.toolset.definitions import ToolDefinition
-from kbfs.toolset.tools import DEFINITIONS, Toolset
 
 P = ParamSpec("P")
 T = TypeVar("T")

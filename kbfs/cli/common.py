@@ -12,7 +12,7 @@ import click
 
 from kbfs.core.errors import Errno
 from kbfs.core.names import Ref
-from kbfs.daemon import inside, places
+from kbfs.frontends.daemon import inside, places
 
 if TYPE_CHECKING:
     from kbfs.api.store import AsyncStore

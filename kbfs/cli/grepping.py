@@ -14,7 +14,7 @@ from kbfs.cli.places import Where, locate
 from kbfs.core.errors import Unknown
 from kbfs.core.globs import PathFilter, admits_in_order
 from kbfs.core.wording import printable
-from kbfs.daemon import client
+from kbfs.frontends.daemon import client
 from kbfs.matching import Grepped, Matcher, Options
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ import click
 from kbfs import settings
 from kbfs.api import waiting
 from kbfs.cli import output
-from kbfs.daemon import client, places
+from kbfs.frontends.daemon import client, places
 
 _EVENTS = ("PostToolUse", "PostToolUseFailure")
 _PATIENCE = 5  # seconds, for a daemon that does not answer

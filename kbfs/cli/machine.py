@@ -12,8 +12,8 @@ from kbfs.cli import output
 from kbfs.cli.common import given_url, shared_options, wants_json, with_store
 from kbfs.core import wording
 from kbfs.core.errors import KbfsError
-from kbfs.daemon import inside
-from kbfs.fuse import mounts
+from kbfs.frontends.daemon import inside
+from kbfs.frontends.fuse import mounts
 
 if TYPE_CHECKING:
     from kbfs.api.store import AsyncStore

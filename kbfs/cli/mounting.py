@@ -15,7 +15,7 @@ from kbfs.cli import output
 from kbfs.cli.common import FOLDER, F, given_url, hide_url, shared_options, wants_json
 from kbfs.core.errors import KbfsError
 from kbfs.core.records import Report
-from kbfs.daemon import client
+from kbfs.frontends.daemon import client
 
 if TYPE_CHECKING:
     from kbfs.api.mounting import Run

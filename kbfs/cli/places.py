@@ -9,7 +9,7 @@ import click
 
 from kbfs.cli.common import REF, current_mount
 from kbfs.core.names import Ref
-from kbfs.daemon import client, places
+from kbfs.frontends.daemon import client, places
 
 
 class Where(NamedTuple):

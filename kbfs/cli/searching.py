@@ -11,7 +11,7 @@ from kbfs.cli.places import Where, locate
 from kbfs.core.passages import MOST_HITS, Hit, merged
 from kbfs.core.tallies import Tally
 from kbfs.core.wording import count
-from kbfs.daemon import client
+from kbfs.frontends.daemon import client
 
 if TYPE_CHECKING:
     from kbfs.api.store import AsyncStore

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import kbfs
-from kbfs.fuse import mounts
+from kbfs.frontends.fuse import mounts
 from tests.support import wait_for
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from kbfs import KbfsError, Refused
 from kbfs.api.in_run import RunDocuments
-from kbfs.daemon import client, places
+from kbfs.frontends.daemon import client, places
 from tests.rules.test_by_path import command
 from tests.support import call, tree, wait_for
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from kbfs.fuse import mounts
+from kbfs.frontends.fuse import mounts
 from tests.support import KBFS, is_gone, wait_for
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
@@ -80,7 +80,7 @@ def test_the_password_is_in_no_argument_log_or_environment(store, at):
         env={"PGPASSWORD": password},
         fork=False,  # the daemon of a fork would not be its child
     )
-    assert "kbfs.daemon" in done.out and password not in done.out + done.err
+    assert "kbfs.frontends.daemon" in done.out and password not in done.out + done.err
     (log,) = (store.folder / "home/logs").iterdir()
     assert "the run ended" in log.read_text()
     assert password not in log.read_text() and "private" not in log.read_text()

@@ -1,8 +1,8 @@
 import contextlib
 import os
 
-from kbfs.copy import stamps
-from kbfs.copy.census import Census
+from kbfs.frontends.copy import stamps
+from kbfs.frontends.copy.census import Census
 from tests.support import wait_for
 
 

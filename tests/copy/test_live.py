@@ -86,7 +86,7 @@ def test_a_document_that_others_deleted_is_not_written_back_unasked(store, live)
 # It runs just before the daemon swaps the file, after every check has passed.
 RACE = """
 import subprocess
-from kbfs.copy import disk
+from kbfs.frontends.copy import disk
 real = disk.Disk.replace
 def replace(self, folder, name, draft, if_there=False):
     if if_there:

@@ -89,7 +89,7 @@ def test_a_journal_with_a_gap_is_held_whole(store):
 
 def test_a_handler_that_raises_costs_one_eio_and_a_log_line(store, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
-        "from kbfs.posix.base import MountedBase\n"
+        "from kbfs.frontends.posix.base import MountedBase\n"
         "async def broken(*args):\n"
         "    raise FileNotFoundError(2, 'injected')\n"
         "MountedBase.mkdir = broken\n"

@@ -6,8 +6,8 @@ import os
 from hypothesis import strategies as st
 
 from kbfs.core.errors import Errno, Superseded
-from kbfs.posix.base import MountedBase
-from kbfs.posix.items import Folder
+from kbfs.frontends.posix.base import MountedBase
+from kbfs.frontends.posix.items import Folder
 from kbfs.run import LiveRun
 from tests.support import call
 

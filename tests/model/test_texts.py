@@ -10,7 +10,7 @@ from kbfs.core.change import Blobs, Changeset
 from kbfs.core.content import Content
 from kbfs.core.errors import Refused
 from kbfs.core.steps import Update
-from kbfs.daemon import client
+from kbfs.frontends.daemon import client
 from kbfs.run.trails import Trails
 from kbfs.store import runs
 from tests.model.driver import FLAGS, Driver

@@ -11,7 +11,7 @@ from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_s
 from kbfs.commands import documents, holds
 from kbfs.core.errors import Errno, Held, Refused, Unknown
 from kbfs.core.names import Ref
-from kbfs.posix.lifecycle import Stage
+from kbfs.frontends.posix.lifecycle import Stage
 from tests.model.driver import FLAGS, PATHS, START, Driver
 from tests.support import EXAMPLES, call
 

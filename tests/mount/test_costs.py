@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from kbfs.daemon import client
+from kbfs.frontends.daemon import client
 from kbfs.store import catalog
 from kbfs.store.reader import Reader
 from tests.model.driver import Driver
@@ -176,7 +176,7 @@ def test_a_cache_in_trouble_gives_way_to_the_store(store):
 
 
 class TestWithOnlyReadOnlyLinks:
-    """These rest on pyfuse3's internals: see fuse/loop.py."""
+    """These rest on pyfuse3's internals: see frontends/fuse/loop.py."""
 
     @pytest.fixture
     def mount(self, store):

@@ -8,7 +8,7 @@ from tests.model.driver import Driver
 from tests.support import tree, wait_for
 
 FORGETFUL = """
-import kbfs.fuse.forgetting as forgetting
+import kbfs.frontends.fuse.forgetting as forgetting
 forgetting.MOST_NAMES, forgetting.IDLE = 0, 0.05
 """
 FILES = {f"{n % 4}/{n:04}": f"text {n}\n" for n in range(2400)}

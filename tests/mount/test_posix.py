@@ -14,7 +14,7 @@ import sys
 
 import pytest
 
-from kbfs.posix.files import MAX_WRITING
+from kbfs.frontends.posix.files import MAX_WRITING
 from tests.support import TEXT, errno_of, tree, wait_for
 
 ODD_NAMES = [

@@ -16,10 +16,10 @@ from tools.bench.relay import Relay
 FILES = {f"{n // 10}/{n:03}.md": f"text {n}\n" for n in range(100)}
 # Polls and the age of an answer go by the clock, so a busy machine would add to the counts.
 NO_CLOCK = """
-import kbfs.run.burst as burst, kbfs.run.following as following, kbfs.posix.late as late
+import kbfs.run.burst as burst, kbfs.run.following as following, kbfs.frontends.posix.late as late
 burst.ANSWER_LIFE = burst._LONGEST_GAP = following._GETTING_OLD = following._TOO_OLD = 60
 late._DELAY = 60
-import kbfs.posix.base as base, kbfs.posix.files as files
+import kbfs.frontends.posix.base as base, kbfs.frontends.posix.files as files
 base._BETWEEN_TRIES = files.ANSWER_LIFE = 60
 """
 

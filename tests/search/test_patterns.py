@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import kbfs
 from kbfs.core.globs import NamePattern
+from kbfs.frontends.tools.globs import Glob
 from kbfs.matching import Matcher, Options
-from kbfs.toolset.globs import Glob
 
 TEXT = """TODO: call 555-1234
 a todo, and the letter d

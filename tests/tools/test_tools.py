@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from kbfs.fuse import mounts
+from kbfs.frontends.fuse import mounts
 from tests.support import tree
 from tools.soak.crashes import soak
 

@@ -1,0 +1,150 @@
+"""Empties a copy of all that the store does not have, before a run starts in it.
+
+What an earlier run left unsaved becomes a conflict. It is never committed: its basis ended with
+that run.
+"""
+
+from collections.abc import Mapping
+
+from kbfs.core.change import Refusal
+from kbfs.core.content import Content
+from kbfs.core.errors import Blocked, KbfsError
+from kbfs.core.nodes import Node
+from kbfs.frontends.copy import snapshot
+from kbfs.frontends.copy.census import Census
+from kbfs.frontends.copy.disk import Disk
+from kbfs.frontends.copy.ledger import Ledger, OnDisk
+from kbfs.frontends.copy.listing import Listing
+from kbfs.frontends.copy.snapshot import LeftOut, Snapshot
+from kbfs.frontends.copy.tracker import Tracker
+from kbfs.frontends.copy.watcher import Name, Watcher
+from kbfs.run import Workspace
+from kbfs.store import guard
+
+
+class Leftovers:
+    """The files of one base's folder that are not as the ledger left them."""
+
+    def __init__(self, disk: Disk, ledger: Ledger, top: OnDisk) -> None:
+        self._disk = disk
+        self._ledger = ledger
+        self._top = top
+        self._files: list[Name] = []
+        self._namesakes: dict[tuple[str, int], set[Content]] = {}  # stored, by name and size
+        self._logged: set[tuple[str, Content | None]] = set()
+
+    async def find(self, census: Census, watcher: Watcher | None) -> None:
+        """Afterwards the ledger doubts all that is not as it was left."""
+        ledger, tracker = self._ledger, Tracker(self._ledger)
+        listing = Listing(self._disk, ledger, tracker, watcher, census=census)
+        await listing.of_all(self._top)
+        for names, reason in listing.failed.items():
+            raise KbfsError(
+                f"{self._disk.path.joinpath(*names)} may have unsaved changes, and {reason}; "
+                "mend that, or give another folder."
+            )
+        if unstorable := [*listing.scratch, *listing.unnameable]:
+            for names in unstorable:
+                self._disk.keep(names)
+            # The ledger must learn that these have gone, or the run would take that for a deletion.
+            return await self.find(census, watcher)
+        self._files = list(listing.to_read)
+        items = (ledger.child(*name) for name in self._files)
+        ledger.put_all([item._replace(doubted=True) for item in items if item])
+        return None
+
+    def set_aside(self) -> None:
+        """Moves the files to the kept folder, for a base that this run does not have."""
+        for key, name in self._files:
+            self._disk.keep((*self._ledger.names(self._ledger.get(key)), name))
+
+    async def secure(self, workspace: Workspace, stored: Mapping[str, Node]) -> None:
+        if not self._files:
+            return
+        names = {name for _, name in self._files}
+        for node in stored.values():
+            if node.name in names and node.live and not node.is_folder:
+                self._namesakes.setdefault((node.name, node.size), set()).add(node.content)
+                # From a refresh that was cut off.
+                self._namesakes[node.name, 0] = {Content.of(b"")}
+        conflicts = await workspace.reader.database.conflicts(
+            base=workspace.base.name, closed_too=True
+        )
+        self._logged = {(conflict.path, conflict.refused) for conflict in conflicts}
+        if workspace.base.review:  # a run that was killed has proposed what it had saved
+            for _, change in await workspace.reader.database.proposed(workspace.reader.base.id):
+                self._logged.add((change.target_path or change.path, change.content))
+        unknown = {}
+        for name in self._files:
+            if content := await self._secure(workspace, name, asks_first=True):
+                unknown[name] = content
+        # The ledger lags behind a run that was killed, and the store may have moved on since.
+        once = await workspace.reader.ever_had(
+            (name, content) for (_, name), content in unknown.items()
+        )
+        for called, content in once:
+            self._namesakes.setdefault((called, content.size), set()).add(content)
+        for name in unknown:
+            await self._secure(workspace, name, asks_first=False)
+
+    async def _secure(
+        self, workspace: Workspace, name: Name, *, asks_first: bool
+    ) -> Content | None:
+        """Logs one file as a conflict unless the store has it, and removes it. With `asks_first`,
+        it leaves a file that it knows nothing of, and gives its content."""
+        folder, item = self._ledger.get(name[0]), self._ledger.child(*name)
+        above, path = self._ledger.names(folder), self._ledger.path(folder, name[1])
+        try:
+            with self._disk.folder(above) as descriptor:
+                async with snapshot.take(
+                    self._disk, descriptor, name[1], workspace.max_size
+                ) as file:
+                    if (
+                        item
+                        and item.kind == file.kind
+                        and await file.has(item.content, workspace.contents)
+                    ):
+                        self._ledger.put(file.stamped(item))
+                        return None
+                    is_kept = (path, file.content) in self._logged
+                    if not is_kept and not await self._is_stored(workspace, name[1], file, item):
+                        if asks_first and not item:
+                            return file.content
+                        await _log(workspace, file, item, path)
+                    if not file.is_whole:
+                        raise LeftOut("someone is still writing it")
+            self._disk.remove((*above, name[1]))
+        except (LeftOut, Blocked, OSError):
+            self._disk.keep((*above, name[1]))
+        if item:
+            self._ledger.put(item._replace(here=False))
+        return None
+
+    async def _is_stored(
+        self, workspace: Workspace, name: str, file: Snapshot, item: OnDisk | None
+    ) -> bool:
+        others = self._namesakes.get((name, file.size), set())
+        if item:
+            versions = await workspace.reader.versions(item.node)
+            others = {each.content for each in versions if each.version > item.version} | (
+                others if file.size else set()
+            )
+        if file.content in others:
+            return True
+        for content in others:
+            if await file.has(content, workspace.contents):
+                return True
+        return False
+
+
+async def _log(workspace: Workspace, file: Snapshot, item: OnDisk | None, path: str) -> None:
+    if workspace.read_only or file.kind != "document":
+        raise LeftOut("no conflict can keep it")
+    for name in [] if item else path.split("/"):
+        guard.check_name(workspace.rules, name)
+    # Nothing shows that its writer had finished. But one that was cut off has a round size.
+    partial = not file.is_whole or file.size % 4096 == 0
+    refusal = Refusal("unfinished", path, partial=partial)
+    if item:
+        refusal = refusal._replace(node=item.node, cause=item.node, basis_version=item.version)
+    await workspace.keep(refusal, file)

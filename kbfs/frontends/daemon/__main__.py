@@ -1,0 +1,56 @@
+"""The daemon's entry point. Its options come on stdin, so that no password shows in `ps`."""
+
+import contextlib
+import dataclasses
+import gc
+import json
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from kbfs.core.errors import KbfsError
+from kbfs.frontends.copy.census import Census
+from kbfs.frontends.daemon import protocol
+from kbfs.frontends.fuse import mounts
+
+if TYPE_CHECKING:
+    from kbfs.run import Frontend, LiveRun
+
+
+def _tell(message: dict[str, Any]) -> None:
+    # `kbfs mount` leaves after the first message.
+    with contextlib.suppress(BrokenPipeError), open(1, "wb", closefd=False) as parent:
+        parent.write(protocol.encode(message))
+
+
+def _frontend(options: protocol.MountOptions) -> Callable[["LiveRun"], "Frontend"]:
+    where: dict[str, Any] = {"path": options.path, "uid": options.uid, "gid": options.gid}
+    if options.copy:
+        census = Census(options.path)  # before the imports that it is to overlap
+        from kbfs.frontends.copy.frontend import CopyFrontend
+
+        return partial(CopyFrontend, **where, census=census, live=options.live)
+    try:
+        from kbfs.frontends.fuse.frontend import MountFrontend
+    except ImportError as error:
+        raise mounts.missing_pyfuse3(str(error)) from None
+    return partial(MountFrontend, **where)
+
+
+def main() -> None:
+    gc.set_threshold(50_000, 20, 100)  # imports and listings make many objects, and little garbage
+    options = protocol.MountOptions(**json.loads(sys.stdin.buffer.readline()))
+    try:
+        show = _frontend(options)
+        import trio
+
+        from kbfs.frontends.daemon.serve import serve
+
+        _tell(dataclasses.asdict(trio.run(serve, options, show, _tell)))
+    except KbfsError as error:
+        _tell(protocol.failure(error))
+    gc.freeze()  # spares the collections at exit
+
+
+main()

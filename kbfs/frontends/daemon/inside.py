@@ -1,0 +1,42 @@
+"""Which run this process is inside, and so whether it may fall back to the owner's store."""
+
+import os
+from pathlib import Path
+
+from kbfs import settings
+from kbfs.core.errors import Denied, KbfsError
+from kbfs.frontends.daemon import places
+
+# The runs that this process has started. It is their platform, wherever it stands.
+started: set[str] = set()
+
+
+def current_run() -> places.Served | None:
+    if named := os.environ.get(settings.MOUNT_VARIABLE):
+        if run := places.around(Path(named)):
+            return run
+        raise KbfsError(f"The run at {named}, in which this command was started, has ended.")
+    try:
+        return places.around(Path.cwd())
+    except FileNotFoundError:  # the working folder has been removed, but the shell knows where
+        return places.around(Path(os.environ.get("PWD", "/")))
+
+
+def refuse_an_agent(*, starting_at: Path | None = None) -> None:
+    """Raises inside a run, whose environment may lead to the owner's store. A container that starts
+    again may stand in the folder of its killed run, so a new run may start at that folder."""
+    run = current_run()
+    if not run or run.run in started:
+        return
+    if not (starting_at and run.path == starting_at.resolve() and run.is_dead()):
+        raise Denied(
+            f"This is inside the run at {run.path}, whose agent can use only the run's files and "
+            "the commands for documents; ask the base's owner, who does this from outside the run."
+        )
+
+
+def database_url(given: str | None) -> str:
+    """The store's URL. Inside a run it must be given."""
+    if not given:
+        refuse_an_agent()
+    return settings.database_url(given)

@@ -1,0 +1,200 @@
+"""The daemon's side of its socket."""
+
+import contextlib
+import dataclasses
+import json
+import logging
+import os
+import socket
+import struct
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import trio
+
+from kbfs.commands.documents import open_document
+from kbfs.core.errors import Denied, KbfsError, Unknown
+from kbfs.core.globs import PathFilter
+from kbfs.core.names import Ref
+from kbfs.core.nodes import Node
+from kbfs.core.records import Report
+from kbfs.core.sieve import Sieve
+from kbfs.core.tallies import Tally
+from kbfs.frontends.daemon import protocol
+from kbfs.run import Frontend, Workspace, documents, paths
+from kbfs.run.documents import Expected
+from kbfs.store import ranking
+from kbfs.store.local import spooled
+from kbfs.store.search import Query
+from kbfs.store.source import InMemory, Source, blocks, read_all
+
+log = logging.getLogger(__name__)
+
+_LONGEST_REQUEST = 2**20
+_SEND_AT = 2**18
+
+
+class Requests:
+    """Answers the requests that commands send to a live run."""
+
+    def __init__(
+        self, frontend: Frontend, agent_uid: int, end: Callable[[], Awaitable[Report]]
+    ) -> None:
+        self._frontend = frontend
+        self._agent_uid = agent_uid
+        self._end = end
+
+    async def answer(self, stream: trio.SocketStream) -> None:
+        with contextlib.suppress(trio.BrokenResourceError, OSError):
+            async with stream:
+                try:
+                    answer = await self._handle(*await _receive(stream), stream)
+                except KbfsError as error:
+                    answer = protocol.failure(error)
+                except (trio.BrokenResourceError, OSError):
+                    return
+                except Exception:
+                    log.exception("a request failed unexpectedly")
+                    answer = protocol.failure(KbfsError("The daemon failed; see the run's log."))
+                await stream.send_all(protocol.encode(answer))
+
+    async def _handle(
+        self, request: dict[str, Any], body: bytes, stream: trio.SocketStream
+    ) -> dict[str, Any]:
+        _, uid, _ = struct.unpack(
+            "iII", stream.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+        )
+        is_owner, do = uid in (0, os.geteuid()), request.get("do")
+        if not is_owner and (uid != self._agent_uid or do == "unmount"):
+            raise Denied("This mount belongs to another user; run the command as that user.")
+        if do == "unmount":
+            return dataclasses.asdict(await self._end())
+        if do in ("status", "news"):
+            return (await self._frontend.status(only_new=do == "news")).as_json()
+        if do == "checkpoint":
+            return dataclasses.asdict(await self._frontend.checkpoint())
+        if do == "bases":
+            return {"bases": list(self._frontend.run.bases)}
+        if do == "empty":
+            base = self._base(request["base"])
+            return {"base": base.name, "deleted": await self._frontend.empty(base.name)}
+        if do not in ("search", "rank", "tally", "read", "list", "put", "rm", "mv", "saw"):
+            raise _not_understood()
+        ref = Ref.parse(request["ref"])
+        workspace = self._base(ref.base)
+        await workspace.look(now=do in ("put", "rm", "mv"))
+        workspace.check_link()
+        await self._frontend.catch_up()
+        if do in ("search", "read"):
+            await self._send_documents(workspace, ref, request, stream)
+            return {}
+        if do == "list":
+            found = await paths.documents_below(workspace, ref)
+            return {"items": [_item(path, node) for path, node in found.items()]}
+        if do == "tally":
+            return {
+                "tally": await ranking.tally(await paths.area(workspace, ref), request["query"])
+            }
+        if do == "rank":
+            area, among = await paths.area(workspace, ref), [Tally(*x) for x in request["among"]]
+            return {"hits": await ranking.rank(area, request["query"], request["limit"], 0, among)}
+        unread = [body] if body else []
+
+        async def read() -> bytes:
+            return unread.pop() if unread else await stream.receive_some()
+
+        if do in ("rm", "mv"):
+            return await self._change(workspace, ref, request, InMemory(b""))
+        async with spooled(read, workspace.max_size) as source:
+            if do == "put":
+                return await self._change(workspace, ref, request, source)
+            data = await read_all(source)
+        async with workspace.lock:
+            shown = data.decode() if request["is_text"] else data
+            return {"found": bool(await documents.saw(workspace, ref, shown))}
+
+    async def _change(
+        self, workspace: Workspace, ref: Ref, request: dict[str, Any], body: Source
+    ) -> dict[str, Any]:
+        if body.size != request.get("size", 0):
+            raise KbfsError("Only a part of the text arrived, so nothing was stored.")
+        async with self._frontend.changing(ref.base):
+            if request["do"] == "rm":
+                recursive = request["recursive"]
+                return {
+                    "deleted": await documents.remove(
+                        workspace, ref, Expected(), recursive=recursive
+                    )
+                }
+            if request["do"] == "mv":
+                new, expected = Ref.parse(request["to"]), Expected(force=request["force"])
+                node, ref = await documents.move(workspace, ref, new, expected)
+            else:
+                node = await documents.put(workspace, ref, body, Expected(*request["expected"]))
+            return {"item": _item(ref.path, node)}
+
+    async def _read(self, workspace: Workspace, ref: Ref, version: int | None) -> Source:
+        """The document as the run sees it, which counts as a read, or else one of its versions."""
+        if version is not None:
+            stored = Ref(workspace.base.name, ref.names)
+            return (await open_document(workspace.reader.database, stored, version)).source
+        node = await paths.find_document(workspace, ref)
+        workspace.showed(node)
+        if workspace.awaits_read(node.id):
+            # This read moves the basis, so a copy must have this version before the agent edits it.
+            async with self._frontend.changing(ref.base):
+                if await workspace.observer.make_way(
+                    ref.names, await paths.walk(workspace, ref), ()
+                ):
+                    workspace.saw(node)
+        return workspace.contents.source(node.content)
+
+    def _base(self, name: str) -> Workspace:
+        if base := self._frontend.run.bases.get(name):
+            return base
+        raise Unknown(f'There is no base "{name}" in this run; name one of its folders.')
+
+    async def _send_documents(
+        self, workspace: Workspace, ref: Ref, request: dict[str, Any], stream: trio.SocketStream
+    ) -> None:
+        """Each document goes as blocks, and each block after a line with its size."""
+        unsent = bytearray()
+
+        async def send(path: str, source: Source) -> None:
+            async for block in blocks(source):
+                unsent.extend(protocol.encode({"size": len(block)}) + block)
+                if len(unsent) >= _SEND_AT:
+                    await stream.send_all(unsent)
+                    unsent.clear()
+            unsent.extend(protocol.encode({"path": path}))
+
+        if request["do"] == "read":
+            await send(ref.path, await self._read(workspace, ref, request["version"]))
+        else:
+            sieve = Sieve([*map(bytes.fromhex, request["needles"])], request["ignore_case"])
+            query = Query(sieve, request["names_all"], PathFilter(*request["paths"]))
+            await paths.search(workspace, ref, query, send)
+        await stream.send_all(unsent)
+
+
+async def _receive(stream: trio.SocketStream) -> tuple[dict[str, Any], bytes]:
+    """A request, and what has come of its body so far."""
+    received = b""
+    while b"\n" not in received and len(received) < _LONGEST_REQUEST:
+        if not (more := await stream.receive_some()):
+            break
+        received += more
+    line, _, body = received.partition(b"\n")
+    with contextlib.suppress(ValueError, RecursionError):
+        if isinstance(request := json.loads(line), dict):
+            return request, body
+    raise _not_understood()
+
+
+def _item(path: str, node: Node) -> tuple[object, ...]:
+    """The fields of the API's `Item`."""
+    return node.id, path, node.version, node.size, node.kind
+
+
+def _not_understood() -> KbfsError:
+    return KbfsError("The daemon does not know that request; use the kbfs that mounted it.")

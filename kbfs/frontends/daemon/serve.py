@@ -1,0 +1,158 @@
+"""Serves one run at one folder, from its start to its reconciliation."""
+
+import contextlib
+import dataclasses
+import json
+import logging
+import os
+import resource
+import signal
+import socket
+from collections.abc import AsyncIterator, Callable
+from pathlib import Path
+from typing import Any
+
+import trio
+
+from kbfs.core.errors import KbfsError
+from kbfs.core.records import Report
+from kbfs.frontends.daemon import logfile, protocol
+from kbfs.frontends.daemon.requests import Requests
+from kbfs.run import Frontend, LiveRun
+from kbfs.store.cache import Cache
+from kbfs.store.opening import open_store
+
+log = logging.getLogger(__name__)
+
+OnReady = Callable[[dict[str, Any]], None]
+
+
+async def serve(
+    options: protocol.MountOptions, show: Callable[[LiveRun], Frontend], on_ready: OnReady
+) -> Report:
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    # A copy is its own cache.
+    cache = (
+        Cache(Path(options.cache), options.cache_size)
+        if options.cache and not options.copy
+        else Cache()
+    )
+    with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
+        async with open_store(options.url, options.timeout) as database:
+            run = await LiveRun.start(
+                database,
+                options.agent,
+                mode="copy" if options.copy else "mount",
+                trust_reads=options.trust_reads,
+                label=options.label,
+                lease=options.lease,
+                cache=cache,
+                recovers=True,
+            )
+            return await _Daemon(show(run), cache, options).serve(signals, on_ready)
+
+
+class _Daemon:
+    def __init__(self, frontend: Frontend, cache: Cache, options: protocol.MountOptions) -> None:
+        self._frontend = frontend
+        self._run = frontend.run
+        self._cache = cache
+        self._options = options
+        self._stop = trio.Event()
+        self._attaching = trio.CancelScope()
+        self._ended = trio.Event()
+        self._result: Report | KbfsError = KbfsError("The run did not end; see its log.")
+
+    async def serve(self, signals: AsyncIterator[int], on_ready: OnReady) -> Report:
+        run = self._run
+        path = logfile.start(Path(self._options.logs), run.id)
+        log.info("run %s of %r at %r", run.id, self._options.agent, self._options.path)
+        with trio.socket.socket(socket.AF_UNIX) as listener:
+            await listener.bind(protocol.address(run.id))
+            listener.listen()
+            async with trio.open_nursery() as clients, trio.open_nursery() as background:
+                background.start_soon(self._await_signal, signals)
+                background.start_soon(run.keep_alive)
+                if self._options.tied:
+                    background.start_soon(self._await_parent)
+                if await self._attach():
+                    os.chdir("/")  # the folder that it was started in must stay free
+                    ready = {"run": run.id, "pid": os.getpid(), "bases": list(run.bases)}
+                    on_ready(ready | {"log": path and str(path)})
+                    background.start_soon(self._accept, listener, clients)
+                    await self._frontend.serve(self._stop)
+                    await self._finish()
+                self._cache.close()
+                self._ended.set()
+                background.cancel_scope.cancel()
+                clients.cancel_scope.deadline = trio.current_time() + 1
+        return await self._end()
+
+    async def _attach(self) -> bool:
+        try:
+            with self._attaching:
+                await self._frontend.attach()
+                return True
+            self._result = KbfsError("The run was stopped before its folder was ready.")
+        except KbfsError as error:
+            self._result = error
+        except Exception as error:
+            log.exception("the folder could not be made ready")
+            # The cause goes in the answer, as there may be nowhere to keep a log.
+            self._result = KbfsError(
+                f"{self._options.path} could not be made ready ({error}); run `kbfs doctor`."
+            )
+        with contextlib.suppress(KbfsError):  # or else the next recovery ends it
+            await self._run.database.finish_run(self._run.id)
+        return False
+
+    async def _finish(self) -> None:
+        try:
+            await self._run.database.try_again()
+            self._result = await self._frontend.finish()
+            logged = dataclasses.asdict(self._result)
+            if any(base.rules for base in self._run.bases.values()):
+                # These may have a name that the rules refused.
+                logged |= dict.fromkeys(("discarded", "failed", "notices"))
+            log.info("the run ended: %s", json.dumps(logged))
+        except Exception as error:
+            expected = isinstance(error, KbfsError)
+            log.error("the run could not be ended: %s", error, exc_info=not expected)
+            cause = str(error) if expected else f"{error!r}; see its log."
+            state = "keeps what was not stored" if self._options.copy else "is unmounted"
+            if lost := [ref for base in self._run.bases.values() for ref in base.notices.unstored]:
+                cause += f" Not stored: {', '.join(lost)}."
+            self._result = KbfsError(
+                f"The folder {state}, but run {self._run.id} could not be reconciled, so "
+                f"`kbfs recover` or the next mount will hold its journal: {cause}"
+            )
+
+    def _ask_to_stop(self) -> None:
+        self._attaching.cancel()
+        self._stop.set()
+
+    async def _await_signal(self, signals: AsyncIterator[int]) -> None:
+        async for number in signals:
+            log.info("%s: unmounting", signal.Signals(number).name)
+            self._ask_to_stop()
+
+    async def _await_parent(self) -> None:
+        await trio.lowlevel.wait_readable(0)
+        self._ask_to_stop()
+
+    async def _accept(self, listener: trio.socket.SocketType, clients: trio.Nursery) -> None:
+        """It does without trio's SocketListener, which asks whether the socket listens. gVisor
+        answers no."""
+        requests = Requests(self._frontend, self._options.uid, self._end)
+        while True:
+            connection, _ = await listener.accept()
+            clients.start_soon(requests.answer, trio.SocketStream(connection))
+
+    async def _end(self) -> Report:
+        self._stop.set()
+        await self._ended.wait()
+        if isinstance(self._result, KbfsError):
+            raise self._result
+        return self._result

@@ -1,0 +1,102 @@
+"""Keeps the writes that the store could not take, and stores them when it can.
+
+A shell ignores the error from `close`, so its user may believe in a write that failed. Each one is
+therefore in the status and the report until it is stored.
+"""
+
+import contextlib
+import logging
+from typing import NamedTuple
+
+from kbfs.core.change import Refusal
+from kbfs.core.errors import Blocked, KbfsError, Refused, Unavailable
+from kbfs.core.wording import why
+from kbfs.frontends.posix.draft import Draft
+from kbfs.run import Ending, Offer, Workspace
+
+log = logging.getLogger(__name__)
+
+_MOST_WAITING = 1024  # each holds up to a chunk in memory, or a descriptor
+
+
+class _Waiting(NamedTuple):
+    ref: str
+    offer: Offer
+    draft: Draft
+    is_whole: bool  # else it is only kept, as a conflict
+
+
+def may_pass(error: KbfsError) -> bool:
+    """Whether the database failed, as in an outage or on a full disk, and did not refuse."""
+    return type(error) in (KbfsError, Unavailable)
+
+
+class Backlog(list[_Waiting]):
+    """The writes that wait, oldest first. Call its methods with the base's lock held."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self._lost: set[str] = set()  # where a write has failed, and its writer may not know
+
+    def lose(self, ref: str, error: KbfsError, *, is_known: bool = False) -> None:
+        """Gives a write up. If it failed the `write` call itself, its writer knows."""
+        log.warning("%r was not stored: %s", ref, error)
+        self._lost.update([] if is_known else [ref])
+        self._workspace.notices.not_stored(ref, f"A write to {ref} was not stored: {why(error)}.")
+
+    def saved(self, ref: str) -> None:
+        """A save has landed, which answers the earlier failures that its writer knew of."""
+        if ref not in self._lost and all(each.ref != ref for each in self):
+            self._workspace.notices.stored(ref)
+
+    def keep(
+        self, ref: str, error: KbfsError, offer: Offer, draft: Draft, *, is_whole: bool
+    ) -> None:
+        """Takes over a draft whose commit has failed."""
+        if len(self) >= _MOST_WAITING:
+            draft.close()
+            return self.lose(ref, error)
+        offer.ending = Ending.WHOLE
+        self.append(_Waiting(ref, offer, draft, is_whole))
+        if ref not in self._lost:
+            sentence = f"A write to {ref} was not stored, and is being tried again: {why(error)}."
+            self._workspace.notices.not_stored(ref, sentence)
+        return None
+
+    async def store(self) -> None:
+        """Goes on until a write fails again."""
+        while self:
+            ref, offer, draft, is_whole = self[0]
+            try:
+                await self._workspace.flush_journal()  # it learns if an unanswered commit landed
+                with contextlib.suppress(Refused, Blocked):  # a conflict or a denial tells of it
+                    if not offer.landed:
+                        await (self._workspace.save(offer) if is_whole else self._log(offer))
+            except KbfsError as error:
+                if may_pass(error):
+                    return
+                self.lose(ref, error)
+            del self[0]
+            draft.close()
+            self.saved(ref)
+
+    def forget(self, node: str) -> None:
+        """The run has unlinked the document, so its writes would have gone with it."""
+        for each in [each for each in self if each.offer.seen.node.id == node]:
+            self.remove(each)
+            each.draft.close()
+            self.saved(each.ref)
+
+    def give_up(self) -> None:
+        while self:
+            ref, _, draft, _ = self.pop()
+            draft.close()
+            self.lose(ref, KbfsError("The store could not take it before the run ended."))
+
+    async def _log(self, offer: Offer) -> None:
+        workspace, node = self._workspace, offer.seen.node
+        path, basis = workspace.path(workspace.place_of(node)), workspace.basis_of(node.id)
+        await workspace.keep(
+            Refusal("unfinished", path, node.id, basis, partial=True), offer.source
+        )

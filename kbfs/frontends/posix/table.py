@@ -1,0 +1,235 @@
+"""Which Folder or File each name of a workspace shows."""
+
+import errno
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from kbfs.core.errors import Errno
+from kbfs.core.nodes import Node, Place
+from kbfs.frontends.posix import lifecycle
+from kbfs.frontends.posix.items import File, FileOrFolder, Folder
+from kbfs.frontends.posix.lifecycle import Turn
+from kbfs.run import Observer, Workspace
+from kbfs.store.source import Source
+
+
+class Table(Observer):
+    """The workspace's nodes as items, under the files that have not been stored yet."""
+
+    def __init__(self, workspace: Workspace, on_retire: Callable[[File], None]) -> None:
+        self.writing: set[File] = set()  # files with a draft
+        self.outdated_at = 0.0  # when a name that has since changed by path was last handed out
+        self._workspace = workspace
+        self._on_retire = on_retire
+        self._unsaved: dict[str, dict[str, File]] = {}  # folder -> name -> file
+        self._folders: dict[str, Folder] = {}
+        self._files: dict[str, File] = {}
+        self.root = self._folder(workspace.base.root)
+        workspace.observe(self)
+
+    # Items by name
+
+    async def lookup(self, place: Place) -> FileOrFolder | None:
+        if place.name not in self.unsaved_in(place.parent):
+            await self._workspace.lookup(place)
+        return self.peek(place)
+
+    async def require(self, place: Place) -> FileOrFolder:
+        if item := await self.lookup(place):
+            return item
+        raise Errno(errno.ENOENT)
+
+    def peek(self, place: Place) -> FileOrFolder | None:
+        """Like `lookup`, for a name that has been looked up or whose folder has been listed."""
+        if file := self.unsaved_in(place.parent).get(place.name):
+            return file
+        node = self._workspace.peek(place)
+        return node and self._item(node)
+
+    def peek_all(
+        self, folder: str, names: Iterable[str]
+    ) -> Iterator[tuple[str, FileOrFolder | None]]:
+        """`peek` for each name of a listing, with a short cut for files that have not changed."""
+        unsaved, files = self.unsaved_in(folder), self._files
+        for name, node in self._workspace.peek_all(folder, names):
+            if node is None or name in unsaved:
+                yield name, unsaved.get(name)
+                continue
+            file = files.get(node.id)
+            if file is None and node.hash:
+                file = files[node.id] = File(node)
+            yield name, file if file and file.node is node else self._item(node)
+
+    def handed_out(self, folder: str) -> None:
+        """Notes that the kernel has been given a name in this folder, which it trusts a while."""
+        if item := self._folders.get(folder):
+            item.handed_out = time.monotonic()
+
+    def folder_above(self, folder: Folder) -> Folder | None:
+        node = self._workspace.node(folder.node.id) or folder.node
+        return self._folders.get(node.place.parent)
+
+    def unsaved_in(self, folder: str) -> dict[str, File]:
+        """The files of a folder that the store does not have yet, by name."""
+        return self._unsaved.get(folder, {})
+
+    def unsaved_files(self) -> list[File]:
+        return [file for names in self._unsaved.values() for file in names.values()]
+
+    def is_unsaved(self, file: File) -> bool:
+        return self.unsaved_in(file.node.place.parent).get(file.node.name) is file
+
+    def place_of(self, file: File) -> Place:
+        return self._workspace.place_of(file.node)
+
+    def is_current(self, file: File) -> bool:
+        return self.peek(self.place_of(file)) is file
+
+    def files_of(self, node: str) -> set[File]:
+        current = self._files.get(node)
+        return {f for f in self.writing if f.node.id == node} | ({current} if current else set())
+
+    def refresh(self, item: FileOrFolder) -> None:
+        """Brings an item's place, mode and time up to date, if it is still the same version."""
+        node = self._workspace.node(item.node.id)
+        if node and (isinstance(item, Folder) or self._shows(item, node)):
+            item.node = node
+
+    def _item(self, node: Node) -> FileOrFolder:
+        if node.is_folder:
+            return self._folder(node)
+        file = self._files.get(node.id)
+        if file is None or not (file.is_dirty or self._shows(file, node)):
+            file = self._files[node.id] = File(node)
+        self.refresh(file)
+        return file
+
+    def _folder(self, node: Node) -> Folder:
+        folder = self._folders.get(node.id)
+        if folder is None:
+            folder = self._folders[node.id] = Folder(node)
+        folder.node = node
+        return folder
+
+    def _shows(self, file: File, node: Node) -> bool:
+        return file.node.is_version(node) and not self._workspace.moved_outside(file.node, node)
+
+    # Changes
+
+    def new_folder(self, node: Node) -> Folder:
+        """The kernel takes an inode that was removed for dead, so a continued folder is new too."""
+        self._folders.pop(node.id, None)
+        return self._folder(node)
+
+    def show_unsaved(self, file: File, place: Place) -> None:
+        self._withdraw(file)
+        file.node = file.node._replace(parent=place.parent, name=place.name)
+        self._unsaved.setdefault(place.parent, {})[place.name] = file
+
+    def keep_name(self, file: File, place: Place) -> None:
+        """Lets a name go on showing a file whose document has moved away from it."""
+        file.old_names += (place,)
+        self._unsaved.setdefault(place.parent, {})[place.name] = file
+
+    def drop_name(self, file: File, place: Place) -> None:
+        file.old_names = tuple(each for each in file.old_names if each != place)
+        del self._unsaved[place.parent][place.name]
+
+    def show(self, file: File, node: Node) -> None:
+        """The file stands for this node and version from now on."""
+        self._withdraw(file)
+        file.node = node
+        self._files[node.id] = file
+
+    def turn(self, file: File, turn: Turn) -> None:
+        """Takes a file to its next stage. No other code changes a stage."""
+        file.stage = lifecycle.after(file.stage, turn)
+        if turn is not Turn.STORED:
+            self._withdraw(file)
+        if turn in (Turn.RETIRE, Turn.FAIL):
+            self._on_retire(file)
+
+    def unlinked(self, node: str) -> None:
+        for file in self.files_of(node):
+            self.turn(file, Turn.UNLINK)
+
+    def emptied(self) -> None:
+        """No name shows what it showed, from the very next call on."""
+        for file in {*self.writing, *self.unsaved_files()}:
+            for place in file.old_names:
+                self.drop_name(file, place)
+            self.unlinked(file.node.id)
+        for file in list(self._files.values()):
+            self.turn(file, Turn.RETIRE)
+
+    def forget(self, folder: str) -> list[File] | None:
+        """Lets go of a folder's files and gives them, unless any is in use."""
+        ids = self._workspace.known_in(folder)
+        files = [file for node in ids if (file := self._files.get(node))]
+        if self.unsaved_in(folder) or not all(file.is_idle for file in files):
+            return None
+        # A file that is still written may have lost its name, and its save needs the node.
+        if any(file.node.parent == folder for file in self.writing):
+            return None
+        if not self._workspace.forget(folder):
+            return None
+        for file in files:
+            del self._files[file.node.id]
+        return files
+
+    def _withdraw(self, file: File) -> None:
+        if self.is_unsaved(file):
+            del self._unsaved[file.node.place.parent][file.node.name]
+        if self._files.get(file.node.id) is file:
+            del self._files[file.node.id]
+
+    # What the workspace tells
+
+    def names_changed(self, folder: str) -> None:
+        if folder in self._folders:
+            self._folders[folder].changed = time.time_ns()
+
+    def taken_back(self, node: str) -> None:
+        for file in self.files_of(node):
+            self.turn(file, Turn.RETIRE)
+
+    def copied_away(self, stored: Node, copy: Node) -> None:
+        for file in self.files_of(stored.id):
+            if file.node.version == stored.version:
+                self.show(file, copy)
+            else:
+                self.turn(file, Turn.RETIRE)
+
+    def folders_merged(self, new: str, stored: str) -> None:
+        if folder := self._folders.pop(new, None):
+            folder.node = folder.node._replace(id=stored)
+            self._folders[stored] = folder
+        for name, file in list(self.unsaved_in(new).items()):
+            if Place(new, name) in file.old_names:
+                self.drop_name(file, Place(new, name))
+                self.keep_name(file, Place(stored, name))
+            else:
+                self.show_unsaved(file, Place(stored, name))
+
+    def unsaved(self) -> dict[Place, Source]:
+        dirty = (file for file in self.writing if file.is_dirty and self.is_current(file))
+        files = [*self.unsaved_files(), *dirty]
+        return {self.place_of(f): f.draft for f in files if f.draft and f.node.kind == "document"}
+
+    async def make_way(
+        self, names: Sequence[str], path: Sequence[Node], doomed: Sequence[Node]
+    ) -> bool:
+        if any(name in self.unsaved_in(node.id) for node, name in zip(path, names, strict=False)):
+            return False
+        busy = {file.node.id for file in self.writing if file.is_dirty}
+        busy |= {file.node.id for file in self.unsaved_files()}  # a hard link has a second name
+        return not any(node.id in busy or self.unsaved_in(node.id) for node in doomed)
+
+    async def changed_by_path(self, nodes: Sequence[Node]) -> None:
+        for node in nodes:
+            if (now := self._workspace.node(node.id)) is None:
+                self.unlinked(node.id)
+            for each in filter(None, (node, now)):
+                if folder := self._folders.get(each.place.parent):
+                    self.names_changed(folder.node.id)
+                    self.outdated_at = max(self.outdated_at, folder.handed_out)

@@ -1,0 +1,155 @@
+"""What surrounds each call of a tool: its turn, its notices, and its errors in a model's words."""
+
+import contextlib
+import dataclasses
+from collections.abc import Awaitable, Callable
+from enum import Enum, auto
+from typing import TypeVar
+
+import trio
+
+from kbfs.core import wording
+from kbfs.core.errors import KbfsError, Refused, Unavailable
+from kbfs.core.records import Checkpoint, Report
+from kbfs.core.remedies import Remedy
+from kbfs.frontends.tools.changing import Documents
+from kbfs.frontends.tools.pages import cut, size_of
+from kbfs.run import LiveRun, Reconciled, RunStatus, Workspace
+
+T = TypeVar("T")
+
+_LONGEST_ERROR = 1500  # bytes
+_ADVICE = {
+    Remedy.LIST_DOCUMENTS: "use list or glob to see what there is",
+    Remedy.RAISE_MAX_SIZE: "put the text into several documents",
+    Remedy.RAISE_TIMEOUT: "simplify the pattern, or search one folder",
+    Remedy.FIXED: "mend it, or set fixed to search for plain text",
+    Remedy.NAME_A_PATH: "name a path in it",
+    Remedy.COPY_AND_REMOVE: "read it, write it to the other base, and delete it",
+    Remedy.FORCE: "delete that first, or choose another name",
+}
+
+
+class Effect(Enum):
+    """What a call does to the run."""
+
+    READS = auto()
+    EDITS = auto()  # on the newest version, which its commit finds out for itself
+    CHANGES = auto()
+
+
+class Calls:
+    """One run's calls. Those that change something take turns, in the order of their arrival."""
+
+    def __init__(self, run: LiveRun, max_bytes: int) -> None:
+        self.run = run
+        self.max_bytes = max_bytes  # of one answer
+        self.documents = Documents(run)
+        self._turn = trio.StrictFIFOLock()
+        self._has_ended = False
+        self._has_news = True  # earlier runs may have left holds
+        self._untold: list[str] = []
+        self._postponed = ""  # notices for which an answer had no room
+        self._waiting: list[str] = []  # what the last checkpoint kept back
+
+    async def perform(self, effect: Effect, work: Callable[[Documents], Awaitable[T]]) -> T:
+        """Does the work of one call. An error keeps its class, and is worded for the model."""
+        if effect is Effect.READS:
+            return await self._perform(effect, work)
+        async with self._turn:
+            return await self._perform(effect, work)
+
+    async def tell(self, effect: Effect, work: Callable[[Documents], Awaitable[str]]) -> str:
+        """Like `perform`, with the notices after the result. After a long one, they wait."""
+        result, news = await self.perform(effect, work), await self.notices()
+        told = f"{result}\n\n[Notice from kbfs]\n{news.rstrip()}" if news else result
+        if size_of(told) > self.max_bytes and 2 * size_of(result) > self.max_bytes:
+            self._postponed += news
+            return result
+        return cut(told, self.max_bytes)
+
+    async def _perform(self, effect: Effect, work: Callable[[Documents], Awaitable[T]]) -> T:
+        self._check_live()
+        try:
+            await self.run.look(now=effect is not Effect.EDITS)
+            with contextlib.suppress(Unavailable):
+                if await self.run.take_in_decisions():
+                    self._has_news = True
+            return await work(self.documents)
+        except KbfsError as error:
+            if isinstance(error, Refused) and error.conflict:
+                self._has_news = True
+                said = await self._news() or "It was refused; read it again, then try again.\n"
+                said = f"{said}{error.details.get('also', '')}".rstrip()
+                raise error.reworded(cut(said, self.max_bytes)) from None
+            raise error.reworded(cut(_for_a_model(error, effect), self.max_bytes)) from None
+
+    async def notices(self) -> str:
+        """What the model has not been told yet. It asks the store only if there can be news."""
+        if not self._has_news:
+            return await self._news()
+        async with self._turn:  # a refusal under way tells of itself
+            return await self._news()
+
+    async def _news(self) -> str:
+        text = ""
+        if self._has_news and not self._has_ended:
+            try:
+                status = await self.run.status(only_new=True)
+            except KbfsError:
+                return ""
+            # The results of the calls have told the rest.
+            text = dataclasses.replace(status, journal=[], notes=[], has_folder=False).text()
+            self._has_news = False
+        untold, self._untold = self._untold + self.documents.landed_late(), []
+        text, self._postponed = self._postponed + text, ""
+        return text + "".join(f"{wording.printable(sentence)}\n" for sentence in untold)
+
+    async def status(self) -> RunStatus:
+        self._check_live()
+        self._untold += self.documents.landed_late()
+        return dataclasses.replace(await self.run.status(), has_folder=False)
+
+    async def checkpoint(self) -> Checkpoint:
+        async def of_base(workspace: Workspace) -> Reconciled:
+            async with workspace.lock:
+                return await workspace.checkpoint()
+
+        async with self._turn:
+            self._check_live()
+            try:
+                done = await self.run.checkpoint(of_base)
+            finally:
+                self._has_news = True
+        self._untold += [each for each in done.notices if each not in self._waiting]
+        self._waiting = done.notices
+        return done
+
+    async def finish(self) -> Report:
+        async with self._turn:
+            self._has_ended = True
+            await self.run.database.try_again()
+            for workspace in self.run.bases.values():
+                if workspace.notices.unstored:
+                    with contextlib.suppress(KbfsError):  # the end meets it again, and tells
+                        await workspace.flush_journal()
+            self.documents.landed_late()
+            return await self.run.finish()
+
+    def _check_live(self) -> None:
+        if self._has_ended:
+            raise KbfsError(f"Run {self.run.id} has ended; its report says what was left open.")
+
+
+def _for_a_model(error: KbfsError, effect: Effect) -> str:
+    if isinstance(error, Unavailable):
+        if effect is Effect.READS:
+            return "The store does not answer. Nothing is lost; try again in a moment."
+        return (
+            "The store does not answer, so this change may not have been made. In a moment, read "
+            "the document to see, and repeat the change if it is missing."
+        )
+    text = error.cause
+    if error.remedy:
+        text = f"{text.removesuffix('.')}; {_ADVICE.get(error.remedy, 'tell the user')}."
+    return wording.shortened(text, _LONGEST_ERROR)

@@ -1,0 +1,140 @@
+"""Finds and reads a run's documents by BASE/PATH, for the tools and their adapters."""
+
+import errno
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import trio
+
+from kbfs.commands import grepping
+from kbfs.core import merge
+from kbfs.core.errors import Errno, Invalid, TooLarge, Unknown
+from kbfs.core.names import Ref, names_in
+from kbfs.core.nodes import Node
+from kbfs.core.passages import Hit, merged
+from kbfs.frontends.tools import texts
+from kbfs.frontends.tools.shown import Shown
+from kbfs.matching import Grepped, Matcher, Options
+from kbfs.run import LiveRun, Wanted, Workspace, documents, paths
+from kbfs.store import ranking
+from kbfs.store.search import OnDocument, Query
+from kbfs.store.source import Source
+
+_MATCHING_SECONDS = 20
+
+
+class Found(NamedTuple):
+    """What has a path in the run."""
+
+    workspace: Workspace
+    ref: Ref
+    node: Node
+
+
+class Reading:
+    """What a run shows, and what its model has been shown."""
+
+    def __init__(self, run: LiveRun) -> None:
+        self.run = run
+        self.shown = Shown()
+
+    def locate(self, path: str) -> tuple[Workspace, Ref]:
+        ref = Ref.parse(path, from_root=True) if names_in(path) else None
+        if ref is None or ref.base not in self.run.bases:
+            wrong = f'There is no base "{ref.base}"' if ref else "The path is empty"
+            bases = ", ".join(self.run.bases)
+            raise Unknown(f"{wrong}. Write a path as BASE/PATH, where BASE is one of: {bases}.")
+        workspace = self.run.bases[ref.base]
+        workspace.check_link()
+        return workspace, ref
+
+    async def find(self, path: str) -> Found:
+        workspace, ref = self.locate(path)
+        if (node := await paths.look_up(workspace, ref)) is None:
+            raise paths.missing(ref)
+        return Found(workspace, ref, node)
+
+    async def children(self, folder: Found) -> dict[str, Node]:
+        workspace, ref, node = folder
+        await paths.check_no_symlink(*folder)
+        if not node.is_folder:
+            raise Errno(errno.ENOTDIR, f"{ref} is a document, not a folder; use read on it.")
+        found = dict(workspace.peek_all(node.id, sorted(await workspace.names(node.id))))
+        return {name: child for name, child in found.items() if child}
+
+    async def check_document(self, found: Found) -> None:
+        await paths.check_no_symlink(*found)
+        if found.node.is_folder:
+            raise paths.is_a_folder(found.ref)
+
+    async def data(self, found: Found) -> bytes:
+        """All of a document. Nothing of it counts as shown until `showed` is called."""
+        await self.check_document(found)
+        if merge.is_too_large(found.node.size):
+            raise TooLarge(
+                f"{found.ref} has {found.node.size:,} bytes, and these tools read and edit at most "
+                f"{merge.MAX_SIZE:,}; grep and append still work on it."
+            )
+        return await found.workspace.contents.whole(found.node.content)
+
+    async def text(self, found: Found) -> str:
+        # Even an attempt lets a deletion be repeated, or a binary document could never be deleted.
+        self.shown.add(found.node, range(0), 1)
+        return texts.shown(found.ref, await self.data(found))
+
+    async def showed(self, found: Found, lines: range, total: int) -> None:
+        """The model gets these of a version's lines. Once it has had all, it knows that version."""
+        async with found.workspace.lock:
+            found.workspace.showed(found.node)
+            if self.shown.add(found.node, lines, total):
+                found.workspace.vouch(found.node)
+                self.shown.known[found.node.id] = found.node
+
+    async def saw(self, path: str, data: bytes | str) -> bool:
+        workspace, ref = self.locate(path)
+        async with workspace.lock:
+            if node := await documents.saw(workspace, ref, data):
+                self.shown.known[node.id] = node
+        return node is not None
+
+    async def named(self, top: Found, wanted: Wanted, found: Callable[[str, Node], None]) -> None:
+        """Hands over what is below a folder, and is no folder, by BASE/PATH."""
+        base = top.ref.base
+        inner = Wanted(lambda prefix: wanted.in_folder(f"{base}/{prefix}"), wanted.needle)
+        await top.workspace.named(
+            top.node, top.ref.path, inner, lambda path, node: found(f"{base}/{path}", node)
+        )
+
+    async def grep(
+        self,
+        top: Found,
+        pattern: str,
+        found: Callable[[Grepped], None],
+        *,
+        fixed: bool,
+        ignore_case: bool,
+    ) -> None:
+        """Hands over the lines that match at or below a path, one at a time, by BASE/PATH. The
+        pattern is as ripgrep takes it."""
+
+        async def search(query: Query, on_document: OnDocument) -> None:
+            async def with_base(path: str, source: Source) -> None:
+                await on_document(f"{top.ref.base}/{path}", source)
+
+            await paths.search(top.workspace, top.ref, query, with_base)
+
+        if "\n" in pattern:  # grep would take each line for a pattern of its own
+            raise Invalid("The pattern has a line break, and no line has; search for one line.")
+        options = Options(fixed=fixed, perl=not fixed, ignore_case=ignore_case)
+        matcher = await trio.to_thread.run_sync(Matcher, pattern, options, _MATCHING_SECONDS)
+        await grepping.grep_by_line(search, matcher, found)
+
+    async def rank(self, tops: Sequence[Found], query: str, limit: int) -> list[Hit]:
+        """The best documents below some folders, each in a base of its own, by BASE/PATH."""
+        areas = {ref.base: await paths.area(workspace, ref) for workspace, ref, _ in tops}
+        among = [await ranking.tally(area, query) for area in areas.values() if len(areas) > 1]
+        answers = []
+        for base, area in areas.items():
+            hits = await ranking.rank(area, query, limit, among=among)
+            answers.append([hit._replace(path=f"{base}/{hit.path}") for hit in hits])
+        return merged(answers)[:limit]
