@@ -121,6 +121,8 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
+    from kbfs.admin.pruning import Pruned
+    from kbfs.admin.scanning import Finding
     from kbfs.api.connecting import connect, connect_async
     from kbfs.api.mounting import AsyncRun, Mount, Run, mount
     from kbfs.api.records import (
@@ -138,15 +140,8 @@ if TYPE_CHECKING:
     from kbfs.api.store import AsyncStore, Store
     from kbfs.api.tool_runs import AsyncToolRun, ToolRun
     from kbfs.api.tooling import Tools, tools
-    from kbfs.commands.exporting import Exported
-    from kbfs.commands.guarding import Finding
-    from kbfs.commands.holds import Confirmed
-    from kbfs.commands.importing import Imported
-    from kbfs.commands.resolving import Resolved
-    from kbfs.commands.restoring import Restored
-    from kbfs.commands.reviewing import Approved, ProposalDetails, ProposedChange
-    from kbfs.commands.sync.commits import Synced, SyncedChange
-    from kbfs.commands.undoing import NotReverted, Reverted, Undone
+    from kbfs.conflicts.holds import Confirmed
+    from kbfs.conflicts.resolving import Resolved
     from kbfs.core.catalog import BaseInfo, LinkInfo, Metrics, Problem, Prunable, Purged
     from kbfs.core.errors import (
         Blocked,
@@ -164,13 +159,18 @@ if TYPE_CHECKING:
     )
     from kbfs.core.members import Member
     from kbfs.core.pages import Entry, Line, Match, Page, RunSummary, Trashed
-    from kbfs.core.passages import Hit
     from kbfs.core.records import Checkpoint, Conflict, Hold, Proposal, Report, RunInfo
     from kbfs.core.remedies import Remedy
     from kbfs.core.tallies import Tally
     from kbfs.frontends.tools.definitions import ToolDefinition, ToolResult
-    from kbfs.matching import Grepped
-    from kbfs.store.pruning import Pruned
+    from kbfs.history.restore import Restored
+    from kbfs.history.undo import NotReverted, Reverted, Undone
+    from kbfs.review.operations import Approved, ProposalDetails, ProposedChange
+    from kbfs.search.matching import Grepped
+    from kbfs.search.passages import Hit
+    from kbfs.sync.commits import Synced, SyncedChange
+    from kbfs.sync.exporting import Exported
+    from kbfs.sync.importing import Imported
 else:
 
     def __getattr__(name: str) -> object:

@@ -19,13 +19,13 @@ import pytest
 import trio
 
 from kbfs import AsyncStore
+from kbfs.admin import bases
 from kbfs.api.session import Session
-from kbfs.commands import documents
 from kbfs.core.names import Ref
-from kbfs.core.sieve import Sieve
+from kbfs.documents import operations
 from kbfs.frontends.daemon import client, places, protocol
 from kbfs.frontends.fuse import mounts
-from kbfs.store import catalog
+from kbfs.search.sieve import Sieve
 from kbfs.store.postgres.backend import Postgres
 from kbfs.store.source import InMemory, read_all
 from tests import forking
@@ -157,7 +157,7 @@ class Store:
         return json.loads(self.cli("--json", *args, **options).stdout)
 
     def seed(self, files, base="kb", agents=("ann", "bob"), **link):
-        self.do(catalog.create_base, base, exist_ok=True)
+        self.do(bases.create_base, base, exist_ok=True)
         for agent in agents:
             self.api(AsyncStore.link, agent, base, **link)
         if len(files) < 20:
@@ -172,21 +172,23 @@ class Store:
 
     def put(self, path, data, base="kb"):
         ref = Ref.parse(f"{base}/{path}")
-        return self.do(documents.put, ref, InMemory(as_bytes(data)), documents.Expected(force=True))
+        return self.do(
+            operations.put, ref, InMemory(as_bytes(data)), operations.Expected(force=True)
+        )
 
     def rm(self, path):
-        self.do(documents.remove, Ref.parse(f"kb/{path}"), recursive=True)
+        self.do(operations.remove, Ref.parse(f"kb/{path}"), recursive=True)
 
     def mv(self, old, new):
-        self.do(documents.move, Ref.parse(f"kb/{old}"), Ref.parse(f"kb/{new}"), force=True)
+        self.do(operations.move, Ref.parse(f"kb/{old}"), Ref.parse(f"kb/{new}"), force=True)
 
     def ls(self, base="kb"):
-        return self.do(documents.listing, Ref.parse(base))
+        return self.do(operations.listing, Ref.parse(base))
 
     def bytes(self, path, version=None, base="kb"):
         async def read(database):
             ref = Ref.parse(f"{base}/{path}")
-            return await read_all((await documents.open_document(database, ref, version)).source)
+            return await read_all((await operations.open_document(database, ref, version)).source)
 
         return self.do(read)
 

@@ -23,8 +23,8 @@ from kbfs.frontends.tools.calls import Effect
 from kbfs.frontends.tools.changing import Documents
 from kbfs.frontends.tools.definitions import check_text
 from kbfs.frontends.tools.pages import Full
-from kbfs.matching import Grepped
 from kbfs.run import Wanted
+from kbfs.search.matching import Grepped
 from kbfs.store.source import read_all
 
 T = TypeVar("T")

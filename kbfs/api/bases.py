@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Literal
 
+from kbfs.admin import bases as catalog
+from kbfs.admin import scanning
+from kbfs.admin.scanning import Finding
 from kbfs.api import checks
 from kbfs.api.session import Methods, operation
-from kbfs.commands import guarding
-from kbfs.commands.guarding import Finding
 from kbfs.core.catalog import BaseInfo, Prunable
 from kbfs.core.errors import Invalid, Unknown
 from kbfs.core.quantities import LARGEST_DOCUMENT, LONGEST_RETENTION
 from kbfs.core.remedies import Remedy
 from kbfs.core.rules import Rules
-from kbfs.store import catalog
 from kbfs.store.messages import BaseSettings
 
 _LONGEST_TERM = 200
@@ -97,7 +97,7 @@ class Bases(Methods):
     ) -> list[Finding]:
         """What a base has stored already that its rules, or else these, would refuse."""
         given = Rules(tuple(_terms(deny, "deny")), bool(block_secrets))
-        return await guarding.scan(
+        return await scanning.scan(
             self._database, checks.text(name, "name"), given if any(given) else None
         )
 

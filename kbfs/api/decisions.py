@@ -7,12 +7,12 @@ from kbfs.api import checks
 from kbfs.api.documents import stream_of
 from kbfs.api.records import ConflictDiffs, Pending
 from kbfs.api.session import Methods, Stream, operation
-from kbfs.commands import holds, resolving
-from kbfs.commands.alerts import Alerts
-from kbfs.commands.holds import Confirmed
-from kbfs.commands.resolving import Keep as Keep
-from kbfs.commands.resolving import Resolved as Resolved
-from kbfs.commands.resolving_many import resolve_many
+from kbfs.conflicts import holds, resolving
+from kbfs.conflicts.alerts import Alerts
+from kbfs.conflicts.holds import Confirmed
+from kbfs.conflicts.resolving import Keep as Keep
+from kbfs.conflicts.resolving import Resolved as Resolved
+from kbfs.conflicts.resolving_many import resolve_many
 from kbfs.core.errors import KbfsError, Unknown
 from kbfs.core.records import Conflict, Hold
 from kbfs.store import comparing, lookups

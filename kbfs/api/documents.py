@@ -10,16 +10,16 @@ import trio
 from kbfs.api import checks
 from kbfs.api.records import Document, Item
 from kbfs.api.session import Methods, Session, Stream, operation
-from kbfs.commands import documents, exporting, importing
-from kbfs.commands.exporting import Exported
-from kbfs.commands.importing import Imported, Progress
-from kbfs.commands.sync import syncing
-from kbfs.commands.sync.commits import Synced
 from kbfs.core.content import CHUNK_SIZE
 from kbfs.core.errors import Invalid
+from kbfs.documents import operations
 from kbfs.store.local import spooled
 from kbfs.store.reader import Reader
 from kbfs.store.source import BATCH_SIZE, InMemory, Source, read_all
+from kbfs.sync import exporting, importing, syncing
+from kbfs.sync.commits import Synced
+from kbfs.sync.exporting import Exported
+from kbfs.sync.importing import Imported, Progress
 
 
 class Documents(Methods):
@@ -28,13 +28,13 @@ class Documents(Methods):
     @operation
     async def documents(self, ref: str) -> list[Item]:
         """Every document at or below BASE[/PATH], however deep."""
-        found = await documents.listing(self._database, checks.ref(ref))
+        found = await operations.listing(self._database, checks.ref(ref))
         return [Item.of(path, node) for path, node in found.items()]
 
     @operation
     async def children(self, ref: str) -> list[Item]:
         """The documents and folders directly in BASE[/FOLDER], by name."""
-        found = await documents.children(self._database, checks.ref(ref))
+        found = await operations.children(self._database, checks.ref(ref))
         return [Item.of(path, node) for path, node in found.items()]
 
     @operation
@@ -44,7 +44,7 @@ class Documents(Methods):
         """The bytes of BASE/PATH together with their version, by default the newest. `id` picks
         a document of that base, whatever its path."""
         where, version = checks.ref(ref), checks.optional_number(version, "version")
-        found = await documents.open_document(
+        found = await operations.open_document(
             self._database, where, version, checks.optional_id(id)
         )
         return Document(found.id, where.path, found.version, await read_all(found.source))
@@ -55,7 +55,7 @@ class Documents(Methods):
     ) -> Stream[bytes]:
         """The bytes of one version in blocks, for a document too large to hold."""
         where, version = checks.ref(ref), checks.optional_number(version, "version")
-        found = await documents.open_document(
+        found = await operations.open_document(
             self._database, where, version, checks.optional_id(id)
         )
         return stream_of(self._session, found.source)
@@ -83,10 +83,12 @@ class Documents(Methods):
         is_bytes = isinstance(data, bytes | bytearray | memoryview)
         if not is_bytes and (isinstance(data, io.TextIOBase) or not hasattr(data, "read")):
             raise checks.wrong_type("data", "bytes (as from text.encode()) or a binary file", data)
-        expected = documents.Expected(expect, force, checks.optional_id(id))
+        expected = operations.Expected(expect, force, checks.optional_id(id))
 
         async def put(source: Source) -> Item:
-            return Item.of(where.path, await documents.put(self._database, where, source, expected))
+            return Item.of(
+                where.path, await operations.put(self._database, where, source, expected)
+            )
 
         if isinstance(data, bytes | bytearray | memoryview):
             return await put(InMemory(bytes(data)))
@@ -104,7 +106,7 @@ class Documents(Methods):
         """Sends a document or folder to the trash, and says how many documents went. It is refused
         unless it has the version `expect` and the `id`, if those are given."""
         expect, id = checks.optional_number(expect, "expect"), checks.optional_id(id)
-        return await documents.remove(
+        return await operations.remove(
             self._database, checks.ref(ref), recursive=recursive, expect=expect, node_id=id
         )
 
@@ -112,14 +114,14 @@ class Documents(Methods):
     async def make_folder(self, ref: str) -> Item:
         """Makes an empty folder, and those above it."""
         where = checks.ref(ref)
-        return Item.of(where.path, await documents.make_folder(self._database, where))
+        return Item.of(where.path, await operations.make_folder(self._database, where))
 
     @operation
     async def move(self, old: str, new: str, *, force: bool = False, id: str | None = None) -> Item:
         """Moves within a base, into `new` if that is a folder or ends in a slash. `force` replaces
         a document."""
         origin, target = checks.ref(old, "old"), checks.ref(new, "new")
-        node, target = await documents.move(
+        node, target = await operations.move(
             self._database, origin, target, force=force, node_id=checks.optional_id(id)
         )
         return Item.of(target.path, node)
@@ -127,7 +129,7 @@ class Documents(Methods):
     @operation
     async def empty(self, base: str) -> int:
         """Sends every document to the trash, closes the base's holds, and says how many went."""
-        return await documents.empty(self._database, checks.text(base, "base"))
+        return await operations.empty(self._database, checks.text(base, "base"))
 
     @operation
     async def import_folder(

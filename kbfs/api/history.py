@@ -6,12 +6,14 @@ from typing import Any
 from kbfs.api import checks
 from kbfs.api.records import Change, Event, RunDetails, Version
 from kbfs.api.session import Methods, Stream, operation
-from kbfs.commands import history, restoring, undoing
-from kbfs.commands.restoring import Restored
-from kbfs.commands.undoing import Undone
 from kbfs.core.pages import Trashed
 from kbfs.core.records import RunInfo
-from kbfs.store import history as stored
+from kbfs.history import events as stored
+from kbfs.history import operations
+from kbfs.history import restore as restoring
+from kbfs.history import undo as undoing
+from kbfs.history.restore import Restored
+from kbfs.history.undo import Undone
 from kbfs.store import lookups, runs
 from kbfs.store.reader import Reader
 
@@ -37,7 +39,7 @@ class History(Methods):
         for base, start in info.bases.items():
             reader = await Reader.open(self._database, base)
             pruned |= start < await stored.horizon(reader)
-            effects = await history.effects_of(reader, info, whole=False)
+            effects = await operations.effects_of(reader, info, whole=False)
             changes += [Change.of(base, effect) for effect in effects]
         changes.sort(key=lambda change: (change.base, change.path))
         conflicts = await self._database.conflicts(run=run, closed_too=True)
@@ -47,12 +49,12 @@ class History(Methods):
     @operation
     async def undone_by(self, run: str) -> RunInfo | None:
         """The run that took this one back, unless that was itself taken back."""
-        return await history.undone_by(self._database, checks.text(run, "run"))
+        return await operations.undone_by(self._database, checks.text(run, "run"))
 
     @operation
     async def versions(self, ref: str, *, id: str | None = None) -> list[Version]:
         """A document's versions, oldest first. It may be in the trash. `id` picks the document."""
-        found = await history.log(self._database, checks.ref(ref), checks.optional_id(id))
+        found = await operations.log(self._database, checks.ref(ref), checks.optional_id(id))
         return [Version(v.version, v.content.size, v.author, v.run, v.at, p) for v, p in found]
 
     @operation
@@ -61,7 +63,7 @@ class History(Methods):
     ) -> Stream[Event]:
         """A base's changes after the revision `since`, in order. With `follow`, it never ends."""
         base, since = checks.text(base, "base"), checks.optional_number(since, "since", checks.INT8)
-        feed = await history.Feed.open(self._database, base, since=since, follow=follow)
+        feed = await operations.Feed.open(self._database, base, since=since, follow=follow)
 
         async def more() -> list[Event] | None:
             if (page := await feed.next_page()) is None:
@@ -74,20 +76,20 @@ class History(Methods):
     async def diff(self, ref: str, old: int | None = None, new: int | None = None) -> str:
         """A unified diff of two versions: by default the newest and the one before it."""
         old, new = checks.optional_number(old, "old"), checks.optional_number(new, "new")
-        return await history.diff_versions(self._database, checks.ref(ref), old, new)
+        return await operations.diff_versions(self._database, checks.ref(ref), old, new)
 
     @operation
     async def diff_run(self, run: str, *, base: str | None = None) -> str:
         """A run as a patch for `patch -p1`."""
         run, base = checks.text(run, "run"), checks.optional_text(base, "base")
-        return await history.diff_run(self._database, run, base)
+        return await operations.diff_run(self._database, run, base)
 
     @operation
     async def trash(self, ref: str) -> list[Trashed]:
         """The deleted documents below BASE[/FOLDER]."""
         return [
             Trashed(node.id, path, node.version, node.size, author, node.placed_by, at)
-            for path, node, author, at in await history.trash(self._database, checks.ref(ref))
+            for path, node, author, at in await operations.trash(self._database, checks.ref(ref))
         ]
 
     @operation

@@ -8,20 +8,21 @@ from typing import Any
 from kbfs.api import checks
 from kbfs.api.records import Change, Pending
 from kbfs.api.session import Methods, operation
-from kbfs.commands import hyperlinks
 from kbfs.core.codec import as_text
 from kbfs.core.errors import Invalid
-from kbfs.core.history import effects
-from kbfs.core.hyperlinks import MOST_TARGETS
 from kbfs.core.merge import is_binary
 from kbfs.core.names import NAME_MAX
 from kbfs.core.pages import Entry, Match, Page, RunSummary, Trashed, any_case, lines_with, page_of
 from kbfs.core.records import Conflict, RunInfo
-from kbfs.core.sieve import sieve_for
+from kbfs.documents import following, naming
+from kbfs.documents.hyperlinks import MOST_TARGETS
+from kbfs.history import events
+from kbfs.history.effects import effects
 from kbfs.run import paths
-from kbfs.store import history, lookups, pages
+from kbfs.search.sieve import sieve_for
+from kbfs.search.sifting import Query
+from kbfs.store import lookups
 from kbfs.store.reader import Reader
-from kbfs.store.search import Query
 from kbfs.store.source import Source, read_all
 
 _LIMIT = 50
@@ -76,7 +77,7 @@ class Pages(Methods):
         if len(wanted) > MOST_TARGETS:
             raise Invalid(f"Those are too many links; give at most {MOST_TARGETS:,}.")
         reader = await Reader.open(self._database, where.base)
-        return await hyperlinks.follow(reader, "/".join(where.names[:-1]), wanted, wiki=wiki)
+        return await following.follow(reader, "/".join(where.names[:-1]), wanted, wiki=wiki)
 
     @operation
     async def browse(
@@ -121,7 +122,7 @@ class Pages(Methods):
         skip = int(_key(after, "([0-9]{1,9})", "0")[0])
         if not 0 < len(text := checks.text(text, "text").strip("/")) <= NAME_MAX:
             return Page([], None)
-        found = await pages.named(
+        found = await naming.named(
             reader, text, anywhere=anywhere, skip=skip, limit=_limit(limit) + 1
         )
         return page_of(found, limit, lambda _: str(skip + limit))
@@ -203,7 +204,7 @@ class Pages(Methods):
         for index in range(int(first), len(bases)):
             reader, room = await Reader.open(self._database, bases[index]), _limit(limit)
             after_node = int(revision), node
-            found = effects(await history.events_by_node(reader, run, after_node, room + 1))
+            found = effects(await events.events_by_node(reader, run, after_node, room + 1))
             folded = (Change.of(bases[index], each) for each in found[:room])
             changes += sorted(folded, key=lambda change: change.path)
             if len(found) > room:

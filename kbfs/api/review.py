@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from kbfs.api import checks
 from kbfs.api.session import Methods, operation
-from kbfs.commands import reviewing
-from kbfs.commands.reviewing import Approved, ProposalDetails
 from kbfs.core.errors import Invalid
 from kbfs.core.records import Proposal
+from kbfs.review import operations
+from kbfs.review.operations import Approved, ProposalDetails
 from kbfs.store import lookups
 
 _LONGEST_REASON = 1000
@@ -37,7 +37,7 @@ class Review(Methods):
         with their diffs."""
         if not isinstance(diffs, slice):
             raise checks.wrong_type("diffs", "a slice", diffs)
-        return await reviewing.show(self._database, _checked(id), diffs)
+        return await operations.show(self._database, _checked(id), diffs)
 
     @operation
     async def approve(
@@ -59,7 +59,7 @@ class Review(Methods):
         chosen = _texts(ids, "ids")
         if (paths, chosen) != (None, None) and not (paths or chosen):
             raise Invalid("No change is chosen; choose one, or reject the proposal.")
-        return await reviewing.approve(
+        return await operations.approve(
             self._database,
             _checked(id),
             only=paths and [path.removeprefix("./").strip("/") or "/" for path in paths],
@@ -73,7 +73,7 @@ class Review(Methods):
         """Closes a proposal, and changes no document. Its agent's runs are told the reason."""
         if len(checks.optional_text(reason, "reason") or "") > _LONGEST_REASON:
             raise Invalid(f"The reason is too long; give at most {_LONGEST_REASON:,} characters.")
-        return await reviewing.reject(self._database, _checked(id), reason or None)
+        return await operations.reject(self._database, _checked(id), reason or None)
 
 
 def _checked(id: int) -> int:

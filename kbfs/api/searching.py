@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 
 from kbfs.api import checks
 from kbfs.api.session import Methods, operation
-from kbfs.commands import grepping
-from kbfs.core.globs import PathFilter
-from kbfs.core.passages import MOST_HITS, Hit
 from kbfs.core.tallies import Tally
-from kbfs.matching import Grepped, Matcher, Options
 from kbfs.run import paths
-from kbfs.store import index, ranking
+from kbfs.search import grepping, ranking
+from kbfs.search.globs import PathFilter
+from kbfs.search.matching import Grepped, Matcher, Options
+from kbfs.search.passages import MOST_HITS, Hit
+from kbfs.store import index
 from kbfs.store.reader import Reader
 
 

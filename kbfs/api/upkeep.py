@@ -1,14 +1,14 @@
 """Pruning, erasing and verifying. Only the store's owner may do these."""
 
 from kbfs import settings
+from kbfs.admin import pruning
+from kbfs.admin.pruning import Pruned
 from kbfs.api import checks
 from kbfs.api.session import Methods, operation
 from kbfs.core.catalog import Problem, Purged
 from kbfs.core.errors import Unknown
 from kbfs.core.remedies import Remedy
 from kbfs.run.command import command
-from kbfs.store import pruning
-from kbfs.store.pruning import Pruned
 from kbfs.store.reader import Reader
 
 

@@ -91,7 +91,7 @@ def distill(
         raise click.UsageError("Give either --target FILE or --document BASE/PATH.")
     libraries.require("distill")
     from kbfs.api.connecting import connect
-    from kbfs.cli.review import Review
+    from kbfs.cli.distill_review import Review
     from kbfs.core.terms import separated
     from kbfs.distill import block, repository
     from kbfs.distill import sources as reading

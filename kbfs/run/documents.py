@@ -2,7 +2,7 @@
 
 Each function changes one run's workspace, whose lock its caller holds. As in any run, a write is
 committed at once, and a move or a removal goes into the journal. A command outside a run is a run
-of its own, which commits that journal before it ends (`commands/documents.py`).
+of its own, which commits that journal before it ends (`documents/operations.py`).
 
 A change has three steps:
 

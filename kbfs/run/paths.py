@@ -13,8 +13,8 @@ from kbfs.core.plan import step_for
 from kbfs.core.remedies import Remedy
 from kbfs.core.steps import Create, Restore, Step, Update
 from kbfs.run.workspace import Workspace
+from kbfs.search import sifting as finder
 from kbfs.store import guard
-from kbfs.store import search as finder
 from kbfs.store.area import Area, folders_below
 from kbfs.store.contents import Contents
 from kbfs.store.reader import Reader

@@ -6,7 +6,7 @@ from starlette.responses import Response
 
 from kbfs import Hit, Page
 from kbfs.core.pages import page_of
-from kbfs.core.passages import MOST_HITS
+from kbfs.search.passages import MOST_HITS
 from kbfs.web.visit import Visit
 
 # Up to this many documents, looking inside every name is as quick as an index.

@@ -6,8 +6,8 @@ from typing import Any
 from starlette.responses import Response
 
 from kbfs import BaseInfo, Denied, Invalid, KbfsError, LinkInfo, Refused, Remedy
+from kbfs.admin.retention import what_it_erases
 from kbfs.core import quantities
-from kbfs.core.retention import what_it_erases
 from kbfs.core.terms import separated, squashed
 from kbfs.core.wording import count
 from kbfs.web import fields, urls

@@ -11,7 +11,7 @@ import pytest
 import trio
 
 import kbfs
-from kbfs.commands import alerts
+from kbfs.conflicts import alerts
 from kbfs.store.calls import Database
 from tests.support import KBFS, call, wait_for
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kbfs.core.sieve import sieve_for
+from kbfs.search.sieve import sieve_for
 
 PIECES = [*"aabbsSé.*+?|()^$[]{}\\ \n", "{2}", "{,1}", "[ab]", "[^]a]", "[[:alpha:]]", r"\.", r"\w"]
 LINES = st.text("aabbsS\u017féÉ.(]{|\\ ", max_size=5)

@@ -9,8 +9,8 @@ import pytest
 from click.testing import CliRunner
 
 from kbfs import connect
+from kbfs.cli.distill_review import Review
 from kbfs.cli.main import kbfs
-from kbfs.cli.review import Review
 from kbfs.core.errors import KbfsError, Refused
 from tests.support import KBFS
 

@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from kbfs import AsyncStore
-from kbfs.commands import documents
+from kbfs.admin import pruning
 from kbfs.core.errors import KbfsError, Refused
 from kbfs.core.names import Ref
-from kbfs.store import pruning
+from kbfs.documents import operations
 from kbfs.store.postgres.backend import Postgres
 from kbfs.store.reader import Reader
 from kbfs.store.source import InMemory
@@ -59,8 +59,8 @@ def test_a_refused_write_keeps_its_bytes_beside_gc(store, with_default, level, f
 
     async def write():
         with pytest.raises(Refused):
-            source, stale = InMemory(b"refused"), documents.Expected(version=7)
-            await documents.put(database, Ref.parse("kb/f"), source, stale)
+            source, stale = InMemory(b"refused"), operations.Expected(version=7)
+            await operations.put(database, Ref.parse("kb/f"), source, stale)
 
     async def sweep():
         await pruning.sweep(Reader(database, reader.base))
@@ -95,8 +95,8 @@ def test_writers_that_meet_all_land(store, with_default, level):
     database = with_default("default_transaction_isolation", level)
 
     def write(n):
-        source, new = InMemory(b"x"), documents.Expected(force=True)
-        return call(documents.put, database, Ref.parse(f"kb/{n}"), source, new)
+        source, new = InMemory(b"x"), operations.Expected(force=True)
+        return call(operations.put, database, Ref.parse(f"kb/{n}"), source, new)
 
     with ThreadPoolExecutor(6) as threads:
         list(threads.map(write, range(30)))
@@ -109,8 +109,8 @@ def test_work_that_outlasts_the_databases_time_limit_is_done(store, with_default
     database = with_default(setting, "100ms")
     waited = f"select {WAITING} and now() - query_start > '300ms'"
     with ThreadPoolExecutor() as threads, holding(store, BASE_LOCK):
-        source, forced = InMemory(b"2"), documents.Expected(force=True)
-        written = threads.submit(call, documents.put, database, Ref.parse("kb/f"), source, forced)
+        source, forced = InMemory(b"2"), operations.Expected(force=True)
+        written = threads.submit(call, operations.put, database, Ref.parse("kb/f"), source, forced)
         wait_for(lambda: store.sql(waited))
     assert (written.result().version, store.text("f")) == (2, "2")
     with ThreadPoolExecutor() as threads, holding(store, BASE_LOCK):

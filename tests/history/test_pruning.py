@@ -8,12 +8,12 @@ from datetime import UTC, datetime
 import pytest
 
 from kbfs import AsyncStore
-from kbfs.commands.resolving import resolve
+from kbfs.admin import pruning
+from kbfs.conflicts.resolving import resolve
 from kbfs.core.change import Changeset
 from kbfs.core.errors import Denied, Refused
 from kbfs.core.steps import Update
 from kbfs.run.command import command
-from kbfs.store import pruning
 from kbfs.store.contents import upload
 from kbfs.store.reader import Reader
 from kbfs.store.source import InMemory

@@ -1,6 +1,6 @@
 import pytest
 
-from kbfs.commands.resolving import resolve
+from kbfs.conflicts.resolving import resolve
 from kbfs.core.errors import KbfsError, Refused
 from tests.model.driver import FLAGS, Driver
 from tests.support import TEXT

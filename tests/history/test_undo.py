@@ -2,11 +2,11 @@
 
 import pytest
 
-from kbfs.commands import documents
-from kbfs.commands.restoring import restore
-from kbfs.commands.undoing import undo
 from kbfs.core.errors import KbfsError, Refused
 from kbfs.core.names import Ref
+from kbfs.documents import operations
+from kbfs.history.restore import restore
+from kbfs.history.undo import undo
 from tests.support import TEXT
 
 
@@ -94,7 +94,7 @@ def test_a_document_comes_back_though_its_folder_went_or_was_made_anew(store):
 def test_an_empty_a_confirmed_hold_and_an_import_can_be_undone(store):
     store.seed({f"d/{n}": str(n) for n in range(20)})
     imported, before = last_run(store), ids(store)
-    store.do(documents.empty, "kb")
+    store.do(operations.empty, "kb")
     store.do(undo, last_run(store))
     assert ids(store) == before
     run = store.turn("rm -r d")

@@ -18,12 +18,12 @@ from hypothesis.stateful import (
 )
 
 from kbfs import AsyncStore
-from kbfs.commands import reviewing
-from kbfs.commands.exporting import export_base
-from kbfs.commands.history import diff_run
-from kbfs.commands.undoing import undo
 from kbfs.core.errors import KbfsError
+from kbfs.history.operations import diff_run
+from kbfs.history.undo import undo
+from kbfs.review import operations
 from kbfs.store.reader import Reader
+from kbfs.sync.exporting import export_base
 from tests.model.driver import FLAGS, PATHS, START, Driver
 from tests.support import EXAMPLES, call, tree
 
@@ -188,7 +188,7 @@ class Reviewed(Alone):
     @rule()
     def reject(self):
         for proposal in self.end():
-            self.store.do(reviewing.reject, proposal, None)
+            self.store.do(operations.reject, proposal, None)
         assert self.stored() == self.before
         shutil.rmtree(self.local)
         shutil.copytree(self.original, self.local)
@@ -200,7 +200,7 @@ class Reviewed(Alone):
         return report.proposals
 
     def finish(self):
-        done = [self.store.do(reviewing.approve, proposal) for proposal in self.end()]
+        done = [self.store.do(operations.approve, proposal) for proposal in self.end()]
         assert [each for each in done if each.conflicts or each.left_out] == []
         self.check_tree()
         if len(done) == 1:

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from kbfs.admin import bases
 from kbfs.frontends.daemon import client
-from kbfs.store import catalog
 from kbfs.store.reader import Reader
 from tests.model.driver import Driver
 from tests.support import errno_of, tree, wait_for
@@ -99,7 +99,7 @@ def test_writes_that_settle_a_long_journal_each_survey_only_their_part(store, mo
 
 def test_an_import_into_small_tables_does_not_read_the_base_for_each_step(store):
     for number in range(300):
-        store.do(catalog.create_base, f"empty{number}")
+        store.do(bases.create_base, f"empty{number}")
     store.sql("analyze")
     store.seed({f"{n // 100}/{n}": "" for n in range(3000)})
     counts = "select n_tup_ins, idx_tup_fetch from pg_stat_user_tables where relname = 'nodes'"

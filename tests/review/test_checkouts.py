@@ -9,8 +9,8 @@ import sys
 import pytest
 
 import kbfs
-from kbfs.commands.checkout.ignoring import GitIgnore
-from kbfs.commands.listing import listed
+from kbfs.sync.checkout.ignoring import GitIgnore
+from kbfs.sync.listing import listed
 from tests.review.sources import Source, ids
 from tests.support import call, tree
 
@@ -306,7 +306,7 @@ def test_what_git_cannot_read_is_no_licence_to_store_or_delete(store, source):
     # Root reads everything, unless it gives up these rights.
     prefix = () if os.getuid() else ("setpriv", "--bounding-set=-dac_override,-dac_read_search")
     code = (
-        "import pathlib, trio; from kbfs.commands.listing import listed\n"
+        "import pathlib, trio; from kbfs.sync.listing import listed\n"
         "async def main():\n"
         "    async with listed(pathlib.Path('d'), git=True) as listing:\n"
         "        print(listing.is_whole, *listing.skipped, *listing.ignored)\n"

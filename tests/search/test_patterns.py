@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import kbfs
-from kbfs.core.globs import NamePattern
 from kbfs.frontends.tools.globs import Glob
-from kbfs.matching import Matcher, Options
+from kbfs.search.globs import NamePattern
+from kbfs.search.matching import Matcher, Options
 
 TEXT = """TODO: call 555-1234
 a todo, and the letter d

@@ -6,7 +6,7 @@ import pytest
 
 import kbfs
 from kbfs.core.content import CHUNK_SIZE
-from kbfs.core.passages import Sought, best_passage
+from kbfs.search.passages import Sought, best_passage
 
 ENGLISH = "This is one of the notes, and it is for the team.\n"
 PORTUGUESE = "Esta é uma nota que serve para a equipe de um projeto com prazo.\n"

@@ -12,20 +12,20 @@ from typing import Any
 
 import trio
 
-from kbfs.commands.documents import open_document
 from kbfs.core.errors import Denied, KbfsError, Unknown
-from kbfs.core.globs import PathFilter
 from kbfs.core.names import Ref
 from kbfs.core.nodes import Node
 from kbfs.core.records import Report
-from kbfs.core.sieve import Sieve
 from kbfs.core.tallies import Tally
+from kbfs.documents.operations import open_document
 from kbfs.frontends.daemon import protocol
 from kbfs.run import Frontend, Workspace, documents, paths
 from kbfs.run.documents import Expected
-from kbfs.store import ranking
+from kbfs.search import ranking
+from kbfs.search.globs import PathFilter
+from kbfs.search.sieve import Sieve
+from kbfs.search.sifting import Query
 from kbfs.store.local import spooled
-from kbfs.store.search import Query
 from kbfs.store.source import InMemory, Source, blocks, read_all
 
 log = logging.getLogger(__name__)

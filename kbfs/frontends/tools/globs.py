@@ -4,7 +4,7 @@ import re
 from itertools import takewhile
 
 from kbfs.core.errors import Invalid
-from kbfs.core.globs import NamePattern, alternatives
+from kbfs.search.globs import NamePattern, alternatives
 
 _Part = NamePattern | None  # None stands for any number of folders
 

@@ -6,18 +6,17 @@ from typing import NamedTuple
 
 import trio
 
-from kbfs.commands import grepping
 from kbfs.core import merge
 from kbfs.core.errors import Errno, Invalid, TooLarge, Unknown
 from kbfs.core.names import Ref, names_in
 from kbfs.core.nodes import Node
-from kbfs.core.passages import Hit, merged
 from kbfs.frontends.tools import texts
 from kbfs.frontends.tools.shown import Shown
-from kbfs.matching import Grepped, Matcher, Options
 from kbfs.run import LiveRun, Wanted, Workspace, documents, paths
-from kbfs.store import ranking
-from kbfs.store.search import OnDocument, Query
+from kbfs.search import grepping, ranking
+from kbfs.search.matching import Grepped, Matcher, Options
+from kbfs.search.passages import Hit, merged
+from kbfs.search.sifting import OnDocument, Query
 from kbfs.store.source import Source
 
 _MATCHING_SECONDS = 20

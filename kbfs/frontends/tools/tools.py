@@ -11,8 +11,6 @@ from kbfs.core.content import Content
 from kbfs.core.errors import Invalid, KbfsError, Unknown
 from kbfs.core.names import Ref, names_in
 from kbfs.core.nodes import Node
-from kbfs.core.passages import MOST_HITS
-from kbfs.core.queries import exact_parts
 from kbfs.core.wording import count, printable, shortened
 from kbfs.frontends.tools import pages, texts
 from kbfs.frontends.tools.calls import Calls, Effect
@@ -20,8 +18,10 @@ from kbfs.frontends.tools.definitions import ToolDefinition, ToolResult, checked
 from kbfs.frontends.tools.globs import Glob
 from kbfs.frontends.tools.pages import Full, Page
 from kbfs.frontends.tools.reading import Found
-from kbfs.matching import Grepped
 from kbfs.run import Wanted, paths
+from kbfs.search.matching import Grepped
+from kbfs.search.passages import MOST_HITS
+from kbfs.search.queries import exact_parts
 
 P = ParamSpec("P")
 

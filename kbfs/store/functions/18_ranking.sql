@@ -6,7 +6,7 @@
 -- tally: the number of documents, their total length, and how many have each part.
 --
 -- An exact part is a phrase, or a term such as C++. The index has no positions, so the store gives
--- the documents that have its words as candidates, and the client reads them (store/ranking.py).
+-- the documents that have its words as candidates, and the client reads them (search/ranking.py).
 
 create or replace function kbfs.words_of(p_text text) returns table (word text)
 language sql immutable as $$

@@ -1,0 +1,1 @@
+"""What the store's owner sets up and looks after: bases, links, members and upkeep."""

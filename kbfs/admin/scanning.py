@@ -1,0 +1,97 @@
+"""A base's rules, for what comes back from its history, and for what it has already."""
+
+from collections.abc import AsyncIterator
+from typing import Literal, NamedTuple
+
+from kbfs.core.content import Content
+from kbfs.core.errors import Blocked, Invalid
+from kbfs.core.nodes import Node
+from kbfs.core.remedies import Remedy
+from kbfs.core.rules import Breach, Rules
+from kbfs.history import events
+from kbfs.history.effects import NodeEvent
+from kbfs.store import guard
+from kbfs.store.calls import Database
+from kbfs.store.contents import Contents
+from kbfs.store.reader import Reader
+from kbfs.store.source import batches
+
+_PAGE = 2000
+
+Where = Literal["document", "history", "trash", "conflict", "proposal"]
+
+
+class Finding(NamedTuple):
+    """Something stored that a base's rules would refuse."""
+
+    path: str
+    where: Where
+    version: int | None
+    conflict: int | None
+    line: int | None  # None if it is in the name
+    rule: str
+    proposal: int | None = None  # if it is in one; a live run's changes have none yet
+
+
+async def check_return(reader: Reader, node: Node, path: str) -> None:
+    """Holds the rules against a name and bytes that are about to be live again."""
+    try:
+        guard.check_name(reader.rules, node.name)
+        if reader.rules and not node.is_folder:
+            await guard.check_content(reader.rules, Contents(reader).source(node.content))
+    except Blocked as error:
+        raise Blocked(error.rule, error.line, path) from None
+
+
+async def scan(database: Database, base: str, rules: Rules | None) -> list[Finding]:
+    reader = await Reader.open(database, base)
+    if (rules := rules or reader.rules) is None:
+        raise Invalid(f"{base} has no rules to look for.").advising(Remedy.GIVE_RULES)
+    contents, known = Contents(reader), dict[Content, list[Breach]]()
+
+    async def breaches(content: Content) -> list[Breach]:
+        if content not in known:
+            known[content] = await guard.breaches(rules, contents.source(content))
+        return known[content]
+
+    hits: dict[tuple[str, int | str, int | None, str], NodeEvent] = {}
+    async for event in _events(reader, contents):
+        node = event.after
+        if rule := guard.against_name(rules, node.name):
+            hits[node.id, node.name, None, rule] = event
+        for rule, line in await breaches(node.content) if node.hash else ():
+            hits[node.id, node.version, line, rule] = event
+    tree = await reader.tree(reader.base.root.id) if hits else {}
+    live = {node.id: (path, node) for path, node in tree.items()}
+    found = []
+    for (node_id, which, at, rule), event in hits.items():
+        path, now = live.get(node_id, (event.path, None))
+        where: Where = "trash"
+        if now:
+            where = "document" if which in (now.name, now.version) else "history"
+        path = event.path if at is None and where == "history" else path
+        found.append(Finding(path, where, event.after.version if at else None, None, at, rule))
+    for conflict in await database.conflicts(base=base, closed_too=True):
+        for name in f"{conflict.path}/{conflict.target or ''}".split("/"):
+            if rule := guard.against_name(rules, name):
+                found.append(Finding(conflict.path, "conflict", None, conflict.id, None, rule))
+        for rule, line in await breaches(conflict.refused) if conflict.refused else ():
+            found.append(Finding(conflict.path, "conflict", None, conflict.id, line, rule))
+    for number, change in await reader.database.proposed(reader.base.id):
+        path = change.target_path or change.path
+        rule = guard.against_name(rules, change.target.name) if change.target else None
+        lines = await breaches(change.content) if change.content else []
+        for why, at in [(rule, None), *lines] if rule else lines:
+            found.append(Finding(path, "proposal", None, None, at, why, number or None))
+    return sorted(found, key=lambda f: (f.where != "document", f.path, f.version or 0, f.line or 0))
+
+
+async def _events(reader: Reader, contents: Contents) -> AsyncIterator[NodeEvent]:
+    """All the history, with its small documents fetched many at a time."""
+    after = 0, events.LAST_ID
+    while page := await events.events(reader, after=after, limit=_PAGE):
+        after = page[-1].revision, page[-1].after.id
+        for batch in batches((e for e in page if e.action != "erase"), lambda e: e.after.size):
+            await contents.fetch_small(event.after for event in batch)
+            for event in batch:
+                yield event

@@ -1,1 +1,0 @@
-"""Reads and changes made at once, outside any mount."""

@@ -1,0 +1,1 @@
+"""What waits for a person after a run: conflicts and holds."""

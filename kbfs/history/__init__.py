@@ -1,0 +1,1 @@
+"""What has happened to a base, and how it is brought back: logs, diffs, undo and restore."""

@@ -1,0 +1,109 @@
+"""Brings back a version, a deleted document or a folder."""
+
+import errno
+import time
+from dataclasses import dataclass, field
+
+from kbfs.admin.scanning import check_return
+from kbfs.core.change import Changeset
+from kbfs.core.errors import Errno, Refused, Unknown
+from kbfs.core.names import Ref
+from kbfs.core.nodes import Node
+from kbfs.core.remedies import Remedy
+from kbfs.core.steps import Restore, Step, Update
+from kbfs.history import events, restore_plan
+from kbfs.run import paths
+from kbfs.run.command import command
+from kbfs.store.calls import Database
+from kbfs.store.contents import Contents, same_bytes
+from kbfs.store.planning import retry_on_race
+from kbfs.store.writer import Writer
+
+
+@dataclass(frozen=True)
+class Restored:
+    """What a restore brought back."""
+
+    run: str
+    restored: list[str] = field(default_factory=list)  # the documents' paths
+    left: list[str] = field(default_factory=list)  # in the trash, as their names are taken
+    id: str | None = None  # of the one document, if it was one
+    version: int | None = None
+
+
+async def restore(
+    database: Database,
+    ref: Ref,
+    *,
+    version: int | None = None,
+    expect: int | None = None,
+    node: str | None = None,
+) -> Restored:
+    """`node` picks a document of the trash by its id, and `ref` is then where it goes."""
+    seen = expect
+
+    async def attempt() -> Restored:
+        nonlocal seen
+        found = await _find(writer, ref, node)
+        if found.is_folder:
+            if version is not None or expect is not None:
+                raise paths.is_a_folder(ref)
+            return await _restore_folder(writer, ref)
+        # A second attempt must not pass over the write that made the first one fail.
+        seen = found.version if seen is None else seen
+        if found.version != seen:
+            raise Refused(
+                f"{ref} is at version {found.version}; look at it, then try again.",
+                version=found.version,
+            )
+        return await _restore_document(writer, ref, found, version)
+
+    async with command(database, ref.base, "restore") as writer:
+        return await retry_on_race(attempt)
+
+
+async def _find(writer: Writer, ref: Ref, node: str | None) -> Node:
+    if node is None:
+        return await paths.find_anything(writer, ref)
+    found = (await writer.survey([node])).nodes.get(node)
+    if found is None or found.live or found.is_folder:
+        raise Unknown(f"The trash has no document {node}.").advising(
+            Remedy.LIST_TRASH, base=ref.base
+        )
+    return found
+
+
+async def _restore_document(writer: Writer, ref: Ref, node: Node, version: int | None) -> Restored:
+    if node.live and version is None:
+        raise Errno(errno.EEXIST, f"{ref} is not deleted.").advising(Remedy.PICK_VERSION)
+    steps: list[Step] = []
+    step = Update.of(node)
+    if version is not None:
+        content, contents = await paths.version(writer, ref, node, version), Contents(writer)
+        kinds = {e.after.version: e.after.kind for e in await events.events(writer, node=node.id)}
+        same = await same_bytes(contents.source(content), contents.source(node.content))
+        if not same or kinds[version] != node.kind:
+            step = step._replace(kind=kinds[version], content=content.hash, mtime=time.time_ns())
+        elif node.live:
+            return Restored(writer.run, id=node.id, version=node.version)
+    returning = node._replace(name="")  # a new name is checked where its place is made
+    if version is not None:
+        returning = returning._replace(hash=content.hash, size=content.size)
+    await check_return(writer, returning, str(ref))
+    if not node.live:
+        steps, place = await paths.reopen(writer, ref)
+    steps.append(step if node.live else Restore(step._replace(target=place)))
+    stored = (await writer.commit(Changeset(steps))).nodes[node.id]
+    return Restored(writer.run, [ref.path], id=stored.id, version=stored.version)
+
+
+async def _restore_folder(writer: Writer, ref: Ref) -> Restored:
+    chosen = restore_plan.choose(await writer.trash(ref.names), ref.path)
+    places = restore_plan.places(chosen).values()
+    survey = await writer.survey(places=places)
+    steps, left = restore_plan.plan_restore(chosen, filter(survey.occupant, places))
+    for path in steps if writer.rules else ():
+        await check_return(writer, chosen[path], f"{ref.base}/{path}")
+    if steps:
+        await writer.commit(Changeset(list(steps.values()), quiet=True))
+    return Restored(writer.run, [path for path in steps if not chosen[path].is_folder], left)

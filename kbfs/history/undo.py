@@ -1,0 +1,190 @@
+"""Takes back what a run did, on all its bases in one transaction."""
+
+import contextlib
+import time
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import trio
+
+from kbfs.core import merge
+from kbfs.core.appending import taken_back
+from kbfs.core.change import Blobs, Changeset
+from kbfs.core.content import Content
+from kbfs.core.errors import Blocked, Refused
+from kbfs.core.nodes import Kind, Node, Place
+from kbfs.core.plan import Survey
+from kbfs.core.remedies import Remedy
+from kbfs.core.steps import Restore, Step, Update
+from kbfs.history.effects import Effect
+from kbfs.history.operations import effects_of
+from kbfs.history.undo_plan import NO_WAY_BACK, Left, Reversal, journal_of, plan_undo, reverse
+from kbfs.run.command import command_on
+from kbfs.store import guard, lookups
+from kbfs.store.calls import Database
+from kbfs.store.contents import Contents, upload
+from kbfs.store.planning import retry_on_race
+from kbfs.store.reader import Also, Reader
+from kbfs.store.source import InMemory
+from kbfs.store.writer import Writer, commit_together
+
+
+class Reverted(NamedTuple):
+    """One change that an undo made."""
+
+    base: str
+    path: str
+    kind: Kind
+    action: str
+
+
+class NotReverted(NamedTuple):
+    """One change that an undo had to leave, with the reason."""
+
+    base: str
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Undone:
+    """What an undo did, or would do."""
+
+    undone: str
+    run: str | None  # the undo's own, by which it can be undone
+    changes: list[Reverted] = field(default_factory=list)
+    left: list[NotReverted] = field(default_factory=list)
+
+
+async def undo(database: Database, run_id: str, *, dry_run: bool = False) -> Undone:
+    run = await lookups.run(database, run_id)
+    if run.state == "running":
+        raise Refused(f"Run {run_id} has not ended.").advising(Remedy.RECOVER)
+    readers = [await Reader.open(database, name) for name in run.bases]
+    effects = {reader.base.name: await effects_of(reader, run) for reader in readers}
+    readers = [reader for reader in readers if effects[reader.base.name]]
+    if not readers:
+        return Undone(run_id, None)
+
+    async def attempt() -> Undone:
+        undone, changes = Undone(run_id, None), []
+        for reader in readers:
+            change = await _Undo(reader, effects[reader.base.name], undone).plan()
+            if isinstance(reader, Writer) and change.steps:
+                changes.append((reader, change))
+        if not changes:
+            return undone
+        await commit_together(changes)
+        return replace(undone, run=changes[0][0].run)
+
+    async with contextlib.AsyncExitStack() as stack:
+        if not dry_run:
+            bases = [reader.base.name for reader in readers]
+            readers = [
+                *await stack.enter_async_context(command_on(database, bases, f"undo {run_id}"))
+            ]
+        return await retry_on_race(attempt)
+
+
+class _Undo:
+    """One base's part. Given only a reader, it stores nothing."""
+
+    def __init__(self, reader: Reader, effects: list[Effect], result: Undone) -> None:
+        self._reader = reader
+        self._contents = Contents(reader)
+        self._effects = {effect.last.after.id: effect for effect in effects}
+        self._result = result
+        self._blobs = Blobs()
+        self._merged: set[str] = set()
+
+    async def plan(self) -> Changeset:
+        survey = await self._survey()
+        wanted, left = {}, {}
+        for node, effect in self._effects.items():
+            try:
+                if now := survey.nodes.get(node):
+                    wanted[node] = await self._merge(await self._checked(reverse(effect, now), now))
+            except Blocked as error:
+                left[node] = error.reason
+            except Left as why:
+                left[node] = str(why)
+        journal = journal_of(wanted.values(), survey.nodes)
+        asked: set[Place] = set()
+        while True:
+            # No name is taken in a folder of the trash.
+            live = {node.id for node in survey.nodes.values() if node.live}
+            if more := {e.target for e in journal if e.target and e.target.parent in live} - asked:
+                found = await self._reader.survey({place.parent for place in more}, more)
+                survey, asked = (
+                    Survey({**found.nodes, **survey.nodes}, survey.children),
+                    asked | more,
+                )
+            if not journal.merge_twins(survey.occupant):
+                break
+        undoing = plan_undo(wanted, journal, survey)
+        self._report(undoing.steps, left | undoing.left)
+        return Changeset(undoing.steps, self._blobs, quiet=True)
+
+    async def _survey(self) -> Survey:
+        effects = self._effects.values()
+        parents = {e.first.before.parent for e in effects if e.first.before}
+        return await self._reader.survey(
+            {*self._effects, *filter(None, parents)},
+            also=Also(folders=[e.last.after.id for e in effects if e.last.after.is_folder]),
+        )
+
+    async def _checked(self, reversal: Reversal, now: Node) -> Reversal:
+        """Holds the rules against whatever would be new to the base as it stands."""
+        wanted, rules = reversal.wanted, self._reader.rules
+        if rules and wanted.live:
+            if not now.live or wanted.name != now.name:
+                guard.check_name(rules, wanted.name)
+            if wanted.hash and (not now.live or wanted.hash != now.hash):
+                await guard.check_content(rules, self._contents.source(wanted.content))
+        return reversal
+
+    async def _merge(self, reversal: Reversal) -> Node:
+        wanted, whole = reversal.wanted, self._contents.whole
+        if not reversal.merges:
+            return wanted
+        if merge.is_too_large(wanted.size, *(c.size for pair in reversal.merges for c in pair)):
+            raise Left("it was edited since, and is too large to merge")
+        text = stored = await whole(wanted.content)
+        for after, before in reversal.merges:
+            sides = await whole(before), await whole(after), text
+            merged = await trio.to_thread.run_sync(taken_back, *sides)
+            if merged is None:
+                raise Left("it was edited since, and the two edits clash")
+            text = merged
+        if text == stored:
+            return wanted
+        self._merged.add(wanted.id)
+        content = Content.of(text)
+        if isinstance(self._reader, Writer):
+            content = await upload(self._reader, InMemory(text), self._blobs)
+        return wanted._replace(hash=content.hash, size=content.size, mtime=time.time_ns())
+
+    def _action(self, step: Step) -> str:
+        if not isinstance(step, Update):
+            return "restore" if isinstance(step, Restore) else "delete"
+        if step.content:
+            return "merge" if step.node in self._merged else "write"
+        return "move" if step.target else "attributes"
+
+    def _report(self, steps: list[Step], left: dict[str, str]) -> None:
+        base, changes = self._reader.base.name, []
+        for step in steps:
+            effect = self._effects.get(step.node)
+            if effect is None:
+                continue  # a folder that comes back for what is in it
+            update = step.update if isinstance(step, Restore) else step
+            moves = isinstance(update, Update) and update.target
+            path = effect.first.old_path if moves else effect.last.path
+            changes.append(Reverted(base, path, effect.last.after.kind, self._action(step)))
+        self._result.changes.extend(sorted(changes, key=lambda change: change.path))
+        reasons = []
+        for node in left.keys() & self._effects.keys():
+            _, first, last = self._effects[node]
+            moved = left[node] == NO_WAY_BACK and first.old_path != last.path
+            reasons.append((last.path, left[node] + f" ({first.old_path})" * moved))
+        self._result.left.extend(NotReverted(base, *each) for each in sorted(reasons))

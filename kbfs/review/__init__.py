@@ -1,0 +1,1 @@
+"""Proposals: the changes of runs under review, and the decisions about them."""

@@ -1,0 +1,224 @@
+"""Decides what approving a proposal does to the base as it stands now.
+
+Texts go through `plan_write`, and places through `plan`. A document lands whole or not at all.
+"""
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from kbfs.core import merge
+from kbfs.core.appending import appended
+from kbfs.core.applying import after_step
+from kbfs.core.basis import Find
+from kbfs.core.change import Refusal
+from kbfs.core.content import Content
+from kbfs.core.journal import Journal, JournalEntry
+from kbfs.core.nodes import Node, lineage
+from kbfs.core.plan import ANY_BASIS, Survey, plan
+from kbfs.core.proposals import Proposed
+from kbfs.core.safety import Safety, hold_reason, places_document
+from kbfs.core.steps import Delete, Step, Update
+from kbfs.core.writing import CONFLICT_KINDS, Standing, Verdict, Write, plan_write
+from kbfs.history.pairs import Pair
+
+Fate = Literal["lands", "merged", "clash"]
+
+
+@dataclass
+class Approval:
+    """The steps that approve some changes, and the conflicts of those that cannot land."""
+
+    steps: dict[str, Step]
+    refusals: dict[str, Refusal]
+    would_empty: bool
+
+
+class Prospect(NamedTuple):
+    """What an approval does to one node. For a clash, the pair is what the run had done."""
+
+    node: str
+    pair: Pair
+    fate: Fate
+
+
+def journal_of(chosen: Sequence[Proposed], new_folders: Mapping[str, Proposed]) -> Journal:
+    """The changes of place, with the new folders that they need, chosen or not."""
+    journal = Journal(each.as_entry() for each in chosen)
+    for entry in [*journal]:
+        place = entry.target
+        while place and (folder := new_folders.get(place.parent)) and folder.node not in journal:
+            journal.put(folder.as_entry())
+            place = folder.target
+    return journal
+
+
+def needs_merge(change: Proposed, stored: Node | None) -> bool:
+    """Whether the stored text is neither the one that a change was made from, nor its result."""
+    if not (change.content and stored and stored.live) or stored.is_folder:
+        return False
+    return stored.content not in (change.was, change.content)
+
+
+def merged_text(change: Proposed, was: bytes, stored: bytes, new: bytes) -> bytes | None:
+    """As in a run with no review, an append goes on the end of whatever is stored."""
+    if change.appends and new.startswith(was):
+        return appended(was, new, stored)
+    return merge.merge(was, stored, new)
+
+
+def plan_approval(
+    chosen: Sequence[Proposed], journal: Journal, survey: Survey, merged: Mapping[str, Content]
+) -> Approval:
+    """`merged` has the result for each change that `needs_merge`, unless the two clash."""
+    writes, refusals = _plan_texts(chosen, survey, merged)
+    changes = {each.node: each for each in chosen}
+    lost_targets = {changes[node].target for node in refusals if node in journal}
+    entries = [
+        _with_its_basis(entry, changes.get(entry.node), survey)
+        for entry in journal
+        if entry.node not in refusals and not _is_there(entry, journal, survey)
+        if entry.target or entry.origin not in lost_targets
+    ]
+    decided = plan(entries, survey, "", guarded=False)
+    steps = {step.node: step for step in decided.steps}
+    for node, refusal in decided.refusals.items():
+        refusals[node] = _as_conflict(refusal, journal.get(node), survey)
+    for node, write in writes.items():
+        if node not in refusals:
+            move = steps.get(node)
+            steps[node] = write._replace(target=move.target) if isinstance(move, Update) else write
+    landing = [entry for entry in entries if entry.node in steps]
+    deletions = sum(
+        isinstance(step, Delete) and not survey.nodes[node].is_folder
+        for node, step in steps.items()
+    )
+    safety = Safety(has_survivor=survey.safety.has_survivor)
+    is_held = hold_reason(safety, deletions, places_document=places_document(landing))
+    return Approval(steps, refusals, would_empty=bool(is_held))
+
+
+def _plan_texts(
+    chosen: Iterable[Proposed], survey: Survey, merged: Mapping[str, Content]
+) -> tuple[dict[str, Update], dict[str, Refusal]]:
+    """Judges each new text or mode of a node that the store has had."""
+    writes, refusals = {}, {}
+    for change in chosen:
+        known = survey.nodes.get(change.node)
+        stored = known if known and known.live else None
+        if change.target is None or not (known or change.origin):
+            continue
+        if change.content is None:
+            if stored and change.origin and change.mode not in (None, stored.mode):
+                writes[change.node] = Update(stored.id, None, stored.place, mode=change.mode)
+            continue
+        content, standing = merged.get(change.node, change.content), Standing.CURRENT
+        if stored is None or stored.is_folder:
+            standing = Standing.BLOCKED if stored else Standing.VACATED
+        elif needs_merge(change, stored):
+            standing = Standing.EDITED
+        verdict, step = plan_write(
+            Write(
+                stored.place if stored else change.target,
+                standing,
+                stored,
+                change.mtime,
+                change.mode,
+                change.kind,
+                same_bytes=bool(stored and stored.content == content),
+                takes_back=change.node not in merged,
+            )
+        )
+        if not isinstance(step, Update):
+            path = path_of(stored, survey.nodes.get) if stored else change.path
+            subject = change.node, change.basis, change.node
+            kind, kept = CONFLICT_KINDS[standing], change.content.hash
+            refusals[change.node] = Refusal(kind, path, *subject, change.target_path, kept)
+        elif verdict is not Verdict.SAME:
+            writes[change.node] = step._replace(content=content.hash)
+        elif stored and change.mode not in (None, stored.mode):
+            writes[change.node] = step
+    return writes, refusals
+
+
+def _with_its_basis(entry: JournalEntry, change: Proposed | None, survey: Survey) -> JournalEntry:
+    """A document may be deleted if it has the place and the text that the run saw, even if those
+    came from the approval of the run's own earlier proposal."""
+    stored = survey.nodes.get(entry.node)
+    if entry.target or not (change and stored) or stored.place != entry.origin:
+        return entry
+    is_as_seen = stored.written <= entry.basis or stored.content == change.was
+    return entry._replace(basis=ANY_BASIS) if is_as_seen else entry
+
+
+def _is_there(entry: JournalEntry, journal: Journal, survey: Survey) -> bool:
+    """Whether someone else has made the very same new document."""
+    if entry.origin or not entry.target or not entry.content:
+        return False
+    rival = survey.occupant(entry.target)
+    return bool(rival and rival.hash == entry.content and rival.id not in journal)
+
+
+def _as_conflict(refusal: Refusal, entry: JournalEntry | None, survey: Survey) -> Refusal:
+    """The conflict of a refused place keeps the text that was to go there."""
+    if entry is None or entry.content is None or entry.target is None:
+        return refusal
+    if entry.origin:
+        return refusal._replace(content=entry.content)
+    if rival := survey.occupant(entry.target):
+        path = path_of(rival, survey.nodes.get)
+        return Refusal("already-exists", path, rival.id, cause=rival.id, content=entry.content)
+    return Refusal("deleted", entry.path, cause=refusal.cause, content=entry.content)
+
+
+def path_of(node: Node, find: Find) -> str:
+    return "/".join(reversed([each.name for each in lineage(node, find) if each.parent]))
+
+
+def prospects(
+    approval: Approval, chosen: Iterable[Proposed], survey: Survey, merged: Mapping[str, Content]
+) -> list[Prospect]:
+    """All that an approval does, by path. The paths come from the tree, and not from the run."""
+    changes, stored = {each.node: each for each in chosen}, survey.nodes
+    after = {node: after_step(step, stored.get(node)) for node, step in approval.steps.items()}
+    tree_after, found = {**stored, **after}, []
+    for node, new in after.items():
+        old, change = stored.get(node), changes.get(node)
+        content = merged.get(node, change and change.content)
+        sized = new._replace(size=content.size) if content and content.hash == new.hash else new
+        old_path, new_path = path_of(old or new, stored.get), path_of(new, tree_after.get)
+        pair = (
+            Pair(old_path if old else new_path, old, new_path, sized)
+            if new.live
+            else Pair(old_path, old, old_path, None)
+        )
+        found.append(Prospect(node, pair, "merged" if node in merged else "lands"))
+    for node, refusal in approval.refusals.items():
+        if change := changes.get(node):
+            here = stored.get(node)
+            path = path_of(here, stored.get) if here and here.live else refusal.path
+            found.append(Prospect(node, as_proposed(change._replace(path=path)), "clash"))
+    return sorted(found, key=lambda each: (each.pair.new_path, each.node))
+
+
+def as_proposed(change: Proposed) -> Pair:
+    """A change as its run made it. A text that it did not record is left out."""
+
+    def side(is_there: object, content: Content | None) -> Node | None:
+        hash, size = content or (None, 0)
+        mode = 0o644 if change.mode is None else change.mode
+        return Node(change.node, None, "", change.kind, 0, size, hash, mode) if is_there else None
+
+    old, new = side(change.origin, change.was), side(change.target, change.content)
+    new_path = change.target_path or change.path
+    return Pair(change.path if old else new_path, old, new_path, new)
+
+
+def fingerprint(found: Iterable[Prospect]) -> str:
+    """Changes if anything does that a person was shown of an approval."""
+    facts = [
+        (node, fate, old_path, new_path, [n and (n.kind, n.hash, n.mode) for n in (old, new)])
+        for node, (old_path, old, new_path, new), fate in found
+    ]
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]

@@ -1,0 +1,84 @@
+"""Works out what approving a proposal would do now. Showing it and approving it share this."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+import trio
+
+from kbfs.core import merge
+from kbfs.core.content import Content
+from kbfs.core.nodes import Node
+from kbfs.core.plan import Survey
+from kbfs.core.proposals import Proposed
+from kbfs.review import approval
+from kbfs.review.approval import Approval, Prospect
+from kbfs.store.contents import Contents, same_bytes
+from kbfs.store.messages import ProposedIn
+from kbfs.store.planning import survey_for
+from kbfs.store.reader import Reader
+
+
+@dataclass
+class Forecast:
+    """The plan for some of a proposal's changes, with what it was made from."""
+
+    chosen: Sequence[Proposed]
+    survey: Survey
+    approval: Approval
+    merged: dict[str, Content]  # by node
+    texts: dict[Content, bytes] = field(repr=False)  # those merges that the store lacks
+
+    def prospects(self) -> list[Prospect]:
+        return approval.prospects(self.approval, self.chosen, self.survey, self.merged)
+
+
+class Forecaster:
+    """One proposal's changes."""
+
+    def __init__(self, reader: Reader, number: int, found: list[ProposedIn]) -> None:
+        self.contents = Contents(reader)
+        self.changes = [change for proposal, change in found if proposal == number]
+        self._reader = reader
+        self._new_folders = {c.node: c for _, c in found if c.kind == "folder" and not c.origin}
+
+    @classmethod
+    async def open(cls, reader: Reader, number: int) -> "Forecaster":
+        return cls(reader, number, await reader.database.proposed(reader.base.id, number))
+
+    async def forecast(self, only: Collection[str] | None = None) -> Forecast:
+        """For all the changes, or for those of these nodes."""
+        chosen = [each for each in self.changes if only is None or each.node in only]
+        journal, nodes = approval.journal_of(chosen, self._new_folders), [c.node for c in chosen]
+        survey = await survey_for(self._reader.survey, journal, nodes)
+        while journal.merge_twins(survey.occupant):
+            survey = await survey_for(self._reader.survey, journal, nodes)
+        merged: dict[str, Content] = {}
+        texts: dict[Content, bytes] = {}
+        for change in chosen:
+            if approval.needs_merge(change, stored := survey.nodes.get(change.node)):
+                assert stored
+                if content := await self._merge(change, stored, texts):
+                    merged[change.node] = content
+        decided = approval.plan_approval(chosen, journal, survey, merged)
+        return Forecast(chosen, survey, decided, merged, texts)
+
+    async def _merge(
+        self, change: Proposed, stored: Node, texts: dict[Content, bytes]
+    ) -> Content | None:
+        assert change.content
+        source, was = self.contents.source, change.was or Content.of(b"")
+        # Appends give the same bytes another hash.
+        if await same_bytes(source(change.content), source(stored.content)):
+            return stored.content
+        if change.was and await same_bytes(source(was), source(stored.content)):
+            return change.content
+        sides = was, stored.content, change.content
+        is_text = stored.kind == change.kind == "document"
+        if not is_text or merge.is_too_large(*(side.size for side in sides)):
+            return None
+        old, now, new = [await self.contents.whole(side) for side in sides]
+        text = await trio.to_thread.run_sync(approval.merged_text, change, old, now, new)
+        if text is None or text == now:
+            return None if text is None else stored.content
+        texts[content := Content.of(text)] = text
+        return content

@@ -1,0 +1,1 @@
+"""Finding text: grep, ranked search and the index."""

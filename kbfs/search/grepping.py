@@ -1,0 +1,67 @@
+"""Matches the documents that a search hands over."""
+
+import contextlib
+from collections.abc import Awaitable, Callable
+
+import trio
+
+from kbfs.core import merge
+from kbfs.search.matching import Grepped, Matcher
+from kbfs.search.sifting import OnDocument, Query
+from kbfs.store.source import BATCH_SIZE, Source, read_all, text_blocks
+
+Search = Callable[[Query, OnDocument], Awaitable[None]]
+
+
+async def grep(
+    search: Search,
+    matcher: Matcher,
+    found: Callable[[Grepped], None],
+    *,
+    every_document: bool = False,
+) -> None:
+    """Gives `found` each document that matches, or with `every_document` the others too."""
+
+    async def flush() -> None:
+        for each in await trio.to_thread.run_sync(matcher.flush):
+            if each.lines or every_document:
+                found(each)
+
+    async def add(path: str, source: Source) -> None:
+        if matcher.add(path, await read_all(source)):
+            await flush()
+
+    await search(Query(matcher.sieve, every_document, matcher.options.paths), add)
+    await flush()
+
+
+async def grep_by_line(search: Search, matcher: Matcher, found: Callable[[Grepped], None]) -> None:
+    """Gives `found` one line at a time, on another thread, until it raises. Neither the number of
+    matches nor the size of a text adds to the memory that this takes."""
+
+    def flush() -> None:
+        for each in matcher.flush_by_line():
+            found(each)
+
+    async def add(path: str, source: Source) -> None:
+        if source.size <= BATCH_SIZE or await _is_binary(source):
+            if matcher.add(path, await read_all(source)):
+                await trio.to_thread.run_sync(flush)
+            return
+        skipped = 0
+        async with contextlib.aclosing(text_blocks(source, "\n")) as parts:
+            async for text in parts:
+                if matcher.add_lines(path, text.encode(), skipped):
+                    await trio.to_thread.run_sync(flush)
+                skipped += text.count("\n")
+
+    await search(Query(matcher.sieve, False, matcher.options.paths), add)
+    await trio.to_thread.run_sync(flush)
+
+
+async def _is_binary(source: Source) -> bool:
+    head = await source.read(0, 16)
+    for offset in range(0, source.size, BATCH_SIZE):
+        if merge.is_binary(head + await source.read(offset, BATCH_SIZE)):
+            return True
+    return False

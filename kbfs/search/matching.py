@@ -1,0 +1,231 @@
+"""Matches documents with this machine's grep, many in one call.
+
+So a pattern means exactly what it means to grep, and one that runs away is a process to kill.
+"""
+
+import bisect
+import contextlib
+import errno
+import io
+import itertools
+import os
+import resource
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from kbfs.core import merge
+from kbfs.core import text as texts
+from kbfs.core.errors import Invalid, KbfsError
+from kbfs.core.remedies import Remedy
+from kbfs.search import patterns
+from kbfs.search.globs import EVERY_PATH, PathFilter
+from kbfs.search.sieve import sieve_for
+
+_BATCH_BYTES = 8 * 2**20
+_BATCH_DOCUMENTS = 10_000
+# For a caller that may soon have enough. grep's answer can be eight times the size of its text.
+_SMALL_STEP = 2**19
+_MEMORY = 2 * 2**30
+_FLAGS = {"ignore_case": "-i", "invert": "-v", "only_matching": "-o"}
+
+
+class Grepped(NamedTuple):
+    """What grep found in one document."""
+
+    path: str
+    lines: list[tuple[int, bytes]]  # those that match, with their numbers; UTF-8 if it is text
+    is_binary: bool
+    context: Sequence[tuple[int, bytes]] = ()  # the other lines near those, if any were asked for
+
+
+class Options(NamedTuple):
+    """grep's options."""
+
+    fixed: bool = False
+    ignore_case: bool = False
+    words: bool = False
+    whole_lines: bool = False
+    invert: bool = False
+    only_matching: bool = False
+    before: int = 0
+    after: int = 0
+    most: int | None = None  # lines of each document
+    paths: PathFilter = EVERY_PATH
+    perl: bool = False
+
+
+class _Document(NamedTuple):
+    """A document, or some of its lines. Each line is ended."""
+
+    path: str
+    is_binary: bool
+    shown: bytes
+    matched: bytes  # the same lines, composed
+    skipped: int  # lines of the document that come before these
+
+
+class Matcher:
+    """Gathers documents, and matches them when it is flushed. A text is matched as `read` shows
+    it, and with each accent joined to its letter."""
+
+    def __init__(self, pattern: str, options: Options, timeout: float) -> None:
+        """`timeout` is for all the matching together, without the waits for the store."""
+        fixed, perl = options.fixed, options.perl
+        if fixed and perl:
+            raise Invalid("A pattern is either plain text or Perl's; ask for one of the two.")
+        options.paths.check()
+        pattern = _as_text(pattern, bytes_too=not perl)
+        syntax = patterns.syntax_of(fixed=fixed, perl=perl)
+        self._command = _command(pattern, options)
+        self._keeps_returns = patterns.asks_for_returns(pattern, syntax)
+        sought = "" if options.invert else pattern
+        self.sieve = sieve_for(sought, fixed=fixed, perl=perl, ignore_case=options.ignore_case)
+        self.options = options
+        self._limit = self._left = timeout
+        self._documents: list[_Document] = []
+        self._size = 0
+        self._grep(b"")
+
+    def add(self, path: str, data: bytes) -> bool:
+        """Says whether it is time to flush."""
+        if not self.options.paths.admits(path):
+            return False
+        if merge.is_binary(data):
+            lines = _ended(data.replace(b"\0", b"\n"))  # as grep reads a binary file
+            return self._add(_Document(path, True, lines, lines, 0))
+        return self.add_lines(path, texts.in_utf8(data), 0)
+
+    def add_lines(self, path: str, text: bytes, skipped: int) -> bool:
+        """Like `add`, for the lines of a text that follow the first `skipped`, in UTF-8."""
+        shown = _ended(text if self._keeps_returns else text.replace(b"\r\n", b"\n"))
+        matched = shown
+        if not shown.isascii() and (composed := texts.composed(shown.decode()).encode()) != shown:
+            matched = composed
+        return self._add(_Document(path, False, shown, matched, skipped))
+
+    def _add(self, document: _Document) -> bool:
+        self._documents.append(document)
+        self._size += len(document.matched)
+        return self._size >= _BATCH_BYTES or len(self._documents) >= _BATCH_DOCUMENTS
+
+    def flush(self) -> list[Grepped]:
+        """Gives every document, with all its matches."""
+        documents, most = self._take(), self.options.most
+        results = [Grepped(each.path, [], each.is_binary) for each in documents]
+        counts = [0] * len(documents)
+        for index, number, line in self._matches(documents, _BATCH_BYTES * 2):
+            lines = results[index].lines
+            counts[index] += not lines or lines[-1][0] != number
+            if most is None or counts[index] <= most:
+                lines.append((number, line))
+        return [
+            _with_context(result, document.shown, self.options)
+            for result, document in zip(results, documents, strict=True)
+        ]
+
+    def flush_by_line(self) -> Iterator[Grepped]:
+        """Gives each line that matches by itself, and of a binary document only the first. It
+        matches little more than is taken from it."""
+        documents, last = self._take(), None
+        for index, number, line in self._matches(documents, _SMALL_STEP):
+            document = documents[index]
+            if not document.is_binary or index != last:
+                yield Grepped(document.path, [(number, line)], document.is_binary)
+            last = index
+
+    def _take(self) -> list[_Document]:
+        documents, self._documents, self._size = self._documents, [], 0
+        return documents
+
+    def _matches(self, documents: list[_Document], step: int) -> Iterator[tuple[int, int, bytes]]:
+        """Each match with the index of its document, and the number of its line."""
+        starts = [0, *itertools.accumulate(each.matched.count(b"\n") for each in documents)]
+        current, shown, passed = None, io.BytesIO(), 0
+        for overall, found in self._numbered(b"".join(each.matched for each in documents), step):
+            index = bisect.bisect_left(starts, overall) - 1
+            document, number, line = documents[index], overall - starts[index], found
+            if document.matched is not document.shown and not self.options.only_matching:
+                # An edit must quote the line as it is spelt.
+                if index != current:
+                    current, shown, passed = index, io.BytesIO(document.shown), 0
+                line, passed = next(itertools.islice(shown, number - passed - 1, None))[:-1], number
+            yield index, document.skipped + number, line
+
+    def _numbered(self, text: bytes, step: int) -> Iterator[tuple[int, bytes]]:
+        """Gives grep whole lines, about `step` bytes at a time."""
+        start = lines = 0
+        while start < len(text):
+            end = text.find(b"\n", start + step) + 1 or len(text)
+            for row in io.BytesIO(self._grep(text[start:end])):
+                number, _, line = row.partition(b":")
+                yield lines + int(number), line[:-1]
+            start, lines = end, lines + text.count(b"\n", start, end)
+
+    def _grep(self, text: bytes) -> bytes:
+        start, pipe = time.monotonic(), subprocess.PIPE
+        environment = {"PATH": os.environ.get("PATH", os.defpath), "LC_ALL": "C.UTF-8"}
+        try:
+            grep = subprocess.Popen(
+                self._command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment
+            )
+        except FileNotFoundError:
+            raise KbfsError("There is no `grep` on PATH; install it.") from None
+        except OSError as error:
+            if error.errno != errno.E2BIG:
+                raise
+            raise patterns.unusable("it is too long") from None
+        with grep:
+            with contextlib.suppress(OSError, ValueError, AttributeError):
+                resource.prlimit(grep.pid, resource.RLIMIT_AS, (_MEMORY + 4 * len(text),) * 2)
+            try:
+                found, complaint = grep.communicate(text, max(self._left, 0))
+            except subprocess.TimeoutExpired:
+                raise KbfsError(
+                    f"The search was stopped after {self._limit:g} s, and is not complete."
+                ).advising(Remedy.RAISE_TIMEOUT) from None
+            finally:
+                grep.kill()
+        self._left -= time.monotonic() - start
+        if grep.returncode not in (0, 1):
+            reason = complaint.decode(errors="replace").strip().rpartition("grep: ")[2] or "a crash"
+            raise patterns.unusable(reason.partition("\n")[0])
+        return found
+
+
+def _as_text(pattern: str, *, bytes_too: bool) -> str:
+    """Reads a pattern as a document is read. Bytes that are not UTF-8 may be meant for a binary
+    document, so they can stay as a second pattern."""
+    data = pattern.encode(errors="surrogateescape")
+    raw, text = data.decode(errors="surrogateescape"), data.decode(errors=texts.WESTERN)
+    return texts.composed(text) + f"\n{raw}" * (bytes_too and raw != text)
+
+
+def _command(pattern: str, options: Options) -> list[str | bytes]:
+    flags = [flag for name, flag in _FLAGS.items() if getattr(options, name)]
+    if options.perl:
+        pattern = patterns.as_pcre(pattern, words=options.words, whole_lines=options.whole_lines)
+        flags.append("-P")
+    else:
+        if not options.fixed:
+            patterns.check_extended(pattern, only_matching=options.only_matching)
+        flags += ["-F" if options.fixed else "-E"]
+        flags += ["-w"] * options.words + ["-x"] * options.whole_lines
+    return ["grep", "-an", *flags, "-e", pattern.encode(errors="surrogateescape")]
+
+
+def _ended(data: bytes) -> bytes:
+    return data + b"\n" if data and not data.endswith(b"\n") else data
+
+
+def _with_context(result: Grepped, data: bytes, options: Options) -> Grepped:
+    """Adds the lines near the matches, as grep cannot tell the documents apart here."""
+    if not result.lines or options.only_matching or not (options.before or options.after):
+        return result
+    kept, lines, context, done = dict(result.lines), data.split(b"\n")[:-1], [], 0
+    for number in kept:
+        start, end = max(number - options.before, done + 1), min(number + options.after, len(lines))
+        context += [(near, lines[near - 1]) for near in range(start, end + 1) if near not in kept]
+        done = end
+    return result._replace(context=(*context,))

@@ -1,0 +1,191 @@
+"""Ranked search. The store scores the documents by their words. Its index knows nothing of their
+order, so phrases and exact terms are looked for here, and so are the passages."""
+
+import bisect
+import contextlib
+from collections.abc import AsyncGenerator, Sequence
+from typing import NamedTuple
+
+from kbfs.core import text as texts
+from kbfs.core.content import Content
+from kbfs.core.errors import Blocked, Invalid
+from kbfs.core.folding import folded
+from kbfs.core.nodes import Place
+from kbfs.core.tallies import Tally, summed
+from kbfs.search.passages import MOST_HITS, Hit, Merit, Passage, Sought, best_passage
+from kbfs.search.queries import LONGEST_QUERY, Exact, exact_parts
+from kbfs.store import guard
+from kbfs.store.area import Area
+from kbfs.store.contents import Stored
+from kbfs.store.messages import OwnDocument, Ranking, RankQuery, Scored
+from kbfs.store.source import InMemory, Source, read_all, text_blocks
+
+_OVERLAP = 2 * LONGEST_QUERY  # characters that a block shares with the one before
+_FETCHED_AT_ONCE = 64
+
+
+class _Scored(NamedTuple):
+    """A document, with the exact parts of the query that it has, or until it is read may have."""
+
+    row: Scored
+    source: Source
+    order: int  # in the store's answer
+    exact: Sequence[int]
+    score: float
+
+    def key(self) -> tuple[float, int]:
+        return -self.score, self.order
+
+
+async def tally(area: Area, query: str) -> Tally:
+    """It is of the whole base, whichever folder the area is."""
+    return (await _ask(area, query, exact_parts(query), 0, [])).tally
+
+
+async def rank(
+    area: Area, query: str, limit: int, skip: int = 0, among: Sequence[Tally] = ()
+) -> list[Hit]:
+    """The best documents after the first `skip`, the best first. `among` has the tally of each
+    base whose hits are to be compared with these, and of this one."""
+    exact = exact_parts(query)
+    if skip + limit > MOST_HITS:
+        raise Invalid(
+            f"A search gives its best {MOST_HITS:,} at most; add words, or name a folder."
+        )
+    folders = None if area.is_whole_base else await area.folders()
+    ranking = await _ask(area, query, exact, skip + limit, [*(folders or ())], among)
+    if among and len(among[0].having) != len(ranking.tally.having):
+        raise Invalid("These tallies are of another query; make each with this one.")
+    found = (await _best(area, ranking.documents, exact, skip + limit))[skip:]
+    folders = folders or await area.some_folders(each.row.parent for each in found)
+    words: dict[bool, dict[str, list[int]]] = {False: {}, True: {}}
+    for word, is_portuguese, part in ranking.words:
+        words[is_portuguese].setdefault(word, []).append(part)
+    hits = []
+    await _fetch(area, found[:_FETCHED_AT_ONCE])
+    for row, source, _, had, score in found:
+        if row.parent in folders:
+            hit = Hit(folders[row.parent] + row.name, round(score, 4), None, None)
+            sought = Sought(words[row.is_portuguese], ranking.weights, [exact[n] for n in had])
+            if best := await _best_passage(source, sought):
+                hit = hit._replace(line=best.line, text=best.text, words=best.words)
+            hits.append(hit)
+    return hits
+
+
+async def _ask(
+    area: Area,
+    query: str,
+    exact: Sequence[Exact],
+    limit: int,
+    folders: list[str],
+    among: Sequence[Tally] = (),
+) -> Ranking:
+    own, data = await _own_documents(area)
+    ask: RankQuery = {
+        "limit": limit,
+        "folders": folders,
+        "query": query,
+        "exact": [
+            {"text": each.text, "words": each.indexed_words, "is_required": each.is_required}
+            for each in exact
+        ],
+        "hidden": [*area.hidden],
+        "places": [*area.hidden_places],
+        "own": own,
+    }
+    if among:
+        ask["among"] = summed(among)._asdict()
+    return await area.reader.database.ranked(area.reader.base.id, ask, data)
+
+
+async def _own_documents(area: Area) -> tuple[list[OwnDocument], bytes]:
+    """Names the run's documents for the store, with the bytes of each that it does not have."""
+    own, data = list[OwnDocument](), bytearray()
+    for place, source in area.own.items():
+        document = OwnDocument(parent=place.parent, name=place.name, size=source.size)
+        if isinstance(source, Stored):
+            own.append(document | {"hash": source.content.hash})
+            continue
+        unsaved = await read_all(source)
+        with contextlib.suppress(Blocked):  # the server is never sent what the base refuses
+            guard.check_name(area.reader.rules, place.name)
+            await guard.check_content(area.reader.rules, InMemory(unsaved))
+            own.append(document | {"start": len(data), "size": len(unsaved)})
+            data += unsaved
+    return own, bytes(data)
+
+
+async def _best(
+    area: Area, rows: Sequence[Scored], exact: Sequence[Exact], limit: int
+) -> list[_Scored]:
+    """Reads the documents that may have an exact part, from the highest score that they could
+    have, until none that is left could be among the best."""
+
+    def scored(row: Scored, order: int, had: Sequence[int]) -> _Scored:
+        source = area.own.get(Place(row.parent, row.name))
+        source = source or area.contents.source(Content(row.hash, row.size))
+        return _Scored(row, source, order, had, row.score + sum(row.bonuses[str(n)] for n in had))
+
+    hopeful = sorted(
+        (scored(row, n, [*map(int, row.bonuses)]) for n, row in enumerate(rows)), key=_Scored.key
+    )
+    required = {n for n, each in enumerate(exact) if each.is_required}
+    best: list[_Scored] = []
+    for n, each in enumerate(hopeful):
+        if len(best) == limit and best[-1].key() < each.key():
+            break
+        if n % _FETCHED_AT_ONCE == 0:
+            await _fetch(area, [e for e in hopeful[n : n + _FETCHED_AT_ONCE] if e.exact])
+        if required <= {*(had := await _exact_in(each, exact))}:
+            bisect.insort(best, scored(each.row, each.order, had), key=_Scored.key)
+            del best[limit:]
+    return best
+
+
+async def _fetch(area: Area, documents: Sequence[_Scored]) -> None:
+    stored = (each.source.content for each in documents if isinstance(each.source, Stored))
+    await area.contents.fetch([content for content in stored if content.is_chunk])
+
+
+async def _exact_in(document: _Scored, exact: Sequence[Exact]) -> list[int]:
+    """Which of those that it may have are in its name or its text."""
+
+    def lacking(numbers: Sequence[int], text: str) -> list[int]:
+        plain = folded(text)
+        return [n for n in numbers if not any(exact[n].spans(plain))]
+
+    if missing := lacking(document.exact, document.row.name):
+        async with contextlib.aclosing(_overlapping(document.source)) as blocks:
+            async for _, text in blocks:
+                if not (missing := lacking(missing, text)):
+                    break
+    return [n for n in document.exact if n not in missing]
+
+
+async def _best_passage(source: Source, sought: Sought) -> Passage | None:
+    """It is None for a binary document. It reads on until no passage could be better."""
+    best = None
+    async with contextlib.aclosing(_overlapping(source)) as blocks:
+        async for lines, text in blocks:
+            passage = best_passage(text, sought, is_start=best is None)
+            if best is None or passage.merit > best.merit:
+                best = passage._replace(line=lines + passage.line)
+            if best.merit >= Merit.highest(sought):
+                break
+    return best
+
+
+async def _overlapping(source: Source) -> AsyncGenerator[tuple[int, str], None]:
+    """A text in blocks that cut no word, each after the number of lines before it. They overlap,
+    so that each phrase and passage is whole in one. A binary document has none."""
+    head = await source.read(0, 2048)
+    if b"\0" in head and not texts.is_wide(head):
+        return
+    text, lines = "", 0
+    async with contextlib.aclosing(text_blocks(source, "\n ")) as blocks:
+        async for block in blocks:
+            cut = max(text.rfind(each, 0, -_OVERLAP) for each in "\n ") + 1
+            lines += text.count("\n", 0, cut)
+            text = text[cut:] + block
+            yield lines, text

@@ -1,0 +1,96 @@
+"""Finds the documents that may match a pattern, and streams them."""
+
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from kbfs.core.content import Content
+from kbfs.core.nodes import Place
+from kbfs.search.globs import EVERY_PATH, PathFilter
+from kbfs.search.sieve import Sieve
+from kbfs.store.area import Area
+from kbfs.store.contents import Contents
+from kbfs.store.messages import Candidate, SieveQuery
+from kbfs.store.source import InMemory, Source, batches
+from kbfs.store.together import each
+
+_FOLDERS_A_QUERY = 32
+_QUERIES_AT_ONCE = 4
+
+OnDocument = Callable[[str, Source], Awaitable[None]]  # its path in the base, and its bytes
+_Rows = Sequence[Candidate]
+
+
+class Query(NamedTuple):
+    """What the store is asked to look for."""
+
+    sieve: Sieve
+    names_all: bool  # a document that cannot match is given too, as an empty one
+    paths: PathFilter = EVERY_PATH
+
+
+async def search(area: Area, query: Query, on_document: OnDocument) -> None:
+    """Goes through the folders in the order of a walk. Like `grep -r`, it sees no single moment."""
+    folders = None if area.is_whole_base else await area.folders()
+    rows = await _by_index(area, query, folders or ())
+    if folders is None and rows is not None:
+        parents = {*(row.parent for row in rows), *(place.parent for place in area.own)}
+        folders = await area.some_folders(parents)
+    folders = folders or await area.folders()
+
+    async def hand_over(rows: _Rows) -> None:
+        found = [
+            (folders[parent] + name, Content(content, size) if content else None)
+            for node, parent, name, content, size in rows
+            if node not in area.hidden and Place(parent, name) not in area.hidden_places
+        ]
+        await _stream(area.contents, [e for e in found if query.paths.admits(e[0])], on_document)
+
+    if rows is None:
+        await _by_scan(area, query, [*folders], hand_over)
+    else:
+        order = {folder: number for number, folder in enumerate(folders)}
+        inside = (row for row in rows if row.parent in order)
+        await hand_over(sorted(inside, key=lambda row: (order[row.parent], row.name)))
+    for place in sorted(place for place in area.own if place.parent in folders):
+        if query.paths.admits(path := folders[place.parent] + place.name):
+            await on_document(path, area.own[place])
+
+
+async def _by_index(area: Area, query: Query, folders: Iterable[str]) -> _Rows | None:
+    """The documents that pass, or None if it takes a scan to find them."""
+    if query.names_all or b"" in query.sieve.needles:
+        return None
+    rows = await area.reader.database.sifted_by_index(area.reader.base.id, _asked(query, folders))
+    return None if rows and rows[0].must_scan else [row.candidate for row in rows]
+
+
+async def _by_scan(
+    area: Area, query: Query, folders: list[str], hand_over: Callable[[_Rows], Awaitable[None]]
+) -> None:
+    database, base = area.reader.database, area.reader.base.id
+    groups = [folders[n : n + _FOLDERS_A_QUERY] for n in range(0, len(folders), _FOLDERS_A_QUERY)]
+    for start in range(0, len(groups), _QUERIES_AT_ONCE):
+        asked = groups[start : start + _QUERIES_AT_ONCE]
+        answers = await each(*(database.sifted(base, _asked(query, group)) for group in asked))
+        await hand_over([row for answer in answers for row in answer])
+
+
+def _asked(query: Query, folders: Iterable[str]) -> SieveQuery:
+    return {
+        "folders": [*folders],
+        "needles": [needle.hex() for needle in query.sieve.needles],
+        "ignore_case": query.sieve.ignore_case,
+        "names_all": query.names_all,
+    }
+
+
+async def _stream(
+    contents: Contents, found: list[tuple[str, Content | None]], on_document: OnDocument
+) -> None:
+    for batch in batches(found, lambda each: each[1].size if each[1] else 0):
+        chunks = await contents.fetch(c for _, c in batch if c and c.is_chunk)
+        for path, content in batch:
+            if content is None or content.is_chunk:
+                await on_document(path, InMemory(chunks[content.hash] if content else b""))
+            else:
+                await on_document(path, contents.source(content))

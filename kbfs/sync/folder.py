@@ -1,0 +1,79 @@
+"""Reads the folder of a sync."""
+
+import contextlib
+from collections.abc import AsyncIterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import trio
+
+from kbfs.core.errors import KbfsError
+from kbfs.core.remedies import Remedy
+from kbfs.core.safety import is_hidden
+from kbfs.core.tracked import Tracked
+from kbfs.sync.forms import hash_of
+from kbfs.sync.importing import Progress
+from kbfs.sync.listing import Found, Listing, Skip, listed
+from kbfs.sync.tracking import Present, purged
+
+_TURN = 1000  # files read between two turns for other tasks
+
+
+class Folder(NamedTuple):
+    """The folder as it was read."""
+
+    root: Path
+    listing: Listing
+    found: Mapping[str, Found]
+    present: dict[str, Present]
+
+
+@contextlib.asynccontextmanager
+async def listed_source(
+    root: Path, tracked: dict[str, Tracked], *, git: bool
+) -> AsyncIterator[Listing]:
+    """Where there is no index to say what git tracks, a path that is synced already counts as
+    tracked, whatever .gitignore says."""
+    from kbfs.sync.checkout.ignoring import GitIgnore  # its library would slow every command
+
+    rules = GitIgnore(root)
+    async with listed(
+        root,
+        git=git,
+        ignores=lambda path, kind: path not in tracked and rules.ignores(path, kind),
+        kept_folders=tracked,
+    ) as listing:
+        _check_not_empty(root, listing, tracked)
+        yield listing
+
+
+def _check_not_empty(root: Path, listing: Listing, tracked: dict[str, Tracked]) -> None:
+    """A checkout that has failed looks just like a folder from which all was deleted."""
+    had = [each.path for each in tracked.values() if each.kind != "folder" and not each.is_gone]
+    has = [*(each.path for each in listing.found if each.kind != "folder"), *listing.skipped]
+    if had and (not has or (all(map(is_hidden, has)) and not all(map(is_hidden, had)))):
+        raise KbfsError(f"{root} has no documents, so nothing was changed.").advising(
+            Remedy.CHECK_FOLDER
+        )
+
+
+def leave_out_purged(folder: Folder, tracked: Mapping[str, Tracked]) -> None:
+    for path in purged(tracked, folder.present):
+        folder.listing.skip(path, Skip("its text was purged; change it, or add --overwrite"))
+        del folder.present[path]
+
+
+async def read_source(root: Path, listing: Listing, limit: int, progress: Progress) -> Folder:
+    """Hashes every file, as a fresh checkout has no time that could be trusted."""
+    present = {}
+    for number, found in enumerate(listing.found):
+        if number % _TURN == 0:
+            progress(number, len(listing.found))
+            await trio.lowlevel.checkpoint()
+        try:
+            content = None if found.kind == "folder" else await hash_of(root, found, limit)
+            present[found.path] = Present(found.kind, content, found.mode, found.mtime)
+        except (OSError, Skip) as error:
+            listing.skip(found.path, error)
+    progress(len(listing.found), len(listing.found))
+    return Folder(root, listing, {found.path: found for found in listing.found}, present)

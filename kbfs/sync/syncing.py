@@ -1,0 +1,84 @@
+"""Applies what has changed in a folder since the last sync: moves and new folders, then texts in
+batches, then deletions."""
+
+import contextlib
+import sys
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+from kbfs.admin import bases
+from kbfs.core.tracked import Tracked
+from kbfs.run.command import command
+from kbfs.store.calls import Database
+from kbfs.store.planning import retry_on_race
+from kbfs.store.reader import Reader
+from kbfs.store.source import batches
+from kbfs.sync.commits import Synced, SyncedChange
+from kbfs.sync.folder import Folder, leave_out_purged, listed_source, read_source
+from kbfs.sync.forms import choose_forms
+from kbfs.sync.importing import Progress
+from kbfs.sync.places import plan_places
+from kbfs.sync.texts import Texts
+from kbfs.sync.tracking import compare, offered_again
+
+
+async def sync_folder(
+    database: Database,
+    base: str,
+    root: Path,
+    *,
+    dry_run: bool = False,
+    overwrite: bool = False,
+    git: bool = True,
+    progress: Progress = lambda done, total: None,
+) -> Synced:
+    exists = base in [info.name for info in await database.bases()]
+    tracked = await (await Reader.open(database, base)).tracked() if exists else {}
+    async with contextlib.AsyncExitStack() as stack:
+        listing = await stack.enter_async_context(listed_source(root, tracked, git=git))
+        result = Synced(base, dry_run, skipped=listing.skipped, ignored=listing.ignored)
+        if not exists and dry_run:
+            present = (await read_source(root, listing, sys.maxsize, progress)).present
+            files = (path for path, now in present.items() if now.kind != "folder")
+            result.changes += [SyncedChange("create", path) for path in files]
+            return result
+        if not exists:
+            await bases.create_base(database, base, exist_ok=True)
+        reader = await Reader.open(database, base)
+        if listing.other_forms or listing.lacking_filters:
+            stored = await reader.tree(reader.base.root.id)
+            await choose_forms(root, listing, reader.base.max_size, stored, tracked)
+        folder = await read_source(root, listing, reader.base.max_size, progress)
+        if overwrite:
+            tracked = offered_again(tracked, folder.present, await reader.refused_in_sync())
+        else:
+            leave_out_purged(folder, tracked)
+        changed, gone = compare(tracked, folder.present, listing.skipped)
+        if not listing.is_whole and gone and not changed:
+            await plan_places(reader, folder, tracked, overwrite=False)  # which names what stays
+        if not (changed or (gone and listing.is_whole)):
+            return result
+        if not dry_run:
+            # The store knows a sync by this label.
+            reader = await stack.enter_async_context(command(database, base, "import --sync"))
+            result.run = reader.run
+        await retry_on_race(partial(_attempt, reader, folder, tracked, result, overwrite=overwrite))
+    return result
+
+
+async def _attempt(
+    reader: Reader,
+    folder: Folder,
+    at_start: Mapping[str, Tracked],
+    result: Synced,
+    *,
+    overwrite: bool,
+) -> None:
+    places = await plan_places(reader, folder, at_start, overwrite=overwrite)
+    await places.first.make(reader, result)
+    texts = Texts(reader, folder, places, overwrite=overwrite)
+    for batch in batches(places.documents, lambda path: folder.found[path].size):
+        await (await texts.plan(batch)).make(reader, result)
+    for commit in places.last:
+        await commit.make(reader, result)
