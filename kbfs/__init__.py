@@ -8,7 +8,7 @@ other subpackages are internal.
 import importlib
 from typing import TYPE_CHECKING
 
-from kbfs.core.schema import RELEASE
+from kbfs.model.schema import RELEASE
 
 __version__ = RELEASE
 __all__ = [
@@ -142,8 +142,11 @@ if TYPE_CHECKING:
     from kbfs.api.tooling import Tools, tools
     from kbfs.conflicts.holds import Confirmed
     from kbfs.conflicts.resolving import Resolved
-    from kbfs.core.catalog import BaseInfo, LinkInfo, Metrics, Problem, Prunable, Purged
-    from kbfs.core.errors import (
+    from kbfs.frontends.tools.definitions import ToolDefinition, ToolResult
+    from kbfs.history.restore import Restored
+    from kbfs.history.undo import NotReverted, Reverted, Undone
+    from kbfs.model.catalog import BaseInfo, LinkInfo, Metrics, Problem, Prunable, Purged
+    from kbfs.model.errors import (
         Blocked,
         Changed,
         Clash,
@@ -157,14 +160,11 @@ if TYPE_CHECKING:
         Unavailable,
         Unknown,
     )
-    from kbfs.core.members import Member
-    from kbfs.core.pages import Entry, Line, Match, Page, RunSummary, Trashed
-    from kbfs.core.records import Checkpoint, Conflict, Hold, Proposal, Report, RunInfo
-    from kbfs.core.remedies import Remedy
-    from kbfs.core.tallies import Tally
-    from kbfs.frontends.tools.definitions import ToolDefinition, ToolResult
-    from kbfs.history.restore import Restored
-    from kbfs.history.undo import NotReverted, Reverted, Undone
+    from kbfs.model.members import Member
+    from kbfs.model.pages import Entry, Line, Match, Page, RunSummary, Trashed
+    from kbfs.model.records import Checkpoint, Conflict, Hold, Proposal, Report, RunInfo
+    from kbfs.model.remedies import Remedy
+    from kbfs.model.tallies import Tally
     from kbfs.review.operations import Approved, ProposalDetails, ProposedChange
     from kbfs.search.matching import Grepped
     from kbfs.search.passages import Hit

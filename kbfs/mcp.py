@@ -12,9 +12,9 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from kbfs.api.tool_runs import ToolRun, on_loop_async
-from kbfs.core.errors import KbfsError
-from kbfs.core.schema import RELEASE
 from kbfs.frontends.tools.definitions import ToolDefinition
+from kbfs.model.errors import KbfsError
+from kbfs.model.schema import RELEASE
 
 log = logging.getLogger(__name__)
 

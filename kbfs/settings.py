@@ -6,8 +6,8 @@ from pathlib import Path
 
 import platformdirs
 
-from kbfs.core.errors import KbfsError
-from kbfs.core.quantities import parse_size
+from kbfs.model.errors import KbfsError
+from kbfs.model.quantities import parse_size
 from kbfs.store.postgres.private import PrivateServer as PrivateServer
 from kbfs.store.process import user as user
 

@@ -6,8 +6,8 @@ import signal
 import pytest
 from hypothesis import HealthCheck, settings
 
-from kbfs.core.errors import KbfsError
 from kbfs.frontends.fuse import mounts
+from kbfs.model.errors import KbfsError
 from kbfs.store.postgres.private import PrivateServer
 from tests.cluster import Cluster
 from tests.faults.proxy import Proxy

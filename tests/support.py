@@ -21,10 +21,10 @@ import trio
 from kbfs import AsyncStore
 from kbfs.admin import bases
 from kbfs.api.session import Session
-from kbfs.core.names import Ref
 from kbfs.documents import operations
 from kbfs.frontends.daemon import client, places, protocol
 from kbfs.frontends.fuse import mounts
+from kbfs.model.names import Ref
 from kbfs.search.sieve import Sieve
 from kbfs.store.postgres.backend import Postgres
 from kbfs.store.source import InMemory, read_all

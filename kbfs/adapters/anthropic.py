@@ -11,9 +11,6 @@ from anthropic.types.beta import BetaCacheControlEphemeralParam
 
 from kbfs.adapters.root import Advice, Root
 from kbfs.api.tool_runs import AsyncToolRun, ToolRun, on_loop, on_loop_async
-from kbfs.core.errors import Invalid, KbfsError
-from kbfs.core.names import Ref
-from kbfs.core.wording import count, printable
 from kbfs.frontends.tools import pages, texts
 from kbfs.frontends.tools.calls import Effect
 from kbfs.frontends.tools.changing import Documents
@@ -21,6 +18,9 @@ from kbfs.frontends.tools.definitions import check_text
 from kbfs.frontends.tools.pages import Full, Page
 from kbfs.frontends.tools.reading import Found
 from kbfs.frontends.tools.tools import Toolset
+from kbfs.model.errors import Invalid, KbfsError
+from kbfs.model.names import Ref
+from kbfs.model.wording import count, printable
 
 _TOP = "/memories"
 _DEPTH = 2

@@ -14,18 +14,18 @@ from langgraph.store.memory import InMemoryStore
 
 from kbfs.adapters.root import Advice, Root
 from kbfs.api.tool_runs import AsyncToolRun, ToolRun, on_loop
-from kbfs.core import merge, text
-from kbfs.core.errors import Denied, Invalid, KbfsError, Unknown
-from kbfs.core.names import Ref
-from kbfs.core.nodes import Node
 from kbfs.frontends.tools import pages, texts
 from kbfs.frontends.tools.calls import Effect
 from kbfs.frontends.tools.changing import Documents
 from kbfs.frontends.tools.definitions import check_text
 from kbfs.frontends.tools.pages import Full
+from kbfs.model.errors import Denied, Invalid, KbfsError, Unknown
+from kbfs.model.names import Ref
+from kbfs.model.nodes import Node
 from kbfs.run import Wanted
 from kbfs.search.matching import Grepped
 from kbfs.store.source import read_all
+from kbfs.text import encoding, merge
 
 T = TypeVar("T")
 
@@ -167,7 +167,7 @@ class Backend(protocol.BackendProtocol):
                 ):
                     if len(matches) == (_MOST_MATCHES if max_count is None else max_count):
                         raise Full
-                    said = line.decode(errors=text.WESTERN)
+                    said = line.decode(errors=encoding.WESTERN)
                     matches.append(
                         {"path": self._root.outer(each.path), "line": number, "text": said}
                     )

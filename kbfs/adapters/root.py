@@ -3,10 +3,10 @@
 import re
 from collections.abc import Callable, Mapping
 
-from kbfs.core.errors import Invalid, KbfsError
-from kbfs.core.names import Ref, names_in
 from kbfs.frontends.tools.definitions import check_text
 from kbfs.frontends.tools.reading import Found, Reading
+from kbfs.model.errors import Invalid, KbfsError
+from kbfs.model.names import Ref, names_in
 from kbfs.run import paths
 
 # For each phrase that names one of kbfs's own tools, what a framework's model is told instead.

@@ -3,9 +3,9 @@
 import errno
 import time
 
-from kbfs.core.errors import Errno
-from kbfs.core.names import check_title
-from kbfs.core.nodes import new_id
+from kbfs.model.errors import Errno
+from kbfs.model.names import check_title
+from kbfs.model.nodes import new_id
 from kbfs.store.calls import Database
 
 

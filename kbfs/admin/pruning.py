@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from kbfs.core.catalog import Purged
-from kbfs.core.names import Ref
+from kbfs.model.catalog import Purged
+from kbfs.model.names import Ref
 from kbfs.store import index
 from kbfs.store.calls import Database
 from kbfs.store.reader import Reader

@@ -1,8 +1,8 @@
 """What a retention lets gc erase."""
 
-from kbfs.core.catalog import Prunable
-from kbfs.core.quantities import retention_as_typed
-from kbfs.core.wording import count
+from kbfs.model.catalog import Prunable
+from kbfs.model.quantities import retention_as_typed
+from kbfs.model.wording import count
 
 
 def what_it_erases(seconds: int, found: Prunable) -> str:

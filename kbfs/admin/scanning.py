@@ -3,13 +3,13 @@
 from collections.abc import AsyncIterator
 from typing import Literal, NamedTuple
 
-from kbfs.core.content import Content
-from kbfs.core.errors import Blocked, Invalid
-from kbfs.core.nodes import Node
-from kbfs.core.remedies import Remedy
-from kbfs.core.rules import Breach, Rules
 from kbfs.history import events
 from kbfs.history.effects import NodeEvent
+from kbfs.model.content import Content
+from kbfs.model.errors import Blocked, Invalid
+from kbfs.model.nodes import Node
+from kbfs.model.remedies import Remedy
+from kbfs.model.rules import Breach, Rules
 from kbfs.store import guard
 from kbfs.store.calls import Database
 from kbfs.store.contents import Contents

@@ -10,11 +10,11 @@ from kbfs.admin import scanning
 from kbfs.admin.scanning import Finding
 from kbfs.api import checks
 from kbfs.api.session import Methods, operation
-from kbfs.core.catalog import BaseInfo, Prunable
-from kbfs.core.errors import Invalid, Unknown
-from kbfs.core.quantities import LARGEST_DOCUMENT, LONGEST_RETENTION
-from kbfs.core.remedies import Remedy
-from kbfs.core.rules import Rules
+from kbfs.model.catalog import BaseInfo, Prunable
+from kbfs.model.errors import Invalid, Unknown
+from kbfs.model.quantities import LARGEST_DOCUMENT, LONGEST_RETENTION
+from kbfs.model.remedies import Remedy
+from kbfs.model.rules import Rules
 from kbfs.store.messages import BaseSettings
 
 _LONGEST_TERM = 200
@@ -108,13 +108,13 @@ class Bases(Methods):
 
 
 def _key(term: str) -> str:
-    from kbfs.core.terms import squashed  # its patterns would slow every command's start
+    from kbfs.text.terms import squashed  # its patterns would slow every command's start
 
     return squashed(term)
 
 
 def _terms(given: Sequence[str], name: str, whole: Sequence[str] = ()) -> list[str]:
-    from kbfs.core.terms import separated
+    from kbfs.text.terms import separated
 
     if isinstance(given, str):
         raise checks.wrong_type(name, "a list of terms", given)

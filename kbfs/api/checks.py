@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
 
-from kbfs.core.errors import Invalid
-from kbfs.core.names import NAME_MAX, Ref
+from kbfs.model.errors import Invalid
+from kbfs.model.names import NAME_MAX, Ref
 
 S = TypeVar("S", bound=str)
 

@@ -13,8 +13,8 @@ from kbfs.conflicts.holds import Confirmed
 from kbfs.conflicts.resolving import Keep as Keep
 from kbfs.conflicts.resolving import Resolved as Resolved
 from kbfs.conflicts.resolving_many import resolve_many
-from kbfs.core.errors import KbfsError, Unknown
-from kbfs.core.records import Conflict, Hold
+from kbfs.model.errors import KbfsError, Unknown
+from kbfs.model.records import Conflict, Hold
 from kbfs.store import comparing, lookups
 from kbfs.store.comparing import Side
 from kbfs.store.contents import Contents

@@ -10,9 +10,9 @@ import trio
 from kbfs.api import checks
 from kbfs.api.records import Document, Item
 from kbfs.api.session import Methods, Session, Stream, operation
-from kbfs.core.content import CHUNK_SIZE
-from kbfs.core.errors import Invalid
 from kbfs.documents import operations
+from kbfs.model.content import CHUNK_SIZE
+from kbfs.model.errors import Invalid
 from kbfs.store.local import spooled
 from kbfs.store.reader import Reader
 from kbfs.store.source import BATCH_SIZE, InMemory, Source, read_all

@@ -6,14 +6,14 @@ from typing import Any
 from kbfs.api import checks
 from kbfs.api.records import Change, Event, RunDetails, Version
 from kbfs.api.session import Methods, Stream, operation
-from kbfs.core.pages import Trashed
-from kbfs.core.records import RunInfo
 from kbfs.history import events as stored
 from kbfs.history import operations
 from kbfs.history import restore as restoring
 from kbfs.history import undo as undoing
 from kbfs.history.restore import Restored
 from kbfs.history.undo import Undone
+from kbfs.model.pages import Trashed
+from kbfs.model.records import RunInfo
 from kbfs.store import lookups, runs
 from kbfs.store.reader import Reader
 

@@ -5,12 +5,12 @@ from typing import Literal
 
 from kbfs.api import checks
 from kbfs.api.session import Methods, operation
-from kbfs.core import wording
-from kbfs.core.catalog import LinkInfo
-from kbfs.core.errors import Invalid, Unknown
-from kbfs.core.links import Access
-from kbfs.core.names import check_title
-from kbfs.core.remedies import Remedy
+from kbfs.model import wording
+from kbfs.model.catalog import LinkInfo
+from kbfs.model.errors import Invalid, Unknown
+from kbfs.model.links import Access
+from kbfs.model.names import check_title
+from kbfs.model.remedies import Remedy
 from kbfs.run import paths
 from kbfs.store.messages import LinkTerms
 from kbfs.store.reader import Reader

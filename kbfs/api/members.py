@@ -2,8 +2,8 @@
 
 from kbfs.api import checks
 from kbfs.api.session import Methods, operation
-from kbfs.core.errors import Unknown
-from kbfs.core.members import ROLES, Member, Role
+from kbfs.model.errors import Unknown
+from kbfs.model.members import ROLES, Member, Role
 from kbfs.store import lookups
 
 

@@ -1,7 +1,7 @@
 """What a monitor asks of the store."""
 
 from kbfs.api.session import Methods, operation
-from kbfs.core.catalog import Metrics
+from kbfs.model.catalog import Metrics
 
 
 class Monitoring(Methods):

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 from kbfs import settings
 from kbfs.api import checks, waiting
-from kbfs.core.errors import KbfsError
-from kbfs.core.records import Checkpoint, Conflict, Hold, Report
 from kbfs.frontends.daemon import client, places
+from kbfs.model.errors import KbfsError
+from kbfs.model.records import Checkpoint, Conflict, Hold, Report
 
 if TYPE_CHECKING:
     from kbfs.api.records import Status

@@ -8,22 +8,22 @@ from typing import Any
 from kbfs.api import checks
 from kbfs.api.records import Change, Pending
 from kbfs.api.session import Methods, operation
-from kbfs.core.codec import as_text
-from kbfs.core.errors import Invalid
-from kbfs.core.merge import is_binary
-from kbfs.core.names import NAME_MAX
-from kbfs.core.pages import Entry, Match, Page, RunSummary, Trashed, any_case, lines_with, page_of
-from kbfs.core.records import Conflict, RunInfo
 from kbfs.documents import following, naming
 from kbfs.documents.hyperlinks import MOST_TARGETS
 from kbfs.history import events
 from kbfs.history.effects import effects
+from kbfs.model.errors import Invalid
+from kbfs.model.names import NAME_MAX
+from kbfs.model.pages import Entry, Match, Page, RunSummary, Trashed, any_case, lines_with, page_of
+from kbfs.model.records import Conflict, RunInfo
 from kbfs.run import paths
 from kbfs.search.sieve import sieve_for
 from kbfs.search.sifting import Query
 from kbfs.store import lookups
 from kbfs.store.reader import Reader
 from kbfs.store.source import Source, read_all
+from kbfs.text.codec import as_text
+from kbfs.text.merge import is_binary
 
 _LIMIT = 50
 _FIRST_ID = "00000000-0000-0000-0000-000000000000"
@@ -133,7 +133,7 @@ class Pages(Methods):
     ) -> Page[Match]:
         """The documents below BASE[/FOLDER] that have `text`, in any case, and with any line
         breaks between its words. It reads until its page is full, which may be all of them."""
-        from kbfs.core.terms import normalized  # its patterns would slow every command's start
+        from kbfs.text.terms import normalized  # its patterns would slow every command's start
 
         words = re.split(r"(?<=\S)\s+(?=\S)", normalized("NFC", checks.text(text, "text")))
         pattern = re.compile(r"\s+".join(map(re.escape, words)), re.IGNORECASE)

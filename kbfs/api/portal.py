@@ -13,7 +13,7 @@ from typing import TypeVar
 import trio
 
 from kbfs.api import waiting
-from kbfs.core.errors import KbfsError
+from kbfs.model.errors import KbfsError
 
 T = TypeVar("T")
 

@@ -3,9 +3,9 @@
 from datetime import datetime
 from typing import Literal, NamedTuple
 
-from kbfs.core.nodes import Kind, Node
-from kbfs.core.records import Conflict, Hold, RunInfo
 from kbfs.history.effects import Action, Effect
+from kbfs.model.nodes import Kind, Node
+from kbfs.model.records import Conflict, Hold, RunInfo
 
 
 class Item(NamedTuple):

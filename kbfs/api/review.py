@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from kbfs.api import checks
 from kbfs.api.session import Methods, operation
-from kbfs.core.errors import Invalid
-from kbfs.core.records import Proposal
+from kbfs.model.errors import Invalid
+from kbfs.model.records import Proposal
 from kbfs.review import operations
 from kbfs.review.operations import Approved, ProposalDetails
 from kbfs.store import lookups

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from kbfs.api import checks
 from kbfs.api.session import Methods, operation
-from kbfs.core.tallies import Tally
+from kbfs.model.tallies import Tally
 from kbfs.run import paths
 from kbfs.search import grepping, ranking
 from kbfs.search.globs import PathFilter

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from kbfs.api.portal import Portal
-from kbfs.core.members import Viewpoint
+from kbfs.model.members import Viewpoint
 from kbfs.run.command import authored_by
 from kbfs.store.cache import Cache
 from kbfs.store.calls import Database, seen_from, viewpoint

@@ -23,8 +23,8 @@ from kbfs.api.searching import Searching
 from kbfs.api.session import Session
 from kbfs.api.tooling import MAX_BYTES, Tools
 from kbfs.api.upkeep import Upkeep
-from kbfs.core.members import ROLES, Role, Viewpoint
 from kbfs.frontends.daemon import inside
+from kbfs.model.members import ROLES, Role, Viewpoint
 from kbfs.store.opening import is_behind, open_store
 
 P = ParamSpec("P")

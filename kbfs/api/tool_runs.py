@@ -11,12 +11,12 @@ from kbfs.api import checks
 from kbfs.api.portal import Portal
 from kbfs.api.records import Pending, Status
 from kbfs.api.session import Session
-from kbfs.core import wording
-from kbfs.core.errors import KbfsError
-from kbfs.core.records import Report
 from kbfs.frontends.tools.calls import Effect
 from kbfs.frontends.tools.definitions import ToolDefinition
 from kbfs.frontends.tools.tools import DEFINITIONS, Toolset
+from kbfs.model import wording
+from kbfs.model.errors import KbfsError
+from kbfs.model.records import Report
 from kbfs.run import LiveRun
 
 P = ParamSpec("P")

@@ -5,9 +5,9 @@ from kbfs.admin import pruning
 from kbfs.admin.pruning import Pruned
 from kbfs.api import checks
 from kbfs.api.session import Methods, operation
-from kbfs.core.catalog import Problem, Purged
-from kbfs.core.errors import Unknown
-from kbfs.core.remedies import Remedy
+from kbfs.model.catalog import Problem, Purged
+from kbfs.model.errors import Unknown
+from kbfs.model.remedies import Remedy
 from kbfs.run.command import command
 from kbfs.store.reader import Reader
 

@@ -5,9 +5,9 @@ import time
 from typing import TYPE_CHECKING
 
 from kbfs.cli import output
-from kbfs.core import wording
-from kbfs.core.errors import Unavailable
-from kbfs.core.records import Conflict, Hold
+from kbfs.model import wording
+from kbfs.model.errors import Unavailable
+from kbfs.model.records import Conflict, Hold
 
 if TYPE_CHECKING:
     from kbfs.api.session import Stream

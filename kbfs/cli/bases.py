@@ -7,8 +7,8 @@ import click
 
 from kbfs.cli import output
 from kbfs.cli.common import as_terms, needs_yes, shared_options, wants_json, with_store
-from kbfs.core import quantities
-from kbfs.core.quantities import retention_as_typed as _span
+from kbfs.model import quantities
+from kbfs.model.quantities import retention_as_typed as _span
 
 if TYPE_CHECKING:
     from kbfs.api.store import AsyncStore

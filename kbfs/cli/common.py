@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from kbfs.core.errors import Errno
-from kbfs.core.names import Ref
 from kbfs.frontends.daemon import inside, places
+from kbfs.model.errors import Errno
+from kbfs.model.names import Ref
 
 if TYPE_CHECKING:
     from kbfs.api.store import AsyncStore

@@ -7,10 +7,10 @@ import click
 
 from kbfs.cli import alerts, output
 from kbfs.cli.common import NUMBER, hide_url, in_store, shared_options, wants_json, with_store
-from kbfs.core import wording
-from kbfs.core.errors import Clash, KbfsError, Unknown
-from kbfs.core.remedies import Remedy
-from kbfs.core.wording import count
+from kbfs.model import wording
+from kbfs.model.errors import Clash, KbfsError, Unknown
+from kbfs.model.remedies import Remedy
+from kbfs.model.wording import count
 
 if TYPE_CHECKING:
     from kbfs.api.decisions import Keep, Resolved

@@ -6,11 +6,11 @@ from collections import Counter
 from typing import Any
 
 from kbfs.cli import output
-from kbfs.core.diffs import unified
-from kbfs.core.errors import KbfsError
-from kbfs.core.wording import count, printable
 from kbfs.distill import block
 from kbfs.distill.funnel import STEPS, Distilled
+from kbfs.model.errors import KbfsError
+from kbfs.model.wording import count, printable
+from kbfs.text.diffs import unified
 
 _EXCERPT = 200
 

@@ -9,8 +9,8 @@ import click
 
 from kbfs.cli import libraries, output
 from kbfs.cli.common import REF, as_terms, given_url, shared_options, wants_json
-from kbfs.core.errors import KbfsError, Refused, Unknown
-from kbfs.core.names import Ref
+from kbfs.model.errors import KbfsError, Refused, Unknown
+from kbfs.model.names import Ref
 
 if TYPE_CHECKING:
     from kbfs.api.store import Store
@@ -92,11 +92,11 @@ def distill(
     libraries.require("distill")
     from kbfs.api.connecting import connect
     from kbfs.cli.distill_review import Review
-    from kbfs.core.terms import separated
     from kbfs.distill import block, repository
     from kbfs.distill import sources as reading
     from kbfs.distill.funnel import Funnel
     from kbfs.distill.target import FileTarget
+    from kbfs.text.terms import separated
 
     since = date.today() - timedelta(days) if days else None
     files = reading.files_of((Path(each) for each in sources if each != _PIECES), target)

@@ -22,8 +22,8 @@ from kbfs.cli.common import (
     with_store,
 )
 from kbfs.cli.searching import advise_indexing
-from kbfs.core.names import Ref
-from kbfs.core.wording import count
+from kbfs.model.names import Ref
+from kbfs.model.wording import count
 
 if TYPE_CHECKING:
     from kbfs import Synced

@@ -11,9 +11,9 @@ import click
 from kbfs.cli import output
 from kbfs.cli.common import NUMBER, in_store, shared_options, wants_json
 from kbfs.cli.places import Where, locate
-from kbfs.core.errors import Unknown
-from kbfs.core.wording import printable
 from kbfs.frontends.daemon import client
+from kbfs.model.errors import Unknown
+from kbfs.model.wording import printable
 from kbfs.search.globs import PathFilter, admits_in_order
 from kbfs.search.matching import Grepped, Matcher, Options
 

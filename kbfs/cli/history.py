@@ -15,8 +15,8 @@ from kbfs.cli.common import (
     wants_json,
     with_store,
 )
-from kbfs.core import wording
-from kbfs.core.names import Ref
+from kbfs.model import wording
+from kbfs.model.names import Ref
 
 if TYPE_CHECKING:
     from kbfs.api.records import Change, Event

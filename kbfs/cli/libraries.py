@@ -2,7 +2,7 @@
 
 import importlib.util
 
-from kbfs.core.errors import KbfsError
+from kbfs.model.errors import KbfsError
 
 # For each such command: the modules that only it needs, and the package that has each.
 _NEEDED = {

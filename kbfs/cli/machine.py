@@ -10,10 +10,10 @@ import click
 from kbfs import settings
 from kbfs.cli import output
 from kbfs.cli.common import given_url, shared_options, wants_json, with_store
-from kbfs.core import wording
-from kbfs.core.errors import KbfsError
 from kbfs.frontends.daemon import inside
 from kbfs.frontends.fuse import mounts
+from kbfs.model import wording
+from kbfs.model.errors import KbfsError
 
 if TYPE_CHECKING:
     from kbfs.api.store import AsyncStore

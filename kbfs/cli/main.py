@@ -11,7 +11,7 @@ from kbfs import __version__
 from kbfs.cli import output
 from kbfs.cli.catalogue import Catalogue
 from kbfs.cli.common import shared_options
-from kbfs.core.errors import KbfsError
+from kbfs.model.errors import KbfsError
 
 
 @click.group(cls=Catalogue, context_settings={"help_option_names": ["-h", "--help"]})

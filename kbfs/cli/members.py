@@ -6,7 +6,7 @@ import click
 
 from kbfs.cli import output
 from kbfs.cli.common import as_unicode, shared_options, wants_json, with_store
-from kbfs.core.members import ROLES, Role
+from kbfs.model.members import ROLES, Role
 
 if TYPE_CHECKING:
     from kbfs import AsyncStore

@@ -13,9 +13,9 @@ import click
 
 from kbfs.cli import output
 from kbfs.cli.common import FOLDER, F, given_url, hide_url, shared_options, wants_json
-from kbfs.core.errors import KbfsError
-from kbfs.core.records import Report
 from kbfs.frontends.daemon import client
+from kbfs.model.errors import KbfsError
+from kbfs.model.records import Report
 
 if TYPE_CHECKING:
     from kbfs.api.mounting import Run

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequenc
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from kbfs.core.wording import printable
+from kbfs.model.wording import printable
 
 # Rich measures every cell, which takes seconds on a long listing.
 _RICH_ROWS = 500

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import click
 
 from kbfs.cli.common import REF, current_mount
-from kbfs.core.names import Ref
 from kbfs.frontends.daemon import client, places
+from kbfs.model.names import Ref
 
 
 class Where(NamedTuple):

@@ -7,8 +7,8 @@ import click
 
 from kbfs.cli import output
 from kbfs.cli.common import in_store, shared_options, wants_json, with_store
-from kbfs.core import wording
-from kbfs.core.wording import count
+from kbfs.model import wording
+from kbfs.model.wording import count
 
 if TYPE_CHECKING:
     from kbfs import AsyncStore, ProposedChange

@@ -16,8 +16,8 @@ from kbfs.cli.common import (
     wants_json,
     with_store,
 )
-from kbfs.core.names import Ref
-from kbfs.core.wording import count, describe_hold, hold_notice
+from kbfs.model.names import Ref
+from kbfs.model.wording import count, describe_hold, hold_notice
 
 if TYPE_CHECKING:
     from kbfs.api.store import AsyncStore

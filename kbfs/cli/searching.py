@@ -8,9 +8,9 @@ import click
 from kbfs.cli import output
 from kbfs.cli.common import as_unicode, in_store, shared_options, wants_json, with_store
 from kbfs.cli.places import Where, locate
-from kbfs.core.tallies import Tally
-from kbfs.core.wording import count
 from kbfs.frontends.daemon import client
+from kbfs.model.tallies import Tally
+from kbfs.model.wording import count
 from kbfs.search.passages import MOST_HITS, Hit, merged
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from typing import Self
 
 import trio
 
-from kbfs.core.records import Conflict, Hold
+from kbfs.model.records import Conflict, Hold
 from kbfs.store import lookups, runs
 from kbfs.store.calls import Database
 

@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from kbfs.core.change import Changeset
-from kbfs.core.errors import Unknown
-from kbfs.core.journal import Journal, JournalEntry
-from kbfs.core.plan import plan
-from kbfs.core.records import Hold
-from kbfs.core.remedies import Remedy
-from kbfs.core.steps import Create, Delete, Update
+from kbfs.model.change import Changeset
+from kbfs.model.errors import Unknown
+from kbfs.model.journal import Journal, JournalEntry
+from kbfs.model.records import Hold
+from kbfs.model.remedies import Remedy
+from kbfs.model.steps import Create, Delete, Update
+from kbfs.planners.plan import plan
 from kbfs.run.command import command
 from kbfs.store import guard, lookups
 from kbfs.store.calls import Database

@@ -6,17 +6,15 @@ from typing import Literal, NamedTuple
 
 import trio
 
-from kbfs.core import merge
-from kbfs.core.change import Changeset, Refusal
-from kbfs.core.content import Content
-from kbfs.core.errors import Clash, Errno, Refused, Unknown
-from kbfs.core.fragments import completed
-from kbfs.core.names import Ref
-from kbfs.core.nodes import Node
-from kbfs.core.records import Conflict
-from kbfs.core.remedies import Remedy
-from kbfs.core.steps import Create, Delete, Update, restoring
-from kbfs.core.writing import Standing, Verdict, Write, plan_write, standing_of
+from kbfs.model.change import Changeset, Refusal
+from kbfs.model.content import Content
+from kbfs.model.errors import Clash, Errno, Refused, Unknown
+from kbfs.model.names import Ref
+from kbfs.model.nodes import Node
+from kbfs.model.records import Conflict
+from kbfs.model.remedies import Remedy
+from kbfs.model.steps import Create, Delete, Update, restoring
+from kbfs.planners.writing import Standing, Verdict, Write, plan_write, standing_of
 from kbfs.run import paths
 from kbfs.run.command import command
 from kbfs.store import lookups
@@ -25,6 +23,8 @@ from kbfs.store.contents import Contents, has_bytes, upload
 from kbfs.store.planning import retry_on_race
 from kbfs.store.source import InMemory, Source
 from kbfs.store.writer import Writer
+from kbfs.text import merge
+from kbfs.text.fragments import completed
 
 Keep = Literal["stored", "refused", "merged"]
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from kbfs.conflicts.resolving import Keep, Resolved, resolve
-from kbfs.core.errors import KbfsError, Refused
-from kbfs.core.records import Conflict
+from kbfs.model.errors import KbfsError, Refused
+from kbfs.model.records import Conflict
 from kbfs.store import lookups
 from kbfs.store.calls import Database
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kbfs.core.errors import KbfsError
-from kbfs.core.text import BOM, codec_of, decode
 from kbfs.distill import encoding, inline, ledger
 from kbfs.distill.dates import split_date
 from kbfs.distill.funnel import Dropped, Objection, Section, heading
+from kbfs.model.errors import KbfsError
+from kbfs.text.encoding import BOM, codec_of, decode
 
 BEGIN = "<!-- kbfs distill: begin -->"
 END = "<!-- kbfs distill: end -->"

@@ -3,7 +3,7 @@
 import re
 from datetime import date
 
-from kbfs.core.terms import squashed
+from kbfs.text.terms import squashed
 
 _MONTHS = {
     name: number

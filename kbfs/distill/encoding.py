@@ -2,8 +2,8 @@
 
 import re
 
-from kbfs.core import text
-from kbfs.core.errors import KbfsError
+from kbfs.model.errors import KbfsError
+from kbfs.text import encoding
 
 # Read as Windows-1252, other code pages give other letters. A denied name would pass unseen.
 _WESTERN = set("áàâãçéêíñóôõöúüÁÀÂÃÇÉÊÍÑÓÔÕÖÚÜºª°€£·\xa0\u2013\u2014\u2018\u2019\u201c\u201d•…")
@@ -11,8 +11,8 @@ _WESTERN = set("áàâãçéêíñóôõöúüÁÀÂÃÇÉÊÍÑÓÔÕÖÚÜºª
 
 def decode(data: bytes, name: str) -> str:
     """The text, with `\\n` for every line ending."""
-    read = text.decode(data)
-    misread = set(read) - set(text.decode(data, "ignore")) - _WESTERN
+    read = encoding.decode(data)
+    misread = set(read) - set(encoding.decode(data, "ignore")) - _WESTERN
     check_free_of({"\0", *misread}, read, name)
     return re.sub("\r\n?", "\n", read)
 

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 from typing import NamedTuple
 
-from kbfs.core.terms import Terms
 from kbfs.distill import grammar, inline
 from kbfs.distill.dates import split_date
 from kbfs.distill.notes import WorkSession
 from kbfs.distill.people import People, is_tagged
 from kbfs.distill.redaction import redact
 from kbfs.distill.vocabulary import Vocabulary
+from kbfs.text.terms import Terms
 
 STEPS = ("period", "people", "deny-list", "relevance", "grammar")
 _NEUTRAL = "Work session"

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from markdown_it import MarkdownIt
 
-from kbfs.core.errors import KbfsError
 from kbfs.distill.dates import split_date
 from kbfs.distill.inline import ESCAPE_SEQUENCE
+from kbfs.model.errors import KbfsError
 
 _DEPTH = 100
 # Blocks only: its inline rules are not linear. An indented bullet is a bullet here, not code.

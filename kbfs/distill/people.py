@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from kbfs.core.terms import Terms, squashed, words
 from kbfs.distill import inline, lexicon
 from kbfs.distill.wordlists import listed
+from kbfs.text.terms import Terms, squashed, words
 
 _TAG = re.compile(r"pieces://persons?/", re.IGNORECASE)
 _BEFORE = 200

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import trio
 
-from kbfs.core.errors import KbfsError
 from kbfs.distill import notes
 from kbfs.distill.dates import split_date
 from kbfs.distill.notes import WorkSession
+from kbfs.model.errors import KbfsError
 
 if TYPE_CHECKING:
     from mcp import Client

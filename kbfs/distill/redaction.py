@@ -5,8 +5,8 @@ import functools
 import re
 from collections.abc import Iterator
 
-from kbfs.core.secrets import secrets_in
 from kbfs.distill import inline
+from kbfs.text.secrets import secrets_in
 
 Span = tuple[int, int, str]
 

@@ -11,12 +11,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from kbfs.core.errors import KbfsError
-from kbfs.core.terms import squashed
-from kbfs.core.text import as_utf8
 from kbfs.distill import encoding
 from kbfs.distill.usage import usage_of
 from kbfs.distill.vocabulary import Vocabulary
+from kbfs.model.errors import KbfsError
+from kbfs.text.encoding import as_utf8
+from kbfs.text.terms import squashed
 
 IGNORE_FILE = ".distillignore"
 _MANIFESTS = ("package.json", "pyproject.toml")

@@ -4,10 +4,10 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from kbfs.core.errors import KbfsError
 from kbfs.distill import encoding, notes
 from kbfs.distill.dates import split_date
 from kbfs.distill.notes import WorkSession
+from kbfs.model.errors import KbfsError
 
 STDIN = Path("-")
 _SUFFIXES = (".md", ".markdown", ".txt", ".jsonl", ".ndjson")

@@ -6,7 +6,7 @@ import secrets
 import stat
 from pathlib import Path
 
-from kbfs.core.errors import KbfsError, Refused
+from kbfs.model.errors import KbfsError, Refused
 
 
 class FileTarget:

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from kbfs.core.terms import without_accents
-from kbfs.core.text import WESTERN
+from kbfs.text.encoding import WESTERN
+from kbfs.text.terms import without_accents
 
 # Splitting text into words is slow, so only this much of it is counted. Of the rest, each distinct
 # identifier counts once, which is enough to know that the repository has it.

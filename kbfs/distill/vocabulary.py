@@ -11,10 +11,10 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from kbfs.core.terms import Terms, squashed
 from kbfs.distill import lexicon
 from kbfs.distill.usage import Usage, spellings, stem
 from kbfs.distill.wordlists import PRIVATE
+from kbfs.text.terms import Terms, squashed
 
 # These were fitted to the tuning part of `make memory`.
 _ENOUGH, _ENOUGH_IF_STRICT = 1.5, 6.0

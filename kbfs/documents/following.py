@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 
-from kbfs.core.content import Content
-from kbfs.core.pages import Entry
 from kbfs.documents import hyperlinks, naming
+from kbfs.model.content import Content
+from kbfs.model.pages import Entry
 from kbfs.store.contents import Contents
 from kbfs.store.reader import Reader
 

@@ -10,7 +10,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from kbfs.core.pages import Entry
+from kbfs.model.pages import Entry
 
 MOST_TARGETS = 3000  # that are followed at once
 

@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Collection
 from typing import NamedTuple
 
-from kbfs.core.content import Content
-from kbfs.core.pages import Entry, any_case
+from kbfs.model.content import Content
+from kbfs.model.pages import Entry, any_case
 from kbfs.store.reader import Reader
 
 

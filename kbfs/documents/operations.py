@@ -3,9 +3,9 @@
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple, TypeVar
 
-from kbfs.core.change import Changeset
-from kbfs.core.names import Ref
-from kbfs.core.nodes import Node
+from kbfs.model.change import Changeset
+from kbfs.model.names import Ref
+from kbfs.model.nodes import Node
 from kbfs.run import Workspace, documents, paths
 from kbfs.run.command import command
 from kbfs.run.documents import Expected as Expected

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
-from kbfs.core.nodes import Node
+from kbfs.model.nodes import Node
 
 Action = Literal["create", "write", "move", "delete", "restore", "attributes", "erase"]
 

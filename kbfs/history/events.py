@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-from kbfs.core.errors import Unknown
-from kbfs.core.nodes import Node
 from kbfs.history.effects import NodeEvent, action_between, by_path
+from kbfs.model.errors import Unknown
+from kbfs.model.nodes import Node
 from kbfs.store.messages import StoredEvent
 from kbfs.store.reader import Reader
 

@@ -6,21 +6,21 @@ from typing import Self
 
 import trio
 
-from kbfs.core import diffs, merge
-from kbfs.core.content import Content
-from kbfs.core.errors import Unknown
-from kbfs.core.names import Ref, is_within
-from kbfs.core.records import RunInfo, StoredVersion, TrashNode
-from kbfs.core.remedies import Remedy
 from kbfs.history import events as history
 from kbfs.history import pairs as patch
 from kbfs.history.effects import Effect, NodeEvent, effects
 from kbfs.history.pairs import Pair
+from kbfs.model.content import Content
+from kbfs.model.errors import Unknown
+from kbfs.model.names import Ref, is_within
+from kbfs.model.records import RunInfo, StoredVersion, TrashNode
+from kbfs.model.remedies import Remedy
 from kbfs.run import paths
 from kbfs.store import comparing, lookups
 from kbfs.store.calls import Database
 from kbfs.store.contents import Contents
 from kbfs.store.reader import Reader
+from kbfs.text import diffs, merge
 
 _PAGE = 2000
 _POLL_INTERVAL = 0.2

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from kbfs.core.nodes import Node
 from kbfs.history.effects import Effect
+from kbfs.model.nodes import Node
 
 
 class Pair(NamedTuple):

@@ -5,13 +5,13 @@ import time
 from dataclasses import dataclass, field
 
 from kbfs.admin.scanning import check_return
-from kbfs.core.change import Changeset
-from kbfs.core.errors import Errno, Refused, Unknown
-from kbfs.core.names import Ref
-from kbfs.core.nodes import Node
-from kbfs.core.remedies import Remedy
-from kbfs.core.steps import Restore, Step, Update
 from kbfs.history import events, restore_plan
+from kbfs.model.change import Changeset
+from kbfs.model.errors import Errno, Refused, Unknown
+from kbfs.model.names import Ref
+from kbfs.model.nodes import Node
+from kbfs.model.remedies import Remedy
+from kbfs.model.steps import Restore, Step, Update
 from kbfs.run import paths
 from kbfs.run.command import command
 from kbfs.store.calls import Database

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 
-from kbfs.core.names import is_within
-from kbfs.core.nodes import Node, Place
-from kbfs.core.records import TrashNode
-from kbfs.core.steps import Restore, Update
+from kbfs.model.names import is_within
+from kbfs.model.nodes import Node, Place
+from kbfs.model.records import TrashNode
+from kbfs.model.steps import Restore, Update
 
 
 def choose(found: Iterable[TrashNode], top: str) -> dict[str, Node]:

@@ -7,18 +7,16 @@ from typing import NamedTuple
 
 import trio
 
-from kbfs.core import merge
-from kbfs.core.appending import taken_back
-from kbfs.core.change import Blobs, Changeset
-from kbfs.core.content import Content
-from kbfs.core.errors import Blocked, Refused
-from kbfs.core.nodes import Kind, Node, Place
-from kbfs.core.plan import Survey
-from kbfs.core.remedies import Remedy
-from kbfs.core.steps import Restore, Step, Update
 from kbfs.history.effects import Effect
 from kbfs.history.operations import effects_of
 from kbfs.history.undo_plan import NO_WAY_BACK, Left, Reversal, journal_of, plan_undo, reverse
+from kbfs.model.change import Blobs, Changeset
+from kbfs.model.content import Content
+from kbfs.model.errors import Blocked, Refused
+from kbfs.model.nodes import Kind, Node, Place
+from kbfs.model.remedies import Remedy
+from kbfs.model.steps import Restore, Step, Update
+from kbfs.planners.plan import Survey
 from kbfs.run.command import command_on
 from kbfs.store import guard, lookups
 from kbfs.store.calls import Database
@@ -27,6 +25,8 @@ from kbfs.store.planning import retry_on_race
 from kbfs.store.reader import Also, Reader
 from kbfs.store.source import InMemory
 from kbfs.store.writer import Writer, commit_together
+from kbfs.text import merge
+from kbfs.text.appending import taken_back
 
 
 class Reverted(NamedTuple):

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kbfs.core.content import Content
-from kbfs.core.journal import Journal, JournalEntry
-from kbfs.core.nodes import Node, lineage
-from kbfs.core.plan import ANY_BASIS, Survey, plan
-from kbfs.core.steps import Restore, Step, Update
 from kbfs.history.effects import Effect
+from kbfs.model.content import Content
+from kbfs.model.journal import Journal, JournalEntry
+from kbfs.model.nodes import Node, lineage
+from kbfs.model.steps import Restore, Step, Update
+from kbfs.planners.plan import ANY_BASIS, Survey, plan
 
 NO_WAY_BACK = "its old name is taken, or its old folder is out of reach"
 

@@ -8,20 +8,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from kbfs.core import merge
-from kbfs.core.appending import appended
-from kbfs.core.applying import after_step
-from kbfs.core.basis import Find
-from kbfs.core.change import Refusal
-from kbfs.core.content import Content
-from kbfs.core.journal import Journal, JournalEntry
-from kbfs.core.nodes import Node, lineage
-from kbfs.core.plan import ANY_BASIS, Survey, plan
-from kbfs.core.proposals import Proposed
-from kbfs.core.safety import Safety, hold_reason, places_document
-from kbfs.core.steps import Delete, Step, Update
-from kbfs.core.writing import CONFLICT_KINDS, Standing, Verdict, Write, plan_write
 from kbfs.history.pairs import Pair
+from kbfs.model.change import Refusal
+from kbfs.model.content import Content
+from kbfs.model.journal import Journal, JournalEntry
+from kbfs.model.nodes import Node, lineage
+from kbfs.model.proposals import Proposed
+from kbfs.model.steps import Delete, Step, Update
+from kbfs.planners.applying import after_step
+from kbfs.planners.basis import Find
+from kbfs.planners.plan import ANY_BASIS, Survey, plan
+from kbfs.planners.safety import Safety, hold_reason, places_document
+from kbfs.planners.writing import CONFLICT_KINDS, Standing, Verdict, Write, plan_write
+from kbfs.text import merge
+from kbfs.text.appending import appended
 
 Fate = Literal["lands", "merged", "clash"]
 

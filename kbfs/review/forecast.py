@@ -5,17 +5,17 @@ from dataclasses import dataclass, field
 
 import trio
 
-from kbfs.core import merge
-from kbfs.core.content import Content
-from kbfs.core.nodes import Node
-from kbfs.core.plan import Survey
-from kbfs.core.proposals import Proposed
+from kbfs.model.content import Content
+from kbfs.model.nodes import Node
+from kbfs.model.proposals import Proposed
+from kbfs.planners.plan import Survey
 from kbfs.review import approval
 from kbfs.review.approval import Approval, Prospect
 from kbfs.store.contents import Contents, same_bytes
 from kbfs.store.messages import ProposedIn
 from kbfs.store.planning import survey_for
 from kbfs.store.reader import Reader
+from kbfs.text import merge
 
 
 @dataclass

@@ -4,15 +4,15 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from kbfs.core.change import Changeset, Decision
-from kbfs.core.content import Content
-from kbfs.core.errors import Blocked, Invalid, Refused, Unknown
-from kbfs.core.names import is_within
-from kbfs.core.nodes import Kind
-from kbfs.core.records import Proposal
-from kbfs.core.remedies import Remedy
-from kbfs.core.steps import Update
 from kbfs.history.operations import Texts, patch_of
+from kbfs.model.change import Changeset, Decision
+from kbfs.model.content import Content
+from kbfs.model.errors import Blocked, Invalid, Refused, Unknown
+from kbfs.model.names import is_within
+from kbfs.model.nodes import Kind
+from kbfs.model.records import Proposal
+from kbfs.model.remedies import Remedy
+from kbfs.model.steps import Update
 from kbfs.review import approval
 from kbfs.review.approval import Fate, Prospect
 from kbfs.review.forecast import Forecast, Forecaster

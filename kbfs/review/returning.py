@@ -12,20 +12,20 @@ from collections.abc import AsyncIterator, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from kbfs.core import merge
-from kbfs.core.content import CHUNK_SIZE, Content
-from kbfs.core.errors import Blocked, Errno, Refused
-from kbfs.core.names import Ref
-from kbfs.core.nodes import Node
-from kbfs.core.proposals import Proposed
-from kbfs.core.records import Proposal
 from kbfs.history.effects import Effect
 from kbfs.history.operations import effects_of
 from kbfs.history.restore import restore
+from kbfs.model.content import CHUNK_SIZE, Content
+from kbfs.model.errors import Blocked, Errno, Refused
+from kbfs.model.names import Ref
+from kbfs.model.nodes import Node
+from kbfs.model.proposals import Proposed
+from kbfs.model.records import Proposal
 from kbfs.store import lookups
 from kbfs.store.calls import Database, seen_from
 from kbfs.store.contents import Contents
 from kbfs.store.reader import Reader
+from kbfs.text import merge
 
 log = logging.getLogger(__name__)
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
-from kbfs.core.basis import Departure, Find
-from kbfs.core.errors import Held
-from kbfs.core.journal import JournalEntry
-from kbfs.core.nodes import Kind, Node, Place
-from kbfs.core.plan import Plan, Survey, plan
-from kbfs.core.safety import hold_reason, is_hidden
-from kbfs.core.writing import Standing
+from kbfs.model.errors import Held
+from kbfs.model.journal import JournalEntry
+from kbfs.model.nodes import Kind, Node, Place
+from kbfs.planners.basis import Departure, Find
+from kbfs.planners.plan import Plan, Survey, plan
+from kbfs.planners.safety import hold_reason, is_hidden
+from kbfs.planners.writing import Standing
 from kbfs.run.state import State
 from kbfs.store.planning import survey_for
 from kbfs.store.source import Source

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 
 import trio
 
-from kbfs.core.errors import Unavailable
+from kbfs.model.errors import Unavailable
 from kbfs.store import index, runs
 from kbfs.store.calls import Database
 from kbfs.store.process import user

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from kbfs.core.change import Changeset, Outcome
-from kbfs.core.errors import KbfsError, Unavailable
-from kbfs.core.journal import Journal
+from kbfs.model.change import Changeset, Outcome
+from kbfs.model.errors import KbfsError, Unavailable
+from kbfs.model.journal import Journal
 from kbfs.run.lock import Lock
 from kbfs.run.mirror import Mirror
 from kbfs.store.writer import Writer

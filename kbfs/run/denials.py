@@ -4,8 +4,8 @@ import contextlib
 from collections import Counter
 from collections.abc import Iterator
 
-from kbfs.core.errors import Blocked
-from kbfs.core.nodes import Place
+from kbfs.model.errors import Blocked
+from kbfs.model.nodes import Place
 from kbfs.run.view import View
 from kbfs.store import guard
 from kbfs.store.writer import Writer

@@ -25,13 +25,13 @@ from typing import NamedTuple
 
 import trio
 
-from kbfs.core import wording
-from kbfs.core.change import Refusal
-from kbfs.core.errors import Denied, Errno, Invalid, KbfsError, Refused
-from kbfs.core.names import Ref, check_size
-from kbfs.core.nodes import Node, Place
-from kbfs.core.remedies import Remedy
-from kbfs.core.writing import CONFLICT_KINDS, Standing, standing_of
+from kbfs.model import wording
+from kbfs.model.change import Refusal
+from kbfs.model.errors import Denied, Errno, Invalid, KbfsError, Refused
+from kbfs.model.names import Ref, check_size
+from kbfs.model.nodes import Node, Place
+from kbfs.model.remedies import Remedy
+from kbfs.planners.writing import CONFLICT_KINDS, Standing, standing_of
 from kbfs.run import paths
 from kbfs.run.assess import Offer, Seen
 from kbfs.run.saver import Outdated

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from kbfs.core import wording
-from kbfs.core.change import Changeset, Outcome
-from kbfs.core.errors import Changed, Held
-from kbfs.core.journal import JournalEntry
-from kbfs.core.plan import Plan, Survey, plan
+from kbfs.model import wording
+from kbfs.model.change import Changeset, Outcome
+from kbfs.model.errors import Changed, Held
+from kbfs.model.journal import JournalEntry
+from kbfs.planners.plan import Plan, Survey, plan
 from kbfs.run.retries import Unsettled
 from kbfs.run.state import State
 from kbfs.store.planning import survey_for

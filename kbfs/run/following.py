@@ -13,7 +13,7 @@ from typing import NoReturn
 
 import trio
 
-from kbfs.core.errors import KbfsError, Unavailable
+from kbfs.model.errors import KbfsError, Unavailable
 
 log = logging.getLogger(__name__)
 

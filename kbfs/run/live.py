@@ -8,9 +8,9 @@ from typing import Literal, Self
 import trio
 from cachetools import LRUCache
 
-from kbfs.core import wording
-from kbfs.core.errors import Denied, KbfsError, Unavailable
-from kbfs.core.records import Checkpoint, Conflict, Report
+from kbfs.model import wording
+from kbfs.model.errors import Denied, KbfsError, Unavailable
+from kbfs.model.records import Checkpoint, Conflict, Report
 from kbfs.run.ending import Reconciled
 from kbfs.run.following import Follower
 from kbfs.run.status import WITH_DIFFS, RunStatus

@@ -4,10 +4,10 @@ import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from kbfs.core.basis import Departure, Find
-from kbfs.core.change import Outcome
-from kbfs.core.nodes import Node, Place, erased, lineage
-from kbfs.core.plan import Survey
+from kbfs.model.change import Outcome
+from kbfs.model.nodes import Node, Place, erased, lineage
+from kbfs.planners.basis import Departure, Find
+from kbfs.planners.plan import Survey
 from kbfs.run.burst import Burst
 from kbfs.store.reader import Also
 from kbfs.store.writer import Writer

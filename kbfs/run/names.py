@@ -3,13 +3,13 @@
 import errno
 import time
 
-from kbfs.core.change import Changeset, ConflictKind, Refusal
-from kbfs.core.errors import Changed, Errno, Held, Refused
-from kbfs.core.journal import JournalEntry
-from kbfs.core.moving import Move, height_of, plan_move
-from kbfs.core.names import check_depth
-from kbfs.core.nodes import Node, Place, new_id
-from kbfs.core.steps import Delete, Update
+from kbfs.model.change import Changeset, ConflictKind, Refusal
+from kbfs.model.errors import Changed, Errno, Held, Refused
+from kbfs.model.journal import JournalEntry
+from kbfs.model.names import check_depth
+from kbfs.model.nodes import Node, Place, new_id
+from kbfs.model.steps import Delete, Update
+from kbfs.planners.moving import Move, height_of, plan_move
 from kbfs.run.assess import Seen
 from kbfs.run.refusing import log_conflict
 from kbfs.run.retries import Unsettled

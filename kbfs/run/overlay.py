@@ -7,10 +7,10 @@ brought together when the proposal is approved.
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
-from kbfs.core.change import Outcome
-from kbfs.core.nodes import Node, Place, lineage
-from kbfs.core.plan import Survey
-from kbfs.core.safety import Safety
+from kbfs.model.change import Outcome
+from kbfs.model.nodes import Node, Place, lineage
+from kbfs.planners.plan import Survey
+from kbfs.planners.safety import Safety
 from kbfs.run.mirror import Mirror
 from kbfs.store.reader import Also
 from kbfs.store.writer import Writer

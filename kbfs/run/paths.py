@@ -3,15 +3,15 @@
 import errno
 import time
 
-from kbfs.core.content import Content
-from kbfs.core.errors import Errno, Invalid, Refused, Unknown
-from kbfs.core.journal import JournalEntry
-from kbfs.core.moving import Move, height_of, plan_move
-from kbfs.core.names import Ref, check_depth
-from kbfs.core.nodes import Node, Place, new_id
-from kbfs.core.plan import step_for
-from kbfs.core.remedies import Remedy
-from kbfs.core.steps import Create, Restore, Step, Update
+from kbfs.model.content import Content
+from kbfs.model.errors import Errno, Invalid, Refused, Unknown
+from kbfs.model.journal import JournalEntry
+from kbfs.model.names import Ref, check_depth
+from kbfs.model.nodes import Node, Place, new_id
+from kbfs.model.remedies import Remedy
+from kbfs.model.steps import Create, Restore, Step, Update
+from kbfs.planners.moving import Move, height_of, plan_move
+from kbfs.planners.plan import step_for
 from kbfs.run.workspace import Workspace
 from kbfs.search import sifting as finder
 from kbfs.store import guard

@@ -4,12 +4,12 @@ change to each node, journal included, so that a run that dies has proposed all 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from kbfs.core.applying import apply_steps
-from kbfs.core.change import Changeset, Outcome, Proposing
-from kbfs.core.journal import Journal, JournalEntry
-from kbfs.core.nodes import Node
-from kbfs.core.proposals import Proposed, net_change
-from kbfs.core.steps import Create, Step, Update
+from kbfs.model.change import Changeset, Outcome, Proposing
+from kbfs.model.journal import Journal, JournalEntry
+from kbfs.model.nodes import Node
+from kbfs.model.proposals import Proposed, net_change
+from kbfs.model.steps import Create, Step, Update
+from kbfs.planners.applying import apply_steps
 from kbfs.run.committer import Committer, Prepared
 from kbfs.run.overlay import Overlay
 from kbfs.run.view import View

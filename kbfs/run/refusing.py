@@ -4,19 +4,19 @@ import logging
 from collections.abc import Sequence
 from typing import NoReturn
 
-from kbfs.core import merge
-from kbfs.core.change import Amendment, Changeset, Refusal
-from kbfs.core.errors import Refused
-from kbfs.core.judging import Review
-from kbfs.core.lines import Text
-from kbfs.core.retrying import NO_CHANGE, UNKNOWN, OwnChange, own_change
-from kbfs.core.writing import CONFLICT_KINDS, Standing
+from kbfs.model.change import Amendment, Changeset, Refusal
+from kbfs.model.errors import Refused
+from kbfs.planners.writing import CONFLICT_KINDS, Standing
 from kbfs.run.assess import Offer, Situation
 from kbfs.run.retries import Unsettled
 from kbfs.run.state import State
 from kbfs.run.trails import compute
 from kbfs.store import contents, guard
 from kbfs.store.source import Source
+from kbfs.text import merge
+from kbfs.text.judging import Review
+from kbfs.text.lines import Text
+from kbfs.text.remade import NO_CHANGE, UNKNOWN, OwnChange, own_change
 
 log = logging.getLogger(__name__)
 

@@ -9,14 +9,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-from kbfs.core.change import Amendment
-from kbfs.core.judging import Review
-from kbfs.core.lines import Text
-from kbfs.core.nodes import Place
-from kbfs.core.outside import OutsideChange, OutsideChanges
-from kbfs.core.retrying import OwnChange
-from kbfs.core.save_rule import Finding
-from kbfs.core.steps import Delete, Step
+from kbfs.model.change import Amendment
+from kbfs.model.nodes import Place
+from kbfs.model.steps import Delete, Step
+from kbfs.text.judging import Review
+from kbfs.text.lines import Text
+from kbfs.text.outside import OutsideChange, OutsideChanges
+from kbfs.text.remade import OwnChange
+from kbfs.text.save_rule import Finding
 
 # Each costs a comparison at every save. Older ones stay open, for the owner.
 _MOST_COMPARED = 8

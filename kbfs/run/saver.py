@@ -3,15 +3,10 @@
 from functools import partial
 from typing import NamedTuple
 
-from kbfs.core import merge
-from kbfs.core.change import Blobs, Changeset, Outcome, Refusal
-from kbfs.core.fragments import Reach
-from kbfs.core.judging import Review
-from kbfs.core.lines import Text
-from kbfs.core.nodes import Node
-from kbfs.core.retrying import NO_CHANGE
-from kbfs.core.steps import Create, Step, Update, restoring
-from kbfs.core.writing import Standing, Verdict, Write, plan_write
+from kbfs.model.change import Blobs, Changeset, Outcome, Refusal
+from kbfs.model.nodes import Node
+from kbfs.model.steps import Create, Step, Update, restoring
+from kbfs.planners.writing import Standing, Verdict, Write, plan_write
 from kbfs.run.assess import Ending, Offer, Situation, assess
 from kbfs.run.refusing import refuse
 from kbfs.run.retries import Settling, Unsettled, settle
@@ -20,6 +15,11 @@ from kbfs.run.trails import compute
 from kbfs.store.contents import has_bytes, upload
 from kbfs.store.planning import retry_on_race
 from kbfs.store.source import InMemory
+from kbfs.text import merge
+from kbfs.text.fragments import Reach
+from kbfs.text.judging import Review
+from kbfs.text.lines import Text
+from kbfs.text.remade import NO_CHANGE
 
 _SNIFFED = 8000  # bytes, in which a NUL shows that a document is binary
 

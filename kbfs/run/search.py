@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from kbfs.core.moving import prefixes
-from kbfs.core.nodes import Node
+from kbfs.model.nodes import Node
+from kbfs.planners.moving import prefixes
 from kbfs.run.names import moved_folders
 from kbfs.run.state import State
 from kbfs.store.area import Area, folders_below

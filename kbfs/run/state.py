@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 
-from kbfs.core import wording
-from kbfs.core.basis import Basis
-from kbfs.core.errors import OutOfScope
-from kbfs.core.journal import Journal, JournalEntry
-from kbfs.core.links import is_in_scope
-from kbfs.core.nodes import Node, Place
+from kbfs.model import wording
+from kbfs.model.errors import OutOfScope
+from kbfs.model.journal import Journal, JournalEntry
+from kbfs.model.links import is_in_scope
+from kbfs.model.nodes import Node, Place
+from kbfs.planners.basis import Basis
 from kbfs.run.committer import Committer
 from kbfs.run.denials import Denials
 from kbfs.run.mirror import Mirror

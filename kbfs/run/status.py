@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from kbfs.core import wording
-from kbfs.core.journal import JournalEntry
-from kbfs.core.records import Conflict, Hold, Proposal
+from kbfs.model import wording
+from kbfs.model.journal import JournalEntry
+from kbfs.model.records import Conflict, Hold, Proposal
 
 _OfABase = TypeVar("_OfABase", Conflict, Hold, Proposal)
 

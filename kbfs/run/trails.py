@@ -14,16 +14,16 @@ from typing import NamedTuple, TypeVar
 
 import trio
 
-from kbfs.core import merge
-from kbfs.core.basis import Basis
-from kbfs.core.content import Content
-from kbfs.core.judging import Knowledge, Review, review
-from kbfs.core.lines import Lines, Text
-from kbfs.core.nodes import Node
-from kbfs.core.outside import OutsideChange, OutsideChanges
+from kbfs.model.content import Content
+from kbfs.model.nodes import Node
+from kbfs.planners.basis import Basis
 from kbfs.store.contents import Contents
 from kbfs.store.reader import Reader
 from kbfs.store.source import Source
+from kbfs.text import merge
+from kbfs.text.judging import Knowledge, Review, review
+from kbfs.text.lines import Lines, Text
+from kbfs.text.outside import OutsideChange, OutsideChanges
 
 T = TypeVar("T")
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from kbfs.core.journal import Journal
-from kbfs.core.nodes import Node, Place, lineage, serial
+from kbfs.model.journal import Journal
+from kbfs.model.nodes import Node, Place, lineage, serial
 from kbfs.run.mirror import Mirror
 
 # GNU grep, find and rm take a larger folder in the order of its inode numbers. Listing it in that

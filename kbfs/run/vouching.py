@@ -1,10 +1,10 @@
 """Moves a basis on a harness's word that the model was shown a text."""
 
-from kbfs.core import merge, text
-from kbfs.core.nodes import Node
+from kbfs.model.nodes import Node
 from kbfs.run.state import State
 from kbfs.store.contents import has_bytes
 from kbfs.store.source import InMemory
+from kbfs.text import encoding, merge
 
 _LOOKED_AT = 64  # versions
 
@@ -32,10 +32,10 @@ async def version_with(state: State, node: Node, shown: bytes | str) -> Node | N
         if await has_bytes(state.contents, each, source):
             return each
     if isinstance(shown, str):
-        wanted = text.plain(shown)
+        wanted = encoding.plain(shown)
         for each in versions:
             if len(wanted) <= each.size <= min(8 * len(wanted) + 4, merge.MAX_SIZE):
                 data = await state.contents.whole(each.content)
-                if text.plain(text.decode(data)) == wanted:
+                if encoding.plain(encoding.decode(data)) == wanted:
                     return each
     return None

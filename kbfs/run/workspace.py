@@ -8,16 +8,14 @@ from typing import NoReturn, Self
 
 import trio
 
-from kbfs.core import merge
-from kbfs.core.change import Changeset, Refusal
-from kbfs.core.errors import Denied, Errno, KbfsError
-from kbfs.core.judging import Review
-from kbfs.core.links import Access, paths_of
-from kbfs.core.nodes import Node, Place
-from kbfs.core.plan import ANY_BASIS, Plan, step_for
-from kbfs.core.records import Conflict
-from kbfs.core.rules import Rules
-from kbfs.core.steps import Update
+from kbfs.model.change import Changeset, Refusal
+from kbfs.model.errors import Denied, Errno, KbfsError
+from kbfs.model.links import Access, paths_of
+from kbfs.model.nodes import Node, Place
+from kbfs.model.records import Conflict
+from kbfs.model.rules import Rules
+from kbfs.model.steps import Update
+from kbfs.planners.plan import ANY_BASIS, Plan, step_for
 from kbfs.run import assess, ending, names, refusing, saver, search, vouching
 from kbfs.run.assess import Offer, Seen, Situation
 from kbfs.run.ending import Reconciled
@@ -37,6 +35,8 @@ from kbfs.store.planning import retry_on_race
 from kbfs.store.reader import Changes, Reader
 from kbfs.store.source import Source
 from kbfs.store.writer import Writer
+from kbfs.text import merge
+from kbfs.text.judging import Review
 
 log = logging.getLogger(__name__)
 

@@ -5,10 +5,10 @@ from collections.abc import Awaitable, Callable
 
 import trio
 
-from kbfs.core import merge
 from kbfs.search.matching import Grepped, Matcher
 from kbfs.search.sifting import OnDocument, Query
 from kbfs.store.source import BATCH_SIZE, Source, read_all, text_blocks
+from kbfs.text import merge
 
 Search = Callable[[Query, OnDocument], Awaitable[None]]
 

@@ -15,13 +15,13 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from kbfs.core import merge
-from kbfs.core import text as texts
-from kbfs.core.errors import Invalid, KbfsError
-from kbfs.core.remedies import Remedy
+from kbfs.model.errors import Invalid, KbfsError
+from kbfs.model.remedies import Remedy
 from kbfs.search import patterns
 from kbfs.search.globs import EVERY_PATH, PathFilter
 from kbfs.search.sieve import sieve_for
+from kbfs.text import encoding as texts
+from kbfs.text import merge
 
 _BATCH_BYTES = 8 * 2**20
 _BATCH_DOCUMENTS = 10_000

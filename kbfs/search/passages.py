@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
-from kbfs.core.folding import folded, unfolding
 from kbfs.search.queries import UNSPACED, Exact
+from kbfs.text.folding import folded, unfolding
 
 MOST_HITS = 1000  # that a search gives
 

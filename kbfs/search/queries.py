@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from kbfs.core.errors import Invalid
-from kbfs.core.folding import folded
+from kbfs.model.errors import Invalid
+from kbfs.text.folding import folded
 
 LONGEST_QUERY = 1000  # characters
 

@@ -6,12 +6,10 @@ import contextlib
 from collections.abc import AsyncGenerator, Sequence
 from typing import NamedTuple
 
-from kbfs.core import text as texts
-from kbfs.core.content import Content
-from kbfs.core.errors import Blocked, Invalid
-from kbfs.core.folding import folded
-from kbfs.core.nodes import Place
-from kbfs.core.tallies import Tally, summed
+from kbfs.model.content import Content
+from kbfs.model.errors import Blocked, Invalid
+from kbfs.model.nodes import Place
+from kbfs.model.tallies import Tally, summed
 from kbfs.search.passages import MOST_HITS, Hit, Merit, Passage, Sought, best_passage
 from kbfs.search.queries import LONGEST_QUERY, Exact, exact_parts
 from kbfs.store import guard
@@ -19,6 +17,8 @@ from kbfs.store.area import Area
 from kbfs.store.contents import Stored
 from kbfs.store.messages import OwnDocument, Ranking, RankQuery, Scored
 from kbfs.store.source import InMemory, Source, read_all, text_blocks
+from kbfs.text import encoding as texts
+from kbfs.text.folding import folded
 
 _OVERLAP = 2 * LONGEST_QUERY  # characters that a block shares with the one before
 _FETCHED_AT_ONCE = 64

@@ -3,8 +3,8 @@
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from kbfs.core.content import Content
-from kbfs.core.nodes import Place
+from kbfs.model.content import Content
+from kbfs.model.nodes import Place
 from kbfs.search.globs import EVERY_PATH, PathFilter
 from kbfs.search.sieve import Sieve
 from kbfs.store.area import Area

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from kbfs.core.moving import prefixes
-from kbfs.core.nodes import Place
+from kbfs.model.nodes import Place
+from kbfs.planners.moving import prefixes
 from kbfs.store.contents import Contents
 from kbfs.store.reader import Reader
 from kbfs.store.source import Source

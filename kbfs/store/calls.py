@@ -20,16 +20,16 @@ from contextvars import ContextVar
 from datetime import datetime
 from typing import Any, NamedTuple, TypeVar, cast
 
-from kbfs.core.catalog import BaseInfo, LinkInfo, Metrics, Problem, Prunable, Purged
-from kbfs.core.change import Blobs, Outcome
-from kbfs.core.content import Content
-from kbfs.core.journal import JournalEntry
-from kbfs.core.members import Member, Role, Viewpoint
-from kbfs.core.nodes import Base, Node
-from kbfs.core.pages import Entry
-from kbfs.core.records import Conflict, Hold, Proposal, RunInfo, StoredVersion, TrashNode
-from kbfs.core.schema import FORMAT, Schema
-from kbfs.core.tracked import Tracked, Trashed
+from kbfs.model.catalog import BaseInfo, LinkInfo, Metrics, Problem, Prunable, Purged
+from kbfs.model.change import Blobs, Outcome
+from kbfs.model.content import Content
+from kbfs.model.journal import JournalEntry
+from kbfs.model.members import Member, Role, Viewpoint
+from kbfs.model.nodes import Base, Node
+from kbfs.model.pages import Entry
+from kbfs.model.records import Conflict, Hold, Proposal, RunInfo, StoredVersion, TrashNode
+from kbfs.model.schema import FORMAT, Schema
+from kbfs.model.tracked import Tracked, Trashed
 from kbfs.store import messages as m
 
 F = TypeVar("F", bound=Callable[..., Coroutine[Any, Any, Any]])

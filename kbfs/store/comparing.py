@@ -4,11 +4,12 @@ import itertools
 from collections.abc import Awaitable, Callable
 from typing import Literal
 
-from kbfs.core import diffs, merge, wording
-from kbfs.core.content import Content
-from kbfs.core.records import Conflict
+from kbfs.model import wording
+from kbfs.model.content import Content
+from kbfs.model.records import Conflict
 from kbfs.store.contents import Contents
 from kbfs.store.reader import Reader
+from kbfs.text import diffs, merge
 
 _SPANS = 8  # of others' versions, the newest, which a notice quotes
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import trio
 from cachetools import LRUCache
 
-from kbfs.core.change import Blobs, Changeset, Outcome, Refusal
-from kbfs.core.content import CHUNK_SIZE, Content
-from kbfs.core.errors import KbfsError
-from kbfs.core.nodes import Node
-from kbfs.core.remedies import Remedy
+from kbfs.model.change import Blobs, Changeset, Outcome, Refusal
+from kbfs.model.content import CHUNK_SIZE, Content
+from kbfs.model.errors import KbfsError
+from kbfs.model.nodes import Node
+from kbfs.model.remedies import Remedy
 from kbfs.store import guard
 from kbfs.store.cache import Cache
 from kbfs.store.reader import Reader

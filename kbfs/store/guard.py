@@ -3,8 +3,8 @@
 The scanner is loaded only for a base that has rules, so that no other pays for its patterns.
 """
 
-from kbfs.core.errors import Blocked
-from kbfs.core.rules import CONTEXT, Breach, Rules
+from kbfs.model.errors import Blocked
+from kbfs.model.rules import CONTEXT, Breach, Rules
 from kbfs.store.source import Source, blocks
 
 _BLOCK = 2**20
@@ -14,7 +14,7 @@ _HEAD = 8000  # bytes, which tell the encoding
 def against_name(rules: Rules | None, name: str) -> str | None:
     if rules is None:
         return None
-    from kbfs.core import scanner
+    from kbfs.text import scanner
 
     return next((breach.rule for breach in scanner.breaches(rules, name)), None)
 
@@ -36,7 +36,7 @@ async def check_content(
     before them. With `may_go_on`, their last word may be unfinished."""
     if rules is None:
         return
-    from kbfs.core.scanner import Scanner
+    from kbfs.text.scanner import Scanner
 
     before, end = (source, start) if after is None else (after, after.size)
 
@@ -55,7 +55,7 @@ async def check_content(
 
 
 async def breaches(rules: Rules, source: Source) -> list[Breach]:
-    from kbfs.core.scanner import Scanner
+    from kbfs.text.scanner import Scanner
 
     scanner, found = Scanner(rules, await source.read(0, _HEAD)), []
     async for block in blocks(source, 0, _BLOCK):

@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import Callable
 
-from kbfs.core.errors import KbfsError
+from kbfs.model.errors import KbfsError
 from kbfs.store.reader import Reader
 from kbfs.store.writer import Writer
 

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import NamedTuple
 
-from kbfs.core.names import check_size
+from kbfs.model.names import check_size
 
 
 class LocalFile(NamedTuple):

@@ -1,8 +1,8 @@
 """Finds a run, a conflict, a hold or a proposal by its id, or says that there is none."""
 
-from kbfs.core.errors import Unknown
-from kbfs.core.records import Conflict, Hold, Proposal, RunInfo
-from kbfs.core.remedies import Remedy
+from kbfs.model.errors import Unknown
+from kbfs.model.records import Conflict, Hold, Proposal, RunInfo
+from kbfs.model.remedies import Remedy
 from kbfs.store.calls import Database
 
 

@@ -4,16 +4,16 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple, NotRequired, TypedDict
 
-from kbfs.core.basis import Departure
-from kbfs.core.change import Changeset
-from kbfs.core.links import Scopes
-from kbfs.core.nodes import Base, Kind, Node, Place
-from kbfs.core.pages import Entry, Trashed
-from kbfs.core.proposals import Proposed
-from kbfs.core.records import Conflict, Hold, Proposal, Report
-from kbfs.core.rules import Rules
-from kbfs.core.safety import Safety
-from kbfs.core.tallies import Tally
+from kbfs.model.change import Changeset
+from kbfs.model.links import Scopes
+from kbfs.model.nodes import Base, Kind, Node, Place
+from kbfs.model.pages import Entry, Trashed
+from kbfs.model.proposals import Proposed
+from kbfs.model.records import Conflict, Hold, Proposal, Report
+from kbfs.model.rules import Rules
+from kbfs.model.tallies import Tally
+from kbfs.planners.basis import Departure
+from kbfs.planners.safety import Safety
 
 # Runs
 

@@ -4,11 +4,11 @@ import contextlib
 from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
 
-from kbfs.core.errors import Changed, KbfsError
-from kbfs.core.journal import JournalEntry
-from kbfs.core.nodes import Place
-from kbfs.core.plan import Survey
-from kbfs.core.safety import deletes_in_sight
+from kbfs.model.errors import Changed, KbfsError
+from kbfs.model.journal import JournalEntry
+from kbfs.model.nodes import Place
+from kbfs.planners.plan import Survey
+from kbfs.planners.safety import deletes_in_sight
 from kbfs.store.reader import Also
 
 T = TypeVar("T")

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from kbfs.core.content import Content
-from kbfs.core.nodes import Base, Node, Place
-from kbfs.core.plan import Survey
-from kbfs.core.records import StoredVersion, TrashNode
-from kbfs.core.tracked import Tracked, Trashed
+from kbfs.model.content import Content
+from kbfs.model.nodes import Base, Node, Place
+from kbfs.model.records import StoredVersion, TrashNode
+from kbfs.model.tracked import Tracked, Trashed
+from kbfs.planners.plan import Survey
 from kbfs.store.calls import Database
 from kbfs.store.messages import Also as Also
 from kbfs.store.messages import NamedContent, SurveyQuery

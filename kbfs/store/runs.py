@@ -2,7 +2,7 @@
 
 import secrets
 
-from kbfs.core.schema import FORMAT
+from kbfs.model.schema import FORMAT
 from kbfs.store import process
 from kbfs.store.calls import Database
 from kbfs.store.messages import Mode, RunStart

@@ -4,8 +4,8 @@ import codecs
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator
 from typing import NamedTuple, Protocol, TypeVar
 
-from kbfs.core import text as texts
-from kbfs.core.content import CHUNK_SIZE
+from kbfs.model.content import CHUNK_SIZE
+from kbfs.text import encoding as texts
 
 BATCH_SIZE = 16 * CHUNK_SIZE
 _MOST_IN_A_BATCH = 1000

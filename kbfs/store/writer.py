@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from kbfs.core.change import Blobs, Changeset, Outcome
-from kbfs.core.errors import Unavailable
-from kbfs.core.nodes import Base
+from kbfs.model.change import Blobs, Changeset, Outcome
+from kbfs.model.errors import Unavailable
+from kbfs.model.nodes import Base
 from kbfs.store.calls import Database
 from kbfs.store.messages import Commit
 from kbfs.store.reader import Reader

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from kbfs.core.change import Changeset, Refusal
-from kbfs.core.tracked import Tracked
+from kbfs.model.change import Changeset, Refusal
+from kbfs.model.tracked import Tracked
 from kbfs.store.reader import Reader
 from kbfs.store.writer import Writer
 from kbfs.sync.tracking import overtaken

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from kbfs.core.errors import KbfsError
-from kbfs.core.names import stays_inside
-from kbfs.core.nodes import Node
 from kbfs.history import events
+from kbfs.model.errors import KbfsError
+from kbfs.model.names import stays_inside
+from kbfs.model.nodes import Node
 from kbfs.run.paths import check_revision
 from kbfs.store.calls import Database
 from kbfs.store.contents import Contents

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import trio
 
-from kbfs.core.errors import KbfsError
-from kbfs.core.remedies import Remedy
-from kbfs.core.safety import is_hidden
-from kbfs.core.tracked import Tracked
+from kbfs.model.errors import KbfsError
+from kbfs.model.remedies import Remedy
+from kbfs.model.tracked import Tracked
+from kbfs.planners.safety import is_hidden
 from kbfs.sync.forms import hash_of
 from kbfs.sync.importing import Progress
 from kbfs.sync.listing import Found, Listing, Skip, listed

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from kbfs.core.content import CHUNK_SIZE, Content
-from kbfs.core.nodes import Node
-from kbfs.core.tracked import Tracked
+from kbfs.model.content import CHUNK_SIZE, Content
+from kbfs.model.nodes import Node
+from kbfs.model.tracked import Tracked
 from kbfs.store.source import blocks
 from kbfs.sync.listing import Found, Listing, Missing, Skip, opened
 from kbfs.sync.tracking import known_form

@@ -8,11 +8,11 @@ from pathlib import Path
 import trio
 
 from kbfs.admin import bases
-from kbfs.core.change import Blobs, Changeset
-from kbfs.core.errors import Blocked, Changed
-from kbfs.core.nodes import Node, Place, new_ids
-from kbfs.core.steps import Create, Step, Update
-from kbfs.core.writing import Verdict, Write, plan_write, standing_of
+from kbfs.model.change import Blobs, Changeset
+from kbfs.model.errors import Blocked, Changed
+from kbfs.model.nodes import Node, Place, new_ids
+from kbfs.model.steps import Create, Step, Update
+from kbfs.planners.writing import Verdict, Write, plan_write, standing_of
 from kbfs.run.command import command
 from kbfs.store import guard
 from kbfs.store.calls import Database

@@ -4,14 +4,14 @@ import functools
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from kbfs.core.journal import Journal, JournalEntry
-from kbfs.core.lines import Text
-from kbfs.core.merge import is_text
-from kbfs.core.nodes import Node, Place, new_ids
-from kbfs.core.save_rule import Finding, judge
-from kbfs.core.steps import Step
-from kbfs.core.tracked import Tracked, Trashed
+from kbfs.model.journal import Journal, JournalEntry
+from kbfs.model.nodes import Node, Place, new_ids
+from kbfs.model.steps import Step
+from kbfs.model.tracked import Tracked, Trashed
 from kbfs.sync.tracking import Present, continues, folder_of, name_of, returning
+from kbfs.text.lines import Text
+from kbfs.text.merge import is_text
+from kbfs.text.save_rule import Finding, judge
 
 
 def is_untouched(stored: Node, was: Tracked) -> bool:

@@ -11,10 +11,10 @@ from typing import IO, NamedTuple
 
 import trio
 
-from kbfs.core.errors import Blocked, Errno, KbfsError
-from kbfs.core.names import TOO_DEEP, check_name, is_too_deep, stays_inside
-from kbfs.core.nodes import MODE_BITS, Kind, clamp_time
-from kbfs.core.remedies import Remedy
+from kbfs.model.errors import Blocked, Errno, KbfsError
+from kbfs.model.names import TOO_DEEP, check_name, is_too_deep, stays_inside
+from kbfs.model.nodes import MODE_BITS, Kind, clamp_time
+from kbfs.model.remedies import Remedy
 from kbfs.store.local import LocalFile
 from kbfs.store.source import InMemory, Source
 from kbfs.sync.checkout import stand_ins

@@ -4,15 +4,15 @@ import contextlib
 import itertools
 from collections.abc import Iterable, Mapping
 
-from kbfs.core import merge
-from kbfs.core.content import Content
-from kbfs.core.nodes import Node
-from kbfs.core.tracked import Tracked
+from kbfs.model.content import Content
+from kbfs.model.nodes import Node
+from kbfs.model.tracked import Tracked
 from kbfs.store.contents import Contents
 from kbfs.store.source import read_all
 from kbfs.sync.folder import Folder
 from kbfs.sync.listing import Skip, opened
 from kbfs.sync.tracking import continues, moved_documents, moved_folders
+from kbfs.text import merge
 
 # Texts under different names are compared each with each, so only if there are few.
 _MOST_PAIRS = 2500

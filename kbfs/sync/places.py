@@ -3,14 +3,14 @@
 from collections.abc import Container, Iterable, Mapping
 from typing import NamedTuple
 
-from kbfs.core.change import Changeset
-from kbfs.core.errors import Blocked
-from kbfs.core.journal import JournalEntry
-from kbfs.core.nodes import Node
-from kbfs.core.plan import Plan, plan
-from kbfs.core.safety import for_sync, is_hidden
-from kbfs.core.steps import Create, Delete, restoring
-from kbfs.core.tracked import Tracked
+from kbfs.model.change import Changeset
+from kbfs.model.errors import Blocked
+from kbfs.model.journal import JournalEntry
+from kbfs.model.nodes import Node
+from kbfs.model.steps import Create, Delete, restoring
+from kbfs.model.tracked import Tracked
+from kbfs.planners.plan import Plan, plan
+from kbfs.planners.safety import for_sync, is_hidden
 from kbfs.store import guard
 from kbfs.store.contents import Contents
 from kbfs.store.planning import survey_for

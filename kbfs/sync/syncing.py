@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from kbfs.admin import bases
-from kbfs.core.tracked import Tracked
+from kbfs.model.tracked import Tracked
 from kbfs.run.command import command
 from kbfs.store.calls import Database
 from kbfs.store.planning import retry_on_race

@@ -5,14 +5,13 @@ from typing import NamedTuple
 
 import trio
 
-from kbfs.core.change import Refusal
-from kbfs.core.content import Content
-from kbfs.core.errors import Blocked
-from kbfs.core.merge import is_too_large
-from kbfs.core.nodes import Node, Place, new_ids
-from kbfs.core.steps import Update, restoring
-from kbfs.core.tracked import Tracked
-from kbfs.core.writing import CONFLICT_KINDS, Standing, Verdict, Write, plan_write
+from kbfs.model.change import Refusal
+from kbfs.model.content import Content
+from kbfs.model.errors import Blocked
+from kbfs.model.nodes import Node, Place, new_ids
+from kbfs.model.steps import Update, restoring
+from kbfs.model.tracked import Tracked
+from kbfs.planners.writing import CONFLICT_KINDS, Standing, Verdict, Write, plan_write
 from kbfs.store import guard
 from kbfs.store.contents import Contents, has_bytes, same_bytes, upload
 from kbfs.store.reader import Reader
@@ -24,6 +23,7 @@ from kbfs.sync.layout import is_untouched, still_has
 from kbfs.sync.listing import Skip, opened
 from kbfs.sync.places import Places
 from kbfs.sync.tracking import is_executable
+from kbfs.text.merge import is_too_large
 
 
 class _Subject(NamedTuple):

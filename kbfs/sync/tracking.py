@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection, Container, Iterable, Iterator,
 from hashlib import sha256
 from typing import NamedTuple
 
-from kbfs.core.content import Content
-from kbfs.core.nodes import Kind, Node
-from kbfs.core.tracked import Tracked, Trashed
+from kbfs.model.content import Content
+from kbfs.model.nodes import Kind, Node
+from kbfs.model.tracked import Tracked, Trashed
 
 
 class Present(NamedTuple):

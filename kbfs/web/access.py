@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 from starlette.requests import Request
 
-from kbfs.core.names import NAME_MAX
+from kbfs.model.names import NAME_MAX
 from kbfs.web import peers
 
 # Where sign-in proxies name a person. These give no right. They only tell one person at a browser

@@ -5,7 +5,7 @@ import posixpath
 from starlette.responses import RedirectResponse, Response
 
 from kbfs import Entry, Unknown
-from kbfs.core import codec
+from kbfs.text import codec
 from kbfs.web import urls
 from kbfs.web.downloads import download, picture_type
 from kbfs.web.markdown import linking

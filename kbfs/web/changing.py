@@ -6,7 +6,7 @@ from starlette.datastructures import UploadFile
 from starlette.responses import Response
 
 from kbfs import Invalid, KbfsError, Refused, TooLarge, Unavailable, Unknown
-from kbfs.core.wording import count
+from kbfs.model.wording import count
 from kbfs.web import urls
 from kbfs.web.templating import size
 from kbfs.web.visit import Said, Visit, reads_its_form, status_of

@@ -5,8 +5,8 @@ import re
 from codecs import BOM_UTF8
 from typing import NamedTuple
 
-from kbfs.core import codec, diffs
-from kbfs.core.lines import split_lines
+from kbfs.text import codec, diffs
+from kbfs.text.lines import split_lines
 
 _WORD = re.compile(r"\w+|\W")
 _MOST_ROWS = 2000

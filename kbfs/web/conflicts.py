@@ -7,7 +7,7 @@ import trio
 from starlette.responses import Response
 
 from kbfs import Clash, Conflict, Entry, Invalid, Refused, Unknown
-from kbfs.core import codec, merge
+from kbfs.text import codec, merge
 from kbfs.web import editing, urls
 from kbfs.web.browsing import LARGEST_TEXT, read_small
 from kbfs.web.compare import Comparison, compare

@@ -10,7 +10,7 @@ import trio
 from starlette.responses import RedirectResponse, Response
 
 from kbfs import Denied, Entry, Invalid, Item, KbfsError, Refused, Unknown
-from kbfs.core import codec, merge
+from kbfs.text import codec, merge
 from kbfs.web import urls
 from kbfs.web.browsing import read_small
 from kbfs.web.compare import Comparison, compare

@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from kbfs.core.wording import count
+from kbfs.model.wording import count
 from kbfs.web.visit import Said, Visit
 
 

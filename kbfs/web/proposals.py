@@ -5,7 +5,7 @@ from typing import NamedTuple
 from starlette.responses import Response
 
 from kbfs import Blocked, Invalid, ProposedChange, Refused
-from kbfs.core.wording import count
+from kbfs.model.wording import count
 from kbfs.web.visit import Said, Visit, status_of
 
 _WITH_TICKS = 900  # changes, as a form has 1,000 fields at most

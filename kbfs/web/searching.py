@@ -5,7 +5,7 @@ import re
 from starlette.responses import Response
 
 from kbfs import Hit, Page
-from kbfs.core.pages import page_of
+from kbfs.model.pages import page_of
 from kbfs.search.passages import MOST_HITS
 from kbfs.web.visit import Visit
 

@@ -7,9 +7,9 @@ from starlette.responses import Response
 
 from kbfs import BaseInfo, Denied, Invalid, KbfsError, LinkInfo, Refused, Remedy
 from kbfs.admin.retention import what_it_erases
-from kbfs.core import quantities
-from kbfs.core.terms import separated, squashed
-from kbfs.core.wording import count
+from kbfs.model import quantities
+from kbfs.model.wording import count
+from kbfs.text.terms import separated, squashed
 from kbfs.web import fields, urls
 from kbfs.web.fields import Values
 from kbfs.web.visit import Said, Visit, one_at_a_time, status_of

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from starlette.responses import Response
 
 from kbfs import Conflict, Hold, Invalid, KbfsError, Proposal, Refused, Unavailable
-from kbfs.core.wording import count
+from kbfs.model.wording import count
 from kbfs.web import conflicts, decisions, proposals, urls
 from kbfs.web.compare import Comparison
 from kbfs.web.visit import Said, Visit, some

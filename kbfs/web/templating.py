@@ -8,7 +8,7 @@ import jinja2
 from markupsafe import Markup, escape
 from starlette.responses import HTMLResponse
 
-from kbfs.core import wording
+from kbfs.model import wording
 from kbfs.web import urls
 
 _COMMANDS = {

@@ -5,10 +5,10 @@ import random
 
 import pytest
 
-from kbfs.core.change import Blobs, Changeset
-from kbfs.core.content import Content
-from kbfs.core.nodes import Place, new_id
-from kbfs.core.steps import Create
+from kbfs.model.change import Blobs, Changeset
+from kbfs.model.content import Content
+from kbfs.model.nodes import Place, new_id
+from kbfs.model.steps import Create
 from kbfs.store import runs
 from tests.support import call, tree
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from kbfs.core.errors import KbfsError
+from kbfs.model.errors import KbfsError
 from tests.support import NO_WATCHER, tree, wait_for
 
 # Once the flag exists, the call fails with EIO for that name, or for a folder that holds it.

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kbfs.core.fragments import Reach, completed, reach_of
-from kbfs.core.lines import Text
-from kbfs.core.retrying import UNKNOWN, own_change
+from kbfs.text.fragments import Reach, completed, reach_of
+from kbfs.text.lines import Text
+from kbfs.text.remade import UNKNOWN, own_change
 from tests.core.test_save_rule import TEXTS, after, data
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kbfs.core import merge
+from kbfs.text import merge
 
 
 def git_merge(folder, basis, stored, new):

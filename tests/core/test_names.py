@@ -1,8 +1,8 @@
 import pytest
 
-from kbfs.core.errors import Errno
-from kbfs.core.names import Ref, check_title, is_scratch, stays_inside
-from kbfs.core.wording import printable
+from kbfs.model.errors import Errno
+from kbfs.model.names import Ref, check_title, is_scratch, stays_inside
+from kbfs.model.wording import printable
 
 
 @pytest.mark.parametrize(

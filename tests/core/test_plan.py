@@ -5,11 +5,11 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kbfs.core.journal import JournalEntry
-from kbfs.core.nodes import Node, Place, lineage
-from kbfs.core.plan import Survey, plan
-from kbfs.core.safety import Safety
-from kbfs.core.steps import Create, Delete
+from kbfs.model.journal import JournalEntry
+from kbfs.model.nodes import Node, Place, lineage
+from kbfs.model.steps import Create, Delete
+from kbfs.planners.plan import Survey, plan
+from kbfs.planners.safety import Safety
 
 RUN, START = "run", 1
 OPERATIONS = st.lists(

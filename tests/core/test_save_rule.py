@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kbfs.core.lines import Text
-from kbfs.core.outside import OutsideChange, OutsideChanges
-from kbfs.core.save_rule import Finding, judge
+from kbfs.text.lines import Text
+from kbfs.text.outside import OutsideChange, OutsideChanges
+from kbfs.text.save_rule import Finding, judge
 
 
 def data(letters):

@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from kbfs.core.secrets import secrets_in
-from kbfs.core.terms import Terms
+from kbfs.text.secrets import secrets_in
+from kbfs.text.terms import Terms
 
 
 @pytest.mark.parametrize("filler", [0, 40], ids=["few terms", "many terms"])

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from kbfs import connect
 from kbfs.cli.distill_review import Review
 from kbfs.cli.main import kbfs
-from kbfs.core.errors import KbfsError, Refused
+from kbfs.model.errors import KbfsError, Refused
 from tests.support import KBFS
 
 NOTES = "## Parser\n- Fixed the parser\n- Sold the parser to \x1b[2JAcme\n- Bought milk\n"

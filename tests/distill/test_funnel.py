@@ -9,14 +9,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kbfs.core.errors import KbfsError, Refused
-from kbfs.core.text import codec_of
 from kbfs.distill import block, encoding, notes, repository, sources
 from kbfs.distill.block import BEGIN, END
 from kbfs.distill.funnel import Funnel
 from kbfs.distill.target import FileTarget
 from kbfs.distill.usage import usage_of
 from kbfs.distill.vocabulary import Vocabulary
+from kbfs.model.errors import KbfsError, Refused
+from kbfs.text.encoding import codec_of
 from tools.memory import quality
 
 VOCABULARY = Vocabulary(

@@ -9,8 +9,8 @@ import pytest
 from click.testing import CliRunner
 
 from kbfs.cli.main import kbfs
-from kbfs.core.errors import KbfsError
 from kbfs.distill import pieces
+from kbfs.model.errors import KbfsError
 
 TYPES = {"profile": "HIERARCHICAL_PROFILE_SUMMARY", "brief": "DESCRIPTION", "full": "SUMMARY"}
 

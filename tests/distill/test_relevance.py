@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from kbfs.core.errors import KbfsError
 from kbfs.distill import repository, usage
+from kbfs.model.errors import KbfsError
 
 ROOT = Path(__file__).parents[2]
 CODE = """

@@ -8,7 +8,7 @@ import uuid
 
 import pytest
 
-from kbfs.core.errors import Unavailable
+from kbfs.model.errors import Unavailable
 from kbfs.store.postgres.pool import Pool
 from tests.support import TEXT, call, errno_of, is_gone, wait_for
 

@@ -8,9 +8,9 @@ import pytest
 
 from kbfs import AsyncStore
 from kbfs.admin import pruning
-from kbfs.core.errors import KbfsError, Refused
-from kbfs.core.names import Ref
 from kbfs.documents import operations
+from kbfs.model.errors import KbfsError, Refused
+from kbfs.model.names import Ref
 from kbfs.store.postgres.backend import Postgres
 from kbfs.store.reader import Reader
 from kbfs.store.source import InMemory

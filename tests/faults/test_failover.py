@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import kbfs
-from kbfs.core.change import Changeset
-from kbfs.core.errors import Unavailable
+from kbfs.model.change import Changeset
+from kbfs.model.errors import Unavailable
 from kbfs.store import runs
 from kbfs.store.postgres.backend import Postgres
 from tests.cluster import Cluster

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import pytest
 
-from kbfs.core.errors import KbfsError, Unavailable
+from kbfs.model.errors import KbfsError, Unavailable
 from kbfs.store.postgres.pool import Pool
 from kbfs.store.postgres.private import PrivateServer
 from tests.cluster import Cluster

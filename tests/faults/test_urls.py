@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from kbfs.core.errors import Denied, KbfsError
+from kbfs.model.errors import Denied, KbfsError
 from kbfs.store.postgres import url as urls
 from kbfs.store.postgres.pool import Pool
 from tests.cluster import Cluster

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import trio
 
-from kbfs.core.errors import Unavailable
+from kbfs.model.errors import Unavailable
 from kbfs.store.postgres.pool import Pool
 from tests.faults.pooled import url_by
 from tests.faults.test_connection import WAITING, holding

@@ -1,7 +1,7 @@
 import pytest
 
 from kbfs.conflicts.resolving import resolve
-from kbfs.core.errors import KbfsError, Refused
+from kbfs.model.errors import KbfsError, Refused
 from tests.model.driver import FLAGS, Driver
 from tests.support import TEXT
 

@@ -2,11 +2,11 @@
 
 import pytest
 
-from kbfs.core.errors import KbfsError, Refused
-from kbfs.core.names import Ref
 from kbfs.documents import operations
 from kbfs.history.restore import restore
 from kbfs.history.undo import undo
+from kbfs.model.errors import KbfsError, Refused
+from kbfs.model.names import Ref
 from tests.support import TEXT
 
 

@@ -5,9 +5,9 @@ import os
 
 from hypothesis import strategies as st
 
-from kbfs.core.errors import Errno, Superseded
 from kbfs.frontends.posix.base import MountedBase
 from kbfs.frontends.posix.items import Folder
+from kbfs.model.errors import Errno, Superseded
 from kbfs.run import LiveRun
 from tests.support import call
 

@@ -18,9 +18,9 @@ from hypothesis.stateful import (
 )
 
 from kbfs import AsyncStore
-from kbfs.core.errors import KbfsError
 from kbfs.history.operations import diff_run
 from kbfs.history.undo import undo
+from kbfs.model.errors import KbfsError
 from kbfs.review import operations
 from kbfs.store.reader import Reader
 from kbfs.sync.exporting import export_base

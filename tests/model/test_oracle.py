@@ -16,10 +16,10 @@ from pathlib import Path
 
 import pytest
 
-from kbfs.core import save_rule
-from kbfs.core.lines import Text
-from kbfs.core.merge import merge
-from kbfs.core.save_rule import Finding, judge
+from kbfs.text import save_rule
+from kbfs.text.lines import Text
+from kbfs.text.merge import merge
+from kbfs.text.save_rule import Finding, judge
 from tests.model import identities
 from tests.model.identities import all_documents, all_edits, as_bytes, is_harmless, merges
 

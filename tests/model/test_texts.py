@@ -5,14 +5,14 @@ import os
 
 import pytest
 
-from kbfs.core import retrying, save_rule
-from kbfs.core.change import Blobs, Changeset
-from kbfs.core.content import Content
-from kbfs.core.errors import Refused
-from kbfs.core.steps import Update
 from kbfs.frontends.daemon import client
+from kbfs.model.change import Blobs, Changeset
+from kbfs.model.content import Content
+from kbfs.model.errors import Refused
+from kbfs.model.steps import Update
 from kbfs.run.trails import Trails
 from kbfs.store import runs
+from kbfs.text import remade, save_rule
 from tests.model.driver import FLAGS, Driver
 from tests.model.texts import Sequence, text_of
 from tests.support import call
@@ -134,8 +134,8 @@ CLAUSES = {
     "the run's own edits are not theirs": (Trails, "wrote", _as_theirs),
     "each version that the run read counts": (Trails, "opened", lambda self, node: None),
     "overruling leaves a conflict": (Trails, "warned", lambda self, node: None),
-    "only its own change closes a conflict": (retrying.OwnChange, "is_in", lambda *_: True),
-    "its own change closes a conflict": (retrying.OwnChange, "is_in", lambda *_: False),
+    "only its own change closes a conflict": (remade.OwnChange, "is_in", lambda *_: True),
+    "its own change closes a conflict": (remade.OwnChange, "is_in", lambda *_: False),
 }
 
 

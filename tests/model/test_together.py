@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
 
 from kbfs.conflicts import holds
-from kbfs.core.errors import Errno, Held, Refused, Unknown
-from kbfs.core.names import Ref
 from kbfs.documents import operations as documents
 from kbfs.frontends.posix.lifecycle import Stage
+from kbfs.model.errors import Errno, Held, Refused, Unknown
+from kbfs.model.names import Ref
 from tests.model.driver import FLAGS, PATHS, START, Driver
 from tests.support import EXAMPLES, call
 

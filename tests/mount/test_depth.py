@@ -5,10 +5,10 @@ import os
 
 import pytest
 
-from kbfs.core.change import Changeset
-from kbfs.core.errors import Errno
-from kbfs.core.nodes import Place
-from kbfs.core.steps import Update
+from kbfs.model.change import Changeset
+from kbfs.model.errors import Errno
+from kbfs.model.nodes import Place
+from kbfs.model.steps import Update
 from kbfs.store import runs
 from tests.support import call, errno_of
 

@@ -6,8 +6,8 @@ import os
 
 import pytest
 
-from kbfs.core.errors import Refused
-from kbfs.core.nodes import Place
+from kbfs.model.errors import Refused
+from kbfs.model.nodes import Place
 from kbfs.run import burst
 from tests.model.driver import Driver
 from tests.support import errno_of, wait_for

@@ -6,7 +6,7 @@ import os
 import pytest
 
 import kbfs
-from kbfs.core.nodes import new_id
+from kbfs.model.nodes import new_id
 from tests.store.psql import Agent
 from tests.support import errno_of, wait_for
 

@@ -14,7 +14,7 @@ from click.testing import CliRunner
 import kbfs
 from kbfs import Blocked, Denied, Errno, Invalid, Refused, TooLarge, Unknown
 from kbfs.cli.main import kbfs as cli
-from kbfs.core.errors import OutOfScope
+from kbfs.model.errors import OutOfScope
 from kbfs.store.writer import Writer
 from tests.support import tree
 

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import kbfs
-from kbfs.core.rules import Rules
-from kbfs.core.scanner import Scanner, breaches
+from kbfs.model.rules import Rules
+from kbfs.text.scanner import Scanner, breaches
 from tests.support import errno_of
 
 KEY = "ghp_" + "a1B2" * 9
@@ -221,7 +221,7 @@ def test_blocks_of_any_size_find_what_the_whole_has(parts, encoding, size):
 
 
 def test_a_base_without_rules_loads_no_scanner(store, api):
-    broken = store.with_fault("import sys; sys.modules['kbfs.core.terms'] = None")
+    broken = store.with_fault("import sys; sys.modules['kbfs.text.terms'] = None")
     store.cli(
         "run", "ann", "--at", store.mount_point(), "--", "cp", "kb/a.md", "kb/b.md", env=broken
     )

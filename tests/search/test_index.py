@@ -6,8 +6,8 @@ import unicodedata
 import pytest
 
 import kbfs
-from kbfs.core.content import CHUNK_SIZE
-from kbfs.core.folding import folded
+from kbfs.model.content import CHUNK_SIZE
+from kbfs.text.folding import folded
 from tests.store.psql import Agent
 from tests.support import EXAMPLES, call, wait_for
 
@@ -67,7 +67,7 @@ def change(rng, api):
             else:
                 api.purge(f"{base}/{path}")
         except Exception as error:
-            assert type(error).__module__ == "kbfs.core.errors"
+            assert type(error).__module__ == "kbfs.model.errors"
 
 
 def upkeep(rng, store, api):

@@ -5,8 +5,7 @@ import json
 import shutil
 import subprocess
 
-from kbfs.core.schema import FORMAT
-from kbfs.store.postgres.private import find_binaries
+from kbfs.model.schema import FORMAT
 
 # Debian's `psql` on PATH is a Perl script that takes longer to start than most queries take.
 PSQL = shutil.which("psql", path=find_binaries()) or "psql"

@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 import pytest
 
 from kbfs import AsyncStore
-from kbfs.core.errors import Denied
-from kbfs.core.nodes import new_id
+from kbfs.model.errors import Denied
+from kbfs.model.nodes import new_id
 from kbfs.store.postgres.backend import Postgres
 from tests.store.psql import Agent
 from tests.support import Store, call, wait_for

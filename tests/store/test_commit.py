@@ -4,11 +4,11 @@ import random
 
 import pytest
 
-from kbfs.core.change import Blobs, Changeset
-from kbfs.core.content import Content
-from kbfs.core.errors import Changed, KbfsError
-from kbfs.core.nodes import Place, new_id
-from kbfs.core.steps import Create, Delete, Erase, Update
+from kbfs.model.change import Blobs, Changeset
+from kbfs.model.content import Content
+from kbfs.model.errors import Changed, KbfsError
+from kbfs.model.nodes import Place, new_id
+from kbfs.model.steps import Create, Delete, Erase, Update
 from kbfs.store import runs
 from kbfs.store.contents import Contents
 from tests.support import call

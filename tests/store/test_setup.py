@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from kbfs.core.errors import KbfsError
+from kbfs.model.errors import KbfsError
 from kbfs.store.postgres import private
 from kbfs.store.postgres.private import PrivateServer
 from tests.support import KBFS

@@ -7,8 +7,8 @@ from importlib import resources
 
 import pytest
 
-from kbfs.core.errors import KbfsError
-from kbfs.core.schema import FORMAT, RELEASE, Schema, needs_upgrade
+from kbfs.model.errors import KbfsError
+from kbfs.model.schema import FORMAT, RELEASE, Schema, needs_upgrade
 from tests.support import errno_of, wait_for
 
 SETTINGS = "select prosrc, prosecdef, proconfig from pg_proc where proname = 'revision'"

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 import kbfs
-from kbfs.core.quantities import LONGEST_RETENTION, parse_retention, retention_as_typed
+from kbfs.model.quantities import LONGEST_RETENTION, parse_retention, retention_as_typed
 from tests.web.browsing import press, shows
 
 DAY = 86400

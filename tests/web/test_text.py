@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kbfs.core import codec
+from kbfs.text import codec
 from kbfs.web.compare import compare
 
 DOCUMENTS = st.text("ab\r\n\ufeff é\x0c\u2028", max_size=30).map(str.encode)

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import kbfs
-from kbfs.core.terms import separated
+from kbfs.text.terms import separated
 from tests.web.browsing import press, shows
 
 

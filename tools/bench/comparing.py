@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from kbfs.core import diffs, merge
-from kbfs.core.lines import Lines, Text
-from kbfs.core.save_rule import judge
+from kbfs.text import diffs, merge
+from kbfs.text.lines import Lines, Text
+from kbfs.text.save_rule import judge
 from tools.bench.rig import Rig
 from tools.bench.table import Row, compare
 

@@ -15,9 +15,9 @@ from typing import Any
 
 import trio
 
-from kbfs.core.errors import KbfsError, Superseded
 from kbfs.frontends.posix.base import MountedBase
 from kbfs.frontends.posix.items import File
+from kbfs.model.errors import KbfsError, Superseded
 from kbfs.run import LiveRun
 from kbfs.store.postgres.backend import Postgres
 from tools.bench import corpus

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kbfs.core.terms import Terms
 from kbfs.distill import block, inline, notes, repository
 from kbfs.distill.funnel import Funnel
 from kbfs.distill.redaction import redact
+from kbfs.text.terms import Terms
 
 HERE = Path(__file__).parent
 PROJECT = json.loads((HERE / "project.json").read_text())

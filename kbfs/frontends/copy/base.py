@@ -6,10 +6,6 @@ import os
 import stat
 from collections.abc import Container, Sequence
 
-from kbfs.core.errors import Blocked, Held, KbfsError, Unavailable
-from kbfs.core.names import backed_up_name
-from kbfs.core.nodes import Node
-from kbfs.core.wording import why
 from kbfs.frontends.copy import disk as disks
 from kbfs.frontends.copy import snapshot, stamps
 from kbfs.frontends.copy.census import Census
@@ -24,6 +20,10 @@ from kbfs.frontends.copy.saving import Saving
 from kbfs.frontends.copy.snapshot import LeftOut, stamped
 from kbfs.frontends.copy.tracker import Tracker
 from kbfs.frontends.copy.watcher import Hints, Name, Watcher
+from kbfs.model.errors import Blocked, Held, KbfsError, Unavailable
+from kbfs.model.names import backed_up_name
+from kbfs.model.nodes import Node
+from kbfs.model.wording import why
 from kbfs.run import Observer, Reconciled, Workspace
 
 # A file that is moved while it is listed can look deleted, so deletions are listed again.

@@ -5,12 +5,12 @@ import os
 import stat
 import time
 
-from kbfs.core.errors import KbfsError
-from kbfs.core.names import CONTROL_FOLDER
-from kbfs.core.nodes import Node
 from kbfs.frontends.copy import disk as disks
 from kbfs.frontends.copy import marker, writers
 from kbfs.frontends.copy.disk import Disk
+from kbfs.model.errors import KbfsError
+from kbfs.model.names import CONTROL_FOLDER
+from kbfs.model.nodes import Node
 from kbfs.run import NOTHING, LiveRun, RunStatus
 from kbfs.store.source import InMemory, Source
 

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import trio
 
-from kbfs.core.names import CONTROL_FOLDER
-from kbfs.core.nodes import MODE_BITS, Node
+from kbfs.model.names import CONTROL_FOLDER
+from kbfs.model.nodes import MODE_BITS, Node
 from kbfs.store.source import Source, blocks
 
 WORK = "work"

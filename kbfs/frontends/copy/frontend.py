@@ -12,10 +12,6 @@ from pathlib import Path
 
 import trio
 
-from kbfs.core.errors import KbfsError
-from kbfs.core.names import CONTROL_FOLDER
-from kbfs.core.records import Checkpoint, Report
-from kbfs.core.wording import count
 from kbfs.frontends.copy import disk as disks
 from kbfs.frontends.copy import marker
 from kbfs.frontends.copy.base import CopiedBase
@@ -25,6 +21,10 @@ from kbfs.frontends.copy.disk import Disk
 from kbfs.frontends.copy.ledger import Copied, Ledger
 from kbfs.frontends.copy.leftovers import Leftovers
 from kbfs.frontends.copy.watcher import Watcher
+from kbfs.model.errors import KbfsError
+from kbfs.model.names import CONTROL_FOLDER
+from kbfs.model.records import Checkpoint, Report
+from kbfs.model.wording import count
 from kbfs.run import DRAIN, Frontend, LiveRun, RunStatus
 
 log = logging.getLogger(__name__)

@@ -11,10 +11,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kbfs.core.content import Content
-from kbfs.core.nodes import Kind, Place
 from kbfs.frontends.copy import stamps
 from kbfs.frontends.copy.stamps import Tally
+from kbfs.model.content import Content
+from kbfs.model.nodes import Kind, Place
 
 WORK = -1  # the parent of what waits in the work folder
 _FORMAT = 1

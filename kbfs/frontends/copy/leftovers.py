@@ -6,10 +6,6 @@ that run.
 
 from collections.abc import Mapping
 
-from kbfs.core.change import Refusal
-from kbfs.core.content import Content
-from kbfs.core.errors import Blocked, KbfsError
-from kbfs.core.nodes import Node
 from kbfs.frontends.copy import snapshot
 from kbfs.frontends.copy.census import Census
 from kbfs.frontends.copy.disk import Disk
@@ -18,6 +14,10 @@ from kbfs.frontends.copy.listing import Listing
 from kbfs.frontends.copy.snapshot import LeftOut, Snapshot
 from kbfs.frontends.copy.tracker import Tracker
 from kbfs.frontends.copy.watcher import Name, Watcher
+from kbfs.model.change import Refusal
+from kbfs.model.content import Content
+from kbfs.model.errors import Blocked, KbfsError
+from kbfs.model.nodes import Node
 from kbfs.run import Workspace
 from kbfs.store import guard
 

@@ -8,16 +8,6 @@ from collections.abc import Iterable, Iterator
 
 import trio
 
-from kbfs.core.errors import Errno
-from kbfs.core.names import (
-    SQLITE_HEADER,
-    TOO_DEEP,
-    check_depth,
-    check_name,
-    database_of,
-    is_scratch,
-)
-from kbfs.core.nodes import MODE_BITS
 from kbfs.frontends.copy import disk as disks
 from kbfs.frontends.copy import stamps
 from kbfs.frontends.copy.census import Census
@@ -26,6 +16,16 @@ from kbfs.frontends.copy.ledger import Ledger, OnDisk
 from kbfs.frontends.copy.snapshot import stamped
 from kbfs.frontends.copy.tracker import Tracker
 from kbfs.frontends.copy.watcher import Hints, Name, Watcher
+from kbfs.model.errors import Errno
+from kbfs.model.names import (
+    SQLITE_HEADER,
+    TOO_DEEP,
+    check_depth,
+    check_name,
+    database_of,
+    is_scratch,
+)
+from kbfs.model.nodes import MODE_BITS
 
 _TURN = 64  # folders listed between two turns for other tasks
 

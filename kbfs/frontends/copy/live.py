@@ -12,8 +12,6 @@ import stat
 from collections.abc import Collection, Container
 from functools import partial
 
-from kbfs.core.errors import KbfsError
-from kbfs.core.nodes import Node
 from kbfs.frontends.copy import disk as disks
 from kbfs.frontends.copy import snapshot
 from kbfs.frontends.copy.disk import Disk
@@ -22,6 +20,8 @@ from kbfs.frontends.copy.putback import PutBack
 from kbfs.frontends.copy.refresh import as_copied, item_of
 from kbfs.frontends.copy.snapshot import LeftOut
 from kbfs.frontends.copy.watcher import Name
+from kbfs.model.errors import KbfsError
+from kbfs.model.nodes import Node
 from kbfs.run import Workspace
 
 _AT_ONCE = 200  # nodes, between two chances for the agent's own writes

@@ -9,8 +9,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from kbfs.core.errors import KbfsError
-from kbfs.core.names import CONTROL_FOLDER
+from kbfs.model.errors import KbfsError
+from kbfs.model.names import CONTROL_FOLDER
 
 MARK = "copy"  # stays between runs
 RUN = "run"  # names the run, until it ends

@@ -4,11 +4,6 @@ import contextlib
 from collections.abc import Container
 from typing import NamedTuple
 
-from kbfs.core.basis import Departure
-from kbfs.core.change import Refusal
-from kbfs.core.content import Content
-from kbfs.core.errors import Blocked, Denied, Refused
-from kbfs.core.nodes import Node, Place
 from kbfs.frontends.copy import disk as disks
 from kbfs.frontends.copy import snapshot, stamps
 from kbfs.frontends.copy.disk import Disk
@@ -17,6 +12,11 @@ from kbfs.frontends.copy.refresh import item_of, leaves_the_base, seen_as
 from kbfs.frontends.copy.snapshot import LeftOut, Snapshot
 from kbfs.frontends.copy.tracker import Tracker
 from kbfs.frontends.copy.watcher import Name
+from kbfs.model.change import Refusal
+from kbfs.model.content import Content
+from kbfs.model.errors import Blocked, Denied, Refused
+from kbfs.model.nodes import Node, Place
+from kbfs.planners.basis import Departure
 from kbfs.run import Offer, Seen, Workspace
 
 

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 
 import trio
 
-from kbfs.core.names import stays_inside
-from kbfs.core.nodes import MODE_BITS, Node, Place
 from kbfs.frontends.copy import stamps
 from kbfs.frontends.copy.disk import Disk
 from kbfs.frontends.copy.ledger import WORK, Ledger, OnDisk
 from kbfs.frontends.copy.snapshot import stamped
 from kbfs.frontends.copy.watcher import Watcher
+from kbfs.model.names import stays_inside
+from kbfs.model.nodes import MODE_BITS, Node, Place
 from kbfs.run import Seen
 from kbfs.store.contents import Contents
 from kbfs.store.reader import Changes

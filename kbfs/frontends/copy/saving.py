@@ -2,13 +2,6 @@
 
 import contextlib
 
-from kbfs.core import merge
-from kbfs.core.change import Refusal
-from kbfs.core.content import Content
-from kbfs.core.errors import Blocked, Changed, Denied, Refused, TooLarge, Unavailable
-from kbfs.core.names import backed_up_name, stays_inside
-from kbfs.core.nodes import Node, Place, new_id
-from kbfs.core.wording import why
 from kbfs.frontends.copy import stamps
 from kbfs.frontends.copy.ledger import Ledger, OnDisk
 from kbfs.frontends.copy.putback import PutBack
@@ -16,7 +9,14 @@ from kbfs.frontends.copy.refresh import item_of, seen_as
 from kbfs.frontends.copy.snapshot import LeftOut, Snapshot
 from kbfs.frontends.copy.tracker import Tracker
 from kbfs.frontends.copy.watcher import Name
+from kbfs.model.change import Refusal
+from kbfs.model.content import Content
+from kbfs.model.errors import Blocked, Changed, Denied, Refused, TooLarge, Unavailable
+from kbfs.model.names import backed_up_name, stays_inside
+from kbfs.model.nodes import Node, Place, new_id
+from kbfs.model.wording import why
 from kbfs.run import NoLongerOwn, Offer, Seen, Workspace
+from kbfs.text import merge
 
 
 class Saving:

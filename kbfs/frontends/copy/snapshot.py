@@ -7,11 +7,11 @@ import tempfile
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
-from kbfs.core.content import CHUNK_SIZE, Content
-from kbfs.core.nodes import MODE_BITS, Kind
 from kbfs.frontends.copy import stamps, writers
 from kbfs.frontends.copy.disk import Disk
 from kbfs.frontends.copy.ledger import OnDisk
+from kbfs.model.content import CHUNK_SIZE, Content
+from kbfs.model.nodes import MODE_BITS, Kind
 from kbfs.store.contents import Contents, same_bytes
 from kbfs.store.source import BATCH_SIZE
 

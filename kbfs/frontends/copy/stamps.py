@@ -6,7 +6,7 @@ from operator import attrgetter
 from typing import NamedTuple
 from zlib import crc32
 
-from kbfs.core.nodes import clamp_time
+from kbfs.model.nodes import clamp_time
 
 _FACTS = attrgetter("st_ino", "st_size", "st_mtime_ns", "st_ctime_ns")
 

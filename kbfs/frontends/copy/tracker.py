@@ -3,11 +3,11 @@
 import os
 from collections.abc import Callable
 
-from kbfs.core.journal import Journal, JournalEntry
-from kbfs.core.moving import Move, plan_move
-from kbfs.core.nodes import Place, new_id
 from kbfs.frontends.copy.ledger import Ledger, OnDisk
 from kbfs.frontends.copy.snapshot import stamped
+from kbfs.model.journal import Journal, JournalEntry
+from kbfs.model.nodes import Place, new_id
+from kbfs.planners.moving import Move, plan_move
 from kbfs.run import Workspace
 
 

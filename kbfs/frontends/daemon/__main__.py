@@ -9,10 +9,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from kbfs.core.errors import KbfsError
 from kbfs.frontends.copy.census import Census
 from kbfs.frontends.daemon import protocol
 from kbfs.frontends.fuse import mounts
+from kbfs.model.errors import KbfsError
 
 if TYPE_CHECKING:
     from kbfs.run import Frontend, LiveRun

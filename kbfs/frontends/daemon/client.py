@@ -13,14 +13,14 @@ from pathlib import Path
 from typing import IO, Any
 
 from kbfs import settings
-from kbfs.core.errors import Denied, KbfsError, Unknown
-from kbfs.core.names import CONTROL_FOLDER, Ref
-from kbfs.core.records import Checkpoint, Report
-from kbfs.core.remedies import Remedy
 from kbfs.frontends.copy import marker
 from kbfs.frontends.daemon import inside, places, protocol
 from kbfs.frontends.daemon.places import Served
 from kbfs.frontends.fuse import mounts
+from kbfs.model.errors import Denied, KbfsError, Unknown
+from kbfs.model.names import CONTROL_FOLDER, Ref
+from kbfs.model.records import Checkpoint, Report
+from kbfs.model.remedies import Remedy
 from kbfs.search.globs import EVERY_PATH, PathFilter
 from kbfs.search.sieve import Sieve
 

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 from kbfs import settings
-from kbfs.core.errors import Denied, KbfsError
 from kbfs.frontends.daemon import places
+from kbfs.model.errors import Denied, KbfsError
 
 # The runs that this process has started. It is their platform, wherever it stands.
 started: set[str] = set()

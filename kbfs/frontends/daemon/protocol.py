@@ -4,9 +4,9 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from kbfs.core import errors
-from kbfs.core.errors import KbfsError
-from kbfs.core.remedies import Remedy
+from kbfs.model import errors
+from kbfs.model.errors import KbfsError
+from kbfs.model.remedies import Remedy
 
 
 @dataclass

@@ -12,13 +12,13 @@ from typing import Any
 
 import trio
 
-from kbfs.core.errors import Denied, KbfsError, Unknown
-from kbfs.core.names import Ref
-from kbfs.core.nodes import Node
-from kbfs.core.records import Report
-from kbfs.core.tallies import Tally
 from kbfs.documents.operations import open_document
 from kbfs.frontends.daemon import protocol
+from kbfs.model.errors import Denied, KbfsError, Unknown
+from kbfs.model.names import Ref
+from kbfs.model.nodes import Node
+from kbfs.model.records import Report
+from kbfs.model.tallies import Tally
 from kbfs.run import Frontend, Workspace, documents, paths
 from kbfs.run.documents import Expected
 from kbfs.search import ranking

@@ -14,10 +14,10 @@ from typing import Any
 
 import trio
 
-from kbfs.core.errors import KbfsError
-from kbfs.core.records import Report
 from kbfs.frontends.daemon import logfile, protocol
 from kbfs.frontends.daemon.requests import Requests
+from kbfs.model.errors import KbfsError
+from kbfs.model.records import Report
 from kbfs.run import Frontend, LiveRun
 from kbfs.store.cache import Cache
 from kbfs.store.opening import open_store

@@ -5,11 +5,11 @@ import time
 
 import pyfuse3
 
-from kbfs.core.names import NAME_MAX
 from kbfs.frontends.fuse.control import ControlNode
 from kbfs.frontends.fuse.inodes import Inode
 from kbfs.frontends.posix.items import Folder
 from kbfs.frontends.posix.lifecycle import Stage
+from kbfs.model.names import NAME_MAX
 
 # How long the kernel may trust a name or attributes. Names expire instead of being invalidated:
 # that call waits for a folder's lock, and a daemon killed inside it can never exit. A listing

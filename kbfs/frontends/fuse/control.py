@@ -6,9 +6,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 
-from kbfs.core.errors import Errno
-from kbfs.core.records import Conflict
 from kbfs.frontends.posix.base import MountedBase
+from kbfs.model.errors import Errno
+from kbfs.model.records import Conflict
 from kbfs.run import NOTHING, LiveRun
 from kbfs.store import lookups
 from kbfs.store.source import InMemory, Source

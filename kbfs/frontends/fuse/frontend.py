@@ -10,13 +10,13 @@ from collections.abc import AsyncIterator
 import pyfuse3
 import trio
 
-from kbfs.core.errors import KbfsError
-from kbfs.core.records import Checkpoint, Report
-from kbfs.core.remedies import Remedy
 from kbfs.frontends.fuse import loop
 from kbfs.frontends.fuse.attributes import TRUST
 from kbfs.frontends.fuse.mounts import SOURCE_PREFIX
 from kbfs.frontends.fuse.operations import Operations
+from kbfs.model.errors import KbfsError
+from kbfs.model.records import Checkpoint, Report
+from kbfs.model.remedies import Remedy
 from kbfs.run import DRAIN, Frontend, LiveRun, RunStatus
 
 log = logging.getLogger(__name__)

@@ -3,10 +3,10 @@
 import itertools
 from dataclasses import dataclass
 
-from kbfs.core.errors import Superseded
-from kbfs.core.nodes import serial
 from kbfs.frontends.posix.base import MountedBase
 from kbfs.frontends.posix.items import File, FileOrFolder
+from kbfs.model.errors import Superseded
+from kbfs.model.nodes import serial
 
 # Numbers below this are the root's and the control folder's.
 FIRST = 1 << 48

@@ -13,8 +13,8 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from kbfs.core.errors import KbfsError
-from kbfs.core.remedies import Remedy
+from kbfs.model.errors import KbfsError
+from kbfs.model.remedies import Remedy
 
 DEVICE = Path("/dev/fuse")
 SOURCE_PREFIX = "kbfs:"

@@ -14,9 +14,6 @@ from typing import Any, ParamSpec, TypeVar
 import pyfuse3
 from pyfuse3 import ROOT_INODE, EntryAttributes, FileInfo, FUSEError, RequestContext
 
-from kbfs.core.errors import Errno, KbfsError, Refused, Superseded
-from kbfs.core.names import CONTROL_FOLDER, decode_name
-from kbfs.core.nodes import Place, clamp_time
 from kbfs.frontends.fuse import attributes, inodes
 from kbfs.frontends.fuse.control import ControlHandle, MountControl
 from kbfs.frontends.fuse.forgetting import Forgetting
@@ -24,6 +21,9 @@ from kbfs.frontends.fuse.repeats import Repeats
 from kbfs.frontends.posix.base import MountedBase
 from kbfs.frontends.posix.files import writes
 from kbfs.frontends.posix.items import File, FileOrFolder, Folder, Handle
+from kbfs.model.errors import Errno, KbfsError, Refused, Superseded
+from kbfs.model.names import CONTROL_FOLDER, decode_name
+from kbfs.model.nodes import Place, clamp_time
 from kbfs.run import LiveRun
 
 log = logging.getLogger(__name__)

@@ -8,10 +8,10 @@ import contextlib
 import logging
 from typing import NamedTuple
 
-from kbfs.core.change import Refusal
-from kbfs.core.errors import Blocked, KbfsError, Refused, Unavailable
-from kbfs.core.wording import why
 from kbfs.frontends.posix.draft import Draft
+from kbfs.model.change import Refusal
+from kbfs.model.errors import Blocked, KbfsError, Refused, Unavailable
+from kbfs.model.wording import why
 from kbfs.run import Ending, Offer, Workspace
 
 log = logging.getLogger(__name__)

@@ -5,14 +5,14 @@ from collections.abc import AsyncIterator, Callable
 
 import trio
 
-from kbfs.core.errors import KbfsError
-from kbfs.core.nodes import Place
 from kbfs.frontends.posix.early import Piece
 from kbfs.frontends.posix.files import MOST_COMPARED, Files, writes
 from kbfs.frontends.posix.items import File, FileOrFolder, Folder, Handle
 from kbfs.frontends.posix.lifecycle import Stage
 from kbfs.frontends.posix.names import Names
 from kbfs.frontends.posix.table import Table
+from kbfs.model.errors import KbfsError
+from kbfs.model.nodes import Place
 from kbfs.run import Reconciled, Workspace
 from kbfs.store.source import InMemory
 

@@ -7,9 +7,9 @@ comes from a program that has more to write, and that does check its `close`.
 
 from typing import NamedTuple
 
-from kbfs.core import merge
-from kbfs.core.fragments import Reach
 from kbfs.run import Offer, Situation, Workspace
+from kbfs.text import merge
+from kbfs.text.fragments import Reach
 
 _PAGE = 4096
 

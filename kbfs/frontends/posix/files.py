@@ -6,12 +6,6 @@ import os
 import time
 from collections.abc import Iterator
 
-from kbfs.core import merge
-from kbfs.core.change import Refusal
-from kbfs.core.errors import Blocked, Changed, Errno, Held, KbfsError, Refused, Superseded
-from kbfs.core.names import check_size
-from kbfs.core.nodes import MODE_BITS, Node
-from kbfs.core.rules import CONTEXT
 from kbfs.frontends.posix import early
 from kbfs.frontends.posix.backlog import Backlog, may_pass
 from kbfs.frontends.posix.draft import Draft
@@ -20,9 +14,15 @@ from kbfs.frontends.posix.items import Answer, File, FileOrFolder, Folder, Handl
 from kbfs.frontends.posix.late import LateAttributes
 from kbfs.frontends.posix.lifecycle import Stage, Turn
 from kbfs.frontends.posix.table import Table
+from kbfs.model.change import Refusal
+from kbfs.model.errors import Blocked, Changed, Errno, Held, KbfsError, Refused, Superseded
+from kbfs.model.names import check_size
+from kbfs.model.nodes import MODE_BITS, Node
+from kbfs.model.rules import CONTEXT
 from kbfs.run import ANSWER_LIFE, Ending, Offer, Undecided, Workspace
 from kbfs.store import guard
 from kbfs.store.source import InMemory
+from kbfs.text import merge
 
 # Each holds up to a chunk in memory, or a descriptor.
 MAX_WRITING = 1024

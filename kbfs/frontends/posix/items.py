@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from kbfs.core.basis import Departure
-from kbfs.core.errors import KbfsError
-from kbfs.core.nodes import Node, Place
 from kbfs.frontends.posix.draft import Draft
 from kbfs.frontends.posix.lifecycle import Stage
+from kbfs.model.errors import KbfsError
+from kbfs.model.nodes import Node, Place
+from kbfs.planners.basis import Departure
 from kbfs.run import Offer, Seen
 
 _MOST_KEPT = 256 * 1024

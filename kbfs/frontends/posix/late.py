@@ -8,10 +8,10 @@ from collections.abc import Callable
 
 import trio
 
-from kbfs.core.errors import Changed, KbfsError
 from kbfs.frontends.posix.backlog import may_pass
 from kbfs.frontends.posix.items import File
 from kbfs.frontends.posix.lifecycle import Stage
+from kbfs.model.errors import Changed, KbfsError
 from kbfs.run import Workspace
 
 _DELAY = 0.03

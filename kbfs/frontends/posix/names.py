@@ -4,13 +4,13 @@ import errno
 import os
 import time
 
-from kbfs.core.errors import Errno
-from kbfs.core.names import SQLITE_HEADER, backed_up_name, database_of, is_scratch, stays_inside
-from kbfs.core.nodes import MODE_BITS, Kind, Node, Place, new_id
 from kbfs.frontends.posix.files import Files
 from kbfs.frontends.posix.items import Answer, File, FileOrFolder, Folder, Handle
 from kbfs.frontends.posix.lifecycle import Stage, Turn
 from kbfs.frontends.posix.table import Table
+from kbfs.model.errors import Errno
+from kbfs.model.names import SQLITE_HEADER, backed_up_name, database_of, is_scratch, stays_inside
+from kbfs.model.nodes import MODE_BITS, Kind, Node, Place, new_id
 from kbfs.run import NoLongerOwn, Offer, Seen, Workspace
 from kbfs.store.contents import has_bytes
 from kbfs.store.source import Source

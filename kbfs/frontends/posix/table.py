@@ -4,11 +4,11 @@ import errno
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from kbfs.core.errors import Errno
-from kbfs.core.nodes import Node, Place
 from kbfs.frontends.posix import lifecycle
 from kbfs.frontends.posix.items import File, FileOrFolder, Folder
 from kbfs.frontends.posix.lifecycle import Turn
+from kbfs.model.errors import Errno
+from kbfs.model.nodes import Node, Place
 from kbfs.run import Observer, Workspace
 from kbfs.store.source import Source
 

@@ -8,12 +8,12 @@ from typing import TypeVar
 
 import trio
 
-from kbfs.core import wording
-from kbfs.core.errors import KbfsError, Refused, Unavailable
-from kbfs.core.records import Checkpoint, Report
-from kbfs.core.remedies import Remedy
 from kbfs.frontends.tools.changing import Documents
 from kbfs.frontends.tools.pages import cut, size_of
+from kbfs.model import wording
+from kbfs.model.errors import KbfsError, Refused, Unavailable
+from kbfs.model.records import Checkpoint, Report
+from kbfs.model.remedies import Remedy
 from kbfs.run import LiveRun, Reconciled, RunStatus, Workspace
 
 T = TypeVar("T")

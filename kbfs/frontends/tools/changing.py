@@ -3,10 +3,11 @@
 import contextlib
 from collections.abc import Callable, Container
 
-from kbfs.core import wording
-from kbfs.core.appending import TAIL
-from kbfs.core.content import CHUNK_SIZE
-from kbfs.core.errors import (
+from kbfs.frontends.tools import texts
+from kbfs.frontends.tools.reading import Found, Reading
+from kbfs.model import wording
+from kbfs.model.content import CHUNK_SIZE
+from kbfs.model.errors import (
     Blocked,
     Denied,
     Errno,
@@ -17,15 +18,14 @@ from kbfs.core.errors import (
     Unavailable,
     Unknown,
 )
-from kbfs.core.names import Ref
-from kbfs.core.nodes import Node
-from kbfs.core.writing import Standing
-from kbfs.frontends.tools import texts
-from kbfs.frontends.tools.reading import Found, Reading
+from kbfs.model.names import Ref
+from kbfs.model.nodes import Node
+from kbfs.planners.writing import Standing
 from kbfs.run import LiveRun, Observer, Offer, Workspace, documents, paths
 from kbfs.run.documents import Compose, Expected, offer_over
 from kbfs.store.contents import has_bytes
 from kbfs.store.source import InMemory, read_all
+from kbfs.text.appending import TAIL
 
 # The conflict log or the rules tell of the first two, and the others mean that there was no write.
 _NO_LOSS = (Refused, Blocked, OutOfScope, Errno, Unknown)

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from kbfs.core import wording
-from kbfs.core.errors import Invalid
+from kbfs.model import wording
+from kbfs.model.errors import Invalid
 
 _TYPES = {str: "string", int: "integer", bool: "boolean"}
 _LARGEST = 2**31 - 1

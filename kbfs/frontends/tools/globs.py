@@ -3,7 +3,7 @@
 import re
 from itertools import takewhile
 
-from kbfs.core.errors import Invalid
+from kbfs.model.errors import Invalid
 from kbfs.search.globs import NamePattern, alternatives
 
 _Part = NamePattern | None  # None stands for any number of folders

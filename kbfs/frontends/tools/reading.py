@@ -6,18 +6,18 @@ from typing import NamedTuple
 
 import trio
 
-from kbfs.core import merge
-from kbfs.core.errors import Errno, Invalid, TooLarge, Unknown
-from kbfs.core.names import Ref, names_in
-from kbfs.core.nodes import Node
 from kbfs.frontends.tools import texts
 from kbfs.frontends.tools.shown import Shown
+from kbfs.model.errors import Errno, Invalid, TooLarge, Unknown
+from kbfs.model.names import Ref, names_in
+from kbfs.model.nodes import Node
 from kbfs.run import LiveRun, Wanted, Workspace, documents, paths
 from kbfs.search import grepping, ranking
 from kbfs.search.matching import Grepped, Matcher, Options
 from kbfs.search.passages import Hit, merged
 from kbfs.search.sifting import OnDocument, Query
 from kbfs.store.source import Source
+from kbfs.text import merge
 
 _MATCHING_SECONDS = 20
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from kbfs.core.nodes import Node
+from kbfs.model.nodes import Node
 
 
 class Versions(dict[str, Node]):

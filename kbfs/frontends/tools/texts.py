@@ -4,9 +4,9 @@ import contextlib
 import re
 from collections.abc import Callable, Iterator
 
-from kbfs.core import appending, codec, merge, text
-from kbfs.core.errors import Invalid
-from kbfs.core.names import Ref
+from kbfs.model.errors import Invalid
+from kbfs.model.names import Ref
+from kbfs.text import appending, codec, encoding, merge
 
 _LINES_NAMED = 10
 _SCRIPT = re.compile(r"#! */")
@@ -14,15 +14,15 @@ _SCRIPT = re.compile(r"#! */")
 
 def shown(ref: Ref, data: bytes) -> str:
     _check_is_text(ref, data)
-    return text.plain(codec.as_text(data))
+    return encoding.plain(codec.as_text(data))
 
 
 def changed(ref: Ref, data: bytes, change: Callable[[str], str]) -> bytes:
     """Applies a change of the plain text, and keeps the encoding, the BOM and the line endings."""
     _check_is_text(ref, data)
-    new = change(text.plain(_decoded(ref, data)))
+    new = change(encoding.plain(_decoded(ref, data)))
     with _encoding(ref):
-        return codec.encoded(new.removeprefix(text.BOM), data)
+        return codec.encoded(new.removeprefix(encoding.BOM), data)
 
 
 def rewritten(ref: Ref, data: bytes, content: str) -> bytes:
@@ -55,9 +55,9 @@ def _check_is_text(ref: Ref, data: bytes) -> None:
 
 
 def _decoded(ref: Ref, data: bytes) -> str:
-    name = text.codec_to_keep(data)
+    name = encoding.codec_to_keep(data)
     try:
-        return data.decode(name, "strict" if text.is_wide(data) else "surrogateescape")
+        return data.decode(name, "strict" if encoding.is_wide(data) else "surrogateescape")
     except UnicodeDecodeError:
         raise Invalid(f"{ref} is damaged {name} text, so it cannot be changed safely.") from None
 
@@ -75,12 +75,12 @@ def _encoding(ref: Ref) -> Iterator[None]:
 
 def replaced(ref: Ref, plain: str, old: str, new: str, *, every: bool) -> tuple[str, int, int]:
     """The text after an edit, how many places changed, and the line of the first."""
-    if old != new and text.plain(old) == text.plain(new):
+    if old != new and encoding.plain(old) == encoding.plain(new):
         raise Invalid(
             "Nothing was changed: an edit keeps line endings and the BOM. To change those, write "
             "all of the document with exact=true."
         )
-    old, new = text.plain(old), new.replace("\r\n", "\n")
+    old, new = encoding.plain(old), new.replace("\r\n", "\n")
     if not old:
         raise Invalid("`old` is empty; quote the text to replace, or use append to add text.")
     first = plain.find(old)

@@ -6,22 +6,23 @@ import typing
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from typing import Annotated, Any, Concatenate, ParamSpec
 
-from kbfs.core import diffs, merge, wording
-from kbfs.core.content import Content
-from kbfs.core.errors import Invalid, KbfsError, Unknown
-from kbfs.core.names import Ref, names_in
-from kbfs.core.nodes import Node
-from kbfs.core.wording import count, printable, shortened
 from kbfs.frontends.tools import pages, texts
 from kbfs.frontends.tools.calls import Calls, Effect
 from kbfs.frontends.tools.definitions import ToolDefinition, ToolResult, checked, define
 from kbfs.frontends.tools.globs import Glob
 from kbfs.frontends.tools.pages import Full, Page
 from kbfs.frontends.tools.reading import Found
+from kbfs.model import wording
+from kbfs.model.content import Content
+from kbfs.model.errors import Invalid, KbfsError, Unknown
+from kbfs.model.names import Ref, names_in
+from kbfs.model.nodes import Node
+from kbfs.model.wording import count, printable, shortened
 from kbfs.run import Wanted, paths
 from kbfs.search.matching import Grepped
 from kbfs.search.passages import MOST_HITS
 from kbfs.search.queries import exact_parts
+from kbfs.text import diffs, merge
 
 P = ParamSpec("P")
 

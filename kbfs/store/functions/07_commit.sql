@@ -1,6 +1,6 @@
 -- The commit, through which every client changes a base. Start reading at kbfs_api.commit.
 --
--- A change is a JSON object of optional parts (Changeset in core/change.py), and one transaction
+-- A change is a JSON object of optional parts (Changeset in model/change.py), and one transaction
 -- applies them all. The commit checks the caller's rights, decides any hold, conflict or proposal,
 -- stores new content and conflicts, applies the steps, and saves the journal. A run's last change is
 -- marked `reconciled`, and what is then left in its journal is dropped or becomes a hold.

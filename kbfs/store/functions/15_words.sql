@@ -43,7 +43,7 @@ create or replace function kbfs.byte_order(p_head bytea) returns text language s
                                           when decode('feff', 'hex') then 'be' end end
 $$;
 
--- Decodes UTF-8, and reads each invalid byte as Windows-1252, as core/text.py does. It goes through
+-- Decodes UTF-8, and reads each invalid byte as Windows-1252, as text/encoding.py does. It goes through
 -- Latin-1, which has a character for each byte, so that a pattern can find the valid sequences.
 create or replace function kbfs.western(p_data bytea) returns text language sql stable as $$
     select string_agg(case
@@ -271,7 +271,7 @@ begin
     return v_terms;
 end $$;
 
--- Unicode 14's case folding for letters with no accent, as in core/folding.py. Postgres's own depends
+-- Unicode 14's case folding for letters with no accent, as in text/folding.py. Postgres's own depends
 -- on the database's locale, which may know only ASCII, and may change under an index. The commonest
 -- letters come first, since translate() reads them in order.
 create or replace function kbfs.capitals() returns text language sql immutable as $$

@@ -15,15 +15,15 @@ from sys import intern
 from types import NoneType, UnionType
 from typing import Any, get_args, get_origin
 
-from kbfs.core.catalog import Purged
-from kbfs.core.change import Outcome
-from kbfs.core.content import Content
-from kbfs.core.journal import JournalEntry
-from kbfs.core.nodes import Base, Node, erased
-from kbfs.core.pages import Entry
-from kbfs.core.proposals import Proposed
-from kbfs.core.records import Conflict, StoredVersion
-from kbfs.core.rules import Rules
+from kbfs.model.catalog import Purged
+from kbfs.model.change import Outcome
+from kbfs.model.content import Content
+from kbfs.model.journal import JournalEntry
+from kbfs.model.nodes import Base, Node, erased
+from kbfs.model.pages import Entry
+from kbfs.model.proposals import Proposed
+from kbfs.model.records import Conflict, StoredVersion
+from kbfs.model.rules import Rules
 from kbfs.store import messages as m
 
 Decoder = Callable[[Any], Any]

@@ -9,8 +9,8 @@ are the methods of `Postgres`.
 import functools
 from typing import Any
 
-from kbfs.core.catalog import Problem
-from kbfs.core.change import Blobs, Outcome
+from kbfs.model.catalog import Problem
+from kbfs.model.change import Blobs, Outcome
 from kbfs.store.calls import CALLS, DEFAULT_TIMEOUT, Call, Database
 from kbfs.store.messages import Commit
 from kbfs.store.postgres import answers, changes, credentials

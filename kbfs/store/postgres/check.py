@@ -1,6 +1,6 @@
 """Verifies what the commit is meant to keep true."""
 
-from kbfs.core.catalog import Problem
+from kbfs.model.catalog import Problem
 from kbfs.store.postgres.connection import Connection
 
 _EXAMPLES = 20

@@ -10,8 +10,8 @@ from collections.abc import Callable
 
 import asyncpg
 
-from kbfs.core.errors import Unknown
-from kbfs.core.remedies import Remedy
+from kbfs.model.errors import Unknown
+from kbfs.model.remedies import Remedy
 from kbfs.store.postgres import url
 from kbfs.store.postgres.connection import Connection
 from kbfs.store.postgres.pool import Pool

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from kbfs.core.errors import KbfsError
+from kbfs.model.errors import KbfsError
 from kbfs.store.postgres import failures
 from kbfs.store.postgres.connection import Connection
 

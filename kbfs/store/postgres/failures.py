@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 import asyncpg
 
-from kbfs.core import errors
-from kbfs.core.remedies import Remedy
+from kbfs.model import errors
+from kbfs.model.remedies import Remedy
 from kbfs.store.postgres.url import NO_CHANNEL_BINDING, Host, Target
 
 KINDS = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)

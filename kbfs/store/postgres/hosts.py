@@ -7,7 +7,7 @@ from typing import NamedTuple
 import asyncpg
 from asyncpg.connect_utils import SessionAttribute
 
-from kbfs.core.errors import KbfsError, Unavailable
+from kbfs.model.errors import KbfsError, Unavailable
 from kbfs.store.postgres import failures, url
 from kbfs.store.postgres.bridge import HEAD_START, Pinned
 from kbfs.store.postgres.connection import Connection

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import asyncpg
 import trio
 
-from kbfs.core.errors import KbfsError, Unavailable
+from kbfs.model.errors import KbfsError, Unavailable
 from kbfs.store.calls import DEFAULT_TIMEOUT, viewpoint
 from kbfs.store.postgres import failures
 from kbfs.store.postgres.bridge import Bridge

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import quote
 
-from kbfs.core.errors import KbfsError
+from kbfs.model.errors import KbfsError
 
 DEBIAN_VERSIONS = Path("/usr/lib/postgresql")
 _SOCKET_NAME = ".s.PGSQL.5432"

@@ -11,8 +11,8 @@ from importlib import resources
 
 import asyncpg
 
-from kbfs.core.errors import Denied, KbfsError
-from kbfs.core.schema import FORMAT, RELEASE, Schema, needs_upgrade
+from kbfs.model.errors import Denied, KbfsError
+from kbfs.model.schema import FORMAT, RELEASE, Schema, needs_upgrade
 from kbfs.store.postgres.backend import statement
 from kbfs.store.postgres.connection import Connection
 from kbfs.store.postgres.pool import Pool

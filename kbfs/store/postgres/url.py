@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 from urllib.parse import quote, unquote, urlencode
 
-from kbfs.core.errors import KbfsError
+from kbfs.model.errors import KbfsError
 
 _URL = re.compile(
     r"(?P<scheme>postgres(?:ql)?://)(?:(?P<login>[^@/?]*)@)?(?P<hosts>[^@/?]*)"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pathspec import GitIgnoreSpec
 
-from kbfs.core.nodes import Kind
+from kbfs.model.nodes import Kind
 from kbfs.sync.tracking import folder_of
 
 # The library lets a pattern for a folder decide for all below it, which git does not: `!*/` takes

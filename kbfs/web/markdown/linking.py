@@ -5,8 +5,8 @@ from urllib.parse import quote
 from markupsafe import Markup
 
 from kbfs import AsyncStore, Entry, Unknown
-from kbfs.core import codec
 from kbfs.documents import hyperlinks
+from kbfs.text import codec
 from kbfs.web import urls
 from kbfs.web.downloads import picture_type
 from kbfs.web.markdown.pieces import (

@@ -1,1 +1,0 @@
-"""Values and pure decisions. Nothing here does I/O."""

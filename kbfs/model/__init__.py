@@ -1,0 +1,1 @@
+"""The values that all other code speaks in: nodes, names, changes, records and errors."""

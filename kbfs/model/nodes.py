@@ -1,0 +1,119 @@
+"""Folders and documents as the store has them."""
+
+import uuid
+from collections.abc import Callable, Iterator
+from typing import Literal, NamedTuple
+
+from kbfs.model.content import Content
+from kbfs.model.links import Scopes
+from kbfs.model.rules import Rules
+
+Kind = Literal["folder", "document", "symlink"]
+
+# Permission bits and the sticky bit; never setuid or setgid.
+MODE_BITS = 0o1777
+
+
+class Place(NamedTuple):
+    """A name in a folder."""
+
+    parent: str
+    name: str
+
+
+class Node(NamedTuple):
+    """A folder, a document or a symlink."""
+
+    id: str
+    parent: str | None
+    name: str
+    kind: Kind
+    version: int = 0  # 0 for a folder, and for a document that is not stored yet
+    size: int = 0
+    hash: str | None = None
+    mode: int = 0o644
+    mtime: int = 0
+    live: bool = True
+    revision: int = 0  # of the last change of any kind
+    written: int = 0  # the revision of the last write
+    placed: int = 0  # the revision at which it took or left its place
+    placed_by: str | None = None
+    maker: str | None = None  # the run that created it, until another changes it
+    rewritten: bool = False  # by its maker, so an earlier version has bytes that this one lacks
+
+    @property
+    def place(self) -> Place:
+        return tuple.__new__(Place, (self.parent or "", self.name))  # twice as quick as Place()
+
+    @property
+    def is_folder(self) -> bool:
+        return self.kind == "folder"
+
+    @property
+    def content(self) -> Content:
+        return Content(self.hash, self.size) if self.hash else Content.of(b"")
+
+    def is_version(self, other: "Node") -> bool:
+        """Whether both stand for one version of one document. The number alone does not tell: a
+        failover that loses commits uses their numbers again."""
+        return (self.id, self.version, self.hash) == (other.id, other.version, other.hash)
+
+
+class Base(NamedTuple):
+    """A base as it stood when a run or command began."""
+
+    id: int
+    name: str
+    revision: int
+    read_only: bool
+    max_size: int
+    root: Node
+    rules: Rules | None = None
+    has_index: bool = False
+    # The terms of the run's link:
+    alias: str | None = None
+    review: bool = False
+    scopes: Scopes | None = None
+
+    @property
+    def folder(self) -> str:
+        """Its name in the run."""
+        return self.alias or self.name
+
+
+def new_id() -> str:
+    """Clients make ids, so that a journaled folder has its id before the store has the folder."""
+    return str(uuid.uuid4())
+
+
+def new_ids() -> Iterator[str]:
+    """Ids that count up from a random one, so that a bulk load writes its indexes in order."""
+    while True:
+        start = new_id()
+        for number in range(serial(start), 2**48):
+            yield f"{start[:-12]}{number:012x}"
+
+
+def serial(node_id: str) -> int:
+    """48 bits that seldom repeat in a base."""
+    return int(node_id[-12:], 16)
+
+
+def clamp_time(nanoseconds: int) -> int:
+    """Limits a time to what the store can hold: the years 1677 to 2262."""
+    return max(-(2**63), min(nanoseconds, 2**63 - 1))
+
+
+def erased(node_id: str) -> Node:
+    """Stands for a node that left no trace. An id never comes back, so nothing is newer."""
+    return Node(node_id, None, "", "document", live=False, revision=2**63)
+
+
+def lineage(node: Node, find: Callable[[str], Node | None]) -> Iterator[Node]:
+    """The node and the folders above it, as far as they are known and form no cycle."""
+    seen = set()
+    current: Node | None = node
+    while current is not None and current.id not in seen:
+        seen.add(current.id)
+        yield current
+        current = find(current.parent) if current.parent else None

@@ -1,0 +1,181 @@
+"""What the store reports: conflicts, holds, versions, runs, and how a run ended."""
+
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from kbfs.model.change import ConflictKind, HoldReason
+from kbfs.model.content import Content
+from kbfs.model.nodes import Node
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """The record of a refused change."""
+
+    id: int
+    base: str
+    path: str
+    kind: ConflictKind
+    state: str
+    run: str
+    agent: str
+    target: str | None
+    basis_version: int | None
+    stored_version: int | None
+    winner: str | None
+    winner_run: str | None
+    size: int | None
+    partial: bool
+    at: datetime
+    resolved_by: str | None  # a run
+    node: str | None
+    refused: Content | None
+    stored: Content | None
+    basis: Content | None
+
+    @property
+    def ref(self) -> str:
+        return f"{self.base}/{self.path}"
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in ("open", "overwrote")
+
+    def as_json(self) -> dict[str, Any]:
+        fields = asdict(self)
+        del fields["node"], fields["refused"], fields["stored"], fields["basis"]
+        return fields | {"at": self.at.isoformat()}
+
+
+@dataclass(frozen=True)
+class Hold:
+    """Journal entries that wait for the owner to confirm or dismiss them."""
+
+    id: int
+    base: str
+    run: str
+    agent: str
+    reason: HoldReason
+    state: str
+    deletions: int
+    entries: int
+    at: datetime
+    decided_by: str | None  # a run
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self) | {"at": self.at.isoformat()}
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """What a run under review has changed in one base, and how its owner decided."""
+
+    id: int
+    base: str
+    run: str
+    agent: str
+    state: str  # open, approved or rejected; or resumed, if its run was wrongly taken for dead
+    interrupted: bool  # its run was cut off, so it may be incomplete
+    changes: int
+    at: datetime
+    decided_by: str | None  # a run
+    decider: str | None  # a person
+    reason: str | None
+    left_out: int  # the changes that an approval passed over, or that became conflicts
+    left_paths: list[str]  # the first 20 of those
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self) | {"at": self.at.isoformat()}
+
+
+@dataclass(frozen=True)
+class StoredVersion:
+    """One version of a document, with its content."""
+
+    version: int
+    content: Content
+    author: str
+    run: str
+    at: datetime
+    handle: int | None
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "version": self.version,
+            "size": self.content.size,
+            "author": self.author,
+            "run": self.run,
+            "at": self.at.isoformat(),
+        }
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    """A run, without what it did."""
+
+    id: str
+    agent: str  # or the user who ran a command
+    state: str
+    mode: str
+    label: str | None
+    bases: dict[str, int]  # with the revision of each at the start
+    started_at: datetime
+    ended_at: datetime | None
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self) | {
+            "bases": list(self.bases),
+            "started_at": self.started_at.isoformat(),
+            "ended_at": self.ended_at and self.ended_at.isoformat(),
+        }
+
+
+class TrashNode(NamedTuple):
+    """A node in the trash, or one around it. Its path follows the folders that it was in."""
+
+    path: str
+    node: Node
+    author: str | None
+    at: datetime | None
+
+
+@dataclass
+class Checkpoint:
+    """What one checkpoint made of a run's journal."""
+
+    run: str
+    renamed: int = 0
+    deleted: int = 0  # documents
+    refused: int = 0  # each is a conflict
+    waiting: int = 0  # entries that listing safety keeps in the journal
+    notices: list[str] = field(default_factory=list)
+    proposals: list[int] = field(default_factory=list)  # which wait for review
+
+    @property
+    def exit_code(self) -> int:
+        return 3 if self.refused or self.waiting else 0
+
+
+@dataclass
+class Report:
+    """What a run did, told when it ends."""
+
+    run: str
+    written: int = 0
+    renamed: int = 0
+    deleted: int = 0
+    refused: int = 0  # every refusal, retried or not
+    conflicts: int = 0  # those still open
+    holds: int = 0
+    held: int = 0  # the deletions in those holds
+    truncated: list[str] = field(default_factory=list)  # documents cut to zero bytes
+    discarded: list[str] = field(default_factory=list)  # editors' swap and lock files
+    blocked: int = 0  # names, and documents whose last write the base's rules refused
+    failed: list[str] = field(default_factory=list)  # writes that failed with no caller to tell
+    notices: list[str] = field(default_factory=list)
+    proposals: list[int] = field(default_factory=list)  # which wait for review
+
+    @property
+    def exit_code(self) -> int:
+        return 1 if self.failed else 3 if self.conflicts or self.holds or self.blocked else 0

@@ -1,0 +1,25 @@
+"""What the store remembers for a sync."""
+
+from typing import NamedTuple
+
+from kbfs.model.nodes import Kind, Node
+
+
+class Tracked(NamedTuple):
+    """A path as the last sync found it."""
+
+    path: str
+    node: str
+    kind: Kind
+    version: int  # the node's last that the folder is known to have had
+    content: str | None
+    mode: int
+    is_gone: bool = False  # from the folder, and its deletion was held
+
+
+class Trashed(NamedTuple):
+    """A node in the trash, for which a file may come back."""
+
+    path: str
+    is_synced: bool  # an import or a sync has made, changed or deleted it
+    node: Node

@@ -1,0 +1,1 @@
+"""The pure decisions that every way of changing a base shares."""

@@ -1,0 +1,94 @@
+"""What a run's writes are checked against.
+
+A basis is kept as a revision of the base: the run knows a document as it stood then. So no
+manifest is needed at the start, and only the documents whose basis has moved take any room.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from kbfs.model.nodes import Node, Place, lineage
+
+Find = Callable[[str], Node | None]
+
+
+class Departure(NamedTuple):
+    """A document that someone else took from a name."""
+
+    node: str
+    arrived: int
+    left: int
+
+
+def displacer(node: Node, basis: int, run: str, find: Find) -> Node | None:
+    """The document, or a folder above it, if another run has put it where it is since `basis`."""
+    for each in lineage(node, find):
+        if each.placed > basis and each.placed_by != run:
+            return each
+    return None
+
+
+def outside_change(node: Node, basis: int, run: str, find: Find) -> Node | None:
+    """The node whose change makes `basis` stale for this document, if any."""
+    return node if node.written > basis else displacer(node, basis, run, find)
+
+
+class Basis:
+    """The revision as of which one run knows each document of one base."""
+
+    def __init__(self, run: str, start: int, find: Find, *, trust_reads: bool) -> None:
+        self._run = run
+        self.start = start
+        self._find = find
+        self.trusts_reads = trust_reads
+        self._moved: dict[str, int] = {}
+        self._refused: set[str] = set()
+        self._absent: dict[Place, int] = {}
+
+    def of(self, node: str) -> int:
+        return self._moved.get(node, self.start)
+
+    def outside_change(self, node: Node) -> Node | None:
+        return outside_change(node, self.of(node.id), self._run, self._find)
+
+    def displacer(self, node: Node) -> Node | None:
+        return displacer(node, self.of(node.id), self._run, self._find)
+
+    def knew_name(self, node: Node) -> bool:
+        """Whether this document had this path as of its basis. If not, the basis is "absent"."""
+        return self.displacer(node) is None
+
+    def missed(self, place: Place, departures: Iterable[Departure]) -> Departure | None:
+        """The document that the run still takes to be at a name that is free."""
+        since = self._absent.get(place, self.start)
+        return next(
+            (d for d in departures if d.left > since and d.arrived <= self.of(d.node)), None
+        )
+
+    def committed(self, node: str, revision: int) -> None:
+        self._moved[node] = revision
+        self._refused.discard(node)
+
+    def moved(self, node: str, revision: int) -> None:
+        self._moved[node] = max(self.of(node), revision)
+
+    def lower(self, node: str, revision: int) -> None:
+        self._moved[node] = revision
+
+    def forget(self, node: str) -> None:
+        self._moved.pop(node, None)
+
+    def refused(self, node: str) -> None:
+        self._refused.add(node)
+
+    def absent(self, place: Place, revision: int) -> None:
+        self._absent[place] = max(revision, self._absent.get(place, 0))
+
+    def awaits_read(self, node: str) -> bool:
+        return node in self._refused
+
+    def shown(self, node: Node, *, vouched: bool = False) -> None:
+        """The run opened this version for reading."""
+        if vouched or self.trusts_reads or node.id in self._refused:
+            placed = max(each.placed for each in lineage(node, self._find))
+            self.committed(node.id, max(self.of(node.id), node.written, placed))

@@ -1,0 +1,238 @@
+"""Reconciliation: from a journal's net changes and the store's present state to a plan.
+
+Every entry starts as a candidate. Those that the store has overtaken are refused, then those that
+only worked together with a refused one, until the rest form a valid tree.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from kbfs.model.change import ConflictKind, HoldReason, Refusal
+from kbfs.model.journal import JournalEntry
+from kbfs.model.links import Scopes, is_in_scope
+from kbfs.model.names import is_too_deep
+from kbfs.model.nodes import Node, Place, lineage
+from kbfs.model.steps import Create, Delete, Step, Update
+from kbfs.planners.basis import Departure, outside_change
+from kbfs.planners.safety import Safety, hold_reason, places_document
+
+# The basis of an entry whose version its caller has judged, so that the planner is left the tree.
+ANY_BASIS = 2**63
+
+
+@dataclass
+class Survey:
+    """The store's state, as far as some entries touch it."""
+
+    # The entries' nodes, those at their targets, all above them, and the folders below moved ones.
+    nodes: Mapping[str, Node]
+    children: Mapping[str, int] = field(default_factory=dict)  # of each folder to be deleted
+    safety: Safety = field(default_factory=Safety)
+    departures: Sequence[Departure] = ()
+    is_calm: bool = False  # no name in the folder of those departures has any
+    scopes: Scopes | None = None  # of the run's link
+
+    def __post_init__(self) -> None:
+        self._occupants = {node.place: node for node in self.nodes.values() if node.live}
+
+    def occupant(self, place: Place) -> Node | None:
+        return self._occupants.get(place)
+
+
+@dataclass
+class Plan:
+    """What becomes of a journal: steps to commit, refusals to log, and entries to hold."""
+
+    steps: list[Step] = field(default_factory=list)
+    refusals: dict[str, Refusal] = field(default_factory=dict)  # by the node of the entry
+    held: list[JournalEntry] = field(default_factory=list)
+    reason: HoldReason | None = None
+    out_of_scope: list[JournalEntry] = field(default_factory=list)
+
+
+def plan(
+    entries: Iterable[JournalEntry], survey: Survey, run: str, *, guarded: bool = True
+) -> Plan:
+    """`guarded` applies listing safety; it is off where a person has confirmed the entries."""
+    entries = list(entries)
+    if guarded and survey.safety.has_gap and entries:
+        return Plan(held=entries, reason="interrupted")
+    sieve = _Sieve(survey)
+    for entry in entries:
+        sieve.admit(entry, run)
+    out_of_scope = [] if survey.scopes is None else sieve.sift_scopes()
+    sieve.settle()
+    # A rename over a document that was edited is one conflict, not two.
+    refusals = {
+        node: refusal
+        for node, refusal in sieve.refusals.items()
+        if refusal.kind != "stale-delete" or survey.nodes[node].place not in sieve.lost_targets
+    }
+    wanted = dict(sieve.active)
+    reason = guarded and hold_reason(
+        survey.safety,
+        sum(entry.deletes_document for entry in wanted.values()),
+        places_document=places_document(wanted.values()),
+    )
+    if reason:
+        sieve.active = {node: entry for node, entry in wanted.items() if entry.target}
+        sieve.settle()
+    return Plan(
+        steps=[step_for(entry, survey.nodes.get(node)) for node, entry in sieve.active.items()],
+        refusals=refusals,
+        held=[entry for node, entry in wanted.items() if node not in sieve.active],
+        reason=reason or None,
+        out_of_scope=out_of_scope,
+    )
+
+
+def step_for(entry: JournalEntry, node: Node | None) -> Step:
+    """The step that carries out an entry. `node` is its node as stored, if it is stored."""
+    if node is None:
+        assert entry.target
+        return Create(entry.node, entry.target, entry.kind, entry.mode, entry.mtime, entry.content)
+    if entry.target is None:
+        return Delete.of(node)
+    return Update(node.id, origin=node.place, target=entry.target)
+
+
+class _Sieve:
+    def __init__(self, survey: Survey) -> None:
+        self._survey = survey
+        self._nodes = survey.nodes
+        self.active: dict[str, JournalEntry] = {}
+        self.refusals: dict[str, Refusal] = {}
+        self.lost_targets: set[Place] = set()
+
+    def admit(self, entry: JournalEntry, run: str) -> None:
+        """Judge an entry by its own node alone. One that is already true needs nothing."""
+        node = self._nodes.get(entry.node)
+        if entry.origin is None:
+            if node is None:
+                self.active[entry.node] = entry
+        elif entry.target is None:
+            if node is None or not node.live:
+                return
+            cause = (
+                None if node.is_folder else outside_change(node, entry.basis, run, self._nodes.get)
+            )
+            if cause:
+                self._refuse(entry, "stale-delete", cause.id)
+            else:
+                self.active[entry.node] = entry
+        elif node is None or not node.live or node.place not in (entry.origin, entry.target):
+            self._refuse(entry, "stale-rename", entry.node)
+        elif node.place == entry.origin:
+            self.active[entry.node] = entry
+
+    def sift_scopes(self) -> list[JournalEntry]:
+        """Takes out each entry that leaves or enters a folder that may not be written in."""
+
+        def may_write_in(folder: str) -> bool:
+            while (new := self.active.get(folder)) and new.target and folder not in self._nodes:
+                folder = new.target.parent
+            node = self._nodes.get(folder)
+            above = (each.id for each in lineage(node, self._nodes.get)) if node else None
+            return above is None or is_in_scope(self._survey.scopes, above)
+
+        def is_allowed(entry: JournalEntry) -> bool:
+            now = self._nodes[entry.node].place if entry.origin else None
+            return all(may_write_in(place.parent) for place in (now, entry.target) if place)
+
+        found = [entry for entry in self.active.values() if not is_allowed(entry)]
+        for entry in found:
+            del self.active[entry.node]
+        self.lost_targets.update(entry.target for entry in found if entry.target)
+        return found
+
+    def settle(self) -> None:
+        # Moves come last: one may close a cycle, or go too deep, only until another is refused.
+        while self._sift_targets() or self._sift_deletions() or self._sift_moves():
+            pass
+
+    def _refuse(self, entry: JournalEntry, kind: ConflictKind, cause: str) -> None:
+        self.active.pop(entry.node, None)
+        self.refusals[entry.node] = Refusal(
+            kind, entry.path, entry.copy_of or entry.node, entry.basis, cause, entry.target_path
+        )
+        if entry.target:
+            self.lost_targets.add(entry.target)
+
+    def _sift_targets(self) -> bool:
+        before = len(self.active)
+        claimed: dict[Place, JournalEntry] = {}
+        for entry in list(self.active.values()):
+            if entry.target is None:
+                continue
+            new_folder = entry.origin is None and entry.kind == "folder"
+            occupant = self._survey.occupant(entry.target)
+            if not self._will_exist(entry.target.parent):
+                self._refuse(
+                    entry, "deleted" if new_folder else "stale-rename", entry.target.parent
+                )
+            elif occupant and occupant.id not in self.active:
+                self._refuse(entry, "already-exists" if new_folder else "stale-rename", occupant.id)
+            elif claimed.setdefault(entry.target, entry) is not entry:
+                self._refuse(entry, "stale-rename", entry.node)
+        return len(self.active) < before
+
+    def _will_exist(self, folder: str) -> bool:
+        node = self._nodes.get(folder)
+        return node.live if node else folder in self.active
+
+    def _sift_deletions(self) -> bool:
+        """Keep a folder that will not be empty, and whatever a refused rename was to replace."""
+        remaining = Counter(self._survey.children)
+        for entry in self.active.values():
+            if entry.origin:
+                remaining[self._nodes[entry.node].place.parent] -= 1
+            if entry.target:
+                remaining[entry.target.parent] += 1
+        kept = [
+            entry.node
+            for entry in self.active.values()
+            if entry.target is None
+            and (remaining[entry.node] > 0 or self._nodes[entry.node].place in self.lost_targets)
+        ]
+        for node in kept:
+            del self.active[node]
+        return bool(kept)
+
+    def _sift_moves(self) -> bool:
+        places_folder = any(e.kind == "folder" and e.target for e in self.active.values())
+        return places_folder and (self._break_cycle() or self._limit_depth())
+
+    def _limit_depth(self) -> bool:
+        """Someone else may have deepened a folder since the run moved it, or moved into it."""
+        stored = (node.id for node in self._nodes.values() if node.live and node.is_folder)
+        new = (e.node for e in self.active.values() if e.kind == "folder" and not e.origin)
+        for folder in (*stored, *new):
+            above = [folder]
+            while parent := self._parent_after(above[-1]):
+                above.append(parent)
+            node = self._nodes.get(folder)
+            was = len([*lineage(node, self._nodes.get)]) - 1 if node else 0
+            if is_too_deep(len(above) - 1, was=was):
+                entry = next(e for e in map(self.active.get, above) if e and e.target)
+                self._refuse(entry, "stale-rename" if entry.origin else "deleted", entry.node)
+                return True
+        return False
+
+    def _break_cycle(self) -> bool:
+        for entry in self.active.values():
+            if entry.kind != "folder" or entry.target is None:
+                continue
+            above: str | None = entry.target.parent
+            seen = set()
+            while above and above not in seen:
+                if above == entry.node:
+                    self._refuse(entry, "stale-rename", entry.target.parent)
+                    return True
+                seen.add(above)
+                above = self._parent_after(above)
+        return False
+
+    def _parent_after(self, folder: str) -> str | None:
+        entry = self.active.get(folder)
+        return entry.target.parent if entry and entry.target else self._nodes[folder].parent

@@ -1,0 +1,70 @@
+"""Holds a base's rules against text, and against bytes that come a block at a time."""
+
+import codecs
+import functools
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from kbfs.model.rules import CONTEXT, Breach, Rules
+from kbfs.text.encoding import WESTERN, codec_of
+from kbfs.text.merge import is_binary
+from kbfs.text.secrets import secrets_in
+from kbfs.text.terms import Terms, squashed
+
+_LEGIBLE = re.compile(r"[ -~\t\r\n]{8,}")
+_SHORTEST_IN_BINARY = 4  # noise has every shorter term
+_LAST_WORD = re.compile(r"\S*")
+_terms = functools.lru_cache(16)(Terms)
+
+
+def breaches(rules: Rules, text: str) -> Iterator[Breach]:
+    for term, newlines in _terms(rules.deny).find(text):
+        yield Breach(f'the denied term "{term}"', newlines + 1)
+    line, position = 1, 0
+    for secret in sorted(secrets_in(text), key=lambda s: s.start) if rules.block_secrets else ():
+        line, position = line + text.count("\n", position, secret.start), secret.start
+        yield Breach(f"what looks like {secret.kind}", line)
+
+
+class Scanner:
+    """Reads one document in blocks. `head` is its start, which tells how it is encoded."""
+
+    def __init__(self, rules: Rules, head: bytes) -> None:
+        self._is_binary = is_binary(head)
+        codec = "latin-1" if self._is_binary else codec_of(head)
+        self._decode = codecs.getincrementaldecoder(codec)(WESTERN).decode
+        if self._is_binary:
+            long = (term for term in rules.deny if len(squashed(term)) >= _SHORTEST_IN_BINARY)
+            rules = rules._replace(deny=tuple(long))
+        self._rules = rules
+        self._context = self._unread = ""
+        self._lines = 0  # before the context
+
+    def pass_over(self, data: bytes) -> None:
+        """Bytes that are stored already. What begins in them counts if it ends after them."""
+        self._advance(self._context + self._text(data, is_last=False))
+
+    def feed(self, data: bytes, *, is_last: bool) -> list[Breach]:
+        """Gives the breaches in one more block. Until the last block, a word that may go on waits
+        for the next."""
+        text = self._unread + self._text(data, is_last=is_last)
+        if not text:
+            return []
+        open_word = None if is_last else _LAST_WORD.match(text[: -CONTEXT - 1 : -1])
+        cut = len(text) - (open_word.end() if open_word else 0)
+        text, self._unread = self._context + text[:cut], text[cut:]
+        found = Counter(breaches(self._rules, text))
+        if found:
+            found -= Counter(breaches(self._rules, self._context))
+        new = [each._replace(line=each.line + self._lines) for each in found]
+        self._advance(text)
+        return sorted(new, key=lambda breach: breach.line)
+
+    def _advance(self, text: str) -> None:
+        self._lines += text.count("\n", 0, max(len(text) - CONTEXT, 0))
+        self._context = text[-CONTEXT:]
+
+    def _text(self, data: bytes, *, is_last: bool) -> str:
+        text = self._decode(data, is_last)
+        return " 0 ".join(_LEGIBLE.findall(text)) if self._is_binary else text
