@@ -25,9 +25,10 @@ from kbfs.documents import operations
 from kbfs.frontends.daemon import client, places, protocol
 from kbfs.frontends.fuse import mounts
 from kbfs.model.names import Ref
+from kbfs.run import paths
 from kbfs.search.sieve import Sieve
 from kbfs.store.postgres.backend import Postgres
-from kbfs.store.source import InMemory, read_all
+from kbfs.store.reader import Reader
 from tests import forking
 
 EXAMPLES = int(os.environ.get("KBFS_TEST_EXAMPLES", "0"))
@@ -171,26 +172,19 @@ class Store:
         self.cli("import", base, source)
 
     def put(self, path, data, base="kb"):
-        ref = Ref.parse(f"{base}/{path}")
-        return self.do(
-            operations.put, ref, InMemory(as_bytes(data)), operations.Expected(force=True)
-        )
+        return self.do(operations.write, f"{base}/{path}", as_bytes(data), force=True)
 
     def rm(self, path):
-        self.do(operations.remove, Ref.parse(f"kb/{path}"), recursive=True)
+        self.do(operations.remove, f"kb/{path}", recursive=True)
 
     def mv(self, old, new):
-        self.do(operations.move, Ref.parse(f"kb/{old}"), Ref.parse(f"kb/{new}"), force=True)
+        self.do(operations.move, f"kb/{old}", f"kb/{new}", force=True)
 
     def ls(self, base="kb"):
-        return self.do(operations.listing, Ref.parse(base))
+        return call(paths.documents_below, self.do(Reader.open, base), Ref(base, ()))
 
     def bytes(self, path, version=None, base="kb"):
-        async def read(database):
-            ref = Ref.parse(f"{base}/{path}")
-            return await read_all((await operations.open_document(database, ref, version)).source)
-
-        return self.do(read)
+        return self.do(operations.read, f"{base}/{path}", version=version).data
 
     def text(self, path, version=None, base="kb"):
         return self.bytes(path, version, base).decode()

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
+from kbfs import checks, settings
 from kbfs.model.catalog import Purged
-from kbfs.model.names import Ref
+from kbfs.model.errors import Unknown
+from kbfs.model.remedies import Remedy
+from kbfs.run.command import command
 from kbfs.store import index
 from kbfs.store.calls import Database
 from kbfs.store.reader import Reader
-from kbfs.store.writer import Writer
 
 _AT_ONCE = 2000
 
@@ -22,6 +24,13 @@ class Pruned:
     trashed: int = 0
     conflicts: int = 0
     bytes: int = 0
+
+
+async def gc(database: Database, base: str | None = None) -> list[Pruned]:
+    """Prunes what is older than each base's retention, or one's, and frees unused content."""
+    base = checks.optional_text(base, "base")
+    names = [each.name for each in await database.bases()] if base is None else [base]
+    return [await prune(await Reader.open(database, name)) for name in names]
 
 
 async def prune(reader: Reader) -> Pruned:
@@ -58,8 +67,17 @@ async def sweep(reader: Reader) -> int:
     return freed
 
 
-async def purge(writer: Writer, ref: Ref) -> Purged:
-    purged = await writer.database.purge(writer.base.id, writer.run, [*ref.names])
-    await sweep(writer)
-    await index.tidy(writer)  # the documents that shared a segment with it are queued again
-    return purged
+async def purge(database: Database, ref: str) -> Purged:
+    """Erases a document for good, with its history and conflicts, and clears the cache in
+    $KBFS_CACHE. The result names what else has some of the same content."""
+    where = checks.ref(ref)
+    async with command(database, where.base, "purge") as writer:
+        done = await database.purge(writer.base.id, writer.run, [*where.names])
+        await sweep(writer)
+        await index.tidy(writer)  # the documents that shared a segment with it are queued again
+    if not done.documents and not done.conflicts:
+        missing = Unknown(f"There is no document {where}, not even in the trash.")
+        raise missing.advising(Remedy.LIST_DOCUMENTS, base=where.base)
+    if cache := settings.cache_file():
+        cache.unlink(missing_ok=True)
+    return done

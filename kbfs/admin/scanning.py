@@ -6,8 +6,7 @@ from typing import Literal, NamedTuple
 from kbfs.history import events
 from kbfs.history.effects import NodeEvent
 from kbfs.model.content import Content
-from kbfs.model.errors import Blocked, Invalid
-from kbfs.model.nodes import Node
+from kbfs.model.errors import Invalid
 from kbfs.model.remedies import Remedy
 from kbfs.model.rules import Breach, Rules
 from kbfs.store import guard
@@ -31,16 +30,6 @@ class Finding(NamedTuple):
     line: int | None  # None if it is in the name
     rule: str
     proposal: int | None = None  # if it is in one; a live run's changes have none yet
-
-
-async def check_return(reader: Reader, node: Node, path: str) -> None:
-    """Holds the rules against a name and bytes that are about to be live again."""
-    try:
-        guard.check_name(reader.rules, node.name)
-        if reader.rules and not node.is_folder:
-            await guard.check_content(reader.rules, Contents(reader).source(node.content))
-    except Blocked as error:
-        raise Blocked(error.rule, error.line, path) from None
 
 
 async def scan(database: Database, base: str, rules: Rules | None) -> list[Finding]:

@@ -5,9 +5,9 @@ import tempfile
 from collections.abc import AsyncIterator
 from typing import IO
 
-from kbfs.api.records import Item
 from kbfs.frontends.daemon import client
 from kbfs.frontends.daemon.places import Served
+from kbfs.model.results import Item
 
 
 class RunDocuments:

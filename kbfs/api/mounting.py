@@ -10,14 +10,14 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from kbfs import settings
-from kbfs.api import checks, waiting
+from kbfs import checks, settings
+from kbfs.api import waiting
 from kbfs.frontends.daemon import client, places
 from kbfs.model.errors import KbfsError
 from kbfs.model.records import Checkpoint, Conflict, Hold, Report
 
 if TYPE_CHECKING:
-    from kbfs.api.records import Status
+    from kbfs.model.results import Status
 
 _LARGEST_ID = 2**32 - 2
 
@@ -110,7 +110,7 @@ class _Run:
                 return "".join(texts)
 
     def _status(self) -> "Status":
-        from kbfs.api.records import Pending, Status
+        from kbfs.model.results import Pending, Status
 
         def timed(fields: dict[str, Any]) -> dict[str, Any]:
             return fields | {"at": datetime.fromisoformat(fields["at"])}

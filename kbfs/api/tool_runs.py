@@ -6,10 +6,8 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import trio
 
-from kbfs import settings
-from kbfs.api import checks
+from kbfs import checks, settings
 from kbfs.api.portal import Portal
-from kbfs.api.records import Pending, Status
 from kbfs.api.session import Session
 from kbfs.frontends.tools.calls import Effect
 from kbfs.frontends.tools.definitions import ToolDefinition
@@ -17,6 +15,7 @@ from kbfs.frontends.tools.tools import DEFINITIONS, Toolset
 from kbfs.model import wording
 from kbfs.model.errors import KbfsError
 from kbfs.model.records import Report
+from kbfs.model.results import Pending, Status
 from kbfs.run import LiveRun
 
 P = ParamSpec("P")
@@ -38,7 +37,7 @@ class Started:
         cls, session: Session, agent: str, label: str | None, max_bytes: int
     ) -> "Started":
         assert session.portal
-        run = await session.run(
+        run = await session.of(None, None).run(
             lambda: LiveRun.start(
                 session.database,
                 agent,

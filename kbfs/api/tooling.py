@@ -9,8 +9,8 @@ from contextlib import AbstractContextManager
 from functools import partial
 from typing import TYPE_CHECKING
 
-from kbfs import settings
-from kbfs.api import checks, waiting
+from kbfs import checks, settings
+from kbfs.api import waiting
 from kbfs.api.connecting import connect
 
 if TYPE_CHECKING:

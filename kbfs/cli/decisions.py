@@ -13,8 +13,8 @@ from kbfs.model.remedies import Remedy
 from kbfs.model.wording import count
 
 if TYPE_CHECKING:
-    from kbfs.api.decisions import Keep, Resolved
     from kbfs.api.store import AsyncStore
+    from kbfs.conflicts.resolving import Keep, Resolved
 
 _ID_RANGE = click.IntRange(0, 2**63 - 1)
 _ID = click.argument("number", metavar="ID", type=_ID_RANGE)

@@ -92,8 +92,7 @@ def distill(
     libraries.require("distill")
     from kbfs.api.connecting import connect
     from kbfs.cli.distill_review import Review
-    from kbfs.distill import block, repository
-    from kbfs.distill import sources as reading
+    from kbfs.distill import block, repository, sources as reading
     from kbfs.distill.funnel import Funnel
     from kbfs.distill.target import FileTarget
     from kbfs.text.terms import separated

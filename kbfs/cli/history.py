@@ -19,8 +19,9 @@ from kbfs.model import wording
 from kbfs.model.names import Ref
 
 if TYPE_CHECKING:
-    from kbfs.api.records import Change, Event
     from kbfs.api.store import AsyncStore
+    from kbfs.history.feed import Event
+    from kbfs.history.operations import Change
 
 
 @click.group(invoke_without_command=True)

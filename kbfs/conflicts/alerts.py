@@ -5,6 +5,8 @@ from typing import Self
 
 import trio
 
+from kbfs import checks
+from kbfs.model.pages import More
 from kbfs.model.records import Conflict, Hold
 from kbfs.store import lookups, runs
 from kbfs.store.calls import Database
@@ -113,3 +115,18 @@ class Alerts:
                 return
             self._floor = number
             del self._seen[number]
+
+
+async def alerts(
+    database: Database, *, base: str | None = None, run: str | None = None, backlog: bool = False
+) -> More[Conflict | Hold]:
+    """Streams the conflicts and holds that come after this call, and never ends.
+
+    With `backlog`, those that are open now come first. A conflict comes even if it has closed
+    by then, and comes again if it reopens or turns to "overwrote". Dead runs are recovered
+    meanwhile, so that their holds show. In an outage the stream raises `Unavailable`, and
+    reading it again goes on where it was.
+    """
+    base, run = checks.optional_text(base, "base"), checks.optional_text(run, "run")
+    source = await Alerts.open(database, base=base, run=run, backlog=backlog)
+    return source.next_page

@@ -1,12 +1,15 @@
-"""A person's decision about a hold."""
+"""Lists holds, and carries out a person's decision about one."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from kbfs import checks, paging
 from kbfs.model.change import Changeset
 from kbfs.model.errors import Unknown
 from kbfs.model.journal import Journal, JournalEntry
+from kbfs.model.pages import Page, page_of
 from kbfs.model.records import Hold
 from kbfs.model.remedies import Remedy
+from kbfs.model.results import Pending
 from kbfs.model.steps import Create, Delete, Update
 from kbfs.planners.plan import plan
 from kbfs.run.command import command
@@ -25,49 +28,85 @@ class Confirmed(NamedTuple):
     conflicts: list[int]
 
 
-async def show(database: Database, number: int) -> tuple[Hold, list[JournalEntry]]:
-    hold = await lookups.hold(database, number)
-    entries = await database.journal((await database.base(hold.base)).id, hold.run)
-    return hold, sorted(entries, key=lambda entry: entry.path)
+async def holds(
+    database: Database, *, base: str | None = None, run: str | None = None, closed_too: bool = False
+) -> list[Hold]:
+    """The deletions that wait for a decision, oldest first."""
+    base, run = checks.optional_text(base, "base"), checks.optional_text(run, "run")
+    await lookups.check_filters(database, base, run)
+    return await database.holds(base=base, run=run, closed_too=closed_too)
 
 
-async def confirm(database: Database, number: int) -> Confirmed:
-    """Applies a hold through the planner, so what was edited meanwhile stays."""
-    hold, entries = await show(database, number)
-    _check_open(hold)
-    journal = Journal(entries)
+async def hold(database: Database, id: int) -> Hold:
+    """One hold, open or closed."""
+    return await lookups.hold(database, checks.serial(id))
+
+
+async def hold_entries(database: Database, id: int) -> list[Pending]:
+    """What confirming a hold would do."""
+    found = await hold(database, id)
+    return _pending(found, await _journal(database, found))
+
+
+async def browse_hold(
+    database: Database, id: int, *, after: str | None = None, limit: int = paging.LIMIT
+) -> Page[Pending]:
+    """What confirming a hold would do."""
+    found, (node,) = await hold(database, id), paging.key(after, paging.ID, paging.FIRST_ID)
+    base = await database.base(found.base)
+    entries = await database.browse_journal(base.id, found.run, node, paging.size(limit) + 1)
+    page = page_of(entries, limit, lambda entry: entry.node)
+    return Page(_pending(found, page.items), page.next)
+
+
+async def _journal(database: Database, found: Hold) -> list[JournalEntry]:
+    entries = await database.journal((await database.base(found.base)).id, found.run)
+    return sorted(entries, key=lambda entry: entry.path)
+
+
+def _pending(found: Hold, entries: list[JournalEntry]) -> list[Pending]:
+    facts: list[dict[str, Any]] = [entry.as_json() for entry in entries]
+    return sorted((Pending(found.base, **each) for each in facts), key=lambda each: each.path)
+
+
+async def confirm_hold(database: Database, id: int) -> Confirmed:
+    """Applies a hold. A document that was changed since stays, as a conflict."""
+    found = await _undecided(database, id)
+    journal = Journal(await _journal(database, found))
 
     async def attempt() -> Confirmed:
         survey = await survey_for(writer.survey, journal)
         while journal.merge_twins(survey.occupant):
             survey = await survey_for(writer.survey, journal)
-        decided = plan(journal, survey, hold.run, guarded=False)
+        decided = plan(journal, survey, found.run, guarded=False)
         for step in decided.steps:
             if isinstance(step, Create | Update) and step.target:
                 guard.check_name(writer.rules, step.target.name)
         refusals = list(decided.refusals.values())
         outcome = await writer.commit(
-            Changeset(decided.steps, refusals=refusals, decides=(number, "confirmed"), quiet=True)
+            Changeset(decided.steps, refusals=refusals, decides=(id, "confirmed"), quiet=True)
         )
         deleted = sum(
             isinstance(step, Delete) and not survey.nodes[step.node].is_folder
             for step in decided.steps
         )
         renamed = sum(isinstance(step, Update) for step in decided.steps)
-        return Confirmed(number, writer.run, deleted, renamed, outcome.conflicts)
+        return Confirmed(id, writer.run, deleted, renamed, outcome.conflicts)
 
-    async with command(database, hold.base, f"holds confirm {number}") as writer:
+    async with command(database, found.base, f"holds confirm {id}") as writer:
         return await retry_on_race(attempt)
 
 
-async def dismiss(database: Database, number: int) -> Hold:
-    hold = await lookups.hold(database, number)
-    _check_open(hold)
-    async with command(database, hold.base, f"holds dismiss {number}") as writer:
-        await writer.commit(Changeset(decides=(number, "dismissed")))
-    return await lookups.hold(database, number)
+async def dismiss_hold(database: Database, id: int) -> Hold:
+    """Drops a hold, and keeps the documents as they are."""
+    found = await _undecided(database, id)
+    async with command(database, found.base, f"holds dismiss {id}") as writer:
+        await writer.commit(Changeset(decides=(id, "dismissed")))
+    return await hold(database, id)
 
 
-def _check_open(hold: Hold) -> None:
-    if hold.state != "open":
-        raise Unknown(f"Hold {hold.id} was {hold.state} already.").advising(Remedy.LIST_HOLDS)
+async def _undecided(database: Database, id: int) -> Hold:
+    found = await hold(database, id)
+    if found.state != "open":
+        raise Unknown(f"Hold {found.id} was {found.state} already.").advising(Remedy.LIST_HOLDS)
+    return found

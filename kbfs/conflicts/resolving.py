@@ -2,10 +2,11 @@
 
 import errno
 import time
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import trio
 
+from kbfs import checks
 from kbfs.model.change import Changeset, Refusal
 from kbfs.model.content import Content
 from kbfs.model.errors import Clash, Errno, Refused, Unknown
@@ -39,29 +40,35 @@ class Resolved(NamedTuple):
 
 
 async def resolve(
-    database: Database, number: int, keep: Keep, *, expect: int | None = None, force: bool = False
+    database: Database, id: int, keep: Keep, *, expect: int | None = None, force: bool = False
 ) -> Resolved:
-    """`expect` is the version that the person has seen, if not the one that won; 0 is none."""
-    conflict = await lookups.conflict(database, number)
+    """Closes a conflict with the "stored" text, the "refused" change, or the two "merged".
+
+    If the document has changed since, `expect` must name its version. Bytes that may be cut
+    short take `force`. A merge that is not clean changes nothing, and raises `Clash`.
+    """
+    checks.choice(keep, "keep", get_args(Keep))
+    checks.optional_number(expect, "expect")
+    conflict = await lookups.conflict(database, checks.serial(id))
     if not conflict.is_open:
         raise Unknown(
-            f"Conflict {number} was {conflict.state} already, so nothing was changed."
-        ).advising(Remedy.SHOW_CONFLICT, id=number)
+            f"Conflict {id} was {conflict.state} already, so nothing was changed."
+        ).advising(Remedy.SHOW_CONFLICT, id=id)
     uses_refused = keep == "refused" or (keep == "merged" and conflict.state != "overwrote")
     if uses_refused and conflict.partial and not force:
-        raise Refused("The refused bytes may be cut short.", number).advising(
-            Remedy.READ_REFUSED, id=number
+        raise Refused("The refused bytes may be cut short.", id).advising(
+            Remedy.READ_REFUSED, id=id
         )
 
     async def attempt() -> Resolved:
-        change = Changeset(resolves=number)
+        change = Changeset(resolves=id)
         if keep != "stored":
             await _Resolution(writer, conflict, change).plan(keep, expect)
         nodes = (await writer.commit(change)).nodes
         node = nodes[change.steps[-1].node] if change.steps else None
-        return Resolved(number, keep, writer.run, node.version if node and node.live else None)
+        return Resolved(id, keep, writer.run, node.version if node and node.live else None)
 
-    async with command(database, conflict.base, f"conflicts resolve {number}") as writer:
+    async with command(database, conflict.base, f"conflicts resolve {id}") as writer:
         return await retry_on_race(attempt)
 
 

@@ -1,7 +1,9 @@
 """One decision about several conflicts."""
 
 from collections.abc import Iterable
+from typing import get_args
 
+from kbfs import checks
 from kbfs.conflicts.resolving import Keep, Resolved, resolve
 from kbfs.model.errors import KbfsError, Refused
 from kbfs.model.records import Conflict
@@ -13,17 +15,20 @@ _Kept = dict[tuple[str, str], tuple[Conflict, int | None]]
 
 
 async def resolve_many(
-    database: Database, numbers: Iterable[int], keep: Keep, *, force: bool = False
+    database: Database, ids: Iterable[int], keep: Keep, *, force: bool = False
 ) -> dict[int, Resolved | KbfsError]:
-    """Resolves each conflict in a commit of its own, and gives the outcomes in the order of ids.
+    """Resolves each conflict in a commit of its own, and gives by id its result or its error.
 
-    Merges build on each other, so the oldest goes first. A document can keep only one refused text,
-    so there the newest does.
+    Merges into one document build on each other. Of several "refused" texts for one document
+    the newest is kept, and the conflicts that have another text stay open.
     """
+    checks.choice(keep, "keep", get_args(Keep))
+    if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
+        raise checks.wrong_type("ids", "an iterable of ints", ids)
     outcomes: dict[int, Resolved | KbfsError] = {}
     kept: _Kept = {}
     done_by: dict[str, Resolved] = {}
-    for number in sorted(set(numbers), reverse=keep == "refused"):
+    for number in sorted({*map(checks.serial, ids)}, reverse=keep == "refused"):
         try:
             conflict = await lookups.conflict(database, number)
             if twin := done_by.get(conflict.resolved_by or ""):  # one decision closed both

@@ -1,33 +1,46 @@
 """The document commands outside a run. A read needs no run, and a change is a short run."""
 
+import io
 from collections.abc import Awaitable, Callable
-from typing import NamedTuple, TypeVar
+from functools import partial
+from typing import IO, NamedTuple, TypeVar
 
+import trio
+
+from kbfs import checks
 from kbfs.model.change import Changeset
+from kbfs.model.content import CHUNK_SIZE
+from kbfs.model.errors import Invalid
 from kbfs.model.names import Ref
-from kbfs.model.nodes import Node
-from kbfs.run import Workspace, documents, paths
+from kbfs.model.pages import More
+from kbfs.model.results import Document, Item
+from kbfs.run import Workspace, documents as by_path, paths
 from kbfs.run.command import command
-from kbfs.run.documents import Expected as Expected
+from kbfs.run.documents import Expected
 from kbfs.store.calls import Database
 from kbfs.store.contents import Contents
+from kbfs.store.local import spooled
 from kbfs.store.planning import retry_on_race
 from kbfs.store.reader import Reader
-from kbfs.store.source import Source
+from kbfs.store.source import InMemory, Source, in_blocks, read_all
 
 T = TypeVar("T")
 
 
-async def listing(database: Database, ref: Ref) -> dict[str, Node]:
-    return await paths.documents_below(await Reader.open(database, ref.base), ref)
+async def documents(database: Database, ref: str) -> list[Item]:
+    """Every document at or below BASE[/PATH], however deep."""
+    where = checks.ref(ref)
+    found = await paths.documents_below(await Reader.open(database, where.base), where)
+    return [Item.of(path, node) for path, node in found.items()]
 
 
-async def children(database: Database, ref: Ref) -> dict[str, Node]:
-    """What is directly in a folder, by its path in the base."""
-    reader = await Reader.open(database, ref.base)
-    folder = await paths.find_folder(reader, ref)
-    nodes = sorted(await reader.listing(folder.id), key=lambda node: node.name)
-    return {"/".join((*ref.names, node.name)): node for node in nodes}
+async def children(database: Database, ref: str) -> list[Item]:
+    """The documents and folders directly in BASE[/FOLDER], by name."""
+    where = checks.ref(ref)
+    reader = await Reader.open(database, where.base)
+    nodes = await reader.listing((await paths.find_folder(reader, where)).id)
+    nodes.sort(key=lambda node: node.name)
+    return [Item.of("/".join((*where.names, node.name)), node) for node in nodes]
 
 
 class Opened(NamedTuple):
@@ -53,37 +66,105 @@ async def open_document(
     return Opened(node.id, version, Contents(reader).source(content))
 
 
-async def put(database: Database, ref: Ref, source: Source, expected: Expected) -> Node:
-    return await _change(database, ref, "put", lambda w: documents.put(w, ref, source, expected))
+async def read(
+    database: Database, ref: str, *, version: int | None = None, id: str | None = None
+) -> Document:
+    """The bytes of BASE/PATH together with their version, by default the newest. `id` picks
+    a document of that base, whatever its path."""
+    where, version = checks.ref(ref), checks.optional_number(version, "version")
+    found = await open_document(database, where, version, checks.optional_id(id))
+    return Document(found.id, where.path, found.version, await read_all(found.source))
 
 
-async def make_folder(database: Database, ref: Ref) -> Node:
-    return await _change(database, ref, "mkdir", lambda w: documents.make_folder(w, ref))
+async def stream(
+    database: Database, ref: str, *, version: int | None = None, id: str | None = None
+) -> More[bytes]:
+    """The bytes of one version in blocks, for a document too large to hold."""
+    where, version = checks.ref(ref), checks.optional_number(version, "version")
+    found = await open_document(database, where, version, checks.optional_id(id))
+    return in_blocks(found.source)
+
+
+async def write(
+    database: Database,
+    ref: str,
+    data: bytes | bytearray | memoryview | IO[bytes],
+    *,
+    expect: int | None = None,
+    force: bool = False,
+    id: str | None = None,
+) -> Item:
+    """Stores bytes or a binary file's content, making folders as needed.
+
+    Replacing a document takes `expect`, the version that was edited, or else `force`. If
+    another version is stored, the bytes are kept as a conflict and `Refused` is raised.
+    `expect=0` says that the name is free. With `id`, another document that has taken the name
+    is refused too, whatever its version.
+    """
+    where, expect = checks.ref(ref), checks.optional_number(expect, "expect")
+    if force and expect is not None:
+        raise Invalid("A write is either checked or forced; give expect or force, not both.")
+    is_bytes = isinstance(data, bytes | bytearray | memoryview)
+    if not is_bytes and (isinstance(data, io.TextIOBase) or not hasattr(data, "read")):
+        raise checks.wrong_type("data", "bytes (as from text.encode()) or a binary file", data)
+    expected = Expected(expect, force, checks.optional_id(id))
+
+    async def put(source: Source) -> Item:
+        node = await _change(
+            database, where, "put", lambda w: by_path.put(w, where, source, expected)
+        )
+        return Item.of(where.path, node)
+
+    if isinstance(data, bytes | bytearray | memoryview):
+        return await put(InMemory(bytes(data)))
+    # A file may be slow or endless, so it is read before the command's run starts, and not on
+    # the store's thread, which serves other callers too.
+    limit = (await Reader.open(database, where.base)).base.max_size
+    read = partial(trio.to_thread.run_sync, data.read, CHUNK_SIZE, abandon_on_cancel=True)
+    async with spooled(read, limit) as source:
+        return await put(source)
 
 
 async def remove(
     database: Database,
-    ref: Ref,
+    ref: str,
     *,
     recursive: bool = False,
     expect: int | None = None,
-    node_id: str | None = None,
+    id: str | None = None,
 ) -> int:
-    expected = Expected(expect, id=node_id)
+    """Sends a document or folder to the trash, and says how many documents went. It is refused
+    unless it has the version `expect` and the `id`, if those are given."""
+    where = checks.ref(ref)
+    expected = Expected(checks.optional_number(expect, "expect"), id=checks.optional_id(id))
     return await _change(
-        database, ref, "rm", lambda w: documents.remove(w, ref, expected, recursive=recursive)
+        database, where, "rm", lambda w: by_path.remove(w, where, expected, recursive=recursive)
     )
 
 
+async def make_folder(database: Database, ref: str) -> Item:
+    """Makes an empty folder, and those above it."""
+    where = checks.ref(ref)
+    node = await _change(database, where, "mkdir", lambda w: by_path.make_folder(w, where))
+    return Item.of(where.path, node)
+
+
 async def move(
-    database: Database, old: Ref, new: Ref, *, force: bool = False, node_id: str | None = None
-) -> tuple[Node, Ref]:
-    expected = Expected(force=force, id=node_id)
-    return await _change(database, old, "mv", lambda w: documents.move(w, old, new, expected))
+    database: Database, old: str, new: str, *, force: bool = False, id: str | None = None
+) -> Item:
+    """Moves within a base, into `new` if that is a folder or ends in a slash. `force` replaces
+    a document."""
+    origin, target = checks.ref(old, "old"), checks.ref(new, "new")
+    expected = Expected(force=force, id=checks.optional_id(id))
+    node, moved = await _change(
+        database, origin, "mv", lambda w: by_path.move(w, origin, target, expected)
+    )
+    return Item.of(moved.path, node)
 
 
 async def empty(database: Database, base: str) -> int:
-    async with command(database, base, "empty") as writer:
+    """Sends every document to the trash, closes the base's holds, and says how many went."""
+    async with command(database, checks.text(base, "base"), "empty") as writer:
         return (await writer.commit(Changeset(empty=True))).documents
 
 

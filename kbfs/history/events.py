@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-from kbfs.history.effects import NodeEvent, action_between, by_path
+from kbfs.history.effects import Effect, NodeEvent, action_between, by_path, effects
 from kbfs.model.errors import Unknown
 from kbfs.model.nodes import Node
+from kbfs.model.records import RunInfo
 from kbfs.store.messages import StoredEvent
 from kbfs.store.reader import Reader
 
@@ -95,3 +96,10 @@ async def as_creations(reader: Reader, revision: int) -> list[NodeEvent]:
         NodeEvent(revision, *credits[node.id], "create", None, node, False, path)
         for path, node in tree.items()
     ]
+
+
+async def effects_of(reader: Reader, run: RunInfo, *, whole: bool = True) -> list[Effect]:
+    """Gives what a run did to each node of a base. With `whole`, it fails if some may have been
+    pruned."""
+    since = run.bases[reader.base.name] if whole else None
+    return effects(await events(reader, since=since, run=run.id))

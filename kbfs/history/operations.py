@@ -1,210 +1,213 @@
-"""log, runs show, diff and trash."""
+"""Lists a base's runs, a document's versions, and the trash."""
 
 import itertools
-from collections.abc import Mapping
-from typing import Self
+from datetime import datetime
+from typing import NamedTuple
 
-import trio
-
+from kbfs import checks, paging
 from kbfs.history import events as history
-from kbfs.history import pairs as patch
-from kbfs.history.effects import Effect, NodeEvent, effects
-from kbfs.history.pairs import Pair
-from kbfs.model.content import Content
-from kbfs.model.errors import Unknown
-from kbfs.model.names import Ref, is_within
-from kbfs.model.records import RunInfo, StoredVersion, TrashNode
-from kbfs.model.remedies import Remedy
+from kbfs.history.effects import Action, Effect, effects
+from kbfs.model.names import is_within
+from kbfs.model.nodes import Kind
+from kbfs.model.pages import Page, RunSummary, Trashed, page_of
+from kbfs.model.records import Conflict, Hold, RunInfo
 from kbfs.run import paths
 from kbfs.store import comparing, lookups
 from kbfs.store.calls import Database
 from kbfs.store.contents import Contents
 from kbfs.store.reader import Reader
-from kbfs.text import diffs, merge
-
-_PAGE = 2000
-_POLL_INTERVAL = 0.2
+from kbfs.store.runs import recover as recover_runs
+from kbfs.text import diffs
 
 
-class Texts:
-    """Reads stored content, and texts that were worked out only to be compared."""
+class Version(NamedTuple):
+    """One version of a document."""
 
-    def __init__(self, contents: Contents, made: Mapping[Content, bytes] = {}) -> None:
-        self._contents = contents
-        self._made = dict(made)
-
-    def add(self, text: bytes) -> Content:
-        self._made[content := Content.of(text)] = text
-        return content
-
-    async def __call__(self, content: Content) -> bytes:
-        return self._made[content] if content in self._made else await self._contents.whole(content)
+    version: int
+    size: int
+    author: str
+    run: str
+    at: datetime
+    path: str  # at that time
 
 
-async def log(
-    database: Database, ref: Ref, node_id: str | None = None
-) -> list[tuple[StoredVersion, str]]:
-    """Gives a document's versions, oldest first, each with its path at the time. Of those that one
-    open file made in a row, the last stands for all."""
-    reader = await Reader.open(database, ref.base)
-    node = await paths.find_even_in_trash(reader, ref, node_id)
-    versions = await reader.versions(node.id)
-    events = await history.events(reader, node=node.id)
-    written_at = {event.after.version: event.path for event in reversed(events)}
-    groups = itertools.groupby(versions, lambda each: each.handle or -each.version)
-    last = (list(group)[-1] for _, group in groups)
-    return [(each, written_at.get(each.version, ref.path)) for each in last]
+class Change(NamedTuple):
+    """A run's net effect on one document or folder."""
 
-
-class Feed:
-    """Every event after a revision, with whether it is the last of its own."""
-
-    def __init__(self, reader: Reader, since: int, first: list[NodeEvent], follow: bool) -> None:
-        self._reader = reader
-        self._first = first
-        self._follow = follow
-        self._after = since, history.LAST_ID
-        self._checked = since  # the last revision that was told whole
-        self._caught_up = False
+    base: str
+    action: Action
+    id: str
+    kind: Kind
+    path: str
+    old_path: str | None
+    version: int
+    size: int
+    old_size: int | None
+    old_version: int  # before the run's first change to it; 0 if it made it
 
     @classmethod
-    async def open(
-        cls, database: Database, base: str, *, since: int | None = None, follow: bool = False
-    ) -> Self:
-        """Starts a feed. Without `since`, what was pruned is told as one revision that created all
-        there was."""
-        reader, first = await Reader.open(database, base), []
-        paths.check_revision(reader, since or 0)
-        if since is None:
-            since = await history.horizon(reader)
-            first = await history.as_creations(reader, since) if since else []
-        return cls(reader, since, first, follow)
+    def of(cls, base: str, effect: Effect) -> "Change":
+        before = effect.first.before
+        return cls(base, **effect.as_json(), old_version=before.version if before else 0)
 
-    async def next_page(self) -> list[tuple[NodeEvent, bool]] | None:
-        """Gives more events, or None at the end. After a failure it can be called again."""
-        if first := self._first:
-            self._first = []
-            return [(event, event is first[-1]) for event in first]
-        if self._caught_up:
-            if not self._follow:
-                return None
-            await trio.sleep(_POLL_INTERVAL)
-        # One more than is told, to know whether a revision goes on.
-        page = await history.events(
-            self._reader, since=self._checked, after=self._after, limit=_PAGE + 1
+
+class RunDetails(NamedTuple):
+    """All that one run did."""
+
+    run: RunInfo
+    changes: list[Change]
+    conflicts: list[Conflict]
+    holds: list[Hold]
+    pruned: bool  # some changes may be missing
+
+
+async def runs(
+    database: Database,
+    *,
+    base: str | None = None,
+    agent: str | None = None,
+    last: int | None = None,
+) -> list[RunInfo]:
+    """The runs, oldest first. A call that changes a base is one too."""
+    base, agent = checks.optional_text(base, "base"), checks.optional_text(agent, "agent")
+    checks.optional_number(last, "last")
+    await lookups.check_filters(database, base, None)
+    return await database.runs(base=base, agent=agent, last=last)
+
+
+async def run_info(database: Database, run: str) -> RunInfo:
+    """One run, without what it did."""
+    return await lookups.run(database, checks.text(run, "run"))
+
+
+async def run_details(database: Database, run: str) -> RunDetails:
+    """All that a run wrote, moved, deleted, or had refused or held."""
+    info = await lookups.run(database, checks.text(run, "run"))
+    changes, pruned = [], False
+    for base, start in info.bases.items():
+        reader = await Reader.open(database, base)
+        pruned |= start < await history.horizon(reader)
+        found = await history.effects_of(reader, info, whole=False)
+        changes += [Change.of(base, effect) for effect in found]
+    changes.sort(key=lambda change: (change.base, change.path))
+    conflicts = await database.conflicts(run=run, closed_too=True)
+    holds = await database.holds(run=run, closed_too=True)
+    return RunDetails(info, changes, conflicts, holds, pruned)
+
+
+async def browse_runs(
+    database: Database,
+    *,
+    base: str | None = None,
+    live: bool = False,
+    after: str | None = None,
+    limit: int = paging.LIMIT,
+) -> Page[RunSummary]:
+    """The runs, or only the `live` ones, the newest first."""
+    if base is not None:
+        await Reader.open(database, checks.text(base, "base"))
+    (before,) = paging.key(after, "([0-9a-f]{16})", "")
+    found = await database.runs(
+        base=base, last=paging.size(limit) + 1, before=before or None, live=live
+    )
+    page = page_of(found[::-1], limit, lambda run: run.id)
+    glimpses = await database.glimpses([run.id for run in page.items], base)
+    pairs = zip(page.items, glimpses, strict=True)
+    return Page([RunSummary(run, *glimpse) for run, glimpse in pairs], page.next)
+
+
+async def browse_changes(
+    database: Database, run: str, *, after: str | None = None, limit: int = paging.LIMIT
+) -> Page[Change]:
+    """What a run did, with each document's net change once, in the order of their first."""
+    bases = list((await run_info(database, run)).bases)
+    first, revision, node = paging.key(
+        after, f"{paging.NUMBER} {paging.NUMBER} {paging.ID}", "0", "0", paging.FIRST_ID
+    )
+    changes: list[Change] = []
+    for index in range(int(first), len(bases)):
+        reader, room = await Reader.open(database, bases[index]), paging.size(limit)
+        after_node = int(revision), node
+        found = effects(await history.events_by_node(reader, run, after_node, room + 1))
+        folded = (Change.of(bases[index], each) for each in found[:room])
+        changes += sorted(folded, key=lambda change: change.path)
+        if len(found) > room:
+            last = found[room - 1].first
+            return Page(changes, f"{index} {last.revision} {last.after.id}")
+        revision, node = "0", paging.FIRST_ID
+    return Page(changes, None)
+
+
+async def recover(database: Database) -> list[str]:
+    """Turns the journals of dead runs into holds, and names those runs."""
+    return await recover_runs(database)
+
+
+async def versions(database: Database, ref: str, *, id: str | None = None) -> list[Version]:
+    """A document's versions, oldest first. It may be in the trash. `id` picks the document.
+    Of those that one open file made in a row, the last stands for all."""
+    where, id = checks.ref(ref), checks.optional_id(id)
+    reader = await Reader.open(database, where.base)
+    node = await paths.find_even_in_trash(reader, where, id)
+    stored = await reader.versions(node.id)
+    events = await history.events(reader, node=node.id)
+    written_at = {event.after.version: event.path for event in reversed(events)}
+    groups = itertools.groupby(stored, lambda each: each.handle or -each.version)
+    last = (list(group)[-1] for _, group in groups)
+    return [
+        Version(
+            v.version, v.content.size, v.author, v.run, v.at, written_at.get(v.version, where.path)
         )
-        told = []
-        for event, following in itertools.zip_longest(page[:_PAGE], page[1 : _PAGE + 1]):
-            is_last = following is None or following.revision > event.revision
-            told.append((event, is_last))
-            self._after = event.revision, event.after.id
-            self._checked = event.revision - (not is_last)
-        self._caught_up = len(page) <= _PAGE
-        if self._caught_up:
-            self._checked = max(self._after[0], self._reader.base.revision)
-        return told
-
-
-async def effects_of(reader: Reader, run: RunInfo, *, whole: bool = True) -> list[Effect]:
-    """Gives what a run did to each node of a base. With `whole`, it fails if some may have been
-    pruned."""
-    since = run.bases[reader.base.name] if whole else None
-    return effects(await history.events(reader, since=since, run=run.id))
+        for v in last
+    ]
 
 
 async def undone_by(database: Database, run: str) -> RunInfo | None:
-    for undo in await database.undos_of(run):
+    """The run that took this one back, unless that was itself taken back."""
+    for undo in await database.undos_of(checks.text(run, "run")):
         if not await undone_by(database, undo):
             return await lookups.run(database, undo)
     return None
 
 
-async def trash(database: Database, ref: Ref) -> list[TrashNode]:
-    found = await (await Reader.open(database, ref.base)).trash(ref.names)
-    if not any(each.path == ref.path for each in found):
-        raise paths.missing(ref)
+async def trash(database: Database, ref: str) -> list[Trashed]:
+    """The deleted documents below BASE[/FOLDER]."""
+    where = checks.ref(ref)
+    found = await (await Reader.open(database, where.base)).trash(where.names)
+    if not any(each.path == where.path for each in found):
+        raise paths.missing(where)
     return [
-        each
-        for each in found
-        if not each.node.live and not each.node.is_folder and is_within(each.path, ref.path)
+        Trashed(node.id, path, node.version, node.size, author, node.placed_by, at)
+        for path, node, author, at in found
+        if not node.live and not node.is_folder and is_within(path, where.path)
     ]
 
 
-async def diff_versions(database: Database, ref: Ref, old: int | None, new: int | None) -> str:
-    """Compares two versions of a document. By default, the newest version against the one before
-    it. Version 0 is no document."""
-    reader = await Reader.open(database, ref.base)
-    node = await paths.find_even_in_trash(reader, ref)
+async def browse_trash(
+    database: Database, base: str, *, after: str | None = None, limit: int = paging.LIMIT
+) -> Page[Trashed]:
+    """The deleted documents, the last deleted first."""
+    reader = await Reader.open(database, checks.text(base, "base"))
+    revision, node = paging.key(
+        after, f"{paging.NUMBER} {paging.ID}", str(checks.INT8), paging.FIRST_ID
+    )
+    rows = await database.browse_trash(reader.base.id, int(revision), node, paging.size(limit) + 1)
+    page = page_of(rows, limit, lambda row: f"{row.revision} {row.trashed.id}")
+    return Page([trashed for _, trashed in page.items], page.next)
+
+
+async def diff(database: Database, ref: str, old: int | None = None, new: int | None = None) -> str:
+    """A unified diff of two versions: by default the newest and the one before it. Version 0
+    is no document."""
+    old, new = checks.optional_number(old, "old"), checks.optional_number(new, "new")
+    where = checks.ref(ref)
+    reader = await Reader.open(database, where.base)
+    node = await paths.find_even_in_trash(reader, where)
     new = node.version if new is None else new
     old = max(new - 1, 0) if old is None else old
-    before, after = [await paths.version(reader, ref, node, n) if n else None for n in (old, new)]
+    before, after = [await paths.version(reader, where, node, n) if n else None for n in (old, new)]
     names = (
-        f"{diffs.quoted(f'{side}/{ref.path}')}\t(version {number})"
+        f"{diffs.quoted(f'{side}/{where.path}')}\t(version {number})"
         for side, number in (("a", old), ("b", new))
     )
     return await comparing.diff(Contents(reader).whole, before, after, *names)
-
-
-async def diff_run(database: Database, run_id: str, base: str | None) -> str:
-    """A patch for `patch -p1`. Its paths start with the base's name only if it has several."""
-    run, changed = await lookups.run(database, run_id), []
-    if base is not None and base not in run.bases:
-        raise Unknown(f'Run {run_id} had no base "{base}".').advising(Remedy.SHOW_RUN)
-    for name in [base] if base else run.bases:
-        reader = await Reader.open(database, name)
-        read = Texts(Contents(reader))
-        if pairs := await _pairs(reader, await effects_of(reader, run), read):
-            changed.append((reader, pairs, read))
-    parts = []
-    for reader, pairs, read in changed:
-        prefix = f"{reader.base.name}/" * (len(changed) > 1)
-        for old_path, old, new_path, new in pairs:
-            pair = Pair(prefix + old_path, old, prefix + new_path, new)
-            parts.append(await patch_of(read, pair))
-    return "".join(parts)
-
-
-async def _pairs(reader: Reader, found: list[Effect], read: Texts) -> list[Pair]:
-    pairs = patch.pairs_of(found)
-    for effect in found:
-        pair = pairs[effect.last.after.id]
-        if pair.new and (text := await _own_text(effect, read)) is not None:
-            hash, size = read.add(text)
-            pairs[pair.new.id] = pair._replace(new=pair.new._replace(hash=hash, size=size))
-    if patch.moves_a_folder(pairs.values()):
-        before = await history.tree_at(reader, min(e.first.revision for e in found) - 1)
-        after = await history.tree_at(reader, max(e.last.revision for e in found))
-        pairs = patch.with_moved_along(pairs, before, after)
-    return patch.for_patch(pairs.values())
-
-
-async def _own_text(effect: Effect, read: Texts) -> bytes | None:
-    """What the run alone has made of a text, if others changed it between its changes."""
-    nothing = Content.of(b"")
-    writes = [(old.content if old else nothing, new.content) for old, new in effect.stretches]
-    if all(one[1] == other[0] for one, other in itertools.pairwise(writes)):
-        return None
-    if merge.is_too_large(*(content.size for write in writes for content in write)):
-        return None
-    text = await read(writes[0][1])
-    for write in writes[1:]:
-        sides = await read(write[0]), await read(write[1]), text
-        if not all(map(merge.is_text, sides)):
-            return None
-        text = await trio.to_thread.run_sync(merge.replayed, *sides)
-    return text
-
-
-async def patch_of(read: comparing.Read, pair: Pair) -> str:
-    old_path, old, new_path, new = pair
-    body = await comparing.diff(
-        read,
-        old and old.content,
-        new and new.content,
-        diffs.quoted(f"a/{old_path}") if old else "/dev/null",
-        diffs.quoted(f"b/{new_path}") if new else "/dev/null",
-    )
-    if body and not body.startswith("--- ") and not (old and new):
-        return body  # a summary; with a header, `patch` would make an empty file of it
-    header = diffs.git_header(*pair)
-    return header + body if body.startswith("--- ") or header.count("\n") > 1 else body

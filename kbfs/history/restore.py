@@ -4,16 +4,17 @@ import errno
 import time
 from dataclasses import dataclass, field
 
-from kbfs.admin.scanning import check_return
+from kbfs import checks
 from kbfs.history import events, restore_plan
 from kbfs.model.change import Changeset
-from kbfs.model.errors import Errno, Refused, Unknown
+from kbfs.model.errors import Blocked, Errno, Refused, Unknown
 from kbfs.model.names import Ref
 from kbfs.model.nodes import Node
 from kbfs.model.remedies import Remedy
 from kbfs.model.steps import Restore, Step, Update
 from kbfs.run import paths
 from kbfs.run.command import command
+from kbfs.store import guard
 from kbfs.store.calls import Database
 from kbfs.store.contents import Contents, same_bytes
 from kbfs.store.planning import retry_on_race
@@ -33,32 +34,38 @@ class Restored:
 
 async def restore(
     database: Database,
-    ref: Ref,
+    ref: str,
     *,
     version: int | None = None,
     expect: int | None = None,
-    node: str | None = None,
+    id: str | None = None,
 ) -> Restored:
-    """`node` picks a document of the trash by its id, and `ref` is then where it goes."""
-    seen = expect
+    """Brings back a deleted document or folder, or makes an older `version` the newest.
+
+    It is refused unless the document is at the version `expect`, if that is given. `id` picks
+    a document of the trash, and `ref` is then where it goes.
+    """
+    where, node = checks.ref(ref), checks.optional_id(id)
+    checks.optional_number(version, "version")
+    seen = checks.optional_number(expect, "expect")
 
     async def attempt() -> Restored:
         nonlocal seen
-        found = await _find(writer, ref, node)
+        found = await _find(writer, where, node)
         if found.is_folder:
             if version is not None or expect is not None:
-                raise paths.is_a_folder(ref)
-            return await _restore_folder(writer, ref)
+                raise paths.is_a_folder(where)
+            return await _restore_folder(writer, where)
         # A second attempt must not pass over the write that made the first one fail.
         seen = found.version if seen is None else seen
         if found.version != seen:
             raise Refused(
-                f"{ref} is at version {found.version}; look at it, then try again.",
+                f"{where} is at version {found.version}; look at it, then try again.",
                 version=found.version,
             )
-        return await _restore_document(writer, ref, found, version)
+        return await _restore_document(writer, where, found, version)
 
-    async with command(database, ref.base, "restore") as writer:
+    async with command(database, where.base, "restore") as writer:
         return await retry_on_race(attempt)
 
 
@@ -89,7 +96,7 @@ async def _restore_document(writer: Writer, ref: Ref, node: Node, version: int |
     returning = node._replace(name="")  # a new name is checked where its place is made
     if version is not None:
         returning = returning._replace(hash=content.hash, size=content.size)
-    await check_return(writer, returning, str(ref))
+    await _check_rules(writer, returning, str(ref))
     if not node.live:
         steps, place = await paths.reopen(writer, ref)
     steps.append(step if node.live else Restore(step._replace(target=place)))
@@ -103,7 +110,17 @@ async def _restore_folder(writer: Writer, ref: Ref) -> Restored:
     survey = await writer.survey(places=places)
     steps, left = restore_plan.plan_restore(chosen, filter(survey.occupant, places))
     for path in steps if writer.rules else ():
-        await check_return(writer, chosen[path], f"{ref.base}/{path}")
+        await _check_rules(writer, chosen[path], f"{ref.base}/{path}")
     if steps:
         await writer.commit(Changeset(list(steps.values()), quiet=True))
     return Restored(writer.run, [path for path in steps if not chosen[path].is_folder], left)
+
+
+async def _check_rules(reader: Writer, node: Node, path: str) -> None:
+    """Holds the rules against a name and bytes that are about to be live again."""
+    try:
+        guard.check_name(reader.rules, node.name)
+        if reader.rules and not node.is_folder:
+            await guard.check_content(reader.rules, Contents(reader).source(node.content))
+    except Blocked as error:
+        raise Blocked(error.rule, error.line, path) from None

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import trio
 
+from kbfs import checks
 from kbfs.history.effects import Effect
-from kbfs.history.operations import effects_of
+from kbfs.history.events import effects_of
 from kbfs.history.undo_plan import NO_WAY_BACK, Left, Reversal, journal_of, plan_undo, reverse
 from kbfs.model.change import Blobs, Changeset
 from kbfs.model.content import Content
@@ -56,18 +57,20 @@ class Undone:
     left: list[NotReverted] = field(default_factory=list)
 
 
-async def undo(database: Database, run_id: str, *, dry_run: bool = False) -> Undone:
-    run = await lookups.run(database, run_id)
-    if run.state == "running":
-        raise Refused(f"Run {run_id} has not ended.").advising(Remedy.RECOVER)
-    readers = [await Reader.open(database, name) for name in run.bases]
-    effects = {reader.base.name: await effects_of(reader, run) for reader in readers}
+async def undo(database: Database, run: str, *, dry_run: bool = False) -> Undone:
+    """Takes back all that a run did, as new versions. Others' later work stays, and the
+    result's `left` names the documents that were left for its sake."""
+    info = await lookups.run(database, checks.text(run, "run"))
+    if info.state == "running":
+        raise Refused(f"Run {run} has not ended.").advising(Remedy.RECOVER)
+    readers = [await Reader.open(database, name) for name in info.bases]
+    effects = {reader.base.name: await effects_of(reader, info) for reader in readers}
     readers = [reader for reader in readers if effects[reader.base.name]]
     if not readers:
-        return Undone(run_id, None)
+        return Undone(run, None)
 
     async def attempt() -> Undone:
-        undone, changes = Undone(run_id, None), []
+        undone, changes = Undone(run, None), []
         for reader in readers:
             change = await _Undo(reader, effects[reader.base.name], undone).plan()
             if isinstance(reader, Writer) and change.steps:
@@ -80,9 +83,7 @@ async def undo(database: Database, run_id: str, *, dry_run: bool = False) -> Und
     async with contextlib.AsyncExitStack() as stack:
         if not dry_run:
             bases = [reader.base.name for reader in readers]
-            readers = [
-                *await stack.enter_async_context(command_on(database, bases, f"undo {run_id}"))
-            ]
+            readers = [*await stack.enter_async_context(command_on(database, bases, f"undo {run}"))]
         return await retry_on_race(attempt)
 
 

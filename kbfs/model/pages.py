@@ -1,7 +1,7 @@
 """Listings that come a page at a time."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from datetime import datetime
 from typing import Generic, NamedTuple, TypeVar
 
@@ -9,6 +9,9 @@ from kbfs.model.nodes import Kind
 from kbfs.model.records import RunInfo
 
 T = TypeVar("T")
+
+# Gives the next part of a stream, or None at its end. It is no generator, which would need closing.
+More = Callable[[], Awaitable[Sequence[T] | None]]
 
 _LINES = 3
 _CONTEXT = 80

@@ -13,11 +13,10 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from kbfs.history.effects import Effect
-from kbfs.history.operations import effects_of
+from kbfs.history.events import effects_of
 from kbfs.history.restore import restore
 from kbfs.model.content import CHUNK_SIZE, Content
 from kbfs.model.errors import Blocked, Errno, Refused
-from kbfs.model.names import Ref
 from kbfs.model.nodes import Node
 from kbfs.model.proposals import Proposed
 from kbfs.model.records import Proposal
@@ -100,7 +99,7 @@ async def _restore(reader: Reader, effect: Effect) -> None:
     path, node = PurePosixPath(reader.base.name, effect.last.path), effect.last.after.id
     for name in (path, path.with_stem(f"{path.stem} ({node[:8]})")):
         with contextlib.suppress(Refused, Errno, Blocked):
-            await restore(reader.database, Ref.parse(str(name)), node=node)
+            await restore(reader.database, str(name), id=node)
             log.warning("%s is restored, as the run had moved it into this proposal.", name)
             return
     log.warning("%s was moved into this proposal, and is now only in the trash.", path)

@@ -13,7 +13,6 @@ from kbfs.model.steps import Create, Restore, Step, Update
 from kbfs.planners.moving import Move, height_of, plan_move
 from kbfs.planners.plan import step_for
 from kbfs.run.workspace import Workspace
-from kbfs.search import sifting as finder
 from kbfs.store import guard
 from kbfs.store.area import Area, folders_below
 from kbfs.store.contents import Contents
@@ -88,30 +87,13 @@ async def documents_below(tree: Tree, ref: Ref) -> dict[str, Node]:
 
 async def area(tree: Tree, ref: Ref) -> Area:
     """A folder, as a search takes it."""
-    return await _area(tree, await find_folder(tree, ref), ref)
+    return await area_at(tree, await find_folder(tree, ref), ref)
 
 
-async def _area(tree: Tree, top: Node, ref: Ref) -> Area:
+async def area_at(tree: Tree, top: Node, ref: Ref) -> Area:
     if isinstance(tree, Reader):
         return Area(tree, Contents(tree), top.id, ref.path)
     return await tree.area(top, ref.path)
-
-
-async def search(tree: Tree, ref: Ref, query: finder.Query, found: finder.OnDocument) -> None:
-    """Hands over the documents at or below `ref` that may match."""
-    nodes, depth = await walk(tree, ref), len(ref.names)
-    where = await _area(tree, nodes[-1], ref)
-    if 0 < depth <= len(nodes) and (
-        own := where.own.get(Place(nodes[depth - 1].id, ref.names[-1]))
-    ):
-        await found(ref.path, own)
-    elif len(nodes) <= depth:
-        raise missing(ref)
-    elif nodes[-1].is_folder:
-        await finder.search(where, query, found)
-    else:
-        await check_no_symlink(tree, ref, nodes[-1])
-        await found(ref.path, where.contents.source(nodes[-1].content))
 
 
 async def find_anything(reader: Reader, ref: Ref) -> Node:

@@ -20,8 +20,7 @@ from kbfs.model.remedies import Remedy
 from kbfs.search import patterns
 from kbfs.search.globs import EVERY_PATH, PathFilter
 from kbfs.search.sieve import sieve_for
-from kbfs.text import encoding as texts
-from kbfs.text import merge
+from kbfs.text import encoding as texts, merge
 
 _BATCH_BYTES = 8 * 2**20
 _BATCH_DOCUMENTS = 10_000

@@ -4,7 +4,9 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from kbfs.model.content import Content
+from kbfs.model.names import Ref
 from kbfs.model.nodes import Place
+from kbfs.run import paths
 from kbfs.search.globs import EVERY_PATH, PathFilter
 from kbfs.search.sieve import Sieve
 from kbfs.store.area import Area
@@ -28,7 +30,24 @@ class Query(NamedTuple):
     paths: PathFilter = EVERY_PATH
 
 
-async def search(area: Area, query: Query, on_document: OnDocument) -> None:
+async def search(tree: paths.Tree, ref: Ref, query: Query, found: OnDocument) -> None:
+    """Hands over the documents at or below `ref` that may match."""
+    nodes, depth = await paths.walk(tree, ref), len(ref.names)
+    where = await paths.area_at(tree, nodes[-1], ref)
+    if 0 < depth <= len(nodes) and (
+        own := where.own.get(Place(nodes[depth - 1].id, ref.names[-1]))
+    ):
+        await found(ref.path, own)
+    elif len(nodes) <= depth:
+        raise paths.missing(ref)
+    elif nodes[-1].is_folder:
+        await _sift(where, query, found)
+    else:
+        await paths.check_no_symlink(tree, ref, nodes[-1])
+        await found(ref.path, where.contents.source(nodes[-1].content))
+
+
+async def _sift(area: Area, query: Query, on_document: OnDocument) -> None:
     """Goes through the folders in the order of a walk. Like `grep -r`, it sees no single moment."""
     folders = None if area.is_whole_base else await area.folders()
     rows = await _by_index(area, query, folders or ())

@@ -9,8 +9,7 @@ from kbfs.model.records import StoredVersion, TrashNode
 from kbfs.model.tracked import Tracked, Trashed
 from kbfs.planners.plan import Survey
 from kbfs.store.calls import Database
-from kbfs.store.messages import Also as Also
-from kbfs.store.messages import NamedContent, SurveyQuery
+from kbfs.store.messages import Also as Also, NamedContent, SurveyQuery
 
 
 class Changes(NamedTuple):

@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, I
 from typing import NamedTuple, Protocol, TypeVar
 
 from kbfs.model.content import CHUNK_SIZE
+from kbfs.model.pages import More
 from kbfs.text import encoding as texts
 
 BATCH_SIZE = 16 * CHUNK_SIZE
@@ -38,6 +39,20 @@ class InMemory(NamedTuple):
 async def blocks(source: Source, start: int = 0, size: int = BATCH_SIZE) -> AsyncIterator[bytes]:
     for offset in range(start, source.size, size):
         yield await source.read(offset, size)
+
+
+def in_blocks(source: Source) -> More[bytes]:
+    offset = 0
+
+    async def more() -> list[bytes] | None:
+        nonlocal offset
+        if offset >= source.size:
+            return None
+        block = await source.read(offset, BATCH_SIZE)
+        offset += BATCH_SIZE
+        return [block]
+
+    return more
 
 
 async def read_all(source: Source) -> bytes:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+from kbfs import checks
 from kbfs.history import events
 from kbfs.model.errors import KbfsError
 from kbfs.model.names import stays_inside
@@ -26,16 +27,18 @@ class Exported:
     skipped: dict[str, str]  # path -> why
 
 
-async def export_base(
+async def export_folder(
     database: Database,
     base: str,
-    folder: Path,
-    progress: Progress = lambda done, total: None,
+    folder: checks.Folder,
     *,
     at: int | datetime | None = None,
+    progress: Progress = lambda done, total: None,
 ) -> Exported:
-    """Writes a base as it is, or as it was `at` a revision or a time. The folder must be empty, so
-    that no symlink is in the way and nothing is overwritten."""
+    """Writes a base to a new or empty folder, as it is or as it was `at` a revision or time."""
+    base, folder = checks.text(base, "base"), checks.folder(folder)
+    if not isinstance(at, datetime):
+        checks.optional_number(at, "at", checks.INT8)
     reader = await Reader.open(database, base)
     contents = Contents(reader)
     if at is None:
@@ -69,6 +72,7 @@ async def export_base(
 
 
 def _make_empty(folder: Path) -> None:
+    """In an empty folder, no symlink is in the way and nothing is overwritten."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         occupied = any(folder.iterdir())

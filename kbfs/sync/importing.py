@@ -7,6 +7,7 @@ from pathlib import Path
 
 import trio
 
+from kbfs import checks
 from kbfs.admin import bases
 from kbfs.model.change import Blobs, Changeset
 from kbfs.model.errors import Blocked, Changed
@@ -61,12 +62,16 @@ class _Batch:
 async def import_folder(
     database: Database,
     base: str,
-    folder: Path,
+    folder: checks.Folder,
     *,
     overwrite: bool = False,
     git: bool = True,
     progress: Progress = lambda done, total: None,
 ) -> Imported:
+    """Loads a folder, creating the base if needed. It never deletes, and the result's
+    `skipped` names each file that it left out. In a checkout, git says which files count,
+    unless `git` is false."""
+    base, folder = checks.text(base, "base"), checks.folder(folder)
     async with listed(folder, git=git) as listing:
         result = _Tally(ignored=listing.ignored, skipped=listing.skipped)
         if base not in [info.name for info in await database.bases()]:

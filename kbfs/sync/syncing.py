@@ -5,8 +5,8 @@ import contextlib
 import sys
 from collections.abc import Mapping
 from functools import partial
-from pathlib import Path
 
+from kbfs import checks
 from kbfs.admin import bases
 from kbfs.model.tracked import Tracked
 from kbfs.run.command import command
@@ -26,13 +26,17 @@ from kbfs.sync.tracking import compare, offered_again
 async def sync_folder(
     database: Database,
     base: str,
-    root: Path,
+    folder: checks.Folder,
     *,
     dry_run: bool = False,
     overwrite: bool = False,
     git: bool = True,
     progress: Progress = lambda done, total: None,
 ) -> Synced:
+    """Applies what has changed in a folder since the last sync: edits, new files, moves and
+    deletions. What has changed on both sides becomes a conflict, or with `overwrite` gets the
+    folder's text."""
+    base, root = checks.text(base, "base"), checks.folder(folder)
     exists = base in [info.name for info in await database.bases()]
     tracked = await (await Reader.open(database, base)).tracked() if exists else {}
     async with contextlib.AsyncExitStack() as stack:
@@ -49,21 +53,21 @@ async def sync_folder(
         if listing.other_forms or listing.lacking_filters:
             stored = await reader.tree(reader.base.root.id)
             await choose_forms(root, listing, reader.base.max_size, stored, tracked)
-        folder = await read_source(root, listing, reader.base.max_size, progress)
+        source = await read_source(root, listing, reader.base.max_size, progress)
         if overwrite:
-            tracked = offered_again(tracked, folder.present, await reader.refused_in_sync())
+            tracked = offered_again(tracked, source.present, await reader.refused_in_sync())
         else:
-            leave_out_purged(folder, tracked)
-        changed, gone = compare(tracked, folder.present, listing.skipped)
+            leave_out_purged(source, tracked)
+        changed, gone = compare(tracked, source.present, listing.skipped)
         if not listing.is_whole and gone and not changed:
-            await plan_places(reader, folder, tracked, overwrite=False)  # which names what stays
+            await plan_places(reader, source, tracked, overwrite=False)  # which names what stays
         if not (changed or (gone and listing.is_whole)):
             return result
         if not dry_run:
             # The store knows a sync by this label.
             reader = await stack.enter_async_context(command(database, base, "import --sync"))
             result.run = reader.run
-        await retry_on_race(partial(_attempt, reader, folder, tracked, result, overwrite=overwrite))
+        await retry_on_race(partial(_attempt, reader, source, tracked, result, overwrite=overwrite))
     return result
 
 

@@ -3,8 +3,7 @@
 from collections import Counter
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from kbfs.text.fragments import Reach, completed, reach_of
 from kbfs.text.lines import Text

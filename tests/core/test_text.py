@@ -1,8 +1,7 @@
 """Bytes as people save them."""
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from kbfs.text import encoding
 

@@ -10,10 +10,8 @@ from kbfs import AsyncStore
 from kbfs.admin import pruning
 from kbfs.documents import operations
 from kbfs.model.errors import KbfsError, Refused
-from kbfs.model.names import Ref
 from kbfs.store.postgres.backend import Postgres
 from kbfs.store.reader import Reader
-from kbfs.store.source import InMemory
 from tests.faults.pooled import url_by
 from tests.faults.test_connection import WAITING, holding
 from tests.support import call, wait_for
@@ -59,8 +57,7 @@ def test_a_refused_write_keeps_its_bytes_beside_gc(store, with_default, level, f
 
     async def write():
         with pytest.raises(Refused):
-            source, stale = InMemory(b"refused"), operations.Expected(version=7)
-            await operations.put(database, Ref.parse("kb/f"), source, stale)
+            await operations.write(database, "kb/f", b"refused", expect=7)
 
     async def sweep():
         await pruning.sweep(Reader(database, reader.base))
@@ -95,8 +92,7 @@ def test_writers_that_meet_all_land(store, with_default, level):
     database = with_default("default_transaction_isolation", level)
 
     def write(n):
-        source, new = InMemory(b"x"), operations.Expected(force=True)
-        return call(operations.put, database, Ref.parse(f"kb/{n}"), source, new)
+        return call(operations.write, database, f"kb/{n}", b"x", force=True)
 
     with ThreadPoolExecutor(6) as threads:
         list(threads.map(write, range(30)))
@@ -109,8 +105,7 @@ def test_work_that_outlasts_the_databases_time_limit_is_done(store, with_default
     database = with_default(setting, "100ms")
     waited = f"select {WAITING} and now() - query_start > '300ms'"
     with ThreadPoolExecutor() as threads, holding(store, BASE_LOCK):
-        source, forced = InMemory(b"2"), operations.Expected(force=True)
-        written = threads.submit(call, operations.put, database, Ref.parse("kb/f"), source, forced)
+        written = threads.submit(call, operations.write, database, "kb/f", b"2", force=True)
         wait_for(lambda: store.sql(waited))
     assert (written.result().version, store.text("f")) == (2, "2")
     with ThreadPoolExecutor() as threads, holding(store, BASE_LOCK):

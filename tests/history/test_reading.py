@@ -6,7 +6,7 @@ import subprocess
 import threading
 
 import kbfs
-from kbfs.history import operations
+from kbfs.history import feed
 from tests.support import KBFS, TEXT, tree
 
 
@@ -52,7 +52,7 @@ def test_the_feed_has_every_change_once_and_in_order(store, monkeypatch):
     store.seed({f"d/{n}": "x" for n in range(25)})
     store.mv("d", "e")
     store.rm("e/7")
-    monkeypatch.setattr(operations, "_PAGE", 13)
+    monkeypatch.setattr(feed, "_PAGE", 13)
     with kbfs.connect(store.url) as api:
         told = [(event.revision, event.last) for event in api.feed("kb")]
     assert told == [*[(1, False)] * 25, (1, True), (2, True), (3, True)]

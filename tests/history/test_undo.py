@@ -6,7 +6,6 @@ from kbfs.documents import operations
 from kbfs.history.restore import restore
 from kbfs.history.undo import undo
 from kbfs.model.errors import KbfsError, Refused
-from kbfs.model.names import Ref
 from tests.support import TEXT
 
 
@@ -138,7 +137,7 @@ def test_restore_of_a_folder_replaces_nothing(store):
     store.seed({"d/long ago": "1", "d/a": "2", "d/e/b": "3", "d/taken": "4"})
     store.rm("d/long ago")
     store.rm("d")
-    assert store.do(restore, Ref.parse("kb/d")).restored == ["d/a", "d/e/b", "d/taken"]
+    assert store.do(restore, "kb/d").restored == ["d/a", "d/e/b", "d/taken"]
     store.rm("d/taken")
     store.put("d/taken", "another")
     done = store.json("restore", "kb/d", code=3)

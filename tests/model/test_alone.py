@@ -7,8 +7,7 @@ import os
 import shutil
 import subprocess
 
-from hypothesis import settings
-from hypothesis import strategies as st
+from hypothesis import settings, strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
     invariant,
@@ -18,12 +17,12 @@ from hypothesis.stateful import (
 )
 
 from kbfs import AsyncStore
-from kbfs.history.operations import diff_run
+from kbfs.history.patches import diff_run
 from kbfs.history.undo import undo
 from kbfs.model.errors import KbfsError
-from kbfs.review import operations
+from kbfs.review import deciding
 from kbfs.store.reader import Reader
-from kbfs.sync.exporting import export_base
+from kbfs.sync.exporting import export_folder
 from tests.model.driver import FLAGS, PATHS, START, Driver
 from tests.support import EXAMPLES, call, tree
 
@@ -50,7 +49,7 @@ class Alone(RuleBasedStateMachine):
         # No command touches "anchor", so that listing safety has nothing to hold.
         files = {path: f"{path}\n" for path in (*START, "anchor")}
         store.seed(files, self.name, agents=[self.name])
-        store.do(export_base, self.name, self.local)
+        store.do(export_folder, self.name, self.local)
         self.start()
         self.handles = []
         self.lines = (f"{n}\n".encode() * (1 + n % 3) for n in itertools.count())
@@ -155,7 +154,7 @@ class Alone(RuleBasedStateMachine):
     def check_tree(self):
         copy = self.store.folder / "export"
         shutil.rmtree(copy, ignore_errors=True)
-        self.store.do(export_base, self.name, copy)
+        self.store.do(export_folder, self.name, copy)
         assert tree(copy) == tree(self.local)
 
     def finish(self):
@@ -167,7 +166,7 @@ class Alone(RuleBasedStateMachine):
     def patch(self, run):
         before, after = tree(self.original), tree(self.local)
         trades = any((before[p] is None) != (after[p] is None) for p in before.keys() & after)
-        if text := self.store.do(diff_run, run, None):
+        if text := self.store.do(diff_run, run):
             program = ["git", "apply"] if trades else ["patch", "-p1", "--batch", "--silent"]
             subprocess.run(program, input=text, text=True, cwd=self.original, check=True)
         assert files_of(self.original) == files_of(self.local), text
@@ -188,7 +187,7 @@ class Reviewed(Alone):
     @rule()
     def reject(self):
         for proposal in self.end():
-            self.store.do(operations.reject, proposal, None)
+            self.store.do(deciding.reject, proposal, None)
         assert self.stored() == self.before
         shutil.rmtree(self.local)
         shutil.copytree(self.original, self.local)
@@ -200,7 +199,7 @@ class Reviewed(Alone):
         return report.proposals
 
     def finish(self):
-        done = [self.store.do(operations.approve, proposal) for proposal in self.end()]
+        done = [self.store.do(deciding.approve, proposal) for proposal in self.end()]
         assert [each for each in done if each.conflicts or each.left_out] == []
         self.check_tree()
         if len(done) == 1:

@@ -4,15 +4,13 @@ so the model needs only to know who put each line where, and what each run may h
 import contextlib
 import itertools
 
-from hypothesis import settings
-from hypothesis import strategies as st
+from hypothesis import settings, strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
 
 from kbfs.conflicts import holds
 from kbfs.documents import operations as documents
 from kbfs.frontends.posix.lifecycle import Stage
 from kbfs.model.errors import Errno, Held, Refused, Unknown
-from kbfs.model.names import Ref
 from tests.model.driver import FLAGS, PATHS, START, Driver
 from tests.support import EXAMPLES, call
 
@@ -188,7 +186,7 @@ class Together(RuleBasedStateMachine):
             driver.finish()
         for hold in call(self.store.database.holds, run=agent.driver.run.id):
             with self.acting(agent):
-                self.store.do(holds.confirm, hold.id)
+                self.store.do(holds.confirm_hold, hold.id)
 
     @rule(path=PATHS, keeps=st.booleans())
     def outside_edit(self, path, keeps):
@@ -199,10 +197,10 @@ class Together(RuleBasedStateMachine):
 
     @rule(old=PATHS, new=st.one_of(st.none(), PATHS))
     def outside_move_or_delete(self, old, new):
-        old = Ref.parse(f"{self.name}/{old}")
+        old = f"{self.name}/{old}"
         with contextlib.suppress(Errno, Unknown):
             if new:
-                self.store.do(documents.move, old, Ref.parse(f"{self.name}/{new}"), force=True)
+                self.store.do(documents.move, old, f"{self.name}/{new}", force=True)
             else:
                 self.store.do(documents.remove, old, recursive=True)
         self.look()

@@ -4,8 +4,7 @@ import subprocess
 import tracemalloc
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import kbfs
 from kbfs.frontends.tools.globs import Glob

@@ -6,8 +6,7 @@ import os
 import stat
 from collections.abc import Container, Sequence
 
-from kbfs.frontends.copy import disk as disks
-from kbfs.frontends.copy import snapshot, stamps
+from kbfs.frontends.copy import disk as disks, snapshot, stamps
 from kbfs.frontends.copy.census import Census
 from kbfs.frontends.copy.disk import Disk
 from kbfs.frontends.copy.ledger import Copied, Ledger, OnDisk

@@ -5,8 +5,7 @@ import os
 import stat
 import time
 
-from kbfs.frontends.copy import disk as disks
-from kbfs.frontends.copy import marker, writers
+from kbfs.frontends.copy import disk as disks, marker, writers
 from kbfs.frontends.copy.disk import Disk
 from kbfs.model.errors import KbfsError
 from kbfs.model.names import CONTROL_FOLDER

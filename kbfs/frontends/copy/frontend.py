@@ -12,8 +12,7 @@ from pathlib import Path
 
 import trio
 
-from kbfs.frontends.copy import disk as disks
-from kbfs.frontends.copy import marker
+from kbfs.frontends.copy import disk as disks, marker
 from kbfs.frontends.copy.base import CopiedBase
 from kbfs.frontends.copy.census import Census
 from kbfs.frontends.copy.control import CopyControl

@@ -8,8 +8,7 @@ from collections.abc import Iterable, Iterator
 
 import trio
 
-from kbfs.frontends.copy import disk as disks
-from kbfs.frontends.copy import stamps
+from kbfs.frontends.copy import disk as disks, stamps
 from kbfs.frontends.copy.census import Census
 from kbfs.frontends.copy.disk import Disk
 from kbfs.frontends.copy.ledger import Ledger, OnDisk

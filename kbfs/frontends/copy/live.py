@@ -12,8 +12,7 @@ import stat
 from collections.abc import Collection, Container
 from functools import partial
 
-from kbfs.frontends.copy import disk as disks
-from kbfs.frontends.copy import snapshot
+from kbfs.frontends.copy import disk as disks, snapshot
 from kbfs.frontends.copy.disk import Disk
 from kbfs.frontends.copy.ledger import Copied, Ledger, OnDisk
 from kbfs.frontends.copy.putback import PutBack

@@ -4,8 +4,7 @@ import contextlib
 from collections.abc import Container
 from typing import NamedTuple
 
-from kbfs.frontends.copy import disk as disks
-from kbfs.frontends.copy import snapshot, stamps
+from kbfs.frontends.copy import disk as disks, snapshot, stamps
 from kbfs.frontends.copy.disk import Disk
 from kbfs.frontends.copy.ledger import Ledger, OnDisk
 from kbfs.frontends.copy.refresh import item_of, leaves_the_base, seen_as

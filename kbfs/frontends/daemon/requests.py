@@ -21,7 +21,7 @@ from kbfs.model.records import Report
 from kbfs.model.tallies import Tally
 from kbfs.run import Frontend, Workspace, documents, paths
 from kbfs.run.documents import Expected
-from kbfs.search import ranking
+from kbfs.search import ranking, sifting
 from kbfs.search.globs import PathFilter
 from kbfs.search.sieve import Sieve
 from kbfs.search.sifting import Query
@@ -173,7 +173,7 @@ class Requests:
         else:
             sieve = Sieve([*map(bytes.fromhex, request["needles"])], request["ignore_case"])
             query = Query(sieve, request["names_all"], PathFilter(*request["paths"]))
-            await paths.search(workspace, ref, query, send)
+            await sifting.search(workspace, ref, query, send)
         await stream.send_all(unsent)
 
 

@@ -12,7 +12,7 @@ from kbfs.model.errors import Errno, Invalid, TooLarge, Unknown
 from kbfs.model.names import Ref, names_in
 from kbfs.model.nodes import Node
 from kbfs.run import LiveRun, Wanted, Workspace, documents, paths
-from kbfs.search import grepping, ranking
+from kbfs.search import grepping, ranking, sifting
 from kbfs.search.matching import Grepped, Matcher, Options
 from kbfs.search.passages import Hit, merged
 from kbfs.search.sifting import OnDocument, Query
@@ -120,7 +120,7 @@ class Reading:
             async def with_base(path: str, source: Source) -> None:
                 await on_document(f"{top.ref.base}/{path}", source)
 
-            await paths.search(top.workspace, top.ref, query, with_base)
+            await sifting.search(top.workspace, top.ref, query, with_base)
 
         if "\n" in pattern:  # grep would take each line for a pattern of its own
             raise Invalid("The pattern has a line break, and no line has; search for one line.")

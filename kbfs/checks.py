@@ -70,6 +70,11 @@ def optional_number(value: int | None, name: str, most: int = INT4) -> int | Non
     return None if value is None else number(value, name, most)
 
 
+def serial(value: int) -> int:
+    """The id of a conflict, a hold or a proposal."""
+    return number(value, "id", INT8)
+
+
 def choice(value: S, name: str, choices: tuple[str, ...]) -> S:
     if value not in choices:
         raise Invalid(f"{name} cannot be {value!r}; give one of {', '.join(map(repr, choices))}.")

@@ -1,0 +1,68 @@
+# The public names. Each is loaded from its module when it is first used.
+from .admin.pruning import Pruned as Pruned
+from .admin.scanning import Finding as Finding
+from .api.connecting import connect as connect, connect_async as connect_async
+from .api.mounting import AsyncRun as AsyncRun, Mount as Mount, Run as Run, mount as mount
+from .api.session import Stream as Stream
+from .api.store import AsyncStore as AsyncStore, Store as Store
+from .api.tool_runs import AsyncToolRun as AsyncToolRun, ToolRun as ToolRun
+from .api.tooling import Tools as Tools, tools as tools
+from .conflicts.holds import Confirmed as Confirmed
+from .conflicts.operations import ConflictDiffs as ConflictDiffs
+from .conflicts.resolving import Resolved as Resolved
+from .frontends.tools.definitions import ToolDefinition as ToolDefinition, ToolResult as ToolResult
+from .history.feed import Event as Event
+from .history.operations import Change as Change, RunDetails as RunDetails, Version as Version
+from .history.restore import Restored as Restored
+from .history.undo import NotReverted as NotReverted, Reverted as Reverted, Undone as Undone
+from .model.catalog import (
+    BaseInfo as BaseInfo,
+    LinkInfo as LinkInfo,
+    Metrics as Metrics,
+    Problem as Problem,
+    Prunable as Prunable,
+    Purged as Purged,
+)
+from .model.errors import (
+    Blocked as Blocked,
+    Changed as Changed,
+    Clash as Clash,
+    Denied as Denied,
+    Errno as Errno,
+    Held as Held,
+    Invalid as Invalid,
+    KbfsError as KbfsError,
+    Refused as Refused,
+    TooLarge as TooLarge,
+    Unavailable as Unavailable,
+    Unknown as Unknown,
+)
+from .model.members import Member as Member
+from .model.pages import (
+    Entry as Entry,
+    Line as Line,
+    Match as Match,
+    Page as Page,
+    RunSummary as RunSummary,
+    Trashed as Trashed,
+)
+from .model.records import (
+    Checkpoint as Checkpoint,
+    Conflict as Conflict,
+    Hold as Hold,
+    Proposal as Proposal,
+    Report as Report,
+    RunInfo as RunInfo,
+)
+from .model.remedies import Remedy as Remedy
+from .model.results import Document as Document, Item as Item, Pending as Pending, Status as Status
+from .model.tallies import Tally as Tally
+from .review.deciding import Approved as Approved
+from .review.showing import ProposalDetails as ProposalDetails, ProposedChange as ProposedChange
+from .search.matching import Grepped as Grepped
+from .search.passages import Hit as Hit
+from .sync.commits import Synced as Synced, SyncedChange as SyncedChange
+from .sync.exporting import Exported as Exported
+from .sync.importing import Imported as Imported
+
+__version__: str

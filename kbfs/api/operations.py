@@ -1,0 +1,170 @@
+"""The store's methods, listed once for both `AsyncStore` and `Store`.
+
+A feature writes each operation as an async function whose first argument is the database. Its other
+arguments and its docstring are those of the method.
+"""
+
+import functools
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
+
+import kbfs.admin.bases
+import kbfs.admin.links
+import kbfs.admin.members
+import kbfs.admin.monitoring
+import kbfs.admin.pruning
+import kbfs.conflicts.alerts
+import kbfs.conflicts.holds
+import kbfs.conflicts.operations
+import kbfs.conflicts.resolving
+import kbfs.conflicts.resolving_many
+import kbfs.documents.browsing
+import kbfs.documents.operations
+import kbfs.history.feed
+import kbfs.history.operations
+import kbfs.history.patches
+import kbfs.history.restore
+import kbfs.history.undo
+import kbfs.review.deciding
+import kbfs.review.showing
+import kbfs.search.operations
+import kbfs.sync.exporting
+import kbfs.sync.importing
+import kbfs.sync.syncing
+from kbfs.api.session import Session, Stream
+from kbfs.model.pages import More
+from kbfs.store.calls import Database
+
+if TYPE_CHECKING:
+    from kbfs.api.store import AsyncStore, Store
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Operation(Generic[P, T]):
+    """A row of the list below. Each of the two stores replaces it by a method of its own kind."""
+
+    def __init__(self, function: Callable[Concatenate[Database, P], Awaitable[T]]) -> None:
+        self.function = function
+        self.is_streamed = False
+
+    async def run(self, session: Session, args: Any, options: Any) -> Any:
+        result: Any = await session.run(lambda: self.function(session.database, *args, **options))
+        return Stream(session, result) if self.is_streamed else result
+
+    if TYPE_CHECKING:
+
+        @overload
+        def __get__(
+            self, store: AsyncStore, owner: type
+        ) -> Callable[P, Coroutine[Any, Any, T]]: ...
+        @overload
+        def __get__(self, store: Store, owner: type) -> Callable[P, T]: ...
+        def __get__(self, store: object, owner: type) -> Any: ...
+
+
+def streamed(
+    function: Callable[Concatenate[Database, P], Awaitable[More[T]]],
+) -> Operation[P, Stream[T]]:
+    """An operation whose result is fetched as it is read."""
+    operation: Operation[P, Any] = Operation(function)
+    operation.is_streamed = True
+    return operation
+
+
+class Operations:
+    """The base class of both stores."""
+
+    def __init_subclass__(cls, method_for: Callable[[Any], Any] | None = None) -> None:
+        for name, row in vars(Operations).items():
+            if method_for and isinstance(row, Operation):
+                setattr(cls, name, functools.wraps(row.function)(method_for(row)))
+
+    bases = Operation(kbfs.admin.bases.bases)
+    base = Operation(kbfs.admin.bases.base)
+    create_base = Operation(kbfs.admin.bases.create_base)
+    configure_base = Operation(kbfs.admin.bases.configure_base)
+    prunable = Operation(kbfs.admin.bases.prunable)
+    scan = Operation(kbfs.admin.bases.scan)
+    delete_base = Operation(kbfs.admin.bases.delete_base)
+    links = Operation(kbfs.admin.links.links)
+    link = Operation(kbfs.admin.links.link)
+    unlink = Operation(kbfs.admin.links.unlink)
+    prompt = Operation(kbfs.admin.links.prompt)
+    credential = Operation(kbfs.admin.links.credential)
+    revoke_credential = Operation(kbfs.admin.links.revoke_credential)
+    members = Operation(kbfs.admin.members.members)
+    add_member = Operation(kbfs.admin.members.add_member)
+    remove_member = Operation(kbfs.admin.members.remove_member)
+    gc = Operation(kbfs.admin.pruning.gc)
+    purge = Operation(kbfs.admin.pruning.purge)
+    check = Operation(kbfs.admin.monitoring.check)
+    waiting = Operation(kbfs.admin.monitoring.waiting)
+    ping = Operation(kbfs.admin.monitoring.ping)
+    metrics = Operation(kbfs.admin.monitoring.metrics)
+
+    documents = Operation(kbfs.documents.operations.documents)
+    children = Operation(kbfs.documents.operations.children)
+    read = Operation(kbfs.documents.operations.read)
+    stream = streamed(kbfs.documents.operations.stream)
+    write = Operation(kbfs.documents.operations.write)
+    remove = Operation(kbfs.documents.operations.remove)
+    make_folder = Operation(kbfs.documents.operations.make_folder)
+    move = Operation(kbfs.documents.operations.move)
+    empty = Operation(kbfs.documents.operations.empty)
+    stat = Operation(kbfs.documents.browsing.stat)
+    locate = Operation(kbfs.documents.browsing.locate)
+    follow = Operation(kbfs.documents.browsing.follow)
+    browse = Operation(kbfs.documents.browsing.browse)
+    count = Operation(kbfs.documents.browsing.count)
+    find = Operation(kbfs.documents.browsing.find)
+    import_folder = Operation(kbfs.sync.importing.import_folder)
+    sync_folder = Operation(kbfs.sync.syncing.sync_folder)
+    export_folder = Operation(kbfs.sync.exporting.export_folder)
+
+    conflicts = Operation(kbfs.conflicts.operations.conflicts)
+    browse_conflicts = Operation(kbfs.conflicts.operations.browse_conflicts)
+    conflict = Operation(kbfs.conflicts.operations.conflict)
+    conflict_bytes = Operation(kbfs.conflicts.operations.conflict_bytes)
+    conflict_stream = streamed(kbfs.conflicts.operations.conflict_stream)
+    conflict_diffs = Operation(kbfs.conflicts.operations.conflict_diffs)
+    resolve = Operation(kbfs.conflicts.resolving.resolve)
+    resolve_many = Operation(kbfs.conflicts.resolving_many.resolve_many)
+    alerts = streamed(kbfs.conflicts.alerts.alerts)
+    holds = Operation(kbfs.conflicts.holds.holds)
+    hold = Operation(kbfs.conflicts.holds.hold)
+    hold_entries = Operation(kbfs.conflicts.holds.hold_entries)
+    browse_hold = Operation(kbfs.conflicts.holds.browse_hold)
+    confirm_hold = Operation(kbfs.conflicts.holds.confirm_hold)
+    dismiss_hold = Operation(kbfs.conflicts.holds.dismiss_hold)
+
+    proposals = Operation(kbfs.review.showing.proposals)
+    proposal = Operation(kbfs.review.showing.proposal)
+    proposal_details = Operation(kbfs.review.showing.proposal_details)
+    approve = Operation(kbfs.review.deciding.approve)
+    reject = Operation(kbfs.review.deciding.reject)
+
+    runs = Operation(kbfs.history.operations.runs)
+    browse_runs = Operation(kbfs.history.operations.browse_runs)
+    run_info = Operation(kbfs.history.operations.run_info)
+    run_details = Operation(kbfs.history.operations.run_details)
+    browse_changes = Operation(kbfs.history.operations.browse_changes)
+    undone_by = Operation(kbfs.history.operations.undone_by)
+    recover = Operation(kbfs.history.operations.recover)
+    versions = Operation(kbfs.history.operations.versions)
+    diff = Operation(kbfs.history.operations.diff)
+    trash = Operation(kbfs.history.operations.trash)
+    browse_trash = Operation(kbfs.history.operations.browse_trash)
+    feed = streamed(kbfs.history.feed.feed)
+    diff_run = Operation(kbfs.history.patches.diff_run)
+    restore = Operation(kbfs.history.restore.restore)
+    undo = Operation(kbfs.history.undo.undo)
+
+    grep = Operation(kbfs.search.operations.grep)
+    search = Operation(kbfs.search.operations.search)
+    rank = Operation(kbfs.search.operations.rank)
+    tally = Operation(kbfs.search.operations.tally)
+    build_index = Operation(kbfs.search.operations.build_index)
+    drop_index = Operation(kbfs.search.operations.drop_index)
+    unindexed = Operation(kbfs.search.operations.unindexed)

@@ -1,0 +1,91 @@
+"""Listings for people, a page at a time. A page costs the same on a base of any size."""
+
+from collections.abc import Iterable
+
+from kbfs import checks, paging
+from kbfs.documents import following, naming
+from kbfs.documents.hyperlinks import MOST_TARGETS
+from kbfs.model.errors import Invalid
+from kbfs.model.names import NAME_MAX
+from kbfs.model.pages import Entry, Page, page_of
+from kbfs.run import paths
+from kbfs.store.calls import Database
+from kbfs.store.reader import Reader
+
+
+async def stat(database: Database, ref: str) -> Entry:
+    """The document or folder at BASE[/PATH]."""
+    where = checks.ref(ref)
+    reader = await Reader.open(database, where.base)
+    if entry := await database.entry_of(reader.base.id, (await paths.find(reader, where)).id):
+        return entry
+    raise paths.missing(where)
+
+
+async def locate(database: Database, base: str, id: str) -> Entry | None:
+    """The document or folder with this id, wherever it is now; None if it is deleted."""
+    reader = await Reader.open(database, checks.text(base, "base"))
+    return await database.entry_of(reader.base.id, checks.node_id(id))
+
+
+async def follow(
+    database: Database, ref: str, targets: Iterable[str], *, wiki: bool = False
+) -> dict[str, Entry]:
+    """Where the links of the document BASE/PATH lead. A target is a path or a name, with no
+    heading; `wiki` says that they are wiki-links. Those that lead nowhere are left out."""
+    where, wanted = checks.ref(ref), set(checks.texts(targets, "targets"))
+    if len(wanted) > MOST_TARGETS:
+        raise Invalid(f"Those are too many links; give at most {MOST_TARGETS:,}.")
+    reader = await Reader.open(database, where.base)
+    return await following.follow(reader, "/".join(where.names[:-1]), wanted, wiki=wiki)
+
+
+async def browse(
+    database: Database,
+    ref: str,
+    *,
+    folders_only: bool = False,
+    after: str | None = None,
+    limit: int = paging.LIMIT,
+) -> Page[Entry]:
+    """What is directly in BASE[/FOLDER]: its folders by name, and then its documents."""
+    where, wanted = checks.ref(ref), paging.size(limit) + 1
+    name, slash = paging.key(after, "([^/]*)(/?)", "", "/")
+    reader = await Reader.open(database, where.base)
+    folder = await paths.find_folder(reader, where)
+    prefix, found = f"{where.path}/".lstrip("/"), list[Entry]()
+    for folders in [True] * bool(slash) + [False] * (not folders_only):
+        if room := wanted - len(found):
+            named = await database.entries_in(reader.base.id, folder.id, folders, name, room)
+            found += [each._replace(path=prefix + each.path) for each in named]
+        name = ""
+    return page_of(found, limit, lambda e: e.path[len(prefix) :] + "/" * (e.kind == "folder"))
+
+
+async def count(database: Database, ref: str, *, limit: int = 1000) -> int:
+    """How many documents are below BASE[/FOLDER], up to `limit`."""
+    where = checks.ref(ref)
+    reader = await Reader.open(database, where.base)
+    folder = await paths.find_folder(reader, where)
+    return await database.count_below(reader.base.id, folder.id, paging.size(limit))
+
+
+async def find(
+    database: Database,
+    base: str,
+    text: str,
+    *,
+    anywhere: bool = True,
+    after: str | None = None,
+    limit: int = paging.LIMIT,
+) -> Page[Entry]:
+    """What has `text` in its name, in any case. That reads every name; without `anywhere`, an
+    index gives those that start with it. A text with a slash is the end of a path."""
+    reader = await Reader.open(database, checks.text(base, "base"))
+    skip = int(paging.key(after, "([0-9]{1,9})", "0")[0])
+    if not 0 < len(text := checks.text(text, "text").strip("/")) <= NAME_MAX:
+        return Page([], None)
+    found = await naming.named(
+        reader, text, anywhere=anywhere, skip=skip, limit=paging.size(limit) + 1
+    )
+    return page_of(found, limit, lambda _: str(skip + limit))

@@ -1,0 +1,105 @@
+"""A base's changes as a stream of events."""
+
+import itertools
+from datetime import datetime
+from typing import Any, NamedTuple, Self
+
+import trio
+
+from kbfs import checks
+from kbfs.history import events as history
+from kbfs.history.effects import Action, NodeEvent
+from kbfs.model.nodes import Kind
+from kbfs.model.pages import More
+from kbfs.run import paths
+from kbfs.store.calls import Database
+from kbfs.store.reader import Reader
+
+_PAGE = 2000
+_POLL_INTERVAL = 0.2
+
+
+class Event(NamedTuple):
+    """What one revision did to one document or folder."""
+
+    revision: int
+    action: Action
+    id: str
+    kind: Kind
+    path: str | None  # None if it was erased
+    old_path: str | None
+    version: int
+    size: int
+    author: str
+    run: str
+    at: datetime
+    last: bool  # of its revision
+
+
+class Feed:
+    """Every event after a revision, with whether it is the last of its own."""
+
+    def __init__(self, reader: Reader, since: int, first: list[NodeEvent], follow: bool) -> None:
+        self._reader = reader
+        self._first = first
+        self._follow = follow
+        self._after = since, history.LAST_ID
+        self._checked = since  # the last revision that was told whole
+        self._caught_up = False
+
+    @classmethod
+    async def open(
+        cls, database: Database, base: str, *, since: int | None = None, follow: bool = False
+    ) -> Self:
+        """Starts a feed. Without `since`, what was pruned is told as one revision that created all
+        there was."""
+        reader, first = await Reader.open(database, base), []
+        paths.check_revision(reader, since or 0)
+        if since is None:
+            since = await history.horizon(reader)
+            first = await history.as_creations(reader, since) if since else []
+        return cls(reader, since, first, follow)
+
+    async def next_page(self) -> list[tuple[NodeEvent, bool]] | None:
+        """Gives more events, or None at the end. After a failure it can be called again."""
+        if first := self._first:
+            self._first = []
+            return [(event, event is first[-1]) for event in first]
+        if self._caught_up:
+            if not self._follow:
+                return None
+            await trio.sleep(_POLL_INTERVAL)
+        # One more than is told, to know whether a revision goes on.
+        page = await history.events(
+            self._reader, since=self._checked, after=self._after, limit=_PAGE + 1
+        )
+        told = []
+        for event, following in itertools.zip_longest(page[:_PAGE], page[1 : _PAGE + 1]):
+            is_last = following is None or following.revision > event.revision
+            told.append((event, is_last))
+            self._after = event.revision, event.after.id
+            self._checked = event.revision - (not is_last)
+        self._caught_up = len(page) <= _PAGE
+        if self._caught_up:
+            self._checked = max(self._after[0], self._reader.base.revision)
+        return told
+
+
+async def feed(
+    database: Database, base: str, *, since: int | None = None, follow: bool = False
+) -> More[Event]:
+    """A base's changes after the revision `since`, in order. With `follow`, it never ends."""
+    base, since = checks.text(base, "base"), checks.optional_number(since, "since", checks.INT8)
+    source = await Feed.open(database, base, since=since, follow=follow)
+
+    async def more() -> list[Event] | None:
+        if (page := await source.next_page()) is None:
+            return None
+        return [_event(each.as_json(), each.at, last) for each, last in page]
+
+    return more
+
+
+def _event(fields: dict[str, Any], at: datetime, last: bool) -> Event:
+    fields["at"], fields["last"] = at, last
+    return Event(**fields)

@@ -1,0 +1,100 @@
+"""Writes a run's changes as a patch. `pairs.py` decides which files it compares."""
+
+import itertools
+from collections.abc import Mapping
+
+import trio
+
+from kbfs import checks
+from kbfs.history import events as history, pairs as patch
+from kbfs.history.effects import Effect
+from kbfs.history.pairs import Pair
+from kbfs.model.content import Content
+from kbfs.model.errors import Unknown
+from kbfs.model.remedies import Remedy
+from kbfs.store import comparing, lookups
+from kbfs.store.calls import Database
+from kbfs.store.contents import Contents
+from kbfs.store.reader import Reader
+from kbfs.text import diffs, merge
+
+
+class Texts:
+    """Reads stored content, and texts that were worked out only to be compared."""
+
+    def __init__(self, contents: Contents, made: Mapping[Content, bytes] = {}) -> None:
+        self._contents = contents
+        self._made = dict(made)
+
+    def add(self, text: bytes) -> Content:
+        self._made[content := Content.of(text)] = text
+        return content
+
+    async def __call__(self, content: Content) -> bytes:
+        return self._made[content] if content in self._made else await self._contents.whole(content)
+
+
+async def diff_run(database: Database, run: str, *, base: str | None = None) -> str:
+    """A run as a patch for `patch -p1`. Its paths start with the base's name only if the run has
+    changed several."""
+    info, changed = await lookups.run(database, checks.text(run, "run")), []
+    if checks.optional_text(base, "base") is not None and base not in info.bases:
+        raise Unknown(f'Run {run} had no base "{base}".').advising(Remedy.SHOW_RUN)
+    for name in [base] if base else info.bases:
+        reader = await Reader.open(database, name)
+        read = Texts(Contents(reader))
+        if pairs := await _pairs(reader, await history.effects_of(reader, info), read):
+            changed.append((reader, pairs, read))
+    parts = []
+    for reader, pairs, read in changed:
+        prefix = f"{reader.base.name}/" * (len(changed) > 1)
+        for old_path, old, new_path, new in pairs:
+            pair = Pair(prefix + old_path, old, prefix + new_path, new)
+            parts.append(await patch_of(read, pair))
+    return "".join(parts)
+
+
+async def _pairs(reader: Reader, found: list[Effect], read: Texts) -> list[Pair]:
+    pairs = patch.pairs_of(found)
+    for effect in found:
+        pair = pairs[effect.last.after.id]
+        if pair.new and (text := await _own_text(effect, read)) is not None:
+            hash, size = read.add(text)
+            pairs[pair.new.id] = pair._replace(new=pair.new._replace(hash=hash, size=size))
+    if patch.moves_a_folder(pairs.values()):
+        before = await history.tree_at(reader, min(e.first.revision for e in found) - 1)
+        after = await history.tree_at(reader, max(e.last.revision for e in found))
+        pairs = patch.with_moved_along(pairs, before, after)
+    return patch.for_patch(pairs.values())
+
+
+async def _own_text(effect: Effect, read: Texts) -> bytes | None:
+    """What the run alone has made of a text, if others changed it between its changes."""
+    nothing = Content.of(b"")
+    writes = [(old.content if old else nothing, new.content) for old, new in effect.stretches]
+    if all(one[1] == other[0] for one, other in itertools.pairwise(writes)):
+        return None
+    if merge.is_too_large(*(content.size for write in writes for content in write)):
+        return None
+    text = await read(writes[0][1])
+    for write in writes[1:]:
+        sides = await read(write[0]), await read(write[1]), text
+        if not all(map(merge.is_text, sides)):
+            return None
+        text = await trio.to_thread.run_sync(merge.replayed, *sides)
+    return text
+
+
+async def patch_of(read: comparing.Read, pair: Pair) -> str:
+    old_path, old, new_path, new = pair
+    body = await comparing.diff(
+        read,
+        old and old.content,
+        new and new.content,
+        diffs.quoted(f"a/{old_path}") if old else "/dev/null",
+        diffs.quoted(f"b/{new_path}") if new else "/dev/null",
+    )
+    if body and not body.startswith("--- ") and not (old and new):
+        return body  # a summary; with a header, `patch` would make an empty file of it
+    header = diffs.git_header(*pair)
+    return header + body if body.startswith("--- ") or header.count("\n") > 1 else body

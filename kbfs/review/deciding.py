@@ -1,0 +1,166 @@
+"""Carries out a person's decision about a proposal."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from kbfs import checks
+from kbfs.model.change import Changeset, Decision
+from kbfs.model.errors import Blocked, Invalid, Refused, Unknown
+from kbfs.model.names import is_within
+from kbfs.model.records import Proposal
+from kbfs.model.remedies import Remedy
+from kbfs.model.steps import Update
+from kbfs.review import approval
+from kbfs.review.forecast import Forecast, Forecaster
+from kbfs.review.returning import return_moved
+from kbfs.run.command import author, authored_by, command
+from kbfs.store import guard, lookups
+from kbfs.store.calls import Database
+from kbfs.store.contents import Contents, upload
+from kbfs.store.planning import retry_on_race
+from kbfs.store.source import InMemory
+from kbfs.store.writer import Writer
+
+_LONGEST_REASON = 1000
+
+
+@dataclass(frozen=True)
+class Approved:
+    """What approving a proposal did."""
+
+    proposal: int
+    run: str  # by which it can be undone
+    applied: int
+    merged: int  # of those
+    left_out: int  # by choice
+    conflicts: list[int]
+
+
+async def approve(
+    database: Database,
+    id: int,
+    *,
+    only: Sequence[str] | None = None,
+    ids: Sequence[str] | None = None,
+    expect: str | None = None,
+    force: bool = False,
+) -> Approved:
+    """Lands a proposal in one transaction. A document that clashes becomes a conflict.
+
+    `only` chooses the changes at or below some paths, and `ids` some changes by id; the rest is
+    dropped. With `expect`, a fingerprint from `proposal_details`, it lands just as that showed
+    it, or is refused. It takes `force` to leave the base empty.
+    """
+    paths = None if only is None else checks.texts(only, "only")
+    chosen = None if ids is None else checks.texts(ids, "ids")
+    if (paths, chosen) != (None, None) and not (paths or chosen):
+        raise Invalid("No change is chosen; choose one, or reject the proposal.")
+    paths = [path.removeprefix("./").strip("/") or "/" for path in paths or ()]
+    checks.optional_text(expect, "expect")
+    proposal, decider = await _undecided(database, id), author()
+    earlier = (await database.proposals(base=proposal.base, run=proposal.run))[:1]
+    if earlier and earlier[0].id < id:
+        raise Refused(f"Proposal {id} builds on proposal {earlier[0].id}; decide that first.")
+
+    async def attempt() -> Approved:
+        forecast = whole = await forecaster.forecast()
+        if expect is not None and expect != approval.fingerprint(whole.prospects()):
+            raise Refused(
+                f"The base has changed since, so proposal {id} would not land as it was shown."
+            ).advising(Remedy.SHOW_PROPOSAL, id=id)
+        if paths or chosen:
+            forecast = await _part(forecaster, whole, id, paths, chosen or ())
+        steps, refusals = forecast.approval.steps, forecast.approval.refusals
+        if forecast.approval.would_empty and not force:
+            raise Refused(f"Proposal {id} would leave {proposal.base} empty.").advising(
+                Remedy.FORCE_APPROVAL
+            )
+        await _check_rules(writer, forecaster.contents, forecast)
+        left_out = {*whole.approval.steps, *whole.approval.refusals} - {*steps, *refusals}
+        dropped = left_out | refusals.keys()
+        await return_moved(
+            writer,
+            proposal,
+            [each for each in forecaster.changes if each.node in dropped],
+            [each for each in forecaster.changes if each.node not in dropped],
+        )
+        change = await _commit_of(writer, forecast)
+        change.decision = Decision(id, "approved", decider, left_out=(*left_out, *refusals))
+        conflicts = (await writer.commit(change)).conflicts
+        merged = len(forecast.merged.keys() & steps)
+        return Approved(id, writer.run, len(steps), merged, len(left_out), conflicts)
+
+    with authored_by(f"{proposal.agent} (approved by {decider})"):
+        async with command(database, proposal.base, f"proposals approve {id}") as writer:
+            forecaster = await Forecaster.open(writer, id)
+            return await retry_on_race(attempt)
+
+
+async def _part(
+    forecaster: Forecaster, whole: Forecast, id: int, paths: Sequence[str], ids: Collection[str]
+) -> Forecast:
+    """The plan for a choice. Each chosen change must land just as it was shown."""
+    shown = {each.node: each for each in whole.prospects()}
+    chosen = {*ids}
+    for path in paths:
+        named = {n for n, each in shown.items() if any(is_within(p, path) for p in each.pair[::2])}
+        chosen |= named or {path}
+    if unknown := sorted(chosen - shown.keys()):
+        raise Unknown(f'Proposal {id} changes nothing at "{unknown[0]}" within its base.').advising(
+            Remedy.SHOW_PROPOSAL, id=id
+        )
+    part = await forecaster.forecast(chosen)
+    for each in part.prospects():
+        if each.node in chosen and each != shown[each.node]:
+            raise Invalid(
+                f"{shown[each.node].pair.new_path} needs a move or a deletion that was not chosen, "
+                "so nothing was changed; choose that too."
+            )
+    return part
+
+
+async def _check_rules(writer: Writer, contents: Contents, forecast: Forecast) -> None:
+    """The rules may be newer than the proposal, and an agent's credential can pass them by."""
+    if writer.rules is None:
+        return
+    changes = {each.node: each for each in forecast.chosen}
+    for node, (_, old, path, new), _ in forecast.prospects():
+        try:
+            if new and (old is None or old.name != new.name):
+                guard.check_name(writer.rules, path.rpartition("/")[2])
+            if (change := changes.get(node)) and change.content:
+                await guard.check_content(writer.rules, contents.source(change.content))
+        except Blocked as error:
+            raise Blocked(error.rule, error.line, path) from None
+
+
+async def _commit_of(writer: Writer, forecast: Forecast) -> Changeset:
+    change = Changeset(refusals=[*forecast.approval.refusals.values()], quiet=True)
+    for node, step in forecast.approval.steps.items():
+        merged = forecast.merged.get(node)
+        if merged and merged in forecast.texts and isinstance(step, Update):
+            content = await upload(writer, InMemory(forecast.texts[merged]), change.blobs)
+            change.steps.append(step._replace(content=content.hash))
+        else:
+            change.steps.append(step)
+    return change
+
+
+async def reject(database: Database, id: int, reason: str | None = None) -> Proposal:
+    """Closes a proposal, and changes no document. Its agent's runs are told the reason."""
+    if len(checks.optional_text(reason, "reason") or "") > _LONGEST_REASON:
+        raise Invalid(f"The reason is too long; give at most {_LONGEST_REASON:,} characters.")
+    proposal = await _undecided(database, id)
+    async with command(database, proposal.base, f"proposals reject {id}") as writer:
+        await return_moved(writer, proposal, (await Forecaster.open(writer, id)).changes)
+        await writer.commit(Changeset(decision=Decision(id, "rejected", author(), reason or None)))
+    return await lookups.proposal(database, id)
+
+
+async def _undecided(database: Database, id: int) -> Proposal:
+    proposal = await lookups.proposal(database, checks.serial(id))
+    if proposal.state != "open":
+        raise Unknown(
+            f"Proposal {id} was {proposal.state} already, so nothing was changed."
+        ).advising(Remedy.SHOW_PROPOSAL, id=id)
+    return proposal
