@@ -131,7 +131,7 @@ def test_an_upgraded_store_has_exactly_the_tables_functions_and_rights_of_a_fres
 
 
 def test_released_migrations_are_unchanged_and_other_functions_have_a_higher_release():
-    ours = resources.files("kbfs.store")
+    ours = resources.files("kbfs.store") / "sql"
     theirs = release.install().source / "kbfs/store"
     assert scripts(theirs / "migrations").items() <= scripts(ours / "migrations").items()
     are_same = scripts(theirs / "functions") == scripts(ours / "functions")

@@ -78,7 +78,7 @@ def test_no_clean_merge_of_a_small_document_is_wrong(size):
 @functools.cache
 def real_files():
     """Markdown with tables, YAML, TOML, SQL and Python. KBFS_TEST_CORPUS names a folder of more."""
-    paths = [*ROOT.glob("docs/*.md"), *ROOT.glob("kbfs/store/functions/0*.sql")]
+    paths = [*ROOT.glob("docs/*.md"), *ROOT.glob("kbfs/store/sql/functions/0*.sql")]
     paths += [ROOT / "pyproject.toml", Path(argparse.__file__), Path(subprocess.__file__)]
     texts = [path.read_text() for path in sorted(paths)]
     texts += 4 * re.findall(r"```yaml\n(.*?)```", "".join(texts), re.DOTALL)

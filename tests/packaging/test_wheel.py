@@ -31,7 +31,10 @@ def test_the_wheel_has_every_file_and_runs_the_main_job(cluster, tmp_path):
         packed = {name for name in archive.namelist() if ".dist-info/" not in name}
     files = (path for path in (ROOT / "kbfs").rglob("*") if "__pycache__" not in path.parts)
     assert packed == {str(path.relative_to(ROOT)) for path in files if path.is_file()}
-    scripts = {"kbfs/store/migrations/0001_tables.sql", "kbfs/store/functions/07_commit.sql"}
+    scripts = {
+        "kbfs/store/sql/migrations/0001_tables.sql",
+        "kbfs/store/sql/functions/07_commit.sql",
+    }
     assert {"kbfs/py.typed", *scripts} <= packed
 
     home = tmp_path / "venv"

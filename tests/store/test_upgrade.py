@@ -17,7 +17,9 @@ BROKEN = """create or replace function kbfs_api.revision(p_base bigint) returns 
 
 
 def test_the_format_is_the_number_of_the_newest_migration():
-    names = sorted(file.name for file in (resources.files("kbfs.store") / "migrations").iterdir())
+    names = sorted(
+        file.name for file in (resources.files("kbfs.store") / "sql" / "migrations").iterdir()
+    )
     assert [int(name[:4]) for name in names] == list(range(1, FORMAT + 1))
 
 

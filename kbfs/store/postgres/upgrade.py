@@ -1,6 +1,6 @@
 """Upgrades a store that is behind this kbfs.
 
-`migrations/` has the numbered changes to the tables, and each is applied once. `functions/` has
+`sql/migrations/` has the numbered changes to the tables, each applied once. `sql/functions/` has
 the current functions with their rights and settings, and is applied whole whenever it has changed.
 """
 
@@ -55,7 +55,7 @@ async def _stored(connection: Connection) -> Schema:
 
 @functools.cache
 def _scripts(folder: str) -> list[str]:
-    files = (resources.files("kbfs.store") / folder).iterdir()
+    files = (resources.files("kbfs.store") / "sql" / folder).iterdir()
     return [file.read_text("utf-8") for file in sorted(files, key=lambda file: file.name)]
 
 

@@ -8,7 +8,7 @@ from hypothesis import given, strategies as st
 from kbfs.text.fragments import Reach, completed, reach_of
 from kbfs.text.lines import Text
 from kbfs.text.remade import UNKNOWN, own_change
-from tests.core.test_save_rule import TEXTS, after, data
+from tests.pure.test_save_rule import TEXTS, after, data
 
 
 def text(letters):

@@ -1,7 +1,7 @@
 -- Who is calling, and what they may touch.
 --
 -- The functions of kbfs_api run with the owner's rights, so each checks its caller with one of these.
--- An agent is known by its Postgres role, and its links say which bases it may use. store/failures.py
+-- An agent is known by its Postgres role, and its links say which bases it may use. postgres/failures.py
 -- lists the error codes KB001 to KB007.
 
 -- The calling agent, or null for the owner.
