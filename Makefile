@@ -33,7 +33,7 @@ soak:
 	@tools/setup.sh --tests
 	KBFS_TEST_EXAMPLES=$(or $(EXAMPLES),3000) KBFS_TEST_SEQUENCES=$(or $(SEQUENCES),100000) \
 		KBFS_TEST_LINES=5 \
-		$(BIN)/pytest --timeout 0 -n 2 tests/model tests/pure tests/copy/test_refresh.py
+		$(PYTEST) --timeout 0 -n 2 tests/model tests/pure tests/copy/test_refresh.py
 	$(BIN)/python -m tools.soak $(ARGS)
 
 cluster:

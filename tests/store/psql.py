@@ -6,6 +6,7 @@ import shutil
 import subprocess
 
 from kbfs.model.schema import FORMAT
+from kbfs.store.postgres.private import find_binaries
 
 # Debian's `psql` on PATH is a Perl script that takes longer to start than most queries take.
 PSQL = shutil.which("psql", path=find_binaries()) or "psql"
