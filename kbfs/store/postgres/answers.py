@@ -1,8 +1,8 @@
 """Reads the result of a SQL function as the type that its call names.
 
 A list is the rows of the result, and any other type is its only row. A record's fields are selected
-by their names, so a later store may add a column. Some functions answer with JSON instead, where
-fields are found by name too, and one that is null takes its default.
+by their names. Some functions answer with JSON instead. There fields are found by name too, and one
+that is null takes its default.
 """
 
 import functools
