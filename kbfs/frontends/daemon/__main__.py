@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def _tell(message: dict[str, Any]) -> None:
-    # `kbfs mount` leaves after the first message.
+    # `kbfs mount` exits after the first message, which closes the pipe.
     with contextlib.suppress(BrokenPipeError), open(1, "wb", closefd=False) as parent:
         parent.write(protocol.encode(message))
 
@@ -27,7 +27,7 @@ def _tell(message: dict[str, Any]) -> None:
 def _frontend(options: protocol.MountOptions) -> Callable[["LiveRun"], "Frontend"]:
     where: dict[str, Any] = {"path": options.path, "uid": options.uid, "gid": options.gid}
     if options.copy:
-        census = Census(options.path)  # before the imports that it is to overlap
+        census = Census(options.path)  # it runs while the slow imports below load
         from kbfs.frontends.copy.frontend import CopyFrontend
 
         return partial(CopyFrontend, **where, census=census, live=options.live)

@@ -39,8 +39,8 @@ def start(
     tied: bool = False,
     on_spawn: Callable[["Daemon"], None] = lambda daemon: None,
 ) -> "Daemon":
-    """Returns once the folder is ready. A `tied` run ends when this process does. `on_spawn` lets
-    another thread stop a long first copy."""
+    """Starts a daemon, and returns once its folder is ready. A `tied` run ends when this process
+    does. `on_spawn` gets the daemon at once, so that another thread can stop a long first copy."""
     if uid not in (None, os.geteuid()) and os.geteuid() != 0:
         raise KbfsError("Only root can mount for another user.").advising(Remedy.DROP_UID)
     if copy and trust_reads:
@@ -150,8 +150,8 @@ def checkpoint(folder: Path) -> Checkpoint:
 
 
 def saw(mount: Served, path: Path, shown: bytes | str) -> bool:
-    """Vouches that the model was shown this content of a file, and says whether the file's document
-    has had it. A relative path starts at the run's folder."""
+    """Tells the run that the model was shown this content of a file, and returns whether some
+    version of the document has that content. A relative path starts at the run's folder."""
     real = Path(os.path.realpath(mount.path / path))
     if mount.path not in real.parents[1:]:
         return False

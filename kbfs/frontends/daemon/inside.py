@@ -7,7 +7,7 @@ from kbfs import settings
 from kbfs.frontends.daemon import places
 from kbfs.model.errors import Denied, KbfsError
 
-# The runs that this process has started. It is their platform, wherever it stands.
+# The runs that this process has started. It is not their agent, even inside their folders.
 started: set[str] = set()
 
 
@@ -23,8 +23,9 @@ def current_run() -> places.Served | None:
 
 
 def refuse_an_agent(*, starting_at: Path | None = None) -> None:
-    """Raises inside a run, whose environment may lead to the owner's store. A container that starts
-    again may stand in the folder of its killed run, so a new run may start at that folder."""
+    """Raises if this process is inside a run, since its environment may lead to the owner's store.
+    The one exception is `starting_at` the folder of a dead run: a restarted container may have that
+    as its working folder."""
     run = current_run()
     if not run or run.run in started:
         return
@@ -36,7 +37,7 @@ def refuse_an_agent(*, starting_at: Path | None = None) -> None:
 
 
 def database_url(given: str | None) -> str:
-    """The store's URL. Inside a run it must be given."""
+    """Returns the store's URL. Inside a run there is no default, so it must be given."""
     if not given:
         refuse_an_agent()
     return settings.database_url(given)

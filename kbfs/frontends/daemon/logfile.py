@@ -9,7 +9,8 @@ _KEPT = 200
 
 
 def start(folder: Path, run: str) -> Path | None:
-    """Returns the log's path. A home that cannot be written is no reason to refuse a mount."""
+    """Starts logging to the run's file, and returns its path. If that cannot be written, it returns
+    None, and the run goes on without a log."""
     logger = logging.getLogger()
     logger.setLevel(logging.INFO)
     path = folder / f"{run}.log"

@@ -1,4 +1,5 @@
-"""The daemon's side of its socket."""
+"""The daemon's side of its socket. A connection carries one request, which is a line of JSON and
+perhaps a body. Root, the daemon's user and the agent's may ask, but the agent may not unmount."""
 
 import contextlib
 import dataclasses
@@ -134,7 +135,7 @@ class Requests:
             return {"item": _item(ref.path, node)}
 
     async def _read(self, workspace: Workspace, ref: Ref, version: int | None) -> Source:
-        """The document as the run sees it, which counts as a read, or else one of its versions."""
+        """Opens a document as the run sees it, which counts as a read, or else a stored version."""
         if version is not None:
             stored = Ref(workspace.base.name, ref.names)
             return (await open_document(workspace.reader.database, stored, version)).source
@@ -157,7 +158,8 @@ class Requests:
     async def _send_documents(
         self, workspace: Workspace, ref: Ref, request: dict[str, Any], stream: trio.SocketStream
     ) -> None:
-        """Each document goes as blocks, and each block after a line with its size."""
+        """Streams documents. Each block follows a line with its size, and a line with the path ends
+        the document."""
         unsent = bytearray()
 
         async def send(path: str, source: Source) -> None:
@@ -178,7 +180,7 @@ class Requests:
 
 
 async def _receive(stream: trio.SocketStream) -> tuple[dict[str, Any], bytes]:
-    """A request, and what has come of its body so far."""
+    """Reads a request, and returns it with as much of its body as has arrived."""
     received = b""
     while b"\n" not in received and len(received) < _LONGEST_REQUEST:
         if not (more := await stream.receive_some()):

@@ -78,7 +78,7 @@ class _Daemon:
                 if self._options.tied:
                     background.start_soon(self._await_parent)
                 if await self._attach():
-                    os.chdir("/")  # the folder that it was started in must stay free
+                    os.chdir("/")  # do not keep the starting folder's filesystem busy
                     ready = {"run": run.id, "pid": os.getpid(), "bases": list(run.bases)}
                     on_ready(ready | {"log": path and str(path)})
                     background.start_soon(self._accept, listener, clients)
@@ -143,8 +143,8 @@ class _Daemon:
         self._ask_to_stop()
 
     async def _accept(self, listener: trio.socket.SocketType, clients: trio.Nursery) -> None:
-        """It does without trio's SocketListener, which asks whether the socket listens. gVisor
-        answers no."""
+        """Accepts clients. trio's SocketListener cannot be used, because it first asks whether the
+        socket is listening, and gVisor answers no."""
         requests = Requests(self._frontend, self._options.uid, self._end)
         while True:
             connection, _ = await listener.accept()
