@@ -8,7 +8,7 @@ from kbfs.model.change import Changeset, Outcome
 from kbfs.model.errors import Changed, Held
 from kbfs.model.journal import JournalEntry
 from kbfs.planners.plan import Plan, Survey, plan
-from kbfs.run.retries import Unsettled
+from kbfs.run.open_conflicts import OpenConflict
 from kbfs.run.state import State
 from kbfs.store.planning import survey_for
 
@@ -62,8 +62,8 @@ def _show_as_stored(state: State, entry: JournalEntry, conflict: int | None) -> 
         state.observer.taken_back(entry.node)
     elif conflict and entry.origin and (stored := state.mirror.node(entry.node)):
         state.basis.refused(entry.node)
-        unsettled = Unsettled(conflict, None, stored.revision)
-        state.retries.set(entry.origin, [*state.retries.at(entry.origin), unsettled])
+        logged = OpenConflict(conflict, None, stored.revision)
+        state.conflicts.set(entry.origin, [*state.conflicts.at(entry.origin), logged])
 
 
 async def _survey(state: State) -> Survey:
@@ -78,7 +78,7 @@ async def _commit(
 ) -> None:
     held = {entry.node for entry in decided.held}
     change.steps, change.refusals = decided.steps, list(decided.refusals.values())
-    change.amendments = state.retries.deleting(decided.steps)
+    change.amendments = state.conflicts.deleting(decided.steps)
     settles = [entry.node for entry in state.journal if entry.node not in held]
     try:
         await state.committer.commit(change, settles=settles, then=then)

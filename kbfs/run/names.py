@@ -11,8 +11,8 @@ from kbfs.model.nodes import Node, Place, new_id
 from kbfs.model.steps import Delete, Update
 from kbfs.planners.moving import Move, height_of, plan_move
 from kbfs.run.assess import Seen
+from kbfs.run.open_conflicts import OpenConflict
 from kbfs.run.refusing import log_conflict
-from kbfs.run.retries import Unsettled
 from kbfs.run.state import State
 from kbfs.store.area import Moved, folders_below
 
@@ -144,15 +144,15 @@ async def _refuse_if_stale(
         basis = state.basis.of(node)
         state.basis.refused(node)
         conflict = await log_conflict(state, Refusal(kind, path, node, basis, cause.id, target))
-        unsettled = Unsettled(conflict, None, max(cause.revision, stored.revision))
-        state.retries.set(at, [*state.retries.at(at), unsettled])
+        logged = OpenConflict(conflict, None, max(cause.revision, stored.revision))
+        state.conflicts.set(at, [*state.conflicts.at(at), logged])
         raise Refused(
             f"Someone else has changed {state.writer.base.folder}/{target or path}, so it stays, "
             f"and that is conflict {conflict}; read it with `kbfs cat`, then try again.",
             conflict,
             stored.version,
         )
-    state.retries.unlinked(at)
+    state.conflicts.unlinked(at)
 
 
 def _check_new_name(state: State, place: Place) -> None:

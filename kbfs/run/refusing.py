@@ -8,7 +8,7 @@ from kbfs.model.change import Amendment, Changeset, Refusal
 from kbfs.model.errors import Refused
 from kbfs.planners.writing import CONFLICT_KINDS, Standing
 from kbfs.run.assess import Offer, Situation
-from kbfs.run.retries import Unsettled
+from kbfs.run.open_conflicts import OpenConflict
 from kbfs.run.state import State
 from kbfs.run.trails import compute
 from kbfs.store import contents, guard
@@ -67,7 +67,7 @@ async def refuse(
         state.basis.absent(place, max(left.placed if left else 0, departed.left if departed else 0))
     conflict = await log_conflict(state, refusal, offer.source, others)
     won = max(rival.revision, state.trails.placed(rival.id)) if rival else 0
-    state.retries.set(place, [*state.retries.at(place), Unsettled(conflict, change, won)])
+    state.conflicts.set(place, [*state.conflicts.at(place), OpenConflict(conflict, change, won)])
     if offer.temp_file:
         state.own_documents.in_conflict[offer.temp_file.id] = offer.temp_file.version
     raise Refused(f"The write was refused and kept as conflict {conflict} ({kind}).", conflict)

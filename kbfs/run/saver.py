@@ -8,8 +8,8 @@ from kbfs.model.nodes import Node
 from kbfs.model.steps import Create, Step, Update, restoring
 from kbfs.planners.writing import Standing, Verdict, Write, plan_write
 from kbfs.run.assess import Ending, Offer, Situation, assess
+from kbfs.run.open_conflicts import Amended, OpenConflict, amend
 from kbfs.run.refusing import refuse
-from kbfs.run.retries import Settling, Unsettled, settle
 from kbfs.run.state import State
 from kbfs.run.trails import compute
 from kbfs.store.contents import has_bytes, upload
@@ -137,7 +137,9 @@ async def review(state: State, offer: Offer, situation: Situation) -> Review:
     """What the offered text would take back from the stored document."""
     stored = situation.stored
     assert stored
-    is_retry = state.retries.has_refusal(situation.place) and not state.basis.awaits_read(stored.id)
+    is_retry = state.conflicts.has_refusal(situation.place) and not state.basis.awaits_read(
+        stored.id
+    )
     seen = offer.seen.node
     return await state.trails.review(stored, seen, offer.source, offer.handle, is_retry=is_retry)
 
@@ -149,23 +151,23 @@ async def has_evidence(state: State, offer: Offer, stored: Node) -> bool:
     return not merge.is_text(await state.contents.read(stored.content, 0, _SNIFFED))
 
 
-async def _settle_conflicts(
+async def _amend_conflicts(
     state: State, offer: Offer, situation: Situation, judged: Review | None
-) -> Settling:
+) -> Amended:
     """What the save does to the run's conflicts at its name."""
-    unsettled, stored = state.retries.at(situation.place), situation.stored
+    conflicts, stored = state.conflicts.at(situation.place), situation.stored
     if judged is None:
         judged, start = Review(), offer.extends or 0
-        if unsettled and not merge.is_too_large(offer.source.size, stored.size if stored else 0):
+        if conflicts and not merge.is_too_large(offer.source.size, stored.size if stored else 0):
             head = await state.contents.whole(stored.content) if stored and offer.appends else b""
             tail = await offer.source.read(start * offer.appends, offer.source.size)
             judged = Review(text=Text.of(head + tail))
-    elif judged.overruled and unsettled:  # the owner may have closed one that would tell of it
+    elif judged.overruled and conflicts:  # the owner may have closed one that would tell of it
         still_open = await state.writer.database.conflicts(run=state.writer.run)
-        unsettled = [each for each in unsettled if each.conflict in {c.id for c in still_open}]
+        conflicts = [each for each in conflicts if each.conflict in {c.id for c in still_open}]
     has_read = offer.appends or offer.is_edit or not (stored and state.basis.awaits_read(stored.id))
-    size = offer.source.size + (stored.size if stored else 0) if unsettled else 0
-    return await compute(size, partial(settle, unsettled, judged, has_read=has_read))
+    size = offer.source.size + (stored.size if stored else 0) if conflicts else 0
+    return await compute(size, partial(amend, conflicts, judged, has_read=has_read))
 
 
 async def _commit(
@@ -196,8 +198,8 @@ async def _commit(
         if offer.temp_file.version:
             steps[offer.temp_file.id] = state.own_documents.last_step(offer.temp_file, step.node)
     change.steps = list(steps.values())
-    amendments, left, unlogged = await _settle_conflicts(state, offer, situation, judged)
-    change.amendments = amendments + state.retries.deleting(change.steps)
+    amendments, left, unlogged = await _amend_conflicts(state, offer, situation, judged)
+    change.amendments = amendments + state.conflicts.deleting(change.steps)
     if stored and unlogged:
         earlier, version = unlogged[0].since, unlogged[-1].version
         lost = Refusal("stale-write", state.view.path(place), stored.id, earlier, stored.id)
@@ -226,10 +228,12 @@ async def _commit(
         new = []
         if judged:
             state.trails.landed(node.id, judged)
-            new = [Unsettled(c, NO_CHANGE).having_lost(unlogged, judged) for c in outcome.conflicts]
+            new = [
+                OpenConflict(c, NO_CHANGE).having_lost(unlogged, judged) for c in outcome.conflicts
+            ]
         state.notices.overwrites.update(outcome.conflicts)
-        if new or state.retries.at(place):
-            state.retries.set(place, left + new)
+        if new or state.conflicts.at(place):
+            state.conflicts.set(place, left + new)
 
     outcome = await state.committer.commit(change, settles=settles, then=landed)
     state.contents.remember(change.blobs.chunks)

@@ -12,10 +12,10 @@ from kbfs.run.committer import Committer
 from kbfs.run.denials import Denials
 from kbfs.run.mirror import Mirror
 from kbfs.run.notices import Notices
+from kbfs.run.open_conflicts import OpenConflicts
 from kbfs.run.overlay import Overlay
 from kbfs.run.own_documents import OwnDocuments
 from kbfs.run.proposer import Proposer
-from kbfs.run.retries import Retries
 from kbfs.run.trails import Trails
 from kbfs.run.view import View
 from kbfs.store.cache import Cache
@@ -76,7 +76,7 @@ class State:
         if isinstance(self.mirror, Overlay):
             self.proposer = Proposer(writer, self.mirror, self.journal, self.view)
         self.committer = self.proposer or Committer(writer, self.mirror, self.journal)
-        self.retries = Retries()
+        self.conflicts = OpenConflicts()
         self.trails = Trails(writer, self.contents, self.basis)
         self.notices = Notices()
         self.own_documents = OwnDocuments()

@@ -149,7 +149,7 @@ class Workspace(View):
             return False
         if any(state.basis.awaits_read(node) or node in self.journal for node in ids):
             return False
-        if any(place.parent == folder for place in state.retries.places()):
+        if any(place.parent == folder for place in state.conflicts.places()):
             return False
         self._mirror.forget(folder)
         return True
@@ -281,7 +281,7 @@ class Workspace(View):
         await refusing.extend_conflict(self._state, conflict, more, after)
 
     def refused_places(self) -> Iterable[Place]:
-        return self._state.retries.places()
+        return self._state.conflicts.places()
 
     async def set_attributes(
         self, node: str, mode: int | None, mtime: int | None, version: int | None = None

@@ -23,7 +23,7 @@ _MOST_COMPARED = 8
 
 
 @dataclass(frozen=True)
-class Unsettled:
+class OpenConflict:
     """An open conflict of the run, with what would close it."""
 
     conflict: int
@@ -35,7 +35,7 @@ class Unsettled:
     lost: frozenset[int] = frozenset()
     before: OutsideChanges | None = None
 
-    def having_lost(self, lost: Sequence[OutsideChange], review: Review) -> "Unsettled":
+    def having_lost(self, lost: Sequence[OutsideChange], review: Review) -> "OpenConflict":
         before = review.outside and review.outside._replace(changes=tuple(lost))
         return replace(self, lost=frozenset(each.revision for each in lost), before=before)
 
@@ -45,27 +45,27 @@ class Unsettled:
         return set(self.before.findings(new, self.before.changes).values()) == {Finding.KEEPS}
 
 
-class Settling(NamedTuple):
+class Amended(NamedTuple):
     """What a save does to the conflicts at its name, if it lands."""
 
     amendments: list[Amendment]
-    left: list[Unsettled]
+    left: list[OpenConflict]
     unlogged: list[OutsideChange]  # those that it takes back, of which no conflict tells
 
 
-class Retries:
+class OpenConflicts:
     """The run's open conflicts, by name."""
 
     def __init__(self) -> None:
-        self._open: dict[Place, list[Unsettled]] = {}
+        self._open: dict[Place, list[OpenConflict]] = {}
 
-    def at(self, place: Place) -> list[Unsettled]:
+    def at(self, place: Place) -> list[OpenConflict]:
         return self._open.get(place, [])
 
-    def set(self, place: Place, unsettled: list[Unsettled]) -> None:
-        older = {each.conflict for each in [e for e in unsettled if e.before][:-_MOST_COMPARED]}
+    def set(self, place: Place, conflicts: list[OpenConflict]) -> None:
+        older = {each.conflict for each in [e for e in conflicts if e.before][:-_MOST_COMPARED]}
         self._open[place] = [
-            replace(e, before=None) if e.conflict in older else e for e in unsettled
+            replace(e, before=None) if e.conflict in older else e for e in conflicts
         ]
 
     def has_refusal(self, place: Place) -> bool:
@@ -88,13 +88,13 @@ class Retries:
         return [Amendment(each.conflict, "retried") for each in found if not each.lost]
 
 
-def settle(unsettled: list[Unsettled], review: Review, *, has_read: bool) -> Settling:
+def amend(conflicts: list[OpenConflict], review: Review, *, has_read: bool) -> Amended:
     """Judges the conflicts at a name against a save. A tool that saves by unlinking first either
     repeats a refused unlink, or goes on to replace the document before the run `has_read` it."""
     amendments, left, unlogged = [], [], [*review.overruled]
     lines = review.text.lines if review.text else []
-    counts = Counter(lines if unsettled else ())
-    for each in unsettled:
+    counts = Counter(lines if conflicts else ())
+    for each in conflicts:
         state: Literal["retried", "overwrote"] | None = None
         is_made = each.change.is_in(lines, counts) if each.change else each.repeated or not has_read
         if each.lost:
@@ -108,4 +108,4 @@ def settle(unsettled: list[Unsettled], review: Review, *, has_read: bool) -> Set
         if state != "retried":
             left.append(each.having_lost(lost, review) if state else each)
             unlogged = [change for change in unlogged if change.revision not in left[-1].lost]
-    return Settling(amendments, left, unlogged)
+    return Amended(amendments, left, unlogged)
