@@ -33,7 +33,7 @@ _ORDER = "kbfs.grep.order"
 
 
 class _Answered(Exception):
-    """With -q, the first match settles it."""
+    """With -q, the first match decides it."""
 
 
 class _Printer:

@@ -152,7 +152,7 @@ class Journal:
         occupant: Callable[[Place], Node | None],
         folders_above: Callable[[str], Iterable[str]],
     ) -> list[JournalEntry]:
-        """The entries that must be settled before the store can have `node` at `place`."""
+        """The entries that must be committed before the store can have `node` at `place`."""
 
         def clearing(target: Place) -> list[str]:
             stored = occupant(target)

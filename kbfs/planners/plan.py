@@ -58,30 +58,32 @@ def plan(
     entries = list(entries)
     if guarded and survey.safety.has_gap and entries:
         return Plan(held=entries, reason="interrupted")
-    sieve = _Sieve(survey)
+    candidates = _Candidates(survey)
     for entry in entries:
-        sieve.admit(entry, run)
-    out_of_scope = [] if survey.scopes is None else sieve.sift_scopes()
-    sieve.settle()
+        candidates.admit(entry, run)
+    out_of_scope = [] if survey.scopes is None else candidates.sift_scopes()
+    candidates.sift()
     # A rename over a document that was edited is one conflict, not two.
     refusals = {
         node: refusal
-        for node, refusal in sieve.refusals.items()
-        if refusal.kind != "stale-delete" or survey.nodes[node].place not in sieve.lost_targets
+        for node, refusal in candidates.refusals.items()
+        if refusal.kind != "stale-delete" or survey.nodes[node].place not in candidates.lost_targets
     }
-    wanted = dict(sieve.active)
+    wanted = dict(candidates.active)
     reason = guarded and hold_reason(
         survey.safety,
         sum(entry.deletes_document for entry in wanted.values()),
         places_document=places_document(wanted.values()),
     )
     if reason:
-        sieve.active = {node: entry for node, entry in wanted.items() if entry.target}
-        sieve.settle()
+        candidates.active = {node: entry for node, entry in wanted.items() if entry.target}
+        candidates.sift()
     return Plan(
-        steps=[step_for(entry, survey.nodes.get(node)) for node, entry in sieve.active.items()],
+        steps=[
+            step_for(entry, survey.nodes.get(node)) for node, entry in candidates.active.items()
+        ],
         refusals=refusals,
-        held=[entry for node, entry in wanted.items() if node not in sieve.active],
+        held=[entry for node, entry in wanted.items() if node not in candidates.active],
         reason=reason or None,
         out_of_scope=out_of_scope,
     )
@@ -97,7 +99,7 @@ def step_for(entry: JournalEntry, node: Node | None) -> Step:
     return Update(node.id, origin=node.place, target=entry.target)
 
 
-class _Sieve:
+class _Candidates:
     def __init__(self, survey: Survey) -> None:
         self._survey = survey
         self._nodes = survey.nodes
@@ -146,7 +148,7 @@ class _Sieve:
         self.lost_targets.update(entry.target for entry in found if entry.target)
         return found
 
-    def settle(self) -> None:
+    def sift(self) -> None:
         # Moves come last: one may close a cycle, or go too deep, only until another is refused.
         while self._sift_targets() or self._sift_deletions() or self._sift_moves():
             pass

@@ -12,7 +12,7 @@ class Safety(NamedTuple):
 
     has_survivor: bool = True  # a document stays that others did not add or change in the run
     documents: int = 0
-    deleted: int = 0  # by this run already, in settling its writes
+    deleted: int = 0  # by this run already, along with its writes
     max_delete: int | None = None
     max_delete_is_percent: bool = False
     lost_lease: bool = False

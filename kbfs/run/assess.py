@@ -56,7 +56,7 @@ class Offer:
 
 @dataclass
 class Situation:
-    """How a name stands in the store, and what a write to it would have to settle."""
+    """How a name stands in the store, and the journal entries that a write to it needs."""
 
     standing: Standing
     place: Place
@@ -64,7 +64,7 @@ class Situation:
     cause: str | None = None  # the node whose outside change is in the way
     # The journal entries that the write depends on, and their plan:
     needed: list[JournalEntry] = field(default_factory=list)
-    settlement: Plan = field(default_factory=Plan)
+    needed_plan: Plan = field(default_factory=Plan)
 
     @property
     def is_clear(self) -> bool:
@@ -127,7 +127,7 @@ def _needs(state: State, seen: Seen) -> list[JournalEntry]:
 
 async def assess(state: State, seen: Seen, *, ask: bool, also: tuple[str, ...] = ()) -> Situation:
     """Tells how a name stands. Without `ask`, the store is asked only if there are renames or
-    deletions to settle. Raises `Held` if that takes a deletion that listing safety would hold."""
+    deletions to commit. Raises `Held` if that takes a deletion that listing safety would hold."""
     needed = _needs(state, seen)
     if not ask and not needed:
         return glance(state, seen)
@@ -141,12 +141,12 @@ async def assess(state: State, seen: Seen, *, ask: bool, also: tuple[str, ...] =
         surveyed, needed = needed, _needs(state, seen)
         if not merged and set(needed) <= set(surveyed):
             break
-    settlement = plan(needed, survey, state.view.run, guarded=False)
-    if any(e.deletes_document for e in needed) and not _is_safe(state, needed, settlement, survey):
+    needed_plan = plan(needed, survey, state.view.run, guarded=False)
+    if any(e.deletes_document for e in needed) and not _is_safe(state, needed, needed_plan, survey):
         await _check_safety(state)
     situation = glance(state, seen)
-    situation.needed, situation.settlement = needed, settlement
-    stuck = _stuck(needed, settlement, survey.nodes.get)
+    situation.needed, situation.needed_plan = needed, needed_plan
+    stuck = _stuck(needed, needed_plan, survey.nodes.get)
     if stuck:
         taken = state.mirror.occupant(stuck.target) if stuck.target else None
         situation.standing = Standing.BLOCKED if taken or not stuck.target else Standing.UNROOTED
@@ -163,26 +163,26 @@ def _in_new_folders(state: State, seen: Seen, needed: list[JournalEntry]) -> Sit
     survey = state.mirror.recall([*(e.node for e in needed), *(place.parent for place in places)])
     situation = glance(state, seen)
     situation.needed = needed
-    situation.settlement = plan(needed, survey, state.view.run, guarded=False)
-    return situation if len(situation.settlement.steps) == len(needed) else None
+    situation.needed_plan = plan(needed, survey, state.view.run, guarded=False)
+    return situation if len(situation.needed_plan.steps) == len(needed) else None
 
 
-def _stuck(needed: list[JournalEntry], settlement: Plan, find: Find) -> JournalEntry | None:
+def _stuck(needed: list[JournalEntry], needed_plan: Plan, find: Find) -> JournalEntry | None:
     """An entry that the plan neither carries out nor finds done."""
-    planned = {step.node for step in settlement.steps}
+    planned = {step.node for step in needed_plan.steps}
     for entry in needed:
         node = find(entry.node)
-        if entry.node in settlement.refusals or (
+        if entry.node in needed_plan.refusals or (
             entry.node not in planned and entry.target is None and node and node.live
         ):
             return entry
     return None
 
 
-def _is_safe(state: State, needed: list[JournalEntry], settlement: Plan, survey: Survey) -> bool:
+def _is_safe(state: State, needed: list[JournalEntry], needed_plan: Plan, survey: Survey) -> bool:
     """Whether listing safety would hold nothing even if every journaled deletion applied, as a
     document in plain sight is being placed. That spares each write a plan of the whole journal."""
-    placed = (e for e in needed if e.node not in settlement.refusals and e.kind == "document")
+    placed = (e for e in needed if e.node not in needed_plan.refusals and e.kind == "document")
     if not any(entry.target and not is_hidden(entry.target_path or ".") for entry in placed):
         return False
     return hold_reason(survey.safety, state.journal.deletions, places_document=True) is None

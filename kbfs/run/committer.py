@@ -34,14 +34,14 @@ class Committer:
         self,
         change: Changeset,
         *,
-        settles: Iterable[str] = (),
+        drops: Iterable[str] = (),
         then: Callable[[Outcome], None] | None = None,
     ) -> Outcome:
-        """`settles` names the entries that this change ends. `then` is the bookkeeping that must
+        """`drops` names the entries that this change ends. `then` is the bookkeeping that must
         follow if it lands, even when that is learned only after an outage."""
         async with self._turn:
             await self._resolve_doubt()
-            return await self._send(change, settles, then)
+            return await self._send(change, drops, then)
 
     async def resolve_doubt(self) -> None:
         """Learns the fate of a commit that got no answer, so the run never conflicts with it."""
@@ -56,18 +56,18 @@ class Committer:
                 await self._send(Changeset(), (), None)
 
     async def _send(
-        self, change: Changeset, settles: Iterable[str], then: Callable[[Outcome], None] | None
+        self, change: Changeset, drops: Iterable[str], then: Callable[[Outcome], None] | None
     ) -> Outcome:
         journal = self._journal
-        settled = {node: journal.get(node) for node in settles}
+        dropped = {node: journal.get(node) for node in drops}
         sent = {node: journal.get(node) for node in journal.unsent}
-        change.journal = sent | dict.fromkeys(settled)
+        change.journal = sent | dict.fromkeys(dropped)
         prepared = await self._prepare(change)
 
         def landed(answer: Outcome) -> Outcome:
             outcome = prepared.complete(answer)
             self._mirror.committed(outcome)
-            for node, entry in settled.items():
+            for node, entry in dropped.items():
                 if journal.get(node) == entry:
                     journal.drop(node)
             journal.unsent -= {n for n, entry in change.journal.items() if journal.get(n) == entry}

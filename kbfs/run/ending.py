@@ -79,9 +79,9 @@ async def _commit(
     held = {entry.node for entry in decided.held}
     change.steps, change.refusals = decided.steps, list(decided.refusals.values())
     change.amendments = state.conflicts.deleting(decided.steps)
-    settles = [entry.node for entry in state.journal if entry.node not in held]
+    drops = [entry.node for entry in state.journal if entry.node not in held]
     try:
-        await state.committer.commit(change, settles=settles, then=then)
+        await state.committer.commit(change, drops=drops, then=then)
     except Held:
         raise Changed from None  # the next survey shows why
     for entry in decided.out_of_scope:

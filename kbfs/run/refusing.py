@@ -55,7 +55,7 @@ async def refuse(
         refusal = refusal._replace(basis_version=shown.version)
     change = await _own_change(state, offer.source, subject, review, partial=partial)
     # The renames that the store has overtaken are conflicts of their own.
-    overtaken = situation.settlement.refusals
+    overtaken = situation.needed_plan.refusals
     others = [each for node, each in overtaken.items() if node != shown.id]
     for node in (shown.id, *overtaken, *([rival.id] if rival else [])):
         state.take_back(node)

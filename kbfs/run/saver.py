@@ -180,21 +180,21 @@ async def _commit(
 ) -> Saved:
     place, stored, shown = situation.place, situation.stored, offer.seen.node
     change = Changeset()
-    steps = {step.node: step for step in situation.settlement.steps}
-    # The write and the rename that it settles are one step, as they are of one node.
-    settling = steps.get(planned.node)
+    steps = {step.node: step for step in situation.needed_plan.steps}
+    # The write and the rename that it needs are one step, as they are of one node.
+    rename = steps.get(planned.node)
     step: Step
     if isinstance(planned, Create):
         step = await _creation(state, offer, planned, change.blobs)
     else:
         assert stored
         step = await _update(state, offer, stored, verdict, planned, change.blobs)
-        if isinstance(settling, Update):
-            step = step._replace(origin=settling.origin, target=settling.target)
+        if isinstance(rename, Update):
+            step = step._replace(origin=rename.origin, target=rename.target)
     steps[step.node] = step
-    settles = [entry.node for entry in situation.needed]
+    drops = [entry.node for entry in situation.needed]
     if offer.temp_file and offer.temp_file.id != step.node:
-        settles.append(offer.temp_file.id)
+        drops.append(offer.temp_file.id)
         if offer.temp_file.version:
             steps[offer.temp_file.id] = state.own_documents.last_step(offer.temp_file, step.node)
     change.steps = list(steps.values())
@@ -235,7 +235,7 @@ async def _commit(
         if new or state.conflicts.at(place):
             state.conflicts.set(place, left + new)
 
-    outcome = await state.committer.commit(change, settles=settles, then=landed)
+    outcome = await state.committer.commit(change, drops=drops, then=landed)
     state.contents.remember(change.blobs.chunks)
     node = outcome.nodes[step.node]
     return Saved(node, follows_shown(node) and node.size == offer.source.size)

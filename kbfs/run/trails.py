@@ -50,7 +50,7 @@ class _Trail:
     outside: OutsideChanges = field(default_factory=lambda: OutsideChanges(None))
     followed: list[_Version] = field(default_factory=list)  # the first, and the last few
     waiting: list[_Version] = field(default_factory=list)
-    answered: set[int] = field(default_factory=set)  # changes whose doubt a retry has settled
+    answered: set[int] = field(default_factory=set)  # changes whose doubt a retry has answered
     following: trio.Lock = field(default_factory=trio.Lock)
     placed: int = 0  # the last outside move that has been noted
     read: int = 0  # the revision of the newest version that the run has opened

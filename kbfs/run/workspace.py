@@ -326,7 +326,7 @@ class Workspace(View):
     async def empty(self) -> int:
         """Deletes every document at once, restorably, and says how many there were."""
         entries = [entry.node for entry in self.journal]
-        outcome = await self._state.committer.commit(Changeset(empty=True), settles=entries)
+        outcome = await self._state.committer.commit(Changeset(empty=True), drops=entries)
         await self._mirror.follow(outcome.revision)
         return outcome.documents
 

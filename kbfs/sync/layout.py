@@ -73,7 +73,7 @@ class Layout:
             elif not ((was := self.known(path)) and was.node in self.nodes):
                 self.places[path] = self._place(path)
 
-    def settle(self, steps: Sequence[Step]) -> None:
+    def adopt_plan(self, steps: Sequence[Step]) -> None:
         """Takes in what the planner has made of the journal."""
         planned = {step.node for step in steps}
         self.leaving = planned & self.nodes.keys()

@@ -68,7 +68,7 @@ async def plan_places(
     # To the planner, a folder that comes out of the trash is a new one.
     survey.nodes = {key: node for key, node in survey.nodes.items() if key not in layout.revived}
     decided = plan(layout.journal, survey, "")
-    layout.settle(decided.steps)
+    layout.adopt_plan(decided.steps)
     waiting = _waiting(folder, decided, moves, changed)
     documents = [path for path in documents if path not in waiting]
 

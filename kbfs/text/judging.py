@@ -17,7 +17,7 @@ class Knowledge(NamedTuple):
     warned: int = 0  # up to here, it has read them after a refusal
     vouched: int = 0  # up to here, its model is known to have been shown them
     is_retry: bool = False  # a refusal is still open, and it has read the document since
-    answered: frozenset[int] = frozenset()  # the changes whose doubt an earlier retry has settled
+    answered: frozenset[int] = frozenset()  # the changes whose doubt an earlier retry has cleared
 
 
 class Review(NamedTuple):

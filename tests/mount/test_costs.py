@@ -78,7 +78,7 @@ def test_a_scan_fetches_in_batches_in_whatever_order_it_walks(store, order):
     assert store.database.pool.calls - before < 3 * 21  # there are 21 folders
 
 
-def test_writes_that_settle_a_long_journal_each_survey_only_their_part(store, monkeypatch):
+def test_writes_that_commit_a_long_journal_each_survey_only_their_part(store, monkeypatch):
     store.seed({f"{folder}/{n}": folder for folder in ("old", "new") for n in range(60)})
     driver, survey, sizes = Driver(store, "ann"), Reader.survey, []
     for n in range(60):

@@ -124,16 +124,16 @@ def test_reconciliation(store, mode):
     assert (report.conflicts, report.holds) == (len(conflicts), 0)
 
 
-def test_a_write_settles_the_entries_that_it_needs_and_no_others(store, mode, mount):
+def test_a_write_commits_the_entries_that_it_needs_and_no_others(store, mode, mount):
     before = store.ls()
     mount.sh("rm c; mv a n; mv d m; echo -n + >> n; echo -n new > m/w")
     mount.catch_up()
-    settled = {"n": "a+", "m/x": "x", "m/y": "y", "m/w": "new"}
-    assert store.texts() == without("a", "d/x", "d/y") | settled
+    committed = {"n": "a+", "m/x": "x", "m/y": "y", "m/w": "new"}
+    assert store.texts() == without("a", "d/x", "d/y") | committed
     assert (store.ls()["n"].id, store.journal_size()) == (before["a"].id, 1)
 
 
-def test_new_folders_are_settled_by_the_first_write_in_them(store, mode, mount):
+def test_new_folders_are_committed_by_the_first_write_in_them(store, mode, mount):
     assert (
         mount.sh("mkdir -p n/e; echo 1 > n/e/f.lock; mv n/e/f.lock n/e/f; mv n z; cat z/e/f")
         == "1\n"
@@ -245,7 +245,7 @@ def test_max_delete(store, mount, limit, held):
     assert [hold.reason for hold in store.holds()] == ["max-delete"] * bool(held)
 
 
-def test_max_delete_counts_what_writes_have_settled(store, mount):
+def test_max_delete_counts_what_writes_have_committed(store, mount):
     store.cli("base", "set", "kb", "--max-delete", "1")
     mount.sh("mv a b; echo x >> b; rm c")
     assert (mount.unmount().held, "c" in store.ls()) == (1, True)

@@ -32,7 +32,7 @@ class Tracker:
         return bool(self._workspace and self._workspace.is_own(node))
 
     def can_return(self, item: OnDisk) -> bool:
-        """Whether an item may still be found elsewhere: its deletion is not yet settled."""
+        """Whether an item may still be found elsewhere: its deletion is not yet certain."""
         return item.here or item.node in self.journal
 
     def left_behind(self, folder: OnDisk, name: str) -> OnDisk | None:

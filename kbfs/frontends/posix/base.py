@@ -228,7 +228,7 @@ class MountedBase:
         ]
 
     async def close(self, *, all_closed: bool = False) -> None:
-        """Settles the files that are still open. `all_closed` says that only the kernel's release,
+        """Abandons the files that are still open. `all_closed` says that only the kernel's release,
         which an unmount can swallow, may be missing."""
         async with self.workspace.lock:
             for file in self.table.unsaved_files():

@@ -163,21 +163,21 @@ class Files:
 
     async def flush(self, handle: Handle) -> None:
         """A shell flushes right after it truncates, and before it writes."""
-        await self._settle(handle, Ending.FLUSHED, commit=handle.wrote)
+        await self._flush(handle, Ending.FLUSHED, commit=handle.wrote)
 
     async def fsync(self, handle: Handle) -> None:
-        await self._settle(handle, Ending.SYNCED, commit=True)
+        await self._flush(handle, Ending.SYNCED, commit=True)
 
     async def release(self, handle: Handle) -> None:
         try:
             if not handle.file.failure:
-                await self._settle(handle, Ending.WHOLE, commit=handle.wrote or handle.emptied)
+                await self._flush(handle, Ending.WHOLE, commit=handle.wrote or handle.emptied)
             await self._send_offers(handle.file)
         finally:
             self.detach(handle)
 
     async def abandon(self, file: File, *, was_closed: bool) -> None:
-        """Settles a file that is still open when the run ends."""
+        """Finishes with a file that is still open when the run ends."""
         workspace, draft = self._workspace, file.draft
         await self._send_offers(file)
         if not draft or not draft.pending or file.failure or file.is_kept_local:
@@ -255,7 +255,7 @@ class Files:
     def ref(self, file: File) -> str:
         return f"{self._workspace.name}/{self._workspace.path(self._table.place_of(file))}"
 
-    async def _settle(self, handle: Handle, ending: Ending, *, commit: bool) -> None:
+    async def _flush(self, handle: Handle, ending: Ending, *, commit: bool) -> None:
         file = handle.file
         if not handle.writable and not commit:
             return

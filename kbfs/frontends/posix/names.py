@@ -56,7 +56,7 @@ class Names:
             return File(Node(new_id(), *place, "document", mtime=time.time_ns()), Stage.SCRATCH)
         seen = await workspace.claim(place)
         file = File(seen.node, departed=None if exclusive else seen.departed)
-        # With a journal, the first write must still look for entries to settle.
+        # With a journal, the first write must still look for entries to commit.
         if not seen.node.version and not workspace.journal:
             file.answer = Answer(False, time.monotonic())
         return file

@@ -92,12 +92,12 @@ class Hosts:
         """Returns when a server is as good as can be, or none is left to wait for."""
         untried = list(self._order)
         clock = asyncio.get_running_loop().time
-        settle_at = clock() + self._timeout / 2
+        choose_at = clock() + self._timeout / 2
         while not any(each.rank == 0 for each in _found(tries)):
             if untried:
                 tries.append(asyncio.create_task(self._try(untried.pop(0))))
             waiting = [each for each in tries if not each.done()]
-            if not waiting or (_found(tries) and not untried and clock() > settle_at):
+            if not waiting or (_found(tries) and not untried and clock() > choose_at):
                 return
             await asyncio.wait(waiting, timeout=HEAD_START, return_when=asyncio.FIRST_COMPLETED)
 
@@ -145,8 +145,8 @@ class Hosts:
             for name in ("in_hot_standby", "default_transaction_read_only")
         )
         state = State(standby == "on", "on" in (standby, read_only))
-        is_settled = self.trusts_greeting and standby and self._rank(state) == 0
-        if is_settled or not self._has_choice:
+        is_certain = self.trusts_greeting and standby and self._rank(state) == 0
+        if is_certain or not self._has_choice:
             return state
         return State(*(await connection.fetch(_ASK))[0])
 
