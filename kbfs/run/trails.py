@@ -56,8 +56,8 @@ class _Trail:
     read: int = 0  # the revision of the newest version that the run has opened
     # The revision of the last version whose very bytes the run has saved, and through which handle:
     matched: tuple[int, int | None] = (0, None)
-    warned: int = 0  # the basis, as of the last read after a refusal
-    vouched: int = 0  # the basis, as of the last text that the model is known to have seen
+    warned_at: int = 0  # the basis, as of the last read after a refusal
+    vouched_at: int = 0  # the basis, as of the last text that the model is known to have seen
 
 
 class Trails:
@@ -88,16 +88,16 @@ class Trails:
     def warned(self, node: str) -> None:
         """The run has read the document after a refusal, and may overrule what it has seen."""
         if trail := self._trails.get(node):
-            trail.warned = self._basis.of(node)
+            trail.warned_at = self._basis.of(node)
 
     def vouched(self, node: str) -> None:
         """The model knows the document as of its basis, and may overrule that with no conflict."""
         if trail := self._trails.get(node):
-            trail.vouched = self._basis.of(node)
+            trail.vouched_at = self._basis.of(node)
 
     def is_warned(self, node: str) -> bool:
         trail = self._trails.get(node)
-        return trail is not None and trail.warned > trail.vouched
+        return trail is not None and trail.warned_at > trail.vouched_at
 
     def wrote(self, node: Node, handle: int | None, *, appended_to: int | None = None) -> None:
         """Notes the run's own version, before the basis moves. `appended_to` is the size of the
@@ -148,7 +148,7 @@ class Trails:
         opened = trail.read if handle and by == handle else max(trail.read, revision)
         data = await _text_in(new, new.size) if stored.kind == "document" else None
         answered = frozenset(trail.answered)
-        known = Knowledge(basis, opened, trail.warned, trail.vouched, is_retry, answered)
+        known = Knowledge(basis, opened, trail.warned_at, trail.vouched_at, is_retry, answered)
         size = new.size + sum(each.size for each in trail.outside.changes)
         return await compute(size, partial(review, trail.outside, data, known))
 
@@ -219,7 +219,7 @@ class Trails:
                 since = trail.followed[-1].revision
                 change = OutsideChange(since, version.revision, version.number, before, text)
                 earlier = OutsideChanges(b"") if version.is_foreign else trail.outside
-                add = partial(earlier.with_theirs, change, trail.vouched)
+                add = partial(earlier.with_theirs, change, trail.vouched_at)
                 trail.outside = await compute(change.size, add)
             trail.followed[1:] = [*trail.followed[1:][-_RECENT:], version]
             trail.waiting[:] = [each for each in trail.waiting if _is_later(each, version)]

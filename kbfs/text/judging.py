@@ -14,8 +14,8 @@ class Knowledge(NamedTuple):
 
     basis: int  # the changes after this one must be kept
     opened: int = 0  # it cannot have those after this one
-    warned: int = 0  # up to here, it has read them after a refusal
-    vouched: int = 0  # up to here, its model is known to have been shown them
+    warned_at: int = 0  # up to here, it has read them after a refusal
+    vouched_at: int = 0  # up to here, its model is known to have been shown them
     is_retry: bool = False  # a refusal is still open, and it has read the document since
     answered: frozenset[int] = frozenset()  # the changes whose doubt an earlier retry has cleared
 
@@ -41,8 +41,8 @@ def review(outside: OutsideChanges, data: bytes | None, known: Knowledge) -> Rev
     if data is not None and data == outside.text:
         return Review(reach=Reach.THE_END, outside=outside, text=new)
     guarded = [each for each in outside.changes if each.revision > known.basis]
-    last_warned = min(known.warned, known.basis)
-    warned = [each for each in outside.changes if known.vouched < each.revision <= last_warned]
+    last_warned = min(known.warned_at, known.basis)
+    warned = [each for each in outside.changes if known.vouched_at < each.revision <= last_warned]
     judged = warned + [each for each in guarded if each.revision <= known.opened]
     findings = outside.findings(new, judged)
     refused = tuple(each for each in guarded if findings.get(each.revision) is not Finding.KEEPS)
