@@ -279,5 +279,5 @@ async def _room(workspace: Workspace, ref: Ref, touched: list[Node]) -> AsyncIte
         yield Place(made[-1].id, place.name) if made else place
     except BaseException:
         for folder in made:
-            workspace.take_back(folder.id)
+            workspace.retract(folder.id)
         raise

@@ -11,8 +11,8 @@ from cachetools import LRUCache
 from kbfs.model import wording
 from kbfs.model.errors import Denied, KbfsError, Unavailable
 from kbfs.model.records import Checkpoint, Conflict, Report
-from kbfs.run.ending import Reconciled
 from kbfs.run.following import Follower
+from kbfs.run.reconciling import Reconciled
 from kbfs.run.status import WITH_DIFFS, RunStatus
 from kbfs.run.workspace import Workspace
 from kbfs.store import comparing, runs

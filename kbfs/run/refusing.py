@@ -58,7 +58,7 @@ async def refuse(
     overtaken = situation.needed_plan.refusals
     others = [each for node, each in overtaken.items() if node != shown.id]
     for node in (shown.id, *overtaken, *([rival.id] if rival else [])):
-        state.take_back(node)
+        state.retract(node)
     if rival:
         state.basis.refused(rival.id)
     if kind == "deleted":

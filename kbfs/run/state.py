@@ -30,7 +30,7 @@ class Observer:
     def names_changed(self, folder: str) -> None:
         """Someone else has added a name to the folder, or taken one away."""
 
-    def taken_back(self, node: str) -> None:
+    def move_retracted(self, node: str) -> None:
         """A refusal has dropped the node's journaled move."""
 
     def copied_away(self, stored: Node, copy: Node) -> None:
@@ -93,11 +93,11 @@ class State:
                 wording.out_of_scope(self.writer.base.folder, self.view.path(place), scopes)
             )
 
-    def take_back(self, node: str) -> None:
+    def retract(self, node: str) -> None:
         """Drops all that was journaled for a node."""
         for entry in self.journal.retract(node):
             if entry.target:
-                self.observer.taken_back(entry.node)
+                self.observer.move_retracted(entry.node)
 
     def note_write(self, node: Node) -> None:
         """The store has other content than the run knew. After a failover that lost commits, its

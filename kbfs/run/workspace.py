@@ -16,13 +16,13 @@ from kbfs.model.records import Conflict
 from kbfs.model.rules import Rules
 from kbfs.model.steps import Update
 from kbfs.planners.plan import ANY_BASIS, Plan, step_for
-from kbfs.run import assess, ending, names, refusing, saver, search, vouching
+from kbfs.run import assess, names, reconciling, refusing, saver, search, vouching
 from kbfs.run.assess import Offer, Seen, Situation
-from kbfs.run.ending import Reconciled
 from kbfs.run.following import Follower
 from kbfs.run.indexing import keep_indexing
 from kbfs.run.lock import Lock
 from kbfs.run.prefetch import Prefetch
+from kbfs.run.reconciling import Reconciled
 from kbfs.run.saver import Saved
 from kbfs.run.search import Wanted
 from kbfs.run.state import Observer, State
@@ -305,9 +305,9 @@ class Workspace(View):
         names another document whose history has the same bytes."""
         await names.remove(self._state, node, place, kept_in)
 
-    def take_back(self, node: str) -> None:
+    def retract(self, node: str) -> None:
         """Drops all that was journaled for a node."""
-        self._state.take_back(node)
+        self._state.retract(node)
 
     async def flush_journal(self) -> None:
         """Makes the journal durable now, and learns the fate of a commit that got no answer."""
@@ -336,7 +336,9 @@ class Workspace(View):
         await self._state.committer.resolve_doubt()
         state, result = self._state, Reconciled(Plan(), [], [], {})
         if self.journal:
-            result = await retry_on_race(lambda: ending.checkpoint(state, may_delete=may_delete))
+            result = await retry_on_race(
+                lambda: reconciling.checkpoint(state, may_delete=may_delete)
+            )
         if state.proposer is None:
             return result
         state.own_documents.trashed.clear()  # a later proposal cannot continue these
@@ -400,7 +402,7 @@ class Workspace(View):
             await self._state.committer.resolve_doubt()
             proposer = self._state.proposer
             if self.journal or self.journal.unsent or (proposer and proposer.has_unsealed):
-                await retry_on_race(lambda: ending.reconcile(self._state))
+                await retry_on_race(lambda: reconciling.reconcile(self._state))
         await index.keep(self._state.writer, hurries=True)
 
     def _note_journal(self) -> None:

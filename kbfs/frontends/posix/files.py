@@ -189,7 +189,7 @@ class Files:
             await workspace.flush_journal()  # a commit that got no answer may have moved the basis
             place, node = self._table.place_of(file), file.node.id
             refusal = Refusal("unfinished", workspace.path(place), node, workspace.basis_of(node))
-            workspace.take_back(node)
+            workspace.retract(node)
             with workspace.denials.noting(place):
                 await workspace.keep(refusal._replace(partial=True), draft)
 

@@ -189,7 +189,7 @@ class Table(Observer):
         if folder in self._folders:
             self._folders[folder].changed = time.time_ns()
 
-    def taken_back(self, node: str) -> None:
+    def move_retracted(self, node: str) -> None:
         for file in self.files_of(node):
             self.turn(file, Turn.RETIRE)
 

@@ -59,7 +59,7 @@ def _show_as_stored(state: State, entry: JournalEntry, conflict: int | None) -> 
     for place in filter(None, (entry.origin, entry.target)):
         state.observer.names_changed(place.parent)
     if entry.target:
-        state.observer.taken_back(entry.node)
+        state.observer.move_retracted(entry.node)
     elif conflict and entry.origin and (stored := state.mirror.node(entry.node)):
         state.basis.refused(entry.node)
         logged = OpenConflict(conflict, None, stored.revision)
