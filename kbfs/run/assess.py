@@ -82,8 +82,8 @@ def glance(state: State, seen: Seen) -> Situation:
         return Situation(Standing.UNROOTED, place, cause=place.parent)
     node = state.view.node(seen.node.id) if seen.node.version else None
     if node and not state.view.moved_outside(seen.node, node):
-        return _with_document(state, seen, state.mirror.node(node.id) or node, place)
-    occupant = state.mirror.occupant(place)
+        return _with_document(state, seen, state.tree_cache.node(node.id) or node, place)
+    occupant = state.tree_cache.occupant(place)
     if occupant and occupant.id not in state.journal:
         if occupant.is_folder:
             return Situation(Standing.BLOCKED, place, cause=occupant.id)
@@ -107,14 +107,14 @@ def _with_document(state: State, seen: Seen, stored: Node, place: Place) -> Situ
 
 async def assess_early(state: State, seen: Seen) -> Situation:
     """Tells how a name stands, with the cheapest question that will do. A commit checks again."""
-    mirror = state.mirror
-    if mirror.burst.is_on and (situation := await assess(state, seen, ask=False)).is_clear:
+    tree_cache = state.tree_cache
+    if tree_cache.burst.is_on and (situation := await assess(state, seen, ask=False)).is_clear:
         return situation
     is_plain = seen.node.version and not _needs(state, seen)
     if (
         is_plain
         and glance(state, seen).standing is Standing.CURRENT
-        and await mirror.is_current(seen.node)
+        and await tree_cache.is_current(seen.node)
     ):
         return glance(state, seen)
     return await assess(state, seen, ask=True)
@@ -122,7 +122,9 @@ async def assess_early(state: State, seen: Seen) -> Situation:
 
 def _needs(state: State, seen: Seen) -> list[JournalEntry]:
     place, view = state.view.place_of(seen.node), state.view
-    return state.journal.needed_by(seen.node.id, place, state.mirror.occupant, view.folders_above)
+    return state.journal.needed_by(
+        seen.node.id, place, state.tree_cache.occupant, view.folders_above
+    )
 
 
 async def assess(state: State, seen: Seen, *, ask: bool, also: tuple[str, ...] = ()) -> Situation:
@@ -135,7 +137,7 @@ async def assess(state: State, seen: Seen, *, ask: bool, also: tuple[str, ...] =
         return situation
     while True:
         survey = await survey_for(
-            state.mirror.survey, needed, [seen.node.id, *also], [state.view.place_of(seen.node)]
+            state.tree_cache.survey, needed, [seen.node.id, *also], [state.view.place_of(seen.node)]
         )
         merged = state.merge_twins(needed)
         surveyed, needed = needed, _needs(state, seen)
@@ -148,7 +150,7 @@ async def assess(state: State, seen: Seen, *, ask: bool, also: tuple[str, ...] =
     situation.needed, situation.needed_plan = needed, needed_plan
     stuck = _stuck(needed, needed_plan, survey.nodes.get)
     if stuck:
-        taken = state.mirror.occupant(stuck.target) if stuck.target else None
+        taken = state.tree_cache.occupant(stuck.target) if stuck.target else None
         situation.standing = Standing.BLOCKED if taken or not stuck.target else Standing.UNROOTED
         situation.cause = taken.id if taken else stuck.node
     return situation
@@ -158,9 +160,11 @@ def _in_new_folders(state: State, seen: Seen, needed: list[JournalEntry]) -> Sit
     """How a name stands if the write needs only new folders, at names that are known to be free.
     That plan needs no survey, since its commit fails if a name has been taken."""
     places = [e.target for e in needed if e.target and e.origin is None and e.kind == "folder"]
-    if len(places) < len(needed) or any(map(state.mirror.occupant, places)):
+    if len(places) < len(needed) or any(map(state.tree_cache.occupant, places)):
         return None
-    survey = state.mirror.recall([*(e.node for e in needed), *(place.parent for place in places)])
+    survey = state.tree_cache.recall(
+        [*(e.node for e in needed), *(place.parent for place in places)]
+    )
     situation = glance(state, seen)
     situation.needed = needed
     situation.needed_plan = plan(needed, survey, state.view.run, guarded=False)
@@ -190,7 +194,9 @@ def _is_safe(state: State, needed: list[JournalEntry], needed_plan: Plan, survey
 
 async def _check_safety(state: State) -> None:
     entries = list(state.journal)
-    reason = plan(entries, await survey_for(state.mirror.survey, entries), state.view.run).reason
+    reason = plan(
+        entries, await survey_for(state.tree_cache.survey, entries), state.view.run
+    ).reason
     if reason:
         raise Held(
             f"This write needs a deletion that listing safety holds ({reason}); use another name."

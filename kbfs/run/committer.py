@@ -7,7 +7,7 @@ from kbfs.model.change import Changeset, Outcome
 from kbfs.model.errors import KbfsError, Unavailable
 from kbfs.model.journal import Journal
 from kbfs.run.lock import Lock
-from kbfs.run.mirror import Mirror
+from kbfs.run.tree_cache import TreeCache
 from kbfs.store.writer import Writer
 
 
@@ -23,9 +23,9 @@ class Committer:
     `send_journal`, so that an `rm -r` goes on while its entries travel. The committer's own lock is
     taken after the base's."""
 
-    def __init__(self, writer: Writer, mirror: Mirror, journal: Journal) -> None:
+    def __init__(self, writer: Writer, tree_cache: TreeCache, journal: Journal) -> None:
         self._writer = writer
-        self._mirror = mirror
+        self._tree_cache = tree_cache
         self._journal = journal
         self._in_doubt: Callable[[Outcome], Outcome] | None = None
         self._turn = Lock()
@@ -66,7 +66,7 @@ class Committer:
 
         def landed(answer: Outcome) -> Outcome:
             outcome = prepared.complete(answer)
-            self._mirror.committed(outcome)
+            self._tree_cache.committed(outcome)
             for node, entry in dropped.items():
                 if journal.get(node) == entry:
                     journal.drop(node)

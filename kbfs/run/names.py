@@ -25,7 +25,7 @@ async def claim(state: State, place: Place, *, asks: bool) -> Seen:
         return Seen(stored)
     departed = None
     if asks and state.view.is_stored(place.parent):
-        departed = state.basis.missed(place, await state.mirror.departures(place))
+        departed = state.basis.missed(place, await state.tree_cache.departures(place))
         _check_folder(state, place.parent)
     return Seen(Node(new_id(), *place, "document", mtime=time.time_ns()), departed)
 
@@ -87,7 +87,7 @@ async def remove(state: State, node: Node, place: Place, kept_in: str | None) ->
 
 async def _remove_own(state: State, node_id: str, place: Place, kept_in: str | None) -> bool:
     """Removes one of the run's own documents at once, and says whether it is gone."""
-    node = state.mirror.node(node_id)
+    node = state.tree_cache.node(node_id)
     if node is None or node_id in state.journal or not state.view.is_own(node_id):
         return False
     step = state.own_documents.last_step(node, kept_in)
@@ -96,7 +96,7 @@ async def _remove_own(state: State, node_id: str, place: Place, kept_in: str | N
     except Held:
         return False  # it is the last document in the base
     except Changed:
-        await state.mirror.survey([node_id])
+        await state.tree_cache.survey([node_id])
         return state.view.node(node_id) is None
     if isinstance(step, Delete):
         state.own_documents.trashed[place] = outcome.nodes[node_id]
@@ -127,7 +127,7 @@ async def move(state: State, node: Node, old: Place, new: Place, occupant: Node 
 
 def moved_folders(state: State) -> Moved:
     """The run's place for each folder that it has made, moved or deleted."""
-    proposed = (node for node in state.mirror.proposed.values() if node.is_folder)
+    proposed = (node for node in state.tree_cache.proposed.values() if node.is_folder)
     moved = {node.id: node.place if node.live and node.parent else None for node in proposed}
     for entry in state.journal:
         if entry.kind == "folder":
@@ -139,7 +139,7 @@ async def _refuse_if_stale(
     state: State, node: str, at: Place, kind: ConflictKind, path: str, target: str | None = None
 ) -> None:
     """A deletion that the run already knows to be stale does not wait for the run's end."""
-    stored = state.mirror.node(node)
+    stored = state.tree_cache.node(node)
     if stored and stored.live and (cause := state.basis.outside_change(stored)):
         basis = state.basis.of(node)
         state.basis.refused(node)

@@ -11,13 +11,13 @@ from kbfs.model.change import Outcome
 from kbfs.model.nodes import Node, Place, lineage
 from kbfs.planners.plan import Survey
 from kbfs.planners.safety import Safety
-from kbfs.run.mirror import Mirror
+from kbfs.run.tree_cache import TreeCache
 from kbfs.store.reader import Also
 from kbfs.store.writer import Writer
 
 
-class Overlay(Mirror):
-    """A mirror into which the run's commits go, in place of the store."""
+class Overlay(TreeCache):
+    """A tree cache into which the run's commits go, in place of the store."""
 
     def __init__(
         self, writer: Writer, on_change: Callable[[str], None], on_write: Callable[[Node], None]

@@ -60,16 +60,16 @@ def _show_as_stored(state: State, entry: JournalEntry, conflict: int | None) -> 
         state.observer.names_changed(place.parent)
     if entry.target:
         state.observer.move_retracted(entry.node)
-    elif conflict and entry.origin and (stored := state.mirror.node(entry.node)):
+    elif conflict and entry.origin and (stored := state.tree_cache.node(entry.node)):
         state.basis.refused(entry.node)
         logged = OpenConflict(conflict, None, stored.revision)
         state.conflicts.set(entry.origin, [*state.conflicts.at(entry.origin), logged])
 
 
 async def _survey(state: State) -> Survey:
-    survey = await survey_for(state.mirror.survey, state.journal)
+    survey = await survey_for(state.tree_cache.survey, state.journal)
     while state.merge_twins():
-        survey = await survey_for(state.mirror.survey, state.journal)
+        survey = await survey_for(state.tree_cache.survey, state.journal)
     return survey
 
 

@@ -33,7 +33,7 @@ async def refuse(
             kind = "deleted"
         elif offer.has_basis_path:
             kind = "stale-write"  # its folder was moved
-    rival = state.mirror.occupant(place) if situation.is_blocked else situation.stored
+    rival = state.tree_cache.occupant(place) if situation.is_blocked else situation.stored
     subject = rival.id if rival else situation.cause
     basis = state.basis.of(subject) if subject and kind != "already-exists" else None
     if rival and review and review.refused and rival.id == shown.id:
@@ -62,7 +62,7 @@ async def refuse(
     if rival:
         state.basis.refused(rival.id)
     if kind == "deleted":
-        left = state.mirror.node(shown.id) if shown.version else None
+        left = state.tree_cache.node(shown.id) if shown.version else None
         departed = offer.seen.departed
         state.basis.absent(place, max(left.placed if left else 0, departed.left if departed else 0))
     conflict = await log_conflict(state, refusal, offer.source, others)

@@ -81,7 +81,7 @@ async def save(state: State, offer: Offer) -> Saved:
 
 def _check_still_own(state: State, temp_file: Node | None) -> None:
     if temp_file and temp_file.version:
-        now = state.mirror.node(temp_file.id)
+        now = state.tree_cache.node(temp_file.id)
         if now is None or now.maker != state.writer.run or now.version != temp_file.version:
             raise NoLongerOwn
 

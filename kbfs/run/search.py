@@ -23,8 +23,8 @@ async def area(state: State, top: Node, path: str) -> Area:
     unsaved = state.observer.unsaved()
     # At these names, the run may show something other than what the store has.
     differing = {*unsaved, *(entry.target for entry in state.journal if entry.target)}
-    differing |= {node.place for node in state.mirror.proposed.values() if node.live}
-    changed = {*(entry.node for entry in state.journal), *state.mirror.proposed}
+    differing |= {node.place for node in state.tree_cache.proposed.values() if node.live}
+    changed = {*(entry.node for entry in state.journal), *state.tree_cache.proposed}
     own = dict(unsaved)
     for place in differing - unsaved.keys():
         if (node := state.view.peek(place)) and node.kind == "document":
@@ -42,7 +42,7 @@ async def named(
     ids = [folder for folder, prefix in folders.items() if wanted.in_folder(prefix)]
     for start in range(0, len(ids), _FOLDERS_A_QUERY):
         inside: dict[str, dict[str, Node]] = {f: {} for f in ids[start : start + _FOLDERS_A_QUERY]}
-        proposed = state.mirror.proposed
+        proposed = state.tree_cache.proposed
         listed = await state.writer.named([*inside], wanted.needle)
         own = [n for n in proposed.values() if n.live and n.parent in inside and not n.is_folder]
         for each in [*(node for node in listed if node.id not in proposed), *own]:

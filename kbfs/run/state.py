@@ -10,13 +10,13 @@ from kbfs.model.nodes import Node, Place
 from kbfs.planners.basis import Basis
 from kbfs.run.committer import Committer
 from kbfs.run.denials import Denials
-from kbfs.run.mirror import Mirror
 from kbfs.run.notices import Notices
 from kbfs.run.open_conflicts import OpenConflicts
 from kbfs.run.overlay import Overlay
 from kbfs.run.own_documents import OwnDocuments
 from kbfs.run.proposer import Proposer
 from kbfs.run.trails import Trails
+from kbfs.run.tree_cache import TreeCache
 from kbfs.run.view import View
 from kbfs.store.cache import Cache
 from kbfs.store.contents import Contents
@@ -65,17 +65,17 @@ class State:
         self.writer = writer
         self.observer = Observer()
         self.contents = Contents(writer, cache)
-        self.mirror = (Overlay if writer.base.review else Mirror)(
+        self.tree_cache = (Overlay if writer.base.review else TreeCache)(
             writer, self._names_changed, self.note_write
         )
         self.journal = Journal()
-        self.view = View(writer.run, self.mirror, self.journal)
+        self.view = View(writer.run, self.tree_cache, self.journal)
         start = writer.base.revision
-        self.basis = Basis(writer.run, start, self.mirror.node, trust_reads=trust_reads)
+        self.basis = Basis(writer.run, start, self.tree_cache.node, trust_reads=trust_reads)
         self.proposer: Proposer | None = None
-        if isinstance(self.mirror, Overlay):
-            self.proposer = Proposer(writer, self.mirror, self.journal, self.view)
-        self.committer = self.proposer or Committer(writer, self.mirror, self.journal)
+        if isinstance(self.tree_cache, Overlay):
+            self.proposer = Proposer(writer, self.tree_cache, self.journal, self.view)
+        self.committer = self.proposer or Committer(writer, self.tree_cache, self.journal)
         self.conflicts = OpenConflicts()
         self.trails = Trails(writer, self.contents, self.basis)
         self.notices = Notices()
@@ -102,7 +102,7 @@ class State:
     def note_write(self, node: Node) -> None:
         """The store has other content than the run knew. After a failover that lost commits, its
         revision may be one that the run takes for known. So it is made to count as news."""
-        if node.written <= self.basis.of(node.id) and node.id not in self.mirror.proposed:
+        if node.written <= self.basis.of(node.id) and node.id not in self.tree_cache.proposed:
             self.basis.lower(node.id, node.written - 1)
             self.trails.forget(node.id)
         if (entry := self.journal.get(node.id)) and node.written <= entry.basis:
@@ -110,7 +110,7 @@ class State:
 
     def merge_twins(self, among: Iterable[JournalEntry] | None = None) -> bool:
         """Two runs that each make the same folder mean the same folder."""
-        twins = self.journal.merge_twins(self.mirror.occupant, among)
+        twins = self.journal.merge_twins(self.tree_cache.occupant, among)
         for new, stored in twins.items():
             self.observer.folders_merged(new, stored)
         return bool(twins)

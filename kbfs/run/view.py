@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from kbfs.model.journal import Journal
 from kbfs.model.nodes import Node, Place, lineage, serial
-from kbfs.run.mirror import Mirror
+from kbfs.run.tree_cache import TreeCache
 
 # GNU grep, find and rm take a larger folder in the order of its inode numbers. Listing it in that
 # order too lets the prefetch guess right for every program.
@@ -14,27 +14,27 @@ _SORTED_BY_INODE = 10_000
 class View:
     """Answers questions about names and nodes. It changes nothing, and needs no lock."""
 
-    def __init__(self, run: str, mirror: Mirror, journal: Journal) -> None:
+    def __init__(self, run: str, tree_cache: TreeCache, journal: Journal) -> None:
         self.run = run
         self.journal = journal
-        self._mirror = mirror
+        self._tree_cache = tree_cache
 
     async def lookup(self, place: Place) -> Node | None:
         """What has this name in the run."""
         if self.is_stored(place.parent) and self._arrival(place) is None:
-            await self._mirror.load(place)
+            await self._tree_cache.load(place)
         return self.peek(place)
 
     def peek(self, place: Place) -> Node | None:
         """Like `lookup`, for a name that has been looked up or whose folder has been listed."""
         if arrival := self._arrival(place):
             return arrival
-        node = self._mirror.occupant(place)
+        node = self._tree_cache.occupant(place)
         return node if node and node.id not in self.journal else None
 
     def peek_all(self, folder: str, names: Iterable[str]) -> Iterator[tuple[str, Node | None]]:
         """`peek` for each name of a listing. It is far quicker while the journal is empty."""
-        ids, find = self._mirror.ids(folder), self._mirror.node
+        ids, find = self._tree_cache.ids(folder), self._tree_cache.node
         if self.journal:
             return ((name, self.peek(Place(folder, name))) for name in names)
         return ((name, find(ids.get(name) or "")) for name in names)
@@ -42,9 +42,11 @@ class View:
     async def names(self, folder: str) -> list[str]:
         """The names in a folder."""
         if self.is_stored(folder):
-            await self._mirror.load_folder(folder)
+            await self._tree_cache.load_folder(folder)
         gone = self.journal.nodes()
-        ids = {name: id for name, id in self._mirror.ids(folder).items() if id and id not in gone}
+        ids = {
+            name: id for name, id in self._tree_cache.ids(folder).items() if id and id not in gone
+        }
         ids |= {name: id for name, id in self.journal.arrivals(folder).items() if self.node(id)}
         if len(ids) > _SORTED_BY_INODE:
             return sorted(ids, key=lambda name: serial(ids[name]))
@@ -53,7 +55,7 @@ class View:
     async def tree(self, folder: str) -> dict[str, Node]:
         """Everything below a folder by its path from there, each folder before what it holds."""
         if self.is_stored(folder):
-            await self._mirror.load_tree(folder)
+            await self._tree_cache.load_tree(folder)
         found, todo = {}, [("", folder)]
         while todo:
             prefix, folder = todo.pop()
@@ -68,7 +70,7 @@ class View:
         entry = self.journal.get(node_id)
         if entry and entry.origin is None:
             return entry.as_node()
-        node = self._mirror.node(node_id)
+        node = self._tree_cache.node(node_id)
         if node is None or not node.live:
             return None
         if entry is None:
@@ -77,19 +79,19 @@ class View:
 
     def stored(self, node_id: str) -> Node | None:
         """A node as the store has it, whatever the run has journaled. It may be in the trash."""
-        return self._mirror.node(node_id)
+        return self._tree_cache.node(node_id)
 
     def known_in(self, folder: str) -> list[str]:
         """The stored nodes of a folder, as far as they are known."""
-        return [node for node in self._mirror.ids(folder).values() if node]
+        return [node for node in self._tree_cache.ids(folder).values() if node]
 
     def stored_at(self, place: Place) -> Node | None:
         """What the store has at a name, whatever the run has journaled."""
-        return self._mirror.occupant(place)
+        return self._tree_cache.occupant(place)
 
     def left_behind(self, place: Place) -> Node | None:
         """What the store has at a name that this run has unlinked or moved away."""
-        node = self._mirror.occupant(place)
+        node = self._tree_cache.occupant(place)
         return node if node and node.id in self.journal else None
 
     def is_stored(self, node_id: str) -> bool:
@@ -99,7 +101,7 @@ class View:
 
     def is_own(self, node_id: str) -> bool:
         """Whether the run created this node, and nobody else has changed it."""
-        node = self._mirror.node(node_id)
+        node = self._tree_cache.node(node_id)
         return bool(node and node.live and node.maker == self.run)
 
     def folders_above(self, folder: str) -> list[str]:
@@ -126,7 +128,7 @@ class View:
         return Place(twin, shown.name) if twin else shown.place
 
     def _last_known(self, node_id: str) -> Node | None:
-        return self.node(node_id) or self._mirror.node(node_id)
+        return self.node(node_id) or self._tree_cache.node(node_id)
 
     def _arrival(self, place: Place) -> Node | None:
         arrival = self.journal.arrivals(place.parent).get(place.name)

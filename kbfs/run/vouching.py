@@ -12,7 +12,7 @@ _LOOKED_AT = 64  # versions
 def vouch(state: State, node: Node) -> None:
     """The model knows this version, so overruling it is deliberate, and no conflict."""
     state.trails.opened(node)
-    stored = state.mirror.node(node.id)
+    stored = state.tree_cache.node(node.id)
     if stored and stored.version > node.version:
         # The document may have come to its path after later versions, which nobody vouches for.
         state.basis.moved(node.id, node.written)

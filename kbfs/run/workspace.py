@@ -55,7 +55,7 @@ class Workspace(View):
 
     def __init__(self, writer: Writer, cache: Cache, trust_reads: bool, follower: Follower) -> None:
         self._state = state = State(writer, cache, trust_reads)
-        super().__init__(writer.run, state.mirror, state.journal)
+        super().__init__(writer.run, state.tree_cache, state.journal)
         self.base = writer.base  # as it stood when the run began
         self.name = writer.base.folder
         self.reader: Reader = writer  # for the base's history
@@ -87,7 +87,7 @@ class Workspace(View):
     @property
     def revision(self) -> int:
         """The newest revision of the base that the run has heard of."""
-        return self._mirror.revision
+        return self._tree_cache.revision
 
     @property
     def access(self) -> Access:
@@ -145,19 +145,19 @@ class Workspace(View):
         """Frees the memory of a folder's documents, unless the run has work there, and says whether
         it did. They are asked for again when they are wanted. The caller must keep none of them."""
         state, ids = self._state, self.known_in(folder)
-        if self.lock.is_held or self.journal.touches(folder) or self._mirror.is_busy(folder):
+        if self.lock.is_held or self.journal.touches(folder) or self._tree_cache.is_busy(folder):
             return False
         if any(state.basis.awaits_read(node) or node in self.journal for node in ids):
             return False
         if any(place.parent == folder for place in state.conflicts.places()):
             return False
-        self._mirror.forget(folder)
+        self._tree_cache.forget(folder)
         return True
 
     async def refresh(self, nodes: Iterable[str], places: Iterable[Place]) -> None:
         """Asks the store about these now, without waiting for the feed."""
         await self._state.committer.resolve_doubt()
-        await self._mirror.survey(nodes, places)
+        await self._tree_cache.survey(nodes, places)
 
     # The basis
 
@@ -321,13 +321,13 @@ class Workspace(View):
 
     def distrust_deletions(self) -> None:
         """The caller could not list all of its folder, so the run's deletions are to be held."""
-        self._mirror.listing_failed = True
+        self._tree_cache.listing_failed = True
 
     async def empty(self) -> int:
         """Deletes every document at once, restorably, and says how many there were."""
         entries = [entry.node for entry in self.journal]
         outcome = await self._state.committer.commit(Changeset(empty=True), drops=entries)
-        await self._mirror.follow(outcome.revision)
+        await self._tree_cache.follow(outcome.revision)
         return outcome.documents
 
     async def checkpoint(self, *, may_delete: bool = True) -> Reconciled:
@@ -348,7 +348,7 @@ class Workspace(View):
     def awaited(self) -> int | None:
         """The run's last proposal, if the run still shows it and has changed nothing since."""
         proposer = self._state.proposer
-        if proposer and self._mirror.proposed and not (proposer.has_unsealed or self.journal):
+        if proposer and self._tree_cache.proposed and not (proposer.has_unsealed or self.journal):
             return proposer.last_proposal
         return None
 
@@ -371,8 +371,8 @@ class Workspace(View):
             return
         self.read_only, self.max_size, self.reader.rules = link.read_only, link.max_size, link.rules
         self.reader.scopes = link.scopes
-        if not self._is_ending and link.revision > self._mirror.revision:
-            await self._mirror.follow(link.revision)
+        if not self._is_ending and link.revision > self._tree_cache.revision:
+            await self._tree_cache.follow(link.revision)
             # A call that holds the lock may be planning, and merges twins itself.
             if not self.lock.is_held and self._state.merge_twins():
                 self._journaled.set()

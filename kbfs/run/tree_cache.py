@@ -26,7 +26,7 @@ class _KnownNames:
     calm: int = 0  # a revision up to which others had taken no document out of it during the run
 
 
-class Mirror:
+class TreeCache:
     """Invariant: every known node's folder has a listing, so the feed keeps that node current."""
 
     def __init__(
@@ -195,7 +195,7 @@ class Mirror:
 
     def is_busy(self, folder: str) -> bool:
         """Whether a folder has something that the run has made, or proposes to change."""
-        run, ids = self._writer.run, filter(None, Mirror.ids(self, folder).values())
+        run, ids = self._writer.run, filter(None, TreeCache.ids(self, folder).values())
         return any(node in self.proposed or self._nodes[node].maker == run for node in ids)
 
     def forget(self, folder: str) -> None:
