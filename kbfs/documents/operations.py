@@ -3,7 +3,7 @@
 import io
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import IO, NamedTuple, TypeVar
+from typing import IO, TypeVar
 
 import trio
 
@@ -12,6 +12,7 @@ from kbfs.model.change import Changeset
 from kbfs.model.content import CHUNK_SIZE
 from kbfs.model.errors import Invalid
 from kbfs.model.names import Ref
+from kbfs.model.nodes import Node
 from kbfs.model.pages import More
 from kbfs.model.results import Document, Item
 from kbfs.run import Workspace, documents as by_path, paths
@@ -40,30 +41,7 @@ async def children(database: Database, ref: str) -> list[Item]:
     reader = await Reader.open(database, where.base)
     nodes = await reader.listing((await paths.find_folder(reader, where)).id)
     nodes.sort(key=lambda node: node.name)
-    return [Item.of("/".join((*where.names, node.name)), node) for node in nodes]
-
-
-class Opened(NamedTuple):
-    """One version of a document, ready to be read."""
-
-    id: str
-    version: int
-    source: Source
-
-
-async def open_document(
-    database: Database, ref: Ref, version: int | None = None, node_id: str | None = None
-) -> Opened:
-    reader = await Reader.open(database, ref.base)
-    if version is None and node_id is None:
-        node = await paths.find_document(reader, ref)
-    else:
-        node = await paths.find_even_in_trash(reader, ref, node_id)
-    if version in (None, node.version):
-        return Opened(node.id, node.version, Contents(reader).source(node.content))
-    assert version is not None
-    content = await paths.version(reader, ref, node, version)
-    return Opened(node.id, version, Contents(reader).source(content))
+    return [Item.of(where.child(node.name).path, node) for node in nodes]
 
 
 async def read(
@@ -71,18 +49,24 @@ async def read(
 ) -> Document:
     """The bytes of BASE/PATH together with their version, by default the newest. `id` picks
     a document of that base, whatever its path."""
-    where, version = checks.ref(ref), checks.optional_number(version, "version")
-    found = await open_document(database, where, version, checks.optional_id(id))
-    return Document(found.id, where.path, found.version, await read_all(found.source))
+    node, source = await _open(database, ref, version, id)
+    return Document(node.id, checks.ref(ref).path, node.version, await read_all(source))
 
 
 async def stream(
     database: Database, ref: str, *, version: int | None = None, id: str | None = None
 ) -> More[bytes]:
     """The bytes of one version in blocks, for a document too large to hold."""
+    return in_blocks((await _open(database, ref, version, id))[1])
+
+
+async def _open(
+    database: Database, ref: str, version: int | None, id: str | None
+) -> tuple[Node, Source]:
     where, version = checks.ref(ref), checks.optional_number(version, "version")
-    found = await open_document(database, where, version, checks.optional_id(id))
-    return in_blocks(found.source)
+    reader = await Reader.open(database, where.base)
+    node = await paths.find_version(reader, where, version, checks.optional_id(id))
+    return node, Contents(reader).source(node.content)
 
 
 async def write(
@@ -138,7 +122,7 @@ async def remove(
     where = checks.ref(ref)
     expected = Expected(checks.optional_number(expect, "expect"), id=checks.optional_id(id))
     return await _change(
-        database, where, "rm", lambda w: by_path.remove(w, where, expected, recursive=recursive)
+        database, where, "rm", lambda w: by_path.remove(w, where, expected, recursive)
     )
 
 

@@ -27,7 +27,7 @@ import trio
 
 from kbfs.model import wording
 from kbfs.model.change import Refusal
-from kbfs.model.errors import Denied, Errno, Invalid, KbfsError, Refused
+from kbfs.model.errors import Errno, Invalid, KbfsError, Refused
 from kbfs.model.names import Ref, check_size
 from kbfs.model.nodes import Node, Place
 from kbfs.model.remedies import Remedy
@@ -69,7 +69,7 @@ async def write(
 ) -> Node:
     """Stores what `compose` offers, with any folders that it needs, and gives the new version. If
     others have taken one of the `known` documents from the name, the write is refused once."""
-    _check_writable(workspace)
+    workspace.check_writable()
     deadline, has_lost = time.monotonic() + _RACING_SECONDS, False
     while time.monotonic() < deadline:
         with contextlib.suppress(Outdated):
@@ -95,7 +95,7 @@ async def _write_once(
         assert stored
         return stored
     check_size(offer.source.size + offer.seen.node.size * offer.appends, workspace.max_size)
-    async with _showing(workspace) as touched, _room(workspace, ref, touched) as place:
+    async with _room(workspace, ref) as (place, touched):
         offer.new_folders = [folder.id for folder in touched]
         if stored is None:
             seen = await workspace.claim(place, asks=bool(known))
@@ -141,11 +141,11 @@ async def put(workspace: Workspace, ref: Ref, source: Source, expected: Expected
 
 async def make_folder(workspace: Workspace, ref: Ref) -> Node:
     """Makes an empty folder, and those above it."""
-    _check_writable(workspace)
+    workspace.check_writable()
     if await paths.look_up(workspace, ref):
         raise Errno(errno.EEXIST, f"{ref} exists; choose another name.")
     await _make_way(workspace, ref)
-    async with _showing(workspace) as touched, _room(workspace, ref, touched) as place:
+    async with _room(workspace, ref) as (place, touched):
         touched.append(await workspace.mkdir(place, paths.FOLDER_MODE))
         return touched[-1]
 
@@ -179,13 +179,13 @@ async def move(
     replaced = [taken] if taken else []
     await _make_way(workspace, old)
     await _make_way(workspace, new, replaced)
-    async with _showing(workspace) as touched, _room(workspace, new, touched) as place:
+    async with _room(workspace, new) as (place, touched):
         await workspace.move(node, node.place, place, taken)
         touched += [*replaced, node]
     return node, new
 
 
-async def remove(workspace: Workspace, ref: Ref, expected: Expected, *, recursive: bool) -> int:
+async def remove(workspace: Workspace, ref: Ref, expected: Expected, recursive: bool) -> int:
     """Removes a document or a folder, and says how many documents went. As with `rm -r`, those that
     are refused stay, with their folders, and the others go."""
     top = await _find_expected(workspace, ref, expected)
@@ -194,7 +194,7 @@ async def remove(workspace: Workspace, ref: Ref, expected: Expected, *, recursiv
     nodes = [top, *((await workspace.tree(top.id)).values() if top.is_folder else ())]
     await _make_way(workspace, ref, nodes)
     refusals: list[Refused] = []
-    async with _showing(workspace) as touched:
+    async with _room(workspace, ref) as (_, touched):
         for node in reversed(nodes):
             try:
                 if not (node.is_folder and await workspace.names(node.id)):
@@ -212,22 +212,17 @@ async def remove(workspace: Workspace, ref: Ref, expected: Expected, *, recursiv
 
 
 async def saw(workspace: Workspace, ref: Ref, shown: bytes | str) -> Node | None:
-    """Vouches for a text that a model was shown, and gives the version that has it, if any."""
-    nodes = await paths.walk(workspace, ref)
-    if len(nodes) <= len(ref.names) or nodes[-1].kind != "document":
-        return None
-    return await workspace.vouch_for(nodes[-1], shown)
-
-
-def _check_writable(workspace: Workspace) -> None:
-    workspace.check_link()
-    if workspace.read_only:
-        raise Denied(f"{workspace.name} is read-only for this agent; ask the base's owner.")
+    """Vouches for a text that a model was shown, and gives the version that has it, if any. It
+    takes the lock itself."""
+    async with workspace.lock:
+        nodes = await paths.walk(workspace, ref)
+        is_document = len(nodes) > len(ref.names) and nodes[-1].kind == "document"
+        return await workspace.vouch_for(nodes[-1], shown) if is_document else None
 
 
 async def _find_expected(workspace: Workspace, ref: Ref, expected: Expected) -> Node:
     """What is to be moved or removed, if it is what the caller expects and may leave its place."""
-    _check_writable(workspace)
+    workspace.check_writable()
     if not ref.names:
         raise Errno(errno.EINVAL, f'"{ref}" is a whole base.').advising(Remedy.NAME_A_PATH)
     if (node := await paths.look_up(workspace, ref)) is None:
@@ -256,28 +251,20 @@ async def _make_way(workspace: Workspace, ref: Ref, doomed: Sequence[Node] = ())
 
 
 @contextlib.asynccontextmanager
-async def _showing(workspace: Workspace) -> AsyncIterator[list[Node]]:
-    """Gives a list for the nodes that a change touches, in order. The run's folder then shows
-    those, also if the change fails halfway."""
+async def _room(workspace: Workspace, ref: Ref) -> AsyncIterator[tuple[Place, list[Node]]]:
+    """Makes a path's folders, which go again after a failure. It gives the path's place, and a list
+    of those folders, to which the caller adds the nodes that it touches. The run's folder then
+    shows all of them, also if the change fails halfway."""
+    steps, place, _ = await paths.make_room(workspace, ref)
     touched: list[Node] = []
     try:
-        yield touched
-    finally:
-        await workspace.observer.changed_by_path(touched)
-
-
-@contextlib.asynccontextmanager
-async def _room(workspace: Workspace, ref: Ref, touched: list[Node]) -> AsyncIterator[Place]:
-    """Gives a path's place. The folders that it makes for that go again after a failure."""
-    steps, place, _ = await paths.make_room(workspace, ref)
-    made: list[Node] = []
-    try:
         for step in steps:
-            at = Place(made[-1].id, step.target.name) if made else step.target
-            made.append(await workspace.mkdir(at, paths.FOLDER_MODE))
-            touched.append(made[-1])
-        yield Place(made[-1].id, place.name) if made else place
+            at = Place(touched[-1].id, step.target.name) if touched else step.target
+            touched.append(await workspace.mkdir(at, step.mode))
+        yield Place(touched[-1].id, place.name) if touched else place, touched
     except BaseException:
-        for folder in made:
+        for folder in touched[: len(steps)]:
             workspace.retract(folder.id)
         raise
+    finally:
+        await workspace.observer.changed_by_path(touched)

@@ -66,14 +66,11 @@ async def look_up(workspace: Workspace, ref: Ref) -> Node | None:
 
 async def check_no_symlink(tree: Tree, ref: Ref, node: Node) -> None:
     if node.kind == "symlink":
-        target = (await contents_of(tree).whole(node.content)).decode(errors="replace")
+        contents = Contents(tree) if isinstance(tree, Reader) else tree.contents
+        target = (await contents.whole(node.content)).decode(errors="replace")
         raise Invalid(
             f"{ref} is a symlink to {target}, and kbfs follows none; use the path that it leads to."
         )
-
-
-def contents_of(tree: Tree) -> Contents:
-    return Contents(tree) if isinstance(tree, Reader) else tree.contents
 
 
 async def documents_below(tree: Tree, ref: Ref) -> dict[str, Node]:
@@ -119,6 +116,20 @@ async def find_even_in_trash(reader: Reader, ref: Ref, node_id: str | None = Non
     if node.is_folder:
         raise is_a_folder(ref)
     return node
+
+
+async def find_version(
+    reader: Reader, ref: Ref, number: int | None = None, node_id: str | None = None
+) -> Node:
+    """A document as one of its versions, by default the newest. With a number or an id, the
+    document may be in the trash."""
+    if number is None and node_id is None:
+        return await find_document(reader, ref)
+    node = await find_even_in_trash(reader, ref, node_id)
+    if number is None or number == node.version:
+        return node
+    content = await version(reader, ref, node, number)
+    return node._replace(version=number, hash=content.hash, size=content.size)
 
 
 async def version(reader: Reader, ref: Ref, node: Node, number: int) -> Content:

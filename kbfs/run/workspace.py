@@ -9,7 +9,7 @@ from typing import NoReturn, Self
 import trio
 
 from kbfs.model.change import Changeset, Refusal
-from kbfs.model.errors import Denied, Errno, KbfsError
+from kbfs.model.errors import Denied, KbfsError
 from kbfs.model.links import Access, paths_of
 from kbfs.model.nodes import Node, Place
 from kbfs.model.records import Conflict
@@ -107,7 +107,9 @@ class Workspace(View):
     def check_writable(self) -> None:
         self.check_link()
         if self.read_only:
-            raise Errno(errno.EROFS)
+            error = Denied(f"{self.name} is read-only for this agent; ask the base's owner.")
+            error.errno = errno.EROFS
+            raise error
 
     def check_scope(self, place: Place, folder: str | None = None) -> None:
         """For a caller that wants to know before it has anything to save."""

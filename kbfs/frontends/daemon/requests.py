@@ -13,7 +13,6 @@ from typing import Any
 
 import trio
 
-from kbfs.documents.operations import open_document
 from kbfs.frontends.daemon import protocol
 from kbfs.model.errors import Denied, KbfsError, Unknown
 from kbfs.model.names import Ref
@@ -27,7 +26,7 @@ from kbfs.search.globs import PathFilter
 from kbfs.search.sieve import Sieve
 from kbfs.search.sifting import Query
 from kbfs.store.local import spooled
-from kbfs.store.source import InMemory, Source, blocks, read_all
+from kbfs.store.source import Source, blocks, read_all
 
 log = logging.getLogger(__name__)
 
@@ -92,61 +91,49 @@ class Requests:
         if do == "list":
             found = await paths.documents_below(workspace, ref)
             return {"items": [_item(path, node) for path, node in found.items()]}
-        if do == "tally":
-            return {
-                "tally": await ranking.tally(await paths.area(workspace, ref), request["query"])
-            }
-        if do == "rank":
-            area, among = await paths.area(workspace, ref), [Tally(*x) for x in request["among"]]
-            return {"hits": await ranking.rank(area, request["query"], request["limit"], 0, among)}
+        if do in ("tally", "rank"):
+            area, query = await paths.area(workspace, ref), request["query"]
+            if do == "tally":
+                return {"tally": await ranking.tally(area, query)}
+            among = [Tally(*each) for each in request["among"]]
+            return {"hits": await ranking.rank(area, query, request["limit"], among=among)}
+        if do == "rm":
+            async with self._frontend.changing(ref.base):
+                deleted = await documents.remove(workspace, ref, Expected(), request["recursive"])
+            return {"deleted": deleted}
+        if do == "mv":
+            new, expected = Ref.parse(request["to"]), Expected(force=request["force"])
+            async with self._frontend.changing(ref.base):
+                node, new = await documents.move(workspace, ref, new, expected)
+            return {"item": _item(new.path, node)}
         unread = [body] if body else []
 
         async def read() -> bytes:
             return unread.pop() if unread else await stream.receive_some()
 
-        if do in ("rm", "mv"):
-            return await self._change(workspace, ref, request, InMemory(b""))
         async with spooled(read, workspace.max_size) as source:
-            if do == "put":
-                return await self._change(workspace, ref, request, source)
-            data = await read_all(source)
-        async with workspace.lock:
-            shown = data.decode() if request["is_text"] else data
-            return {"found": bool(await documents.saw(workspace, ref, shown))}
-
-    async def _change(
-        self, workspace: Workspace, ref: Ref, request: dict[str, Any], body: Source
-    ) -> dict[str, Any]:
-        if body.size != request.get("size", 0):
-            raise KbfsError("Only a part of the text arrived, so nothing was stored.")
-        async with self._frontend.changing(ref.base):
-            if request["do"] == "rm":
-                recursive = request["recursive"]
-                return {
-                    "deleted": await documents.remove(
-                        workspace, ref, Expected(), recursive=recursive
-                    )
-                }
-            if request["do"] == "mv":
-                new, expected = Ref.parse(request["to"]), Expected(force=request["force"])
-                node, ref = await documents.move(workspace, ref, new, expected)
-            else:
-                node = await documents.put(workspace, ref, body, Expected(*request["expected"]))
+            if do == "saw":
+                data = await read_all(source)
+                shown = data.decode() if request["is_text"] else data
+                return {"found": bool(await documents.saw(workspace, ref, shown))}
+            if source.size != request["size"]:
+                raise KbfsError("Only a part of the text arrived, so nothing was stored.")
+            async with self._frontend.changing(ref.base):
+                node = await documents.put(workspace, ref, source, Expected(*request["expected"]))
             return {"item": _item(ref.path, node)}
 
     async def _read(self, workspace: Workspace, ref: Ref, version: int | None) -> Source:
         """Opens a document as the run sees it, which counts as a read, or else a stored version."""
         if version is not None:
-            stored = Ref(workspace.base.name, ref.names)
-            return (await open_document(workspace.reader.database, stored, version)).source
+            node = await paths.find_version(workspace.reader, ref, version)
+            return workspace.contents.source(node.content)
         node = await paths.find_document(workspace, ref)
         workspace.showed(node)
         if workspace.awaits_read(node.id):
             # This read moves the basis, so a copy must have this version before the agent edits it.
             async with self._frontend.changing(ref.base):
-                if await workspace.observer.make_way(
-                    ref.names, await paths.walk(workspace, ref), ()
-                ):
+                path = await paths.walk(workspace, ref)
+                if await workspace.observer.make_way(ref.names, path, ()):
                     workspace.saw(node)
         return workspace.contents.source(node.content)
 

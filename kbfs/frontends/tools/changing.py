@@ -155,9 +155,8 @@ class Documents(Reading, Observer):
                 saved = await documents.write(workspace, ref, remember, known)
         except KbfsError as error:
             if isinstance(error, Unavailable) or (offer and not isinstance(error, _NO_LOSS)):
-                workspace.notices.not_stored(
-                    str(ref), f"{ref} was not stored: {wording.why(error)}."
-                )
+                sentence = f"{ref} was not stored: {wording.why(error)}."
+                workspace.notices.not_stored(str(ref), sentence)
             if isinstance(error, Unavailable) and offer:
                 self._in_doubt.append((workspace, ref, offer))
             raise

@@ -90,10 +90,8 @@ class Reading:
                 self.shown.known[found.node.id] = found.node
 
     async def saw(self, path: str, data: bytes | str) -> bool:
-        workspace, ref = self.locate(path)
-        async with workspace.lock:
-            if node := await documents.saw(workspace, ref, data):
-                self.shown.known[node.id] = node
+        if node := await documents.saw(*self.locate(path), data):
+            self.shown.known[node.id] = node
         return node is not None
 
     async def named(self, top: Found, wanted: Wanted, found: Callable[[str, Node], None]) -> None:
