@@ -42,4 +42,4 @@ class RunDocuments:
         return Item(*client.ask(self._run, "mv", ref=old, to=new, force=force)["item"])
 
     async def empty(self, base: str) -> int:
-        return int(client.empty(self._run, base)["deleted"])
+        return int(client.ask(self._run, "empty", base=base)["deleted"])

@@ -77,6 +77,6 @@ def test_a_link_may_forbid_emptying(store):
     store.seed({"f": "1"}, may_empty=False)
     mount = store.mount()
     assert "Permission denied" in mount.sh("echo kb > ../.kbfs/empty", ok=False)
-    assert "cannot empty" in mount.sh("kbfs empty kb --yes", ok=False)
+    assert "does not let it empty" in mount.sh("kbfs empty kb --yes", ok=False)
     assert "Invalid argument" in mount.sh("echo nope > ../.kbfs/empty", ok=False)
     assert store.texts() == {"f": "1"}

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import io
-import json
 import os
 import socket
 import subprocess
@@ -17,8 +16,8 @@ from kbfs.frontends.copy import marker
 from kbfs.frontends.daemon import inside, places, protocol
 from kbfs.frontends.daemon.places import Served
 from kbfs.frontends.fuse import mounts
-from kbfs.model.errors import Denied, KbfsError, Unknown
-from kbfs.model.names import CONTROL_FOLDER, Ref
+from kbfs.model.errors import KbfsError, Unknown
+from kbfs.model.names import Ref
 from kbfs.model.records import Checkpoint, Report
 from kbfs.model.remedies import Remedy
 from kbfs.search.globs import EVERY_PATH, PathFilter
@@ -167,23 +166,6 @@ def _found(mount: Served | None, folder: Path) -> Served:
     if mount is None:
         raise Unknown(f"Nothing of kbfs is mounted at {folder}; give the folder of a mount.")
     return mount
-
-
-def empty(mount: Served, base: str) -> dict[str, Any]:
-    """Empties a base as the mount's agent, with no credential of its own."""
-    if isinstance(mount, marker.Copy):
-        return ask(mount, "empty", base=base)
-    if base not in os.listdir(mount.path):
-        raise Unknown(f'There is no base "{base}" in {mount.path}; name one of its folders.')
-    try:
-        with (mount.path / CONTROL_FOLDER / "empty").open("r+b", buffering=0) as control:
-            control.write(base.encode())
-            answer: dict[str, Any] = json.loads(os.pread(control.fileno(), 4096, 0))
-    except OSError as error:
-        raise Denied(
-            f'This run cannot empty "{base}" ({error.strerror}); ask the base\'s owner.'
-        ) from None
-    return answer
 
 
 def search(

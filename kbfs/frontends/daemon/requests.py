@@ -76,8 +76,7 @@ class Requests:
         if do == "bases":
             return {"bases": list(self._frontend.run.bases)}
         if do == "empty":
-            base = self._base(request["base"])
-            return {"base": base.name, "deleted": await self._frontend.empty(base.name)}
+            return {"deleted": await self._frontend.empty(self._base(request["base"]).name)}
         if do not in ("search", "rank", "tally", "read", "list", "put", "rm", "mv", "saw"):
             raise _not_understood()
         ref = Ref.parse(request["ref"])

@@ -1,7 +1,6 @@
 """`.kbfs/`: what an agent that has only file tools can read and do."""
 
 import errno
-import json
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
@@ -35,14 +34,6 @@ class ControlNode:
     number: int
     load: Callable[[], Awaitable[Source]] | None = None  # None for a folder
     writable: bool = False
-
-
-@dataclass
-class ControlHandle:
-    """An open file of `.kbfs/`, with the text that it had then."""
-
-    node: ControlNode
-    source: Source
 
 
 class MountControl:
@@ -83,14 +74,13 @@ class MountControl:
                     self._conflict_files[name] = self._add(partial(load, conflict.id))
         return self._conflict_files
 
-    async def write(self, handle: ControlHandle, data: bytes) -> None:
+    async def write(self, data: bytes) -> None:
         """Acts on the write and not on the close, whose error a shell would ignore."""
         name = data.decode(errors="replace").removeprefix("\ufeff").rstrip("\r\n")
         base = self._bases.get(name) or self._bases.get(name.strip())
         if base is None:
             raise Errno(errno.EINVAL)
-        answer = {"base": base.workspace.name, "deleted": await base.empty()}
-        handle.source = InMemory(json.dumps(answer).encode())
+        await base.empty()
 
     def _add(
         self, load: Callable[[], Awaitable[Source]] | None, *, writable: bool = False

@@ -15,7 +15,7 @@ import pyfuse3
 from pyfuse3 import ROOT_INODE, EntryAttributes, FileInfo, FUSEError, RequestContext
 
 from kbfs.frontends.fuse import attributes, inodes
-from kbfs.frontends.fuse.control import ControlHandle, MountControl
+from kbfs.frontends.fuse.control import MountControl
 from kbfs.frontends.fuse.forgetting import Forgetting
 from kbfs.frontends.fuse.repeats import Repeats
 from kbfs.frontends.posix.base import MountedBase
@@ -25,6 +25,7 @@ from kbfs.model.errors import Errno, KbfsError, Refused, Superseded
 from kbfs.model.names import CONTROL_FOLDER, decode_name
 from kbfs.model.nodes import Place, clamp_time
 from kbfs.run import LiveRun
+from kbfs.store.source import Source
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +85,7 @@ class Operations(pyfuse3.Operations):
         self._repeats = Repeats()
         self._numbers = itertools.count(1)
         self._handles: dict[int, tuple[MountedBase, Handle]] = {}
-        self._control_handles: dict[int, ControlHandle] = {}
+        self._control_handles: dict[int, Source] = {}  # each with its text as of the open
         self._listings: dict[int, _OpenFolder] = {}
 
     def _on_retire(self, file: File) -> None:
@@ -270,7 +271,7 @@ class Operations(pyfuse3.Operations):
             if node.load is None or (writes(flags) and not node.writable):
                 raise Errno(errno.EPERM)
             number = next(self._numbers)
-            self._control_handles[number] = ControlHandle(node, await node.load())
+            self._control_handles[number] = await node.load()
             return FileInfo(number, direct_io=True, keep_cache=False)
         base, file = self._file(inode)
         may_redirect = not self._is_redirected(file.node.place, flags)
@@ -294,12 +295,12 @@ class Operations(pyfuse3.Operations):
         if opened := self._handles.get(fh):
             opened[1].has_read = True
             return await opened[0].read(opened[1].file, off, size)
-        return await self._control_handles[fh].source.read(off, size)
+        return await self._control_handles[fh].read(off, size)
 
     @_guarded
     async def write(self, fh: int, off: int, buf: bytes) -> int:
-        if control := self._control_handles.get(fh):
-            await self._control.write(control, buf)
+        if fh in self._control_handles:
+            await self._control.write(buf)
         else:
             base, handle = self._handles[fh]
             await base.write(handle, off, buf)
