@@ -160,13 +160,9 @@ async def move(
         raise across.advising(Remedy.COPY_AND_REMOVE)
     node = await _find_expected(workspace, old, expected)
     taken = await paths.look_up(workspace, new)
-    # A slash asks for a folder. A folder that moves is one itself, so it takes the free name.
-    wants_folder = new.has_slash and not (node.is_folder and taken is None)
-    if (
-        into
-        and (wants_folder or (taken and taken.is_folder))
-        and not (new == old and node.is_folder)
-    ):
+    # A slash asks for a folder. A folder that moves is one itself, so it takes a free name.
+    goes_in = (new.has_slash or taken.is_folder) if taken else new.has_slash and not node.is_folder
+    if into and goes_in and not (node.is_folder and new == old):
         new = new.child(node.name)
         taken = await paths.look_up(workspace, new)
     if into and new == old:
@@ -194,7 +190,8 @@ async def remove(workspace: Workspace, ref: Ref, expected: Expected, recursive: 
     nodes = [top, *((await workspace.tree(top.id)).values() if top.is_folder else ())]
     await _make_way(workspace, ref, nodes)
     refusals: list[Refused] = []
-    async with _room(workspace, ref) as (_, touched):
+    touched: list[Node] = []
+    try:
         for node in reversed(nodes):
             try:
                 if not (node.is_folder and await workspace.names(node.id)):
@@ -202,6 +199,8 @@ async def remove(workspace: Workspace, ref: Ref, expected: Expected, recursive: 
                     touched.append(node)
             except Refused as refused:
                 refusals.append(refused)
+    finally:
+        await workspace.observer.changed_by_path(touched)
     deleted = sum(not node.is_folder for node in touched)
     if refusals and deleted:
         also = f"The rest of {ref} was deleted: {wording.count(deleted, 'document')}."

@@ -370,14 +370,15 @@ class CopiedBase(Observer):
         return items[1:]
 
     async def changed_by_path(self, nodes: Sequence[Node]) -> None:
+        workspace, left = self.workspace, {node.id for node in nodes}
         for node in nodes:
-            items = self._ledger.with_node(self._copied.top, node.id)
-            if not await self._live.bring_own(node.id):
-                ref = f"{self.workspace.name}/{self.workspace.path(node.place)}"
-                self.workspace.notices.say(ref, f"This copy cannot show the change to {ref} yet.")
-            for item in items:
+            for item in self._ledger.with_node(self._copied.top, node.id):
                 if item.here:
                     self._tracker.note_origin(item)
+        with contextlib.suppress(KbfsError):  # the change has been made, so it must not fail now
+            left = await self._live.bring([node.id for node in nodes], is_own=True)
+        for ref in (f"{workspace.name}/{workspace.path(n.place)}" for n in nodes if n.id in left):
+            workspace.notices.say(ref, f"This copy shows the change to {ref} only in the next run.")
 
     def copied_away(self, stored: Node, copy: Node) -> None:
         """The moved file is saved as a new document, as when the agent writes the old name."""

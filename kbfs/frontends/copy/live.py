@@ -19,7 +19,6 @@ from kbfs.frontends.copy.putback import PutBack
 from kbfs.frontends.copy.refresh import as_copied, item_of
 from kbfs.frontends.copy.snapshot import LeftOut
 from kbfs.frontends.copy.watcher import Name
-from kbfs.model.errors import KbfsError
 from kbfs.model.nodes import Node
 from kbfs.run import Workspace
 
@@ -67,18 +66,19 @@ class Live:
                 del self._pending[node]
             self._pending |= dict.fromkeys(left, True)
 
-    async def bring(self, ids: Collection[str]) -> set[str]:
+    async def bring(self, ids: Collection[str], *, is_own: bool = False) -> set[str]:
         """Makes the folder show these nodes as the workspace does, and gives those that it could
-        not. Files leave their names first, so that none is in another's way."""
+        not. Files leave their names first, so that none is in another's way. `is_own` says
+        that the run has made these changes itself, by path."""
         nodes = {each: self._workspace.node(each) for each in ids}
         wanted = [node for node in nodes.values() if node and not self._has(node)]
-        await self._workspace.contents.fetch_small(wanted)
+        await self._workspace.contents.fetch_small(() if is_own else wanted)
         items = [item for each in ids if (item := self._item(each)) and item.parent is not None]
         leaving = [i for i in items if not i.is_folder and not self._is_at(i, nodes[i.node])]
         gone = [item for item in items if item.is_folder and not nodes[item.node]]
         gone.sort(key=lambda folder: -len(self._ledger.names(folder)))
         steps = [
-            *((item.node, partial(self._take_away, item)) for item in leaving),
+            *((item.node, partial(self._take_away, item, is_own=is_own)) for item in leaving),
             *((node.id, partial(self._show, node)) for node in wanted),
             *((folder.node, partial(self._remove_folder, folder)) for folder in gone),
         ]
@@ -89,24 +89,6 @@ class Live:
             except (_NotNow, LeftOut, OSError):
                 left.add(node)
         return left
-
-    async def bring_own(self, node_id: str) -> bool:
-        """Makes the folder show the run's own change to a node, and says whether it could. A file
-        that was moved is renamed, so it keeps what the agent is writing to it."""
-        node, item = self._workspace.node(node_id), self._item(node_id)
-        try:
-            if node and item and not self._is_at(item, node):
-                self._place(node, item)
-            elif node and not self._has(node):
-                await self._show(node)
-            elif item and not node and item.is_folder:
-                await self._remove_folder(item)
-            elif item and not node:
-                await self._take_away(item, is_own=True)
-        except (_NotNow, LeftOut, OSError, KbfsError):
-            self._pending[node_id] = True
-            return False
-        return True
 
     async def is_untouched(self, item: OnDisk) -> bool:
         """Whether a file has just its stored text, or a folder just the names in the ledger."""
@@ -133,7 +115,7 @@ class Live:
     async def _show(self, node: Node) -> None:
         if node.is_folder:
             self._folder(node.id)
-        elif folder := self._folder(node.place.parent):
+        elif not self._has(node) and (folder := self._folder(node.place.parent)):
             await self._show_document(node, folder)
 
     def _folder(self, node_id: str) -> OnDisk | None:
@@ -180,7 +162,10 @@ class Live:
             item_of(node, folder)._replace(key=item.key if item else None, doubted=True)
         )
 
-    async def _take_away(self, item: OnDisk, *, is_own: bool = False) -> None:
+    async def _take_away(self, item: OnDisk, *, is_own: bool) -> None:
+        if is_own and (node := self._workspace.node(item.node)):
+            self._place(node, item)  # a rename keeps what the agent is writing to the file
+            return
         await self._check_untouched(item)
         with self._disk.folder(self._ledger.names(item)[:-1]) as above, disks.writable(above):
             if not self._swap(above, item, None):
