@@ -1,6 +1,7 @@
 """What a run knows of the store's tree: the parts that it has looked at, kept live by the feed."""
 
 import contextlib
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -36,7 +37,7 @@ class TreeCache:
         self._on_change = on_change  # told of each folder whose names the feed changed
         self._on_write = on_write  # told of each known document that turns out to have new content
         self._nodes = {writer.base.root.id: writer.base.root}
-        self._listings: dict[str, _KnownNames] = {}
+        self._listings: defaultdict[str, _KnownNames] = defaultdict(_KnownNames)
         self._missed: dict[object, list[Node]] = {}
         self.revision = writer.base.revision
         self.listing_failed = False  # a copy's, so that no plan may delete
@@ -61,7 +62,7 @@ class TreeCache:
     async def load(self, place: Place) -> None:
         """Learns what has a name. After some misses in one folder it takes the whole listing, if
         that costs no more than the misses have."""
-        listing = self._listing(place.parent)
+        listing = self._listings[place.parent]
         if listing.complete or place.name in listing.names:
             return
         is_time = listing.misses.bit_count() == 1  # after 1, 2, 4, 8… so that trying stays cheap
@@ -74,7 +75,7 @@ class TreeCache:
             listing.complete |= is_all
 
     async def load_folder(self, folder: str) -> None:
-        listing = self._listing(folder)
+        listing = self._listings[folder]
         if not listing.complete:
             with self._reading():
                 self.learn(await self._writer.listing(folder))
@@ -82,12 +83,12 @@ class TreeCache:
 
     async def load_tree(self, folder: str) -> None:
         """Learns all that is below a folder in one request, unless it has been listed already."""
-        if not self._listing(folder).complete:
+        if not self._listings[folder].complete:
             with self._reading():
                 nodes = (await self._writer.tree(folder)).values()
                 self.learn(nodes)
                 for each in (folder, *(node.id for node in nodes if node.is_folder)):
-                    self._listing(each).complete = True
+                    self._listings[each].complete = True
 
     async def survey(
         self, nodes: Iterable[str] = (), places: Iterable[Place] = (), also: Also | None = None
@@ -118,7 +119,7 @@ class TreeCache:
 
     async def departures(self, place: Place) -> Sequence[Departure]:
         """Learns whether a name is free now, and gives the documents that others took from it."""
-        listing, revision = self._listing(place.parent), self.revision
+        listing, revision = self._listings[place.parent], self.revision
         is_known = listing.complete or place.name in listing.names
         if self.burst.is_on and is_known and listing.calm >= self._disturbed:
             return ()
@@ -168,7 +169,7 @@ class TreeCache:
             self.burst.committed({*outcome.nodes})
             # A new folder holds only what came with it, unless the feed is passing over more.
             for folder in () if self._following else made:
-                listing = self._listing(folder.id)
+                listing = self._listings[folder.id]
                 listing.complete, listing.calm = True, outcome.revision
         elif outcome.revision > self.revision:
             self.burst.end()
@@ -182,10 +183,10 @@ class TreeCache:
 
     def _put(self, node: Node, old: Node | None) -> None:
         self._nodes[node.id] = node
-        if old and old.parent and self._listing(old.parent).names.get(old.name) == node.id:
-            self._listing(old.parent).names[old.name] = None
+        if old and old.parent and self._listings[old.parent].names.get(old.name) == node.id:
+            self._listings[old.parent].names[old.name] = None
         if node.parent:
-            names = self._listing(node.parent).names
+            names = self._listings[node.parent].names
             rival = self._nodes.get(names.get(node.name) or "")
             # Whoever took the name later has the later revision.
             if node.live and (rival is None or rival.revision <= node.revision):
@@ -219,12 +220,6 @@ class TreeCache:
                 for folder in (node.parent, old and old.parent):
                     if folder:
                         self._on_change(folder)
-
-    def _listing(self, folder: str) -> _KnownNames:
-        listing = self._listings.get(folder)
-        if listing is None:
-            listing = self._listings[folder] = _KnownNames()
-        return listing
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[None]:
