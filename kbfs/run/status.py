@@ -14,7 +14,7 @@ NOTHING = "Nothing was refused, and nothing is waiting.\n"
 
 # A notice goes into a model's context. These are the bytes for each part, 8,000 at most in all.
 _FOR_CONFLICTS = 4800
-_FOR_EACH_OTHER_PART = 740
+_FOR_OTHERS = 740
 _LONGEST_SENTENCE = 700
 _LISTED = 20
 WITH_DIFFS = 5  # the first conflicts of a notice
@@ -45,18 +45,16 @@ class RunStatus:
             told.add(key)
             return new
 
-        return RunStatus(
-            self.run,
-            [(base, e) for base, e in self.journal if is_new((e.node, e.target))],
-            [
+        return replace(
+            self,
+            journal=[(base, e) for base, e in self.journal if is_new((e.node, e.target))],
+            conflicts=[
                 c
                 for c in self.conflicts
                 if is_new(("conflict", c.id)) | (c.state == "overwrote" and is_new((c.state, c.id)))
             ],
-            [hold for hold in self.holds if is_new(hold.id)],
-            self.fetched,
-            [note for note in self.notes if is_new(note)],
-            folders=self.folders,
+            holds=[hold for hold in self.holds if is_new(hold.id)],
+            notes=[note for note in self.notes if is_new(note)],
             reviewed=[name for name in self.reviewed if is_new(("review", name))],
             proposals=[each for each in self.proposals if is_new((each.id, each.state))],
         )
@@ -75,22 +73,16 @@ class RunStatus:
         entries = (f"  {base}: {wording.describe_entry(entry)}" for base, entry in self.journal)
         review = [wording.under_review(", ".join(self.reviewed))] * bool(self.reviewed)
         review += [wording.describe_proposal(self._as_known(p)) for p in reversed(self.proposals)]
+        what = "conflicts, in .kbfs/conflicts/" if self.has_folder else "conflicts"
         parts = [
-            *_fitting(
-                map(self._notice, conflicts),
-                len(conflicts),
-                _FOR_CONFLICTS,
-                "conflicts, in .kbfs/conflicts/" if self.has_folder else "conflicts",
-            ),
-            *_fitting(map(_line, self.notes), len(self.notes), _FOR_EACH_OTHER_PART, "like these"),
-            *_fitting(map(_line, holds), len(self.holds), _FOR_EACH_OTHER_PART, "holds"),
-            *_fitting(map(_line, review), len(review), _FOR_EACH_OTHER_PART, "proposals"),
+            *_fitting(map(self._notice, conflicts), len(conflicts), what, _FOR_CONFLICTS),
+            *_fitting(map(_line, self.notes), len(self.notes), "like these"),
+            *_fitting(map(_line, holds), len(self.holds), "holds"),
+            *_fitting(map(_line, review), len(review), "proposals"),
         ]
         if self.journal:
             parts.append(f"{wording.count(len(self.journal), 'change')} for when the run ends:\n")
-            parts += _fitting(
-                map(_line, entries), len(self.journal), _FOR_EACH_OTHER_PART, "changes"
-            )
+            parts += _fitting(map(_line, entries), len(self.journal), "changes")
         return "".join(parts)
 
     def _as_known(self, record: _OfABase) -> _OfABase:
@@ -123,7 +115,7 @@ def _line(sentence: str) -> str:
     return f"{wording.shortened(sentence, _LONGEST_SENTENCE)}\n"
 
 
-def _fitting(texts: Iterable[str], total: int, room: int, what: str) -> Iterator[str]:
+def _fitting(texts: Iterable[str], total: int, what: str, room: int = _FOR_OTHERS) -> Iterator[str]:
     """The first texts that fit in `room` bytes, and a count of the others."""
     for shown, text in enumerate(texts):
         room -= len(text.encode())
