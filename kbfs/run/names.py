@@ -144,8 +144,7 @@ async def _refuse_if_stale(
         basis = state.basis.of(node)
         state.basis.refused(node)
         conflict = await log_conflict(state, Refusal(kind, path, node, basis, cause.id, target))
-        logged = OpenConflict(conflict, None, max(cause.revision, stored.revision))
-        state.conflicts.set(at, [*state.conflicts.at(at), logged])
+        state.conflicts.add(at, OpenConflict(conflict, None, max(cause.revision, stored.revision)))
         raise Refused(
             f"Someone else has changed {state.writer.base.folder}/{target or path}, so it stays, "
             f"and that is conflict {conflict}; read it with `kbfs cat`, then try again.",

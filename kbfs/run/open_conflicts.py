@@ -68,6 +68,9 @@ class OpenConflicts:
             replace(e, before=None) if e.conflict in older else e for e in conflicts
         ]
 
+    def add(self, place: Place, conflict: OpenConflict) -> None:
+        self.set(place, [*self.at(place), conflict])
+
     def has_refusal(self, place: Place) -> bool:
         """Whether a refused change at this name has not been made again yet."""
         return any(not each.lost for each in self.at(place))

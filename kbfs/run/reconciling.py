@@ -62,8 +62,7 @@ def _show_as_stored(state: State, entry: JournalEntry, conflict: int | None) -> 
         state.observer.move_retracted(entry.node)
     elif conflict and entry.origin and (stored := state.tree_cache.node(entry.node)):
         state.basis.refused(entry.node)
-        logged = OpenConflict(conflict, None, stored.revision)
-        state.conflicts.set(entry.origin, [*state.conflicts.at(entry.origin), logged])
+        state.conflicts.add(entry.origin, OpenConflict(conflict, None, stored.revision))
 
 
 async def _survey(state: State) -> Survey:

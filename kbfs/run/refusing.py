@@ -44,12 +44,8 @@ async def refuse(
     refusal = Refusal(
         kind, state.view.path(place), subject, basis, situation.cause, partial=partial
     )
-    if (
-        subject == shown.id
-        and (entry := state.journal.get(subject))
-        and entry.origin
-        and entry.target
-    ):
+    entry = state.journal.get(shown.id)
+    if subject == shown.id and entry and entry.origin and entry.target:
         refusal = refusal._replace(target=refusal.path)  # the rename is dropped with the write
     if offer.is_exact and kind == "stale-write":
         refusal = refusal._replace(basis_version=shown.version)
@@ -67,7 +63,7 @@ async def refuse(
         state.basis.absent(place, max(left.placed if left else 0, departed.left if departed else 0))
     conflict = await log_conflict(state, refusal, offer.source, others)
     won = max(rival.revision, state.trails.placed(rival.id)) if rival else 0
-    state.conflicts.set(place, [*state.conflicts.at(place), OpenConflict(conflict, change, won)])
+    state.conflicts.add(place, OpenConflict(conflict, change, won))
     if offer.temp_file:
         state.own_documents.in_conflict[offer.temp_file.id] = offer.temp_file.version
     raise Refused(f"The write was refused and kept as conflict {conflict} ({kind}).", conflict)
