@@ -54,10 +54,6 @@ class Basis:
     def displacer(self, node: Node) -> Node | None:
         return displacer(node, self.of(node.id), self._run, self._find)
 
-    def knew_name(self, node: Node) -> bool:
-        """Whether this document had this path as of its basis. If not, the basis is "absent"."""
-        return self.displacer(node) is None
-
     def missed(self, place: Place, departures: Iterable[Departure]) -> Departure | None:
         """The document that the run still takes to be at a name that is free."""
         since = self._absent.get(place, self.start)

@@ -101,7 +101,7 @@ def _with_document(state: State, seen: Seen, stored: Node, place: Place) -> Situ
     cause = state.basis.outside_change(stored)
     if cause is None and stored.is_version(seen.node):
         return Situation(Standing.CURRENT, place, stored)
-    standing = Standing.EDITED if state.basis.knew_name(stored) else Standing.TAKEN
+    standing = Standing.TAKEN if state.basis.displacer(stored) else Standing.EDITED
     return Situation(standing, place, stored, (cause or stored).id)
 
 

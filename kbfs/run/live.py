@@ -124,7 +124,9 @@ class LiveRun:
 
     async def _winners_change(self, conflict: Conflict) -> str:
         if conflict.id not in self._diffs and conflict.stored:
-            self._diffs[conflict.id] = await self.workspace_of(conflict).winners_diff(conflict)
+            base = self.workspace_of(conflict)
+            diff = await comparing.winners_diff(base.reader, base.contents, conflict)
+            self._diffs[conflict.id] = diff
         return self._diffs.get(conflict.id, "")
 
     def _notes(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""Moves a basis on a harness's word that the model was shown a text."""
+"""Finds the version that has a text which a harness says the model was shown."""
 
 from kbfs.model.nodes import Node
 from kbfs.run.state import State
@@ -7,18 +7,6 @@ from kbfs.store.source import InMemory
 from kbfs.text import encoding, merge
 
 _LOOKED_AT = 64  # versions
-
-
-def vouch(state: State, node: Node) -> None:
-    """The model knows this version, so overruling it is deliberate, and no conflict."""
-    state.trails.opened(node)
-    stored = state.tree_cache.node(node.id)
-    if stored and stored.version > node.version:
-        # The document may have come to its path after later versions, which nobody vouches for.
-        state.basis.moved(node.id, node.written)
-    else:
-        state.basis.shown(node, vouched=True)
-    state.trails.vouched(node.id)
 
 
 async def version_with(state: State, node: Node, shown: bytes | str) -> Node | None:

@@ -12,7 +12,6 @@ from kbfs.model.change import Changeset, Refusal
 from kbfs.model.errors import Denied, KbfsError
 from kbfs.model.links import Access, paths_of
 from kbfs.model.nodes import Node, Place
-from kbfs.model.records import Conflict
 from kbfs.model.rules import Rules
 from kbfs.model.steps import Update
 from kbfs.planners.plan import ANY_BASIS, Plan, step_for
@@ -27,7 +26,7 @@ from kbfs.run.saver import Saved
 from kbfs.run.search import Wanted
 from kbfs.run.state import Observer, State
 from kbfs.run.view import View
-from kbfs.store import comparing, index
+from kbfs.store import index
 from kbfs.store.area import Area
 from kbfs.store.cache import Cache
 from kbfs.store.messages import Link
@@ -171,10 +170,6 @@ class Workspace(View):
         """Whether someone else has changed a document since its basis."""
         return self._state.basis.outside_change(node) is not None
 
-    async def winners_diff(self, conflict: Conflict) -> str:
-        """What others had changed when this conflict was logged."""
-        return await comparing.winners_diff(self._state.writer, self.contents, conflict)
-
     def awaits_read(self, node: str) -> bool:
         """Whether a change to the document was refused, and the run has not read it since."""
         return self._state.basis.awaits_read(node)
@@ -198,7 +193,15 @@ class Workspace(View):
     def vouch(self, node: Node) -> None:
         """The model was shown this version. The basis moves to it, and a save that overrules it is
         no conflict."""
-        vouching.vouch(self._state, node)
+        state = self._state
+        state.trails.opened(node)
+        stored = state.tree_cache.node(node.id)
+        if stored and stored.version > node.version:
+            # The document may have come to its path after later versions, which nobody vouches for.
+            state.basis.moved(node.id, node.written)
+        else:
+            state.basis.shown(node, vouched=True)
+        state.trails.vouched(node.id)
 
     async def vouch_for(self, node: Node, shown: bytes | str) -> Node | None:
         """Vouches for the version of a document that has this content, and gives it."""
