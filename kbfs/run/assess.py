@@ -1,4 +1,9 @@
-"""Finds out how a name stands before bytes are committed to it."""
+"""Finds out how a name stands against the writer's basis, before bytes are committed to it.
+
+`glance` answers from the tree cache alone. `assess` also plans the journal entries that the write
+needs, such as the rename that brought the document to this name, and surveys the store if it must.
+The answer may be out of date at once. That is safe, since the commit's steps check it again.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -18,16 +23,16 @@ from kbfs.store.source import Source
 
 
 class Seen(NamedTuple):
-    """What a writer was shown at a name."""
+    """The document, or the free name, that a writer was shown when it began."""
 
     node: Node  # its version is 0 if the name was free
     departed: Departure | None = None  # the document that the basis has at a name that was free
 
 
 class Ending(Enum):
-    """How much is known of whether a writer has more to write."""
+    """What is known, at a save, about whether the writer has more to write."""
 
-    WHOLE = auto()  # it has none
+    WHOLE = auto()  # it has finished
     FLUSHED = auto()  # it has closed a descriptor, and may have another
     SYNCED = auto()  # it may have more, but needs what it has written to be durable now
 
@@ -41,17 +46,17 @@ class Offer:
     kind: Kind
     mode: int | None
     mtime: int | None
-    extends: int | None = None  # the size at which it is the seen version plus a tail
+    extends: int | None = None  # the seen version's size, if these bytes only add a tail to it
     appends: bool = False
-    handle: int | None = None
+    handle: int | None = None  # the open file that wrote them
     temp_file: Node | None = None  # the run's own document that is being renamed to this name
     ending: Ending = Ending.WHOLE
     has_read: bool = False  # its writer has read the seen version through the same handle
     has_basis_path: bool = False  # the writer's path is the basis's, whatever others have moved
-    is_edit: bool = False  # made from the seen version, and to be made again if that is not stored
-    is_exact: bool = False  # its writer knows the seen version and no other, so only that will do
-    new_folders: Sequence[str] = ()  # made for this edit, and taken back before it is made again
-    landed: bool = False  # set when that is known, which after an outage may be late
+    is_edit: bool = False  # if the seen version is out of date, `Outdated` asks for a new offer
+    is_exact: bool = False  # it may replace only the seen version, as its writer knows no other
+    new_folders: Sequence[str] = ()  # made for this edit, and retracted before it is made again
+    landed: bool = False  # set once the commit is known to have landed, even after an outage
 
 
 @dataclass
@@ -106,7 +111,7 @@ def _with_document(state: State, seen: Seen, stored: Node, place: Place) -> Situ
 
 
 async def assess_early(state: State, seen: Seen) -> Situation:
-    """Tells how a name stands, with the cheapest question that will do. A commit checks again."""
+    """Tells a writer how a name stands before it saves, with the cheapest query that will do."""
     tree_cache = state.tree_cache
     if tree_cache.burst.is_on and (situation := await assess(state, seen, ask=False)).is_clear:
         return situation
@@ -157,8 +162,8 @@ async def assess(state: State, seen: Seen, *, ask: bool, also: tuple[str, ...] =
 
 
 def _in_new_folders(state: State, seen: Seen, needed: list[JournalEntry]) -> Situation | None:
-    """How a name stands if the write needs only new folders, at names that are known to be free.
-    That plan needs no survey, since its commit fails if a name has been taken."""
+    """Assesses a write that needs only new folders, at names that are known to be free, and gives
+    None for any other. It needs no survey, since its commit fails if a name has been taken."""
     places = [e.target for e in needed if e.target and e.origin is None and e.kind == "folder"]
     if len(places) < len(needed) or any(map(state.tree_cache.occupant, places)):
         return None
@@ -172,7 +177,7 @@ def _in_new_folders(state: State, seen: Seen, needed: list[JournalEntry]) -> Sit
 
 
 def _stuck(needed: list[JournalEntry], needed_plan: Plan, find: Find) -> JournalEntry | None:
-    """An entry that the plan neither carries out nor finds done."""
+    """The first needed entry that the plan neither carries out nor finds already done."""
     planned = {step.node for step in needed_plan.steps}
     for entry in needed:
         node = find(entry.node)
@@ -184,8 +189,9 @@ def _stuck(needed: list[JournalEntry], needed_plan: Plan, find: Find) -> Journal
 
 
 def _is_safe(state: State, needed: list[JournalEntry], needed_plan: Plan, survey: Survey) -> bool:
-    """Whether listing safety would hold nothing even if every journaled deletion applied, as a
-    document in plain sight is being placed. That spares each write a plan of the whole journal."""
+    """A quick test of listing safety, which spares most writes a plan of the whole journal. It
+    passes if the needed entries place a document that is not hidden, and nothing would be held even
+    if every journaled deletion applied."""
     placed = (e for e in needed if e.node not in needed_plan.refusals and e.kind == "document")
     if not any(entry.target and not is_hidden(entry.target_path or ".") for entry in placed):
         return False

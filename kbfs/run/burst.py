@@ -8,10 +8,10 @@ base, and asking again would double the round trips. The commit is checked as al
 import math
 import time
 
-# An answer that is older than this many seconds no longer stands in for a question.
+# For this many seconds, the answer to a commit spares the next writer its question.
 ANSWER_LIFE = 0.02
-_DOCUMENTS = 4
-_LONGEST_GAP = 1.0
+_DOCUMENTS = 4  # in a row make a burst
+_LONGEST_GAP = 1.0  # seconds between two of its commits
 
 
 class Burst:

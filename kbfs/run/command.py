@@ -23,7 +23,7 @@ def author() -> str:
 
 @contextlib.contextmanager
 def authored_by(name: str | None) -> Iterator[None]:
-    """This task's commands are recorded under that name, and not under the Unix user's."""
+    """Records this task's commands under `name`, and not under the Unix user's."""
     before = _author.set(name)
     try:
         yield

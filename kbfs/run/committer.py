@@ -1,4 +1,9 @@
-"""Sends a run's changes to one base, in order, each with the journal entries made before it."""
+"""Sends a run's changes to one base, in order, each with the journal entries not yet sent.
+
+If the store does not answer, the commit is in doubt: it may have landed or not. The committer keeps
+the bookkeeping that would have followed. Before the next commit, it asks the store for the outcome,
+and does that bookkeeping if the change did land.
+"""
 
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -12,7 +17,7 @@ from kbfs.store.writer import Writer
 
 
 class Prepared(NamedTuple):
-    """A change as the store gets it, and what makes the run's outcome of the store's answer."""
+    """A change as it is sent, and a function that turns the store's answer into its outcome."""
 
     change: Changeset
     complete: Callable[[Outcome], Outcome] = lambda answer: answer
@@ -37,8 +42,8 @@ class Committer:
         drops: Iterable[str] = (),
         then: Callable[[Outcome], None] | None = None,
     ) -> Outcome:
-        """`drops` names the entries that this change ends. `then` is the bookkeeping that must
-        follow if it lands, even when that is learned only after an outage."""
+        """Commits a change, and with it drops the journal entries of the nodes in `drops`. `then`
+        is called if the change lands, even if that is learned only after an outage."""
         async with self._turn:
             await self._resolve_doubt()
             return await self._send(change, drops, then)

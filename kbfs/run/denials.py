@@ -1,4 +1,5 @@
-"""Applies a base's rules in a run, and remembers what they refused. Only the run is told."""
+"""Applies a base's deny-list and its rule against secrets, and remembers what they refused. A
+denial makes no conflict, so only the run itself is told of it."""
 
 import contextlib
 from collections import Counter
@@ -27,7 +28,8 @@ class Denials:
                 guard.check_name(self._writer.rules, place.name)
 
     def allows_name(self, place: Place) -> bool:
-        """Like `check_name`, for a name that is met at every listing. That is one attempt."""
+        """Whether the rules allow a name. A copy meets the same name at every listing, so a denial
+        is noted only once."""
         rule = guard.against_name(self._writer.rules, place.name)
         if rule and place not in self.sentences:
             self._note(place, Blocked(rule, None))
@@ -35,7 +37,8 @@ class Denials:
 
     @contextlib.contextmanager
     def noting(self, place: Place, *, stays: bool = False) -> Iterator[None]:
-        """A note that `stays` is not cleared by the next commit, which lacks those bytes."""
+        """Notes a denial that the block raises. The next commit at that name clears the note,
+        unless it `stays` because that commit will lack the denied bytes."""
         try:
             yield
         except Blocked as error:

@@ -57,8 +57,8 @@ class Expected(NamedTuple):
 
 
 def offer_over(seen: Node | None, source: Source, *, is_edit: bool) -> Offer:
-    """An offer of bytes in the place of one version. If that is no longer the stored one, an edit
-    is composed again, and any other offer is refused."""
+    """Makes an offer of bytes that replace the version `seen`. If that is no longer the stored one,
+    an edit is composed again, and any other offer is refused."""
     offer = Offer(Seen(seen or _NOTHING), source, "document", None, time.time_ns())
     offer.is_edit, offer.is_exact = is_edit, not is_edit
     return offer
@@ -74,7 +74,7 @@ async def write(
     while time.monotonic() < deadline:
         with contextlib.suppress(Outdated):
             return await _write_once(workspace, ref, compose, known)
-        if has_lost:  # the winner of a race is the quickest for the next, unless others spread out
+        if has_lost:  # without a random pause, the last race's winner would win the next too
             await trio.sleep(random.uniform(0, _LONGEST_PAUSE))
         has_lost = True
     raise KbfsError("Nothing was changed, as others keep changing that document; try again.")
@@ -111,7 +111,7 @@ async def put(workspace: Workspace, ref: Ref, source: Source, expected: Expected
     the bytes in a conflict unless the caller has stated nothing."""
 
     async def compose(stored: Node | None) -> Offer | None:
-        check_size(source.size, workspace.max_size)  # or a conflict would keep it
+        check_size(source.size, workspace.max_size)  # first, or a conflict would keep the bytes
         standing = standing_of(stored, expected.version, force=expected.force, node_id=expected.id)
         may_be_same = stored and stored.kind == "document" and standing is not Standing.BLOCKED
         if may_be_same and await has_bytes(workspace.contents, stored, source):
@@ -235,7 +235,8 @@ async def _find_expected(workspace: Workspace, ref: Ref, expected: Expected) -> 
 
 
 async def _check_room(workspace: Workspace, ref: Ref) -> None:
-    """Raises if nothing may come to this path, before a conflict could record its name."""
+    """Raises if a path may not be written to. It comes early, so that no conflict records a name
+    that the rules deny."""
     folders, place, _ = await paths.make_room(workspace, ref)
     workspace.check_scope(folders[0].target if folders else place)
 

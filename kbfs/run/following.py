@@ -17,11 +17,11 @@ from kbfs.model.errors import KbfsError, Unavailable
 
 log = logging.getLogger(__name__)
 
-# The ages of an answer, in seconds. With the kernel's brief trust in a name on top of the second,
-# an outside change still shows within a second.
+# The ages of an answer, in seconds. `_TOO_OLD` and the time for which the kernel caches a name add
+# up to less than a second, within which an outside change must show.
 _GETTING_OLD = 0.35
 _TOO_OLD = 0.6
-# How long a look waits for a store that does not answer. Later ones do not wait until it does.
+# How long a look waits for a store that does not answer. Until it does, no other look waits.
 _PATIENCE = 2.0
 _AFTER_FAILURE = 0.2
 
@@ -43,8 +43,8 @@ class Follower:
         return age < _TOO_OLD or self._is_late
 
     async def look(self, *, now: bool = False) -> None:
-        """Returns when the run knows all that happened until just before this call, or with `now`
-        until the call itself."""
+        """Waits until the run's knowledge of the store is fresh enough to serve a request. With
+        `now`, it must include everything up to this call."""
         if not now and self.is_fresh():
             return
         since = time.monotonic() - (0 if now else _TOO_OLD)
@@ -61,7 +61,8 @@ class Follower:
         renew: Callable[[], Awaitable[object]],
         follow: Callable[[], Awaitable[object]],
     ) -> NoReturn:
-        """Calls `follow` for those who look, and `renew` after each `heartbeat` without them."""
+        """Polls until cancelled. It calls `follow` when somebody has looked, and `renew` after each
+        `heartbeat` seconds in which nobody has."""
         self._asked_at, trouble = started, None
         try:
             while True:
@@ -85,7 +86,7 @@ class Follower:
 async def _attempt(
     poll: Callable[[], Awaitable[object]], trouble: Exception | None
 ) -> Exception | None:
-    """Gives the poll's error, if any. Only the first of several in a row is logged."""
+    """Polls once, and gives the error, if any. Of several in a row, only the first is logged."""
     try:
         await poll()
     except Exception as error:

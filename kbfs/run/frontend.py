@@ -9,7 +9,7 @@ from kbfs.model.records import Checkpoint, Report
 from kbfs.run.live import LiveRun
 from kbfs.run.status import RunStatus
 
-# How long an unmount waits for writers to close. With the rest, it fits a container's grace period.
+# The seconds that an unmount waits for writers. The whole unmount fits a container's grace period.
 DRAIN = 3.0
 
 
@@ -35,7 +35,7 @@ class Frontend(ABC):
 
     @abstractmethod
     async def catch_up(self) -> None:
-        """Lets the run know all that has been done in the folder."""
+        """Brings the run up to date with all that programs have done in the folder."""
 
     @abstractmethod
     async def status(self, *, only_new: bool) -> RunStatus: ...

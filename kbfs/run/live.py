@@ -62,7 +62,7 @@ class LiveRun:
         cache: Cache | None = None,
         recovers: bool = False,
     ) -> Self:
-        """With `recovers`, the journals of dead runs become holds in the same request."""
+        """Starts a run. With `recovers`, the same request turns dead runs' journals into holds."""
         run, writers = await runs.start(
             database, mode, agent=agent, label=label, lease=lease, recovers=recovers
         )
@@ -134,7 +134,7 @@ class LiveRun:
         return list({note: None for pair in kinds for notes in pair for note in notes.values()})
 
     async def checkpoint(self, of_base: Callable[[Workspace], Awaitable[Reconciled]]) -> Checkpoint:
-        """Has `of_base` make a checkpoint of each base that may be written, and sums them up."""
+        """Calls `of_base` to make a checkpoint of each writable base, and sums up the results."""
         await self.look()
         result = Checkpoint(self.id)
         for base in self.bases.values():
@@ -152,8 +152,8 @@ class LiveRun:
         return result
 
     async def take_in_decisions(self) -> bool:
-        """Lets each base whose proposals are all decided show the store again, and says if any
-        does. Without that, a run of hours would never see others' edits of what it has changed."""
+        """Drops the overlay of each base whose proposals are all decided, and says if there was
+        one. Otherwise a run of hours would never see others' edits to what it has changed."""
         awaited = {base: base.awaited for base in self.bases.values() if base.awaited}
         if not awaited:
             return False

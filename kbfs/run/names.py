@@ -1,4 +1,4 @@
-"""Claiming, removing and moving names. Call these with the base's lock held."""
+"""Claims, makes, removes and moves names, mostly by journaling. Hold the base's lock for these."""
 
 import errno
 import time
@@ -31,7 +31,8 @@ async def claim(state: State, place: Place, *, asks: bool) -> Seen:
 
 
 def _continue(state: State, stored: Node) -> None:
-    """The name keeps the id, and what was moved away from it becomes a new document."""
+    """Lets a name that the run has freed keep its document's id and history. If the document was
+    moved away, what is at its target becomes a new document with the same content."""
     entry = state.journal.get(stored.id)
     state.journal.drop(stored.id)
     if entry and entry.target:
@@ -138,7 +139,7 @@ def moved_folders(state: State) -> Moved:
 async def _refuse_if_stale(
     state: State, node: str, at: Place, kind: ConflictKind, path: str, target: str | None = None
 ) -> None:
-    """A deletion that the run already knows to be stale does not wait for the run's end."""
+    """Refuses a deletion now, and not at the run's end, if it is already known to be stale."""
     stored = state.tree_cache.node(node)
     if stored and stored.live and (cause := state.basis.outside_change(stored)):
         basis = state.basis.of(node)
@@ -155,7 +156,8 @@ async def _refuse_if_stale(
 
 
 def _check_new_name(state: State, place: Place) -> None:
-    """A name that the store has already may be used again, whatever the base's rules say."""
+    """Raises unless the run may create this name. The base's rules apply only if the store does not
+    have the name already."""
     _check_folder(state, place.parent)
     state.check_scope(place)
     if not state.view.left_behind(place):

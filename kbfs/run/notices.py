@@ -1,4 +1,4 @@
-"""What a run has to tell that is in no log of the store."""
+"""Messages about a run that the store does not log, such as writes that were not stored."""
 
 
 class Notices:

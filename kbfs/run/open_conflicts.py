@@ -1,7 +1,7 @@
-"""Decides what a later change of the run does to its open conflicts.
+"""A run's open conflicts, and what its later changes do to them.
 
-A conflict closes only when its own change has been made again. A save that takes back an outside
-change leaves one open, until another save puts that change back.
+A conflict closes only when the refused change has been made again. A save that takes back an
+outside change leaves one open, until another save puts that change back.
 """
 
 from collections import Counter
@@ -18,7 +18,7 @@ from kbfs.text.outside import OutsideChange, OutsideChanges
 from kbfs.text.remade import OwnChange
 from kbfs.text.save_rule import Finding
 
-# Each costs a comparison at every save. Older ones stay open, for the owner.
+# Each `overwrote` conflict costs a comparison at every save. Older ones are left for the owner.
 _MOST_COMPARED = 8
 
 
@@ -27,7 +27,7 @@ class OpenConflict:
     """An open conflict of the run, with what would close it."""
 
     conflict: int
-    change: OwnChange | None  # None if it is of a deletion
+    change: OwnChange | None  # what the refused save was to change, or None for a deletion
     stored: int = 0  # the revision of the version that won
     repeated: bool = False  # the deletion has been journaled since
     # Once a save has overruled others: the revisions of the changes that it lost, and the document
@@ -50,7 +50,7 @@ class Amended(NamedTuple):
 
     amendments: list[Amendment]
     left: list[OpenConflict]
-    unlogged: list[OutsideChange]  # those that it takes back, of which no conflict tells
+    unlogged: list[OutsideChange]  # the changes that it takes back, and no conflict records yet
 
 
 class OpenConflicts:
@@ -80,7 +80,7 @@ class OpenConflicts:
         return list(self._open)
 
     def unlinked(self, place: Place) -> None:
-        """The run has journaled a deletion at this name."""
+        """Notes that the run has journaled a deletion at this name."""
         if place in self._open:
             self._open[place] = [replace(each, repeated=True) for each in self._open[place]]
 
@@ -92,8 +92,11 @@ class OpenConflicts:
 
 
 def amend(conflicts: list[OpenConflict], review: Review, *, has_read: bool) -> Amended:
-    """Judges the conflicts at a name against a save. A tool that saves by unlinking first either
-    repeats a refused unlink, or goes on to replace the document before the run `has_read` it."""
+    """Works out which conflicts at a name a save closes, and which it turns into `overwrote`.
+
+    A refused deletion closes if it has been repeated, or if the save comes before the run
+    `has_read` the document. Both are what a tool does that saves by unlinking first.
+    """
     amendments, left, unlogged = [], [], [*review.overruled]
     lines = review.text.lines if review.text else []
     counts = Counter(lines if conflicts else ())

@@ -1,7 +1,8 @@
-"""What a run under review knows of the tree: the store's, under the run's own changes.
+"""The tree cache of a run under review: the store's tree, with the run's changes laid over it.
 
-A node that the run has changed stays as the run left it, whatever others do to it. The two are
-brought together when the proposal is approved.
+The run's commits go into `proposed` and not into the store, and every lookup tries that first. So a
+node that the run has changed stays as the run left it, whatever others do to it, and hides a stored
+node of the same name. The two sides are brought together when the proposal is approved.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -50,7 +51,8 @@ class Overlay(TreeCache):
     async def survey(
         self, nodes: Iterable[str] = (), places: Iterable[Place] = (), also: Also | None = None
     ) -> Survey:
-        """Listing safety holds only what a failed listing deletes: a person sees all the rest."""
+        """Surveys the store, and lays the run's changes over the answer. A person reviews the
+        deletions, so listing safety holds them only after a failed listing."""
         places = list(places)
         wanted = {*nodes, *(node.id for node in map(self.occupant, places) if node)}
         also = also.copy() if also else Also()
@@ -68,12 +70,13 @@ class Overlay(TreeCache):
         )
 
     def _unless_in_a_cycle(self, node: Node) -> Node:
-        """The run has moved one folder into another, and someone else has done the reverse."""
+        """Treats a folder as gone if it does not lead up to the root. That happens when the run
+        moves one folder into another, and someone else does the reverse."""
         is_cut_off = node.is_folder and [*lineage(node, self.node)][-1].parent is not None
         return node._replace(live=False) if is_cut_off else node
 
     def _counted(self, stored: Mapping[str, int]) -> dict[str, int]:
-        """How much some folders hold for the run, from how much they hold in the store."""
+        """Corrects the store's count of each folder's children for the run's changes."""
         counts = {
             folder: count + len(self._names.get(folder, ())) for folder, count in stored.items()
         }
@@ -92,6 +95,6 @@ class Overlay(TreeCache):
                 self._names.setdefault(node.parent, {})[node.name] = node.id
 
     def lift(self) -> list[str]:
-        """Shows the store again, and gives the nodes that the run had changed."""
+        """Empties the overlay, and gives the nodes that were in it."""
         nodes, self.proposed, self._names = [*self.proposed], {}, {}
         return nodes

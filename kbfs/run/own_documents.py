@@ -13,10 +13,10 @@ class OwnDocuments:
 
     def __init__(self) -> None:
         self.in_conflict: dict[str, int] = {}  # node -> the version that a conflict keeps
-        self.trashed: dict[Place, Node] = {}  # what creating each name would continue
+        self.trashed: dict[Place, Node] = {}  # by name; creating that name again restores it
 
     def last_step(self, node: Node, kept_in: str | None) -> Delete | Erase:
-        """`kept_in` names a document whose history has the same bytes, if one has."""
+        """The step that removes a document. `kept_in` names one whose history has its bytes."""
         is_kept = kept_in or node.size == 0 or self.in_conflict.get(node.id) == node.version
         if is_kept and not node.rewritten:
             return Erase(node.id, node.version, kept_in)

@@ -56,7 +56,7 @@ async def find_folder(tree: Tree, ref: Ref) -> Node:
 
 
 async def look_up(workspace: Workspace, ref: Ref) -> Node | None:
-    """What has a path, if anything. A path that leads through a symlink is an error."""
+    """The node at a path, or None. A path that leads through a symlink is an error."""
     nodes = await walk(workspace, ref)
     if len(nodes) > len(ref.names):
         return nodes[-1]
@@ -83,7 +83,7 @@ async def documents_below(tree: Tree, ref: Ref) -> dict[str, Node]:
 
 
 async def area(tree: Tree, ref: Ref) -> Area:
-    """A folder, as a search takes it."""
+    """The folder at a path, as an area to search."""
     return await area_at(tree, await find_folder(tree, ref), ref)
 
 
@@ -94,7 +94,7 @@ async def area_at(tree: Tree, top: Node, ref: Ref) -> Area:
 
 
 async def find_anything(reader: Reader, ref: Ref) -> Node:
-    """What has the path, or else what in the trash had it last."""
+    """The node at a path, or else the last one that was deleted from there."""
     nodes = await walk(reader, ref)
     if len(nodes) > len(ref.names):
         return nodes[-1]
@@ -151,7 +151,8 @@ def check_revision(reader: Reader, revision: int) -> None:
 
 
 async def reopen(reader: Reader, ref: Ref) -> tuple[list[Step], Place]:
-    """Like `make_room` for a name that must be free, with folders from the trash where it can."""
+    """Like `make_room`, but the name must be free, and missing folders are restored from the trash
+    where it has them."""
     steps, place, taken = await make_room(reader, ref)
     if taken:
         raise Refused(f"{ref} is taken; move what is there, or choose another name.")

@@ -27,7 +27,7 @@ _WINDOWS = (1, 1, 8, 64, 256)
 _PAUSE = 1.0
 _BATCH_BYTES = 2 * 2**20
 _BATCH_FOLDERS = 16
-_BATCHES_AHEAD = 4  # that wait for their first read; older ones are given up
+_BATCHES_AHEAD = 4  # batches that may wait for their first read; older ones are given up
 
 
 class Prefetch:
@@ -51,7 +51,7 @@ class Prefetch:
             self._unread[node.place.parent].pop(node.name, None)
 
     def found(self, node: Node) -> None:
-        """A document is read, and was in memory."""
+        """Notes a read that needed no fetch. The first from a batch starts the next batch."""
         for batch in self._untouched:
             if node.hash in batch:
                 self._untouched.remove(batch)
@@ -59,6 +59,7 @@ class Prefetch:
                 return
 
     async def missed(self, node: Node) -> None:
+        """Notes a read that is not in memory. In a scan, it fetches neighbours along with it."""
         unread = self._unread.get(node.place.parent)
         if unread is None or not node.content.is_chunk:
             return
@@ -97,7 +98,7 @@ class Prefetch:
                         del self._untouched[:-_BATCHES_AHEAD]
                         await self._contents.fetch(batch)
                 except KbfsError:
-                    pass  # the read itself will meet it, and tell
+                    pass  # the read itself will meet this error, and report it
                 except Exception:
                     log.exception("fetching ahead failed unexpectedly")
 
@@ -135,8 +136,8 @@ class Prefetch:
         return batch
 
     async def _enter(self, unread: dict[str, int], node: Node) -> list[str]:
-        """Where to go on from a folder's name. That stays unread until all in the folder is taken,
-        so that the next batch goes on inside it."""
+        """Lists a subfolder, and gives the folders for `_take` to go on with. The subfolder's name
+        stays unread until all in it is taken, so that the next batch goes on inside it."""
         if node.id not in self._unread:
             names = await self._view.names(node.id)
             self._unread.setdefault(node.id, dict(zip(names, itertools.count())))

@@ -1,5 +1,10 @@
-"""Commits for a run under review. Its steps change only its overlay, and the store gets the net
-change to each node, journal included, so that a run that dies has proposed all that it did."""
+"""The committer of a run under review, which turns each commit into proposed changes.
+
+A commit's steps are applied to the overlay alone. For each node that they or the journal touch, the
+store gets the net change from how the run first found that node, in place of the last one sent. So
+a run that dies has proposed all that it did. Sealing makes a proposal of what was sent, and later
+changes are measured from there.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -26,8 +31,8 @@ class Proposer(Committer):
         self.last_proposal: int | None = None
         # These three start anew with each proposal:
         self._before: dict[str, Node | None] = {}  # each node that a step has changed, as it was
-        self._only_appended: dict[str, bool] = {}  # for each that a step has written
-        self._sent: dict[str, Proposed] = {}
+        self._only_appended: dict[str, bool] = {}  # by written node: were all its writes appends?
+        self._sent: dict[str, Proposed] = {}  # the net changes that the store has
 
     @property
     def has_unsealed(self) -> bool:
@@ -128,7 +133,8 @@ class Proposer(Committer):
 
 
 def _without_overwrites(change: Changeset) -> Changeset:
-    """A save that overrules someone takes nothing from the base yet, and the proposal shows it."""
+    """Leaves out `overwrote` conflicts. Under review, a save that overrules someone takes nothing
+    from the base yet, and the reviewer sees it in the proposal."""
     change.refusals = [each for each in change.refusals if each.state is None]
     change.amendments = [
         each._replace(state="retried") if each.state else each for each in change.amendments

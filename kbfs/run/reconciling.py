@@ -1,4 +1,9 @@
-"""Reconciles a run's journal with the store, in one transaction: at its end, or at a checkpoint."""
+"""Applies a run's journal to the store in one transaction, at a checkpoint or at the run's end.
+
+It surveys the nodes that the entries touch, and `plan` sorts the entries into steps, refusals and
+held deletions. One commit then carries the steps, logs the refusals as conflicts, and drops every
+entry that is not held. If the store has changed since the survey, the caller tries again.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -24,7 +29,7 @@ class Reconciled(NamedTuple):
 
 
 async def reconcile(state: State) -> None:
-    """Makes one attempt, and raises `Changed` if it loses a race."""
+    """Ends the run's journal; what is held becomes a hold. Raises `Changed` if it loses a race."""
     survey = await _survey(state)
     decided = plan(state.journal, survey, state.writer.run)
     if survey.safety.has_gap:
@@ -56,6 +61,7 @@ async def checkpoint(state: State, *, may_delete: bool) -> Reconciled:
 
 
 def _show_as_stored(state: State, entry: JournalEntry, conflict: int | None) -> None:
+    """Lets the run's folder show a node as the store has it, now that its entry is dropped."""
     for place in filter(None, (entry.origin, entry.target)):
         state.observer.names_changed(place.parent)
     if entry.target:

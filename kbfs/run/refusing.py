@@ -24,8 +24,9 @@ log = logging.getLogger(__name__)
 async def refuse(
     state: State, offer: Offer, situation: Situation, review: Review | None, *, partial: bool
 ) -> NoReturn:
-    """Logs the conflict, and lets the name show what is stored."""
-    await guard.check_content(state.writer.rules, offer.source)  # before anything is taken back
+    """Logs a write's conflict, retracts what was journaled for its document so that the name shows
+    what is stored, and raises `Refused`. `partial` says that the bytes may not be whole."""
+    await guard.check_content(state.writer.rules, offer.source)  # before anything is retracted
     place, shown = situation.place, offer.seen.node
     kind = CONFLICT_KINDS.get(situation.standing, "already-exists")
     if situation.standing is Standing.TAKEN and shown.version:
@@ -72,7 +73,7 @@ async def refuse(
 async def _own_change(
     state: State, refused: Source, node: str | None, review: Review | None, *, partial: bool
 ) -> OwnChange:
-    """Gives the change that these bytes were to make."""
+    """Works out which change the refused bytes were to make, so that a retry can be recognised."""
     if merge.is_too_large(refused.size) or not merge.is_text(
         data := await refused.read(0, refused.size)
     ):
@@ -95,7 +96,7 @@ async def log_conflict(
 
 
 async def extend_conflict(state: State, conflict: int, more: Source, after: Source) -> None:
-    """A writer that goes on after a refusal has shown that its first bytes were only a part."""
+    """Adds to a conflict what its writer wrote after the refusal, and marks the bytes partial."""
     change = Changeset()
     content = await contents.upload(state.writer, more, change.blobs, after=after)
     change.amendments = [Amendment(conflict, more=content.hash, partial=True)]

@@ -1,4 +1,13 @@
-"""The commit of bytes to a name. Every kind of save in a run ends here."""
+"""Commits bytes to a name. Every kind of save in a run ends here.
+
+1. `assess` finds how the name stands, and which journal entries the write needs.
+2. If others have changed the document, `Trails.review` applies the save rule to the text.
+3. `plan_write` gives the verdict. A refusal goes to `refuse`, which logs the conflict.
+4. Otherwise one commit carries the content, the needed entries, and what the save does to the run's
+   open conflicts. When it lands, the basis and the trail are brought up to date.
+
+If the store is not as the commit expects, all four steps are made again.
+"""
 
 from functools import partial
 from typing import NamedTuple
@@ -47,7 +56,8 @@ class Saved(NamedTuple):
 
 
 async def save(state: State, offer: Offer) -> Saved:
-    """The first attempt trusts what the run knows. The store is asked only if that fails."""
+    """Saves an offer, or raises `Refused`. The first attempt trusts the tree cache; the store is
+    surveyed only if that shows an obstacle, or the commit loses a race."""
     asked = False
 
     async def attempt() -> Saved:
@@ -87,6 +97,7 @@ def _check_still_own(state: State, temp_file: Node | None) -> None:
 
 
 def _check_edit(state: State, offer: Offer, situation: Situation) -> None:
+    """Raises `Outdated` if an edit was not made from the stored version."""
     seen, stored = offer.seen.node, situation.stored
     if situation.is_blocked:
         # A new attempt finds the path as it is now. But only a refusal drops an earlier entry of
@@ -244,11 +255,12 @@ async def _commit(
 async def _update(
     state: State, offer: Offer, stored: Node, verdict: Verdict, step: Update, blobs: Blobs
 ) -> Update:
-    """Gives the step its content, of which it sends only what the store lacks."""
+    """Gives an update its content, and sends only the part that the store lacks."""
     if verdict is Verdict.SAME:
         return step
     start = offer.extends or 0
-    # Where the seam is checked, an append must land on the very version that it was checked on.
+    # An append may land on any version, unless it is an edit or the base has rules. Those are
+    # checked across the join of old and new text, which holds for only one version.
     if verdict is Verdict.APPEND and state.writer.rules is None and not offer.is_edit:
         step = step._replace(version=None, was=None)
     if verdict is Verdict.APPEND or (verdict is Verdict.WRITE and start >= _WORTH_EXTENDING):
@@ -264,7 +276,8 @@ async def _update(
 
 
 async def _creation(state: State, offer: Offer, step: Create, blobs: Blobs) -> Step:
-    """Gives the step its content. A document of the run's own may take the name instead."""
+    """Gives a creation its content. Where it can, it moves the run's temporary file to the name
+    instead, or restores the run's own document that last had the name."""
     temp_file, shown, place = offer.temp_file, offer.seen.node, step.target
     trashed = state.own_documents.trashed.get(place)
     if temp_file and temp_file.version and not trashed:

@@ -13,10 +13,10 @@ _FOLDERS_A_QUERY = 100
 
 
 class Wanted(NamedTuple):
-    """What lets a search by name pass over most of a base."""
+    """Filters that let a search by name skip most of a base."""
 
-    in_folder: Callable[[str], bool] = lambda prefix: True  # takes what its paths start with
-    needle: str = ""  # which every name has
+    in_folder: Callable[[str], bool] = lambda prefix: True  # given a folder's path and a slash
+    needle: str = ""  # a text that every wanted name contains
 
 
 async def area(state: State, top: Node, path: str) -> Area:

@@ -25,7 +25,7 @@ from kbfs.store.writer import Writer
 
 
 class Observer:
-    """A client that keeps something for each node overrides these, to hear when that changes."""
+    """A workspace's callbacks. A frontend that keeps state for each node overrides them."""
 
     def names_changed(self, folder: str) -> None:
         """Someone else has added a name to the folder, or taken one away."""
@@ -34,7 +34,8 @@ class Observer:
         """A refusal has dropped the node's journaled move."""
 
     def copied_away(self, stored: Node, copy: Node) -> None:
-        """The document's old name continues it, so what was moved away is a new one."""
+        """The run has written to the name that it moved `stored` from. The id stays with that name,
+        and what was moved is now the new document `copy`."""
 
     def decided(self, node: str) -> None:
         """The run's proposed change to the node is decided, and it shows as stored again."""
@@ -83,8 +84,8 @@ class State:
         self.denials = Denials(writer, self.view)
 
     def check_scope(self, place: Place, folder: str | None = None) -> None:
-        """Raises unless the link lets the run change what has this name. For a change to a folder
-        that leaves it where it is, that `folder` may itself be a scope."""
+        """Raises unless the link's scopes let the run change this name. To change a folder without
+        moving it, pass it as `folder`, since it may be a scope itself."""
         scopes = self.writer.scopes
         if scopes is not None and not is_in_scope(
             scopes, self.view.folders_above(folder or place.parent)
@@ -100,8 +101,8 @@ class State:
                 self.observer.move_retracted(entry.node)
 
     def note_write(self, node: Node) -> None:
-        """The store has other content than the run knew. After a failover that lost commits, its
-        revision may be one that the run takes for known. So it is made to count as news."""
+        """Makes sure that unexpected content in the store counts as an outside change. After a
+        failover that lost commits, its revision may be within the basis, which is then lowered."""
         if node.written <= self.basis.of(node.id) and node.id not in self.tree_cache.proposed:
             self.basis.lower(node.id, node.written - 1)
             self.trails.forget(node.id)
@@ -109,7 +110,7 @@ class State:
             self.journal.put(entry._replace(basis=node.written - 1))
 
     def merge_twins(self, among: Iterable[JournalEntry] | None = None) -> bool:
-        """Two runs that each make the same folder mean the same folder."""
+        """Merges the run's new folders with stored ones of the same name, and says if any were."""
         twins = self.journal.merge_twins(self.tree_cache.occupant, among)
         for new, stored in twins.items():
             self.observer.folders_merged(new, stored)

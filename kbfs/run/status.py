@@ -17,7 +17,7 @@ _FOR_CONFLICTS = 4800
 _FOR_OTHERS = 740
 _LONGEST_SENTENCE = 700
 _LISTED = 20
-WITH_DIFFS = 5  # the first conflicts of a notice
+WITH_DIFFS = 5  # how many of a notice's conflicts come with a diff
 
 
 @dataclass
@@ -29,16 +29,16 @@ class RunStatus:
     conflicts: list[Conflict]
     holds: list[Hold]
     fetched: int  # chunks of content that no cache had
-    notes: list[str]  # of changes that were not stored, and made no conflict
+    notes: list[str]  # about changes that were not stored, and made no conflict
     diffs: dict[int, str] = field(default_factory=dict)  # what the winners of conflicts changed
-    has_folder: bool = True  # and so has .kbfs/
+    has_folder: bool = True  # false for the tools, which have no .kbfs/ to point to
     folders: Mapping[str, str] = field(default_factory=dict)  # each base's name in the run
     reviewed: list[str] = field(default_factory=list)  # the folders of the bases under review
     proposals: list[Proposal] = field(default_factory=list)  # its agent's recent ones
 
     def without(self, told: set[object]) -> "RunStatus":
-        """What is not in `told`, to which it is added. A conflict is news once, whatever its state
-        by then, and once more if a later save turns it into `overwrote`."""
+        """The status without what is in `told`; the rest is added to that set. A conflict is told
+        once, whatever its state by then, and once more if a later save makes it `overwrote`."""
 
         def is_new(key: object) -> bool:
             new = key not in told
@@ -60,7 +60,7 @@ class RunStatus:
         )
 
     def distinct_conflicts(self) -> list[Conflict]:
-        """The last of those that say the same, the open ones first."""
+        """The conflicts, open ones first. Of several that say the same, only the last is kept."""
         last = {(c.ref, c.kind, c.state, c.stored_version): c for c in self.conflicts}
         return sorted(last.values(), key=lambda conflict: not conflict.is_open)
 
@@ -86,7 +86,7 @@ class RunStatus:
         return "".join(parts)
 
     def _as_known(self, record: _OfABase) -> _OfABase:
-        """The agent is told of a base under the name that its folder has."""
+        """Gives a record's base the name by which the agent knows it, which is its folder's."""
         return replace(record, base=self.folders.get(record.base, record.base))
 
     def _notice(self, conflict: Conflict) -> str:

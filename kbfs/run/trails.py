@@ -4,6 +4,9 @@ A trail is the versions of one document that matter to a save: the one at the ru
 that the run has opened or written, and those that it has written over. A save cannot come from a
 version that the run never saw, so a thousand outside versions in a row count as one change. A
 document that nobody else touches has no trail, and costs nothing.
+
+Noting a version only puts it in `waiting`. When a save is reviewed, the waiting texts are fetched
+and turned into the `OutsideChanges` against which the save rule judges it.
 """
 
 import itertools
@@ -31,7 +34,7 @@ T = TypeVar("T")
 _MOST_VERSIONS = 2000
 _MOST_BYTES = 4 * merge.MAX_SIZE
 _RECENT = 8  # versions, among which the source of a refused text is looked for
-_INLINE = 64 * 1024  # bytes, which are compared sooner than a thread is woken
+_INLINE = 64 * 1024  # bytes; comparing fewer is quicker than waking a thread
 
 
 class _Version(NamedTuple):
@@ -48,11 +51,11 @@ class _Version(NamedTuple):
 class _Trail:
     start: int  # the basis when the trail began
     outside: OutsideChanges = field(default_factory=lambda: OutsideChanges(None))
-    followed: list[_Version] = field(default_factory=list)  # the first, and the last few
+    followed: list[_Version] = field(default_factory=list)  # the first and the last few fetched
     waiting: list[_Version] = field(default_factory=list)
     answered: set[int] = field(default_factory=set)  # changes whose doubt a retry has answered
     following: trio.Lock = field(default_factory=trio.Lock)
-    placed: int = 0  # the last outside move that has been noted
+    placed: int = 0  # the revision of the last outside move that has been noted
     read: int = 0  # the revision of the newest version that the run has opened
     # The revision of the last version whose very bytes the run has saved, and through which handle:
     matched: tuple[int, int | None] = (0, None)
@@ -81,17 +84,17 @@ class Trails:
             self._note(node)
 
     def matched(self, node: Node, handle: int | None) -> None:
-        """The run has saved just what was stored. So it has that text, as if it had read it."""
+        """Notes that the run has saved the very bytes that were stored, which counts as a read."""
         if node.id in self._trails or self._basis.outside_change(node):
             self._note(node).matched = node.written, handle
 
     def warned(self, node: str) -> None:
-        """The run has read the document after a refusal, and may overrule what it has seen."""
+        """Notes a read after a refusal. The run may now overrule what it has seen."""
         if trail := self._trails.get(node):
             trail.warned_at = self._basis.of(node)
 
     def vouched(self, node: str) -> None:
-        """The model knows the document as of its basis, and may overrule that with no conflict."""
+        """Notes that the model was shown the text at the basis. Overruling that is no conflict."""
         if trail := self._trails.get(node):
             trail.vouched_at = self._basis.of(node)
 
@@ -118,8 +121,9 @@ class Trails:
         self._trails.pop(node, None)
 
     def landed(self, node: str, review: Review) -> None:
-        """A save has overruled what its review found. What could not be compared has been replaced
-        whole, so nothing of it is left to lose."""
+        """Notes that a reviewed save has landed, which answers the review's doubts. An overruled
+        change that could not be compared is dropped: it was replaced whole, so nothing of it is
+        left to lose."""
         if trail := self._trails.get(node):
             trail.answered.update(each.revision for each in review.doubted)
             gone = {
@@ -204,8 +208,8 @@ class Trails:
                 trail.followed, trail.outside = [first], OutsideChanges(text)
 
     async def _follow(self, node: str, trail: _Trail, handle: int | None) -> None:
-        """Brings the changes up to the stored version. What the same handle has flushed so far is
-        left out: it is an early part of the save that is being judged."""
+        """Turns the waiting versions into outside changes. What `handle` has flushed so far is left
+        out, since that is an early part of the save that is being judged."""
         await self._begin(node, trail)
         todo = [*trail.waiting]
         while handle and todo and todo[-1].handle == handle:
@@ -241,8 +245,8 @@ def _is_later(version: _Version, other: _Version) -> bool:
 
 
 def _thinned(versions: list[_Version]) -> list[_Version]:
-    """The versions that are worth reading. Of the run's own in a row, that is the last. Past the
-    limits, all older ones become part of an outside change, which can only lead to a refusal."""
+    """The versions that are worth fetching. Of several of the run's own in a row, only the last is.
+    Those beyond the limits are folded into one outside change, which errs towards refusing."""
     pairs = itertools.zip_longest(versions, versions[1:])
     versions = [each for each, after in pairs if not (each.is_own and after and after.is_own)]
     outside = [index for index, each in enumerate(versions) if not each.is_own]
@@ -257,5 +261,5 @@ def _thinned(versions: list[_Version]) -> list[_Version]:
 
 
 async def compute(size: int, function: Callable[[], T]) -> T:
-    """Calls a function that compares `size` bytes, in a thread if reads would wait for it."""
+    """Calls a function that compares `size` bytes, in a thread if it would hold up other tasks."""
     return function() if size <= _INLINE else await trio.to_thread.run_sync(function)

@@ -1,4 +1,9 @@
-"""What a run knows of the store's tree: the parts that it has looked at, kept live by the feed."""
+"""A run's cache of the store's tree: the folders that it has looked at, and the nodes in them.
+
+Names are loaded on demand, one by one or a folder at a time. The change feed then keeps them
+current, and its changes to other folders are skipped. Answers to queries, commits and the feed may
+arrive in any order, so each node has a revision, and the later one wins.
+"""
 
 import contextlib
 from collections import defaultdict
@@ -28,7 +33,8 @@ class _KnownNames:
 
 
 class TreeCache:
-    """Invariant: every known node's folder has a listing, so the feed keeps that node current."""
+    """The cached nodes and listings. Every cached node's folder has a listing, if only a partial
+    one, so the feed keeps that node current."""
 
     def __init__(
         self, writer: Writer, on_change: Callable[[str], None], on_write: Callable[[Node], None]
@@ -38,12 +44,12 @@ class TreeCache:
         self._on_write = on_write  # told of each known document that turns out to have new content
         self._nodes = {writer.base.root.id: writer.base.root}
         self._listings: defaultdict[str, _KnownNames] = defaultdict(_KnownNames)
-        self._missed: dict[object, list[Node]] = {}
+        self._missed: dict[object, list[Node]] = {}  # what the feed brought during each query
         self.revision = writer.base.revision
-        self.listing_failed = False  # a copy's, so that no plan may delete
+        self.listing_failed = False  # a copy could not list its folder, so no plan may delete
         self.proposed: dict[str, Node] = {}  # under review, the nodes that the run has changed
         self.burst = Burst()
-        self._is_quiet = True
+        self._is_quiet = True  # no outside change has been seen since the run's last commit
         self._disturbed = 0  # a revision after which others are not known to have changed anything
         self._following = 0  # calls of the feed that are under way
         self.node: Find = self._nodes.get
@@ -93,11 +99,11 @@ class TreeCache:
     async def survey(
         self, nodes: Iterable[str] = (), places: Iterable[Place] = (), also: Also | None = None
     ) -> Survey:
-        """Asks the store, whatever is known already."""
+        """Asks the store about these nodes and places, even if cached, and caches the answer."""
         places = list(places)
         wanted = {*nodes, *(node.id for node in map(self.occupant, places) if node)}
-        # One that was unknown when we asked may have been created since; one that was known
-        # and is missing from the answer has been erased.
+        # A node that the answer lacks has been erased if it was known when we asked. Any other
+        # may have been created since.
         known = {each: self._nodes[each] for each in wanted & self._nodes.keys()}
         with self._reading():
             survey = await self._writer.survey(wanted, places, also)
@@ -128,7 +134,7 @@ class TreeCache:
         return survey.departures
 
     async def follow(self, revision: int) -> None:
-        """Catches up with the change feed."""
+        """Catches up with the change feed, as far as `revision`."""
         if revision > self.revision:
             self._following += 1
             try:
@@ -146,7 +152,7 @@ class TreeCache:
         for missed in self._missed.values():
             missed.extend(changed)
         self._absorb(changed)
-        if revision > self.revision:  # else they were the run's own, and have been answered
+        if revision > self.revision:  # or else the run's own commits have got there meanwhile
             self.revision = self._disturbed = revision
             self._is_quiet = False
             self.burst.end()
@@ -160,14 +166,15 @@ class TreeCache:
         return self._is_quiet
 
     def committed(self, outcome: Outcome) -> None:
-        """The run's own change need not come through the feed, if it is the very next."""
+        """Caches the outcome of the run's own commit. If that is the very next revision, the feed
+        need not be asked for it."""
         made = [n for n in outcome.nodes.values() if n.is_folder and not n.placed]
         made = [folder for folder in made if folder.id not in self._nodes]
         self.learn(outcome.nodes.values())
         if outcome.nodes and outcome.revision == self.revision + 1:
             self.revision, self._is_quiet = outcome.revision, True
             self.burst.committed({*outcome.nodes})
-            # A new folder holds only what came with it, unless the feed is passing over more.
+            # A new folder holds only what came with it, unless the feed may be skipping more.
             for folder in () if self._following else made:
                 listing = self._listings[folder.id]
                 listing.complete, listing.calm = True, outcome.revision
@@ -200,8 +207,7 @@ class TreeCache:
         return any(node in self.proposed or self._nodes[node].maker == run for node in ids)
 
     def forget(self, folder: str) -> None:
-        """Lets go of what is known of a folder's documents. Its folders stay, as others hang on
-        them."""
+        """Evicts a folder's documents. Its subfolders stay, as cached nodes below need them."""
         if listing := self._listings.get(folder):
             known = [self._nodes[node] for node in listing.names.values() if node]
             listing.names = {node.name: node.id for node in known if node.is_folder}
@@ -211,6 +217,7 @@ class TreeCache:
                     del self._nodes[node.id]
 
     def _absorb(self, changed: Iterable[Node]) -> None:
+        """Caches those of the feed's changes that concern a cached node or folder."""
         for node in changed:
             old = self._nodes.get(node.id)
             if old is None and node.parent not in self._listings:
@@ -223,8 +230,8 @@ class TreeCache:
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[None]:
-        """An answer can be older than changes that the feed brought, and skipped as unknown,
-        while we waited for it. Those are applied again on top of it."""
+        """Wraps a query. While it is under way, the feed may skip changes to nodes that are not
+        cached yet, and the answer may be older than those. So they are applied again after it."""
         key = object()
         self._missed[key] = []
         try:

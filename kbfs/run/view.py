@@ -1,4 +1,9 @@
-"""A base as one run sees it: the store's tree, under the run's journal."""
+"""A base as one run sees it: the tree cache, with the run's journal laid over it.
+
+A name shows the node that the journal has put there. Failing that, it shows the stored node, unless
+the journal has moved or deleted that. The async methods load what the cache lacks; the others
+answer from memory alone.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -20,7 +25,7 @@ class View:
         self._tree_cache = tree_cache
 
     async def lookup(self, place: Place) -> Node | None:
-        """What has this name in the run."""
+        """The node that has this name in the run, if any."""
         if self.is_stored(place.parent) and self._arrival(place) is None:
             await self._tree_cache.load(place)
         return self.peek(place)
@@ -120,7 +125,7 @@ class View:
         return now.placed > shown.placed and now.placed_by != self.run
 
     def place_of(self, shown: Node) -> Place:
-        """Where the run takes a node to be, whatever others have done to it since it was shown."""
+        """The place of a node that a writer was shown. It follows the run's moves, not others'."""
         node = self.node(shown.id)
         if node and not self.moved_outside(shown, node):
             return node.place

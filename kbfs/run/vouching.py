@@ -10,8 +10,8 @@ _LOOKED_AT = 64  # versions
 
 
 async def version_with(state: State, node: Node, shown: bytes | str) -> Node | None:
-    """The newest version of a document that has these bytes. A `str` is what a tool made of them,
-    which may have lost their encoding and line endings."""
+    """The newest version of a document that has the `shown` content. Bytes must match exactly. A
+    `str` is a tool's decoding, so its encoding and line endings may differ."""
     source = InMemory(shown.encode(errors="replace") if isinstance(shown, str) else shown)
     if await has_bytes(state.contents, node, source):
         return node

@@ -1,4 +1,4 @@
-"""The one thing that a mount, a copy and a command see of a run on a base."""
+"""The interface through which mounts, copies, tools and commands work on one base in a run."""
 
 import contextlib
 import errno
@@ -64,7 +64,7 @@ class Workspace(View):
         self.lock = Lock(self._note_journal)
         # A client calls `look` before it serves a request, or else the view falls behind the store.
         self.look, self.is_fresh = follower.look, follower.is_fresh
-        # These three follow the store:
+        # Each poll of the store updates these three:
         self.linked, self.read_only, self.max_size = True, self.base.read_only, self.base.max_size
         self._prefetch = Prefetch(self, self.contents)
         self._journaled = trio.Event()
@@ -111,7 +111,7 @@ class Workspace(View):
             raise error
 
     def check_scope(self, place: Place, folder: str | None = None) -> None:
-        """For a caller that wants to know before it has anything to save."""
+        """Raises if a name is outside the link's scopes, for a caller with nothing to save yet."""
         self._state.check_scope(place, folder)
 
     # Reading
@@ -138,8 +138,8 @@ class Workspace(View):
     async def named(
         self, top: Node, path: str, wanted: Wanted, found: Callable[[str, Node], None]
     ) -> None:
-        """Hands over the documents and symlinks below a folder that may be wanted, by path. The run
-        keeps nothing of them."""
+        """Calls `found` with the path and node of each document or symlink below a folder that may
+        be wanted. The nodes are not cached."""
         await search.named(self._state, top, path, wanted, found)
 
     def forget(self, folder: str) -> bool:
@@ -175,12 +175,13 @@ class Workspace(View):
         return self._state.basis.awaits_read(node)
 
     def showed(self, node: Node) -> None:
-        """The agent may have read this version, so a later save may have been made from it."""
+        """Notes that the agent may have read this version, and so may make a save from it."""
         self._state.trails.opened(node)
 
     def saw(self, node: Node, *, warned: bool = False) -> None:
-        """The run has opened this version for reading, which moves the basis only as the rules
-        say. It always moves if the caller has `warned` the agent of a refusal there."""
+        """Notes that the run has opened this version for reading. That moves the basis only if
+        reads are trusted, or after a refusal, such as one of which the caller has `warned` the
+        agent."""
         state = self._state
         warned = warned or state.basis.awaits_read(node.id)
         state.trails.opened(node)
@@ -191,8 +192,7 @@ class Workspace(View):
             state.trails.vouched(node.id)
 
     def vouch(self, node: Node) -> None:
-        """The model was shown this version. The basis moves to it, and a save that overrules it is
-        no conflict."""
+        """Moves the basis to a version that the model was shown. Overruling it is no conflict."""
         state = self._state
         state.trails.opened(node)
         stored = state.tree_cache.node(node.id)
@@ -212,7 +212,7 @@ class Workspace(View):
     async def changes_since(
         self, after: int | None, mark: str | None, also: Iterable[str]
     ) -> Changes:
-        """What a copy needs to catch up. The run's basis is then the revision of that answer."""
+        """Gives the changes that a copy needs to catch up, and sets the basis to that revision."""
         changes = await self.reader.changes_since(after, mark, [*also])
         self._state.basis.start = changes.revision
         return changes
@@ -220,9 +220,9 @@ class Workspace(View):
     # Writing
 
     async def claim(self, place: Place, *, asks: bool = True) -> Seen:
-        """What a write to a free name starts from. If the run itself freed the name, the name
-        continues its document, whatever becomes of the write. With `asks`, the store says whether
-        others have taken a document from there."""
+        """Claims a free name for a write. If the run itself freed the name, the write continues the
+        document that had it, and the pending move or deletion goes even if the write fails. With
+        `asks`, the store says whether others have taken a document from there."""
         return await names.claim(self._state, place, asks=asks)
 
     async def save(self, offer: Offer) -> Saved:
@@ -255,13 +255,13 @@ class Workspace(View):
         """Judges a text before its writer takes the lock, so that the base's other documents need
         not wait for that. The save finds the answer ready, unless something has changed."""
         if (situation := self.glance(seen)).stored:
-            with contextlib.suppress(KbfsError):  # the save meets it again
+            with contextlib.suppress(KbfsError):  # the save will meet the same error
                 await self.review(
                     Offer(seen, text, "document", None, None, handle=handle), situation
                 )
 
     async def has_evidence(self, offer: Offer, situation: Situation) -> bool:
-        """Whether the offer needs no review, as its handle has read a binary document's newest."""
+        """Whether the offer needs no review, as its handle has read the stored binary version."""
         assert situation.stored
         return await saver.has_evidence(self._state, offer, situation.stored)
 
@@ -325,7 +325,7 @@ class Workspace(View):
             await self._state.writer.commit(Changeset(steps, quiet=True))
 
     def distrust_deletions(self) -> None:
-        """The caller could not list all of its folder, so the run's deletions are to be held."""
+        """Has the run's deletions held, because the caller could not list all of its folder."""
         self._tree_cache.listing_failed = True
 
     async def empty(self) -> int:
@@ -358,8 +358,8 @@ class Workspace(View):
         return None
 
     def show_as_decided(self) -> None:
-        """Drops the run's own versions, once all its proposals are decided. It suits only a client
-        that keeps no text of them."""
+        """Drops the overlay, once all the run's proposals are decided. A client that still holds
+        texts from the overlay must not call this."""
         state = self._state
         assert state.proposer
         for node in state.proposer.lift():
@@ -370,7 +370,7 @@ class Workspace(View):
     # What `LiveRun` calls
 
     async def follow(self, link: Link | None) -> None:
-        """Takes in one answer of the run's poll."""
+        """Applies one answer of the run's poll. `link` is None if the link has been removed."""
         self.linked = link is not None
         if link is None:
             return
@@ -383,8 +383,8 @@ class Workspace(View):
                 self._journaled.set()
 
     async def keep_up(self) -> None:
-        """Fetches ahead of a scan, keeps the index up, and sends journal entries many at a time,
-        until cancelled."""
+        """Does the background work until cancelled: it prefetches, indexes, and sends journal
+        entries in batches."""
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._prefetch.keep_ahead)
             nursery.start_soon(keep_indexing, self._state.writer)
