@@ -57,7 +57,7 @@ class Proposing:
     """What a run under review sends in place of steps and a journal."""
 
     changes: dict[str, Proposed | None] = field(default_factory=dict)  # None drops the change
-    saved: Container[str] = ()  # the nodes that a caller waits for; a refusal of one fails it all
+    saved: Container[str] = ()  # nodes whose save a caller awaits; refusing one fails the commit
     tails: dict[str, str] = field(default_factory=dict)  # by node, what to append to its content
     seals: bool = False  # all that was sent so far becomes a proposal
 
@@ -81,7 +81,7 @@ class Changeset:
     refusals: list[Refusal] = field(default_factory=list)
     amendments: list[Amendment] = field(default_factory=list)
     journal: dict[str, JournalEntry | None] = field(default_factory=dict)  # None drops the entry
-    empty: bool = False
+    empty: bool = False  # it deletes every document of the base
     reconciled: bool = False  # the run's last change; what stays in its journal is `held`
     held: HoldReason | None = None
     decides: tuple[int, Literal["confirmed", "dismissed"]] | None = None  # a hold

@@ -1,4 +1,9 @@
-"""A run's unlinks, renames and mkdirs, kept as their net effect on each node."""
+"""A run's unlinks, renames and mkdirs, kept as their net effect on each node.
+
+The journal is not a log. A node has at most one entry, from its stored place to its place in the
+run. So `mv a b; mv b c` is one entry, and `mv a b; mv b a` is none. The entries have no order, and
+any that a write needs can be committed ahead of the others.
+"""
 
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import NamedTuple, Self
@@ -119,7 +124,7 @@ class Journal:
             self._leavers[entry.origin.parent].discard(node)
 
     def retract(self, node: str) -> list[JournalEntry]:
-        """Take back all that was journaled for a node: its own entry, its moved copies, and the
+        """Drops all that was journaled for a node: its own entry, its moved copies, and the
         deletion of whatever those replaced."""
         entries = [e for e in self if node in (e.node, e.copy_of)]
         targets = {e.target for e in entries if e.target}
@@ -131,8 +136,8 @@ class Journal:
     def merge_twins(
         self, occupant: Callable[[Place], Node | None], among: Iterable[JournalEntry] | None = None
     ) -> dict[str, str]:
-        """Gives up each new folder whose name a stored folder has and keeps. What was bound for
-        ours goes into that one. It returns the pairs."""
+        """Drops each new folder whose name a stored folder, its twin, has and keeps. What was bound
+        for the new folder goes into the twin. Gives each twin's id by the new folder's."""
         found = {}
         for entry in self._new_folders.values() if among is None else among:
             stored = entry.target and entry.node in self._new_folders and occupant(entry.target)

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple, get_args
 
-# Each may do all that those before it may: see; change documents; decide, undo and configure.
+# A viewer reads. An editor also changes documents. An owner also decides, undoes and configures.
 Role = Literal["viewer", "editor", "owner"]
 ROLES: tuple[Role, ...] = get_args(Role)
 
@@ -16,7 +16,7 @@ class Member(NamedTuple):
 
 
 class Viewpoint(NamedTuple):
-    """The bases in which a person has at least some role."""
+    """Limits what the store shows to the bases in which a person has at least this role."""
 
     user: str
     role: Role

@@ -51,7 +51,7 @@ def check_size(size: int, limit: int) -> None:
 
 
 def check_title(name: str, what: str) -> str:
-    """The name of a base or an agent, which also appears in prompts and commands."""
+    """Checks the name of a base or an agent, which must also be safe in prompts and commands."""
     if not name or "/" in name or name[0] in ".-" or not name.isprintable():
         raise Errno(
             errno.EINVAL,
@@ -86,8 +86,8 @@ class Ref:
 
     @classmethod
     def parse(cls, text: str, *, from_root: bool = False) -> "Ref":
-        """With `from_root`, the text may start with "/" or "./". On a command line, those would
-        begin a path on the local disk."""
+        """Parses BASE/PATH. Only with `from_root` may it start with "/" or "./", since on a command
+        line those would begin a path on the local disk."""
         names = names_in(text)
         if not names or not (from_root or text.startswith(names[0] + "/") or text == names[0]):
             raise Invalid(f'"{text}" names no base; write it as BASE/PATH.')
@@ -110,7 +110,7 @@ class Ref:
 
 
 def is_scratch(name: str) -> bool:
-    """An editor's swap or lock file, which lives only in the run that made it."""
+    """Whether a name is an editor's swap or lock file, which lives only in the run that made it."""
     return _SCRATCH.fullmatch(name) is not None
 
 

@@ -82,7 +82,7 @@ class Base(NamedTuple):
 
 
 def new_id() -> str:
-    """Clients make ids, so that a journaled folder has its id before the store has the folder."""
+    """A new node's id. Clients make ids, so that a journaled folder has one before it is stored."""
     return str(uuid.uuid4())
 
 
@@ -95,7 +95,7 @@ def new_ids() -> Iterator[str]:
 
 
 def serial(node_id: str) -> int:
-    """48 bits that seldom repeat in a base."""
+    """The last 48 bits of an id, as a number that seldom repeats in a base."""
     return int(node_id[-12:], 16)
 
 
@@ -105,7 +105,7 @@ def clamp_time(nanoseconds: int) -> int:
 
 
 def erased(node_id: str) -> Node:
-    """Stands for a node that left no trace. An id never comes back, so nothing is newer."""
+    """A tombstone for a node that left no trace. Ids never come back, so nothing is newer."""
     return Node(node_id, None, "", "document", live=False, revision=2**63)
 
 

@@ -43,7 +43,7 @@ class Trashed(NamedTuple):
     path: str
     version: int
     size: int
-    author: str | None  # of the deletion, as are the run and the time
+    author: str | None  # who deleted it, in which run, and when
     run: str | None
     at: datetime | None
 
@@ -54,7 +54,7 @@ class RunSummary(NamedTuple):
     run: RunInfo
     changed: int  # documents, of which it counts at most 100
     path: str | None  # of one of them, as it is now
-    base: str | None  # that has the path
+    base: str | None  # the base of that path
 
 
 class Line(NamedTuple):
@@ -79,7 +79,7 @@ def page_of(found: Sequence[T], limit: int, key: Callable[[T], str]) -> Page[T]:
 
 
 def any_case(text: str) -> str:
-    """A pattern for Postgres, whose own idea of case depends on the database's locale."""
+    """A pattern that matches a text in any case. Postgres's own folding depends on the locale."""
 
     def letter(char: str) -> str:
         cases = {each for each in (char, char.lower(), char.upper()) if len(each) == 1}

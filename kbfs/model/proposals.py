@@ -25,7 +25,7 @@ class Proposed(NamedTuple):
     appends: bool = False  # `content` was made by appending alone
 
     def as_entry(self) -> JournalEntry:
-        """Its change of place, for the planner."""
+        """The creation, move or deletion in this change, as a journal entry for the planner."""
         content, size = self.content or (None, 0)
         return JournalEntry(
             self.node,
@@ -45,9 +45,9 @@ class Proposed(NamedTuple):
 def net_change(
     before: Node | None, now: Node | None, entry: JournalEntry | None, *, appends: bool, grows: bool
 ) -> Proposed | None:
-    """What has become of a node, without its paths. `before` and `now` are None if the run has only
-    journaled it, and `before` also if the run has made it. If it `grows`, its content is about
-    to be appended to. A new time alone is no change."""
+    """The net change to a node, without its paths, or None if only its time differs. `before` and
+    `now` are None if the run has only journaled it, and `before` also if the run has made it.
+    `grows` says that an append is on its way, which `now` does not show yet."""
     if now is None:
         if entry is None:
             return None

@@ -47,7 +47,7 @@ def parse_retention(text: str) -> int | Literal["forever"] | None:
 
 
 def is_shorter(retention: int | None, than: int | None) -> bool:
-    """Both are in seconds, and None is for ever."""
+    """Compares two retentions. Both are in seconds, and None is for ever."""
     return retention is not None and (than is None or retention < than)
 
 

@@ -112,7 +112,7 @@ class StoredVersion:
 
 @dataclass(frozen=True)
 class RunInfo:
-    """A run, without what it did."""
+    """Who started a run, when, and on which bases. It does not say what the run changed."""
 
     id: str
     agent: str  # or the user who ran a command

@@ -7,7 +7,7 @@ from kbfs.model.errors import Invalid
 
 
 class Tally(NamedTuple):
-    """What one base has of one query."""
+    """One base's counts for one query."""
 
     documents: int
     length: int  # of all its texts, in bytes

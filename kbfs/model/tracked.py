@@ -11,14 +11,14 @@ class Tracked(NamedTuple):
     path: str
     node: str
     kind: Kind
-    version: int  # the node's last that the folder is known to have had
+    version: int  # the last version that the synced folder is known to have had
     content: str | None
     mode: int
-    is_gone: bool = False  # from the folder, and its deletion was held
+    is_gone: bool = False  # it has left the folder, but its deletion was held
 
 
 class Trashed(NamedTuple):
-    """A node in the trash, for which a file may come back."""
+    """A node in the trash, which a file that returns to the synced folder may restore."""
 
     path: str
     is_synced: bool  # an import or a sync has made, changed or deleted it

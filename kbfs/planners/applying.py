@@ -1,5 +1,5 @@
-"""What the store would make of some steps. A run under review applies its own, and an approval is
-shown before it is made."""
+"""Simulates a commit: which nodes the store would have after some steps. A run under review applies
+its steps this way, and an approval is previewed this way."""
 
 from collections.abc import Callable, Sequence
 

@@ -1,7 +1,11 @@
 """What a run's writes are checked against.
 
-A basis is kept as a revision of the base: the run knows a document as it stood then. So no
-manifest is needed at the start, and only the documents whose basis has moved take any room.
+A basis is kept as a revision of the base: the run knows a document as it stood then. So no manifest
+is needed at the start, and only the documents whose basis has moved take any room.
+
+A basis is stale if the document was written after it, or if another run has since moved the
+document or a folder above it. Free names have a basis too, so that a write to a name that others
+have emptied is refused once.
 """
 
 from collections.abc import Callable, Iterable
@@ -13,7 +17,7 @@ Find = Callable[[str], Node | None]
 
 
 class Departure(NamedTuple):
-    """A document that someone else took from a name."""
+    """A document that someone else took from a name, with the revisions when it came and left."""
 
     node: str
     arrived: int
@@ -41,9 +45,9 @@ class Basis:
         self.start = start
         self._find = find
         self.trusts_reads = trust_reads
-        self._moved: dict[str, int] = {}
-        self._refused: set[str] = set()
-        self._absent: dict[Place, int] = {}
+        self._moved: dict[str, int] = {}  # each basis that is no longer `start`
+        self._refused: set[str] = set()  # the documents whose next read moves their basis
+        self._absent: dict[Place, int] = {}  # the run knows who left each name up to this revision
 
     def of(self, node: str) -> int:
         return self._moved.get(node, self.start)
@@ -55,7 +59,7 @@ class Basis:
         return displacer(node, self.of(node.id), self._run, self._find)
 
     def missed(self, place: Place, departures: Iterable[Departure]) -> Departure | None:
-        """The document that the run still takes to be at a name that is free."""
+        """The document that the run still believes to be at a name, though others have taken it."""
         since = self._absent.get(place, self.start)
         return next(
             (d for d in departures if d.left > since and d.arrived <= self.of(d.node)), None
@@ -84,7 +88,7 @@ class Basis:
         return node in self._refused
 
     def shown(self, node: Node, *, vouched: bool = False) -> None:
-        """The run opened this version for reading."""
+        """Notes a read. It moves the basis only after a refusal, or if vouched for or trusted."""
         if vouched or self.trusts_reads or node.id in self._refused:
             placed = max(each.placed for each in lineage(node, self._find))
             self.committed(node.id, max(self.of(node.id), node.written, placed))

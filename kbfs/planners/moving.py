@@ -40,7 +40,7 @@ def plan_move(move: Move) -> JournalEntry:
 
 
 def prefixes(top: str, path: str, places: Mapping[str, Place]) -> dict[str, str]:
-    """What the paths in `top`, and in each folder that `places` puts below it, start with."""
+    """The path, with its slash, of `top` and of each folder that `places` puts below it, by id."""
     inside: dict[str, list[tuple[str, str]]] = {}
     for folder, place in places.items():
         inside.setdefault(place.parent, []).append((place.name, folder))

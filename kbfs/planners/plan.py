@@ -1,7 +1,11 @@
-"""Reconciliation: from a journal's net changes and the store's present state to a plan.
+"""Reconciliation: decides which journal entries still apply to the store as it is now.
 
-Every entry starts as a candidate. Those that the store has overtaken are refused, then those that
-only worked together with a refused one, until the rest form a valid tree.
+1. An entry is refused if others have changed its own node, and left out if it is already true or
+   reaches outside the link's scopes. The rest are candidates.
+2. Candidates that cannot stand together are removed, until the rest form a valid tree: a target is
+   taken or its folder is gone, a deleted folder would not be empty, or a move would make a cycle or
+   go too deep. Each removal may cause others, so this repeats.
+3. If listing safety objects, the deletions are held, and step 2 finds what must wait with them.
 """
 
 from collections import Counter
@@ -17,20 +21,20 @@ from kbfs.model.steps import Create, Delete, Step, Update
 from kbfs.planners.basis import Departure, outside_change
 from kbfs.planners.safety import Safety, hold_reason, places_document
 
-# The basis of an entry whose version its caller has judged, so that the planner is left the tree.
+# A basis that is never stale, for a caller that checks versions itself and needs only a valid tree.
 ANY_BASIS = 2**63
 
 
 @dataclass
 class Survey:
-    """The store's state, as far as some entries touch it."""
+    """A snapshot of the part of the store that some journal entries touch."""
 
     # The entries' nodes, those at their targets, all above them, and the folders below moved ones.
     nodes: Mapping[str, Node]
-    children: Mapping[str, int] = field(default_factory=dict)  # of each folder to be deleted
+    children: Mapping[str, int] = field(default_factory=dict)  # counted in each folder to delete
     safety: Safety = field(default_factory=Safety)
     departures: Sequence[Departure] = ()
-    is_calm: bool = False  # no name in the folder of those departures has any
+    is_calm: bool = False  # others have taken nothing from the folder that was asked about
     scopes: Scopes | None = None  # of the run's link
 
     def __post_init__(self) -> None:
@@ -54,7 +58,8 @@ class Plan:
 def plan(
     entries: Iterable[JournalEntry], survey: Survey, run: str, *, guarded: bool = True
 ) -> Plan:
-    """`guarded` applies listing safety; it is off where a person has confirmed the entries."""
+    """Plans a run's entries. `guarded` applies listing safety; it is off where a person has
+    confirmed the entries, or the caller checks that itself."""
     entries = list(entries)
     if guarded and survey.safety.has_gap and entries:
         return Plan(held=entries, reason="interrupted")
@@ -100,6 +105,8 @@ def step_for(entry: JournalEntry, node: Node | None) -> Step:
 
 
 class _Candidates:
+    """The entries that may still apply, in `active`, and the refusals so far."""
+
     def __init__(self, survey: Survey) -> None:
         self._survey = survey
         self._nodes = survey.nodes
@@ -108,7 +115,7 @@ class _Candidates:
         self.lost_targets: set[Place] = set()
 
     def admit(self, entry: JournalEntry, run: str) -> None:
-        """Judge an entry by its own node alone. One that is already true needs nothing."""
+        """Judges an entry by its own node alone. One that is already true needs nothing."""
         node = self._nodes.get(entry.node)
         if entry.origin is None:
             if node is None:
@@ -184,7 +191,7 @@ class _Candidates:
         return node.live if node else folder in self.active
 
     def _sift_deletions(self) -> bool:
-        """Keep a folder that will not be empty, and whatever a refused rename was to replace."""
+        """Keeps a folder that will not be empty, and whatever a refused rename was to replace."""
         remaining = Counter(self._survey.children)
         for entry in self.active.values():
             if entry.origin:
@@ -206,7 +213,8 @@ class _Candidates:
         return places_folder and (self._break_cycle() or self._limit_depth())
 
     def _limit_depth(self) -> bool:
-        """Someone else may have deepened a folder since the run moved it, or moved into it."""
+        """Refuses one entry that would put a folder too deep, and says if it did. Others may have
+        deepened a folder since the run moved it, or moved something into it."""
         stored = (node.id for node in self._nodes.values() if node.live and node.is_folder)
         new = (e.node for e in self.active.values() if e.kind == "folder" and not e.origin)
         for folder in (*stored, *new):

@@ -1,4 +1,9 @@
-"""Listing safety: when a run's deletions wait for a person."""
+"""Listing safety: decides when a run's deletions wait for a person.
+
+Deletions are held if the run's picture of the base is in doubt, if they would empty the base, or if
+they are more than its limit. The store supplies the facts as `Safety`, and checks them again at the
+commit.
+"""
 
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
@@ -17,7 +22,7 @@ class Safety(NamedTuple):
     max_delete_is_percent: bool = False
     lost_lease: bool = False
     has_gap: bool = False
-    listing_failed: bool = False  # which only the run knows
+    listing_failed: bool = False  # a copy could not list its folder; the run sets this itself
 
 
 def is_hidden(path: str) -> bool:
@@ -25,8 +30,8 @@ def is_hidden(path: str) -> bool:
 
 
 def deletes_in_sight(entries: Iterable[JournalEntry]) -> bool:
-    """Whether a document is deleted that is not hidden. Then only such a one counts as remaining,
-    since `rm -rf *` leaves the others."""
+    """Whether the entries delete a document that is not hidden. If so, hidden documents do not
+    count as remaining, since `rm -rf *` leaves those."""
     return any(entry.deletes_document and not is_hidden(entry.path) for entry in entries)
 
 
@@ -37,7 +42,7 @@ def places_document(entries: Collection[JournalEntry]) -> bool:
 
 
 def for_sync(safety: Safety, tracked: int) -> Safety:
-    """Unless its base has a limit of its own, a sync may delete half of what it tracks."""
+    """Sets a sync's limit: half of what it tracks, unless its base has a limit of its own."""
     if safety.max_delete is not None:
         return safety
     return safety._replace(max_delete=tracked // 2, max_delete_is_percent=False)

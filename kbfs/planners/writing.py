@@ -29,7 +29,7 @@ class Verdict(Enum):
     WRITE = auto()  # on top of the basis, which moves
     APPEND = auto()  # on whatever is stored
     MERGED = auto()  # on a newer version, of which it takes nothing back
-    SAME = auto()  # no version and no conflict
+    SAME = auto()  # the bytes are stored already: no version and no conflict
     REFUSE = auto()
 
 
@@ -44,7 +44,7 @@ class Write(NamedTuple):
     kind: Kind = "document"
     appends: bool = False
     same_bytes: bool = False
-    takes_back: bool = True  # some of what others changed since the basis
+    takes_back: bool = True  # it undoes some of what others changed since the basis
     new_id: str | None = None  # for the document, if the write makes one
 
 
@@ -65,7 +65,7 @@ CONFLICT_KINDS: dict[Standing, ConflictKind] = {
 
 
 def plan_write(write: Write) -> WritePlan:
-    """Applies the content check and the version check."""
+    """Decides whether a write lands, from how its name stands and what its text takes back."""
     verdict, stored = _judge(write), write.stored
     if verdict is Verdict.REFUSE:
         return WritePlan(verdict, None)
