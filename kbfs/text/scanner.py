@@ -7,8 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from kbfs.model.rules import CONTEXT, Breach, Rules
-from kbfs.text.encoding import WESTERN, codec_of
-from kbfs.text.merge import is_binary
+from kbfs.text.encoding import WESTERN, codec_of, is_wide
 from kbfs.text.secrets import secrets_in
 from kbfs.text.terms import Terms, squashed
 
@@ -31,7 +30,8 @@ class Scanner:
     """Reads one document in blocks. `head` is its start, which tells how it is encoded."""
 
     def __init__(self, rules: Rules, head: bytes) -> None:
-        self._is_binary = is_binary(head)
+        # Stricter than `merge.is_binary`, or a text could pass the rules by starting like a PDF.
+        self._is_binary = b"\0" in head and not is_wide(head)
         codec = "latin-1" if self._is_binary else codec_of(head)
         self._decode = codecs.getincrementaldecoder(codec)(WESTERN).decode
         if self._is_binary:

@@ -5,6 +5,8 @@ import random
 
 import pytest
 
+from kbfs.model.rules import Rules
+from kbfs.text.scanner import Scanner
 from kbfs.text.secrets import secrets_in
 from kbfs.text.terms import Terms
 
@@ -106,3 +108,9 @@ def test_secrets_are_told_from_prose_and_placeholders():
         "disk-" + tail,
     ]:
         assert not list(secrets_in(text)), text
+
+
+def test_a_text_that_starts_like_a_pdf_is_read_whole():
+    text = "%PDF-1.4\nFor João, of IBM\n".encode()
+    found = Scanner(Rules(("João", "IBM"), False), text).feed(text, is_last=True)
+    assert [each.line for each in found] == [2, 2]

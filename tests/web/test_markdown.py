@@ -198,7 +198,7 @@ def test_a_text_past_a_bound_is_plain_and_says_why(store, site, shown):
 def test_following_links_takes_a_few_requests_however_many(store):
     store.seed({f"f{n % 7}/Note {n}.md": "x" for n in range(200)})
     with kbfs.connect(store.url) as api:
-        calls = api._store._database  # noqa: SLF001
+        calls = api._store._session.database.pool  # noqa: SLF001
         before = calls.calls
         found = api.follow("kb/a.md", [f"note {n}" for n in range(201)], wiki=True)
         assert calls.calls - before == 3
