@@ -11,6 +11,7 @@ from kbfs.model import quantities
 from kbfs.model.quantities import retention_as_typed as _span
 
 if TYPE_CHECKING:
+    from kbfs.admin.scanning import Finding
     from kbfs.api.store import AsyncStore
 
 
@@ -36,14 +37,10 @@ async def base_create(store: "AsyncStore", name: str) -> None:
 async def base_list(store: "AsyncStore") -> None:
     """List the bases."""
     bases = await store.bases()
-    if wants_json():
-        output.emit([each._asdict() for each in bases])
-    else:
-        output.table(
-            ("NAME", "DOCUMENTS", "MAX SIZE", "MAX DELETE", "RETENTION"),
-            ((b.name, b.documents, b.max_size, b.max_delete, _span(b.retention)) for b in bases),
-            "There are no bases; make one with `kbfs import BASE DIR`.",
-        )
+    headers = ("NAME", "DOCUMENTS", "MAX SIZE", "MAX DELETE", "RETENTION")
+    rows = ((b.name, b.documents, b.max_size, b.max_delete, _span(b.retention)) for b in bases)
+    if_empty = "There are no bases; make one with `kbfs import BASE DIR`."
+    output.listing(wants_json(), bases, headers, rows, if_empty)
 
 
 def _parsed_by(parse: Callable[[str], object], advice: str) -> Callable[..., object]:
@@ -118,6 +115,11 @@ async def base_set(store: "AsyncStore", name: str, **settings: Any) -> None:
         output.note(f'Until it runs, `--retention "{_span(before)}"` takes this back.')
 
 
+def _row(found: "Finding") -> tuple[object, ...]:
+    where = f"{found.where} {found.conflict or found.proposal or ''}".strip()
+    return where, found.version, found.line or "name", found.rule, found.path
+
+
 @base.command("scan")
 @click.argument("name")
 @_DENY
@@ -131,20 +133,8 @@ async def base_scan(store: "AsyncStore", name: str, **rules: Any) -> None:
     With --deny or --block-secrets, it looks for those instead. Exits 3 if it finds any.
     """
     found = await store.scan(name, **rules)
-    if wants_json():
-        output.emit([each._asdict() for each in found])
-    else:
-        rows = (
-            (
-                f"{f.where} {f.conflict or f.proposal or ''}".strip(),
-                f.version,
-                f.line or "name",
-                f.rule,
-                f.path,
-            )
-            for f in found
-        )
-        output.table(("WHERE", "VERSION", "LINE", "FOUND", "PATH"), rows, "Nothing was found.")
+    headers = ("WHERE", "VERSION", "LINE", "FOUND", "PATH")
+    output.listing(wants_json(), found, headers, map(_row, found), "Nothing was found.")
     if found:
         output.note("`kbfs purge REF --yes` erases a document with its history and conflicts.")
         raise click.exceptions.Exit(3)

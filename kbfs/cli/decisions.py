@@ -50,17 +50,10 @@ def conflicts(
 
     async def list_them(store: "AsyncStore") -> None:
         found = await store.conflicts(base=base, run=run, closed_too=closed_too)
-        if wants_json():
-            output.emit([each.as_json() for each in found])
-        else:
-            output.table(
-                ("ID", "KIND", "STATE", "AGENT", "WINNER", "AT", "DOCUMENT"),
-                (
-                    (c.id, c.kind, c.state, c.agent, c.winner, output.when(c.at), c.ref)
-                    for c in found
-                ),
-                f"There are no {'' if closed_too else 'open '}conflicts.",
-            )
+        headers = ("ID", "KIND", "STATE", "AGENT", "WINNER", "AT", "DOCUMENT")
+        rows = ((c.id, c.kind, c.state, c.agent, c.winner, output.when(c.at), c.ref) for c in found)
+        if_empty = f"There are no {'' if closed_too else 'open '}conflicts."
+        output.listing(wants_json(), found, headers, rows, if_empty)
 
     if follow:
         hide_url()
@@ -225,14 +218,10 @@ def holds(context: click.Context, base: str | None, closed_too: bool) -> None:
 
     async def list_them(store: "AsyncStore") -> None:
         found = await store.holds(base=base, closed_too=closed_too)
-        if wants_json():
-            output.emit([each.as_json() for each in found])
-        else:
-            output.table(
-                ("ID", "REASON", "STATE", "DELETIONS", "AGENT", "RUN", "BASE"),
-                ((h.id, h.reason, h.state, h.deletions, h.agent, h.run, h.base) for h in found),
-                f"There are no {'' if closed_too else 'open '}holds.",
-            )
+        headers = ("ID", "REASON", "STATE", "DELETIONS", "AGENT", "RUN", "BASE")
+        rows = ((h.id, h.reason, h.state, h.deletions, h.agent, h.run, h.base) for h in found)
+        if_empty = f"There are no {'' if closed_too else 'open '}holds."
+        output.listing(wants_json(), found, headers, rows, if_empty)
 
     if context.invoked_subcommand is None:
         in_store(list_them)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from kbfs.cli import libraries, output
-from kbfs.cli.common import REF, as_terms, given_url, shared_options, wants_json
+from kbfs.cli.common import FOLDER, REF, as_terms, given_url, shared_options, wants_json
 from kbfs.model.errors import KbfsError, Refused, Unknown
 from kbfs.model.names import Ref
 
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 _PIECES = "pieces"
 _PIECES_URL = "http://localhost:39300/model_context_protocol/2025-03-26/mcp"
-_PATH = click.Path(path_type=Path, readable=False)
 
 
 class _DocumentTarget:
@@ -39,9 +38,9 @@ class _DocumentTarget:
 @click.command()
 @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...", type=click.Path())
 @click.option(
-    "--repo", type=_PATH, default=".", metavar="DIR", help="The repository. Default: here."
+    "--repo", type=FOLDER, default=".", metavar="DIR", help="The repository. Default: here."
 )
-@click.option("--target", type=_PATH, metavar="FILE", help="The context file, such as AGENTS.md.")
+@click.option("--target", type=FOLDER, metavar="FILE", help="The context file, such as AGENTS.md.")
 @click.option("--document", type=REF, metavar="REF", help="A document in a base, as the target.")
 @click.option(
     "--deny",

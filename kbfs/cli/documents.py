@@ -26,7 +26,7 @@ from kbfs.model.names import Ref
 from kbfs.model.wording import count
 
 if TYPE_CHECKING:
-    from kbfs import Synced
+    from kbfs import Exported, Imported, Synced
     from kbfs.api.in_run import RunDocuments
     from kbfs.api.store import AsyncStore
 
@@ -43,14 +43,17 @@ _SYNCED: dict[Any, str] = {
 }
 
 
-def _finish_transfer(result: object, skipped: dict[str, str], summary: str) -> None:
+def _tell_of_skipped(skipped: dict[str, str]) -> list[dict[str, str]]:
+    """Names each file that was left out, and gives the same for JSON."""
     for path, why in skipped.items():
         output.note(f"Left out {path}: {why}.")
-    if skipped:
+    return [{"path": path, "reason": why} for path, why in skipped.items()]
+
+
+def _finish_transfer(done: "Imported | Exported", summary: str) -> None:
+    if skipped := _tell_of_skipped(done.skipped):
         summary += f", {len(skipped):,} left out"
-    assert dataclasses.is_dataclass(result) and not isinstance(result, type)
-    listed = [{"path": path, "reason": why} for path, why in skipped.items()]
-    output.result(wants_json(), dataclasses.asdict(result) | {"skipped": listed}, f"{summary}.")
+    output.result(wants_json(), dataclasses.asdict(done) | {"skipped": skipped}, f"{summary}.")
     if skipped:
         raise click.exceptions.Exit(3)
 
@@ -67,9 +70,7 @@ def _tell_of_sync(done: "Synced") -> None:
         _tell_of_ignored(done.ignored)
     counts = Counter(change.action for change in done.changes)
     totals = {name: counts[action] for action, name in _SYNCED.items()}
-    skipped = [{"path": path, "reason": why} for path, why in done.skipped.items()]
-    for path, why in done.skipped.items():
-        output.note(f"Left out {path}: {why}.")
+    skipped = _tell_of_skipped(done.skipped)
     if wants_json():
         changes = [change._asdict() for change in done.changes]
         output.emit(vars(done) | totals | {"changes": changes, "skipped": skipped})
@@ -151,7 +152,7 @@ async def import_(
     summary = (
         f"{base}: {done.created:,} new, {done.replaced:,} replaced, {done.unchanged:,} unchanged"
     )
-    _finish_transfer(done, done.skipped, summary)
+    _finish_transfer(done, summary)
 
 
 @click.command()
@@ -164,7 +165,7 @@ async def export(store: "AsyncStore", base: str, folder: Path, at: int | datetim
     """Write a base to a new or empty folder, byte for byte."""
     with output.progress("Exporting") as progress:
         done = await store.export_folder(base, folder, at=at, progress=progress)
-    _finish_transfer(done, done.skipped, f"Wrote {count(done.documents, 'document')} to {folder}")
+    _finish_transfer(done, f"Wrote {count(done.documents, 'document')} to {folder}")
 
 
 @click.command()
@@ -174,11 +175,9 @@ async def export(store: "AsyncStore", base: str, folder: Path, at: int | datetim
 async def ls(store: "Documents", ref: Ref) -> None:
     """List every document below a base or folder."""
     found = await store.documents(str(ref))
-    if wants_json():
-        output.emit([each._asdict() for each in found])
-    else:
-        rows = ((each.version, each.size, each.path) for each in found)
-        output.table(("VERSION", "SIZE", "PATH"), rows, f"{ref} has no documents.")
+    headers = ("VERSION", "SIZE", "PATH")
+    rows = ((each.version, each.size, each.path) for each in found)
+    output.listing(wants_json(), found, headers, rows, f"{ref} has no documents.")
 
 
 @click.command()

@@ -6,15 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from kbfs.cli import output
-from kbfs.cli.common import (
-    NUMBER,
-    REF,
-    REVISION,
-    in_store,
-    shared_options,
-    wants_json,
-    with_store,
-)
+from kbfs.cli.common import NUMBER, REF, REVISION, in_store, shared_options, wants_json, with_store
 from kbfs.model import wording
 from kbfs.model.names import Ref
 
@@ -35,14 +27,12 @@ def runs(context: click.Context, base: str | None, agent: str | None, last: int 
 
     async def list_them(store: "AsyncStore") -> None:
         found = await store.runs(base=base, agent=agent, last=last)
-        if wants_json():
-            output.emit([each.as_json() for each in found])
-            return
+        headers = ("ID", "AGENT", "STATE", "STARTED", "BASES", "LABEL")
         rows = (
             (r.id, r.agent, r.state, output.when(r.started_at), ", ".join(r.bases), r.label)
             for r in found
         )
-        output.table(("ID", "AGENT", "STATE", "STARTED", "BASES", "LABEL"), rows, "No runs.")
+        output.listing(wants_json(), found, headers, rows, "No runs.")
 
     if context.invoked_subcommand is None:
         in_store(list_them)
@@ -102,11 +92,9 @@ async def log(store: "AsyncStore", ref: Ref, since: int | None, follow: bool, js
         if since is not None or follow or jsonl:
             raise click.UsageError("--since, --follow and --jsonl are for a whole base.")
         versions = await store.versions(str(ref))
-        if wants_json():
-            output.emit([output.fields(each) for each in versions])
-            return
+        headers = ("VERSION", "SIZE", "AT", "RUN", "AUTHOR", "PATH")
         rows = ((v.version, v.size, output.when(v.at), v.run, v.author, v.path) for v in versions)
-        output.table(("VERSION", "SIZE", "AT", "RUN", "AUTHOR", "PATH"), rows, "")
+        output.listing(wants_json(), versions, headers, rows, "")
         return
     as_lines, collected = jsonl or (follow and wants_json()), []
     async for event in await store.feed(ref.base, since=since, follow=follow):
@@ -155,11 +143,9 @@ async def diff(
 async def trash(store: "AsyncStore", ref: Ref) -> None:
     """List the deleted documents, which `kbfs restore` can bring back."""
     found = await store.trash(str(ref))
-    if wants_json():
-        output.emit([output.fields(each) for each in found])
-        return
+    headers = ("DELETED", "BY", "RUN", "SIZE", "ID", "PATH")
     rows = ((t.at and output.when(t.at), t.author, t.run, t.size, t.id, t.path) for t in found)
-    output.table(("DELETED", "BY", "RUN", "SIZE", "ID", "PATH"), rows, "The trash is empty.")
+    output.listing(wants_json(), found, headers, rows, "The trash is empty.")
 
 
 COMMANDS = (runs, log, diff, trash)

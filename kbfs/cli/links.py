@@ -91,14 +91,10 @@ def agent() -> None:
 async def agent_list(store: "AsyncStore") -> None:
     """List every link."""
     links = await store.links()
-    if wants_json():
-        output.emit([each._asdict() for each in links])
-    else:
-        output.table(
-            ("AGENT", "BASE", "ACCESS", "MAY EMPTY"),
-            ((e.agent, e.base, _access(e), "yes" if _may_empty(e) else "no") for e in links),
-            "There are no links; make one with `kbfs link AGENT BASE`.",
-        )
+    headers = ("AGENT", "BASE", "ACCESS", "MAY EMPTY")
+    rows = ((e.agent, e.base, _access(e), "yes" if _may_empty(e) else "no") for e in links)
+    if_empty = "There are no links; make one with `kbfs link AGENT BASE`."
+    output.listing(wants_json(), links, headers, rows, if_empty)
 
 
 @agent.command()

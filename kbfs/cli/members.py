@@ -56,11 +56,8 @@ async def member_remove(store: "AsyncStore", user: str, base: str) -> None:
 async def member_list(store: "AsyncStore", base: str | None) -> None:
     """List the members of a base, or of all."""
     members = await store.members(base=base)
-    if wants_json():
-        output.emit([each._asdict() for each in members])
-    else:
-        advice = "There are no members; add one with `kbfs member add USER BASE --role ROLE`."
-        output.table(("USER", "BASE", "ROLE"), members, advice)
+    advice = "There are no members; add one with `kbfs member add USER BASE --role ROLE`."
+    output.listing(wants_json(), members, ("USER", "BASE", "ROLE"), members, advice)
 
 
 COMMANDS = (member,)

@@ -6,9 +6,11 @@ import json
 import sys
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 from kbfs.model.wording import printable
+
+_Rows = Iterable[Sequence[object]]
 
 # Rich measures every cell, which takes seconds on a long listing.
 _RICH_ROWS = 500
@@ -44,9 +46,11 @@ def emit(value: object) -> None:
     print(json.dumps(value), flush=True)
 
 
-def fields(record: NamedTuple) -> dict[str, Any]:
+def fields(record: Any) -> dict[str, Any]:
     """Gives a record's fields as JSON takes them."""
-    found = record._asdict()
+    if hasattr(record, "as_json"):
+        return dict(record.as_json())
+    found = record._asdict() if hasattr(record, "_asdict") else dict(vars(record))
     if found.get("at"):
         found["at"] = found["at"].isoformat()
     return found
@@ -59,11 +63,21 @@ def result(as_json: bool, value: object, text: str) -> None:
         say(text)
 
 
+def listing(
+    as_json: bool, records: Iterable[object], headers: Sequence[str], rows: _Rows, if_empty: str
+) -> None:
+    """Prints the records as JSON, or else their rows as a table."""
+    if as_json:
+        emit([*map(fields, records)])
+    else:
+        table(headers, rows, if_empty)
+
+
 def when(moment: datetime) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[object]], if_empty: str) -> None:
+def table(headers: Sequence[str], rows: _Rows, if_empty: str) -> None:
     cells = [["-" if cell is None else printable(str(cell)) for cell in row] for row in rows]
     if not cells:
         note(if_empty)

@@ -11,7 +11,7 @@ from kbfs.model import wording
 from kbfs.model.wording import count
 
 if TYPE_CHECKING:
-    from kbfs import AsyncStore, ProposedChange
+    from kbfs import AsyncStore, Proposal, ProposedChange
 
 _ID = click.argument("number", metavar="ID", type=click.IntRange(0, 2**63 - 1))
 _FATES = {
@@ -31,28 +31,17 @@ def proposals(context: click.Context, base: str | None, run: str | None, closed_
 
     async def list_them(store: "AsyncStore") -> None:
         found = await store.proposals(base=base, run=run, closed_too=closed_too)
-        if wants_json():
-            output.emit([each.as_json() for each in found])
-            return
-        rows = (
-            (
-                p.id,
-                p.state + ", interrupted" * p.interrupted,
-                p.changes,
-                p.agent,
-                output.when(p.at),
-                p.base,
-            )
-            for p in found
-        )
-        output.table(
-            ("ID", "STATE", "CHANGES", "AGENT", "AT", "BASE"),
-            rows,
-            f"There are no {'' if closed_too else 'open '}proposals.",
-        )
+        headers = ("ID", "STATE", "CHANGES", "AGENT", "AT", "BASE")
+        if_empty = f"There are no {'' if closed_too else 'open '}proposals."
+        output.listing(wants_json(), found, headers, map(_row, found), if_empty)
 
     if context.invoked_subcommand is None:
         in_store(list_them)
+
+
+def _row(each: "Proposal") -> tuple[object, ...]:
+    state = each.state + ", interrupted" * each.interrupted
+    return each.id, state, each.changes, each.agent, output.when(each.at), each.base
 
 
 @proposals.command("show")

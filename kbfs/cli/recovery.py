@@ -8,14 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from kbfs.cli import output
-from kbfs.cli.common import (
-    NUMBER,
-    REF,
-    needs_yes,
-    shared_options,
-    wants_json,
-    with_store,
-)
+from kbfs.cli.common import NUMBER, REF, needs_yes, shared_options, wants_json, with_store
 from kbfs.model.names import Ref
 from kbfs.model.wording import count, describe_hold, hold_notice
 
@@ -70,10 +63,7 @@ async def undo(store: "AsyncStore", run_id: str, dry_run: bool) -> None:
         elif hold.state == "confirmed":
             output.note(hold_notice(hold))
     if wants_json():
-        changes, left = (
-            [each._asdict() for each in done.changes],
-            [each._asdict() for each in done.left],
-        )
+        changes, left = [*map(output.fields, done.changes)], [*map(output.fields, done.left)]
         output.emit(vars(done) | {"changes": changes, "left": left})
     else:
         shown = done.changes if dry_run else done.changes[:_LISTED]
@@ -103,11 +93,9 @@ async def gc(store: "AsyncStore", base: str | None) -> None:
     Set the retention with `kbfs base set --retention`; without one, everything is kept.
     """
     done = await store.gc(base)
-    if wants_json():
-        output.emit([vars(each) for each in done])
-        return
+    headers = ("VERSIONS", "TRASHED", "CONFLICTS", "BYTES", "BASE")
     rows = ((p.versions, p.trashed, p.conflicts, f"{p.bytes:,}", p.base) for p in done)
-    output.table(("VERSIONS", "TRASHED", "CONFLICTS", "BYTES", "BASE"), rows, "There are no bases.")
+    output.listing(wants_json(), done, headers, rows, "There are no bases.")
 
 
 @click.command()
