@@ -4,7 +4,7 @@ import posixpath
 
 from starlette.responses import RedirectResponse, Response
 
-from kbfs import Entry, Unknown
+from kbfs import Entry
 from kbfs.text import codec
 from kbfs.web import urls
 from kbfs.web.downloads import download, picture_type
@@ -23,9 +23,7 @@ async def base(visit: Visit) -> Response:
 
 
 async def files(visit: Visit) -> Response:
-    try:
-        entry = await visit.store.stat(visit.ref)
-    except Unknown:
+    if (entry := await visit.find()) is None:
         await visit.store.base(visit.base)
         return await visit.page("missing", 404)
     if entry.kind != "folder":

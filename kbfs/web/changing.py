@@ -103,11 +103,8 @@ async def rename(visit: Visit) -> Response:
 
 async def _check_free(visit: Visit, target: str) -> None:
     """A move to a folder's name would go into that folder, which only a slash asks for here."""
-    try:
-        there = await visit.store.stat(f"{visit.base}/{target}")
-    except Unknown:
-        return
-    if there.id != visit.text("id"):
+    there = await visit.find(f"{visit.base}/{target}")
+    if there and there.id != visit.text("id"):
         into = f", or write {target}/ to move it in there" * (there.kind == "folder")
         raise Refused(f"The name {target} is taken; choose another{into}.")
 
@@ -149,8 +146,8 @@ async def delete(visit: Visit) -> Response:
         )
     except Refused:
         return await delete_form(visit, 409, "It was not deleted: someone has changed it since.")
-    words = f"Deleted {urls.name(visit.path)}" + f" and {count(deleted, 'document')} in it" * (
-        deleted > 0 and not visit.version()
-    )
+    words = f"Deleted {urls.name(visit.path)}"
+    if deleted and not visit.version():
+        words += f" and {count(deleted, 'document')} in it"
     said = Said(f"{words}.", link=("Open the trash", urls.at(visit.base, "trash")))
     return visit.go(urls.at(visit.base, "files", urls.parent(visit.path)), said)

@@ -1,7 +1,7 @@
 """A conflict: its sides, and the decision."""
 
 import contextlib
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 import trio
 from starlette.responses import Response
@@ -15,11 +15,6 @@ from kbfs.web.downloads import download
 from kbfs.web.visit import Said, Visit
 
 _Side = Literal["basis", "stored", "refused"]
-_KEPT: dict[str, Literal["stored", "refused", "merged"]] = {
-    "stored": "stored",
-    "refused": "refused",
-    "merged": "merged",
-}
 
 
 class Sides(NamedTuple):
@@ -38,10 +33,6 @@ class Sides(NamedTuple):
         return self.conflict.partial and self.side == "refused"
 
     @property
-    def seen(self) -> str:
-        return seen_of(self.entry)
-
-    @property
     def may_merge(self) -> bool:
         return bool(self.merges and self.entry and not self.is_cut)
 
@@ -53,12 +44,9 @@ async def sides_of(visit: Visit, id: int) -> Sides:
     lost, basis = await _side(visit, found, side), await _side(visit, found, "basis")
     now = await (_now(visit, entry) if found.is_open else _side(visit, found, "stored"))
     sides = Sides(found, entry, side, await trio.to_thread.run_sync(compare, now, lost))
-    if (
-        basis is None
-        or now is None
-        or lost is None
-        or any(map(codec.why_not_editable, (now, lost)))
-    ):
+    if basis is None or now is None or lost is None:
+        return sides
+    if any(map(codec.why_not_editable, (now, lost))):
         return sides
     if not all(map(merge.is_text, (basis, now, lost))):  # the store merges no UTF-16
         return sides._replace(is_text=True)
@@ -101,10 +89,8 @@ async def kept(visit: Visit, found: Conflict) -> str | None:
 
 
 async def _is_taken(visit: Visit, found: Conflict) -> bool:
-    with contextlib.suppress(Unknown):
-        if found.target:
-            return (await visit.store.stat(f"{found.base}/{found.target}")).id != found.node
-    return False
+    there = await visit.find(f"{found.base}/{found.target}") if found.target else None
+    return there is not None and there.id != found.node
 
 
 async def lost_bytes(visit: Visit) -> Response:
@@ -114,7 +100,8 @@ async def lost_bytes(visit: Visit) -> Response:
 
 
 async def resolve(visit: Visit) -> Response:
-    if (keep := _KEPT.get(visit.text("keep"))) is None:
+    keep = cast(Literal["stored", "refused", "merged"], visit.text("keep"))
+    if keep not in ("stored", "refused", "merged"):
         raise Invalid("The form does not say what to keep; go back, and reload the page.")
     found, entry = await _open(visit, visit.id)
     changed = "Nothing was changed, because the document has changed since. Look at it again."
@@ -166,9 +153,8 @@ async def _open(visit: Visit, id: int) -> tuple[Conflict, Entry | None]:
 async def document_of(visit: Visit, found: Conflict) -> Entry | None:
     """The conflict's document wherever that is now, or else its namesake."""
     entry = await visit.store.locate(found.base, found.node) if found.node else None
-    if found.refused:
-        with contextlib.suppress(Unknown):
-            entry = entry if entry and entry.kind != "folder" else await visit.store.stat(found.ref)
+    if found.refused and (entry is None or entry.kind == "folder"):
+        return await visit.find(found.ref) or entry
     return entry
 
 

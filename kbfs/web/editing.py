@@ -89,7 +89,10 @@ async def editable(visit: Visit, id: str, version: int) -> bytes:
 
 async def new(visit: Visit) -> Response:
     await visit.store.base(visit.base)
-    return await show(visit, Editor("", name=visit.text("name"), folder=await visit.folder_id()))
+    folder = await visit.find()
+    return await show(
+        visit, Editor("", name=visit.text("name"), folder=folder.id if folder else None)
+    )
 
 
 @reads_its_form
@@ -219,8 +222,7 @@ async def _basis(visit: Visit, draft: Editor) -> bytes | None:
 
 async def _stale(visit: Visit, draft: Editor, basis: bytes | None) -> Response:
     entry = await visit.store.locate(visit.base, draft.id) if draft.id else None
-    with contextlib.suppress(Unknown):
-        entry = entry or await visit.store.stat(visit.ref)
+    entry = entry or await visit.find()
     rival, moved_from = Rival(entry), None
     if entry:
         moved_from, visit.path = visit.path if entry.path != visit.path else None, entry.path

@@ -4,7 +4,7 @@ import re
 
 from starlette.responses import Response
 
-from kbfs import Hit, Page
+from kbfs import Entry, Hit, Page
 from kbfs.model.pages import page_of
 from kbfs.search.passages import MOST_HITS
 from kbfs.web.visit import Visit
@@ -20,13 +20,11 @@ async def search(visit: Visit) -> Response:
     info, within = await store.base(visit.base), visit.text("in") or ("names" if words else "words")
     anywhere = within == "all-names" or info.documents <= _SMALL_BASE
     found: object = None
-    names, unindexed = [], 0
+    names, unindexed = list[Entry](), 0
     if words and within == "words":
         found, unindexed = await _ranked(visit, words), await store.unindexed(visit.base)
         if not after and re.search(r"\w[./]\w", words):  # it may well be a path
-            names = (await store.find(visit.base, words, anywhere=False, limit=_NAMES_ABOVE_HITS))[
-                0
-            ]
+            names, _ = await store.find(visit.base, words, anywhere=False, limit=_NAMES_ABOVE_HITS)
     elif words and within == "text":
         found = await store.search(visit.base, words, after=after)
     elif words:

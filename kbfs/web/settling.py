@@ -118,7 +118,7 @@ def _conflict_step(step: _Step, sides: conflicts.Sides, way: Way) -> _Step:
     comparison = sides.preview if way == "merge" else sides.comparison
     if comparison and comparison.groups and comparison.note:
         return step._replace(why_not="not all of it can be shown here")
-    return step._replace(seen=sides.seen, comparison=comparison)
+    return step._replace(seen=conflicts.seen_of(sides.entry), comparison=comparison)
 
 
 async def settle(visit: Visit) -> Response:

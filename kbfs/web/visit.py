@@ -20,6 +20,7 @@ from kbfs import (
     AsyncStore,
     Blocked,
     Denied,
+    Entry,
     Invalid,
     KbfsError,
     Refused,
@@ -126,15 +127,15 @@ class Visit:
             raise Invalid("The form names no version; go back, and reload the page.")
         return version
 
-    async def folder_id(self) -> str | None:
-        """The id of what is at the address now, for a form that adds something there."""
+    async def find(self, ref: str = "") -> Entry | None:
+        """Looks up a BASE/PATH, by default the one in the address. None means that it is free."""
         with contextlib.suppress(Unknown):
-            return (await self.store.stat(self.ref)).id
+            return await self.store.stat(ref or self.ref)
         return None
 
     async def check_folder(self) -> None:
         """Adding to the old path of a folder that has left would make that folder anew."""
-        if self.optional("folder") and await self.folder_id() is None:
+        if self.optional("folder") and await self.find() is None:
             raise Refused(f"The folder {self.path} has been moved or deleted since you began.")
 
     async def read_form(self, limit: int = LONGEST_FORM, too_large: str = "") -> None:
