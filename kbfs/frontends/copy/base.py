@@ -16,7 +16,7 @@ from kbfs.frontends.copy.live import Live
 from kbfs.frontends.copy.putback import PutBack
 from kbfs.frontends.copy.refresh import Refresh
 from kbfs.frontends.copy.saving import Saving
-from kbfs.frontends.copy.snapshot import LeftOut, stamped
+from kbfs.frontends.copy.snapshot import LeftOut
 from kbfs.frontends.copy.tracker import Tracker
 from kbfs.frontends.copy.watcher import Hints, Name, Watcher
 from kbfs.model.errors import Blocked, Held, KbfsError, Unavailable
@@ -61,13 +61,13 @@ class CopiedBase(Observer):
     async def refresh(self, census: Census) -> None:
         workspace, disk, ledger = self.workspace, self._disk, self._ledger
         found = disks.look(disk.root, workspace.name)
-        if found and not stat.S_ISDIR(found.st_mode):
-            disk.keep([workspace.name])
         if not found or not stat.S_ISDIR(found.st_mode):
+            if found:
+                disk.keep([workspace.name])
             disk.make_folder(disk.root, workspace.name, 0o755)
         root = workspace.base.root._replace(name=workspace.name)
         found = disk.adjust(disk.root, root._replace(mode=root.mode | stat.S_IRWXU))
-        top = ledger.put(stamped(self._top, found))
+        top = ledger.put(self._top.stamped(found))
         self._pin()
         leftovers = Leftovers(disk, ledger, top)
         await leftovers.find(census, self._watcher)
@@ -76,9 +76,7 @@ class CopiedBase(Observer):
         doubted = [item.node for item in ledger.doubted(top.id)]
         changes = await workspace.changes_since(after, copied.mark, doubted)
         await leftovers.secure(workspace, changes.nodes)
-        refresh = Refresh(
-            disk, ledger, self._watcher, workspace.contents, top, read_only=workspace.read_only
-        )
+        refresh = Refresh(workspace, disk, ledger, self._watcher, top)
         await refresh.apply(changes)
         for path in refresh.not_copied:
             workspace.notices.say(
@@ -191,7 +189,7 @@ class CopiedBase(Observer):
             found = disks.look(self._disk.root, self.workspace.name)
             if found and stat.S_ISDIR(found.st_mode) and stamps.inode(found) != self._top.inode:
                 self._was_replaced = True
-                self._ledger.put(stamped(self._top, found))
+                self._ledger.put(self._top.stamped(found))
                 self._pin()
                 return True
         return False
@@ -223,7 +221,7 @@ class CopiedBase(Observer):
                     os.rmdir(item.name, dir_fd=above)
                 elif stamps.stamp(item.name, os.lstat(item.name, dir_fd=above)) == item.stamp:
                     os.unlink(item.name, dir_fd=above)
-            self._ledger.put(item._replace(here=False, doubted=True))
+            self._ledger.mark_gone(item)
 
     async def _list(self, hints: Hints) -> Listing:
         listing = Listing(self._disk, self._ledger, self._tracker, self._watcher, hints)
@@ -311,8 +309,7 @@ class CopiedBase(Observer):
             await self._saving.keep_unfinished(name, file)
 
     async def _differs(self, name: Name, file: snapshot.Snapshot) -> bool:
-        item = self._ledger.child(*name)
-        return not item or not await self._saving.is_unchanged(item, file)
+        return not await file.matches(self._ledger.child(*name), self.workspace.contents)
 
     def _say_it_waits(self, name: Name, reason: str) -> None:
         ref = self._ref(name)
@@ -385,7 +382,7 @@ class CopiedBase(Observer):
         self.workspace.journal.drop(copy.id)
         for item in self._ledger.with_node(self._copied.top, stored.id):
             if item.here and item.parent is not None:
-                self._ledger.put(item._replace(here=False, doubted=True))
+                self._ledger.mark_gone(item)
                 self._watcher.again({(item.parent, item.name)})
 
     def folders_merged(self, new: str, stored: str) -> None:

@@ -98,20 +98,20 @@ class CopyControl:
         for conflict in status.conflicts:
             if conflict.id in self._written:
                 continue
-            contents = self._run.workspace_of(conflict).contents
             if conflict.refused:
-                await self._put(f"{conflict.id}.refused", contents.source(conflict.refused), True)
+                refused = self._run.workspace_of(conflict).contents.source(conflict.refused)
+                await self._put(f"{conflict.id}.refused", refused, _CONFLICTS)
             diff = await self._run.explained(conflict)
-            await self._put(f"{conflict.id}.diff", InMemory(diff.encode()), True)
+            await self._put(f"{conflict.id}.diff", InMemory(diff.encode()), _CONFLICTS)
             self._written.add(conflict.id)
         if (text := status.text() or NOTHING) != self._status:
-            await self._put("status", InMemory(text.encode()), False)
+            await self._put("status", InMemory(text.encode()))
             self._status = text
 
-    async def _put(self, name: str, source: Source, of_conflict: bool) -> None:
+    async def _put(self, name: str, source: Source, *below: str) -> None:
         draft = await self._disk.draft(
             Node("", None, name, "document", mtime=time.time_ns()), source
         )
-        folder = (CONTROL_FOLDER, _CONFLICTS) if of_conflict else (CONTROL_FOLDER,)
+        folder = (CONTROL_FOLDER, *below)
         with self._disk.work() as work, self._disk.folder(folder) as target:
             os.rename(draft, name, src_dir_fd=work, dst_dir_fd=target)

@@ -100,10 +100,9 @@ class Disk:
         found = []
         with contextlib.suppress(OSError), self.folder(names[:-1]) as above:
             found.append(os.lstat(names[-1], dir_fd=above))
-            for _, _, files, folder in (
-                os.fwalk(names[-1], dir_fd=above) if stat.S_ISDIR(found[0].st_mode) else ()
-            ):
-                found += filter(None, (look(folder, name) for name in files))
+            if stat.S_ISDIR(found[0].st_mode):
+                for _, _, files, folder in os.fwalk(names[-1], dir_fd=above):
+                    found += filter(None, (look(folder, name) for name in files))
         return found
 
     async def outwait(self, changed: int) -> None:

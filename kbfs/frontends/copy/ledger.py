@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from kbfs.frontends.copy import stamps
 from kbfs.frontends.copy.stamps import Tally
 from kbfs.model.content import Content
-from kbfs.model.nodes import Kind, Place
+from kbfs.model.nodes import MODE_BITS, Kind, Place
 
 WORK = -1  # the parent of what waits in the work folder
 _FORMAT = 1
@@ -67,6 +67,15 @@ class OnDisk(NamedTuple):
     @property
     def content(self) -> Content:
         return Content(self.hash or "", self.size)
+
+    def stamped(self, found: os.stat_result) -> "OnDisk":
+        """The same row, with the file's present status."""
+        return self._replace(
+            mode=found.st_mode & MODE_BITS,
+            mtime=stamps.mtime(found),
+            inode=stamps.inode(found),
+            stamp=0 if self.is_folder else stamps.stamp(self.name, found),
+        )
 
     def looks_like(self, found: os.stat_result) -> bool:
         """A rename leaves these alone."""
@@ -168,6 +177,9 @@ class Ledger:
 
     def put_all(self, items: Iterable[OnDisk]) -> None:
         self._db.executemany(_PUT, map(_row, items))
+
+    def mark_gone(self, item: OnDisk) -> None:
+        self.put(item._replace(here=False, doubted=True))
 
     def drop(self, item: OnDisk) -> None:
         self._db.execute("delete from items where key = ?", [item.key])

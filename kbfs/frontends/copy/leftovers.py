@@ -99,12 +99,8 @@ class Leftovers:
                 async with snapshot.take(
                     self._disk, descriptor, name[1], workspace.max_size
                 ) as file:
-                    if (
-                        item
-                        and item.kind == file.kind
-                        and await file.has(item.content, workspace.contents)
-                    ):
-                        self._ledger.put(file.stamped(item))
+                    if item and await file.matches(item, workspace.contents):
+                        self._ledger.put(item.stamped(file.found))
                         return None
                     is_kept = (path, file.content) in self._logged
                     if not is_kept and not await self._is_stored(workspace, name[1], file, item):

@@ -12,7 +12,6 @@ from kbfs.frontends.copy import disk as disks, stamps
 from kbfs.frontends.copy.census import Census
 from kbfs.frontends.copy.disk import Disk
 from kbfs.frontends.copy.ledger import Ledger, OnDisk
-from kbfs.frontends.copy.snapshot import stamped
 from kbfs.frontends.copy.tracker import Tracker
 from kbfs.frontends.copy.watcher import Hints, Name, Watcher
 from kbfs.model.errors import Errno
@@ -195,7 +194,7 @@ class Listing:
         assert item
         if (item.inode, item.mode) != (stamps.inode(found), found.st_mode & MODE_BITS):
             has_new_mode = item.mode != found.st_mode & MODE_BITS
-            item = self._ledger.put(stamped(item, found)._replace(doubted=True))
+            item = self._ledger.put(item.stamped(found)._replace(doubted=True))
             self.new_modes += [item] * has_new_mode
         return item
 

@@ -172,7 +172,7 @@ class Live:
                 raise _NotNow
         if not is_own:
             self._put_back.departs(item)
-        self._ledger.put(item._replace(here=False, doubted=True))
+        self._ledger.mark_gone(item)
 
     async def _remove_folder(self, folder: OnDisk) -> None:
         """A folder in which the agent has something stays."""
@@ -182,7 +182,7 @@ class Live:
         ):
             if not self._ledger.children(folder.id):
                 os.rmdir(folder.name, dir_fd=above)
-                self._ledger.put(folder._replace(here=False, doubted=True))
+                self._ledger.mark_gone(folder)
 
     async def _check_untouched(self, item: OnDisk) -> None:
         if (item.parent, item.name) in self._busy:

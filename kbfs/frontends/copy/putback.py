@@ -94,7 +94,7 @@ class PutBack:
             late = late._replace(basis_version=item.version if item else None)
             self._displaced[aside] = _Displaced(late, file.content)
         if item:
-            ledger.put(item._replace(here=False, doubted=True))
+            ledger.mark_gone(item)
         departed = Departure(refused, 0, 0) if refused else self.departed(name)
         self._untold[name] = _Untold(conflict, None, departed)
         if node and draft:
@@ -148,9 +148,8 @@ class PutBack:
 
     def _stored_at(self, place: Place) -> Node | None:
         node = self._workspace.stored_at(place)
-        return (
-            node if node and not node.is_folder and node.id not in self._workspace.journal else None
-        )
+        is_shown = node and not node.is_folder and node.id not in self._workspace.journal
+        return node if is_shown else None
 
     async def draft(self, node: Node, folder: OnDisk) -> str | None:
         """Makes a node's file in the work folder, unless it is a symlink that would lead out."""
@@ -165,7 +164,7 @@ class PutBack:
         for other in self._ledger.with_node(folder.top, node.id):
             if other.here:
                 self._remove_if_unchanged(other)
-            self._ledger.put(other._replace(here=False, doubted=True))
+            self._ledger.mark_gone(other)
         self._ledger.put(item_of(node, folder)._replace(doubted=True))
         self._workspace.showed(node)
         self._untold[folder.id, node.name] = _Untold(conflict, node, None)

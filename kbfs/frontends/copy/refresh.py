@@ -10,12 +10,10 @@ import trio
 from kbfs.frontends.copy import stamps
 from kbfs.frontends.copy.disk import Disk
 from kbfs.frontends.copy.ledger import WORK, Ledger, OnDisk
-from kbfs.frontends.copy.snapshot import stamped
 from kbfs.frontends.copy.watcher import Watcher
 from kbfs.model.names import stays_inside
 from kbfs.model.nodes import MODE_BITS, Node, Place
-from kbfs.run import Seen
-from kbfs.store.contents import Contents
+from kbfs.run import Seen, Workspace
 from kbfs.store.reader import Changes
 from kbfs.store.source import batches
 from kbfs.store.together import each
@@ -55,22 +53,15 @@ class Refresh:
     """Applies one answer of the feed to a base's folder and its ledger."""
 
     def __init__(
-        self,
-        disk: Disk,
-        ledger: Ledger,
-        watcher: Watcher,
-        contents: Contents,
-        top: OnDisk,
-        *,
-        read_only: bool,
+        self, workspace: Workspace, disk: Disk, ledger: Ledger, watcher: Watcher, top: OnDisk
     ) -> None:
         self.not_copied: list[str] = []  # symlinks that leave the base
         self._disk = disk
         self._ledger = ledger
         self._watcher = watcher
-        self._contents = contents
+        self._contents = workspace.contents
         self._top = top
-        self._read_only = read_only
+        self._read_only = workspace.read_only
         self._wanted: dict[str, Node] = {}
         self._kept: dict[str, OnDisk] = {}  # by node
         self._folders = {top.node: top}
@@ -162,7 +153,7 @@ class Refresh:
                     os.rename(item.name, node.name, src_dir_fd=work, dst_dir_fd=folder)
             found = self._disk.adjust(folder, node)
         item = item._replace(parent=parent.id, name=node.name, version=node.version, doubted=False)
-        return self._ledger.put(stamped(item, found))
+        return self._ledger.put(item.stamped(found))
 
     def _check_symlinks(self) -> None:
         for item in self._ledger.symlinks(self._top.id):

@@ -42,11 +42,11 @@ class Saving:
                 return
             await self._learn_fate(name)
             item = self._ledger.child(*name) or await self._moved_here(name, file)
-            is_same = item and await self.is_unchanged(item, file)
+            is_same = await file.matches(item, self._workspace.contents)
             if item and is_same and not self._moves_at_once(item):
                 self._workspace.denials.stored(self._ledger.place(item))
                 await self._save_attributes(item, file)
-                self._ledger.put(file.stamped(self._ledger.get(item.key)))
+                self._ledger.put(self._ledger.get(item.key).stamped(file.found))
             else:
                 await self._commit(name, item, file, temp_file)
         except Blocked as blocked:
@@ -55,19 +55,13 @@ class Saving:
         except (Denied, TooLarge) as error:
             raise LeftOut(why(error)) from None
 
-    async def is_unchanged(self, item: OnDisk, file: Snapshot) -> bool:
-        return item.kind == file.kind and await file.has(item.content, self._workspace.contents)
-
     async def keep_unfinished(self, name: Name, file: Snapshot) -> None:
-        item, path = (
-            self._ledger.child(*name),
-            self._ledger.path(self._ledger.get(name[0]), name[1]),
-        )
-        node = item and item.node
+        item, folder = self._ledger.child(*name), self._ledger.get(name[0])
+        node, path = item and item.node, self._ledger.path(folder, name[1])
         basis = self._workspace.basis_of(node) if node else None
         refusal = Refusal("unfinished", path, node, basis, partial=not file.is_whole)
         self._check_writable()
-        place = Place(self._ledger.get(name[0]).node, name[1])
+        place = Place(folder.node, name[1])
         with contextlib.suppress(Blocked), self._workspace.denials.noting(place):
             await self._workspace.keep(refusal, file)
 
@@ -153,7 +147,7 @@ class Saving:
         item = item._replace(key=was and was.key, name=name[1], doubted=True)
         if was and was.node != node.id:
             self._ledger.put(was._replace(key=None, here=False, doubted=True))
-        self._ledger.put(file.stamped(item) if file else item)
+        self._ledger.put(item.stamped(file.found) if file else item)
 
     async def _learn_fate(self, name: Name) -> None:
         """Finds out whether a commit with no answer landed, or the next would look stale."""

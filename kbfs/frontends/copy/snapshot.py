@@ -48,17 +48,9 @@ class Snapshot:
         """Nothing is fetched, unless appends have cut the stored bytes in their own way."""
         return self.content == content or await same_bytes(self, contents.source(content))
 
-    def stamped(self, item: OnDisk) -> OnDisk:
-        return stamped(item, self.found)
-
-
-def stamped(item: OnDisk, found: os.stat_result) -> OnDisk:
-    return item._replace(
-        mode=found.st_mode & MODE_BITS,
-        mtime=stamps.mtime(found),
-        inode=stamps.inode(found),
-        stamp=0 if item.is_folder else stamps.stamp(item.name, found),
-    )
+    async def matches(self, item: OnDisk | None, contents: Contents) -> bool:
+        """Whether the file still has the kind and the bytes that a ledger's row records."""
+        return bool(item and item.kind == self.kind and await self.has(item.content, contents))
 
 
 @contextlib.asynccontextmanager

@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable
 
 from kbfs.frontends.copy.ledger import Ledger, OnDisk
-from kbfs.frontends.copy.snapshot import stamped
 from kbfs.model.journal import Journal, JournalEntry
 from kbfs.model.nodes import Place, new_id
 from kbfs.planners.moving import Move, plan_move
@@ -69,7 +68,7 @@ class Tracker:
 
     def add_folder(self, folder: OnDisk, name: str, found: os.stat_result) -> OnDisk:
         item = OnDisk(None, folder.top, folder.id, name, new_id(), "folder", doubted=True)
-        return self.make_anew(stamped(item, found))
+        return self.make_anew(item.stamped(found))
 
     def make_anew(self, item: OnDisk) -> OnDisk:
         """A folder that the store does not have."""
@@ -85,7 +84,7 @@ class Tracker:
             self._remove(child, item.node, f"{path}/{child.name}")
         entry = self._entry(item, Place(parent, item.name), path)
         self._journal(item, entry.deleted(self._basis(item.node)))
-        self._ledger.put(item._replace(here=False, doubted=True))
+        self._ledger.mark_gone(item)
 
     def _entry(self, item: OnDisk, place: Place, path: str) -> JournalEntry:
         return self.journal.get(item.node) or JournalEntry.in_place(

@@ -80,10 +80,6 @@ class Watcher:
             self._hints.everything |= everything
             self._since = self._since or time.monotonic()
 
-    def close(self) -> None:
-        if self._inotify:
-            self._inotify.close()
-
     def _read(self) -> bool:
         events = self._inotify.read(timeout=0) if self._inotify else []
         for watch, mask, cookie, name in events:
