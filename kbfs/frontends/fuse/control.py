@@ -7,7 +7,6 @@ from functools import partial
 
 from kbfs.frontends.posix.base import MountedBase
 from kbfs.model.errors import Errno
-from kbfs.model.records import Conflict
 from kbfs.run import NOTHING, LiveRun
 from kbfs.store import lookups
 from kbfs.store.source import InMemory, Source
@@ -65,12 +64,9 @@ class MountControl:
         if folder is self.root:
             return self._top
         for conflict in await self._run.conflicts(closed_too=True):
-            loaders = {"diff": self._diff} | (
-                {"refused": self._refused} if conflict.refused else {}
-            )
-            for suffix, load in loaders.items():
+            for suffix, load in (("diff", self._diff), ("refused", self._refused)):
                 name = f"{conflict.id}.{suffix}"
-                if name not in self._conflict_files:
+                if name not in self._conflict_files and (suffix == "diff" or conflict.refused):
                     self._conflict_files[name] = self._add(partial(load, conflict.id))
         return self._conflict_files
 
@@ -94,16 +90,14 @@ class MountControl:
         text = (await self._run.status()).text()
         return InMemory((text or NOTHING).encode())
 
-    async def _conflict(self, number: int) -> Conflict:
-        return await lookups.conflict(self._run.database, number)
-
     async def _refused(self, number: int) -> Source:
-        conflict = await self._conflict(number)
+        conflict = await lookups.conflict(self._run.database, number)
         assert conflict.refused
         return self._run.workspace_of(conflict).contents.source(conflict.refused)
 
     async def _diff(self, number: int) -> Source:
-        return InMemory((await self._run.explained(await self._conflict(number))).encode())
+        conflict = await lookups.conflict(self._run.database, number)
+        return InMemory((await self._run.explained(conflict)).encode())
 
 
 async def _constant(data: bytes) -> Source:

@@ -102,10 +102,8 @@ class MountedBase:
 
     async def write(self, handle: Handle, offset: int, data: bytes) -> None:
         await self.workspace.look()
-        if (
-            offset == handle.file.size
-            and Piece(offset, data, not handle.wrote).is_sure_to_be_judged
-        ):
+        piece = Piece(offset, data, not handle.wrote)
+        if offset == handle.file.size and piece.is_sure_to_be_judged:
             await self._judge_ahead(handle, data)
         async with self.workspace.lock:
             await self._files.write(handle, offset, data)
@@ -221,11 +219,8 @@ class MountedBase:
         return any(handle.writable for file in self.table.writing for handle in file.handles)
 
     def scratch_files(self) -> list[str]:
-        return [
-            self._files.ref(file)
-            for file in self.table.unsaved_files()
-            if file.stage is Stage.SCRATCH
-        ]
+        unsaved = self.table.unsaved_files()
+        return [self._files.ref(file) for file in unsaved if file.stage is Stage.SCRATCH]
 
     async def close(self, *, all_closed: bool = False) -> None:
         """Abandons the files that are still open. `all_closed` says that only the kernel's release,

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import typing
-from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Annotated, Any, Concatenate, ParamSpec
 
 from kbfs.frontends.tools import pages, texts
@@ -38,15 +38,13 @@ _VERSIONS_A_PAGE = 50
 _LONGEST_MATCH = 400  # bytes
 
 
-def _tool(
-    effect: Effect, *, destructive: bool = False
-) -> Callable[
-    [Callable[Concatenate["Toolset", P], Awaitable[str]]],
-    Callable[Concatenate["Toolset", P], Coroutine[Any, Any, str]],
-]:
-    def decorate(
-        method: Callable[Concatenate["Toolset", P], Awaitable[str]],
-    ) -> Callable[Concatenate["Toolset", P], Coroutine[Any, Any, str]]:
+_Method = Callable[Concatenate["Toolset", P], Coroutine[Any, Any, str]]
+
+
+def _tool(effect: Effect, *, destructive: bool = False) -> Callable[[_Method[P]], _Method[P]]:
+    """Registers a method as a tool. Each call then has its arguments checked, and gets notices."""
+
+    def decorate(method: _Method[P]) -> _Method[P]:
         tool = define(method, read_only=effect is Effect.READS, destructive=destructive)
         DEFINITIONS[tool.name] = tool
         names, plain = [*tool.input_schema["properties"]], typing.cast(Any, method)
@@ -279,9 +277,8 @@ class Toolset(Calls):
 def _entry(path: str, node: Node) -> str:
     if node.is_folder:
         return f"{printable(path)}/"
-    return (
-        f"{printable(path)} ({'symlink' if node.kind == 'symlink' else count(node.size, 'byte')})"
-    )
+    detail = "symlink" if node.kind == "symlink" else count(node.size, "byte")
+    return f"{printable(path)} ({detail})"
 
 
 async def _change(found: Found, version: int) -> list[str]:
