@@ -43,7 +43,7 @@ class Attributes:
         return made
 
     def lent(self, inode: Inode) -> pyfuse3.EntryAttributes:
-        """Like `of` at half the cost, but good only until the next call."""
+        """Like `of` at half the cost, by reusing one object. It is valid until the next call."""
         item, node, made = inode.item, inode.item.node, self._lent
         if (
             isinstance(item, Folder)
@@ -66,7 +66,8 @@ class Attributes:
         return made
 
     def of_unsized(self, node: ControlNode) -> pyfuse3.EntryAttributes:
-        """Serves a listing. The kernel does not keep these, so a `stat` still gets the size."""
+        """Describes a file of `.kbfs/` without loading it, for a listing. The kernel does not cache
+        the answer, so a `stat` still gets the size."""
         if node.load is None:
             return self._make(node.number, stat.S_IFDIR | 0o555, 0, self._started)
         mode = stat.S_IFREG | (0o644 if node.writable else 0o444)
@@ -88,7 +89,8 @@ class Attributes:
 
 
 def statfs() -> pyfuse3.StatvfsData:
-    """A base has no fixed capacity, but programs refuse to write to a disk that shows none."""
+    """Reports ample free space. A base has no capacity, but programs do not write to a full
+    disk."""
     data = pyfuse3.StatvfsData()
     data.f_bsize = data.f_frsize = 4096
     data.f_blocks = data.f_bfree = data.f_bavail = 1 << 28

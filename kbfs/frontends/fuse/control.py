@@ -56,7 +56,7 @@ class MountControl:
         return self._nodes[number - self._first]
 
     async def child(self, folder: ControlNode, name: str) -> ControlNode | None:
-        """Asks the store only for a name that it does not know, as conflicts never go."""
+        """Looks up a name. Conflicts never go away, so only an unknown name costs a query."""
         known = self._top if folder is self.root else self._conflict_files
         return known.get(name) or (await self.children(folder)).get(name)
 
@@ -71,7 +71,7 @@ class MountControl:
         return self._conflict_files
 
     async def write(self, data: bytes) -> None:
-        """Acts on the write and not on the close, whose error a shell would ignore."""
+        """Empties the base that is named. It acts at the write, as shells ignore close's error."""
         name = data.decode(errors="replace").removeprefix("\ufeff").rstrip("\r\n")
         base = self._bases.get(name) or self._bases.get(name.strip())
         if base is None:

@@ -17,7 +17,7 @@ IDLE = 1.0
 
 
 class Forgetting:
-    """Knows when each folder was last used."""
+    """Evicts the files of the least recently used folders."""
 
     def __init__(self, inodes: Inodes) -> None:
         self._inodes = inodes
@@ -35,7 +35,7 @@ class Forgetting:
             self.forget(its_base, oldest)
 
     def forget(self, base: MountedBase, folder: Folder) -> None:
-        """A folder that is in use is tried again when its turn comes round."""
+        """Evicts a folder's files. A folder that is in use goes to the back of the queue."""
         inode = self._inodes.find(folder)
         is_listed = inode and self.listings[inode.number]
         files = None if is_listed else base.table.forget(folder.node.id)

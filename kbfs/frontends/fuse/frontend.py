@@ -103,7 +103,7 @@ class MountFrontend(Frontend):
                 yield
         finally:
             # The kernel may still trust a name that has just changed, and cannot safely be told to
-            # drop it. Mostly that trust has run out while the command's process was starting.
+            # drop it. Usually the name has expired already, while the command was starting.
             until = self._bases[base].table.outdated_at + _TRUST_ENDS
             await trio.sleep(max(until - time.monotonic(), 0))
 

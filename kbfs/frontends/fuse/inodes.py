@@ -48,7 +48,8 @@ class Inodes:
         return self._by_item.get(item)
 
     def of(self, base: MountedBase, item: FileOrFolder) -> Inode:
-        """An unchanged document gets the same number in every run, which spares git a rescan."""
+        """Returns the item's inode, making it if needed. An unchanged document gets the same number
+        in every run, which spares git a rescan."""
         inode = self._by_item.get(item)
         if inode is None:
             node = item.node
@@ -60,7 +61,8 @@ class Inodes:
         return inode
 
     def forget(self, number: int, lookups: int) -> Inode | None:
-        """Gives the inode if the kernel no longer refers to it. A folder keeps its number."""
+        """Lowers the lookup count, and returns the inode if none is left. A file's inode is then
+        dropped unless it is open; a folder keeps its number."""
         inode = self._by_number.get(number)
         if inode is None:
             return None

@@ -26,8 +26,9 @@ class _FreeLock:
 
 
 class _Waiter:
-    """A worker reads right after this returns, and would block if another had taken the request.
-    So no await comes between the last poll and the return."""
+    """Waits for the next request, by spinning briefly before it sleeps. A worker reads as soon as
+    this returns, and would block if another had taken the request. So no await comes between the
+    last poll and the return."""
 
     def __init__(self) -> None:
         self._poll = select.poll()
@@ -72,7 +73,7 @@ async def serve_requests() -> None:
         ),
     )
     # The kernel withdraws the request of a process that is killed, perhaps between the poll and
-    # the read. Only a signal ends that read, and with it the pause of the heartbeat.
+    # the read. That read then blocks every task, the heartbeat too, until a signal ends it.
     signal.signal(signal.SIGALRM, lambda *_: None)
     signal.setitimer(signal.ITIMER_REAL, 0.5, 0.5)
     try:

@@ -123,7 +123,7 @@ def check_right_to_mount() -> None:
 
 
 def check_temporary_folder() -> None:
-    """A mount keeps there what is being written."""
+    """Checks that there is a temporary folder, where a mount keeps unsaved bytes."""
     try:
         tempfile.gettempdir()
     except FileNotFoundError:
@@ -134,7 +134,7 @@ def check_temporary_folder() -> None:
 
 
 def check_kernel() -> None:
-    """gVisor takes a mount that it may be unable to serve, and then leaves its users hanging."""
+    """Under gVisor, tries a mount first: it may accept one that it cannot serve, and then hang."""
     if os.uname().version == _GVISOR:
         try_mounting()
 

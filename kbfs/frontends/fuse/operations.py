@@ -1,4 +1,12 @@
-"""Translates the kernel's requests into a run's calls, and its errors into errno."""
+"""Translates the kernel's requests into a run's calls, and its errors into errno.
+
+An inode's number says who serves it: the root lists the bases, the other numbers below
+`inodes.FIRST` are `.kbfs/`, and the rest are folders and files of a `MountedBase`.
+
+ESTALE has two uses. It reports a refused save. It also redirects: when a call by path reaches an
+inode that its name no longer shows, ESTALE makes the kernel look the name up again and repeat the
+call once. The kernel repeats a refused call too, so `Repeats` recognises the second try.
+"""
 
 import contextlib
 import errno
@@ -37,7 +45,7 @@ _DOTS = (b".", b"..")
 
 
 def _guarded(handler: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, Coroutine[Any, Any, T]]:
-    """pyfuse3 ends the mount on any exception but FUSEError."""
+    """Turns a handler's errors into FUSEError, since pyfuse3 ends the mount on any other."""
 
     @functools.wraps(handler)
     async def guarded(*args: P.args, **kwargs: P.kwargs) -> T:
@@ -61,7 +69,7 @@ _flush, _release = _guarded(MountedBase.flush), _guarded(MountedBase.release)
 
 @dataclass
 class _OpenFolder:
-    """Names as of opendir, so that positions do not shift when entries are deleted."""
+    """An open folder. It keeps its names as of opendir, so deletions do not shift positions."""
 
     inode: int
     names: list[str]
@@ -202,7 +210,7 @@ class Operations(pyfuse3.Operations):
             for position, (name, item) in enumerate(
                 base.table.peek_all(folder.node.id, names), start
             ):
-                # None has gone since opendir.
+                # A name that has gone since opendir has no item.
                 if item and not self._list(token, name, self._inodes.of(base, item), position):
                     return
             return
@@ -425,7 +433,7 @@ class Operations(pyfuse3.Operations):
     def _opened(self, base: MountedBase, handle: Handle) -> FileInfo:
         number = next(self._numbers)
         self._handles[number] = (base, handle)
-        # That a writer has read someone else's version is evidence, which the kernel's pages hide.
+        # The save rule asks if a writer has read others' version, and the page cache would hide it.
         is_watched = handle.writable and base.workspace.is_stale(handle.file.node)
         return FileInfo(number, keep_cache=not is_watched)
 
@@ -435,8 +443,8 @@ class Operations(pyfuse3.Operations):
         return any(self._repeats.is_repeat(("open", place, each)) for each in (writes(flags), None))
 
     def _redirect_if_retired(self, item: FileOrFolder) -> None:
-        """The kernel may still reach it by a name that now shows something else. An open handle
-        that still works has a right to its `fstat`, and we cannot tell that from a `stat`."""
+        """Raises ESTALE if the file's name now shows something else, so that the kernel looks it up
+        again. A file with a working handle is spared: its `fstat` cannot be told from a `stat`."""
         if not isinstance(item, File) or not item.is_superseded:
             return
         if all(handle.writable and item.failure for handle in item.handles):
@@ -445,6 +453,7 @@ class Operations(pyfuse3.Operations):
 
     @contextlib.contextmanager
     def _refused_once(self, call: Hashable) -> Iterator[None]:
+        """Fails the kernel's repeat of a refused call without making the call again."""
         if self._repeats.is_repeat(call):
             raise Errno(errno.ESTALE)
         try:

@@ -23,11 +23,11 @@ class _Waiting(NamedTuple):
     ref: str
     offer: Offer
     draft: Draft
-    is_whole: bool  # else it is only kept, as a conflict
+    is_whole: bool  # if not, it is logged as a conflict instead of being saved
 
 
 def may_pass(error: KbfsError) -> bool:
-    """Whether the database failed, as in an outage or on a full disk, and did not refuse."""
+    """Whether the error is a failure of the database, such as an outage, and not a refusal."""
     return type(error) in (KbfsError, Unavailable)
 
 
@@ -40,13 +40,15 @@ class Backlog(list[_Waiting]):
         self._lost: set[str] = set()  # where a write has failed, and its writer may not know
 
     def lose(self, ref: str, error: KbfsError, *, is_known: bool = False) -> None:
-        """Gives a write up. If it failed the `write` call itself, its writer knows."""
+        """Reports a write as lost. `is_known` says that `write` itself failed, so its writer
+        knows."""
         log.warning("%r was not stored: %s", ref, error)
         self._lost.update([] if is_known else [ref])
         self._workspace.notices.not_stored(ref, f"A write to {ref} was not stored: {why(error)}.")
 
     def saved(self, ref: str) -> None:
-        """A save has landed, which answers the earlier failures that its writer knew of."""
+        """Withdraws the notice of a failed write once a later save has landed. It stays if the
+        writer may not know of the failure, or if another write to that path still waits."""
         if ref not in self._lost and all(each.ref != ref for each in self):
             self._workspace.notices.stored(ref)
 
@@ -65,7 +67,7 @@ class Backlog(list[_Waiting]):
         return None
 
     async def store(self) -> None:
-        """Goes on until a write fails again."""
+        """Stores the waiting writes in order, and stops if the database fails again."""
         while self:
             ref, offer, draft, is_whole = self[0]
             try:
@@ -82,7 +84,7 @@ class Backlog(list[_Waiting]):
             self.saved(ref)
 
     def forget(self, node: str) -> None:
-        """The run has unlinked the document, so its writes would have gone with it."""
+        """Drops the waiting writes to a document that the run has unlinked."""
         for each in [each for each in self if each.offer.seen.node.id == node]:
             self.remove(each)
             each.draft.close()

@@ -1,4 +1,9 @@
-"""One base of a mount: the calls of a filesystem, with the link's rights and the base's lock."""
+"""One base of a mount, with a method for each call of a filesystem.
+
+`Table` says which file a name shows, `Files` gathers writes and commits them, and `Names` creates,
+unlinks and renames. `MountedBase` is the way in to those three: it polls the store if that is due,
+checks the link's rights, and takes the base's lock.
+"""
 
 import contextlib
 from collections.abc import AsyncIterator, Callable
@@ -20,7 +25,7 @@ _BETWEEN_TRIES = 1.0  # seconds, for what the store could not take
 
 
 class MountedBase:
-    """Everything that changes the base holds its lock. Lookups and reads do not."""
+    """The filesystem calls of one base. Changes hold its lock; lookups and reads do not."""
 
     def __init__(self, workspace: Workspace, on_retire: Callable[[File], None]) -> None:
         self.workspace = workspace
@@ -74,7 +79,7 @@ class MountedBase:
         return target
 
     def open_plainly(self, item: FileOrFolder) -> Handle | None:
-        """`open` for reading, where that has nothing to wait for."""
+        """The fast path of `open` for reading. It returns None if the full `open` is needed."""
         if type(item) is not File or item.draft or item.stage is not Stage.SHOWN:
             return None
         if not self.workspace.linked or self.workspace.awaits_read(item.node.id):
@@ -133,7 +138,7 @@ class MountedBase:
             await self.workspace.flush_journal()
 
     async def release(self, handle: Handle) -> None:
-        """Ends a handle. No program hears of an error here."""
+        """Closes a handle for good. The kernel passes no error from here to any program."""
         if not handle.writable:
             self._files.detach(handle)
             return
@@ -147,7 +152,8 @@ class MountedBase:
             self._releasing -= 1
 
     async def await_releases(self) -> None:
-        """A commit at release comes after `close` has returned, and what follows must see it."""
+        """Waits for commits made at release. Those come after `close` has returned, and the
+        program's next call must see them."""
         if self._releasing:
             async with self.workspace.lock:
                 pass
@@ -185,7 +191,7 @@ class MountedBase:
 
     @contextlib.asynccontextmanager
     async def changing_by_path(self) -> AsyncIterator[None]:
-        """Holds the lock, and first stores what waits, to keep the order of changes."""
+        """Takes the lock for a change by path. Earlier changes that still wait are stored first."""
         async with self.workspace.lock:
             await self._files.backlog.store()
             await self._files.late.store()
@@ -223,8 +229,8 @@ class MountedBase:
         return [self._files.ref(file) for file in unsaved if file.stage is Stage.SCRATCH]
 
     async def close(self, *, all_closed: bool = False) -> None:
-        """Abandons the files that are still open. `all_closed` says that only the kernel's release,
-        which an unmount can swallow, may be missing."""
+        """Stores or logs all that is unsaved at the run's end. `all_closed` says that every program
+        has closed its files, though the unmount may have swallowed the kernel's release."""
         async with self.workspace.lock:
             for file in self.table.unsaved_files():
                 try:
@@ -260,8 +266,9 @@ class MountedBase:
 
     @contextlib.asynccontextmanager
     async def _changing(self, item: FileOrFolder | None = None) -> AsyncIterator[None]:
-        """Holds the lock. What has waited for the store goes first, to keep the order of writes.
-        `item` is checked against the scopes now, where the workspace would hear of it too late."""
+        """Checks the link and takes the lock for a change. The backlog is stored first, to keep
+        writes in order. `item` is checked against the scopes now, as its commit may come too late
+        to tell."""
         await self.workspace.look()
         self.workspace.check_writable()
         if item and self.workspace.reader.scopes is not None:

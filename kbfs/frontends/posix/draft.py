@@ -20,8 +20,8 @@ class Uncommitted:
 
 
 class Draft:
-    """Bytes before `_local` are read from `_origin`, the rest from the spool at their own offsets.
-    So an append never fetches what it appends to."""
+    """A copy-on-write buffer. Bytes before `_local` are read from the stored content, and the rest
+    from a spool file, at their own offsets. So an append never fetches what it appends to."""
 
     def __init__(self, origin: Stored) -> None:
         self._origin = origin

@@ -1,8 +1,11 @@
 """Judges a save in place before it is closed.
 
-Such a save is whole only at `close`, and shells ignore an error from that call. So a write that
-may be the last is judged as if it were. A write that looks like a full buffer is let through: it
-comes from a program that has more to write, and that does check its `close`.
+Such a save is whole only at `close`, and shells ignore an error from that call. So a write that may
+be the last is judged as if it were. A write that looks like a full buffer is let through: it comes
+from a program that has more to write, and that does check its `close`.
+
+The guess rests on the write's size and alignment (`Piece`), and on how far into the stored text the
+bytes written so far reach (`Reach`).
 """
 
 from typing import NamedTuple
@@ -42,7 +45,7 @@ class Piece(NamedTuple):
 
     @property
     def is_sure_to_be_judged(self) -> bool:
-        """If it ends a text, and others have changed the document."""
+        """Whether `check` will review it, given that it ends a text that others have changed."""
         return (self.is_first or self.may_be_last) and self.has_several_lines
 
 
@@ -61,13 +64,14 @@ def looks_whole(piece: Piece, reach: Reach) -> bool:
 
 
 async def check(workspace: Workspace, offer: Offer, situation: Situation, piece: Piece) -> int:
-    """Refuses the piece if the save cannot land. It returns how many bytes it has compared."""
+    """Raises `Refused` if the save cannot land after this write, and otherwise returns how many
+    bytes it has compared."""
     stored, size = situation.stored, offer.source.size
     if stored is None or situation.is_blocked:
         await workspace.refuse(offer, situation, partial=not piece.is_first or piece.is_large)
     if await workspace.has_evidence(offer, situation) or (not piece.data and not piece.offset):
         return 0
-    # A line that the store has at that place may be a part of their text, or of a correct save.
+    # A line that equals the stored bytes at its offset proves nothing: a correct save has it too.
     if piece.data:
         is_same = piece.data == await workspace.contents.read(
             stored.content, piece.offset, len(piece.data)

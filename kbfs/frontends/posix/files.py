@@ -1,4 +1,12 @@
-"""Opening, writing and closing files. Call the methods that write with the base's lock held."""
+"""Opening, writing and closing files. Call the methods that write with the base's lock held.
+
+Writes go into the file's `Draft`. A flush, an fsync or the last close offers the draft to the
+workspace, which commits or refuses it. Shells ignore an error from `close`, so each write is also
+checked as it comes: against the deny-list here, and against others' changes in `early`.
+
+After its first failure a file commits nothing more. If it was refused, its later writes are added
+to the conflict. If the database failed, its draft goes to the `Backlog`.
+"""
 
 import contextlib
 import errno
@@ -83,7 +91,7 @@ class Files:
         return handle
 
     def start_empty(self, file: File, flags: int) -> Handle:
-        """The first handle of a name that is being created."""
+        """Opens the first handle of a file that is being created."""
         handle = self.attach(file, flags | os.O_TRUNC)
         pending = self._draft(file).pending
         if pending and handle.append and not file.node.version and not flags & os.O_EXCL:
@@ -162,7 +170,8 @@ class Files:
             item.changed = 0
 
     async def flush(self, handle: Handle) -> None:
-        """A shell flushes right after it truncates, and before it writes."""
+        """Commits if this handle has written. Emptying the file does not count, since a shell
+        flushes between truncating and writing."""
         await self._flush(handle, Ending.FLUSHED, commit=handle.wrote)
 
     async def fsync(self, handle: Handle) -> None:
@@ -177,7 +186,8 @@ class Files:
             self.detach(handle)
 
     async def abandon(self, file: File, *, was_closed: bool) -> None:
-        """Finishes with a file that is still open when the run ends."""
+        """Logs the unsaved bytes of a file that is open at the run's end as an `unfinished`
+        conflict. A new, empty file that its program has closed is committed instead."""
         workspace, draft = self._workspace, file.draft
         await self._send_offers(file)
         if not draft or not draft.pending or file.failure or file.is_kept_local:
@@ -292,6 +302,7 @@ class Files:
         )
 
     async def _ask(self, file: File) -> None:
+        """Asks the store how the file's name stands, and remembers the answer."""
         try:
             is_blocked = (await self._workspace.assess(file.seen)).is_blocked
         except Held:
@@ -299,8 +310,8 @@ class Files:
         file.answer = Answer(is_blocked, time.monotonic())
 
     async def _block_append(self, handle: Handle, offset: int, data: bytes) -> bool:
-        """Says whether this was an append, and is checked. One that is refused fails alone: what
-        was appended before it is whole, and erases nothing."""
+        """Checks an append against the deny-list, and returns False if the write is no append. A
+        denied append fails alone: what was appended before it is whole, and erases nothing."""
         file, draft = handle.file, handle.file.draft
         if not handle.append or not draft or file.failure or file.is_kept_local:
             return False
@@ -312,15 +323,16 @@ class Files:
         return True
 
     async def _block_early(self, file: File, draft: Draft, offset: int, data: bytes) -> None:
-        """Holds the base's rules against a write at the end of the file. A change in the middle
-        may be half done, and waits for the commit."""
+        """Checks a write at the end of the file against the deny-list. A change in the middle may
+        be half done, so it is checked only at the commit."""
         if not file.is_kept_local and offset + len(data) == draft.size:
             rules, may_go_on = self._workspace.rules, _is_full_buffer(offset, data)
             with self._workspace.denials.noting(self._table.place_of(file)):
                 await guard.check_content(rules, draft, offset, may_go_on=may_go_on)
 
     async def _refuse_early(self, handle: Handle, piece: Piece) -> None:
-        """Shells ignore errors from close, so a write that cannot be committed fails itself."""
+        """Fails a write whose file could not be committed, since shells ignore errors from
+        close."""
         workspace, file = self._workspace, handle.file
         if file.is_kept_local:
             return
@@ -342,7 +354,8 @@ class Files:
 
     @contextlib.contextmanager
     def _failing(self, file: File, *, is_known: bool = True) -> Iterator[None]:
-        """After one failure the file commits nothing more, and its name shows what is stored."""
+        """Marks the file as failed if the block raises. It then repeats that error and commits
+        nothing more, and its name shows what is stored."""
         if file.failure:
             raise file.failure
         try:
@@ -358,6 +371,7 @@ class Files:
             raise
 
     async def _send_offers(self, file: File) -> None:
+        """Adds to a refused file's conflict what has been written to it since."""
         refused = file.refused
         if refused is None or not refused.unsent:
             return

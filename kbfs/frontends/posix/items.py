@@ -27,17 +27,17 @@ class Folder:
 
 @dataclass(slots=True)
 class RefusedBytes:
-    """Lets the writes that follow a refusal add to its conflict."""
+    """Collects the writes that follow a refusal, to be added to its conflict."""
 
     conflict: int
     last_offer: tuple[int, bytes] | None  # None: what follows cannot be placed
     more: bytearray = field(default_factory=bytearray)
     unsent: bool = False
-    tail: bytes = b""  # of what the conflict has, where a denied term may begin
+    tail: bytes = b""  # the end of the conflict's bytes, since a denied term may begin there
 
     def offer(self, offset: int, data: bytes) -> None:
-        """A failed write leaves the offset where it was. At that offset bash offers its next
-        line, which is kept; Python offers the same bytes again, which are not."""
+        """Collects one failed write. A failure leaves the offset where it was. There bash writes
+        its next line, which is kept, while Python writes the same bytes again, which are not."""
         if self.last_offer and self.last_offer[0] == offset and self.last_offer[1].startswith(data):
             return
         self.unsent = True
@@ -130,7 +130,7 @@ class Handle:
     wrote: bool = False  # since the last commit
     emptied: bool = False  # by O_TRUNC or creation; that alone waits for release or fsync
     has_read: bool = False
-    compared: int = 0  # bytes, in judging its writes before its close
+    compared: int = 0  # how many bytes have been compared to judge its writes before its close
     id: int = field(default_factory=partial(random.getrandbits, 63))
 
 

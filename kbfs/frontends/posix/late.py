@@ -27,7 +27,7 @@ class LateAttributes:
         self.files: set[File] = set()
 
     def takes(self, file: File) -> bool:
-        """Says whether this file's attributes may wait, and then sees to them."""
+        """Queues the file if its attributes may be stored late, and returns whether it did."""
         if file.stage is not Stage.SHOWN or file.old_names:
             return False
         if not self._workspace.is_own(file.node.id):
@@ -43,8 +43,8 @@ class LateAttributes:
         self._added = trio.Event()
 
     async def store(self, *, is_last: bool = False) -> None:
-        """Stores what no commit has carried, or is about to. If the database fails, the rest waits
-        for the next call."""
+        """Stores the attributes that no commit has carried or is about to carry. If the database
+        fails, the rest waits for the next call, or with `is_last` is reported as lost."""
         for file in list(self.files):
             mode, mtime = file.mode, file.mtime
             try:

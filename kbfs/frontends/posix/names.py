@@ -1,4 +1,11 @@
-"""Creating, unlinking and renaming, as editors mean them. Call it with the base's lock held."""
+"""Creating, unlinking and renaming, as editors mean them. Call it with the base's lock held.
+
+Most programs save in several calls: they write a temporary file and rename it, or move the document
+aside and create it again. Each such save must become one new version of the same document. So
+renaming the run's own document is a write to the target (`_is_save`), and creating a name that the
+run has just freed continues its document (`_claim`). Swap and lock files stay in the run. Any other
+unlink or rename goes to the workspace's journal.
+"""
 
 import errno
 import os
@@ -50,6 +57,7 @@ class Names:
         return handle
 
     async def _claim(self, place: Place, *, exclusive: bool) -> File:
+        """Makes the File for a free name: a scratch file, a new document, or a continued one."""
         workspace = self._workspace
         is_free = workspace.node(place.parent) and not workspace.left_behind(place)
         if is_free and (is_scratch(place.name) or await self._serves_sqlite(place)):
@@ -62,8 +70,9 @@ class Names:
         return file
 
     async def _serves_sqlite(self, place: Place) -> bool:
-        """Whether a new name is SQLite's own. Stored, its journal would make another run roll back
-        a transaction that has been committed. A new database is open, and still empty."""
+        """Whether a new name is the journal or shared memory of an SQLite database beside it. A
+        stored journal would make another run roll back a committed transaction. A new database has
+        no header yet, so an empty file that is open for writing counts as one."""
         name = database_of(place.name)
         database = await self._table.lookup(Place(place.parent, name)) if name else None
         if not isinstance(database, File):
@@ -188,6 +197,7 @@ class Names:
     async def _save_as(
         self, source: File, target: File | None, place: Place, *, exclusive: bool = False
     ) -> None:
+        """Saves the source's bytes as the document at `place`, whose File the source becomes."""
         workspace, node = self._workspace, source.node
         temp_file = None if source.stage is Stage.SCRATCH else node
         data: Source = workspace.contents.source(node.content)

@@ -1,4 +1,10 @@
-"""Which Folder or File each name of a workspace shows."""
+"""Which Folder or File each name of a workspace shows.
+
+The workspace deals in nodes, which are values, but an inode needs an object that lasts. So the
+table caches a Folder or a File for each node. When others store a new version, the next lookup
+makes a new File, and open handles keep the old one. Files that the store does not have yet are kept
+by name, and hide whatever the workspace has there.
+"""
 
 import errno
 import time
@@ -14,7 +20,7 @@ from kbfs.store.source import Source
 
 
 class Table(Observer):
-    """The workspace's nodes as items, under the files that have not been stored yet."""
+    """The Folders and Files of one base. It observes the workspace to keep them current."""
 
     def __init__(self, workspace: Workspace, on_retire: Callable[[File], None]) -> None:
         self.writing: set[File] = set()  # files with a draft
@@ -117,7 +123,8 @@ class Table(Observer):
     # Changes
 
     def new_folder(self, node: Node) -> Folder:
-        """The kernel takes an inode that was removed for dead, so a continued folder is new too."""
+        """Makes a new Folder for a mkdir, even if the node continues a deleted folder: the kernel
+        treats the inode of a removed folder as dead."""
         self._folders.pop(node.id, None)
         return self._folder(node)
 
@@ -136,7 +143,7 @@ class Table(Observer):
         del self._unsaved[place.parent][place.name]
 
     def show(self, file: File, node: Node) -> None:
-        """The file stands for this node and version from now on."""
+        """Makes the file stand for this node and version from now on."""
         self._withdraw(file)
         file.node = node
         self._files[node.id] = file
@@ -154,7 +161,7 @@ class Table(Observer):
             self.turn(file, Turn.UNLINK)
 
     def emptied(self) -> None:
-        """No name shows what it showed, from the very next call on."""
+        """Takes every file from its name at once, after the base has been emptied."""
         for file in {*self.writing, *self.unsaved_files()}:
             for place in file.old_names:
                 self.drop_name(file, place)
@@ -163,7 +170,7 @@ class Table(Observer):
             self.turn(file, Turn.RETIRE)
 
     def forget(self, folder: str) -> list[File] | None:
-        """Lets go of a folder's files and gives them, unless any is in use."""
+        """Evicts a folder's files and returns them, or returns None if any is in use."""
         ids = self._workspace.known_in(folder)
         files = [file for node in ids if (file := self._files.get(node))]
         if self.unsaved_in(folder) or not all(file.is_idle for file in files):
@@ -183,7 +190,7 @@ class Table(Observer):
         if self._files.get(file.node.id) is file:
             del self._files[file.node.id]
 
-    # What the workspace tells
+    # The workspace's Observer
 
     def names_changed(self, folder: str) -> None:
         if folder in self._folders:
