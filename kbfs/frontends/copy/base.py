@@ -1,4 +1,10 @@
-"""One base of a copy: its refresh at the start, and each look for what the agent has done."""
+"""One base of a copy, kept in step with its workspace.
+
+At the start, `refresh` secures what an earlier run left unsaved, and brings the folder up to the
+store. During the run, `sync` lists the names that the watcher has heard of: changed files are
+saved, and moves and deletions go to the journal. At the end, `finish` lists everything. If there
+are deletions, it lists again until nothing changes. If any listing fails, nothing is deleted.
+"""
 
 import contextlib
 import errno
@@ -122,7 +128,7 @@ class CopiedBase(Observer):
             return is_steady and not (listing.failed or listing.unnameable or self._is_replaced())
 
     async def checkpoint(self, *, may_delete: bool) -> Reconciled:
-        """What is refused goes back to where the store has it."""
+        """Reconciles the journal, and undoes on disk each move or deletion that is refused."""
         async with self.workspace.lock:
             result = await self.workspace.checkpoint(may_delete=may_delete)
             await self._live.bring([entry.node for entry in result.dropped])
@@ -145,7 +151,8 @@ class CopiedBase(Observer):
         return listing, False
 
     async def finish(self, hints: Hints) -> None:
-        """The listing that decides. If it fails anywhere, nothing is deleted."""
+        """Lists and saves everything at the run's end. If that fails anywhere, nothing is
+        deleted."""
         workspace, journal = self.workspace, self._tracker.journal
         async with workspace.lock:
             listing, is_steady = await self._list_until_steady(hints)
@@ -184,7 +191,8 @@ class CopiedBase(Observer):
                     )
 
     def notices_a_new_folder(self) -> bool:
-        """Writes in a folder that replaces the base's are committed as before."""
+        """Whether the base's folder has been replaced by another. If so it adopts the new one, so
+        that writes there are committed as before."""
         with contextlib.suppress(OSError):
             found = disks.look(self._disk.root, self.workspace.name)
             if found and stat.S_ISDIR(found.st_mode) and stamps.inode(found) != self._top.inode:
@@ -195,7 +203,7 @@ class CopiedBase(Observer):
         return False
 
     def _pin(self) -> None:
-        """While it is open, no folder that replaces it can get its inode number."""
+        """Holds the base's folder open, so that no replacement can get its inode number."""
         os.open(self.workspace.name, os.O_PATH | os.O_NOFOLLOW, dir_fd=self._disk.root)
 
     async def tell(self, conflicts: Container[int]) -> None:
@@ -203,7 +211,8 @@ class CopiedBase(Observer):
             self._put_back.tell(conflicts, self.busy)
 
     async def empty(self) -> int:
-        """A file that has been written since the last look stays, to be a new document."""
+        """Empties the base and its folder. A file that has been written since the last listing
+        stays, and becomes a new document."""
         self.workspace.check_writable()
         async with self.workspace.lock:
             deleted = await self.workspace.empty()
@@ -316,7 +325,8 @@ class CopiedBase(Observer):
         self.workspace.notices.not_stored(ref, f"{ref} is not stored yet: {reason}.")
 
     def _is_backup(self, name: Name) -> bool:
-        """An editor is likely to delete it in a moment, so it waits for the run's end."""
+        """Whether it is an editor's new backup, which is likely to go soon and so waits for the
+        end."""
         original, child = backed_up_name(name[1]), self._ledger.child
         return bool(original and child(name[0], original) and not child(*name))
 
@@ -335,12 +345,12 @@ class CopiedBase(Observer):
             f"stored: {reason}.",
         )
 
-    # What the workspace tells and asks
+    # The workspace's Observer
 
     async def make_way(
         self, names: Sequence[str], path: Sequence[Node], doomed: Sequence[Node]
     ) -> bool:
-        """The copy may be behind the store, so it first catches up along the path."""
+        """Updates the copy along the path, and returns False if unsaved work is in the way."""
         workspace = self.workspace
         ids = {each.node for each in self._items_at(names, deep=bool(doomed))}
         await workspace.refresh([each for each in ids if not workspace.stored(each)], [])
@@ -378,7 +388,7 @@ class CopiedBase(Observer):
             workspace.notices.say(ref, f"This copy shows the change to {ref} only in the next run.")
 
     def copied_away(self, stored: Node, copy: Node) -> None:
-        """The moved file is saved as a new document, as when the agent writes the old name."""
+        """Forgets the moved file, so that the next listing saves it as a new document."""
         self.workspace.journal.drop(copy.id)
         for item in self._ledger.with_node(self._copied.top, stored.id):
             if item.here and item.parent is not None:

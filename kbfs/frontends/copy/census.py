@@ -1,4 +1,4 @@
-"""Tallies a kept copy in a second process, which starts while the daemon is still loading.
+"""Sums up the folders of a copy in a second process, which starts while the daemon is loading.
 
 It goes from the last folder to the first, and the listing the other way, so they share the work.
 """
@@ -18,7 +18,8 @@ _BUFFER = 2**20
 
 
 class Census:
-    """Make it while this process has one thread. It is a short cut, and may lack any folder."""
+    """The second process and its results. It forks, so make it while this process has one thread.
+    It is only a short cut, and may lack any folder."""
 
     def __init__(self, path: str) -> None:
         self._tallies: dict[tuple[int, int], Tally] = {}
@@ -42,7 +43,7 @@ class Census:
         self._unread = b""
 
     def of(self, folder: int) -> Tally | None:
-        """It never waits."""
+        """Returns the folder's summary if that has arrived. It never waits."""
         found = os.fstat(folder)
         key = found.st_dev, found.st_ino
         if key not in self._tallies and (arrived := self._input.read(_BUFFER)):

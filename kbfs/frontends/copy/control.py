@@ -83,7 +83,7 @@ class CopyControl:
             self._disk.remove((CONTROL_FOLDER, marker.RUN))
 
     def asked_to_empty(self) -> str | None:
-        """The name that the agent has written, once."""
+        """Returns the name that the agent has written to `.kbfs/empty`, and clears that file."""
         with self._disk.folder([CONTROL_FOLDER]) as control:
             found = disks.look(control, _EMPTY)
             if not found or not stat.S_ISREG(found.st_mode) or not found.st_size:

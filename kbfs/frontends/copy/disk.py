@@ -73,7 +73,8 @@ class Disk:
 
     @contextlib.contextmanager
     def folder(self, names: Sequence[str]) -> Iterator[int]:
-        """A first name of "" stands for the work folder."""
+        """Opens a folder by its path. A first name of "" stands for the work folder, where files
+        are prepared and set aside."""
         if names and not names[0]:
             names = (CONTROL_FOLDER, WORK, *names[1:])
         descriptor = os.dup(self.root)
@@ -96,7 +97,7 @@ class Disk:
             return None
 
     def files_at(self, names: Sequence[str]) -> list[os.stat_result]:
-        """It, or all that is below it, as far as that can be listed."""
+        """Returns the status of a path and of every file below it, as far as they can be listed."""
         found = []
         with contextlib.suppress(OSError), self.folder(names[:-1]) as above:
             found.append(os.lstat(names[-1], dir_fd=above))
@@ -125,7 +126,7 @@ class Disk:
             return os.fstat(made)
 
     def make(self, folder: int, name: str, node: Node, data: bytes) -> os.stat_result:
-        """A symlink, or a file that one write fills."""
+        """Creates a symlink, or a small file with these bytes."""
         if node.kind == "symlink":
             os.symlink(data, name, dir_fd=folder)
             if self._is_for_another:
@@ -140,7 +141,7 @@ class Disk:
             os.close(file)
 
     async def draft(self, node: Node, source: Source) -> str:
-        """Makes it in the work folder, and gives its name there."""
+        """Writes a node's file under a temporary name in the work folder, and returns that name."""
         name = f"new-{next(self._numbers)}"
         with self.work() as work:
             if node.kind == "symlink":
@@ -229,7 +230,7 @@ class Disk:
             return True
 
     def keep(self, names: Sequence[str]) -> None:
-        """Moves it out of the way, to where a person can find it."""
+        """Moves a file or folder into `.kbfs/kept/`, where a person can find it."""
         target = (CONTROL_FOLDER, KEPT, self._run, *filter(None, names))
         for depth in range(1, len(target) - 1):
             with self.folder(target[:depth]) as above, contextlib.suppress(FileExistsError):

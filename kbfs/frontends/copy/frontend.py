@@ -1,4 +1,9 @@
-"""A run as a copied folder."""
+"""A run as a copied folder.
+
+Each base has a `CopiedBase`, and they share the disk, the ledger and the watcher. Ten times a
+second, the loop in `serve` restores `.kbfs/`, saves what the watcher has heard of, and in a live
+copy brings in others' changes. A request from a command first saves what is pending.
+"""
 
 import contextlib
 import logging
@@ -100,10 +105,10 @@ class CopyFrontend(Frontend):
         with disk.work() as work:
             os.utime(work)
             await disk.outwait(os.fstat(work).st_ctime_ns)
-        self._watcher.take()  # its own writes
+        self._watcher.take()  # discards the events of the refresh's own writes
 
     async def _remove(self, copied: Copied) -> None:
-        """A base of an earlier run, which this agent may not see."""
+        """Removes the folder of a base that an earlier run had, and that this agent may not see."""
         found = disks.look(self._disk.root, copied.name)
         if found and stat.S_ISDIR(found.st_mode):
             leftovers = Leftovers(self._disk, self._ledger, self._ledger.get(copied.top))
@@ -156,7 +161,7 @@ class CopyFrontend(Frontend):
     async def catch_up(self) -> None:
         async with self._turn:
             await self._catch_up()
-            # The ledger has served for moves so far, so the workspace may not know their nodes.
+            # Moves were journaled from the ledger alone, so the workspace may lack their nodes.
             for each in self.run.bases.values():
                 moved = [e.node for e in each.journal if e.origin and e.target]
                 if unknown := [node for node in moved if not each.stored(node)]:
@@ -232,6 +237,7 @@ class CopyFrontend(Frontend):
             await base.finish(hints)
 
     def _loose(self) -> list[str]:
+        """Returns the names at the copy's root that belong to no base."""
         with contextlib.suppress(OSError):
             known = {CONTROL_FOLDER, "lost+found", *self.run.bases}
             return sorted(set(os.listdir(self._disk.root)) - known)

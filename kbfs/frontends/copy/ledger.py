@@ -52,7 +52,7 @@ class OnDisk(NamedTuple):
     mtime: int = 0
     inode: int = 0
     stamp: int = 0  # 0 for a folder, and for a file that must be read again
-    here: bool = True
+    here: bool = True  # false once it has left the disk
     doubted: bool = False  # it may differ from the store in a way that the feed will not tell
 
     @property
@@ -78,12 +78,12 @@ class OnDisk(NamedTuple):
         )
 
     def looks_like(self, found: os.stat_result) -> bool:
-        """A rename leaves these alone."""
+        """Whether a file has this row's size and modification time, which a rename leaves alone."""
         return (self.size, self.mtime) == (found.st_size, stamps.mtime(found))
 
 
 class Copied(NamedTuple):
-    """A base, and the moment that its folder was last brought up to."""
+    """A base's row in the ledger, with the revision to which its folder was last refreshed."""
 
     name: str
     root: str
@@ -97,7 +97,7 @@ _PUT = f"replace into items values (nullif(?, 0){', ?' * (len(OnDisk._fields) - 
 
 
 def _row(item: OnDisk) -> tuple[object, ...]:
-    """sqlite3 binds None and bool several times slower than a number."""
+    """Prepares a row for sqlite3, which binds None and bool several times slower than numbers."""
     return item._replace(key=item.key or 0, here=+item.here, doubted=+item.doubted)  # type: ignore[arg-type]
 
 
@@ -124,7 +124,7 @@ class Ledger:
         self._path.touch(0o600)
         self._inode = self._path.stat().st_ino
         self._db = sqlite3.connect(self._path, timeout=0)
-        # So it keeps its files open, and works on if the agent deletes them.
+        # In exclusive mode SQLite keeps its files open, and works on if the agent deletes them.
         self._db.executescript("""
             pragma locking_mode = exclusive; pragma journal_mode = wal;
             pragma synchronous = normal; pragma cache_size = -65536;

@@ -1,7 +1,9 @@
 """Empties a copy of all that the store does not have, before a run starts in it.
 
-What an earlier run left unsaved becomes a conflict. It is never committed: its basis ended with
-that run.
+`find` lists the files that differ from the ledger. `secure` then removes each, once the store is
+sure to have its bytes: as a version, a proposal or a conflict, or else as a new `unfinished`
+conflict. It never commits one, since the file's basis ended with the earlier run. What no conflict
+can hold is moved to `.kbfs/kept/`.
 """
 
 from collections.abc import Mapping
@@ -34,7 +36,7 @@ class Leftovers:
         self._logged: set[tuple[str, Content | None]] = set()
 
     async def find(self, census: Census, watcher: Watcher | None) -> None:
-        """Afterwards the ledger doubts all that is not as it was left."""
+        """Lists the folder, and marks each row of the ledger that no longer matches as doubted."""
         ledger, tracker = self._ledger, Tracker(self._ledger)
         listing = Listing(self._disk, ledger, tracker, watcher, census=census)
         await listing.of_all(self._top)
@@ -65,7 +67,7 @@ class Leftovers:
         for node in stored.values():
             if node.name in names and node.live and not node.is_folder:
                 self._namesakes.setdefault((node.name, node.size), set()).add(node.content)
-                # From a refresh that was cut off.
+                # An empty file of that name was left by a refresh that was cut off.
                 self._namesakes[node.name, 0] = {Content.of(b"")}
         conflicts = await workspace.reader.database.conflicts(
             base=workspace.base.name, closed_too=True
@@ -90,8 +92,9 @@ class Leftovers:
     async def _secure(
         self, workspace: Workspace, name: Name, *, asks_first: bool
     ) -> Content | None:
-        """Logs one file as a conflict unless the store has it, and removes it. With `asks_first`,
-        it leaves a file that it knows nothing of, and gives its content."""
+        """Logs one file as a conflict unless the store has it, and removes it. With `asks_first`, a
+        file that is not in the ledger is left, and its content is returned for a look in the
+        history."""
         folder, item = self._ledger.get(name[0]), self._ledger.child(*name)
         above, path = self._ledger.names(folder), self._ledger.path(folder, name[1])
         try:
@@ -138,7 +141,7 @@ async def _log(workspace: Workspace, file: Snapshot, item: OnDisk | None, path: 
         raise LeftOut("no conflict can keep it")
     for name in [] if item else path.split("/"):
         guard.check_name(workspace.rules, name)
-    # Nothing shows that its writer had finished. But one that was cut off has a round size.
+    # Nothing shows whether its writer had finished, but a cut-off file tends to end on a page.
     partial = not file.is_whole or file.size % 4096 == 0
     refusal = Refusal("unfinished", path, partial=partial)
     if item:

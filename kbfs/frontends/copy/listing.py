@@ -1,4 +1,13 @@
-"""Compares a base's folder with the ledger: what was moved or deleted, and which files to read."""
+"""Compares a base's folder with the ledger: what was moved or deleted, and which files to read.
+
+It walks the whole tree, or only the names that the watcher has heard of. Where a folder's stamps
+add up as in the ledger, only its subfolders are visited. Folders are matched with their rows during
+the walk, and files after it. Only then does a missing name count as deleted, since it may have
+moved to a folder that came later.
+
+An inode number alone proves no move, because a filesystem reuses those. The watcher must have seen
+the rename, or the file have its old size and time, or the folder one of its old files.
+"""
 
 import contextlib
 import errno
@@ -39,7 +48,7 @@ def _serves_sqlite(folder: int, name: str) -> bool:
 
 
 class Listing:
-    """One look at a base's folder, and what it found."""
+    """One comparison of a base's folder with the ledger, and what it found."""
 
     def __init__(
         self,
@@ -51,7 +60,7 @@ class Listing:
         *,
         census: Census | None = None,
     ) -> None:
-        """A `census` marks a run's start, when each folder also gets its owner's rights back."""
+        """Only a run's start has a `census`. Then each folder also gets its owner's rights back."""
         self.to_read: dict[Name, None] = {}  # files that may have been written
         self.temp_files: dict[Name, OnDisk] = {}  # the run's own documents, renamed over others
         self.new_modes: list[OnDisk] = []  # folders
@@ -199,8 +208,8 @@ class Listing:
         return item
 
     def _sources(self, folder: OnDisk, name: str, found: os.stat_result) -> list[OnDisk]:
-        """What had this inode and has left its name. That alone proves no move: a filesystem
-        gives the number of a deleted file to the next one."""
+        """Returns the rows that had this inode and have left their names: it may be one of
+        those."""
         return [
             each
             for each in self._ledger.with_inode(folder.top, stamps.inode(found))
@@ -217,7 +226,8 @@ class Listing:
         return now is None or stamps.inode(now) != item.inode
 
     def _is_it(self, above: int, name: Name, folder: OnDisk) -> bool:
-        # What is being listed now holds this name, and cannot move into it.
+        """Whether the folder now at `name` is this row's folder, moved there."""
+        # A folder that this walk has entered is still in its place, and may be above this name.
         if folder.here and folder.key in self._listed:
             return False
         is_told = (folder.parent, folder.name) in self._hints.sources.get(name, ())
@@ -278,7 +288,8 @@ class Listing:
             self._tracker.move(sources[0], folder, name)
 
     def _continue(self, name: Name) -> None:
-        """A name keeps its document. What was moved away from it becomes a new one."""
+        """Lets a file at a name that the run has freed continue that name's document. If the
+        document had been moved away, the moved file becomes a new one."""
         folder = self._ledger.get(name[0])
         left = self._tracker.left_behind(folder, name[1])
         if folder.here and left and not left.is_folder and not self._ledger.child(*name):

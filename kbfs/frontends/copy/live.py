@@ -1,5 +1,8 @@
 """Brings others' changes into a copy while its run goes on.
 
+`follow` queues the nodes that the change feed names, and `bring` makes the folder show them. A node
+that the agent's own work is in the way of stays queued.
+
 A file is replaced only if it has the text that the ledger says, and nobody is writing it. The agent
 may still write at that very moment. So the old file is swapped out whole and looked at afterwards,
 and the new one is read again before it counts as unchanged.

@@ -42,7 +42,8 @@ def copy_at(folder: Path, *, patient: bool = False) -> Copy | None:
 
 
 def copy_around(folder: Path) -> Copy | None:
-    """The outermost, since a document may have any name."""
+    """Finds the copy that contains a folder. The outermost wins, as a document may mimic a
+    marker."""
     path = Path(os.path.realpath(folder))
     return next(filter(None, map(copy_at, [*reversed(path.parents), path])), None)
 
@@ -52,7 +53,8 @@ def is_copy(folder: Path) -> bool:
 
 
 def claim(folder: Path) -> int:
-    """A descriptor of the folder, which holds it for as long as it is open."""
+    """Locks a folder for a run, and returns the descriptor that holds the lock until it is
+    closed."""
     try:
         descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     except FileNotFoundError:

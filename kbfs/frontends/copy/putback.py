@@ -1,4 +1,11 @@
-"""After a refusal: puts the stored document back, and moves its basis once the agent is told."""
+"""Replaces a refused file with the stored document.
+
+A copy cannot fail a write, so the agent learns of a refusal only from the status. Until then it may
+save again from its old text. So the basis moves only in `tell`, once the agent has been told.
+
+The agent may also write just as its file is replaced. So the old file is moved to the work folder,
+and `check_displaced` later saves or logs any bytes that came late.
+"""
 
 import contextlib
 from collections.abc import Container
@@ -48,11 +55,11 @@ class PutBack:
         return self._untold[name].departed if name in self._untold else None
 
     def departs(self, item: OnDisk) -> None:
-        """Someone else took the document from this name, so a write there is refused once."""
+        """Notes that someone else took the document from this name, so a write is refused once."""
         self._untold[item.parent or 0, item.name] = _Untold(None, None, Departure(item.node, 0, 0))
 
     def came_back(self, item: OnDisk, conflict: int) -> None:
-        """A checkpoint has refused to delete or move this file, and the copy shows it again."""
+        """Notes a file that the copy shows again, as a checkpoint refused to delete or move it."""
         node = self._workspace.node(item.node)
         if item.here and node and not node.is_folder and node.version == item.version:
             self._untold[item.parent or 0, item.name] = _Untold(conflict, node, None)
@@ -65,13 +72,15 @@ class PutBack:
         self._displaced[aside] = _Displaced(late, item.content, seen)
 
     async def again(self, name: Name, file: Snapshot) -> bool:
-        """Tries again to replace bytes that are logged already, and says if these were such."""
+        """If these bytes were refused before and could not be replaced then, tries that again and
+        returns True."""
         content, conflict = self._stuck.pop(name, (None, None))
         if content == file.content:
             await self.after(conflict, name, file)
         return content == file.content
 
     async def after(self, conflict: int | None, name: Name, file: Snapshot) -> None:
+        """Puts the stored document in the place of a file that has just been refused."""
         self._stuck[name] = file.content, conflict
         try:
             await self._put_back(conflict, name, file)
@@ -109,7 +118,8 @@ class PutBack:
         self._workspace.notices.say(f"where {ref}", f"{ref} {words}.")
 
     def tell(self, conflicts: Container[int], busy: Container[Name]) -> None:
-        """A write that is under way began before the agent knew."""
+        """Moves the basis of each file whose conflict the agent has now been told of. A `busy` file
+        waits, since its write began before the agent knew."""
         for name, (conflict, shown, _) in list(self._untold.items()):
             if conflict in conflicts and name not in busy:
                 del self._untold[name]
@@ -119,7 +129,7 @@ class PutBack:
                     self._root_again(self._ledger.get(name[0]))
 
     async def check_displaced(self, *, is_last: bool) -> None:
-        """The agent may have written again just before its file was taken away."""
+        """Removes the files that were set aside, after saving or logging any late write to them."""
         for aside, (refusal, logged, seen) in list(self._displaced.items()):
             try:
                 with self._disk.work() as work:
@@ -160,7 +170,8 @@ class PutBack:
         return await self._disk.draft(node, source)
 
     def _note(self, node: Node, folder: OnDisk, conflict: int | None) -> None:
-        """A document is in one place only, or deleting its old name would delete it."""
+        """Records the node's new file, and removes any other file of it. With two, deleting the old
+        name would delete the document."""
         for other in self._ledger.with_node(folder.top, node.id):
             if other.here:
                 self._remove_if_unchanged(other)
@@ -175,7 +186,8 @@ class PutBack:
             self._disk.remove(names)
 
     async def _show_elsewhere(self, item: OnDisk, conflict: int | None) -> None:
-        """Someone else has moved the document, or the refusal has taken back the run's own move."""
+        """Shows a refused document at its stored path, and tells the agent where that is. Either
+        someone else has moved it, or the refusal has dropped the run's own move."""
         node = self._workspace.stored(item.node)
         if not node or not node.parent or not node.live or node.id in self._workspace.journal:
             return
@@ -193,7 +205,7 @@ class PutBack:
         )
 
     def _root_again(self, folder: OnDisk) -> None:
-        """Someone else deleted these folders, so a retry makes them anew."""
+        """Journals as new the folders that someone else has deleted, so that a retry can land."""
         if folder.here and folder.parent is not None and not self._workspace.node(folder.node):
             self._root_again(self._ledger.get(folder.parent))
             self._tracker.make_anew(folder)

@@ -1,4 +1,10 @@
-"""Brings a base's folder up to the store. Every file in it must be as the ledger says."""
+"""Brings a base's folder up to the store, at a run's start.
+
+Every file must be as the ledger says, which `Leftovers` sees to. First, what is outdated is
+deleted, and what has only moved is parked in the work folder, so that no name is in another's way.
+Then folders are made, and parked things are put in their places. Last, the missing documents are
+fetched in batches, each while the one before is written.
+"""
 
 import errno
 import os
@@ -22,7 +28,8 @@ _TURN = 25  # files written between two turns for the fetch, whose socket holds 
 
 
 def as_copied(node: Node, *, read_only: bool) -> Node:
-    """The owner keeps every right to a folder, or else nothing in it could be refreshed."""
+    """Gives a node the mode that it has on disk. The owner keeps every right to a folder, or else
+    nothing in it could be refreshed. Files of a read-only base are not writable."""
     if node.is_folder:
         return node._replace(mode=node.mode | stat.S_IRWXU)
     return node._replace(mode=node.mode & ~0o222) if read_only else node
@@ -45,7 +52,7 @@ def seen_as(item: OnDisk, place: Place, basis: int) -> Seen:
 
 
 def leaves_the_base(node: Node, target: bytes, depth: int) -> bool:
-    """A move may have made a symlink point outside."""
+    """Whether the node is a symlink that points outside its base, as it may after a move."""
     return node.kind == "symlink" and (len(target) > 4095 or not stays_inside(target, depth))
 
 
@@ -143,7 +150,7 @@ class Refresh:
         return self._folders[node_id]
 
     def _bring(self, node: Node) -> OnDisk:
-        """What is here already gets its place, its mode and its time."""
+        """Gives a file or folder that is on disk already its new place, mode and time."""
         item, parent = self._ledger.get(self._kept[node.id].key), self._folder(node.parent)
         node = as_copied(node, read_only=self._read_only)
         with self._disk.folder(self._ledger.names(parent)) as folder:

@@ -33,11 +33,11 @@ class Saving:
         self._blocked: dict[Name, tuple[object, Blocked]] = {}
 
     async def save(self, name: Name, file: Snapshot, temp_file: OnDisk | None) -> None:
-        """Raises `LeftOut` or `Held` for a file that stays as it is."""
+        """Stores a changed file. It raises `LeftOut`, `Held` or `Blocked` if that stays unsaved."""
         try:
             was, before = self._blocked.pop(name, (None, None))
             if before and was == (file.content, self._workspace.rules):
-                raise before  # it is no new attempt
+                raise before  # the same bytes under the same rules are not logged again
             if await self._put_back.again(name, file):
                 return
             await self._learn_fate(name)
@@ -69,12 +69,12 @@ class Saving:
         await self._change(folder.node, folder.mode, None)
 
     def _moves_at_once(self, item: OnDisk) -> bool:
-        """The run's own document, as when a temporary file gets its real name."""
+        """Whether it is a moved document of the run's own, such as a renamed temporary file."""
         is_moved = item.node in self._workspace.journal and not backed_up_name(item.name)
         return is_moved and self._tracker.is_own(item.node)
 
     async def _moved_here(self, name: Name, file: Snapshot) -> OnDisk | None:
-        """A move that only the bytes show."""
+        """Finds the deleted file that this one came from by its bytes, and notes the move."""
         folder, can_return = self._ledger.get(name[0]), self._tracker.can_return
         same = self._ledger.gone_with(folder.top, file.content) if file.size else []
         if alike := [each for each in same if each.kind == file.kind and can_return(each)]:

@@ -45,7 +45,9 @@ class Snapshot:
         return self._spool.read(length)
 
     async def has(self, content: Content, contents: Contents) -> bool:
-        """Nothing is fetched, unless appends have cut the stored bytes in their own way."""
+        """Whether the file has this content. Equal hashes decide without a fetch. But appends
+        change how stored bytes are chunked, and so their hash, so otherwise the bytes are
+        compared."""
         return self.content == content or await same_bytes(self, contents.source(content))
 
     async def matches(self, item: OnDisk | None, contents: Contents) -> bool:
@@ -57,7 +59,8 @@ class Snapshot:
 async def take(
     disk: Disk, folder: int, name: str, limit: int, *, seen_open: bool | None = None
 ) -> AsyncIterator[Snapshot]:
-    """`seen_open` is the watcher's word, which counts where the kernel cannot be asked."""
+    """Reads a file into a snapshot. `seen_open` is whether the watcher believes it open for
+    writing, which counts where the kernel cannot be asked."""
     await disk.outwait(os.lstat(name, dir_fd=folder).st_ctime_ns)
     with tempfile.SpooledTemporaryFile(BATCH_SIZE) as spool:
         found = os.lstat(name, dir_fd=folder)

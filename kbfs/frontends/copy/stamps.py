@@ -1,4 +1,4 @@
-"""How a file that nobody has touched is told without reading it."""
+"""Stamps: hashes of a file's status, which show that it is untouched without reading it."""
 
 import os
 from functools import partial
@@ -12,7 +12,7 @@ _FACTS = attrgetter("st_ino", "st_size", "st_mtime_ns", "st_ctime_ns")
 
 
 class Tally(NamedTuple):
-    """What a folder holds."""
+    """A summary of a folder, which changes whenever a name or a file in it does."""
 
     folders: set[str]
     files: int
@@ -20,8 +20,8 @@ class Tally(NamedTuple):
 
 
 def stamp(name: str, found: os.stat_result) -> int:
-    """The change time moves with every write, and no program can set it back. A tuple of numbers
-    hashes alike in every process."""
+    """Hashes a file's name, inode, size and times. The change time moves with every write, and no
+    program can set it back. A tuple of numbers hashes alike in every process."""
     return hash((crc32(name.encode()), _FACTS(found)))
 
 

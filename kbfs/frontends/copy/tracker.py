@@ -71,7 +71,7 @@ class Tracker:
         return self.make_anew(item.stamped(found))
 
     def make_anew(self, item: OnDisk) -> OnDisk:
-        """A folder that the store does not have."""
+        """Gives a folder a new id, and journals it as one that the run has made."""
         item = self._ledger.put(item._replace(node=new_id(), doubted=True))
         entry = JournalEntry(
             item.node, "folder", None, self._ledger.place(item), 0, self._path(item)

@@ -15,8 +15,8 @@ _LIBC = ctypes.CDLL(None)
 
 
 def has_writer(file: int, seen_open: bool | None) -> bool | None:
-    """Asks for a lease, and failing that goes by /proc and by `seen_open`, the watcher's word.
-    It gives None if none of them can tell."""
+    """Whether a process has the file open for writing, or None if nothing can tell. It asks for a
+    lease, and failing that goes by /proc and by what the watcher believes, `seen_open`."""
     found = os.fstat(file)
     with _as_owner_of(found):
         try:
@@ -37,9 +37,9 @@ def has_writer(file: int, seen_open: bool | None) -> bool | None:
 
 @contextlib.contextmanager
 def _as_owner_of(found: os.stat_result) -> Iterator[None]:
-    """Root needs CAP_LEASE to lease another user's file, and CAP_SYS_PTRACE to see what that user
-    has open, and containers have neither by default. The file's owner needs no right for either.
-    So this thread takes the owner's ids for access to files, as far as it is allowed to."""
+    """Takes the file owner's ids for this thread's access to files, as far as that is allowed. Root
+    needs CAP_LEASE to lease another user's file, and CAP_SYS_PTRACE to see what that user has open,
+    and containers have neither by default. The file's owner needs no right for either."""
     if found.st_uid == os.geteuid():
         yield
         return
@@ -60,7 +60,7 @@ def _has_visible_writer(found: os.stat_result) -> bool:
 
 
 def _is_for_writing(link: str) -> bool:
-    """On Linux the link's own mode would tell too, but gVisor gives every link 0777."""
+    """Reads a descriptor's flags. The link's mode would do on Linux, but gVisor gives all 0777."""
     facts = Path(link.replace("/fd/", "/fdinfo/")).read_bytes()
     flags = re.search(rb"^flags:\s*([0-7]+)$", facts, re.MULTILINE)
     return flags is not None and int(flags[1], 8) & os.O_ACCMODE != os.O_RDONLY
