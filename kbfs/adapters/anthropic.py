@@ -135,7 +135,7 @@ class _Memory:
 
 
 def _text(command: Any, field: str) -> str:
-    """The SDK hands on what the model sent, unchecked."""
+    """Returns a command's string field. The SDK hands on what the model sent, unchecked."""
     if not isinstance(value := getattr(command, field, None), str):
         raise Invalid(f"`{field}` is missing, or is not a string.")
     return check_text(field, value)

@@ -40,8 +40,8 @@ class Root:
         return await reading.find(path)
 
     def explain(self, error: KbfsError) -> str:
-        """An error's text names tools, and documents by BASE/PATH, which the model does not know.
-        Only its first line is kbfs's own: the rest may quote a document."""
+        """Rewords an error for the framework's model, which knows neither kbfs's tools nor
+        BASE/PATH. Only the first line is changed, since the rest may quote a document."""
         said, newline, quoted = str(error).partition("\n")
         for phrase, instead in self._advice.items():
             said = re.sub(phrase, instead, said)

@@ -1,4 +1,4 @@
-"""What surrounds each call of a tool: its turn, its notices, and its errors in a model's words."""
+"""What surrounds each call of a tool: its lock, its notices, and its errors in a model's words."""
 
 import contextlib
 import dataclasses
@@ -60,7 +60,7 @@ class Calls:
             return await self._perform(effect, work)
 
     async def tell(self, effect: Effect, work: Callable[[Documents], Awaitable[str]]) -> str:
-        """Like `perform`, with the notices after the result. After a long one, they wait."""
+        """Like `perform`, but appends the notices. If a long result leaves no room, they wait."""
         result, news = await self.perform(effect, work), await self.notices()
         told = f"{result}\n\n[Notice from kbfs]\n{news.rstrip()}" if news else result
         if size_of(told) > self.max_bytes and 2 * size_of(result) > self.max_bytes:
@@ -88,7 +88,7 @@ class Calls:
         """What the model has not been told yet. It asks the store only if there can be news."""
         if not self._has_news:
             return await self._news()
-        async with self._turn:  # a refusal under way tells of itself
+        async with self._turn:  # a call that is being refused reports that itself
             return await self._news()
 
     async def _news(self) -> str:

@@ -167,8 +167,8 @@ class Documents(Reading, Observer):
         return saved
 
     async def _write_on_newest(self, workspace: Workspace, ref: Ref, compose: Compose) -> None:
-        """The first attempt trusts what the run knows, so that an edit is one request. An error
-        that may come of old knowledge is believed only after the store has been asked."""
+        """Writes on the newest version. The first attempt trusts the run's cache, so that an edit
+        is one request. After an error that a stale cache could cause, it polls and tries again."""
         try:
             await self._write(workspace, ref, compose)
         except (Errno, Unknown, Denied):
@@ -176,8 +176,8 @@ class Documents(Reading, Observer):
             await self._write(workspace, ref, compose)
 
     async def _refuse_unread(self, found: Found, offer: Offer) -> None:
-        """Returns only if the document has those bytes already. Losing a race for a new name is a
-        conflict, as in a mount. Any other document was there to be read."""
+        """Refuses a write over a document that the model has not read, unless it changes nothing.
+        Only losing a race for a new name logs a conflict, as in a mount."""
         workspace, ref, node = found
         if await has_bytes(workspace.contents, node, offer.source):
             return

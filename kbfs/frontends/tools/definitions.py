@@ -33,7 +33,8 @@ class ToolResult:
 
 
 def define(method: Callable[..., object], *, read_only: bool, destructive: bool) -> ToolDefinition:
-    """Each parameter is `Annotated` with its description."""
+    """Builds a tool's definition from a method, whose parameters are `Annotated` with their
+    help."""
     properties: dict[str, dict[str, object]] = {}
     for parameter in list(inspect.signature(method).parameters.values())[1:]:
         kind, description = typing.get_args(parameter.annotation)
@@ -51,7 +52,8 @@ def define(method: Callable[..., object], *, read_only: bool, destructive: bool)
 
 
 def checked(tool: ToolDefinition, arguments: Mapping[str, object]) -> dict[str, object]:
-    """The arguments of a call that fits the tool. Models send null for what they leave out."""
+    """Validates a call's arguments and returns them, less the nulls that models send for
+    defaults."""
     properties = tool.input_schema["properties"]
     given = {name: value for name, value in arguments.items() if value is not None}
     takes = f"{tool.name} takes {', '.join(properties)}."

@@ -13,7 +13,7 @@ _FOR_A_FOOTER = 200  # bytes, for the line that says how to go on
 
 
 def size_of(text: str) -> int:
-    """Its bytes in JSON, which is the form that some clients measure."""
+    """Measures a text in bytes of JSON, as some clients do."""
     return len(json.dumps(text, ensure_ascii=False).encode(errors="replace"))
 
 

@@ -23,7 +23,7 @@ _MATCHING_SECONDS = 20
 
 
 class Found(NamedTuple):
-    """What has a path in the run."""
+    """A node that was found by its path, with its workspace."""
 
     workspace: Workspace
     ref: Ref
@@ -82,7 +82,8 @@ class Reading:
         return texts.shown(found.ref, await self.data(found))
 
     async def showed(self, found: Found, lines: range, total: int) -> None:
-        """The model gets these of a version's lines. Once it has had all, it knows that version."""
+        """Notes that the model gets these lines of a version. Once it has had all, the basis
+        moves."""
         async with found.workspace.lock:
             found.workspace.showed(found.node)
             if self.shown.add(found.node, lines, total):
@@ -95,7 +96,7 @@ class Reading:
         return node is not None
 
     async def named(self, top: Found, wanted: Wanted, found: Callable[[str, Node], None]) -> None:
-        """Hands over what is below a folder, and is no folder, by BASE/PATH."""
+        """Calls `found` with the BASE/PATH of each wanted document or symlink below a folder."""
         base = top.ref.base
         inner = Wanted(lambda prefix: wanted.in_folder(f"{base}/{prefix}"), wanted.needle)
         await top.workspace.named(

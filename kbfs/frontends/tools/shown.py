@@ -15,7 +15,7 @@ class Versions(dict[str, Node]):
         return known.is_version(node) or (not known.version and known.hash == node.hash)
 
     def follow(self, old: Node, new: Node) -> None:
-        """Whoever had a version, and has changed it, has the next one."""
+        """Records `new` as known if `old`, from which it was made, is known."""
         if self.has(old):
             self[new.id] = new
 

@@ -26,7 +26,7 @@ def changed(ref: Ref, data: bytes, change: Callable[[str], str]) -> bytes:
 
 
 def rewritten(ref: Ref, data: bytes, content: str) -> bytes:
-    """A whole new text, in the form of the document that it replaces. A script gets the endings
+    """Encodes a whole new text like the document that it replaces. A script keeps the line endings
     that it is given, since one with CRLF does not run."""
     if merge.is_binary(data):
         return content.encode()
