@@ -88,11 +88,11 @@ RACE = """
 import subprocess
 from kbfs.frontends.copy import disk
 real = disk.Disk.replace
-def replace(self, folder, name, draft, if_there=False):
+def replace(self, folder, name, temp, if_there=False):
     if if_there:
         disk.Disk.replace = real
         subprocess.run({script!r}, shell=True, cwd=self.path / "kb", check=True)
-    return real(self, folder, name, draft, if_there=if_there)
+    return real(self, folder, name, temp, if_there=if_there)
 disk.Disk.replace = replace
 """
 

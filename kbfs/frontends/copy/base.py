@@ -190,9 +190,9 @@ class CopiedBase(Observer):
                         ref, f"{ref} stays, as it cannot be stored where it was moved."
                     )
 
-    def notices_a_new_folder(self) -> bool:
-        """Whether the base's folder has been replaced by another. If so it adopts the new one, so
-        that writes there are committed as before."""
+    def adopt_new_folder(self) -> bool:
+        """Adopts a folder that has replaced the base's, so that writes there are committed as
+        before. It returns whether there was one."""
         with contextlib.suppress(OSError):
             found = disks.look(self._disk.root, self.workspace.name)
             if found and stat.S_ISDIR(found.st_mode) and stamps.inode(found) != self._top.inode:
@@ -217,7 +217,7 @@ class CopiedBase(Observer):
         async with self.workspace.lock:
             deleted = await self.workspace.empty()
             self._clear(self._top)
-        self._watcher.again(set(), everything=True)
+        self._watcher.requeue(set(), everything=True)
         return deleted
 
     def _clear(self, folder: OnDisk) -> None:
@@ -239,7 +239,7 @@ class CopiedBase(Observer):
         else:
             await listing.of_hints(self._top)
             # Its folder may have been moved a moment ago. The last listing catches the rest.
-            self._watcher.again(listing.unreached - self._retried)
+            self._watcher.requeue(listing.unreached - self._retried)
             self._retried = listing.unreached
             self.busy -= hints.names
             for key, name in hints.names if self.workspace.notices.unstored else ():
@@ -268,7 +268,7 @@ class CopiedBase(Observer):
                 await self._saving.save_mode(self._ledger.get(folder.key))
             await self._put_back.check_displaced(is_last=is_last)
         except KbfsError as error:
-            self._watcher.again(set(todo))
+            self._watcher.requeue(set(todo))
             for name in todo:
                 self._leave_out(self._ref(name), why(error))
             if isinstance(error, Unavailable):
@@ -393,7 +393,7 @@ class CopiedBase(Observer):
         for item in self._ledger.with_node(self._copied.top, stored.id):
             if item.here and item.parent is not None:
                 self._ledger.mark_gone(item)
-                self._watcher.again({(item.parent, item.name)})
+                self._watcher.requeue({(item.parent, item.name)})
 
     def folders_merged(self, new: str, stored: str) -> None:
         top = self._copied.top

@@ -12,7 +12,7 @@ import signal
 from typing import BinaryIO
 
 from kbfs.frontends.copy import stamps
-from kbfs.frontends.copy.stamps import Tally
+from kbfs.frontends.copy.stamps import Summary
 
 _BUFFER = 2**20
 
@@ -22,7 +22,7 @@ class Census:
     It is only a short cut, and may lack any folder."""
 
     def __init__(self, path: str) -> None:
-        self._tallies: dict[tuple[int, int], Tally] = {}
+        self._summaries: dict[tuple[int, int], Summary] = {}
         self._process = 0
         readable, writable = os.pipe()
         with contextlib.suppress(OSError, AttributeError):
@@ -42,20 +42,20 @@ class Census:
         self._input = open(readable, "rb", buffering=0)  # noqa: SIM115
         self._unread = b""
 
-    def of(self, folder: int) -> Tally | None:
+    def of(self, folder: int) -> Summary | None:
         """Returns the folder's summary if that has arrived. It never waits."""
         found = os.fstat(folder)
         key = found.st_dev, found.st_ino
-        if key not in self._tallies and (arrived := self._input.read(_BUFFER)):
+        if key not in self._summaries and (arrived := self._input.read(_BUFFER)):
             self._take(self._unread + arrived)
-        return self._tallies.pop(key, None)
+        return self._summaries.pop(key, None)
 
     def _take(self, data: bytes) -> None:
         stream, start = io.BytesIO(data), 0
         with contextlib.suppress(EOFError, ValueError):  # the last one may not be whole yet
             while True:
-                key, tally = marshal.load(stream)
-                self._tallies[key], start = Tally(*tally), stream.tell()
+                key, summary = marshal.load(stream)
+                self._summaries[key], start = Summary(*summary), stream.tell()
         self._unread = data[start:]
 
     def close(self) -> None:
@@ -69,9 +69,9 @@ def _walk(above: int | None, name: str, output: BinaryIO) -> None:
     with contextlib.suppress(OSError, UnicodeError):
         folder = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=above)
         try:
-            found, tally = os.fstat(folder), stamps.tally(folder)
-            marshal.dump(((found.st_dev, found.st_ino), tuple(tally)), output)
-            for each in sorted(tally.folders, reverse=True):
+            found, summary = os.fstat(folder), stamps.summary(folder)
+            marshal.dump(((found.st_dev, found.st_ino), tuple(summary)), output)
+            for each in sorted(summary.folders, reverse=True):
                 if above is not None or not each.startswith("."):
                     _walk(folder, each, output)
         finally:

@@ -49,13 +49,13 @@ class CopyControl:
             )
         for name in (marker.RUN, "README", "status", _CONFLICTS, _EMPTY) if found else ():
             self._disk.remove((CONTROL_FOLDER, name))
-        self.mend()
+        self.repair()
         with self._disk.folder([CONTROL_FOLDER]) as control:
             readme = os.open("README", os.O_RDONLY, dir_fd=control)
             writers.has_writer(readme, seen_open=True)  # to learn whether leases work here
             os.close(readme)
 
-    def mend(self) -> None:
+    def repair(self) -> None:
         with contextlib.suppress(FileExistsError):
             os.mkdir(CONTROL_FOLDER, 0o755, dir_fd=self._disk.root)
         with self._disk.folder([CONTROL_FOLDER]) as control:
@@ -109,9 +109,9 @@ class CopyControl:
             self._status = text
 
     async def _put(self, name: str, source: Source, *below: str) -> None:
-        draft = await self._disk.draft(
+        temp = await self._disk.make_temp(
             Node("", None, name, "document", mtime=time.time_ns()), source
         )
         folder = (CONTROL_FOLDER, *below)
         with self._disk.work() as work, self._disk.folder(folder) as target:
-            os.rename(draft, name, src_dir_fd=work, dst_dir_fd=target)
+            os.rename(temp, name, src_dir_fd=work, dst_dir_fd=target)

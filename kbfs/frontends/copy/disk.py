@@ -106,7 +106,7 @@ class Disk:
                     found += filter(None, (look(folder, name) for name in files))
         return found
 
-    async def outwait(self, changed: int) -> None:
+    async def wait_for_clock(self, changed: int) -> None:
         """Waits until the filesystem's clock has passed a file's change time. Before that, another
         write could leave the file's stamp as it is."""
         while changed >= self._now:
@@ -140,7 +140,7 @@ class Disk:
         finally:
             os.close(file)
 
-    async def draft(self, node: Node, source: Source) -> str:
+    async def make_temp(self, node: Node, source: Source) -> str:
         """Writes a node's file under a temporary name in the work folder, and returns that name."""
         name = f"new-{next(self._numbers)}"
         with self.work() as work:
@@ -192,41 +192,41 @@ class Disk:
     # Taking things away
 
     def replace(
-        self, folder: int, name: str, draft: str | None, *, if_there: bool = False
+        self, folder: int, name: str, temp: str | None, *, if_there: bool = False
     ) -> str | None:
-        """Puts a draft, or nothing, at a name. What was there is left in the work folder, under
-        the name returned: the agent may have written to it just now. With `if_there`, a name that
-        is free stays so."""
+        """Puts a temporary file, or nothing, at a name. What was there is left in the work folder,
+        under the name returned: the agent may have written to it just now. With `if_there`, a name
+        that is free stays so."""
         aside = f"{ASIDE}{next(self._numbers)}"
         with self.work() as work:
-            if draft:
-                os.rename(draft, aside, src_dir_fd=work, dst_dir_fd=work)
+            if temp:
+                os.rename(temp, aside, src_dir_fd=work, dst_dir_fd=work)
                 if _exchange(work, aside, folder, name):
                     return aside
-                os.rename(aside, draft, src_dir_fd=work, dst_dir_fd=work)
+                os.rename(aside, temp, src_dir_fd=work, dst_dir_fd=work)
             try:
                 os.rename(name, aside, src_dir_fd=folder, dst_dir_fd=work)
             except FileNotFoundError:
                 aside = ""
-        if draft and (aside or not if_there):
-            self.place(draft, folder, name)
-        elif draft:
-            self.remove(("", draft))
+        if temp and (aside or not if_there):
+            self.place(temp, folder, name)
+        elif temp:
+            self.remove(("", temp))
         return aside or None
 
-    def place(self, draft: str, folder: int, name: str) -> bool:
-        """Puts a draft at a name if that is free, and otherwise drops it."""
+    def place(self, temp: str, folder: int, name: str) -> bool:
+        """Puts a temporary file at a name if that is free, and otherwise drops it."""
         with self.work() as work:
             try:
-                os.link(draft, name, src_dir_fd=work, dst_dir_fd=folder, follow_symlinks=False)
+                os.link(temp, name, src_dir_fd=work, dst_dir_fd=folder, follow_symlinks=False)
             except OSError as error:
                 # Some filesystems have no hard links.
                 if error.errno != errno.EEXIST and look(folder, name) is None:
-                    os.rename(draft, name, src_dir_fd=work, dst_dir_fd=folder)
+                    os.rename(temp, name, src_dir_fd=work, dst_dir_fd=folder)
                     return True
-                os.unlink(draft, dir_fd=work)
+                os.unlink(temp, dir_fd=work)
                 return False
-            os.unlink(draft, dir_fd=work)
+            os.unlink(temp, dir_fd=work)
             return True
 
     def keep(self, names: Sequence[str]) -> None:

@@ -52,7 +52,7 @@ class CopyFrontend(Frontend):
         self._census = census
         self._is_live = live
         self._bases: dict[str, CopiedBase] = {}
-        self._turn = trio.Lock()  # taken before any base's
+        self._lock = trio.Lock()  # taken before any base's
         self._has_ended = False
         self._next_poll = 0.0
         self._told_loose: set[str] = set()
@@ -104,7 +104,7 @@ class CopyFrontend(Frontend):
             ledger.commit()
         with disk.work() as work:
             os.utime(work)
-            await disk.outwait(os.fstat(work).st_ctime_ns)
+            await disk.wait_for_clock(os.fstat(work).st_ctime_ns)
         self._watcher.take()  # discards the events of the refresh's own writes
 
     async def _remove(self, copied: Copied) -> None:
@@ -123,8 +123,8 @@ class CopyFrontend(Frontend):
             with trio.move_on_after(_AFTER_FAILURE if trouble else _TICK):
                 await stop.wait()
             try:
-                async with self._turn:
-                    self._control.mend()
+                async with self._lock:
+                    self._control.repair()
                     if await self._empty_if_asked() or self._is_due():
                         await self._sync()
                     await self._poll()
@@ -154,12 +154,12 @@ class CopyFrontend(Frontend):
         self._next_poll = trio.current_time() + max(pause, _BETWEEN_POLLS)
 
     def _is_due(self) -> bool:
-        if [base for base in self._bases.values() if base.notices_a_new_folder()]:
-            self._watcher.again(set(), everything=True)
+        if [base for base in self._bases.values() if base.adopt_new_folder()]:
+            self._watcher.requeue(set(), everything=True)
         return self._watcher.is_due()
 
     async def catch_up(self) -> None:
-        async with self._turn:
+        async with self._lock:
             await self._catch_up()
             # Moves were journaled from the ledger alone, so the workspace may lack their nodes.
             for each in self.run.bases.values():
@@ -168,7 +168,7 @@ class CopyFrontend(Frontend):
                     await each.refresh(unknown, [])
 
     async def status(self, *, only_new: bool) -> RunStatus:
-        async with self._turn:
+        async with self._lock:
             await self._catch_up()
             status = await self.run.status(only_new=only_new)
             for base in () if self._has_ended else self._bases.values():
@@ -177,26 +177,26 @@ class CopyFrontend(Frontend):
 
     @contextlib.asynccontextmanager
     async def changing(self, base: str) -> AsyncIterator[None]:
-        async with self._turn, self.run.bases[base].lock:
+        async with self._lock, self.run.bases[base].lock:
             if self._has_ended:
                 raise KbfsError(f"The run at {self._path} has ended.")
             with self._local_errors():
                 yield
 
     async def empty(self, base: str) -> int:
-        async with self._turn:
+        async with self._lock:
             await self._catch_up()
             with self._local_errors():
                 return await self._bases[base].empty()
 
     async def checkpoint(self) -> Checkpoint:
-        async with self._turn:
+        async with self._lock:
             if self._has_ended:
                 return Checkpoint(self.run.id)
             await self._catch_up()
             with self._local_errors():
                 hints = self._watcher.take()
-                self._watcher.again(hints.names, everything=hints.everything)
+                self._watcher.requeue(hints.names, everything=hints.everything)
                 is_whole = {name: await base.list_all(hints) for name, base in self._bases.items()}
                 self._keep_what_was_moved_out(self._loose())
                 done = await self.run.checkpoint(
@@ -206,14 +206,14 @@ class CopyFrontend(Frontend):
                 return done
 
     async def finish(self) -> Report:
-        async with self._turn:
+        async with self._lock:
             self._has_ended = True
             with self._local_errors(), contextlib.ExitStack() as stack:
                 stack.callback(os.close, self._disk.root)  # the next run need not await the exit
                 stack.callback(self._control.end)
                 stack.callback(self._ledger.close)
                 with contextlib.suppress(OSError):  # the listing says what is wrong
-                    self._control.mend()
+                    self._control.repair()
                     await self._empty_if_asked()
                 await self._list_last()
                 loose = self._loose()
@@ -230,7 +230,7 @@ class CopyFrontend(Frontend):
             busy := {name for base in self._bases.values() for name in base.busy}
         ):
             await trio.sleep(_TICK)
-            self._watcher.again(busy)
+            self._watcher.requeue(busy)
             await self._sync(shows=False)
         hints = self._watcher.take()
         for base in self._bases.values():
@@ -270,7 +270,7 @@ class CopyFrontend(Frontend):
     async def _catch_up(self) -> None:
         if not self._has_ended:
             with self._local_errors():
-                self._control.mend()
+                self._control.repair()
                 await self._empty_if_asked()
                 await self._sync(everything=not self._watcher.is_complete)
 
@@ -282,7 +282,7 @@ class CopyFrontend(Frontend):
             for base in self._bases.values():
                 await base.sync(hints)
         except BaseException:
-            self._watcher.again(hints.names, everything=hints.everything)
+            self._watcher.requeue(hints.names, everything=hints.everything)
             raise
         # The last report names these itself.
         has_news = self._note_loose(set() if self._has_ended else set(self._loose()))

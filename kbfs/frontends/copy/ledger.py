@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kbfs.frontends.copy import stamps
-from kbfs.frontends.copy.stamps import Tally
+from kbfs.frontends.copy.stamps import Summary
 from kbfs.model.content import Content
 from kbfs.model.nodes import MODE_BITS, Kind, Place
 
@@ -200,7 +200,7 @@ class Ledger:
     def some_once_in(self, folder: int) -> list[OnDisk]:
         return self._where("parent = ? limit 100", folder)
 
-    def tally(self, folder: int) -> Tally:
+    def summary(self, folder: int) -> Summary:
         rows = self._db.execute(
             "select name from items indexed by folders"
             " where parent = ? and kind = 'folder' and here",
@@ -213,7 +213,7 @@ class Ledger:
             " where parent = ? and here = 1",
             [folder],
         ).fetchone()
-        return Tally(folders, count - len(folders), ((high or 0) << 32) + (low or 0))
+        return Summary(folders, count - len(folders), ((high or 0) << 32) + (low or 0))
 
     def with_inode(self, top: int, inode: int) -> list[OnDisk]:
         return self._where("inode = ? and top = ?", inode, top)

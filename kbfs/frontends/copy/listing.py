@@ -34,7 +34,7 @@ from kbfs.model.names import (
 )
 from kbfs.model.nodes import MODE_BITS
 
-_TURN = 64  # folders listed between two turns for other tasks
+_YIELD_EVERY = 64  # folders listed before other tasks get to run
 
 
 def _serves_sqlite(folder: int, name: str) -> bool:
@@ -122,14 +122,14 @@ class Listing:
 
     async def _descend(self, above: int, folder: OnDisk, path: tuple[str, ...]) -> None:
         self._listed.add(folder.id)
-        if len(self._listed) % _TURN == 0:
+        if len(self._listed) % _YIELD_EVERY == 0:
             await trio.lowlevel.checkpoint()
         with disks.opened(above, folder.name) as descriptor:
             if self._watcher:
                 self._watcher.watch(descriptor, folder.id)
-            known = self._ledger.tally(folder.id)
+            known = self._ledger.summary(folder.id)
             try:
-                found = (self._census and self._census.of(descriptor)) or stamps.tally(descriptor)
+                found = (self._census and self._census.of(descriptor)) or stamps.summary(descriptor)
             except (OSError, UnicodeError):
                 found = None
             names = known.folders
@@ -188,7 +188,7 @@ class Listing:
             moved = [
                 e
                 for e in self._sources(folder, name, found)
-                if self._is_it(above, (folder.id, name), e)
+                if self._has_moved_here(above, (folder.id, name), e)
             ]
             left = tracker.left_behind(folder, name)
             if moved:
@@ -225,7 +225,7 @@ class Listing:
         now = self._disk.look(self._ledger.names(item))
         return now is None or stamps.inode(now) != item.inode
 
-    def _is_it(self, above: int, name: Name, folder: OnDisk) -> bool:
+    def _has_moved_here(self, above: int, name: Name, folder: OnDisk) -> bool:
         """Whether the folder now at `name` is this row's folder, moved there."""
         # A folder that this walk has entered is still in its place, and may be above this name.
         if folder.here and folder.key in self._listed:

@@ -150,13 +150,11 @@ class Live:
         if item:
             await self._check_untouched(item)
         node = as_copied(node, read_only=self._workspace.read_only)
-        if (draft := await self._put_back.draft(node, folder)) is None:
+        if (temp := await self._put_back.make_temp(node, folder)) is None:
             return
         with self._disk.folder(self._ledger.names(folder)) as above, disks.writable(above):
             is_shown = (
-                self._swap(above, item, draft)
-                if item
-                else self._disk.place(draft, above, node.name)
+                self._swap(above, item, temp) if item else self._disk.place(temp, above, node.name)
             )
         if not is_shown:
             raise _NotNow
@@ -197,8 +195,8 @@ class Live:
                 if not file.is_whole or not await file.has(item.content, self._workspace.contents):
                     raise _NotNow
 
-    def _swap(self, above: int, item: OnDisk, draft: str | None) -> bool:
-        aside = self._disk.replace(above, item.name, draft, if_there=True)
+    def _swap(self, above: int, item: OnDisk, temp: str | None) -> bool:
+        aside = self._disk.replace(above, item.name, temp, if_there=True)
         if aside:
             self._put_back.displaced(aside, item)
         return aside is not None

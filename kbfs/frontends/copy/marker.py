@@ -15,7 +15,7 @@ from kbfs.model.names import CONTROL_FOLDER
 MARK = "copy"  # stays between runs
 RUN = "run"  # names the run, until it ends
 _PATIENCE = 0.5  # whoever asks whether a run is live takes the lock for a moment
-_MENDING = 2.0  # a run puts back a control folder that was deleted
+_REPAIR_TIME = 2.0  # a run puts back a control folder that was deleted
 
 
 class Copy(NamedTuple):
@@ -33,7 +33,7 @@ class Copy(NamedTuple):
 
 
 def copy_at(folder: Path, *, patient: bool = False) -> Copy | None:
-    path, deadline = Path(os.path.realpath(folder)), time.monotonic() + _MENDING
+    path, deadline = Path(os.path.realpath(folder)), time.monotonic() + _REPAIR_TIME
     while not (run := _run_in(path)):
         if not patient or time.monotonic() > deadline or not _is_held(path):
             return None

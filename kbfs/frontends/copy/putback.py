@@ -71,15 +71,15 @@ class PutBack:
         seen = seen_as(item, self._ledger.place(item), self._workspace.basis_of(item.node))
         self._displaced[aside] = _Displaced(late, item.content, seen)
 
-    async def again(self, name: Name, file: Snapshot) -> bool:
+    async def retry(self, name: Name, file: Snapshot) -> bool:
         """If these bytes were refused before and could not be replaced then, tries that again and
         returns True."""
         content, conflict = self._stuck.pop(name, (None, None))
         if content == file.content:
-            await self.after(conflict, name, file)
+            await self.after_refusal(conflict, name, file)
         return content == file.content
 
-    async def after(self, conflict: int | None, name: Name, file: Snapshot) -> None:
+    async def after_refusal(self, conflict: int | None, name: Name, file: Snapshot) -> None:
         """Puts the stored document in the place of a file that has just been refused."""
         self._stuck[name] = file.content, conflict
         try:
@@ -95,9 +95,9 @@ class PutBack:
         place, refused = Place(folder.node, name[1]), item.node if item else None
         await self._workspace.refresh([folder.node, *filter(None, [refused])], [place])
         node, path = self._stored_at(place), ledger.path(folder, name[1])
-        draft = await self.draft(node, folder) if node else None
+        temp = await self.make_temp(node, folder) if node else None
         with self._disk.folder(ledger.names(folder)) as descriptor, disks.writable(descriptor):
-            aside = self._disk.replace(descriptor, name[1], draft)
+            aside = self._disk.replace(descriptor, name[1], temp)
         if aside:
             late = Refusal("stale-write", path, refused, cause=refused)
             late = late._replace(basis_version=item.version if item else None)
@@ -106,7 +106,7 @@ class PutBack:
             ledger.mark_gone(item)
         departed = Departure(refused, 0, 0) if refused else self.departed(name)
         self._untold[name] = _Untold(conflict, None, departed)
-        if node and draft:
+        if node and temp:
             self._note(node, folder, conflict)
             if (stored := self._workspace.path(place)) != path:
                 self._say(stored, f"is {self._workspace.name}/{path} in this copy")
@@ -126,7 +126,7 @@ class PutBack:
                 if shown:
                     self._workspace.saw(shown, warned=True)
                 else:
-                    self._root_again(self._ledger.get(name[0]))
+                    self._recreate_folders(self._ledger.get(name[0]))
 
     async def check_displaced(self, *, is_last: bool) -> None:
         """Removes the files that were set aside, after saving or logging any late write to them."""
@@ -161,13 +161,13 @@ class PutBack:
         is_shown = node and not node.is_folder and node.id not in self._workspace.journal
         return node if is_shown else None
 
-    async def draft(self, node: Node, folder: OnDisk) -> str | None:
+    async def make_temp(self, node: Node, folder: OnDisk) -> str | None:
         """Makes a node's file in the work folder, unless it is a symlink that would lead out."""
         source = self._workspace.contents.source(node.content)
         target = await source.read(0, 4097) if node.kind == "symlink" else b""
         if leaves_the_base(node, target, len(self._ledger.names(folder)) - 1):
             return None
-        return await self._disk.draft(node, source)
+        return await self._disk.make_temp(node, source)
 
     def _note(self, node: Node, folder: OnDisk, conflict: int | None) -> None:
         """Records the node's new file, and removes any other file of it. With two, deleting the old
@@ -194,9 +194,9 @@ class PutBack:
         where, was = "shows in the next run", "/".join(self._ledger.names(item))
         for folder in self._ledger.with_node(item.top, node.parent):
             is_free = folder.here and not self._ledger.child(folder.id, node.name)
-            if is_free and (draft := await self.draft(node, folder)):
+            if is_free and (temp := await self.make_temp(node, folder)):
                 with self._disk.folder(self._ledger.names(folder)) as descriptor:
-                    if self._disk.place(draft, descriptor, node.name):
+                    if self._disk.place(temp, descriptor, node.name):
                         self._note(node, folder, conflict)
                         where = "is in this copy now"
                 break
@@ -204,8 +204,8 @@ class PutBack:
             self._workspace.path(node.place), f"is the document that you had at {was}, and {where}"
         )
 
-    def _root_again(self, folder: OnDisk) -> None:
+    def _recreate_folders(self, folder: OnDisk) -> None:
         """Journals as new the folders that someone else has deleted, so that a retry can land."""
         if folder.here and folder.parent is not None and not self._workspace.node(folder.node):
-            self._root_again(self._ledger.get(folder.parent))
+            self._recreate_folders(self._ledger.get(folder.parent))
             self._tracker.make_anew(folder)

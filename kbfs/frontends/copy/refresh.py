@@ -24,7 +24,7 @@ from kbfs.store.reader import Changes
 from kbfs.store.source import batches
 from kbfs.store.together import each
 
-_TURN = 25  # files written between two turns for the fetch, whose socket holds little
+_YIELD_EVERY = 25  # files written before the fetch gets to run, whose socket holds little
 
 
 def as_copied(node: Node, *, read_only: bool) -> Node:
@@ -189,7 +189,7 @@ class Refresh:
             names = self._ledger.names(folder)
             with self._disk.folder(names) as descriptor:
                 for node in nodes:
-                    if len(items) % _TURN == 0:
+                    if len(items) % _YIELD_EVERY == 0:
                         await trio.lowlevel.checkpoint()
                     items.append(await self._make(descriptor, folder, names, node, chunks))
         self._ledger.put_all(items)
@@ -211,7 +211,7 @@ class Refresh:
                 return self._without(item_of(node, folder), (*names, node.name))
         if data is not None:
             return item_of(node, folder, self._disk.make(descriptor, node.name, node, data))
-        draft = await self._disk.draft(node, self._contents.source(node.content))
-        if not self._disk.place(draft, descriptor, node.name):
+        temp = await self._disk.make_temp(node, self._contents.source(node.content))
+        if not self._disk.place(temp, descriptor, node.name):
             raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
         return item_of(node, folder, os.lstat(node.name, dir_fd=descriptor))

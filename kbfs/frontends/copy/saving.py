@@ -38,7 +38,7 @@ class Saving:
             was, before = self._blocked.pop(name, (None, None))
             if before and was == (file.content, self._workspace.rules):
                 raise before  # the same bytes under the same rules are not logged again
-            if await self._put_back.again(name, file):
+            if await self._put_back.retry(name, file):
                 return
             await self._learn_fate(name)
             item = self._ledger.child(*name) or await self._moved_here(name, file)
@@ -131,7 +131,7 @@ class Saving:
             self._unanswered[name] = file.content
             raise
         except Refused as refusal:
-            await self._put_back.after(refusal.conflict, name, file)
+            await self._put_back.after_refusal(refusal.conflict, name, file)
             return
         self._note(name, node, file)
 

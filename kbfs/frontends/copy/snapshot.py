@@ -61,7 +61,7 @@ async def take(
 ) -> AsyncIterator[Snapshot]:
     """Reads a file into a snapshot. `seen_open` is whether the watcher believes it open for
     writing, which counts where the kernel cannot be asked."""
-    await disk.outwait(os.lstat(name, dir_fd=folder).st_ctime_ns)
+    await disk.wait_for_clock(os.lstat(name, dir_fd=folder).st_ctime_ns)
     with tempfile.SpooledTemporaryFile(BATCH_SIZE) as spool:
         found = os.lstat(name, dir_fd=folder)
         if stat.S_ISLNK(found.st_mode):

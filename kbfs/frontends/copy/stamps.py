@@ -11,7 +11,7 @@ from kbfs.model.nodes import clamp_time
 _FACTS = attrgetter("st_ino", "st_size", "st_mtime_ns", "st_ctime_ns")
 
 
-class Tally(NamedTuple):
+class Summary(NamedTuple):
     """A summary of a folder, which changes whenever a name or a file in it does."""
 
     folders: set[str]
@@ -25,7 +25,7 @@ def stamp(name: str, found: os.stat_result) -> int:
     return hash((crc32(name.encode()), _FACTS(found)))
 
 
-def tally(folder: int) -> Tally:
+def summary(folder: int) -> Summary:
     names, folders = [], set()
     with os.scandir(folder) as entries:
         for entry in entries:
@@ -36,7 +36,7 @@ def tally(folder: int) -> Tally:
     # As `stamp`, but with no Python run for each file.
     facts = map(_FACTS, map(partial(os.lstat, dir_fd=folder), names))
     stamps = map(hash, zip(map(crc32, map(str.encode, names)), facts, strict=True))
-    return Tally(folders, len(names), sum(stamps))
+    return Summary(folders, len(names), sum(stamps))
 
 
 def inode(found: os.stat_result) -> int:

@@ -74,7 +74,7 @@ class Watcher:
         hints, self._hints, self._since, self._leaving = self._hints, Hints(), None, {}
         return hints
 
-    def again(self, names: set[Name], *, everything: bool = False) -> None:
+    def requeue(self, names: set[Name], *, everything: bool = False) -> None:
         if names or everything:
             self._hints.names |= names
             self._hints.everything |= everything
@@ -86,7 +86,7 @@ class Watcher:
             if mask & self._flags.Q_OVERFLOW:
                 log.info("the watcher overflowed, so everything is listed")
                 self.is_open.clear()
-                self.again(set(), everything=True)
+                self.requeue(set(), everything=True)
             elif mask & self._flags.IGNORED:
                 self._folders.pop(watch, None)
             elif name and watch in self._folders:
@@ -95,7 +95,7 @@ class Watcher:
 
     def _note(self, name: Name, mask: int, cookie: int) -> None:
         flags, hints = self._flags, self._hints
-        self.again({name})
+        self.requeue({name})
         if mask & flags.MODIFY:
             self.is_open[name] = True
         elif mask & flags.MOVED_FROM:

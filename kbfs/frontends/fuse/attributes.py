@@ -14,7 +14,7 @@ from kbfs.model.names import NAME_MAX
 # How long the kernel may trust a name or attributes. Names expire instead of being invalidated:
 # that call waits for a folder's lock, and a daemon killed inside it can never exit. A listing
 # renews every name in it, so scans pay nothing for this. Pages are cached with no limit.
-TRUST = 0.25
+CACHE_TIMEOUT = 0.25
 
 _TYPES = {"folder": stat.S_IFDIR, "document": stat.S_IFREG, "symlink": stat.S_IFLNK}
 
@@ -26,7 +26,7 @@ class Attributes:
         self._uid = uid
         self._gid = gid
         self._started = time.time_ns()
-        self._lent = self.of_root()
+        self._reused = self.of_root()
 
     def of_root(self) -> pyfuse3.EntryAttributes:
         return self._make(pyfuse3.ROOT_INODE, stat.S_IFDIR | 0o750, 0, self._started)
@@ -42,9 +42,9 @@ class Attributes:
         made.st_nlink = 0 if item.stage is Stage.UNLINKED else 1 + len(item.old_names)
         return made
 
-    def lent(self, inode: Inode) -> pyfuse3.EntryAttributes:
+    def of_reused(self, inode: Inode) -> pyfuse3.EntryAttributes:
         """Like `of` at half the cost, by reusing one object. It is valid until the next call."""
-        item, node, made = inode.item, inode.item.node, self._lent
+        item, node, made = inode.item, inode.item.node, self._reused
         if (
             isinstance(item, Folder)
             or item.draft
@@ -78,7 +78,7 @@ class Attributes:
     def _make(self, number: int, mode: int, size: int, mtime: int) -> pyfuse3.EntryAttributes:
         made = pyfuse3.EntryAttributes()
         made.st_ino = number
-        made.entry_timeout = made.attr_timeout = TRUST
+        made.entry_timeout = made.attr_timeout = CACHE_TIMEOUT
         made.st_mode = mode
         made.st_uid = self._uid
         made.st_gid = self._gid

@@ -11,7 +11,7 @@ import pyfuse3
 import trio
 
 from kbfs.frontends.fuse import loop
-from kbfs.frontends.fuse.attributes import TRUST
+from kbfs.frontends.fuse.attributes import CACHE_TIMEOUT
 from kbfs.frontends.fuse.mounts import SOURCE_PREFIX
 from kbfs.frontends.fuse.operations import Operations
 from kbfs.model.errors import KbfsError
@@ -21,7 +21,9 @@ from kbfs.run import DRAIN, Frontend, LiveRun, RunStatus
 
 log = logging.getLogger(__name__)
 
-_TRUST_ENDS = TRUST + 0.03  # the kernel counts from when it gets the answer, in ticks of 10 ms
+_EXPIRED_AFTER = (
+    CACHE_TIMEOUT + 0.03
+)  # the kernel counts from when it gets the answer, in ticks of 10 ms
 
 
 class MountFrontend(Frontend):
@@ -104,7 +106,7 @@ class MountFrontend(Frontend):
         finally:
             # The kernel may still trust a name that has just changed, and cannot safely be told to
             # drop it. Usually the name has expired already, while the command was starting.
-            until = self._bases[base].table.outdated_at + _TRUST_ENDS
+            until = self._bases[base].table.outdated_at + _EXPIRED_AFTER
             await trio.sleep(max(until - time.monotonic(), 0))
 
     async def _stop_when_asked(self, stop: trio.Event) -> None:

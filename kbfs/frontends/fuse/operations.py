@@ -249,7 +249,9 @@ class Operations(pyfuse3.Operations):
     def _list(
         self, token: pyfuse3.ReaddirToken, name: str, inode: inodes.Inode, position: int
     ) -> bool:
-        if pyfuse3.readdir_reply(token, name.encode(), self._attributes.lent(inode), position + 1):
+        if pyfuse3.readdir_reply(
+            token, name.encode(), self._attributes.of_reused(inode), position + 1
+        ):
             inode.lookups += 1
             return True
         self._inodes.forget(inode.number, 0)
@@ -266,7 +268,7 @@ class Operations(pyfuse3.Operations):
 
     async def open(self, inode: int, flags: int, ctx: RequestContext) -> FileInfo:
         found = None if flags & _WRITING else self._inodes.get(inode)
-        if found and (handle := found.base.open_plainly(found.item)):
+        if found and (handle := found.base.open_fast(found.item)):
             if self._repeats:
                 self._is_redirected(found.item.node.place, flags)
             return self._opened(found.base, handle)

@@ -26,7 +26,7 @@ class _Waiting(NamedTuple):
     is_whole: bool  # if not, it is logged as a conflict instead of being saved
 
 
-def may_pass(error: KbfsError) -> bool:
+def is_transient(error: KbfsError) -> bool:
     """Whether the error is a failure of the database, such as an outage, and not a refusal."""
     return type(error) in (KbfsError, Unavailable)
 
@@ -76,7 +76,7 @@ class Backlog(list[_Waiting]):
                     if not offer.landed:
                         await (self._workspace.save(offer) if is_whole else self._log(offer))
             except KbfsError as error:
-                if may_pass(error):
+                if is_transient(error):
                     return
                 self.lose(ref, error)
             del self[0]

@@ -78,7 +78,7 @@ class MountedBase:
             self._names.check_symlink(self.table.place_of(file), target)
         return target
 
-    def open_plainly(self, item: FileOrFolder) -> Handle | None:
+    def open_fast(self, item: FileOrFolder) -> Handle | None:
         """The fast path of `open` for reading. It returns None if the full `open` is needed."""
         if type(item) is not File or item.draft or item.stage is not Stage.SHOWN:
             return None

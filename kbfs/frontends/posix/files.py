@@ -15,12 +15,12 @@ import time
 from collections.abc import Iterator
 
 from kbfs.frontends.posix import early
-from kbfs.frontends.posix.backlog import Backlog, may_pass
+from kbfs.frontends.posix.backlog import Backlog, is_transient
 from kbfs.frontends.posix.draft import Draft
 from kbfs.frontends.posix.early import Piece
 from kbfs.frontends.posix.items import Answer, File, FileOrFolder, Folder, Handle, RefusedBytes
 from kbfs.frontends.posix.late import LateAttributes
-from kbfs.frontends.posix.lifecycle import Stage, Turn
+from kbfs.frontends.posix.lifecycle import Event, Stage
 from kbfs.frontends.posix.table import Table
 from kbfs.model.change import Refusal
 from kbfs.model.errors import Blocked, Changed, Errno, Held, KbfsError, Refused, Superseded
@@ -101,12 +101,12 @@ class Files:
     async def write(self, handle: Handle, offset: int, data: bytes) -> None:
         file = handle.file
         if file.refused:
-            file.refused.offer(offset, data)
+            file.refused.add(offset, data)
         if file.unstored and file.failure:
             file.unstored.ending = Ending.SYNCED  # what failed was not all that it had to write
             self.backlog.lose(self.ref(file), file.failure)
         rules = self._workspace.rules
-        is_checked = rules is None or await self._block_append(handle, offset, data)
+        is_checked = rules is None or await self._screen_append(handle, offset, data)
         with self._failing(file):
             self._workspace.check_writable()
             check_size(offset + len(data), self._workspace.max_size)
@@ -116,12 +116,12 @@ class Files:
             first, handle.wrote = not handle.wrote, True
             try:
                 if not is_checked:
-                    await self._block_early(file, draft, offset, data)
+                    await self._screen_write(file, draft, offset, data)
                 await self._refuse_early(handle, Piece(offset, data, first))
             except Refused as refusal:
                 at_end = offset + len(data) == draft.size
-                last_offer = (offset, data) if at_end else None
-                file.refused = RefusedBytes(refusal.conflict or 0, last_offer)
+                last_write = (offset, data) if at_end else None
+                file.refused = RefusedBytes(refusal.conflict or 0, last_write)
                 if rules:
                     file.refused.tail = await draft.read(max(draft.size - CONTEXT, 0), CONTEXT)
                 raise
@@ -156,7 +156,7 @@ class Files:
         mode = None if mode is None else mode & MODE_BITS
         given = {k: v for k, v in (("mode", mode), ("mtime", mtime)) if v is not None}
         if isinstance(item, File) and (
-            item.is_dirty or item.is_kept_local or item.failure or self.late.takes(item)
+            item.is_dirty or item.is_kept_local or item.failure or self.late.defer(item)
         ):
             item.mode, item.mtime = given.get("mode", item.mode), given.get("mtime", item.mtime)
             return
@@ -181,7 +181,7 @@ class Files:
         try:
             if not handle.file.failure:
                 await self._flush(handle, Ending.WHOLE, commit=handle.wrote or handle.emptied)
-            await self._send_offers(handle.file)
+            await self._extend_conflict(handle.file)
         finally:
             self.detach(handle)
 
@@ -189,7 +189,7 @@ class Files:
         """Logs the unsaved bytes of a file that is open at the run's end as an `unfinished`
         conflict. A new, empty file that its program has closed is committed instead."""
         workspace, draft = self._workspace, file.draft
-        await self._send_offers(file)
+        await self._extend_conflict(file)
         if not draft or not draft.pending or file.failure or file.is_kept_local:
             return
         with contextlib.suppress(Refused, Blocked):
@@ -219,7 +219,7 @@ class Files:
                 file.refused = RefusedBytes(refusal.conflict or 0, None)
                 raise
             except KbfsError as error:
-                file.unstored = offer if may_pass(error) else None
+                file.unstored = offer if is_transient(error) else None
                 raise
             file.departed, file.answer = None, file.answer._replace(is_blocked=False)
             if as_offered:
@@ -230,14 +230,14 @@ class Files:
             draft.committed()
             if not file.node.version:
                 file.node = saved._replace(version=max(saved.version - 1, 1))
-            self._table.turn(file, Turn.RETIRE)
+            self._table.transition(file, Event.RETIRE)
 
     def stored(self, file: File, node: Node) -> None:
         """Notes that this version has exactly the file's bytes."""
         if file.draft:
             file.draft.committed()
         file.mode = file.mtime = None
-        self._table.turn(file, Turn.STORED)
+        self._table.transition(file, Event.STORED)
         self._table.show(file, node)
         if self._workspace.notices.unstored:
             self.backlog.saved(self.ref(file))
@@ -269,7 +269,7 @@ class Files:
         file = handle.file
         if not handle.writable and not commit:
             return
-        await self._send_offers(file)
+        await self._extend_conflict(file)
         if file.failure:
             raise file.failure
         if commit:
@@ -309,7 +309,7 @@ class Files:
             is_blocked = True
         file.answer = Answer(is_blocked, time.monotonic())
 
-    async def _block_append(self, handle: Handle, offset: int, data: bytes) -> bool:
+    async def _screen_append(self, handle: Handle, offset: int, data: bytes) -> bool:
         """Checks an append against the deny-list, and returns False if the write is no append. A
         denied append fails alone: what was appended before it is whole, and erases nothing."""
         file, draft = handle.file, handle.file.draft
@@ -322,7 +322,7 @@ class Files:
             await guard.check_content(rules, InMemory(data), after=draft, may_go_on=may_go_on)
         return True
 
-    async def _block_early(self, file: File, draft: Draft, offset: int, data: bytes) -> None:
+    async def _screen_write(self, file: File, draft: Draft, offset: int, data: bytes) -> None:
         """Checks a write at the end of the file against the deny-list. A change in the middle may
         be half done, so it is checked only at the commit."""
         if not file.is_kept_local and offset + len(data) == draft.size:
@@ -367,10 +367,10 @@ class Files:
             is_told = isinstance(error, Refused | Blocked) or file.is_kept_local
             if not is_told and not file.unstored:
                 self.backlog.lose(self.ref(file), file.failure, is_known=is_known)
-            self._table.turn(file, Turn.FAIL)
+            self._table.transition(file, Event.FAIL)
             raise
 
-    async def _send_offers(self, file: File) -> None:
+    async def _extend_conflict(self, file: File) -> None:
         """Adds to a refused file's conflict what has been written to it since."""
         refused = file.refused
         if refused is None or not refused.unsent:
@@ -382,5 +382,5 @@ class Files:
                 await workspace.keep_more(refused.conflict, InMemory(more), after)
             refused.tail = (refused.tail + more)[-CONTEXT:]
         except Blocked:
-            refused.last_offer = None
+            refused.last_write = None
             await workspace.keep_more(refused.conflict, InMemory(b""), after)

@@ -30,23 +30,23 @@ class RefusedBytes:
     """Collects the writes that follow a refusal, to be added to its conflict."""
 
     conflict: int
-    last_offer: tuple[int, bytes] | None  # None: what follows cannot be placed
+    last_write: tuple[int, bytes] | None  # None: what follows cannot be placed
     more: bytearray = field(default_factory=bytearray)
     unsent: bool = False
     tail: bytes = b""  # the end of the conflict's bytes, since a denied term may begin there
 
-    def offer(self, offset: int, data: bytes) -> None:
+    def add(self, offset: int, data: bytes) -> None:
         """Collects one failed write. A failure leaves the offset where it was. There bash writes
         its next line, which is kept, while Python writes the same bytes again, which are not."""
-        if self.last_offer and self.last_offer[0] == offset and self.last_offer[1].startswith(data):
+        if self.last_write and self.last_write[0] == offset and self.last_write[1].startswith(data):
             return
         self.unsent = True
         # bash's echo writes line by line, and after an error skips to its final newline.
-        if self.last_offer is None or data == b"\n" or len(self.more) > _MOST_KEPT:
-            self.last_offer = None
+        if self.last_write is None or data == b"\n" or len(self.more) > _MOST_KEPT:
+            self.last_write = None
         else:
             self.more += data
-            self.last_offer = (offset, data)
+            self.last_write = (offset, data)
 
 
 class Answer(NamedTuple):

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import trio
 
-from kbfs.frontends.posix.backlog import may_pass
+from kbfs.frontends.posix.backlog import is_transient
 from kbfs.frontends.posix.items import File
 from kbfs.frontends.posix.lifecycle import Stage
 from kbfs.model.errors import Changed, KbfsError
@@ -26,7 +26,7 @@ class LateAttributes:
         self._added = trio.Event()
         self.files: set[File] = set()
 
-    def takes(self, file: File) -> bool:
+    def defer(self, file: File) -> bool:
         """Queues the file if its attributes may be stored late, and returns whether it did."""
         if file.stage is not Stage.SHOWN or file.old_names:
             return False
@@ -54,7 +54,7 @@ class LateAttributes:
             except Changed:
                 pass  # it is gone
             except KbfsError as error:
-                if may_pass(error) and not is_last:
+                if is_transient(error) and not is_last:
                     raise
                 self._lose(file, error)
             self.files.discard(file)

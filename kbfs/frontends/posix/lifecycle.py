@@ -17,7 +17,7 @@ class Stage(Enum):
     FAILED = auto()  # its name shows what is stored, and it repeats its error
 
 
-class Turn(Enum):
+class Event(Enum):
     """What can happen to a file."""
 
     STORED = auto()  # the store now has exactly its bytes at its name
@@ -26,16 +26,16 @@ class Turn(Enum):
     FAIL = auto()  # a write or a commit was refused, or could not be made
 
 
-_ENDS = {Turn.UNLINK: Stage.UNLINKED, Turn.FAIL: Stage.FAILED}
+_ENDS = {Event.UNLINK: Stage.UNLINKED, Event.FAIL: Stage.FAILED}
 _NEXT = {
-    Stage.SHOWN: {Turn.RETIRE: Stage.RETIRED, **_ENDS},
-    Stage.SCRATCH: {Turn.STORED: Stage.SHOWN, **_ENDS},
-    Stage.RETIRED: {Turn.STORED: Stage.SHOWN, **_ENDS},
-    Stage.UNLINKED: {Turn.FAIL: Stage.FAILED},
+    Stage.SHOWN: {Event.RETIRE: Stage.RETIRED, **_ENDS},
+    Stage.SCRATCH: {Event.STORED: Stage.SHOWN, **_ENDS},
+    Stage.RETIRED: {Event.STORED: Stage.SHOWN, **_ENDS},
+    Stage.UNLINKED: {Event.FAIL: Stage.FAILED},
     Stage.FAILED: {},
 }
 
 
-def after(stage: Stage, turn: Turn) -> Stage:
-    """A turn that the table does not name leaves the stage as it is."""
-    return _NEXT[stage].get(turn, stage)
+def after(stage: Stage, event: Event) -> Stage:
+    """An event that the table does not name leaves the stage as it is."""
+    return _NEXT[stage].get(event, stage)

@@ -13,7 +13,7 @@ import time
 
 from kbfs.frontends.posix.files import Files
 from kbfs.frontends.posix.items import Answer, File, FileOrFolder, Folder, Handle
-from kbfs.frontends.posix.lifecycle import Stage, Turn
+from kbfs.frontends.posix.lifecycle import Event, Stage
 from kbfs.frontends.posix.table import Table
 from kbfs.model.errors import Errno
 from kbfs.model.names import SQLITE_HEADER, backed_up_name, database_of, is_scratch, stays_inside
@@ -123,7 +123,7 @@ class Names:
             seen = await self._workspace.claim(place)
             await self._workspace.save(Offer(seen, source, node.kind, node.mode, node.mtime))
             self._table.drop_name(item, place)
-        self._table.turn(item, Turn.RETIRE)
+        self._table.transition(item, Event.RETIRE)
         return True
 
     async def mkdir(self, place: Place, mode: int) -> Folder:

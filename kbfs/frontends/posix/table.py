@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from kbfs.frontends.posix import lifecycle
 from kbfs.frontends.posix.items import File, FileOrFolder, Folder
-from kbfs.frontends.posix.lifecycle import Turn
+from kbfs.frontends.posix.lifecycle import Event
 from kbfs.model.errors import Errno
 from kbfs.model.nodes import Node, Place
 from kbfs.run import Observer, Workspace
@@ -148,17 +148,17 @@ class Table(Observer):
         file.node = node
         self._files[node.id] = file
 
-    def turn(self, file: File, turn: Turn) -> None:
+    def transition(self, file: File, event: Event) -> None:
         """Takes a file to its next stage. No other code changes a stage."""
-        file.stage = lifecycle.after(file.stage, turn)
-        if turn is not Turn.STORED:
+        file.stage = lifecycle.after(file.stage, event)
+        if event is not Event.STORED:
             self._withdraw(file)
-        if turn in (Turn.RETIRE, Turn.FAIL):
+        if event in (Event.RETIRE, Event.FAIL):
             self._on_retire(file)
 
     def unlinked(self, node: str) -> None:
         for file in self.files_of(node):
-            self.turn(file, Turn.UNLINK)
+            self.transition(file, Event.UNLINK)
 
     def emptied(self) -> None:
         """Takes every file from its name at once, after the base has been emptied."""
@@ -167,7 +167,7 @@ class Table(Observer):
                 self.drop_name(file, place)
             self.unlinked(file.node.id)
         for file in list(self._files.values()):
-            self.turn(file, Turn.RETIRE)
+            self.transition(file, Event.RETIRE)
 
     def forget(self, folder: str) -> list[File] | None:
         """Evicts a folder's files and returns them, or returns None if any is in use."""
@@ -198,14 +198,14 @@ class Table(Observer):
 
     def move_retracted(self, node: str) -> None:
         for file in self.files_of(node):
-            self.turn(file, Turn.RETIRE)
+            self.transition(file, Event.RETIRE)
 
     def copied_away(self, stored: Node, copy: Node) -> None:
         for file in self.files_of(stored.id):
             if file.node.version == stored.version:
                 self.show(file, copy)
             else:
-                self.turn(file, Turn.RETIRE)
+                self.transition(file, Event.RETIRE)
 
     def folders_merged(self, new: str, stored: str) -> None:
         if folder := self._folders.pop(new, None):

@@ -45,7 +45,7 @@ class Calls:
         self.run = run
         self.max_bytes = max_bytes  # of one answer
         self.documents = Documents(run)
-        self._turn = trio.StrictFIFOLock()
+        self._lock = trio.StrictFIFOLock()
         self._has_ended = False
         self._has_news = True  # earlier runs may have left holds
         self._untold: list[str] = []
@@ -56,7 +56,7 @@ class Calls:
         """Does the work of one call. An error keeps its class, and is worded for the model."""
         if effect is Effect.READS:
             return await self._perform(effect, work)
-        async with self._turn:
+        async with self._lock:
             return await self._perform(effect, work)
 
     async def tell(self, effect: Effect, work: Callable[[Documents], Awaitable[str]]) -> str:
@@ -88,7 +88,7 @@ class Calls:
         """What the model has not been told yet. It asks the store only if there can be news."""
         if not self._has_news:
             return await self._news()
-        async with self._turn:  # a call that is being refused reports that itself
+        async with self._lock:  # a call that is being refused reports that itself
             return await self._news()
 
     async def _news(self) -> str:
@@ -115,7 +115,7 @@ class Calls:
             async with workspace.lock:
                 return await workspace.checkpoint()
 
-        async with self._turn:
+        async with self._lock:
             self._check_live()
             try:
                 done = await self.run.checkpoint(of_base)
@@ -126,7 +126,7 @@ class Calls:
         return done
 
     async def finish(self) -> Report:
-        async with self._turn:
+        async with self._lock:
             self._has_ended = True
             await self.run.database.try_again()
             for workspace in self.run.bases.values():
