@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import trio
 
 from kbfs import checks
-from kbfs.history import events as history
+from kbfs.history import events
 from kbfs.history.effects import Action, NodeEvent
 from kbfs.model.nodes import Kind
 from kbfs.model.pages import More
@@ -43,7 +43,7 @@ class Feed:
         self._reader = reader
         self._first = first
         self._follow = follow
-        self._after = since, history.LAST_ID
+        self._after = since, events.LAST_ID
         self._checked = since  # the last revision that was told whole
         self._caught_up = False
 
@@ -56,8 +56,8 @@ class Feed:
         reader, first = await Reader.open(database, base), []
         paths.check_revision(reader, since or 0)
         if since is None:
-            since = await history.horizon(reader)
-            first = await history.as_creations(reader, since) if since else []
+            since = await events.horizon(reader)
+            first = await events.as_creations(reader, since) if since else []
         return cls(reader, since, first, follow)
 
     async def next_page(self) -> list[tuple[NodeEvent, bool]] | None:
@@ -70,7 +70,7 @@ class Feed:
                 return None
             await trio.sleep(_POLL_INTERVAL)
         # One more than is told, to know whether a revision goes on.
-        page = await history.events(
+        page = await events.events(
             self._reader, since=self._checked, after=self._after, limit=_PAGE + 1
         )
         told = []

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 import trio
 
 from kbfs import checks
-from kbfs.history import events as history, pairs as patch
+from kbfs.history import events
 from kbfs.history.effects import Effect
-from kbfs.history.pairs import Pair
+from kbfs.history.pairs import Pair, for_patch, moves_a_folder, pairs_of, with_moved_along
 from kbfs.model.content import Content
 from kbfs.model.errors import Unknown
 from kbfs.model.remedies import Remedy
@@ -43,7 +43,7 @@ async def diff_run(database: Database, run: str, *, base: str | None = None) -> 
     for name in [base] if base else info.bases:
         reader = await Reader.open(database, name)
         read = Texts(Contents(reader))
-        if pairs := await _pairs(reader, await history.effects_of(reader, info), read):
+        if pairs := await _pairs(reader, await events.effects_of(reader, info), read):
             changed.append((reader, pairs, read))
     parts = []
     for reader, pairs, read in changed:
@@ -55,17 +55,17 @@ async def diff_run(database: Database, run: str, *, base: str | None = None) -> 
 
 
 async def _pairs(reader: Reader, found: list[Effect], read: Texts) -> list[Pair]:
-    pairs = patch.pairs_of(found)
+    pairs = pairs_of(found)
     for effect in found:
         pair = pairs[effect.last.after.id]
         if pair.new and (text := await _own_text(effect, read)) is not None:
             hash, size = read.add(text)
             pairs[pair.new.id] = pair._replace(new=pair.new._replace(hash=hash, size=size))
-    if patch.moves_a_folder(pairs.values()):
-        before = await history.tree_at(reader, min(e.first.revision for e in found) - 1)
-        after = await history.tree_at(reader, max(e.last.revision for e in found))
-        pairs = patch.with_moved_along(pairs, before, after)
-    return patch.for_patch(pairs.values())
+    if moves_a_folder(pairs.values()):
+        before = await events.tree_at(reader, min(e.first.revision for e in found) - 1)
+        after = await events.tree_at(reader, max(e.last.revision for e in found))
+        pairs = with_moved_along(pairs, before, after)
+    return for_patch(pairs.values())
 
 
 async def _own_text(effect: Effect, read: Texts) -> bytes | None:

@@ -116,11 +116,11 @@ async def _restore_folder(writer: Writer, ref: Ref) -> Restored:
     return Restored(writer.run, [path for path in steps if not chosen[path].is_folder], left)
 
 
-async def _check_rules(reader: Writer, node: Node, path: str) -> None:
+async def _check_rules(writer: Writer, node: Node, path: str) -> None:
     """Holds the rules against a name and bytes that are about to be live again."""
     try:
-        guard.check_name(reader.rules, node.name)
-        if reader.rules and not node.is_folder:
-            await guard.check_content(reader.rules, Contents(reader).source(node.content))
+        guard.check_name(writer.rules, node.name)
+        if writer.rules and not node.is_folder:
+            await guard.check_content(writer.rules, Contents(writer).source(node.content))
     except Blocked as error:
         raise Blocked(error.rule, error.line, path) from None

@@ -20,7 +20,7 @@ from kbfs.model.remedies import Remedy
 from kbfs.search import patterns
 from kbfs.search.globs import EVERY_PATH, PathFilter
 from kbfs.search.sieve import sieve_for
-from kbfs.text import encoding as texts, merge
+from kbfs.text import encoding, merge
 
 _BATCH_BYTES = 8 * 2**20
 _BATCH_DOCUMENTS = 10_000
@@ -94,13 +94,16 @@ class Matcher:
         if merge.is_binary(data):
             lines = _ended(data.replace(b"\0", b"\n"))  # as grep reads a binary file
             return self._add(_Document(path, True, lines, lines, 0))
-        return self.add_lines(path, texts.in_utf8(data), 0)
+        return self.add_lines(path, encoding.in_utf8(data), 0)
 
     def add_lines(self, path: str, text: bytes, skipped: int) -> bool:
         """Like `add`, for the lines of a text that follow the first `skipped`, in UTF-8."""
         shown = _ended(text if self._keeps_returns else text.replace(b"\r\n", b"\n"))
         matched = shown
-        if not shown.isascii() and (composed := texts.composed(shown.decode()).encode()) != shown:
+        if (
+            not shown.isascii()
+            and (composed := encoding.composed(shown.decode()).encode()) != shown
+        ):
             matched = composed
         return self._add(_Document(path, False, shown, matched, skipped))
 
@@ -197,8 +200,8 @@ def _as_text(pattern: str, *, bytes_too: bool) -> str:
     """Reads a pattern as a document is read. Bytes that are not UTF-8 may be meant for a binary
     document, so they can stay as a second pattern."""
     data = pattern.encode(errors="surrogateescape")
-    raw, text = data.decode(errors="surrogateescape"), data.decode(errors=texts.WESTERN)
-    return texts.composed(text) + f"\n{raw}" * (bytes_too and raw != text)
+    raw, text = data.decode(errors="surrogateescape"), data.decode(errors=encoding.WESTERN)
+    return encoding.composed(text) + f"\n{raw}" * (bytes_too and raw != text)
 
 
 def _command(pattern: str, options: Options) -> list[str | bytes]:

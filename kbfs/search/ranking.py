@@ -17,7 +17,7 @@ from kbfs.store.area import Area
 from kbfs.store.contents import Stored
 from kbfs.store.messages import OwnDocument, Ranking, RankQuery, Scored
 from kbfs.store.source import InMemory, Source, read_all, text_blocks
-from kbfs.text import encoding as texts
+from kbfs.text import encoding
 from kbfs.text.folding import folded
 
 _OVERLAP = 2 * LONGEST_QUERY  # characters that a block shares with the one before
@@ -180,7 +180,7 @@ async def _overlapping(source: Source) -> AsyncGenerator[tuple[int, str], None]:
     """A text in blocks that cut no word, each after the number of lines before it. They overlap,
     so that each phrase and passage is whole in one. A binary document has none."""
     head = await source.read(0, 2048)
-    if b"\0" in head and not texts.is_wide(head):
+    if b"\0" in head and not encoding.is_wide(head):
         return
     text, lines = "", 0
     async with contextlib.aclosing(text_blocks(source, "\n ")) as blocks:

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 from kbfs.model.content import CHUNK_SIZE
 from kbfs.model.pages import More
-from kbfs.text import encoding as texts
+from kbfs.text import encoding
 
 BATCH_SIZE = 16 * CHUNK_SIZE
 _MOST_IN_A_BATCH = 1000
@@ -62,11 +62,11 @@ async def read_all(source: Source) -> bytes:
 async def text_blocks(source: Source, breaks: str) -> AsyncGenerator[str, None]:
     """A text without its BOM, in blocks. Each but the last ends with one of `breaks`."""
     head, unbroken = await source.read(0, 4), list[str]()
-    decoder = codecs.getincrementaldecoder(texts.codec_of(head))(texts.errors_for(head))
+    decoder = codecs.getincrementaldecoder(encoding.codec_of(head))(encoding.errors_for(head))
     for offset in range(0, max(source.size, 1), CHUNK_SIZE):
         is_last = offset + CHUNK_SIZE >= source.size
         text = decoder.decode(await source.read(offset, CHUNK_SIZE), is_last)
-        text = text if offset else text.removeprefix(texts.BOM)
+        text = text if offset else text.removeprefix(encoding.BOM)
         end = len(text) if is_last else max(map(text.rfind, breaks)) + 1
         if end or is_last:
             yield "".join([*unbroken, text[:end]])
