@@ -28,6 +28,7 @@ import kbfs.history.undo
 import kbfs.review.deciding
 import kbfs.review.showing
 import kbfs.search.operations
+import kbfs.store.runs
 import kbfs.sync.exporting
 import kbfs.sync.importing
 import kbfs.sync.syncing
@@ -151,7 +152,7 @@ class Operations:
     run_details = Operation(kbfs.history.operations.run_details)
     browse_changes = Operation(kbfs.history.operations.browse_changes)
     undone_by = Operation(kbfs.history.operations.undone_by)
-    recover = Operation(kbfs.history.operations.recover)
+    recover = Operation(kbfs.store.runs.recover)
     versions = Operation(kbfs.history.operations.versions)
     diff = Operation(kbfs.history.operations.diff)
     trash = Operation(kbfs.history.operations.trash)

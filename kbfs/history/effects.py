@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from kbfs.model.nodes import Node
 
@@ -23,21 +23,10 @@ class NodeEvent(NamedTuple):
     path: str = ""
     old_path: str = ""
 
-    def as_json(self) -> dict[str, Any]:
+    @property
+    def moved_from(self) -> str | None:
         moved = self.before and self.before.live and self.before.place != self.after.place
-        return {
-            "revision": self.revision,
-            "action": self.action,
-            "id": self.after.id,
-            "kind": self.after.kind,
-            "path": None if self.action == "erase" else self.path,
-            "old_path": self.old_path if moved else None,
-            "version": self.after.version,
-            "size": self.after.size,
-            "author": self.author,
-            "run": self.run,
-            "at": self.at.isoformat(),
-        }
+        return self.old_path if moved else None
 
 
 class Effect(NamedTuple):
@@ -53,13 +42,6 @@ class Effect(NamedTuple):
         before, after = self.first.before, self.last.after
         wrote = any(old is None or old.version != new.version for old, new in self.stretches)
         return action_between(before, after, wrote=wrote)
-
-    def as_json(self) -> dict[str, Any]:
-        before = self.first.before
-        net = self.last._replace(action=self.action, before=before, old_path=self.first.old_path)
-        wanted = ("action", "id", "kind", "path", "old_path", "version", "size")
-        fields = net.as_json()
-        return {name: fields[name] for name in wanted} | {"old_size": before and before.size}
 
 
 def action_between(before: Node | None, after: Node, *, wrote: bool) -> Action:

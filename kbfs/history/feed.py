@@ -2,7 +2,7 @@
 
 import itertools
 from datetime import datetime
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple
 
 import trio
 
@@ -35,6 +35,12 @@ class Event(NamedTuple):
     at: datetime
     last: bool  # of its revision
 
+    @classmethod
+    def of(cls, event: NodeEvent, last: bool) -> "Event":
+        node, path = event.after, None if event.action == "erase" else event.path
+        what = node.id, node.kind, path, event.moved_from, node.version, node.size
+        return cls(event.revision, event.action, *what, event.author, event.run, event.at, last)
+
 
 class Feed:
     """Every event after a revision, with whether it is the last of its own."""
@@ -47,24 +53,11 @@ class Feed:
         self._checked = since  # the last revision that was told whole
         self._caught_up = False
 
-    @classmethod
-    async def open(
-        cls, database: Database, base: str, *, since: int | None = None, follow: bool = False
-    ) -> Self:
-        """Starts a feed. Without `since`, what was pruned is told as one revision that created all
-        there was."""
-        reader, first = await Reader.open(database, base), []
-        paths.check_revision(reader, since or 0)
-        if since is None:
-            since = await events.horizon(reader)
-            first = await events.as_creations(reader, since) if since else []
-        return cls(reader, since, first, follow)
-
-    async def next_page(self) -> list[tuple[NodeEvent, bool]] | None:
+    async def next_page(self) -> list[Event] | None:
         """Gives more events, or None at the end. After a failure it can be called again."""
         if first := self._first:
             self._first = []
-            return [(event, event is first[-1]) for event in first]
+            return [Event.of(event, event is first[-1]) for event in first]
         if self._caught_up:
             if not self._follow:
                 return None
@@ -76,7 +69,7 @@ class Feed:
         told = []
         for event, following in itertools.zip_longest(page[:_PAGE], page[1 : _PAGE + 1]):
             is_last = following is None or following.revision > event.revision
-            told.append((event, is_last))
+            told.append(Event.of(event, is_last))
             self._after = event.revision, event.after.id
             self._checked = event.revision - (not is_last)
         self._caught_up = len(page) <= _PAGE
@@ -90,16 +83,10 @@ async def feed(
 ) -> More[Event]:
     """A base's changes after the revision `since`, in order. With `follow`, it never ends."""
     base, since = checks.text(base, "base"), checks.optional_number(since, "since", checks.INT8)
-    source = await Feed.open(database, base, since=since, follow=follow)
-
-    async def more() -> list[Event] | None:
-        if (page := await source.next_page()) is None:
-            return None
-        return [_event(each.as_json(), each.at, last) for each, last in page]
-
-    return more
-
-
-def _event(fields: dict[str, Any], at: datetime, last: bool) -> Event:
-    fields["at"], fields["last"] = at, last
-    return Event(**fields)
+    reader, first = await Reader.open(database, base), []
+    paths.check_revision(reader, since or 0)
+    if since is None:
+        # History that was pruned is reported as one revision that created all there was.
+        since = await events.horizon(reader)
+        first = await events.as_creations(reader, since) if since else []
+    return Feed(reader, since, first, follow).next_page

@@ -16,7 +16,6 @@ from kbfs.store import comparing, lookups
 from kbfs.store.calls import Database
 from kbfs.store.contents import Contents
 from kbfs.store.reader import Reader
-from kbfs.store.runs import recover as recover_runs
 from kbfs.text import diffs
 
 
@@ -47,8 +46,13 @@ class Change(NamedTuple):
 
     @classmethod
     def of(cls, base: str, effect: Effect) -> "Change":
-        before = effect.first.before
-        return cls(base, **effect.as_json(), old_version=before.version if before else 0)
+        before, after = effect.first.before, effect.last.after
+        net = effect.last._replace(before=before, old_path=effect.first.old_path)
+        old = (before.size, before.version) if before else (None, 0)
+        where = net.path, net.moved_from
+        return cls(
+            base, effect.action, after.id, after.kind, *where, after.version, after.size, *old
+        )
 
 
 class RunDetails(NamedTuple):
@@ -105,7 +109,7 @@ async def browse_runs(
 ) -> Page[RunSummary]:
     """The runs, or only the `live` ones, the newest first."""
     if base is not None:
-        await Reader.open(database, checks.text(base, "base"))
+        await database.base(checks.text(base, "base"))
     (before,) = paging.key(after, "([0-9a-f]{16})", "")
     found = await database.runs(
         base=base, last=paging.size(limit) + 1, before=before or None, live=live
@@ -136,11 +140,6 @@ async def browse_changes(
             return Page(changes, f"{index} {last.revision} {last.after.id}")
         revision, node = "0", paging.FIRST_ID
     return Page(changes, None)
-
-
-async def recover(database: Database) -> list[str]:
-    """Turns the journals of dead runs into holds, and names those runs."""
-    return await recover_runs(database)
 
 
 async def versions(database: Database, ref: str, *, id: str | None = None) -> list[Version]:
@@ -187,11 +186,11 @@ async def browse_trash(
     database: Database, base: str, *, after: str | None = None, limit: int = paging.LIMIT
 ) -> Page[Trashed]:
     """The deleted documents, the last deleted first."""
-    reader = await Reader.open(database, checks.text(base, "base"))
+    found = await database.base(checks.text(base, "base"))
     revision, node = paging.key(
         after, f"{paging.NUMBER} {paging.ID}", str(checks.INT8), paging.FIRST_ID
     )
-    rows = await database.browse_trash(reader.base.id, int(revision), node, paging.size(limit) + 1)
+    rows = await database.browse_trash(found.id, int(revision), node, paging.size(limit) + 1)
     page = page_of(rows, limit, lambda row: f"{row.revision} {row.trashed.id}")
     return Page([trashed for _, trashed in page.items], page.next)
 

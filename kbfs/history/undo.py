@@ -116,15 +116,13 @@ class _Undo:
             live = {node.id for node in survey.nodes.values() if node.live}
             if more := {e.target for e in journal if e.target and e.target.parent in live} - asked:
                 found = await self._reader.survey({place.parent for place in more}, more)
-                survey, asked = (
-                    Survey({**found.nodes, **survey.nodes}, survey.children),
-                    asked | more,
-                )
+                survey = Survey({**found.nodes, **survey.nodes}, survey.children)
+                asked |= more
             if not journal.merge_twins(survey.occupant):
                 break
-        undoing = plan_undo(wanted, journal, survey)
-        self._report(undoing.steps, left | undoing.left)
-        return Changeset(undoing.steps, self._blobs, quiet=True)
+        steps, stuck = plan_undo(wanted, journal, survey)
+        self._report(steps, left | stuck)
+        return Changeset(steps, self._blobs, quiet=True)
 
     async def _survey(self) -> Survey:
         effects = self._effects.values()

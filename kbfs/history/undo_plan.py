@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from kbfs.history.effects import Effect
@@ -86,31 +85,25 @@ def journal_of(wanted: Iterable[Node], now: Mapping[str, Node]) -> Journal:
     return journal
 
 
-@dataclass
-class Undoing:
-    """The steps of an undo, and the nodes that it leaves."""
-
-    steps: list[Step] = field(default_factory=list)
-    left: dict[str, str] = field(default_factory=dict)  # node -> why
-
-
-def plan_undo(wanted: Mapping[str, Node], journal: Journal, survey: Survey) -> Undoing:
+def plan_undo(
+    wanted: Mapping[str, Node], journal: Journal, survey: Survey
+) -> tuple[list[Step], dict[str, str]]:
     """The steps that lead to the wanted nodes. A folder stays in the trash if it has a twin."""
     live = {node.id: node for node in survey.nodes.values() if node.live}
     decided = plan(journal, Survey(live, survey.children), "", guarded=False)
     placed = {step.node: step for step in decided.steps}
-    undoing = Undoing()
+    steps, left = list[Step](), dict[str, str]()
     # In the order in which they were made, which on a large run is kinder to the CPU's caches.
     for node in itertools.filterfalse(journal.twins.__contains__, {**wanted, **placed}):
         now, entry = survey.nodes[node], journal.get(node)
         goal = wanted.get(node, now)
         if entry and node not in placed:
             if entry.target:
-                undoing.left[node] = NO_WAY_BACK
+                left[node] = NO_WAY_BACK
             elif not now.is_folder:
-                undoing.left[node] = "what it replaced cannot come back"
+                left[node] = "what it replaced cannot come back"
         elif entry and not entry.target:
-            undoing.steps.append(placed[node])
+            steps.append(placed[node])
         elif entry or (now.live and goal != now):
             step = Update.of(now)._replace(
                 target=entry.target if entry else None,
@@ -119,6 +112,5 @@ def plan_undo(wanted: Mapping[str, Node], journal: Journal, survey: Survey) -> U
                 mode=goal.mode if goal.mode != now.mode else None,
                 mtime=goal.mtime if goal.mtime != now.mtime else None,
             )
-            undoing.steps.append(step if now.live else Restore(step))
-    undoing.steps.sort(key=lambda step: step.node)
-    return undoing
+            steps.append(step if now.live else Restore(step))
+    return sorted(steps, key=lambda step: step.node), left
