@@ -8,15 +8,12 @@ from datetime import timedelta
 from typing import Literal
 
 from kbfs import checks
-from kbfs.admin import scanning
-from kbfs.admin.scanning import Finding
 from kbfs.model.catalog import BaseInfo, Prunable
 from kbfs.model.errors import Errno, Invalid, Unknown
 from kbfs.model.names import check_title
 from kbfs.model.nodes import new_id
 from kbfs.model.quantities import LARGEST_DOCUMENT, LONGEST_RETENTION
 from kbfs.model.remedies import Remedy
-from kbfs.model.rules import Rules
 from kbfs.store.calls import Database
 from kbfs.store.messages import BaseSettings
 
@@ -60,8 +57,8 @@ async def configure_base(
     `deny` are added to its deny-list, and those in `allow` are taken off it. Commas and
     semicolons part terms."""
     known = {_key(term): term for term in (await base(database, name)).deny}
-    denied = {_key(term): term for term in _terms(deny, "deny")}
-    allow = _terms(allow, "allow", whole=[*known.values()])
+    denied = {_key(term): term for term in checked_terms(deny, "deny")}
+    allow = checked_terms(allow, "allow", whole=[*known.values()])
     allowed = [known.get(_key(term)) for term in allow]
     if None in allowed:
         raise Unknown(
@@ -91,14 +88,6 @@ async def prunable(database: Database, name: str, retention: timedelta | int) ->
     return Prunable(0, 0, 0) if seconds is None else await database.prunable(base, seconds)
 
 
-async def scan(
-    database: Database, name: str, *, deny: Sequence[str] = (), block_secrets: bool = False
-) -> list[Finding]:
-    """What a base has stored already that its rules, or else these, would refuse."""
-    given = Rules(tuple(_terms(deny, "deny")), bool(block_secrets))
-    return await scanning.scan(database, checks.text(name, "name"), given if any(given) else None)
-
-
 async def delete_base(database: Database, name: str) -> None:
     """Erases a base and its history. This cannot be undone."""
     await database.delete_base((await database.base(checks.text(name, "name"))).id)
@@ -110,7 +99,7 @@ def _key(term: str) -> str:
     return squashed(term)
 
 
-def _terms(given: Sequence[str], name: str, whole: Sequence[str] = ()) -> list[str]:
+def checked_terms(given: Sequence[str], name: str, whole: Sequence[str] = ()) -> list[str]:
     from kbfs.text.terms import separated
 
     if isinstance(given, str):

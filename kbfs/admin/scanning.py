@@ -1,8 +1,10 @@
 """A base's rules, for what comes back from its history, and for what it has already."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from typing import Literal, NamedTuple
 
+from kbfs import checks
+from kbfs.admin.bases import checked_terms
 from kbfs.history import events
 from kbfs.history.effects import NodeEvent
 from kbfs.model.content import Content
@@ -32,10 +34,14 @@ class Finding(NamedTuple):
     proposal: int | None = None  # if it is in one; a live run's changes have none yet
 
 
-async def scan(database: Database, base: str, rules: Rules | None) -> list[Finding]:
-    reader = await Reader.open(database, base)
-    if (rules := rules or reader.rules) is None:
-        raise Invalid(f"{base} has no rules to look for.").advising(Remedy.GIVE_RULES)
+async def scan(
+    database: Database, name: str, *, deny: Sequence[str] = (), block_secrets: bool = False
+) -> list[Finding]:
+    """What a base has stored already that its rules, or else these, would refuse."""
+    given = Rules(tuple(checked_terms(deny, "deny")), bool(block_secrets))
+    reader = await Reader.open(database, checks.text(name, "name"))
+    if (rules := given if any(given) else reader.rules) is None:
+        raise Invalid(f"{name} has no rules to look for.").advising(Remedy.GIVE_RULES)
     contents, known = Contents(reader), dict[Content, list[Breach]]()
 
     async def breaches(content: Content) -> list[Breach]:
@@ -60,13 +66,13 @@ async def scan(database: Database, base: str, rules: Rules | None) -> list[Findi
             where = "document" if which in (now.name, now.version) else "history"
         path = event.path if at is None and where == "history" else path
         found.append(Finding(path, where, event.after.version if at else None, None, at, rule))
-    for conflict in await database.conflicts(base=base, closed_too=True):
-        for name in f"{conflict.path}/{conflict.target or ''}".split("/"):
-            if rule := guard.against_name(rules, name):
+    for conflict in await database.conflicts(base=name, closed_too=True):
+        for part in f"{conflict.path}/{conflict.target or ''}".split("/"):
+            if rule := guard.against_name(rules, part):
                 found.append(Finding(conflict.path, "conflict", None, conflict.id, None, rule))
         for rule, line in await breaches(conflict.refused) if conflict.refused else ():
             found.append(Finding(conflict.path, "conflict", None, conflict.id, line, rule))
-    for number, change in await reader.database.proposed(reader.base.id):
+    for number, change in await database.proposed(reader.base.id):
         path = change.target_path or change.path
         rule = guard.against_name(rules, change.target.name) if change.target else None
         lines = await breaches(change.content) if change.content else []

@@ -13,11 +13,11 @@ import kbfs.admin.links
 import kbfs.admin.members
 import kbfs.admin.monitoring
 import kbfs.admin.pruning
+import kbfs.admin.scanning
 import kbfs.conflicts.alerts
 import kbfs.conflicts.holds
 import kbfs.conflicts.operations
 import kbfs.conflicts.resolving
-import kbfs.conflicts.resolving_many
 import kbfs.documents.browsing
 import kbfs.documents.operations
 import kbfs.history.feed
@@ -87,7 +87,7 @@ class Operations:
     create_base = Operation(kbfs.admin.bases.create_base)
     configure_base = Operation(kbfs.admin.bases.configure_base)
     prunable = Operation(kbfs.admin.bases.prunable)
-    scan = Operation(kbfs.admin.bases.scan)
+    scan = Operation(kbfs.admin.scanning.scan)
     delete_base = Operation(kbfs.admin.bases.delete_base)
     links = Operation(kbfs.admin.links.links)
     link = Operation(kbfs.admin.links.link)
@@ -131,7 +131,7 @@ class Operations:
     conflict_stream = streamed(kbfs.conflicts.operations.conflict_stream)
     conflict_diffs = Operation(kbfs.conflicts.operations.conflict_diffs)
     resolve = Operation(kbfs.conflicts.resolving.resolve)
-    resolve_many = Operation(kbfs.conflicts.resolving_many.resolve_many)
+    resolve_many = Operation(kbfs.conflicts.resolving.resolve_many)
     alerts = streamed(kbfs.conflicts.alerts.alerts)
     holds = Operation(kbfs.conflicts.holds.holds)
     hold = Operation(kbfs.conflicts.holds.hold)
