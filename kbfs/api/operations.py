@@ -19,6 +19,7 @@ import kbfs.conflicts.holds
 import kbfs.conflicts.operations
 import kbfs.conflicts.resolving
 import kbfs.documents.browsing
+import kbfs.documents.following
 import kbfs.documents.operations
 import kbfs.history.feed
 import kbfs.history.operations
@@ -116,7 +117,7 @@ class Operations:
     empty = Operation(kbfs.documents.operations.empty)
     stat = Operation(kbfs.documents.browsing.stat)
     locate = Operation(kbfs.documents.browsing.locate)
-    follow = Operation(kbfs.documents.browsing.follow)
+    follow = Operation(kbfs.documents.following.follow)
     browse = Operation(kbfs.documents.browsing.browse)
     count = Operation(kbfs.documents.browsing.count)
     find = Operation(kbfs.documents.browsing.find)

@@ -1,13 +1,11 @@
 """Listings for people, a page at a time. A page costs the same on a base of any size."""
 
-from collections.abc import Iterable
+import re
+import unicodedata
 
 from kbfs import checks, paging
-from kbfs.documents import following, naming
-from kbfs.documents.hyperlinks import MOST_TARGETS
-from kbfs.model.errors import Invalid
 from kbfs.model.names import NAME_MAX
-from kbfs.model.pages import Entry, Page, page_of
+from kbfs.model.pages import Entry, Page, any_case, page_of
 from kbfs.run import paths
 from kbfs.store.calls import Database
 from kbfs.store.reader import Reader
@@ -24,20 +22,8 @@ async def stat(database: Database, ref: str) -> Entry:
 
 async def locate(database: Database, base: str, id: str) -> Entry | None:
     """The document or folder with this id, wherever it is now; None if it is deleted."""
-    reader = await Reader.open(database, checks.text(base, "base"))
-    return await database.entry_of(reader.base.id, checks.node_id(id))
-
-
-async def follow(
-    database: Database, ref: str, targets: Iterable[str], *, wiki: bool = False
-) -> dict[str, Entry]:
-    """Where the links of the document BASE/PATH lead. A target is a path or a name, with no
-    heading; `wiki` says that they are wiki-links. Those that lead nowhere are left out."""
-    where, wanted = checks.ref(ref), set(checks.texts(targets, "targets"))
-    if len(wanted) > MOST_TARGETS:
-        raise Invalid(f"Those are too many links; give at most {MOST_TARGETS:,}.")
-    reader = await Reader.open(database, where.base)
-    return await following.follow(reader, "/".join(where.names[:-1]), wanted, wiki=wiki)
+    base_id = (await database.base(checks.text(base, "base"))).id
+    return await database.entry_of(base_id, checks.node_id(id))
 
 
 async def browse(
@@ -81,11 +67,23 @@ async def find(
 ) -> Page[Entry]:
     """What has `text` in its name, in any case. That reads every name; without `anywhere`, an
     index gives those that start with it. A text with a slash is the end of a path."""
-    reader = await Reader.open(database, checks.text(base, "base"))
+    base_id = (await database.base(checks.text(base, "base"))).id
     skip = int(paging.key(after, "([0-9]{1,9})", "0")[0])
     if not 0 < len(text := checks.text(text, "text").strip("/")) <= NAME_MAX:
         return Page([], None)
-    found = await naming.named(
-        reader, text, anywhere=anywhere, skip=skip, limit=paging.size(limit) + 1
-    )
+    folders, _, name = text.rpartition("/")
+    anywhere &= not folders
+    start = "" if anywhere else re.split(r"[^ -~]", unicodedata.normalize("NFC", name))[0].lower()
+    pattern, wanted = "^" * (not anywhere) + _any_form(name), paging.size(limit) + 1
+    if folders:
+        folder, path = _any_form(folders.rpartition("/")[2]) + "$", _any_form(text) + "[^/]*$"
+        found = await database.entries_by_path(base_id, start, pattern, folder, path, skip, wanted)
+    else:
+        found = await database.entries_named(base_id, start, pattern, skip, wanted)
     return page_of(found, limit, lambda _: str(skip + limit))
+
+
+def _any_form(text: str) -> str:
+    """A Mac saves an accent as a character of its own."""
+    forms = {unicodedata.normalize(form, text) for form in ("NFC", "NFD")}
+    return f"({'|'.join(map(any_case, forms))})"

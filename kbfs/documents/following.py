@@ -1,10 +1,15 @@
 """Finds the targets of a document's links, in a few requests however many there are."""
 
-from collections.abc import Collection
+import unicodedata
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
-from kbfs.documents import hyperlinks, naming
+from kbfs import checks
+from kbfs.documents import hyperlinks
 from kbfs.model.content import Content
+from kbfs.model.errors import Invalid
 from kbfs.model.pages import Entry
+from kbfs.store.calls import Database
 from kbfs.store.contents import Contents
 from kbfs.store.reader import Reader
 
@@ -13,12 +18,18 @@ _LONGEST_TARGET = 4096
 
 
 async def follow(
-    reader: Reader, folder: str, targets: Collection[str], *, wiki: bool
+    database: Database, ref: str, targets: Iterable[str], *, wiki: bool = False
 ) -> dict[str, Entry]:
-    """Leaves out the targets that lead nowhere."""
+    """Where the links of the document BASE/PATH lead. A target is a path or a name, with no
+    heading; `wiki` says that they are wiki-links. Those that lead nowhere are left out."""
+    where, wanted = checks.ref(ref), set(checks.texts(targets, "targets"))
+    if len(wanted) > hyperlinks.MOST_TARGETS:
+        raise Invalid(f"Those are too many links; give at most {hyperlinks.MOST_TARGETS:,}.")
+    reader = await Reader.open(database, where.base)
+    folder = "/".join(where.names[:-1])
     paths = {
         target: hyperlinks.paths_to_try(folder, target)
-        for target in targets
+        for target in wanted
         if 0 < len(target) <= _LONGEST_TARGET
     }
     at = await _at(reader, {path for each in paths.values() for path in each})
@@ -29,7 +40,7 @@ async def follow(
         for target, entry in found.items()
         if entry is None or (wiki and entry.kind == "folder")
     }
-    namesakes = await naming.ending_in(reader, {end for each in endings.values() for end in each})
+    namesakes = await _ending_in(reader, {end for each in endings.values() for end in each})
     for target, each in endings.items():
         by_name = (hyperlinks.nearest(folder, end, namesakes.get(end, ())) for end in each)
         found[target] = hyperlinks.best([found[target], *by_name])
@@ -43,7 +54,7 @@ async def _at(reader: Reader, paths: Collection[str]) -> dict[str, Entry]:
     found, ahead, contents = {}, {path: path for path in paths}, Contents(reader)
     leads: dict[Content, str] = {}
     for _ in range(_MOST_SYMLINKS):
-        stops, asked, ahead = await naming.stops(reader, set(ahead.values())), ahead, {}
+        stops, asked, ahead = await _stops(reader, set(ahead.values())), ahead, {}
         for path, walked in asked.items():
             if (stop := stops.get(walked)) is None:
                 continue
@@ -56,3 +67,42 @@ async def _at(reader: Reader, paths: Collection[str]) -> dict[str, Entry]:
             if (whole := hyperlinks.joined(stop.entry.path.rpartition("/")[0], onward)) is not None:
                 ahead[path] = whole
     return found
+
+
+class _Stop(NamedTuple):
+    """Where a walk along a path has ended."""
+
+    entry: Entry
+    symlink: Content | None  # its target, if it is one
+    rest: list[str]  # the names after it
+
+
+async def _stops(reader: Reader, paths: Collection[str]) -> dict[str, _Stop]:
+    """What has each path, or else the first symlink on the way to it."""
+    asked = [*paths]
+    names = [path.split("/") if path else [] for path in asked]
+    rows = await reader.database.stops(reader.base.id, names) if asked else []
+    found = {}
+    for rank, depth, content, at in rows:
+        symlink = Content(content, at.size) if content and at.kind == "symlink" else None
+        found[asked[rank - 1]] = _Stop(at, symlink, names[rank - 1][depth:])
+    return found
+
+
+async def _ending_in(reader: Reader, endings: Collection[str]) -> dict[str, list[Entry]]:
+    """For each ending of a path, some entries that have its last two names, in any case."""
+    asked, found = [*endings], dict[str, list[Entry]]()
+    spellings = [
+        dict(zip(("names", "folders"), map(_as_indexed, ending.split("/")[::-1]), strict=False))
+        for ending in asked
+    ]
+    for rank, entry in await reader.database.namesakes(reader.base.id, spellings) if asked else ():
+        found.setdefault(asked[rank - 1], []).append(entry)
+    return found
+
+
+def _as_indexed(name: str) -> list[str]:
+    """The index of names lowers only ASCII. Other letters are tried in their usual cases."""
+    cases = (name, name.lower(), name.capitalize(), name.title())
+    forms = {unicodedata.normalize(form, each) for each in cases for form in ("NFC", "NFD")}
+    return sorted({each.encode().lower().decode() for each in forms})

@@ -103,7 +103,7 @@ async def write(
         return await put(InMemory(bytes(data)))
     # A file may be slow or endless, so it is read before the command's run starts, and not on
     # the store's thread, which serves other callers too.
-    limit = (await Reader.open(database, where.base)).base.max_size
+    limit = (await database.base(where.base)).max_size
     read = partial(trio.to_thread.run_sync, data.read, CHUNK_SIZE, abandon_on_cancel=True)
     async with spooled(read, limit) as source:
         return await put(source)
