@@ -20,10 +20,9 @@ from kbfs.run.command import command
 from kbfs.run.documents import Expected
 from kbfs.store.calls import Database
 from kbfs.store.contents import Contents
-from kbfs.store.local import spooled
 from kbfs.store.planning import retry_on_race
 from kbfs.store.reader import Reader
-from kbfs.store.source import InMemory, Source, in_blocks, read_all
+from kbfs.store.source import InMemory, Source, in_blocks, read_all, spooled
 
 T = TypeVar("T")
 

@@ -67,7 +67,7 @@ async def grep(
         bool(perl),
     )
     matcher = Matcher(checks.text(pattern, "pattern"), options, timeout)
-    search = functools.partial(sifting.search, await _reader(database, where.base), where)
+    search = functools.partial(sifting.search, await Reader.open(database, where.base), where)
     await grepping.grep(search, matcher, found or results.append, every_document=every_document)
     return results
 
@@ -116,14 +116,14 @@ async def rank(
     offset = checks.number(offset, "offset")
     if not all(isinstance(each, Tally) for each in among):
         raise checks.wrong_type("among", "a list of Tally", among)
-    area = await paths.area(await _reader(database, where.base), where)
+    area = await paths.area(await Reader.open(database, where.base), where)
     return await ranking.rank(area, query, limit, offset, among)
 
 
 async def tally(database: Database, base: str, query: str) -> Tally:
     """How common the words of a query are in a base."""
     where = checks.ref(base)
-    area = await paths.area(await _reader(database, where.base), where)
+    area = await paths.area(await Reader.open(database, where.base), where)
     return await ranking.tally(area, checks.text(query, "query"))
 
 
@@ -135,18 +135,19 @@ async def build_index(
 ) -> int:
     """Gives a base an index, or brings its index up to date, and says how many documents were
     waiting. From then on, whoever writes to the base keeps it up."""
-    return await index.build(await _reader(database, base), progress)
+    reader = await Reader.open(database, checks.text(base, "base"))
+    await database.start_index(reader.base.id)
+    total = await database.unindexed(reader.base.id)
+    progress(0, total)
+    await index.tidy(reader, lambda left: progress(max(total - left, 0), total))
+    return total
 
 
 async def drop_index(database: Database, base: str) -> None:
     """Removes a base's index. Searches give the same answers without it."""
-    await database.drop_index((await _reader(database, base)).base.id)
+    await database.drop_index((await database.base(checks.text(base, "base"))).id)
 
 
 async def unindexed(database: Database, base: str) -> int:
     """How many documents a search must scan: all of them, if the base has no index."""
-    return await database.unindexed((await _reader(database, base)).base.id)
-
-
-async def _reader(database: Database, base: str) -> Reader:
-    return await Reader.open(database, checks.text(base, "base"))
+    return await database.unindexed((await database.base(checks.text(base, "base"))).id)

@@ -13,16 +13,6 @@ _BULK = 256
 _AFTER_BULK = 5.0
 
 
-async def build(reader: Reader, progress: Callable[[int, int], None]) -> int:
-    """Gives the base an index if it has none, and brings that up to date. It says how many
-    documents were waiting."""
-    await reader.database.start_index(reader.base.id)
-    total = await reader.database.unindexed(reader.base.id)
-    progress(0, total)
-    await tidy(reader, lambda left: progress(max(total - left, 0), total))
-    return total
-
-
 async def tidy(reader: Reader, on_step: Callable[[int], None] = lambda left: None) -> None:
     """Brings an index up to date, joins its small segments, and rewrites the worn ones."""
     database, base = reader.database, reader.base.id

@@ -1,10 +1,14 @@
 """Bytes that can be read at any offset, wherever they are."""
 
 import codecs
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator
+import contextlib
+import os
+import tempfile
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from typing import NamedTuple, Protocol, TypeVar
 
 from kbfs.model.content import CHUNK_SIZE
+from kbfs.model.names import check_size
 from kbfs.model.pages import More
 from kbfs.text import encoding
 
@@ -86,3 +90,29 @@ def batches(things: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T
         size += size_of(thing)
     if batch:
         yield batch
+
+
+class LocalFile(NamedTuple):
+    """An open file, with the size that it had; or as many bytes of it from `start` on."""
+
+    descriptor: int
+    size: int
+    start: int = 0
+
+    async def read(self, offset: int, length: int) -> bytes:
+        wanted = max(0, min(length, self.size - offset))
+        data = os.pread(self.descriptor, wanted, self.start + offset)
+        if len(data) < wanted:
+            raise OSError(0, "it changed while it was read")
+        return data
+
+
+@contextlib.asynccontextmanager
+async def spooled(read: Callable[[], Awaitable[bytes]], limit: int) -> AsyncIterator[LocalFile]:
+    """All that `read` gives. It may be needed twice: for the content check, and after a race."""
+    with tempfile.TemporaryFile() as spool:
+        while block := await read():
+            check_size(spool.tell() + len(block), limit)
+            spool.write(block)
+        spool.flush()
+        yield LocalFile(spool.fileno(), spool.tell())

@@ -25,8 +25,7 @@ from kbfs.search import ranking, sifting
 from kbfs.search.globs import PathFilter
 from kbfs.search.sieve import Sieve
 from kbfs.search.sifting import Query
-from kbfs.store.local import spooled
-from kbfs.store.source import Source, blocks, read_all
+from kbfs.store.source import Source, blocks, read_all, spooled
 
 log = logging.getLogger(__name__)
 

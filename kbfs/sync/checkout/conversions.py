@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
-from kbfs.store.local import LocalFile
+from kbfs.store.source import LocalFile
 from kbfs.sync.checkout.files import Checkout
 from kbfs.sync.checkout.git import Git, GitFailed
 
