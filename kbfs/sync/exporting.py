@@ -15,7 +15,7 @@ from kbfs.store.calls import Database
 from kbfs.store.contents import Contents
 from kbfs.store.reader import Reader
 from kbfs.store.source import batches, blocks
-from kbfs.sync.importing import Progress
+from kbfs.sync.listing import Progress
 
 
 @dataclass(frozen=True)

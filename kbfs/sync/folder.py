@@ -7,14 +7,15 @@ from typing import NamedTuple
 
 import trio
 
+from kbfs.model.content import CHUNK_SIZE, Content
 from kbfs.model.errors import KbfsError
+from kbfs.model.nodes import Node
 from kbfs.model.remedies import Remedy
 from kbfs.model.tracked import Tracked
 from kbfs.planners.safety import is_hidden
-from kbfs.sync.forms import hash_of
-from kbfs.sync.importing import Progress
-from kbfs.sync.listing import Found, Listing, Skip, listed
-from kbfs.sync.tracking import Present, purged
+from kbfs.store.source import blocks
+from kbfs.sync.listing import Found, Listing, Missing, Progress, Skip, listed, opened
+from kbfs.sync.tracking import Present, known_form, purged
 
 _TURN = 1000  # files read between two turns for other tasks
 
@@ -71,9 +72,47 @@ async def read_source(root: Path, listing: Listing, limit: int, progress: Progre
             progress(number, len(listing.found))
             await trio.lowlevel.checkpoint()
         try:
-            content = None if found.kind == "folder" else await hash_of(root, found, limit)
+            content = None if found.kind == "folder" else await _hash_of(root, found, limit)
             present[found.path] = Present(found.kind, content, found.mode, found.mtime)
         except (OSError, Skip) as error:
             listing.skip(found.path, error)
     progress(len(listing.found), len(listing.found))
     return Folder(root, listing, {found.path: found for found in listing.found}, present)
+
+
+async def _hash_of(root: Path, found: Found, limit: int) -> str:
+    with opened(root, found, limit) as source:
+        chunks = [Content.of(chunk) async for chunk in blocks(source, 0, CHUNK_SIZE)]
+    return Content.joining(chunks or [Content.of(b"")]).hash
+
+
+async def choose_forms(
+    root: Path,
+    listing: Listing,
+    limit: int,
+    stored: Mapping[str, Node],
+    tracked: Mapping[str, Tracked],
+) -> None:
+    """Takes each file in the form that the base knows already, so that another clone's settings
+    change nothing."""
+    synced = {was.content for was in tracked.values()}
+
+    async def choose(found: Found) -> Found:
+        path = found.path
+        forms = [found, *filter(None, [listing.other_forms.get(path)])]
+        hashes = [await _hash_of(root, form, limit) for form in forms]
+        was, node = tracked.get(path), stored.get(path)
+        had = [*filter(None, [was and was.content, node and node.hash])]
+        index = known_form(hashes, had, synced)
+        if index is None and had and (name := listing.lacking_filters.get(path)):
+            raise Missing(f'git\'s filter "{name}" is not set up here, so it may be a stand-in')
+        return forms[index or 0]
+
+    chosen = []
+    for found in listing.found:
+        try:
+            has_choice = found.path in listing.other_forms or found.path in listing.lacking_filters
+            chosen.append(await choose(found) if has_choice else found)
+        except (OSError, Skip) as error:
+            listing.skip(found.path, error)
+    listing.found = chosen

@@ -1,7 +1,6 @@
 """Loads a local folder into a base. It deletes nothing, and names whatever it leaves out."""
 
 import functools
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -22,12 +21,10 @@ from kbfs.store.planning import retry_on_race
 from kbfs.store.source import batches
 from kbfs.store.together import each
 from kbfs.store.writer import Writer
-from kbfs.sync.forms import choose_forms
-from kbfs.sync.listing import Found, Skip, listed, opened, why_skipped
+from kbfs.sync.folder import choose_forms
+from kbfs.sync.listing import Found, Progress, Skip, listed, opened, why_skipped
 
 _TURN = 8  # documents read between two chances for the last batch to travel
-
-Progress = Callable[[int, int], None]  # done, total
 
 
 @dataclass(frozen=True)
@@ -40,15 +37,6 @@ class Imported:
     unchanged: int
     ignored: list[str]  # .git, and what git ignores
     skipped: dict[str, str]  # path -> why
-
-
-@dataclass
-class _Tally:
-    created: int = 0
-    replaced: int = 0
-    unchanged: int = 0
-    ignored: list[str] = field(default_factory=list)
-    skipped: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -73,25 +61,28 @@ async def import_folder(
     unless `git` is false."""
     base, folder = checks.text(base, "base"), checks.folder(folder)
     async with listed(folder, git=git) as listing:
-        result = _Tally(ignored=listing.ignored, skipped=listing.skipped)
         if base not in [info.name for info in await database.bases()]:
             await bases.create_base(database, base, exist_ok=True)
         async with command(database, base, "import") as writer:
-            importer = _Importer(writer, folder, overwrite, result)
+            importer = _Importer(writer, folder, overwrite, listing.skipped)
             await importer.look()
             await choose_forms(folder, listing, writer.base.max_size, importer.stored, {})
             await retry_on_race(functools.partial(importer.load, listing.found, progress))
     progress(len(listing.found), len(listing.found))
-    return Imported(base, **vars(result))
+    counts = importer.created, importer.replaced, importer.unchanged
+    return Imported(base, *counts, listing.ignored, listing.skipped)
 
 
 class _Importer:
-    def __init__(self, writer: Writer, root: Path, overwrite: bool, result: _Tally) -> None:
+    def __init__(
+        self, writer: Writer, root: Path, overwrite: bool, skipped: dict[str, str]
+    ) -> None:
         self._writer = writer
         self._contents = Contents(writer)
         self._root = root
         self._overwrite = overwrite
-        self._result = result
+        self._skipped = skipped
+        self.created = self.replaced = self.unchanged = 0
         self.stored: dict[str, Node] = {}
         self._folders: dict[str, str] = {}
         self._ids = new_ids()
@@ -135,10 +126,10 @@ class _Importer:
         if batch.change.steps:
             await self._writer.commit(batch.change)
         steps = batch.change.steps
-        self._result.created += sum(isinstance(s, Create) and s.kind != "folder" for s in steps)
-        self._result.replaced += sum(isinstance(step, Update) for step in steps)
-        self._result.unchanged += batch.unchanged
-        self._result.skipped |= batch.skipped
+        self.created += sum(isinstance(s, Create) and s.kind != "folder" for s in steps)
+        self.replaced += sum(isinstance(step, Update) for step in steps)
+        self.unchanged += batch.unchanged
+        self._skipped |= batch.skipped
         self.done = batch.end
 
     async def _step(self, found: Found, blobs: Blobs) -> Step | None:

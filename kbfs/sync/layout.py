@@ -162,14 +162,8 @@ class Layout:
             origin = self._origin(was)
             is_as_it_was = stored.place == origin and is_untouched(stored, was)
             # With basis 0, the planner finds that others have changed the document.
-            entry = JournalEntry(
-                was.node,
-                was.kind,
-                origin,
-                None,
-                self._revision if is_as_it_was else 0,
-                self.path_of(stored),
-            )
+            basis = self._revision if is_as_it_was else 0
+            entry = JournalEntry(was.node, was.kind, origin, None, basis, self.path_of(stored))
             if is_as_it_was or not stored.is_folder:
                 self.journal.put(entry)
 

@@ -18,9 +18,8 @@ from kbfs.model.remedies import Remedy
 from kbfs.store.source import InMemory, LocalFile, Source
 from kbfs.sync.checkout import stand_ins
 from kbfs.sync.checkout.conversions import conversions
-from kbfs.sync.checkout.files import NO_SUBMODULE, Checkout
+from kbfs.sync.checkout.files import NO_SUBMODULE, Checkout, ignored_within
 from kbfs.sync.checkout.git import GitFailed, has_repository
-from kbfs.sync.checkout.ignored_folder import ignored_within
 
 _KINDS: dict[int, Kind] = {
     stat.S_IFDIR: "folder",
@@ -30,6 +29,7 @@ _KINDS: dict[int, Kind] = {
 _PRIVATE = "git is told to overlook its edits, by skip-worktree or assume-unchanged"
 
 Ignores = Callable[[str, Kind], bool]  # takes a path
+Progress = Callable[[int, int], None]  # done, total
 
 
 class Skip(Exception):
@@ -59,7 +59,7 @@ class Listing:
     ignored: list[str] = field(default_factory=list)  # .git, and what git ignores
     skipped: dict[str, str] = field(default_factory=dict)  # path -> why
     is_whole: bool = True  # nothing was skipped for being unreadable or not checked out
-    # By path, for `forms.choose_forms`:
+    # By path, for `folder.choose_forms`:
     other_forms: dict[str, Found] = field(default_factory=dict)
     lacking_filters: dict[str, str] = field(default_factory=dict)
 

@@ -15,9 +15,8 @@ from kbfs.store.planning import retry_on_race
 from kbfs.store.reader import Reader
 from kbfs.store.source import batches
 from kbfs.sync.commits import Synced, SyncedChange
-from kbfs.sync.folder import Folder, leave_out_purged, listed_source, read_source
-from kbfs.sync.forms import choose_forms
-from kbfs.sync.importing import Progress
+from kbfs.sync.folder import Folder, choose_forms, leave_out_purged, listed_source, read_source
+from kbfs.sync.listing import Progress
 from kbfs.sync.places import plan_places
 from kbfs.sync.texts import Texts
 from kbfs.sync.tracking import compare, offered_again

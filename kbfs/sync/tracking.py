@@ -19,13 +19,6 @@ class Present(NamedTuple):
     mtime: int
 
 
-class Difference(NamedTuple):
-    """What has happened in the folder since the last sync."""
-
-    changed: list[str]  # the new paths too, each folder before what it holds
-    gone: dict[str, Tracked]
-
-
 def is_executable(mode: int) -> bool:
     """No more of a mode is compared, as each checkout takes the rest from its umask."""
     return bool(mode & 0o100)
@@ -38,7 +31,7 @@ def continues(was: Tracked | None, now: Present) -> bool:
 
 def compare(
     tracked: Mapping[str, Tracked], present: Mapping[str, Present], unknown: Collection[str]
-) -> Difference:
+) -> tuple[list[str], dict[str, Tracked]]:
     """Nothing at or below the `unknown` paths counts as gone."""
 
     def is_same(was: Tracked | None, now: Present) -> bool:
@@ -53,7 +46,7 @@ def compare(
 
     changed = [path for path, now in present.items() if not is_same(tracked.get(path), now)]
     gone = {path: was for path, was in tracked.items() if not was.is_gone and has_gone(was)}
-    return Difference(changed, gone)
+    return changed, gone
 
 
 def known_form(
@@ -72,8 +65,8 @@ def purged(tracked: Mapping[str, Tracked], present: Mapping[str, Present]) -> li
     if not digests:
         return []
     # These bytes are in the base anyway, and may have moved.
-    harmless = {was.content for was in compare(tracked, present, ()).gone.values()}
-    harmless.add(Content.of(b"").hash)
+    _, gone = compare(tracked, present, ())
+    harmless = {Content.of(b"").hash, *(was.content for was in gone.values())}
     return [
         path
         for path, now in present.items()
