@@ -69,7 +69,7 @@ async def test_runs_share_their_connections_and_a_cancelled_one_still_ends(store
 
 def test_an_edit_is_one_request_and_so_are_the_start_and_the_end(store, api):
     store.seed({"d/a": "0\n"})
-    database = api._store._database  # noqa: SLF001
+    database = api._store._session.database  # noqa: SLF001
     calls = [database.pool.calls]
     with api.tools("ann") as run:
         calls.append(database.pool.calls)
