@@ -48,8 +48,8 @@ def earliest_hunks(old: Lines, new: Lines) -> list[Hunk]:
 
 
 def sure_hunks(old: Lines, new: Lines) -> list[Hunk]:
-    """A diff that keeps a line only if it is certain which line that is. Of two equal lines in a
-    row, nothing tells which was removed, so the hunk has both. So it has two that traded places."""
+    """A diff that keeps a line only if it is certain which line that is. If one of two equal lines
+    in a row was removed, the hunk covers both. It also covers two lines that traded places."""
     one, other = _numbered(old, new)
     # With the roles exchanged, the other of two lines that traded places is the one that is kept.
     kept = tuple(one[i] for i, _ in _kept(one, other))
@@ -85,7 +85,7 @@ def stretches(*texts: Lines) -> Iterator[list[Lines]]:
 
 
 def anchors(*texts: Lines) -> list[tuple[int, ...]]:
-    """The index of each anchor in each text. A blank line is none: it has no identity."""
+    """The index of each anchor in each text. Blank lines are never anchors."""
     return _in_order(texts, {line for line in _once_in_each(texts) if line.strip()})
 
 
@@ -116,8 +116,8 @@ def _between(kept: Iterable[_Pair], old: Lines, new: Lines) -> list[Hunk]:
 
 
 def _kept(old: list[int], new: list[int], *, cuts_left: int = 3) -> list[_Pair]:
-    """The lines that a diff keeps. A text can be made to give one anchor for each look at it, so
-    anchors are sought only `cuts_left` levels deep."""
+    """The pairs of lines that a diff keeps. A crafted text can yield just one anchor in each pass,
+    so anchors are sought only `cuts_left` levels deep."""
     head = shared_start(old, new)
     tail = shared_start(reversed(old[head:]), reversed(new[head:]))
     end, new_end = len(old) - tail, len(new) - tail

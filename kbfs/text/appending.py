@@ -9,8 +9,8 @@ TAIL = 4096  # bytes, from which an append learns the line endings
 
 
 def addition(head: bytes, tail: bytes, content: str) -> bytes:
-    """The bytes that append a text, on a line of its own, to a document that starts and ends so.
-    It raises `UnicodeEncodeError` if the document's encoding cannot hold the text."""
+    """The bytes that append `content`, on a line of its own, to a document that starts with `head`
+    and ends with `tail`. Raises `UnicodeEncodeError` if its encoding cannot hold the text."""
     codec = encoding.codec_to_keep(head)
     end = tail.decode(codec, "replace").removeprefix(encoding.BOM)
     lines = "\n" * (content != "" and end[-1:] not in "\n") + encoding.plain(content)
@@ -36,7 +36,7 @@ def appended(was: bytes, new: bytes, stored: bytes) -> bytes | None:
 
 def taken_back(before: bytes, after: bytes, stored: bytes) -> bytes | None:
     """`stored` without the change from `before` to `after`, or None if later changes clash with
-    that. What was appended after an append is a later entry, however alike the two are."""
+    that. If the change was an append, lines appended after it stay, however alike the two are."""
     if not after.startswith(before):
         return merge.merge(after, stored, before)
     if encoding.is_wide(before) and stored.startswith(after):

@@ -29,8 +29,8 @@ def for_merging(data: bytes) -> bytes:
 
 
 def encoded(text: str, like: bytes, ending_of: re.Pattern[bytes] | None = _OF_A_MODEL) -> bytes:
-    """An edited text in the encoding of `like`, with its BOM and its line endings. With no
-    `ending_of`, the text keeps its own endings. It raises `UnicodeEncodeError` for a character
+    """Encodes an edited text as `like` is encoded, with its BOM and its line endings. If
+    `ending_of` is None, the text keeps its own endings. Raises `UnicodeEncodeError` for a character
     that the encoding lacks."""
     old, new = for_merging(like), text.encode(errors="surrogateescape")
     if ending_of:
@@ -70,8 +70,8 @@ def why_not_editable(data: bytes) -> str | None:
 
 
 def _with_endings(text: bytes, like: bytes, ending_of: re.Pattern[bytes]) -> bytes:
-    """Each line that is unchanged or edited keeps its ending, and new ones get the commonest. The
-    text's own lines end in a line feed alone."""
+    """Gives a text, whose lines end in LF, the line endings of `like`. A line that is unchanged or
+    edited keeps its ending, and a new one gets the commonest."""
     if b"\r" not in like:
         return text
     old, endings, new = ending_of.split(like), ending_of.findall(like), text.split(b"\n")

@@ -30,7 +30,7 @@ class _Grouper(difflib.SequenceMatcher[bytes]):
 
 
 def unified(old: bytes, new: bytes, old_name: str, new_name: str) -> str:
-    """Bytes that are not UTF-8 come out as surrogates, so that `encode` can give them back."""
+    """A unified diff. Bytes that are not UTF-8 become surrogates, so they can be encoded back."""
     if old == new:
         return ""
     if not is_text(old) or not is_text(new):
@@ -79,7 +79,7 @@ def quoted(path: str) -> str:
 
 
 def git_header(old_path: str, old: Node | None, new_path: str, new: Node | None) -> str:
-    """It tells `patch` what a plain diff cannot: renames, modes, symlinks and empty files."""
+    """Git's extended header, which tells `patch` of renames, modes, symlinks and empty files."""
     lines = [f"diff --git {quoted(f'a/{old_path}')} {quoted(f'b/{new_path}')}"]
     if old and new:
         if _mode(old) != _mode(new):

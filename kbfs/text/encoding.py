@@ -25,8 +25,8 @@ codecs.register_error(WESTERN, _as_windows_1252)
 
 
 def codec_of(head: bytes) -> str:
-    """The codec of a text that starts so. It names the byte order and reads a BOM as a character,
-    so it also serves to decode from the middle, and to encode the text back."""
+    """The codec of a text that starts with `head`. It names the byte order and reads a BOM as a
+    character, so it also serves to decode from the middle, and to encode the text back."""
     codec = json.detect_encoding(head).removesuffix("-sig")
     return codec + ("-le" if head[0] == 0xFF else "-be") if codec[-2:] in ("16", "32") else codec
 
@@ -58,7 +58,7 @@ def as_utf8(data: bytes) -> bytes:
 
 
 def errors_for(head: bytes) -> str:
-    """The error handler by which a text that starts so is shown."""
+    """The error handler with which to decode, for showing, a text that starts with `head`."""
     return "replace" if is_wide(head) else WESTERN
 
 

@@ -18,14 +18,14 @@ _PLAIN = str.maketrans(
 
 
 def folded(text: str) -> str:
-    """Each character is folded by itself, so a text may be cut anywhere first."""
+    """A text without case or accents. Each character folds by itself, so it may be cut anywhere."""
     if not text.isascii():
         text = _BEYOND_ASCII.sub(lambda found: _folded(found[0]), text)
     return text.lower()
 
 
 def unfolding(text: str) -> Callable[[int], int]:
-    """Gives the place in a text that a place in its folded form stands for."""
+    """Gives a function that maps an offset in `folded(text)` back to an offset in `text`."""
     if text.isascii():
         return lambda at: at
     ends = [*itertools.accumulate(len(_folded(character)) for character in text)]

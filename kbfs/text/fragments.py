@@ -1,5 +1,9 @@
-"""Tells how far a text goes that may be only the start of a save. No verdict rests on this: it says
-when to give one, and whether the refused bytes are flagged as partial."""
+"""Estimates whether a text is a whole save, or only its first writes.
+
+A mount sees a save one `write` at a time. The last line that the text shares with the stored one
+shows how far it has come. No verdict rests on this estimate: it only says when to judge the text,
+and whether refused bytes are flagged as partial.
+"""
 
 from collections.abc import Sequence
 from enum import Enum, auto
@@ -11,9 +15,9 @@ from kbfs.text.removals import only_removed, surplus
 
 
 class Reach(Enum):
-    """Where a text ends, against the stored one."""
+    """Where a text ends, compared with the stored one."""
 
-    THE_END = auto()  # it goes on for as long as the text that the run had
+    THE_END = auto()  # it is as long as the text that the run had, so it is probably whole
     STOPS_INSIDE = auto()  # it follows the stored text, and breaks off
     UNKNOWN = auto()
 
@@ -21,7 +25,7 @@ class Reach(Enum):
 def reach_of(
     new: Text | None, outside: OutsideChanges, guarded: Sequence[OutsideChange]
 ) -> tuple[Reach, bool]:
-    """How far a text reaches, and whether more of it might bring back what `guarded` removed."""
+    """How far a text reaches, and whether its rest might restore lines that `guarded` removed."""
     if new is None or outside.text is None or not guarded:
         return Reach.UNKNOWN, False
     stored = Text.of(outside.text).lines
@@ -35,7 +39,7 @@ def reach_of(
         before, after = (Text.of(each or b"").lines for each in (change.before, change.after))
         added |= surplus(after, before)
         has_removals = has_removals or bool(only_removed(before, after, ()))
-    # A text that lacks only their last lines is as long as the older one, unless it has some.
+    # If it lacks only lines that others added, and has none of theirs, it counts as a whole save.
     has_theirs = not extra and any(line.strip() for line in added.intersection(stored[:reached]))
     if new_reached and sum(line not in added for line in left) <= extra and not has_theirs:
         return Reach.THE_END, has_removals
@@ -43,7 +47,7 @@ def reach_of(
 
 
 def completed(fragment: bytes, whole: bytes) -> bytes:
-    """A fragment of an edit of `whole`, with all of `whole` that it did not reach."""
+    """Completes a cut-off edit of `whole` with the part of `whole` that it did not reach."""
     lines, old = Text.of(fragment).ended_lines, Text.of(whole)
     reached, _ = _followed(old.lines, lines)
     return bytes(old._replace(lines=lines + old.lines[reached:]))

@@ -1,4 +1,12 @@
-"""Applies the save rule to a text: which outside changes refuse it, and which it may overrule."""
+"""Applies the save rule to a save, against all the outside changes of its document.
+
+`save_rule.judge` compares a save with one change. What follows depends on what the writer knows:
+
+- A change after the basis is guarded: the writer must have opened it, and the save must keep it.
+- A change that the writer has read after a refusal may be overruled, which leaves a conflict. If it
+  is unclear whether the save keeps it, the save is refused once, and its retry lands.
+- A change that a harness has vouched for is not judged.
+"""
 
 import functools
 from typing import NamedTuple
@@ -12,8 +20,8 @@ from kbfs.text.save_rule import Finding
 class Knowledge(NamedTuple):
     """What a writer knows of one document. Each number is a revision."""
 
-    basis: int  # the changes after this one must be kept
-    opened: int = 0  # it cannot have those after this one
+    basis: int  # it must keep the changes after this
+    opened: int = 0  # it has not opened those after this, so it cannot have kept them
     warned_at: int = 0  # up to here, it has read them after a refusal
     vouched_at: int = 0  # up to here, its model is known to have been shown them
     is_retry: bool = False  # a refusal is still open, and it has read the document since
@@ -30,13 +38,13 @@ class Review(NamedTuple):
     is_undecided: bool = False  # it stops short, and more text might bring back a removed line
     outside: OutsideChanges | None = None  # up to the stored version
     text: Text | None = None  # the text itself, if it is one
-    compared: int = 0  # bytes
+    compared: int = 0  # how many bytes were compared
 
 
 # A mount asks about one save up to three times: ahead of its lock, at the write, and at the close.
 @functools.lru_cache(maxsize=2)
 def review(outside: OutsideChanges, data: bytes | None, known: Knowledge) -> Review:
-    """`data` is the text, or None for content that cannot be compared."""
+    """Judges the save `data`, which is None if it is binary or too large to compare."""
     new = None if data is None else Text.of(data)
     if data is not None and data == outside.text:
         return Review(reach=Reach.THE_END, outside=outside, text=new)

@@ -8,17 +8,17 @@ Lines = list[bytes]
 
 
 def split_lines(data: bytes) -> Lines:
-    """Each line keeps its ending. Only a line feed ends one, as in git."""
+    """Splits bytes into lines that keep their endings. Only a line feed ends one, as in git."""
     return io.BytesIO(data).readlines()
 
 
 class Text(NamedTuple):
-    """A text as it is compared. Its BOM and its last line's lack of an ending are kept apart, so
-    that the first and the last line stay the same lines when others come before or after them."""
+    """A text prepared for comparing. Its BOM is set aside and a missing final newline is added, so
+    its first and last lines stay equal to themselves when lines are put before or after them."""
 
     lines: Lines
     bom: bytes = b""
-    lacks: bytes = b""  # the ending that its last line was given here
+    lacks: bytes = b""  # the final newline that was added, if any
 
     @classmethod
     def of(cls, data: bytes) -> "Text":
@@ -36,7 +36,7 @@ class Text(NamedTuple):
 
     @property
     def ended_lines(self) -> Lines:
-        """Without a last line that may have been cut in the middle."""
+        """The lines, less an unterminated last one, which may have been cut in the middle."""
         return self.lines[:-1] if self.lacks else self.lines
 
     def __bytes__(self) -> bytes:

@@ -17,19 +17,20 @@ def is_too_large(*sizes: int) -> bool:
 
 
 def is_text(data: bytes) -> bool:
-    """A PDF or an archive may have no NUL, but it records offsets, which any edit would break."""
+    """Whether bytes can be edited as lines. A PDF or an `ar` archive may have no NUL, but it
+    records offsets, which any edit would break."""
     return b"\0" not in data and not data.startswith(b"!<arch>\n") and not _is_pdf(data)
 
 
 def _is_pdf(data: bytes) -> bool:
-    """Readers take a header anywhere in the first kilobyte, but a text may speak of one too."""
+    """PDF readers accept a header anywhere in the first kilobyte, but a text may quote one too."""
     head = data[:1024]
     ends_as_one = data[-32:].rstrip().endswith(b"%%EOF")
     return b"%PDF-" in head and (ends_as_one or bool(_PDF_HEADER.match(head)))
 
 
 def is_binary(data: bytes) -> bool:
-    """Whether it cannot be shown as text. UTF-16 can, though it is not merged."""
+    """Whether bytes cannot be shown as text. UTF-16 can be shown, though it is not merged."""
     return not is_wide(data) and not is_text(data)
 
 

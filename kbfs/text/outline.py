@@ -9,7 +9,7 @@ _ABOVE_ALL_TEXT = -8  # Markdown has six levels of heading
 
 
 def depth(line: bytes) -> int:
-    """A heading of Markdown, INI or TOML is less deep than any other line."""
+    """A line's depth: its indent, or below zero for a Markdown, INI or TOML heading."""
     if line.startswith((b"#", b"[")):
         return min(_ABOVE_ALL_TEXT + len(line) - len(line.lstrip(b"#")), -1)
     return indent(line)
@@ -24,7 +24,7 @@ def first_written(lines: Iterable[bytes]) -> bytes | None:
 
 
 def heads(lines: Lines, wanted: Container[int]) -> dict[int, set[bytes]]:
-    """For each wanted index, the lines that the line there stands under."""
+    """For each wanted line, by its index, the headings and less indented lines that enclose it."""
     found, above = {}, list[tuple[int, bytes]]()
     for index, line in enumerate(lines):
         if line.strip():

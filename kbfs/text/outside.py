@@ -16,8 +16,8 @@ _MOST_BYTES = 2 * 2**20
 
 
 class OutsideChange(NamedTuple):
-    """One or more versions by others in a row. None stands for what cannot be compared: binary
-    content, a text that is too large, or one that has been let go."""
+    """One or more consecutive versions by others. `before` or `after` is None if it cannot be
+    compared: it is binary, too large, or was dropped to save memory."""
 
     since: int  # the revision of the version before it
     revision: int
@@ -41,12 +41,13 @@ class OutsideChanges(NamedTuple):
     changes: tuple[OutsideChange, ...] = ()
 
     def with_theirs(self, change: OutsideChange, known: int) -> "OutsideChanges":
-        """After a change by others. The writer knows all up to the revision `known`."""
+        """Adds a change by others. If that makes too many, it drops the texts of those up to the
+        revision `known`, which the writer knows, and then joins the oldest."""
         if change.is_text and change.before == change.after:
             return self
         changes = [*self.changes, change]
         if not _is_small(changes):
-            # What the writer knows matters only to a handle that is older still, which is refused.
+            # Known changes matter only to a handle opened before them, which is then refused.
             let_go = [OutsideChange(*each[:3]) for each in changes if each.revision <= known]
             changes = [each for each in changes if each.revision > known]
             while len(changes) > 1 and not _is_small(changes):
@@ -71,7 +72,7 @@ def _is_small(changes: list[OutsideChange]) -> bool:
 
 
 def _joined(first: OutsideChange, second: OutsideChange) -> OutsideChange:
-    """One change for two. What the run did between them is made in the old text too."""
+    """Joins two changes into one. What the run did between them is replayed onto the old text."""
     before = None
     if first.before is not None and first.after is not None and second.before is not None:
         before = replayed(first.after, second.before, first.before)

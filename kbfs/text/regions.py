@@ -1,9 +1,10 @@
-"""Cuts a merge into regions, and decides which of them clash.
+"""Cuts a three-way merge into regions, and decides which of them clash.
 
-Each side's change is a list of hunks, which are wide enough to hold however repeated lines are
-read. Hunks of the two sides clash if they overlap and differ. Neighbours do not, unless their order
-or their meaning is in doubt. Nor may one side put back, anywhere, what the other has removed, or
-end up under another heading than its own.
+1. Each side is diffed against the basis, in hunks wide enough for any reading of repeated lines.
+2. Hunks that overlap form one region, which clashes if the sides differ there. Hunks that only
+   touch stay apart, unless their order or their meaning is in doubt.
+3. A region that only one side changed clashes too if it puts back what the other side removed, or
+   if its lines would end up under another heading than their own.
 """
 
 import itertools
@@ -40,7 +41,7 @@ def changed(old: T, stored: T, new: T) -> T:
 
 
 def regions_of(basis: Text, stored: Text, new: Text) -> list[Region]:
-    """All of the basis, in pieces."""
+    """The regions of a merge, in order. They cover the whole basis, unchanged parts too."""
     old, regions, done = basis.lines, [], 0
     # A side that has changed every line's ending is no neighbour of one that has not.
     may_touch = stored.ending == new.ending
@@ -102,8 +103,8 @@ def _patched(old: Lines, start: int, end: int, changes: Iterable[Hunk]) -> Lines
 
 
 def _doubting_returns(regions: list[Region]) -> list[Region]:
-    """Both sides may have taken a line from its place, but one only to move it. The region in which
-    it turns up, even reworded, is in doubt."""
+    """Marks the regions in which a line that both sides removed turns up again, even reworded. One
+    side has then only moved the line, while the other meant to delete it."""
     alike = [each for each in regions if each.old != each.stored == each.new]
     if not alike:
         return regions
@@ -122,8 +123,9 @@ def _doubting_returns(regions: list[Region]) -> list[Region]:
 
 
 def _doubting_strays(regions: list[Region]) -> list[Region]:
-    """Where sections have like lines, a diff may match one section's with another's. A region is in
-    doubt if its lines would leave their section, and not just see its head renamed or split."""
+    """Marks the regions whose lines the merge would put into another section, as happens when a
+    diff matches the lines of one section with like lines of another. A heading that is only renamed
+    or split does not count."""
     merged = [each.stored if each.merged is None else each.merged for each in regions]
     # A new head that follows other new lines may have the old section's text only by chance.
     others = {line for each in regions for line in each.old}
@@ -144,7 +146,7 @@ def _doubting_strays(regions: list[Region]) -> list[Region]:
 
 
 def _heads(parts: list[Lines]) -> dict[int, set[bytes]]:
-    """For each part of a text, by its index, what its first written line stands under."""
+    """For each part of a text, by its index, the headings above its first non-blank line."""
     starts = itertools.accumulate(map(len, parts), initial=0)
     firsts = {
         start + part.index(first): index

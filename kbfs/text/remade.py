@@ -1,4 +1,7 @@
-"""Decides whether the change in a refused save has been made again."""
+"""Decides whether the change in a refused save has been made again, which closes its conflict.
+
+The change is reduced to counts of lines, so a retry may make it at another place in the text.
+"""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -9,7 +12,7 @@ from kbfs.text.lines import Lines, Text
 
 
 class OwnChange(NamedTuple):
-    """What a refused text changed, as how often a text that has the change has each line."""
+    """What a refused save changed, as bounds on how often a text with that change has each line."""
 
     at_least: dict[bytes, int]
     at_most: dict[bytes, int]
@@ -17,7 +20,7 @@ class OwnChange(NamedTuple):
     is_known: bool = True
 
     def is_in(self, new: Lines, counts: Counter[bytes]) -> bool:
-        """`counts` are those of the new text's lines."""
+        """Whether the text `new` has this change. `counts` is `Counter(new)`."""
         return (
             self.is_known
             and all(counts[line] >= least for line, least in self.at_least.items())
@@ -31,8 +34,8 @@ UNKNOWN = OwnChange({}, {}, [], is_known=False)  # no text is known to have it
 
 
 def own_change(text: Text, known: Iterable[Lines], stored: Lines, *, partial: bool) -> OwnChange:
-    """Takes the refused text for an edit of the nearest of the `known` versions. A fragment may
-    have broken off before its change."""
+    """What a refused text changed, taken as an edit of the nearest `known` version. A `partial`
+    text that adds nothing gives `UNKNOWN`: it may be cut off before its change."""
     refused = text.ended_lines if partial else text.lines
     mine, now = Counter(refused), Counter(stored)
 

@@ -1,4 +1,4 @@
-"""Decides whether lines that somebody removed have come back. The save rule and the merge ask."""
+"""Finds the lines that a change removed, and tells whether they have come back."""
 
 import re
 from collections import Counter
@@ -15,8 +15,8 @@ _WORD = re.compile(r"[\u2e80-\u9fff]|(?<![\da-z])(?!\d+\b)[^\W\u2e80-\u9fff]+")
 
 
 def only_removed(old: Lines, new: Lines, remaining: Container[bytes]) -> set[bytes]:
-    """The lines that a change took out, where it wrote nothing in their stead. `remaining` has the
-    lines of the whole document after it."""
+    """The lines that a change removed without writing others in their place. `remaining` has the
+    lines of the whole document after the change."""
     if old == new:
         return set()
     written = {line for line in surplus(new, old) if line.strip()}
@@ -42,8 +42,8 @@ def added_lines(old: Lines, new: Lines) -> set[bytes]:
 
 
 def telling(lines: Collection[bytes], elsewhere: Container[bytes]) -> set[bytes]:
-    """The lines by which a passage is known. Blank ones, and those that the text has `elsewhere`,
-    such as a table's rule, count only if the passage has nothing else."""
+    """The distinctive lines of a passage. Blank ones, and those that the text has `elsewhere`, such
+    as a table's rule, count only if the passage has nothing else."""
     written = {line for line in lines if line.strip()}
     return {line for line in written if line not in elsewhere} or written or set(lines)
 

@@ -31,7 +31,8 @@ class Finding(IntEnum):
 
 
 def judge(before: Text, after: Text, stored: Text, new: Text) -> Finding:
-    """`stored` is `after` with whatever was done to it later, for which `new` is not blamed."""
+    """Finds what the save `new` does to the change from `before` to `after`. `stored` is `after`
+    with whatever was done to it later, for which the save is not blamed."""
     if before.lines == after.lines:
         return _judge_form(before, stored, new)
     texts = before.lines, after.lines, stored.lines, new.lines
@@ -49,7 +50,7 @@ def judge(before: Text, after: Text, stored: Text, new: Text) -> Finding:
         they_added |= telling(surplus(theirs, old), was)
         it_adds |= added
         it_removes |= surplus(now, mine)
-    # A line that the text has anyway, as a blank one, may come with new lines for their sake.
+    # New lines may bring along one that the text has anyway, such as a blank line or a rule.
     has_new_lines = not it_adds <= remaining
     if any(x.strip() and not (has_new_lines and x in remaining) for x in it_adds & they_removed):
         return Finding.TAKES_BACK
@@ -67,14 +68,14 @@ def judge(before: Text, after: Text, stored: Text, new: Text) -> Finding:
 
 
 def _judge_form(before: Text, stored: Text, new: Text) -> Finding:
-    """For a change that was only to the BOM, or to the newline at the end."""
+    """Judges a save against a change that was only to the BOM, or to the final newline."""
     forms = ((text.bom, bool(text.lacks)) for text in (before, stored, new))
     is_back = any(old == mine != now for old, now, mine in zip(*forms, strict=True))
     return Finding.TAKES_BACK if is_back else Finding.KEEPS
 
 
 def _is_nearer_to_old(old: Lines, theirs: Lines, now: Lines, mine: Lines) -> bool:
-    """Texts that would take too long to compare count as nearer."""
+    """Whether the save has moved towards the old text; also true if comparing takes too long."""
     leads = []
     for text in (now, mine):
         from_old, from_theirs = distance(old, text), distance(theirs, text)

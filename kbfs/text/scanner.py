@@ -1,4 +1,4 @@
-"""Holds a base's rules against text, and against bytes that come a block at a time."""
+"""Checks text against a base's deny-list and its rule on secrets, whole or a block at a time."""
 
 import codecs
 import functools
@@ -27,7 +27,8 @@ def breaches(rules: Rules, text: str) -> Iterator[Breach]:
 
 
 class Scanner:
-    """Reads one document in blocks. `head` is its start, which tells how it is encoded."""
+    """Scans one document in blocks. `head` is its start, which tells how it is encoded. The end of
+    each block is kept as context, so that a term is found across two."""
 
     def __init__(self, rules: Rules, head: bytes) -> None:
         # Stricter than `merge.is_binary`, or a text could pass the rules by starting like a PDF.
@@ -42,12 +43,13 @@ class Scanner:
         self._lines = 0  # before the context
 
     def pass_over(self, data: bytes) -> None:
-        """Bytes that are stored already. What begins in them counts if it ends after them."""
+        """Takes bytes that are stored already as context. A breach that begins in them counts only
+        if it ends after them."""
         self._advance(self._context + self._text(data, is_last=False))
 
     def feed(self, data: bytes, *, is_last: bool) -> list[Breach]:
-        """Gives the breaches in one more block. Until the last block, a word that may go on waits
-        for the next."""
+        """Gives the breaches in the next block. Its last word may go on, so it waits for the next
+        block, unless this is the last."""
         text = self._unread + self._text(data, is_last=is_last)
         if not text:
             return []

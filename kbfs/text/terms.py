@@ -49,8 +49,8 @@ def squashed(text: str) -> str:
 
 
 def separated(typed: Iterable[str], whole: Container[str] = ()) -> list[str]:
-    """The terms in what a person typed. As one term, "Globex, Initech" would match neither name.
-    A text in `whole` stays as it is, as does one with no term in it, for the caller to refuse."""
+    """Splits what a person typed into terms, since "Globex, Initech" would match neither name. A
+    text in `whole` stays as it is, as does one with no term in it, for the caller to refuse."""
     terms = []
     for text in typed:
         parts = [] if text in whole else [*filter(squashed, _BETWEEN_TERMS.split(text))]
@@ -68,7 +68,7 @@ def words(text: str) -> list[str]:
 
 
 def _without_noise(match: re.Match[str]) -> str:
-    """A hash or base64 has a word's edge at every other letter, and so holds every short term."""
+    """Blanks out a hash or base64, which splits into so many words that it has every short term."""
     text = match[0]
     is_noise = text.count("/") * 16 < len(text) < 3 * len(_PART.findall(text))
     return " 0 " if is_noise else text
@@ -128,5 +128,5 @@ class Terms:
                             yield self._terms[key], number
 
     def _may_span(self, key: str) -> bool:
-        """A space. Otherwise "met a" would be Meta."""
+        """Whether a term may match across a space. A short word may not: "met a" is no Meta."""
         return len(key) >= _SHORTEST_SPLIT or len(words(self._terms[key])) > 1
