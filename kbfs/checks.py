@@ -41,14 +41,14 @@ def texts(values: Iterable[str], name: str) -> list[str]:
 
 
 def author(value: str, name: str) -> str:
-    """It is shown to agents and people, in notices and logs."""
+    """Checks an author's name, which agents and people are shown in notices and logs."""
     if not text(value, name).strip() or not value.isprintable() or len(value) > NAME_MAX:
         raise Invalid(f"{name} is no name; give 1 to {NAME_MAX} printable characters.")
     return value
 
 
 def person(value: str, name: str) -> str:
-    """A header cannot carry a space at either end."""
+    """Checks a member's name, and trims it, as an HTTP header has no space at either end."""
     return unicodedata.normalize("NFC", author(value, name).strip())
 
 
@@ -71,7 +71,7 @@ def optional_number(value: int | None, name: str, most: int = INT4) -> int | Non
 
 
 def serial(value: int) -> int:
-    """The id of a conflict, a hold or a proposal."""
+    """Checks the id of a conflict, a hold or a proposal."""
     return number(value, "id", INT8)
 
 

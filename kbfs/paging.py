@@ -13,7 +13,7 @@ ID = "([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})"
 
 
 def key(after: str | None, pattern: str, *first: str) -> tuple[str, ...]:
-    """The parts of a page's key, which are the pattern's groups; or those of the first page."""
+    """Splits the cursor `after` into the groups of `pattern`. With no cursor, it gives `first`."""
     if after is None:
         return first
     if match := re.fullmatch(pattern, checks.text(after, "after"), re.DOTALL):

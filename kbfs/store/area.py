@@ -1,4 +1,4 @@
-"""Where a search looks: a folder of the store, under whatever a run shows differently."""
+"""The part of a base that a search covers: a stored folder, with a run's own changes on top."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -31,7 +31,7 @@ class Area:
         return self.top == self.reader.base.root.id
 
     async def folders(self) -> dict[str, str]:
-        """What the paths in each of its folders start with, in the order of a walk."""
+        """The path prefix of each folder in the area, by its id, in the order of a walk."""
         return prefixes(self.top, self.path, await folders_below(self.reader, self.top, self.moved))
 
     async def some_folders(self, wanted: Iterable[str]) -> dict[str, str]:

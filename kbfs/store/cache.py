@@ -69,8 +69,8 @@ class Cache:
 
 
 class _File:
-    """The oldest entries go first, so that reading writes nothing. SQLite's WAL mode is avoided:
-    it maps a file, and whoever cut that short would kill the daemon."""
+    """The cache's SQLite file. The oldest entries go first, so that reading writes nothing. WAL
+    mode is avoided: it maps a file, and whoever truncated that would kill the daemon."""
 
     def __init__(self, path: Path, limit: int) -> None:
         self._path = path

@@ -11,8 +11,7 @@ from kbfs.store.contents import Contents
 from kbfs.store.reader import Reader
 from kbfs.text import diffs, merge
 
-_SPANS = 8  # of others' versions, the newest, which a notice quotes
-
+_SPANS = 8  # a notice quotes at most this many spans of others' versions, the newest
 
 Read = Callable[[Content], Awaitable[bytes]]
 

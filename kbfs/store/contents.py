@@ -1,4 +1,10 @@
-"""Streams bytes out of and into a base, a chunk at a time."""
+"""Reads and uploads the bytes of documents.
+
+Content is named by its hash. A small one is a single chunk, and a larger one is a list of chunks. A
+read finds the chunks that cover its range, and fetches those that the cache lacks in one query,
+with a few more if the reading looks sequential. Each fetched chunk is checked against its hash. An
+upload cuts bytes into chunks, and sends what does not fit into the commit ahead of it.
+"""
 
 import bisect
 import itertools
@@ -37,6 +43,8 @@ class Stored(NamedTuple):
 
 
 class _Layout(NamedTuple):
+    """The chunks of some content, and the offset at which each ends."""
+
     pieces: Sequence[Content]
     ends: list[int]
 
@@ -48,7 +56,7 @@ class Contents:
         self._reader = reader
         self._cache = cache or Cache()
         self._layouts: LRUCache[str, _Layout] = LRUCache(32)
-        self._coming: dict[str, trio.Event] = {}
+        self._coming: dict[str, trio.Event] = {}  # the chunks that are being fetched
         self.in_memory = self._cache.in_memory
         self.fetched = 0  # chunks, from the store
 
@@ -72,7 +80,7 @@ class Contents:
         first, last = bisect.bisect_right(ends, offset), bisect.bisect_left(ends, end)
         wanted = pieces[first : last + 1]
         ahead = pieces[last + 1 : last + _READ_AHEAD]
-        # It has come here from the chunk before, so it will probably go on.
+        # Read ahead on a miss, if the chunk before is cached: the reading is then sequential.
         goes_on = first and self.in_memory(pieces[first - 1].hash) is not None
         if not goes_on or self.in_memory(wanted[-1].hash) is not None:
             ahead = ()
@@ -84,7 +92,8 @@ class Contents:
         return (await self._layout(content)).pieces
 
     async def fetch(self, pieces: Iterable[Content], *, keep: bool = True) -> dict[str, bytes]:
-        """These chunks, in one query for all that the cache lacks and nobody is fetching."""
+        """Gives chunks by their hashes. Those that are neither cached nor being fetched already
+        come in one query, and are cached if `keep` is set."""
         hashes = {piece.hash for piece in pieces}
         while coming := hashes & self._coming.keys():  # another may start one during the wait
             await self._coming[coming.pop()].wait()
@@ -141,7 +150,8 @@ def _damaged() -> KbfsError:
 
 
 async def same_bytes(source: Source, stored: Stored) -> bool:
-    """The content check."""
+    """Whether two sources have the same bytes. Hashes alone cannot tell, since an append cuts the
+    same bytes into other chunks."""
     if source.size != stored.size:
         return False
     if isinstance(source, Stored) and source.content == stored.content:
@@ -155,7 +165,7 @@ async def same_bytes(source: Source, stored: Stored) -> bool:
 
 
 async def has_bytes(contents: Contents, node: Node | None, source: Source) -> bool:
-    """The content check, against a document that may not exist."""
+    """Whether a document exists and has the bytes of `source`."""
     return node is not None and await same_bytes(source, contents.source(node.content))
 
 
@@ -168,11 +178,12 @@ async def upload(
     known: Container[Content] = (),
     after: Source | None = None,
 ) -> Content:
-    """Cuts the bytes from `start` into chunks. The last few join `blobs`, to travel with the
-    commit; the others are sent now. `known` chunks are in the base already.
+    """Cuts the bytes from `start` into chunks, and gives their content. The last few chunks join
+    `blobs`, to travel with the commit; the others are sent now. `known` chunks are stored already.
 
-    All bytes pass here, so here the base's rules are held against them. `after` is what they will
-    be appended to."""
+    All new bytes pass through here, so this checks them against the base's rules. `after` is what
+    they will be appended to.
+    """
     await guard.check_content(writer.rules, source, start, after=after)
     if isinstance(source, Stored) and start == 0:
         return source.content

@@ -1,6 +1,6 @@
-"""Holds a base's rules against names and bytes, before any of them is sent.
+"""Checks names and bytes against a base's deny-list and rule on secrets, before they are sent.
 
-The scanner is loaded only for a base that has rules, so that no other pays for its patterns.
+The scanner is imported only for a base that has rules, so that no other pays for its patterns.
 """
 
 from kbfs.model.errors import Blocked
@@ -12,6 +12,7 @@ _HEAD = 8000  # bytes, which tell the encoding
 
 
 def against_name(rules: Rules | None, name: str) -> str | None:
+    """The first rule that a name breaks, if any."""
     if rules is None:
         return None
     from kbfs.text import scanner
@@ -32,8 +33,9 @@ async def check_content(
     after: Source | None = None,
     may_go_on: bool = False,
 ) -> None:
-    """The bytes from `start` on, as they would stand at the end of `after`: by default, of those
-    before them. With `may_go_on`, their last word may be unfinished."""
+    """Raises `Blocked` if the bytes from `start` on break a rule. They are read as the continuation
+    of `after`, or else of the bytes before `start`. With `may_go_on`, their last word may be
+    unfinished, and is not judged."""
     if rules is None:
         return
     from kbfs.text.scanner import Scanner
@@ -49,7 +51,7 @@ async def check_content(
                 return found[0]
         return None if may_go_on else next(iter(scanner.feed(b"", is_last=True)), None)
 
-    # Only a breach is worth reading from the start, for its line.
+    # Scan with a little context. Only a breach needs a scan from the start, to number its line.
     if breach := await first_breach(since := max(end - 2 * CONTEXT, 0) & ~3):
         raise Blocked(*((await first_breach(0) or breach) if since else breach))
 

@@ -1,4 +1,4 @@
-"""Builds a base's text index, and keeps it up. The store does the work, a step for each call."""
+"""Keeps a base's text index up to date. The store does the work, one bounded step for each call."""
 
 import contextlib
 import time
@@ -14,10 +14,11 @@ _AFTER_BULK = 5.0
 
 
 async def tidy(reader: Reader, on_step: Callable[[int], None] = lambda left: None) -> None:
-    """Brings an index up to date, joins its small segments, and rewrites the worn ones."""
+    """Brings an index up to date, merges its small segments, and rewrites those with many retired
+    entries. `on_step` is told how many documents are left."""
     database, base = reader.database, reader.base.id
     spare, left = await database.count_segments(base), await database.unindexed(base)
-    # Writers may keep giving it something to do, so only so many steps may bring the end no nearer.
+    # Writers may keep adding work, so only `spare` steps may fail to shorten the queue.
     while spare >= 0 and await database.build_index(base):
         before, left = left, await database.unindexed(base)
         spare -= left >= before
@@ -25,8 +26,8 @@ async def tidy(reader: Reader, on_step: Callable[[int], None] = lambda left: Non
 
 
 async def keep(writer: Writer, *, hurries: bool) -> bool:
-    """Takes one step if one is due, and says whether it did. A failure is passed over, since an
-    index that is behind only makes searches slower."""
+    """Takes one step of indexing if one is due, and says whether it did. A failure is ignored,
+    since an index that is behind only makes searches slower."""
     if writer.base.has_index and writer.steps:
         with contextlib.suppress(KbfsError):
             return await writer.database.keep_index(writer.run, writer.base.id, hurries)

@@ -25,7 +25,7 @@ async def survey_for(
     nodes: Iterable[str] = (),
     places: Iterable[Place] = (),
 ) -> Survey:
-    """All that the planner needs for these entries, and for more `nodes` and `places`."""
+    """Surveys all that the planner needs for these entries, and also `nodes` and `places`."""
     entries = list(entries)
     places = [*places, *(entry.target for entry in entries if entry.target)]
     folders = [entry for entry in entries if entry.kind == "folder" and entry.origin]

@@ -4,9 +4,11 @@ import os
 import pwd
 from pathlib import Path
 
+_UNKNOWN = "unknown/"
+
 
 def machine() -> str:
-    """What must match for a process id to mean the same thing to the one who asks."""
+    """Names the boot, pid namespace and user. Process ids compare only where all three match."""
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         if int(Path("/proc/self").readlink().name) != os.getpid():
@@ -14,9 +16,6 @@ def machine() -> str:
         return f"{boot}/{Path('/proc/self/ns/pid').stat().st_ino}/{os.getuid()}/"
     except (OSError, ValueError):
         return _UNKNOWN
-
-
-_UNKNOWN = "unknown/"
 
 
 def identity() -> str | None:

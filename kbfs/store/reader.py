@@ -43,8 +43,8 @@ class Reader:
         return await self.database.node_at(self.base.id, *place)
 
     async def lookup_among(self, place: Place, most: int) -> tuple[list[Node], bool]:
-        """All of a folder if it has at most `most` nodes, or else the one at this place, if any.
-        It also says which of the two."""
+        """Looks up a place, and fetches its whole folder if that has at most `most` nodes. Gives
+        the nodes, and whether they are the whole folder."""
         rows = await self.database.nodes_near(self.base.id, *place, most)
         return [row.node for row in rows if row.node], rows[0].is_all
 

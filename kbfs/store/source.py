@@ -1,4 +1,4 @@
-"""Bytes that can be read at any offset, wherever they are."""
+"""Sources of bytes that can be read at any offset, and ways to read them in blocks."""
 
 import codecs
 import contextlib
@@ -64,7 +64,7 @@ async def read_all(source: Source) -> bytes:
 
 
 async def text_blocks(source: Source, breaks: str) -> AsyncGenerator[str, None]:
-    """A text without its BOM, in blocks. Each but the last ends with one of `breaks`."""
+    """Decodes a text in blocks, without its BOM. Each but the last ends with one of `breaks`."""
     head, unbroken = await source.read(0, 4), list[str]()
     decoder = codecs.getincrementaldecoder(encoding.codec_of(head))(encoding.errors_for(head))
     for offset in range(0, max(source.size, 1), CHUNK_SIZE):
@@ -79,7 +79,7 @@ async def text_blocks(source: Source, breaks: str) -> AsyncGenerator[str, None]:
 
 
 def batches(things: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
-    """Groups of documents, each about as much as one query should carry."""
+    """Groups things into batches, each about as large as one query should carry."""
     batch: list[T] = []
     size = 0
     for thing in things:
@@ -93,7 +93,7 @@ def batches(things: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T
 
 
 class LocalFile(NamedTuple):
-    """An open file, with the size that it had; or as many bytes of it from `start` on."""
+    """A source that reads `size` bytes of an open file, from the offset `start`."""
 
     descriptor: int
     size: int
@@ -109,7 +109,8 @@ class LocalFile(NamedTuple):
 
 @contextlib.asynccontextmanager
 async def spooled(read: Callable[[], Awaitable[bytes]], limit: int) -> AsyncIterator[LocalFile]:
-    """All that `read` gives. It may be needed twice: for the content check, and after a race."""
+    """Copies all that `read` gives into a temporary file, as a write may need the bytes again: to
+    compare them with the stored ones, and after a race."""
     with tempfile.TemporaryFile() as spool:
         while block := await read():
             check_size(spool.tell() + len(block), limit)

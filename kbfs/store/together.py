@@ -1,4 +1,4 @@
-"""Overlaps waits for the store."""
+"""Runs several calls to the store concurrently."""
 
 from collections.abc import Awaitable
 from typing import TypeVar
@@ -9,8 +9,8 @@ T = TypeVar("T")
 
 
 async def each(*works: Awaitable[T]) -> list[T]:
-    """All run to their end, since a cancelled commit has no known outcome. Of several errors, the
-    earliest work's is raised, and bare."""
+    """Awaits all of `works` concurrently. A failure cancels none of the others, since a cancelled
+    commit has no known outcome. The first failure in the list is raised, not an exception group."""
     results: dict[int, T] = {}
     errors: dict[int, Exception] = {}
 

@@ -1,4 +1,4 @@
-"""One run's access to one base: the one commit."""
+"""Sends a run's commits to a base, and numbers them so that the store can tell a repeat."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from kbfs.store.reader import Reader
 
 
 class Writer(Reader):
-    """A run's access to a base. Its caller sees to it that commits go one at a time."""
+    """A reader that can also commit, as one run. Its caller must send one commit at a time."""
 
     run: str
 
@@ -19,8 +19,8 @@ class Writer(Reader):
         super().__init__(database, base)
         self.run = run
         self.steps = 0  # how many the run has committed here
-        self._sequence = 0
-        self._answered = 0
+        self._sequence = 0  # of the last commit that was sent
+        self._answered = 0  # of the last whose outcome is known
 
     async def stage(self, blobs: Blobs) -> None:
         await self.database.stage(self.run, self.base.id, blobs)
@@ -37,8 +37,8 @@ class Writer(Reader):
 
 
 async def commit_together(changes: Sequence[tuple[Writer, Changeset]]) -> list[Outcome]:
-    """Changes to several bases in one transaction. They are made, and answered, in the order of
-    their bases' ids, so that two such calls cannot deadlock."""
+    """Commits changes to several bases in one transaction. They are made, and answered, in the
+    order of their bases' ids, so that two such calls cannot deadlock."""
     changes = sorted(changes, key=lambda each: each[0].base.id)
     commits = []
     for writer, change in changes:
