@@ -1,1 +1,5 @@
-"""What waits for a person after a run: conflicts and holds."""
+"""What waits for a person after a run: conflicts and holds.
+
+`operations` lists and shows conflicts, and `resolving` closes them. `holds` does both for holds.
+`alerts` streams the new ones of both kinds.
+"""

@@ -1,4 +1,9 @@
-"""Follows the conflict log and the holds, and tells what is new in them."""
+"""Polls the conflict log and the holds, and reports what is new.
+
+Each poll reads all that is open, and compares it with the last poll. A conflict may also open and
+close between two polls, so it reads the end of the log too, back to a floor. Ids commit out of
+order, so the floor stays below a missing id until that has had time to commit.
+"""
 
 import math
 from typing import Self
@@ -21,11 +26,8 @@ _RENEWAL_SECONDS = 5.0
 
 
 class Alerts:
-    """Tells each conflict when it is logged, and again when it reopens or its open state changes.
-    It tells each hold that it finds open.
-
-    A poll reads what is open, and the end of the log for what has closed already.
-    """
+    """Reports each open hold once, and each conflict when it is logged, reopens or changes from one
+    open state to another."""
 
     def __init__(self, database: Database, base: str | None, run: str | None) -> None:
         self._database = database
@@ -91,8 +93,8 @@ class Alerts:
         )
 
     async def _newly_logged(self) -> list[Conflict]:
-        """Reads back to the floor. It takes no filter, under which the store would search the whole
-        log to fill a page, and every other base's id would look like a gap."""
+        """The unseen conflicts above the floor, in all bases. With a filter, the store would search
+        the whole log to fill a page, and the ids of other bases would look like gaps."""
         found, before, size = list[Conflict](), None, _FIRST_PAGE
         while True:
             page = await self._database.conflicts(closed_too=True, before=before, last=size)
@@ -109,7 +111,7 @@ class Alerts:
         self._holds = {hold.id for hold in holds}
 
     def _raise_floor(self, long_ago: float) -> None:
-        """Ids commit out of order across bases, so the floor waits below a gap for a while."""
+        """Raises the floor over the ids seen, up to a gap first noticed after `long_ago`."""
         for number in sorted(self._seen):
             if number > self._floor + 1 and self._seen[number] > long_ago:
                 return

@@ -51,7 +51,7 @@ async def hold_entries(database: Database, id: int) -> list[Pending]:
 async def browse_hold(
     database: Database, id: int, *, after: str | None = None, limit: int = paging.LIMIT
 ) -> Page[Pending]:
-    """What confirming a hold would do."""
+    """What confirming a hold would do, a page at a time."""
     found, (node,) = await hold(database, id), paging.key(after, paging.ID, paging.FIRST_ID)
     base = await database.base(found.base)
     entries = await database.browse_journal(base.id, found.run, node, paging.size(limit) + 1)

@@ -1,4 +1,10 @@
-"""A person's decision about a conflict."""
+"""Carries out a person's decision about one conflict, or about several.
+
+One commit closes the conflict and makes the change that was chosen. Keeping "stored" changes
+nothing. Keeping "refused" writes the refused bytes, or repeats a refused delete or rename. "merged"
+writes a three-way merge into the current text. Writes go through `plan_write`, with the person as
+the writer, so a change that they have not seen is not overwritten.
+"""
 
 import errno
 import time
@@ -108,6 +114,7 @@ async def resolve_many(
 async def _keep_refused(
     database: Database, conflict: Conflict, kept: _Kept, force: bool
 ) -> Resolved:
+    """Keeps a conflict's refused bytes, unless its document was just given those of a later one."""
     number = conflict.id
     if not conflict.is_open or conflict.refused is None:
         return await resolve(database, number, "refused", force=force)
@@ -126,6 +133,8 @@ async def _keep_refused(
 
 
 class _Resolution:
+    """Adds to `change` the steps that keep the refused side of a conflict, or the merge."""
+
     def __init__(self, writer: Writer, conflict: Conflict, change: Changeset) -> None:
         self._writer = writer
         self._contents = Contents(writer)
@@ -164,7 +173,7 @@ class _Resolution:
         return there
 
     def _check(self, live: Node | None, expect: int | None) -> Standing:
-        """The person's basis is the version that won, unless they have named another."""
+        """Raises unless the document is at the version `expect`, or else at the one that won."""
         standing = standing_of(live, self._conflict.stored_version if expect is None else expect)
         if standing not in (Standing.FREE, Standing.CURRENT):
             raise self._changed(live.version if live else 0)
@@ -222,8 +231,8 @@ class _Resolution:
             change.steps.append(step)
 
     async def _new_name(self, node: Node | None) -> Ref | None:
-        """Where the refused change was also to move its document, unless it is there. If another
-        has that name now, the rename becomes a conflict of its own."""
+        """The path to which the refused change also moved its document, if that move is still to be
+        made. If another node has that name now, the rename is logged as a conflict of its own."""
         conflict = self._conflict
         if conflict.target is None or node is None or node.id != conflict.node:
             return None
@@ -237,7 +246,7 @@ class _Resolution:
         return None
 
     async def _repeat(self, node: Node | None, keep: Keep, expect: int | None) -> None:
-        """A refused delete or rename is carried out, from wherever the document is now."""
+        """Plans a refused delete or rename again, from wherever the document is now."""
         conflict = self._conflict
         can_repeat = conflict.kind in ("stale-delete", "stale-rename")
         if keep == "merged" or not can_repeat:

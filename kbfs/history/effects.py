@@ -30,8 +30,8 @@ class NodeEvent(NamedTuple):
 
 
 class Effect(NamedTuple):
-    """What a run did to one node: its states before and after each stretch of the run's events.
-    There are several if others changed it in between."""
+    """What a run did to one node. Each of `stretches` has the node before and after an unbroken
+    series of the run's events. There are several if others changed the node in between."""
 
     stretches: list[tuple[Node | None, Node]]
     first: NodeEvent
@@ -53,7 +53,7 @@ def action_between(before: Node | None, after: Node, *, wrote: bool) -> Action:
 
 
 def effects(events: Iterable[NodeEvent]) -> list[Effect]:
-    """Folds one run's events, in their order. What it erased has left nothing to tell."""
+    """Folds one run's events, in order, into an effect for each node. Erasures are left out."""
     found: dict[str, Effect] = {}
     for event in events:
         if event.action == "erase":
@@ -68,7 +68,7 @@ def effects(events: Iterable[NodeEvent]) -> list[Effect]:
 
 
 def by_path(root: str, nodes: Iterable[Node]) -> dict[str, Node]:
-    """A tree from its nodes, each folder before what it holds."""
+    """Arranges nodes by their paths below `root`, each folder before what it holds."""
     inside: dict[str | None, list[Node]] = {}
     for node in nodes:
         inside.setdefault(node.parent, []).append(node)

@@ -1,4 +1,4 @@
-"""Reads the past of a base."""
+"""Reads a base's history: its events, with the paths of their time, and its tree at a revision."""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -22,8 +22,9 @@ async def events(
     after: tuple[int, str] | tuple[None, None] = (None, None),
     limit: int = 0,
 ) -> list[NodeEvent]:
-    """Those of a run, those of a node, or a page from `after`, which is a revision and a node,
-    of all runs or of one. It fails if any after the revision `since` may have been pruned."""
+    """The events of a `run`, those of a `node`, or a page of `limit` events (of all runs or of one)
+    from `after`, which is a revision and a node id. It fails if any event after the revision
+    `since` may have been pruned."""
     rows = await reader.database.events(reader.base.id, since, run, node, after[0], after[1], limit)
     return await _events(reader, rows)
 
@@ -31,7 +32,7 @@ async def events(
 async def events_by_node(
     reader: Reader, run: str, after: tuple[int, str], limit: int
 ) -> list[NodeEvent]:
-    """All that a run did to each of the next nodes, taken in the order of their first changes."""
+    """A run's events for the next `limit` nodes, in the order of their first changes."""
     rows = await reader.database.events_by_node(reader.base.id, run, *after, limit)
     return await _events(reader, rows)
 
@@ -88,7 +89,7 @@ async def tree_at(reader: Reader, revision: int) -> dict[str, Node]:
 
 
 async def as_creations(reader: Reader, revision: int) -> list[NodeEvent]:
-    """The base as it stood, each node credited to the last who had changed it."""
+    """The tree at a revision as "create" events, each credited to the node's last author."""
     found = await reader.database.nodes_at(reader.base.id, revision)
     credits = {each.id: (each.at, each.run, each.author) for each in found}
     tree = by_path(reader.base.root.id, (Node(each.id, *each.state) for each in found))
@@ -99,7 +100,6 @@ async def as_creations(reader: Reader, revision: int) -> list[NodeEvent]:
 
 
 async def effects_of(reader: Reader, run: RunInfo, *, whole: bool = True) -> list[Effect]:
-    """Gives what a run did to each node of a base. With `whole`, it fails if some may have been
-    pruned."""
+    """What a run did to each node of a base. With `whole`, it fails if some may be pruned."""
     since = run.bases[reader.base.name] if whole else None
     return effects(await events(reader, since=since, run=run.id))

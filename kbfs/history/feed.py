@@ -43,14 +43,14 @@ class Event(NamedTuple):
 
 
 class Feed:
-    """Every event after a revision, with whether it is the last of its own."""
+    """A cursor over a base's events, which polls for more if it is to `follow`."""
 
     def __init__(self, reader: Reader, since: int, first: list[NodeEvent], follow: bool) -> None:
         self._reader = reader
         self._first = first
         self._follow = follow
         self._after = since, events.LAST_ID
-        self._checked = since  # the last revision that was told whole
+        self._checked = since  # the last revision whose events have all been given
         self._caught_up = False
 
     async def next_page(self) -> list[Event] | None:
@@ -62,7 +62,7 @@ class Feed:
             if not self._follow:
                 return None
             await trio.sleep(_POLL_INTERVAL)
-        # One more than is told, to know whether a revision goes on.
+        # Fetch one extra event, to know whether the page ends in the middle of a revision.
         page = await events.events(
             self._reader, since=self._checked, after=self._after, limit=_PAGE + 1
         )

@@ -1,4 +1,4 @@
-"""Lists a base's runs, a document's versions, and the trash."""
+"""Lists runs and their changes, a document's versions and their diffs, and the trash."""
 
 import itertools
 from datetime import datetime
@@ -123,7 +123,7 @@ async def browse_runs(
 async def browse_changes(
     database: Database, run: str, *, after: str | None = None, limit: int = paging.LIMIT
 ) -> Page[Change]:
-    """What a run did, with each document's net change once, in the order of their first."""
+    """What a run did: each document's net change once, paged by when the run first changed it."""
     bases = list((await run_info(database, run)).bases)
     first, revision, node = paging.key(
         after, f"{paging.NUMBER} {paging.NUMBER} {paging.ID}", "0", "0", paging.FIRST_ID
@@ -143,8 +143,8 @@ async def browse_changes(
 
 
 async def versions(database: Database, ref: str, *, id: str | None = None) -> list[Version]:
-    """A document's versions, oldest first. It may be in the trash. `id` picks the document.
-    Of those that one open file made in a row, the last stands for all."""
+    """A document's versions, oldest first. It may be in the trash, and `id` picks it by its id. Of
+    consecutive versions that were written through one open file, only the last is listed."""
     where, id = checks.ref(ref), checks.optional_id(id)
     reader = await Reader.open(database, where.base)
     node = await paths.find_even_in_trash(reader, where, id)

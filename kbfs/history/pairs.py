@@ -17,7 +17,7 @@ class Pair(NamedTuple):
 
 
 def pairs_of(effects: Iterable[Effect]) -> dict[str, Pair]:
-    """Gives the pair for each node."""
+    """The pair for each node, by its id, without the moves and changes of mode that others made."""
     pairs = {}
     for stretches, first, last in effects:
         old, new = (node if node and node.live else None for node in (first.before, last.after))
@@ -38,7 +38,8 @@ def moves_a_folder(pairs: Iterable[Pair]) -> bool:
 def with_moved_along(
     pairs: Mapping[str, Pair], before: Mapping[str, Node], after: Mapping[str, Node]
 ) -> dict[str, Pair]:
-    """A folder's move is one event, and moves every document below it. The trees are by path."""
+    """Adds a pair for each node that moved with its folder, as the history has only the folder's
+    event. `before` and `after` are the trees around the run, by path."""
     was, found = {node.id: path for path, node in before.items()}, dict(pairs)
     for path, node in after.items():
         if node.id in pairs or was.get(node.id, path) != path:
@@ -47,8 +48,9 @@ def with_moved_along(
 
 
 def for_patch(pairs: Collection[Pair]) -> list[Pair]:
-    """`patch` renames no symlink, and takes a rename for done if its new name exists. So a move
-    stays a rename only between names that nothing else uses; the rest is compared name by name."""
+    """Rewrites pairs so that `patch` can apply them. It renames no symlink, and takes a rename for
+    done if the new name exists. So a move stays a rename only between names that nothing else uses;
+    the rest is compared name by name."""
     files = [p for p in pairs if not any(node and node.is_folder for node in (p.old, p.new))]
     before = {p.old_path: p.old for p in files if p.old}
     after = {p.new_path: p.new for p in files if p.new}

@@ -69,7 +69,8 @@ async def _pairs(reader: Reader, found: list[Effect], read: Texts) -> list[Pair]
 
 
 async def _own_text(effect: Effect, read: Texts) -> bytes | None:
-    """What the run alone has made of a text, if others changed it between its changes."""
+    """The text as the run's changes alone would have left it, if others wrote between them. None if
+    nobody did, or if the content is binary or too large."""
     nothing = Content.of(b"")
     writes = [(old.content if old else nothing, new.content) for old, new in effect.stretches]
     if all(one[1] == other[0] for one, other in itertools.pairwise(writes)):

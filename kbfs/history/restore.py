@@ -117,7 +117,7 @@ async def _restore_folder(writer: Writer, ref: Ref) -> Restored:
 
 
 async def _check_rules(writer: Writer, node: Node, path: str) -> None:
-    """Holds the rules against a name and bytes that are about to be live again."""
+    """Checks a name and bytes that are about to be live again against the base's rules."""
     try:
         guard.check_name(writer.rules, node.name)
         if writer.rules and not node.is_folder:

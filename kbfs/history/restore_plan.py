@@ -9,8 +9,9 @@ from kbfs.model.steps import Restore, Update
 
 
 def choose(found: Iterable[TrashNode], top: str) -> dict[str, Node]:
-    """For each path that matters, what is there, or else what left it last. Each folder comes
-    before what it holds. A deleted folder brings back only what the same run deleted."""
+    """Picks a node for each path that restoring `top` involves: the live one, or else the last
+    deleted. Folders come before what they hold. If `top` itself is deleted, only what the same run
+    deleted comes back."""
     ranked = sorted(found, key=lambda each: (each.path, each.node.live, each.node.revision))
     chosen = {each.path: each.node for each in ranked}
     run = None if top not in chosen or chosen[top].live else chosen[top].placed_by
@@ -26,7 +27,7 @@ def choose(found: Iterable[TrashNode], top: str) -> dict[str, Node]:
 
 
 def places(chosen: Mapping[str, Node]) -> dict[str, Place]:
-    """Gives the places where those in the trash would go."""
+    """The place that each of the chosen nodes that are in the trash would return to."""
     return {
         path: Place(chosen[path.rpartition("/")[0]].id, node.name)
         for path, node in chosen.items()

@@ -1,4 +1,10 @@
-"""Takes back what a run did, on all its bases in one transaction."""
+"""Undoes what a run did, on all its bases in one transaction.
+
+For each node that the run changed, `undo_plan.reverse` says what it should become. Where others
+have edited a document since, the run's edits are merged out of the stored text. `plan_undo` then
+turns the wanted nodes into steps. A node that cannot go back stays, and is reported with the
+reason. Nothing is erased: an undo is a run of its own, and can be undone.
+"""
 
 import contextlib
 import time
@@ -58,8 +64,8 @@ class Undone:
 
 
 async def undo(database: Database, run: str, *, dry_run: bool = False) -> Undone:
-    """Takes back all that a run did, as new versions. Others' later work stays, and the
-    result's `left` names the documents that were left for its sake."""
+    """Takes back all that a run did, as new versions. Others' later work stays, and the result's
+    `left` names the documents that were not reverted because of it."""
     info = await lookups.run(database, checks.text(run, "run"))
     if info.state == "running":
         raise Refused(f"Run {run} has not ended.").advising(Remedy.RECOVER)
@@ -88,7 +94,8 @@ async def undo(database: Database, run: str, *, dry_run: bool = False) -> Undone
 
 
 class _Undo:
-    """One base's part. Given only a reader, it stores nothing."""
+    """Plans the undo in one base, and adds to `result`. A dry run gives a plain `Reader`, and then
+    nothing is uploaded."""
 
     def __init__(self, reader: Reader, effects: list[Effect], result: Undone) -> None:
         self._reader = reader
@@ -112,7 +119,7 @@ class _Undo:
         journal = journal_of(wanted.values(), survey.nodes)
         asked: set[Place] = set()
         while True:
-            # No name is taken in a folder of the trash.
+            # Survey the places to move into. In a deleted folder, all are free.
             live = {node.id for node in survey.nodes.values() if node.live}
             if more := {e.target for e in journal if e.target and e.target.parent in live} - asked:
                 found = await self._reader.survey({place.parent for place in more}, more)
@@ -133,7 +140,7 @@ class _Undo:
         )
 
     async def _checked(self, reversal: Reversal, now: Node) -> Reversal:
-        """Holds the rules against whatever would be new to the base as it stands."""
+        """Raises `Blocked` if a name or bytes that would come back break the base's rules."""
         wanted, rules = reversal.wanted, self._reader.rules
         if rules and wanted.live:
             if not now.live or wanted.name != now.name:
@@ -143,6 +150,7 @@ class _Undo:
         return reversal
 
     async def _merge(self, reversal: Reversal) -> Node:
+        """The wanted node, with the run's edits taken out of a text that others edited since."""
         wanted, whole = reversal.wanted, self._contents.whole
         if not reversal.merges:
             return wanted

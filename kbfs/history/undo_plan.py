@@ -1,4 +1,9 @@
-"""Takes back a run's effects, and nobody else's."""
+"""Decides how to undo a run's effects without undoing anybody else's.
+
+`reverse` works out what each node should become, by itself. But moves depend on each other, as when
+two names were swapped. So `journal_of` writes the changes of place as a journal, and `plan_undo`
+gives that to the planner that ends a run, and adds the changes of content and mode.
+"""
 
 import itertools
 from collections.abc import Iterable, Mapping
@@ -15,7 +20,7 @@ NO_WAY_BACK = "its old name is taken, or its old folder is out of reach"
 
 
 class Left(Exception):
-    """The node stays as it is. The text says why."""
+    """Raised if a node must stay as it is. The message says why."""
 
 
 class Reversal(NamedTuple):
@@ -28,7 +33,8 @@ class Reversal(NamedTuple):
 
 
 def reverse(effect: Effect, now: Node) -> Reversal:
-    """Each aspect goes back only if it still is as the run left it."""
+    """Works out what a node should become, or raises `Left`. Its existence, content, place, mode
+    and time each go back only if they still are as the run left them."""
     wanted = now
     merges: list[tuple[Content, Content]] = []
     for before, after in reversed(effect.stretches):
@@ -69,8 +75,8 @@ def _text(node: Node) -> tuple[str, str | None]:
 
 
 def journal_of(wanted: Iterable[Node], now: Mapping[str, Node]) -> Journal:
-    """The changes of place that lead there. To the planner, what leaves the trash is new; and so
-    are the folders in the trash that it needs."""
+    """The journal that takes nodes from where they are `now` to where they are wanted. A node that
+    leaves the trash is entered as a new one, and so are the deleted folders that it needs."""
     journal = Journal()
     for node in wanted:
         stored = now[node.id]
@@ -88,12 +94,13 @@ def journal_of(wanted: Iterable[Node], now: Mapping[str, Node]) -> Journal:
 def plan_undo(
     wanted: Mapping[str, Node], journal: Journal, survey: Survey
 ) -> tuple[list[Step], dict[str, str]]:
-    """The steps that lead to the wanted nodes. A folder stays in the trash if it has a twin."""
+    """Gives the steps that lead to the wanted nodes, and by id why each of the others must stay. A
+    deleted folder is not restored if a live folder has its name: that one takes its contents."""
     live = {node.id: node for node in survey.nodes.values() if node.live}
     decided = plan(journal, Survey(live, survey.children), "", guarded=False)
     placed = {step.node: step for step in decided.steps}
     steps, left = list[Step](), dict[str, str]()
-    # In the order in which they were made, which on a large run is kinder to the CPU's caches.
+    # A dict keeps the order of allocation, which on a large run is kinder to the CPU's caches.
     for node in itertools.filterfalse(journal.twins.__contains__, {**wanted, **placed}):
         now, entry = survey.nodes[node], journal.get(node)
         goal = wanted.get(node, now)
