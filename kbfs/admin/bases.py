@@ -55,7 +55,7 @@ async def configure_base(
     """Changes the settings that are given. `max_size` is in bytes; `max_delete` is a count, a
     share such as "20%", or "off"; a `retention` that is a number is in seconds. The terms in
     `deny` are added to its deny-list, and those in `allow` are taken off it. Commas and
-    semicolons part terms."""
+    semicolons separate terms."""
     known = {_key(term): term for term in (await base(database, name)).deny}
     denied = {_key(term): term for term in checked_terms(deny, "deny")}
     allow = checked_terms(allow, "allow", whole=[*known.values()])
@@ -71,7 +71,7 @@ async def configure_base(
     if max_size is not None:
         changed["max_size"] = checks.number(max_size, "max_size", LARGEST_DOCUMENT, least=1)
     if max_delete is not None:
-        changed["max_delete"], changed["max_delete_is_percent"] = _guard(max_delete)
+        changed["max_delete"], changed["max_delete_is_percent"] = _delete_limit(max_delete)
     if retention is not None:
         changed["retention"] = _seconds(retention)
     if block_secrets is not None:
@@ -114,8 +114,8 @@ def checked_terms(given: Sequence[str], name: str, whole: Sequence[str] = ()) ->
     return terms
 
 
-def _guard(limit: int | str) -> tuple[int | None, bool]:
-    """The limit, and whether it is in percent."""
+def _delete_limit(limit: int | str) -> tuple[int | None, bool]:
+    """Parses `max_delete` into a limit, and whether that is in percent."""
     if not isinstance(limit, str):
         return checks.number(limit, "max_delete"), False
     if limit == "off":

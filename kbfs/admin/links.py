@@ -1,4 +1,4 @@
-"""Links, and the agents that they make."""
+"""Links, which give agents their bases, and each agent's prompt and credential."""
 
 from collections.abc import Sequence
 from typing import Literal

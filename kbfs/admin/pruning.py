@@ -1,4 +1,7 @@
-"""gc and purge. Each step that needs the base's lock is short, so runs go on beside them."""
+"""Erases old history (`gc`) and single documents (`purge`).
+
+Each step that needs the base's lock is short, so runs go on meanwhile.
+"""
 
 from dataclasses import dataclass
 
@@ -47,7 +50,7 @@ async def prune(reader: Reader) -> Pruned:
 
 
 async def _prune_trash(database: Database, base: int, horizon: int) -> int:
-    """A folder goes in the round after the last thing in it."""
+    """Erases old trash in rounds, as a folder goes only once it is empty. Counts the documents."""
     documents, went = 0, True
     while went:
         nodes, went = await database.old_trash(base, horizon), False

@@ -1,4 +1,4 @@
-"""A base's rules, for what comes back from its history, and for what it has already."""
+"""Finds what breaks a base's rules in its documents, history, trash, conflicts and proposals."""
 
 from collections.abc import AsyncIterator, Sequence
 from typing import Literal, NamedTuple

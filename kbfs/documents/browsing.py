@@ -65,8 +65,8 @@ async def find(
     after: str | None = None,
     limit: int = paging.LIMIT,
 ) -> Page[Entry]:
-    """What has `text` in its name, in any case. That reads every name; without `anywhere`, an
-    index gives those that start with it. A text with a slash is the end of a path."""
+    """What has `text` in its name, in any case. That reads every name; without `anywhere`, an index
+    gives those that start with it. A text with a slash is the end of a path."""
     base_id = (await database.base(checks.text(base, "base"))).id
     skip = int(paging.key(after, "([0-9]{1,9})", "0")[0])
     if not 0 < len(text := checks.text(text, "text").strip("/")) <= NAME_MAX:
@@ -84,6 +84,6 @@ async def find(
 
 
 def _any_form(text: str) -> str:
-    """A Mac saves an accent as a character of its own."""
+    """A regex for a text in any case, with accents composed or apart, as a Mac saves them."""
     forms = {unicodedata.normalize(form, text) for form in ("NFC", "NFD")}
     return f"({'|'.join(map(any_case, forms))})"

@@ -78,7 +78,7 @@ class _Stop(NamedTuple):
 
 
 async def _stops(reader: Reader, paths: Collection[str]) -> dict[str, _Stop]:
-    """What has each path, or else the first symlink on the way to it."""
+    """Walks each path to its entry, or to the first symlink on the way. Omits missing paths."""
     asked = [*paths]
     names = [path.split("/") if path else [] for path in asked]
     rows = await reader.database.stops(reader.base.id, names) if asked else []
@@ -102,7 +102,8 @@ async def _ending_in(reader: Reader, endings: Collection[str]) -> dict[str, list
 
 
 def _as_indexed(name: str) -> list[str]:
-    """The index of names lowers only ASCII. Other letters are tried in their usual cases."""
+    """The spellings of a name to look up. The index of names lowers only ASCII, so other letters
+    are tried in their usual cases and in both Unicode forms."""
     cases = (name, name.lower(), name.capitalize(), name.title())
     forms = {unicodedata.normalize(form, each) for each in cases for form in ("NFC", "NFD")}
     return sorted({each.encode().lower().decode() for each in forms})

@@ -29,7 +29,7 @@ def _spellings(target: str) -> list[str]:
 
 
 def joined(folder: str, path: str) -> str | None:
-    """A path as it is written in a folder, from the base's root; None if it leaves the base."""
+    """Resolves a path from a folder into one from the base's root; None if it leaves the base."""
     whole = posixpath.normpath(posixpath.join(folder, path).lstrip("/"))
     return None if whole.partition("/")[0] == ".." else "" if whole == "." else whole
 
@@ -39,19 +39,19 @@ def _is_explicit(target: str) -> bool:
 
 
 def paths_to_try(folder: str, target: str) -> list[str]:
-    """Beside the linking document, and then from the base's root."""
+    """The paths that a link may mean: from the linking document's folder, then from the root."""
     starts = [folder] if _is_explicit(target) else [folder, ""]
     paths = (joined(start, each) for start in starts for each in _spellings(target))
     return [path for path in dict.fromkeys(paths) if path is not None]
 
 
 def endings_to_try(target: str) -> list[str]:
-    """A link with "." or ".." in it says where it leads, and is sought nowhere else."""
+    """The path endings to seek anywhere in the base. A link with "." or ".." in it has none."""
     return [] if _is_explicit(target) else [each.lstrip("/") for each in _spellings(target)]
 
 
 def path_to_create(folder: str, is_wiki: bool, target: str) -> str | None:
-    """Where a document would mend a link that leads nowhere."""
+    """The path at which a new document would mend a broken link."""
     is_from_root = is_wiki and "/" in target and not _is_explicit(target)
     path = joined("" if is_from_root else folder, target)
     has_extension = re.search(r"\.[A-Za-z][A-Za-z0-9]{0,7}$", target)
@@ -63,8 +63,8 @@ def _folded(path: str) -> str:
 
 
 def nearest(folder: str, ending: str, namesakes: Iterable[Entry]) -> Entry | None:
-    """Of the entries whose path ends so, in any case, the one that shares most of its path with
-    the folder. Of those, it is the one with the shortest path."""
+    """Of the entries whose paths end in `ending`, in any case, the one that shares most of its path
+    with `folder`. The shortest path breaks a tie."""
 
     def distance(entry: Entry) -> tuple[int, int, str]:
         shared = posixpath.commonprefix([folder.split("/"), entry.path.split("/")[:-1]])

@@ -1,6 +1,9 @@
 """Decides what approving a proposal does to the base as it stands now.
 
-Texts go through `plan_write`, and places through `plan`. A document lands whole or not at all.
+A proposal has one net change for each node. New texts and modes go through `plan_write`, as a run's
+saves do; the caller has merged those that others edited since. Creations, moves and deletions go
+through `plan`, as a run's journal does. The two results are joined into one step for each node, so
+a document lands whole, or else becomes a conflict. `prospects` describes the outcome for a person.
 """
 
 import hashlib
@@ -44,7 +47,7 @@ class Prospect(NamedTuple):
 
 
 def journal_of(chosen: Sequence[Proposed], new_folders: Mapping[str, Proposed]) -> Journal:
-    """The changes of place, with the new folders that they need, chosen or not."""
+    """The chosen changes as a journal, with the new folders that they need, chosen or not."""
     journal = Journal(each.as_entry() for each in chosen)
     for entry in [*journal]:
         place = entry.target
@@ -62,7 +65,8 @@ def needs_merge(change: Proposed, stored: Node | None) -> bool:
 
 
 def merged_text(change: Proposed, was: bytes, stored: bytes, new: bytes) -> bytes | None:
-    """As in a run with no review, an append goes on the end of whatever is stored."""
+    """Merges a proposed text into the stored one, or gives None for a clash. As in a run with no
+    review, an append goes on the end of whatever is stored."""
     if change.appends and new.startswith(was):
         return appended(was, new, stored)
     return merge.merge(was, stored, new)
@@ -71,7 +75,8 @@ def merged_text(change: Proposed, was: bytes, stored: bytes, new: bytes) -> byte
 def plan_approval(
     chosen: Sequence[Proposed], journal: Journal, survey: Survey, merged: Mapping[str, Content]
 ) -> Approval:
-    """`merged` has the result for each change that `needs_merge`, unless the two clash."""
+    """Plans the approval of the chosen changes. `merged` has, by node, the merged content of each
+    change that `needs_merge`; one that is missing there clashes."""
     writes, refusals = _plan_texts(chosen, survey, merged)
     changes = {each.node: each for each in chosen}
     lost_targets = {changes[node].target for node in refusals if node in journal}
@@ -143,8 +148,8 @@ def _plan_texts(
 
 
 def _with_its_basis(entry: JournalEntry, change: Proposed | None, survey: Survey) -> JournalEntry:
-    """A document may be deleted if it has the place and the text that the run saw, even if those
-    came from the approval of the run's own earlier proposal."""
+    """Lets a deletion pass the planner if the document has the place and the text that the run saw,
+    even if those came later, from the approval of the run's own earlier proposal."""
     stored = survey.nodes.get(entry.node)
     if entry.target or not (change and stored) or stored.place != entry.origin:
         return entry
@@ -161,7 +166,7 @@ def _is_there(entry: JournalEntry, journal: Journal, survey: Survey) -> bool:
 
 
 def _as_conflict(refusal: Refusal, entry: JournalEntry | None, survey: Survey) -> Refusal:
-    """The conflict of a refused place keeps the text that was to go there."""
+    """Adds the proposed text to the refusal of a move or a creation, so that it is not lost."""
     if entry is None or entry.content is None or entry.target is None:
         return refusal
     if entry.origin:
@@ -179,7 +184,8 @@ def path_of(node: Node, find: Find) -> str:
 def prospects(
     approval: Approval, chosen: Iterable[Proposed], survey: Survey, merged: Mapping[str, Content]
 ) -> list[Prospect]:
-    """All that an approval does, by path. The paths come from the tree, and not from the run."""
+    """What an approval does to each node, sorted by path. The paths are those of the base as it is
+    now, not those that the run saw."""
     changes, stored = {each.node: each for each in chosen}, survey.nodes
     after = {node: after_step(step, stored.get(node)) for node, step in approval.steps.items()}
     tree_after, found = {**stored, **after}, []
@@ -203,7 +209,7 @@ def prospects(
 
 
 def as_proposed(change: Proposed) -> Pair:
-    """A change as its run made it. A text that it did not record is left out."""
+    """A change as its run made it. A side has no content if the proposal records none for it."""
 
     def side(is_there: object, content: Content | None) -> Node | None:
         hash, size = content or (None, 0)
@@ -216,7 +222,7 @@ def as_proposed(change: Proposed) -> Pair:
 
 
 def fingerprint(found: Iterable[Prospect]) -> str:
-    """Changes if anything does that a person was shown of an approval."""
+    """A hash of all that a person is shown of an approval, to detect that it has changed since."""
     facts = [
         (node, fate, old_path, new_path, [n and (n.kind, n.hash, n.mode) for n in (old, new)])
         for node, (old_path, old, new_path, new), fate in found

@@ -99,7 +99,7 @@ async def approve(
 async def _part(
     forecaster: Forecaster, whole: Forecast, id: int, paths: Sequence[str], ids: Collection[str]
 ) -> Forecast:
-    """The plan for a choice. Each chosen change must land just as it was shown."""
+    """Plans the approval of only some changes. Each must land just as it does in the whole."""
     shown = {each.node: each for each in whole.prospects()}
     chosen = {*ids}
     for path in paths:
@@ -120,7 +120,8 @@ async def _part(
 
 
 async def _check_rules(writer: Writer, contents: Contents, forecast: Forecast) -> None:
-    """The rules may be newer than the proposal, and an agent's credential can pass them by."""
+    """Checks what would land against the base's rules. They may be newer than the proposal, and an
+    agent's credential can bypass the client that checks them."""
     if writer.rules is None:
         return
     changes = {each.node: each for each in forecast.chosen}

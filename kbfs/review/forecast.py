@@ -1,4 +1,9 @@
-"""Works out what approving a proposal would do now. Showing it and approving it share this."""
+"""Works out what approving a proposal would do now. Showing it and approving it share this.
+
+This is the I/O around the pure `approval`. It surveys the nodes that the proposal touches, reads
+and merges the texts that others have edited since, and passes both to `plan_approval`. It stores
+nothing: merged texts stay in memory until an approval uploads them.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -33,7 +38,7 @@ class Forecast:
 
 
 class Forecaster:
-    """One proposal's changes."""
+    """Holds one proposal's changes, and plans their approval as often as it is asked."""
 
     def __init__(self, reader: Reader, number: int, found: list[ProposedIn]) -> None:
         self.contents = Contents(reader)
@@ -46,7 +51,7 @@ class Forecaster:
         return cls(reader, number, await reader.database.proposed(reader.base.id, number))
 
     async def forecast(self, only: Collection[str] | None = None) -> Forecast:
-        """For all the changes, or for those of these nodes."""
+        """Plans the approval of all the changes, or of those to the nodes in `only`."""
         chosen = [each for each in self.changes if only is None or each.node in only]
         journal, nodes = approval.journal_of(chosen, self._new_folders), [c.node for c in chosen]
         survey = await survey_for(self._reader.survey, journal, nodes)
@@ -65,6 +70,7 @@ class Forecaster:
     async def _merge(
         self, change: Proposed, stored: Node, texts: dict[Content, bytes]
     ) -> Content | None:
+        """The merged content, or None for a clash. A text that is new is added to `texts`."""
         assert change.content
         source, was = self.contents.source, change.was or Content.of(b"")
         # Appends give the same bytes another hash.

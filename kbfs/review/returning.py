@@ -34,7 +34,8 @@ _MOST_COMPARED = 10_000  # pairs of texts; past this, every deletion is taken fo
 async def return_moved(
     reader: Reader, proposal: Proposal, dropped: Sequence[Proposed], kept: Sequence[Proposed] = ()
 ) -> None:
-    """Of the proposal's changes, the `kept` will land in the base of `reader`, and no other."""
+    """Restores, in other bases, the documents that were moved into the `dropped` changes of a
+    proposal. The `kept` changes are those that will land in the base of `reader`."""
     if not any(each.content for each in dropped):
         return
     ours = Contents(reader)
@@ -59,6 +60,7 @@ class _Deleted(NamedTuple):
     contents: Contents
 
     async def is_among(self, changes: Sequence[Proposed], theirs: Contents) -> bool:
+        """Whether some change has this document's name, its bytes, or a text much like it."""
         arrivals = [(c.target.name, c.content) for c in changes if c.target and c.content]
         if any(name == self.node.name or each == self.node.content for name, each in arrivals):
             return True
@@ -70,7 +72,7 @@ class _Deleted(NamedTuple):
         return False
 
     async def has_reached(self, reader: Reader) -> bool:
-        """A base keeps each chunk that was sent to it, also of a text that was then replaced."""
+        """Whether its first chunk was ever sent to that base, which keeps even replaced ones."""
         first = await self.contents.read(self.node.content, 0, CHUNK_SIZE)
         return bool(await reader.chunks([Content.of(first).hash]))
 
@@ -95,7 +97,7 @@ async def _deletions(
 
 
 async def _restore(reader: Reader, effect: Effect) -> None:
-    """If its name has been taken, it comes back beside that."""
+    """Restores a document to its path, or beside that if the name has been taken."""
     path, node = PurePosixPath(reader.base.name, effect.last.path), effect.last.after.id
     for name in (path, path.with_stem(f"{path.stem} ({node[:8]})")):
         with contextlib.suppress(Refused, Errno, Blocked):
