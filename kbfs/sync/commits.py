@@ -1,4 +1,4 @@
-"""What a sync commits, and what it tells of that."""
+"""What a sync commits, and what it reports."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -34,8 +34,7 @@ class Synced:
 
 @dataclass
 class Commit:
-    """Some of a sync's work, with what that changes in its state. So after a race or a crash,
-    another attempt does just what is left."""
+    """One commit of a sync: its steps, its updates to tracked paths, and what it reports."""
 
     refused: Collection[str]  # the nodes for which an earlier sync has a conflict open
     change: Changeset = field(default_factory=lambda: Changeset(quiet=True))
@@ -57,7 +56,7 @@ class Commit:
         self.told.append(SyncedChange("conflict", refusal.path))
 
     async def make(self, reader: Reader, result: Synced) -> None:
-        """Given only a reader, it stores nothing."""
+        """Commits, and adds to `result`. Given a plain `Reader`, in a dry run, it only adds."""
         change = self.change
         if isinstance(reader, Writer) and (change.steps or change.refusals or change.tracked):
             result.conflicts += (await reader.commit(change)).conflicts

@@ -72,7 +72,7 @@ async def export_folder(
 
 
 def _make_empty(folder: Path) -> None:
-    """In an empty folder, no symlink is in the way and nothing is overwritten."""
+    """Provides an empty folder, where no symlink is in the way and nothing is overwritten."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         occupied = any(folder.iterdir())

@@ -1,4 +1,4 @@
-"""Reads the folder of a sync."""
+"""Reads the folder of a sync: which files count, which bytes stand for each, and their hashes."""
 
 import contextlib
 from collections.abc import AsyncIterator, Mapping
@@ -17,7 +17,7 @@ from kbfs.store.source import blocks
 from kbfs.sync.listing import Found, Listing, Missing, Progress, Skip, listed, opened
 from kbfs.sync.tracking import Present, known_form, purged
 
-_TURN = 1000  # files read between two turns for other tasks
+_TURN = 1000  # after this many files, reading yields to other tasks
 
 
 class Folder(NamedTuple):
@@ -33,8 +33,8 @@ class Folder(NamedTuple):
 async def listed_source(
     root: Path, tracked: dict[str, Tracked], *, git: bool
 ) -> AsyncIterator[Listing]:
-    """Where there is no index to say what git tracks, a path that is synced already counts as
-    tracked, whatever .gitignore says."""
+    """Lists the folder. Outside a checkout, .gitignore files apply, but not to a path that is
+    synced already: with no git index to ask, that counts as one that git tracks."""
     from kbfs.sync.checkout.ignoring import GitIgnore  # its library would slow every command
 
     rules = GitIgnore(root)
@@ -49,7 +49,7 @@ async def listed_source(
 
 
 def _check_not_empty(root: Path, listing: Listing, tracked: dict[str, Tracked]) -> None:
-    """A checkout that has failed looks just like a folder from which all was deleted."""
+    """Refuses a folder that has lost all its documents, as it may be a checkout that failed."""
     had = [each.path for each in tracked.values() if each.kind != "folder" and not each.is_gone]
     has = [*(each.path for each in listing.found if each.kind != "folder"), *listing.skipped]
     if had and (not has or (all(map(is_hidden, has)) and not all(map(is_hidden, had)))):
@@ -65,7 +65,7 @@ def leave_out_purged(folder: Folder, tracked: Mapping[str, Tracked]) -> None:
 
 
 async def read_source(root: Path, listing: Listing, limit: int, progress: Progress) -> Folder:
-    """Hashes every file, as a fresh checkout has no time that could be trusted."""
+    """Hashes every file, since the times in a fresh checkout cannot be trusted."""
     present = {}
     for number, found in enumerate(listing.found):
         if number % _TURN == 0:
@@ -93,8 +93,8 @@ async def choose_forms(
     stored: Mapping[str, Node],
     tracked: Mapping[str, Tracked],
 ) -> None:
-    """Takes each file in the form that the base knows already, so that another clone's settings
-    change nothing."""
+    """Chooses, for each file, between its own bytes and those that git would commit. It takes the
+    form that the base knows already, so that another clone's settings change nothing."""
     synced = {was.content for was in tracked.values()}
 
     async def choose(found: Found) -> Found:

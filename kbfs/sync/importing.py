@@ -24,7 +24,7 @@ from kbfs.store.writer import Writer
 from kbfs.sync.folder import choose_forms
 from kbfs.sync.listing import Found, Progress, Skip, listed, opened, why_skipped
 
-_TURN = 8  # documents read between two chances for the last batch to travel
+_TURN = 8  # after this many files, reading yields to the commit of the batch before
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,10 @@
-"""Decides what a sync does to the base's tree, from what has changed in its folder."""
+"""Maps the paths of a synced folder to nodes and places in the base.
+
+The two trees may differ, since people also move and delete in the base. So a tracked path stands
+for its node, wherever that is now, and a new file goes into the node of its folder. `lay_out`
+writes the folder's deletions, moves and new folders as a journal. The planner decides which of
+those apply, and `adopt_plan` takes in its answer. `texts` then asks where each file belongs.
+"""
 
 import functools
 from collections import defaultdict
@@ -28,8 +34,7 @@ def still_has(before: bytes, after: bytes, stored: bytes) -> bool:
 
 
 class Layout:
-    """Where each path of the folder belongs in the base. A tracked path follows its node, so what
-    is new in a folder goes to wherever the base has moved that."""
+    """Where each path of the folder belongs in the base."""
 
     def __init__(
         self,
@@ -41,14 +46,14 @@ class Layout:
         moves: Mapping[str, Tracked],
         trash: Iterable[Trashed],
     ) -> None:
-        """`tree` was read at `revision` or later. `moves` has, by its new path, each that moved."""
+        """`tree` was read at `revision` or later. `moves` has the moved records, by new path."""
         self.journal = Journal()
         self.nodes = {node.id: node for node in tree.values()}
-        # In these two, None says that a document of the base is in the way of a folder.
+        # Both are by path. None says that a document of the base is in the way of a folder.
         self.folders: dict[str, str | None] = {"": root}
         self.places: dict[str, Place | None] = {}  # for the files that have no node in the base
         self.leaving: set[str] = set()  # the nodes that give up their places
-        self.revived: dict[str, Node] = {}  # from the trash, for the folders that are to be made
+        self.revived: dict[str, Node] = {}  # the folders that are to come back from the trash
         self._revision = revision
         self._paths = {node.id: path for path, node in tree.items()}
         self._occupants = {node.place: node for node in tree.values()}
@@ -85,7 +90,8 @@ class Layout:
 
     @property
     def may_delete_last(self) -> bool:
-        """Not if something takes the name of what is deleted, or its folder may be moved."""
+        """Whether the deletions can wait until after the texts. They cannot if something takes a
+        deleted name, or if a folder moves, as it may hold what is to be deleted."""
         wanted = {*self.places.values(), *(entry.target for entry in self.journal)}
         return not any(
             entry.origin in wanted
@@ -105,7 +111,7 @@ class Layout:
         return was if was and (was.is_gone or continues(was, self._present[path])) else None
 
     def known(self, path: str) -> Tracked | None:
-        """The same, unless that had gone from the folder, and is no longer in the base either."""
+        """Like `tracked_as`, but None if the path had gone and its node has left the base too."""
         was = self.tracked_as(path)
         is_back = was and was.node in self.nodes and continues(was, self._present[path])
         return None if was and was.is_gone and not is_back else was

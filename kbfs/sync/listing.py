@@ -33,7 +33,7 @@ Progress = Callable[[int, int], None]  # done, total
 
 
 class Skip(Exception):
-    """The file is left out. The text says why."""
+    """Raised to leave a file out. The message says why."""
 
 
 class Missing(Skip):
@@ -76,8 +76,8 @@ async def listed(
     ignores: Ignores = lambda path, kind: False,
     kept_folders: Container[str] = (),
 ) -> AsyncIterator[Listing]:
-    """In a checkout git says what counts, and elsewhere `ignores` does. Git lists no empty folder,
-    so those that are to stay all the same are given as `kept_folders`."""
+    """Lists a folder. In a checkout git says which files count, and elsewhere `ignores` does. Git
+    lists no empty folder, so those that are to stay all the same are given as `kept_folders`."""
     with tempfile.TemporaryFile(buffering=0) as spool:
         walk = _Walk(root, git, ignores, kept_folders, spool)
         try:
@@ -92,7 +92,7 @@ async def listed(
 
 
 class _Part(NamedTuple):
-    """A part of the folder that one repository speaks for."""
+    """A part of the folder that belongs to one git repository."""
 
     checkout: Checkout
     prefix: str  # of all its paths in the listing
@@ -102,6 +102,8 @@ class _Part(NamedTuple):
 
 @dataclass
 class _Walk:
+    """Fills a listing, on a worker thread. Each nested repository is asked about its own files."""
+
     root: Path
     asks_git: bool
     ignores: Ignores

@@ -28,8 +28,8 @@ async def find_moves(
     gone: Mapping[str, Tracked],
     tree: Mapping[str, Node],
 ) -> dict[str, Tracked]:
-    """Gives, for each path that was moved to, what the last sync had. The surest evidence counts
-    first: the base's own move, the same bytes, and then a text that is mostly the same."""
+    """Gives the old path's record for each new path that is a move. The surest evidence counts
+    first: the base has made the same move; the bytes are the same; the text is mostly the same."""
     moves: dict[str, Tracked] = {}
     gone, nodes = dict(gone), {node.id: node for node in tree.values()}
     new = {

@@ -1,4 +1,10 @@
-"""Plans a sync's moves, folders and deletions, through the planner and under listing safety."""
+"""Plans a sync's moves, new folders and deletions.
+
+The paths that are new or have gone are paired into moves, and `Layout` writes the result as a
+journal. The planner judges that like a run's, so what the base has changed since becomes a
+conflict, and listing safety may hold the deletions. The plan is split into commits: moves and
+folders before the texts; deletions, and then the hold, after them.
+"""
 
 from collections.abc import Container, Iterable, Mapping
 from typing import NamedTuple
@@ -38,7 +44,8 @@ class Places(NamedTuple):
 async def plan_places(
     reader: Reader, folder: Folder, at_start: Mapping[str, Tracked], *, overwrite: bool
 ) -> Places:
-    """`at_start` is the state before this sync's first attempt."""
+    """Plans one attempt at a sync. `at_start` has the tracked paths as they were before the first
+    attempt, from which the limit on deletions is counted."""
     tracked, present = await reader.tracked(), folder.present
     refused = await reader.refused_in_sync()
     if overwrite:
@@ -83,7 +90,8 @@ async def plan_places(
 
 
 def _deletions(folder: Folder, gone: list[Tracked], live: Container[str]) -> list[Tracked]:
-    """What is unreadable or not checked out may be where the missing documents went."""
+    """The deletions to make. There are none while a part of the folder is unreadable or not checked
+    out, since the missing documents may have moved there."""
     if folder.listing.is_whole:
         return gone
     for was in gone:
@@ -99,7 +107,7 @@ def _allowed(
     tree: Mapping[str, Node],
     tracked: Mapping[str, Tracked],
 ) -> list[str]:
-    """The paths whose names the base's rules let in, with those of all their folders."""
+    """The changed paths whose names, and whose folders' names, pass the base's rules."""
     allowed, refused = [], set()
     for path in changed:
         try:
@@ -133,7 +141,7 @@ def _add_arranging(
     moves: Mapping[str, Tracked],
     waiting: Container[str],
 ) -> None:
-    """A move that is refused is tracked too, so that it is refused only once."""
+    """Adds the moves and new folders. A refused move is tracked too, so it is refused only once."""
     for step in decided.steps:
         if isinstance(step, Create) and step.node in layout.revived:
             commit.change.steps.append(restoring(layout.revived[step.node], step))
@@ -172,7 +180,8 @@ def _add_deletions(
 
 
 def _add_hold(commit: Commit, decided: Plan, folder: Folder, deletions: Iterable[Tracked]) -> None:
-    """A held path is tracked as gone. So it is held once, and has its basis if it returns."""
+    """Adds the held deletions. Their paths are tracked as gone, so each is held only once, and
+    still has its basis if the file returns."""
     held: dict[str, JournalEntry | None] = {e.node: e for e in decided.held if e.target is None}
     commit.change = Changeset(journal=held, reconciled=True, held=decided.reason)
     for was in (each for each in deletions if each.node in held):

@@ -1,5 +1,12 @@
-"""Applies what has changed in a folder since the last sync: moves and new folders, then texts in
-batches, then deletions."""
+"""Applies to a base what has changed in a folder since the last sync.
+
+1. `folder` lists and hashes the files, and `tracking` compares them with the last sync's record.
+2. `places` plans the moves, the new folders and the deletions. The first two are committed.
+3. `texts` plans the new and edited files, which are committed in batches.
+4. The deletions are committed, unless step 2 needed them already, or they are held.
+
+Each commit also updates the record. So after a race or a crash, another attempt does what is left.
+"""
 
 import contextlib
 import sys
@@ -59,7 +66,7 @@ async def sync_folder(
             leave_out_purged(source, tracked)
         changed, gone = compare(tracked, source.present, listing.skipped)
         if not listing.is_whole and gone and not changed:
-            await plan_places(reader, source, tracked, overwrite=False)  # which names what stays
+            await plan_places(reader, source, tracked, overwrite=False)  # to report what stays
         if not (changed or (gone and listing.is_whole)):
             return result
         if not dry_run:

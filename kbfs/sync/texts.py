@@ -1,4 +1,10 @@
-"""Plans what a sync does with each file that is new or has changed."""
+"""Plans what a sync does with each file that is new or has changed.
+
+A file's basis is the version that the last sync recorded for it. If the base still has that text,
+`plan_write` lets the file replace it. If both sides have changed, the file's bytes become a
+conflict, unless the folder has only caught up: it has the bytes of a newer version, whose change
+the base still keeps. Either way the file's hash is recorded, so that it is refused only once.
+"""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -29,7 +35,7 @@ from kbfs.text.merge import is_too_large
 class _Subject(NamedTuple):
     """What a file's text would be written over."""
 
-    node: str  # which is to stand for the path from now on
+    node: str  # the id that the path is tracked with from now on
     place: Place
     standing: Standing
     stored: Node | None
@@ -37,7 +43,7 @@ class _Subject(NamedTuple):
 
 
 class Texts:
-    """Given only a reader, it uploads nothing."""
+    """Plans a commit for each batch of files. With a plain `Reader`, it uploads nothing."""
 
     def __init__(self, reader: Reader, folder: Folder, places: Places, *, overwrite: bool) -> None:
         self._reader = reader
@@ -63,7 +69,7 @@ class Texts:
         return commit
 
     def _keep_text(self, commit: Commit, path: str, was: Tracked) -> None:
-        """The file has only moved, come back or got another mode."""
+        """Plans for a file with the same bytes: it has moved, come back or got another mode."""
         mode, stored = self._folder.present[path].mode, self._layout.nodes.get(was.node)
         if stored and is_executable(mode) not in map(is_executable, (was.mode, stored.mode)):
             commit.change.steps.append(Update(stored.id, mode=mode))
@@ -118,7 +124,7 @@ class Texts:
         return _Subject(stored.id, place, standing, stored)
 
     async def _refuse(self, commit: Commit, path: str, source: Source, subject: _Subject) -> int:
-        """Gives the version that is the path's basis from now on."""
+        """Logs a conflict, unless the folder has only caught up. Gives the path's new basis."""
         stored, basis = subject.stored, subject.was.version if subject.was else 0
         node = stored.id if stored else subject.node
         if version := await self._caught_up(source, subject, node, basis):
@@ -131,7 +137,7 @@ class Texts:
         return basis
 
     async def _caught_up(self, source: Source, subject: _Subject, node: str, basis: int) -> int:
-        """The version that has just the file's bytes, or 0. It counts only if the base still has
+        """The version that has exactly the file's bytes, or 0. It counts only if the base still has
         the change that it made, since otherwise the two sides disagree."""
         versions = {each.version: each.content for each in await self._reader.versions(node)}
         # The folder may also have taken back a text or a deletion that the base never took.

@@ -1,4 +1,9 @@
-"""What a sync remembers of its folder, and how the folder differs from that now."""
+"""Compares a synced folder with what the last sync recorded of it.
+
+The store keeps a `Tracked` record for each path: its node, the version that the folder had, and the
+file's hash. Comparing the folder with the records, and not with the base, tells the folder's
+changes from the base's own. Here `was` is always a record, and `now` what is at the path today.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
@@ -20,19 +25,20 @@ class Present(NamedTuple):
 
 
 def is_executable(mode: int) -> bool:
-    """No more of a mode is compared, as each checkout takes the rest from its umask."""
+    """Whether the owner may execute. Only this bit is synced: a checkout's umask sets the rest."""
     return bool(mode & 0o100)
 
 
 def continues(was: Tracked | None, now: Present) -> bool:
-    """Whether a path still has the same thing. A folder never continues a file."""
+    """Whether a path is still a file, or still a folder, as it was at the last sync."""
     return was is not None and (was.kind == "folder") == (now.kind == "folder")
 
 
 def compare(
     tracked: Mapping[str, Tracked], present: Mapping[str, Present], unknown: Collection[str]
 ) -> tuple[list[str], dict[str, Tracked]]:
-    """Nothing at or below the `unknown` paths counts as gone."""
+    """Gives the paths that are new or changed, each folder before what it holds, and the records of
+    those that have gone. Nothing at or below the `unknown` paths counts as gone."""
 
     def is_same(was: Tracked | None, now: Present) -> bool:
         if was is None or was.is_gone or (was.kind, was.content) != (now.kind, now.content):
@@ -52,8 +58,8 @@ def compare(
 def known_form(
     forms: Sequence[str], had: Sequence[str], synced: Container[str | None]
 ) -> int | None:
-    """Which of a file's forms the base knows. `had` has the contents that it knows of that path,
-    the surest first. With none, the file may have moved there from any that was `synced`."""
+    """The index of the hash in `forms` that the base knows. `had` has the hashes known for that
+    path, the surest first. With none, the file may have moved, so any in `synced` will do."""
     known = (each for each in had if each in forms) if had else (f for f in forms if f in synced)
     return next(map(forms.index, known), None)
 
@@ -78,8 +84,8 @@ def purged(tracked: Mapping[str, Tracked], present: Mapping[str, Present]) -> li
 
 
 def returning(there: Iterable[Trashed], was: Tracked | None, now: Present) -> Node | None:
-    """Which of the nodes that were deleted at a path its file takes up again. A document that only
-    shares the name, and that no folder has had, stays in the trash."""
+    """Picks which of the nodes that were deleted at a path its file brings back. A document that
+    only shares the name, and that no folder has had, stays in the trash."""
 
     def evidence(each: Trashed) -> tuple[bool, bool, bool]:
         is_tracked = was is not None and was.node == each.node.id
@@ -93,7 +99,7 @@ def returning(there: Iterable[Trashed], was: Tracked | None, now: Present) -> No
 def offered_again(
     tracked: Mapping[str, Tracked], present: Mapping[str, Present], refused: Collection[str]
 ) -> dict[str, Tracked]:
-    """The state without the texts that were refused for those nodes, so that they count as new."""
+    """The records without the hashes of the `refused` nodes, so their files count as changed."""
     return {
         path: was._replace(content=None) if was.node in refused and path in present else was
         for path, was in tracked.items()
@@ -101,8 +107,8 @@ def offered_again(
 
 
 def overtaken(was: Tracked | None, now: Tracked | None, refused: Collection[str]) -> set[str]:
-    """The nodes for which a path's new state ends what an earlier sync asked for: a deletion that
-    was held or refused, or a text that was refused. Deciding on that would bring back the past."""
+    """The nodes whose open conflict or held deletion, from an earlier sync, is made obsolete by a
+    path's new record. Deciding on that would bring back a state that the folder has left."""
     if was and now and (was.node, was.content, was.is_gone) == (now.node, now.content, now.is_gone):
         return set()
     return {each.node for each in (was, now) if each and each.node in refused} | (
@@ -130,7 +136,7 @@ def moved_documents(
 def moved_folders(
     moves: Mapping[str, Tracked], gone: Mapping[str, Tracked], new: Mapping[str, Present]
 ) -> dict[str, Tracked]:
-    """Pairs each new folder with the one that has gone from which it has the most documents."""
+    """Pairs each new folder with the vanished folder from which most of its documents came."""
     votes = Counter[tuple[str, str]]()
     for path, was in moves.items():
         old, now = was.path, path

@@ -23,7 +23,7 @@ _REWRITING = {"ident", "working-tree-encoding"}
 
 @dataclass
 class Conversions:
-    """How some files of a checkout stand to git."""
+    """How git would convert some files of a checkout, by path."""
 
     committed: dict[str, LocalFile] = field(default_factory=dict)
     filtered: set[str] = field(default_factory=set)
@@ -32,7 +32,7 @@ class Conversions:
 
 
 def conversions(checkout: Checkout, paths: Collection[str], spool: IO[bytes]) -> Conversions:
-    """The committed bytes are added to `spool`."""
+    """Asks git about the files that it may convert, and appends its bytes for them to `spool`."""
     found, asked, entries = Conversions(), [], checkout.entries
     attributes = _attributes(checkout.git, paths)
     for path in paths:
@@ -76,8 +76,8 @@ def _attributes(git: Git, paths: Collection[str]) -> dict[str, dict[str, str]]:
 
 
 def _is_worth_asking(file: str, *, surely: bool) -> bool:
-    """Git changes line endings only in a text that has a CR. A file that cannot be read is named
-    later, and would make git fail."""
+    """Whether git may convert a file: `surely`, or because it is a text with a CR. An unreadable
+    file would make git fail, so it is left out here and reported later."""
     with contextlib.suppress(OSError):
         descriptor = os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
         try:
@@ -102,7 +102,7 @@ def _scratch(checkout: Checkout) -> Iterator[Git]:
 
 
 def _spooled(git: Git, blobs: Collection[str], spool: IO[bytes]) -> Iterator[LocalFile]:
-    """Git prints each blob after a line with its size, and a newline after it."""
+    """Appends blobs to `spool`. Git prints each between a line with its size and a newline."""
     start = spool.seek(0, os.SEEK_END)
     git.ask("cat-file", "--batch=%(objectsize)", given=blobs, end="\n", into=spool)
     for _ in blobs:

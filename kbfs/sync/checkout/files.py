@@ -68,8 +68,8 @@ class Checkout:
 
     @classmethod
     def around(cls, folder: Path) -> "Checkout | None":
-        """None if the folder is in no checkout, or if git ignores it whole, as it may a build's
-        output. Such a folder was named on purpose."""
+        """The checkout that a folder is in. None if there is none, or if git ignores the whole
+        folder, as it may a build's output: such a folder was named on purpose."""
         folder = folder.resolve()
         if not any(map(has_repository, (folder, *folder.parents))):
             return None
@@ -80,7 +80,7 @@ class Checkout:
         return None if is_ignored else checkout
 
     def own_file(self, name: str) -> Path:
-        """Where the repository keeps that, which for a worktree is not in `.git`."""
+        """The path of one of the repository's own files, which for a worktree is not in `.git`."""
         return self.git.folder / self.git.ask("rev-parse", "--git-path", name).output[:-1]
 
     def counts(self, path: str) -> bool:
@@ -95,7 +95,7 @@ class Checkout:
         return any(f"filter.{name}.{step}" in self._settings for step in steps)
 
     def mode_of(self, path: str, mode: int) -> int:
-        """Where the filesystem cannot keep the executable bit, the index has it."""
+        """A file's mode, with the executable bit from the index if the filesystem lacks it."""
         if self._is_on("core.filemode", by_default=True):
             return mode
         entry = self.entries.get(path)
@@ -130,7 +130,7 @@ class Checkout:
 
     @cached_property
     def _listed_in_any_case(self) -> set[str]:
-        """On a filesystem that folds names, git may spell a file otherwise than its folder does."""
+        """The listed paths, folded, for a filesystem on which git may spell them otherwise."""
         folds = self._is_on("core.ignorecase", by_default=False)
         return {*map(_folded, self._listed)} if folds else set()
 
@@ -140,8 +140,8 @@ def _folded(path: str) -> str:
 
 
 def ignored_within(folder: Path) -> set[str]:
-    """The paths in it that git's other rules name, such as `*.env`. Git does not look into an
-    ignored folder, so it is asked about the same paths in a folder that is not there."""
+    """For a folder that git ignores whole, the paths in it that other rules name, such as `*.env`.
+    Git skips an ignored folder, so it is asked about the same paths in a made-up one."""
     folder, name = folder.resolve(), uuid.uuid4().hex
     if not any(map(has_repository, folder.parents)):
         return set()

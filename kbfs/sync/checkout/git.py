@@ -32,7 +32,7 @@ class Answer(NamedTuple):
 
 
 def has_repository(folder: Path) -> bool:
-    """A `.git` that is damaged counts, so that git gets to say what is wrong with it."""
+    """Whether a folder has a `.git`. A damaged one counts, so that git can say what is wrong."""
     dot_git = folder / ".git"
     if os.path.isdir(dot_git) and os.access(dot_git, os.X_OK):
         return any(os.path.lexists(dot_git / name) for name in ("objects", "index"))
@@ -53,8 +53,8 @@ class Git(NamedTuple):
         into: IO[bytes] | None = None,
         may_find_none: bool = False,
     ) -> Answer:
-        """`given` goes to its input, each followed by `end`. `may_find_none` is for the commands
-        that exit 1 to say so."""
+        """Runs a git command, or raises `GitFailed`. Its input is each item of `given`, then `end`.
+        `may_find_none` accepts the exit code 1, by which some commands say "no match"."""
         # A hook that starts kbfs has set GIT_DIR or GIT_INDEX_FILE, perhaps for another repository.
         inherited = {
             name: value

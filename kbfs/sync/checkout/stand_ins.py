@@ -1,4 +1,4 @@
-"""Knows what a checkout, or an archive of one, has in the place of content that it lacks."""
+"""Recognizes placeholders for missing content: LFS pointers, ciphertext and empty submodules."""
 
 import contextlib
 import os
@@ -22,8 +22,8 @@ def why_not_content(head: bytes) -> str | None:
 
 
 def empty_submodules(folder: Path) -> list[str]:
-    """For a folder that is no checkout. An archive has an empty folder for each submodule, and
-    names them at its top, which may be above this folder."""
+    """The submodules that are empty in a folder that is no checkout, such as an unpacked archive.
+    They are named in a `.gitmodules` at the archive's top, which may be above this folder."""
     found, folder = list[Path](), folder.resolve()
     for top in (folder, *folder.parents):
         with contextlib.suppress(OSError):
