@@ -60,8 +60,8 @@ class NamePattern:
         return fnmatchcase(name, self._for_any_name or self._for_fnmatch(name))
 
     def _for_fnmatch(self, name: str) -> str:
-        """fnmatch never backtracks far, but knows no `[^…]`, class or backslash. So each set is
-        written out, as those characters of the name that are in it."""
+        """Rewrites it for fnmatch, which never backtracks far, but knows no `[^…]`, class or
+        backslash. So each set is written out, as those characters of `name` that are in it."""
         written = []
         for piece in self._pieces:
             if piece["members"]:
@@ -121,8 +121,8 @@ EVERY_PATH = PathFilter()
 
 
 def admits_in_order(rules: Sequence[tuple[bool, str]], path: str) -> bool:
-    """Each rule includes or excludes. As in grep, the last that matches decides, and with none,
-    the name is left out if the first rule includes."""
+    """Whether a name passes --include and --exclude rules, each given as (includes, pattern). As in
+    grep, the last that matches decides. With none, the name fails if the first rule includes."""
     name = path.rpartition("/")[2]
     deciding = (includes for includes, pattern in reversed(rules) if _matches(name, [pattern]))
     return next(deciding, not (rules and rules[0][0]))

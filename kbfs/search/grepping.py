@@ -1,4 +1,4 @@
-"""Matches the documents that a search hands over."""
+"""Connects the documents that `sifting` finds to a `Matcher`, and passes on the matches."""
 
 import contextlib
 from collections.abc import Awaitable, Callable

@@ -1,6 +1,7 @@
 """Matches documents with this machine's grep, many in one call.
 
-So a pattern means exactly what it means to grep, and one that runs away is a process to kill.
+So a pattern means exactly what it means to grep, and one that runs away is a process to kill. The
+documents are joined into one input, and grep's line numbers are mapped back to them.
 """
 
 import bisect
@@ -24,7 +25,7 @@ from kbfs.text import encoding, merge
 
 _BATCH_BYTES = 8 * 2**20
 _BATCH_DOCUMENTS = 10_000
-# For a caller that may soon have enough. grep's answer can be eight times the size of its text.
+# Bytes for each grep if the caller may stop early. Its output can be eight times its input.
 _SMALL_STEP = 2**19
 _MEMORY = 2 * 2**30
 _FLAGS = {"ignore_case": "-i", "invert": "-v", "only_matching": "-o"}
@@ -88,7 +89,7 @@ class Matcher:
         self._grep(b"")
 
     def add(self, path: str, data: bytes) -> bool:
-        """Says whether it is time to flush."""
+        """Queues a document, and says whether enough are queued to flush."""
         if not self.options.paths.admits(path):
             return False
         if merge.is_binary(data):
@@ -128,8 +129,8 @@ class Matcher:
         ]
 
     def flush_by_line(self) -> Iterator[Grepped]:
-        """Gives each line that matches by itself, and of a binary document only the first. It
-        matches little more than is taken from it."""
+        """Yields each matching line by itself, and of a binary document only the first. It runs
+        grep in small steps, so a caller that stops early wastes little."""
         documents, last = self._take(), None
         for index, number, line in self._matches(documents, _SMALL_STEP):
             document = documents[index]
@@ -156,7 +157,7 @@ class Matcher:
             yield index, document.skipped + number, line
 
     def _numbered(self, text: bytes, step: int) -> Iterator[tuple[int, bytes]]:
-        """Gives grep whole lines, about `step` bytes at a time."""
+        """Yields grep's matches with their line numbers, giving it about `step` bytes at a time."""
         start = lines = 0
         while start < len(text):
             end = text.find(b"\n", start + step) + 1 or len(text)
@@ -197,8 +198,8 @@ class Matcher:
 
 
 def _as_text(pattern: str, *, bytes_too: bool) -> str:
-    """Reads a pattern as a document is read. Bytes that are not UTF-8 may be meant for a binary
-    document, so they can stay as a second pattern."""
+    """Decodes a pattern as a document is decoded. Bytes that are not UTF-8 may be meant for a
+    binary document, so with `bytes_too` they stay as a second pattern."""
     data = pattern.encode(errors="surrogateescape")
     raw, text = data.decode(errors="surrogateescape"), data.decode(errors=encoding.WESTERN)
     return encoding.composed(text) + f"\n{raw}" * (bytes_too and raw != text)

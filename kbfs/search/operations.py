@@ -1,4 +1,4 @@
-"""grep, ranked search and the index, outside any run."""
+"""The operations for grep, plain and ranked search, and the index, from outside a run."""
 
 import contextlib
 import functools

@@ -1,4 +1,8 @@
-"""Picks the passage of a document that best shows why a ranked search found it."""
+"""Picks the passage of a document that best shows why a ranked search found it.
+
+It finds where the text has the query's words and phrases, and slides a window over those places to
+find the one that covers most of the query. Prose wins a tie with headings and code.
+"""
 
 import bisect
 import itertools
@@ -11,7 +15,7 @@ from typing import NamedTuple
 from kbfs.search.queries import UNSPACED, Exact
 from kbfs.text.folding import folded, unfolding
 
-MOST_HITS = 1000  # that a search gives
+MOST_HITS = 1000  # that one search can give
 
 _SPAN = 200  # characters, from the first word that counts to the last
 _MARGIN = 100  # as many before and after those, where the line goes on
@@ -96,8 +100,8 @@ def merged(answers: Iterable[Iterable[Hit]]) -> list[Hit]:
 
 
 def best_passage(text: str, sought: Sought, *, is_start: bool) -> Passage:
-    """The first of the best. With nothing of the query in it, that is the start of the text.
-    `is_start` says whether the text starts its document."""
+    """A text's best passage, the first of equals; or its start, if nothing matches. `is_start` says
+    whether the text starts its document, and so may have front matter."""
     front = _FRONT_MATTER.match(text) if is_start else None
     body = front.end() if front and text[front.end() :].strip() else 0
     places = sorted(_places(text, sought))
@@ -123,7 +127,8 @@ def best_passage(text: str, sought: Sought, *, is_start: bool) -> Passage:
 def _best_window(
     places: Sequence[_Place], weights: Sequence[float]
 ) -> tuple[int, float, Sequence[_Place]]:
-    """The nearby places that have the most of the query, after how much that is."""
+    """Finds the nearby places that cover most of the query. Gives how many exact parts they have,
+    the weight of their words, and those places."""
     parts: Counter[int] = Counter()
     most, best, first = (0, 0.0), places[:1], 0
     for last, place in enumerate(places):
@@ -143,7 +148,7 @@ def _best_window(
 
 
 def _kinds(text: str, body: int, places: Sequence[_Place]) -> list[Kind]:
-    """What each place is in. The text's front matter ends at `body`."""
+    """The kind of text that each place lies in. The front matter ends at `body`."""
     ends, spans = [body], [(0, Kind.UNSEEN)]
     for found in _MARKUP.finditer(text, body) if places else ():
         ends.append(found.end())

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from kbfs.model.errors import Invalid
 from kbfs.model.remedies import Remedy
 
-# Those of `grep -F`, of `grep -E`, and of `grep -P` with ripgrep's spellings.
+# The syntaxes of `grep -F`, of `grep -E`, and of `grep -P` with ripgrep's spellings.
 Syntax = Literal["fixed", "extended", "perl"]
 
 _EXTENDED = re.compile(
@@ -67,7 +67,7 @@ class BadPattern(Invalid):
 
 
 class Token(NamedTuple):
-    """A piece of a pattern. One of the kind "other" may mean anything, also for what follows it."""
+    """A piece of a pattern. The kind "other" is not understood, and may change what follows it."""
 
     kind: str
     text: str  # as it is written
@@ -106,7 +106,7 @@ def asks_for_returns(pattern: str, syntax: Syntax) -> bool:
 
 
 def check_extended(pattern: str, *, only_matching: bool) -> None:
-    """`grep -E` reads `\\d` as the letter, and so on, with at most a warning."""
+    """Refuses syntax that `grep -E` would misread with at most a warning, such as `\\d`."""
     for line in pattern.split("\n"):
         before, rest = Token("or", ""), line
         for token in tokens(line, "extended"):
@@ -141,8 +141,8 @@ def _foreign(before: Token, token: Token, rest: str, only_matching: bool) -> str
 
 
 def as_pcre(pattern: str, *, words: bool, whole_lines: bool) -> str:
-    """One pattern for `grep -P`, which takes no second. It has -w and -x in it, since grep would
-    put those before the mark that makes `\\w` and `\\b` know letters beyond ASCII."""
+    """Translates lines of patterns into the single one that `grep -P` takes. -w and -x are written
+    into it, since grep would put them before the `(*UCP)` that makes words know Unicode letters."""
     lines = [_line_as_pcre(line) for line in pattern.split("\n")]
     text = lines[0] if len(lines) == 1 else f"(?|{'|'.join(f'(?:{line})' for line in lines)})"
     if whole_lines:

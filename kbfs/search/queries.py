@@ -38,7 +38,7 @@ class Exact(NamedTuple):
 
     @property
     def indexed_words(self) -> str:
-        """A document that has it has these words. The extension of a name is no word of it."""
+        """The indexed words of any document that has this part: all but a file's extension."""
         return _EXTENSION.sub("", self.text)
 
     def spans(self, folded_text: str) -> Iterator[tuple[int, int]]:
@@ -76,7 +76,7 @@ def exact_parts(query: str) -> list[Exact]:
 
 
 def _pattern(text: str) -> re.Pattern[str]:
-    """It does not match inside a longer word, name or number: `v1.2.3` is not in `v1.2.3.4`."""
+    """The regex for an exact part. It matches whole terms only: `v1.2.3` is not in `v1.2.3.4`."""
     first, *others = words = folded(text).split()
     start, end = _beside(first, first[0]), _beside(words[-1], words[-1][-1])
     before = [*start, *[r"[0-9]\."] * (first[0].isdigit() and "." in first)]

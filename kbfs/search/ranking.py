@@ -1,5 +1,10 @@
-"""Ranked search. The store scores the documents by their words. Its index knows nothing of their
-order, so phrases and exact terms are looked for here, and so are the passages."""
+"""Ranked search: the store scores documents by their words, and this module checks word order.
+
+The index keeps no positions. So the store gives each candidate's BM25 score, and a bonus for each
+phrase or exact term whose words it has. The candidates are read here, the most promising first, to
+see which bonuses they earn, until no unread one could be among the best. Last, `passages` picks
+what to show of each hit.
+"""
 
 import bisect
 import contextlib
@@ -25,7 +30,8 @@ _FETCHED_AT_ONCE = 64
 
 
 class _Scored(NamedTuple):
-    """A document, with the exact parts of the query that it has, or until it is read may have."""
+    """A candidate and its score. `exact` numbers the query's exact parts that it has, or, before it
+    is read, that it may have."""
 
     row: Scored
     source: Source
@@ -38,7 +44,7 @@ class _Scored(NamedTuple):
 
 
 async def tally(area: Area, query: str) -> Tally:
-    """It is of the whole base, whichever folder the area is."""
+    """Counts the query's words in the whole base, whichever folder the area is."""
     return (await _ask(area, query, exact_parts(query), 0, [])).tally
 
 
@@ -119,8 +125,8 @@ async def _own_documents(area: Area) -> tuple[list[OwnDocument], bytes]:
 async def _best(
     area: Area, rows: Sequence[Scored], exact: Sequence[Exact], limit: int
 ) -> list[_Scored]:
-    """Reads the documents that may have an exact part, from the highest score that they could
-    have, until none that is left could be among the best."""
+    """The best `limit` documents, in order. Candidates are read for their exact parts by the
+    highest score that they could reach, until none that is left could be among the best."""
 
     def scored(row: Scored, order: int, had: Sequence[int]) -> _Scored:
         source = area.own.get(Place(row.parent, row.name))
@@ -149,7 +155,7 @@ async def _fetch(area: Area, documents: Sequence[_Scored]) -> None:
 
 
 async def _exact_in(document: _Scored, exact: Sequence[Exact]) -> list[int]:
-    """Which of those that it may have are in its name or its text."""
+    """Which of the exact parts that a document may have are really in its name or its text."""
 
     def lacking(numbers: Sequence[int], text: str) -> list[int]:
         plain = folded(text)
@@ -164,7 +170,7 @@ async def _exact_in(document: _Scored, exact: Sequence[Exact]) -> list[int]:
 
 
 async def _best_passage(source: Source, sought: Sought) -> Passage | None:
-    """It is None for a binary document. It reads on until no passage could be better."""
+    """A document's best passage, or None if it is binary. Reading stops at a perfect one."""
     best = None
     async with contextlib.aclosing(_overlapping(source)) as blocks:
         async for lines, text in blocks:
@@ -177,8 +183,10 @@ async def _best_passage(source: Source, sought: Sought) -> Passage | None:
 
 
 async def _overlapping(source: Source) -> AsyncGenerator[tuple[int, str], None]:
-    """A text in blocks that cut no word, each after the number of lines before it. They overlap,
-    so that each phrase and passage is whole in one. A binary document has none."""
+    """Yields a text in blocks that cut no word, each with the number of lines before it. They
+    overlap, so that each phrase and passage is whole in one. A binary document yields nothing."""
+    # Binary as the index sees it (`kbfs.profile`), not as `merge.is_binary` does: the store scores
+    # the words of a PDF that has no NUL, so its phrases and its passage must be found too.
     head = await source.read(0, 2048)
     if b"\0" in head and not encoding.is_wide(head):
         return

@@ -15,14 +15,14 @@ _OTHER_CASES = _OTHER_FORMS | {"i": "\u0130\u0131\u0307", "k": "\u212a", "s": "\
 
 
 class Sieve(NamedTuple):
-    """A document passes if it has any of the needles. The empty one lets all pass."""
+    """A prefilter: a document passes if it has any of the needles. An empty one lets all pass."""
 
     needles: list[bytes]
     ignore_case: bool  # of ASCII letters; the needles are then in lower case
 
 
 def sieve_for(pattern: str, *, fixed: bool, ignore_case: bool, perl: bool = False) -> Sieve:
-    """`pattern` is as `grep -E`, `-F` or `-P` takes it. In doubt, everything passes."""
+    """The sieve for a pattern of `grep -E`, `-F` or `-P`. In doubt, it lets everything pass."""
     syntax = syntax_of(fixed=fixed, perl=perl)
     lines = [[*tokens(line, syntax)] for line in pattern.split("\n")]
     ignore_case |= any("i" in flags_of(token) for line in lines for token in line)

@@ -1,4 +1,9 @@
-"""Finds the documents that may match a pattern, and streams them."""
+"""Finds the documents that may match a pattern, and streams them.
+
+The store applies the pattern's sieve, so that only candidates cross the network. It uses the base's
+index if it can, and otherwise scans, several folders at a time. The candidates' bytes are fetched
+in batches. Last come the documents that a run shows in place of stored ones, which are not sifted.
+"""
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import NamedTuple
@@ -48,7 +53,7 @@ async def search(tree: paths.Tree, ref: Ref, query: Query, found: OnDocument) ->
 
 
 async def _sift(area: Area, query: Query, on_document: OnDocument) -> None:
-    """Goes through the folders in the order of a walk. Like `grep -r`, it sees no single moment."""
+    """Hands over an area's candidates, folder by folder. Like `grep -r`, it is not a snapshot."""
     folders = None if area.is_whole_base else await area.folders()
     rows = await _by_index(area, query, folders or ())
     if folders is None and rows is not None:
