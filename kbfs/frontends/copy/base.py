@@ -279,12 +279,10 @@ class CopiedBase(Observer):
         seen_open, limit = self._watcher.is_open.get(name), self.workspace.max_size
         self.workspace.notices.stored(ref)
         try:
-            with self._disk.folder(self._ledger.names(folder)) as above:
-                async with snapshot.take(
-                    self._disk, above, name[1], limit, seen_open=seen_open
-                ) as file:
-                    if folder.here:
-                        await self._offer(name, file, temp_file, is_last=is_last)
+            names = (*self._ledger.names(folder), name[1])
+            async with snapshot.take(self._disk, names, limit, seen_open=seen_open) as file:
+                if folder.here:
+                    await self._offer(name, file, temp_file, is_last=is_last)
         except Blocked:
             self.blocked += [ref] * is_last  # it stays, for the agent to mend
         except LeftOut as reason:

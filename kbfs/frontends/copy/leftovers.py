@@ -96,25 +96,22 @@ class Leftovers:
         file that is not in the ledger is left, and its content is returned for a look in the
         history."""
         folder, item = self._ledger.get(name[0]), self._ledger.child(*name)
-        above, path = self._ledger.names(folder), self._ledger.path(folder, name[1])
+        names, path = (*self._ledger.names(folder), name[1]), self._ledger.path(folder, name[1])
         try:
-            with self._disk.folder(above) as descriptor:
-                async with snapshot.take(
-                    self._disk, descriptor, name[1], workspace.max_size
-                ) as file:
-                    if item and await file.matches(item, workspace.contents):
-                        self._ledger.put(item.stamped(file.found))
-                        return None
-                    is_kept = (path, file.content) in self._logged
-                    if not is_kept and not await self._is_stored(workspace, name[1], file, item):
-                        if asks_first and not item:
-                            return file.content
-                        await _log(workspace, file, item, path)
-                    if not file.is_whole:
-                        raise LeftOut("someone is still writing it")
-            self._disk.remove((*above, name[1]))
+            async with snapshot.take(self._disk, names, workspace.max_size) as file:
+                if item and await file.matches(item, workspace.contents):
+                    self._ledger.put(item.stamped(file.found))
+                    return None
+                is_kept = (path, file.content) in self._logged
+                if not is_kept and not await self._is_stored(workspace, name[1], file, item):
+                    if asks_first and not item:
+                        return file.content
+                    await _log(workspace, file, item, path)
+                if not file.is_whole:
+                    raise LeftOut("someone is still writing it")
+            self._disk.remove(names)
         except (LeftOut, Blocked, OSError):
-            self._disk.keep((*above, name[1]))
+            self._disk.keep(names)
         if item:
             self._ledger.put(item._replace(here=False))
         return None

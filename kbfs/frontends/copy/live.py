@@ -1,7 +1,7 @@
 """Brings others' changes into a copy while its run goes on.
 
 `follow` queues the nodes that the change feed names, and `bring` makes the folder show them. A node
-that the agent's own work is in the way of stays queued.
+stays queued while the agent's own work is in its way.
 
 A file is replaced only if it has the text that the ledger says, and nobody is writing it. The agent
 may still write at that very moment. So the old file is swapped out whole and looked at afterwards,
@@ -188,12 +188,10 @@ class Live:
     async def _check_untouched(self, item: OnDisk) -> None:
         if (item.parent, item.name) in self._busy:
             raise _NotNow
-        with self._disk.folder(self._ledger.names(item)[:-1]) as above:
-            async with snapshot.take(
-                self._disk, above, item.name, self._workspace.max_size
-            ) as file:
-                if not file.is_whole or not await file.has(item.content, self._workspace.contents):
-                    raise _NotNow
+        names = self._ledger.names(item)
+        async with snapshot.take(self._disk, names, self._workspace.max_size) as file:
+            if not file.is_whole or not await file.has(item.content, self._workspace.contents):
+                raise _NotNow
 
     def _swap(self, above: int, item: OnDisk, temp: str | None) -> bool:
         aside = self._disk.replace(above, item.name, temp, if_there=True)

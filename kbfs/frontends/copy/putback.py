@@ -132,14 +132,11 @@ class PutBack:
         """Removes the files that were set aside, after saving or logging any late write to them."""
         for aside, (refusal, logged, seen) in list(self._displaced.items()):
             try:
-                with self._disk.work() as work:
-                    async with snapshot.take(
-                        self._disk, work, aside, self._workspace.max_size
-                    ) as file:
-                        if not file.is_whole and not is_last:
-                            continue
-                        if not await file.has(logged, self._workspace.contents):
-                            await self._offer_late(refusal, seen, file)
+                async with snapshot.take(self._disk, ("", aside), self._workspace.max_size) as file:
+                    if not file.is_whole and not is_last:
+                        continue
+                    if not await file.has(logged, self._workspace.contents):
+                        await self._offer_late(refusal, seen, file)
                 self._disk.remove(("", aside))
             except (LeftOut, Blocked, Denied, OSError):
                 with contextlib.suppress(OSError):

@@ -4,7 +4,7 @@ import contextlib
 import os
 import stat
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 
 from kbfs.frontends.copy import stamps, writers
@@ -57,12 +57,13 @@ class Snapshot:
 
 @contextlib.asynccontextmanager
 async def take(
-    disk: Disk, folder: int, name: str, limit: int, *, seen_open: bool | None = None
+    disk: Disk, names: Sequence[str], limit: int, *, seen_open: bool | None = None
 ) -> AsyncIterator[Snapshot]:
     """Reads a file into a snapshot. `seen_open` is whether the watcher believes it open for
     writing, which counts where the kernel cannot be asked."""
-    await disk.wait_for_clock(os.lstat(name, dir_fd=folder).st_ctime_ns)
-    with tempfile.SpooledTemporaryFile(BATCH_SIZE) as spool:
+    name = names[-1]
+    with disk.folder(names[:-1]) as folder, tempfile.SpooledTemporaryFile(BATCH_SIZE) as spool:
+        await disk.wait_for_clock(os.lstat(name, dir_fd=folder).st_ctime_ns)
         found = os.lstat(name, dir_fd=folder)
         if stat.S_ISLNK(found.st_mode):
             spool.write(target := os.readlink(os.fsencode(name), dir_fd=folder))
