@@ -1,6 +1,6 @@
 """Commands for links and agents."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -43,28 +43,17 @@ async def link(
     store: "AsyncStore",
     agent: str,
     base: str,
-    read_only: bool | None,
-    may_empty: bool | None,
-    review: bool | None,
     write: tuple[str, ...],
     write_all: bool,
-    folder: str | None,
+    **terms: Any,
 ) -> None:
     """Give an agent a base, from its next run on. The first link creates the agent.
 
     A new link is read-write, and may empty the base. Linking again changes only what is given.
     """
-    if bool(write) + write_all + bool(read_only) > 1:
+    if bool(write) + write_all + bool(terms["read_only"]) > 1:
         raise click.UsageError("Give only one of --write, --write-all and --read-only.")
-    made = await store.link(
-        agent,
-        base,
-        read_only=read_only,
-        may_empty=may_empty,
-        review=review,
-        write="all" if write_all else write or None,
-        folder=folder,
-    )
+    made = await store.link(agent, base, write="all" if write_all else write or None, **terms)
     output.result(wants_json(), made._asdict(), f"Linked {agent} to {base}, {_access(made)}.")
 
 
