@@ -39,7 +39,9 @@ async def holds(
 
 async def hold(database: Database, id: int) -> Hold:
     """One hold, open or closed."""
-    return await lookups.hold(database, checks.serial(id))
+    if found := await database.holds(only=checks.serial(id), closed_too=True):
+        return found[0]
+    raise Unknown(f"There is no hold {id}.").advising(Remedy.LIST_HOLDS)
 
 
 async def hold_entries(database: Database, id: int) -> list[Pending]:

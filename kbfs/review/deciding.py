@@ -10,11 +10,11 @@ from kbfs.model.names import is_within
 from kbfs.model.records import Proposal
 from kbfs.model.remedies import Remedy
 from kbfs.model.steps import Update
-from kbfs.review import approval
+from kbfs.review import approval, showing
 from kbfs.review.forecast import Forecast, Forecaster
 from kbfs.review.returning import return_moved
 from kbfs.run.command import author, authored_by, command
-from kbfs.store import guard, lookups
+from kbfs.store import guard
 from kbfs.store.calls import Database
 from kbfs.store.contents import Contents, upload
 from kbfs.store.planning import retry_on_race
@@ -155,11 +155,11 @@ async def reject(database: Database, id: int, reason: str | None = None) -> Prop
     async with command(database, proposal.base, f"proposals reject {id}") as writer:
         await return_moved(writer, proposal, (await Forecaster.open(writer, id)).changes)
         await writer.commit(Changeset(decision=Decision(id, "rejected", author(), reason or None)))
-    return await lookups.proposal(database, id)
+    return await showing.proposal(database, id)
 
 
 async def _undecided(database: Database, id: int) -> Proposal:
-    proposal = await lookups.proposal(database, checks.serial(id))
+    proposal = await showing.proposal(database, id)
     if proposal.state != "open":
         raise Unknown(
             f"Proposal {id} was {proposal.state} already, so nothing was changed."

@@ -7,8 +7,10 @@ from typing import Literal
 from kbfs import checks
 from kbfs.history.patches import Texts, patch_of
 from kbfs.model.content import Content
+from kbfs.model.errors import Unknown
 from kbfs.model.nodes import Kind
 from kbfs.model.records import Proposal
+from kbfs.model.remedies import Remedy
 from kbfs.review import approval
 from kbfs.review.approval import Fate, Prospect
 from kbfs.review.forecast import Forecaster
@@ -55,7 +57,9 @@ async def proposals(
 
 async def proposal(database: Database, id: int) -> Proposal:
     """One proposal, open or decided."""
-    return await lookups.proposal(database, checks.serial(id))
+    if found := await database.proposals(only=checks.serial(id), closed_too=True):
+        return found[0]
+    raise Unknown(f"There is no proposal {id}.").advising(Remedy.LIST_PROPOSALS)
 
 
 async def proposal_details(database: Database, id: int, *, diffs: slice = _ALL) -> ProposalDetails:

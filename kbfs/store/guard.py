@@ -60,6 +60,6 @@ async def breaches(rules: Rules, source: Source) -> list[Breach]:
     from kbfs.text.scanner import Scanner
 
     scanner, found = Scanner(rules, await source.read(0, _HEAD)), []
-    async for block in blocks(source, 0, _BLOCK):
+    async for block in blocks(source, _BLOCK):
         found += scanner.feed(block, is_last=False)
     return list(dict.fromkeys(found + scanner.feed(b"", is_last=True)))

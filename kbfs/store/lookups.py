@@ -1,7 +1,7 @@
-"""Finds a run, a conflict, a hold or a proposal by its id, or says that there is none."""
+"""Finds a run or a conflict by its id, or says that there is none."""
 
 from kbfs.model.errors import Unknown
-from kbfs.model.records import Conflict, Hold, Proposal, RunInfo
+from kbfs.model.records import Conflict, RunInfo
 from kbfs.model.remedies import Remedy
 from kbfs.store.calls import Database
 
@@ -16,18 +16,6 @@ async def conflict(database: Database, number: int) -> Conflict:
     if found := await database.conflicts(only=number, closed_too=True):
         return found[0]
     raise Unknown(f"There is no conflict {number}.").advising(Remedy.LIST_CONFLICTS)
-
-
-async def hold(database: Database, number: int) -> Hold:
-    if found := await database.holds(only=number, closed_too=True):
-        return found[0]
-    raise Unknown(f"There is no hold {number}.").advising(Remedy.LIST_HOLDS)
-
-
-async def proposal(database: Database, number: int) -> Proposal:
-    if found := await database.proposals(only=number, closed_too=True):
-        return found[0]
-    raise Unknown(f"There is no proposal {number}.").advising(Remedy.LIST_PROPOSALS)
 
 
 async def check_filters(database: Database, base: str | None, run_id: str | None) -> None:

@@ -40,8 +40,8 @@ class InMemory(NamedTuple):
         return self.data[offset : offset + length]
 
 
-async def blocks(source: Source, start: int = 0, size: int = BATCH_SIZE) -> AsyncIterator[bytes]:
-    for offset in range(start, source.size, size):
+async def blocks(source: Source, size: int = BATCH_SIZE) -> AsyncIterator[bytes]:
+    for offset in range(0, source.size, size):
         yield await source.read(offset, size)
 
 

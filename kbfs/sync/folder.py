@@ -82,7 +82,7 @@ async def read_source(root: Path, listing: Listing, limit: int, progress: Progre
 
 async def _hash_of(root: Path, found: Found, limit: int) -> str:
     with opened(root, found, limit) as source:
-        chunks = [Content.of(chunk) async for chunk in blocks(source, 0, CHUNK_SIZE)]
+        chunks = [Content.of(chunk) async for chunk in blocks(source, CHUNK_SIZE)]
     return Content.joining(chunks or [Content.of(b"")]).hash
 
 
