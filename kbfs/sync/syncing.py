@@ -3,7 +3,7 @@
 1. `folder` lists and hashes the files, and `tracking` compares them with the last sync's record.
 2. `places` plans the moves, the new folders and the deletions. The first two are committed.
 3. `texts` plans the new and edited files, which are committed in batches.
-4. The deletions are committed, unless step 2 needed them already, or they are held.
+4. The deletions are committed or held. If their names are needed, they go with step 2 instead.
 
 Each commit also updates the record. So after a race or a crash, another attempt does what is left.
 """
