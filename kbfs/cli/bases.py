@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from kbfs.cli import output
-from kbfs.cli.common import as_terms, needs_yes, shared_options, wants_json, with_store
+from kbfs.cli.common import as_terms, needs_yes, wants_json, with_store
 from kbfs.model import quantities
 from kbfs.model.quantities import retention_as_typed as _span
 
@@ -16,14 +16,12 @@ if TYPE_CHECKING:
 
 
 @click.group()
-@shared_options
 def base() -> None:
     """Create, list, configure and delete bases."""
 
 
 @base.command("create")
 @click.argument("name")
-@shared_options
 @with_store
 async def base_create(store: "AsyncStore", name: str) -> None:
     """Create an empty base."""
@@ -32,7 +30,6 @@ async def base_create(store: "AsyncStore", name: str) -> None:
 
 
 @base.command("list")
-@shared_options
 @with_store
 async def base_list(store: "AsyncStore") -> None:
     """List the bases."""
@@ -89,7 +86,6 @@ _DENY = click.option(
 @click.option(
     "--block-secrets/--no-block-secrets", default=None, help="Refuse keys, tokens and passwords."
 )
-@shared_options
 @with_store
 async def base_set(store: "AsyncStore", name: str, **settings: Any) -> None:
     """Change a base's limits, and what it refuses to store."""
@@ -124,7 +120,6 @@ def _row(found: "Finding") -> tuple[object, ...]:
 @click.argument("name")
 @_DENY
 @click.option("--block-secrets", is_flag=True, help="Look for keys, tokens and passwords.")
-@shared_options
 @with_store
 async def base_scan(store: "AsyncStore", name: str, **rules: Any) -> None:
     """List what a base has stored that its rules would refuse, in history, conflicts and
@@ -143,12 +138,8 @@ async def base_scan(store: "AsyncStore", name: str, **rules: Any) -> None:
 @base.command("delete")
 @click.argument("name")
 @needs_yes("erases the base and all its history for good")
-@shared_options
 @with_store
 async def base_delete(store: "AsyncStore", name: str) -> None:
     """Erase a base and its history. This cannot be undone."""
     await store.delete_base(name)
     output.result(wants_json(), {"name": name}, f"Deleted {name}.")
-
-
-COMMANDS = (base,)

@@ -2,6 +2,7 @@
 turn pays for the start of `mount` and of `unmount`."""
 
 import importlib
+import keyword
 from collections import UserDict
 from collections.abc import Iterator
 from typing import Any
@@ -9,8 +10,10 @@ from typing import Any
 import click
 
 from kbfs.cli import examples
+from kbfs.cli.common import shared_options
 
-# For each job: the modules of this package, with the commands that each has for it.
+# For each job: the modules of this package, with the commands that each has for it, by their
+# functions' names.
 _JOBS = {
     "Set up": {"bases": "base", "links": "link unlink agent prompt", "members": "member"},
     "Run an agent": {
@@ -54,10 +57,13 @@ class _Commands(UserDict[str, click.Command]):
         return name in self._homes
 
     def __missing__(self, name: str) -> click.Command:
-        for command in importlib.import_module(f"kbfs.cli.{self._homes[name]}").COMMANDS:
-            examples.attach(command)
-            self.data[command.name] = command
-        return self.data[name]
+        module = importlib.import_module(f"kbfs.cli.{self._homes[name]}")
+        command: click.Command = getattr(module, f"{name}_" if keyword.iskeyword(name) else name)
+        for each in (command, *getattr(command, "commands", {}).values()):
+            shared_options(each)
+        examples.attach(command)
+        self.data[name] = command
+        return command
 
 
 class Catalogue(click.Group):

@@ -68,7 +68,7 @@ def as_terms(_: click.Context, __: click.Parameter, terms: tuple[str, ...]) -> t
 
 
 def shared_options(function: F) -> F:
-    """They are accepted before and after the command's name."""
+    """Adds the options that every command takes, before or after its name."""
     url = click.option(
         "--database-url",
         metavar="URL",

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from kbfs.cli import alerts, output
-from kbfs.cli.common import NUMBER, hide_url, in_store, shared_options, wants_json, with_store
+from kbfs.cli.common import NUMBER, hide_url, in_store, wants_json, with_store
 from kbfs.model import wording
 from kbfs.model.errors import Clash, KbfsError, Unknown
 from kbfs.model.remedies import Remedy
@@ -27,7 +27,6 @@ _ID = click.argument("number", metavar="ID", type=_ID_RANGE)
 @click.option("--follow", is_flag=True, help="Print new conflicts and holds as they come.")
 @click.option("--jsonl", is_flag=True, help="With --follow: print a line of JSON for each.")
 @click.option("--backlog", is_flag=True, help="With --follow: start with those that are open.")
-@shared_options
 @click.pass_context
 def conflicts(
     context: click.Context,
@@ -65,7 +64,6 @@ def conflicts(
 @conflicts.command("show")
 @_ID
 @click.option("--refused", is_flag=True, help="Print the refused bytes alone.")
-@shared_options
 @with_store
 async def conflicts_show(store: "AsyncStore", number: int, refused: bool) -> None:
     """Show who won, and what each side changed."""
@@ -111,7 +109,6 @@ async def conflicts_show(store: "AsyncStore", number: int, refused: bool) -> Non
 )
 @click.option("--expect", type=NUMBER, metavar="N", help="The version, if it has changed since.")
 @click.option("--force", is_flag=True, help="Use refused bytes that may be cut short.")
-@shared_options
 @click.pass_context
 def resolve(
     context: click.Context,
@@ -211,7 +208,6 @@ def _resolved(done: "Resolved") -> str:
 @click.group(invoke_without_command=True)
 @click.option("--base", metavar="B", help="Only in this base.")
 @click.option("--all", "closed_too", is_flag=True, help="Closed ones too.")
-@shared_options
 @click.pass_context
 def holds(context: click.Context, base: str | None, closed_too: bool) -> None:
     """List the deletions that wait for a decision."""
@@ -229,7 +225,6 @@ def holds(context: click.Context, base: str | None, closed_too: bool) -> None:
 
 @holds.command("show")
 @_ID
-@shared_options
 @with_store
 async def holds_show(store: "AsyncStore", number: int) -> None:
     """Show what confirming a hold would do."""
@@ -250,7 +245,6 @@ async def holds_show(store: "AsyncStore", number: int) -> None:
 
 @holds.command()
 @_ID
-@shared_options
 @with_store
 async def confirm(store: "AsyncStore", number: int) -> None:
     """Apply a hold. A document that was changed since stays, as a conflict."""
@@ -266,12 +260,8 @@ async def confirm(store: "AsyncStore", number: int) -> None:
 
 @holds.command()
 @_ID
-@shared_options
 @with_store
 async def dismiss(store: "AsyncStore", number: int) -> None:
     """Drop a hold, and keep the documents as they are."""
     hold = await store.dismiss_hold(number)
     output.result(wants_json(), hold.as_json(), f"Dismissed hold {number}; nothing was changed.")
-
-
-COMMANDS = (conflicts, holds)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from kbfs.cli import libraries, output
-from kbfs.cli.common import FOLDER, REF, as_terms, given_url, shared_options, wants_json
+from kbfs.cli.common import FOLDER, REF, as_terms, given_url, wants_json
 from kbfs.model.errors import KbfsError, Refused, Unknown
 from kbfs.model.names import Ref
 
@@ -65,7 +65,6 @@ class _DocumentTarget:
 @click.option("--dry-run", is_flag=True, help="Print the diff, and write nothing.")
 @click.option("--explain", is_flag=True, help="Give each line, with the words that decided.")
 @click.option("--pieces-url", default=_PIECES_URL, metavar="URL", help="Default: localhost:39300.")
-@shared_options
 def distill(
     sources: tuple[str, ...],
     repo: Path,
@@ -139,6 +138,3 @@ def distill(
             output.emit(review.as_json() | {"written": writes})
         elif writes:
             output.note(f"Wrote {goal.name}.")
-
-
-COMMANDS = (distill,)

@@ -16,7 +16,6 @@ from kbfs.cli.common import (
     NUMBER,
     REF,
     needs_yes,
-    shared_options,
     wants_json,
     with_documents,
     with_store,
@@ -109,7 +108,6 @@ def _moment(_: click.Context, __: click.Parameter, text: str | None) -> int | da
 @click.option("--sync", is_flag=True, help="Apply what has changed in DIR since the last sync.")
 @click.option("--dry-run", is_flag=True, help="With --sync: only list what it would do.")
 @click.option("--no-git", is_flag=True, help="Ask git nothing, though DIR is in a checkout.")
-@shared_options
 @with_store
 async def import_(
     store: "AsyncStore",
@@ -159,7 +157,6 @@ async def import_(
 @click.argument("base")
 @click.argument("folder", metavar="DIR", type=FOLDER)
 @click.option("--at", metavar="REVISION|TIME", callback=_moment, help="As it stood then.")
-@shared_options
 @with_store
 async def export(store: "AsyncStore", base: str, folder: Path, at: int | datetime | None) -> None:
     """Write a base to a new or empty folder, byte for byte."""
@@ -170,7 +167,6 @@ async def export(store: "AsyncStore", base: str, folder: Path, at: int | datetim
 
 @click.command()
 @click.argument("ref", metavar="BASE[/FOLDER]", type=REF)
-@shared_options
 @with_documents
 async def ls(store: "Documents", ref: Ref) -> None:
     """List every document below a base or folder."""
@@ -183,7 +179,6 @@ async def ls(store: "Documents", ref: Ref) -> None:
 @click.command()
 @click.argument("ref", type=REF)
 @click.option("--version", type=NUMBER, metavar="N", help="An earlier version.")
-@shared_options
 @with_documents
 async def cat(store: "Documents", ref: Ref, version: int | None) -> None:
     """Print a document's exact bytes."""
@@ -195,7 +190,6 @@ async def cat(store: "Documents", ref: Ref, version: int | None) -> None:
 @click.option("--expect", type=NUMBER, metavar="N", help="The version that you edited; 0 for none.")
 @click.option("--force", is_flag=True, help="Replace whichever version is stored.")
 @click.option("--id", "node_id", type=click.UUID, help="Refuse if another document has the name.")
-@shared_options
 @with_documents
 async def put(
     store: "Documents", ref: Ref, expect: int | None, force: bool, node_id: UUID | None
@@ -212,7 +206,6 @@ async def put(
 @click.command()
 @click.argument("ref", type=REF)
 @click.option("-r", "--recursive", is_flag=True, help="Delete a folder with all that is in it.")
-@shared_options
 @with_documents
 async def rm(store: "Documents", ref: Ref, recursive: bool) -> None:
     """Delete a document or folder at once. Its history is kept."""
@@ -224,7 +217,6 @@ async def rm(store: "Documents", ref: Ref, recursive: bool) -> None:
 @click.argument("ref", metavar="REF", type=REF)
 @click.argument("new", metavar="REF", type=REF)
 @click.option("--force", is_flag=True, help="Replace a document at the target.")
-@shared_options
 @with_documents
 async def mv(store: "Documents", ref: Ref, new: Ref, force: bool) -> None:
     """Move a document or folder at once, within its base."""
@@ -236,13 +228,9 @@ async def mv(store: "Documents", ref: Ref, new: Ref, force: bool) -> None:
 @click.command()
 @click.argument("base")
 @needs_yes("deletes every document of the base")
-@shared_options
 @with_documents
 async def empty(store: "Documents", base: str) -> None:
     """Delete every document of a base, keeping their history, and close its holds."""
     deleted = await store.empty(base)
     text = f"Deleted {count(deleted, 'document')} from {base}."
     output.result(wants_json(), {"base": base, "deleted": deleted}, text)
-
-
-COMMANDS = (import_, export, ls, cat, put, rm, mv, empty)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import click
 
 from kbfs.cli import output
-from kbfs.cli.common import NUMBER, in_store, shared_options, wants_json
+from kbfs.cli.common import NUMBER, in_store, wants_json
 from kbfs.cli.places import Where, locate
 from kbfs.frontends.daemon import client
 from kbfs.model.errors import Unknown
@@ -143,7 +143,6 @@ class _Command(click.Command):
     metavar="SECONDS",
     help="Stop after this much matching. Default: 20.",
 )
-@shared_options
 def grep(first: str | None, rest: tuple[str, ...], patterns: tuple[str, ...], **flags: Any) -> int:
     """Search as `grep -rnE` does, but in the store. Prints path:line:text.
 
@@ -217,6 +216,3 @@ def _search(where: Where, pattern: str, printer: _Printer, names_all: bool, **fl
             found(each)
     for each in matcher.flush():
         found(each)
-
-
-COMMANDS = (grep,)

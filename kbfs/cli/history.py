@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from kbfs.cli import output
-from kbfs.cli.common import NUMBER, REF, REVISION, in_store, shared_options, wants_json, with_store
+from kbfs.cli.common import NUMBER, REF, REVISION, in_store, wants_json, with_store
 from kbfs.model import wording
 from kbfs.model.names import Ref
 
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 @click.option("--base", metavar="B", help="Only on this base.")
 @click.option("--agent", metavar="A", help="Only of this agent or user.")
 @click.option("--last", type=NUMBER, metavar="N", help="Only the newest N.")
-@shared_options
 @click.pass_context
 def runs(context: click.Context, base: str | None, agent: str | None, last: int | None) -> None:
     """List the runs, oldest first. A command that changes a base is one too."""
@@ -40,7 +39,6 @@ def runs(context: click.Context, base: str | None, agent: str | None, last: int 
 
 @runs.command("show")
 @click.argument("run_id", metavar="RUN")
-@shared_options
 @with_store
 async def runs_show(store: "AsyncStore", run_id: str) -> None:
     """Show all that a run wrote, moved, deleted or had refused."""
@@ -84,7 +82,6 @@ def _named(change: "Change | Event", prefix: str = "") -> str:
 @click.option("--since", type=REVISION, metavar="REVISION", help="Only what came after it.")
 @click.option("--follow", is_flag=True, help="Keep printing changes as they come.")
 @click.option("--jsonl", is_flag=True, help="Print a line of JSON for each change.")
-@shared_options
 @with_store
 async def log(store: "AsyncStore", ref: Ref, since: int | None, follow: bool, jsonl: bool) -> None:
     """List a document's versions, or a base's changes. Oldest first."""
@@ -115,7 +112,6 @@ async def log(store: "AsyncStore", ref: Ref, since: int | None, follow: bool, js
 @click.argument("old", type=NUMBER, required=False)
 @click.argument("new", type=NUMBER, required=False)
 @click.option("--base", metavar="B", help="Of a run, only this base.")
-@shared_options
 @with_store
 async def diff(
     store: "AsyncStore", what: str, old: int | None, new: int | None, base: str | None
@@ -138,7 +134,6 @@ async def diff(
 
 @click.command()
 @click.argument("ref", metavar="BASE[/FOLDER]", type=REF)
-@shared_options
 @with_store
 async def trash(store: "AsyncStore", ref: Ref) -> None:
     """List the deleted documents, which `kbfs restore` can bring back."""
@@ -146,6 +141,3 @@ async def trash(store: "AsyncStore", ref: Ref) -> None:
     headers = ("DELETED", "BY", "RUN", "SIZE", "ID", "PATH")
     rows = ((t.at and output.when(t.at), t.author, t.run, t.size, t.id, t.path) for t in found)
     output.listing(wants_json(), found, headers, rows, "The trash is empty.")
-
-
-COMMANDS = (runs, log, diff, trash)

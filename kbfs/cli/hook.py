@@ -63,6 +63,3 @@ def _whole_file(event: dict[str, Any]) -> str | None:
     is_whole = file.get("startLine") in (0, 1) and file.get("numLines") == file.get("totalLines")
     content = file.get("content")
     return content if is_whole and not is_cut and isinstance(content, str) else None
-
-
-COMMANDS = (hook,)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from kbfs.cli import output
-from kbfs.cli.common import shared_options, wants_json, with_store
+from kbfs.cli.common import wants_json, with_store
 
 if TYPE_CHECKING:
     from kbfs import AsyncStore, LinkInfo
@@ -37,7 +37,6 @@ def _may_empty(link: "LinkInfo") -> bool:
 )
 @click.option("--write-all", is_flag=True, help="Drop the folders that --write has named.")
 @click.option("--as", "folder", metavar="NAME", help="The base's name in the agent's runs.")
-@shared_options
 @with_store
 async def link(
     store: "AsyncStore",
@@ -60,7 +59,6 @@ async def link(
 @click.command()
 @click.argument("agent")
 @click.argument("base")
-@shared_options
 @with_store
 async def unlink(store: "AsyncStore", agent: str, base: str) -> None:
     """Take a base from an agent, in its live runs too."""
@@ -69,13 +67,11 @@ async def unlink(store: "AsyncStore", agent: str, base: str) -> None:
 
 
 @click.group()
-@shared_options
 def agent() -> None:
     """List agents, and manage their credentials."""
 
 
 @agent.command("list")
-@shared_options
 @with_store
 async def agent_list(store: "AsyncStore") -> None:
     """List every link."""
@@ -90,7 +86,6 @@ async def agent_list(store: "AsyncStore") -> None:
 @click.argument("agent")
 @click.option("--rotate", is_flag=True, help="Replace it; the old one stops working at once.")
 @click.option("--revoke", is_flag=True, help="Withdraw it, from open connections too.")
-@shared_options
 @with_store
 async def credential(store: "AsyncStore", agent: str, rotate: bool, revoke: bool) -> None:
     """Print a database URL that can do only what this agent may."""
@@ -110,12 +105,8 @@ async def credential(store: "AsyncStore", agent: str, rotate: bool, revoke: bool
 @click.option("--at", metavar="DIR", help="Where the agent will find the mount.")
 @click.option("--copy", is_flag=True, help="For a run with --copy.")
 @click.option("--live", is_flag=True, help="For a run with --copy --live.")
-@shared_options
 @with_store
 async def prompt(store: "AsyncStore", agent: str, at: str | None, copy: bool, live: bool) -> None:
     """Print a paragraph for this agent's system prompt."""
     text = await store.prompt(agent, at, copy=copy, live=live)
     output.result(wants_json(), {"agent": agent, "prompt": text}, text)
-
-
-COMMANDS = (link, unlink, agent, prompt)

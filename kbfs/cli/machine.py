@@ -9,7 +9,7 @@ import click
 
 from kbfs import settings
 from kbfs.cli import output
-from kbfs.cli.common import given_url, shared_options, wants_json, with_store
+from kbfs.cli.common import given_url, wants_json, with_store
 from kbfs.frontends.daemon import inside
 from kbfs.frontends.fuse import mounts
 from kbfs.model import wording
@@ -25,13 +25,11 @@ def _private_server() -> settings.PrivateServer:
 
 
 @click.group()
-@shared_options
 def db() -> None:
     """Control the private Postgres under KBFS_HOME."""
 
 
 @db.command()
-@shared_options
 def start() -> None:
     """Start it, creating it if needed. Other commands do this by themselves."""
     _private_server().start()
@@ -40,7 +38,6 @@ def start() -> None:
 
 
 @db.command()
-@shared_options
 def stop() -> None:
     """Stop it. Its data stays."""
     text = "is stopped" if _private_server().stop() else "was not running"
@@ -49,7 +46,6 @@ def stop() -> None:
 
 
 @db.command()
-@shared_options
 def url() -> None:
     """Start it if needed, and print its owner's URL, password included."""
     address = _private_server().start()
@@ -57,7 +53,6 @@ def url() -> None:
 
 
 @click.command()
-@shared_options
 @with_store
 async def recover(store: "AsyncStore") -> None:
     """Turn the journals of dead runs into holds."""
@@ -70,7 +65,6 @@ async def recover(store: "AsyncStore") -> None:
 
 
 @click.command()
-@shared_options
 @with_store
 async def check(store: "AsyncStore") -> None:
     """Verify every base's tree, versions and content hashes."""
@@ -85,7 +79,6 @@ async def check(store: "AsyncStore") -> None:
 
 
 @click.command()
-@shared_options
 def doctor() -> int:
     """Check that this machine can mount, and can reach the store."""
     checks: dict[str, Callable[[], str]] = {
@@ -162,6 +155,3 @@ def completion(context: click.Context, shell: str) -> None:
     from click.shell_completion import shell_complete
 
     shell_complete(context.find_root().command, {}, "kbfs", "_KBFS_COMPLETE", f"{shell}_source")
-
-
-COMMANDS = (db, recover, check, doctor, completion)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from kbfs.cli import output
-from kbfs.cli.common import as_unicode, shared_options, wants_json, with_store
+from kbfs.cli.common import as_unicode, wants_json, with_store
 from kbfs.model.members import ROLES, Role
 
 if TYPE_CHECKING:
@@ -15,7 +15,6 @@ _USER = click.argument("user", callback=lambda context, parameter, text: as_unic
 
 
 @click.group()
-@shared_options
 def member() -> None:
     """Say who may use a base on the page, behind a proxy that knows their names."""
 
@@ -29,7 +28,6 @@ def member() -> None:
     required=True,
     help="A viewer reads, an editor also changes documents, and an owner also decides.",
 )
-@shared_options
 @with_store
 async def member_add(store: "AsyncStore", user: str, base: str, role: Role) -> None:
     """Give a person a role in a base, or change it. USER is exactly as the proxy sends it."""
@@ -41,7 +39,6 @@ async def member_add(store: "AsyncStore", user: str, base: str, role: Role) -> N
 @member.command("remove")
 @_USER
 @click.argument("base")
-@shared_options
 @with_store
 async def member_remove(store: "AsyncStore", user: str, base: str) -> None:
     """Take a base from a person, at once."""
@@ -51,13 +48,9 @@ async def member_remove(store: "AsyncStore", user: str, base: str) -> None:
 
 @member.command("list")
 @click.argument("base", required=False)
-@shared_options
 @with_store
 async def member_list(store: "AsyncStore", base: str | None) -> None:
     """List the members of a base, or of all."""
     members = await store.members(base=base)
     advice = "There are no members; add one with `kbfs member add USER BASE --role ROLE`."
     output.listing(wants_json(), members, ("USER", "BASE", "ROLE"), members, advice)
-
-
-COMMANDS = (member,)

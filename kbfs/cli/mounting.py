@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from kbfs.cli import output
-from kbfs.cli.common import FOLDER, F, given_url, hide_url, shared_options, wants_json
+from kbfs.cli.common import FOLDER, F, given_url, hide_url, wants_json
 from kbfs.frontends.daemon import client
 from kbfs.model.errors import KbfsError
 from kbfs.model.records import Report
@@ -41,7 +41,7 @@ def _run_options(function: F) -> F:
         click.option("--copy", is_flag=True, help="Work on plain files, with no FUSE."),
     ):
         function = option(function)
-    return shared_options(function)
+    return function
 
 
 def tell(report: Report, say: Callable[[str], None]) -> None:
@@ -92,7 +92,6 @@ def mount(agent: str, folder: Path, foreground: bool, **options: Any) -> int:
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=FOLDER)
-@shared_options
 def unmount(folder: Path) -> int:
     """End the run at DIR: reconcile its journal, and report."""
     report = client.unmount(folder)
@@ -171,7 +170,6 @@ def _owns_terminal() -> bool:
 @click.command()
 @click.argument("folder", metavar="DIR", type=FOLDER)
 @click.option("--new", is_flag=True, help="Only what has not been told by --new before.")
-@shared_options
 def status(folder: Path, new: bool) -> None:
     """Show a live run's conflicts, holds and pending journal."""
     answer = client.status(folder, only_new=new)
@@ -185,7 +183,6 @@ def status(folder: Path, new: bool) -> None:
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=FOLDER)
-@shared_options
 def checkpoint(folder: Path) -> int:
     """Reconcile a live run's journal now, and let the run go on.
 
@@ -204,6 +201,3 @@ def checkpoint(folder: Path) -> int:
     else:
         output.say_lines("".join(f"{line}\n" for line in lines))
     return done.exit_code
-
-
-COMMANDS = (mount, unmount, run, status, checkpoint)

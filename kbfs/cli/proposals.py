@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from kbfs.cli import output
-from kbfs.cli.common import in_store, shared_options, wants_json, with_store
+from kbfs.cli.common import in_store, wants_json, with_store
 from kbfs.model import wording
 from kbfs.model.wording import count
 
@@ -24,7 +24,6 @@ _FATES = {
 @click.option("--base", metavar="B", help="Only in this base.")
 @click.option("--run", metavar="R", help="Only of this run.")
 @click.option("--all", "closed_too", is_flag=True, help="Decided ones too.")
-@shared_options
 @click.pass_context
 def proposals(context: click.Context, base: str | None, run: str | None, closed_too: bool) -> None:
     """List the changes that wait for review."""
@@ -46,7 +45,6 @@ def _row(each: "Proposal") -> tuple[object, ...]:
 
 @proposals.command("show")
 @_ID
-@shared_options
 @with_store
 async def show(store: "AsyncStore", number: int) -> None:
     """Show what approving a proposal would change, as a diff."""
@@ -89,7 +87,6 @@ def _summary(change: "ProposedChange") -> str:
 )
 @click.option("--expect", metavar="F", help="Refuse unless it lands as `show` printed with F.")
 @click.option("--force", is_flag=True, help="Even if it leaves the base empty.")
-@shared_options
 @with_store
 async def approve(
     store: "AsyncStore", number: int, only: tuple[str, ...], expect: str | None, force: bool
@@ -114,12 +111,8 @@ async def approve(
 @proposals.command()
 @_ID
 @click.option("--reason", metavar="TEXT", help="The agent's later runs are told this.")
-@shared_options
 @with_store
 async def reject(store: "AsyncStore", number: int, reason: str | None) -> None:
     """Close a proposal, and change nothing."""
     done = await store.reject(number, reason)
     output.result(wants_json(), done.as_json(), f"Rejected proposal {number}; nothing was changed.")
-
-
-COMMANDS = (proposals,)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from kbfs.cli import output
-from kbfs.cli.common import NUMBER, REF, needs_yes, shared_options, wants_json, with_store
+from kbfs.cli.common import NUMBER, REF, needs_yes, wants_json, with_store
 from kbfs.model.names import Ref
 from kbfs.model.wording import count, describe_hold, hold_notice
 
@@ -23,7 +23,6 @@ _LISTED = 50
 @click.option("--version", type=NUMBER, metavar="N", help="Make this version the newest.")
 @click.option("--expect", type=NUMBER, metavar="N", help="Refuse unless it is at this version.")
 @click.option("--id", "node", type=click.UUID, help="This document of the trash; it goes to REF.")
-@shared_options
 @with_store
 async def restore(
     store: "AsyncStore", ref: Ref, version: int | None, expect: int | None, node: uuid.UUID | None
@@ -47,7 +46,6 @@ async def restore(
 @click.command()
 @click.argument("run_id", metavar="RUN")
 @click.option("--dry-run", is_flag=True, help="Say what it would do, and change nothing.")
-@shared_options
 @with_store
 async def undo(store: "AsyncStore", run_id: str, dry_run: bool) -> None:
     """Take back all that a run did, as new versions. Others' later work stays.
@@ -85,7 +83,6 @@ async def undo(store: "AsyncStore", run_id: str, dry_run: bool) -> None:
 
 @click.command()
 @click.option("--base", metavar="B", help="Only this base.")
-@shared_options
 @with_store
 async def gc(store: "AsyncStore", base: str | None) -> None:
     """Prune what is older than each base's retention, and free unused content.
@@ -101,7 +98,6 @@ async def gc(store: "AsyncStore", base: str | None) -> None:
 @click.command()
 @click.argument("ref", type=REF)
 @needs_yes("erases the document, its history and its conflicts for good")
-@shared_options
 @with_store
 async def purge(store: "AsyncStore", ref: Ref) -> None:
     """Erase a document for good, with its history and conflicts. This cannot be undone.
@@ -120,6 +116,3 @@ async def purge(store: "AsyncStore", ref: Ref) -> None:
     output.result(wants_json(), done._asdict(), text)
     if done.copies or done.other_conflicts or done.other_bases:
         raise click.exceptions.Exit(3)
-
-
-COMMANDS = (restore, undo, gc, purge)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from kbfs.cli import output
-from kbfs.cli.common import as_unicode, in_store, shared_options, wants_json, with_store
+from kbfs.cli.common import as_unicode, in_store, wants_json, with_store
 from kbfs.cli.places import Where, locate
 from kbfs.frontends.daemon import client
 from kbfs.model.tallies import Tally
@@ -38,7 +38,6 @@ async def advise_indexing(store: "AsyncStore", base: str) -> None:
     metavar="N",
     help="How many documents. Default: 10.",
 )
-@shared_options
 def search(query: str, arguments: tuple[str, ...], limit: int) -> int:
     """Find the documents that best match some plain words. Prints path:line:passage.
 
@@ -86,7 +85,6 @@ def search(query: str, arguments: tuple[str, ...], limit: int) -> int:
 @click.command()
 @click.argument("base")
 @click.option("--drop", is_flag=True, help="Remove the index.")
-@shared_options
 @with_store
 async def index(store: "AsyncStore", base: str, drop: bool) -> None:
     """Build a base's text index, which makes grep and search quick.
@@ -102,6 +100,3 @@ async def index(store: "AsyncStore", base: str, drop: bool) -> None:
         indexed = await store.build_index(base, progress=progress)
     text = f"Indexed {count(indexed, 'document')}; the index of {base} is up to date."
     output.result(wants_json(), {"base": base, "indexed": indexed}, text)
-
-
-COMMANDS = (search, index)

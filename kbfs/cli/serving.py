@@ -8,7 +8,7 @@ import click
 
 from kbfs import settings
 from kbfs.cli import libraries, output
-from kbfs.cli.common import hide_url, in_store, shared_options, wants_json
+from kbfs.cli.common import hide_url, in_store, wants_json
 
 if TYPE_CHECKING:
     from kbfs.api.store import AsyncStore
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 @click.option(
     "--user-header", metavar="NAME", help="The header in which a proxy names the signed-in person."
 )
-@shared_options
 def serve(author: str | None, **options: Any) -> None:
     """Serve the web page, and print its URL.
 
@@ -53,6 +52,3 @@ def serve(author: str | None, **options: Any) -> None:
         )
 
     in_store(work)
-
-
-COMMANDS = (serve,)

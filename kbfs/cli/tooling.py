@@ -13,7 +13,7 @@ from kbfs import settings
 from kbfs.api import waiting
 from kbfs.api.tooling import MAX_BYTES_RANGE, tools
 from kbfs.cli import libraries, output
-from kbfs.cli.common import given_url, hide_url, shared_options, wants_json
+from kbfs.cli.common import given_url, hide_url, wants_json
 from kbfs.cli.mounting import tell
 
 
@@ -35,7 +35,6 @@ from kbfs.cli.mounting import tell
     metavar="BYTES",
     help="Bound each answer. It must be below what the client cuts off. Default: 9000.",
 )
-@shared_options
 def mcp(agent: str, label: str | None, idle: float, max_bytes: int) -> int:
     """Serve one run of AGENT as MCP tools, on stdin and stdout.
 
@@ -69,6 +68,3 @@ def mcp(agent: str, label: str | None, idle: float, max_bytes: int) -> int:
         else:
             tell(run.report, output.note)
     return run.report.exit_code
-
-
-COMMANDS = (mcp,)

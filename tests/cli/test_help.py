@@ -40,7 +40,10 @@ def test_the_help_lists_every_command_once_under_its_job():
     modules = (
         importlib.import_module(m.name) for m in pkgutil.iter_modules(cli.__path__, "kbfs.cli.")
     )
-    defined = [command.name for module in modules for command in getattr(module, "COMMANDS", ())]
+    found = {each for m in modules for each in vars(m).values() if isinstance(each, click.Command)}
+    groups = [each for each in found if isinstance(each, click.Group) and each.name != "kbfs"]
+    below = {each for group in groups for each in group.commands.values()}
+    defined = [each.name for each in found - below if each.name != "kbfs"]
     assert sorted(re.findall(r"^  (\w+)  ", jobs, re.MULTILINE)) == sorted(defined)
     assert re.search(r"Run an agent:\n  mount +Start a run", jobs)
 
