@@ -2,21 +2,18 @@
 
 import sys
 import time
-from typing import TYPE_CHECKING
 
+import kbfs
 from kbfs.cli import output
 from kbfs.model import wording
 from kbfs.model.errors import Unavailable
 from kbfs.model.records import Conflict, Hold
 
-if TYPE_CHECKING:
-    from kbfs.api.session import Stream
-
 _RETRY_PAUSE = 1.0
 _REMINDER_SECONDS = 60.0
 
 
-async def tell(stream: "Stream[Conflict | Hold]", *, as_json: bool) -> None:
+async def tell(stream: "kbfs.Stream[Conflict | Hold]", *, as_json: bool) -> None:
     """Prints a line for each alert. It waits out an outage, and says so on stderr."""
     import trio
 

@@ -1,18 +1,15 @@
 """Commands for bases and their settings."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import kbfs
 from kbfs.cli import output
-from kbfs.cli.common import as_terms, needs_yes, wants_json, with_store
+from kbfs.cli.common import as_terms, needs_yes, with_store
 from kbfs.model import quantities
 from kbfs.model.quantities import retention_as_typed as _span
-
-if TYPE_CHECKING:
-    from kbfs.admin.scanning import Finding
-    from kbfs.api.store import AsyncStore
 
 
 @click.group()
@@ -23,21 +20,21 @@ def base() -> None:
 @base.command("create")
 @click.argument("name")
 @with_store
-async def base_create(store: "AsyncStore", name: str) -> None:
+async def base_create(store: "kbfs.AsyncStore", name: str) -> None:
     """Create an empty base."""
     await store.create_base(name)
-    output.result(wants_json(), {"name": name, "documents": 0}, f"Created {name}.")
+    output.result({"name": name, "documents": 0}, f"Created {name}.")
 
 
 @base.command("list")
 @with_store
-async def base_list(store: "AsyncStore") -> None:
+async def base_list(store: "kbfs.AsyncStore") -> None:
     """List the bases."""
     bases = await store.bases()
     headers = ("NAME", "DOCUMENTS", "MAX SIZE", "MAX DELETE", "RETENTION")
     rows = ((b.name, b.documents, b.max_size, b.max_delete, _span(b.retention)) for b in bases)
     if_empty = "There are no bases; make one with `kbfs import BASE DIR`."
-    output.listing(wants_json(), bases, headers, rows, if_empty)
+    output.listing(bases, headers, rows, if_empty)
 
 
 def _parsed_by(parse: Callable[[str], object], advice: str) -> Callable[..., object]:
@@ -87,7 +84,7 @@ _DENY = click.option(
     "--block-secrets/--no-block-secrets", default=None, help="Refuse keys, tokens and passwords."
 )
 @with_store
-async def base_set(store: "AsyncStore", name: str, **settings: Any) -> None:
+async def base_set(store: "kbfs.AsyncStore", name: str, **settings: Any) -> None:
     """Change a base's limits, and what it refuses to store."""
     if all(value in (None, ()) for value in settings.values()):
         raise click.UsageError(
@@ -103,7 +100,7 @@ async def base_set(store: "AsyncStore", name: str, **settings: Any) -> None:
     )
     if refused := [f'"{term}"' for term in now.deny] + ["secrets"] * now.block_secrets:
         text += f" It refuses {', '.join(refused)}; `kbfs base scan` finds what it has already."
-    output.result(wants_json(), now._asdict(), text)
+    output.result(now._asdict(), text)
     if doomed is not None:
         from kbfs.admin.retention import what_it_erases
 
@@ -111,7 +108,7 @@ async def base_set(store: "AsyncStore", name: str, **settings: Any) -> None:
         output.note(f'Until it runs, `--retention "{_span(before)}"` takes this back.')
 
 
-def _row(found: "Finding") -> tuple[object, ...]:
+def _row(found: "kbfs.Finding") -> tuple[object, ...]:
     where = f"{found.where} {found.conflict or found.proposal or ''}".strip()
     return where, found.version, found.line or "name", found.rule, found.path
 
@@ -121,7 +118,7 @@ def _row(found: "Finding") -> tuple[object, ...]:
 @_DENY
 @click.option("--block-secrets", is_flag=True, help="Look for keys, tokens and passwords.")
 @with_store
-async def base_scan(store: "AsyncStore", name: str, **rules: Any) -> None:
+async def base_scan(store: "kbfs.AsyncStore", name: str, **rules: Any) -> None:
     """List what a base has stored that its rules would refuse, in history, conflicts and
     proposals too.
 
@@ -129,7 +126,7 @@ async def base_scan(store: "AsyncStore", name: str, **rules: Any) -> None:
     """
     found = await store.scan(name, **rules)
     headers = ("WHERE", "VERSION", "LINE", "FOUND", "PATH")
-    output.listing(wants_json(), found, headers, map(_row, found), "Nothing was found.")
+    output.listing(found, headers, map(_row, found), "Nothing was found.")
     if found:
         output.note("`kbfs purge REF --yes` erases a document with its history and conflicts.")
         raise click.exceptions.Exit(3)
@@ -139,7 +136,7 @@ async def base_scan(store: "AsyncStore", name: str, **rules: Any) -> None:
 @click.argument("name")
 @needs_yes("erases the base and all its history for good")
 @with_store
-async def base_delete(store: "AsyncStore", name: str) -> None:
+async def base_delete(store: "kbfs.AsyncStore", name: str) -> None:
     """Erase a base and its history. This cannot be undone."""
     await store.delete_base(name)
-    output.result(wants_json(), {"name": name}, f"Deleted {name}.")
+    output.result({"name": name}, f"Deleted {name}.")

@@ -6,21 +6,19 @@ import os
 import sys
 from collections.abc import Callable, Coroutine
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
 
+import kbfs
+from kbfs.cli import output
 from kbfs.frontends.daemon import inside, places
 from kbfs.model.errors import Errno
 from kbfs.model.names import Ref
 
-if TYPE_CHECKING:
-    from kbfs.api.store import AsyncStore
-
 F = TypeVar("F", bound=Callable[..., Any])
 
 _URL = "kbfs.database_url"
-_JSON = "kbfs.json"
 _HIDDEN_URL = "KBFS_HIDDEN_URL"  # the variable in which `hide_url` hands --database-url on
 
 FOLDER = click.Path(path_type=Path, readable=False)
@@ -80,14 +78,10 @@ def shared_options(function: F) -> F:
         "--json",
         is_flag=True,
         expose_value=False,
-        callback=_remember(_JSON),
+        callback=_remember(output.JSON),
         help="Print one JSON value on stdout.",
     )
     return url(json(function))
-
-
-def wants_json() -> bool:
-    return bool(click.get_current_context().meta.get(_JSON))
 
 
 def given_url() -> str | None:
@@ -141,7 +135,7 @@ def with_documents(function: Callable[..., Coroutine[Any, Any, None]]) -> Callab
     return command
 
 
-def in_store(work: Callable[["AsyncStore"], Coroutine[Any, Any, None]]) -> None:
+def in_store(work: Callable[["kbfs.AsyncStore"], Coroutine[Any, Any, None]]) -> None:
     from kbfs.api.store import run_in_store
 
     run_in_store(given_url(), work)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from kbfs.cli import alerts, output
-from kbfs.cli.common import NUMBER, hide_url, in_store, wants_json, with_store
+from kbfs.cli.common import NUMBER, hide_url, in_store, with_store
 from kbfs.model import wording
 from kbfs.model.errors import Clash, KbfsError, Unknown
 from kbfs.model.remedies import Remedy
@@ -45,14 +45,14 @@ def conflicts(
 
     async def follow_them(store: "AsyncStore") -> None:
         stream = await store.alerts(base=base, run=run, backlog=backlog)
-        await alerts.tell(stream, as_json=jsonl or wants_json())
+        await alerts.tell(stream, as_json=jsonl or output.wants_json())
 
     async def list_them(store: "AsyncStore") -> None:
         found = await store.conflicts(base=base, run=run, closed_too=closed_too)
         headers = ("ID", "KIND", "STATE", "AGENT", "WINNER", "AT", "DOCUMENT")
         rows = ((c.id, c.kind, c.state, c.agent, c.winner, output.when(c.at), c.ref) for c in found)
         if_empty = f"There are no {'' if closed_too else 'open '}conflicts."
-        output.listing(wants_json(), found, headers, rows, if_empty)
+        output.listing(found, headers, rows, if_empty)
 
     if follow:
         hide_url()
@@ -73,10 +73,10 @@ async def conflicts_show(store: "AsyncStore", number: int, refused: bool) -> Non
     if refused:
         if conflict.refused is None:
             raise Unknown(f"Conflict {number} is a {conflict.kind} with no bytes; drop --refused.")
-        await output.document(await store.conflict_stream(number), as_json=wants_json())
+        await output.document(await store.conflict_stream(number), as_json=output.wants_json())
         return
     diffs = await store.conflict_diffs(number)
-    if wants_json():
+    if output.wants_json():
         texts = {name: output.as_unicode(text) for name, text in diffs._asdict().items()}
         output.emit(conflict.as_json() | texts)
         return
@@ -154,12 +154,12 @@ async def _resolve_one(
     try:
         done = await store.resolve(number, keep, expect=expect, force=force)
     except Clash as clash:
-        if wants_json():
+        if output.wants_json():
             output.emit({"conflict": number, "kept": None} | _marked(clash))
         else:
             output.exactly(clash.text)
         raise
-    output.result(wants_json(), done._asdict(), _resolved(done))
+    output.result(done._asdict(), _resolved(done))
 
 
 async def _resolve_several(
@@ -170,7 +170,7 @@ async def _resolve_several(
     for number, outcome in (await store.resolve_many(numbers, keep, force=force)).items():
         if not isinstance(outcome, KbfsError):
             told.append(outcome._asdict())
-            if not wants_json():
+            if not output.wants_json():
                 output.say(_resolved(outcome))
             continue
         codes.append(outcome.exit_code)
@@ -178,7 +178,7 @@ async def _resolve_several(
         facts = {"conflict": number, "kept": None, "error": why, "code": outcome.exit_code}
         told.append(facts | (_marked(outcome) if isinstance(outcome, Clash) else {}))
         output.note(f"kbfs: Conflict {number}: {why}")
-    if wants_json():
+    if output.wants_json():
         output.emit(told)
     if codes:
         output.note(f"kbfs: Resolved {len(told) - len(codes):,} of {count(len(told), 'conflict')}.")
@@ -217,7 +217,7 @@ def holds(context: click.Context, base: str | None, closed_too: bool) -> None:
         headers = ("ID", "REASON", "STATE", "DELETIONS", "AGENT", "RUN", "BASE")
         rows = ((h.id, h.reason, h.state, h.deletions, h.agent, h.run, h.base) for h in found)
         if_empty = f"There are no {'' if closed_too else 'open '}holds."
-        output.listing(wants_json(), found, headers, rows, if_empty)
+        output.listing(found, headers, rows, if_empty)
 
     if context.invoked_subcommand is None:
         in_store(list_them)
@@ -229,7 +229,7 @@ def holds(context: click.Context, base: str | None, closed_too: bool) -> None:
 async def holds_show(store: "AsyncStore", number: int) -> None:
     """Show what confirming a hold would do."""
     hold, entries = await store.hold(number), await store.hold_entries(number)
-    if wants_json():
+    if output.wants_json():
         journal = [
             {k: v for k, v in entry._asdict().items() if k != "base" and v is not None}
             for entry in entries
@@ -253,7 +253,7 @@ async def confirm(store: "AsyncStore", number: int) -> None:
     if done.conflicts:
         text += f" Left {len(done.conflicts):,} that changed meanwhile; see `kbfs conflicts`."
     text += f" To take this back: `kbfs undo {done.run}`."
-    output.result(wants_json(), done._asdict() | {"conflicts": len(done.conflicts)}, text)
+    output.result(done._asdict() | {"conflicts": len(done.conflicts)}, text)
     if done.conflicts:
         raise click.exceptions.Exit(3)
 
@@ -264,4 +264,4 @@ async def confirm(store: "AsyncStore", number: int) -> None:
 async def dismiss(store: "AsyncStore", number: int) -> None:
     """Drop a hold, and keep the documents as they are."""
     hold = await store.dismiss_hold(number)
-    output.result(wants_json(), hold.as_json(), f"Dismissed hold {number}; nothing was changed.")
+    output.result(hold.as_json(), f"Dismissed hold {number}; nothing was changed.")

@@ -3,24 +3,21 @@
 import contextlib
 from datetime import date, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
+import kbfs
 from kbfs.cli import libraries, output
-from kbfs.cli.common import FOLDER, REF, as_terms, given_url, wants_json
+from kbfs.cli.common import FOLDER, REF, as_terms, given_url
 from kbfs.model.errors import KbfsError, Refused, Unknown
 from kbfs.model.names import Ref
-
-if TYPE_CHECKING:
-    from kbfs.api.store import Store
 
 _PIECES = "pieces"
 _PIECES_URL = "http://localhost:39300/model_context_protocol/2025-03-26/mcp"
 
 
 class _DocumentTarget:
-    def __init__(self, store: "Store", ref: Ref) -> None:
+    def __init__(self, store: "kbfs.Store", ref: Ref) -> None:
         self.name = str(ref)
         self._store = store
         self.deny = store.base(ref.base).deny
@@ -122,7 +119,7 @@ def distill(
         distilled = funnel.run(since)
         update = block.update(goal.data, goal.name, distilled.sections, funnel.private)
         review = Review(goal.name, goal.data, distilled, update)
-        if not wants_json():
+        if not output.wants_json():
             review.show(explain=explain)
         if not any_tense and review.is_mostly_another_tense():
             output.note(
@@ -131,10 +128,10 @@ def distill(
             )
         writes = update.data != goal.data and not dry_run
         if writes:
-            if not review.is_approved(is_shown=not wants_json()):
+            if not review.is_approved(is_shown=not output.wants_json()):
                 raise Refused(f"{goal.name} was left as it was, as the answer was not yes.")
             goal.write(update.data)
-        if wants_json():
+        if output.wants_json():
             output.emit(review.as_json() | {"written": writes})
         elif writes:
             output.note(f"Wrote {goal.name}.")

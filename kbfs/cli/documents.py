@@ -16,7 +16,6 @@ from kbfs.cli.common import (
     NUMBER,
     REF,
     needs_yes,
-    wants_json,
     with_documents,
     with_store,
 )
@@ -52,7 +51,7 @@ def _tell_of_skipped(skipped: dict[str, str]) -> list[dict[str, str]]:
 def _finish_transfer(done: "Imported | Exported", summary: str) -> None:
     if skipped := _tell_of_skipped(done.skipped):
         summary += f", {len(skipped):,} left out"
-    output.result(wants_json(), dataclasses.asdict(done) | {"skipped": skipped}, f"{summary}.")
+    output.result(dataclasses.asdict(done) | {"skipped": skipped}, f"{summary}.")
     if skipped:
         raise click.exceptions.Exit(3)
 
@@ -70,7 +69,7 @@ def _tell_of_sync(done: "Synced") -> None:
     counts = Counter(change.action for change in done.changes)
     totals = {name: counts[action] for action, name in _SYNCED.items()}
     skipped = _tell_of_skipped(done.skipped)
-    if wants_json():
+    if output.wants_json():
         changes = [change._asdict() for change in done.changes]
         output.emit(vars(done) | totals | {"changes": changes, "skipped": skipped})
     else:
@@ -173,7 +172,7 @@ async def ls(store: "Documents", ref: Ref) -> None:
     found = await store.documents(str(ref))
     headers = ("VERSION", "SIZE", "PATH")
     rows = ((each.version, each.size, each.path) for each in found)
-    output.listing(wants_json(), found, headers, rows, f"{ref} has no documents.")
+    output.listing(found, headers, rows, f"{ref} has no documents.")
 
 
 @click.command()
@@ -182,7 +181,9 @@ async def ls(store: "Documents", ref: Ref) -> None:
 @with_documents
 async def cat(store: "Documents", ref: Ref, version: int | None) -> None:
     """Print a document's exact bytes."""
-    await output.document(await store.stream(str(ref), version=version), as_json=wants_json())
+    await output.document(
+        await store.stream(str(ref), version=version), as_json=output.wants_json()
+    )
 
 
 @click.command()
@@ -200,7 +201,7 @@ async def put(
     wanted = str(node_id) if node_id else None
     node = await store.write(ref.as_given, sys.stdin.buffer, expect=expect, force=force, id=wanted)
     text = f"{ref} is at version {node.version}."
-    output.result(wants_json(), {"id": node.id, "version": node.version}, text)
+    output.result({"id": node.id, "version": node.version}, text)
 
 
 @click.command()
@@ -210,7 +211,7 @@ async def put(
 async def rm(store: "Documents", ref: Ref, recursive: bool) -> None:
     """Delete a document or folder at once. Its history is kept."""
     deleted = await store.remove(ref.as_given, recursive=recursive)
-    output.result(wants_json(), {"deleted": deleted}, f"Deleted {count(deleted, 'document')}.")
+    output.result({"deleted": deleted}, f"Deleted {count(deleted, 'document')}.")
 
 
 @click.command()
@@ -222,7 +223,7 @@ async def mv(store: "Documents", ref: Ref, new: Ref, force: bool) -> None:
     """Move a document or folder at once, within its base."""
     moved = await store.move(ref.as_given, new.as_given, force=force)
     text = f"Moved {ref} to {new.base}/{moved.path}."
-    output.result(wants_json(), {"id": moved.id, "path": moved.path}, text)
+    output.result({"id": moved.id, "path": moved.path}, text)
 
 
 @click.command()
@@ -233,4 +234,4 @@ async def empty(store: "Documents", base: str) -> None:
     """Delete every document of a base, keeping their history, and close its holds."""
     deleted = await store.empty(base)
     text = f"Deleted {count(deleted, 'document')} from {base}."
-    output.result(wants_json(), {"base": base, "deleted": deleted}, text)
+    output.result({"base": base, "deleted": deleted}, text)

@@ -4,21 +4,19 @@ import contextlib
 import functools
 import itertools
 import sys
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import click
 
+import kbfs
 from kbfs.cli import output
-from kbfs.cli.common import NUMBER, in_store, wants_json
+from kbfs.cli.common import NUMBER, in_store
 from kbfs.cli.places import Where, locate
 from kbfs.frontends.daemon import client
 from kbfs.model.errors import Unknown
 from kbfs.model.wording import printable
 from kbfs.search.globs import PathFilter, admits_in_order
 from kbfs.search.matching import Grepped, Matcher, Options
-
-if TYPE_CHECKING:
-    from kbfs.api.store import AsyncStore
 
 _Shows = Literal["lines", "counts", "names", "other names", "nothing"]
 _Rules = list[tuple[bool, str]]  # whether each includes, and its glob
@@ -47,7 +45,7 @@ class _Printer:
         self._separates = separates
         self._on_terminal = sys.stdout.isatty()
         self._last: tuple[str, int] | None = None
-        self.json: list[dict[str, object]] | None = [] if wants_json() else None
+        self.json: list[dict[str, object]] | None = [] if output.wants_json() else None
         self.matched = False
 
     def __call__(self, prefix: str, result: Grepped) -> None:
@@ -168,7 +166,7 @@ def grep(first: str | None, rest: tuple[str, ...], patterns: tuple[str, ...], **
         _take_ordered_rules(flags),
         paths=not flags.pop("no_paths"),
         binaries=not flags.pop("no_binaries"),
-        separates=has_context and not wants_json(),
+        separates=has_context and not output.wants_json(),
     )
     missing: list[Unknown] = []
     with contextlib.suppress(_Answered):
@@ -201,7 +199,7 @@ def _take_ordered_rules(flags: dict[str, Any]) -> _Rules:
 def _search(where: Where, pattern: str, printer: _Printer, names_all: bool, **flags: Any) -> None:
     found = functools.partial(printer, where.prefix)
 
-    async def directly(store: "AsyncStore") -> None:
+    async def directly(store: "kbfs.AsyncStore") -> None:
         await store.grep(str(where.ref), pattern, **flags, every_document=names_all, found=found)
 
     if where.run is None:

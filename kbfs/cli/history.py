@@ -1,19 +1,14 @@
 """Commands that read the past."""
 
 import sys
-from typing import TYPE_CHECKING
 
 import click
 
+import kbfs
 from kbfs.cli import output
-from kbfs.cli.common import NUMBER, REF, REVISION, in_store, wants_json, with_store
+from kbfs.cli.common import NUMBER, REF, REVISION, in_store, with_store
 from kbfs.model import wording
 from kbfs.model.names import Ref
-
-if TYPE_CHECKING:
-    from kbfs.api.store import AsyncStore
-    from kbfs.history.feed import Event
-    from kbfs.history.operations import Change
 
 
 @click.group(invoke_without_command=True)
@@ -24,14 +19,14 @@ if TYPE_CHECKING:
 def runs(context: click.Context, base: str | None, agent: str | None, last: int | None) -> None:
     """List the runs, oldest first. A command that changes a base is one too."""
 
-    async def list_them(store: "AsyncStore") -> None:
+    async def list_them(store: "kbfs.AsyncStore") -> None:
         found = await store.runs(base=base, agent=agent, last=last)
         headers = ("ID", "AGENT", "STATE", "STARTED", "BASES", "LABEL")
         rows = (
             (r.id, r.agent, r.state, output.when(r.started_at), ", ".join(r.bases), r.label)
             for r in found
         )
-        output.listing(wants_json(), found, headers, rows, "No runs.")
+        output.listing(found, headers, rows, "No runs.")
 
     if context.invoked_subcommand is None:
         in_store(list_them)
@@ -40,10 +35,10 @@ def runs(context: click.Context, base: str | None, agent: str | None, last: int 
 @runs.command("show")
 @click.argument("run_id", metavar="RUN")
 @with_store
-async def runs_show(store: "AsyncStore", run_id: str) -> None:
+async def runs_show(store: "kbfs.AsyncStore", run_id: str) -> None:
     """Show all that a run wrote, moved, deleted or had refused."""
     run, changes, conflicts, holds, pruned = await store.run_details(run_id)
-    if wants_json():
+    if output.wants_json():
         output.emit(
             run.as_json()
             | {"changes": [each._asdict() for each in changes], "pruned": pruned}
@@ -64,14 +59,14 @@ async def runs_show(store: "AsyncStore", run_id: str) -> None:
         output.say(wording.hold_notice(hold))
 
 
-def _sizes(change: "Change") -> str | None:
+def _sizes(change: "kbfs.Change") -> str | None:
     if change.kind == "folder":
         return None
     old, new = change.old_size, change.size
     return f"{old:,} -> {new:,}" if change.action == "write" else f"{new:,}"
 
 
-def _named(change: "Change | Event", prefix: str = "") -> str:
+def _named(change: "kbfs.Change | kbfs.Event", prefix: str = "") -> str:
     slash = "/" if change.kind == "folder" and change.path else ""
     was = f" (was {change.old_path}{slash})" if change.old_path else ""
     return f"{prefix}{change.id if change.path is None else change.path}{slash}{was}"
@@ -83,7 +78,9 @@ def _named(change: "Change | Event", prefix: str = "") -> str:
 @click.option("--follow", is_flag=True, help="Keep printing changes as they come.")
 @click.option("--jsonl", is_flag=True, help="Print a line of JSON for each change.")
 @with_store
-async def log(store: "AsyncStore", ref: Ref, since: int | None, follow: bool, jsonl: bool) -> None:
+async def log(
+    store: "kbfs.AsyncStore", ref: Ref, since: int | None, follow: bool, jsonl: bool
+) -> None:
     """List a document's versions, or a base's changes. Oldest first."""
     if ref.names:
         if since is not None or follow or jsonl:
@@ -91,19 +88,19 @@ async def log(store: "AsyncStore", ref: Ref, since: int | None, follow: bool, js
         versions = await store.versions(str(ref))
         headers = ("VERSION", "SIZE", "AT", "RUN", "AUTHOR", "PATH")
         rows = ((v.version, v.size, output.when(v.at), v.run, v.author, v.path) for v in versions)
-        output.listing(wants_json(), versions, headers, rows, "")
+        output.listing(versions, headers, rows, "")
         return
-    as_lines, collected = jsonl or (follow and wants_json()), []
+    as_lines, collected = jsonl or (follow and output.wants_json()), []
     async for event in await store.feed(ref.base, since=since, follow=follow):
         if as_lines:
             output.emit(output.fields(event))
-        elif wants_json():
+        elif output.wants_json():
             collected.append(output.fields(event))
         else:
             fields = (event.revision, output.when(event.at), event.run, event.author, event.action)
             output.say("  ".join(map(str, (*fields, _named(event)))))
             sys.stdout.flush()
-    if wants_json() and not as_lines:
+    if output.wants_json() and not as_lines:
         output.emit(collected)
 
 
@@ -114,7 +111,7 @@ async def log(store: "AsyncStore", ref: Ref, since: int | None, follow: bool, js
 @click.option("--base", metavar="B", help="Of a run, only this base.")
 @with_store
 async def diff(
-    store: "AsyncStore", what: str, old: int | None, new: int | None, base: str | None
+    store: "kbfs.AsyncStore", what: str, old: int | None, new: int | None, base: str | None
 ) -> None:
     """Compare two versions of a document, or show a run as a patch for `patch -p1`.
 
@@ -126,7 +123,7 @@ async def diff(
         text = await store.diff(str(REF(what)), old, new)
     else:
         text = await store.diff_run(what, base=base)
-    if wants_json():
+    if output.wants_json():
         output.emit({"diff": output.as_unicode(text)})
     else:
         output.exactly(text.encode(errors="surrogateescape"))
@@ -135,9 +132,9 @@ async def diff(
 @click.command()
 @click.argument("ref", metavar="BASE[/FOLDER]", type=REF)
 @with_store
-async def trash(store: "AsyncStore", ref: Ref) -> None:
+async def trash(store: "kbfs.AsyncStore", ref: Ref) -> None:
     """List the deleted documents, which `kbfs restore` can bring back."""
     found = await store.trash(str(ref))
     headers = ("DELETED", "BY", "RUN", "SIZE", "ID", "PATH")
     rows = ((t.at and output.when(t.at), t.author, t.run, t.size, t.id, t.path) for t in found)
-    output.listing(wants_json(), found, headers, rows, "The trash is empty.")
+    output.listing(found, headers, rows, "The trash is empty.")

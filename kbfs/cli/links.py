@@ -1,17 +1,15 @@
 """Commands for links and agents."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import kbfs
 from kbfs.cli import output
-from kbfs.cli.common import wants_json, with_store
-
-if TYPE_CHECKING:
-    from kbfs import AsyncStore, LinkInfo
+from kbfs.cli.common import with_store
 
 
-def _access(link: "LinkInfo") -> str:
+def _access(link: "kbfs.LinkInfo") -> str:
     parts = ["read-only" if link.read_only else "read-write"]
     if link.write is not None and not link.read_only:
         folders = ", ".join(f"{path}/" for path in link.write)
@@ -20,7 +18,7 @@ def _access(link: "LinkInfo") -> str:
     return ", ".join(parts)
 
 
-def _may_empty(link: "LinkInfo") -> bool:
+def _may_empty(link: "kbfs.LinkInfo") -> bool:
     return link.may_empty and not link.review and link.write is None
 
 
@@ -39,7 +37,7 @@ def _may_empty(link: "LinkInfo") -> bool:
 @click.option("--as", "folder", metavar="NAME", help="The base's name in the agent's runs.")
 @with_store
 async def link(
-    store: "AsyncStore",
+    store: "kbfs.AsyncStore",
     agent: str,
     base: str,
     write: tuple[str, ...],
@@ -53,17 +51,17 @@ async def link(
     if bool(write) + write_all + bool(terms["read_only"]) > 1:
         raise click.UsageError("Give only one of --write, --write-all and --read-only.")
     made = await store.link(agent, base, write="all" if write_all else write or None, **terms)
-    output.result(wants_json(), made._asdict(), f"Linked {agent} to {base}, {_access(made)}.")
+    output.result(made._asdict(), f"Linked {agent} to {base}, {_access(made)}.")
 
 
 @click.command()
 @click.argument("agent")
 @click.argument("base")
 @with_store
-async def unlink(store: "AsyncStore", agent: str, base: str) -> None:
+async def unlink(store: "kbfs.AsyncStore", agent: str, base: str) -> None:
     """Take a base from an agent, in its live runs too."""
     await store.unlink(agent, base)
-    output.result(wants_json(), {"agent": agent, "base": base}, f"Unlinked {agent} from {base}.")
+    output.result({"agent": agent, "base": base}, f"Unlinked {agent} from {base}.")
 
 
 @click.group()
@@ -73,13 +71,13 @@ def agent() -> None:
 
 @agent.command("list")
 @with_store
-async def agent_list(store: "AsyncStore") -> None:
+async def agent_list(store: "kbfs.AsyncStore") -> None:
     """List every link."""
     links = await store.links()
     headers = ("AGENT", "BASE", "ACCESS", "MAY EMPTY")
     rows = ((e.agent, e.base, _access(e), "yes" if _may_empty(e) else "no") for e in links)
     if_empty = "There are no links; make one with `kbfs link AGENT BASE`."
-    output.listing(wants_json(), links, headers, rows, if_empty)
+    output.listing(links, headers, rows, if_empty)
 
 
 @agent.command()
@@ -87,17 +85,17 @@ async def agent_list(store: "AsyncStore") -> None:
 @click.option("--rotate", is_flag=True, help="Replace it; the old one stops working at once.")
 @click.option("--revoke", is_flag=True, help="Withdraw it, from open connections too.")
 @with_store
-async def credential(store: "AsyncStore", agent: str, rotate: bool, revoke: bool) -> None:
+async def credential(store: "kbfs.AsyncStore", agent: str, rotate: bool, revoke: bool) -> None:
     """Print a database URL that can do only what this agent may."""
     if rotate and revoke:
         raise click.UsageError("Give --rotate or --revoke, not both.")
     if revoke:
         had = await store.revoke_credential(agent)
         text = f"Revoked the credential of {agent}." if had else f"{agent} has no credential."
-        output.result(wants_json(), {"agent": agent, "revoked": had}, text)
+        output.result({"agent": agent, "revoked": had}, text)
     else:
         url = await store.credential(agent, rotate=rotate)
-        output.result(wants_json(), {"agent": agent, "url": url}, url)
+        output.result({"agent": agent, "url": url}, url)
 
 
 @click.command()
@@ -106,7 +104,9 @@ async def credential(store: "AsyncStore", agent: str, rotate: bool, revoke: bool
 @click.option("--copy", is_flag=True, help="For a run with --copy.")
 @click.option("--live", is_flag=True, help="For a run with --copy --live.")
 @with_store
-async def prompt(store: "AsyncStore", agent: str, at: str | None, copy: bool, live: bool) -> None:
+async def prompt(
+    store: "kbfs.AsyncStore", agent: str, at: str | None, copy: bool, live: bool
+) -> None:
     """Print a paragraph for this agent's system prompt."""
     text = await store.prompt(agent, at, copy=copy, live=live)
-    output.result(wants_json(), {"agent": agent, "prompt": text}, text)
+    output.result({"agent": agent, "prompt": text}, text)

@@ -3,20 +3,17 @@
 import importlib
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import click
 
+import kbfs
 from kbfs import settings
 from kbfs.cli import output
-from kbfs.cli.common import given_url, wants_json, with_store
+from kbfs.cli.common import given_url, with_store
 from kbfs.frontends.daemon import inside
 from kbfs.frontends.fuse import mounts
 from kbfs.model import wording
 from kbfs.model.errors import KbfsError
-
-if TYPE_CHECKING:
-    from kbfs.api.store import AsyncStore
 
 
 def _private_server() -> settings.PrivateServer:
@@ -34,7 +31,7 @@ def start() -> None:
     """Start it, creating it if needed. Other commands do this by themselves."""
     _private_server().start()
     text = f"The private Postgres in {settings.home()} is running."
-    output.result(wants_json(), {"running": True, "home": str(settings.home())}, text)
+    output.result({"running": True, "home": str(settings.home())}, text)
 
 
 @db.command()
@@ -42,37 +39,37 @@ def stop() -> None:
     """Stop it. Its data stays."""
     text = "is stopped" if _private_server().stop() else "was not running"
     value = {"running": False, "home": str(settings.home())}
-    output.result(wants_json(), value, f"The private Postgres {text}.")
+    output.result(value, f"The private Postgres {text}.")
 
 
 @db.command()
 def url() -> None:
     """Start it if needed, and print its owner's URL, password included."""
     address = _private_server().start()
-    output.result(wants_json(), {"url": address}, address)
+    output.result({"url": address}, address)
 
 
 @click.command()
 @with_store
-async def recover(store: "AsyncStore") -> None:
+async def recover(store: "kbfs.AsyncStore") -> None:
     """Turn the journals of dead runs into holds."""
     dead = await store.recover()
     holds = [hold for hold in await store.holds() if hold.run in dead]
     value = {"runs": dead, "holds": [hold.as_json() for hold in holds]}
-    output.result(wants_json(), value, f"Found {wording.count(len(dead), 'dead run')}.")
+    output.result(value, f"Found {wording.count(len(dead), 'dead run')}.")
     for hold in holds:
         output.note(wording.hold_notice(hold))
 
 
 @click.command()
 @with_store
-async def check(store: "AsyncStore") -> None:
+async def check(store: "kbfs.AsyncStore") -> None:
     """Verify every base's tree, versions and content hashes."""
     problems = await store.check()
     value = {"ok": not problems, "problems": [each._asdict() for each in problems]}
     text = "The store is damaged; restore it from a backup:" if problems else "The store is sound."
-    output.result(wants_json(), value, text)
-    for base, problem in () if wants_json() else problems:
+    output.result(value, text)
+    for base, problem in () if output.wants_json() else problems:
         output.say(f"  {base}: {problem}")
     if problems:
         raise click.exceptions.Exit(1)
@@ -93,7 +90,7 @@ def doctor() -> int:
             results.append({"check": name, "ok": True, "detail": probe()})
         except KbfsError as error:
             results.append({"check": name, "ok": False, "detail": error.for_shell})
-    if wants_json():
+    if output.wants_json():
         output.emit(results)
     else:
         for each in results:

@@ -1,15 +1,11 @@
 """`kbfs member`."""
 
-from typing import TYPE_CHECKING
-
 import click
 
+import kbfs
 from kbfs.cli import output
-from kbfs.cli.common import as_unicode, wants_json, with_store
+from kbfs.cli.common import as_unicode, with_store
 from kbfs.model.members import ROLES, Role
-
-if TYPE_CHECKING:
-    from kbfs import AsyncStore
 
 _USER = click.argument("user", callback=lambda context, parameter, text: as_unicode(text))
 
@@ -29,28 +25,28 @@ def member() -> None:
     help="A viewer reads, an editor also changes documents, and an owner also decides.",
 )
 @with_store
-async def member_add(store: "AsyncStore", user: str, base: str, role: Role) -> None:
+async def member_add(store: "kbfs.AsyncStore", user: str, base: str, role: Role) -> None:
     """Give a person a role in a base, or change it. USER is exactly as the proxy sends it."""
     added = await store.add_member(user, base, role)
     text = f"{added.user} is {'a' if role == 'viewer' else 'an'} {role} of {base}."
-    output.result(wants_json(), added._asdict(), text)
+    output.result(added._asdict(), text)
 
 
 @member.command("remove")
 @_USER
 @click.argument("base")
 @with_store
-async def member_remove(store: "AsyncStore", user: str, base: str) -> None:
+async def member_remove(store: "kbfs.AsyncStore", user: str, base: str) -> None:
     """Take a base from a person, at once."""
     await store.remove_member(user, base)
-    output.result(wants_json(), {"user": user, "base": base}, f"Removed {user} from {base}.")
+    output.result({"user": user, "base": base}, f"Removed {user} from {base}.")
 
 
 @member.command("list")
 @click.argument("base", required=False)
 @with_store
-async def member_list(store: "AsyncStore", base: str | None) -> None:
+async def member_list(store: "kbfs.AsyncStore", base: str | None) -> None:
     """List the members of a base, or of all."""
     members = await store.members(base=base)
     advice = "There are no members; add one with `kbfs member add USER BASE --role ROLE`."
-    output.listing(wants_json(), members, ("USER", "BASE", "ROLE"), members, advice)
+    output.listing(members, ("USER", "BASE", "ROLE"), members, advice)

@@ -7,18 +7,16 @@ import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import kbfs
 from kbfs.cli import output
-from kbfs.cli.common import FOLDER, F, given_url, hide_url, wants_json
+from kbfs.cli.common import FOLDER, F, given_url, hide_url
 from kbfs.frontends.daemon import client
 from kbfs.model.errors import KbfsError
 from kbfs.model.records import Report
-
-if TYPE_CHECKING:
-    from kbfs.api.mounting import Run
 
 _FORWARDED = (
     signal.SIGTERM,
@@ -61,7 +59,7 @@ def tell(report: Report, say: Callable[[str], None]) -> None:
 
 
 def _report(report: Report, say: Callable[[str], None]) -> None:
-    if wants_json():
+    if output.wants_json():
         output.emit(dataclasses.asdict(report))
     else:
         tell(report, say)
@@ -81,7 +79,7 @@ def mount(agent: str, folder: Path, foreground: bool, **options: Any) -> int:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda *_: daemon.stop())
     text = f"Run {daemon.ready['run']}: {', '.join(daemon.ready['bases'])} at {folder}."
-    output.result(wants_json(), daemon.ready, text)
+    output.result(daemon.ready, text)
     if not foreground:
         return 0
     sys.stdout.flush()
@@ -128,7 +126,7 @@ def run(agent: str, folder: Path, command: tuple[str, ...], **options: Any) -> i
 
 
 def _execute(
-    command: tuple[str, ...], live: "Run", uid: int | None, gid: int | None, early: list[int]
+    command: tuple[str, ...], live: "kbfs.Run", uid: int | None, gid: int | None, early: list[int]
 ) -> int:
     """Returns the exit code as a shell would. `early` collects signals until the command runs."""
     other_user = uid not in (None, os.geteuid())
@@ -137,7 +135,7 @@ def _execute(
             command,
             cwd=live.path,
             env=live.env() | {"PWD": str(live.path)},
-            stdout=sys.stderr if wants_json() else None,
+            stdout=sys.stderr if output.wants_json() else None,
             user=uid if other_user else None,
             group=(uid if gid is None else gid) if other_user else None,
             extra_groups=[] if other_user else None,
@@ -173,7 +171,7 @@ def _owns_terminal() -> bool:
 def status(folder: Path, new: bool) -> None:
     """Show a live run's conflicts, holds and pending journal."""
     answer = client.status(folder, only_new=new)
-    if wants_json():
+    if output.wants_json():
         output.emit(answer)
     elif answer["text"] or new:
         output.say_lines(answer["text"])
@@ -196,7 +194,7 @@ def checkpoint(folder: Path) -> int:
         *(f"Proposal {each} waits for review." for each in done.proposals),
         *[f"`kbfs status {folder}` says what was refused."] * bool(done.refused),
     ]
-    if wants_json():
+    if output.wants_json():
         output.emit(dataclasses.asdict(done))
     else:
         output.say_lines("".join(f"{line}\n" for line in lines))

@@ -8,12 +8,19 @@ from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequenc
 from datetime import datetime
 from typing import Any
 
+import click
+
 from kbfs.model.wording import printable
 
 _Rows = Iterable[Sequence[object]]
 
+JSON = "kbfs.json"  # where click's context has --json
 # Rich measures every cell, which takes seconds on a long listing.
 _RICH_ROWS = 500
+
+
+def wants_json() -> bool:
+    return bool(click.get_current_context().meta.get(JSON))
 
 
 def say(text: str) -> None:
@@ -56,18 +63,16 @@ def fields(record: Any) -> dict[str, Any]:
     return found
 
 
-def result(as_json: bool, value: object, text: str) -> None:
-    if as_json:
+def result(value: object, text: str) -> None:
+    if wants_json():
         emit(value)
     else:
         say(text)
 
 
-def listing(
-    as_json: bool, records: Iterable[object], headers: Sequence[str], rows: _Rows, if_empty: str
-) -> None:
+def listing(records: Iterable[object], headers: Sequence[str], rows: _Rows, if_empty: str) -> None:
     """Prints the records as JSON, or else their rows as a table."""
-    if as_json:
+    if wants_json():
         emit([*map(fields, records)])
     else:
         table(headers, rows, if_empty)

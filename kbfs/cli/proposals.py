@@ -1,17 +1,14 @@
 """Commands for proposals."""
 
 import dataclasses
-from typing import TYPE_CHECKING
 
 import click
 
+import kbfs
 from kbfs.cli import output
-from kbfs.cli.common import in_store, wants_json, with_store
+from kbfs.cli.common import in_store, with_store
 from kbfs.model import wording
 from kbfs.model.wording import count
-
-if TYPE_CHECKING:
-    from kbfs import AsyncStore, Proposal, ProposedChange
 
 _ID = click.argument("number", metavar="ID", type=click.IntRange(0, 2**63 - 1))
 _FATES = {
@@ -28,17 +25,17 @@ _FATES = {
 def proposals(context: click.Context, base: str | None, run: str | None, closed_too: bool) -> None:
     """List the changes that wait for review."""
 
-    async def list_them(store: "AsyncStore") -> None:
+    async def list_them(store: "kbfs.AsyncStore") -> None:
         found = await store.proposals(base=base, run=run, closed_too=closed_too)
         headers = ("ID", "STATE", "CHANGES", "AGENT", "AT", "BASE")
         if_empty = f"There are no {'' if closed_too else 'open '}proposals."
-        output.listing(wants_json(), found, headers, map(_row, found), if_empty)
+        output.listing(found, headers, map(_row, found), if_empty)
 
     if context.invoked_subcommand is None:
         in_store(list_them)
 
 
-def _row(each: "Proposal") -> tuple[object, ...]:
+def _row(each: "kbfs.Proposal") -> tuple[object, ...]:
     state = each.state + ", interrupted" * each.interrupted
     return each.id, state, each.changes, each.agent, output.when(each.at), each.base
 
@@ -46,11 +43,11 @@ def _row(each: "Proposal") -> tuple[object, ...]:
 @proposals.command("show")
 @_ID
 @with_store
-async def show(store: "AsyncStore", number: int) -> None:
+async def show(store: "kbfs.AsyncStore", number: int) -> None:
     """Show what approving a proposal would change, as a diff."""
     details = await store.proposal_details(number)
     proposal = details.proposal
-    if wants_json():
+    if output.wants_json():
         changes = [vars(c) | {"diff": output.as_unicode(c.diff or "")} for c in details.changes]
         facts = {"would_empty": details.would_empty, "fingerprint": details.fingerprint}
         output.emit(proposal.as_json() | facts | {"documents": changes})
@@ -74,7 +71,7 @@ async def show(store: "AsyncStore", number: int) -> None:
         output.say(f"`kbfs diff {proposal.decided_by}` has what landed.")
 
 
-def _summary(change: "ProposedChange") -> str:
+def _summary(change: "kbfs.ProposedChange") -> str:
     slash = "/" * (change.kind == "folder")
     origin = f"{change.old_path}{slash} to " * (change.action == "move")
     return f"{change.action} {origin}{change.path}{slash}{_FATES.get(change.fate or '', '')}"
@@ -89,7 +86,7 @@ def _summary(change: "ProposedChange") -> str:
 @click.option("--force", is_flag=True, help="Even if it leaves the base empty.")
 @with_store
 async def approve(
-    store: "AsyncStore", number: int, only: tuple[str, ...], expect: str | None, force: bool
+    store: "kbfs.AsyncStore", number: int, only: tuple[str, ...], expect: str | None, force: bool
 ) -> None:
     """Land a proposal, in one transaction that can be undone.
 
@@ -103,7 +100,7 @@ async def approve(
     if done.conflicts:
         text += f" Left {len(done.conflicts):,} that clashed; see `kbfs conflicts`."
     text += f" To take this back: `kbfs undo {done.run}`." * bool(done.applied)
-    output.result(wants_json(), dataclasses.asdict(done), text)
+    output.result(dataclasses.asdict(done), text)
     if done.conflicts:
         raise click.exceptions.Exit(3)
 
@@ -112,7 +109,7 @@ async def approve(
 @_ID
 @click.option("--reason", metavar="TEXT", help="The agent's later runs are told this.")
 @with_store
-async def reject(store: "AsyncStore", number: int, reason: str | None) -> None:
+async def reject(store: "kbfs.AsyncStore", number: int, reason: str | None) -> None:
     """Close a proposal, and change nothing."""
     done = await store.reject(number, reason)
-    output.result(wants_json(), done.as_json(), f"Rejected proposal {number}; nothing was changed.")
+    output.result(done.as_json(), f"Rejected proposal {number}; nothing was changed.")

@@ -3,17 +3,14 @@
 import dataclasses
 import uuid
 from gc import disable as pause_collector
-from typing import TYPE_CHECKING
 
 import click
 
+import kbfs
 from kbfs.cli import output
-from kbfs.cli.common import NUMBER, REF, needs_yes, wants_json, with_store
+from kbfs.cli.common import NUMBER, REF, needs_yes, with_store
 from kbfs.model.names import Ref
 from kbfs.model.wording import count, describe_hold, hold_notice
-
-if TYPE_CHECKING:
-    from kbfs.api.store import AsyncStore
 
 _LISTED = 50
 
@@ -25,7 +22,11 @@ _LISTED = 50
 @click.option("--id", "node", type=click.UUID, help="This document of the trash; it goes to REF.")
 @with_store
 async def restore(
-    store: "AsyncStore", ref: Ref, version: int | None, expect: int | None, node: uuid.UUID | None
+    store: "kbfs.AsyncStore",
+    ref: Ref,
+    version: int | None,
+    expect: int | None,
+    node: uuid.UUID | None,
 ) -> None:
     """Bring back a deleted document or folder, or an older version.
 
@@ -38,7 +39,7 @@ async def restore(
     text = f"Restored {count(len(done.restored), 'document')}."
     if done.id:
         text = f"{ref} is at version {done.version}."
-    output.result(wants_json(), dataclasses.asdict(done), text)
+    output.result(dataclasses.asdict(done), text)
     if done.left:
         raise click.exceptions.Exit(3)
 
@@ -47,7 +48,7 @@ async def restore(
 @click.argument("run_id", metavar="RUN")
 @click.option("--dry-run", is_flag=True, help="Say what it would do, and change nothing.")
 @with_store
-async def undo(store: "AsyncStore", run_id: str, dry_run: bool) -> None:
+async def undo(store: "kbfs.AsyncStore", run_id: str, dry_run: bool) -> None:
     """Take back all that a run did, as new versions. Others' later work stays.
 
     Exits 3 if it had to leave any document, and names each.
@@ -60,7 +61,7 @@ async def undo(store: "AsyncStore", run_id: str, dry_run: bool) -> None:
             output.note(f"{describe_hold(hold)} {advice}")
         elif hold.state == "confirmed":
             output.note(hold_notice(hold))
-    if wants_json():
+    if output.wants_json():
         changes, left = [*map(output.fields, done.changes)], [*map(output.fields, done.left)]
         output.emit(vars(done) | {"changes": changes, "left": left})
     else:
@@ -84,7 +85,7 @@ async def undo(store: "AsyncStore", run_id: str, dry_run: bool) -> None:
 @click.command()
 @click.option("--base", metavar="B", help="Only this base.")
 @with_store
-async def gc(store: "AsyncStore", base: str | None) -> None:
+async def gc(store: "kbfs.AsyncStore", base: str | None) -> None:
     """Prune what is older than each base's retention, and free unused content.
 
     Set the retention with `kbfs base set --retention`; without one, everything is kept.
@@ -92,14 +93,14 @@ async def gc(store: "AsyncStore", base: str | None) -> None:
     done = await store.gc(base)
     headers = ("VERSIONS", "TRASHED", "CONFLICTS", "BYTES", "BASE")
     rows = ((p.versions, p.trashed, p.conflicts, f"{p.bytes:,}", p.base) for p in done)
-    output.listing(wants_json(), done, headers, rows, "There are no bases.")
+    output.listing(done, headers, rows, "There are no bases.")
 
 
 @click.command()
 @click.argument("ref", type=REF)
 @needs_yes("erases the document, its history and its conflicts for good")
 @with_store
-async def purge(store: "AsyncStore", ref: Ref) -> None:
+async def purge(store: "kbfs.AsyncStore", ref: Ref) -> None:
     """Erase a document for good, with its history and conflicts. This cannot be undone.
 
     Exits 3 if other documents or bases have some of the same content, and names them.
@@ -113,6 +114,6 @@ async def purge(store: "AsyncStore", ref: Ref) -> None:
         f"Erased {count(done.versions, 'version')} and {count(done.conflicts, 'conflict')}. "
         "Backups and other machines' caches may still have it: change any secret that was in it."
     )
-    output.result(wants_json(), done._asdict(), text)
+    output.result(done._asdict(), text)
     if done.copies or done.other_conflicts or done.other_bases:
         raise click.exceptions.Exit(3)

@@ -1,26 +1,23 @@
 """`kbfs search` and `kbfs index`."""
 
 import functools
-from typing import TYPE_CHECKING
 
 import click
 
+import kbfs
 from kbfs.cli import output
-from kbfs.cli.common import as_unicode, in_store, wants_json, with_store
+from kbfs.cli.common import as_unicode, in_store, with_store
 from kbfs.cli.places import Where, locate
 from kbfs.frontends.daemon import client
 from kbfs.model.tallies import Tally
 from kbfs.model.wording import count
 from kbfs.search.passages import MOST_HITS, Hit, merged
 
-if TYPE_CHECKING:
-    from kbfs.api.store import AsyncStore
-
 # A ranked search takes about a second for this many documents that no index speaks for.
 _WORTH_AN_INDEX = 1000
 
 
-async def advise_indexing(store: "AsyncStore", base: str) -> None:
+async def advise_indexing(store: "kbfs.AsyncStore", base: str) -> None:
     if (unindexed := await store.unindexed(base)) >= _WORTH_AN_INDEX:
         output.note(
             f"{unindexed:,} documents of {base} are not indexed, so searches are slow; its owner "
@@ -54,10 +51,10 @@ def search(query: str, arguments: tuple[str, ...], limit: int) -> int:
     def found(where: Where, hits: list[Hit]) -> None:
         answers.append([hit._replace(path=where.prefix + hit.path) for hit in hits])
 
-    async def tally(where: Where, store: "AsyncStore") -> None:
+    async def tally(where: Where, store: "kbfs.AsyncStore") -> None:
         among.append(await store.tally(where.ref.base, query))
 
-    async def directly(where: Where, store: "AsyncStore") -> None:
+    async def directly(where: Where, store: "kbfs.AsyncStore") -> None:
         await advise_indexing(store, where.ref.base)
         found(where, await store.rank(str(where.ref), query, limit=limit, among=among))
 
@@ -75,9 +72,9 @@ def search(query: str, arguments: tuple[str, ...], limit: int) -> int:
         else:
             in_store(functools.partial(directly, where))
     hits = merged(answers)[:limit]
-    if wants_json():
+    if output.wants_json():
         output.emit([dict(zip(Hit._fields, hit[:4], strict=False)) for hit in hits])
-    for hit in () if wants_json() else hits:
+    for hit in () if output.wants_json() else hits:
         output.say(f"{hit.path}:{hit.line}:{hit.text}" if hit.line else f"{hit.path} (binary)")
     return 0 if hits else 1
 
@@ -86,7 +83,7 @@ def search(query: str, arguments: tuple[str, ...], limit: int) -> int:
 @click.argument("base")
 @click.option("--drop", is_flag=True, help="Remove the index.")
 @with_store
-async def index(store: "AsyncStore", base: str, drop: bool) -> None:
+async def index(store: "kbfs.AsyncStore", base: str, drop: bool) -> None:
     """Build a base's text index, which makes grep and search quick.
 
     After that, whoever writes to the base keeps it up. It is safe to interrupt, and to run beside
@@ -94,9 +91,9 @@ async def index(store: "AsyncStore", base: str, drop: bool) -> None:
     """
     if drop:
         await store.drop_index(base)
-        output.result(wants_json(), {"base": base, "indexed": 0}, f"{base} has no index now.")
+        output.result({"base": base, "indexed": 0}, f"{base} has no index now.")
         return
     with output.progress("Indexing") as progress:
         indexed = await store.build_index(base, progress=progress)
     text = f"Indexed {count(indexed, 'document')}; the index of {base} is up to date."
-    output.result(wants_json(), {"base": base, "indexed": indexed}, text)
+    output.result({"base": base, "indexed": indexed}, text)

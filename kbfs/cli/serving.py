@@ -2,16 +2,14 @@
 
 import os
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import kbfs
 from kbfs import settings
 from kbfs.cli import libraries, output
-from kbfs.cli.common import hide_url, in_store, wants_json
-
-if TYPE_CHECKING:
-    from kbfs.api.store import AsyncStore
+from kbfs.cli.common import hide_url, in_store
 
 
 @click.command()
@@ -36,13 +34,13 @@ def serve(author: str | None, **options: Any) -> None:
     hide_url()
 
     def tell(url: str, token: str | None) -> None:
-        output.result(wants_json(), {"url": url, "token": token}, url)
+        output.result({"url": url, "token": token}, url)
         sys.stdout.flush()
         output.note("Open that link in a browser. Ctrl-C stops the page.")
-        if token and not wants_json():
+        if token and not output.wants_json():
             output.note(f"If the page asks for the token, it is {token}")
 
-    async def work(store: "AsyncStore") -> None:
+    async def work(store: "kbfs.AsyncStore") -> None:
         store = store.acting_as(f"{settings.user()} (web)" if author is None else author)
         token = os.environ.get("KBFS_SERVE_TOKEN") or None
         secret = os.environ.get("KBFS_PROXY_SECRET") or None

@@ -13,7 +13,7 @@ from kbfs import settings
 from kbfs.api import waiting
 from kbfs.api.tooling import MAX_BYTES_RANGE, tools
 from kbfs.cli import libraries, output
-from kbfs.cli.common import given_url, hide_url, wants_json
+from kbfs.cli.common import given_url, hide_url
 from kbfs.cli.mounting import tell
 
 
@@ -63,7 +63,7 @@ def mcp(agent: str, label: str | None, idle: float, max_bytes: int) -> int:
     with contextlib.suppress(BrokenPipeError):  # the client has gone
         if serving.done() and (error := serving.exception()):
             output.note(f"kbfs: The connection to the client failed: {error!r}")
-        if wants_json():
+        if output.wants_json():
             output.note(json.dumps(dataclasses.asdict(run.report)))
         else:
             tell(run.report, output.note)
