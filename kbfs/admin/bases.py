@@ -9,11 +9,10 @@ from typing import Literal
 
 from kbfs import checks
 from kbfs.model.catalog import BaseInfo, Prunable
-from kbfs.model.errors import Errno, Invalid, Unknown
+from kbfs.model.errors import Errno, Invalid, Remedy, Unknown
 from kbfs.model.names import check_title
 from kbfs.model.nodes import new_id
 from kbfs.model.quantities import LARGEST_DOCUMENT, LONGEST_RETENTION
-from kbfs.model.remedies import Remedy
 from kbfs.store.calls import Database
 from kbfs.store.messages import BaseSettings
 

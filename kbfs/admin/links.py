@@ -5,11 +5,10 @@ from typing import Literal
 
 from kbfs import checks
 from kbfs.model import wording
+from kbfs.model.access import Access
 from kbfs.model.catalog import LinkInfo
-from kbfs.model.errors import Invalid, Unknown
-from kbfs.model.links import Access
+from kbfs.model.errors import Invalid, Remedy, Unknown
 from kbfs.model.names import check_title
-from kbfs.model.remedies import Remedy
 from kbfs.run import paths
 from kbfs.store.calls import Database
 from kbfs.store.messages import LinkTerms

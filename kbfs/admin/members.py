@@ -1,8 +1,8 @@
 """The people who may use a base on the page."""
 
 from kbfs import checks
+from kbfs.model.access import ROLES, Member, Role
 from kbfs.model.errors import Unknown
-from kbfs.model.members import ROLES, Member, Role
 from kbfs.store import lookups
 from kbfs.store.calls import Database
 

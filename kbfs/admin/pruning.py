@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 from kbfs import checks, settings
 from kbfs.model.catalog import Purged
-from kbfs.model.errors import Unknown
-from kbfs.model.remedies import Remedy
+from kbfs.model.errors import Remedy, Unknown
 from kbfs.run.command import command
 from kbfs.store import index
 from kbfs.store.calls import Database

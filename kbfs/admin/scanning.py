@@ -7,10 +7,9 @@ from kbfs import checks
 from kbfs.admin.bases import checked_terms
 from kbfs.history import events
 from kbfs.history.effects import NodeEvent
-from kbfs.model.content import Content
-from kbfs.model.errors import Invalid
-from kbfs.model.remedies import Remedy
-from kbfs.model.rules import Breach, Rules
+from kbfs.model.access import Breach, Rules
+from kbfs.model.errors import Invalid, Remedy
+from kbfs.model.nodes import Content
 from kbfs.store import guard
 from kbfs.store.calls import Database
 from kbfs.store.contents import Contents

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from typing import Generic, Self, TypeVar
 
 from kbfs.api.portal import Portal
-from kbfs.model.members import Viewpoint
+from kbfs.model.access import Viewpoint
 from kbfs.model.pages import More
 from kbfs.run.command import authored_by
 from kbfs.store.cache import Cache

@@ -13,7 +13,7 @@ from kbfs.api.portal import Portal
 from kbfs.api.session import Session
 from kbfs.api.tooling import MAX_BYTES, Tools
 from kbfs.frontends.daemon import inside
-from kbfs.model.members import ROLES, Role, Viewpoint
+from kbfs.model.access import ROLES, Role, Viewpoint
 from kbfs.store.opening import is_behind, open_store
 
 

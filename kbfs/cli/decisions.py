@@ -8,8 +8,7 @@ import click
 from kbfs.cli import alerts, output
 from kbfs.cli.common import NUMBER, hide_url, in_store, with_store
 from kbfs.model import wording
-from kbfs.model.errors import Clash, KbfsError, Unknown
-from kbfs.model.remedies import Remedy
+from kbfs.model.errors import Clash, KbfsError, Remedy, Unknown
 from kbfs.model.wording import count
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ import click
 import kbfs
 from kbfs.cli import output
 from kbfs.cli.common import as_unicode, with_store
-from kbfs.model.members import ROLES, Role
+from kbfs.model.access import ROLES, Role
 
 _USER = click.argument("user", callback=lambda context, parameter, text: as_unicode(text))
 

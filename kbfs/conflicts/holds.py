@@ -3,14 +3,12 @@
 from typing import Any, NamedTuple
 
 from kbfs import checks, paging
-from kbfs.model.change import Changeset
-from kbfs.model.errors import Unknown
+from kbfs.model.change import Changeset, Create, Delete, Update
+from kbfs.model.errors import Remedy, Unknown
 from kbfs.model.journal import Journal, JournalEntry
 from kbfs.model.pages import Page, page_of
 from kbfs.model.records import Hold
-from kbfs.model.remedies import Remedy
 from kbfs.model.results import Pending
-from kbfs.model.steps import Create, Delete, Update
 from kbfs.planners.plan import plan
 from kbfs.run.command import command
 from kbfs.store import guard, lookups

@@ -14,14 +14,11 @@ from typing import Literal, NamedTuple, get_args
 import trio
 
 from kbfs import checks
-from kbfs.model.change import Changeset, Refusal
-from kbfs.model.content import Content
-from kbfs.model.errors import Clash, Errno, KbfsError, Refused, Unknown
+from kbfs.model.change import Changeset, Create, Delete, Refusal, Update, restoring
+from kbfs.model.errors import Clash, Errno, KbfsError, Refused, Remedy, Unknown
 from kbfs.model.names import Ref
-from kbfs.model.nodes import Node
+from kbfs.model.nodes import Content, Node
 from kbfs.model.records import Conflict
-from kbfs.model.remedies import Remedy
-from kbfs.model.steps import Create, Delete, Update, restoring
 from kbfs.planners.writing import Standing, Verdict, Write, plan_write, standing_of
 from kbfs.run import paths
 from kbfs.run.command import command

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from kbfs import checks
 from kbfs.documents import hyperlinks
-from kbfs.model.content import Content
 from kbfs.model.errors import Invalid
+from kbfs.model.nodes import Content
 from kbfs.model.pages import Entry
 from kbfs.store.calls import Database
 from kbfs.store.contents import Contents

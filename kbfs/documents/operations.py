@@ -9,10 +9,9 @@ import trio
 
 from kbfs import checks
 from kbfs.model.change import Changeset
-from kbfs.model.content import CHUNK_SIZE
 from kbfs.model.errors import Invalid
 from kbfs.model.names import Ref
-from kbfs.model.nodes import Node
+from kbfs.model.nodes import CHUNK_SIZE, Node
 from kbfs.model.pages import More
 from kbfs.model.results import Document, Item
 from kbfs.run import Workspace, documents as by_path, paths

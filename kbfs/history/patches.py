@@ -9,9 +9,8 @@ from kbfs import checks
 from kbfs.history import events
 from kbfs.history.effects import Effect
 from kbfs.history.pairs import Pair, for_patch, moves_a_folder, pairs_of, with_moved_along
-from kbfs.model.content import Content
-from kbfs.model.errors import Unknown
-from kbfs.model.remedies import Remedy
+from kbfs.model.errors import Remedy, Unknown
+from kbfs.model.nodes import Content
 from kbfs.store import comparing, lookups
 from kbfs.store.calls import Database
 from kbfs.store.contents import Contents

@@ -6,12 +6,10 @@ from dataclasses import dataclass, field
 
 from kbfs import checks
 from kbfs.history import events, restore_plan
-from kbfs.model.change import Changeset
-from kbfs.model.errors import Blocked, Errno, Refused, Unknown
+from kbfs.model.change import Changeset, Restore, Step, Update
+from kbfs.model.errors import Blocked, Errno, Refused, Remedy, Unknown
 from kbfs.model.names import Ref
 from kbfs.model.nodes import Node
-from kbfs.model.remedies import Remedy
-from kbfs.model.steps import Restore, Step, Update
 from kbfs.run import paths
 from kbfs.run.command import command
 from kbfs.store import guard

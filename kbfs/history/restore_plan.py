@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 
+from kbfs.model.change import Restore, Update
 from kbfs.model.names import is_within
 from kbfs.model.nodes import Node, Place
 from kbfs.model.records import TrashNode
-from kbfs.model.steps import Restore, Update
 
 
 def choose(found: Iterable[TrashNode], top: str) -> dict[str, Node]:

@@ -17,12 +17,9 @@ from kbfs import checks
 from kbfs.history.effects import Effect
 from kbfs.history.events import effects_of
 from kbfs.history.undo_plan import NO_WAY_BACK, Left, Reversal, journal_of, plan_undo, reverse
-from kbfs.model.change import Blobs, Changeset
-from kbfs.model.content import Content
-from kbfs.model.errors import Blocked, Refused
-from kbfs.model.nodes import Kind, Node, Place
-from kbfs.model.remedies import Remedy
-from kbfs.model.steps import Restore, Step, Update
+from kbfs.model.change import Blobs, Changeset, Restore, Step, Update
+from kbfs.model.errors import Blocked, Refused, Remedy
+from kbfs.model.nodes import Content, Kind, Node, Place
 from kbfs.planners.plan import Survey
 from kbfs.run.command import command_on
 from kbfs.store import guard, lookups

@@ -10,10 +10,9 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from kbfs.history.effects import Effect
-from kbfs.model.content import Content
+from kbfs.model.change import Restore, Step, Update
 from kbfs.model.journal import Journal, JournalEntry
-from kbfs.model.nodes import Node, lineage
-from kbfs.model.steps import Restore, Step, Update
+from kbfs.model.nodes import Content, Node, lineage
 from kbfs.planners.plan import ANY_BASIS, Survey, plan
 
 NO_WAY_BACK = "its old name is taken, or its old folder is out of reach"

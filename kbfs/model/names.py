@@ -4,8 +4,7 @@ import errno
 import re
 from dataclasses import dataclass, field
 
-from kbfs.model.errors import Errno, Invalid, TooLarge
-from kbfs.model.remedies import Remedy
+from kbfs.model.errors import Errno, Invalid, Remedy, TooLarge
 
 NAME_MAX = 255
 MAX_DEPTH = 256

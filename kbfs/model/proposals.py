@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
-from kbfs.model.content import Content
 from kbfs.model.journal import JournalEntry
-from kbfs.model.nodes import Kind, Node, Place
+from kbfs.model.nodes import Content, Kind, Node, Place
 
 
 class Proposed(NamedTuple):

@@ -5,8 +5,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from kbfs.model.change import ConflictKind, HoldReason
-from kbfs.model.content import Content
-from kbfs.model.nodes import Node
+from kbfs.model.nodes import Content, Node
 
 
 @dataclass(frozen=True)

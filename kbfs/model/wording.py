@@ -4,10 +4,10 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+from kbfs.model.access import Access, Scopes, paths_of
 from kbfs.model.change import HoldReason
 from kbfs.model.errors import KbfsError, Unavailable
 from kbfs.model.journal import JournalEntry
-from kbfs.model.links import Access, Scopes, paths_of
 from kbfs.model.records import Conflict, Hold, Proposal
 
 # Control characters, the marks that reorder text, and bytes that were not UTF-8.

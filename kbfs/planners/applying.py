@@ -3,9 +3,9 @@ its steps this way, and an approval is previewed this way."""
 
 from collections.abc import Callable, Sequence
 
+from kbfs.model.change import Create, Delete, Erase, Restore, Step, Update
 from kbfs.model.errors import Changed
 from kbfs.model.nodes import Node, Place, erased
-from kbfs.model.steps import Create, Delete, Erase, Restore, Step, Update
 from kbfs.planners.basis import Find
 
 

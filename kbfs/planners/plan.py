@@ -12,12 +12,11 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from kbfs.model.change import ConflictKind, HoldReason, Refusal
+from kbfs.model.access import Scopes, is_in_scope
+from kbfs.model.change import ConflictKind, Create, Delete, HoldReason, Refusal, Step, Update
 from kbfs.model.journal import JournalEntry
-from kbfs.model.links import Scopes, is_in_scope
 from kbfs.model.names import is_too_deep
 from kbfs.model.nodes import Node, Place, lineage
-from kbfs.model.steps import Create, Delete, Step, Update
 from kbfs.planners.basis import Departure, outside_change
 from kbfs.planners.safety import Safety, hold_reason, places_document
 

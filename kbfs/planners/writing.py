@@ -3,9 +3,8 @@
 from enum import Enum, auto
 from typing import NamedTuple
 
-from kbfs.model.change import ConflictKind
+from kbfs.model.change import ConflictKind, Create, Update
 from kbfs.model.nodes import Kind, Node, Place, new_id
-from kbfs.model.steps import Create, Update
 
 _USUAL_MODE = 0o644
 

@@ -12,12 +12,10 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from kbfs.history.pairs import Pair
-from kbfs.model.change import Refusal
-from kbfs.model.content import Content
+from kbfs.model.change import Delete, Refusal, Step, Update
 from kbfs.model.journal import Journal, JournalEntry
-from kbfs.model.nodes import Node, lineage
+from kbfs.model.nodes import Content, Node, lineage
 from kbfs.model.proposals import Proposed
-from kbfs.model.steps import Delete, Step, Update
 from kbfs.planners.applying import after_step
 from kbfs.planners.basis import Find
 from kbfs.planners.plan import ANY_BASIS, Survey, plan

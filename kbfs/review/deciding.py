@@ -4,12 +4,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from kbfs import checks
-from kbfs.model.change import Changeset, Decision
-from kbfs.model.errors import Blocked, Invalid, Refused, Unknown
+from kbfs.model.change import Changeset, Decision, Update
+from kbfs.model.errors import Blocked, Invalid, Refused, Remedy, Unknown
 from kbfs.model.names import is_within
 from kbfs.model.records import Proposal
-from kbfs.model.remedies import Remedy
-from kbfs.model.steps import Update
 from kbfs.review import approval, showing
 from kbfs.review.forecast import Forecast, Forecaster
 from kbfs.review.returning import return_moved

@@ -10,8 +10,7 @@ from dataclasses import dataclass, field
 
 import trio
 
-from kbfs.model.content import Content
-from kbfs.model.nodes import Node
+from kbfs.model.nodes import Content, Node
 from kbfs.model.proposals import Proposed
 from kbfs.planners.plan import Survey
 from kbfs.review import approval

@@ -15,9 +15,8 @@ from typing import NamedTuple
 from kbfs.history.effects import Effect
 from kbfs.history.events import effects_of
 from kbfs.history.restore import restore
-from kbfs.model.content import CHUNK_SIZE, Content
 from kbfs.model.errors import Blocked, Errno, Refused
-from kbfs.model.nodes import Node
+from kbfs.model.nodes import CHUNK_SIZE, Content, Node
 from kbfs.model.proposals import Proposed
 from kbfs.model.records import Proposal
 from kbfs.store import lookups

@@ -6,11 +6,9 @@ from typing import Literal
 
 from kbfs import checks
 from kbfs.history.patches import Texts, patch_of
-from kbfs.model.content import Content
-from kbfs.model.errors import Unknown
-from kbfs.model.nodes import Kind
+from kbfs.model.errors import Remedy, Unknown
+from kbfs.model.nodes import Content, Kind
 from kbfs.model.records import Proposal
-from kbfs.model.remedies import Remedy
 from kbfs.review import approval
 from kbfs.review.approval import Fate, Prospect
 from kbfs.review.forecast import Forecaster

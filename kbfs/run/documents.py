@@ -27,10 +27,9 @@ import trio
 
 from kbfs.model import wording
 from kbfs.model.change import Refusal
-from kbfs.model.errors import Errno, Invalid, KbfsError, Refused
+from kbfs.model.errors import Errno, Invalid, KbfsError, Refused, Remedy
 from kbfs.model.names import Ref, check_size
 from kbfs.model.nodes import Node, Place
-from kbfs.model.remedies import Remedy
 from kbfs.planners.writing import CONFLICT_KINDS, Standing, standing_of
 from kbfs.run import paths
 from kbfs.run.assess import Offer, Seen

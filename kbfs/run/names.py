@@ -3,12 +3,11 @@
 import errno
 import time
 
-from kbfs.model.change import Changeset, ConflictKind, Refusal
+from kbfs.model.change import Changeset, ConflictKind, Delete, Refusal, Update
 from kbfs.model.errors import Changed, Errno, Held, Refused
 from kbfs.model.journal import JournalEntry
 from kbfs.model.names import check_depth
 from kbfs.model.nodes import Node, Place, new_id
-from kbfs.model.steps import Delete, Update
 from kbfs.planners.moving import Move, height_of, plan_move
 from kbfs.run.assess import Seen
 from kbfs.run.open_conflicts import OpenConflict

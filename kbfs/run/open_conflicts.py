@@ -9,9 +9,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-from kbfs.model.change import Amendment
+from kbfs.model.change import Amendment, Delete, Step
 from kbfs.model.nodes import Place
-from kbfs.model.steps import Delete, Step
 from kbfs.text.judging import Review
 from kbfs.text.lines import Text
 from kbfs.text.outside import OutsideChange, OutsideChanges

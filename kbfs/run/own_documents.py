@@ -4,8 +4,8 @@ Tools save through temporary files, which must not litter the history. But a doc
 only if every byte that it ever held is kept somewhere else.
 """
 
+from kbfs.model.change import Delete, Erase
 from kbfs.model.nodes import Node, Place
-from kbfs.model.steps import Delete, Erase
 
 
 class OwnDocuments:

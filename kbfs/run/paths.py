@@ -3,13 +3,11 @@
 import errno
 import time
 
-from kbfs.model.content import Content
-from kbfs.model.errors import Errno, Invalid, Refused, Unknown
+from kbfs.model.change import Create, Restore, Step, Update
+from kbfs.model.errors import Errno, Invalid, Refused, Remedy, Unknown
 from kbfs.model.journal import JournalEntry
 from kbfs.model.names import Ref, check_depth
-from kbfs.model.nodes import Node, Place, new_id
-from kbfs.model.remedies import Remedy
-from kbfs.model.steps import Create, Restore, Step, Update
+from kbfs.model.nodes import Content, Node, Place, new_id
 from kbfs.planners.moving import Move, height_of, plan_move
 from kbfs.planners.plan import step_for
 from kbfs.run.workspace import Workspace

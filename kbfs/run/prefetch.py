@@ -14,9 +14,8 @@ import time
 import trio
 from cachetools import LRUCache
 
-from kbfs.model.content import Content
 from kbfs.model.errors import KbfsError, Unavailable
-from kbfs.model.nodes import Node, Place
+from kbfs.model.nodes import Content, Node, Place
 from kbfs.run.view import View
 from kbfs.store.contents import Contents
 

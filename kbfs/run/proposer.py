@@ -9,11 +9,10 @@ changes are measured from there.
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from kbfs.model.change import Changeset, Outcome, Proposing
+from kbfs.model.change import Changeset, Create, Outcome, Proposing, Step, Update
 from kbfs.model.journal import Journal, JournalEntry
 from kbfs.model.nodes import Node
 from kbfs.model.proposals import Proposed, net_change
-from kbfs.model.steps import Create, Step, Update
 from kbfs.planners.applying import apply_steps
 from kbfs.run.committer import Committer, Prepared
 from kbfs.run.overlay import Overlay

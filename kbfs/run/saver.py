@@ -12,9 +12,8 @@ If the store is not as the commit expects, all four steps are made again.
 from functools import partial
 from typing import NamedTuple
 
-from kbfs.model.change import Blobs, Changeset, Outcome, Refusal
+from kbfs.model.change import Blobs, Changeset, Create, Outcome, Refusal, Step, Update, restoring
 from kbfs.model.nodes import Node
-from kbfs.model.steps import Create, Step, Update, restoring
 from kbfs.planners.writing import Standing, Verdict, Write, plan_write
 from kbfs.run.assess import Ending, Offer, Situation, assess
 from kbfs.run.open_conflicts import Amended, OpenConflict, amend

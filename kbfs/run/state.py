@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 
 from kbfs.model import wording
+from kbfs.model.access import is_in_scope
 from kbfs.model.errors import OutOfScope
 from kbfs.model.journal import Journal, JournalEntry
-from kbfs.model.links import is_in_scope
 from kbfs.model.nodes import Node, Place
 from kbfs.planners.basis import Basis
 from kbfs.run.committer import Committer

@@ -17,8 +17,7 @@ from typing import NamedTuple, TypeVar
 
 import trio
 
-from kbfs.model.content import Content
-from kbfs.model.nodes import Node
+from kbfs.model.nodes import Content, Node
 from kbfs.planners.basis import Basis
 from kbfs.store.contents import Contents
 from kbfs.store.reader import Reader

@@ -8,12 +8,10 @@ from typing import NoReturn, Self
 
 import trio
 
-from kbfs.model.change import Changeset, Refusal
+from kbfs.model.access import Access, Rules, paths_of
+from kbfs.model.change import Changeset, Refusal, Update
 from kbfs.model.errors import Denied, KbfsError
-from kbfs.model.links import Access, paths_of
 from kbfs.model.nodes import Node, Place
-from kbfs.model.rules import Rules
-from kbfs.model.steps import Update
 from kbfs.planners.plan import ANY_BASIS, Plan, step_for
 from kbfs.run import assess, names, reconciling, refusing, saver, search, vouching
 from kbfs.run.assess import Offer, Seen, Situation

@@ -16,8 +16,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from kbfs.model.errors import Invalid, KbfsError
-from kbfs.model.remedies import Remedy
+from kbfs.model.errors import Invalid, KbfsError, Remedy
 from kbfs.search import patterns
 from kbfs.search.globs import EVERY_PATH, PathFilter
 from kbfs.search.sieve import sieve_for

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from kbfs.model.errors import Invalid
-from kbfs.model.remedies import Remedy
+from kbfs.model.errors import Invalid, Remedy
 
 # The syntaxes of `grep -F`, of `grep -E`, and of `grep -P` with ripgrep's spellings.
 Syntax = Literal["fixed", "extended", "perl"]

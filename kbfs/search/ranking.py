@@ -11,9 +11,8 @@ import contextlib
 from collections.abc import AsyncGenerator, Sequence
 from typing import NamedTuple
 
-from kbfs.model.content import Content
 from kbfs.model.errors import Blocked, Invalid
-from kbfs.model.nodes import Place
+from kbfs.model.nodes import Content, Place
 from kbfs.model.tallies import Tally, summed
 from kbfs.search.passages import MOST_HITS, Hit, Merit, Passage, Sought, best_passage
 from kbfs.search.queries import LONGEST_QUERY, Exact, exact_parts

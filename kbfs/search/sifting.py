@@ -8,9 +8,8 @@ in batches. Last come the documents that a run shows in place of stored ones, wh
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from kbfs.model.content import Content
 from kbfs.model.names import Ref
-from kbfs.model.nodes import Place
+from kbfs.model.nodes import Content, Place
 from kbfs.run import paths
 from kbfs.search.globs import EVERY_PATH, PathFilter
 from kbfs.search.sieve import Sieve

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from cachetools import LRUCache
 
-from kbfs.model.content import Content
+from kbfs.model.nodes import Content
 
 log = logging.getLogger(__name__)
 

@@ -20,12 +20,11 @@ from contextvars import ContextVar
 from datetime import datetime
 from typing import Any, NamedTuple, TypeVar, cast
 
+from kbfs.model.access import Member, Role, Viewpoint
 from kbfs.model.catalog import BaseInfo, LinkInfo, Metrics, Problem, Prunable, Purged
 from kbfs.model.change import Blobs, Outcome
-from kbfs.model.content import Content
 from kbfs.model.journal import JournalEntry
-from kbfs.model.members import Member, Role, Viewpoint
-from kbfs.model.nodes import Base, Node
+from kbfs.model.nodes import Base, Content, Node
 from kbfs.model.pages import Entry
 from kbfs.model.records import Conflict, Hold, Proposal, RunInfo, StoredVersion, TrashNode
 from kbfs.model.schema import FORMAT, Schema

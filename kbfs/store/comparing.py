@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import Literal
 
 from kbfs.model import wording
-from kbfs.model.content import Content
+from kbfs.model.nodes import Content
 from kbfs.model.records import Conflict
 from kbfs.store.contents import Contents
 from kbfs.store.reader import Reader

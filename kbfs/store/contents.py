@@ -15,10 +15,8 @@ import trio
 from cachetools import LRUCache
 
 from kbfs.model.change import Blobs, Changeset, Outcome, Refusal
-from kbfs.model.content import CHUNK_SIZE, Content
-from kbfs.model.errors import KbfsError
-from kbfs.model.nodes import Node
-from kbfs.model.remedies import Remedy
+from kbfs.model.errors import KbfsError, Remedy
+from kbfs.model.nodes import CHUNK_SIZE, Content, Node
 from kbfs.store import guard
 from kbfs.store.cache import Cache
 from kbfs.store.reader import Reader

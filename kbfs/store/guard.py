@@ -3,8 +3,8 @@
 The scanner is imported only for a base that has rules, so that no other pays for its patterns.
 """
 
+from kbfs.model.access import CONTEXT, Breach, Rules
 from kbfs.model.errors import Blocked
-from kbfs.model.rules import CONTEXT, Breach, Rules
 from kbfs.store.source import Source, blocks
 
 _BLOCK = 2**20

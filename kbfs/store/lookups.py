@@ -1,8 +1,7 @@
 """Finds a run or a conflict by its id, or says that there is none."""
 
-from kbfs.model.errors import Unknown
+from kbfs.model.errors import Remedy, Unknown
 from kbfs.model.records import Conflict, RunInfo
-from kbfs.model.remedies import Remedy
 from kbfs.store.calls import Database
 
 

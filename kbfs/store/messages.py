@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple, NotRequired, TypedDict
 
+from kbfs.model.access import Rules, Scopes
 from kbfs.model.change import Changeset
-from kbfs.model.links import Scopes
 from kbfs.model.nodes import Base, Kind, Node, Place
 from kbfs.model.pages import Entry, Trashed
 from kbfs.model.proposals import Proposed
 from kbfs.model.records import Conflict, Hold, Proposal, Report
-from kbfs.model.rules import Rules
 from kbfs.model.tallies import Tally
 from kbfs.planners.basis import Departure
 from kbfs.planners.safety import Safety

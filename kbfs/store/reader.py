@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from kbfs.model.content import Content
-from kbfs.model.nodes import Base, Node, Place
+from kbfs.model.nodes import Base, Content, Node, Place
 from kbfs.model.records import StoredVersion, TrashNode
 from kbfs.model.tracked import Tracked, Trashed
 from kbfs.planners.plan import Survey

@@ -7,8 +7,8 @@ import tempfile
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from typing import NamedTuple, Protocol, TypeVar
 
-from kbfs.model.content import CHUNK_SIZE
 from kbfs.model.names import check_size
+from kbfs.model.nodes import CHUNK_SIZE
 from kbfs.model.pages import More
 from kbfs.text import encoding
 

@@ -7,10 +7,8 @@ from typing import NamedTuple
 
 import trio
 
-from kbfs.model.content import CHUNK_SIZE, Content
-from kbfs.model.errors import KbfsError
-from kbfs.model.nodes import Node
-from kbfs.model.remedies import Remedy
+from kbfs.model.errors import KbfsError, Remedy
+from kbfs.model.nodes import CHUNK_SIZE, Content, Node
 from kbfs.model.tracked import Tracked
 from kbfs.planners.safety import is_hidden
 from kbfs.store.source import blocks

@@ -8,10 +8,9 @@ import trio
 
 from kbfs import checks
 from kbfs.admin import bases
-from kbfs.model.change import Blobs, Changeset
+from kbfs.model.change import Blobs, Changeset, Create, Step, Update
 from kbfs.model.errors import Blocked, Changed
 from kbfs.model.nodes import Node, Place, new_ids
-from kbfs.model.steps import Create, Step, Update
 from kbfs.planners.writing import Verdict, Write, plan_write, standing_of
 from kbfs.run.command import command
 from kbfs.store import guard

@@ -10,9 +10,9 @@ import functools
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
+from kbfs.model.change import Step
 from kbfs.model.journal import Journal, JournalEntry
 from kbfs.model.nodes import Node, Place, new_ids
-from kbfs.model.steps import Step
 from kbfs.model.tracked import Tracked, Trashed
 from kbfs.sync.tracking import Present, continues, folder_of, name_of, returning
 from kbfs.text.lines import Text

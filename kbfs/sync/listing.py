@@ -11,10 +11,9 @@ from typing import IO, NamedTuple
 
 import trio
 
-from kbfs.model.errors import Blocked, Errno, KbfsError
+from kbfs.model.errors import Blocked, Errno, KbfsError, Remedy
 from kbfs.model.names import TOO_DEEP, check_name, is_too_deep, stays_inside
 from kbfs.model.nodes import MODE_BITS, Kind, clamp_time
-from kbfs.model.remedies import Remedy
 from kbfs.store.source import InMemory, LocalFile, Source
 from kbfs.sync.checkout import stand_ins
 from kbfs.sync.checkout.conversions import conversions

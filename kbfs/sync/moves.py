@@ -4,8 +4,7 @@ import contextlib
 import itertools
 from collections.abc import Iterable, Mapping
 
-from kbfs.model.content import Content
-from kbfs.model.nodes import Node
+from kbfs.model.nodes import Content, Node
 from kbfs.model.tracked import Tracked
 from kbfs.store.contents import Contents
 from kbfs.store.source import read_all

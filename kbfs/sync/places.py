@@ -9,11 +9,10 @@ folders before the texts; deletions, and then the hold, after them.
 from collections.abc import Container, Iterable, Mapping
 from typing import NamedTuple
 
-from kbfs.model.change import Changeset
+from kbfs.model.change import Changeset, Create, Delete, restoring
 from kbfs.model.errors import Blocked
 from kbfs.model.journal import JournalEntry
 from kbfs.model.nodes import Node
-from kbfs.model.steps import Create, Delete, restoring
 from kbfs.model.tracked import Tracked
 from kbfs.planners.plan import Plan, plan
 from kbfs.planners.safety import for_sync, is_hidden

@@ -11,11 +11,9 @@ from typing import NamedTuple
 
 import trio
 
-from kbfs.model.change import Refusal
-from kbfs.model.content import Content
+from kbfs.model.change import Refusal, Update, restoring
 from kbfs.model.errors import Blocked
-from kbfs.model.nodes import Node, Place, new_ids
-from kbfs.model.steps import Update, restoring
+from kbfs.model.nodes import Content, Node, Place, new_ids
 from kbfs.model.tracked import Tracked
 from kbfs.planners.writing import CONFLICT_KINDS, Standing, Verdict, Write, plan_write
 from kbfs.store import guard

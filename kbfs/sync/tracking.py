@@ -10,8 +10,7 @@ from collections.abc import Callable, Collection, Container, Iterable, Iterator,
 from hashlib import sha256
 from typing import NamedTuple
 
-from kbfs.model.content import Content
-from kbfs.model.nodes import Kind, Node
+from kbfs.model.nodes import Content, Kind, Node
 from kbfs.model.tracked import Tracked, Trashed
 
 

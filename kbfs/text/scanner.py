@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from kbfs.model.rules import CONTEXT, Breach, Rules
+from kbfs.model.access import CONTEXT, Breach, Rules
 from kbfs.text.encoding import WESTERN, codec_of, is_wide
 from kbfs.text.secrets import secrets_in
 from kbfs.text.terms import Terms, squashed

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from kbfs import AsyncStore, Denied
-from kbfs.model.members import Role, suffices
+from kbfs.model.access import Role, suffices
 from kbfs.web.access import Caller
 
 Need = Role | Literal["token"]

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from kbfs.model.content import CHUNK_SIZE
+from kbfs.model.nodes import CHUNK_SIZE
 from tests.support import KBFS, as_bytes
 
 # These are stored so, and grep is given them as they are shown.

@@ -5,10 +5,8 @@ import random
 
 import pytest
 
-from kbfs.model.change import Blobs, Changeset
-from kbfs.model.content import Content
-from kbfs.model.nodes import Place, new_id
-from kbfs.model.steps import Create
+from kbfs.model.change import Blobs, Changeset, Create
+from kbfs.model.nodes import Content, Place, new_id
 from kbfs.store import runs
 from tests.support import call, tree
 

@@ -10,9 +10,8 @@ import pytest
 from kbfs import AsyncStore
 from kbfs.admin import pruning
 from kbfs.conflicts.resolving import resolve
-from kbfs.model.change import Changeset
+from kbfs.model.change import Changeset, Update
 from kbfs.model.errors import Denied, Refused
-from kbfs.model.steps import Update
 from kbfs.run.command import command
 from kbfs.store.contents import upload
 from kbfs.store.reader import Reader

@@ -6,10 +6,9 @@ import os
 import pytest
 
 from kbfs.frontends.daemon import client
-from kbfs.model.change import Blobs, Changeset
-from kbfs.model.content import Content
+from kbfs.model.change import Blobs, Changeset, Update
 from kbfs.model.errors import Refused
-from kbfs.model.steps import Update
+from kbfs.model.nodes import Content
 from kbfs.run.trails import Trails
 from kbfs.store import runs
 from kbfs.text import remade, save_rule

@@ -5,10 +5,9 @@ import os
 
 import pytest
 
-from kbfs.model.change import Changeset
+from kbfs.model.change import Changeset, Update
 from kbfs.model.errors import Errno
 from kbfs.model.nodes import Place
-from kbfs.model.steps import Update
 from kbfs.store import runs
 from tests.support import call, errno_of
 

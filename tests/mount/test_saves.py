@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from kbfs.model.content import Content
+from kbfs.model.nodes import Content
 from tests.support import TEXT, wait_for
 
 NEW = TEXT.replace("line 2\n", "mine\n")

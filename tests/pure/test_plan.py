@@ -4,9 +4,9 @@ from collections import Counter
 
 from hypothesis import given, strategies as st
 
+from kbfs.model.change import Create, Delete
 from kbfs.model.journal import JournalEntry
 from kbfs.model.nodes import Node, Place, lineage
-from kbfs.model.steps import Create, Delete
 from kbfs.planners.plan import Survey, plan
 from kbfs.planners.safety import Safety
 

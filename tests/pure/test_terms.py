@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from kbfs.model.rules import Rules
+from kbfs.model.access import Rules
 from kbfs.text.scanner import Scanner
 from kbfs.text.secrets import secrets_in
 from kbfs.text.terms import Terms

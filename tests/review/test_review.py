@@ -6,8 +6,7 @@ import signal
 import pytest
 
 import kbfs
-from kbfs.model.content import Content
-from kbfs.model.nodes import new_id
+from kbfs.model.nodes import Content, new_id
 from tests.store.psql import Agent
 from tests.support import TEXT, tree, wait_for
 

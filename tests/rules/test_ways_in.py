@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 import kbfs
-from kbfs.model.rules import Rules
+from kbfs.model.access import Rules
 from kbfs.text.scanner import Scanner, breaches
 from tests.support import errno_of
 

@@ -6,7 +6,7 @@ import unicodedata
 import pytest
 
 import kbfs
-from kbfs.model.content import CHUNK_SIZE
+from kbfs.model.nodes import CHUNK_SIZE
 from kbfs.text.folding import folded
 from tests.store.psql import Agent
 from tests.support import EXAMPLES, call, wait_for

@@ -5,7 +5,7 @@ import math
 import pytest
 
 import kbfs
-from kbfs.model.content import CHUNK_SIZE
+from kbfs.model.nodes import CHUNK_SIZE
 from kbfs.search.passages import Sought, best_passage
 
 ENGLISH = "This is one of the notes, and it is for the team.\n"

@@ -2,7 +2,7 @@ import contextlib
 import random
 import sqlite3
 
-from kbfs.model.content import Content
+from kbfs.model.nodes import Content
 from kbfs.store.cache import Cache
 
 

@@ -4,11 +4,9 @@ import random
 
 import pytest
 
-from kbfs.model.change import Blobs, Changeset
-from kbfs.model.content import Content
+from kbfs.model.change import Blobs, Changeset, Create, Delete, Erase, Update
 from kbfs.model.errors import Changed, KbfsError
-from kbfs.model.nodes import Place, new_id
-from kbfs.model.steps import Create, Delete, Erase, Update
+from kbfs.model.nodes import Content, Place, new_id
 from kbfs.store import runs
 from kbfs.store.contents import Contents
 from tests.support import call

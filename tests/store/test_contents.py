@@ -1,7 +1,7 @@
 import trio
 from trio.testing import wait_all_tasks_blocked
 
-from kbfs.model.content import Content
+from kbfs.model.nodes import Content
 from kbfs.store.contents import Contents
 
 

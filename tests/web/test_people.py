@@ -10,7 +10,7 @@ import re
 import pytest
 
 import kbfs
-from kbfs.model.members import ROLES
+from kbfs.model.access import ROLES
 from kbfs.web.app import _ROUTES
 
 SECRET = "the proxy's own secret"

@@ -13,8 +13,7 @@ from typing import Any, NamedTuple
 
 from kbfs.frontends.copy import stamps
 from kbfs.frontends.copy.stamps import Summary
-from kbfs.model.content import Content
-from kbfs.model.nodes import MODE_BITS, Kind, Place
+from kbfs.model.nodes import MODE_BITS, Content, Kind, Place
 
 WORK = -1  # the parent of what waits in the work folder
 _FORMAT = 1

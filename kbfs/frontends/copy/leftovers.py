@@ -17,9 +17,8 @@ from kbfs.frontends.copy.snapshot import LeftOut, Snapshot
 from kbfs.frontends.copy.tracker import Tracker
 from kbfs.frontends.copy.watcher import Name, Watcher
 from kbfs.model.change import Refusal
-from kbfs.model.content import Content
 from kbfs.model.errors import Blocked, KbfsError
-from kbfs.model.nodes import Node
+from kbfs.model.nodes import Content, Node
 from kbfs.run import Workspace
 from kbfs.store import guard
 

@@ -19,9 +19,8 @@ from kbfs.frontends.copy.snapshot import LeftOut, Snapshot
 from kbfs.frontends.copy.tracker import Tracker
 from kbfs.frontends.copy.watcher import Name
 from kbfs.model.change import Refusal
-from kbfs.model.content import Content
 from kbfs.model.errors import Blocked, Denied, Refused
-from kbfs.model.nodes import Node, Place
+from kbfs.model.nodes import Content, Node, Place
 from kbfs.planners.basis import Departure
 from kbfs.run import Offer, Seen, Workspace
 

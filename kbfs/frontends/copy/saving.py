@@ -10,10 +10,9 @@ from kbfs.frontends.copy.snapshot import LeftOut, Snapshot
 from kbfs.frontends.copy.tracker import Tracker
 from kbfs.frontends.copy.watcher import Name
 from kbfs.model.change import Refusal
-from kbfs.model.content import Content
 from kbfs.model.errors import Blocked, Changed, Denied, Refused, TooLarge, Unavailable
 from kbfs.model.names import backed_up_name, stays_inside
-from kbfs.model.nodes import Node, Place, new_id
+from kbfs.model.nodes import Content, Node, Place, new_id
 from kbfs.model.wording import why
 from kbfs.run import NoLongerOwn, Offer, Seen, Workspace
 from kbfs.text import merge

@@ -10,8 +10,7 @@ from dataclasses import dataclass
 from kbfs.frontends.copy import stamps, writers
 from kbfs.frontends.copy.disk import Disk
 from kbfs.frontends.copy.ledger import OnDisk
-from kbfs.model.content import CHUNK_SIZE, Content
-from kbfs.model.nodes import MODE_BITS, Kind
+from kbfs.model.nodes import CHUNK_SIZE, MODE_BITS, Content, Kind
 from kbfs.store.contents import Contents, same_bytes
 from kbfs.store.source import BATCH_SIZE
 

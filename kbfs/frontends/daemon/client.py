@@ -16,10 +16,9 @@ from kbfs.frontends.copy import marker
 from kbfs.frontends.daemon import inside, places, protocol
 from kbfs.frontends.daemon.places import Served
 from kbfs.frontends.fuse import mounts
-from kbfs.model.errors import KbfsError, Unknown
+from kbfs.model.errors import KbfsError, Remedy, Unknown
 from kbfs.model.names import Ref
 from kbfs.model.records import Checkpoint, Report
-from kbfs.model.remedies import Remedy
 from kbfs.search.globs import EVERY_PATH, PathFilter
 from kbfs.search.sieve import Sieve
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kbfs.model import errors
-from kbfs.model.errors import KbfsError
-from kbfs.model.remedies import Remedy
+from kbfs.model.errors import KbfsError, Remedy
 
 
 @dataclass

@@ -14,9 +14,8 @@ from kbfs.frontends.fuse import loop
 from kbfs.frontends.fuse.attributes import CACHE_TIMEOUT
 from kbfs.frontends.fuse.mounts import SOURCE_PREFIX
 from kbfs.frontends.fuse.operations import Operations
-from kbfs.model.errors import KbfsError
+from kbfs.model.errors import KbfsError, Remedy
 from kbfs.model.records import Checkpoint, Report
-from kbfs.model.remedies import Remedy
 from kbfs.run import DRAIN, Frontend, LiveRun, RunStatus
 
 log = logging.getLogger(__name__)

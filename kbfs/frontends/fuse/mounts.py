@@ -13,8 +13,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from kbfs.model.errors import KbfsError
-from kbfs.model.remedies import Remedy
+from kbfs.model.errors import KbfsError, Remedy
 
 DEVICE = Path("/dev/fuse")
 SOURCE_PREFIX = "kbfs:"

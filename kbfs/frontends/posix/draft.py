@@ -3,7 +3,7 @@
 import tempfile
 from dataclasses import dataclass
 
-from kbfs.model.content import CHUNK_SIZE
+from kbfs.model.nodes import CHUNK_SIZE
 from kbfs.store.contents import Stored
 from kbfs.store.source import BATCH_SIZE
 

@@ -22,11 +22,11 @@ from kbfs.frontends.posix.items import Answer, File, FileOrFolder, Folder, Handl
 from kbfs.frontends.posix.late import LateAttributes
 from kbfs.frontends.posix.lifecycle import Event, Stage
 from kbfs.frontends.posix.table import Table
+from kbfs.model.access import CONTEXT
 from kbfs.model.change import Refusal
 from kbfs.model.errors import Blocked, Changed, Errno, Held, KbfsError, Refused, Superseded
 from kbfs.model.names import check_size
 from kbfs.model.nodes import MODE_BITS, Node
-from kbfs.model.rules import CONTEXT
 from kbfs.run import ANSWER_LIFE, Ending, Offer, Undecided, Workspace
 from kbfs.store import guard
 from kbfs.store.source import InMemory

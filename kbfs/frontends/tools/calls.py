@@ -11,9 +11,8 @@ import trio
 from kbfs.frontends.tools.changing import Documents
 from kbfs.frontends.tools.pages import cut, size_of
 from kbfs.model import wording
-from kbfs.model.errors import KbfsError, Refused, Unavailable
+from kbfs.model.errors import KbfsError, Refused, Remedy, Unavailable
 from kbfs.model.records import Checkpoint, Report
-from kbfs.model.remedies import Remedy
 from kbfs.run import LiveRun, Reconciled, RunStatus, Workspace
 
 T = TypeVar("T")

@@ -6,7 +6,6 @@ from collections.abc import Callable, Container
 from kbfs.frontends.tools import texts
 from kbfs.frontends.tools.reading import Found, Reading
 from kbfs.model import wording
-from kbfs.model.content import CHUNK_SIZE
 from kbfs.model.errors import (
     Blocked,
     Denied,
@@ -19,7 +18,7 @@ from kbfs.model.errors import (
     Unknown,
 )
 from kbfs.model.names import Ref
-from kbfs.model.nodes import Node
+from kbfs.model.nodes import CHUNK_SIZE, Node
 from kbfs.planners.writing import Standing
 from kbfs.run import LiveRun, Observer, Offer, Workspace, documents, paths
 from kbfs.run.documents import Compose, Expected, offer_over

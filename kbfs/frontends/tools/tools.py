@@ -13,10 +13,9 @@ from kbfs.frontends.tools.globs import Glob
 from kbfs.frontends.tools.pages import Full, Page
 from kbfs.frontends.tools.reading import Found
 from kbfs.model import wording
-from kbfs.model.content import Content
 from kbfs.model.errors import Invalid, KbfsError, Unknown
 from kbfs.model.names import Ref, names_in
-from kbfs.model.nodes import Node
+from kbfs.model.nodes import Content, Node
 from kbfs.model.wording import count, printable, shortened
 from kbfs.run import Wanted, paths
 from kbfs.search.matching import Grepped

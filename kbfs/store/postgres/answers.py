@@ -15,15 +15,14 @@ from sys import intern
 from types import NoneType, UnionType
 from typing import Any, get_args, get_origin
 
+from kbfs.model.access import Rules
 from kbfs.model.catalog import Purged
 from kbfs.model.change import Outcome
-from kbfs.model.content import Content
 from kbfs.model.journal import JournalEntry
-from kbfs.model.nodes import Base, Node, erased
+from kbfs.model.nodes import Base, Content, Node, erased
 from kbfs.model.pages import Entry
 from kbfs.model.proposals import Proposed
 from kbfs.model.records import Conflict, StoredVersion
-from kbfs.model.rules import Rules
 from kbfs.store import messages as m
 
 Decoder = Callable[[Any], Any]

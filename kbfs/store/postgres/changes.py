@@ -4,10 +4,9 @@ import itertools
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
-from kbfs.model.change import Blobs, Proposing
+from kbfs.model.change import Blobs, Create, Delete, Erase, Proposing, Restore, Step, Update
 from kbfs.model.journal import JournalEntry
 from kbfs.model.proposals import Proposed
-from kbfs.model.steps import Create, Delete, Erase, Restore, Step, Update
 from kbfs.store.messages import Commit
 
 T = TypeVar("T")

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import asyncpg
 from asyncpg.prepared_stmt import PreparedStatement
 
-from kbfs.model.members import Viewpoint
+from kbfs.model.access import Viewpoint
 from kbfs.store.postgres import failures
 from kbfs.store.postgres.url import Target
 

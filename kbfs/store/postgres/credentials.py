@@ -10,8 +10,7 @@ from collections.abc import Callable
 
 import asyncpg
 
-from kbfs.model.errors import Unknown
-from kbfs.model.remedies import Remedy
+from kbfs.model.errors import Remedy, Unknown
 from kbfs.store.postgres import url
 from kbfs.store.postgres.connection import Connection
 from kbfs.store.postgres.pool import Pool

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import asyncpg
 
 from kbfs.model import errors
-from kbfs.model.remedies import Remedy
+from kbfs.model.errors import Remedy
 from kbfs.store.postgres.url import NO_CHANNEL_BINDING, Host, Target
 
 KINDS = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)

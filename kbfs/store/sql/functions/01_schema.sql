@@ -6,7 +6,7 @@
 -- Schema kbfs_api has what an agent's credential may call. Schema kbfs has the tables, the helpers,
 -- and what only the owner may call. Parameters start with p_, and variables with v_.
 
--- Raises an error whose advice each front end words for itself. p_remedy is in model/remedies.py.
+-- Raises an error whose advice each front end words for itself. p_remedy is in model/errors.py.
 create or replace function kbfs.fail(
     p_code text, p_cause text, p_remedy text, p_details json default '{}')
 returns void language plpgsql stable as $$

@@ -1,6 +1,6 @@
 -- Applying a commit's steps to the tree. The caller holds the base's lock.
 --
--- A step creates, changes, deletes, restores or erases one node (model/steps.py). It is a
+-- A step creates, changes, deletes, restores or erases one node (model/change.py). It is a
 -- compare-and-swap: it names the version, content and place that it expects to find. One statement
 -- applies all the steps and writes their history, so two nodes can swap names. Only then is the
 -- result checked to be a tree. If a step's expectation or a check fails, the error KB001 rolls the
