@@ -15,6 +15,7 @@ from .history.feed import Event as Event
 from .history.operations import Change as Change, RunDetails as RunDetails, Version as Version
 from .history.restore import Restored as Restored
 from .history.undo import NotReverted as NotReverted, Reverted as Reverted, Undone as Undone
+from .model.access import Member as Member
 from .model.catalog import (
     BaseInfo as BaseInfo,
     LinkInfo as LinkInfo,
@@ -33,11 +34,11 @@ from .model.errors import (
     Invalid as Invalid,
     KbfsError as KbfsError,
     Refused as Refused,
+    Remedy as Remedy,
     TooLarge as TooLarge,
     Unavailable as Unavailable,
     Unknown as Unknown,
 )
-from .model.members import Member as Member
 from .model.pages import (
     Entry as Entry,
     Line as Line,
@@ -49,13 +50,15 @@ from .model.pages import (
 from .model.records import (
     Checkpoint as Checkpoint,
     Conflict as Conflict,
+    Document as Document,
     Hold as Hold,
+    Item as Item,
+    Pending as Pending,
     Proposal as Proposal,
     Report as Report,
     RunInfo as RunInfo,
+    Status as Status,
 )
-from .model.remedies import Remedy as Remedy
-from .model.results import Document as Document, Item as Item, Pending as Pending, Status as Status
 from .model.tallies import Tally as Tally
 from .review.deciding import Approved as Approved
 from .review.showing import ProposalDetails as ProposalDetails, ProposedChange as ProposedChange

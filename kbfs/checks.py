@@ -1,6 +1,7 @@
 """Checks callers' arguments, so that a mistake is named before it reaches Postgres."""
 
 import os
+import re
 import unicodedata
 import uuid
 from collections.abc import Iterable
@@ -16,6 +17,11 @@ Folder = str | os.PathLike[str]
 
 INT4 = 2**31 - 1
 INT8 = 2**63 - 1
+PAGE_SIZE = 50
+FIRST_ID = "00000000-0000-0000-0000-000000000000"
+# Patterns for the parts of a key:
+KEY_NUMBER = "([0-9]{1,18})"
+KEY_ID = "([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})"
 
 
 def wrong_type(name: str, wanted: str, value: object) -> TypeError:
@@ -102,3 +108,16 @@ def folder(value: Folder) -> Path:
     if not text(os.fspath(value), "folder"):
         raise Invalid('folder is empty; give a path, or "." for the current folder.')
     return Path(value)
+
+
+def page_key(after: str | None, pattern: str, *first: str) -> tuple[str, ...]:
+    """Splits the cursor `after` into the groups of `pattern`. With no cursor, it gives `first`."""
+    if after is None:
+        return first
+    if match := re.fullmatch(pattern, text(after, "after"), re.DOTALL):
+        return match.groups()
+    raise Invalid("That is no page of this listing; start again from the first.")
+
+
+def page_size(limit: int) -> int:
+    return number(limit, "limit", 10_000, least=1)

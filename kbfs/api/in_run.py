@@ -7,7 +7,7 @@ from typing import IO
 
 from kbfs.frontends.daemon import client
 from kbfs.frontends.daemon.places import Served
-from kbfs.model.results import Item
+from kbfs.model.records import Item
 
 
 class RunDocuments:

@@ -17,7 +17,7 @@ from kbfs.model.errors import KbfsError
 from kbfs.model.records import Checkpoint, Conflict, Hold, Report
 
 if TYPE_CHECKING:
-    from kbfs.model.results import Status
+    from kbfs.model.records import Status
 
 _LARGEST_ID = 2**32 - 2
 
@@ -110,7 +110,7 @@ class _Run:
                 return "".join(texts)
 
     def _status(self) -> "Status":
-        from kbfs.model.results import Pending, Status
+        from kbfs.model.records import Pending, Status
 
         def timed(fields: dict[str, Any]) -> dict[str, Any]:
             return fields | {"at": datetime.fromisoformat(fields["at"])}

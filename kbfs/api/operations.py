@@ -5,6 +5,7 @@ arguments and its docstring are those of the method.
 """
 
 import functools
+import inspect
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
@@ -51,6 +52,12 @@ class Operation(Generic[P, T]):
         self.function = function
         self.is_streamed = False
 
+    def signature(self) -> inspect.Signature:
+        """The method's, which has `self` in the place of the database."""
+        signature = inspect.signature(self.function)
+        first, *others = signature.parameters.values()
+        return signature.replace(parameters=[inspect.Parameter("self", first.kind), *others])
+
     async def run(self, session: Session, args: Any, options: Any) -> Any:
         result: Any = await session.run(lambda: self.function(session.database, *args, **options))
         return Stream(session, result) if self.is_streamed else result
@@ -81,7 +88,9 @@ class Operations:
     def __init_subclass__(cls, method_for: Callable[[Any], Any] | None = None) -> None:
         for name, row in vars(Operations).items():
             if method_for and isinstance(row, Operation):
-                setattr(cls, name, functools.wraps(row.function)(method_for(row)))
+                method = functools.wraps(row.function)(method_for(row))
+                method.__signature__ = row.signature()  # type: ignore[attr-defined]
+                setattr(cls, name, method)
 
     bases = Operation(kbfs.admin.bases.bases)
     base = Operation(kbfs.admin.bases.base)

@@ -14,8 +14,7 @@ from kbfs.frontends.tools.definitions import ToolDefinition
 from kbfs.frontends.tools.tools import DEFINITIONS, Toolset
 from kbfs.model import wording
 from kbfs.model.errors import KbfsError
-from kbfs.model.records import Report
-from kbfs.model.results import Pending, Status
+from kbfs.model.records import Pending, Report, Status
 from kbfs.run import LiveRun
 
 P = ParamSpec("P")

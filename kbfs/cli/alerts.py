@@ -37,5 +37,8 @@ def _print(alert: Conflict | Hold, as_json: bool) -> None:
     else:
         kind, text = "hold", wording.hold_notice(alert)
     line = "  ".join((output.when(alert.at), alert.run, alert.agent, text))
-    output.result(as_json, {"type": kind} | alert.as_json(), line)
+    if as_json:
+        output.emit({"type": kind} | alert.as_json())
+    else:
+        output.say(line)
     sys.stdout.flush()

@@ -102,7 +102,7 @@ async def base_set(store: "kbfs.AsyncStore", name: str, **settings: Any) -> None
         text += f" It refuses {', '.join(refused)}; `kbfs base scan` finds what it has already."
     output.result(now._asdict(), text)
     if doomed is not None:
-        from kbfs.admin.retention import what_it_erases
+        from kbfs.model.wording import what_it_erases
 
         output.note(what_it_erases(seconds, doomed))
         output.note(f'Until it runs, `--retention "{_span(before)}"` takes this back.')

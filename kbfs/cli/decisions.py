@@ -72,7 +72,7 @@ async def conflicts_show(store: "AsyncStore", number: int, refused: bool) -> Non
     if refused:
         if conflict.refused is None:
             raise Unknown(f"Conflict {number} is a {conflict.kind} with no bytes; drop --refused.")
-        await output.document(await store.conflict_stream(number), as_json=output.wants_json())
+        await output.document(await store.conflict_stream(number))
         return
     diffs = await store.conflict_diffs(number)
     if output.wants_json():

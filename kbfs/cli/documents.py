@@ -181,9 +181,7 @@ async def ls(store: "Documents", ref: Ref) -> None:
 @with_documents
 async def cat(store: "Documents", ref: Ref, version: int | None) -> None:
     """Print a document's exact bytes."""
-    await output.document(
-        await store.stream(str(ref), version=version), as_json=output.wants_json()
-    )
+    await output.document(await store.stream(str(ref), version=version))
 
 
 @click.command()

@@ -123,9 +123,9 @@ def progress(title: str) -> Iterator[Callable[[int, int], None]]:
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
-async def document(blocks: AsyncIterator[bytes], *, as_json: bool) -> None:
+async def document(blocks: AsyncIterator[bytes]) -> None:
     """Exact bytes, as `cat` gives them; in JSON, as text if they are UTF-8."""
-    if not as_json:
+    if not wants_json():
         async for block in blocks:
             sys.stdout.buffer.write(block)
         return

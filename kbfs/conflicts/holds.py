@@ -2,13 +2,12 @@
 
 from typing import Any, NamedTuple
 
-from kbfs import checks, paging
+from kbfs import checks
 from kbfs.model.change import Changeset, Create, Delete, Update
 from kbfs.model.errors import Remedy, Unknown
 from kbfs.model.journal import Journal, JournalEntry
 from kbfs.model.pages import Page, page_of
-from kbfs.model.records import Hold
-from kbfs.model.results import Pending
+from kbfs.model.records import Hold, Pending
 from kbfs.planners.plan import plan
 from kbfs.run.command import command
 from kbfs.store import guard, lookups
@@ -49,12 +48,15 @@ async def hold_entries(database: Database, id: int) -> list[Pending]:
 
 
 async def browse_hold(
-    database: Database, id: int, *, after: str | None = None, limit: int = paging.LIMIT
+    database: Database, id: int, *, after: str | None = None, limit: int = checks.PAGE_SIZE
 ) -> Page[Pending]:
     """What confirming a hold would do, a page at a time."""
-    found, (node,) = await hold(database, id), paging.key(after, paging.ID, paging.FIRST_ID)
+    found, (node,) = (
+        await hold(database, id),
+        checks.page_key(after, checks.KEY_ID, checks.FIRST_ID),
+    )
     base = await database.base(found.base)
-    entries = await database.browse_journal(base.id, found.run, node, paging.size(limit) + 1)
+    entries = await database.browse_journal(base.id, found.run, node, checks.page_size(limit) + 1)
     page = page_of(entries, limit, lambda entry: entry.node)
     return Page(_pending(found, page.items), page.next)
 

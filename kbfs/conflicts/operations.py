@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, get_args
 
-from kbfs import checks, paging
+from kbfs import checks
 from kbfs.model.errors import Unknown
 from kbfs.model.names import NAME_MAX
 from kbfs.model.pages import More, Page, any_case, page_of
@@ -41,7 +41,7 @@ async def browse_conflicts(
     in_path: str | None = None,
     closed_too: bool = False,
     after: str | None = None,
-    limit: int = paging.LIMIT,
+    limit: int = checks.PAGE_SIZE,
 ) -> Page[Conflict]:
     """The open conflicts, the newest first. `in_path` is a text in their paths, in any case."""
     found = await database.conflicts(
@@ -50,8 +50,8 @@ async def browse_conflicts(
         agent=checks.optional_text(agent, "agent") or None,
         pattern=any_case((checks.optional_text(in_path, "in_path") or "")[:NAME_MAX]) or None,
         closed_too=closed_too,
-        before=int(paging.key(after, paging.NUMBER, str(checks.INT8))[0]),
-        last=paging.size(limit) + 1,
+        before=int(checks.page_key(after, checks.KEY_NUMBER, str(checks.INT8))[0]),
+        last=checks.page_size(limit) + 1,
     )
     return page_of(found[::-1], limit, lambda conflict: str(conflict.id))
 

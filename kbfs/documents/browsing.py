@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from kbfs import checks, paging
+from kbfs import checks
 from kbfs.model.names import NAME_MAX
 from kbfs.model.pages import Entry, Page, any_case, page_of
 from kbfs.run import paths
@@ -32,11 +32,11 @@ async def browse(
     *,
     folders_only: bool = False,
     after: str | None = None,
-    limit: int = paging.LIMIT,
+    limit: int = checks.PAGE_SIZE,
 ) -> Page[Entry]:
     """What is directly in BASE[/FOLDER]: its folders by name, and then its documents."""
-    where, wanted = checks.ref(ref), paging.size(limit) + 1
-    name, slash = paging.key(after, "([^/]*)(/?)", "", "/")
+    where, wanted = checks.ref(ref), checks.page_size(limit) + 1
+    name, slash = checks.page_key(after, "([^/]*)(/?)", "", "/")
     reader = await Reader.open(database, where.base)
     folder = await paths.find_folder(reader, where)
     prefix, found = f"{where.path}/".lstrip("/"), list[Entry]()
@@ -53,7 +53,7 @@ async def count(database: Database, ref: str, *, limit: int = 1000) -> int:
     where = checks.ref(ref)
     reader = await Reader.open(database, where.base)
     folder = await paths.find_folder(reader, where)
-    return await database.count_below(reader.base.id, folder.id, paging.size(limit))
+    return await database.count_below(reader.base.id, folder.id, checks.page_size(limit))
 
 
 async def find(
@@ -63,18 +63,18 @@ async def find(
     *,
     anywhere: bool = True,
     after: str | None = None,
-    limit: int = paging.LIMIT,
+    limit: int = checks.PAGE_SIZE,
 ) -> Page[Entry]:
     """What has `text` in its name, in any case. That reads every name; without `anywhere`, an index
     gives those that start with it. A text with a slash is the end of a path."""
     base_id = (await database.base(checks.text(base, "base"))).id
-    skip = int(paging.key(after, "([0-9]{1,9})", "0")[0])
+    skip = int(checks.page_key(after, "([0-9]{1,9})", "0")[0])
     if not 0 < len(text := checks.text(text, "text").strip("/")) <= NAME_MAX:
         return Page([], None)
     folders, _, name = text.rpartition("/")
     anywhere &= not folders
     start = "" if anywhere else re.split(r"[^ -~]", unicodedata.normalize("NFC", name))[0].lower()
-    pattern, wanted = "^" * (not anywhere) + _any_form(name), paging.size(limit) + 1
+    pattern, wanted = "^" * (not anywhere) + _any_form(name), checks.page_size(limit) + 1
     if folders:
         folder, path = _any_form(folders.rpartition("/")[2]) + "$", _any_form(text) + "[^/]*$"
         found = await database.entries_by_path(base_id, start, pattern, folder, path, skip, wanted)

@@ -13,7 +13,7 @@ from kbfs.model.errors import Invalid
 from kbfs.model.names import Ref
 from kbfs.model.nodes import CHUNK_SIZE, Node
 from kbfs.model.pages import More
-from kbfs.model.results import Document, Item
+from kbfs.model.records import Document, Item
 from kbfs.run import Workspace, documents as by_path, paths
 from kbfs.run.command import command
 from kbfs.run.documents import Expected

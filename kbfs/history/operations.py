@@ -4,7 +4,7 @@ import itertools
 from datetime import datetime
 from typing import NamedTuple
 
-from kbfs import checks, paging
+from kbfs import checks
 from kbfs.history import events
 from kbfs.history.effects import Action, Effect, effects
 from kbfs.model.names import is_within
@@ -105,14 +105,14 @@ async def browse_runs(
     base: str | None = None,
     live: bool = False,
     after: str | None = None,
-    limit: int = paging.LIMIT,
+    limit: int = checks.PAGE_SIZE,
 ) -> Page[RunSummary]:
     """The runs, or only the `live` ones, the newest first."""
     if base is not None:
         await database.base(checks.text(base, "base"))
-    (before,) = paging.key(after, "([0-9a-f]{16})", "")
+    (before,) = checks.page_key(after, "([0-9a-f]{16})", "")
     found = await database.runs(
-        base=base, last=paging.size(limit) + 1, before=before or None, live=live
+        base=base, last=checks.page_size(limit) + 1, before=before or None, live=live
     )
     page = page_of(found[::-1], limit, lambda run: run.id)
     glimpses = await database.glimpses([run.id for run in page.items], base)
@@ -121,16 +121,16 @@ async def browse_runs(
 
 
 async def browse_changes(
-    database: Database, run: str, *, after: str | None = None, limit: int = paging.LIMIT
+    database: Database, run: str, *, after: str | None = None, limit: int = checks.PAGE_SIZE
 ) -> Page[Change]:
     """What a run did: each document's net change once, paged by when the run first changed it."""
     bases = list((await run_info(database, run)).bases)
-    first, revision, node = paging.key(
-        after, f"{paging.NUMBER} {paging.NUMBER} {paging.ID}", "0", "0", paging.FIRST_ID
+    first, revision, node = checks.page_key(
+        after, f"{checks.KEY_NUMBER} {checks.KEY_NUMBER} {checks.KEY_ID}", "0", "0", checks.FIRST_ID
     )
     changes: list[Change] = []
     for index in range(int(first), len(bases)):
-        reader, room = await Reader.open(database, bases[index]), paging.size(limit)
+        reader, room = await Reader.open(database, bases[index]), checks.page_size(limit)
         after_node = int(revision), node
         found = effects(await events.events_by_node(reader, run, after_node, room + 1))
         folded = (Change.of(bases[index], each) for each in found[:room])
@@ -138,7 +138,7 @@ async def browse_changes(
         if len(found) > room:
             last = found[room - 1].first
             return Page(changes, f"{index} {last.revision} {last.after.id}")
-        revision, node = "0", paging.FIRST_ID
+        revision, node = "0", checks.FIRST_ID
     return Page(changes, None)
 
 
@@ -183,14 +183,14 @@ async def trash(database: Database, ref: str) -> list[Trashed]:
 
 
 async def browse_trash(
-    database: Database, base: str, *, after: str | None = None, limit: int = paging.LIMIT
+    database: Database, base: str, *, after: str | None = None, limit: int = checks.PAGE_SIZE
 ) -> Page[Trashed]:
     """The deleted documents, the last deleted first."""
     found = await database.base(checks.text(base, "base"))
-    revision, node = paging.key(
-        after, f"{paging.NUMBER} {paging.ID}", str(checks.INT8), paging.FIRST_ID
+    revision, node = checks.page_key(
+        after, f"{checks.KEY_NUMBER} {checks.KEY_ID}", str(checks.INT8), checks.FIRST_ID
     )
-    rows = await database.browse_trash(found.id, int(revision), node, paging.size(limit) + 1)
+    rows = await database.browse_trash(found.id, int(revision), node, checks.page_size(limit) + 1)
     page = page_of(rows, limit, lambda row: f"{row.revision} {row.trashed.id}")
     return Page([trashed for _, trashed in page.items], page.next)
 

@@ -11,9 +11,9 @@ CHUNK_SIZE = 256 * 1024
 
 
 class Content(NamedTuple):
-    """The hash and size of some bytes: one chunk, or a list of chunks. Equal hashes mean equal
-    bytes. Unequal ones prove a difference only between two chunks, since appends cut the same bytes
-    at other places."""
+    """The hash and size of some bytes: one chunk, or a list of chunks. The store's SQL computes the
+    same hashes. Equal hashes mean equal bytes. Unequal ones prove a difference only between two
+    chunks, since appends cut the same bytes at other places."""
 
     hash: str
     size: int

@@ -2,10 +2,10 @@
 
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from kbfs.model.change import ConflictKind, HoldReason
-from kbfs.model.nodes import Content, Node
+from kbfs.model.nodes import Content, Kind, Node
 
 
 @dataclass(frozen=True)
@@ -99,15 +99,6 @@ class StoredVersion:
     at: datetime
     handle: int | None
 
-    def as_json(self) -> dict[str, Any]:
-        return {
-            "version": self.version,
-            "size": self.content.size,
-            "author": self.author,
-            "run": self.run,
-            "at": self.at.isoformat(),
-        }
-
 
 @dataclass(frozen=True)
 class RunInfo:
@@ -178,3 +169,50 @@ class Report:
     @property
     def exit_code(self) -> int:
         return 1 if self.failed else 3 if self.conflicts or self.holds or self.blocked else 0
+
+
+class Item(NamedTuple):
+    """A document or folder. As in every record, the path is within its base."""
+
+    id: str
+    path: str
+    version: int
+    size: int
+    kind: Kind
+
+    @classmethod
+    def of(cls, path: str, node: Node) -> "Item":
+        return cls(node.id, path, node.version, node.size, node.kind)
+
+
+class Document(NamedTuple):
+    """Bytes, with the version to pass as `expect` when writing an edit of them."""
+
+    id: str
+    path: str
+    version: int
+    data: bytes
+
+    @property
+    def text(self) -> str:
+        """The bytes as UTF-8, with their line endings and any BOM as they are."""
+        return self.data.decode()
+
+
+class Pending(NamedTuple):
+    """An entry of a journal, which waits for its run's end or in a hold."""
+
+    base: str
+    action: Literal["create", "delete", "rename"]
+    kind: Kind
+    path: str
+    target: str | None = None
+
+
+class Status(NamedTuple):
+    """How a live run stands."""
+
+    conflicts: list[Conflict]
+    holds: list[Hold]
+    journal: list[Pending]
+    text: str  # all of it, in words for the agent

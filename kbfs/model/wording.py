@@ -5,9 +5,11 @@ import unicodedata
 from collections.abc import Sequence
 
 from kbfs.model.access import Access, Scopes, paths_of
+from kbfs.model.catalog import Prunable
 from kbfs.model.change import HoldReason
 from kbfs.model.errors import KbfsError, Unavailable
 from kbfs.model.journal import JournalEntry
+from kbfs.model.quantities import retention_as_typed
 from kbfs.model.records import Conflict, Hold, Proposal
 
 # Control characters, the marks that reorder text, and bytes that were not UTF-8.
@@ -250,3 +252,15 @@ def prompt(
         f"{root}.kbfs/status{where} says what was refused and what they changed. {end} {find} "
         "`kbfs grep PATTERN` takes grep's options, and is much quicker than `grep -r` or `rg`."
     )
+
+
+def what_it_erases(seconds: int, found: Prunable) -> str:
+    """The warning for a retention that is shorter than it was."""
+    nouns = ("old version", "deleted document", "closed conflict")
+    lost = [count(number, noun) for number, noun in zip(found, nouns, strict=True) if number]
+    age = f" that is older than {retention_as_typed(seconds)}" if seconds else ", however new"
+    rule = f"`kbfs gc` will erase all history and trash{age}, for good."
+    if not lost:
+        return f"{rule} There is none yet."
+    listed = " and ".join(filter(None, (", ".join(lost[:-1]), lost[-1])))
+    return f"{rule} At present that is {listed}."

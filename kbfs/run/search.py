@@ -43,7 +43,9 @@ async def named(
     for start in range(0, len(ids), _FOLDERS_A_QUERY):
         inside: dict[str, dict[str, Node]] = {f: {} for f in ids[start : start + _FOLDERS_A_QUERY]}
         proposed = state.tree_cache.proposed
-        listed = await state.writer.named([*inside], wanted.needle)
+        listed = await state.writer.database.nodes_named(
+            state.writer.base.id, [*inside], wanted.needle
+        )
         own = [n for n in proposed.values() if n.live and n.parent in inside and not n.is_folder]
         for each in [*(node for node in listed if node.id not in proposed), *own]:
             if each.id not in state.journal:

@@ -200,7 +200,8 @@ class Trails:
 
     async def _begin(self, node: str, trail: _Trail) -> None:
         if not trail.followed:
-            content = await self._reader.content_at(node, trail.start) or Content.of(b"")
+            database, base = self._reader.database, self._reader.base.id
+            content = await database.content_at(base, node, trail.start) or Content.of(b"")
             first = _Version(0, trail.start, content, content.size)
             text = await self._text_of(first)
             if not trail.followed:  # another call may have begun it meanwhile

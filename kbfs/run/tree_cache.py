@@ -75,7 +75,8 @@ class TreeCache:
         most = listing.misses * _NAMES_FOR_A_REQUEST * is_time
         listing.misses += 1
         with self._reading():
-            nodes, is_all = await self._writer.lookup_among(place, most)
+            rows = await self._writer.database.nodes_near(self._writer.base.id, *place, most)
+            nodes, is_all = [row.node for row in rows if row.node], rows[0].is_all
             listing.names.setdefault(place.name, None)
             self.learn(nodes)
             listing.complete |= is_all

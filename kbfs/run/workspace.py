@@ -16,7 +16,6 @@ from kbfs.planners.plan import ANY_BASIS, Plan, step_for
 from kbfs.run import assess, names, reconciling, refusing, saver, search, vouching
 from kbfs.run.assess import Offer, Seen, Situation
 from kbfs.run.following import Follower
-from kbfs.run.indexing import keep_indexing
 from kbfs.run.lock import Lock
 from kbfs.run.prefetch import Prefetch
 from kbfs.run.reconciling import Reconciled
@@ -27,6 +26,7 @@ from kbfs.run.view import View
 from kbfs.store import index
 from kbfs.store.area import Area
 from kbfs.store.cache import Cache
+from kbfs.store.index import keep_indexing
 from kbfs.store.messages import Link
 from kbfs.store.planning import retry_on_race
 from kbfs.store.reader import Changes, Reader

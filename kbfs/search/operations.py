@@ -5,7 +5,7 @@ import functools
 import re
 from collections.abc import Callable, Sequence
 
-from kbfs import checks, paging
+from kbfs import checks
 from kbfs.model.pages import Match, Page, lines_with, page_of
 from kbfs.model.tallies import Tally
 from kbfs.run import paths
@@ -73,7 +73,12 @@ async def grep(
 
 
 async def search(
-    database: Database, ref: str, text: str, *, after: str | None = None, limit: int = paging.LIMIT
+    database: Database,
+    ref: str,
+    text: str,
+    *,
+    after: str | None = None,
+    limit: int = checks.PAGE_SIZE,
 ) -> Page[Match]:
     """The documents below BASE[/FOLDER] that have `text`, in any case, and with any line
     breaks between its words. It reads until its page is full, which may be all of them."""
@@ -81,8 +86,8 @@ async def search(
 
     words = re.split(r"(?<=\S)\s+(?=\S)", normalized("NFC", checks.text(text, "text")))
     pattern = re.compile(r"\s+".join(map(re.escape, words)), re.IGNORECASE)
-    skip, found = int(paging.key(after, paging.NUMBER, "0")[0]), list[Match]()
-    enough = skip + paging.size(limit)
+    skip, found = int(checks.page_key(after, checks.KEY_NUMBER, "0")[0]), list[Match]()
+    enough = skip + checks.page_size(limit)
 
     async def look(path: str, source: Source) -> None:
         data = await read_all(source)

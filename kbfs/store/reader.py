@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from kbfs.model.nodes import Base, Content, Node, Place
 from kbfs.model.records import StoredVersion, TrashNode
-from kbfs.model.tracked import Tracked, Trashed
+from kbfs.model.tracked import Tracked
 from kbfs.planners.plan import Survey
 from kbfs.store.calls import Database
 from kbfs.store.messages import Also as Also, NamedContent, SurveyQuery
@@ -41,17 +41,8 @@ class Reader:
     async def lookup(self, place: Place) -> Node | None:
         return await self.database.node_at(self.base.id, *place)
 
-    async def lookup_among(self, place: Place, most: int) -> tuple[list[Node], bool]:
-        """Looks up a place, and fetches its whole folder if that has at most `most` nodes. Gives
-        the nodes, and whether they are the whole folder."""
-        rows = await self.database.nodes_near(self.base.id, *place, most)
-        return [row.node for row in rows if row.node], rows[0].is_all
-
     async def listing(self, folder: str) -> list[Node]:
         return await self.database.nodes_in(self.base.id, folder)
-
-    async def named(self, folders: Iterable[str], needle: str) -> list[Node]:
-        return await self.database.nodes_named(self.base.id, [*folders], needle)
 
     async def tree(self, folder: str) -> dict[str, Node]:
         return dict(await self.database.nodes_below(self.base.id, folder))
@@ -61,9 +52,6 @@ class Reader:
 
     async def trash(self, names: Iterable[str]) -> list[TrashNode]:
         return await self.database.trash_around(self.base.id, [*names])
-
-    async def trash_named(self, names: Iterable[str]) -> list[Trashed]:
-        return await self.database.trash_named(self.base.id, dict.fromkeys(names))
 
     async def refused_in_sync(self) -> set[str]:
         return {each.node for each in await self.database.refused_in_sync(self.base.id)}
@@ -101,9 +89,6 @@ class Reader:
             node._replace(version=version, size=size, hash=content, written=revision)
             for version, size, content, revision in found
         ]
-
-    async def content_at(self, node: str, revision: int) -> Content | None:
-        return await self.database.content_at(self.base.id, node, revision)
 
     async def pieces(self, content: Content) -> list[Content]:
         return await self.database.pieces(self.base.id, content.hash)

@@ -60,7 +60,8 @@ async def plan_places(
     # A folder of the base may be missing above a file that has changed.
     homeless = {each for path in changed for each in lineage(path)} - moves.keys()
     homeless = {p for p in homeless if p not in tracked or tracked[p].node not in live or p in gone}
-    trash = await reader.trash_named(map(name_of, homeless)) if homeless else []
+    names = dict.fromkeys(map(name_of, homeless))
+    trash = await reader.database.trash_named(reader.base.id, names) if names else []
     layout = Layout(reader.base.root.id, revision, tree, tracked, present, moves, trash)
     layout.lay_out(changed, deletions)
     documents = [path for path in changed if present[path].kind != "folder"]

@@ -6,9 +6,8 @@ from typing import Any
 from starlette.responses import Response
 
 from kbfs import BaseInfo, Denied, Invalid, KbfsError, LinkInfo, Refused, Remedy
-from kbfs.admin.retention import what_it_erases
 from kbfs.model import quantities
-from kbfs.model.wording import count
+from kbfs.model.wording import count, what_it_erases
 from kbfs.text.terms import separated, squashed
 from kbfs.web import fields, urls
 from kbfs.web.fields import Values
