@@ -102,12 +102,25 @@ class KbfsError(Exception):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Lets the error leave a process pool, whatever arguments its class takes."""
-        return rebuild, (type(self), self.args), self.__dict__
+        return _rebuild, (type(self), self.args), self.__dict__
 
 
-def rebuild(kind: type[KbfsError], args: tuple[object, ...]) -> KbfsError:
+def _rebuild(kind: type[KbfsError], args: tuple[object, ...]) -> KbfsError:
     """Makes an error that has come from another process. The caller fills in its fields."""
     return kind.__new__(kind, *args)
+
+
+def as_message(error: KbfsError) -> dict[str, Any]:
+    """An error as plain values, from which `from_message` makes it again in another process."""
+    fields = vars(error) | {"remedy": error.remedy and error.remedy.name}
+    return {"error": str(error), "kind": type(error).__name__, "fields": fields}
+
+
+def from_message(message: dict[str, Any]) -> KbfsError:
+    error = _rebuild(globals().get(message["kind"], KbfsError), (message["error"],))
+    remedy = message["fields"]["remedy"]
+    vars(error).update(message["fields"], remedy=remedy and Remedy[remedy])
+    return error
 
 
 class Errno(KbfsError):

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from kbfs.frontends.copy.census import Census
 from kbfs.frontends.daemon import protocol
 from kbfs.frontends.fuse import mounts
-from kbfs.model.errors import KbfsError
+from kbfs.model.errors import KbfsError, as_message
 
 if TYPE_CHECKING:
     from kbfs.run import Frontend, LiveRun
@@ -49,7 +49,7 @@ def main() -> None:
 
         _tell(dataclasses.asdict(trio.run(serve, options, show, _tell)))
     except KbfsError as error:
-        _tell(protocol.failure(error))
+        _tell(as_message(error))
     gc.freeze()  # spares the collections at exit
 
 
