@@ -100,18 +100,25 @@ class Contents:
             arrived = trio.Event()
             self._coming |= dict.fromkeys(missing, arrived)
             try:
-                answer = await self._reader.chunks(missing)
+                fetched = await self._from_store(missing)
             finally:
                 arrived.set()
                 self._coming = {k: v for k, v in self._coming.items() if v is not arrived}
-            fetched = {Content.of(chunk).hash: chunk for chunk in answer}
-            if fetched.keys() != missing:
-                raise _damaged()
             self.fetched += len(fetched)
             if keep:
                 self._cache.put(fetched)
             chunks |= fetched
         return chunks
+
+    async def _from_store(self, hashes: set[str]) -> dict[str, bytes]:
+        """An answer has only so many bytes, so very many chunks take several."""
+        fetched: dict[str, bytes] = {}
+        while missing := hashes - fetched.keys():
+            answer = {Content.of(chunk).hash: chunk for chunk in await self._reader.chunks(missing)}
+            if not answer or not answer.keys() <= missing:
+                raise _damaged()
+            fetched |= answer
+        return fetched
 
     async def fetch_small(self, nodes: Iterable[Node], *, keep: bool = True) -> dict[str, bytes]:
         """The bytes of those documents that are one chunk each."""

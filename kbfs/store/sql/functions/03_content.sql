@@ -160,13 +160,27 @@ begin
                  from kbfs.pieces(p_base, decode(p_content, 'hex')) p order by p.n;
 end $$;
 
+create or replace function kbfs_api.sizes(p_base bigint, p_hashes jsonb)
+returns table (hash text, size bigint) language plpgsql stable as $$
+begin
+    perform kbfs.require_read(p_base);
+    return query
+        select encode(b.hash, 'hex'), b.size from jsonb_array_elements_text(p_hashes) as wanted,
+            lateral (select x.hash, x.size from kbfs.blobs x
+                     where x.base_id = p_base and x.hash = decode(wanted, 'hex') offset 0) b;
+end $$;
+
 -- The bytes of some chunks. p_hashes is their hashes, concatenated.
+-- It stops after 16 MiB, which bounds the memory of a server that passes the answer on.
 create or replace function kbfs_api.chunks(p_base bigint, p_hashes bytea) returns setof bytea
 language plpgsql stable as $$
 begin
     perform kbfs.require_read(p_base);
     return query
-        select b.data from generate_series(1, length(p_hashes), 32) as start,
-            lateral (select data from kbfs.blobs where base_id = p_base
-                       and hash = substring(p_hashes from start for 32) offset 0) b;
+        select data from (
+            select b.data, sum(b.size) over (rows unbounded preceding) - b.size as before
+            from generate_series(1, length(p_hashes), 32) as start,
+                lateral (select data, size from kbfs.blobs where base_id = p_base
+                           and hash = substring(p_hashes from start for 32) offset 0) b) counted
+        where before < 16777216;
 end $$;
