@@ -1,17 +1,65 @@
 -- Who is calling, and what they may touch.
 --
 -- The functions of kbfs_api run with the owner's rights, so each checks its caller with one of these.
--- An agent is known by its Postgres role, and its links say which bases it may use. postgres/failures.py
--- lists the error codes KB001 to KB007.
+-- An agent is known by its Postgres role or by its token, and its links say which bases it may use. A
+-- token may have fewer rights than its holder. postgres/failures.py lists the codes KB001 to KB007.
 
--- The calling agent, or null for the owner.
+-- The token that kbfs.enter has admitted in this transaction, or a row of nulls.
+create or replace function kbfs.token() returns kbfs.tokens language plpgsql stable as $$
+declare
+    v_id constant text := nullif(current_setting('kbfs.token', true), '');
+    v_token kbfs.tokens;
+begin
+    if v_id is not null then
+        select * into strict v_token from kbfs.tokens where id = v_id;
+    end if;
+    return v_token;
+end $$;
+
+create or replace function kbfs.has_role(p_person text, p_base bigint, p_role kbfs.role)
+returns boolean language sql stable as $$
+    select exists (select from kbfs.members where person = p_person and base_id = p_base and role >= p_role)
+$$;
+
+-- Whether the caller's token, if there is one, lets it do in a base what this role may.
+create or replace function kbfs.token_allows(p_base bigint, p_role kbfs.role) returns boolean
+language plpgsql stable as $$
+declare
+    v_token constant kbfs.tokens := kbfs.token();
+begin
+    if v_token.id is null then
+        return true;
+    end if;
+    return (v_token.bases is null or p_base = any(v_token.bases))
+        and (not v_token.read_only or p_role = 'viewer')
+        and (v_token.person is null or kbfs.has_role(v_token.person, p_base, p_role));
+end $$;
+
+-- Whether the caller's token, if there is one, may speak for a run. It must have all that the run
+-- has, so a run can go on with a new token, but a narrow token cannot end a wider one's run.
+create or replace function kbfs.token_covers(p_run kbfs.runs) returns boolean
+language plpgsql stable as $$
+declare
+    v_token constant kbfs.tokens := kbfs.token();
+begin
+    if v_token.id is null then
+        return true;
+    end if;
+    return not exists (
+            select from kbfs.run_bases where run_id = p_run.id
+              and (base_id <> all(v_token.bases) or v_token.read_only and not read_only))
+        and (v_token.person is null or exists (
+            select from kbfs.tokens where id = p_run.token and person = v_token.person));
+end $$;
+
+-- The calling agent, or null for the owner and for a person.
 create or replace function kbfs.caller() returns bigint language plpgsql stable as $$
 declare
     v_agent bigint;
 begin
     -- Inside a definer function, current_user is the owner.
     if pg_has_role(session_user, current_user, 'member') then
-        return null;
+        return (kbfs.token()).agent_id;
     end if;
     select id into v_agent from kbfs.agents where role = session_user;
     if not found then
@@ -21,17 +69,18 @@ begin
     return v_agent;
 end $$;
 
--- Whether a base is visible to the person for whom the web page acts. The page names the person and
--- the role needed in the settings kbfs.person and kbfs.role. Without those, every base is visible.
+-- Whether a base is visible to the token, and to the person for whom the web page acts. The page
+-- names the person and the role needed in the settings kbfs.person and kbfs.role.
 create or replace function kbfs.is_shown(p_base bigint) returns boolean language plpgsql stable as $$
 declare
     v_person constant text := nullif(current_setting('kbfs.person', true), '');
 begin
-    if v_person is null then
+    if not kbfs.token_allows(p_base, 'viewer') then
+        return false;
+    elsif v_person is null then
         return true;
     end if;
-    return exists (select from kbfs.members where person = v_person and base_id = p_base
-                     and role >= current_setting('kbfs.role')::kbfs.role);
+    return kbfs.has_role(v_person, p_base, current_setting('kbfs.role')::kbfs.role);
 end $$;
 
 create or replace function kbfs.may_read(p_base bigint) returns boolean language plpgsql stable as $$
@@ -41,7 +90,8 @@ begin
     if v_agent is null then
         return kbfs.is_shown(p_base);
     end if;
-    return exists (select from kbfs.links where base_id = p_base and agent_id = v_agent);
+    return exists (select from kbfs.links where base_id = p_base and agent_id = v_agent)
+        and kbfs.token_allows(p_base, 'viewer');
 end $$;
 
 create or replace function kbfs.require_read(p_base bigint) returns void language plpgsql stable as $$
@@ -72,7 +122,7 @@ declare
     v_run kbfs.runs;
 begin
     select * into v_run from kbfs.runs where id = p_run and (v_agent is null or agent_id = v_agent);
-    if not found then
+    if not found or not kbfs.token_covers(v_run) then
         raise 'This credential has no such run; start a new one.' using errcode = 'KB002';
     end if;
     perform kbfs.require_client(v_run.client);
@@ -84,6 +134,9 @@ language plpgsql stable as $$
 begin
     if p_run.state = 'finished' then
         raise 'This run has ended; start a new one.' using errcode = 'KB002';
+    end if;
+    if not kbfs.token_allows(p_base, 'editor') then
+        raise 'This token may not write to that base; ask its owner.' using errcode = 'KB002';
     end if;
     if not exists (select from kbfs.run_bases
                    where base_id = p_base and run_id = p_run.id and not read_only)

@@ -162,6 +162,10 @@ declare
     v_outcome json;
 begin
     perform kbfs.require_write(v_run, p_base);
+    if (p_change ?| array['hold', 'resolves', 'decision', 'empty'] or v_run.label like 'undo %')
+       and not kbfs.token_allows(p_base, 'owner') then
+        raise 'That takes the role of owner in this base; ask an owner.' using errcode = 'KB002';
+    end if;
     if v_run.state = 'interrupted' then
         perform kbfs.resume(p_run);
     end if;

@@ -107,7 +107,8 @@ begin
     end if;
     update kbfs.proposals
     set state = p_decision ->> 'state', reason = p_decision ->> 'reason',
-        left_out = jsonb_array_length(p_decision -> 'left_out'), decider = p_decision ->> 'decider',
+        left_out = jsonb_array_length(p_decision -> 'left_out'),
+        decider = coalesce((kbfs.token()).person, p_decision ->> 'decider'),
         decided_by = p_run.id, closed_at = now()
     where base_id = p_base and id = (p_decision -> 'proposal')::bigint and state = 'open'
     returning run_id into v_proposer;

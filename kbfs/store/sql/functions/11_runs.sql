@@ -3,6 +3,23 @@
 -- A run holds a lease, which it renews as it polls. If the lease expires, the next recovery marks the
 -- run interrupted, and turns its journal into a hold. A run that was only paused then resumes.
 
+-- The author of a command. The owner may give any name, but a person's token signs with its own. An
+-- approval names the proposal's agent too.
+create or replace function kbfs.author_for(p_person text, p_details jsonb) returns text
+language plpgsql stable as $$
+declare
+    v_proposal constant text := substring(p_details ->> 'label' from '^proposals approve (\d{1,18})$');
+begin
+    if p_person is null then
+        return p_details ->> 'author';
+    end if;
+    return coalesce(
+        (select format('%s (approved by %s)', a.name, p_person)
+         from kbfs.proposals p join kbfs.agents a on a.id = p.agent_id
+         where p.id = v_proposal::bigint and kbfs.token_allows(p.base_id, 'owner')),
+        p_person);
+end $$;
+
 -- Starts a run, and gives its bases. With the array p_bases it is a command on those bases, and
 -- otherwise an agent's turn on all its linked ones. With p_machine it also recovers dead runs.
 create or replace function kbfs_api.start_run(
@@ -11,10 +28,15 @@ returns json language plpgsql as $$
 declare
     v_caller constant bigint := kbfs.caller();
     v_client constant integer := p_details -> 'client';
+    v_token constant kbfs.tokens := kbfs.token();
     v_agent kbfs.agents;
     v_run kbfs.runs;
 begin
     perform kbfs.require_client(v_client);
+    if v_token.person is not null and (p_agent is not null or p_bases is null) then
+        raise 'A person''s token cannot start an agent''s run; use a token of that agent.'
+            using errcode = 'KB002';
+    end if;
     if p_agent is not null or v_caller is not null then
         select * into v_agent from kbfs.agents
         where (v_caller is null or id = v_caller) and (p_agent is null or name = p_agent);
@@ -29,17 +51,18 @@ begin
     end if;
     if p_bases is not null then
         perform kbfs.require_base(jsonb_array_elements_text(p_bases));
-    elsif not exists (select from kbfs.links where agent_id = v_agent.id) then
+    elsif not exists (select from kbfs.links
+                      where agent_id = v_agent.id and kbfs.token_allows(base_id, 'viewer')) then
         perform kbfs.fail(
             'KB005', format('Agent "%s" has no bases', p_agent),
             'LINK', json_build_object('agent', p_agent));
     else
         perform kbfs.check_folders(v_agent.id);
     end if;
-    insert into kbfs.runs (id, agent_id, author, mode, label, process, lease, client)
-    values (p_run, v_agent.id, coalesce(v_agent.name, p_details ->> 'author'), p_details ->> 'mode',
-            p_details ->> 'label', p_details ->> 'process',
-            make_interval(secs => least((p_details -> 'lease')::float, 86400)), v_client)
+    insert into kbfs.runs (id, agent_id, author, mode, label, process, lease, client, token)
+    values (p_run, v_agent.id, coalesce(v_agent.name, kbfs.author_for(v_token.person, p_details)),
+            p_details ->> 'mode', p_details ->> 'label', p_details ->> 'process',
+            make_interval(secs => least((p_details -> 'lease')::float, 86400)), v_client, v_token.id)
     on conflict do nothing;
     if found then
         -- This lock makes gc either see the run, or move its horizon before the run reads revisions.
@@ -48,11 +71,13 @@ begin
            or id = any(array(select base_id from kbfs.links where agent_id = v_agent.id))
         for key share;
         insert into kbfs.run_bases (base_id, run_id, start_revision, read_only, review)
-        select b.id, p_run, b.revision, l.read_only, l.review and p_bases is null
+        select b.id, p_run, b.revision, l.read_only or v_token.read_only is true,
+               l.review and p_bases is null
         from kbfs.links l join kbfs.bases b on b.id = l.base_id
         where l.agent_id = v_agent.id and (p_bases is null or p_bases ? b.name)
+          and kbfs.token_allows(b.id, 'viewer')
         union all
-        select b.id, p_run, b.revision, false, false
+        select b.id, p_run, b.revision, not kbfs.token_allows(b.id, 'editor'), false
         from kbfs.bases b where v_agent.id is null
             and b.name = any(array(select jsonb_array_elements_text(p_bases)));
     end if;
@@ -98,7 +123,11 @@ returns table (base bigint, revision bigint, read_only boolean, max_size bigint,
 language plpgsql as $$
 declare
     v_run constant kbfs.runs := kbfs.require_run(p_run);
+    v_token constant text := (kbfs.token()).id;
 begin
+    if v_token <> v_run.token then
+        update kbfs.runs set token = v_token where id = p_run;
+    end if;
     if v_run.state = 'interrupted' then
         perform kbfs.resume(p_run);
     elsif v_run.state = 'running' and v_run.renewed_at + v_run.lease / 8 < now() then
@@ -187,17 +216,21 @@ begin
           and v_failed between renewed_at and renewed_at + lease
         for no key update skip locked));
     for v_run in
-        select id from kbfs.runs
+        select id from kbfs.runs r
         where state = 'running' and (v_caller is null or agent_id = v_caller)
           and (id = any(p_dead) or greatest(renewed_at, pg_postmaster_start_time()) + lease < now())
+          and kbfs.token_covers(r)
         order by id for no key update skip locked
     loop
         perform kbfs.end_run(v_run, 'interrupted');
         v_ended := v_ended || v_run;
     end loop;
+    -- A client that has died may have left the first parts of a request.
+    delete from kbfs.parts where ctid = any(array(
+        select ctid from kbfs.parts where at < now() - interval '10 minutes' for update skip locked));
     -- The caller can tell which of these have died, though their leases are not over.
     return json_build_object('ended', v_ended, 'running', (
-        select json_object_agg(id, process) from kbfs.runs
+        select json_object_agg(id, process) from kbfs.runs r
         where state = 'running' and starts_with(process, p_machine)
-          and (v_caller is null or agent_id = v_caller)));
+          and (v_caller is null or agent_id = v_caller) and kbfs.token_covers(r)));
 end $$;

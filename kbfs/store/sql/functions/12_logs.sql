@@ -24,6 +24,13 @@ begin
             from kbfs.node(v_base.id, v_base.root) n);
 end $$;
 
+create or replace function kbfs_api.base_of(p_base bigint) returns json language plpgsql stable as $$
+begin
+    perform kbfs.require_read(p_base);
+    return (select kbfs.base_json(b, n, b.revision, true)::json
+            from kbfs.bases b, kbfs.node(b.id, b.root) n where b.id = p_base);
+end $$;
+
 create or replace function kbfs_api.bases()
 returns table (name text, documents bigint, revision bigint, max_size bigint, max_delete text,
                retention bigint, pruned bigint, size bigint, deny json, block_secrets boolean)
@@ -144,18 +151,20 @@ returns table (live_runs bigint, open_conflicts bigint, oldest_conflict_seconds 
 language plpgsql stable as $$
 declare
     v_caller constant bigint := kbfs.caller();
-    v_bases constant bigint[] := array(select base_id from kbfs.links where agent_id = v_caller);
+    v_sees_all constant boolean := v_caller is null and (kbfs.token()).id is null;
+    v_bases constant bigint[] := array(
+        select id from kbfs.bases where not v_sees_all and kbfs.may_read(id));
 begin
     return query select * from
-        (select count(*) from kbfs.runs
+        (select count(*) from kbfs.runs r
          where state = 'running' and mode <> 'command'
-           and (v_caller is null or agent_id = v_caller)) r,
+           and (v_sees_all or agent_id = coalesce(v_caller, agent_id) and kbfs.token_covers(r))) r,
         (select count(*), greatest(extract(epoch from now() - min(at)), 0)::float
          from kbfs.conflicts
-         where state in ('open', 'overwrote') and (v_caller is null or base_id = any(v_bases))) c,
+         where state in ('open', 'overwrote') and (v_sees_all or base_id = any(v_bases))) c,
         (select count(*), greatest(extract(epoch from now() - min(at)), 0)::float
          from kbfs.holds
-         where state = 'open' and (v_caller is null or base_id = any(v_bases))) h,
+         where state = 'open' and (v_sees_all or base_id = any(v_bases))) h,
         (select coalesce(json_object_agg(name, revision order by name), '{}') from kbfs.bases
-         where v_caller is null or id = any(v_bases)) b;
+         where v_sees_all or id = any(v_bases)) b;
 end $$;

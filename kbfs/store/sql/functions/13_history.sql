@@ -67,7 +67,7 @@ declare
 begin
     return query select * from (
         select r.id::text, r.author, r.state, r.mode,
-               case when v_caller = r.agent_id or v_caller is null and not exists (
+               case when (v_caller is null or v_caller = r.agent_id) and not exists (
                         select from kbfs.run_bases x
                         where x.run_id = r.id and not kbfs.is_shown(x.base_id) offset 0)
                     then r.label end,

@@ -307,7 +307,7 @@ begin
             select id from kbfs.conflicts
             where base_id = p_base and path = v_path and content is not null order by id),
         'other_bases', array(
-            select name from kbfs.bases b where id <> p_base and exists (
+            select name from kbfs.bases b where id <> p_base and kbfs.is_shown(id) and exists (
                 select from kbfs.blobs where base_id = b.id and hash = any(v_chunks) offset 0)
             order by name));
 end $$;

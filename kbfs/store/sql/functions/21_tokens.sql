@@ -1,0 +1,101 @@
+-- Tokens, with which a caller reaches the store through `kbfs serve`.
+--
+-- That server connects as the store's owner. Each statement that it runs for a caller begins with
+-- kbfs.enter, which names the token for the rest of that transaction and no longer. The checks in
+-- 02_access.sql then hold the caller to the token's rights.
+
+-- Admits a token to one call. p_base is the base that an owner's call is about, if it has one.
+create or replace function kbfs.enter(p_digest bytea, p_call text, p_is_owners boolean, p_base bigint)
+returns boolean language plpgsql as $$
+declare
+    v_token kbfs.tokens;
+begin
+    select * into v_token from kbfs.tokens where digest = p_digest;
+    if not found then
+        raise 'The store does not know this token; ask its owner for one.' using errcode = 'KB002';
+    elsif v_token.revoked_at is not null or v_token.expires_at <= now() then
+        raise 'Token % %; ask the store''s owner for a new one.', v_token.id,
+            case when v_token.revoked_at is null then 'has expired' else 'was revoked' end
+            using errcode = 'KB002';
+    end if;
+    perform set_config('kbfs.token', v_token.id, true);
+    if p_is_owners and not kbfs.may_administer(v_token, p_call, p_base) then
+        raise 'This token may not do that; ask the store''s owner.' using errcode = 'KB002';
+    end if;
+    return true;
+end $$;
+
+-- Whether a token may make one of the owner's calls. A call that is not named here takes an owner's
+-- token that may write, and that has the call's base, or all bases if the call has none.
+create or replace function kbfs.may_administer(p_token kbfs.tokens, p_call text, p_base bigint)
+returns boolean language sql stable as $$
+    select case
+        when p_token.agent_id is not null then false
+        when p_token.read_only and p_call not in ('check', 'members', 'prunable', 'tokens') then false
+        when p_token.person is not null then
+            p_call in ('configure_base', 'prunable', 'link', 'unlink', 'start_index', 'build_index',
+                       'count_segments', 'drop_index')
+            and kbfs.token_allows(p_base, 'viewer') and kbfs.has_role(p_token.person, p_base, 'owner')
+        -- The list of members leaves out the bases that the token lacks.
+        else p_token.bases is null or p_call = 'members' or p_base = any(p_token.bases) end is true
+$$;
+
+create or replace function kbfs.tokens(p_id text, p_all boolean)
+returns table (id text, agent text, "user" text, bases text[], read_only boolean,
+               created timestamptz, expires timestamptz, state text)
+language sql stable as $$
+    select t.id, a.name, t.person,
+           case when t.bases is not null then
+               array(select name::text from kbfs.bases b where b.id = any(t.bases) order by name) end,
+           t.read_only, t.created_at, t.expires_at, state
+    from kbfs.tokens t left join kbfs.agents a on a.id = t.agent_id, lateral (
+        select case when revoked_at is not null then 'revoked'
+                    when expires_at <= now() then 'expired' else 'valid' end as state) s
+    where (p_id is null or t.id = p_id) and (p_all or state = 'valid')
+    order by t.created_at, t.id
+$$;
+
+create or replace function kbfs.create_token(p_id text, p_digest bytea, p_grant jsonb) returns void
+language plpgsql as $$
+declare
+    v_agent constant bigint := (select id from kbfs.agents where name = p_grant ->> 'agent');
+begin
+    if p_grant ->> 'agent' is not null and v_agent is null then
+        perform kbfs.fail(
+            'KB005', format('There is no agent "%s"', p_grant ->> 'agent'),
+            'CREATE_AGENT', json_build_object('agent', p_grant ->> 'agent'));
+    end if;
+    insert into kbfs.tokens (id, digest, agent_id, person, bases, read_only, expires_at)
+    select p_id, p_digest, v_agent, "user", bases, read_only, now() + make_interval(secs => seconds)
+    from jsonb_to_record(p_grant) as g("user" text, bases bigint[], read_only boolean, seconds bigint)
+    on conflict (id) do nothing;
+end $$;
+
+-- The token's runs cannot end by themselves any more, so their journals are held at once.
+create or replace function kbfs.revoke_token(p_id text) returns void language sql as $$
+    update kbfs.tokens set revoked_at = now() where id = p_id and revoked_at is null;
+    select kbfs.end_run(id, 'interrupted') from kbfs.runs
+    where state = 'running' and token = p_id order by id;
+$$;
+
+-- Keeps a part of a large request. p_most bounds the bytes that one token may have waiting.
+create or replace function kbfs.keep_part(p_upload text, p_number integer, p_data bytea, p_most bigint)
+returns boolean language plpgsql as $$
+declare
+    v_token constant text := (kbfs.token()).id;
+begin
+    if (select sum(length(data)) from kbfs.parts where token = v_token) > p_most then
+        return false;
+    end if;
+    insert into kbfs.parts (token, upload, number, data) values (v_token, p_upload, p_number, p_data)
+    on conflict do nothing;
+    return true;
+end $$;
+
+create or replace function kbfs.take_parts(p_upload text, p_count integer) returns setof bytea
+language sql as $$
+    with taken as (
+        delete from kbfs.parts where token = (kbfs.token()).id and upload = p_upload
+        returning number, data)
+    select data from taken where number < p_count order by number
+$$;
