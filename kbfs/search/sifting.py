@@ -84,7 +84,7 @@ async def _by_index(area: Area, query: Query, folders: Iterable[str]) -> _Rows |
     if query.names_all or b"" in query.sieve.needles:
         return None
     rows = await area.reader.database.sifted_by_index(area.reader.base.id, _asked(query, folders))
-    return None if rows and rows[0].must_scan else [row.candidate for row in rows]
+    return None if rows and rows[0].must_scan else [r.candidate for r in rows if r.candidate]
 
 
 async def _by_scan(

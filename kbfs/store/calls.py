@@ -1,8 +1,8 @@
 """The one interface to the store: a table of calls, with typed arguments and answers.
 
 Each method under `@call` is a row of that table. It has no body. Calling it hands the row and the
-arguments to `Database.perform`, which is all that an implementation has to write. The first one is
-`postgres.backend.Postgres`, where a call is the SQL function of the same name.
+arguments to `Database.perform`, which is all that an implementation has to write. In `postgres/`, a
+call is the SQL function of the same name. In `http/`, it is a request to `kbfs serve`.
 
 A call is one request, and one transaction. It may be repeated if its answer is lost, and it leaves
 no state in a connection. The store checks the caller's rights in each.
@@ -18,16 +18,19 @@ import inspect
 from collections.abc import Callable, Coroutine, Iterator
 from contextvars import ContextVar
 from datetime import datetime
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
 
 from kbfs.model.access import Member, Role, Viewpoint
 from kbfs.model.catalog import BaseInfo, LinkInfo, Metrics, Problem, Prunable, Purged
 from kbfs.model.change import Blobs, Outcome
+from kbfs.model.errors import Invalid
 from kbfs.model.journal import JournalEntry
 from kbfs.model.nodes import Base, Content, Node
 from kbfs.model.pages import Entry
 from kbfs.model.records import Conflict, Hold, Proposal, RunInfo, StoredVersion, TrashNode
 from kbfs.model.schema import FORMAT, Schema
+from kbfs.model.tokens import TokenInfo
 from kbfs.model.tracked import Tracked, Trashed
 from kbfs.store import messages as m
 
@@ -114,9 +117,9 @@ class Database(abc.ABC):
     async def try_again(self) -> None:
         """Finds out whether an outage is over, if there is one."""
 
-    @abc.abstractmethod
-    def close(self) -> None:
-        """Ends the connection, and the calls that are under way."""
+    async def use_token(self, token: str | Path, run: str | None = None) -> None:
+        """Goes on with another token, if the store takes it, and takes it for this run."""
+        raise Invalid("This connection is to Postgres itself, which takes no token.")
 
     # The store as a whole
 
@@ -139,6 +142,10 @@ class Database(abc.ABC):
     @call()
     async def base(self, name: str, client: int = FORMAT) -> Base:
         """One base as it stands now, for reading."""
+
+    @call()
+    async def base_of(self, base: int) -> Base:
+        """Like `base`, by its id."""
 
     @call()
     async def links(self, agent: str | None = None) -> list[LinkInfo]:
@@ -256,8 +263,13 @@ class Database(abc.ABC):
         """The chunks of a content, in order."""
 
     @call()
+    async def sizes(self, base: int, hashes: list[str]) -> list[Content]:
+        """Those of these contents that the base has."""
+
+    @call()
     async def chunks(self, base: int, hashes: bytes) -> list[bytes]:
-        """The bytes of the chunks with these hashes, of 32 bytes each, in any order."""
+        """The bytes of the chunks with these hashes, of 32 bytes each, in any order. It stops after
+        16 MiB."""
 
     # Conflicts, holds and proposals
 
@@ -499,6 +511,20 @@ class Database(abc.ABC):
     @call(is_owners=True)
     async def remove_member(self, base: int, user: str) -> bool:
         """Takes a person's role away, and says whether they had one."""
+
+    # The owner's: tokens
+
+    @call(is_owners=True)
+    async def create_token(self, id: str, digest: bytes, grant: m.Grant) -> None:
+        """Records a token by its hash."""
+
+    @call(is_owners=True)
+    async def tokens(self, only: str | None, *, ended_too: bool) -> list[TokenInfo]:
+        """The tokens, oldest first."""
+
+    @call(patience=60, is_owners=True)
+    async def revoke_token(self, id: str) -> None:
+        """Ends a token, and interrupts the runs that use it."""
 
     # The owner's: the index
 

@@ -123,7 +123,7 @@ class Also(TypedDict, total=False):
     folders: list[str]  # how much each holds
     moving: list[str]  # the folders below each
     deleting: list[str]  # what listing safety needs to know to delete these
-    in_sight: Literal[True]  # one of those is not hidden
+    in_sight: bool  # one of those is not hidden
 
 
 class SurveyQuery(Also):
@@ -275,7 +275,7 @@ class Indexed(NamedTuple):
     """What the index says of a sieve: a candidate, or that it cannot tell."""
 
     must_scan: bool
-    candidate: Candidate
+    candidate: Candidate | None
 
 
 class ExactPart(TypedDict):
@@ -361,6 +361,16 @@ class LinkTerms(TypedDict, total=False):
     review: bool
     scopes: list[str] | None  # the ids of folders, or None for the whole base
     alias: str
+
+
+class Grant(TypedDict):
+    """What a new token may do, and for how long."""
+
+    agent: str | None
+    user: str | None
+    bases: list[int] | None
+    read_only: bool
+    seconds: int | None
 
 
 class PrunedTrash(NamedTuple):

@@ -4,10 +4,14 @@ A call is the SQL function of the same name, with the same arguments in the same
 schema `kbfs_api`, which is all that an agent's credential can reach, or in `kbfs` if it is the
 owner's. `answers.py` reads its result by the call's type. The few calls that take more than that
 are the methods of `Postgres`.
+
+For a caller with a token, each statement begins with `kbfs.enter`. That names the token until the
+statement's transaction ends, so a pooled connection carries nothing on to its next caller.
 """
 
+import copy
 import functools
-from typing import Any
+from typing import Any, Self
 
 from kbfs.model.catalog import Problem
 from kbfs.model.change import Blobs, Outcome
@@ -35,15 +39,40 @@ class Postgres(Database):
 
     def __init__(self, url: str, timeout: float = DEFAULT_TIMEOUT) -> None:
         self.pool = Pool(url, timeout)
+        self._digest: bytes | None = None
+
+    def as_token(self, digest: bytes) -> Self:
+        """The same connections, with only the rights of the token that has this hash."""
+        narrowed = copy.copy(self)
+        narrowed._digest = digest
+        return narrowed
 
     async def perform(self, call: Call, args: tuple[Any, ...]) -> Any:
-        sql = statement(call.name)
+        sql = self._guarded(call, statement(call.name), args)
         if call.probes:
-            rows = await self.pool.probe(sql, *args)
+            rows = await self.pool.probe(*sql)
         else:
-            patience = call.patience_for(args)
-            rows = await self.pool.rows(sql, *args, patience=patience, urgent=call.is_urgent)
+            rows = await self.pool.rows(
+                *sql, patience=call.patience_for(args), urgent=call.is_urgent
+            )
         return answers.read(call.signature.return_annotation, rows)
+
+    def _guarded(self, call: Call, sql: str, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        """A statement and its arguments, behind the token's admission if there is a token."""
+        if self._digest is None:
+            return sql, *args
+        named = dict(zip(call.signature.parameters, args, strict=False))
+        base = named["base"] if call.is_owners and isinstance(named.get("base"), int) else None
+        enter = ", ".join(f"${len(args) + number}" for number in (1, 2, 3, 4))
+        # The filter makes Postgres run `enter` before anything of the statement.
+        sql = f"""select guarded.* from kbfs.enter({enter}) as is_in,
+                  lateral (select * from ({sql} offset 0) made where is_in offset 0) guarded"""
+        return sql, *args, self._digest, call.name, call.is_owners, base
+
+    async def _admit(self, name: str) -> None:
+        """Checks the token for a call that is several statements, and runs as the owner."""
+        if self._digest:
+            await self.pool.rows(*self._guarded(CALLS[name], "select", ()))
 
     async def try_again(self) -> None:
         await self.pool.try_again()
@@ -52,27 +81,43 @@ class Postgres(Database):
         self.pool.close()
 
     async def stage(self, run: str, base: int, blobs: Blobs) -> None:
-        sql = f"select {_function(CALLS['stage'], range(4))}"
-        await self.pool.rows(sql, run, base, changes.blobs(blobs), b"".join(blobs.chunks))
+        call, args = CALLS["stage"], (run, base, changes.blobs(blobs), b"".join(blobs.chunks))
+        await self.pool.rows(*self._guarded(call, f"select {_function(call, range(4))}", args))
 
     async def commit(self, commits: list[Commit]) -> list[Outcome]:
         """One statement calls the function for each base, so that they share a transaction."""
         call, args = CALLS["commit"], list[object]()
         for each in commits:
             args += [each.run, each.base, changes.encode(each), b"".join(each.change.blobs.chunks)]
-        outcomes = await self.pool.change(
-            ", ".join(_function(call, range(n, n + 4)) for n in range(0, len(args), 4)),
-            *args,
-            patience=call.patience_for((commits,)),
-            urgent=len(commits[-1].change.steps) == 1,
+        functions = ", ".join(_function(call, range(n, n + 4)) for n in range(0, len(args), 4))
+        sql = f"select set_config('lock_timeout', ${len(args) + 1}, true), {functions}"
+        patience = call.patience_for((commits,))
+        ((_, *outcomes),) = await self.pool.change(
+            *self._guarded(call, sql, (*args, self.pool.lock_timeout(args, patience))),
+            patience=patience,
+            urgent=len(commits) == 1 and len(commits[0].change.steps) == 1,
         )
         return [*map(answers.decoder(Outcome), outcomes)]
 
     async def credential(self, agent: str, *, rotate: bool) -> str:
+        await self._admit("credential")
         return await credentials.issue(self.pool, agent, rotate=rotate)
 
     async def revoke_credential(self, agent: str) -> bool:
+        await self._admit("revoke_credential")
         return await credentials.revoke(self.pool, agent)
 
     async def check(self) -> list[Problem]:
+        await self._admit("check")
         return await self.pool.call(problems, patience=CALLS["check"].patience_for(()))
+
+    # These two are no calls of the table. The server uses them for a token's large requests.
+
+    async def keep_part(self, upload: str, number: int, data: bytes, most: int) -> bool:
+        sql, args = "select kbfs.keep_part($1, $2, $3, $4)", (upload, number, data, most)
+        ((is_kept,),) = await self.pool.rows(*self._guarded(CALLS["stage"], sql, args))
+        return bool(is_kept)
+
+    async def take_parts(self, upload: str, count: int) -> list[bytes]:
+        sql = self._guarded(CALLS["stage"], "select kbfs.take_parts($1, $2)", (upload, count))
+        return [data for (data,) in await self.pool.rows(*sql)]

@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import math
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import asyncpg
 import trio
@@ -56,6 +56,10 @@ class Pool:
         self._bridge = Bridge()
         self._loop = self._bridge.loop
 
+    def widen(self, connections: int) -> None:
+        """Allows this many connections, in place of the usual few. Call it before any is in use."""
+        self._slots = asyncio.Semaphore(connections)
+
     async def rows(
         self, sql: str, *args: object, patience: float = 0, urgent: bool = False
     ) -> list[asyncpg.Record]:
@@ -70,20 +74,21 @@ class Pool:
             lambda c: c.rows(sql, args), patience=patience, urgent=urgent, sql=sql
         )
 
-    async def change(
-        self, calls: str, *args: object, patience: float = 0, urgent: bool = False
-    ) -> list[Any]:
-        """Like `rows`, for the values of a select list that changes a base. It is never cancelled
-        on the server. That would end its wait for a synchronous standby, and show others a
-        revision that a failover can take back. So the server itself ends a wait for a lock, once
-        the caller has left."""
-        patience += _time_to_send(args)
-        sql = f"select set_config('lock_timeout', ${len(args) + 1}, true), {calls}"
-        longest = f"{math.ceil(1.5 * self.timeout + patience)}s"
+    def lock_timeout(self, args: Sequence[object], patience: float) -> str:
+        """How long a `change` may wait for a lock: until its caller has surely left."""
+        return f"{math.ceil(1.5 * self.timeout + patience + _time_to_send(args))}s"
 
-        async def work(connection: Connection) -> list[Any]:
+    async def change(
+        self, sql: str, *args: object, patience: float = 0, urgent: bool = False
+    ) -> list[asyncpg.Record]:
+        """Like `rows`, for a statement that changes a base. It is never cancelled on the server.
+        That would end its wait for a synchronous standby, and show others a revision that a
+        failover can take back. So the statement must set its own `lock_timeout`."""
+        patience += _time_to_send(args)
+
+        async def work(connection: Connection) -> list[asyncpg.Record]:
             try:
-                return [*(await connection.rows(sql, (*args, longest)))[0]][1:]
+                return await connection.rows(sql, args)
             except asyncio.CancelledError:
                 connection.terminate()  # before asyncpg can send its cancel request
                 raise
