@@ -75,7 +75,7 @@ async def horizon(reader: Reader) -> int:
 
 
 async def revision_at(reader: Reader, moment: datetime) -> int:
-    if not (revision := await reader.database.revision_at(reader.base.id, moment)):
+    if not (revision := await reader.database.revision_at(reader.base.id, moment.astimezone())):
         raise Unknown(
             f"{reader.base.name} has no history as early as {moment:%Y-%m-%d %H:%M:%S %z}; name a "
             "later time."

@@ -6,7 +6,7 @@ Its steps say what it does to each node, with a type for each kind of step.
 The other fields say what it has afterwards. A field left at None is neither checked nor changed.
 """
 
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -140,7 +140,8 @@ class Proposing:
     """What a run under review sends in place of steps and a journal."""
 
     changes: dict[str, Proposed | None] = field(default_factory=dict)  # None drops the change
-    saved: Container[str] = ()  # nodes whose save a caller awaits; refusing one fails the commit
+    # The nodes that a caller waits for. A refusal of one fails the whole change.
+    saved: set[str] = field(default_factory=set)
     tails: dict[str, str] = field(default_factory=dict)  # by node, what to append to its content
     seals: bool = False  # all that was sent so far becomes a proposal
 

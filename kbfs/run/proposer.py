@@ -94,7 +94,7 @@ class Proposer(Committer):
                 self._start_anew(answer.proposal)
             return answer._replace(revision=revision + 1, nodes=after)
 
-        proposing = Proposing(changes, after, tails, seals)
+        proposing = Proposing(changes, {*after}, tails, seals)
         return Prepared(
             _without_overwrites(replace(change, steps=[], journal={}, proposing=proposing)),
             complete,

@@ -1,0 +1,1 @@
+"""The store behind `kbfs serve`: the same calls, as HTTP requests."""
