@@ -20,10 +20,18 @@ from kbfs.cli.common import hide_url, in_store
 @click.option(
     "--user-header", metavar="NAME", help="The header in which a proxy names the signed-in person."
 )
+@click.option(
+    "--rate",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Requests a second, for each token. Default: 500.",
+)
 def serve(author: str | None, **options: Any) -> None:
-    """Serve the web page, and print its URL.
+    """Serve the web page, and the store to clients with tokens. Print the page's URL.
 
-    Whoever has its token can do all that you can. The token is new each time, unless
+    Clients take this address as $KBFS_URL, with a token from `kbfs token create`.
+
+    Whoever has the page's token can do all that you can. The token is new each time, unless
     $KBFS_SERVE_TOKEN gives one. Behind a proxy, it is not in the URL. With --user-header, people
     need no token, and get the bases that `kbfs member` has given them. The proxy must also send
     $KBFS_PROXY_SECRET. $KBFS_METRICS_TOKEN opens only /metrics.
@@ -49,4 +57,7 @@ def serve(author: str | None, **options: Any) -> None:
             store, tell, token=token, proxy_secret=secret, metrics_token=metrics, **options
         )
 
+    # Its clients' variable may be set beside its own, and would send it to itself.
+    if os.environ.get(settings.URL_VARIABLE):
+        os.environ.pop(settings.SERVER_VARIABLE, None)
     in_store(work)

@@ -10,9 +10,10 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from kbfs import AsyncStore
+from kbfs.server.app import PREFIX, StoreApp
 from kbfs.web import (
     bases,
     browsing,
@@ -91,7 +92,11 @@ _ROUTES: dict[str, _Page] = {
 
 
 def application(
-    store: AsyncStore, access: Access, entrance: Entrance, renderer: Renderer
+    store: AsyncStore,
+    access: Access,
+    entrance: Entrance,
+    renderer: Renderer,
+    calls: StoreApp | None,
 ) -> ASGIApp:
     async def form_key(request: Request) -> Response:
         """The page's script asks this before it sends a form, to learn if that would arrive."""
@@ -101,7 +106,7 @@ def application(
     repeats = Repeats[Response](lambda answer: answer.status_code == 303)
     site = Site(store, access, TTLCache(1000, 600), repeats, renderer, WeakValueDictionary())
     routes: list[BaseRoute] = [Mount("/static", StaticFiles(packages=[("kbfs.web", "static")]))]
-    monitor = Monitor(store)
+    monitor = Monitor(store, calls.registry if calls else None)
     routes += [Route("/healthz", monitor.health), Route("/metrics", monitor.metrics)]
     routes += [Route(ADDRESS, entrance.form), Route(ADDRESS, entrance.by_form, methods=["POST"])]
     routes.append(Route("/form-key", form_key))
@@ -113,7 +118,14 @@ def application(
                     routes.append(Route(address, endpoint(site, handler, need), methods=[method]))
     app = Starlette(routes=routes, exception_handlers={HTTPException: _no_such_page})
     app.router.redirect_slashes = False  # behind a proxy, it would name the wrong scheme
-    return Guard(app, access, entrance)
+    pages = Guard(app, access, entrance)
+
+    async def either(scope: Scope, receive: Receive, send: Send) -> None:
+        """A token is all that the store's calls take, and no browser sends one by itself."""
+        is_call = scope["type"] == "http" and scope["path"].startswith(PREFIX)
+        await (calls if calls and is_call else pages)(scope, receive, send)
+
+    return either
 
 
 async def _no_such_page(_: Request, error: Exception) -> Response:

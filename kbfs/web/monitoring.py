@@ -19,8 +19,9 @@ _HEALTH_KEPT = 1
 
 
 class Monitor:
-    def __init__(self, store: AsyncStore) -> None:
+    def __init__(self, store: AsyncStore, of_calls: Collector | None) -> None:
         self._store = store
+        self._of_calls = of_calls
         self._asking = trio.Lock()
         self._asked_at = -math.inf
         self._is_healthy = False
@@ -41,7 +42,8 @@ class Monitor:
             counted = await self._store.metrics()
         except KbfsError as error:
             return PlainTextResponse(f"{error.cause}\n", 503)
-        return Response(generate_latest(_Families(counted)), media_type=_FORMAT)
+        collectors = filter(None, (_Families(counted), self._of_calls))
+        return Response(b"".join(map(generate_latest, collectors)), media_type=_FORMAT)
 
     async def _store_answers(self) -> bool:
         try:

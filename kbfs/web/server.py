@@ -15,7 +15,9 @@ import hypercorn
 import hypercorn.trio
 import trio
 
-from kbfs import AsyncStore, Invalid, KbfsError
+from kbfs import AsyncStore, Invalid, KbfsError, settings
+from kbfs.api.store import database_of
+from kbfs.server.app import store_app
 from kbfs.web.access import Access, Proxy
 from kbfs.web.app import application
 from kbfs.web.entrance import Entrance
@@ -37,6 +39,7 @@ async def serve(
     user_header: str | None = None,
     proxy_secret: str | None = None,
     metrics_token: str | None = None,
+    rate: int | None = None,
 ) -> None:
     """Serves the page. With no port, it takes the usual one, or else any that is free.
 
@@ -55,6 +58,7 @@ async def serve(
     proxy = None if user_header is None else _proxy(user_header, proxy_secret, token)
     if proxy:
         await store.members()  # an agent's credential cannot read them, and says so now
+    calls = store_app(database_of(store), rate)
     listener = _listen(host, port)
     port = listener.getsockname()[1]
     access = Access(token or secrets.token_urlsafe(24), host, port, public, proxy, metrics_token)
@@ -62,11 +66,14 @@ async def serve(
     config = hypercorn.Config()
     config.bind = [f"fd://{listener.detach()}"]
     config.loglevel, config.include_server_header = "WARNING", False
+    # Longer than a proxy keeps an idle connection, and than a call waits for Postgres.
+    config.keep_alive_timeout, config.graceful_timeout = 90, settings.timeout() + 2
+    config.backlog = socket.SOMAXCONN
     with (
         contextlib.closing(Renderer()) as renderer,
         trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals,
     ):
-        app = cast(Any, application(store, access, entrance, renderer))
+        app = cast(Any, application(store, access, entrance, renderer, calls))
 
         async def stopped() -> None:
             await anext(signals)

@@ -1,0 +1,212 @@
+"""Answers the requests of `store/http/protocol.py`, by making each call in Postgres as its token.
+
+Postgres decides every right. The server adds what SQL cannot do: it holds a base's rules against a
+commit, and limits each caller. A request is read whole before its one statement starts, so a slow
+or paused client never keeps a lock.
+"""
+
+import contextlib
+import logging
+import re
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+import trio
+from cachetools import LRUCache
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+from starlette.datastructures import Headers
+from starlette.types import Receive, Scope, Send
+
+from kbfs.model import tokens
+from kbfs.model.errors import Denied, Invalid, KbfsError, TooLarge, Unavailable, Unknown
+from kbfs.model.schema import FORMAT, RELEASE
+from kbfs.server import denying
+from kbfs.server.limits import CONNECTIONS, RATE, Busy, Share
+from kbfs.store.calls import CALLS, Call, Database, seen_from
+from kbfs.store.http import protocol
+from kbfs.store.postgres.backend import Postgres
+
+log = logging.getLogger(__name__)
+
+PREFIX = "/store/"
+_PART = re.compile(r"parts/([0-9a-f]{32})/([0-9]{1,3})")
+_UPLOAD = re.compile(r"([0-9a-f]{32}) ([0-9]{1,3})")
+_TO_SEND_BODY = 60  # seconds
+_MOST_WAITING = 4 * protocol.MOST_PARTS * protocol.PART  # bytes of parts, for each token
+_LARGE = 8  # parts; only one request with more is held in memory at a time
+_STATUS = {Invalid: 400, Denied: 401, Unknown: 404, TooLarge: 413, Unavailable: 503}
+_HEADERS = [
+    (b"content-type", protocol.MEDIA_TYPE.encode()),
+    (b"cache-control", b"no-store"),
+    (b"x-content-type-options", b"nosniff"),
+]
+
+
+def store_app(database: Database, rate: float | None) -> "StoreApp | None":
+    """There is none for a page that itself reaches the store through a server."""
+    if not isinstance(database, Postgres):
+        return None
+    database.pool.widen(CONNECTIONS)
+    return StoreApp(database, rate or RATE)
+
+
+class StoreApp:
+    """The ASGI application for the addresses under `PREFIX`."""
+
+    def __init__(self, database: Postgres, rate: float) -> None:
+        self._database = database
+        self._rate = rate
+        self._shares: LRUCache[bytes, Share] = LRUCache(100_000)
+        self._strangers = trio.CapacityLimiter(2)
+        self._large = trio.CapacityLimiter(1)
+        self.registry = registry = CollectorRegistry()
+        labels = ["call", "outcome"]
+        self._count = Counter("kbfs_requests", "Requests with tokens.", labels, registry=registry)
+        self._seconds = Histogram("kbfs_request_seconds", "How long they took.", registry=registry)
+        self._open = Gauge("kbfs_requests_under_way", "Those not yet answered.", registry=registry)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        name, started = scope["path"].removeprefix(PREFIX), time.monotonic()
+        with self._open.track_inprogress():
+            try:
+                outcome = await self._answer(name, scope, receive, send)
+            except Busy:
+                outcome = "Busy"
+                busy = Unavailable("This token is past the server's limits; ask less often.")
+                await _respond(send, 429, protocol.failure(busy), (b"retry-after", b"1"))
+            except KbfsError as error:
+                outcome = type(error).__name__
+                await _respond(send, _STATUS.get(type(error), 400), protocol.failure(error))
+        kind = name if name in CALLS else "parts" if _PART.fullmatch(name) else "unknown"
+        self._count.labels(kind, outcome).inc()
+        self._seconds.observe(time.monotonic() - started)
+
+    async def _answer(self, name: str, scope: Scope, receive: Receive, send: Send) -> str:
+        """Answers, and says how the call ended. It raises to turn a request away."""
+        headers, part = Headers(scope=scope), _PART.fullmatch(name)
+        digest = _digest(headers)
+        if headers.get(protocol.FORMAT_HEADER) != str(FORMAT):
+            raise Invalid(f"The server has kbfs {RELEASE}; use the same release.")
+        if scope["method"] != "POST" or not (part or name in CALLS):
+            raise Unknown("The server has no such call.")
+        database = self._database.as_token(digest)
+        share = self._shares.get(digest) or await self._first_share(database, digest)
+        with share.admitting():
+            body = await _body(headers, receive)
+            work: Callable[[], Awaitable[bytes]]
+            if part:
+                work = partial(_keep_part, database, part[1], int(part[2]), body)
+            else:
+                upload = headers.get(protocol.UPLOAD_HEADER)
+                work = partial(self._perform, database, CALLS[name], body, upload)
+            return await _with_heartbeats(send, partial(self._in_turn, share, work))
+
+    async def _first_share(self, database: Postgres, digest: bytes) -> Share:
+        """Only a real token gets a share, so made-up ones cannot multiply a caller's limits."""
+        async with self._strangers:
+            await database.try_again()
+            await database.schema()
+        return self._shares.setdefault(digest, Share(self._rate))
+
+    async def _in_turn(self, share: Share, work: Callable[[], Awaitable[bytes]]) -> bytes:
+        async with share.connections:
+            await self._database.try_again()
+            return await work()
+
+    async def _perform(
+        self, database: Postgres, call: Call, body: bytes, upload: str | None
+    ) -> bytes:
+        async with contextlib.AsyncExitStack() as stack:
+            if upload is not None:
+                if not (match := _UPLOAD.fullmatch(upload)):
+                    raise Invalid(f"{protocol.UPLOAD_HEADER} is not understood.")
+                if int(match[2]) > _LARGE:
+                    await stack.enter_async_context(self._large)
+                body = await _joined(database, match[1], int(match[2]), body)
+            viewpoint, args = protocol.read_request(call, body)
+            with seen_from(viewpoint):
+                for commit in args[0] if call.name == "commit" else ():
+                    await denying.check(database, commit)
+                named = dict(zip(call.signature.parameters, args, strict=True))
+                return protocol.answer(await getattr(database, call.name)(**named))
+
+
+def _digest(headers: Headers) -> bytes:
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not re.fullmatch(tokens.FORM, token):
+        raise Denied(
+            "No token has reached the server; set KBFS_TOKEN, and let the proxy pass the "
+            "Authorization header on."
+        )
+    return tokens.digest(token)
+
+
+async def _body(headers: Headers, receive: Receive) -> bytes:
+    too_large = TooLarge(f"A request has at most {protocol.PART:,} bytes.")
+    if len(length := headers.get("content-length", "0")) > 9 or int(length) > protocol.PART:
+        raise too_large
+    body = bytearray()
+    with trio.move_on_after(_TO_SEND_BODY):
+        while (message := await receive())["type"] == "http.request":
+            body += message["body"]
+            if len(body) > protocol.PART:
+                raise too_large
+            if not message.get("more_body"):
+                return bytes(body)
+    raise Unavailable("The request did not arrive whole.")
+
+
+async def _keep_part(database: Postgres, upload: str, number: int, data: bytes) -> bytes:
+    if number >= protocol.MOST_PARTS - 1:
+        raise TooLarge(f"A call has at most {protocol.MOST_PARTS} parts.")
+    if not await database.keep_part(upload, number, data, _MOST_WAITING):
+        raise Unavailable("This token has too many parts of requests waiting; try again later.")
+    return protocol.answer(None)
+
+
+async def _joined(database: Postgres, upload: str, count: int, last: bytes) -> bytes:
+    parts = await database.take_parts(upload, count)
+    if len(parts) != count:
+        raise Unavailable("The first parts of the request were lost; try again.")
+    return b"".join([*parts, last])
+
+
+async def _with_heartbeats(send: Send, work: Callable[[], Awaitable[bytes]]) -> str:
+    """Sends the work's answer or its error, and says which. If the work is slow, the response
+    starts early, with heartbeats. The work goes on if the client leaves, as a commit must."""
+    done, has_started, body, outcome = trio.Event(), False, b"", "ok"
+
+    async def beat() -> None:
+        nonlocal has_started
+        while True:
+            with trio.move_on_after(1):
+                await done.wait()
+                return
+            if not has_started:
+                has_started, headers = True, [*_HEADERS, (b"x-accel-buffering", b"no")]
+                await send({"type": "http.response.start", "status": 200, "headers": headers})
+            beat = {"type": "http.response.body", "body": protocol.HEARTBEAT, "more_body": True}
+            await send(beat)
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(beat)
+        try:
+            body = await work()
+        except KbfsError as error:
+            body, outcome = protocol.failure(error), type(error).__name__
+        except Exception:
+            log.exception("a call failed unexpectedly")
+            body, outcome = protocol.failure(KbfsError("The server failed; see its log.")), "Failed"
+        done.set()
+    if has_started:
+        await send({"type": "http.response.body", "body": body})
+    else:
+        await _respond(send, 200, body)
+    return outcome
+
+
+async def _respond(send: Send, status: int, body: bytes, *more: tuple[bytes, bytes]) -> None:
+    headers = [*_HEADERS, (b"content-length", b"%d" % len(body)), *more]
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    await send({"type": "http.response.body", "body": body})
