@@ -14,6 +14,7 @@ from kbfs.model.names import NAME_MAX, Ref
 S = TypeVar("S", bound=str)
 
 Folder = str | os.PathLike[str]
+Token = str | os.PathLike[str]
 
 INT4 = 2**31 - 1
 INT8 = 2**63 - 1
@@ -121,3 +122,16 @@ def page_key(after: str | None, pattern: str, *first: str) -> tuple[str, ...]:
 
 def page_size(limit: int) -> int:
     return number(limit, "limit", 10_000, least=1)
+
+
+def token(value: Token) -> str | Path:
+    """A token, or the path of a file that has one."""
+    if isinstance(value, os.PathLike):
+        return Path(value).absolute()
+    if not text(value, "token"):
+        raise Invalid("token is empty; give one that `create_token` has made.")
+    return value
+
+
+def optional_token(value: Token | None) -> str | Path | None:
+    return None if value is None else token(value)

@@ -6,15 +6,21 @@ from pathlib import Path
 
 import platformdirs
 
-from kbfs.model.errors import KbfsError
+from kbfs.model.errors import Invalid, KbfsError
 from kbfs.model.quantities import parse_size
+from kbfs.store.http.address import Token, is_server as is_server
 from kbfs.store.postgres.private import PrivateServer as PrivateServer
 from kbfs.store.process import user as user
 
 URL_VARIABLE = "KBFS_DATABASE_URL"
+SERVER_VARIABLE = "KBFS_URL"
+TOKEN_VARIABLE = "KBFS_TOKEN"
+_TOKEN_FILE_VARIABLE = "KBFS_TOKEN_FILE"
 MOUNT_VARIABLE = "KBFS_MOUNT"
 _SECRETS = (
     URL_VARIABLE,
+    TOKEN_VARIABLE,
+    _TOKEN_FILE_VARIABLE,
     "PGPASSWORD",
     "KBFS_SERVE_TOKEN",
     "KBFS_PROXY_SECRET",
@@ -30,10 +36,29 @@ def private_server() -> PrivateServer:
     return PrivateServer(home())
 
 
+def named_url(given: str | None) -> str | None:
+    """The store's URL, if the caller or the environment names one. A server comes before a
+    database, since its token may have fewer rights."""
+    if given:
+        return given
+    if server := os.environ.get(SERVER_VARIABLE):
+        if not is_server(server):
+            raise Invalid(
+                f"{SERVER_VARIABLE} is no server's URL; give one as https://HOST, or put a "
+                f"database's in {URL_VARIABLE}."
+            )
+        return server
+    if not (address := os.environ.get(URL_VARIABLE)) and _token_in_environment():
+        raise Invalid(f"A token is set, but no server; set {SERVER_VARIABLE} too, or unset it.")
+    return address
+
+
 def database_url(given: str | None) -> str:
     """With no URL given or in the environment, this starts the private server."""
-    if not (address := given or os.environ.get(URL_VARIABLE)):
+    if not (address := named_url(given)):
         return private_server().start()
+    if is_server(address):
+        return address
     from kbfs.store.postgres import url  # `unmount` and `status` start sooner without it
 
     # A daemon has no terminal, so this is said here, where every command passes.
@@ -45,6 +70,31 @@ def database_url(given: str | None) -> str:
             url.NO_CHANNEL_BINDING,
         )
     return address
+
+
+def token_for(url: str, given: Token | None) -> Token | None:
+    """The token to use at a URL, or None for a database."""
+    if is_server(url):
+        return given or token()
+    if given:
+        raise Invalid("A token is for a server; give the https:// URL of `kbfs serve` with it.")
+    return None
+
+
+def token() -> Token:
+    if found := _token_in_environment():
+        return found
+    raise Invalid(f"There is no token; set {TOKEN_VARIABLE} to one from `kbfs token create`.")
+
+
+def _token_in_environment() -> Token | None:
+    file = os.environ.get(_TOKEN_FILE_VARIABLE)
+    return os.environ.get(TOKEN_VARIABLE) or (Path(file).absolute() if file else None)
+
+
+def ca_file() -> Path | None:
+    """The authorities that vouch for the server, in place of the system's."""
+    return Path(file) if (file := os.environ.get("KBFS_CA_FILE")) else None
 
 
 def timeout() -> float:

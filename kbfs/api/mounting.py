@@ -29,6 +29,7 @@ def mount(
     copy: bool = False,
     live: bool = False,
     database_url: str | None = None,
+    token: checks.Token | None = None,
     trust_reads: bool = False,
     label: str | None = None,
     uid: int | None = None,
@@ -37,13 +38,15 @@ def mount(
     """One run of `agent` at an empty folder, for the length of a `with` or `async with` block.
 
     `copy` gives it plain files, with no FUSE, and `live` brings others' changes into those. `label`
-    is kept with the run. `uid` and `gid` let root serve another user.
+    is kept with the run. `uid` and `gid` let root serve another user. `database_url` and `token`
+    are as for `connect`.
     """
     start = partial(
         client.start,
         checks.text(agent, "agent"),
         checks.folder(folder),
         checks.optional_text(database_url, "database_url"),
+        token=checks.optional_token(token),
         copy=bool(copy),
         live=bool(live),
         trust_reads=bool(trust_reads),
@@ -95,6 +98,9 @@ class _Run:
 
     def _saw(self, path: checks.Folder, data: bytes | str) -> bool:
         return client.saw(self._served(), checks.folder(path), checks.content(data, "data"))
+
+    def _use_token(self, token: checks.Token) -> None:
+        client.give_token(self._served().path, checks.token(token))
 
     def _fetch_notices(self) -> None:
         """The daemon tells each only once, so they are kept here in case the caller has left."""
@@ -150,6 +156,10 @@ class Run(_Run):
         version with that content. It says whether there is one."""
         return self._saw(path, data)
 
+    def use_token(self, token: checks.Token) -> None:
+        """Lets the run go on with another token."""
+        self._use_token(token)
+
 
 class AsyncRun(_Run):
     """What `async with kbfs.mount(...)` gives."""
@@ -171,6 +181,10 @@ class AsyncRun(_Run):
         """Vouches that the model was shown `data` as the whole of this file. The basis moves to the
         version with that content. It says whether there is one."""
         return await waiting.aside(partial(self._saw, path, data))
+
+    async def use_token(self, token: checks.Token) -> None:
+        """Lets the run go on with another token."""
+        await waiting.aside(partial(self._use_token, token))
 
 
 class Mount:

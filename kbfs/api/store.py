@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
 from typing import Any, Self
 
 import trio
@@ -14,6 +15,7 @@ from kbfs.api.session import Session
 from kbfs.api.tooling import MAX_BYTES, Tools
 from kbfs.frontends.daemon import inside
 from kbfs.model.access import ROLES, Role, Viewpoint
+from kbfs.store.calls import Database
 from kbfs.store.opening import is_behind, open_store
 
 
@@ -84,21 +86,34 @@ class Store(Operations, method_for=_blocking):
         return self._store.tools(agent, label=label, max_bytes=max_bytes)
 
 
-async def open_in(portal: Portal, url: str | None, author: str | None) -> AsyncStore:
-    author = None if author is None else checks.author(author, "author")
+def _opened(url: str | None, token: checks.Token | None) -> AbstractAsyncContextManager[Database]:
     url = inside.database_url(checks.optional_text(url, "url"))
-    database = await portal.resources.enter_async_context(open_store(url, settings.timeout()))
+    token = settings.token_for(url, checks.optional_token(token))
+    return open_store(url, settings.timeout(), token, settings.ca_file())
+
+
+async def open_in(
+    portal: Portal, url: str | None, token: checks.Token | None, author: str | None
+) -> AsyncStore:
+    author = None if author is None else checks.author(author, "author")
+    database = await portal.resources.enter_async_context(_opened(url, token))
     return AsyncStore(Session(database, portal).of(author, None))
 
 
 def run_in_store(url: str | None, work: Callable[[AsyncStore], Awaitable[None]]) -> None:
     """Runs a command's work. It has its loop to itself, so the store needs no thread."""
+    opening = _opened(url, None)
 
-    async def main(address: str) -> None:
-        async with open_store(address, settings.timeout()) as database:
+    async def main() -> None:
+        async with opening as database:
             await work(AsyncStore(Session(database)))
 
-    trio.run(main, inside.database_url(url))
+    trio.run(main)
+
+
+def database_of(store: AsyncStore) -> Database:
+    """The connection behind a store, which `kbfs serve` shares with its callers."""
+    return store._session.database
 
 
 def needs_upgrade(url: str) -> bool:

@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from functools import partial
 from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
 
 from kbfs import checks, settings
 from kbfs.api import waiting
@@ -26,6 +27,7 @@ def tools(
     agent: str,
     *,
     database_url: str | None = None,
+    token: checks.Token | None = None,
     label: str | None = None,
     max_bytes: int = MAX_BYTES,
 ) -> "Tools":
@@ -35,7 +37,8 @@ def tools(
     to a store. `label` is kept with the run. `max_bytes` bounds each answer, and must be below what
     the harness cuts off, or else the model is taken to know lines that it never got.
     """
-    session = partial(_shared, checks.optional_text(database_url, "database_url"))
+    url = checks.optional_text(database_url, "database_url")
+    session = partial(_shared, url, checks.optional_token(token))
     return Tools(session, agent, label, max_bytes)
 
 
@@ -121,15 +124,16 @@ class _Connection:
 
 
 # The process is in the key, as a connection does not survive a fork.
-_CONNECTIONS: dict[tuple[int, str], _Connection] = {}
+_CONNECTIONS = WeakValueDictionary[tuple[object, ...], _Connection]()
 
 
 @contextlib.contextmanager
-def _shared(url: str | None) -> Iterator["Session"]:
-    key = os.getpid(), url or os.environ.get(settings.URL_VARIABLE) or str(settings.home())
+def _shared(url: str | None, token: checks.Token | None) -> Iterator["Session"]:
+    named = settings.named_url(url) or str(settings.home())
+    key = os.getpid(), named, settings.token_for(named, checks.optional_token(token))
     shared = _CONNECTIONS.setdefault(key, _Connection())
     with shared.lock:
-        store = shared.store = shared.store or connect(url)
+        store = shared.store = shared.store or connect(url, token=token)
         shared.users += 1
     try:
         yield store._store._session

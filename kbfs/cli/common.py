@@ -72,7 +72,7 @@ def shared_options(function: F) -> F:
         metavar="URL",
         expose_value=False,
         callback=_remember(_URL),
-        help="The store. Default: $KBFS_DATABASE_URL, or else a private Postgres.",
+        help="The store. Default: $KBFS_URL, $KBFS_DATABASE_URL, or else a private Postgres.",
     )
     json = click.option(
         "--json",

@@ -131,9 +131,12 @@ def _check_mounts() -> str:
 
 def _check_database() -> str:
     """It changes nothing: it neither starts the private server nor creates the schema."""
-    from kbfs.api.store import needs_upgrade
+    from kbfs.api.store import needs_upgrade, run_in_store
 
-    address = given_url() or os.environ.get(settings.URL_VARIABLE)
+    address = settings.named_url(given_url())
+    if address and settings.is_server(address):
+        run_in_store(address, lambda store: store.ping())
+        return "The kbfs server answers, and takes the token."
     if not address:
         server = settings.private_server()
         if not server.is_running():

@@ -21,6 +21,9 @@ from kbfs.model.names import Ref
 from kbfs.model.records import Checkpoint, Report
 from kbfs.search.globs import EVERY_PATH, PathFilter
 from kbfs.search.sieve import Sieve
+from kbfs.store.http.address import Token, read_token
+
+_GIVEN_ON_STDIN = (settings.URL_VARIABLE, settings.TOKEN_VARIABLE)
 
 
 def start(
@@ -28,6 +31,7 @@ def start(
     folder: Path,
     url: str | None,
     *,
+    token: Token | None = None,
     copy: bool = False,
     live: bool = False,
     uid: int | None = None,
@@ -46,8 +50,9 @@ def start(
     if not url:
         inside.refuse_an_agent(starting_at=folder)
     _prepare(folder, copy=copy)
+    url = settings.database_url(url)
     options = protocol.MountOptions(
-        url=settings.database_url(url),
+        url=url,
         agent=agent,
         path=str(folder.resolve()),
         uid=os.geteuid() if uid is None else uid,
@@ -62,8 +67,14 @@ def start(
         trust_reads=trust_reads,
         label=label,
         tied=tied,
+        **_fields(settings.token_for(url, token)),
     )
     return Daemon(options, on_spawn)
+
+
+def _fields(token: Token | None) -> dict[str, Any]:
+    text, file = ("", str(token)) if isinstance(token, Path) else (token or "", "")
+    return {"token": text, "token_file": file}
 
 
 def _prepare(folder: Path, *, copy: bool) -> None:
@@ -99,7 +110,7 @@ class Daemon:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env={k: v for k, v in os.environ.items() if k != settings.URL_VARIABLE},
+            env={k: v for k, v in os.environ.items() if k not in _GIVEN_ON_STDIN},
             start_new_session=True,
         )
         assert self._process.stdin and self._process.stdout
@@ -145,6 +156,12 @@ def checkpoint(folder: Path) -> Checkpoint:
     return Checkpoint(
         **ask(_found(places.at(folder) or places.around(folder), folder), "checkpoint")
     )
+
+
+def give_token(folder: Path, token: Token) -> str:
+    """Lets the run at a folder go on with another token, and gives the run's id."""
+    read_token(token)
+    return str(ask(_found(places.at(folder), folder), "token", **_fields(token))["run"])
 
 
 def saw(mount: Served, path: Path, shown: bytes | str) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kbfs.model import errors
-from kbfs.model.errors import KbfsError, Remedy
+from kbfs.model.errors import KbfsError
 
 
 @dataclass
@@ -22,6 +22,8 @@ class MountOptions:
     logs: str
     cache: str  # a file, or empty for none
     cache_size: int
+    token: str = ""  # for the URL of a server, this or else its file
+    token_file: str = ""
     copy: bool = False
     live: bool = False
     trust_reads: bool = False
@@ -38,12 +40,6 @@ def encode(message: dict[str, Any]) -> bytes:
     return json.dumps(message).encode() + b"\n"
 
 
-def failure(error: KbfsError) -> dict[str, Any]:
-    """An error as a message, from which `decode` raises it again with its class and its fields."""
-    fields = vars(error) | {"remedy": error.remedy and error.remedy.name}
-    return {"error": str(error), "kind": type(error).__name__, "fields": fields}
-
-
 def decode(line: bytes) -> dict[str, Any]:
     """Raises the error that the line reports."""
     if not line.endswith(b"\n"):
@@ -53,8 +49,5 @@ def decode(line: bytes) -> dict[str, Any]:
         )
     message: dict[str, Any] = json.loads(line)
     if "error" in message:
-        error = errors.rebuild(getattr(errors, message["kind"]), (message["error"],))
-        remedy = message["fields"]["remedy"]
-        vars(error).update(message["fields"], remedy=remedy and Remedy[remedy])
-        raise error
+        raise errors.from_message(message)
     return message

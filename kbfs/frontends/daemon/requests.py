@@ -9,12 +9,13 @@ import os
 import socket
 import struct
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 from typing import Any
 
 import trio
 
 from kbfs.frontends.daemon import protocol
-from kbfs.model.errors import Denied, KbfsError, Unknown
+from kbfs.model.errors import Denied, KbfsError, Unknown, as_message
 from kbfs.model.names import Ref
 from kbfs.model.nodes import Node
 from kbfs.model.records import Report
@@ -49,12 +50,12 @@ class Requests:
                 try:
                     answer = await self._handle(*await _receive(stream), stream)
                 except KbfsError as error:
-                    answer = protocol.failure(error)
+                    answer = as_message(error)
                 except (trio.BrokenResourceError, OSError):
                     return
                 except Exception:
                     log.exception("a request failed unexpectedly")
-                    answer = protocol.failure(KbfsError("The daemon failed; see the run's log."))
+                    answer = as_message(KbfsError("The daemon failed; see the run's log."))
                 await stream.send_all(protocol.encode(answer))
 
     async def _handle(
@@ -64,10 +65,15 @@ class Requests:
             "iII", stream.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
         )
         is_owner, do = uid in (0, os.geteuid()), request.get("do")
-        if not is_owner and (uid != self._agent_uid or do == "unmount"):
+        if not is_owner and (uid != self._agent_uid or do in ("unmount", "token")):
             raise Denied("This mount belongs to another user; run the command as that user.")
         if do == "unmount":
             return dataclasses.asdict(await self._end())
+        if do == "token":
+            run = self._frontend.run
+            await run.database.use_token(request["token"] or Path(request["token_file"]), run.id)
+            await run.follow()  # the old one may have expired, which has unlinked its bases
+            return {"run": run.id}
         if do in ("status", "news"):
             return (await self._frontend.status(only_new=do == "news")).as_json()
         if do == "checkpoint":

@@ -14,6 +14,7 @@ from typing import Any
 
 import trio
 
+from kbfs import settings
 from kbfs.frontends.daemon import logfile, protocol
 from kbfs.frontends.daemon.requests import Requests
 from kbfs.model.errors import KbfsError
@@ -39,8 +40,9 @@ async def serve(
         if options.cache and not options.copy
         else Cache()
     )
+    token = Path(options.token_file) if options.token_file else options.token
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
-        async with open_store(options.url, options.timeout) as database:
+        async with open_store(options.url, options.timeout, token, settings.ca_file()) as database:
             run = await LiveRun.start(
                 database,
                 options.agent,
