@@ -60,6 +60,7 @@ from .model.records import (
     Status as Status,
 )
 from .model.tallies import Tally as Tally
+from .model.tokens import NewToken as NewToken, TokenInfo as TokenInfo
 from .review.deciding import Approved as Approved
 from .review.showing import ProposalDetails as ProposalDetails, ProposedChange as ProposedChange
 from .search.matching import Grepped as Grepped

@@ -15,6 +15,7 @@ import kbfs.admin.members
 import kbfs.admin.monitoring
 import kbfs.admin.pruning
 import kbfs.admin.scanning
+import kbfs.admin.tokens
 import kbfs.conflicts.alerts
 import kbfs.conflicts.holds
 import kbfs.conflicts.operations
@@ -108,6 +109,10 @@ class Operations:
     members = Operation(kbfs.admin.members.members)
     add_member = Operation(kbfs.admin.members.add_member)
     remove_member = Operation(kbfs.admin.members.remove_member)
+    create_token = Operation(kbfs.admin.tokens.create_token)
+    tokens = Operation(kbfs.admin.tokens.tokens)
+    revoke_token = Operation(kbfs.admin.tokens.revoke_token)
+    use_token = Operation(kbfs.admin.tokens.use_token)
     gc = Operation(kbfs.admin.pruning.gc)
     purge = Operation(kbfs.admin.pruning.purge)
     check = Operation(kbfs.admin.monitoring.check)

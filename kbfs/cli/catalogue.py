@@ -15,7 +15,12 @@ from kbfs.cli.common import shared_options
 # For each job: the modules of this package, with the commands that each has for it, by their
 # functions' names.
 _JOBS = {
-    "Set up": {"bases": "base", "links": "link unlink agent prompt", "members": "member"},
+    "Set up": {
+        "bases": "base",
+        "links": "link unlink agent prompt",
+        "members": "member",
+        "tokens": "token",
+    },
     "Run an agent": {
         "mounting": "mount unmount run status checkpoint",
         "tooling": "mcp",

@@ -20,6 +20,11 @@ kbfs prompt writer --at /kb
 kbfs member add ann@example.com handbook --role editor
 kbfs member remove ann@example.com handbook
 kbfs member list handbook
+kbfs token create --agent writer --expires 1h
+kbfs token create --user ann@example.com --base handbook --read-only
+kbfs token list --all
+kbfs token revoke 3f9c2a71d4e0
+kbfs token give /kb  # the one in $KBFS_TOKEN
 kbfs mount writer /kb
 kbfs mount writer /kb --copy --live  # where there is no FUSE
 kbfs unmount /kb --json
