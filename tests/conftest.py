@@ -25,7 +25,7 @@ settings.load_profile("kbfs")
 
 # These, and the tests marked `long`, are left to `make long`, so that `make test` stays short.
 LONG = (
-    *("tests/faults/", "tests/packaging/", "tests/sandbox/", "tests/tools/"),
+    *("tests/faults/", "tests/packaging/", "tests/remote/", "tests/sandbox/", "tests/tools/"),
     *("tests/model/test_alone.py", "tests/model/test_together.py", "tests/mount/test_depth.py"),
     "tests/web/test_going_back.py",
 )
@@ -65,6 +65,8 @@ def cluster(tmp_path_factory):
 def store(cluster, tmp_path):
     """A fresh store. Its mounts are ended, and `kbfs check` must pass, when the test is over."""
     with cluster.store(tmp_path) as store:
+        if os.environ.get("KBFS_TEST_REMOTE"):
+            store.go_remote()
         yield store
 
 

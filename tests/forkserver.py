@@ -23,7 +23,7 @@ import kbfs
 from tests import forking
 
 # These are slow to import, and few programs need them. A `__main__` would run when imported.
-_NOT_PRELOADED = {"__main__", "adapters", "distill", "mcp", "web"}
+_NOT_PRELOADED = {"__main__", "adapters", "distill", "mcp", "server", "web"}
 
 
 def preload(package):

@@ -37,6 +37,7 @@ KBFS = str(Path(sys.executable).with_name("kbfs"))
 NO_WATCHER = "import sys; sys.modules['inotify_simple'] = None"
 # The first child after `unshare` must be the fork server, and importing trio runs a program.
 NEW_PID_NAMESPACE = "import ctypes, trio; assert ctypes.CDLL(None).unshare(0x20000000) == 0"
+WITH_THE_PAGE = "import kbfs.web.server, kbfs.web.markdown.parsing"
 TEXT = "".join(f"line {n}\n" for n in range(1, 21))
 
 
@@ -117,6 +118,7 @@ class Store:
             "LC_ALL": "C.UTF-8",
         }
         self._mounts = []
+        self._servers = []
         self.mode = "mount"  # or "copy", or "unwatched" for a copy with no watcher
         self.has_sidecar = False
 
@@ -133,6 +135,8 @@ class Store:
         """Starts `kbfs`, with the options of `subprocess.Popen`. It is a fork of a server that has
         run the code `setup`, unless `fork`, a prefix or the environment calls for a new Python."""
         env = env or {}
+        if "KBFS_DATABASE_URL" in env:
+            env = {"KBFS_URL": ""} | env
         if not fork or prefix or any(name.startswith(("PYTHON", "LC_")) for name in env):
             code = f"{setup}\n{env.get(forking.PATCH_VARIABLE, '')}".strip()
             env = (self.with_fault(code) if code else {}) | env
@@ -153,6 +157,20 @@ class Store:
         assert "Traceback" not in done.err, done.err
         assert code is None or done.returncode == code, done.err
         return done
+
+    def serve(self, *flags, port=0, env=None):
+        """Starts `kbfs serve`, until the store is closed."""
+        self._servers.append(server := Server(self, "--port", str(port), *flags, env=env))
+        return server
+
+    def token(self, **grant):
+        return self.api(AsyncStore.create_token, **grant).token
+
+    def go_remote(self, **grant):
+        """Sends all later commands and runs through a server, with the owner's token or another."""
+        server = self.serve()
+        self.env |= {"KBFS_URL": server.url, "KBFS_TOKEN": self.token(**grant or {"owner": True})}
+        return server
 
     def json(self, *args, **options):
         return json.loads(self.cli("--json", *args, **options).stdout)
@@ -271,11 +289,33 @@ class Store:
     def close(self):
         for mount in self._mounts:
             mount.clean_up()
+        for server in self._servers:
+            server.stop()
         for left in mounts.all_mounts():
             if left.path.is_relative_to(self.folder):
                 left.detach()
         for mount in self._mounts:
             assert mount.may_log_traceback or "Traceback" not in mount.log(), mount.log()
+
+
+class Server:
+    """A `kbfs serve` for clients with tokens."""
+
+    def __init__(self, store, *flags, env):
+        self._log = Path(tempfile.mkstemp(".log", "serve", store.folder)[1])
+        with self._log.open("w") as log:
+            streams = {"stdout": subprocess.PIPE, "stderr": log}
+            self.process = store.start(
+                "--json", "serve", *flags, env=env, setup=WITH_THE_PAGE, **streams
+            )
+        told = json.loads(self.process.stdout.readline() or pytest.fail(self._log.read_text()))
+        self.url, _, self.page_token = told["url"].partition("/?token=")
+        self.port = int(self.url.rpartition(":")[2])
+
+    def stop(self):
+        with self.process:
+            self.process.kill()
+        assert "Traceback" not in self._log.read_text(), self._log.read_text()
 
 
 class Mount:

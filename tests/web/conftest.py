@@ -9,9 +9,7 @@ from urllib.parse import urlencode, urlsplit
 import pytest
 from playwright.sync_api import sync_playwright
 
-from tests.support import FORK
-
-WITH_THE_PAGE = "import kbfs.web.server, kbfs.web.markdown.parsing"
+from tests.support import FORK, WITH_THE_PAGE
 
 
 class Site:

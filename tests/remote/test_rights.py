@@ -1,0 +1,263 @@
+"""What each kind of token may do. Most of these tests make every call of the table."""
+
+import dataclasses
+from datetime import UTC, datetime
+
+import pytest
+import trio
+
+from kbfs import AsyncStore, Denied, KbfsError
+from kbfs.model.change import Blobs, Changeset, Delete
+from kbfs.model.schema import FORMAT
+from kbfs.model.tokens import digest
+from kbfs.store.calls import CALLS
+from kbfs.store.messages import Commit
+from tests.support import call
+
+FIRST = "00000000-0000-0000-0000-000000000000"
+
+
+@dataclasses.dataclass
+class Scene:
+    """The base `secret`, with one of everything in it, beside `kb`."""
+
+    store: object
+    values: dict  # by parameter, or by call and parameter: an argument that aims at `secret`
+    marks: list  # an answer that has one of these has told of it
+
+    def attempt(self, database, name):
+        """Gives a call's answer or its error. A call with a new parameter fails here."""
+        parameters = CALLS[name].signature.parameters
+        wanted = {
+            each: self.values.get((name, each), self.values.get(each, ...)) for each in parameters
+        }
+        assert ... not in wanted.values(), f"{name} needs arguments that aim at another's base"
+        if "base" in parameters and parameters["base"].annotation is not int:
+            wanted["base"] = "secret"
+        try:
+            return call(getattr(database, name), **wanted)
+        except KbfsError as error:
+            return error
+
+    def rows(self):
+        """Changes if any row is written, but for the lease that the live run renews."""
+        tables = self.store.sql("select tablename from pg_tables where schemaname = 'kbfs'")
+        parts = [f"select '{t}', xmin::text from kbfs.{t}" for (t,) in tables if t != "runs"]
+        parts.append("select id, state || coalesce(token, '') from kbfs.runs")
+        return sorted(self.store.sql(" union all ".join(parts)))
+
+
+@pytest.fixture
+def scene(store):
+    store.seed({"a": "1"}, agents=["ann"])
+    store.seed({"plan": "classified", "old": "classified too"}, "secret", agents=["bob"])
+    store.api(AsyncStore.link, "eve", "secret", review=True)
+    store.api(AsyncStore.build_index, "secret")
+    for person, base in (("pat", "kb"), ("sam", "secret")):
+        store.api(AsyncStore.add_member, person, base, "owner")
+    store.cli("rm", "secret/old")
+    store.cli("put", "secret/plan", "--expect", "7", stdin="classified draft", code=3)
+    store.cli("run", "eve", "--at", store.mount_point(), "--", "cp", "secret/plan", "secret/plan2")
+    store.cli("run", "bob", "--at", store.mount_point(), "--", "rm", "secret/plan", code=3)
+    live = store.mount("bob")
+    base, node = call(store.database.base, "secret"), store.ls("secret")["plan"]
+    other = store.api(AsyncStore.create_token, agent="bob")
+    sieve = {"folders": [base.root.id], "needles": [b"class".hex()]}
+    sieve |= {"ignore_case": False, "names_all": False}
+    details = {"client": FORMAT, "mode": "mount", "author": None, "label": None}
+    values = {
+        "base": base.id,
+        "run": live.run,
+        "node": node.id,
+        "folder": base.root.id,
+        "name": "plan",
+        "needle": "plan",
+        "names": ["plan"],
+        "content": node.hash,
+        "agent": "bob",
+        "user": "sam",
+        "role": "viewer",
+        "id": other.id,
+        "client": FORMAT,
+        **dict.fromkeys(("only", "last", "before", "since", "mark", "proposal", "pattern")),
+        **dict.fromkeys(("limit", "most", "revision", "upto", "horizon", "sequence"), 100),
+        **dict.fromkeys(("after", "skip", "seconds", "after_revision", "mtime"), 0),
+        **dict.fromkeys(("closed_too", "ended_too", "finishes", "hurries", "rotate"), True),
+        "live": False,
+        "machine": "",
+        "dead": [live.run],
+        "runs": [live.run],
+        "data": b"",
+        "after_node": FIRST,
+        "start": "",
+        "path": "",
+        "moment": datetime.now(UTC),
+        "folders": [base.root.id],
+        "tops": [base.root.id],
+        "also": [],
+        "nodes": [node.id],
+        "hashes": [node.hash],
+        "pairs": [("plan", node.hash)],
+        "paths": [["plan"]],
+        "endings": [{"names": ["plan"]}],
+        "query": sieve,
+        "blobs": Blobs([b"x"]),
+        "settings": {"max_size": 5},
+        "terms": {"read_only": True},
+        "digest": digest("x"),
+        "root": FIRST,
+        "bases": None,
+        "details": details | {"lease": 60, "process": None},
+        "grant": {"agent": "bob", "user": None, "bases": None, "read_only": False, "seconds": 9},
+        "commits": [Commit(live.run, base.id, 50, 0, Changeset([Delete.of(node)]))],
+        ("base", "name"): "secret",
+        ("browse_trash", "after_revision"): 100,
+        ("chunks", "hashes"): bytes.fromhex(node.hash),
+        ("create_token", "id"): "0" * 12,
+        ("entries_in", "folders"): False,
+        ("entries_in", "after"): "",
+        ("entries_named", "pattern"): "plan",
+        ("entries_by_path", "pattern"): "plan",
+        ("entries_by_path", "folder"): "",
+        ("paths", "folders"): [(base.root.id, 1)],
+        ("ranked", "query"): {"query": "classified", "limit": 9}
+        | {key: [] for key in ("exact", "folders", "hidden", "places", "own")},
+        ("start_run", "run"): "0" * 16,
+        ("survey", "query"): {"nodes": [node.id], "places": []},
+        ("trash_named", "names"): {"old": None},
+    }
+    values |= {
+        (name, each): None
+        for name in ("conflicts", "holds", "proposals", "runs")
+        for each in ("run", "agent")
+    }
+    marks = ["'secret", "classified", "plan", "bob", "sam", node.id, node.hash, live.run, other.id]
+    return Scene(store, values, marks)
+
+
+OUTSIDERS = {
+    "an agent with no link": {"agent": "ann"},
+    "a linked agent, narrowed to another base": {"agent": "eve", "bases": ["kb"]},
+    "a person with no role": {"user": "pat"},
+    "a member, narrowed to another base": {"user": "sam", "bases": ["kb"]},
+    "the owner, narrowed to another base": {"owner": True, "bases": ["kb"]},
+}
+
+
+def test_no_call_tells_of_a_base_that_the_token_lacks_or_changes_it(store, scene, client):
+    clients = {who: client(store.token(**grant)) for who, grant in OUTSIDERS.items()}
+    before = scene.rows()
+    for who, database in clients.items():
+        for name in CALLS:
+            answer = scene.attempt(database, name)
+            if not isinstance(answer, KbfsError):
+                assert not [mark for mark in scene.marks if mark in repr(answer)], (who, name)
+                is_its_base = CALLS[name].signature.parameters.get("base")
+                assert not is_its_base or is_its_base.annotation is not int, (who, name)
+            assert scene.rows() == before, (who, name)
+
+
+def test_the_same_calls_all_work_for_the_owner(store, scene, client):
+    """Otherwise the test above could pass for the wrong reason."""
+    database = client(store.token(owner=True))
+    last = ["stage", "commit", "outcome", "finish_run", "summary", "recover", "link", "unlink"]
+    last += ["purge", "delete_base"]
+    told = set()
+    for name in [*(each for each in CALLS if each not in last), *last]:
+        answer = scene.attempt(database, name)
+        assert not isinstance(answer, KbfsError) or name == "commit", (name, answer)
+        told |= {mark for mark in scene.marks if mark in repr(answer)}
+    assert told == set(scene.marks)
+
+
+@pytest.mark.parametrize("holder", [{"owner": True}, {"agent": "bob"}, {"user": "sam"}], ids=str)
+def test_no_call_changes_anything_with_a_token_for_reading(store, scene, client, holder):
+    database, before = client(store.token(**holder, read_only=True)), scene.rows()
+    assert "plan" in repr(scene.attempt(database, "nodes_in"))
+    for name in CALLS.keys() - {"start_run"}:
+        scene.attempt(database, name)
+        assert scene.rows() == before, name
+
+
+def test_no_call_takes_a_token_that_has_ended(store, scene, client):
+    expired, revoked = (store.api(AsyncStore.create_token, owner=True) for _ in range(2))
+    clients = {"has expired": client(expired.token), "was revoked": client(revoked.token)}
+    assert all(call(each.bases) for each in clients.values())  # the server now knows them
+    store.sql("update kbfs.tokens set expires_at = now() where id = $1", expired.id)
+    store.cli("token", "revoke", revoked.id)
+    clients["does not know"] = client(f"kbfs_{'0' * 12}_{'0' * 48}")
+    before = scene.rows()
+    for words, database in clients.items():
+        for name in CALLS:
+            answer = scene.attempt(database, name)
+            assert isinstance(answer, Denied) and words in str(answer), (name, answer)
+    assert scene.rows() == before
+
+
+def test_an_agent_makes_none_of_the_owner_s_calls_on_its_own_base(store, scene, client):
+    database = client(store.token(agent="bob"))
+    for name in (name for name, row in CALLS.items() if row.is_owners):
+        assert isinstance(scene.attempt(database, name), Denied), name
+
+
+def test_a_pooled_connection_carries_no_caller_on_to_the_next(store, scene, client):
+    grants = {"kb": {"agent": "ann"}, "secret": {"user": "sam"}, "kb secret": {"owner": True}}
+    clients = {seen: client(store.token(**grant)) for seen, grant in grants.items()}
+
+    async def ask(seen, database):
+        for _ in range(40):
+            assert [each.name for each in await database.bases()] == seen.split()
+            with pytest.raises(KbfsError):
+                await database.base("absent")
+
+    async def at_once():
+        async with trio.open_nursery() as nursery:
+            for each in [*clients.items()] * 3:
+                nursery.start_soon(ask, *each)
+
+    call(at_once)
+
+
+def test_a_person_has_their_role_and_signs_with_their_name(store, connect):
+    store.seed({"a": "1", "b": "2"}, review=True)
+    store.turn("echo proposed > c")
+    store.cli("put", "kb/a", "--expect", "7", stdin="refused", code=3)
+    pat = connect(user="pat").acting_as("somebody else")
+    assert pat.bases() == []
+    store.api(AsyncStore.add_member, "pat", "kb", "viewer")
+    assert pat.read("kb/a").text == "1"
+    with pytest.raises(Denied):
+        pat.write("kb/a", b"2", expect=1)
+    store.api(AsyncStore.add_member, "pat", "kb", "editor")
+    pat.write("kb/a", b"2", expect=1)
+    run = pat.versions("kb/a")[-1].run
+    owners = [
+        lambda: pat.undo(run),
+        lambda: pat.resolve(1, "stored"),
+        lambda: pat.approve(1),
+        lambda: pat.configure_base("kb", max_size=99),
+        lambda: pat.link("bob", "kb", read_only=True),
+        lambda: pat.empty("kb"),
+    ]
+    for work in owners:
+        with pytest.raises(Denied):
+            work()
+    store.api(AsyncStore.add_member, "pat", "kb", "owner")
+    for work in owners:
+        work()
+    assert pat.proposal(1).decider == "pat"
+    assert {each.agent for each in pat.runs()[-8:]} == {"pat", "ann (approved by pat)"}
+    for work in (pat.gc, pat.tokens, lambda: pat.delete_base("kb"), pat.tools("ann").__enter__):
+        with pytest.raises(Denied):
+            work()
+
+
+def test_a_run_has_only_its_token_s_bases(store):
+    store.seed({"a": "1"})
+    store.seed({"plan": "classified"}, "secret")
+    store.go_remote(agent="ann", bases=["kb"], read_only=True)
+    mount = store.mount()
+    assert mount.bases == ["kb"] and mount.sh("cat a") == "1"
+    assert "Read-only file system" in mount.sh("echo 2 > a", ok=False)
+    assert mount.unmount().exit_code == 0
+    assert "another agent" in store.cli("mount", "bob", store.mount_point(), code=1).err
