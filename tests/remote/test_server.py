@@ -93,6 +93,15 @@ def test_every_append_lands_once_whatever_the_proxy_does(store, front):
     }
 
 
+def test_a_run_s_log_does_not_grow_with_its_requests(store):
+    store.seed({"a": "1\n"})
+    store.go_remote(agent="ann")
+    mount = store.mount()
+    before = mount.log()
+    mount.sh("for n in 1 2 3; do echo $n >> a; done")
+    assert mount.run in before and mount.log() == before
+
+
 @pytest.mark.parametrize("status", [200, 302, 403, 404, 502])
 def test_a_proxy_s_page_is_an_outage_and_no_empty_listing(store, front, status):
     store.put("folder/doc", "3\n")

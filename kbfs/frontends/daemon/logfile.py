@@ -11,8 +11,8 @@ _KEPT = 200
 def start(folder: Path, run: str) -> Path | None:
     """Starts logging to the run's file, and returns its path. If that cannot be written, it returns
     None, and the run goes on without a log."""
-    logger = logging.getLogger()
-    logger.setLevel(logging.INFO)
+    # Libraries add only their warnings: the HTTP client would add a line for each request.
+    logging.getLogger("kbfs").setLevel(logging.INFO)
     path = folder / f"{run}.log"
     try:
         folder.parent.mkdir(0o700, parents=True, exist_ok=True)
@@ -22,7 +22,7 @@ def start(folder: Path, run: str) -> Path | None:
     except OSError:
         return None
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-    logger.addHandler(handler)
+    logging.getLogger().addHandler(handler)
     with contextlib.suppress(OSError):  # another daemon may be pruning too
         for old in sorted(folder.glob("*.log"), key=os.path.getmtime)[:-_KEPT]:
             old.unlink()
