@@ -46,11 +46,14 @@ elif [ "${1:-}" = --tests ]; then
     done
     need chromium-headless-shell has chromium-headless-shell
     need git-lfs has git-lfs
+    need iproute2 has ip
+    need nginx has nginx
     need nodejs has node
     need postgresql-client has psql
     need ripgrep has rg
     need runsc has runsc
     need socat has socat
+    need tinyproxy-bin has tinyproxy # the program, without Debian's service
     if ! "$python" -c 'import test.test_shutil' >/dev/null 2>&1; then
         missing+=("libpython$("$python" -c 'import sysconfig; print(sysconfig.get_python_version())')-testsuite")
     fi
@@ -67,10 +70,10 @@ if [ ${#missing[@]} -gt 0 ]; then
     "${sudo[@]}" apt-get update -qq
     "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
-    # Debian starts the servers that it installs, but the cluster runs its own.
-    if [ "${1:-}" = --cluster ] && [ -d /run/systemd/system ]; then
+    # Debian starts the servers that it installs, but the cluster and the chain run their own.
+    if [ -d /run/systemd/system ]; then
         for package in "${missing[@]}"; do
-            case $package in etcd-server | patroni | pgbouncer | postgresql)
+            case ${1:-}:$package in *:etcd-server | *:patroni | *:nginx | --cluster:pgbouncer | --cluster:postgresql)
                 "${sudo[@]}" systemctl disable --quiet --now "${package%-server}" ;;
             esac
         done

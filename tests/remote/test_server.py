@@ -7,7 +7,6 @@ import http.server
 import random
 import signal
 import socket
-import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -17,6 +16,7 @@ import kbfs
 from kbfs.model.schema import FORMAT
 from kbfs.store.calls import CALLS
 from kbfs.store.http import protocol
+from tests.remote.support import backends, base_locked
 from tests.support import call, wait_for
 
 PASS, LOSE_ANSWER, CUT_ANSWER = "pass", "lose the answer", "cut the answer short"
@@ -121,20 +121,6 @@ def test_a_large_change_goes_in_bounded_requests(store, front):
     assert hashlib.md5(store.cli("cat", "kb/large").stdout).digest() == hashlib.md5(data).digest()
     assert max(front.sizes) == protocol.PART < 2**20
     assert store.sql("select from kbfs.parts") == []
-
-
-def backends(store, condition):
-    query = f"select from pg_stat_activity where datname = current_database() and {condition}"
-    return len(store.sql(query))
-
-
-@contextlib.contextmanager
-def base_locked(store):
-    with subprocess.Popen(["psql", store.url, "-Xq"], stdin=subprocess.PIPE) as psql:
-        psql.stdin.write(b"begin; select from kbfs.bases where name = 'kb' for no key update;\n")
-        psql.stdin.flush()
-        wait_for(lambda: backends(store, "backend_xid is not null"))
-        yield
 
 
 def waiting_for_locks(store):
