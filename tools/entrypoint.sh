@@ -5,8 +5,11 @@ set -eu
 
 agent=${KBFS_AGENT:?name the agent whose bases this container gets}
 at=${KBFS_AT:-/kb}
-# Without this, kbfs would make a private store that vanishes with the container.
-: "${KBFS_DATABASE_URL:?give the URL that kbfs agent credential prints}"
+# Without either, kbfs would make a private store that vanishes with the container.
+if [ -z "${KBFS_URL:-}${KBFS_DATABASE_URL:-}" ]; then
+    echo "Name the store: set KBFS_URL and KBFS_TOKEN, or KBFS_DATABASE_URL." >&2
+    exit 2
+fi
 
 case ${KBFS_MODE:-mount} in
 mount) copy='' live='' ;;

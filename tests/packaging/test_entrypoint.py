@@ -20,7 +20,7 @@ trap 'echo bye > kb/last; exit 5' TERM
 orphan=$(sh -c 'sleep 0.05 >/dev/null & echo $!')
 while [ -e /proc/$orphan ]; do sleep 0.02; done
 rm kb/a
-echo "${KBFS_DATABASE_URL-no secret}"
+echo "${KBFS_DATABASE_URL-no} ${KBFS_TOKEN-secret}"
 while sleep 0.05; do :; done
 """
 
@@ -41,9 +41,14 @@ def container(store, at, *command, propagation="private", prefix=(), **variables
             outer.kill()
 
 
-@pytest.mark.parametrize("mode", ["mount", "copy", "live"])
-def test_it_reaps_orphans_and_reconciles_on_sigterm(store, tmp_path, mode):
+@pytest.mark.parametrize(
+    ("mode", "is_remote"), [("mount", False), ("copy", False), ("live", False), ("mount", True)]
+)
+def test_it_reaps_orphans_and_reconciles_on_sigterm(store, tmp_path, mode, is_remote):
     store.seed({"a": "1", "b": "2"})
+    if is_remote:
+        store.go_remote(agent="ann")
+        del store.env["KBFS_DATABASE_URL"]
     options = {"KBFS_MODE": mode, "KBFS_LABEL": "turn 1"}
     with container(store, tmp_path / "k b", "bash", "-c", AGENT, **options) as (outer, line, init):
         os.kill(init, signal.SIGTERM)
@@ -78,7 +83,13 @@ def test_a_sidecar_s_mount_reaches_the_pod_and_its_restart_clears_a_dead_one(sto
 
 
 def test_it_needs_a_store_and_a_known_mode(store):
-    for name, value in (("KBFS_DATABASE_URL", ""), ("KBFS_AGENT", ""), ("KBFS_MODE", "fuse")):
-        env = store.env | {"KBFS_AGENT": "ann", name: value}
+    usual = {"KBFS_AGENT": "ann", "KBFS_AT": str(store.mount_point()), "KBFS_URL": ""}
+    for name, changed in (
+        ("KBFS_DATABASE_URL", {"KBFS_DATABASE_URL": ""}),
+        ("KBFS_TOKEN", {"KBFS_URL": "http://127.0.0.1:1", "KBFS_TOKEN": ""}),
+        ("KBFS_AGENT", {"KBFS_AGENT": ""}),
+        ("KBFS_MODE", {"KBFS_MODE": "fuse"}),
+    ):
+        env = store.env | usual | changed
         done = subprocess.run([ENTRYPOINT], env=env, capture_output=True, text=True, check=False)
         assert done.returncode != 0 and name in done.stderr
