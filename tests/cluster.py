@@ -6,11 +6,22 @@ import itertools
 from urllib.parse import urlsplit
 
 from kbfs.store.opening import open_store
+from kbfs.store.postgres.backend import Postgres
 from kbfs.store.postgres.pool import Pool
 from kbfs.store.postgres.private import PrivateServer
 from tests.support import Store, call
 
 _numbers = itertools.count()
+
+# A change to one of these outlasts the emptying of the tables.
+_CATALOGS = (
+    *("pg_authid", "pg_class", "pg_constraint", "pg_database", "pg_db_role_setting"),
+    *("pg_namespace", "pg_proc", "pg_statistic", "pg_trigger"),
+)
+_END_OTHER_SESSIONS = """
+    select pg_terminate_backend(pid) from pg_stat_activity
+    where datname = current_database() and application_name <> 'observer'"""
+_RESTART_SEQUENCES = "select setval(seqrelid, seqstart, false) from pg_sequence"
 
 
 def _cheap_verifier(password):
@@ -51,6 +62,7 @@ class Cluster:
                 pass
 
         call(migrate)
+        self._spare = None
 
     def admin(self, sql):
         """Runs a statement in the database `postgres`, on a new connection."""
@@ -71,15 +83,74 @@ class Cluster:
         return name
 
     @contextlib.contextmanager
-    def store(self, folder):
-        name = self.new_database()
-        store = Store(self.url_of(name), folder)
+    def store(self, folder, *, new=False):
+        """An empty store. Its database is kept for the next test, if emptying it is enough.
+        `new` asks for a database that no test has used."""
+        if new and self._spare:
+            self._spare.drop()
+            self._spare = None
+        scratch, self._spare = self._spare or _Scratch(self), None
+        store = Store(scratch.url, folder, scratch.database)
         try:
             try:
                 yield store
             finally:
                 store.close()
             assert call(store.database.check) == []
+            if scratch.empty():
+                self._spare = scratch
         finally:
-            call(_close, store.database)
-        self.admin(f"drop database {name} with (force)")
+            if self._spare is not scratch:
+                scratch.drop()
+
+    def close(self):
+        if self._spare:
+            call(_close, self._spare.database)
+        self.server.stop("immediate")
+
+
+class _Scratch:
+    """A database that serves one test after another, with the connection that they observe it by.
+
+    Copying a database, and compiling its functions for a new connection, take longer than most
+    tests do.
+    """
+
+    def __init__(self, cluster):
+        self._cluster = cluster
+        self._name = cluster.new_database()
+        self.url = cluster.url_of(self._name)
+        self.database = Postgres(f"{self.url}&application_name=observer")
+        tables = self._values(
+            "select 'kbfs.' || tablename from pg_tables where schemaname = 'kbfs'"
+        )
+        filled = self._with_rows(tables)
+        self._data = [table for table in tables if table not in filled]
+        # Any change to a row gives it a new xmin.
+        parts = (f"select sum(xmin::text::bigint) from {each}" for each in (*_CATALOGS, *filled))
+        self._fingerprint = " union all ".join(parts)
+        self._expected = self._values(self._fingerprint)
+
+    def empty(self):
+        """Makes it as new, and says whether it could: a test may have changed more than data."""
+        if self._values(self._fingerprint) != self._expected:
+            return False
+        self._values(_END_OTHER_SESSIONS)
+        if used := self._with_rows(self._data):
+            self._values(f"truncate {', '.join(used)} cascade")
+        self._values(_RESTART_SEQUENCES)
+        self._values("select pg_stat_reset()")  # or the changes of many tests wake autovacuum
+        self._expected = self._values(self._fingerprint)
+        return True
+
+    def drop(self):
+        call(_close, self.database)
+        self._cluster.admin(f"drop database {self._name} with (force)")
+
+    def _with_rows(self, tables):
+        return self._values(
+            " union all ".join(f"select '{t}' where exists (select from {t})" for t in tables)
+        )
+
+    def _values(self, query):
+        return [row[0] for row in call(self.database.pool.rows, query)]

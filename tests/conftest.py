@@ -58,13 +58,13 @@ def pytest_configure(config):
 def cluster(tmp_path_factory):
     cluster = Cluster(tmp_path_factory.mktemp("pg"))
     yield cluster
-    cluster.server.stop("immediate")
+    cluster.close()
 
 
 @pytest.fixture
-def store(cluster, tmp_path):
-    """A fresh store. Its mounts are ended, and `kbfs check` must pass, when the test is over."""
-    with cluster.store(tmp_path) as store:
+def store(cluster, tmp_path, request):
+    """An empty store. Its mounts are ended, and `kbfs check` must pass, when the test is over."""
+    with cluster.store(tmp_path, new="new_database" in request.keywords) as store:
         if os.environ.get("KBFS_TEST_REMOTE"):
             store.go_remote()
         yield store

@@ -107,10 +107,10 @@ def tree(folder):
 class Store:
     """The outside writer and observer. Paths are in the base `kb` unless `base` says otherwise."""
 
-    def __init__(self, url, folder):
+    def __init__(self, url, folder, database=None):
         self.url = url
         self.folder = folder
-        self.database = Postgres(url)
+        self.database = database or Postgres(url)
         self.env = os.environ | {
             "KBFS_DATABASE_URL": url,
             "KBFS_HOME": str(folder / "home"),

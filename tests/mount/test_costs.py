@@ -97,6 +97,7 @@ def test_writes_that_commit_a_long_journal_each_survey_only_their_part(store, mo
     assert store.texts() == {f"old/{n}": "new!" for n in range(60)}
 
 
+@pytest.mark.new_database  # Postgres may count the rows of an earlier test late
 def test_an_import_into_small_tables_does_not_read_the_base_for_each_step(store):
     for number in range(300):
         store.do(bases.create_base, f"empty{number}")
