@@ -35,6 +35,16 @@ def preload(package):
                 preload(module)
 
 
+def fill_caches():
+    """Prepares the store's calls, which each program would otherwise do at their first use."""
+    from kbfs.store.calls import CALLS  # after the set-up code, as all of kbfs
+    from kbfs.store.postgres import answers, backend
+
+    for name in CALLS.keys() - vars(backend.Postgres).keys():
+        backend.statement(name)
+        answers.decoder(CALLS[name].signature.return_annotation)
+
+
 def serve(requests):
     """Starts programs and reports their ends, until no client is left."""
     running = {}  # for each program, its pidfd, which is readable at its end -> its pid and line
@@ -114,6 +124,7 @@ def _run(module, args):
 def main(setup):
     exec(setup, {})
     preload(kbfs)
+    fill_caches()
     gc.freeze()  # a collection would touch, and so copy, every page of a fork
     # This fork leaves the tests' process with no child, which some tests check. It also enters the
     # pid namespace, if the set-up code has made one.
