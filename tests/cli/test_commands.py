@@ -5,10 +5,6 @@ import pty
 import shlex
 import subprocess
 
-import pytest
-
-from tests.support import KBFS
-
 
 def test_bases(store):
     store.cli("base", "create", "kb")
@@ -128,7 +124,6 @@ BAD_INPUT = [
 ]
 
 
-@pytest.mark.long
 def test_bad_input_gets_one_sentence_and_changes_nothing(store, tmp_path_factory):
     store.seed({"a": "1", "d/b": "2"})
     store.cli("link", "idle", "kb")
@@ -147,7 +142,7 @@ def test_bad_input_gets_one_sentence_and_changes_nothing(store, tmp_path_factory
 
 def on_a_terminal(store, *args):
     ours, theirs = pty.openpty()
-    subprocess.run([KBFS, *args], stdout=theirs, stderr=theirs, env=store.env, check=False)
+    store.start(*args, stdout=theirs, stderr=theirs).wait()
     os.close(theirs)
     with open(ours, "rb", buffering=0) as terminal:
         return terminal.read(65536)

@@ -73,6 +73,7 @@ def test_a_correct_save_lands_and_a_stale_one_fails_its_tool(store, change, line
     assert sorted(store.kinds()) == sorted(("stale-write", f"{t}/f", "open") for t in tools)
 
 
+@pytest.mark.long
 def test_a_save_at_the_size_limit_lands_and_one_past_it_is_refused(store):
     old = "".join(f"line {n:025}\n" for n in range(270_000))
     store.seed({"f": old})

@@ -119,6 +119,7 @@ def test_binary_content_is_not_merged():
     assert merge.merge(b"\0\n1\n2\n3\n", b"\0\nx\n2\n3\n", b"\0\n1\n2\ny\n") is None
 
 
+@pytest.mark.long
 def test_text_that_is_too_hard_to_compare_is_a_conflict_and_no_wrong_merge():
     rng = random.Random(3)
     basis, stored, new = (b"".join(rng.choices([b"a\n", b"b\n"], k=200_000)) for _ in range(3))

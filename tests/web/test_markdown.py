@@ -174,6 +174,7 @@ def test_embeds_that_loop_or_multiply_end(store, shown):
 
 # The workers of a fork would not be its children, and would start with the fork server's memory.
 @pytest.mark.parametrize("site", [{"fork": False}], ids=["not forked"], indirect=True)
+@pytest.mark.long
 def test_a_text_past_a_bound_is_plain_and_says_why(store, site, shown):
     nested = "".join(f"{'  ' * n}- item\n" for n in range(100))
     table = "|" + "a|" * 250 + "\n|" + "-|" * 250 + "\n" + "x\n" * 250 + "\n"
