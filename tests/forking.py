@@ -149,4 +149,6 @@ def _connect(number, wish, theirs):
         return ours, theirs.enter_context(its).fileno()
     if wish == subprocess.DEVNULL:
         wish = theirs.enter_context(open(os.devnull, "r+b"))  # noqa: SIM115
-    return None, number if wish is None else wish.fileno()
+    if wish is None:
+        return None, number
+    return None, wish if isinstance(wish, int) else wish.fileno()
