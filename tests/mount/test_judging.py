@@ -279,7 +279,7 @@ def test_a_reader_beside_a_refused_call_does_not_turn_it_into_a_retry(store, dae
 
 SLOW_JUDGE = """
 import os, time
-from kbfs.model import outside
+from kbfs.text import outside
 def judge(*texts, real=outside.judge):
     open({started!r}, "w").close()
     while not os.path.exists({go!r}):
