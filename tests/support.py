@@ -37,7 +37,13 @@ KBFS = str(Path(sys.executable).with_name("kbfs"))
 NO_WATCHER = "import sys; sys.modules['inotify_simple'] = None"
 # The first child after `unshare` must be the fork server, and importing trio runs a program.
 NEW_PID_NAMESPACE = "import ctypes, trio; assert ctypes.CDLL(None).unshare(0x20000000) == 0"
-WITH_THE_PAGE = "import kbfs.web.server, kbfs.web.markdown.parsing"
+# The fork server's set-up for `kbfs serve`, which would compile each template at its first use.
+WITH_THE_PAGE = """
+import kbfs.web.server, kbfs.web.markdown.parsing
+from kbfs.web.templating import _ENVIRONMENT as templates
+for name in templates.list_templates():
+    templates.get_template(name)
+"""
 TEXT = "".join(f"line {n}\n" for n in range(1, 21))
 
 
