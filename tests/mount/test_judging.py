@@ -54,7 +54,9 @@ def edit_outside(store, mount, text, path="f"):
     mount.sees(path, text)
 
 
-@pytest.mark.parametrize("lines", [20, 40_000], ids=["small", "400 KB"])
+@pytest.mark.parametrize(
+    "lines", [20, pytest.param(40_000, marks=pytest.mark.long)], ids=["small", "400 KB"]
+)
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_correct_save_lands_and_a_stale_one_fails_its_tool(store, change, lines):
     old = "".join(f"line {n}\n" for n in range(1, lines + 1))
