@@ -42,7 +42,9 @@ async def _close(database):
 class Cluster:
     """A Postgres of the tests' own, with the schema ready in a template."""
 
-    def __init__(self, home):
+    def __init__(self, home, *, reuses_databases=False):
+        """One that reuses its databases keeps a connection, and must be closed."""
+        self._reuses_databases = reuses_databases
         self.server = PrivateServer(home)
         self.url = self.server.start()
         self.admin("alter system set fsync = off")  # no test cuts the power
@@ -84,7 +86,7 @@ class Cluster:
 
     @contextlib.contextmanager
     def store(self, folder, *, new=False):
-        """An empty store. Its database is kept for the next test, if emptying it is enough.
+        """An empty store. Its database may be kept for the next test, if emptying it is enough.
         `new` asks for a database that no test has used."""
         if new and self._spare:
             self._spare.drop()
@@ -97,7 +99,7 @@ class Cluster:
             finally:
                 store.close()
             assert call(store.database.check) == []
-            if scratch.empty():
+            if self._reuses_databases and scratch.empty():
                 self._spare = scratch
         finally:
             if self._spare is not scratch:

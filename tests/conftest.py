@@ -56,7 +56,7 @@ def pytest_configure(config):
 
 @pytest.fixture(scope="session")
 def cluster(tmp_path_factory):
-    cluster = Cluster(tmp_path_factory.mktemp("pg"))
+    cluster = Cluster(tmp_path_factory.mktemp("pg"), reuses_databases=True)
     yield cluster
     cluster.close()
 
