@@ -74,7 +74,8 @@ def test_a_wrong_setting_is_named_and_the_token_is_not(store, server, tmp_path):
         assert words in said and token[-40:-1] not in said, said
     (tmp_path / "saved").write_bytes(b"\xef\xbb\xbf" + token.encode() + b"\r\n")
     env = {"KBFS_URL": f"{server.url}/", "KBFS_TOKEN_FILE": str(tmp_path / "saved")}
-    assert "takes the token" in store.cli("doctor", env=env).out
+    # Its exit code also depends on the dead mounts that tests beside this one leave.
+    assert "takes the token" in store.cli("doctor", env=env, code=None).out
 
 
 def test_the_agent_and_the_log_never_get_the_token(store):
