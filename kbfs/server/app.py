@@ -126,8 +126,8 @@ class StoreApp:
                 body = await _joined(database, match[1], int(match[2]), body)
             viewpoint, args = protocol.read_request(call, body)
             with seen_from(viewpoint):
-                for commit in args[0] if call.name == "commit" else ():
-                    await denying.check(database, commit)
+                if call.name == "commit":
+                    await denying.check_all(database, args[0])
                 named = dict(zip(call.signature.parameters, args, strict=True))
                 return protocol.answer(await getattr(database, call.name)(**named))
 

@@ -3,15 +3,16 @@
 A client checks the same first, but whoever has a token can change the client. So the server reads
 each name and each content that the change would bring, from the request or from what was staged.
 What a document has already is not judged again, so one that predates a rule can still be appended
-to, moved and deleted.
+to, moved and deleted. Nor is what the run had journaled or proposed before the rule.
 """
 
-import contextlib
+from collections import defaultdict
 from collections.abc import Iterable
 from hashlib import sha256
+from typing import NamedTuple
 
-from kbfs.model.change import Blobs, Changeset, Create, Restore, Step, Update
-from kbfs.model.errors import Blocked, Unknown
+from kbfs.model.change import Blobs, Changeset, Create, Proposing, Restore, Step, Update
+from kbfs.model.errors import Blocked, Changed, Invalid, Unknown
 from kbfs.model.nodes import Content, Node, Place
 from kbfs.store import guard
 from kbfs.store.calls import Database
@@ -20,40 +21,47 @@ from kbfs.store.messages import Commit
 from kbfs.store.reader import Reader
 
 
-async def check(database: Database, commit: Commit) -> None:
-    """Raises `Blocked` if the rules refuse the change.
+async def check_all(database: Database, commits: list[Commit]) -> None:
+    """Raises `Blocked` if the rules refuse any of the changes of one call."""
+    # Each is judged against the store as it is, so none may build on another.
+    if not commits or len({each.base for each in commits}) < len(commits):
+        raise Invalid("A commit has one change for each of its bases.")
+    for commit in commits:
+        if commit.change.size or commit.change.amendments:
+            base = await database.base_of(commit.base)
+            if base.rules:
+                await _check(await _Judge.of(_Sent(database, base), commit), commit.change)
 
-    Journal entries travel with whichever change comes next, so one that is refused is dropped from
-    the change instead. Its run's end is refused in its turn.
-    """
-    change = commit.change
-    if not (change.size or change.amendments):
-        return
-    base = await database.base_of(commit.base)
-    if base.rules is None:
-        return
-    judge = await _Judge.of(_Sent(database, base), change)
-    for step in change.steps:
-        await judge.check_step(step)
+
+async def _check(judge: "_Judge", change: Changeset) -> None:
+    """Journal entries, and proposed changes that no writer waits for, travel with whichever change
+    comes next. One that is refused is dropped from the change, which must not fail for it."""
+    change.steps = [await judge.checked_step(step) for step in change.steps]
     for refusal in change.refusals:
         if refusal.node is None:
-            guard.check_name(base.rules, refusal.path.rpartition("/")[2])
+            await judge.check_name(None, Place("", refusal.path.rpartition("/")[2]))
         await judge.check_content(refusal.content)
     for amendment in change.amendments:
         await judge.check_content(amendment.more)
-    if proposing := change.proposing:
-        for each in filter(None, proposing.changes.values()):
-            judge.check_name(each.node, each.target)
-            content = each.content and each.content.hash
-            await judge.check_content(content, each.node)
-            await judge.check_content(proposing.tails.get(each.node), after=content)
     for key, entry in [*change.journal.items()]:
-        if entry:
+        try:
+            if entry:
+                await judge.check_name(entry.node, entry.target)
+                await judge.check_content(entry.content, entry.node)
+        except (Blocked, Unknown):
             del change.journal[key]
-            with contextlib.suppress(Blocked, Unknown):
-                judge.check_name(entry.node, entry.target)
-                await judge.check_content(entry.content)
-                change.journal[key] = entry
+    proposing = change.proposing or Proposing()
+    for key, each in [*proposing.changes.items()]:
+        try:
+            if each:
+                content = each.content and each.content.hash
+                await judge.check_name(each.node, each.target)
+                await judge.check_content(content, each.node)
+                await judge.check_content(proposing.tails.get(each.node), after=content)
+        except (Blocked, Unknown):
+            if each and each.node in proposing.saved:
+                raise
+            del proposing.changes[key]
 
 
 class _Sent(Reader):
@@ -85,16 +93,26 @@ class _Sent(Reader):
         return sent + (await super().chunks(stored) if stored else [])
 
 
+class _Had(NamedTuple):
+    """A name and a content that a node has already."""
+
+    name: str | None
+    content: Content | None
+
+
 class _Judge:
     """Checks names and contents against the rules, and against the nodes as they are stored."""
 
-    def __init__(self, reader: _Sent, stored: dict[str, Node]) -> None:
+    def __init__(self, reader: _Sent, commit: Commit, stored: dict[str, Node]) -> None:
         self._reader = reader
         self._contents = Contents(reader)
+        self._commit = commit
         self._stored = stored
+        self._sent: defaultdict[str, list[_Had]] | None = None
 
     @classmethod
-    async def of(cls, reader: _Sent, change: Changeset) -> "_Judge":
+    async def of(cls, reader: _Sent, commit: Commit) -> "_Judge":
+        change = commit.change
         steps = [each.update if isinstance(each, Restore) else each for each in change.steps]
         writes = [each for each in steps if isinstance(each, Create | Update)]
         entries = [*filter(None, change.journal.values())]
@@ -109,45 +127,76 @@ class _Judge:
         stored = dict((await reader.survey(nodes)).nodes) if nodes else {}
         await reader.take_in(change.blobs, {*filter(None, named)})
         reader.known |= {node.hash: node.content for node in stored.values() if node.hash}
-        return cls(reader, stored)
+        return cls(reader, commit, stored)
 
-    async def check_step(self, step: Step) -> None:
-        if isinstance(step, Restore):  # its name and its bytes become live again
-            update = step.update
-            if trashed := self._stored.get(update.node):
-                self.check_name(None, update.target or trashed.place)
-                if update.content is None or update.append:
-                    await self.check_content(trashed.hash)
-                await self.check_content(
-                    update.content, after=trashed.hash if update.append else None
-                )
-        elif isinstance(step, Create | Update):
-            self.check_name(step.node, step.target)
-            stored = self._stored.get(step.node)
-            if stored and isinstance(step, Update) and step.append:
-                await self.check_content(step.content, after=stored.hash)
-            else:
-                await self.check_content(step.content, step.node)
+    async def checked_step(self, step: Step) -> Step:
+        """A step that builds on stored bytes is made to expect those that it was judged with."""
+        update = step.update if isinstance(step, Restore) else step
+        if not isinstance(update, Create | Update):
+            return step
+        if isinstance(update, Create) or not (update.append or isinstance(step, Restore)):
+            await self.check_name(update.node, update.target)
+            await self.check_content(update.content, update.node)
+            return step
+        if (stored := self._stored.get(update.node)) is None:
+            raise Changed("The document has gone meanwhile.")
+        await self.check_name(update.node, update.target or stored.place)
+        if update.append or update.content is None:  # what comes out of the trash is new again
+            await self.check_content(stored.hash, update.node)
+        await self.check_content(update.content, after=stored.hash if update.append else None)
+        if update.was not in (None, stored.hash):
+            # Either this is a repeat, which gets its first answer, or it must fail.
+            update = update._replace(version=-1)
+        else:
+            update = update._replace(was=stored.hash)
+        return Restore(update) if isinstance(step, Restore) else update
 
-    def check_name(self, node: str | None, target: Place | None) -> None:
+    async def check_name(self, node: str | None, target: Place | None) -> None:
         """Checks the name that a node is to have, unless it has it already."""
-        stored = self._stored.get(node or "")
-        if target and not (stored and stored.live and stored.name == target.name):
-            guard.check_name(self._reader.rules, target.name)
+        rule = target and guard.against_name(self._reader.rules, target.name)
+        if target and rule and all(each.name != target.name for each in await self._had(node)):
+            raise Blocked(rule, None)
 
     async def check_content(
         self, hash: str | None, node: str | None = None, *, after: str | None = None
     ) -> None:
         """Checks a content, as far as it goes beyond what `node` has; or a tail, as it would stand
         `after` another content."""
-        if hash is None:
+        stored = self._stored.get(node or "")
+        if hash is None or (stored and stored.live and stored.hash == hash):
             return
-        source, stored, start = self._source(hash), self._stored.get(node or ""), 0
-        had = stored.content if stored and stored.live else None
-        if had and (hash == had.hash or await self._contents.extends(source.content, had)):
-            start = had.size
-        before = None if after is None else self._source(after)
-        await guard.check_content(self._reader.rules, source, start, after=before)
+        source, rules = self._source(hash), self._reader.rules
+        try:
+            await guard.check_content(
+                rules, source, after=None if after is None else self._source(after)
+            )
+        except Blocked:
+            start, new = 0, source.content
+            for _, had in await self._had(node):
+                if had and (had == new or await self._contents.extends(new, had)):
+                    start = max(start, had.size)
+            if not start:
+                raise
+            await guard.check_content(rules, source, start)
+
+    async def _had(self, node: str | None) -> list[_Had]:
+        """What a node has in the store, or in what its run has sent. Only a breach needs this."""
+        if node is None:
+            return []
+        if self._sent is None:
+            self._sent, database = defaultdict(list), self._reader.database
+            run, base, *_, change = self._commit
+            for entry in await database.journal(base, run):
+                content = self._reader.known.get(entry.content or "")
+                self._sent[entry.node].append(_Had(entry.target and entry.target.name, content))
+            for _, each in (
+                await database.proposed(base) if change.proposing and not change.steps else ()
+            ):
+                self._sent[each.node].append(_Had(each.target and each.target.name, each.content))
+        stored = self._stored.get(node)
+        return self._sent[node] + (
+            [_Had(stored.name, stored.content)] if stored and stored.live else []
+        )
 
     def _source(self, hash: str) -> Stored:
         """Content that cannot be read now is refused, as it could be staged before the commit."""

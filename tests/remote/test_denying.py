@@ -17,6 +17,7 @@ from kbfs.model.journal import JournalEntry
 from kbfs.model.nodes import CHUNK_SIZE, Content, Place, new_id
 from kbfs.model.proposals import Proposed
 from kbfs.store import runs
+from kbfs.store.writer import commit_together
 from tests.support import call
 
 TERM = b" Zanzibar "
@@ -75,6 +76,17 @@ def test_each_way_to_bring_a_term_in_is_refused(store, client):
         with pytest.raises(Blocked):
             call(writer.commit, change)
             pytest.fail(what)
+    gone, halves = nodes["gone"].id, [Content.of(each) for each in (b" Zan", b"zibar")]
+    appends = [Update(nodes["b"].id, content=each.hash, append=True) for each in halves]
+    with pytest.raises(KbfsError):
+        blobs = Blobs([b" Zan", b"zibar"])
+        call(commit_together, [(writer, Changeset([each], blobs)) for each in appends])
+    for step in (
+        Restore(Update(gone.upper())),
+        Update(nodes["a"].id.upper(), content=tail.hash, append=True),
+    ):
+        with pytest.raises(KbfsError):
+            call(writer.commit, Changeset([step], Blobs([b"ibar now"])))
     for hash in (term.hash.upper(), "0" * 64):
         with pytest.raises(KbfsError):
             call(writer.commit, Changeset([Update(nodes["b"].id, content=hash)]))
@@ -129,3 +141,29 @@ def test_a_run_is_told_as_it_would_be_directly(store):
     with pytest.raises(PermissionError):
         (mount.kb / "a").write_bytes(TERM)
     assert mount.unmount().blocked == 1 and store.texts() == {"a": "1"}
+
+
+@pytest.mark.parametrize("review", [False, True])
+def test_a_rule_that_comes_during_a_run_refuses_nothing_that_was_sent(store, review):
+    store.seed({"a": "1\n", "b": "2\n", "c": "3\n"}, review=review)
+    store.go_remote(agent="ann")
+    mount = store.mount()
+    mount.sh("echo Zanzibar >> a; mv b Zanzibar; mkdir Zanzibar-too; echo fine >> c")
+    deny(store)
+    mount.sh("echo fine >> a; mv a moved; echo more >> c; echo new > d")
+    report = mount.unmount()
+    assert (report.exit_code, report.failed) == (0, []), report
+    for each in report.proposals:
+        details = store.api(AsyncStore.proposal_details, each)
+        assert len(details.changes) == 5 and not details.proposal.interrupted
+    assert review or set(store.texts()) == {"moved", "Zanzibar", "c", "d"}
+
+
+def test_appends_at_once_all_land_under_the_rules(store):
+    store.seed({"log": ""})
+    deny(store)
+    store.go_remote(owner=True)
+    mounts = [store.mount(agent) for agent in ("ann", "bob")]
+    loop = "for n in $(seq 30); do echo $n >> log; done"
+    mounts[0].sh(f"({loop}) & cd '{mounts[1].kb}'; {loop}; wait $!")
+    assert sorted(store.text("log").split()) == sorted([str(n + 1) for n in range(30)] * 2)

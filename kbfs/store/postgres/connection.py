@@ -91,8 +91,8 @@ class Connection(_Plain):
     async def rows(self, sql: str, args: Sequence[object]) -> list[asyncpg.Record]:
         if not (self.overrides_defaults or self.viewpoint):
             return await self._rows(sql, args)
-        await self.execute(f"{_BEGIN}; {self._settings()}")
         try:
+            await self.execute(f"{_BEGIN}; {self._settings()}")
             rows = await self._rows(sql, args)
         except asyncpg.PostgresError:
             if not self.is_closed():
@@ -102,9 +102,15 @@ class Connection(_Plain):
         return rows
 
     async def _rows(self, sql: str, args: Sequence[object]) -> list[asyncpg.Record]:
-        if sql not in self._described:
-            self._described[sql] = await self.prepare(sql)
-        return await self._described[sql].fetch(*args)
+        if sql in self._described:
+            return await self._described[sql].fetch(*args)
+        self._described[sql] = await self.prepare(sql)
+        try:
+            return await self._described[sql].fetch(*args)
+        except asyncpg.DataError:
+            # If asyncpg could not send a value, the transaction that `prepare` began is still open.
+            self.terminate()
+            raise
 
     @contextlib.asynccontextmanager
     async def transaction(  # type: ignore[override]
