@@ -26,3 +26,27 @@ def test_a_request_that_postgres_rejects_spoils_no_connection(store, client):
             )
             == []
         )
+
+
+def test_a_narrow_token_cannot_reach_past_its_bases_through_links_runs_or_people(
+    store, client, connect
+):
+    store.seed({"a": "1"}, read_only=True)
+    store.seed({"a": "1"}, "hidden", agents=["eve"])
+    for person, role in (("pat", "owner"), ("vic", "viewer")):
+        store.api(AsyncStore.add_member, person, "kb", role)
+    for api in (connect(user="pat"), connect(owner=True, bases=["kb"])):
+        assert api.link("ann", "kb", review=True).review
+        for agent, terms in (("eve", {}), ("new", {}), ("ann", {"folder": "hidden"})):
+            with pytest.raises(Denied, match="only change the terms"):
+                api.link(agent, "kb", **terms)
+    vic = connect(user="vic")
+    assert vic.seen_by("pat", "owner").bases() == vic.seen_by("nobody", "owner").bases()
+    run, _ = call(runs.start, client(store.token(agent="ann")), "mount", agent="ann")
+    for grant in (
+        {"owner": True, "read_only": True},
+        {"owner": True, "bases": ["kb"]},
+        {"user": "pat"},
+    ):
+        with pytest.raises(Denied):
+            call(client(store.token(**grant)).finish_run, run)

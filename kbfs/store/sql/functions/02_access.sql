@@ -35,21 +35,21 @@ begin
         and (v_token.person is null or kbfs.has_role(v_token.person, p_base, p_role));
 end $$;
 
--- Whether the caller's token, if there is one, may speak for a run. It must have all that the run
--- has, so a run can go on with a new token, but a narrow token cannot end a wider one's run.
+-- Whether the caller's token, if there is one, may speak for a run. A narrowed token, or a person's,
+-- may only if it has the same holder as the run's token, and all that the run has.
 create or replace function kbfs.token_covers(p_run kbfs.runs) returns boolean
 language plpgsql stable as $$
 declare
     v_token constant kbfs.tokens := kbfs.token();
 begin
-    if v_token.id is null then
+    if v_token.person is null and v_token.bases is null and v_token.read_only is not true then
         return true;
     end if;
-    return not exists (
-            select from kbfs.run_bases where run_id = p_run.id
-              and (base_id <> all(v_token.bases) or v_token.read_only and not read_only))
-        and (v_token.person is null or exists (
-            select from kbfs.tokens where id = p_run.token and person = v_token.person));
+    return exists (select from kbfs.tokens t where id = p_run.token
+                     and (t.agent_id, t.person) is not distinct from (v_token.agent_id, v_token.person)
+                     and (t.read_only or not v_token.read_only))
+        and not exists (select from kbfs.run_bases
+                        where run_id = p_run.id and base_id <> all(v_token.bases));
 end $$;
 
 -- The calling agent, or null for the owner and for a person.
@@ -122,7 +122,10 @@ declare
     v_run kbfs.runs;
 begin
     select * into v_run from kbfs.runs where id = p_run and (v_agent is null or agent_id = v_agent);
-    if not found or not kbfs.token_covers(v_run) then
+    if (kbfs.token()).id is not null and (v_run.id is null or not kbfs.token_covers(v_run)) then
+        raise 'This token has no such run; use one of the same holder, with the same rights.'
+            using errcode = 'KB002';
+    elsif v_run.id is null then
         raise 'This credential has no such run; start a new one.' using errcode = 'KB002';
     end if;
     perform kbfs.require_client(v_run.client);

@@ -86,8 +86,16 @@ end $$;
 create or replace function kbfs.link(p_agent text, p_base bigint, p_terms jsonb) returns void
 language plpgsql as $$
 declare
+    v_token constant kbfs.tokens := kbfs.token();
     v_agent bigint;
 begin
+    -- A new link or name reaches into an agent's runs, whose other bases this token may lack.
+    if (v_token.person is not null or v_token.bases is not null) and (p_terms ? 'alias' or not exists (
+        select from kbfs.links l join kbfs.agents a on a.id = l.agent_id
+        where l.base_id = p_base and a.name = p_agent)) then
+        raise 'This token may only change the terms of a link; ask the store''s owner for a new one.'
+            using errcode = 'KB002';
+    end if;
     -- The agent's row is locked from here on, so two links at once cannot take the same name.
     insert into kbfs.agents (name) values (p_agent)
     on conflict (name) do update set name = excluded.name returning id into v_agent;

@@ -19,6 +19,9 @@ begin
             using errcode = 'KB002';
     end if;
     perform set_config('kbfs.token', v_token.id, true);
+    if v_token.agent_id is not null or v_token.person <> current_setting('kbfs.person', true) then
+        perform set_config('kbfs.person', '', true);  -- only the owner may look as somebody else
+    end if;
     if p_is_owners and not kbfs.may_administer(v_token, p_call, p_base) then
         raise 'This token may not do that; ask the store''s owner.' using errcode = 'KB002';
     end if;
