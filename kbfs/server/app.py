@@ -8,6 +8,7 @@ or paused client never keeps a lock.
 import contextlib
 import logging
 import re
+import secrets
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -31,10 +32,10 @@ log = logging.getLogger(__name__)
 
 PREFIX = "/store/"
 _PART = re.compile(r"parts/([0-9a-f]{32})/([0-9]{1,3})")
-_UPLOAD = re.compile(r"([0-9a-f]{32}) ([0-9]{1,3})")
-_TO_SEND_BODY = 60  # seconds
+_REQUEST = re.compile(r"([0-9a-f]{32}) ([0-9]{1,3})")
+_TO_TRANSFER = 60  # seconds, for a request's body, and for each `PART` of an answer
 _MOST_WAITING = 4 * protocol.MOST_PARTS * protocol.PART  # bytes of parts, for each token
-_LARGE = 8  # parts; only one request with more is held in memory at a time
+_LARGE = 8  # parts; a token has only one request with more in memory at a time
 _STATUS = {Invalid: 400, Denied: 401, Unknown: 404, TooLarge: 413, Unavailable: 503}
 _HEADERS = [
     (b"content-type", protocol.MEDIA_TYPE.encode()),
@@ -59,7 +60,6 @@ class StoreApp:
         self._rate = rate
         self._shares: LRUCache[bytes, Share] = LRUCache(100_000)
         self._strangers = trio.CapacityLimiter(2)
-        self._large = trio.CapacityLimiter(1)
         self.registry = registry = CollectorRegistry()
         labels = ["call", "outcome"]
         self._count = Counter("kbfs_requests", "Requests with tokens.", labels, registry=registry)
@@ -90,17 +90,32 @@ class StoreApp:
             raise Invalid(f"The server has kbfs {RELEASE}; use the same release.")
         if scope["method"] != "POST" or not (part or name in CALLS):
             raise Unknown("The server has no such call.")
+        if not (
+            request := _REQUEST.fullmatch(
+                headers.get(protocol.REQUEST_HEADER) or f"{secrets.token_hex(16)} 0"
+            )
+        ):
+            raise Invalid(f"{protocol.REQUEST_HEADER} is not understood.")
         database = self._database.as_token(digest)
         share = self._shares.get(digest) or await self._first_share(database, digest)
         with share.admitting():
             body = await _body(headers, receive)
-            work: Callable[[], Awaitable[bytes]]
-            if part:
-                work = partial(_keep_part, database, part[1], int(part[2]), body)
-            else:
-                upload = headers.get(protocol.UPLOAD_HEADER)
-                work = partial(self._perform, database, CALLS[name], body, upload)
-            return await _with_heartbeats(send, partial(self._in_turn, share, work))
+            async with contextlib.AsyncExitStack() as held:
+
+                async def work() -> bytes:
+                    if not part and int(request[2]) > _LARGE:
+                        await held.enter_async_context(share.large_request)
+                    await held.enter_async_context(share.turns)
+                    await database.try_again()
+                    if part:
+                        return await _keep_part(database, part[1], int(part[2]), body)
+                    whole = await _joined(database, request[1], int(request[2]), body)
+                    perform = partial(_perform, database, CALLS[name], whole)
+                    return await (
+                        _once(database, request[1], perform) if CALLS[name].is_once else perform()
+                    )
+
+                return await _with_heartbeats(send, work)
 
     async def _first_share(self, database: Postgres, digest: bytes) -> Share:
         """Only a real token gets a share, so made-up ones cannot multiply a caller's limits."""
@@ -109,27 +124,29 @@ class StoreApp:
             await database.schema()
         return self._shares.setdefault(digest, Share(self._rate))
 
-    async def _in_turn(self, share: Share, work: Callable[[], Awaitable[bytes]]) -> bytes:
-        async with share.connections:
-            await self._database.try_again()
-            return await work()
 
-    async def _perform(
-        self, database: Postgres, call: Call, body: bytes, upload: str | None
-    ) -> bytes:
-        async with contextlib.AsyncExitStack() as stack:
-            if upload is not None:
-                if not (match := _UPLOAD.fullmatch(upload)):
-                    raise Invalid(f"{protocol.UPLOAD_HEADER} is not understood.")
-                if int(match[2]) > _LARGE:
-                    await stack.enter_async_context(self._large)
-                body = await _joined(database, match[1], int(match[2]), body)
-            viewpoint, args = protocol.read_request(call, body)
-            with seen_from(viewpoint):
-                if call.name == "commit":
-                    await denying.check_all(database, args[0])
-                named = dict(zip(call.signature.parameters, args, strict=True))
-                return protocol.answer(await getattr(database, call.name)(**named))
+async def _perform(database: Postgres, call: Call, body: bytes) -> bytes:
+    viewpoint, args = protocol.read_request(call, body)
+    with seen_from(viewpoint):
+        if call.name == "commit":
+            await denying.check_all(database, args[0])
+        named = dict(zip(call.signature.parameters, args, strict=True))
+        return protocol.answer(await getattr(database, call.name)(**named))
+
+
+async def _once(database: Postgres, request: str, perform: Callable[[], Awaitable[bytes]]) -> bytes:
+    """Makes a call for its first attempt, and gives each later one the same answer."""
+    ((is_first, answer),) = await database.for_server("claim_request", request)
+    if not is_first:
+        if answer is None:
+            raise Unavailable("An earlier attempt has no answer yet, so it may or may not be made.")
+        return bytes(answer)
+    try:
+        body = await perform()
+    except KbfsError as error:
+        body = protocol.failure(error)
+    await database.for_server("keep_answer", request, body)
+    return body
 
 
 def _digest(headers: Headers) -> bytes:
@@ -147,7 +164,7 @@ async def _body(headers: Headers, receive: Receive) -> bytes:
     if len(length := headers.get("content-length", "0")) > 9 or int(length) > protocol.PART:
         raise too_large
     body = bytearray()
-    with trio.move_on_after(_TO_SEND_BODY):
+    with trio.move_on_after(_TO_TRANSFER):
         while (message := await receive())["type"] == "http.request":
             body += message["body"]
             if len(body) > protocol.PART:
@@ -160,13 +177,15 @@ async def _body(headers: Headers, receive: Receive) -> bytes:
 async def _keep_part(database: Postgres, upload: str, number: int, data: bytes) -> bytes:
     if number >= protocol.MOST_PARTS - 1:
         raise TooLarge(f"A call has at most {protocol.MOST_PARTS} parts.")
-    if not await database.keep_part(upload, number, data, _MOST_WAITING):
+    ((is_kept,),) = await database.for_server("keep_part", upload, number, data, _MOST_WAITING)
+    if not is_kept:
         raise Unavailable("This token has too many parts of requests waiting; try again later.")
     return protocol.answer(None)
 
 
 async def _joined(database: Postgres, upload: str, count: int, last: bytes) -> bytes:
-    parts = await database.take_parts(upload, count)
+    rows = await database.for_server("take_parts", upload, count) if count else []
+    parts = [data for (data,) in rows]
     if len(parts) != count:
         raise Unavailable("The first parts of the request were lost; try again.")
     return b"".join([*parts, last])
@@ -199,14 +218,22 @@ async def _with_heartbeats(send: Send, work: Callable[[], Awaitable[bytes]]) -> 
             log.exception("a call failed unexpectedly")
             body, outcome = protocol.failure(KbfsError("The server failed; see its log.")), "Failed"
         done.set()
-    if has_started:
-        await send({"type": "http.response.body", "body": body})
-    else:
-        await _respond(send, 200, body)
+    if not has_started:
+        await _start(send, 200, len(body))
+    for start in range(0, len(body), protocol.PART):
+        piece, more = body[start : start + protocol.PART], start + protocol.PART < len(body)
+        with trio.move_on_after(_TO_TRANSFER) as waiting:
+            await send({"type": "http.response.body", "body": piece, "more_body": more})
+        if waiting.cancelled_caught:
+            return "Unread"
     return outcome
 
 
-async def _respond(send: Send, status: int, body: bytes, *more: tuple[bytes, bytes]) -> None:
-    headers = [*_HEADERS, (b"content-length", b"%d" % len(body)), *more]
+async def _start(send: Send, status: int, length: int, *more: tuple[bytes, bytes]) -> None:
+    headers = [*_HEADERS, (b"content-length", b"%d" % length), *more]
     await send({"type": "http.response.start", "status": status, "headers": headers})
+
+
+async def _respond(send: Send, status: int, body: bytes, *more: tuple[bytes, bytes]) -> None:
+    await _start(send, status, len(body), *more)
     await send({"type": "http.response.body", "body": body})

@@ -29,7 +29,9 @@ class Share:
         self._credit = rate * _BURST_SECONDS
         self._credited_at = time.monotonic()
         self._under_way = 0
-        self.connections = trio.CapacityLimiter(_CONNECTIONS_EACH)
+        # A turn lasts until the answer is sent, so this bounds the answers in memory too.
+        self.turns = trio.CapacityLimiter(_CONNECTIONS_EACH)
+        self.large_request = trio.CapacityLimiter(1)
 
     @contextlib.contextmanager
     def admitting(self) -> Iterator[None]:

@@ -52,6 +52,7 @@ class Call(NamedTuple):
     is_urgent: bool = False  # it is short, and a program is waiting for it
     probes: bool = False  # it is tried during an outage too, and its answer ends the outage
     is_owners: bool = False  # no agent may make it
+    is_once: bool = False  # a repeat would get another answer, or undo a later call
 
     def patience_for(self, args: tuple[Any, ...]) -> float:
         return self.patience(*args) if callable(self.patience) else self.patience
@@ -476,27 +477,27 @@ class Database(abc.ABC):
     async def create_base(self, name: str, root: str, mtime: int) -> bool:
         """Makes an empty base with this root folder, and says whether the name was free."""
 
-    @call(is_owners=True)
+    @call(is_owners=True, is_once=True)
     async def configure_base(self, base: int, settings: m.BaseSettings) -> None:
         """Changes the settings that are given."""
 
-    @call(patience=WHOLE_BASE, is_owners=True)
+    @call(patience=WHOLE_BASE, is_owners=True, is_once=True)
     async def delete_base(self, base: int) -> None:
         """Erases a base and its history."""
 
-    @call(is_owners=True)
+    @call(is_owners=True, is_once=True)
     async def link(self, agent: str, base: int, terms: m.LinkTerms) -> None:
         """Makes a link, and the agent if it is new; or changes the terms that are given."""
 
-    @call(is_owners=True)
+    @call(is_owners=True, is_once=True)
     async def unlink(self, agent: str, base: int) -> bool:
         """Removes a link, and says whether there was one."""
 
-    @call(is_owners=True)
+    @call(is_owners=True, is_once=True)
     async def credential(self, agent: str, *, rotate: bool) -> str:
         """The agent's database URL. It is made if the agent has none, or if `rotate`."""
 
-    @call(is_owners=True)
+    @call(is_owners=True, is_once=True)
     async def revoke_credential(self, agent: str) -> bool:
         """Withdraws the agent's URL, from open connections too, and says whether it had one."""
 
@@ -504,11 +505,11 @@ class Database(abc.ABC):
     async def members(self, user: str | None, base: str | None) -> list[Member]:
         """The members, by base and then by name."""
 
-    @call(is_owners=True)
+    @call(is_owners=True, is_once=True)
     async def add_member(self, base: int, user: str, role: Role) -> None:
         """Gives a person a role, in place of any that they had."""
 
-    @call(is_owners=True)
+    @call(is_owners=True, is_once=True)
     async def remove_member(self, base: int, user: str) -> bool:
         """Takes a person's role away, and says whether they had one."""
 
@@ -528,7 +529,7 @@ class Database(abc.ABC):
 
     # The owner's: the index
 
-    @call(patience=WHOLE_BASE, is_owners=True)
+    @call(patience=WHOLE_BASE, is_owners=True, is_once=True)
     async def start_index(self, base: int) -> None:
         """Gives the base an index if it has none, with all its documents waiting."""
 
@@ -540,7 +541,7 @@ class Database(abc.ABC):
     async def count_segments(self, base: int) -> int:
         """How many segments the index has."""
 
-    @call(patience=WHOLE_BASE, is_owners=True)
+    @call(patience=WHOLE_BASE, is_owners=True, is_once=True)
     async def drop_index(self, base: int) -> None:
         """Removes the index."""
 
@@ -578,7 +579,7 @@ class Database(abc.ABC):
     async def sweep(self, base: int, revision: int, hashes: list[str]) -> int:
         """Frees this content, unless it is needed after the revision, and says how many bytes."""
 
-    @call(patience=WHOLE_BASE, is_owners=True)
+    @call(patience=WHOLE_BASE, is_owners=True, is_once=True)
     async def purge(self, base: int, run: str, names: list[str]) -> Purged:
         """Erases the documents that have or had a path, with their history and conflicts."""
 

@@ -50,3 +50,27 @@ def test_a_narrow_token_cannot_reach_past_its_bases_through_links_runs_or_people
     ):
         with pytest.raises(Denied):
             call(client(store.token(**grant)).finish_run, run)
+
+
+def test_answers_that_are_not_read_keep_only_their_own_token_waiting(store, server, connect):
+    store.seed({"a": b"x" * 200_000})
+    body = protocol.request(CALLS["chunks"], None, (1, bytes.fromhex(store.ls()["a"].hash) * 500))
+    head = f"POST /store/chunks HTTP/1.1\r\nhost: x\r\nkbfs-format: {FORMAT}\r\n"
+    head += (
+        f"content-length: {len(body)}\r\nauthorization: Bearer {store.token(agent='ann')}\r\n\r\n"
+    )
+    with contextlib.ExitStack() as stack:
+        lines = [
+            stack.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+            for _ in range(12)
+        ]
+        for line in lines:
+            line.sendall(head.encode() + body)
+
+        # One that waits its turn has had only heartbeats.
+        def being_answered():
+            return sum(b"xxxx" in line.recv(9999, socket.MSG_PEEK) for line in lines)
+
+        wait_for(lambda: being_answered() == 4)
+        assert connect(agent="bob").read("kb/a").version == 1
+        assert being_answered() == 4

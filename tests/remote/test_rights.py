@@ -42,7 +42,11 @@ class Scene:
     def rows(self):
         """Changes if any row is written, but for the lease that the live run renews."""
         tables = self.store.sql("select tablename from pg_tables where schemaname = 'kbfs'")
-        parts = [f"select '{t}', xmin::text from kbfs.{t}" for (t,) in tables if t != "runs"]
+        parts = [
+            f"select '{t}', xmin::text from kbfs.{t}"
+            for (t,) in tables
+            if t not in ("runs", "answers")
+        ]
         parts.append("select id, state || coalesce(token, '') from kbfs.runs")
         return sorted(self.store.sql(" union all ".join(parts)))
 

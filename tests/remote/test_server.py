@@ -114,9 +114,33 @@ def test_a_proxy_s_page_is_an_outage_and_no_empty_listing(store, front, status):
     assert mount.unmount().deleted == 0
 
 
+def test_an_owner_s_call_whose_answer_is_lost_is_made_once(store, front):
+    chance = iter([LOSE_ANSWER, PASS] * 99)
+    once = {f"/store/{name}" for name, row in CALLS.items() if row.is_once}
+    front.fault = lambda path: next(chance) if path in once else PASS
+    with kbfs.connect(front.url, token=store.token(owner=True)) as api:
+        api.add_member("pat", "kb", "owner")
+        api.remove_member("pat", "kb")
+        api.unlink("bob", "kb")
+        assert api.credential("ann") and api.revoke_credential("ann")
+        assert api.purge("kb/a").versions == 1
+
+
+def test_a_late_copy_of_a_request_undoes_no_later_one(store, server):
+    store.seed({"a": "1"})
+    token, body = (
+        store.token(owner=True),
+        protocol.request(CALLS["add_member"], None, (1, "pat", "owner")),
+    )
+    first = ask(server, token, "add_member", body, **{"kbfs-request": f"{'1' * 32} 0"})
+    store.cli("member", "remove", "pat", "kb")
+    assert ask(server, token, "add_member", body, **{"kbfs-request": f"{'1' * 32} 0"}) == first
+    assert store.json("member", "list") == []
+
+
 def test_a_large_change_goes_in_bounded_requests(store, front):
     data, lost = random.Random(1).randbytes(9_000_000), iter([LOSE_ANSWER, 502] * 2)
-    front.fault = lambda path: PASS if "parts" in path else next(lost, PASS)
+    front.fault = lambda path: next(lost, PASS) if "stage" in path or "/2" in path else PASS
     store.cli("put", "kb/large", stdin=data)
     assert hashlib.md5(store.cli("cat", "kb/large").stdout).digest() == hashlib.md5(data).digest()
     assert max(front.sizes) == protocol.PART < 2**20
@@ -189,8 +213,8 @@ def test_bad_requests_are_refused_with_their_cause(store, server):
         (ask(server, token, **{"kbfs-format": "1"}), 400, b"same release"),
         (ask(server, token, "perform", b""), 404, b"no such call"),
         (ask(server, token, body=b"", **{"content-length": str(2**30)}), 413, b"at most"),
-        (ask(server, token, **{"kbfs-upload": "x"}), 200, b"not understood"),
-        (ask(server, token, **{"kbfs-upload": f"{'0' * 32} 3"}), 200, b"were lost"),
+        (ask(server, token, **{"kbfs-request": "x"}), 400, b"not understood"),
+        (ask(server, token, **{"kbfs-request": f"{'0' * 32} 3"}), 200, b"were lost"),
     ]:
         assert (status, words in body) == (wanted, True), body
     for name in CALLS:

@@ -11,7 +11,7 @@ import random
 import secrets
 import ssl
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -43,11 +43,16 @@ class _NoAnswer(Exception):
 
 
 @dataclass
-class _Attempt:
-    """One sending of a request."""
+class _Request:
+    """A call on its way, through all its attempts."""
 
-    token: str
-    alive_at: float = -math.inf  # when the server last took or gave bytes of it
+    call: Call
+    body: bytes
+    deadline: float
+    id: str = field(default_factory=lambda: secrets.token_hex(16))
+    token: str = ""
+    parts_sent: set[int] = field(default_factory=set)
+    alive_at: float | None = None  # when the server last took or gave bytes, in this attempt
 
 
 class Http(Database):
@@ -88,11 +93,12 @@ class Http(Database):
                 f"A request to the server has at most {protocol.MOST_PARTS} MB; make the change in "
                 "smaller steps."
             )
-        deadline, pause, restarts = trio.current_time() + self._timeout, _FIRST_PAUSE, 0
+        request = _Request(call, body, trio.current_time() + self._timeout)
+        pause, restarts = _FIRST_PAUSE, 0
         while True:
-            attempt = _Attempt(read_token(token))
             try:
-                return await self._send(call, body, attempt, deadline)
+                request.token, request.alive_at = self._read(token), None
+                return await self._send(request)
             except Unavailable as error:  # the server has waited for Postgres already
                 failure, wait = error, pause
             except _NoAnswer as error:
@@ -102,10 +108,10 @@ class Http(Database):
                 )
                 if not error.may_pass and self._answered_at == -math.inf:
                     raise failure from None
-                if attempt.alive_at > -math.inf and (restarts := restarts + 1) <= _MOST_RESTARTS:
-                    deadline = attempt.alive_at + self._timeout
+                if request.alive_at and (restarts := restarts + 1) <= _MOST_RESTARTS:
+                    request.deadline = request.alive_at + self._timeout
                 wait = max(pause, error.pause)
-            if trio.current_time() + wait >= deadline:
+            if trio.current_time() + wait >= request.deadline:
                 # If other calls got answers meanwhile, this was one slow call and no outage.
                 if self._timeout / 2 < trio.current_time() - self._answered_at < math.inf:
                     self._outage = failure
@@ -113,40 +119,43 @@ class Http(Database):
             await trio.sleep(random.uniform(wait / 2, wait))
             pause = min(2 * pause, _LONGEST_PAUSE)
 
-    async def _send(self, call: Call, body: bytes, attempt: _Attempt, deadline: float) -> Any:
-        """Makes one attempt: any parts that go ahead, and then the call with the last part."""
-        count, headers = (len(body) - 1) // protocol.PART, {}
-        if count:
-            upload, numbers = secrets.token_hex(16), iter(range(count))
-            headers[protocol.UPLOAD_HEADER] = f"{upload} {count}"
-            sending = (
-                self._send_parts(upload, numbers, body, attempt) for _ in range(_PARTS_AT_ONCE)
-            )
-            await each(*sending)
-        # A later attempt has only the time that is left, unless it has made progress.
-        seconds = self._timeout if count else max(deadline - trio.current_time(), 0.1)
-        last, kind = body[count * protocol.PART :], call.signature.return_annotation
-        return await self._post(call.name, last, kind, attempt, seconds, headers)
+    def _read(self, token: Token) -> str:
+        try:
+            return read_token(token)
+        except Invalid as error:
+            if (
+                token is self._token and self._answered_at > -math.inf
+            ):  # its file is being rewritten
+                raise Unavailable(str(error)) from None
+            raise
 
-    async def _send_parts(
-        self, upload: str, numbers: Iterator[int], body: bytes, attempt: _Attempt
-    ) -> None:
+    async def _send(self, request: _Request) -> Any:
+        """Makes one attempt: any parts that must go ahead, and then the call with the last part."""
+        count = (len(request.body) - 1) // protocol.PART
+        # A later attempt has only the time that is left, unless it makes progress.
+        seconds = max(request.deadline - trio.current_time(), 0.1)
+        if count:
+            numbers = iter(sorted({*range(count)} - request.parts_sent))
+            await each(*(self._send_parts(request, numbers) for _ in range(_PARTS_AT_ONCE)))
+            request.parts_sent.clear()  # the server takes them when it gets the last
+            seconds = self._timeout
+        last, kind = request.body[count * protocol.PART :], request.call.signature.return_annotation
+        return await self._post(request, request.call.name, last, kind, seconds)
+
+    async def _send_parts(self, request: _Request, numbers: Iterator[int]) -> None:
         for number in numbers:
-            part = body[number * protocol.PART : (number + 1) * protocol.PART]
-            await self._post(f"parts/{upload}/{number}", part, None, attempt, self._timeout, {})
-            attempt.alive_at = trio.current_time()
+            part = request.body[number * protocol.PART : (number + 1) * protocol.PART]
+            await self._post(request, f"parts/{request.id}/{number}", part, None, self._timeout)
+            request.parts_sent.add(number)
 
     async def _post(
-        self,
-        path: str,
-        body: bytes,
-        kind: Any,
-        attempt: _Attempt,
-        seconds: float,
-        headers: dict[str, str],
+        self, request: _Request, path: str, body: bytes, kind: Any, seconds: float
     ) -> Any:
         self.requests += 1
-        headers = headers | {"authorization": f"Bearer {attempt.token}"}
+        headers = {
+            "authorization": f"Bearer {request.token}",
+            protocol.REQUEST_HEADER: f"{request.id} {(len(request.body) - 1) // protocol.PART}",
+        }
         # A proxy nearby may take a whole body at once, and hide how slowly it goes on from there.
         timeout = httpx2.Timeout(seconds + len(body) / 50_000, connect=seconds, pool=None)
         blocks = []
@@ -157,7 +166,7 @@ class Http(Database):
                 _check_is_answer(response)
                 async with contextlib.aclosing(response.aiter_bytes()) as arriving:
                     async for block in arriving:
-                        attempt.alive_at = trio.current_time()
+                        request.alive_at = trio.current_time()
                         blocks.append(block)
         except (httpx2.RequestError, OSError) as error:
             raise _of_transport(error) from None

@@ -5,7 +5,7 @@ answer has the result or the error, in MessagePack. Each side reads what it gets
 table of calls, so neither has code for any one call.
 
 No request is larger than `PART`, which nginx's default limit allows. A larger body is cut into
-parts. All but the last are sent ahead to `store/parts/UPLOAD/NUMBER`, and wait in Postgres.
+parts. All but the last are sent ahead to `store/parts/ID/NUMBER`, and wait in Postgres.
 
 While a slow call runs, the server sends a `HEARTBEAT` each second. That keeps proxies from giving
 up, and tells the client that it may go on waiting.
@@ -27,7 +27,7 @@ from kbfs.store.messages import Commit
 # Only an answer of this type is the store's. Any other is a proxy's, whatever its status.
 MEDIA_TYPE = "application/vnd.kbfs+msgpack"
 FORMAT_HEADER = "kbfs-format"  # the store format that the client was made for
-UPLOAD_HEADER = "kbfs-upload"  # "UPLOAD COUNT", if some parts were sent ahead
+REQUEST_HEADER = "kbfs-request"  # "ID COUNT": the same in each attempt, and the parts sent ahead
 HEARTBEAT = b"\n"
 
 PART = 1_000_000

@@ -111,13 +111,8 @@ class Postgres(Database):
         await self._admit("check")
         return await self.pool.call(problems, patience=CALLS["check"].patience_for(()))
 
-    # These two are no calls of the table. The server uses them for a token's large requests.
-
-    async def keep_part(self, upload: str, number: int, data: bytes, most: int) -> bool:
-        sql, args = "select kbfs.keep_part($1, $2, $3, $4)", (upload, number, data, most)
-        ((is_kept,),) = await self.pool.rows(*self._guarded(CALLS["stage"], sql, args))
-        return bool(is_kept)
-
-    async def take_parts(self, upload: str, count: int) -> list[bytes]:
-        sql = self._guarded(CALLS["stage"], "select kbfs.take_parts($1, $2)", (upload, count))
-        return [data for (data,) in await self.pool.rows(*sql)]
+    async def for_server(self, function: str, *args: object) -> list[Any]:
+        """Calls one of the functions in which the server keeps a token's requests."""
+        places = ", ".join(f"${number + 1}" for number in range(len(args)))
+        sql = f"select * from kbfs.{function}({places})"
+        return await self.pool.rows(*self._guarded(CALLS["schema"], sql, args))

@@ -225,9 +225,7 @@ begin
         perform kbfs.end_run(v_run, 'interrupted');
         v_ended := v_ended || v_run;
     end loop;
-    -- A client that has died may have left the first parts of a request.
-    delete from kbfs.parts where ctid = any(array(
-        select ctid from kbfs.parts where at < now() - interval '10 minutes' for update skip locked));
+    perform kbfs.forget_requests();
     -- The caller can tell which of these have died, though their leases are not over.
     return json_build_object('ended', v_ended, 'running', (
         select json_object_agg(id, process) from kbfs.runs r

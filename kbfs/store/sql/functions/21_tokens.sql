@@ -102,3 +102,27 @@ language sql as $$
         returning number, data)
     select data from taken where number < p_count order by number
 $$;
+
+-- Claims a request. If an earlier attempt has, this gives its answer, or null if it has none yet.
+create or replace function kbfs.claim_request(p_request text, out is_first boolean, out answer bytea)
+language plpgsql as $$
+declare
+    v_token constant text := (kbfs.token()).id;
+begin
+    insert into kbfs.answers (token, request) values (v_token, p_request) on conflict do nothing;
+    is_first := found;
+    select a.answer into answer from kbfs.answers a where token = v_token and request = p_request;
+end $$;
+
+create or replace function kbfs.keep_answer(p_request text, p_answer bytea) returns void
+language sql as $$
+    update kbfs.answers set answer = p_answer where token = (kbfs.token()).id and request = p_request
+$$;
+
+-- A client that has died may have left the first parts of a request, and none asks again this late.
+create or replace function kbfs.forget_requests() returns void language sql as $$
+    delete from kbfs.parts where ctid = any(array(
+        select ctid from kbfs.parts where at < now() - interval '10 minutes' for update skip locked));
+    delete from kbfs.answers where ctid = any(array(
+        select ctid from kbfs.answers where at < now() - interval '1 hour' for update skip locked));
+$$;

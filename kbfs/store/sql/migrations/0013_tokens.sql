@@ -26,3 +26,12 @@ create unlogged table kbfs.parts (
     primary key (token, upload, number)
 );
 alter table kbfs.parts alter data set storage external;
+
+-- The answers to recent calls that must be made only once. One is null while its call is under way.
+create unlogged table kbfs.answers (
+    token text collate "C" not null,
+    request text collate "C" not null,
+    at timestamptz not null default now(),
+    answer bytea,
+    primary key (token, request)
+);
