@@ -50,7 +50,7 @@ def mcp(agent: str, label: str | None, idle: float, max_bytes: int) -> int:
 
     from kbfs.mcp import serve
 
-    if not (url := given_url()) and not os.environ.get(settings.URL_VARIABLE):
+    if not settings.named_url(url := given_url()):
         output.note(
             f"kbfs: The store is the private Postgres in {settings.home()}. Clients pass on few "
             f'variables, so for another store, set {settings.URL_VARIABLE} in this server\'s "env".'

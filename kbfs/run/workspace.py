@@ -99,7 +99,8 @@ class Workspace(View):
 
     def check_link(self) -> None:
         if not self.linked:
-            raise Denied(f'The link to "{self.name}" was removed; ask the base\'s owner.')
+            removed = f'The link to "{self.name}" was removed; ask the base\'s owner.'
+            raise Denied(self.notices.sentences.get("access", removed))
 
     def check_writable(self) -> None:
         self.check_link()
@@ -370,6 +371,7 @@ class Workspace(View):
     async def follow(self, link: Link | None) -> None:
         """Applies one answer of the run's poll. `link` is None if the link has been removed."""
         self.linked = link is not None
+        self.notices.sentences.pop("access", None)  # the store has taken the run's credential
         if link is None:
             return
         self.read_only, self.max_size, self.reader.rules = link.read_only, link.max_size, link.rules

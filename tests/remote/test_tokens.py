@@ -64,6 +64,7 @@ def test_a_wrong_setting_is_named_and_the_token_is_not(store, server, tmp_path):
         ({"KBFS_URL": f"{server.url}/b/kb"}, "something else answered"),
         ({"KBFS_URL": "", "KBFS_DATABASE_URL": ""}, "set KBFS_URL too"),
         ({"KBFS_TOKEN": ""}, "set KBFS_TOKEN"),
+        ({"KBFS_TOKEN": "", "KBFS_TOKEN_FILE": token}, "not its file"),
         ({"KBFS_TOKEN": token[:-1]}, "no token"),
         ({"KBFS_TOKEN": "", "KBFS_TOKEN_FILE": str(tmp_path / "absent")}, "cannot be read"),
         ({"KBFS_TOKEN": "", "KBFS_TOKEN_FILE": str(tmp_path / "empty")}, "has no token"),
@@ -155,3 +156,16 @@ def test_runs_as_tools_share_a_connection_only_if_they_share_a_token(store, serv
         kbfs.tools("ann", database_url=server.url, token=store.token(agent="bob")),
     ):
         pass
+
+
+def test_a_tool_says_that_its_token_has_ended(store, server):
+    store.seed({"a": "1"})
+    with (
+        pytest.raises(kbfs.KbfsError, match="could not be reconciled"),
+        kbfs.tools("ann", database_url=server.url, token=store.token(agent="ann")) as run,
+    ):
+        store.sql("update kbfs.tokens set expires_at = now()")
+        assert "has expired" in wait_for(
+            lambda: (r := run.call("read", {"path": "kb/a"})).is_error and r.text
+        )
+        assert "has expired" in run.call("read", {"path": "kb/a"}).text

@@ -38,6 +38,8 @@ def server_url(url: str) -> str:
 def read_token(token: Token) -> str:
     """The token itself. An error never quotes it."""
     where = f"The file {token} has" if isinstance(token, Path) else "That is"
+    if isinstance(token, Path) and re.search(FORM, str(token)):
+        raise Invalid("That is a token, and not its file; give it in KBFS_TOKEN.")
     try:
         text = token.read_text("utf-8-sig", "replace") if isinstance(token, Path) else token
     except OSError as error:
