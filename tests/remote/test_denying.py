@@ -106,8 +106,10 @@ def test_a_proposal_is_held_to_them_too(store, client):
         proposed = Proposed(node, "document", None, target, 0, name, content=Content.of(data))
         with pytest.raises(Blocked):
             call(
-                writer.commit, Changeset(blobs=Blobs([data]), proposing=Proposing({node: proposed}))
+                writer.commit,
+                Changeset(blobs=Blobs([data]), proposing=Proposing({node: proposed}, {node})),
             )
+        call(writer.commit, Changeset(blobs=Blobs([data]), proposing=Proposing({node: proposed})))
     assert store.sql("select from kbfs.proposed") == []
 
 

@@ -1,11 +1,20 @@
-"""What one request or one token cannot do to the others, and what a repeated request does."""
+"""What one request or one token cannot do to the others."""
+
+import contextlib
+import socket
 
 import pytest
 
-from kbfs import KbfsError
+from kbfs import AsyncStore, Denied, KbfsError
 from kbfs.model.access import Viewpoint
-from kbfs.store.calls import seen_from
-from tests.support import call
+from kbfs.model.schema import FORMAT
+from kbfs.store import runs
+from kbfs.store.calls import CALLS, seen_from
+from kbfs.store.http import protocol
+from tests.support import call, wait_for
+
+IN_A_TRANSACTION = """select from pg_stat_activity
+    where datname = current_database() and state like 'idle in%'"""
 
 
 def test_a_request_that_postgres_rejects_spoils_no_connection(store, client):
@@ -20,12 +29,7 @@ def test_a_request_that_postgres_rejects_spoils_no_connection(store, client):
         with pytest.raises(KbfsError):
             call(bad)
         assert call(database.check) == []
-        assert (
-            store.sql(
-                "select from pg_stat_activity where xact_start < query_start and datname = current_database() and state like 'idle%'"
-            )
-            == []
-        )
+        assert store.sql(IN_A_TRANSACTION) == []
 
 
 def test_a_narrow_token_cannot_reach_past_its_bases_through_links_runs_or_people(
