@@ -2,37 +2,47 @@
 
 import contextlib
 import json
+import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
-from statistics import quantiles
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import kbfs
 from tools.bench import corpus
 from tools.bench.fleet_member import DOCUMENT, RUNS_ON_A_BASE
 from tools.bench.pooler import allow_many_files, router
 from tools.bench.rig import Rig, processor_seconds
-from tools.bench.table import Row, duration
+from tools.bench.table import Row, duration, p99
 
 _POOL = 10
 _BASES_IN_A_PROCESS = 250  # each run has five descriptors
 _BUSY_ONE_IN = 10  # bases
-_SECONDS = 90  # longer than a lease
+SECONDS = 90  # longer than a lease
+
+# For each base, the agent of each of its runs, with its token if the store is behind a server.
+Plan = Mapping[str, Sequence[tuple[str, str | None]]]
 
 
 class _Member:
     """A process that holds the runs of some bases, and answers each order with a line."""
 
-    def __init__(self, stack: contextlib.ExitStack, url: str, bases: list[str]) -> None:
+    def __init__(self, stack: contextlib.ExitStack, **first_order: object) -> None:
         command = [sys.executable, "-m", "tools.bench.fleet_member"]
         self._process = stack.enter_context(
-            subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+            subprocess.Popen(
+                command,
+                env=os.environ | {"no_proxy": "*"},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                text=True,
+            )
         )
         stack.callback(self._process.kill)
         self.pid = self._process.pid
-        self.order(url=url, bases=bases, busy=bases[::_BUSY_ONE_IN])
+        self.order(**first_order)
 
     def order(self, **order: object) -> None:
         print(json.dumps(order), file=self._process.stdin, flush=True)
@@ -42,62 +52,113 @@ class _Member:
         return json.loads(self._process.stdout.readline())
 
 
-def fleet(rig: Rig) -> Iterator[Row]:
-    names = [f"tenant{n}" for n in range(rig.scaled(1000, 2))]
-    count, seconds = len(names) * RUNS_ON_A_BASE, rig.scaled(_SECONDS, 2)
-    allow_many_files()
-    with contextlib.ExitStack() as stack:
-        store = stack.enter_context(kbfs.connect(rig.url))
-        for name in names:
-            store.create_base(name, exist_ok=True)
-            store.link(name, name)
-            store.write(f"{name}/{DOCUMENT}", corpus.text(0), force=True)
-        rig.settle()
-        bouncer = stack.enter_context(router({"kbfs": (rig.server, rig.url)}, _POOL, count + 1000))
+class Phase(NamedTuple):
+    """What a fleet did and used for a while."""
+
+    cores: dict[str, float]  # of Postgres, of each process between, and of "the runs"
+    saves: list[float]  # how long each took
+    delays: list[float]  # until another run saw each
+
+
+class Fleet:
+    """Runs that have started. `between` has the id of each process on their way to Postgres."""
+
+    def __init__(
+        self,
+        stack: contextlib.ExitStack,
+        rig: Rig,
+        url: str,
+        plan: Plan,
+        *,
+        busy_one_in: int,
+        between: Mapping[str, int],
+        ca_file: Path | None = None,
+    ) -> None:
+        self._rig = rig
+        self._between = between
+        self._store = stack.enter_context(kbfs.connect(rig.url))
+        self._members = []
         start = time.monotonic()
-        members = [
-            _Member(stack, bouncer.urls["kbfs"], names[first : first + _BASES_IN_A_PROCESS])
-            for first in range(0, len(names), _BASES_IN_A_PROCESS)
-        ]
-        runs = {run for member in members for run in member.answer()}
-        taken_for_dead: set[str] = set()
-        yield Row(
-            f"{count:,} runs start on {len(names):,} bases", duration(time.monotonic() - start)
+        for first in range(0, len(plan), _BASES_IN_A_PROCESS):
+            names = [*plan][first : first + _BASES_IN_A_PROCESS]
+            bases, busy = {name: plan[name] for name in names}, names[::busy_one_in]
+            member = _Member(
+                stack, url=url, ca_file=ca_file and str(ca_file), bases=bases, busy=busy
+            )
+            self._members.append(member)
+        self._runs = {run for member in self._members for run in member.answer()}
+        self._taken_for_dead: set[str] = set()
+        self.started = Row(
+            f"{len(self._runs):,} runs start on {len(plan):,} bases",
+            duration(time.monotonic() - start),
         )
 
-        def cores(seconds: float, *, saving: bool) -> tuple[list[float], list[Any]]:
-            """What Postgres, PgBouncer and the runs use, while another party recovers the dead."""
-
-            def used() -> list[float]:
-                ours = sum(processor_seconds(member.pid) for member in members)
-                return [rig.server_seconds(), processor_seconds(bouncer.pid), ours]
-
-            before, start = used(), time.monotonic()
-            for member in members:
-                member.order(seconds=seconds, saving=saving)
-            while (left := start + seconds - time.monotonic()) > 0:
-                time.sleep(min(left, 5))
-                taken_for_dead.update(store.recover())
-            answers = [member.answer() for member in members]
-            took = time.monotonic() - start
-            return [(b - a) / took for a, b in zip(before, used(), strict=True)], answers
-
-        (idle, *_), _ = cores(seconds / 3, saving=False)
-        yield Row("All idle: Postgres", f"{idle:.2f} cores; {duration(idle / count)} a second each")
-        (server, pool, ours), answers = cores(seconds, saving=True)
-        delays = [delay for answer in answers for delay in answer["delays"]]
-        saves = sum(answer["saves"] for answer in answers) / seconds
-        yield Row(
-            f"With {saves:.0f} saves a second: Postgres",
-            f"{server:.2f} cores",
-            f"PgBouncer {pool:.2f}; the runs {ours:.2f}",
-            target="< 1 core",
-            met=server < 1,
+    def hold(self, seconds: float, *, saving: bool = False, watching: bool = False) -> Phase:
+        """Lets the runs go on, while another party recovers the dead."""
+        before, start = self._used(), time.monotonic()
+        for member in self._members:
+            member.order(seconds=seconds, saving=saving, watching=watching)
+        while (left := start + seconds - time.monotonic()) > 0:
+            time.sleep(min(left, 5))
+            self._taken_for_dead.update(self._store.recover())
+        answers = [member.answer() for member in self._members]
+        took = time.monotonic() - start
+        return Phase(
+            {name: (used - before[name]) / took for name, used in self._used().items()},
+            [each for answer in answers for each in answer["saves"]],
+            [each for answer in answers for each in answer["delays"]],
         )
-        p99 = quantiles(delays * 2, n=100, method="inclusive")[98]
-        yield Row("Until another run sees one, p99", duration(p99), target="< 1 s", met=p99 < 1)
-        for member in members:
+
+    def end(self) -> Row:
+        for member in self._members:
             member.order()
-        errors = sum(member.answer() for member in members)
-    lost = len(runs & taken_for_dead)
-    yield Row("Errors; leases lost", f"{errors}; {lost}", target="0; 0", met=not errors + lost)
+        errors = sum(member.answer() for member in self._members)
+        lost = len(self._runs & self._taken_for_dead)
+        return Row("Errors; leases lost", f"{errors}; {lost}", target="0; 0", met=not errors + lost)
+
+    def _used(self) -> dict[str, float]:
+        return {
+            "Postgres": self._rig.server_seconds(),
+            **{name: processor_seconds(pid) for name, pid in self._between.items()},
+            "the runs": sum(processor_seconds(member.pid) for member in self._members),
+        }
+
+
+def tenants(store: kbfs.Store, count: int) -> list[str]:
+    """Makes bases that each have the fleet's document."""
+    names = [f"tenant{n}" for n in range(count)]
+    for name in names:
+        store.create_base(name, exist_ok=True)
+        store.write(f"{name}/{DOCUMENT}", corpus.text(0), force=True)
+    return names
+
+
+def fleet(rig: Rig) -> Iterator[Row]:
+    with kbfs.connect(rig.url) as store:
+        names = tenants(store, rig.scaled(1000, 2))
+        for name in names:
+            store.link(name, name)
+    plan = {name: [(name, None)] * RUNS_ON_A_BASE for name in names}
+    count, seconds = len(names) * RUNS_ON_A_BASE, rig.scaled(SECONDS, 2)
+    allow_many_files()
+    rig.settle()
+    with contextlib.ExitStack() as stack:
+        bouncer = stack.enter_context(router({"kbfs": (rig.server, rig.url)}, _POOL, count + 1000))
+        url, between = bouncer.urls["kbfs"], {"PgBouncer": bouncer.pid}
+        runs = Fleet(stack, rig, url, plan, busy_one_in=_BUSY_ONE_IN, between=between)
+        yield runs.started
+        idle = runs.hold(seconds / 3).cores["Postgres"]
+        yield Row("All idle: Postgres", f"{idle:.2f} cores; {duration(idle / count)} a second each")
+        busy = runs.hold(seconds, saving=True, watching=True)
+        yield cores(f"With {len(busy.saves) / seconds:.0f} saves a second", busy, "Postgres", 1)
+        late = p99(busy.delays)
+        yield Row("Until another run sees one, p99", duration(late), target="< 1 s", met=late < 1)
+        yield runs.end()
+
+
+def cores(work: str, phase: Phase, whose: str, under: float | None) -> Row:
+    """The processor time of one party, beside that of the others."""
+    used = phase.cores[whose]
+    others = "; ".join(f"{name} {each:.2f}" for name, each in phase.cores.items() if name != whose)
+    row = Row(f"{work}: {whose}", f"{used:.2f} cores", others)
+    return row if under is None else row._replace(target=f"< {under:g} core", met=used < under)

@@ -1,16 +1,19 @@
 """One process of the fleet. Its runs lack only the kernel, and each has its own connection.
 
 It takes orders as lines of JSON: first what to start, then how long to idle or to save, and last an
-empty one, to end.
+empty one, to end. The first gives, for each base, the agent of each of its runs and any token.
 """
 
+import contextlib
 import gc
+import itertools
 import json
 import logging
 import os
 import random
 import sys
 import time
+from pathlib import Path
 from typing import Any
 
 import trio
@@ -19,7 +22,7 @@ from kbfs.frontends.posix.base import MountedBase
 from kbfs.frontends.posix.items import File
 from kbfs.model.errors import KbfsError, Superseded
 from kbfs.run import LiveRun
-from kbfs.store.postgres.backend import Postgres
+from kbfs.store.opening import open_store
 from tools.bench import corpus
 
 DOCUMENT = "notes.md"
@@ -60,20 +63,24 @@ class _Run:
             await self._base.release(handle)
 
 
-async def _keep_saving(saver: _Run, watcher: _Run, until: float, answer: dict[str, Any]) -> None:
-    """The watcher has just looked when each save is made, which is the worst case."""
-    body = corpus.text(0)[20:]
+async def _keep_saving(
+    saver: _Run, watcher: _Run | None, body: bytes, until: float, answer: dict[str, Any]
+) -> None:
+    """A watcher has just looked when each save is made, which is the worst case."""
     await trio.sleep(random.random())
     while (start := time.monotonic()) < until:
         text = b"%019d\n" % time.time_ns() + body
         try:
-            await watcher.read()
+            if watcher:
+                await watcher.read()
+            began = time.monotonic()
             await saver.save(text)
             saved = time.monotonic()
-            while await watcher.read() != text:
-                await trio.sleep(_LOOKS_EVERY)
-            answer["delays"].append(time.monotonic() - saved)
-            answer["saves"] += 1
+            if watcher:
+                while await watcher.read() != text:
+                    await trio.sleep(_LOOKS_EVERY)
+                answer["delays"].append(time.monotonic() - saved)
+            answer["saves"].append(saved - began)
         except (KbfsError, Superseded) as error:
             logging.error("a save or a read failed: %r", error)
         await trio.sleep(max(0, start + 1 - time.monotonic()))
@@ -85,11 +92,14 @@ async def _order() -> Any:
 
 async def _hold(errors: _Errors) -> None:
     order = await _order()
+    body = corpus.text(0)[20:]  # the first text is slow to make
     runs: dict[str, list[_Run]] = {base: [] for base in order["bases"]}
-    async with trio.open_nursery() as alive:
-        for base in [*runs] * RUNS_ON_A_BASE:
-            await (database := Postgres(order["url"])).schema()
-            run = await LiveRun.start(database, base)
+    ca_file = order["ca_file"] and Path(order["ca_file"])
+    async with contextlib.AsyncExitStack() as stores, trio.open_nursery() as alive:
+        for number, base in itertools.product(range(RUNS_ON_A_BASE), runs):
+            agent, token = order["bases"][base][number]
+            opening = open_store(order["url"], token=token, ca_file=ca_file)
+            run = await LiveRun.start(await stores.enter_async_context(opening), agent)
             alive.start_soon(run.keep_alive)
             runs[base].append(_Run(run, base))
             await runs[base][-1].read()
@@ -97,11 +107,12 @@ async def _hold(errors: _Errors) -> None:
         everyone = [each.run for on_base in runs.values() for each in on_base]
         print(json.dumps([run.id for run in everyone]), flush=True)
         while phase := await _order():
-            answer = {"delays": [], "saves": 0}
+            answer: dict[str, list[float]] = {"delays": [], "saves": []}
             until = time.monotonic() + phase["seconds"]
             async with trio.open_nursery() as busy:
                 for base in order["busy"] if phase["saving"] else ():
-                    busy.start_soon(_keep_saving, runs[base][0], runs[base][1], until, answer)
+                    watcher = runs[base][1] if phase["watching"] else None
+                    busy.start_soon(_keep_saving, runs[base][0], watcher, body, until, answer)
             print(json.dumps(answer), flush=True)
         for run in everyone:
             errors.count += (await run.finish()).exit_code != 0

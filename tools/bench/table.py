@@ -1,7 +1,7 @@
 """Results, and how they are printed."""
 
 from collections.abc import Mapping, Sequence
-from statistics import median
+from statistics import median, quantiles
 from typing import NamedTuple
 
 HEADER = "| Work | kbfs | Beside it | Ratio | Target | Met |\n|---|---|---|---|---|---|"
@@ -23,6 +23,10 @@ class Row(NamedTuple):
 
 def duration(seconds: float) -> str:
     return f"{seconds:.2f} s" if seconds >= 0.1 else f"{seconds * 1000:.3g} ms"
+
+
+def p99(samples: Sequence[float]) -> float:
+    return quantiles([*samples] * 2, n=100, method="inclusive")[98]
 
 
 def compare(
