@@ -28,7 +28,7 @@ need libfuse3-dev pkg-config --exists fuse3
 need fuse3 has fusermount3
 need postgresql has_postgres
 if [ "${1:-}" = --bench ]; then
-    for program in bindfs npm pgbouncer rclone; do
+    for program in bindfs nginx npm openssl pgbouncer rclone; do
         need "$program" has "$program"
     done
     need nodejs has node

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -41,3 +42,14 @@ def test_the_benchmark_runs_and_checks_its_answers():
     command = [sys.executable, "-m", "tools.bench", "--scale=0", "--repeats=1", *works]
     table = subprocess.check_output(command, cwd=DEMO.parents[1], text=True)
     assert all(row in table for row in works.values())
+
+
+@pytest.mark.timeout(600)
+def test_the_benchmark_runs_over_https_and_counts_requests_both_ways():
+    works = ("https", "replica", "streaming")
+    command = [sys.executable, "-m", "tools.bench", "--scale=0", "--repeats=1", *works]
+    table = subprocess.check_output(command, cwd=DEMO.parents[1], text=True)
+    assert len(re.findall(r"polls\) \| [1-9]\d* \(\d+\) \| directly [1-9]", table)) == 3
+    assert "| Errors; leases lost | 0; 0 |" in table
+    assert "any other failure | 0; 0 |" in table
+    assert "| Memory: a replica that stores and reads 2 MiB |" in table

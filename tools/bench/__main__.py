@@ -18,6 +18,7 @@ from tools.bench import (
     pages,
     reading,
     relevance,
+    remote,
     reviewing,
     searching,
     sharing,
@@ -37,12 +38,14 @@ WORKS = {
         *(writing.first, writing.rules, judging.judging, comparing.comparing, sharing.sharing),
         *(reading.log, reading.memory, crowd.crowd, copying.copy, pages.pages),
         *(distance.distance, fleet.fleet, tooling.tools),
+        *(remote.https, remote.replica, remote.streaming),
         *(reviewing.review, reviewing.sync, distilling.vocabulary),
     )
 }
 # These call the checkout's kbfs whatever their rig's command is.
 ONLY_CURRENT = {"pages", "fleet", "tools", "review", "sync"}
 ONLY_CURRENT |= {"index", "search", "million", "relevance", "vocabulary", "comparing"}
+ONLY_CURRENT |= {"https", "replica", "streaming"}
 AGAINST_BY_DEFAULT = ("turn", "grep", "save", "load")
 
 

@@ -8,13 +8,13 @@ from tools.bench.relay import Relay
 from tools.bench.rig import Rig
 from tools.bench.table import Row, agree, duration
 
-_ROUND_TRIP = 0.02
-_PER_FOLDER = 20
+ROUND_TRIP = 0.02
+PER_FOLDER = 20
 
 
 def distance(rig: Rig) -> Iterator[Row]:
-    count = rig.scaled(200, _PER_FOLDER)
-    tree = rig.tree(count, _PER_FOLDER)
+    count = rig.scaled(200, PER_FOLDER)
+    tree = rig.tree(count, PER_FOLDER)
     base = rig.base(tree, "distant")
     _, expected = rig.sh("grep -r ''", tree)
     rig.clear_cache()
@@ -31,7 +31,7 @@ def distance(rig: Rig) -> Iterator[Row]:
     rows: list[Row] = []
     with rig.mount(base) as warming:
         rig.sh("grep -r ''", warming.folder)
-    relay = Relay(rig.server.sockets, rig.url, _ROUND_TRIP)
+    relay = Relay(rig.server.sockets, rig.url, ROUND_TRIP)
     with contextlib.closing(relay), contextlib.ExitStack() as run:
         with measured("mount", 1, 5):
             at = run.enter_context(rig.mount(base, "--database-url", relay.url)).folder

@@ -1,6 +1,7 @@
 """The store, the trees and the mounts that the benchmarks share."""
 
 import contextlib
+import copy
 import json
 import os
 import shutil
@@ -26,9 +27,7 @@ class Mounted(NamedTuple):
     pid: int
 
     def memory(self, field: str = "VmHWM") -> float:
-        """In MB: by default, the most that the daemon has had resident."""
-        status = Path(f"/proc/{self.pid}/status").read_text()
-        return int(status.partition(f"{field}:")[2].split()[0]) * 1024 / 1e6
+        return resident(self.pid, field)
 
 
 class Rig:
@@ -65,6 +64,12 @@ class Rig:
             yield other
         finally:
             other.server.stop()
+
+    def using(self, **variables: str) -> "Rig":
+        """The same rig, whose commands also get these variables."""
+        other = copy.copy(self)
+        other.environment = self.environment | variables
+        return other
 
     def scaled(self, count: int, least: int = 100) -> int:
         return max(least, round(count * self._scale))
@@ -213,6 +218,12 @@ def processor_seconds(pid: int) -> float:
         fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
         return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
     return 0
+
+
+def resident(pid: int, field: str = "VmHWM") -> float:
+    """In MB: by default, the most that a process has had resident."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.partition(f"{field}:")[2].split()[0]) * 1024 / 1e6
 
 
 def timed(work: Callable[..., object], *args: object) -> float:
