@@ -100,6 +100,10 @@ async def _write_once(
             seen = await workspace.claim(place, asks=bool(known))
             is_missed = seen.departed and seen.departed.node in known
             offer.seen = seen if is_missed else Seen(seen.node)
+            if seen.node.version:
+                # The name continues a document that the run had removed or moved. The offer was not
+                # made from that, so it is no edit, and must not replace what others wrote there.
+                offer.is_edit, offer.is_exact, offer.mode = False, True, _NOTHING.mode
         touched.append(offer.seen.node)
         touched[-1] = (await workspace.save(offer)).node
         return touched[-1]

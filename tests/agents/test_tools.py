@@ -381,3 +381,11 @@ def test_no_tool_changes_an_encoding_unless_it_is_asked_to(store, run):
         assert "exact=true" in error_of(run, name, path="kb/f", **given)
     assert store.bytes("f") == stored and run.write("kb/f", "pão →\n", exact=True)
     assert store.text("f") == "pão →\n"
+
+
+def test_append_after_a_deletion_never_replaces_an_outside_edit(store, run):
+    run.delete("kb/list")
+    store.put("list", "milk\neggs\ntea\n")
+    with pytest.raises(kbfs.Refused):
+        run.append("kb/list", "mine")
+    assert store.text("list") == "milk\neggs\ntea\n"

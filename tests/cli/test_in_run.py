@@ -239,3 +239,20 @@ with kbfs.mount("ann", "{folder}") as run:
 def test_nor_does_one_whose_working_folder_was_removed(store, mount):
     owner = f"KBFS_DATABASE_URL={quote(store.url)} kbfs proposals"
     assert "inside the run" in mount.sh(f"mkdir gone; cd gone; rmdir ../gone; {owner}", ok=False)
+
+
+@pytest.mark.parametrize("freeing", [("rm", "kb/f"), ("mv", "kb/f", "kb/moved")], ids=str)
+def test_put_at_a_freed_name_never_replaces_an_outside_edit(store, mount, inside, freeing):
+    inside(*freeing)
+    store.put("f", "1\ntheirs")
+    inside("put", "kb/f", stdin="mine", code=3)
+    mount.unmount()
+    assert "1\ntheirs" in store.texts().values()
+    assert store.refused(store.conflicts()[0]) == b"mine"
+
+
+def test_put_at_a_freed_name_takes_no_mode_from_what_was_there(store, mount, inside):
+    mount.sh("chmod 600 f")
+    inside("rm", "kb/f")
+    inside("put", "kb/f", stdin="new")
+    assert mount.unmount().exit_code == 0 and store.ls()["f"].mode == 0o644
