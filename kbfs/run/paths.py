@@ -130,6 +130,14 @@ async def find_version(
     return node._replace(version=number, hash=content.hash, size=content.size)
 
 
+async def find_version_in_run(workspace: Workspace, ref: Ref, number: int) -> Node:
+    """A version of what the run shows at a path, or else of what the store had there last."""
+    shown = await look_up(workspace, ref)
+    if shown and shown.version == number:
+        return shown
+    return await find_version(workspace.reader, ref, number, shown and shown.id)
+
+
 async def version(reader: Reader, ref: Ref, node: Node, number: int) -> Content:
     versions = await reader.versions(node.id)
     for each in versions:

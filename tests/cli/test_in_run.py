@@ -256,3 +256,9 @@ def test_put_at_a_freed_name_takes_no_mode_from_what_was_there(store, mount, ins
     inside("rm", "kb/f")
     inside("put", "kb/f", stdin="new")
     assert mount.unmount().exit_code == 0 and store.ls()["f"].mode == 0o644
+
+
+def test_cat_of_a_version_follows_the_run_s_moves(store, mount, inside):
+    mount.sh("echo newer > f")
+    inside("mv", "kb/f", "kb/d/g", "--force")
+    assert inside("cat", "kb/d/g", "--version=1").out == "1"

@@ -129,7 +129,7 @@ class Requests:
     async def _read(self, workspace: Workspace, ref: Ref, version: int | None) -> Source:
         """Opens a document as the run sees it, which counts as a read, or else a stored version."""
         if version is not None:
-            node = await paths.find_version(workspace.reader, ref, version)
+            node = await paths.find_version_in_run(workspace, ref, version)
             return workspace.contents.source(node.content)
         node = await paths.find_document(workspace, ref)
         workspace.showed(node)
