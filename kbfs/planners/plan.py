@@ -164,6 +164,16 @@ class _Candidates:
         self.refusals[entry.node] = Refusal(
             kind, entry.path, entry.copy_of or entry.node, entry.basis, cause, entry.target_path
         )
+        if entry.copy_of and entry.target and entry.target_path:
+            # Its old name has a new text by now, so only the conflict can keep the one that moved.
+            rival = self._survey.occupant(entry.target)
+            self.refusals[entry.node] = Refusal(
+                "already-exists" if rival else "deleted",
+                entry.target_path,
+                rival and rival.id,
+                cause=cause,
+                content=entry.content,
+            )
         if entry.target:
             self.lost_targets.add(entry.target)
 

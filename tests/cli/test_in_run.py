@@ -262,3 +262,14 @@ def test_cat_of_a_version_follows_the_run_s_moves(store, mount, inside):
     mount.sh("echo newer > f")
     inside("mv", "kb/f", "kb/d/g", "--force")
     assert inside("cat", "kb/d/g", "--version=1").out == "1"
+
+
+def test_a_moved_text_whose_old_name_continues_is_kept_if_its_new_name_is_taken(store, mount):
+    mount.sh("mv f moved")
+    mount.status()
+    store.put("moved", "theirs")
+    mount.sh("echo new > f")
+    mount.unmount()
+    assert (store.text("f"), store.text("moved")) == ("new\n", "theirs")
+    (conflict,) = store.conflicts()
+    assert (conflict.path, store.refused(conflict)) == ("moved", b"1")
