@@ -57,7 +57,8 @@ class Operation(Generic[P, T]):
         """The method's, which has `self` in the place of the database."""
         signature = inspect.signature(self.function)
         first, *others = signature.parameters.values()
-        return signature.replace(parameters=[inspect.Parameter("self", first.kind), *others])
+        signature = signature.replace(parameters=[inspect.Parameter("self", first.kind), *others])
+        return signature.replace(return_annotation=Stream) if self.is_streamed else signature
 
     async def run(self, session: Session, args: Any, options: Any) -> Any:
         result: Any = await session.run(lambda: self.function(session.database, *args, **options))
