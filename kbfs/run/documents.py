@@ -129,7 +129,9 @@ async def put(workspace: Workspace, ref: Ref, source: Source, expected: Expected
         if standing is Standing.BLOCKED:
             now, basis = "is another document now", None
         refusal = Refusal(CONFLICT_KINDS[standing], ref.path, node, cause=node)
-        conflict = await workspace.keep(refusal._replace(basis_version=basis or None), source)
+        conflict = await workspace.log_conflict(
+            refusal._replace(basis_version=basis or None), source
+        )
         raise Refused(
             f"{ref} {now}, so the write was refused and kept as conflict {conflict}; "
             "read it again, then repeat your edit.",

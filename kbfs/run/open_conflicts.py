@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from kbfs.model.change import Amendment, Delete, Step
 from kbfs.model.nodes import Place
-from kbfs.text.judging import Review
+from kbfs.text.judging import Judgement
 from kbfs.text.lines import Text
 from kbfs.text.outside import OutsideChange, OutsideChanges
 from kbfs.text.remade import OwnChange
@@ -34,8 +34,8 @@ class OpenConflict:
     lost: frozenset[int] = frozenset()
     before: OutsideChanges | None = None
 
-    def having_lost(self, lost: Sequence[OutsideChange], review: Review) -> "OpenConflict":
-        before = review.outside and review.outside._replace(changes=tuple(lost))
+    def having_lost(self, lost: Sequence[OutsideChange], judged: Judgement) -> "OpenConflict":
+        before = judged.outside and judged.outside._replace(changes=tuple(lost))
         return replace(self, lost=frozenset(each.revision for each in lost), before=before)
 
     def is_put_back(self, new: Text | None) -> bool:
@@ -90,27 +90,27 @@ class OpenConflicts:
         return [Amendment(each.conflict, "retried") for each in found if not each.lost]
 
 
-def amend(conflicts: list[OpenConflict], review: Review, *, has_read: bool) -> Amended:
+def amend(conflicts: list[OpenConflict], judged: Judgement, *, has_read: bool) -> Amended:
     """Works out which conflicts at a name a save closes, and which it turns into `overwrote`.
 
     A refused deletion closes if it has been repeated, or if the save comes before the run
     `has_read` the document. Both are what a tool does that saves by unlinking first.
     """
-    amendments, left, unlogged = [], [], [*review.overruled]
-    lines = review.text.lines if review.text else []
+    amendments, left, unlogged = [], [], [*judged.overruled]
+    lines = judged.text.lines if judged.text else []
     counts = Counter(lines if conflicts else ())
     for each in conflicts:
         state: Literal["retried", "overwrote"] | None = None
         is_made = each.change.is_in(lines, counts) if each.change else each.repeated or not has_read
         if each.lost:
-            state = "retried" if is_made and each.is_put_back(review.text) else None
-        elif lost := [change for change in review.overruled if change.revision <= each.stored]:
+            state = "retried" if is_made and each.is_put_back(judged.text) else None
+        elif lost := [change for change in judged.overruled if change.revision <= each.stored]:
             state = "overwrote"
         elif is_made:
             state = "retried"
         if state:
             amendments.append(Amendment(each.conflict, state))
         if state != "retried":
-            left.append(each.having_lost(lost, review) if state else each)
+            left.append(each.having_lost(lost, judged) if state else each)
             unlogged = [change for change in unlogged if change.revision not in left[-1].lost]
     return Amended(amendments, left, unlogged)

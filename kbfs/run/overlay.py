@@ -94,7 +94,7 @@ class Overlay(TreeCache):
             if node.live and node.parent:
                 self._names.setdefault(node.parent, {})[node.name] = node.id
 
-    def lift(self) -> list[str]:
+    def clear_overlay(self) -> list[str]:
         """Empties the overlay, and gives the nodes that were in it."""
         nodes, self.proposed, self._names = [*self.proposed], {}, {}
         return nodes

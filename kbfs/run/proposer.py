@@ -48,10 +48,10 @@ class Proposer(Committer):
         )
         return outcome.proposal
 
-    def lift(self) -> list[str]:
+    def clear_overlay(self) -> list[str]:
         """Empties the overlay, and gives the nodes that were in it."""
         self._start_anew(None)
-        return self._overlay.lift()
+        return self._overlay.clear_overlay()
 
     async def _prepare(self, change: Changeset) -> Prepared:
         overlay, steps = self._overlay, change.steps

@@ -14,7 +14,7 @@ from kbfs.run.trails import compute
 from kbfs.store import contents, guard
 from kbfs.store.source import Source
 from kbfs.text import merge
-from kbfs.text.judging import Review
+from kbfs.text.judging import Judgement
 from kbfs.text.lines import Text
 from kbfs.text.remade import NO_CHANGE, UNKNOWN, OwnChange, own_change
 
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 async def refuse(
-    state: State, offer: Offer, situation: Situation, review: Review | None, *, partial: bool
+    state: State, offer: Offer, situation: Situation, judged: Judgement | None, *, partial: bool
 ) -> NoReturn:
     """Logs a write's conflict, retracts what was journaled for its document so that the name shows
     what is stored, and raises `Refused`. `partial` says that the bytes may not be whole."""
@@ -37,9 +37,9 @@ async def refuse(
     rival = state.tree_cache.occupant(place) if situation.is_blocked else situation.stored
     subject = rival.id if rival else situation.cause
     basis = state.basis.of(subject) if subject and kind != "already-exists" else None
-    if rival and review and review.refused and rival.id == shown.id:
+    if rival and judged and judged.refused and rival.id == shown.id:
         # The text was made from the version before the first change that it lacks.
-        earlier = review.refused[0].since
+        earlier = judged.refused[0].since
         if situation.standing is not Standing.TAKEN or earlier > state.trails.placed(rival.id):
             kind, basis = "stale-write", earlier
     refusal = Refusal(
@@ -50,7 +50,7 @@ async def refuse(
         refusal = refusal._replace(target=refusal.path)  # the rename is dropped with the write
     if offer.is_exact and kind == "stale-write":
         refusal = refusal._replace(basis_version=shown.version)
-    change = await _own_change(state, offer.source, subject, review, partial=partial)
+    change = await _own_change(state, offer.source, subject, judged, partial=partial)
     # The renames that the store has overtaken are conflicts of their own.
     overtaken = situation.needed_plan.refusals
     others = [each for node, each in overtaken.items() if node != shown.id]
@@ -71,16 +71,16 @@ async def refuse(
 
 
 async def _own_change(
-    state: State, refused: Source, node: str | None, review: Review | None, *, partial: bool
+    state: State, refused: Source, node: str | None, judged: Judgement | None, *, partial: bool
 ) -> OwnChange:
     """Works out which change the refused bytes were to make, so that a retry can be recognised."""
     if merge.is_too_large(refused.size) or not merge.is_text(
         data := await refused.read(0, refused.size)
     ):
         # Such bytes cannot be compared. With no document in the way, a new one is their retry.
-        return UNKNOWN if review else NO_CHANGE
+        return UNKNOWN if judged else NO_CHANGE
     known = await state.trails.texts(node) if node else []
-    stored = review.outside.text if review and review.outside else None
+    stored = judged.outside.text if judged and judged.outside else None
     sides = Text.of(data), known or [[]], Text.of(stored or b"").lines
     size = len(data) * (1 + len(known))
     return await compute(size, lambda: own_change(*sides, partial=partial))

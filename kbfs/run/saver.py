@@ -1,7 +1,7 @@
 """Commits bytes to a name. Every kind of save in a run ends here.
 
 1. `assess` finds how the name stands, and which journal entries the write needs.
-2. If others have changed the document, `Trails.review` applies the save rule to the text.
+2. If others have changed the document, `Trails.judge_text` applies the save rule to the text.
 3. `plan_write` gives the verdict. A refusal goes to `refuse`, which logs the conflict.
 4. Otherwise one commit carries the content, the needed entries, and what the save does to the run's
    open conflicts. When it lands, the basis and the trail are brought up to date.
@@ -25,7 +25,7 @@ from kbfs.store.planning import retry_on_race
 from kbfs.store.source import InMemory
 from kbfs.text import merge
 from kbfs.text.fragments import Reach
-from kbfs.text.judging import Review
+from kbfs.text.judging import Judgement
 from kbfs.text.lines import Text
 from kbfs.text.remade import NO_CHANGE
 
@@ -73,7 +73,7 @@ async def save(state: State, offer: Offer) -> Saved:
             _check_edit(state, offer, situation)
         write, judged = await _describe(state, offer, situation)
         verdict, step = plan_write(write)
-        found = judged or Review()
+        found = judged or Judgement()
         if step is None or (found.is_undecided and offer.ending is Ending.SYNCED):
             is_cut = offer.ending is not Ending.WHOLE and found.reach is Reach.STOPS_INSIDE
             await refuse(state, offer, situation, judged, partial=is_cut)
@@ -111,8 +111,8 @@ def _check_edit(state: State, offer: Offer, situation: Situation) -> None:
 
 async def _describe(
     state: State, offer: Offer, situation: Situation
-) -> tuple[Write, Review | None]:
-    """Gathers what `plan_write` needs to know. The text is reviewed only if others have changed
+) -> tuple[Write, Judgement | None]:
+    """Gathers what `plan_write` needs to know. The text is judged only if others have changed
     the document during the run."""
     stored, shown = situation.stored, offer.seen.node
     attributes = offer.mtime, offer.mode, offer.kind
@@ -127,23 +127,23 @@ async def _describe(
     same = await has_bytes(state.contents, stored, offer.source) and stored.kind == offer.kind
     if offer.is_edit:
         return write._replace(same_bytes=same, takes_back=False), None
-    if same or not needs_review(state, situation):
+    if same or not needs_judging(state, situation):
         return write._replace(same_bytes=same), None
     if await has_evidence(state, offer, stored):
         return write._replace(takes_back=False), None
-    judged = await review(state, offer, situation)
+    judged = await judge_text(state, offer, situation)
     standing = Standing.EDITED if judged.refused and situation.is_clear else situation.standing
     takes_back = offer.is_exact or bool(judged.refused) or offer.kind != "document"
     return write._replace(standing=standing, takes_back=takes_back), judged
 
 
-def needs_review(state: State, situation: Situation) -> bool:
+def needs_judging(state: State, situation: Situation) -> bool:
     """Whether others have made changes there that the writer is not known to have been shown."""
     stored = situation.stored
     return not situation.is_clear or (stored is not None and state.trails.is_warned(stored.id))
 
 
-async def review(state: State, offer: Offer, situation: Situation) -> Review:
+async def judge_text(state: State, offer: Offer, situation: Situation) -> Judgement:
     """What the offered text would take back from the stored document."""
     stored = situation.stored
     assert stored
@@ -151,7 +151,9 @@ async def review(state: State, offer: Offer, situation: Situation) -> Review:
         stored.id
     )
     seen = offer.seen.node
-    return await state.trails.review(stored, seen, offer.source, offer.handle, is_retry=is_retry)
+    return await state.trails.judge_text(
+        stored, seen, offer.source, offer.handle, is_retry=is_retry
+    )
 
 
 async def has_evidence(state: State, offer: Offer, stored: Node) -> bool:
@@ -162,16 +164,16 @@ async def has_evidence(state: State, offer: Offer, stored: Node) -> bool:
 
 
 async def _amend_conflicts(
-    state: State, offer: Offer, situation: Situation, judged: Review | None
+    state: State, offer: Offer, situation: Situation, judged: Judgement | None
 ) -> Amended:
     """What the save does to the run's conflicts at its name."""
     conflicts, stored = state.conflicts.at(situation.place), situation.stored
     if judged is None:
-        judged, start = Review(), offer.extends or 0
+        judged, start = Judgement(), offer.extends or 0
         if conflicts and not merge.is_too_large(offer.source.size, stored.size if stored else 0):
             head = await state.contents.whole(stored.content) if stored and offer.appends else b""
             tail = await offer.source.read(start * offer.appends, offer.source.size)
-            judged = Review(text=Text.of(head + tail))
+            judged = Judgement(text=Text.of(head + tail))
     elif judged.overruled and conflicts:  # the owner may have closed one that would tell of it
         still_open = await state.writer.database.conflicts(run=state.writer.run)
         conflicts = [each for each in conflicts if each.conflict in {c.id for c in still_open}]
@@ -186,7 +188,7 @@ async def _commit(
     situation: Situation,
     verdict: Verdict,
     planned: Create | Update,
-    judged: Review | None,
+    judged: Judgement | None,
 ) -> Saved:
     place, stored, shown = situation.place, situation.stored, offer.seen.node
     change = Changeset()

@@ -5,7 +5,7 @@ that the run has opened or written, and those that it has written over. A save c
 version that the run never saw, so a thousand outside versions in a row count as one change. A
 document that nobody else touches has no trail, and costs nothing.
 
-Noting a version only puts it in `waiting`. When a save is reviewed, the waiting texts are fetched
+Noting a version only puts it in `waiting`. When a save is judged, the waiting texts are fetched
 and turned into the `OutsideChanges` against which the save rule judges it.
 """
 
@@ -23,7 +23,7 @@ from kbfs.store.contents import Contents
 from kbfs.store.reader import Reader
 from kbfs.store.source import Source
 from kbfs.text import merge
-from kbfs.text.judging import Knowledge, Review, review
+from kbfs.text.judging import Judgement, Knowledge, judge_text
 from kbfs.text.lines import Lines, Text
 from kbfs.text.outside import OutsideChange, OutsideChanges
 
@@ -119,14 +119,14 @@ class Trails:
     def forget(self, node: str) -> None:
         self._trails.pop(node, None)
 
-    def landed(self, node: str, review: Review) -> None:
-        """Notes that a reviewed save has landed, which answers the review's doubts. An overruled
+    def landed(self, node: str, judged: Judgement) -> None:
+        """Notes that a judged save has landed, which answers its doubts. An overruled
         change that could not be compared is dropped: it was replaced whole, so nothing of it is
         left to lose."""
         if trail := self._trails.get(node):
-            trail.answered.update(each.revision for each in review.doubted)
+            trail.answered.update(each.revision for each in judged.doubted)
             gone = {
-                each.revision for each in review.overruled if not (each.is_text and review.text)
+                each.revision for each in judged.overruled if not (each.is_text and judged.text)
             }
             left = (each for each in trail.outside.changes if each.revision not in gone)
             trail.outside = trail.outside._replace(changes=tuple(left))
@@ -135,9 +135,9 @@ class Trails:
         """The revision at which others last made the document or moved it to its path, or 0."""
         return self._trails[node].placed if node in self._trails else 0
 
-    async def review(
+    async def judge_text(
         self, stored: Node, seen: Node, new: Source, handle: int | None, *, is_retry: bool
-    ) -> Review:
+    ) -> Judgement:
         """Judges a text that is to replace `stored`. Its writer was shown `seen`. It `is_retry` if
         a refusal there is still open, and the run has read the document since."""
         trail = self._note(stored)
@@ -153,7 +153,7 @@ class Trails:
         answered = frozenset(trail.answered)
         known = Knowledge(basis, opened, trail.warned_at, trail.vouched_at, is_retry, answered)
         size = new.size + sum(each.size for each in trail.outside.changes)
-        return await compute(size, partial(review, trail.outside, data, known))
+        return await compute(size, partial(judge_text, trail.outside, data, known))
 
     async def is_outdated(self, stored: Node, new: Source) -> bool:
         """Whether a text is an older version, and the run has not opened the stored one."""

@@ -33,7 +33,7 @@ from kbfs.store.reader import Changes, Reader
 from kbfs.store.source import Source
 from kbfs.store.writer import Writer
 from kbfs.text import merge
-from kbfs.text.judging import Review
+from kbfs.text.judging import Judgement
 
 log = logging.getLogger(__name__)
 
@@ -228,7 +228,7 @@ class Workspace(View):
         """Commits bytes to a name, or logs a conflict and raises `Refused`."""
         return await saver.save(self._state, offer)
 
-    async def assess(self, seen: Seen) -> Situation:
+    async def assess_early(self, seen: Seen) -> Situation:
         """Asks the store how a name stands, for a writer that wants to know before it saves."""
         await self._state.committer.resolve_doubt()
         return await assess.assess_early(self._state, seen)
@@ -237,30 +237,30 @@ class Workspace(View):
         """How a name stands, as far as the run knows. It does not ask, and ignores the journal."""
         return assess.glance(self._state, seen)
 
-    def needs_review(self, situation: Situation) -> bool:
+    def needs_judging(self, situation: Situation) -> bool:
         """Whether a text for that name may be refused."""
-        return saver.needs_review(self._state, situation)
+        return saver.needs_judging(self._state, situation)
 
-    async def review(self, offer: Offer, situation: Situation) -> Review:
+    async def judge_text(self, offer: Offer, situation: Situation) -> Judgement:
         """What the offered text would take back from the stored document."""
-        return await saver.review(self._state, offer, situation)
+        return await saver.judge_text(self._state, offer, situation)
 
     def is_slow_to_judge(self, seen: Seen, size: int) -> bool:
         """Whether a text of this size is worth `judge_ahead`."""
         is_long = _QUICKLY_JUDGED < max(size, seen.node.size) <= merge.MAX_SIZE
-        return is_long and self.needs_review(self.glance(seen))
+        return is_long and self.needs_judging(self.glance(seen))
 
     async def judge_ahead(self, seen: Seen, text: Source, handle: int | None = None) -> None:
         """Judges a text before its writer takes the lock, so that the base's other documents need
         not wait for that. The save finds the answer ready, unless something has changed."""
         if (situation := self.glance(seen)).stored:
             with contextlib.suppress(KbfsError):  # the save will meet the same error
-                await self.review(
+                await self.judge_text(
                     Offer(seen, text, "document", None, None, handle=handle), situation
                 )
 
     async def has_evidence(self, offer: Offer, situation: Situation) -> bool:
-        """Whether the offer needs no review, as its handle has read the stored binary version."""
+        """Whether the offer needs no judging, as its handle has read the stored binary version."""
         assert situation.stored
         return await saver.has_evidence(self._state, offer, situation.stored)
 
@@ -270,17 +270,17 @@ class Workspace(View):
         return await self._state.trails.is_outdated(situation.stored, offer.source)
 
     async def refuse(
-        self, offer: Offer, situation: Situation, review: Review | None = None, *, partial: bool
+        self, offer: Offer, situation: Situation, judged: Judgement | None = None, *, partial: bool
     ) -> NoReturn:
         """Refuses a write that is still under way, as `save` would at its end."""
         with self.denials.noting(situation.place):
-            await refusing.refuse(self._state, offer, situation, review, partial=partial)
+            await refusing.refuse(self._state, offer, situation, judged, partial=partial)
 
-    async def keep(self, refusal: Refusal, offered: Source) -> int:
+    async def log_conflict(self, refusal: Refusal, offered: Source) -> int:
         """Logs a conflict for bytes that will never be offered to `save`."""
         return await refusing.log_conflict(self._state, refusal, offered)
 
-    async def keep_more(self, conflict: int, more: Source, after: Source) -> None:
+    async def extend_conflict(self, conflict: int, more: Source, after: Source) -> None:
         """Adds to a conflict's bytes. `after` is how they end so far, for the base's rules."""
         await refusing.extend_conflict(self._state, conflict, more, after)
 
@@ -361,7 +361,7 @@ class Workspace(View):
         texts from the overlay must not call this."""
         state = self._state
         assert state.proposer
-        for node in state.proposer.lift():
+        for node in state.proposer.clear_overlay():
             state.basis.forget(node)
             state.trails.forget(node)
             state.observer.decided(node)

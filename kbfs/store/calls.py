@@ -1,8 +1,8 @@
 """The one interface to the store: a table of calls, with typed arguments and answers.
 
 Each method under `@call` is a row of that table. It has no body. Calling it hands the row and the
-arguments to `Database.perform`, which is all that an implementation has to write. In `postgres/`, a
-call is the SQL function of the same name. In `http/`, it is a request to `kbfs serve`.
+arguments to `Database.perform`, which an implementation writes once for all calls. In `postgres/`,
+a call is the SQL function of the same name. In `http/`, it is a request to `kbfs serve`.
 
 A call is one request, and one transaction. It may be repeated if its answer is lost, and it leaves
 no state in a connection. The store checks the caller's rights in each.
@@ -51,7 +51,7 @@ class Call(NamedTuple):
     patience: float | Callable[..., float] = 0
     is_urgent: bool = False  # it is short, and a program is waiting for it
     probes: bool = False  # it is tried during an outage too, and its answer ends the outage
-    is_owners: bool = False  # no agent may make it
+    owner_only: bool = False  # no agent may make it
     is_once: bool = False  # a repeat would get another answer, or undo a later call
 
     def patience_for(self, args: tuple[Any, ...]) -> float:
@@ -134,7 +134,7 @@ class Database(abc.ABC):
 
     @call()
     async def waiting(self) -> int:
-        """How many holds and conflicts are open, up to 1,000."""
+        """How many holds, proposals and conflicts are open, up to 1,000."""
 
     @call()
     async def bases(self) -> list[BaseInfo]:
@@ -473,116 +473,116 @@ class Database(abc.ABC):
 
     # The owner's: bases, links and people
 
-    @call(is_owners=True)
+    @call(owner_only=True)
     async def create_base(self, name: str, root: str, mtime: int) -> bool:
         """Makes an empty base with this root folder, and says whether the name was free."""
 
-    @call(is_owners=True, is_once=True)
+    @call(owner_only=True, is_once=True)
     async def configure_base(self, base: int, settings: m.BaseSettings) -> None:
         """Changes the settings that are given."""
 
-    @call(patience=WHOLE_BASE, is_owners=True, is_once=True)
+    @call(patience=WHOLE_BASE, owner_only=True, is_once=True)
     async def delete_base(self, base: int) -> None:
         """Erases a base and its history."""
 
-    @call(is_owners=True, is_once=True)
+    @call(owner_only=True, is_once=True)
     async def link(self, agent: str, base: int, terms: m.LinkTerms) -> None:
         """Makes a link, and the agent if it is new; or changes the terms that are given."""
 
-    @call(is_owners=True, is_once=True)
+    @call(owner_only=True, is_once=True)
     async def unlink(self, agent: str, base: int) -> bool:
         """Removes a link, and says whether there was one."""
 
-    @call(is_owners=True, is_once=True)
+    @call(owner_only=True, is_once=True)
     async def credential(self, agent: str, *, rotate: bool) -> str:
         """The agent's database URL. It is made if the agent has none, or if `rotate`."""
 
-    @call(is_owners=True, is_once=True)
+    @call(owner_only=True, is_once=True)
     async def revoke_credential(self, agent: str) -> bool:
         """Withdraws the agent's URL, from open connections too, and says whether it had one."""
 
-    @call(is_owners=True)
+    @call(owner_only=True)
     async def members(self, user: str | None, base: str | None) -> list[Member]:
         """The members, by base and then by name."""
 
-    @call(is_owners=True, is_once=True)
+    @call(owner_only=True, is_once=True)
     async def add_member(self, base: int, user: str, role: Role) -> None:
         """Gives a person a role, in place of any that they had."""
 
-    @call(is_owners=True, is_once=True)
+    @call(owner_only=True, is_once=True)
     async def remove_member(self, base: int, user: str) -> bool:
         """Takes a person's role away, and says whether they had one."""
 
     # The owner's: tokens
 
-    @call(is_owners=True)
+    @call(owner_only=True)
     async def create_token(self, id: str, digest: bytes, grant: m.Grant) -> None:
         """Records a token by its hash."""
 
-    @call(is_owners=True)
+    @call(owner_only=True)
     async def tokens(self, only: str | None, *, ended_too: bool) -> list[TokenInfo]:
         """The tokens, oldest first."""
 
-    @call(patience=60, is_owners=True)
+    @call(patience=60, owner_only=True)
     async def revoke_token(self, id: str) -> None:
         """Ends a token, and interrupts the runs that use it."""
 
     # The owner's: the index
 
-    @call(patience=WHOLE_BASE, is_owners=True, is_once=True)
+    @call(patience=WHOLE_BASE, owner_only=True, is_once=True)
     async def start_index(self, base: int) -> None:
         """Gives the base an index if it has none, with all its documents waiting."""
 
-    @call(patience=WHOLE_BASE, is_owners=True)
+    @call(patience=WHOLE_BASE, owner_only=True)
     async def build_index(self, base: int) -> bool:
         """Takes one step of work on the index, and says whether there was any."""
 
-    @call(is_owners=True)
+    @call(owner_only=True)
     async def count_segments(self, base: int) -> int:
         """How many segments the index has."""
 
-    @call(patience=WHOLE_BASE, is_owners=True, is_once=True)
+    @call(patience=WHOLE_BASE, owner_only=True, is_once=True)
     async def drop_index(self, base: int) -> None:
         """Removes the index."""
 
     # The owner's: gc, purge and check
 
-    @call(patience=WHOLE_BASE, is_owners=True)
+    @call(patience=WHOLE_BASE, owner_only=True)
     async def prunable(self, base: int, seconds: int) -> Prunable:
         """What gc would erase under this retention."""
 
-    @call(patience=WHOLE_BASE, is_owners=True)
+    @call(patience=WHOLE_BASE, owner_only=True)
     async def advance_horizon(self, base: int) -> int:
         """Moves the oldest known revision as far as the retention and the live runs allow."""
 
-    @call(patience=WHOLE_BASE, is_owners=True)
+    @call(patience=WHOLE_BASE, owner_only=True)
     async def old_trash(self, base: int, horizon: int) -> list[str]:
         """The nodes that were deleted at or before the horizon."""
 
-    @call(patience=60, is_owners=True)
+    @call(patience=60, owner_only=True)
     async def prune_trash(self, base: int, horizon: int, nodes: list[str]) -> m.PrunedTrash:
         """Erases those of these nodes that nothing needs."""
 
-    @call(patience=WHOLE_BASE, is_owners=True)
+    @call(patience=WHOLE_BASE, owner_only=True)
     async def prune_history(self, base: int, horizon: int) -> int:
         """Erases the versions before the horizon, and says how many."""
 
-    @call(patience=WHOLE_BASE, is_owners=True)
+    @call(patience=WHOLE_BASE, owner_only=True)
     async def prune_logs(self, base: int) -> int:
         """Erases the old runs and the logs that are closed, and says how many conflicts."""
 
-    @call(patience=WHOLE_BASE, is_owners=True)
+    @call(patience=WHOLE_BASE, owner_only=True)
     async def unneeded(self, base: int) -> list[m.Unneeded]:
         """The content that nothing needs, each list before its parts."""
 
-    @call(patience=WHOLE_BASE, is_owners=True)
+    @call(patience=WHOLE_BASE, owner_only=True)
     async def sweep(self, base: int, revision: int, hashes: list[str]) -> int:
         """Frees this content, unless it is needed after the revision, and says how many bytes."""
 
-    @call(patience=WHOLE_BASE, is_owners=True, is_once=True)
+    @call(patience=WHOLE_BASE, owner_only=True, is_once=True)
     async def purge(self, base: int, run: str, names: list[str]) -> Purged:
         """Erases the documents that have or had a path, with their history and conflicts."""
 
-    @call(patience=24 * WHOLE_BASE, is_owners=True)
+    @call(patience=24 * WHOLE_BASE, owner_only=True)
     async def check(self) -> list[Problem]:
         """Verifies what the commit is meant to keep true, in one snapshot."""

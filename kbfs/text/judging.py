@@ -28,7 +28,7 @@ class Knowledge(NamedTuple):
     answered: frozenset[int] = frozenset()  # the changes whose doubt an earlier retry has cleared
 
 
-class Review(NamedTuple):
+class Judgement(NamedTuple):
     """How a text stands to the outside changes of one document."""
 
     refused: tuple[OutsideChange, ...] = ()  # the changes that it fails to keep, and must
@@ -43,11 +43,11 @@ class Review(NamedTuple):
 
 # A mount asks about one save up to three times: ahead of its lock, at the write, and at the close.
 @functools.lru_cache(maxsize=2)
-def review(outside: OutsideChanges, data: bytes | None, known: Knowledge) -> Review:
+def judge_text(outside: OutsideChanges, data: bytes | None, known: Knowledge) -> Judgement:
     """Judges the save `data`, which is None if it is binary or too large to compare."""
     new = None if data is None else Text.of(data)
     if data is not None and data == outside.text:
-        return Review(reach=Reach.THE_END, outside=outside, text=new)
+        return Judgement(reach=Reach.THE_END, outside=outside, text=new)
     guarded = [each for each in outside.changes if each.revision > known.basis]
     last_warned = min(known.warned_at, known.basis)
     warned = [each for each in outside.changes if known.vouched_at < each.revision <= last_warned]
@@ -64,4 +64,4 @@ def review(outside: OutsideChanges, data: bytes | None, known: Knowledge) -> Rev
         refused, doubted = doubted + refused, ()
     reach, is_undecided = reach_of(new, outside, guarded or refused)
     compared = len(data or b"") * (1 + len(judged)) + sum(each.size for each in guarded + warned)
-    return Review(refused, overruled, doubted, reach, is_undecided, outside, new, compared)
+    return Judgement(refused, overruled, doubted, reach, is_undecided, outside, new, compared)

@@ -200,7 +200,7 @@ def test_no_call_takes_a_token_that_has_ended(store, scene, client):
 
 def test_an_agent_makes_none_of_the_owner_s_calls_on_its_own_base(store, scene, client):
     database = client(store.token(agent="bob"))
-    for name in (name for name, row in CALLS.items() if row.is_owners):
+    for name in (name for name, row in CALLS.items() if row.owner_only):
         assert isinstance(scene.attempt(database, name), Denied), name
 
 

@@ -18,7 +18,7 @@ def test_postgres_takes_the_statement_of_every_call(store):
 
 def test_an_agent_can_reach_the_calls_that_are_not_the_owners_and_no_other_function(store):
     query = "select proname from pg_proc where pronamespace = 'kbfs_api'::regnamespace"
-    open_to_agents = [name for name, row in CALLS.items() if not row.is_owners]
+    open_to_agents = [name for name, row in CALLS.items() if not row.owner_only]
     assert sorted(name for (name,) in store.sql(query)) == sorted(
         [*open_to_agents, "schema_version"]
     )

@@ -142,4 +142,4 @@ async def _log(workspace: Workspace, file: Snapshot, item: OnDisk | None, path: 
     refusal = Refusal("unfinished", path, partial=partial)
     if item:
         refusal = refusal._replace(node=item.node, cause=item.node, basis_version=item.version)
-    await workspace.keep(refusal, file)
+    await workspace.log_conflict(refusal, file)

@@ -144,7 +144,7 @@ class PutBack:
 
     async def _offer_late(self, refusal: Refusal, seen: Seen | None, file: Snapshot) -> None:
         if seen is None or not file.is_whole or self._workspace.read_only:
-            await self._workspace.keep(refusal._replace(partial=not file.is_whole), file)
+            await self._workspace.log_conflict(refusal._replace(partial=not file.is_whole), file)
             return
         with contextlib.suppress(Refused):
             mtime = stamps.mtime(file.found)

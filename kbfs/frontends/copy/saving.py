@@ -62,7 +62,7 @@ class Saving:
         self._check_writable()
         place = Place(folder.node, name[1])
         with contextlib.suppress(Blocked), self._workspace.denials.noting(place):
-            await self._workspace.keep(refusal, file)
+            await self._workspace.log_conflict(refusal, file)
 
     async def save_mode(self, folder: OnDisk) -> None:
         await self._change(folder.node, folder.mode, None)

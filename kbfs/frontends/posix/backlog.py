@@ -99,6 +99,6 @@ class Backlog(list[_Waiting]):
     async def _log(self, offer: Offer) -> None:
         workspace, node = self._workspace, offer.seen.node
         path, basis = workspace.path(workspace.place_of(node)), workspace.basis_of(node.id)
-        await workspace.keep(
+        await workspace.log_conflict(
             Refusal("unfinished", path, node.id, basis, partial=True), offer.source
         )

@@ -45,7 +45,7 @@ class Piece(NamedTuple):
 
     @property
     def is_sure_to_be_judged(self) -> bool:
-        """Whether `check` will review it, given that it ends a text that others have changed."""
+        """Whether `check` will judge it, given that it ends a text that others have changed."""
         return (self.is_first or self.may_be_last) and self.has_several_lines
 
 
@@ -85,12 +85,12 @@ async def check(workspace: Workspace, offer: Offer, situation: Situation, piece:
     is_at_end = piece.offset + len(piece.data) == size
     if is_text and not piece.may_be_last and not (piece.is_first and is_at_end):
         return 0
-    review = await workspace.review(offer, situation)
-    if situation.is_clear and review.reach is not Reach.THE_END:
-        return review.compared  # the run has been warned, so only a whole text can be in doubt
-    is_text = is_text and review.outside is not None and review.outside.text is not None
-    if review.refused and not (is_text and may_go_on(piece, review.reach)):
+    judged = await workspace.judge_text(offer, situation)
+    if situation.is_clear and judged.reach is not Reach.THE_END:
+        return judged.compared  # it has read after a refusal, so only a whole text can be in doubt
+    is_text = is_text and judged.outside is not None and judged.outside.text is not None
+    if judged.refused and not (is_text and may_go_on(piece, judged.reach)):
         await workspace.refuse(
-            offer, situation, review, partial=not looks_whole(piece, review.reach)
+            offer, situation, judged, partial=not looks_whole(piece, judged.reach)
         )
-    return max(review.compared, size + stored.size)
+    return max(judged.compared, size + stored.size)

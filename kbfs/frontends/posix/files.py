@@ -201,7 +201,7 @@ class Files:
             refusal = Refusal("unfinished", workspace.path(place), node, workspace.basis_of(node))
             workspace.retract(node)
             with workspace.denials.noting(place):
-                await workspace.keep(refusal._replace(partial=True), draft)
+                await workspace.log_conflict(refusal._replace(partial=True), draft)
 
     async def commit(
         self, file: File, handle: Handle | None, ending: Ending = Ending.WHOLE
@@ -304,7 +304,7 @@ class Files:
     async def _ask(self, file: File) -> None:
         """Asks the store how the file's name stands, and remembers the answer."""
         try:
-            is_blocked = (await self._workspace.assess(file.seen)).is_blocked
+            is_blocked = (await self._workspace.assess_early(file.seen)).is_blocked
         except Held:
             is_blocked = True
         file.answer = Answer(is_blocked, time.monotonic())
@@ -340,9 +340,9 @@ class Files:
             await self._ask(file)
         situation = workspace.glance(file.seen)
         if file.answer.is_blocked or not (situation.is_clear or situation.stored):
-            situation = await workspace.assess(file.seen)
+            situation = await workspace.assess_early(file.seen)
             file.answer = file.answer._replace(is_blocked=situation.is_blocked)
-        if not workspace.needs_review(situation):
+        if not workspace.needs_judging(situation):
             return
         offer = self._offer(file, handle, Ending.FLUSHED)
         if offer.appends and not situation.is_blocked:
@@ -379,8 +379,8 @@ class Files:
         workspace, after = self._workspace, InMemory(refused.tail)
         try:
             with workspace.denials.noting(self._table.place_of(file)):
-                await workspace.keep_more(refused.conflict, InMemory(more), after)
+                await workspace.extend_conflict(refused.conflict, InMemory(more), after)
             refused.tail = (refused.tail + more)[-CONTEXT:]
         except Blocked:
             refused.last_write = None
-            await workspace.keep_more(refused.conflict, InMemory(b""), after)
+            await workspace.extend_conflict(refused.conflict, InMemory(b""), after)

@@ -23,7 +23,7 @@ from kbfs.store.postgres.pool import Pool
 
 
 def _function(call: Call, parameters: range) -> str:
-    schema = "kbfs" if call.is_owners else "kbfs_api"
+    schema = "kbfs" if call.owner_only else "kbfs_api"
     return f"{schema}.{call.name}({', '.join(f'${number + 1}' for number in parameters)})"
 
 
@@ -62,12 +62,12 @@ class Postgres(Database):
         if self._digest is None:
             return sql, *args
         named = dict(zip(call.signature.parameters, args, strict=False))
-        base = named["base"] if call.is_owners and isinstance(named.get("base"), int) else None
+        base = named["base"] if call.owner_only and isinstance(named.get("base"), int) else None
         enter = ", ".join(f"${len(args) + number}" for number in (1, 2, 3, 4))
         # The filter makes Postgres run `enter` before anything of the statement.
         sql = f"""select guarded.* from kbfs.enter({enter}) as is_in,
                   lateral (select * from ({sql} offset 0) made where is_in offset 0) guarded"""
-        return sql, *args, self._digest, call.name, call.is_owners, base
+        return sql, *args, self._digest, call.name, call.owner_only, base
 
     async def _admit(self, name: str) -> None:
         """Checks the token for a call that is several statements, and runs as the owner."""

@@ -5,7 +5,7 @@
 -- 02_access.sql then hold the caller to the token's rights.
 
 -- Admits a token to one call. p_base is the base that an owner's call is about, if it has one.
-create or replace function kbfs.enter(p_digest bytea, p_call text, p_is_owners boolean, p_base bigint)
+create or replace function kbfs.enter(p_digest bytea, p_call text, p_owner_only boolean, p_base bigint)
 returns boolean language plpgsql as $$
 declare
     v_token kbfs.tokens;
@@ -22,7 +22,7 @@ begin
     if v_token.agent_id is not null or v_token.person <> current_setting('kbfs.person', true) then
         perform set_config('kbfs.person', '', true);  -- only the owner may look as somebody else
     end if;
-    if p_is_owners and not kbfs.may_administer(v_token, p_call, p_base) then
+    if p_owner_only and not kbfs.may_administer(v_token, p_call, p_base) then
         raise 'This token may not do that; ask the store''s owner.' using errcode = 'KB002';
     end if;
     return true;
