@@ -4,20 +4,32 @@ ARG BASE=python:3.12-slim-bookworm
 # With --build-arg FUSE=no, the image serves only --copy, and nothing is compiled.
 ARG FUSE=yes
 
-# pyfuse3 is compiled here, so that the image needs no compiler.
-FROM ${BASE} AS build
-ARG FUSE
-RUN [ "$FUSE" = no ] || { apt-get update \
-    && apt-get install -y --no-install-recommends gcc libc6-dev libfuse3-dev pkg-config; }
+FROM ${BASE} AS light
 WORKDIR /src
 COPY pyproject.toml README.md LICENSE tools/requirements.txt tools/requirements-light.txt ./
 COPY kbfs kbfs
 ENV PIP_NO_CACHE_DIR=1
 RUN python -m venv --without-pip /opt/kbfs \
-    && pip="python -m pip --python /opt/kbfs install" \
-    && $pip --requirement requirements-light.txt \
-    && { [ "$FUSE" = no ] || $pip --constraint requirements.txt pyfuse3; } \
-    && $pip --no-deps .
+    && python -m pip --python /opt/kbfs install --requirement requirements-light.txt \
+    && python -m pip --python /opt/kbfs install --no-deps .
+
+# With --target server, the image is `kbfs serve`, for tools/compose.yaml.
+FROM light AS server
+RUN python -m pip --python /opt/kbfs install --no-warn-conflicts -c requirements.txt \
+        hypercorn jinja2 mdit-py-plugins prometheus-client pygments python-multipart starlette \
+    && ln -s /opt/kbfs/bin/kbfs /usr/local/bin/kbfs
+WORKDIR /
+USER 1000:1000
+ENV KBFS_HOME=/tmp/kbfs
+EXPOSE 8642
+ENTRYPOINT ["kbfs", "serve", "--host=0.0.0.0", "--port=8642"]
+
+# pyfuse3 is compiled here, so that the image needs no compiler.
+FROM light AS build
+ARG FUSE
+RUN [ "$FUSE" = no ] || { apt-get update \
+    && apt-get install -y --no-install-recommends gcc libc6-dev libfuse3-dev pkg-config \
+    && python -m pip --python /opt/kbfs install --no-warn-conflicts -c requirements.txt pyfuse3; }
 
 FROM ${BASE}
 ARG FUSE

@@ -7,6 +7,8 @@ import sys
 import venv
 from pathlib import Path
 
+from kbfs.cli import libraries
+
 ROOT = Path(__file__).parents[2]
 LIGHT = ROOT / "tools/requirements-light.txt"
 
@@ -31,6 +33,11 @@ def test_the_locks_agree_and_name_no_host():
     assert all(re.fullmatch(r"[\w.-]+==[\w.]+( ; [^/]+)?", line) for line in full.splitlines())
 
 
+def test_the_server_s_image_adds_what_serve_asks_for():
+    asked = sorted(libraries._NEEDED["serve"].values())  # noqa: SLF001
+    assert f" {' '.join(asked)} " in (ROOT / "tools/Dockerfile").read_text()
+
+
 def test_the_light_set_needs_no_compiler_and_runs_a_turn(store, tmp_path):
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
     subprocess.run(build, cwd=ROOT, check=True)
@@ -40,7 +47,7 @@ def test_the_light_set_needs_no_compiler_and_runs_a_turn(store, tmp_path):
     wanted = ["--requirement", LIGHT, *tmp_path.glob("*.whl")]
     subprocess.run([*pip, "--quiet", "--only-binary=:all:", "--no-deps", *wanted], check=True)
     size = sum(path.lstat().st_size for path in (home / "lib").rglob("*"))
-    assert size < 58_000_000
+    assert size < 57_000_000
 
     def run(*command, code=0):
         env = store.env | {"PATH": f"{home / 'bin'}:{os.defpath}"}
@@ -60,3 +67,9 @@ def test_the_light_set_needs_no_compiler_and_runs_a_turn(store, tmp_path):
     assert "pip install pyfuse3" in run("kbfs", "doctor", code=1)
     said = run("python", "-c", FROM_PYTHON, store.mount_point())
     assert "pip install pyfuse3" in said and "copy=True" in said
+
+    store.mv("b", "a")
+    store.go_remote(agent="ann")
+    del store.env["KBFS_DATABASE_URL"]
+    assert "b:3:two" in run("sh", "-ec", TURN, store.mount_point())
+    assert store.texts() == {"b": "one\ntwo\ntwo\n"}
