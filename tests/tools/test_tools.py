@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import pytest
 from kbfs.frontends.fuse import mounts
 from tests.support import tree
 from tools.soak.crashes import soak
+from tools.soak.replicas import Replicas
 
 DEMO = Path(__file__).parents[2] / "tools/demo.sh"
 
@@ -16,6 +18,14 @@ def test_a_short_soak_loses_nothing():
     result = soak(faults=10, seed=3)
     assert set(result["must be 0"].values()) == {0}, result
     assert result["acknowledged writes"] > 20 and len(result["faults"]) > 1
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can make the chain's namespaces")
+def test_a_short_soak_through_the_chain_loses_nothing():
+    result = soak(faults=4, seed=3, kind=Replicas)
+    assert set(result["must be 0"].values()) == {0}, result
+    assert result["acknowledged writes"] > 20 and result["faults"]["replica killed"]
 
 
 def test_the_demo_shows_an_edit_a_refusal_and_a_hold_and_leaves_the_user_s_things(store, tmp_path):

@@ -27,19 +27,24 @@ class Crashes(Workload):
     def agent(self, who: str) -> None:
         rng, at = random.Random(f"{self.seed}{who}"), self.folder / who
         at.mkdir()
+        base = self.view(at / "kb")
         while not self.over.is_set():
             if self.attempt(who, lambda: self.mount(who, at)):
                 for _ in range(rng.randint(20, 200)):
-                    self.attempt(who, lambda: self.work(who, at / "kb", rng))
+                    self.attempt(who, lambda: self.work(who, base, rng))
                     if self.over.wait(rng.uniform(0, 0.1)) or who not in self.daemons:
                         break
                 self.daemons.pop(who, None)
-                if rng.random() < 0.5 or self.over.is_set() or os.path.exists(at / "kb/shared"):
+                if rng.random() < 0.5 or self.over.is_set() or os.path.exists(base / "shared"):
                     self.attempt(who, lambda: self.kbfs("unmount", at))
         self.kbfs("unmount", at)
 
-    def mount(self, who: str, at: Path) -> None:
-        done = self.kbfs("--json", "mount", who, at)
+    def view(self, path: Path) -> Path:
+        """Where this process finds a path in a run's mount."""
+        return path
+
+    def mount(self, who: str, at: Path, **variables: str) -> None:
+        done = self.kbfs("--json", "mount", who, at, **variables)
         if done.returncode:
             self.kbfs("unmount", at)
             raise OSError(0, "could not mount")
@@ -65,19 +70,22 @@ class Crashes(Workload):
         self.ledger.faults[kind] += 1
 
     def run(self, faults: int) -> dict[str, Any]:
-        agents = [partial(self.agent, who) for who in self.prepare(RUNS)]
+        self.suffer(self.prepare(RUNS), faults)
+        return self.audit()
+
+    def suffer(self, names: list[str], faults: int) -> None:
+        agents = [partial(self.agent, who) for who in names]
         rng = random.Random(self.seed)
         with self.working(*agents, partial(self.outsider, 0.2)):
             while self.ledger.faults.total() < faults:
                 time.sleep(rng.uniform(0.5, 2.5))
                 self.fault(rng)
                 self.watch_for_hangs()
-        return self.audit()
 
 
-def soak(faults: int, seed: int) -> dict[str, Any]:
+def soak(faults: int, seed: int, kind: type[Crashes] = Crashes) -> dict[str, Any]:
     with tempfile.TemporaryDirectory(prefix="kbfs-soak.") as name:
-        running = Crashes(Path(name), seed)
+        running = kind(Path(name), seed)
         try:
             return running.run(faults)
         finally:

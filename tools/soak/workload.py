@@ -20,6 +20,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from kbfs import connect
+
 KBFS = str(Path(sys.executable).with_name("kbfs"))
 SHARED = [f"shared/{n}.md" for n in range(6)]
 HANG = 60
@@ -37,6 +39,11 @@ class Ledger:
     errors: collections.Counter[str] = field(default_factory=collections.Counter)
     faults: collections.Counter[str] = field(default_factory=collections.Counter)
 
+    @property
+    def writes(self) -> int:
+        """How many were acknowledged."""
+        return len(self.lines) + len(self.created)
+
 
 class Workload:
     """The base `kb` in the store at `url`. `settings` are further variables for kbfs."""
@@ -44,17 +51,21 @@ class Workload:
     def __init__(self, folder: Path, seed: int, url: str, **settings: str) -> None:
         self.folder = folder
         self.seed = seed
+        self.url = url
         where = {"KBFS_DATABASE_URL": url, "KBFS_HOME": str(folder / "home")}
         self.environment = os.environ | where | settings
+        self.prefix: list[str] = []  # what goes before each command
         self.ledger = Ledger()
         self.over = threading.Event()
         self._numbers = itertools.count()
 
-    def kbfs(self, *args: str | Path, stdin: str = "") -> subprocess.CompletedProcess[str]:
+    def kbfs(
+        self, *args: str | Path, stdin: str = "", **variables: str
+    ) -> subprocess.CompletedProcess[str]:
         return subprocess.run(
-            [KBFS, *args],
+            [*self.prefix, KBFS, *args],
             input=stdin,
-            env=self.environment,
+            env=self.environment | variables,
             capture_output=True,
             text=True,
             check=False,
@@ -82,12 +93,13 @@ class Workload:
 
     def prepare(self, runs: int) -> list[str]:
         """Makes the base, and gives the agents that are linked to it."""
-        self.must("base", "create", "kb")
-        for path in (*SHARED, "temp/keep", "loose/keep"):
-            self.must("put", f"kb/{path}")
         agents = [f"run{n}" for n in range(runs)]
-        for who in agents:
-            self.must("link", who, "kb")
+        with connect(self.url) as store:
+            store.create_base("kb")
+            for path in (*SHARED, "temp/keep", "loose/keep"):
+                store.write(f"kb/{path}", b"")
+            for who in agents:
+                store.link(who, "kb")
         return agents
 
     @contextlib.contextmanager
@@ -167,7 +179,7 @@ class Workload:
         logs = [path.read_text() for path in (self.folder / "home/logs").iterdir()]
         return {
             "faults": dict(ledger.faults),
-            "acknowledged writes": len(ledger.lines) + len(ledger.created),
+            "acknowledged writes": ledger.writes,
             "failed calls": dict(ledger.errors),
             "holds": collections.Counter(
                 each["reason"] for each in json.loads(self.must("--json", "holds"))

@@ -1,0 +1,65 @@
+"""The runs and the outside writer are in the chain's sandbox, and its replicas are killed too."""
+
+import collections
+import random
+from pathlib import Path
+from typing import Any
+
+import kbfs
+from tools.chain import REPLICAS, Chain, running_chain
+from tools.cluster import wait_for
+from tools.soak.crashes import RUNS, Crashes
+
+_WRITES_BETWEEN_FAULTS = 8
+
+
+class Replicas(Crashes):
+    chain: Chain
+    tokens: dict[str, str]  # of each agent
+
+    def run(self, faults: int) -> dict[str, Any]:
+        """The base is made and audited directly, so that the chain does not vouch for itself."""
+        names, direct = self.prepare(RUNS), self.environment
+        with kbfs.connect(self.url) as store:
+            self.tokens = {who: store.create_token(agent=who).token for who in names}
+            outsider = store.create_token(owner=True, bases=["kb"]).token
+        with running_chain(self.folder, self.url) as self.chain:
+            self.prefix = self.chain.sandbox.prefix
+            self.environment = self.chain.environment(outsider)
+            self.suffer(names, faults)
+            self.prefix, self.environment = [], direct
+        result, requests = self.audit(), self.chain.requests()
+        result["nginx's answers"] = collections.Counter(each.status for each in requests)
+        logs = self.chain.replica_logs()
+        result["must be 0"]["unexpected exceptions"] += sum("Traceback" in log for log in logs)
+        return result
+
+    def view(self, path: Path) -> Path:
+        return self.chain.sandbox.view(path)
+
+    def mount(self, who: str, at: Path, **variables: str) -> None:
+        super().mount(who, at, KBFS_TOKEN=self.tokens[who], **variables)
+
+    def fault(self, rng: random.Random) -> None:
+        self.wait_for_writes()
+        kind = rng.choices(
+            ["replica killed", "replica terminated", "both replicas killed", "another"],
+            [6, 1, 1, 2],
+        )[0]
+        if kind == "another":
+            super().fault(rng)
+            return
+        ports = REPLICAS if kind.startswith("both") else [rng.choice(REPLICAS)]
+        for port in ports:
+            replica = self.chain.replicas[port]
+            replica.kill() if kind.endswith("killed") else replica.terminate()
+        for port in ports:
+            self.chain.start_replica(port)
+        self.chain.wait_until_whole()
+        self.chain.forget_failures()
+        self.ledger.faults[kind] += 1
+
+    def wait_for_writes(self) -> None:
+        """A replica that dies while it has no work proves nothing."""
+        wanted = self.ledger.writes + _WRITES_BETWEEN_FAULTS
+        wait_for(lambda: self.ledger.writes >= wanted, "writes to go on")
