@@ -129,7 +129,9 @@ async def _best(
 
     def scored(row: Scored, order: int, had: Sequence[int]) -> _Scored:
         source = area.own.get(Place(row.parent, row.name))
-        source = source or area.contents.source(Content(row.hash, row.size))
+        if source is None:
+            assert row.hash, "only the run's own documents have no stored content"
+            source = area.contents.source(Content(row.hash, row.size))
         return _Scored(row, source, order, had, row.score + sum(row.bonuses[str(n)] for n in had))
 
     hopeful = sorted(

@@ -314,7 +314,7 @@ class Scored(NamedTuple):
 
     parent: str
     name: str
-    hash: str
+    hash: str | None  # None for a text of the run's that is not stored
     size: int
     score: float
     is_portuguese: bool
