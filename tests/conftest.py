@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 from kbfs.frontends.fuse import mounts
 from kbfs.model.errors import KbfsError
 from kbfs.store.postgres.private import PrivateServer
+from tests import conforming
 from tests.cluster import Cluster
 from tests.faults.proxy import Proxy
 from tests.support import EXAMPLES
@@ -44,6 +45,7 @@ def pytest_configure(config):
     for variable in [name for name in os.environ if name.startswith(("KBFS_", "PG", "GIT_"))]:
         if not variable.startswith("KBFS_TEST_"):
             del os.environ[variable]
+    conforming.install()
     os.umask(0o022)
     gc.set_threshold(50_000, 20, 100)  # as in kbfs's own programs
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it

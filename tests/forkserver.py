@@ -20,7 +20,7 @@ import sys
 import traceback
 
 import kbfs
-from tests import forking
+from tests import conforming, forking
 
 # These are slow to import, and few programs need them. A `__main__` would run when imported.
 _NOT_PRELOADED = {"__main__", "adapters", "distill", "mcp", "server", "web"}
@@ -124,6 +124,7 @@ def _run(module, args):
 def main(setup):
     exec(setup, {})
     preload(kbfs)
+    conforming.install()
     fill_caches()
     gc.freeze()  # a collection would touch, and so copy, every page of a fork
     # This fork leaves the tests' process with no child, which some tests check. It also enters the
