@@ -80,6 +80,7 @@ class Prefetch:
             if window == _WINDOWS[-1] and len(self._untouched) < _BATCHES_AHEAD // 2:
                 self._go_on(node.place.parent)
             await self._contents.fetch([node.content, *batch])
+            self._last_miss = time.monotonic()  # waiting for a slow link is no pause
         except Unavailable:
             raise
         except KbfsError:

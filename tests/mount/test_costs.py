@@ -7,16 +7,25 @@ import random
 import shutil
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from kbfs.admin import bases
 from kbfs.frontends.daemon import client
+from kbfs.run import prefetch
+from kbfs.store.contents import Contents
 from kbfs.store.reader import Reader
 from tests.model.driver import Driver
 from tests.support import errno_of, tree, wait_for
 
 FILES = {f"{n % 6}/{n % 4}/{n:03}": f"text {n}\n" for n in range(240)}
+
+
+@pytest.fixture
+def unhurried(monkeypatch):
+    """A scan in this process does not end because the machine is busy."""
+    monkeypatch.setattr(prefetch, "_PAUSE", 3600)
 
 
 def fetched(mount):
@@ -44,13 +53,29 @@ def test_the_queries_to_start_list_read_and_end_do_not_grow_with_the_base(store)
     assert queries("small") == queries("large") == [1, 3, 1, 1]
 
 
-def test_a_scan_fetches_by_the_folder_and_a_few_reads_fetch_only_themselves(store):
+def test_a_scan_fetches_by_the_folder_and_a_few_reads_fetch_only_themselves(store, unhurried):
     store.seed({f"d/{n:03}": str(n) for n in range(300)})
     driver = Driver(store, "ann")
     names = driver.names("d")
     assert [driver.read(f"d/{name}") for name in names[:2]] == [b"0", b"1"]
     assert driver.base.workspace.contents.fetched == 2
     before = store.database.pool.calls
+    assert [int(driver.read(f"d/{name}")) for name in names] == list(range(300))
+    assert store.database.pool.calls - before < 10
+
+
+def test_a_slow_fetch_does_not_end_a_scan(store, monkeypatch):
+    store.seed({f"d/{n:03}": str(n) for n in range(300)})
+    clock, real = SimpleNamespace(now=100), Contents.fetch
+
+    async def slow(self, contents):
+        clock.now += 5 * (len(contents) > 1)
+        return await real(self, contents)
+
+    monkeypatch.setattr(prefetch, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(Contents, "fetch", slow)
+    driver = Driver(store, "ann")
+    names, before = driver.names("d"), store.database.pool.calls
     assert [int(driver.read(f"d/{name}")) for name in names] == list(range(300))
     assert store.database.pool.calls - before < 10
 
@@ -63,7 +88,7 @@ def test_a_scan_is_followed_into_folders_that_it_has_not_reached(store):
 
 
 @pytest.mark.parametrize("order", ["forward", "backward", "shuffled"])
-def test_a_scan_fetches_in_batches_in_whatever_order_it_walks(store, order):
+def test_a_scan_fetches_in_batches_in_whatever_order_it_walks(store, order, unhurried):
     store.seed({f"{n % 5}/{n % 3}/{n:04}": str(n) for n in range(1500)})
     driver, rng = Driver(store, "ann"), random.Random(0)
 
