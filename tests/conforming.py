@@ -18,7 +18,7 @@ def _checked(call, method):
         answer = await method(self, *args, **named)
         bound = call.signature.bind(*args, **named)
         bound.apply_defaults()
-        protocol.read_request(call, protocol.request(call, None, bound.args))
+        protocol.read_request(call, protocol.request(call, None, (*bound.arguments.values(),)))
         kind = call.signature.return_annotation
         assert protocol.read_answer(kind, protocol.answer(answer)) == answer
         return answer
