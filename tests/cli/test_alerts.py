@@ -12,7 +12,7 @@ import trio
 
 import kbfs
 from kbfs.conflicts import alerts
-from kbfs.store.calls import Database
+from kbfs.store.postgres.backend import Postgres
 from tests.support import KBFS, call, wait_for
 
 # Copies the first conflict, in a given state, a number of times.
@@ -142,7 +142,7 @@ def test_an_id_that_commits_late_is_told(store, api, poller, monkeypatch, state,
 
 def test_a_burst_is_told_whole_and_then_costs_no_poll(store, api, poller, monkeypatch):
     refuse(api)
-    poll, read, real = poller(), [], Database.conflicts
+    poll, read, real = poller(), [], Postgres.conflicts
     store.sql(COPY, "retried", 5000)
     assert poll() == [(number, "retried") for number in range(2, 5002)]
 
@@ -150,7 +150,7 @@ def test_a_burst_is_told_whole_and_then_costs_no_poll(store, api, poller, monkey
         read.extend(found := await real(*args, **options))
         return found
 
-    monkeypatch.setattr(Database, "conflicts", counted)
+    monkeypatch.setattr(Postgres, "conflicts", counted)
     assert poll() == [] and 0 < len(read) < 50
 
 

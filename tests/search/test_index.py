@@ -2,6 +2,7 @@
 
 import random
 import unicodedata
+from importlib import resources
 
 import pytest
 
@@ -146,8 +147,8 @@ def test_the_upgrade_has_an_index_of_other_words_read_again(store, api):
     store.sql("update kbfs.index_postings set term = '1eÞor' where term = '1eþor'")
     store.sql("delete from kbfs.index_postings where term = '1e*'")
     assert (api.rank("kb", "þór"), api.grep("kb", "reunião")) == ([], [])
-    store.sql("delete from kbfs.migrations where version >= 11")
-    store.cli("base", "list")
+    migration = resources.files("kbfs.store") / "sql/migrations/0011_index_again.sql"
+    call(store.database.pool.call, lambda connection: connection.execute(migration.read_text()))
     for waiting in (2, 0):
         assert api.unindexed("kb") == waiting
         assert [each.path for each in api.rank("kb", "þór") + api.grep("kb", "reunião")] == [*"fg"]

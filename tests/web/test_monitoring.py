@@ -18,7 +18,9 @@ def scrape(site):
 
 
 def samples(site):
+    """The store's figures, without those of the server's own requests."""
     families = text_string_to_metric_families(scrape(site).text)
+    families = [each for each in families if not each.name.startswith("kbfs_request")]
     return {s.labels.get("base", s.name): s.value for each in families for s in each.samples}
 
 
