@@ -49,6 +49,7 @@ elif [ "${1:-}" = --tests ]; then
     need iproute2 has ip
     need nginx has nginx
     need nodejs has node
+    need npm has npm
     need postgresql-client has psql
     need ripgrep has rg
     need runsc has runsc
@@ -94,6 +95,15 @@ if [ "$(cat .venv/stamp 2>/dev/null)" != "$stamp" ]; then
     "${pip[@]}" --requirement tools/requirements.txt
     "${pip[@]}" --no-deps --editable .
     echo "$stamp" >.venv/stamp
+fi
+
+if [ "${1:-}" = --tests ]; then
+    stamp=$(cat tests/node/package.json tests/node/package-lock.json | sha256sum)
+    if [ "$(cat tests/node/node_modules/stamp 2>/dev/null)" != "$stamp" ]; then
+        echo "Installing the tests' Node packages"
+        (cd tests/node && npm ci --loglevel=error >/dev/null)
+        echo "$stamp" >tests/node/node_modules/stamp
+    fi
 fi
 
 # An editable install is not compiled, and where Python may not do that later, each start pays.
