@@ -116,6 +116,11 @@ def database_of(store: AsyncStore) -> Database:
     return store._session.database
 
 
+def store_on(database: Database, author: str | None) -> AsyncStore:
+    """A store for one of the server's callers, on the loop that the database is open on."""
+    return AsyncStore(Session(database).of(author, None))
+
+
 def needs_upgrade(url: str) -> bool:
     """Asks a store whether it is behind this kbfs, and changes nothing."""
     return trio.run(is_behind, url, settings.timeout())

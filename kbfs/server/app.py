@@ -14,17 +14,16 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 import trio
-from cachetools import LRUCache
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 from starlette.datastructures import Headers
 from starlette.types import Receive, Scope, Send
 
-from kbfs.model import tokens
 from kbfs.model.errors import Denied, Invalid, KbfsError, TooLarge, Unavailable, Unknown
 from kbfs.model.schema import FORMAT, RELEASE
 from kbfs.server import denying
-from kbfs.server.limits import CONNECTIONS, RATE, Busy, Share
-from kbfs.store.calls import CALLS, Call, Database, seen_from
+from kbfs.server.callers import Callers
+from kbfs.server.limits import Busy
+from kbfs.store.calls import CALLS, Call, seen_from
 from kbfs.store.http import protocol
 from kbfs.store.postgres.backend import Postgres
 
@@ -44,22 +43,11 @@ _HEADERS = [
 ]
 
 
-def store_app(database: Database, rate: float | None) -> "StoreApp | None":
-    """There is none for a page that itself reaches the store through a server."""
-    if not isinstance(database, Postgres):
-        return None
-    database.pool.widen(CONNECTIONS)
-    return StoreApp(database, rate or RATE)
-
-
 class StoreApp:
     """The ASGI application for the addresses under `PREFIX`."""
 
-    def __init__(self, database: Postgres, rate: float) -> None:
-        self._database = database
-        self._rate = rate
-        self._shares: LRUCache[bytes, Share] = LRUCache(100_000)
-        self._strangers = trio.CapacityLimiter(2)
+    def __init__(self, callers: Callers) -> None:
+        self._callers = callers
         self.registry = registry = CollectorRegistry()
         labels = ["call", "outcome"]
         self._count = Counter("kbfs_requests", "Requests with tokens.", labels, registry=registry)
@@ -85,7 +73,7 @@ class StoreApp:
     async def _answer(self, name: str, scope: Scope, receive: Receive, send: Send) -> str:
         """Answers, and says how the call ended. It raises to turn a request away."""
         headers, part = Headers(scope=scope), _PART.fullmatch(name)
-        digest = _digest(headers)
+        _, database, share = await self._callers.identify(headers.get("authorization", ""))
         if headers.get(protocol.FORMAT_HEADER) != str(FORMAT):
             raise Invalid(f"The server has kbfs {RELEASE}; use the same release.")
         if scope["method"] != "POST" or not (part or name in CALLS):
@@ -96,8 +84,6 @@ class StoreApp:
             )
         ):
             raise Invalid(f"{protocol.REQUEST_HEADER} is not understood.")
-        database = self._database.as_token(digest)
-        share = self._shares.get(digest) or await self._first_share(database, digest)
         with share.admitting():
             body = await _body(headers, receive)
             async with contextlib.AsyncExitStack() as held:
@@ -116,13 +102,6 @@ class StoreApp:
                     )
 
                 return await _with_heartbeats(send, work)
-
-    async def _first_share(self, database: Postgres, digest: bytes) -> Share:
-        """Only a real token gets a share, so made-up ones cannot multiply a caller's limits."""
-        async with self._strangers:
-            await database.try_again()
-            await database.schema()
-        return self._shares.setdefault(digest, Share(self._rate))
 
 
 async def _perform(database: Postgres, call: Call, body: bytes) -> bytes:
@@ -147,16 +126,6 @@ async def _once(database: Postgres, request: str, perform: Callable[[], Awaitabl
         body = protocol.failure(error)
     await database.for_server("keep_answer", request, body)
     return body
-
-
-def _digest(headers: Headers) -> bytes:
-    scheme, _, token = headers.get("authorization", "").partition(" ")
-    if scheme.lower() != "bearer" or not re.fullmatch(tokens.FORM, token):
-        raise Denied(
-            "No token has reached the server; set KBFS_TOKEN, and let the proxy pass the "
-            "Authorization header on."
-        )
-    return tokens.digest(token)
 
 
 async def _body(headers: Headers, receive: Receive) -> bytes:

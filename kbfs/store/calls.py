@@ -129,6 +129,10 @@ class Database(abc.ABC):
         """The store's format, and the release that set it up."""
 
     @call()
+    async def own_token(self) -> TokenInfo | None:
+        """The token with which this call is made, if there is one."""
+
+    @call()
     async def metrics(self) -> Metrics:
         """What a monitor watches."""
 

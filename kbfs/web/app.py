@@ -13,7 +13,6 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from kbfs import AsyncStore
-from kbfs.server.app import PREFIX, StoreApp
 from kbfs.web import (
     bases,
     browsing,
@@ -35,6 +34,7 @@ from kbfs.web.markdown.renderer import Renderer
 from kbfs.web.monitoring import Monitor
 from kbfs.web.repeats import Repeats
 from kbfs.web.rights import Need
+from kbfs.web.services import Services
 from kbfs.web.templating import problem
 from kbfs.web.visit import Handler, Site, endpoint
 
@@ -96,7 +96,7 @@ def application(
     access: Access,
     entrance: Entrance,
     renderer: Renderer,
-    calls: StoreApp | None,
+    services: Services | None,
 ) -> ASGIApp:
     async def form_key(request: Request) -> Response:
         """The page's script asks this before it sends a form, to learn if that would arrive."""
@@ -106,7 +106,7 @@ def application(
     repeats = Repeats[Response](lambda answer: answer.status_code == 303)
     site = Site(store, access, TTLCache(1000, 600), repeats, renderer, WeakValueDictionary())
     routes: list[BaseRoute] = [Mount("/static", StaticFiles(packages=[("kbfs.web", "static")]))]
-    monitor = Monitor(store, calls.registry if calls else None)
+    monitor = Monitor(store, services.registry if services else None)
     routes += [Route("/healthz", monitor.health), Route("/metrics", monitor.metrics)]
     routes += [Route(ADDRESS, entrance.form), Route(ADDRESS, entrance.by_form, methods=["POST"])]
     routes.append(Route("/form-key", form_key))
@@ -121,9 +121,8 @@ def application(
     pages = Guard(app, access, entrance)
 
     async def either(scope: Scope, receive: Receive, send: Send) -> None:
-        """A token is all that the store's calls take, and no browser sends one by itself."""
-        is_call = scope["type"] == "http" and scope["path"].startswith(PREFIX)
-        await (calls if calls and is_call else pages)(scope, receive, send)
+        service = services.at(scope["path"]) if services and scope["type"] == "http" else None
+        await (service or pages)(scope, receive, send)
 
     return either
 

@@ -17,11 +17,12 @@ import trio
 
 from kbfs import AsyncStore, Invalid, KbfsError, settings
 from kbfs.api.store import database_of
-from kbfs.server.app import store_app
+from kbfs.server.callers import callers_of
 from kbfs.web.access import Access, Proxy
 from kbfs.web.app import application
 from kbfs.web.entrance import Entrance
 from kbfs.web.markdown.renderer import Renderer
+from kbfs.web.services import Services
 
 DEFAULT_PORT = 8642
 _SHORTEST_TOKEN = 16
@@ -58,7 +59,7 @@ async def serve(
     proxy = None if user_header is None else _proxy(user_header, proxy_secret, token)
     if proxy:
         await store.members()  # an agent's credential cannot read them, and says so now
-    calls = store_app(database_of(store), rate)
+    callers = callers_of(database_of(store), rate)
     listener = _listen(host, port)
     port = listener.getsockname()[1]
     access = Access(token or secrets.token_urlsafe(24), host, port, public, proxy, metrics_token)
@@ -73,7 +74,8 @@ async def serve(
         contextlib.closing(Renderer()) as renderer,
         trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals,
     ):
-        app = cast(Any, application(store, access, entrance, renderer, calls))
+        services = Services(callers) if callers else None
+        app = cast(Any, application(store, access, entrance, renderer, services))
 
         async def stopped() -> None:
             await anext(signals)

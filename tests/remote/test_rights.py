@@ -154,7 +154,9 @@ def test_no_call_tells_of_a_base_that_the_token_lacks_or_changes_it(store, scene
     for who, database in clients.items():
         for name in CALLS:
             answer = scene.attempt(database, name)
-            if not isinstance(answer, KbfsError):
+            if name == "own_token":
+                assert (answer.agent, answer.user) == (*map(OUTSIDERS[who].get, ("agent", "user")),)
+            elif not isinstance(answer, KbfsError):
                 assert not [mark for mark in scene.marks if mark in repr(answer)], (who, name)
                 is_its_base = CALLS[name].signature.parameters.get("base")
                 assert not is_its_base or is_its_base.annotation is not int, (who, name)

@@ -58,6 +58,14 @@ language sql stable as $$
     order by t.created_at, t.id
 $$;
 
+create or replace function kbfs_api.own_token()
+returns table (id text, agent text, "user" text, bases text[], read_only boolean,
+               created timestamptz, expires timestamptz, state text)
+language sql stable as $$
+    select t.* from kbfs.token() own, kbfs.tokens(own.id, true) t
+    where own.id is not null and pg_has_role(session_user, current_user, 'member')
+$$;
+
 create or replace function kbfs.create_token(p_id text, p_digest bytea, p_grant jsonb) returns void
 language plpgsql as $$
 declare

@@ -1,0 +1,24 @@
+"""What `kbfs serve` offers beside the page, to callers with tokens.
+
+These addresses take no cookie, and no browser sends a token by itself. So they need none of the
+page's guards against other sites.
+"""
+
+from prometheus_client import CollectorRegistry
+from starlette.types import ASGIApp
+
+from kbfs.server.app import PREFIX, StoreApp
+from kbfs.server.callers import Callers
+
+
+class Services:
+    """The applications, each under the start of its addresses."""
+
+    def __init__(self, callers: Callers) -> None:
+        calls = StoreApp(callers)
+        self.registry: CollectorRegistry = calls.registry
+        self._apps: dict[str, ASGIApp] = {PREFIX: calls}
+
+    def at(self, path: str) -> ASGIApp | None:
+        found = (app for start, app in self._apps.items() if f"{path}/".startswith(start))
+        return next(found, None)
