@@ -22,7 +22,7 @@ _numbers = itertools.count(1)
 WITH_NO_BASE_ID = {
     *("schema", "schema_version", "base", "bases", "links", "proposals", "poll_links", "metrics"),
     *("conflicts", "holds", "runs", "waiting", "start_run", "finish_run", "recover", "run_log"),
-    *("summary", "glimpses", "undos_of"),
+    *("summary", "glimpses", "undos_of", "own_token"),
 }
 
 
@@ -104,6 +104,9 @@ def test_it_learns_nothing_of_an_unlinked_base(store, agent):
     store.cli("undo", put)
     assert agent.sql(f"select kbfs_api.undos_of('{put}')") == ""
     assert agent.sql("select kbfs_api.waiting()") == "0"
+    token = store.api(AsyncStore.create_token, owner=True).id
+    claim = f"select set_config('kbfs.token', '{token}', false); select kbfs_api.own_token()"
+    assert agent.sql(claim) == token  # which the first statement prints
     assert "secret" not in agent.sql("select kbfs_api.metrics()")
     assert agent.sql("select open_conflicts + open_holds from kbfs_api.metrics()") == "0"
     assert other.run not in agent.sql("select kbfs_api.recover('{}', '')")
