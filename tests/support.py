@@ -166,7 +166,7 @@ class Store:
 
     def serve(self, *flags, port=0, env=None):
         """Starts `kbfs serve`, until the store is closed."""
-        self._servers.append(server := Server(self, "--port", str(port), *flags, env=env))
+        self._servers.append(server := Server(self, port, *flags, env=env))
         return server
 
     def token(self, **grant):
@@ -307,16 +307,21 @@ class Store:
 class Server:
     """A `kbfs serve` for clients with tokens."""
 
-    def __init__(self, store, *flags, env):
+    def __init__(self, store, port, *flags, env):
         self._log = Path(tempfile.mkstemp(".log", "serve", store.folder)[1])
         with self._log.open("w") as log:
             streams = {"stdout": subprocess.PIPE, "stderr": log}
             self.process = store.start(
-                "--json", "serve", *flags, env=env, setup=WITH_THE_PAGE, **streams
+                "--json", "serve", f"--port={port}", *flags, env=env, setup=WITH_THE_PAGE, **streams
             )
         told = json.loads(self.process.stdout.readline() or pytest.fail(self._log.read_text()))
         self.url, _, self.page_token = told["url"].partition("/?token=")
-        self.port = int(self.url.rpartition(":")[2])
+        self.port = port or int(self.url.rpartition(":")[2])
+        if "--public-url" in flags:
+            self.url = f"http://127.0.0.1:{port}"
+
+    def log(self):
+        return self._log.read_text()
 
     def stop(self):
         with self.process:

@@ -11,6 +11,7 @@ _NEEDED = {
     "serve": {
         "hypercorn": "hypercorn",
         "jinja2": "jinja2",
+        "jwt": "pyjwt[crypto]",
         "mdit_py_plugins": "mdit-py-plugins",
         "prometheus_client": "prometheus-client",
         "pygments": "pygments",

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -10,6 +11,11 @@ import kbfs
 from kbfs import settings
 from kbfs.cli import libraries, output
 from kbfs.cli.common import hide_url, in_store
+
+
+def _oauth_option(name: str, metavar: str, help: str) -> Callable[[Any], Any]:
+    variable = f"KBFS_OAUTH_{name.upper()}"
+    return click.option(f"--oauth-{name}", name, metavar=metavar, envvar=variable, help=help)
 
 
 @click.command()
@@ -26,6 +32,10 @@ from kbfs.cli.common import hide_url, in_store
     metavar="N",
     help="Requests a second, for each token. Default: 500.",
 )
+@_oauth_option("issuer", "URL", "The identity provider whose access tokens name people.")
+@_oauth_option("audience", "TEXT", "Whom those must be for. Default: PUBLIC_URL/mcp.")
+@_oauth_option("claim", "NAME", "The claim that names the person. Default: email.")
+@_oauth_option("scopes", "TEXT", "What clients should ask for. Default: openid email.")
 def serve(author: str | None, **options: Any) -> None:
     """Serve the web page, and the store to clients with tokens. Print the page's URL.
 
@@ -35,6 +45,9 @@ def serve(author: str | None, **options: Any) -> None:
     $KBFS_SERVE_TOKEN gives one. Behind a proxy, it is not in the URL. With --user-header, people
     need no token, and get the bases that `kbfs member` has given them. The proxy must also send
     $KBFS_PROXY_SECRET. $KBFS_METRICS_TOKEN opens only /metrics.
+
+    With --oauth-issuer, MCP clients sign people in at your identity provider, and act with their
+    roles. Each of those options has a variable, such as $KBFS_OAUTH_ISSUER.
     """
     libraries.require("serve")
     from kbfs.web import server

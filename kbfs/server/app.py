@@ -21,7 +21,7 @@ from starlette.types import Receive, Scope, Send
 from kbfs.model.errors import Denied, Invalid, KbfsError, TooLarge, Unavailable, Unknown
 from kbfs.model.schema import FORMAT, RELEASE
 from kbfs.server import denying
-from kbfs.server.callers import Callers
+from kbfs.server.callers import Callers, NoRole
 from kbfs.server.limits import Busy
 from kbfs.store.calls import CALLS, Call, seen_from
 from kbfs.store.http import protocol
@@ -35,7 +35,7 @@ _REQUEST = re.compile(r"([0-9a-f]{32}) ([0-9]{1,3})")
 _TO_TRANSFER = 60  # seconds, for a request's body, and for each `PART` of an answer
 _MOST_WAITING = 4 * protocol.MOST_PARTS * protocol.PART  # bytes of parts, for each token
 _LARGE = 8  # parts; a token has only one request with more in memory at a time
-_STATUS = {Invalid: 400, Denied: 401, Unknown: 404, TooLarge: 413, Unavailable: 503}
+_STATUS = {Invalid: 400, Denied: 401, NoRole: 403, Unknown: 404, TooLarge: 413, Unavailable: 503}
 _HEADERS = [
     (b"content-type", protocol.MEDIA_TYPE.encode()),
     (b"cache-control", b"no-store"),

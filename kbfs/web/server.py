@@ -18,6 +18,8 @@ import trio
 from kbfs import AsyncStore, Invalid, KbfsError, settings
 from kbfs.api.store import database_of
 from kbfs.server.callers import callers_of
+from kbfs.server.oauth.provider import Provider
+from kbfs.server.oauth.terms import terms_of
 from kbfs.web.access import Access, Proxy
 from kbfs.web.app import application
 from kbfs.web.entrance import Entrance
@@ -41,10 +43,12 @@ async def serve(
     proxy_secret: str | None = None,
     metrics_token: str | None = None,
     rate: int | None = None,
+    **oauth: str | None,
 ) -> None:
     """Serves the page. With no port, it takes the usual one, or else any that is free.
 
-    `on_ready` gets the link, and the token if that is new and the link does not have it.
+    `on_ready` gets the link, and the token if that is new and the link does not have it. `oauth` is
+    for `terms_of`.
     """
     if token is not None and len(token) < _SHORTEST_TOKEN:
         raise Invalid(f"The token is too easy to guess; give {_SHORTEST_TOKEN} characters or more.")
@@ -57,9 +61,11 @@ async def serve(
         )
     public = public_url and _origin(public_url)
     proxy = None if user_header is None else _proxy(user_header, proxy_secret, token)
-    if proxy:
+    terms = terms_of(public, **oauth)
+    provider = Provider(terms) if terms else None
+    if proxy or provider:
         await store.members()  # an agent's credential cannot read them, and says so now
-    callers = callers_of(database_of(store), rate)
+    callers = callers_of(database_of(store), rate, provider)
     listener = _listen(host, port)
     port = listener.getsockname()[1]
     access = Access(token or secrets.token_urlsafe(24), host, port, public, proxy, metrics_token)
@@ -86,6 +92,8 @@ async def serve(
             await nursery.start(
                 partial(hypercorn.trio.serve, app, config, shutdown_trigger=stopped)
             )
+            if provider:
+                nursery.start_soon(provider.refresh)  # so that a wrong issuer is logged now
             with trio.CancelScope() as recovery:
                 on_ready(entrance.link(), None if token or entrance.is_direct else access.token)
                 await _keep_recovering(store)

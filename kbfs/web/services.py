@@ -9,6 +9,7 @@ from starlette.types import ASGIApp
 
 from kbfs.server.app import PREFIX, StoreApp
 from kbfs.server.callers import Callers
+from kbfs.server.oauth import discovery
 
 
 class Services:
@@ -18,6 +19,8 @@ class Services:
         calls = StoreApp(callers)
         self.registry: CollectorRegistry = calls.registry
         self._apps: dict[str, ASGIApp] = {PREFIX: calls}
+        terms = callers.provider.terms if callers.provider else None
+        self._apps[discovery.PREFIX] = discovery.well_known(terms)
 
     def at(self, path: str) -> ASGIApp | None:
         found = (app for start, app in self._apps.items() if f"{path}/".startswith(start))

@@ -28,7 +28,7 @@ def server_url(url: str) -> str:
         raise Invalid(
             "That is no URL of a kbfs server; give https://HOST, and the token in KBFS_TOKEN."
         )
-    if parts.scheme == "http" and not _is_loopback(host):
+    if parts.scheme == "http" and not is_loopback(host):
         raise Invalid(
             f"Others could read the token on its way to http://{parts.netloc}; use https://."
         )
@@ -51,7 +51,7 @@ def read_token(token: Token) -> str:
     return text.strip()
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:

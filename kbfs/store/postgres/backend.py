@@ -112,7 +112,7 @@ class Postgres(Database):
         return await self.pool.call(problems, patience=CALLS["check"].patience_for(()))
 
     async def for_server(self, function: str, *args: object) -> list[Any]:
-        """Calls one of the functions in which the server keeps a token's requests."""
+        """Calls one of the functions in which the server keeps sign-ins and a token's requests."""
         places = ", ".join(f"${number + 1}" for number in range(len(args)))
         sql = f"select * from kbfs.{function}({places})"
         return await self.pool.rows(*self._guarded(CALLS["schema"], sql, args))

@@ -43,6 +43,27 @@ returns boolean language sql stable as $$
         else p_token.bases is null or p_call = 'members' or p_base = any(p_token.bases) end is true
 $$;
 
+-- Admits a person whom the server's identity provider has named, if they have a role anywhere. One
+-- row stands for all their access tokens, on every replica. This gives its digest, which is longer
+-- than any SHA-256, so no bearer token leads to that row.
+create or replace function kbfs.sign_in(p_person text) returns bytea language plpgsql as $$
+declare
+    v_hash constant bytea := sha256(convert_to(p_person, 'UTF8'));
+    v_digest constant bytea := 'oauth'::bytea || v_hash;
+begin
+    if not exists (select from kbfs.members where person = p_person) then
+        return null;
+    end if;
+    insert into kbfs.tokens (id, digest, person, read_only)
+    values ('oauth-' || left(encode(v_hash, 'hex'), 32), v_digest, p_person, false)
+    on conflict do nothing;
+    return v_digest;
+end $$;
+
+create or replace function kbfs.is_sign_in(p_id text) returns boolean language sql immutable as $$
+    select starts_with(p_id, 'oauth-')
+$$;
+
 create or replace function kbfs.tokens(p_id text, p_all boolean)
 returns table (id text, agent text, "user" text, bases text[], read_only boolean,
                created timestamptz, expires timestamptz, state text)
@@ -54,7 +75,7 @@ language sql stable as $$
     from kbfs.tokens t left join kbfs.agents a on a.id = t.agent_id, lateral (
         select case when revoked_at is not null then 'revoked'
                     when expires_at <= now() then 'expired' else 'valid' end as state) s
-    where (p_id is null or t.id = p_id) and (p_all or state = 'valid')
+    where (p_id is null and not kbfs.is_sign_in(t.id) or t.id = p_id) and (p_all or state = 'valid')
     order by t.created_at, t.id
 $$;
 
@@ -83,11 +104,16 @@ begin
 end $$;
 
 -- The token's runs cannot end by themselves any more, so their journals are held at once.
-create or replace function kbfs.revoke_token(p_id text) returns void language sql as $$
+create or replace function kbfs.revoke_token(p_id text) returns void language plpgsql as $$
+begin
+    if kbfs.is_sign_in(p_id) then
+        raise 'That stands for a person''s sign-ins, and is no token; take their roles away instead.'
+            using errcode = 'KB005';
+    end if;
     update kbfs.tokens set revoked_at = now() where id = p_id and revoked_at is null;
-    select kbfs.end_run(id, 'interrupted') from kbfs.runs
+    perform kbfs.end_run(id, 'interrupted') from kbfs.runs
     where state = 'running' and token = p_id order by id;
-$$;
+end $$;
 
 -- Keeps a part of a large request. p_most bounds the bytes that one token may have waiting.
 create or replace function kbfs.keep_part(p_upload text, p_number integer, p_data bytea, p_most bigint)
