@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 from kbfs import checks
 from kbfs.admin.bases import checked_terms
-from kbfs.history import events
-from kbfs.history.effects import NodeEvent
+from kbfs.history import rows
+from kbfs.history.effects import NodeRow
 from kbfs.model.access import Breach, Rules
 from kbfs.model.errors import Invalid, Remedy
 from kbfs.model.nodes import Content
@@ -48,23 +48,23 @@ async def scan(
             known[content] = await guard.breaches(rules, contents.source(content))
         return known[content]
 
-    hits: dict[tuple[str, int | str, int | None, str], NodeEvent] = {}
-    async for event in _events(reader, contents):
-        node = event.after
+    hits: dict[tuple[str, int | str, int | None, str], NodeRow] = {}
+    async for row in _rows(reader, contents):
+        node = row.after
         if rule := guard.against_name(rules, node.name):
-            hits[node.id, node.name, None, rule] = event
+            hits[node.id, node.name, None, rule] = row
         for rule, line in await breaches(node.content) if node.hash else ():
-            hits[node.id, node.version, line, rule] = event
+            hits[node.id, node.version, line, rule] = row
     tree = await reader.tree(reader.base.root.id) if hits else {}
     live = {node.id: (path, node) for path, node in tree.items()}
     found = []
-    for (node_id, which, at, rule), event in hits.items():
-        path, now = live.get(node_id, (event.path, None))
+    for (node_id, which, at, rule), row in hits.items():
+        path, now = live.get(node_id, (row.path, None))
         where: Where = "trash"
         if now:
             where = "document" if which in (now.name, now.version) else "history"
-        path = event.path if at is None and where == "history" else path
-        found.append(Finding(path, where, event.after.version if at else None, None, at, rule))
+        path = row.path if at is None and where == "history" else path
+        found.append(Finding(path, where, row.after.version if at else None, None, at, rule))
     for conflict in await database.conflicts(base=name, closed_too=True):
         for part in f"{conflict.path}/{conflict.target or ''}".split("/"):
             if rule := guard.against_name(rules, part):
@@ -80,12 +80,12 @@ async def scan(
     return sorted(found, key=lambda f: (f.where != "document", f.path, f.version or 0, f.line or 0))
 
 
-async def _events(reader: Reader, contents: Contents) -> AsyncIterator[NodeEvent]:
+async def _rows(reader: Reader, contents: Contents) -> AsyncIterator[NodeRow]:
     """All the history, with its small documents fetched many at a time."""
-    after = 0, events.LAST_ID
-    while page := await events.events(reader, after=after, limit=_PAGE):
+    after = 0, rows.LAST_ID
+    while page := await rows.read(reader, after=after, limit=_PAGE):
         after = page[-1].revision, page[-1].after.id
         for batch in batches((e for e in page if e.action != "erase"), lambda e: e.after.size):
-            await contents.fetch_small(event.after for event in batch)
-            for event in batch:
-                yield event
+            await contents.fetch_small(row.after for row in batch)
+            for row in batch:
+                yield row

@@ -66,7 +66,7 @@ def _sizes(change: "kbfs.Change") -> str | None:
     return f"{old:,} -> {new:,}" if change.action == "write" else f"{new:,}"
 
 
-def _named(change: "kbfs.Change | kbfs.Event", prefix: str = "") -> str:
+def _named(change: "kbfs.Change | kbfs.FeedEntry", prefix: str = "") -> str:
     slash = "/" if change.kind == "folder" and change.path else ""
     was = f" (was {change.old_path}{slash})" if change.old_path else ""
     return f"{prefix}{change.id if change.path is None else change.path}{slash}{was}"
@@ -91,14 +91,14 @@ async def log(
         output.listing(versions, headers, rows, "")
         return
     as_lines, collected = jsonl or (follow and output.wants_json()), []
-    async for event in await store.feed(ref.base, since=since, follow=follow):
+    async for entry in await store.feed(ref.base, since=since, follow=follow):
         if as_lines:
-            output.emit(output.fields(event))
+            output.emit(output.fields(entry))
         elif output.wants_json():
-            collected.append(output.fields(event))
+            collected.append(output.fields(entry))
         else:
-            fields = (event.revision, output.when(event.at), event.run, event.author, event.action)
-            output.say("  ".join(map(str, (*fields, _named(event)))))
+            fields = (entry.revision, output.when(entry.at), entry.run, entry.author, entry.action)
+            output.say("  ".join(map(str, (*fields, _named(entry)))))
             sys.stdout.flush()
     if output.wants_json() and not as_lines:
         output.emit(collected)

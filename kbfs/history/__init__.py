@@ -1,5 +1,5 @@
 """What has happened to a base, and how it is brought back: logs, diffs, undo and restore.
 
-Start with `effects`, which defines an event and a run's net effect; `events` reads them from the
+Start with `effects`, which defines a row and a run's net effect; `rows` reads them from the
 store. `undo` and `restore` do the I/O around the pure `undo_plan` and `restore_plan`.
 """

@@ -1,4 +1,4 @@
-"""What happened to a base: events, and their net effect on each node."""
+"""What happened to a base: the rows of its history, and their net effect on each node."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -9,7 +9,7 @@ from kbfs.model.nodes import Node
 Action = Literal["create", "write", "move", "delete", "restore", "attributes", "erase"]
 
 
-class NodeEvent(NamedTuple):
+class NodeRow(NamedTuple):
     """What one revision did to one node."""
 
     revision: int
@@ -19,7 +19,7 @@ class NodeEvent(NamedTuple):
     action: Action
     before: Node | None
     after: Node
-    continues: bool  # the event before it was the same run's
+    continues: bool  # the row before it was the same run's
     path: str = ""
     old_path: str = ""
 
@@ -31,11 +31,11 @@ class NodeEvent(NamedTuple):
 
 class Effect(NamedTuple):
     """What a run did to one node. Each of `stretches` has the node before and after an unbroken
-    series of the run's events. There are several if others changed the node in between."""
+    series of the run's rows. There are several if others changed the node in between."""
 
     stretches: list[tuple[Node | None, Node]]
-    first: NodeEvent
-    last: NodeEvent
+    first: NodeRow
+    last: NodeRow
 
     @property
     def action(self) -> Action:
@@ -52,18 +52,18 @@ def action_between(before: Node | None, after: Node, *, wrote: bool) -> Action:
     return "write" if wrote else "move" if before.place != after.place else "attributes"
 
 
-def effects(events: Iterable[NodeEvent]) -> list[Effect]:
-    """Folds one run's events, in order, into an effect for each node. Erasures are left out."""
+def effects(rows: Iterable[NodeRow]) -> list[Effect]:
+    """Folds one run's rows, in order, into an effect for each node. Erasures are left out."""
     found: dict[str, Effect] = {}
-    for event in events:
-        if event.action == "erase":
+    for row in rows:
+        if row.action == "erase":
             continue
-        known = found.get(event.after.id)
-        stretches, before = known.stretches if known else [], event.before
-        if known and event.continues:
+        known = found.get(row.after.id)
+        stretches, before = known.stretches if known else [], row.before
+        if known and row.continues:
             before = stretches.pop()[0]
-        stretches.append((before, event.after))
-        found[event.after.id] = Effect(stretches, known.first if known else event, event)
+        stretches.append((before, row.after))
+        found[row.after.id] = Effect(stretches, known.first if known else row, row)
     return list(found.values())
 
 

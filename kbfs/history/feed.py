@@ -1,4 +1,4 @@
-"""A base's changes as a stream of events."""
+"""A base's changes as a stream of entries."""
 
 import itertools
 from datetime import datetime
@@ -7,8 +7,8 @@ from typing import NamedTuple
 import trio
 
 from kbfs import checks
-from kbfs.history import events
-from kbfs.history.effects import Action, NodeEvent
+from kbfs.history import rows
+from kbfs.history.effects import Action, NodeRow
 from kbfs.model.nodes import Kind
 from kbfs.model.pages import More
 from kbfs.run import paths
@@ -19,7 +19,7 @@ _PAGE = 2000
 _POLL_INTERVAL = 0.2
 
 
-class Event(NamedTuple):
+class FeedEntry(NamedTuple):
     """What one revision did to one document or folder."""
 
     revision: int
@@ -36,42 +36,45 @@ class Event(NamedTuple):
     last: bool  # of its revision
 
     @classmethod
-    def of(cls, event: NodeEvent, last: bool) -> "Event":
-        node, path = event.after, None if event.action == "erase" else event.path
-        what = node.id, node.kind, path, event.moved_from, node.version, node.size
-        return cls(event.revision, event.action, *what, event.author, event.run, event.at, last)
+    def of(cls, row: NodeRow, last: bool) -> "FeedEntry":
+        node, path = row.after, None if row.action == "erase" else row.path
+        what = node.id, node.kind, path, row.moved_from, node.version, node.size
+        return cls(row.revision, row.action, *what, row.author, row.run, row.at, last)
+
+
+Event = FeedEntry  # its documented name in 0.2.0
 
 
 class Feed:
-    """A cursor over a base's events, which polls for more if it is to `follow`."""
+    """A cursor over a base's rows, which polls for more if it is to `follow`."""
 
-    def __init__(self, reader: Reader, since: int, first: list[NodeEvent], follow: bool) -> None:
+    def __init__(self, reader: Reader, since: int, first: list[NodeRow], follow: bool) -> None:
         self._reader = reader
         self._first = first
         self._follow = follow
-        self._after = since, events.LAST_ID
-        self._checked = since  # the last revision whose events have all been given
+        self._after = since, rows.LAST_ID
+        self._checked = since  # the last revision whose rows have all been given
         self._caught_up = False
 
-    async def next_page(self) -> list[Event] | None:
-        """Gives more events, or None at the end. After a failure it can be called again."""
+    async def next_page(self) -> list[FeedEntry] | None:
+        """Gives more entries, or None at the end. After a failure it can be called again."""
         if first := self._first:
             self._first = []
-            return [Event.of(event, event is first[-1]) for event in first]
+            return [FeedEntry.of(row, row is first[-1]) for row in first]
         if self._caught_up:
             if not self._follow:
                 return None
             await trio.sleep(_POLL_INTERVAL)
-        # Fetch one extra event, to know whether the page ends in the middle of a revision.
-        page = await events.events(
+        # Fetch one extra row, to know whether the page ends in the middle of a revision.
+        page = await rows.read(
             self._reader, since=self._checked, after=self._after, limit=_PAGE + 1
         )
         told = []
-        for event, following in itertools.zip_longest(page[:_PAGE], page[1 : _PAGE + 1]):
-            is_last = following is None or following.revision > event.revision
-            told.append(Event.of(event, is_last))
-            self._after = event.revision, event.after.id
-            self._checked = event.revision - (not is_last)
+        for row, following in itertools.zip_longest(page[:_PAGE], page[1 : _PAGE + 1]):
+            is_last = following is None or following.revision > row.revision
+            told.append(FeedEntry.of(row, is_last))
+            self._after = row.revision, row.after.id
+            self._checked = row.revision - (not is_last)
         self._caught_up = len(page) <= _PAGE
         if self._caught_up:
             self._checked = max(self._after[0], self._reader.base.revision)
@@ -80,13 +83,13 @@ class Feed:
 
 async def feed(
     database: Database, base: str, *, since: int | None = None, follow: bool = False
-) -> More[Event]:
+) -> More[FeedEntry]:
     """A base's changes after the revision `since`, in order. With `follow`, it never ends."""
     base, since = checks.text(base, "base"), checks.optional_number(since, "since", checks.INT8)
     reader, first = await Reader.open(database, base), []
     paths.check_revision(reader, since or 0)
     if since is None:
         # History that was pruned is reported as one revision that created all there was.
-        since = await events.horizon(reader)
-        first = await events.as_creations(reader, since) if since else []
+        since = await rows.horizon(reader)
+        first = await rows.as_creations(reader, since) if since else []
     return Feed(reader, since, first, follow).next_page

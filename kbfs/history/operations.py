@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from kbfs import checks
-from kbfs.history import events
+from kbfs.history import rows
 from kbfs.history.effects import Action, Effect, effects
 from kbfs.model.names import is_within
 from kbfs.model.nodes import Kind
@@ -90,8 +90,8 @@ async def run_details(database: Database, run: str) -> RunDetails:
     changes, pruned = [], False
     for base, start in info.bases.items():
         reader = await Reader.open(database, base)
-        pruned |= start < await events.horizon(reader)
-        found = await events.effects_of(reader, info, whole=False)
+        pruned |= start < await rows.horizon(reader)
+        found = await rows.effects_of(reader, info, whole=False)
         changes += [Change.of(base, effect) for effect in found]
     changes.sort(key=lambda change: (change.base, change.path))
     conflicts = await database.conflicts(run=run, closed_too=True)
@@ -132,7 +132,7 @@ async def browse_changes(
     for index in range(int(first), len(bases)):
         reader, room = await Reader.open(database, bases[index]), checks.page_size(limit)
         after_node = int(revision), node
-        found = effects(await events.events_by_node(reader, run, after_node, room + 1))
+        found = effects(await rows.read_by_node(reader, run, after_node, room + 1))
         folded = (Change.of(bases[index], each) for each in found[:room])
         changes += sorted(folded, key=lambda change: change.path)
         if len(found) > room:
@@ -149,8 +149,8 @@ async def versions(database: Database, ref: str, *, id: str | None = None) -> li
     reader = await Reader.open(database, where.base)
     node = await paths.find_even_in_trash(reader, where, id)
     stored = await reader.versions(node.id)
-    found = await events.events(reader, node=node.id)
-    written_at = {event.after.version: event.path for event in reversed(found)}
+    found = await rows.read(reader, node=node.id)
+    written_at = {row.after.version: row.path for row in reversed(found)}
     groups = itertools.groupby(stored, lambda each: each.handle or -each.version)
     last = (list(group)[-1] for _, group in groups)
     return [

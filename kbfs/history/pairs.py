@@ -39,7 +39,7 @@ def with_moved_along(
     pairs: Mapping[str, Pair], before: Mapping[str, Node], after: Mapping[str, Node]
 ) -> dict[str, Pair]:
     """Adds a pair for each node that moved with its folder, as the history has only the folder's
-    event. `before` and `after` are the trees around the run, by path."""
+    row. `before` and `after` are the trees around the run, by path."""
     was, found = {node.id: path for path, node in before.items()}, dict(pairs)
     for path, node in after.items():
         if node.id in pairs or was.get(node.id, path) != path:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import trio
 
 from kbfs import checks
-from kbfs.history import events
+from kbfs.history import rows
 from kbfs.history.effects import Effect
 from kbfs.history.pairs import Pair, for_patch, moves_a_folder, pairs_of, with_moved_along
 from kbfs.model.errors import Remedy, Unknown
@@ -42,7 +42,7 @@ async def diff_run(database: Database, run: str, *, base: str | None = None) -> 
     for name in [base] if base else info.bases:
         reader = await Reader.open(database, name)
         read = Texts(Contents(reader))
-        if pairs := await _pairs(reader, await events.effects_of(reader, info), read):
+        if pairs := await _pairs(reader, await rows.effects_of(reader, info), read):
             changed.append((reader, pairs, read))
     parts = []
     for reader, pairs, read in changed:
@@ -61,8 +61,8 @@ async def _pairs(reader: Reader, found: list[Effect], read: Texts) -> list[Pair]
             hash, size = read.add(text)
             pairs[pair.new.id] = pair._replace(new=pair.new._replace(hash=hash, size=size))
     if moves_a_folder(pairs.values()):
-        before = await events.tree_at(reader, min(e.first.revision for e in found) - 1)
-        after = await events.tree_at(reader, max(e.last.revision for e in found))
+        before = await rows.tree_at(reader, min(e.first.revision for e in found) - 1)
+        after = await rows.tree_at(reader, max(e.last.revision for e in found))
         pairs = with_moved_along(pairs, before, after)
     return for_patch(pairs.values())
 

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, field
 
 from kbfs import checks
-from kbfs.history import events, restore_plan
+from kbfs.history import restore_plan, rows
 from kbfs.model.change import Changeset, Restore, Step, Update
 from kbfs.model.errors import Blocked, Errno, Refused, Remedy, Unknown
 from kbfs.model.names import Ref
@@ -85,7 +85,7 @@ async def _restore_document(writer: Writer, ref: Ref, node: Node, version: int |
     step = Update.of(node)
     if version is not None:
         content, contents = await paths.version(writer, ref, node, version), Contents(writer)
-        kinds = {e.after.version: e.after.kind for e in await events.events(writer, node=node.id)}
+        kinds = {e.after.version: e.after.kind for e in await rows.read(writer, node=node.id)}
         same = await same_bytes(contents.source(content), contents.source(node.content))
         if not same or kinds[version] != node.kind:
             step = step._replace(kind=kinds[version], content=content.hash, mtime=time.time_ns())

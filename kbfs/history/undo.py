@@ -15,7 +15,7 @@ import trio
 
 from kbfs import checks
 from kbfs.history.effects import Effect
-from kbfs.history.events import effects_of
+from kbfs.history.rows import effects_of
 from kbfs.history.undo_plan import NO_WAY_BACK, Left, Reversal, journal_of, plan_undo, reverse
 from kbfs.model.change import Blobs, Changeset, Restore, Step, Update
 from kbfs.model.errors import Blocked, Refused, Remedy

@@ -13,8 +13,8 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from kbfs.history.effects import Effect
-from kbfs.history.events import effects_of
 from kbfs.history.restore import restore
+from kbfs.history.rows import effects_of
 from kbfs.model.errors import Blocked, Errno, Refused
 from kbfs.model.nodes import CHUNK_SIZE, Content, Node
 from kbfs.model.proposals import Proposed

@@ -348,7 +348,7 @@ class Database(abc.ABC):
         """Those of the pairs that the history has. It reads all the history."""
 
     @call(patience=WHOLE_BASE)
-    async def events(
+    async def history(
         self,
         base: int,
         since: int | None,
@@ -357,14 +357,14 @@ class Database(abc.ABC):
         after_revision: int | None,
         after_node: str | None,
         limit: int,
-    ) -> list[m.StoredEvent]:
-        """The events of a run, those of a node, or a page of all. It fails if any after the
+    ) -> list[m.StoredRow]:
+        """The rows of a run, those of a node, or a page of all. It fails if any after the
         revision `since` may have been pruned."""
 
     @call(patience=WHOLE_BASE)
-    async def events_by_node(
+    async def history_by_node(
         self, base: int, run: str, after_revision: int, after_node: str, limit: int
-    ) -> list[m.StoredEvent]:
+    ) -> list[m.StoredRow]:
         """All that a run did to each of the next nodes, in the order of their first changes."""
 
     @call(patience=WHOLE_BASE)

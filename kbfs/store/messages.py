@@ -175,7 +175,7 @@ class State(NamedTuple):
     mtime: int
 
 
-class StoredEvent(NamedTuple):
+class StoredRow(NamedTuple):
     """A row of the history, with the state of its node before it."""
 
     revision: int
@@ -188,7 +188,7 @@ class StoredEvent(NamedTuple):
     after: State
     before: State | None
     was_live: bool | None
-    was_by: str | None  # the run of the event before
+    was_by: str | None  # the run of the row before
 
 
 class PastNode(NamedTuple):

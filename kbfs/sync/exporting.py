@@ -6,7 +6,7 @@ from datetime import datetime
 from pathlib import Path
 
 from kbfs import checks
-from kbfs.history import events
+from kbfs.history import rows
 from kbfs.model.errors import KbfsError
 from kbfs.model.names import stays_inside
 from kbfs.model.nodes import Node
@@ -45,9 +45,9 @@ async def export_folder(
         nodes = await reader.tree(reader.base.root.id)
     elif isinstance(at, int):
         check_revision(reader, at)
-        nodes = await events.tree_at(reader, at)
+        nodes = await rows.tree_at(reader, at)
     else:
-        nodes = await events.tree_at(reader, await events.revision_at(reader, at))
+        nodes = await rows.tree_at(reader, await rows.revision_at(reader, at))
     tree = list(nodes.items())
     _make_empty(folder)
     skipped: dict[str, str] = {}

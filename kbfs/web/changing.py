@@ -128,8 +128,8 @@ async def delete_form(visit: Visit, status: int = 200, error: str | None = None)
 async def _has_news(visit: Visit, revision: int) -> bool:
     """Whether anything in the folder has been made, changed or moved in since that revision."""
     try:
-        async for event in await visit.store.feed(visit.base, since=revision):
-            if event.action != "delete" and (event.path or "").startswith(f"{visit.path}/"):
+        async for entry in await visit.store.feed(visit.base, since=revision):
+            if entry.action != "delete" and (entry.path or "").startswith(f"{visit.path}/"):
                 return True
     except Unknown:  # gc has pruned what would tell
         return True

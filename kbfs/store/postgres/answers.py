@@ -46,8 +46,8 @@ _COLUMNS: dict[tuple[type, str], str | list[str]] = {
     (m.Indexed, "candidate"): "*",
     (m.PastNode, "state"): _STATE,
     (m.ProposedIn, "change"): "*",
-    (m.StoredEvent, "after"): _STATE,
-    (m.StoredEvent, "before"): [f"was_{name}" for name in _STATE],
+    (m.StoredRow, "after"): _STATE,
+    (m.StoredRow, "before"): [f"was_{name}" for name in _STATE],
     (m.TrashRow, "trashed"): "*",
 }
 

@@ -1,4 +1,4 @@
--- Reading the past: versions, runs, events, the trash, and a base as it stood at a revision.
+-- Reading the past: versions, runs, history, the trash, and a base as it stood at a revision.
 --
 -- The history has a row for each node that a revision changed, with the node's state after it.
 
@@ -102,7 +102,7 @@ begin
     end loop;
 end $$;
 
-create or replace function kbfs.event_of(h kbfs.history) returns setof kbfs.event_fields
+create or replace function kbfs.row_of(h kbfs.history) returns setof kbfs.row_fields
 language sql stable as $$
     select h.revision, h.at, h.run_id::text,
            (select r.author from kbfs.runs r where r.id = h.run_id), h.action, h.wrote,
@@ -113,11 +113,11 @@ language sql stable as $$
     from (select) one left join kbfs.as_of(h.base_id, h.node, h.revision - 1) w on true
 $$;
 
--- Events are rows of history, each with the node's state before it. This gives all those of p_run, or
+-- Gives rows of history, each with the node's state before it: all those of p_run, or
 -- all of p_node, or a page of those after (p_revision, p_after), of one run or of all. It fails if
 -- the history since p_since has been pruned.
-create or replace function kbfs_api.events(p_base bigint, p_since bigint, p_run text, p_node uuid,
-                                p_revision bigint, p_after uuid, p_limit integer)
+create or replace function kbfs_api.history(p_base bigint, p_since bigint, p_run text, p_node uuid,
+                                 p_revision bigint, p_after uuid, p_limit integer)
 returns table (revision bigint, at timestamptz, run text, author text, action text, wrote boolean,
                node text, parent text, name text, kind text, version integer, size bigint,
                content text, mode integer, mtime bigint,
@@ -145,14 +145,14 @@ begin
                where x.base_id = p_base and (x.revision, x.node) > (p_revision, p_after)
                  and p_run is null
                order by x.base_id, x.revision, x.node limit p_limit)) h,
-             kbfs.event_of(row(h.*)::kbfs.history) e;
+             kbfs.row_of(row(h.*)::kbfs.history) e;
 end $$;
 
--- A page of a run's events, with all those of each of p_limit nodes. The nodes are in the order of
+-- A page of a run's rows, with all those of each of p_limit nodes. The nodes are in the order of
 -- their first changes, and start after (p_revision, p_after).
-create or replace function kbfs_api.events_by_node(
+create or replace function kbfs_api.history_by_node(
     p_base bigint, p_run text, p_revision bigint, p_after uuid, p_limit integer)
-returns setof kbfs.event_fields language plpgsql stable as $$
+returns setof kbfs.row_fields language plpgsql stable as $$
 declare
     v_start constant bigint := (select start_revision from kbfs.run_bases
                                 where base_id = p_base and run_id = p_run);
@@ -176,7 +176,7 @@ begin
         select e.* from unnest(v_nodes) as id, lateral (
             select h from kbfs.history h
             where h.base_id = p_base and h.node = id and h.revision > v_start
-              and h.run_id || '' = p_run offset 0) own, kbfs.event_of(own.h) e;
+              and h.run_id || '' = p_run offset 0) own, kbfs.row_of(own.h) e;
 end $$;
 
 -- The runs of `kbfs undo` that took back some of this run, the newest first.

@@ -18,7 +18,7 @@ end $$;
 -- These have optional filters, so the best plan depends on the call.
 alter function kbfs_api.conflicts set plan_cache_mode = force_custom_plan;
 alter function kbfs_api.runs set plan_cache_mode = force_custom_plan;
-alter function kbfs_api.events set plan_cache_mode = force_custom_plan;
+alter function kbfs_api.history set plan_cache_mode = force_custom_plan;
 alter function kbfs_api.holds set plan_cache_mode = force_custom_plan;
 alter function kbfs_api.proposals set plan_cache_mode = force_custom_plan;
 

@@ -1,19 +1,19 @@
-"""Reads a base's history: its events, with the paths of their time, and its tree at a revision."""
+"""Reads a base's history: its rows, with the paths of their time, and its tree at a revision."""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-from kbfs.history.effects import Effect, NodeEvent, action_between, by_path, effects
+from kbfs.history.effects import Effect, NodeRow, action_between, by_path, effects
 from kbfs.model.errors import Unknown
 from kbfs.model.nodes import Node
 from kbfs.model.records import RunInfo
-from kbfs.store.messages import StoredEvent
+from kbfs.store.messages import StoredRow
 from kbfs.store.reader import Reader
 
 LAST_ID = "ffffffff-ffff-ffff-ffff-ffffffffffff"
 
 
-async def events(
+async def read(
     reader: Reader,
     *,
     since: int | None = None,
@@ -21,50 +21,52 @@ async def events(
     node: str | None = None,
     after: tuple[int, str] | tuple[None, None] = (None, None),
     limit: int = 0,
-) -> list[NodeEvent]:
-    """The events of a `run`, those of a `node`, or a page of `limit` events (of all runs or of one)
-    from `after`, which is a revision and a node id. It fails if any event after the revision
+) -> list[NodeRow]:
+    """The rows of a `run`, those of a `node`, or a page of `limit` rows (of all runs or of one)
+    from `after`, which is a revision and a node id. It fails if any row after the revision
     `since` may have been pruned."""
-    rows = await reader.database.events(reader.base.id, since, run, node, after[0], after[1], limit)
-    return await _events(reader, rows)
+    stored = await reader.database.history(
+        reader.base.id, since, run, node, after[0], after[1], limit
+    )
+    return await _rows(reader, stored)
 
 
-async def events_by_node(
+async def read_by_node(
     reader: Reader, run: str, after: tuple[int, str], limit: int
-) -> list[NodeEvent]:
-    """A run's events for the next `limit` nodes, in the order of their first changes."""
-    rows = await reader.database.events_by_node(reader.base.id, run, *after, limit)
-    return await _events(reader, rows)
+) -> list[NodeRow]:
+    """A run's rows for the next `limit` nodes, in the order of their first changes."""
+    stored = await reader.database.history_by_node(reader.base.id, run, *after, limit)
+    return await _rows(reader, stored)
 
 
-def _event(row: StoredEvent) -> NodeEvent:
+def _row(row: StoredRow) -> NodeRow:
     now = Node(row.node, *row.after, row.action not in ("delete", "erase"))
     was = Node(row.node, *row.before, bool(row.was_live)) if row.before else None
     action = (
         action_between(was or now, now, wrote=row.wrote) if row.action == "change" else row.action
     )
-    return NodeEvent(
+    return NodeRow(
         row.revision, row.at, row.run, row.author, action, was, now, row.was_by == row.run
     )
 
 
-async def _events(reader: Reader, rows: Iterable[StoredEvent]) -> list[NodeEvent]:
-    found = sorted(map(_event, rows), key=lambda event: (event.revision, event.after.id))
+async def _rows(reader: Reader, stored: Iterable[StoredRow]) -> list[NodeRow]:
+    found = sorted(map(_row, stored), key=lambda row: (row.revision, row.after.id))
     return await _with_paths(reader, found) if found else []
 
 
-async def _with_paths(reader: Reader, found: Sequence[NodeEvent]) -> list[NodeEvent]:
-    def folders(event: NodeEvent) -> tuple[tuple[str | None, int], tuple[str | None, int]]:
-        was = (event.before or event.after).parent, event.revision - bool(event.before)
-        return (event.after.parent, event.revision) if event.after.live else was, was
+async def _with_paths(reader: Reader, found: Sequence[NodeRow]) -> list[NodeRow]:
+    def folders(row: NodeRow) -> tuple[tuple[str | None, int], tuple[str | None, int]]:
+        was = (row.before or row.after).parent, row.revision - bool(row.before)
+        return (row.after.parent, row.revision) if row.after.live else was, was
 
-    asked = list({each for event in found for each in folders(event)})
+    asked = list({each for row in found for each in folders(row)})
     prefixes = dict(zip(asked, await reader.database.paths(reader.base.id, asked), strict=True))
     named = []
-    for event in found:
-        now, was = folders(event)
-        old_path = prefixes[was] + (event.before or event.after).name
-        named.append(event._replace(path=prefixes[now] + event.after.name, old_path=old_path))
+    for row in found:
+        now, was = folders(row)
+        old_path = prefixes[was] + (row.before or row.after).name
+        named.append(row._replace(path=prefixes[now] + row.after.name, old_path=old_path))
     return named
 
 
@@ -88,13 +90,13 @@ async def tree_at(reader: Reader, revision: int) -> dict[str, Node]:
     return by_path(reader.base.root.id, (Node(each.id, *each.state) for each in found))
 
 
-async def as_creations(reader: Reader, revision: int) -> list[NodeEvent]:
-    """The tree at a revision as "create" events, each credited to the node's last author."""
+async def as_creations(reader: Reader, revision: int) -> list[NodeRow]:
+    """The tree at a revision as "create" rows, each credited to the node's last author."""
     found = await reader.database.nodes_at(reader.base.id, revision)
     credits = {each.id: (each.at, each.run, each.author) for each in found}
     tree = by_path(reader.base.root.id, (Node(each.id, *each.state) for each in found))
     return [
-        NodeEvent(revision, *credits[node.id], "create", None, node, False, path)
+        NodeRow(revision, *credits[node.id], "create", None, node, False, path)
         for path, node in tree.items()
     ]
 
@@ -102,4 +104,4 @@ async def as_creations(reader: Reader, revision: int) -> list[NodeEvent]:
 async def effects_of(reader: Reader, run: RunInfo, *, whole: bool = True) -> list[Effect]:
     """What a run did to each node of a base. With `whole`, it fails if some may be pruned."""
     since = run.bases[reader.base.name] if whole else None
-    return effects(await events(reader, since=since, run=run.id))
+    return effects(await read(reader, since=since, run=run.id))
