@@ -39,6 +39,11 @@ from .model.errors import (
     Unavailable as Unavailable,
     Unknown as Unknown,
 )
+from .model.events import (
+    NewWebhook as NewWebhook,
+    StoreEvent as StoreEvent,
+    WebhookInfo as WebhookInfo,
+)
 from .model.pages import (
     Entry as Entry,
     Line as Line,

@@ -13,6 +13,7 @@ from kbfs.model.errors import Errno, Invalid, Remedy, Unknown
 from kbfs.model.names import check_title
 from kbfs.model.nodes import new_id
 from kbfs.model.quantities import LARGEST_DOCUMENT, LONGEST_RETENTION
+from kbfs.run.command import author
 from kbfs.store.calls import Database
 from kbfs.store.messages import BaseSettings
 
@@ -36,7 +37,7 @@ async def base(database: Database, name: str) -> BaseInfo:
 async def create_base(database: Database, name: str, *, exist_ok: bool = False) -> None:
     """Makes an empty base."""
     check_title(checks.text(name, "name"), "a base")
-    if not await database.create_base(name, new_id(), time.time_ns()) and not exist_ok:
+    if not await database.create_base(name, new_id(), time.time_ns(), author()) and not exist_ok:
         raise Errno(errno.EEXIST, f'A base "{name}" exists already; choose another name.')
 
 
@@ -76,7 +77,7 @@ async def configure_base(
     if block_secrets is not None:
         changed["block_secrets"] = bool(block_secrets)
     if changed:
-        await database.configure_base((await database.base(name)).id, changed)
+        await database.configure_base((await database.base(name)).id, changed, author())
     return await base(database, name)
 
 
@@ -89,7 +90,7 @@ async def prunable(database: Database, name: str, retention: timedelta | int) ->
 
 async def delete_base(database: Database, name: str) -> None:
     """Erases a base and its history. This cannot be undone."""
-    await database.delete_base((await database.base(checks.text(name, "name"))).id)
+    await database.delete_base((await database.base(checks.text(name, "name"))).id, author())
 
 
 def _key(term: str) -> str:

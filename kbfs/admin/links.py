@@ -10,6 +10,7 @@ from kbfs.model.catalog import LinkInfo
 from kbfs.model.errors import Invalid, Remedy, Unknown
 from kbfs.model.names import check_title
 from kbfs.run import paths
+from kbfs.run.command import author
 from kbfs.store.calls import Database
 from kbfs.store.messages import LinkTerms
 from kbfs.store.reader import Reader
@@ -49,7 +50,7 @@ async def link(
         terms["scopes"] = None if write == "all" else await _scopes(reader, write)
     if folder is not None:
         terms["alias"] = check_title(checks.text(folder, "folder"), "a base's folder")
-    await database.link(agent, reader.base.id, terms)
+    await database.link(agent, reader.base.id, terms, author())
     return next(each for each in await links(database, agent) if each.base == base)
 
 
@@ -70,7 +71,7 @@ async def _scopes(reader: Reader, write: Sequence[str]) -> list[str]:
 async def unlink(database: Database, agent: str, base: str) -> None:
     """Takes a base from an agent, in its live runs too."""
     found = await database.base(checks.text(base, "base"))
-    if not await database.unlink(checks.text(agent, "agent"), found.id):
+    if not await database.unlink(checks.text(agent, "agent"), found.id, author()):
         raise Unknown(f'Agent "{agent}" is not linked to "{base}".').advising(Remedy.LIST_LINKS)
 
 
@@ -94,9 +95,9 @@ async def prompt(
 
 async def credential(database: Database, agent: str, *, rotate: bool = False) -> str:
     """A database URL that can do only what this agent may."""
-    return await database.credential(checks.text(agent, "agent"), rotate=rotate)
+    return await database.credential(checks.text(agent, "agent"), author(), rotate=rotate)
 
 
 async def revoke_credential(database: Database, agent: str) -> bool:
     """Withdraws the agent's URL, and says whether it had one."""
-    return await database.revoke_credential(checks.text(agent, "agent"))
+    return await database.revoke_credential(checks.text(agent, "agent"), author())

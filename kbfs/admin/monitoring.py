@@ -10,7 +10,8 @@ async def ping(database: Database) -> None:
 
 
 async def metrics(database: Database) -> Metrics:
-    """Counts the live runs, each base's commits, and the open conflicts and holds."""
+    """Counts the live runs, each base's commits, what waits for a decision, and the webhooks
+    that fail."""
     return await database.metrics()
 
 

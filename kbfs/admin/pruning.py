@@ -3,17 +3,20 @@
 Each step that needs the base's lock is short, so runs go on meanwhile.
 """
 
+import contextlib
 from dataclasses import dataclass
 
 from kbfs import checks, settings
+from kbfs.events import reading
 from kbfs.model.catalog import Purged
-from kbfs.model.errors import Remedy, Unknown
+from kbfs.model.errors import Denied, Remedy, Unknown
 from kbfs.run.command import command
 from kbfs.store import index
 from kbfs.store.calls import Database
 from kbfs.store.reader import Reader
 
 _AT_ONCE = 2000
+_EVENTS_KEPT = 30 * 86400  # seconds
 
 
 @dataclass
@@ -29,10 +32,21 @@ class Pruned:
 
 
 async def gc(database: Database, base: str | None = None) -> list[Pruned]:
-    """Prunes what is older than each base's retention, or one's, and frees unused content."""
+    """Prunes what is older than each base's retention, or one's, and frees unused content.
+    Without a base, it also prunes the events that are older than 30 days."""
     base = checks.optional_text(base, "base")
     names = [each.name for each in await database.bases()] if base is None else [base]
-    return [await prune(await Reader.open(database, name)) for name in names]
+    pruned = [await prune(await Reader.open(database, name)) for name in names]
+    if base is None:
+        with contextlib.suppress(Denied):  # a token for some bases prunes only those
+            await _prune_events(database)
+    return pruned
+
+
+async def _prune_events(database: Database) -> None:
+    await reading.newest(database)  # those that nobody has read have no numbers yet
+    while await database.prune_events(_EVENTS_KEPT):
+        pass
 
 
 async def prune(reader: Reader) -> Pruned:

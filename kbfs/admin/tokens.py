@@ -10,6 +10,7 @@ from kbfs import checks
 from kbfs.model.errors import Invalid, Unknown
 from kbfs.model.quantities import LONGEST_RETENTION
 from kbfs.model.tokens import FORM, NewToken, TokenInfo, digest
+from kbfs.run.command import author
 from kbfs.store.calls import Database
 from kbfs.store.messages import Grant
 
@@ -43,7 +44,7 @@ async def create_token(
     )
     id = secrets.token_hex(6)
     token = f"kbfs_{id}_{secrets.token_hex(24)}"
-    await database.create_token(id, digest(token), grant)
+    await database.create_token(id, digest(token), grant, author())
     return NewToken(id, token, (await _find(database, id)).expires)
 
 
@@ -56,7 +57,7 @@ async def revoke_token(database: Database, id: str) -> TokenInfo:
     """Ends a token, given by its id or whole. Its runs are cut off, and their journals held."""
     if re.fullmatch(FORM, id := checks.text(id, "id").strip()):
         id = id.split("_")[1]
-    await database.revoke_token(id)
+    await database.revoke_token(id, author())
     return await _find(database, id)
 
 

@@ -23,6 +23,8 @@ import kbfs.conflicts.resolving
 import kbfs.documents.browsing
 import kbfs.documents.following
 import kbfs.documents.operations
+import kbfs.events.reading
+import kbfs.events.webhooks
 import kbfs.history.feed
 import kbfs.history.operations
 import kbfs.history.patches
@@ -161,6 +163,12 @@ class Operations:
     proposal_details = Operation(kbfs.review.showing.proposal_details)
     approve = Operation(kbfs.review.deciding.approve)
     reject = Operation(kbfs.review.deciding.reject)
+
+    events = Operation(kbfs.events.reading.events)
+    follow_events = streamed(kbfs.events.reading.follow_events)
+    add_webhook = Operation(kbfs.events.webhooks.add_webhook)
+    webhooks = Operation(kbfs.events.webhooks.webhooks)
+    remove_webhook = Operation(kbfs.events.webhooks.remove_webhook)
 
     runs = Operation(kbfs.history.operations.runs)
     browse_runs = Operation(kbfs.history.operations.browse_runs)

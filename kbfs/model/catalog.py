@@ -41,6 +41,10 @@ class Metrics:
     open_holds: int
     oldest_hold_seconds: float
     commits: dict[str, int]  # each base's revision, by its name
+    open_proposals: int = 0
+    oldest_proposal_seconds: float = 0
+    failing_webhooks: int = 0  # whose last attempt has failed
+    oldest_undelivered_seconds: float = 0  # of the events that a webhook has yet to get
 
 
 class Problem(NamedTuple):

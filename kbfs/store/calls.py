@@ -25,6 +25,7 @@ from kbfs.model.access import Member, Role, Viewpoint
 from kbfs.model.catalog import BaseInfo, LinkInfo, Metrics, Problem, Prunable, Purged
 from kbfs.model.change import Blobs, Outcome
 from kbfs.model.errors import Invalid
+from kbfs.model.events import WebhookInfo
 from kbfs.model.journal import JournalEntry
 from kbfs.model.nodes import Base, Content, Node
 from kbfs.model.pages import Entry
@@ -387,6 +388,14 @@ class Database(abc.ABC):
     async def undos_of(self, run: str) -> list[str]:
         """The runs that took this one back."""
 
+    # Events
+
+    @call()
+    async def events(
+        self, after: int | None, limit: int, base: str | None, types: list[str] | None
+    ) -> m.Stretch:
+        """The next events that the caller may see. With a limit of 0, it skips to the newest."""
+
     # Sync
 
     @call(patience=WHOLE_BASE)
@@ -475,34 +484,34 @@ class Database(abc.ABC):
     async def keep_index(self, run: str, base: int, hurries: bool) -> bool:
         """Takes one step of work on the index if one is due, and says whether it did."""
 
-    # The owner's: bases, links and people
+    # The owner's: bases, links and people. An `author` is for the change's event.
 
     @call(owner_only=True)
-    async def create_base(self, name: str, root: str, mtime: int) -> bool:
+    async def create_base(self, name: str, root: str, mtime: int, author: str) -> bool:
         """Makes an empty base with this root folder, and says whether the name was free."""
 
     @call(owner_only=True, is_once=True)
-    async def configure_base(self, base: int, settings: m.BaseSettings) -> None:
+    async def configure_base(self, base: int, settings: m.BaseSettings, author: str) -> None:
         """Changes the settings that are given."""
 
     @call(patience=WHOLE_BASE, owner_only=True, is_once=True)
-    async def delete_base(self, base: int) -> None:
+    async def delete_base(self, base: int, author: str) -> None:
         """Erases a base and its history."""
 
     @call(owner_only=True, is_once=True)
-    async def link(self, agent: str, base: int, terms: m.LinkTerms) -> None:
+    async def link(self, agent: str, base: int, terms: m.LinkTerms, author: str) -> None:
         """Makes a link, and the agent if it is new; or changes the terms that are given."""
 
     @call(owner_only=True, is_once=True)
-    async def unlink(self, agent: str, base: int) -> bool:
+    async def unlink(self, agent: str, base: int, author: str) -> bool:
         """Removes a link, and says whether there was one."""
 
     @call(owner_only=True, is_once=True)
-    async def credential(self, agent: str, *, rotate: bool) -> str:
+    async def credential(self, agent: str, author: str, *, rotate: bool) -> str:
         """The agent's database URL. It is made if the agent has none, or if `rotate`."""
 
     @call(owner_only=True, is_once=True)
-    async def revoke_credential(self, agent: str) -> bool:
+    async def revoke_credential(self, agent: str, author: str) -> bool:
         """Withdraws the agent's URL, from open connections too, and says whether it had one."""
 
     @call(owner_only=True)
@@ -510,17 +519,17 @@ class Database(abc.ABC):
         """The members, by base and then by name."""
 
     @call(owner_only=True, is_once=True)
-    async def add_member(self, base: int, user: str, role: Role) -> None:
+    async def add_member(self, base: int, user: str, role: Role, author: str) -> None:
         """Gives a person a role, in place of any that they had."""
 
     @call(owner_only=True, is_once=True)
-    async def remove_member(self, base: int, user: str) -> bool:
+    async def remove_member(self, base: int, user: str, author: str) -> bool:
         """Takes a person's role away, and says whether they had one."""
 
     # The owner's: tokens
 
     @call(owner_only=True)
-    async def create_token(self, id: str, digest: bytes, grant: m.Grant) -> None:
+    async def create_token(self, id: str, digest: bytes, grant: m.Grant, author: str) -> None:
         """Records a token by its hash."""
 
     @call(owner_only=True)
@@ -528,8 +537,30 @@ class Database(abc.ABC):
         """The tokens, oldest first."""
 
     @call(patience=60, owner_only=True)
-    async def revoke_token(self, id: str) -> None:
+    async def revoke_token(self, id: str, author: str) -> None:
         """Ends a token, and interrupts the runs that use it."""
+
+    # The owner's: webhooks
+
+    @call(owner_only=True, is_once=True)
+    async def add_webhook(self, id: str, webhook: m.WebhookStart, author: str) -> None:
+        """Records a webhook."""
+
+    @call(patience=60, owner_only=True)
+    async def webhooks(self) -> list[WebhookInfo]:
+        """The webhooks, oldest first, without their secrets."""
+
+    @call(owner_only=True, is_once=True)
+    async def remove_webhook(self, id: str, author: str) -> bool:
+        """Removes a webhook, and says whether there was one."""
+
+    @call(owner_only=True)
+    async def claim_webhooks(self, claim: str, seconds: float) -> list[m.Claimed]:
+        """Keeps other senders from the webhooks that have work, for a time. No token may."""
+
+    @call(owner_only=True)
+    async def record_progress(self, id: str, claim: str, progress: m.Progress) -> bool:
+        """Moves a webhook's cursor if the claim still holds, and says whether. No token may."""
 
     # The owner's: the index
 
@@ -574,6 +605,11 @@ class Database(abc.ABC):
     @call(patience=WHOLE_BASE, owner_only=True)
     async def prune_logs(self, base: int) -> int:
         """Erases the old runs and the logs that are closed, and says how many conflicts."""
+
+    @call(patience=60, owner_only=True)
+    async def prune_events(self, seconds: int) -> int:
+        """Erases some events that are older than this, and that no webhook lacks. It says how
+        many."""
 
     @call(patience=WHOLE_BASE, owner_only=True)
     async def unneeded(self, base: int) -> list[m.Unneeded]:

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 from kbfs.model.access import Rules, Scopes
 from kbfs.model.change import Changeset
+from kbfs.model.events import StoreEvent
 from kbfs.model.nodes import Base, Kind, Node, Place
 from kbfs.model.pages import Entry, Trashed
 from kbfs.model.proposals import Proposed
@@ -213,6 +214,49 @@ class RefusedNode(NamedTuple):
 
     conflict: int
     node: str
+
+
+# Events and webhooks
+
+
+class Stretch(NamedTuple):
+    """What one look at the events has found. There may be more even if it found none."""
+
+    events: list[StoreEvent]
+    number: int  # to go on from
+    is_end: bool
+
+
+class WebhookStart(TypedDict):
+    """What the store records of a new webhook."""
+
+    url: str
+    secret: str
+    base: str | None
+    types: list[str] | None
+    sent: int  # it gets the events after this number
+
+
+class Claimed(NamedTuple):
+    """A webhook, for the sender that has claimed it."""
+
+    id: str
+    url: str
+    secret: str
+    base: str | None
+    types: list[str] | None
+    sent: int
+    failures: int
+
+
+class Progress(TypedDict):
+    """How far a sender has come with a webhook."""
+
+    sent: int
+    delivered: bool  # the receiver has just taken an event
+    error: str | None  # or has failed to, for this reason
+    goes_on: bool  # the sender keeps its claim
+    seconds: float  # until another may claim it
 
 
 # Listings for people

@@ -65,6 +65,10 @@ class _Families(Collector):
             "oldest_conflict_seconds": "The age of the oldest open conflict, or 0.",
             "open_holds": "Holds that wait for a decision.",
             "oldest_hold_seconds": "The age of the oldest open hold, or 0.",
+            "open_proposals": "Proposals that wait for a decision.",
+            "oldest_proposal_seconds": "The age of the oldest open proposal, or 0.",
+            "failing_webhooks": "Webhooks whose last attempt has failed.",
+            "oldest_undelivered_seconds": "The age of the oldest event that a webhook lacks, or 0.",
         }
         for name, meaning in gauges.items():
             yield GaugeMetricFamily(f"kbfs_{name}", meaning, getattr(self.counted, name))

@@ -109,7 +109,7 @@ def test_work_that_outlasts_the_databases_time_limit_is_done(store, with_default
         wait_for(lambda: store.sql(waited))
     assert (written.result().version, store.text("f")) == (2, "2")
     with ThreadPoolExecutor() as threads, holding(store, BASE_LOCK):
-        deleted = threads.submit(call, database.delete_base, call(database.base, "kb").id)
+        deleted = threads.submit(call, database.delete_base, call(database.base, "kb").id, "ann")
         wait_for(lambda: store.sql(waited))
     assert (deleted.result(), call(store.database.bases)) == (None, [])
     assert call(database.pool.rows, f"show {setting}")[0][0] == "100ms", (

@@ -152,3 +152,23 @@ def test_nor_does_it_fool_a_tool_or_a_deletion(cluster, store):
     assert [store.text(name) for name in names] == [
         f"{x}\ntheirs\n" for x in ("old", "mine", "old")
     ]
+
+
+def test_a_cursor_whose_numbers_were_lost_misses_no_event(cluster, store):
+    def read(after):
+        items, cursor = store.api(kbfs.AsyncStore.events, after=after)
+        return [each.base for each in items], cursor, [each.id for each in items]
+
+    store.seed({}, "read", agents=[])
+    _, cursor, _ = read(None)
+    store.seed({}, "unread", agents=[])
+    with losing_commits(cluster, store):
+        for name in ("lost 1", "lost 2"):
+            store.seed({}, name, agents=[])
+        bases, cursor, (unread, *_) = read(cursor)
+        assert bases == ["unread", "lost 1", "lost 2"]
+    for name in "abc":
+        store.seed({}, name, agents=[])
+    read(None)  # another reader is the first to number them
+    bases, _, (again, *_) = read(cursor)
+    assert bases == ["unread", "a", "b", "c"] and again == unread

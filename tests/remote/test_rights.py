@@ -40,19 +40,21 @@ class Scene:
             return error
 
     def rows(self):
-        """Changes if any row is written, but for the lease that the live run renews."""
+        """Changes if any row is written, but for the lease that the live run renews, and the
+        numbers that any reader gives to events."""
         tables = self.store.sql("select tablename from pg_tables where schemaname = 'kbfs'")
         parts = [
             f"select '{t}', xmin::text from kbfs.{t}"
             for (t,) in tables
-            if t not in ("runs", "answers")
+            if t not in ("runs", "answers", "new_events", "events", "numbering")
         ]
         parts.append("select id, state || coalesce(token, '') from kbfs.runs")
+        parts += [f"select 'event', id::text from kbfs.{t}" for t in ("new_events", "events")]
         return sorted(self.store.sql(" union all ".join(parts)))
 
 
 @pytest.fixture
-def scene(store):
+def scene(store, server):
     store.seed({"a": "1"}, agents=["ann"])
     store.seed({"plan": "classified", "old": "classified too"}, "secret", agents=["bob"])
     store.api(AsyncStore.link, "eve", "secret", review=True)
@@ -66,6 +68,8 @@ def scene(store):
     live = store.mount("bob")
     base, node = call(store.database.base, "secret"), store.ls("secret")["plan"]
     other = store.api(AsyncStore.create_token, agent="bob")
+    store.api(AsyncStore.add_webhook, server.url, types=["base.deleted"], base="kb")
+    store.sql("update kbfs.webhooks set claim = null, due_at = now() + '1 day'")  # so it lies still
     sieve = {"folders": [base.root.id], "needles": [b"class".hex()]}
     sieve |= {"ignore_case": False, "names_all": False}
     details = {"client": FORMAT, "mode": "mount", "author": None, "label": None}
@@ -114,6 +118,11 @@ def scene(store):
         "details": details | {"lease": 60, "process": None},
         "grant": {"agent": "bob", "user": None, "bases": None, "read_only": False, "seconds": 9},
         "commits": [Commit(live.run, base.id, 50, 0, Changeset([Delete.of(node)]))],
+        "author": "somebody",
+        "types": None,
+        "webhook": {"url": server.url, "secret": "", "base": "kb", "types": [], "sent": 0},
+        "claim": "mine",
+        "progress": {"sent": 0, "delivered": True, "error": None, "goes_on": False, "seconds": 0},
         ("base", "name"): "secret",
         ("browse_trash", "after_revision"): 100,
         ("chunks", "hashes"): bytes.fromhex(node.hash),
@@ -139,6 +148,7 @@ def scene(store):
     return Scene(store, values, marks)
 
 
+SERVER_S_OWN = ("claim_webhooks", "record_progress")
 OUTSIDERS = {
     "an agent with no link": {"agent": "ann"},
     "a linked agent, narrowed to another base": {"agent": "eve", "bases": ["kb"]},
@@ -171,7 +181,10 @@ def test_the_same_calls_all_work_for_the_owner(store, scene, client):
     told = set()
     for name in [*(each for each in CALLS if each not in last), *last]:
         answer = scene.attempt(database, name)
-        assert not isinstance(answer, KbfsError) or name == "commit", (name, answer)
+        assert not isinstance(answer, KbfsError) or name in ("commit", *SERVER_S_OWN), (
+            name,
+            answer,
+        )
         told |= {mark for mark in scene.marks if mark in repr(answer)}
     assert told == set(scene.marks)
 
@@ -203,6 +216,12 @@ def test_no_call_takes_a_token_that_has_ended(store, scene, client):
 def test_an_agent_makes_none_of_the_owner_s_calls_on_its_own_base(store, scene, client):
     database = client(store.token(agent="bob"))
     for name in (name for name, row in CALLS.items() if row.owner_only):
+        assert isinstance(scene.attempt(database, name), Denied), name
+
+
+def test_not_even_the_owner_s_token_makes_the_server_s_own_calls(store, scene, client):
+    database = client(store.token(owner=True))
+    for name in SERVER_S_OWN:
         assert isinstance(scene.attempt(database, name), Denied), name
 
 

@@ -22,7 +22,7 @@ _numbers = itertools.count(1)
 WITH_NO_BASE_ID = {
     *("schema", "schema_version", "base", "bases", "links", "proposals", "poll_links", "metrics"),
     *("conflicts", "holds", "runs", "waiting", "start_run", "finish_run", "recover", "run_log"),
-    *("summary", "glimpses", "undos_of", "own_token"),
+    *("summary", "glimpses", "undos_of", "own_token", "events"),
 }
 
 
@@ -113,6 +113,8 @@ def test_it_learns_nothing_of_an_unlinked_base(store, agent):
     for function in ("conflicts", "holds"):
         assert agent.sql(f"select kbfs_api.{function}(null, null, null, true)") == ""
     assert "secret" not in agent.sql("select kbfs_api.bases()")
+    told = agent.sql("select kbfs_api.events(null, 1000, null, null)")
+    assert "rules" in told and "secret" not in told
     assert "secret" not in agent.sql("select kbfs_api.links(null)")
     assert "secret" not in agent.sql("select kbfs_api.runs(null, null, null, null)")
     errors = [store.cli("ls", name, env=agent.env, code=1).err for name in ("secret", "absent")]

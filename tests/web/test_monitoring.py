@@ -26,10 +26,13 @@ def samples(site):
 
 def test_metrics_follow_the_store_and_an_agent_counts_only_its_own(store, serve):
     site = serve(KBFS_SERVE_TOKEN=TOKEN)
-    assert list(samples(site).values()) == [0] * 5
+    assert list(samples(site).values()) == [0] * 9
     store.seed({"a": "a", "b": "b"})
     store.seed({}, base=ODD, agents=["eve"])
     store.turn("rm a b")
+    store.api(kbfs.AsyncStore.link, "bob", "kb", review=True)
+    store.turn("echo c > c", "bob")
+    store.sql("update kbfs.proposals set at = at - interval '3 hours'")
     store.mount()
     with kbfs.connect(store.url) as api:
         for text in (b"one", b"two"):
@@ -41,17 +44,23 @@ def test_metrics_follow_the_store_and_an_agent_counts_only_its_own(store, serve)
         assert found.pop("kbfs_oldest_conflict_seconds") // 3600 == 2
         assert found.pop("kbfs_oldest_hold_seconds") // 3600 == 1
         counts = {"kbfs_live_runs": 1, "kbfs_open_conflicts": 2, "kbfs_open_holds": 1}
+        assert found.pop("kbfs_oldest_proposal_seconds") // 3600 == 3
+        counts |= {"kbfs_open_proposals": 1}
+        counts |= {"kbfs_failing_webhooks": 0, "kbfs_oldest_undelivered_seconds": 0}
         assert found == counts | {"kb": 2, ODD: 0}
         with kbfs.connect(api.credential("eve")) as eve:
             assert eve.metrics() == kbfs.Metrics(0, 0, 0, 0, 0, {ODD: 0})
         with kbfs.connect(api.credential("ann")) as ann:
             own = ann.metrics()
             assert (own.live_runs, own.open_conflicts, own.open_holds) == (1, 2, 1)
+            assert own.open_proposals == 0  # it is another agent's
+        api.reject(1)
         api.dismiss_hold(1)
         api.resolve(1, keep="stored")
     found = samples(site)
     assert found["kbfs_open_conflicts"] == 1 and found["kbfs_oldest_conflict_seconds"] < 3600
     assert found["kbfs_open_holds"] == found["kbfs_oldest_hold_seconds"] == 0
+    assert found["kbfs_open_proposals"] == found["kbfs_oldest_proposal_seconds"] == 0
 
 
 def test_only_health_needs_no_token_and_a_bearer_gets_only_metrics(serve):

@@ -99,13 +99,13 @@ class Postgres(Database):
         )
         return [*map(answers.decoder(Outcome), outcomes)]
 
-    async def credential(self, agent: str, *, rotate: bool) -> str:
+    async def credential(self, agent: str, author: str, *, rotate: bool) -> str:
         await self._admit("credential")
-        return await credentials.issue(self.pool, agent, rotate=rotate)
+        return await credentials.issue(self.pool, agent, author, rotate=rotate)
 
-    async def revoke_credential(self, agent: str) -> bool:
+    async def revoke_credential(self, agent: str, author: str) -> bool:
         await self._admit("revoke_credential")
-        return await credentials.revoke(self.pool, agent)
+        return await credentials.revoke(self.pool, agent, author)
 
     async def check(self) -> list[Problem]:
         await self._admit("check")

@@ -21,7 +21,7 @@ _SCRAM_ROUNDS = 4096
 _NEON_REFUSES = "only supports being given plaintext passwords"
 
 
-async def issue(pool: Pool, agent: str, *, rotate: bool = False) -> str:
+async def issue(pool: Pool, agent: str, author: str, *, rotate: bool = False) -> str:
     """The agent's database URL. Makes its role if it has none, or if a restore left it out."""
 
     async def work(connection: Connection) -> str:
@@ -41,6 +41,7 @@ async def issue(pool: Pool, agent: str, *, rotate: bool = False) -> str:
                 left = await _drop_role(connection, role)
                 role, password = f"kbfs_agent_{secrets.token_hex(8)}", secrets.token_hex(24)
                 await _set_credential(connection, agent, role, password)
+                await _add_event(connection, "credential.created", agent, author)
             if not await _role_exists(connection, role):
                 await _execute(
                     connection, "create role %I login password %L", role, as_sent(password)
@@ -60,13 +61,15 @@ async def issue(pool: Pool, agent: str, *, rotate: bool = False) -> str:
     return await pool.call(work)
 
 
-async def revoke(pool: Pool, agent: str) -> bool:
+async def revoke(pool: Pool, agent: str, author: str) -> bool:
     """Takes effect on open connections too. Says whether there was a credential."""
 
     async def work(connection: Connection) -> bool:
         async with connection.transaction():
             role, _ = await _lock_agent(connection, agent)
             await _set_credential(connection, agent, None, None)
+            if role is not None:
+                await _add_event(connection, "credential.revoked", agent, author)
             left = await _drop_role(connection, role)
         _tell_of(left)
         return role is not None
@@ -94,6 +97,12 @@ async def _set_credential(
 ) -> None:
     await connection.execute(
         "update kbfs.agents set role = $2, password = $3 where name = $1", agent, role, password
+    )
+
+
+async def _add_event(connection: Connection, type: str, agent: str, author: str) -> None:
+    await connection.execute(
+        "select kbfs.add_event($1, $2, null, $3)", type, author, {"agent": agent}
     )
 
 

@@ -218,6 +218,7 @@ begin
         v_base.revision := v_base.revision + 1;
         perform kbfs.empty_base(v_base, v_run);
         update kbfs.bases set revision = v_base.revision, documents = 0, size = 0 where id = p_base;
+        perform kbfs.add_revision_event(p_base, v_base.revision, v_run);
     elsif p_change ? 'steps' then
         v_base.revision := v_base.revision + 1;
         -- A plan that was made while the tables were small may read a whole base for each step,
@@ -239,6 +240,7 @@ begin
         set revision = v_base.revision, documents = documents + v_counts.added,
             size = size + v_counts.grown
         where id = p_base;
+        perform kbfs.add_revision_event(p_base, v_base.revision, v_run);
         if not p_change ? 'quiet' then
             select json_agg(kbfs.fields(n, s.node))
             into v_nodes from jsonb_to_recordset(p_change -> 'steps') as s(node uuid)

@@ -83,11 +83,14 @@ begin
 end $$;
 
 -- Makes a link, or changes it. A term that p_terms leaves out stays as it is.
-create or replace function kbfs.link(p_agent text, p_base bigint, p_terms jsonb) returns void
-language plpgsql as $$
+create or replace function kbfs.link(p_agent text, p_base bigint, p_terms jsonb, p_author text)
+returns void language plpgsql as $$
 declare
     v_token constant kbfs.tokens := kbfs.token();
     v_agent bigint;
+    v_is_new boolean;
+    v_old jsonb;
+    v_changed text[];
 begin
     -- A new link or name reaches into an agent's runs, whose other bases this token may lack.
     if (v_token.person is not null or v_token.bases is not null) and (p_terms ? 'alias' or not exists (
@@ -100,19 +103,35 @@ begin
     insert into kbfs.agents (name) values (p_agent)
     on conflict (name) do update set name = excluded.name returning id into v_agent;
     insert into kbfs.links values (p_base, v_agent, false, true) on conflict do nothing;
+    v_is_new := found;
+    select to_jsonb(l) into v_old from kbfs.links l where base_id = p_base and agent_id = v_agent;
     update kbfs.links l set (read_only, may_empty, review, scopes, alias) = (
         select read_only, may_empty and not read_only, review, scopes, alias
         from jsonb_populate_record(l, p_terms))
-    where base_id = p_base and agent_id = v_agent;
+    where base_id = p_base and agent_id = v_agent
+    returning kbfs.differences(v_old, to_jsonb(l), '{"scopes": "write", "alias": "folder"}')
+    into v_changed;
     perform kbfs.check_folders(v_agent);
+    if v_is_new or v_changed is not null then
+        perform kbfs.add_event(
+            case when v_is_new then 'link.created' else 'link.changed' end, kbfs.signed(p_author), p_base,
+            jsonb_build_object('agent', p_agent, 'changed', case when not v_is_new then v_changed end),
+            v_agent);
+    end if;
 end $$;
 
-create or replace function kbfs.unlink(p_agent text, p_base bigint) returns boolean
+create or replace function kbfs.unlink(p_agent text, p_base bigint, p_author text) returns boolean
 language plpgsql as $$
+declare
+    v_agent constant bigint := (select id from kbfs.agents where name = p_agent);
 begin
-    delete from kbfs.links
-    where base_id = p_base and agent_id = (select id from kbfs.agents where name = p_agent);
-    return found;
+    delete from kbfs.links where base_id = p_base and agent_id = v_agent;
+    if not found then
+        return false;
+    end if;
+    perform kbfs.add_event(
+        'link.removed', kbfs.signed(p_author), p_base, jsonb_build_object('agent', p_agent), v_agent);
+    return true;
 end $$;
 
 create or replace function kbfs_api.links(p_agent text)

@@ -144,10 +144,13 @@ begin
 end $$;
 
 -- The counts for a monitor. Each reads a partial index of the open rows, so the cost does not grow
--- with the store. An agent counts only its own runs, and the conflicts and holds of its bases.
+-- with the store. An agent counts only its own runs and proposals, and the conflicts and holds of its
+-- bases. Only the owner counts webhooks.
 create or replace function kbfs_api.metrics()
 returns table (live_runs bigint, open_conflicts bigint, oldest_conflict_seconds float,
-               open_holds bigint, oldest_hold_seconds float, commits json)
+               open_holds bigint, oldest_hold_seconds float, commits json,
+               open_proposals bigint, oldest_proposal_seconds float,
+               failing_webhooks bigint, oldest_undelivered_seconds float)
 language plpgsql stable as $$
 declare
     v_caller constant bigint := kbfs.caller();
@@ -166,5 +169,11 @@ begin
          from kbfs.holds
          where state = 'open' and (v_sees_all or base_id = any(v_bases))) h,
         (select coalesce(json_object_agg(name, revision order by name), '{}') from kbfs.bases
-         where v_sees_all or id = any(v_bases)) b;
+         where v_sees_all or id = any(v_bases)) b,
+        (select count(*), greatest(extract(epoch from now() - min(at)), 0)::float
+         from kbfs.proposals
+         where state = 'open' and (v_sees_all or base_id = any(v_bases))
+           and agent_id = coalesce(v_caller, agent_id)) p,
+        (select count(*) filter (where failures > 0), coalesce(max(kbfs.seconds_behind(w)), 0)
+         from kbfs.webhooks w where kbfs.sees_all()) w;
 end $$;

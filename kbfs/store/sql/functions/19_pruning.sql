@@ -298,6 +298,7 @@ begin
         update kbfs.bases set revision = v_revision, documents = documents - v_live,
                               size = size - v_size
         where id = p_base;
+        perform kbfs.add_revision_event(p_base, v_revision, r) from kbfs.runs r where r.id = p_run;
     end if;
     return json_build_object(
         'documents', cardinality(v_nodes) + v_only_proposed, 'versions', cardinality(v_contents),

@@ -1,22 +1,30 @@
 -- What only the store's owner does to bases and their members.
 
-create or replace function kbfs.create_base(p_name text, p_root uuid, p_mtime bigint) returns boolean
-language plpgsql as $$
+create or replace function kbfs.create_base(p_name text, p_root uuid, p_mtime bigint, p_author text)
+returns boolean language plpgsql as $$
+declare
+    v_base bigint;
 begin
-    with base as (
-        insert into kbfs.bases (name, root) values (p_name, p_root)
-        on conflict do nothing returning id)
-    insert into kbfs.nodes (base_id, id, name, kind, live, version, size, mode, mtime,
-                            revision, written, placed)
-    select id, p_root, '', 'folder', true, 0, 0, 493 /* 0755 */, p_mtime, 0, 0, 0 from base;
+    insert into kbfs.bases (name, root) values (p_name, p_root)
+    on conflict do nothing returning id into v_base;
+    if found then
+        insert into kbfs.nodes (base_id, id, name, kind, live, version, size, mode, mtime,
+                                revision, written, placed)
+        values (v_base, p_root, '', 'folder', true, 0, 0, 493 /* 0755 */, p_mtime, 0, 0, 0);
+        perform kbfs.add_event('base.created', p_author, v_base, '{}');
+    end if;
     -- A call that is repeated after a lost answer finds its own root.
     return exists (select from kbfs.bases where name = p_name and root = p_root);
 end $$;
 
--- A setting that p_settings leaves out stays as it is. It is one statement, so that two changes at
--- once lose no denied term.
-create or replace function kbfs.configure_base(p_base bigint, p_settings jsonb) returns void
-language sql as $$
+-- A setting that p_settings leaves out stays as it is. The base is locked first, so that two changes
+-- at once lose no denied term.
+create or replace function kbfs.configure_base(p_base bigint, p_settings jsonb, p_author text)
+returns void language plpgsql as $$
+declare
+    v_old constant jsonb := (select to_jsonb(b) from kbfs.bases b where id = p_base for no key update);
+    v_changed text[];
+begin
     update kbfs.bases b
     set (max_size, max_delete, max_delete_is_percent, retention, block_secrets) = (
             select max_size, max_delete, max_delete_is_percent, retention, block_secrets
@@ -25,16 +33,29 @@ language sql as $$
             (select unnest(deny) union select jsonb_array_elements_text(p_settings -> 'deny'))
             except select jsonb_array_elements_text(p_settings -> 'allow') order by 1)
     where id = p_base
-$$;
+    returning kbfs.differences(v_old, to_jsonb(b), '{"max_delete_is_percent": "max_delete"}')
+    into v_changed;
+    if v_changed is not null then
+        perform kbfs.add_event(
+            'base.configured', kbfs.signed(p_author), p_base, jsonb_build_object('changed', v_changed));
+    end if;
+end $$;
 
-create or replace function kbfs.delete_base(p_base bigint) returns void language sql as $$
+-- The base's events stay, for readers who have yet to get them. They have none of its paths.
+create or replace function kbfs.delete_base(p_base bigint, p_author text) returns void
+language plpgsql as $$
+begin
     delete from kbfs.run_bases where base_id = p_base;
+    perform from kbfs.bases where id = p_base for update;  -- so that this is its last event
+    if found then
+        perform kbfs.add_event('base.deleted', p_author, p_base, '{}');
+    end if;
     delete from kbfs.bases where id = p_base;
     delete from kbfs.journal where base_id = p_base;
     delete from kbfs.history where base_id = p_base;
     delete from kbfs.nodes where base_id = p_base;
     delete from kbfs.blobs where base_id = p_base;
-$$;
+end $$;
 
 create or replace function kbfs.members(p_person text, p_base text)
 returns table ("user" text, base text, role text) language sql stable as $$
@@ -44,15 +65,26 @@ returns table ("user" text, base text, role text) language sql stable as $$
     order by b.name, m.person
 $$;
 
-create or replace function kbfs.add_member(p_base bigint, p_person text, p_role text) returns void
-language sql as $$
-    insert into kbfs.members (base_id, person, role) values (p_base, p_person, p_role::kbfs.role)
-    on conflict (person, base_id) do update set role = excluded.role
-$$;
+create or replace function kbfs.add_member(p_base bigint, p_person text, p_role text, p_author text)
+returns void language plpgsql as $$
+declare
+    v_was_member constant boolean := kbfs.has_role(p_person, p_base, 'viewer');
+begin
+    insert into kbfs.members as m (base_id, person, role) values (p_base, p_person, p_role::kbfs.role)
+    on conflict (person, base_id) do update set role = excluded.role where m.role <> excluded.role;
+    if found then
+        perform kbfs.add_event(case when v_was_member then 'member.changed' else 'member.added' end,
+                               p_author, p_base, jsonb_build_object('user', p_person, 'role', p_role));
+    end if;
+end $$;
 
-create or replace function kbfs.remove_member(p_base bigint, p_person text) returns boolean
-language plpgsql as $$
+create or replace function kbfs.remove_member(p_base bigint, p_person text, p_author text)
+returns boolean language plpgsql as $$
 begin
     delete from kbfs.members where base_id = p_base and person = p_person;
-    return found;
+    if not found then
+        return false;
+    end if;
+    perform kbfs.add_event('member.removed', p_author, p_base, jsonb_build_object('user', p_person));
+    return true;
 end $$;

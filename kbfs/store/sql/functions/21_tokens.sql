@@ -34,7 +34,10 @@ create or replace function kbfs.may_administer(p_token kbfs.tokens, p_call text,
 returns boolean language sql stable as $$
     select case
         when p_token.agent_id is not null then false
-        when p_token.read_only and p_call not in ('check', 'members', 'prunable', 'tokens') then false
+        -- These are the server's own. The first would show the webhooks' secrets.
+        when p_call in ('claim_webhooks', 'record_progress') then false
+        when p_token.read_only and p_call not in ('check', 'members', 'prunable', 'tokens', 'webhooks')
+            then false
         when p_token.person is not null then
             p_call in ('configure_base', 'prunable', 'link', 'unlink', 'start_index', 'build_index',
                        'count_segments', 'drop_index')
@@ -87,8 +90,16 @@ language sql stable as $$
     where own.id is not null and pg_has_role(session_user, current_user, 'member')
 $$;
 
-create or replace function kbfs.create_token(p_id text, p_digest bytea, p_grant jsonb) returns void
+create or replace function kbfs.add_token_event(p_type text, p_id text, p_author text) returns void
 language plpgsql as $$
+begin
+    perform kbfs.add_event(
+        p_type, p_author, null, jsonb_build_object('token', t.id, 'agent', t.agent, 'user', t."user"))
+    from kbfs.tokens(p_id, true) t;
+end $$;
+
+create or replace function kbfs.create_token(p_id text, p_digest bytea, p_grant jsonb, p_author text)
+returns void language plpgsql as $$
 declare
     v_agent constant bigint := (select id from kbfs.agents where name = p_grant ->> 'agent');
 begin
@@ -101,16 +112,23 @@ begin
     select p_id, p_digest, v_agent, "user", bases, read_only, now() + make_interval(secs => seconds)
     from jsonb_to_record(p_grant) as g("user" text, bases bigint[], read_only boolean, seconds bigint)
     on conflict (id) do nothing;
+    if found then
+        perform kbfs.add_token_event('token.created', p_id, p_author);
+    end if;
 end $$;
 
 -- The token's runs cannot end by themselves any more, so their journals are held at once.
-create or replace function kbfs.revoke_token(p_id text) returns void language plpgsql as $$
+create or replace function kbfs.revoke_token(p_id text, p_author text) returns void
+language plpgsql as $$
 begin
     if kbfs.is_sign_in(p_id) then
         raise 'That stands for a person''s sign-ins, and is no token; take their roles away instead.'
             using errcode = 'KB005';
     end if;
     update kbfs.tokens set revoked_at = now() where id = p_id and revoked_at is null;
+    if found then
+        perform kbfs.add_token_event('token.revoked', p_id, p_author);
+    end if;
     perform kbfs.end_run(id, 'interrupted') from kbfs.runs
     where state = 'running' and token = p_id order by id;
 end $$;
