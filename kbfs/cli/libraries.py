@@ -16,6 +16,7 @@ _NEEDED = {
         "prometheus_client": "prometheus-client",
         "pygments": "pygments",
         "python_multipart": "python-multipart",
+        "standardwebhooks": "standardwebhooks",
         "starlette": "starlette",
     },
 }

@@ -17,6 +17,7 @@ import trio
 
 from kbfs import AsyncStore, Invalid, KbfsError, settings
 from kbfs.api.store import database_of
+from kbfs.events.sending import keep_sending
 from kbfs.server.callers import callers_of
 from kbfs.server.oauth.provider import Provider
 from kbfs.server.oauth.terms import terms_of
@@ -83,10 +84,13 @@ async def serve(
         services = Services(callers) if callers else None
         app = cast(Any, application(store, access, entrance, renderer, services))
 
+        stopping = trio.Event()
+
         async def stopped() -> None:
             await anext(signals)
             nursery.cancel_scope.relative_deadline = config.graceful_timeout + 1
             recovery.cancel()
+            stopping.set()
 
         async with trio.open_nursery() as nursery:
             await nursery.start(
@@ -94,6 +98,7 @@ async def serve(
             )
             if provider:
                 nursery.start_soon(provider.refresh)  # so that a wrong issuer is logged now
+            nursery.start_soon(keep_sending, database_of(store), stopping)
             with trio.CancelScope() as recovery:
                 on_ready(entrance.link(), None if token or entrance.is_direct else access.token)
                 await _keep_recovering(store)
