@@ -32,6 +32,7 @@ _JOBS = {
     },
     "Find": {"grepping": "grep", "searching": "search index"},
     "Decide": {"decisions": "conflicts holds", "proposals": "proposals", "serving": "serve"},
+    "Be told": {"events": "events", "webhooks": "webhook"},
     "Look back, and take back": {"history": "runs log diff trash", "recovery": "restore undo"},
     "Look after the store": {
         "recovery": "gc purge",

@@ -1,14 +1,16 @@
 """Commands for what waits for a person: conflicts and holds."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
 
-from kbfs.cli import alerts, output
+from kbfs.cli import following, output
 from kbfs.cli.common import NUMBER, hide_url, in_store, with_store
 from kbfs.model import wording
 from kbfs.model.errors import Clash, KbfsError, Remedy, Unknown
+from kbfs.model.records import Conflict, Hold
 from kbfs.model.wording import count
 
 if TYPE_CHECKING:
@@ -44,7 +46,8 @@ def conflicts(
 
     async def follow_them(store: "AsyncStore") -> None:
         stream = await store.alerts(base=base, run=run, backlog=backlog)
-        await alerts.tell(stream, as_json=jsonl or output.wants_json())
+        show = partial(_show_alert, as_json=jsonl or output.wants_json())
+        await following.tell(stream, "conflicts and holds", show)
 
     async def list_them(store: "AsyncStore") -> None:
         found = await store.conflicts(base=base, run=run, closed_too=closed_too)
@@ -58,6 +61,23 @@ def conflicts(
         in_store(follow_them)
     elif context.invoked_subcommand is None:
         in_store(list_them)
+
+
+def _show_alert(alert: Conflict | Hold, *, as_json: bool) -> None:
+    if isinstance(alert, Conflict):
+        kind = "conflict"
+        text = f"Conflict {alert.id} ({alert.state}): {wording.what_happened(alert)}"
+    elif alert.state == "open":
+        kind, text = "hold", wording.hold_notice(alert)
+    else:
+        kind, text = (
+            "hold",
+            f"Hold {alert.id} in {alert.base} has closed already, as {alert.state}.",
+        )
+    if as_json:
+        output.emit({"type": kind} | alert.as_json())
+    else:
+        output.say("  ".join((output.when(alert.at), alert.run, alert.agent, text)))
 
 
 @conflicts.command("show")

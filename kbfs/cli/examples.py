@@ -68,6 +68,11 @@ kbfs proposals show 7
 kbfs proposals approve 7
 kbfs proposals approve 7 --only guides/refunds.md --only faq
 kbfs proposals reject 7 --reason "Prices are set by finance."
+kbfs events --base handbook --type proposal
+kbfs events --follow --after 1798615200000042 --json
+kbfs webhook add https://app.example.com/hooks/kbfs --type proposal.opened
+kbfs webhook list
+kbfs webhook remove 9b1e04c7a2f3
 kbfs runs --agent writer --last 5
 kbfs runs show 5f0c2a9e81d7b364
 kbfs log handbook/plan.md

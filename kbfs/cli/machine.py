@@ -8,12 +8,12 @@ import click
 
 import kbfs
 from kbfs import settings
-from kbfs.cli import output
+from kbfs.cli import output, webhooks
 from kbfs.cli.common import given_url, with_store
 from kbfs.frontends.daemon import inside
 from kbfs.frontends.fuse import mounts
 from kbfs.model import wording
-from kbfs.model.errors import KbfsError
+from kbfs.model.errors import Denied, KbfsError
 
 
 def _private_server() -> settings.PrivateServer:
@@ -77,12 +77,13 @@ async def check(store: "kbfs.AsyncStore") -> None:
 
 @click.command()
 def doctor() -> int:
-    """Check that this machine can mount, and can reach the store."""
+    """Check that this machine can mount and can reach the store, and that webhooks get through."""
     checks: dict[str, Callable[[], str]] = {
         "fuse": _check_fuse,
         "rights": _check_rights,
         "mounts": _check_mounts,
         "database": _check_database,
+        "webhooks": _check_webhooks,
     }
     results = []
     for name, probe in checks.items():
@@ -145,6 +146,31 @@ def _check_database() -> str:
     if needs_upgrade(address):
         return "Postgres answers; the owner's next command brings the schema up to date."
     return "Postgres answers, and its schema serves this kbfs."
+
+
+def _check_webhooks() -> str:
+    """Like the database's check, it neither starts the private server nor upgrades the store."""
+    from kbfs.api.store import needs_upgrade, run_in_store
+
+    found: list[kbfs.WebhookInfo] = []
+
+    async def fetch(store: "kbfs.AsyncStore") -> None:
+        found.extend(await store.webhooks())
+
+    try:
+        address = settings.named_url(given_url())
+        if not address and (server := settings.private_server()).is_running():
+            address = server.url
+        if not address or (not settings.is_server(address) and needs_upgrade(address)):
+            return "Not checked, as the store is not ready."
+        run_in_store(address, fetch)
+    except Denied:
+        return "Not checked, as only the store's owner may."
+    except KbfsError:
+        return "Not checked, as the store cannot be used."
+    if troubles := [f"{each.id}: {text}" for each in found if (text := webhooks.trouble(each))]:
+        raise KbfsError(" ".join(troubles))
+    return f"{wording.count(len(found), 'webhook')}, and none is failing."
 
 
 @click.command()

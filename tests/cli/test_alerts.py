@@ -12,7 +12,7 @@ import trio
 
 import kbfs
 from kbfs.conflicts import alerts
-from kbfs.store.postgres.backend import Postgres
+from kbfs.events import reading
 from tests.support import KBFS, call, wait_for
 
 # Copies the first conflict, in a given state, a number of times.
@@ -39,11 +39,11 @@ def refuse(api, base="kb"):
 @pytest.fixture
 def poller(store, monkeypatch):
     """Gives a function that starts following. Its result polls once for each call."""
-    monkeypatch.setattr(alerts, "_POLL_INTERVAL", 0)
+    monkeypatch.setattr(reading, "_POLL_INTERVAL", 0)
 
-    def start(base=None, run=None):
-        opened = store.do(alerts.Alerts.open, base=base, run=run, backlog=False)
-        return lambda: [(each.id, each.state) for each in call(opened.next_page)]
+    def start(**options):
+        more = store.do(alerts.alerts, **options)
+        return lambda: [(each.id, each.state) for each in call(more)]
 
     return start
 
@@ -98,60 +98,57 @@ def test_an_outage_is_told_and_loses_nothing(store, api, proxy):
     with following(store, "--json", env=env) as (out, err):
         refuse(api)
         lines(out, 1)
-        # The poll breaks after it has read the end of the log.
-        proxy.cut_answer_to(b"kbfs_api.holds", stay_down=True)
+        # The poll breaks after it has read an event, and before it has the conflict.
+        proxy.cut_answer_to(b"kbfs_api.conflicts", stay_down=True)
+        refuse(api)
         wait_for(lambda: "cannot be reached" in err.read_text())
         api.resolve(refuse(api), "stored")
-        refuse(api)
         proxy.down = False
         told = [(each["id"], each["state"]) for each in map(json.loads, lines(out, 3))]
-    assert told == [(1, "open"), (2, "resolved"), (3, "open")]
+    assert told == [(1, "open"), (2, "open"), (3, "resolved")]
 
 
 def test_each_turn_for_the_worse_is_told_once(store, api, poller):
     poll = poller()
     refuse(api)
     for state, told in (
-        ("retried", True),
-        ("retried", False),
         ("open", True),
         ("open", False),
         ("overwrote", True),
+        ("overwrote", False),
         ("resolved", False),
-        ("overwrote", True),
     ):
         store.sql("update kbfs.conflicts set state = $1", state)
         assert poll() == [(1, state)] * told
 
 
-@pytest.mark.parametrize(("state", "patience"), [("retried", 120), ("open", 0)])
-def test_an_id_that_commits_late_is_told(store, api, poller, monkeypatch, state, patience):
-    monkeypatch.setattr(alerts, "_GAP_SECONDS", patience)
-    refuse(api)
+def test_a_hold_that_opens_and_closes_between_two_polls_is_told(store, api, poller):
     poll = poller()
+    store.turn("rm a b")
+    api.dismiss_hold(1)
+    assert (poll(), poll()) == ([(1, "dismissed")], [])
+
+
+def test_an_id_that_commits_late_is_told_and_only_once_beside_a_backlog(store, api, poller):
+    refuse(api)
     with asyncio.Runner() as loop:
         slow = loop.run(asyncpg.connect(store.url))
         loop.run(slow.execute("begin"))
-        loop.run(slow.execute(COPY, state, 1))
+        loop.run(slow.execute(COPY, "retried", 1))
+        poll = poller(backlog=True)
         refuse(api, "other")
-        assert (poll(), poll()) == ([(3, "open")], [])
+        assert (poll(), poll(), poll()) == ([(1, "open")], [(3, "open")], [])
         loop.run(slow.execute("commit"))
         loop.run(slow.close())
-    assert (poll(), poll()) == ([(2, state)], [])
+    assert (poll(), poll()) == ([(2, "retried")], [])
 
 
-def test_a_burst_is_told_whole_and_then_costs_no_poll(store, api, poller, monkeypatch):
+def test_a_burst_is_told_whole(store, api, poller):
     refuse(api)
-    poll, read, real = poller(), [], Postgres.conflicts
-    store.sql(COPY, "retried", 5000)
-    assert poll() == [(number, "retried") for number in range(2, 5002)]
-
-    async def counted(*args, **options):
-        read.extend(found := await real(*args, **options))
-        return found
-
-    monkeypatch.setattr(Postgres, "conflicts", counted)
-    assert poll() == [] and 0 < len(read) < 50
+    poll = poller()
+    store.sql(COPY, "retried", 600)
+    assert poll() + poll() == [(number, "retried") for number in range(2, 602)]
+    assert poll() == []
 
 
 def test_a_run_s_filter_holds_for_open_and_closed_conflicts(store, api, poller):
