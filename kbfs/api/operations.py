@@ -173,6 +173,7 @@ class Operations:
     runs = Operation(kbfs.history.operations.runs)
     browse_runs = Operation(kbfs.history.operations.browse_runs)
     run_info = Operation(kbfs.history.operations.run_info)
+    run_report = Operation(kbfs.history.operations.run_report)
     run_details = Operation(kbfs.history.operations.run_details)
     browse_changes = Operation(kbfs.history.operations.browse_changes)
     undone_by = Operation(kbfs.history.operations.undone_by)

@@ -10,7 +10,7 @@ from kbfs.history.effects import Action, Effect, effects
 from kbfs.model.names import is_within
 from kbfs.model.nodes import Kind
 from kbfs.model.pages import Page, RunSummary, Trashed, page_of
-from kbfs.model.records import Conflict, Hold, RunInfo
+from kbfs.model.records import Conflict, Hold, Report, RunInfo
 from kbfs.run import paths
 from kbfs.store import comparing, lookups
 from kbfs.store.calls import Database
@@ -82,6 +82,13 @@ async def runs(
 async def run_info(database: Database, run: str) -> RunInfo:
     """One run, without what it did."""
     return await lookups.run(database, checks.text(run, "run"))
+
+
+async def run_report(database: Database, run: str) -> Report:
+    """A run's report, with what is open now. The store does not know what only the run saw, so
+    `discarded`, `blocked` and `failed` are empty."""
+    info = await run_info(database, run)
+    return (await database.summary(info.id, finishes=False)).as_report()
 
 
 async def run_details(database: Database, run: str) -> RunDetails:

@@ -187,19 +187,10 @@ class LiveRun:
         except KbfsError as error:  # a database that is read-only or full can still report
             problems.append(f"The run's end was not recorded, so a recovery will end it: {error}")
             summary = await self.database.summary(self.id, finishes=False)
-        report, conflicts, holds, waiting = summary
-        report.failed, report.proposals = failed, [each.id for each in waiting]
-        still_open = [conflict for conflict in conflicts if conflict.is_open]
-        report.refused, report.conflicts = len(conflicts), len(still_open)
-        report.holds, report.held = len(holds), sum(hold.deletions for hold in holds)
+        report = summary.as_report()
+        report.failed = failed
         for base in self.bases.values():
             report.failed += base.notices.unstored
             report.blocked += len(base.denials.sentences)
-        report.notices = [
-            *problems,
-            *self._notes(),
-            *(f"Conflict {c.id}: {wording.what_happened(c)}" for c in still_open),
-            *(wording.hold_notice(hold) for hold in holds),
-            *map(wording.proposal_notice, waiting),
-        ]
+        report.notices = [*problems, *self._notes(), *report.notices]
         return report

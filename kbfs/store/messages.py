@@ -1,9 +1,11 @@
 """The arguments and answers of the store's calls, where no record of the model fits."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Literal, NamedTuple, NotRequired, TypedDict
 
+from kbfs.model import wording
 from kbfs.model.access import Rules, Scopes
 from kbfs.model.change import Changeset
 from kbfs.model.events import StoreEvent
@@ -71,6 +73,23 @@ class Summary(NamedTuple):
     conflicts: list[Conflict]  # the closed ones too
     holds: list[Hold]
     proposals: list[Proposal]  # the open ones
+
+    def as_report(self) -> Report:
+        """The run's report, but for what only its own process knows."""
+        still_open = [conflict for conflict in self.conflicts if conflict.is_open]
+        return replace(
+            self.report,
+            refused=len(self.conflicts),
+            conflicts=len(still_open),
+            holds=len(self.holds),
+            held=sum(hold.deletions for hold in self.holds),
+            proposals=[each.id for each in self.proposals],
+            notices=[
+                *(f"Conflict {c.id}: {wording.what_happened(c)}" for c in still_open),
+                *map(wording.hold_notice, self.holds),
+                *map(wording.proposal_notice, self.proposals),
+            ],
+        )
 
 
 class Commit(NamedTuple):

@@ -6,6 +6,7 @@ import subprocess
 import threading
 
 import kbfs
+from kbfs import AsyncStore, Report
 from kbfs.history import feed
 from tests.support import KBFS, TEXT, tree
 
@@ -175,3 +176,14 @@ def test_a_run_s_patch_has_nothing_that_others_did_between_its_changes(store):
         "log": "one\nmine\nmore\n",
         "new": "first\nsecond\n",
     }
+
+
+def test_a_run_s_report_can_be_had_later_with_what_is_open_then(store):
+    store.seed({"a": "1", "b": "2"})
+    mount = store.mount()
+    mount.sh("echo 3 > a; rm a b")
+    at_the_end = mount.unmount()
+    assert (at_the_end.written, at_the_end.held) == (1, 2)
+    assert store.api(AsyncStore.run_report, mount.run) == at_the_end
+    store.api(AsyncStore.dismiss_hold, 1)
+    assert store.api(AsyncStore.run_report, mount.run) == Report(mount.run, written=1)

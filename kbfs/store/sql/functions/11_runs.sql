@@ -169,10 +169,12 @@ begin
     delete from kbfs.staged where run_id = p_run;
 end $$;
 
--- The net effect of a run, on the bases that the caller may read.
+-- The net effect of a run, on the bases that the caller may read. An agent gets only its own runs'.
 create or replace function kbfs.report(p_run text) returns json language plpgsql stable as $$
 begin
-    perform kbfs.require_run(p_run);
+    if kbfs.caller() is not null or not exists (select from kbfs_api.runs(p_run, null, null, null)) then
+        perform kbfs.require_run(p_run);
+    end if;
     return (
         with touched as (
             select p.base_id, b.name as base, h.*, n.live, n.size, n.kind,
