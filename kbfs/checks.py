@@ -120,6 +120,11 @@ def page_key(after: str | None, pattern: str, *first: str) -> tuple[str, ...]:
     raise Invalid("That is no page of this listing; start again from the first.")
 
 
+def serial_key(after: str | None) -> int:
+    """The id below which a page of conflicts, holds or proposals starts."""
+    return int(page_key(after, KEY_NUMBER, str(INT8))[0])
+
+
 def page_size(limit: int) -> int:
     return number(limit, "limit", 10_000, least=1)
 

@@ -152,6 +152,7 @@ class Operations:
     resolve_many = Operation(kbfs.conflicts.resolving.resolve_many)
     alerts = streamed(kbfs.conflicts.alerts.alerts)
     holds = Operation(kbfs.conflicts.holds.holds)
+    browse_holds = Operation(kbfs.conflicts.holds.browse_holds)
     hold = Operation(kbfs.conflicts.holds.hold)
     hold_entries = Operation(kbfs.conflicts.holds.hold_entries)
     browse_hold = Operation(kbfs.conflicts.holds.browse_hold)
@@ -159,6 +160,7 @@ class Operations:
     dismiss_hold = Operation(kbfs.conflicts.holds.dismiss_hold)
 
     proposals = Operation(kbfs.review.showing.proposals)
+    browse_proposals = Operation(kbfs.review.showing.browse_proposals)
     proposal = Operation(kbfs.review.showing.proposal)
     proposal_details = Operation(kbfs.review.showing.proposal_details)
     approve = Operation(kbfs.review.deciding.approve)

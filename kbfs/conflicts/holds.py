@@ -34,6 +34,24 @@ async def holds(
     return await database.holds(base=base, run=run, closed_too=closed_too)
 
 
+async def browse_holds(
+    database: Database,
+    *,
+    base: str | None = None,
+    run: str | None = None,
+    closed_too: bool = False,
+    after: str | None = None,
+    limit: int = checks.PAGE_SIZE,
+) -> Page[Hold]:
+    """The open holds, the newest first."""
+    base, run = checks.optional_text(base, "base"), checks.optional_text(run, "run")
+    before, last = checks.serial_key(after), checks.page_size(limit) + 1
+    found = await database.holds(
+        base=base, run=run, closed_too=closed_too, before=before, last=last
+    )
+    return page_of(found[::-1], limit, lambda each: str(each.id))
+
+
 async def hold(database: Database, id: int) -> Hold:
     """One hold, open or closed."""
     if found := await database.holds(only=checks.serial(id), closed_too=True):

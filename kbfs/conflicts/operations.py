@@ -50,7 +50,7 @@ async def browse_conflicts(
         agent=checks.optional_text(agent, "agent") or None,
         pattern=any_case((checks.optional_text(in_path, "in_path") or "")[:NAME_MAX]) or None,
         closed_too=closed_too,
-        before=int(checks.page_key(after, checks.KEY_NUMBER, str(checks.INT8))[0]),
+        before=checks.serial_key(after),
         last=checks.page_size(limit) + 1,
     )
     return page_of(found[::-1], limit, lambda conflict: str(conflict.id))

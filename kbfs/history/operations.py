@@ -110,6 +110,7 @@ async def browse_runs(
     database: Database,
     *,
     base: str | None = None,
+    agent: str | None = None,
     live: bool = False,
     after: str | None = None,
     limit: int = checks.PAGE_SIZE,
@@ -119,7 +120,11 @@ async def browse_runs(
         await database.base(checks.text(base, "base"))
     (before,) = checks.page_key(after, "([0-9a-f]{16})", "")
     found = await database.runs(
-        base=base, last=checks.page_size(limit) + 1, before=before or None, live=live
+        base=base,
+        agent=checks.optional_text(agent, "agent"),
+        last=checks.page_size(limit) + 1,
+        before=before or None,
+        live=live,
     )
     page = page_of(found[::-1], limit, lambda run: run.id)
     glimpses = await database.glimpses([run.id for run in page.items], base)

@@ -8,6 +8,7 @@ from kbfs import checks
 from kbfs.history.patches import Texts, patch_of
 from kbfs.model.errors import Remedy, Unknown
 from kbfs.model.nodes import Content, Kind
+from kbfs.model.pages import Page, page_of
 from kbfs.model.records import Proposal
 from kbfs.review import approval
 from kbfs.review.approval import Fate, Prospect
@@ -51,6 +52,24 @@ async def proposals(
     base, run = checks.optional_text(base, "base"), checks.optional_text(run, "run")
     await lookups.check_filters(database, base, run)
     return await database.proposals(base=base, run=run, closed_too=closed_too)
+
+
+async def browse_proposals(
+    database: Database,
+    *,
+    base: str | None = None,
+    run: str | None = None,
+    closed_too: bool = False,
+    after: str | None = None,
+    limit: int = checks.PAGE_SIZE,
+) -> Page[Proposal]:
+    """The proposals that wait, the newest first."""
+    base, run = checks.optional_text(base, "base"), checks.optional_text(run, "run")
+    before, last = checks.serial_key(after), checks.page_size(limit) + 1
+    found = await database.proposals(
+        base=base, run=run, closed_too=closed_too, before=before, last=last
+    )
+    return page_of(found[::-1], limit, lambda each: str(each.id))
 
 
 async def proposal(database: Database, id: int) -> Proposal:

@@ -302,6 +302,8 @@ class Database(abc.ABC):
         base: str | None = None,
         run: str | None = None,
         closed_too: bool = False,
+        before: int | None = None,
+        last: int | None = None,
     ) -> list[Hold]:
         """The holds, oldest first."""
 
@@ -313,6 +315,8 @@ class Database(abc.ABC):
         base: str | None = None,
         run: str | None = None,
         closed_too: bool = False,
+        before: int | None = None,
+        last: int | None = None,
     ) -> list[Proposal]:
         """The proposals, oldest first."""
 

@@ -124,7 +124,9 @@ begin
 end $$;
 
 -- An agent sees only its own proposals.
-create or replace function kbfs_api.proposals(p_id bigint, p_base text, p_run text, p_all boolean)
+create or replace function kbfs_api.proposals(
+    p_id bigint, p_base text, p_run text, p_all boolean, p_before bigint default null,
+    p_limit integer default null)
 returns table (id bigint, base text, run text, agent text, state text, interrupted boolean,
                changes bigint, at timestamptz, decided_by text, decider text, reason text,
                left_out bigint, left_paths text[])
@@ -132,7 +134,7 @@ language plpgsql stable as $$
 declare
     v_caller constant bigint := kbfs.caller();
 begin
-    return query
+    return query select * from (
         select p.id, b.name::text, p.run_id::text, r.author, p.state, p.interrupted, p.changes, p.at,
                p.decided_by::text, p.decider, p.reason, p.left_out,
                array(select x.path from kbfs.proposed x
@@ -145,7 +147,8 @@ begin
         where (p_id is null or p.id = p_id) and (p_base is null or b.name = p_base)
           and (p_run is null or p.run_id = p_run) and (p_all or p.state = 'open')
           and (v_caller is null or p.agent_id = v_caller) and kbfs.may_read(p.base_id)
-        order by p.id;
+          and (p_before is null or p.id < p_before)
+        order by p.id desc limit p_limit) newest order by 1;
 end $$;
 
 -- The proposals that a run tells its agent about: of the agent's last 20, those that are open or were

@@ -89,12 +89,14 @@ begin
         order by c.id desc limit p_limit) newest order by 1;
 end $$;
 
-create or replace function kbfs_api.holds(p_id bigint, p_base text, p_run text, p_all boolean)
+create or replace function kbfs_api.holds(
+    p_id bigint, p_base text, p_run text, p_all boolean, p_before bigint default null,
+    p_limit integer default null)
 returns table (id bigint, base text, run text, agent text, reason text, state text,
                deletions bigint, entries bigint, at timestamptz, decided_by text)
 language plpgsql stable as $$
 begin
-    return query
+    return query select * from (
         select h.id, b.name::text, h.run_id::text, r.author, h.reason, h.state, h.deletions,
                h.entries, h.at, h.decided_by::text
         from kbfs.holds h
@@ -103,7 +105,8 @@ begin
         where (p_id is null or h.id = p_id) and (p_base is null or b.name = p_base)
           and (p_run is null or h.run_id = p_run) and (p_all or h.state = 'open')
           and kbfs.may_read(h.base_id)
-        order by h.id;
+          and (p_before is null or h.id < p_before)
+        order by h.id desc limit p_limit) newest order by 1;
 end $$;
 
 create or replace function kbfs_api.journal(p_base bigint, p_run text) returns setof jsonb

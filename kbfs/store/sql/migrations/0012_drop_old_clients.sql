@@ -12,5 +12,5 @@ drop function if exists
 -- These are defined anew, with other arguments or results, or have become part of another.
 drop function if exists
     kbfs_api.conflicts, kbfs_api.content_at, kbfs_api.feed_header, kbfs_api.glimpses_in,
-    kbfs_api.link_terms, kbfs_api.nodes_since, kbfs_api.recover, kbfs_api.report,
-    kbfs_api.running_on, kbfs_api.start_run, kbfs.prunable;
+    kbfs_api.holds, kbfs_api.link_terms, kbfs_api.nodes_since, kbfs_api.proposals, kbfs_api.recover,
+    kbfs_api.report, kbfs_api.running_on, kbfs_api.start_run, kbfs.prunable;
