@@ -8,6 +8,7 @@ from typing import IO, TypeVar
 import trio
 
 from kbfs import checks
+from kbfs.documents.turn import Turn
 from kbfs.model.change import Changeset
 from kbfs.model.errors import Invalid
 from kbfs.model.names import Ref
@@ -56,6 +57,14 @@ async def stream(
 ) -> More[bytes]:
     """The bytes of one version in blocks, for a document too large to hold."""
     return in_blocks((await _open(database, ref, version, id))[1])
+
+
+async def open_version(
+    database: Database, ref: str, version: int | None, id: str | None
+) -> tuple[Item, More[bytes]]:
+    """As `stream`, together with what is known of that version."""
+    node, source = await _open(database, ref, version, id)
+    return Item.of(checks.ref(ref).path, node), in_blocks(source)
 
 
 async def _open(
@@ -154,6 +163,8 @@ async def _change(
     database: Database, ref: Ref, label: str, work: Callable[[Workspace], Awaitable[T]]
 ) -> T:
     """Makes a change in a run of its own, in one commit. If it loses a race, it starts over."""
+    if turn := Turn.current():
+        return await turn.make(database, ref.base, label, work)
 
     async def attempt() -> T:
         workspace = Workspace.for_command(writer)
