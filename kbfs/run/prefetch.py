@@ -9,6 +9,7 @@ batch is paid for by a miss or by the use of an earlier one, so a scan that stop
 
 import itertools
 import logging
+import math
 import time
 
 import trio
@@ -39,7 +40,7 @@ class Prefetch:
         self._last = ("", 0)  # the folder and position of the last miss
         self._goes_back = False  # ripgrep takes a folder's names from the last to the first
         self._misses = 0
-        self._last_miss = 0.0
+        self._last_miss = -math.inf
         self._wanted: set[str] = set()  # folders from which to go on
         self._wake = trio.Event()
         self._untouched: list[set[str]] = []  # the hashes of each batch that waits
