@@ -96,7 +96,7 @@ async def conflicts_show(store: "AsyncStore", number: int, refused: bool) -> Non
         return
     diffs = await store.conflict_diffs(number)
     if output.wants_json():
-        texts = {name: output.as_unicode(text) for name, text in diffs._asdict().items()}
+        texts = {name: wording.for_json(text) for name, text in diffs._asdict().items()}
         output.emit(conflict.as_json() | texts)
         return
     output.say(

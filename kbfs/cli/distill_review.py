@@ -8,6 +8,7 @@ from typing import Any
 from kbfs.cli import output
 from kbfs.distill import block
 from kbfs.distill.funnel import STEPS, Distilled
+from kbfs.model import wording
 from kbfs.model.errors import KbfsError
 from kbfs.model.wording import count, printable
 from kbfs.text.diffs import unified
@@ -41,7 +42,7 @@ class Review:
             "added": self._update.added,
             "withheld": self._update.withheld,
             "removed": [each._asdict() for each in self._update.removed],
-            "diff": output.as_unicode(self._diff),
+            "diff": wording.for_json(self._diff),
         }
 
     def show(self, *, explain: bool) -> None:

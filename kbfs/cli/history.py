@@ -124,7 +124,7 @@ async def diff(
     else:
         text = await store.diff_run(what, base=base)
     if output.wants_json():
-        output.emit({"diff": output.as_unicode(text)})
+        output.emit({"diff": wording.for_json(text)})
     else:
         output.exactly(text.encode(errors="surrogateescape"))
 

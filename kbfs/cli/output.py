@@ -40,11 +40,6 @@ def exactly(text: bytes) -> None:
         sys.stdout.buffer.write(text)
 
 
-def as_unicode(text: str) -> str:
-    """Makes text fit for JSON, by spelling out the bytes that were not UTF-8."""
-    return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
-
-
 def note(text: str) -> None:
     print(printable(text), file=sys.stderr)
 

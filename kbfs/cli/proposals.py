@@ -48,7 +48,7 @@ async def show(store: "kbfs.AsyncStore", number: int) -> None:
     details = await store.proposal_details(number)
     proposal = details.proposal
     if output.wants_json():
-        changes = [vars(c) | {"diff": output.as_unicode(c.diff or "")} for c in details.changes]
+        changes = [vars(c) | {"diff": wording.for_json(c.diff or "")} for c in details.changes]
         facts = {"would_empty": details.would_empty, "fingerprint": details.fingerprint}
         output.emit(proposal.as_json() | facts | {"documents": changes})
         return

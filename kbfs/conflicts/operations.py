@@ -6,10 +6,9 @@ from kbfs import checks
 from kbfs.model.errors import Unknown
 from kbfs.model.names import NAME_MAX
 from kbfs.model.pages import More, Page, any_case, page_of
-from kbfs.model.records import Conflict
+from kbfs.model.records import Conflict, Side
 from kbfs.store import comparing, lookups
 from kbfs.store.calls import Database
-from kbfs.store.comparing import Side
 from kbfs.store.contents import Contents
 from kbfs.store.reader import Reader
 from kbfs.store.source import Source, in_blocks, read_all
@@ -69,6 +68,12 @@ async def conflict_bytes(database: Database, id: int, side: Side = "refused") ->
 async def conflict_stream(database: Database, id: int, side: Side = "refused") -> More[bytes]:
     """As `conflict_bytes`, in blocks."""
     return in_blocks(await _side(database, id, side))
+
+
+async def open_side(database: Database, id: int, side: Side) -> tuple[More[bytes], int]:
+    """As `conflict_stream`, together with their size."""
+    source = await _side(database, id, side)
+    return in_blocks(source), source.size
 
 
 async def _side(database: Database, id: int, side: Side) -> Source:

@@ -7,6 +7,8 @@ from typing import Any, Literal, NamedTuple
 from kbfs.model.change import ConflictKind, HoldReason
 from kbfs.model.nodes import Content, Kind, Node
 
+Side = Literal["basis", "stored", "refused"]  # of a conflict
+
 
 @dataclass(frozen=True)
 class Conflict:

@@ -25,6 +25,11 @@ _WHY_HELD = {
 }
 
 
+def for_json(text: str) -> str:
+    """Makes text fit for JSON, by spelling out the bytes that were not UTF-8."""
+    return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
 def printable(text: str, keep: str = "") -> str:
     """Users' text with everything that a terminal would act on spelled out."""
 

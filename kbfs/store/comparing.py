@@ -2,11 +2,10 @@
 
 import itertools
 from collections.abc import Awaitable, Callable
-from typing import Literal
 
 from kbfs.model import wording
 from kbfs.model.nodes import Content
-from kbfs.model.records import Conflict
+from kbfs.model.records import Conflict, Side
 from kbfs.store.contents import Contents
 from kbfs.store.reader import Reader
 from kbfs.text import diffs, merge
@@ -14,8 +13,6 @@ from kbfs.text import diffs, merge
 _SPANS = 8  # a notice quotes at most this many spans of others' versions, the newest
 
 Read = Callable[[Content], Awaitable[bytes]]
-
-Side = Literal["basis", "stored", "refused"]
 
 
 async def diff(

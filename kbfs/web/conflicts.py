@@ -7,6 +7,7 @@ import trio
 from starlette.responses import Response
 
 from kbfs import Clash, Conflict, Entry, Invalid, Refused, Unknown
+from kbfs.model.records import Side
 from kbfs.text import codec, merge
 from kbfs.web import editing, urls
 from kbfs.web.browsing import LARGEST_TEXT, read_small
@@ -14,15 +15,13 @@ from kbfs.web.compare import Comparison, compare
 from kbfs.web.downloads import download
 from kbfs.web.visit import Said, Visit
 
-_Side = Literal["basis", "stored", "refused"]
-
 
 class Sides(NamedTuple):
     """A conflict, with what each way of deciding it would change."""
 
     conflict: Conflict
     entry: Entry | None  # its document, as that is now
-    side: _Side | None  # whose text the document lacks
+    side: Side | None  # whose text the document lacks
     comparison: Comparison | None = None  # of the document with that text
     is_text: bool = False
     merges: bool | None = None  # None if that cannot be tried
@@ -162,7 +161,7 @@ def seen_of(entry: Entry | None) -> str:
     return f"{entry.id} {entry.version}" if entry else ""
 
 
-def _lost_side(found: Conflict) -> _Side | None:
+def _lost_side(found: Conflict) -> Side | None:
     """Says whose text the document lacks. After a retry that overwrote, it is the winner's text
     that is missing."""
     if found.state == "overwrote":
@@ -170,7 +169,7 @@ def _lost_side(found: Conflict) -> _Side | None:
     return "refused" if found.refused else None
 
 
-async def _side(visit: Visit, found: Conflict, side: _Side) -> bytes | None:
+async def _side(visit: Visit, found: Conflict, side: Side) -> bytes | None:
     content = {"basis": found.basis, "stored": found.stored, "refused": found.refused}[side]
     if content and content.size > LARGEST_TEXT:
         return None
