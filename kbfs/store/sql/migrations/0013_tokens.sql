@@ -28,7 +28,7 @@ create unlogged table kbfs.parts (
 alter table kbfs.parts alter data set storage external;
 
 -- The answers to recent calls that must be made only once. One is null while its call is under way.
-create unlogged table kbfs.answers (
+create table kbfs.answers (
     token text collate "C" not null,
     request text collate "C" not null,
     at timestamptz not null default now(),
