@@ -58,7 +58,7 @@ async def _scopes(reader: Reader, write: Sequence[str]) -> list[str]:
     if isinstance(write, str):
         raise checks.wrong_type("write", 'a list of folders, or "all"', write)
     if not write:
-        raise Invalid('write names no folder; name one, or pass "all" or read_only=True.')
+        raise Invalid('write names no folder; name one, or "all", or make it read_only.')
     base, scopes = reader.base.name, []
     for path in write:
         ref = checks.ref(f"{base}/{checks.text(path, 'write').removeprefix('./').lstrip('/')}")

@@ -31,7 +31,7 @@ async def create_token(
     seconds.
     """
     if (agent is not None) + (user is not None) + bool(owner) != 1:
-        raise Invalid("A token has one holder; give one of agent, user and owner=True.")
+        raise Invalid("A token has one holder; give one of agent, user and owner.")
     names = None if bases is None else checks.texts(bases, "bases")
     if names == []:
         raise Invalid("bases names no base; name one, or pass None for all.")

@@ -9,6 +9,8 @@ _NEEDED = {
     "distill": {name: name for name in ("lemminflect", "phonenumbers", "simplemma", "wordfreq")},
     "mcp": {"mcp": "mcp"},
     "serve": {
+        "cryptography": "cryptography",
+        "fastapi": "fastapi",
         "hypercorn": "hypercorn",
         "jinja2": "jinja2",
         "jwt": "pyjwt[crypto]",
