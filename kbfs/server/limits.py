@@ -12,9 +12,11 @@ import trio
 
 CONNECTIONS = 16  # to Postgres, for all callers
 RATE = 500  # requests a second, by default
+TO_TRANSFER = 60  # seconds that a client may take to send or to read one part of a body
 _BURST_SECONDS = 4
 _MOST_UNDER_WAY = 256
 _CONNECTIONS_EACH = 4
+_DOWNLOADS_EACH = 16
 
 
 class Busy(Exception):
@@ -32,6 +34,8 @@ class Share:
         # A turn lasts until the answer is sent, so this bounds the answers in memory too.
         self.turns = trio.CapacityLimiter(_CONNECTIONS_EACH)
         self.large_request = trio.CapacityLimiter(1)
+        # Each keeps a block of a large document in memory while its client reads.
+        self.downloads = trio.CapacityLimiter(_DOWNLOADS_EACH)
 
     @contextlib.contextmanager
     def admitting(self) -> Iterator[None]:
