@@ -14,7 +14,6 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 import trio
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 from starlette.datastructures import Headers
 from starlette.types import Receive, Scope, Send
 
@@ -22,7 +21,8 @@ from kbfs.model.errors import Denied, Invalid, KbfsError, TooLarge, Unavailable,
 from kbfs.model.schema import FORMAT, RELEASE
 from kbfs.server import denying
 from kbfs.server.callers import Callers, NoRole
-from kbfs.server.limits import Busy
+from kbfs.server.limits import TO_TRANSFER, Busy
+from kbfs.server.meter import Meter
 from kbfs.store.calls import CALLS, Call, seen_from
 from kbfs.store.http import protocol
 from kbfs.store.postgres.backend import Postgres
@@ -32,7 +32,6 @@ log = logging.getLogger(__name__)
 PREFIX = "/store/"
 _PART = re.compile(r"parts/([0-9a-f]{32})/([0-9]{1,3})")
 _REQUEST = re.compile(r"([0-9a-f]{32}) ([0-9]{1,3})")
-_TO_TRANSFER = 60  # seconds, for a request's body, and for each `PART` of an answer
 _MOST_WAITING = 4 * protocol.MOST_PARTS * protocol.PART  # bytes of parts, for each token
 _LARGE = 8  # parts; a token has only one request with more in memory at a time
 _STATUS = {Invalid: 400, Denied: 401, NoRole: 403, Unknown: 404, TooLarge: 413, Unavailable: 503}
@@ -46,17 +45,13 @@ _HEADERS = [
 class StoreApp:
     """The ASGI application for the addresses under `PREFIX`."""
 
-    def __init__(self, callers: Callers) -> None:
+    def __init__(self, callers: Callers, meter: Meter) -> None:
         self._callers = callers
-        self.registry = registry = CollectorRegistry()
-        labels = ["call", "outcome"]
-        self._count = Counter("kbfs_requests", "Requests with tokens.", labels, registry=registry)
-        self._seconds = Histogram("kbfs_request_seconds", "How long they took.", registry=registry)
-        self._open = Gauge("kbfs_requests_under_way", "Those not yet answered.", registry=registry)
+        self._meter = meter
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         name, started = scope["path"].removeprefix(PREFIX), time.monotonic()
-        with self._open.track_inprogress():
+        with self._meter.under_way():
             try:
                 outcome = await self._answer(name, scope, receive, send)
             except Busy:
@@ -67,8 +62,7 @@ class StoreApp:
                 outcome = type(error).__name__
                 await _respond(send, _STATUS.get(type(error), 400), protocol.failure(error))
         kind = name if name in CALLS else "parts" if _PART.fullmatch(name) else "unknown"
-        self._count.labels(kind, outcome).inc()
-        self._seconds.observe(time.monotonic() - started)
+        self._meter.count(kind, outcome, started)
 
     async def _answer(self, name: str, scope: Scope, receive: Receive, send: Send) -> str:
         """Answers, and says how the call ended. It raises to turn a request away."""
@@ -133,7 +127,7 @@ async def _body(headers: Headers, receive: Receive) -> bytes:
     if len(length := headers.get("content-length", "0")) > 9 or int(length) > protocol.PART:
         raise too_large
     body = bytearray()
-    with trio.move_on_after(_TO_TRANSFER):
+    with trio.move_on_after(TO_TRANSFER):
         while (message := await receive())["type"] == "http.request":
             body += message["body"]
             if len(body) > protocol.PART:
@@ -191,7 +185,7 @@ async def _with_heartbeats(send: Send, work: Callable[[], Awaitable[bytes]]) -> 
         await _start(send, 200, len(body))
     for start in range(0, len(body), protocol.PART):
         piece, more = body[start : start + protocol.PART], start + protocol.PART < len(body)
-        with trio.move_on_after(_TO_TRANSFER) as waiting:
+        with trio.move_on_after(TO_TRANSFER) as waiting:
             await send({"type": "http.response.body", "body": piece, "more_body": more})
         if waiting.cancelled_caught:
             return "Unread"
