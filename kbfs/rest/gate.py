@@ -17,7 +17,7 @@ from kbfs.model.errors import Denied, KbfsError
 from kbfs.rest import PREFIX, repeats
 from kbfs.rest.bodies import LARGEST_JSON, Incoming, read_body, replay
 from kbfs.rest.problems import Failure
-from kbfs.server.callers import Callers
+from kbfs.server.callers import Callers, NoRole
 from kbfs.server.limits import TO_TRANSFER, Busy
 from kbfs.server.meter import Meter
 
@@ -109,7 +109,7 @@ async def failure_for(request: Request, error: KbfsError) -> Failure:
     """The answer to an error. A denial is a 401 if the token itself is of no use."""
     if isinstance(error, Denied):
         if "user" not in request.scope:
-            return Failure.of(error, 401)
+            return Failure.of(error, 403 if isinstance(error, NoRole) else 401)
         try:
             await request.user.database.own_token()
         except KbfsError as ended:

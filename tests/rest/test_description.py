@@ -35,12 +35,13 @@ expected-statuses = ["2xx", "304", "400", "403", "404", "409", "410", "412", "41
 """
 # It would send the same few keys again and again, and those requests would reach no route.
 HOOKS = """
-import uuid, schemathesis
+import schemathesis
 
 @schemathesis.hook
-def before_call(context, case, kwargs):
-    if (case.headers or {}).get("idempotency-key"):
-        kwargs["headers"] = (kwargs.get("headers") or {}) | {"idempotency-key": uuid.uuid4().hex}
+def before_load_schema(context, description):
+    for methods in description["paths"].values():
+        for each in methods.values():
+            each["parameters"] = [p for p in each["parameters"] if p["name"] != "idempotency-key"]
 """
 
 

@@ -135,3 +135,23 @@ def test_a_person_has_their_role(store, client, owner):
     problem(pat.post("/tokens", json={"owner": True}), 403)
     ok(owner.delete("/bases/kb/members/pat"), 204)
     problem(pat.get(f"/runs/{version['run']}/report"), 404)
+
+
+def test_events_are_read_by_cursor_and_webhooks_are_managed(store, server, owner, client):
+    start = ok(owner.get("/events", params={"after": "now"}))
+    ok(owner.put("/bases/kb/links/ann", json={"review": True}, params={"author": "pat"}))
+    store.turn("echo 1 > x")
+    query = {"after": start["next"], "types": ["link", "proposal"]}
+    page = ok(owner.get("/events", params=query))
+    told = [(each["type"], each["author"]) for each in page["items"]]
+    assert start["items"] == [] and told == [("link.changed", "pat"), ("proposal.opened", "ann")]
+    assert ok(owner.get("/events", params=query | {"after": page["next"]}))["items"] == []
+    assert same(ok(owner.get("/events?limit=999"))["items"]) == same(store.json("events"))
+    problem(owner.get("/events", params={"base": "misspelt"}), 404)
+    receiver = {"url": f"{server.url}/nothing", "types": ["hold"]}
+    problem(client(agent="ann").post("/webhooks", json=receiver), 403)
+    made = ok(owner.post("/webhooks", json=receiver), 201)
+    (listed,) = everything(owner, "/webhooks")
+    assert listed["id"] == made["id"] and made["secret"] not in str(listed)
+    ok(owner.delete(f"/webhooks/{made['id']}"), 204)
+    assert everything(owner, "/webhooks") == []
