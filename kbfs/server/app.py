@@ -70,7 +70,9 @@ class StoreApp:
         _, database, share = await self._callers.identify(headers.get("authorization", ""))
         if headers.get(protocol.FORMAT_HEADER) != str(FORMAT):
             raise Invalid(f"The server has kbfs {RELEASE}; use the same release.")
-        if scope["method"] != "POST" or not (part or name in CALLS):
+        if scope["method"] != "POST" or not (
+            part or (name in CALLS and not CALLS[name].server_only)
+        ):
             raise Unknown("The server has no such call.")
         if not (
             request := _REQUEST.fullmatch(

@@ -54,6 +54,7 @@ class Call(NamedTuple):
     probes: bool = False  # it is tried during an outage too, and its answer ends the outage
     owner_only: bool = False  # no agent may make it
     is_once: bool = False  # a repeat would get another answer, or undo a later call
+    server_only: bool = False  # the server makes it for a token, and takes it from no client
 
     def patience_for(self, args: tuple[Any, ...]) -> float:
         return self.patience(*args) if callable(self.patience) else self.patience
@@ -199,6 +200,47 @@ class Database(abc.ABC):
         live: bool = False,
     ) -> list[RunInfo]:
         """The runs, oldest first."""
+
+    # Conversations
+
+    @call()
+    async def own_bases(self) -> list[Base]:
+        """The bases that a new run of this agent or person would have."""
+
+    @call(patience=60, server_only=True)
+    async def take_turn(
+        self, run: str, turn: str, purpose: m.Purpose, seconds: float, promise: m.Promise | None
+    ) -> m.Turn | None:
+        """Gives this call the conversation's turn, for some seconds, unless another has it."""
+
+    @call(server_only=True)
+    async def keep_turn(self, run: str, turn: str, seconds: float) -> None:
+        """Lets a turn go on for these seconds from now."""
+
+    @call(patience=lambda run, turn, keys, *_: _for_nodes(len(keys)), server_only=True)
+    async def end_turn(
+        self,
+        run: str,
+        turn: str,
+        keys: list[bytes],
+        parts: list[str],
+        values: list[bytes | None],
+        is_durable: bool,
+        closes: bool,
+    ) -> bool:
+        """Saves these rows of memory and ends the turn, unless it was broken. It says which."""
+
+    @call(patience=60, server_only=True)
+    async def standings(self, run: str) -> list[m.Standing]:
+        """How a conversation stands in each of its bases."""
+
+    @call(patience=60, server_only=True)
+    async def memories(self, run: str) -> list[m.Remembered]:
+        """All that a conversation remembers."""
+
+    @call(patience=60, owner_only=True, server_only=True)
+    async def idle_conversations(self) -> list[str]:
+        """Those that are due to rest. The ones that have long been silent are forgotten."""
 
     # Changes
 

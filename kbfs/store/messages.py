@@ -31,6 +31,7 @@ class RunStart(TypedDict):
     label: str | None
     lease: float  # in seconds
     process: str | None
+    rests_after: NotRequired[float]  # for a conversation: the seconds for which it may be idle
 
 
 class Started(NamedTuple):
@@ -100,6 +101,45 @@ class Commit(NamedTuple):
     sequence: int
     after: int  # the sequence of the last change whose answer the run has seen
     change: Changeset
+
+
+# Conversations
+
+Purpose = Literal["read", "change", "rest", "finish"]
+
+
+class Promise(TypedDict):
+    """A row of memory, in hex, which the store keeps if its turn breaks after a write."""
+
+    key: str
+    part: str
+    value: str
+
+
+class Turn(NamedTuple):
+    """A conversation's turn, as it is given to a call."""
+
+    saved_by: str | None  # whoever had that turn has the run in memory as it stands
+    is_broken: bool  # the last turn did not end, so the store may be ahead of what is remembered
+    is_running: bool  # or else it rests, and can only be read
+    links: list[Link]
+
+
+class Standing(NamedTuple):
+    """How a conversation stands in one base."""
+
+    base: Base  # with the revision at which the run began
+    sequence: int  # of its last commit
+    has_journal: bool
+    proposal: int | None  # its last
+    unsealed: list[str]  # the nodes that it has changed since
+
+
+class Remembered(NamedTuple):
+    """A row of a conversation's memory."""
+
+    part: str
+    value: bytes
 
 
 # The tree

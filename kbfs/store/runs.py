@@ -2,6 +2,7 @@
 
 import secrets
 
+from kbfs.model.nodes import Base
 from kbfs.model.schema import FORMAT
 from kbfs.store import process
 from kbfs.store.calls import Database
@@ -35,6 +36,19 @@ async def start(
     started = await database.start_run(run, agent, bases, details, machine)
     await _recover_dead(database, started.running)
     return run, [Writer(database, base, run) for base in started.bases]
+
+
+async def start_conversation(
+    database: Database, agent: str | None, label: str | None, rests_after: float
+) -> tuple[str, list[Base]]:
+    """Starts a run that no process owns. A server ends it when it is idle, so its lease runs out
+    only if there has been no server for a day."""
+    run = secrets.token_hex(8)
+    details = RunStart(
+        client=FORMAT, mode="tools", author=None, label=label, lease=86400, process=None
+    )
+    details["rests_after"] = rests_after
+    return run, (await database.start_run(run, agent, None, details, None)).bases
 
 
 async def recover(database: Database) -> list[str]:

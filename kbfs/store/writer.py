@@ -22,6 +22,11 @@ class Writer(Reader):
         self._sequence = 0  # of the last commit that was sent
         self._answered = 0  # of the last whose outcome is known
 
+    def go_on_from(self, sequence: int) -> None:
+        """Takes over from another process, whose last commit had this number."""
+        self._sequence = self._answered = sequence
+        self.steps = min(sequence, 1)  # so that the run's end still indexes what it wrote
+
     async def stage(self, blobs: Blobs) -> None:
         await self.database.stage(self.run, self.base.id, blobs)
 

@@ -12,8 +12,11 @@ from kbfs.model.schema import FORMAT
 from kbfs.model.tokens import digest
 from kbfs.store.calls import CALLS
 from kbfs.store.messages import Commit
+from kbfs.store.postgres.backend import Postgres
+from kbfs.store.runs import start_conversation
 from tests.support import call
 
+OF_CONVERSATIONS = [name for name, row in CALLS.items() if row.server_only]
 FIRST = "00000000-0000-0000-0000-000000000000"
 
 
@@ -68,6 +71,8 @@ def scene(store, server):
     live = store.mount("bob")
     base, node = call(store.database.base, "secret"), store.ls("secret")["plan"]
     other = store.api(AsyncStore.create_token, agent="bob")
+    talk, _ = store.do(start_conversation, "bob", None, 3600)
+    call(store.database.take_turn, talk, "mine", "read", 3600, None)
     store.api(AsyncStore.add_webhook, server.url, types=["base.deleted"], base="kb")
     store.sql("update kbfs.webhooks set claim = null, due_at = now() + '1 day'")  # so it lies still
     sieve = {"folders": [base.root.id], "needles": [b"class".hex()]}
@@ -122,6 +127,14 @@ def scene(store, server):
         "types": None,
         "webhook": {"url": server.url, "secret": "", "base": "kb", "types": [], "sent": 0},
         "claim": "mine",
+        "turn": "mine",
+        "purpose": "change",
+        "promise": None,
+        "closes": True,
+        "is_durable": True,
+        "keys": [b"key"],
+        "parts": ["part"],
+        "values": [b"value"],
         "progress": {"sent": 0, "delivered": True, "error": None, "goes_on": False, "seconds": 0},
         ("base", "name"): "secret",
         ("browse_trash", "after_revision"): 100,
@@ -139,6 +152,7 @@ def scene(store, server):
         ("survey", "query"): {"nodes": [node.id], "places": []},
         ("trash_named", "names"): {"old": None},
     }
+    values |= {(name, "run"): talk for name in OF_CONVERSATIONS}
     values |= {
         (name, each): None
         for name in ("conflicts", "holds", "proposals", "runs")
@@ -181,10 +195,8 @@ def test_the_same_calls_all_work_for_the_owner(store, scene, client):
     told = set()
     for name in [*(each for each in CALLS if each not in last), *last]:
         answer = scene.attempt(database, name)
-        assert not isinstance(answer, KbfsError) or name in ("commit", *SERVER_S_OWN), (
-            name,
-            answer,
-        )
+        may_fail = name in ("commit", *SERVER_S_OWN, *OF_CONVERSATIONS)
+        assert may_fail or not isinstance(answer, KbfsError), (name, answer)
         told |= {mark for mark in scene.marks if mark in repr(answer)}
     assert told == set(scene.marks)
 
@@ -209,13 +221,14 @@ def test_no_call_takes_a_token_that_has_ended(store, scene, client):
     for words, database in clients.items():
         for name in CALLS:
             answer = scene.attempt(database, name)
-            assert isinstance(answer, Denied) and words in str(answer), (name, answer)
+            is_refused = isinstance(answer, Denied) and words in str(answer)
+            assert is_refused or name in OF_CONVERSATIONS, (name, answer)
     assert scene.rows() == before
 
 
 def test_an_agent_makes_none_of_the_owner_s_calls_on_its_own_base(store, scene, client):
     database = client(store.token(agent="bob"))
-    for name in (name for name, row in CALLS.items() if row.owner_only):
+    for name in (name for name, row in CALLS.items() if row.owner_only and not row.server_only):
         assert isinstance(scene.attempt(database, name), Denied), name
 
 
@@ -223,6 +236,25 @@ def test_not_even_the_owner_s_token_makes_the_server_s_own_calls(store, scene, c
     database = client(store.token(owner=True))
     for name in SERVER_S_OWN:
         assert isinstance(scene.attempt(database, name), Denied), name
+
+
+def test_only_the_server_keeps_conversations_and_only_for_their_holders(store, scene, client):
+    owner, revoked = store.token(owner=True), store.api(AsyncStore.create_token, agent="bob")
+    store.cli("token", "revoke", revoked.id)
+    others = [*OUTSIDERS.values(), {"agent": "bob", "read_only": True}, {"user": "sam"}]
+    tokens = [*(store.token(**grant) for grant in others), revoked.token]
+    credential = Postgres(store.api(AsyncStore.credential, "bob"))
+    before = scene.rows()
+    for name in OF_CONVERSATIONS:
+        assert "no such call" in str(scene.attempt(client(owner), name)), name
+        for database in (credential, *(store.database.as_token(digest(each)) for each in tokens)):
+            assert isinstance(scene.attempt(database, name), Denied), name
+    credential.close()
+    assert scene.rows() == before
+    for name in OF_CONVERSATIONS:
+        assert not isinstance(
+            scene.attempt(store.database.as_token(digest(owner)), name), KbfsError
+        )
 
 
 def test_a_pooled_connection_carries_no_caller_on_to_the_next(store, scene, client):

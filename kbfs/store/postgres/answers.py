@@ -27,7 +27,7 @@ from kbfs.store import messages as m
 
 Decoder = Callable[[Any], Any]
 
-_IN_JSON = {Base, JournalEntry, Outcome, Purged, Rules}
+_IN_JSON = {Base, JournalEntry, Outcome, Purged, Rules, m.Turn}
 _IN_JSON |= {m.Ranking, m.Recovered, m.RunLog, m.Started, m.Stretch, m.Summary, m.Surveyed}
 
 # The fields that are not in a column of their own name. A record may be in several columns, and "*"

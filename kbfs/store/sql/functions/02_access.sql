@@ -148,5 +148,8 @@ begin
            where base_id = p_base and agent_id = p_run.agent_id and not read_only) then
         raise 'This run may not write to that base; ask its owner for a read-write link.'
             using errcode = 'KB002';
+    elsif p_run.person is not null and not kbfs.has_role(p_run.person, p_base, 'editor') then
+        raise 'This run may not write to that base; ask its owner for the role of editor.'
+            using errcode = 'KB002';
     end if;
 end $$;

@@ -228,7 +228,8 @@ begin
             discard plans;
         end if;
         v_counts := kbfs.apply_steps(v_base, p_run, p_change -> 'steps');
-        if v_run.agent_id is not null and v_counts.deleted + v_counts.deleted_own > 0 then
+        if (v_run.agent_id is not null or v_run.person is not null)
+           and v_counts.deleted + v_counts.deleted_own > 0 then
             perform kbfs.check_deletions(v_base, v_part, v_counts.deleted,
                                          v_base.documents + v_counts.added);
         end if;

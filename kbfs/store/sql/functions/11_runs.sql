@@ -20,8 +20,21 @@ begin
         p_person);
 end $$;
 
+-- A base as it stood when a run began, with the terms of its agent's link.
+create or replace function kbfs.base_in_run(p_part kbfs.run_bases, p_agent bigint) returns jsonb
+language plpgsql stable as $$
+begin
+    return (
+        select kbfs.base_json(b, n, p_part.start_revision, p_part.read_only) || jsonb_build_object(
+            'alias', l.alias, 'review', p_part.review, 'scopes', kbfs.scopes_json(l))
+        from kbfs.bases b left join kbfs.links l on l.base_id = b.id and l.agent_id = p_agent,
+             kbfs.node(b.id, b.root) n
+        where b.id = p_part.base_id);
+end $$;
+
 -- Starts a run, and gives its bases. With the array p_bases it is a command on those bases, and
--- otherwise an agent's turn on all its linked ones. With p_machine it also recovers dead runs.
+-- otherwise an agent's turn on all its linked ones. A person may start a conversation, on the bases
+-- in which they have a role. With p_machine it also recovers dead runs.
 create or replace function kbfs_api.start_run(
     p_run text, p_agent text, p_bases jsonb, p_details jsonb, p_machine text default null)
 returns json language plpgsql as $$
@@ -29,11 +42,14 @@ declare
     v_caller constant bigint := kbfs.caller();
     v_client constant integer := p_details -> 'client';
     v_token constant kbfs.tokens := kbfs.token();
+    v_rests_after constant float := p_details ->> 'rests_after';
+    v_person constant text := case when p_bases is null then v_token.person end;
     v_agent kbfs.agents;
     v_run kbfs.runs;
 begin
     perform kbfs.require_client(v_client);
-    if v_token.person is not null and (p_agent is not null or p_bases is null) then
+    if v_token.person is not null and (p_agent is not null
+                                       or p_bases is null and v_rests_after is null) then
         raise 'A person''s token cannot start an agent''s run; use a token of that agent.'
             using errcode = 'KB002';
     end if;
@@ -49,22 +65,34 @@ begin
                 'CREATE_AGENT', json_build_object('agent', p_agent));
         end if;
     end if;
-    if p_bases is not null then
+    if v_person is not null then
+        p_bases := (select jsonb_agg(b ->> 'name') from kbfs_api.own_bases() b);
+        if p_bases is null then
+            raise '% has a role in no base; ask an owner for one.', v_person using errcode = 'KB005';
+        end if;
+    elsif p_bases is not null then
         perform kbfs.require_base(jsonb_array_elements_text(p_bases));
+    elsif v_agent.id is null then
+        raise 'This token is the owner''s, so name the agent whose run it is.' using errcode = 'KB005';
     elsif not exists (select from kbfs.links
                       where agent_id = v_agent.id and kbfs.token_allows(base_id, 'viewer')) then
         perform kbfs.fail(
-            'KB005', format('Agent "%s" has no bases', p_agent),
-            'LINK', json_build_object('agent', p_agent));
+            'KB005', format('Agent "%s" has no bases', v_agent.name),
+            'LINK', json_build_object('agent', v_agent.name));
     else
         perform kbfs.check_folders(v_agent.id);
     end if;
-    insert into kbfs.runs (id, agent_id, author, mode, label, process, lease, client, token)
+    insert into kbfs.runs (id, agent_id, author, mode, label, process, lease, client, token, person)
     values (p_run, v_agent.id, coalesce(v_agent.name, kbfs.author_for(v_token.person, p_details)),
             p_details ->> 'mode', p_details ->> 'label', p_details ->> 'process',
-            make_interval(secs => least((p_details -> 'lease')::float, 86400)), v_client, v_token.id)
+            make_interval(secs => least((p_details -> 'lease')::float, 86400)), v_client, v_token.id,
+            v_person)
     on conflict do nothing;
     if found then
+        if v_rests_after is not null then
+            insert into kbfs.conversations (run_id, rests_after, forget_at)
+            values (p_run, make_interval(secs => least(v_rests_after, 86400)), kbfs.day_to_forget());
+        end if;
         -- This lock makes gc either see the run, or move its horizon before the run reads revisions.
         perform from kbfs.bases
         where name = any(array(select jsonb_array_elements_text(p_bases)))
@@ -85,14 +113,9 @@ begin
     return json_build_object(
         'running', case when p_machine is not null then
             kbfs_api.recover('{}', p_machine) -> 'running' end,
-        'bases', (select json_agg(
-            kbfs.base_json(b, n, p.start_revision, p.read_only)
-            || jsonb_build_object('alias', l.alias, 'review', p.review, 'scopes', kbfs.scopes_json(l))
-            order by coalesce(l.alias, b.name))
-        from kbfs.run_bases p join kbfs.bases b on b.id = p.base_id
-        left join kbfs.links l on l.base_id = b.id and l.agent_id = v_run.agent_id,
-        kbfs.node(b.id, b.root) n
-        where p.run_id = p_run and kbfs.may_read(b.id)));
+        'bases', (select json_agg(b order by coalesce(b ->> 'alias', b ->> 'name') collate "C")
+                  from kbfs.run_bases p, kbfs.base_in_run(p, v_run.agent_id) b
+                  where p.run_id = p_run and kbfs.may_read(p.base_id)));
 end $$;
 
 -- Resumes an interrupted run, and returns its held journal to it. `lost_lease` stays set, so listing
@@ -115,8 +138,25 @@ begin
     perform kbfs.unseal(p_run);
 end $$;
 
--- Gives the revision and the terms of each base that the run may still use. It renews the lease only
--- once an eighth of it has passed, so most polls write nothing.
+-- The revision and the terms of each base that the run may still use, by a link or by a role.
+create or replace function kbfs.links_of(p_run kbfs.runs)
+returns table (base bigint, revision bigint, read_only boolean, max_size bigint, rules json,
+               scopes json)
+language plpgsql stable as $$
+begin
+    return query
+        select b.id, b.revision,
+               p.read_only or coalesce(l.read_only or l.review and not p.review, m.role = 'viewer'),
+               b.max_size, kbfs.rules_json(b), kbfs.scopes_json(l)
+        from kbfs.run_bases p
+        join kbfs.bases b on b.id = p.base_id
+        left join kbfs.links l on l.base_id = p.base_id and l.agent_id = p_run.agent_id
+        left join kbfs.members m on m.base_id = p.base_id and m.person = p_run.person
+        where p.run_id = p_run.id and (l.agent_id is not null or m.person is not null);
+end $$;
+
+-- Gives the run's links. It renews the lease only once an eighth of it has passed, so most polls
+-- write nothing.
 create or replace function kbfs_api.poll_links(p_run text)
 returns table (base bigint, revision bigint, read_only boolean, max_size bigint, rules json,
                scopes json)
@@ -135,13 +175,7 @@ begin
         set local synchronous_commit = off;
         update kbfs.runs set renewed_at = now() where id = p_run;
     end if;
-    return query
-        select b.id, b.revision, p.read_only or l.read_only or l.review and not p.review, b.max_size,
-               kbfs.rules_json(b), kbfs.scopes_json(l)
-        from kbfs.run_bases p
-        join kbfs.bases b on b.id = p.base_id
-        join kbfs.links l on l.base_id = p.base_id and l.agent_id = v_run.agent_id
-        where p.run_id = p_run;
+    return query select * from kbfs.links_of(v_run);
 end $$;
 
 -- Ends a run. A journal that was not reconciled may be incomplete, so it is held. Under review, the

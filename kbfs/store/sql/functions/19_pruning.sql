@@ -280,6 +280,8 @@ begin
     delete from kbfs.journal where base_id = p_base
         and (node = any(v_nodes) or (entry ->> 'copy_of')::uuid = any(v_nodes));
     perform kbfs.purge_tracked(p_base, v_nodes);
+    -- To know a retry, a conversation remembers some lines of each text that was refused.
+    delete from kbfs.memories where v_refused <> '{}' and part = p_base || '.conflicts._open';
     -- A run that was killed may have sent a part of the next version.
     delete from kbfs.staged s using kbfs.runs r
     where s.base_id = p_base and r.id = s.run_id
