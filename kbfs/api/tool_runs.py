@@ -11,7 +11,7 @@ from kbfs.api.portal import Portal
 from kbfs.api.session import Session
 from kbfs.frontends.tools.calls import Effect
 from kbfs.frontends.tools.definitions import ToolDefinition
-from kbfs.frontends.tools.tools import DEFINITIONS, Toolset
+from kbfs.frontends.tools.tools import Toolset, offered
 from kbfs.model import wording
 from kbfs.model.errors import KbfsError
 from kbfs.model.records import Pending, Report, Status
@@ -88,10 +88,7 @@ class _ToolRun:
         self.bases: tuple[str, ...] = tuple(run.bases)
         self.max_bytes: int = started.toolset.max_bytes
         self.prompt: str = wording.tools_prompt([base.access for base in run.bases.values()])
-        # A run that may write nowhere offers only the tools that read.
-        self.definitions: tuple[ToolDefinition, ...] = tuple(
-            each for each in DEFINITIONS.values() if each.read_only or not run.read_only
-        )
+        self.definitions: tuple[ToolDefinition, ...] = offered(read_only=run.read_only)
         self._started = started
 
     def __repr__(self) -> str:

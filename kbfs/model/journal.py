@@ -111,6 +111,12 @@ class Journal:
         elif entry.kind == "folder":
             self._new_folders[entry.node] = entry
 
+    def take_back(self, entries: Iterable[JournalEntry]) -> None:
+        """Adds entries that the run has sent to the store already."""
+        for entry in entries:
+            self.put(entry)
+            self.unsent.discard(entry.node)
+
     def drop(self, node: str) -> None:
         entry = self._entries.pop(node, None)
         if entry is None:

@@ -9,8 +9,9 @@ have emptied is refused once.
 """
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
+from kbfs.model.memory import Kinds
 from kbfs.model.nodes import Node, Place, lineage
 
 Find = Callable[[str], Node | None]
@@ -39,6 +40,12 @@ def outside_change(node: Node, basis: int, run: str, find: Find) -> Node | None:
 
 class Basis:
     """The revision as of which one run knows each document of one base."""
+
+    REMEMBERED: ClassVar[Kinds] = {
+        "_moved": dict[str, int],
+        "_refused": set[str],
+        "_absent": dict[Place, int],
+    }
 
     def __init__(self, run: str, start: int, find: Find, *, trust_reads: bool) -> None:
         self._run = run

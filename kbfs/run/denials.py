@@ -4,8 +4,10 @@ denial makes no conflict, so only the run itself is told of it."""
 import contextlib
 from collections import Counter
 from collections.abc import Iterator
+from typing import ClassVar
 
 from kbfs.model.errors import Blocked
+from kbfs.model.memory import Kinds
 from kbfs.model.nodes import Place
 from kbfs.run.view import View
 from kbfs.store import guard
@@ -14,6 +16,8 @@ from kbfs.store.writer import Writer
 
 class Denials:
     """A sentence for each name whose last write the rules refused."""
+
+    REMEMBERED: ClassVar[Kinds] = {"sentences": dict[Place, str], "_attempts": dict[Place, int]}
 
     def __init__(self, writer: Writer, view: View) -> None:
         self.sentences: dict[Place, str] = {}

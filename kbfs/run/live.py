@@ -1,15 +1,16 @@
 """One agent's turn: its bases, its lease, what it is told, and its end."""
 
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 import trio
 from cachetools import LRUCache
 
 from kbfs.model import wording
 from kbfs.model.errors import Denied, KbfsError, Unavailable
+from kbfs.model.memory import Kinds, Part
 from kbfs.model.records import Checkpoint, Conflict, Report
 from kbfs.run.following import Follower
 from kbfs.run.reconciling import Reconciled
@@ -25,14 +26,16 @@ from kbfs.store.writer import Writer
 class LiveRun:
     """A run that has started: a workspace for each of its bases, under one lease."""
 
+    REMEMBERED: ClassVar[Kinds] = {"_told": set[str]}
+
     def __init__(
         self,
         database: Database,
         run: str,
         writers: list[Writer],
         cache: Cache,
-        trust_reads: bool,
-        lease: float,
+        trust_reads: bool = False,
+        lease: float = runs.DEFAULT_LEASE,
     ) -> None:
         self.database = database
         self.id = run
@@ -46,7 +49,7 @@ class LiveRun:
         }
         self._folders = {each.base.name: each.base.folder for each in writers}
         self.read_only = all(base.read_only for base in self.bases.values())
-        self._told: set[object] = set()
+        self._told: set[str] = set()
         self._diffs: LRUCache[int, str] = LRUCache(2 * WITH_DIFFS)
 
     @classmethod
@@ -68,6 +71,18 @@ class LiveRun:
         )
         return cls(database, run, writers, cache or Cache(), trust_reads, lease)
 
+    def parts(self) -> dict[str, Part]:
+        """What a conversation remembers of the run, by name."""
+        bases = self.bases.values()
+        parts = {f"{b.base.id}.{name}": part for b in bases for name, part in b.parts().items()}
+        return parts | {"run": self}
+
+    def use(self, database: Database) -> None:
+        """Makes the run's later calls with another caller's rights."""
+        self.database = database
+        for base in self.bases.values():
+            base.reader.database = database
+
     async def keep_alive(self) -> None:
         """Renews the lease, follows the store and sends the journals, until cancelled."""
         async with trio.open_nursery() as nursery:
@@ -77,7 +92,10 @@ class LiveRun:
 
     async def follow(self) -> None:
         """Asks the store now what has changed."""
-        links = await self._poll()
+        await self.take_in(await self._poll())
+
+    async def take_in(self, links: Mapping[int, Link]) -> None:
+        """Applies an answer of the store, which has the run's links by base."""
         for base in self.bases.values():
             await base.follow(links.get(base.base.id))
 
@@ -180,6 +198,10 @@ class LiveRun:
                     f'"{base.name}" was not reconciled, and its journal is held: {error}'
                 )
                 failed += [] if isinstance(error, Denied) else [base.name]
+        return await self.conclude(problems, failed)
+
+    async def conclude(self, problems: list[str], failed: list[str]) -> Report:
+        """Records the run's end, unless it has ended already, and reports on it."""
         try:
             summary = await self.database.summary(self.id, finishes=True)
         except (Denied, Unavailable):

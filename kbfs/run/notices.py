@@ -1,8 +1,14 @@
 """Messages about a run that the store does not log, such as writes that were not stored."""
 
+from typing import ClassVar
+
+from kbfs.model.memory import Kinds
+
 
 class Notices:
     """Sentences for the agent and the report. A later one replaces an earlier on its subject."""
+
+    REMEMBERED: ClassVar[Kinds] = {"sentences": dict[str, str], "unstored": dict[str, None]}
 
     def __init__(self) -> None:
         self.sentences: dict[str, str] = {}

@@ -7,9 +7,10 @@ outside change leaves one open, until another save puts that change back.
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 from kbfs.model.change import Amendment, Delete, Step
+from kbfs.model.memory import Kinds
 from kbfs.model.nodes import Place
 from kbfs.text.judging import Judgement
 from kbfs.text.lines import Text
@@ -54,6 +55,8 @@ class Amended(NamedTuple):
 
 class OpenConflicts:
     """The run's open conflicts, by name."""
+
+    REMEMBERED: ClassVar[Kinds] = {"_open": dict[Place, list[OpenConflict]]}
 
     def __init__(self) -> None:
         self._open: dict[Place, list[OpenConflict]] = {}

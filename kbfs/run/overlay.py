@@ -86,11 +86,14 @@ class Overlay(TreeCache):
         return counts
 
     def committed(self, outcome: Outcome) -> None:
-        for old in filter(None, map(self.proposed.get, outcome.nodes)):
+        self.lay_over(outcome.nodes)
+
+    def lay_over(self, nodes: Mapping[str, Node]) -> None:
+        for old in filter(None, map(self.proposed.get, nodes)):
             if old.live and old.parent:
                 del self._names[old.parent][old.name]
-        self.proposed |= outcome.nodes
-        for node in outcome.nodes.values():
+        self.proposed |= nodes
+        for node in nodes.values():
             if node.live and node.parent:
                 self._names.setdefault(node.parent, {})[node.name] = node.id
 

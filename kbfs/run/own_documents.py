@@ -4,12 +4,17 @@ Tools save through temporary files, which must not litter the history. But a doc
 only if every byte that it ever held is kept somewhere else.
 """
 
+from typing import ClassVar
+
 from kbfs.model.change import Delete, Erase
+from kbfs.model.memory import Kinds
 from kbfs.model.nodes import Node, Place
 
 
 class OwnDocuments:
     """What the run remembers of its own documents that were refused or unlinked."""
+
+    REMEMBERED: ClassVar[Kinds] = {"trashed": dict[Place, Node]}
 
     def __init__(self) -> None:
         self.in_conflict: dict[str, int] = {}  # node -> the version that a conflict keeps

@@ -8,9 +8,11 @@ changes are measured from there.
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import ClassVar
 
 from kbfs.model.change import Changeset, Create, Outcome, Proposing, Step, Update
 from kbfs.model.journal import Journal, JournalEntry
+from kbfs.model.memory import Kinds
 from kbfs.model.nodes import Node
 from kbfs.model.proposals import Proposed, net_change
 from kbfs.planners.applying import apply_steps
@@ -23,6 +25,15 @@ from kbfs.store.writer import Writer
 class Proposer(Committer):
     """A committer whose changes wait for a person."""
 
+    REMEMBERED: ClassVar[Kinds] = {
+        "last_proposal": int | None,
+        "_before": dict[str, Node | None],
+        "_only_appended": dict[str, bool],
+        "_sent": dict[str, Proposed],
+        "_nodes": dict[str, Node],
+        "_entries": dict[str, JournalEntry],
+    }
+
     def __init__(self, writer: Writer, overlay: Overlay, journal: Journal, view: View) -> None:
         super().__init__(writer, overlay, journal)
         self._overlay = overlay
@@ -32,6 +43,31 @@ class Proposer(Committer):
         self._before: dict[str, Node | None] = {}  # each node that a step has changed, as it was
         self._only_appended: dict[str, bool] = {}  # by written node: were all its writes appends?
         self._sent: dict[str, Proposed] = {}  # the net changes that the store has
+        self._unsure: set[str] = set()  # the nodes for which the store may have something else
+
+    # The store has only the net changes, so a conversation remembers the overlay and the journal.
+
+    @property
+    def _nodes(self) -> dict[str, Node]:
+        return self._overlay.proposed
+
+    @_nodes.setter
+    def _nodes(self, nodes: dict[str, Node]) -> None:
+        self._overlay.lay_over(nodes)
+
+    @property
+    def _entries(self) -> dict[str, JournalEntry]:
+        return {entry.node: entry for entry in self._journal}
+
+    @_entries.setter
+    def _entries(self, entries: dict[str, JournalEntry]) -> None:
+        self._journal.take_back(entries.values())
+
+    def send_again(self, nodes: Iterable[str]) -> None:
+        """Has the next commit correct the store, whose unsealed changes are to these nodes. That
+        takes back whatever was sent by a call that is not remembered."""
+        self._unsure = {*nodes, *self._sent}
+        self._journal.unsent |= self._unsure
 
     @property
     def has_unsealed(self) -> bool:
@@ -77,7 +113,7 @@ class Proposer(Committer):
             appends = appended.get(node, self._only_appended.get(node, False))
             net = net_change(was, now, entry, appends=appends, grows=node in tails)
             net = net and self._with_paths(net, entry)
-            if net != self._sent.get(node) or node in after:
+            if net != self._sent.get(node) or node in after or node in self._unsure:
                 changes[node] = net
 
         def complete(answer: Outcome) -> Outcome:
@@ -90,6 +126,7 @@ class Proposer(Committer):
             self._before |= before
             self._only_appended |= appended
             self._note_sent(changes)
+            self._unsure -= changes.keys()
             if seals:
                 self._start_anew(answer.proposal)
             return answer._replace(revision=revision + 1, nodes=after)

@@ -36,13 +36,13 @@ class RunStatus:
     reviewed: list[str] = field(default_factory=list)  # the folders of the bases under review
     proposals: list[Proposal] = field(default_factory=list)  # its agent's recent ones
 
-    def without(self, told: set[object]) -> "RunStatus":
+    def without(self, told: set[str]) -> "RunStatus":
         """The status without what is in `told`; the rest is added to that set. A conflict is told
         once, whatever its state by then, and once more if a later save makes it `overwrote`."""
 
         def is_new(key: object) -> bool:
-            new = key not in told
-            told.add(key)
+            new = repr(key) not in told
+            told.add(repr(key))
             return new
 
         return replace(

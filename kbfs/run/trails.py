@@ -13,10 +13,11 @@ import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import ClassVar, NamedTuple, TypeVar
 
 import trio
 
+from kbfs.model.memory import Kinds
 from kbfs.model.nodes import Content, Node
 from kbfs.planners.basis import Basis
 from kbfs.store.contents import Contents
@@ -62,14 +63,47 @@ class _Trail:
     vouched_at: int = 0  # the basis, as of the last text that the model is known to have seen
 
 
+class _Outline(NamedTuple):
+    """A trail with no texts, and only its last versions. The earlier ones count as one change."""
+
+    start: int
+    versions: list[_Version]
+    placed: int
+    read: int
+    vouched_at: int
+
+
 class Trails:
     """The trails of one run on one base."""
+
+    REMEMBERED: ClassVar[Kinds] = {"_outlines": dict[str, _Outline]}
 
     def __init__(self, reader: Reader, contents: Contents, basis: Basis) -> None:
         self._reader = reader
         self._contents = contents
         self._basis = basis
         self._trails: dict[str, _Trail] = {}
+
+    @property
+    def _outlines(self) -> dict[str, _Outline]:
+        """What a conversation remembers. Its tools have no handles, and overrule nobody."""
+        return {
+            node: _Outline(
+                t.start,
+                [*t.followed[1:], *t.waiting][-2 * _RECENT :],
+                t.placed,
+                t.read,
+                t.vouched_at,
+            )
+            for node, t in self._trails.items()
+        }
+
+    @_outlines.setter
+    def _outlines(self, outlines: dict[str, _Outline]) -> None:
+        for node, (start, versions, placed, read, vouched_at) in outlines.items():
+            self._trails[node] = _Trail(
+                start, waiting=[*versions], placed=placed, read=read, vouched_at=vouched_at
+            )
 
     def opened(self, node: Node) -> None:
         """Notes a version that the run has been shown. Call it before the basis moves."""

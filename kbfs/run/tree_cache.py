@@ -134,6 +134,12 @@ class TreeCache:
         listing.calm = revision if survey.is_calm else 0
         return survey.departures
 
+    def skip_to(self, revision: int) -> None:
+        """Starts at a later revision than the run did. Nothing may be cached yet."""
+        if revision > self.revision:
+            self.revision = self._disturbed = revision
+            self._is_quiet = False
+
     async def follow(self, revision: int) -> None:
         """Catches up with the change feed, as far as `revision`."""
         if revision > self.revision:

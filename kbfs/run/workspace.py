@@ -11,6 +11,7 @@ import trio
 from kbfs.model.access import Access, Rules, paths_of
 from kbfs.model.change import Changeset, Refusal, Update
 from kbfs.model.errors import Denied, KbfsError
+from kbfs.model.memory import Part
 from kbfs.model.nodes import Node, Place
 from kbfs.planners.plan import ANY_BASIS, Plan, step_for
 from kbfs.run import assess, names, reconciling, refusing, saver, search, vouching
@@ -27,7 +28,7 @@ from kbfs.store import index
 from kbfs.store.area import Area
 from kbfs.store.cache import Cache
 from kbfs.store.index import keep_indexing
-from kbfs.store.messages import Link
+from kbfs.store.messages import Link, Standing
 from kbfs.store.planning import retry_on_race
 from kbfs.store.reader import Changes, Reader
 from kbfs.store.source import Source
@@ -367,6 +368,44 @@ class Workspace(View):
             state.observer.decided(node)
 
     # What `LiveRun` calls
+
+    def parts(self) -> dict[str, Part]:
+        """What a conversation remembers of this base."""
+        state = self._state
+        parts: dict[str, Part] = {
+            "basis": state.basis,
+            "conflicts": state.conflicts,
+            "denials": state.denials,
+            "notices": state.notices,
+            "own": state.own_documents,
+            "trails": state.trails,
+        }
+        return parts | ({"proposer": state.proposer} if state.proposer else {})
+
+    async def go_on(self, standing: Standing, revision: int, *, is_broken: bool) -> None:
+        """Takes over from another process, once the `parts` have what that remembered. The base is
+        at `revision`. If the last turn `is_broken`, it may have committed more than that."""
+        state, journal = self._state, self.journal
+        state.writer.go_on_from(standing.sequence)
+        state.tree_cache.skip_to(revision)
+        if standing.has_journal:
+            journal.take_back(await state.writer.database.journal(self.base.id, self.run))
+        if proposer := state.proposer:
+            if (standing.proposal or 0) > (proposer.last_proposal or 0):
+                # All that is remembered is in a proposal whose making is not.
+                for entry in [*journal]:
+                    journal.drop(entry.node)
+                journal.unsent.clear()
+                self.show_as_decided()
+                proposer.last_proposal = standing.proposal
+            if is_broken:
+                proposer.send_again(standing.unsealed)
+        # The view needs each node that the run has changed, and the folders around it.
+        changed = state.tree_cache.proposed
+        places = [p for e in journal for p in (e.origin, e.target) if p]
+        places += [node.place for node in changed.values() if node.parent]
+        if nodes := {*changed, *(e.node for e in journal), *(place.parent for place in places)}:
+            await state.tree_cache.survey(nodes, places)
 
     async def follow(self, link: Link | None) -> None:
         """Applies one answer of the run's poll. `link` is None if the link has been removed."""

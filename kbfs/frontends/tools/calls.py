@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 from collections.abc import Awaitable, Callable
 from enum import Enum, auto
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 import trio
 
@@ -12,6 +12,7 @@ from kbfs.frontends.tools.changing import Documents
 from kbfs.frontends.tools.pages import cut, size_of
 from kbfs.model import wording
 from kbfs.model.errors import KbfsError, Refused, Remedy, Unavailable
+from kbfs.model.memory import Kinds, Part
 from kbfs.model.records import Checkpoint, Report
 from kbfs.run import LiveRun, Reconciled, RunStatus, Workspace
 
@@ -40,16 +41,34 @@ class Effect(Enum):
 class Calls:
     """One run's calls. Those that change something take turns, in the order of their arrival."""
 
-    def __init__(self, run: LiveRun, max_bytes: int) -> None:
+    REMEMBERED: ClassVar[Kinds] = {
+        "_has_news": bool,
+        "_untold": list[str],
+        "_postponed": str,
+        "_waiting": list[str],
+    }
+
+    def __init__(self, run: LiveRun, max_bytes: int, *, has_news: bool = True) -> None:
         self.run = run
         self.max_bytes = max_bytes  # of one answer
         self.documents = Documents(run)
         self._lock = trio.StrictFIFOLock()
         self._has_ended = False
-        self._has_news = True  # earlier runs may have left holds
+        self._has_news = has_news  # earlier runs may have left holds
         self._untold: list[str] = []
         self._postponed = ""  # notices for which an answer had no room
         self._waiting: list[str] = []  # what the last checkpoint kept back
+
+    def parts(self) -> dict[str, Part]:
+        """All that a conversation remembers of its tools and its run, by name."""
+        return self.run.parts() | {"calls": self, "shown": self.documents.shown}
+
+    async def settle(self) -> None:
+        """Leaves nothing for later: the journals are sent, and no commit is in doubt."""
+        for workspace in self.run.bases.values():
+            if workspace.linked and not workspace.read_only:
+                await workspace.flush_journal()
+        self._untold += self.documents.landed_late()
 
     async def perform(self, effect: Effect, work: Callable[[Documents], Awaitable[T]]) -> T:
         """Does the work of one call. An error keeps its class, and is worded for the model."""
@@ -81,7 +100,7 @@ class Calls:
                 said = await self._news() or "It was refused; read it again, then try again.\n"
                 said = f"{said}{error.details.get('also', '')}".rstrip()
                 raise error.reworded(cut(said, self.max_bytes)) from None
-            raise error.reworded(cut(_for_a_model(error, effect), self.max_bytes)) from None
+            raise error.reworded(cut(for_a_model(error, effect), self.max_bytes)) from None
 
     async def notices(self) -> str:
         """What the model has not been told yet. It asks the store only if there can be news."""
@@ -140,7 +159,7 @@ class Calls:
             raise KbfsError(f"Run {self.run.id} has ended; its report says what was left open.")
 
 
-def _for_a_model(error: KbfsError, effect: Effect) -> str:
+def for_a_model(error: KbfsError, effect: Effect) -> str:
     if isinstance(error, Unavailable):
         if effect is Effect.READS:
             return "The store does not answer. Nothing is lost; try again in a moment."

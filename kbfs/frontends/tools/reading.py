@@ -53,6 +53,11 @@ class Reading:
             raise paths.missing(ref)
         return Found(workspace, ref, node)
 
+    async def tops(self, path: str) -> Sequence[Found]:
+        """Where a search starts: at a path, or with none, at the root of each base."""
+        linked = [name for name, base in self.run.bases.items() if base.linked]
+        return [await self.find(each) for each in ([path] if names_in(path) else linked)]
+
     async def children(self, folder: Found) -> dict[str, Node]:
         workspace, ref, node = folder
         await paths.check_no_symlink(*folder)

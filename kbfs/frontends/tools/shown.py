@@ -1,7 +1,8 @@
 """Remembers which version of each document a model has been shown, and how much of it."""
 
-from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
+from kbfs.model.memory import Kinds
 from kbfs.model.nodes import Node
 
 
@@ -20,14 +21,15 @@ class Versions(dict[str, Node]):
             self[new.id] = new
 
 
-@dataclass
-class _Reading:
+class _Reading(NamedTuple):
     node: Node
-    ranges: list[range]
+    ranges: frozenset[tuple[int, int]]  # the start and the stop of each
 
 
 class Shown:
     """Which documents a model knows in full, and what it has been shown of the others."""
+
+    REMEMBERED: ClassVar[Kinds] = {"known": dict[str, Node], "_readings": dict[str, _Reading]}
 
     def __init__(self) -> None:
         self.known = Versions()
@@ -36,10 +38,7 @@ class Shown:
 
     def add(self, node: Node, lines: range, total: int) -> bool:
         """Notes lines of one version, and says whether all of that version has been shown now."""
-        if not self.has_opened(node):
-            self._readings[node.id] = _Reading(node, [])
-        reading = self._readings[node.id]
-        reading.ranges = [*{*reading.ranges, lines}]
+        self._readings[node.id] = _Reading(node, self._ranges(node) | {(lines.start, lines.stop)})
         return self.first_unread(node) > total
 
     def forget(self, node: str) -> None:
@@ -52,8 +51,10 @@ class Shown:
     def first_unread(self, node: Node) -> int:
         """The number of the first line of this version that has not been shown."""
         reached = 0
-        ranges = self._readings[node.id].ranges if self.has_opened(node) else []
-        for each in sorted(ranges, key=lambda each: each.start):
-            if each.start <= reached:
-                reached = max(reached, each.stop)
+        for start, stop in sorted(self._ranges(node)):
+            if start <= reached:
+                reached = max(reached, stop)
         return reached + 1
+
+    def _ranges(self, node: Node) -> frozenset[tuple[int, int]]:
+        return self._readings[node.id].ranges if self.has_opened(node) else frozenset()

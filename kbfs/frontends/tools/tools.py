@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import typing
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping
 from typing import Annotated, Any, Concatenate, ParamSpec
 
 from kbfs.frontends.tools import pages, texts
@@ -32,7 +32,7 @@ DEFINITIONS: dict[str, ToolDefinition] = {}
 
 _NAMES_A_PAGE = 200
 _MATCHES_A_PAGE = 100
-_HITS_A_PAGE = 10
+HITS_A_PAGE = 10
 _VERSIONS_A_PAGE = 50
 _LONGEST_MATCH = 400  # bytes
 
@@ -108,7 +108,7 @@ class Toolset(Calls):
                 page.add(_entry(path, node))
 
         with contextlib.suppress(Full):
-            for top in await self._tops("/".join(glob.start)):
+            for top in await self.documents.tops("/".join(glob.start)):
                 await self.documents.named(top, Wanted(glob.may_match_in, glob.needle), found)
         return page.text("No document matches.")
 
@@ -132,7 +132,7 @@ class Toolset(Calls):
                 page.add(f"{printable(each.path)}:{number}:{shown}")
 
         with contextlib.suppress(Full):
-            for top in await self._tops(path):
+            for top in await self.documents.tops(path):
                 await self.documents.grep(top, pattern, found, fixed=fixed, ignore_case=ignore_case)
         return page.text("No line matches.")
 
@@ -148,9 +148,9 @@ class Toolset(Calls):
         """Finds the documents that best match some words, the best first, and gives the best
         passage of each as PATH:LINE:TEXT. Case, accents and endings do not matter. Use it first
         when you do not know the exact wording; use grep when you do."""
-        page = Page(offset, _HITS_A_PAGE, self.max_bytes)
-        wanted = min(offset + _HITS_A_PAGE + 1, MOST_HITS)
-        ranked = await self.documents.rank(await self._tops(path), query, wanted)
+        page = Page(offset, HITS_A_PAGE, self.max_bytes)
+        wanted = min(offset + HITS_A_PAGE + 1, MOST_HITS)
+        ranked = await self.documents.rank(await self.documents.tops(path), query, wanted)
         with contextlib.suppress(Full):
             for hit in ranked:
                 where = printable(hit.path)
@@ -268,9 +268,10 @@ class Toolset(Calls):
             return "Others see that once the base's owner has approved it."
         return "Others see that when this run ends, or at its next checkpoint."
 
-    async def _tops(self, path: str) -> Sequence[Found]:
-        linked = [name for name, base in self.run.bases.items() if base.linked]
-        return [await self.documents.find(each) for each in ([path] if names_in(path) else linked)]
+
+def offered(*, read_only: bool) -> tuple[ToolDefinition, ...]:
+    """A run that may write nowhere offers only the tools that read."""
+    return tuple(each for each in DEFINITIONS.values() if each.read_only or not read_only)
 
 
 def _entry(path: str, node: Node) -> str:
