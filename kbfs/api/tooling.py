@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from kbfs.api.tool_runs import AsyncToolRun, Started, ToolRun
 
 MAX_BYTES = 40_000  # of one answer, by default; deepagents cuts at 80,000 characters
+MCP_MAX_BYTES = 9000  # Codex cuts a result at about 10 KB, the least of the common clients
 MAX_BYTES_RANGE = 1000, 10_000_000
 
 
