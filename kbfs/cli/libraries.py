@@ -14,6 +14,7 @@ _NEEDED = {
         "hypercorn": "hypercorn",
         "jinja2": "jinja2",
         "jwt": "pyjwt[crypto]",
+        "mcp": "mcp",
         "mdit_py_plugins": "mdit-py-plugins",
         "prometheus_client": "prometheus-client",
         "pygments": "pygments",

@@ -9,6 +9,7 @@ import click
 
 import kbfs
 from kbfs import settings
+from kbfs.api.tooling import MAX_BYTES_RANGE, MCP_MAX_BYTES
 from kbfs.cli import libraries, output
 from kbfs.cli.common import hide_url, in_store
 
@@ -32,6 +33,20 @@ def _oauth_option(name: str, metavar: str, help: str) -> Callable[[Any], Any]:
     metavar="N",
     help="Requests a second, for each token. Default: 500.",
 )
+@click.option(
+    "--rest-after",
+    type=click.FloatRange(0.1, 3600),
+    default=60,
+    metavar="SECONDS",
+    help="End a conversation's run after this long with no call. Default: 60.",
+)
+@click.option(
+    "--max-bytes",
+    type=click.IntRange(*MAX_BYTES_RANGE),
+    default=MCP_MAX_BYTES,
+    metavar="BYTES",
+    help="Bound each answer at /mcp, below what its clients cut off. Default: 9000.",
+)
 @_oauth_option("issuer", "URL", "The identity provider whose access tokens name people.")
 @_oauth_option("audience", "TEXT", "Whom those must be for. Default: PUBLIC_URL/mcp.")
 @_oauth_option("claim", "NAME", "The claim that names the person. Default: email.")
@@ -39,7 +54,8 @@ def _oauth_option(name: str, metavar: str, help: str) -> Callable[[Any], Any]:
 def serve(author: str | None, **options: Any) -> None:
     """Serve the web page, and the store to clients with tokens. Print the page's URL.
 
-    Clients take this address as $KBFS_URL, with a token from `kbfs token create`.
+    Clients take this address as $KBFS_URL, with a token from `kbfs token create`. MCP clients
+    take the same token at /mcp.
 
     Whoever has the page's token can do all that you can. The token is new each time, unless
     $KBFS_SERVE_TOKEN gives one. Behind a proxy, it is not in the URL. With --user-header, people

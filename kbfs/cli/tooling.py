@@ -11,7 +11,7 @@ import click
 
 from kbfs import settings
 from kbfs.api import waiting
-from kbfs.api.tooling import MAX_BYTES_RANGE, tools
+from kbfs.api.tooling import MAX_BYTES_RANGE, MCP_MAX_BYTES, tools
 from kbfs.cli import libraries, output
 from kbfs.cli.common import given_url, hide_url
 from kbfs.cli.mounting import tell
@@ -31,7 +31,7 @@ from kbfs.cli.mounting import tell
 @click.option(
     "--max-bytes",
     type=click.IntRange(*MAX_BYTES_RANGE),
-    default=9000,  # Codex cuts a result at about 10 KB, the least of the common clients
+    default=MCP_MAX_BYTES,
     metavar="BYTES",
     help="Bound each answer. It must be below what the client cuts off. Default: 9000.",
 )
@@ -48,7 +48,7 @@ def mcp(agent: str, label: str | None, idle: float, max_bytes: int) -> int:
         signal.signal(number, lambda *_: os.write(wake, b"."))
     import trio
 
-    from kbfs.mcp import serve
+    from kbfs.mcp.stdio import serve
 
     if not settings.named_url(url := given_url()):
         output.note(

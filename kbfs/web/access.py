@@ -123,6 +123,21 @@ class Access:
         except ValueError:
             return False
 
+    @property
+    def local_host(self) -> str:
+        return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+
+    @property
+    def origin(self) -> str:
+        """Where a browser finds the page."""
+        host = f"[{self.local_host}]" if ":" in self.local_host else self.local_host
+        return self.public or f"http://{host}:{self.port}"
+
+    def is_own_origin(self, origin: str) -> bool:
+        """The Host header is not asked, since another site can point its name at this address."""
+        local = (f"http://{host}:{self.port}" for host in ("localhost", "127.0.0.1", "[::1]"))
+        return origin in (self.origin, *local)
+
     def is_same_origin(self, headers: Headers) -> bool:
         own = (f"http://{headers['host']}", self.public, None)
         site = headers.get("sec-fetch-site")

@@ -41,15 +41,13 @@ def _show(status: int = 200, error: str | None = None) -> Response:
 class Entrance:
     def __init__(self, access: Access) -> None:
         self._access = access
-        self._host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(access.host, access.host)
-        self.is_direct = _is_loopback(self._host) and not access.is_proxied
+        self.is_direct = _is_loopback(access.local_host) and not access.is_proxied
         # It stands for the token once. Where people sign in, even that would reach the provider.
         self._code = None if self.is_direct or access.proxy else secrets.token_urlsafe(24)
         self._code_ends = time.monotonic() + _CODE_LASTS
 
     def link(self) -> str:
-        host = f"[{self._host}]" if ":" in self._host else self._host
-        origin = self._access.public or f"http://{host}:{self._access.port}"
+        origin = self._access.origin
         if self.is_direct:
             return f"{origin}/?token={quote(self._access.token, safe='')}"
         return f"{origin}{ADDRESS}" + (f"#{self._code}" if self._code else "")

@@ -17,6 +17,7 @@ import trio
 
 from kbfs import AsyncStore, Invalid, KbfsError, settings
 from kbfs.api.store import database_of
+from kbfs.api.tooling import MCP_MAX_BYTES
 from kbfs.events.sending import keep_sending
 from kbfs.server.callers import callers_of
 from kbfs.server.oauth.provider import Provider
@@ -44,6 +45,8 @@ async def serve(
     proxy_secret: str | None = None,
     metrics_token: str | None = None,
     rate: int | None = None,
+    rest_after: float = 60,
+    max_bytes: int = MCP_MAX_BYTES,
     **oauth: str | None,
 ) -> None:
     """Serves the page. With no port, it takes the usual one, or else any that is free.
@@ -81,7 +84,7 @@ async def serve(
         contextlib.closing(Renderer()) as renderer,
         trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals,
     ):
-        services = Services(callers) if callers else None
+        services = Services(callers, access, rest_after, max_bytes) if callers else None
         app = cast(Any, application(store, access, entrance, renderer, services))
 
         stopping = trio.Event()
@@ -92,7 +95,8 @@ async def serve(
             recovery.cancel()
             stopping.set()
 
-        async with trio.open_nursery() as nursery:
+        running = services.running(store) if services else contextlib.nullcontext()
+        async with running, trio.open_nursery() as nursery:
             await nursery.start(
                 partial(hypercorn.trio.serve, app, config, shutdown_trigger=stopped)
             )

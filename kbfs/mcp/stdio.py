@@ -12,7 +12,7 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from kbfs.api.tool_runs import ToolRun, on_loop_async
-from kbfs.frontends.tools.definitions import ToolDefinition
+from kbfs.mcp.messages import as_result, as_tool
 from kbfs.model.errors import KbfsError
 from kbfs.model.schema import RELEASE
 
@@ -24,7 +24,7 @@ async def serve(run: ToolRun, idle: float) -> None:
     due = math.inf
 
     async def list_tools(*_: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[*map(_as_tool, run.definitions)])
+        return types.ListToolsResult(tools=[*map(as_tool, run.definitions)])
 
     async def call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:
         nonlocal due
@@ -33,8 +33,7 @@ async def serve(run: ToolRun, idle: float) -> None:
             result = await on_loop_async(run, lambda t: t.call(call.name, call.arguments or {}))
         finally:
             due = trio.current_time() + idle
-        text = types.TextContent(type="text", text=result.text)
-        return types.CallToolResult(content=[text], is_error=result.is_error)
+        return as_result(result)
 
     async def make_checkpoints() -> None:
         nonlocal due
@@ -93,15 +92,3 @@ async def _in_order(received: Any, sent: Any) -> AsyncIterator[tuple[Any, Any]]:
         nursery.start_soon(pass_answers)
         async with answers:
             yield requests, answers
-
-
-def _as_tool(tool: ToolDefinition) -> types.Tool:
-    hints = types.ToolAnnotations(
-        read_only_hint=tool.read_only, destructive_hint=tool.destructive, open_world_hint=False
-    )
-    return types.Tool(
-        name=tool.name,
-        description=tool.description,
-        input_schema=tool.input_schema,
-        annotations=hints,
-    )

@@ -1,0 +1,1 @@
+"""The tools over MCP: one run on standard input and output, and conversations over HTTP."""
