@@ -10,12 +10,34 @@ from starlette.routing import Match
 
 from kbfs.model.errors import KbfsError
 from kbfs.model.schema import RELEASE
-from kbfs.rest import PREFIX, access, bases, decisions, documents, events, history, runs, searching
+from kbfs.rest import (
+    PREFIX,
+    access,
+    bases,
+    conversations,
+    decisions,
+    documents,
+    events,
+    history,
+    runs,
+    searching,
+)
 from kbfs.rest.gate import failure_for
 from kbfs.rest.problems import MEDIA_TYPE, Failure, Problem
 
 _ROUTERS = [
-    each.routes for each in (bases, access, documents, searching, history, runs, decisions, events)
+    each.routes
+    for each in (
+        bases,
+        access,
+        documents,
+        searching,
+        history,
+        runs,
+        conversations,
+        decisions,
+        events,
+    )
 ]
 _PROBLEM = {
     "description": "A failure.",

@@ -13,6 +13,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from kbfs.api.conversations import Conversations
 from kbfs.model.errors import Denied, KbfsError
 from kbfs.rest import PREFIX, repeats
 from kbfs.rest.bodies import LARGEST_JSON, Incoming, read_body, replay
@@ -37,9 +38,12 @@ _HEADERS = {
 class Gate:
     """The ASGI application for the addresses under `PREFIX`."""
 
-    def __init__(self, app: ASGIApp, callers: Callers, meter: Meter) -> None:
+    def __init__(
+        self, app: ASGIApp, callers: Callers, conversations: Conversations, meter: Meter
+    ) -> None:
         self._app = app
         self._callers = callers
+        self._conversations = conversations
         self._meter = meter
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -88,7 +92,7 @@ class Gate:
             await self._app(scope, request.receive, send)
             return
         caller = await self._callers.identify(request.headers.get("authorization", ""))
-        scope["user"] = caller
+        scope["user"], scope["conversations"] = caller, self._conversations
         _check_address(scope)
         with caller.share.admitting(), tempfile.SpooledTemporaryFile(LARGEST_JSON) as body:
             fingerprint = await read_body(request, caller, body)

@@ -33,9 +33,10 @@ class Services:
         terms = callers.provider.terms if callers.provider else None
         meter = Meter()
         self.registry = meter.registry
+        gate = Gate(api, callers, self._conversations, meter)
         self._apps: dict[str, ASGIApp] = {
             PREFIX: StoreApp(callers, meter),
-            f"{rest.PREFIX}/": discovery.challenging(Gate(api, callers, meter), terms),
+            f"{rest.PREFIX}/": discovery.challenging(gate, terms),
             discovery.PREFIX: discovery.well_known(terms),
         }
 
