@@ -41,7 +41,7 @@ elif [ "${1:-}" = --cluster ]; then
     need python3-etcd /usr/bin/python3 -c 'import etcd'
     need pgbouncer has pgbouncer
 elif [ "${1:-}" = --tests ]; then
-    for program in chromium fio firefox-esr git openssl patch perl pgbouncer rsync tar tini vim; do
+    for program in chromium curl fio firefox-esr git openssl patch perl pgbouncer rsync tar tini vim; do
         need "$program" has "$program"
     done
     need chromium-headless-shell has chromium-headless-shell
