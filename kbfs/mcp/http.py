@@ -20,6 +20,7 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
+from kbfs.mcp.empty import answer_the_rest
 from kbfs.mcp.hosted import INSTRUCTIONS, HostedTools
 from kbfs.model.errors import Denied, KbfsError, Unavailable
 from kbfs.model.schema import RELEASE
@@ -65,6 +66,7 @@ class McpApp:
             # No argument travels in a header. Without this, each call would list the tools first.
             get_tool_input_schema=lambda name: None,
         )
+        answer_the_rest(server)
         self._manager = StreamableHTTPSessionManager(
             server, json_response=True, stateless=True, max_request_body_size=_LARGEST_BODY
         )
