@@ -175,13 +175,9 @@ async def _drain(response: httpx2.Response) -> None:
 
 def _cause(error: BaseException) -> str:
     """The innermost reason, such as "Connection refused". It may quote the receiver's bytes."""
-    while True:
+    for _ in range(10):
         if isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        elif not isinstance(error, ssl.SSLError) and (
-            inner := error.__cause__ or error.__context__
-        ):
-            error = inner
-        else:
-            break
+        elif not isinstance(error, ssl.SSLError):
+            error = error.__cause__ or error.__context__ or error
     return ascii(str(error) or type(error).__name__)[1:-1][:200]

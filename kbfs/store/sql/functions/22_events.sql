@@ -44,7 +44,8 @@ end $$;
 
 -- Conflicts, holds, proposals and runs change their state in many places. Triggers miss none of them.
 
--- The fields that the first three share. Their author is the run that decided, or else their own.
+-- Appends the event of a conflict, a hold or a proposal of p_run. Its author is whoever decided, or
+-- else that run's. Other agents do not see a private one.
 create or replace function kbfs.add_state_event(
     p_type text, p_base bigint, p_run kbfs.runs, p_decider text, p_details jsonb, p_is_private boolean)
 returns void language plpgsql as $$
@@ -183,6 +184,11 @@ declare
     v_after constant bigint := case when p_limit = 0 then v_last else coalesce(p_after, 0) end;
     v_upto bigint := least(v_last, (select number from kbfs.events where number > v_after
                                     order by number offset 1999 limit 1));
+    -- The bases of those events that the caller may read. Asking for each event would be slow.
+    v_readable constant bigint[] := array(
+        select id from (select distinct unnest(base_ids) as id from kbfs.events
+                        where not v_sees_all and number > v_after and number <= v_upto offset 0) b
+        where kbfs.may_read(id));
     v_events json;
 begin
     select json_agg(event order by number), case when count(*) = p_limit and p_limit > 0
@@ -198,13 +204,13 @@ begin
         ) as event
         from kbfs.events e, lateral (
             select case when v_sees_all then e.bases else array(
-                select name from unnest(e.base_ids, e.bases) as b(id, name) where kbfs.may_read(b.id)
+                select name from unnest(e.base_ids, e.bases) as b(id, name) where b.id = any(v_readable)
             ) end as bases offset 0) shown
         where e.number > v_after and e.number <= v_upto
           and kbfs.is_wanted(e.type, e.bases, p_base, p_types)
           and (v_caller is null or e.only_agent is null or e.only_agent = v_caller)
           and (v_is_owner or e.type not like 'member.%')
-          and (v_sees_all or shown.bases <> '{}' and (p_base is null or p_base = any(shown.bases)))
+          and (v_sees_all or e.base_ids && v_readable and (p_base is null or p_base = any(shown.bases)))
         order by e.number limit p_limit) page;
     -- This comes after the reading, so that a gc in between cannot go unnoticed.
     if p_after < (select pruned from kbfs.numbering) then

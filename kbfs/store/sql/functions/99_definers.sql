@@ -22,6 +22,12 @@ alter function kbfs_api.history set plan_cache_mode = force_custom_plan;
 alter function kbfs_api.holds set plan_cache_mode = force_custom_plan;
 alter function kbfs_api.proposals set plan_cache_mode = force_custom_plan;
 
+-- These take the first few rows of an index. A plan for a small table would sort all the rest.
+alter function kbfs_api.events set enable_bitmapscan = off;
+alter function kbfs.number_events set enable_bitmapscan = off set enable_seqscan = off set jit = off;
+alter function kbfs.prune_events set enable_bitmapscan = off set enable_seqscan = off set jit = off;
+alter function kbfs.seconds_behind set enable_bitmapscan = off set enable_seqscan = off set jit = off;
+
 -- These sort and add up long postings.
 alter function kbfs_api.ranked set work_mem = '64MB';
 alter function kbfs_api.sifted_by_index set work_mem = '64MB';
