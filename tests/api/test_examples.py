@@ -10,7 +10,7 @@ import pytest
 import kbfs
 
 ROOT = Path(__file__).parents[2]
-PAGES = ("docs/python.md", "README.md", "docs/agents.md")
+PAGES = ("docs/python.md", "README.md", "docs/agents.md", "docs/events.md")
 
 # With --strict, each comment is an error itself unless mypy finds that mistake.
 MISTAKES = """
