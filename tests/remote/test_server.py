@@ -130,7 +130,7 @@ def test_a_late_copy_of_a_request_undoes_no_later_one(store, server):
     store.seed({"a": "1"})
     token, body = (
         store.token(owner=True),
-        protocol.request(CALLS["add_member"], None, (1, "pat", "owner")),
+        protocol.request(CALLS["add_member"], None, (1, "pat", "owner", "olga")),
     )
     first = ask(server, token, "add_member", body, **{"kbfs-request": f"{'1' * 32} 0"})
     store.cli("member", "remove", "pat", "kb")
