@@ -8,6 +8,7 @@ store has not heard of that.
 """
 
 import contextlib
+import functools
 import json
 import logging
 import secrets
@@ -157,11 +158,17 @@ def _client(url: str) -> httpx2.AsyncClient:
     is_secure = url.lower().startswith("https:")
     return httpx2.AsyncClient(
         headers={"user-agent": f"kbfs/{RELEASE}"},
-        verify=is_secure,
+        verify=is_secure and _authorities(),
         trust_env=is_secure,
         follow_redirects=False,
         timeout=None,
     )
+
+
+@functools.cache
+def _authorities() -> ssl.SSLContext:
+    """Loading them takes tens of milliseconds, in which the server would answer nobody."""
+    return httpx2.create_ssl_context()
 
 
 async def _drain(response: httpx2.Response) -> None:

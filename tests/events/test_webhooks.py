@@ -6,6 +6,8 @@ import hmac
 import json
 import signal
 import socket
+import ssl
+import subprocess
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -28,9 +30,11 @@ SCRAPER = "a-token-for-the-scraper"
 class Receiver(ThreadingHTTPServer):
     """Answers with `status`, once `may_answer` is set."""
 
-    def __init__(self):
+    def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}/hook?key=1"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"http{'s' * bool(tls)}://127.0.0.1:{self.server_port}/hook?key=1"
         self.requests, self.status, self.location = [], 204, None
         self.may_answer = threading.Event()
         self.may_answer.set()
@@ -71,7 +75,7 @@ class _Handler(BaseHTTPRequestHandler):
 @pytest.fixture
 def listen():
     with contextlib.ExitStack() as stack:
-        yield lambda: stack.enter_context(contextlib.closing(Receiver()))
+        yield lambda tls=None: stack.enter_context(contextlib.closing(Receiver(tls)))
 
 
 @pytest.fixture
@@ -177,6 +181,22 @@ def test_a_dead_or_slow_receiver_holds_up_no_other(api, listen, serve):
             assert well.events(count)[-1]["base"] == name
         assert len(slow.events(1)) == 1
         assert "refused" in wait_for(lambda: api.webhooks()[1].error)
+
+
+def test_a_receiver_s_certificate_must_be_trusted(api, listen, serve, tmp_path):
+    command = "openssl req -x509 -newkey ed25519 -nodes -keyout key -out cert -subj /CN=receiver"
+    command += " -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "cert", tmp_path / "key")
+    receiver = listen(tls)
+    api.add_webhook(receiver.url)
+    doubting = serve(no_proxy="*")
+    assert "certificate verify failed" in wait_for(lambda: api.webhooks()[0].error)
+    doubting.process.send_signal(signal.SIGTERM)
+    assert doubting.process.wait() == 0 and receiver.requests == []
+    serve(no_proxy="*", SSL_CERT_FILE=str(tmp_path / "cert"))
+    assert receiver.events(1)[0]["type"] == "webhook.added"
 
 
 def test_a_receiver_that_never_answers_has_failed(api, listen, serve):
