@@ -4,6 +4,7 @@ from tests.rest.support import everything, ok, problem
 
 
 def test_a_turn_goes_on_at_any_replica_and_is_one_run(store, client):
+    store.put("stays", "")
     token = store.token(agent="ann")
     one, other = client(token=token), client(store.serve(), token=token)
     turn = ok(one.post("/runs", json={"label": "tidying"}), 201)
@@ -23,7 +24,7 @@ def test_a_turn_goes_on_at_any_replica_and_is_one_run(store, client):
     assert (report["deleted"], report["conflicts"]) == (1, 1)
     assert ok(other.post(f"{run}/finish")) == report == ok(one.get(f"{run}/report"))
     assert [each["path"] for each in everything(one, "/conflicts", run=turn["id"])] == ["a.md"]
-    assert store.texts() == {"a.md": "theirs\n"}
+    assert store.texts() == {"a.md": "theirs\n", "stays": ""}
 
 
 def test_only_the_owner_starts_another_s_turn(client, owner):
