@@ -66,7 +66,7 @@ def _sizes(change: "kbfs.Change") -> str | None:
     return f"{old:,} -> {new:,}" if change.action == "write" else f"{new:,}"
 
 
-def _named(change: "kbfs.Change | kbfs.FeedEntry", prefix: str = "") -> str:
+def _named(change: "kbfs.Change | kbfs.Event", prefix: str = "") -> str:
     slash = "/" if change.kind == "folder" and change.path else ""
     was = f" (was {change.old_path}{slash})" if change.old_path else ""
     return f"{prefix}{change.id if change.path is None else change.path}{slash}{was}"

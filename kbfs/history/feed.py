@@ -19,7 +19,7 @@ _PAGE = 2000
 _POLL_INTERVAL = 0.2
 
 
-class FeedEntry(NamedTuple):
+class Event(NamedTuple):
     """What one revision did to one document or folder."""
 
     revision: int
@@ -36,13 +36,10 @@ class FeedEntry(NamedTuple):
     last: bool  # of its revision
 
     @classmethod
-    def of(cls, row: NodeRow, last: bool) -> "FeedEntry":
+    def of(cls, row: NodeRow, last: bool) -> "Event":
         node, path = row.after, None if row.action == "erase" else row.path
         what = node.id, node.kind, path, row.moved_from, node.version, node.size
         return cls(row.revision, row.action, *what, row.author, row.run, row.at, last)
-
-
-Event = FeedEntry  # its documented name in 0.2.0
 
 
 class Feed:
@@ -56,11 +53,11 @@ class Feed:
         self._checked = since  # the last revision whose rows have all been given
         self._caught_up = False
 
-    async def next_page(self) -> list[FeedEntry] | None:
+    async def next_page(self) -> list[Event] | None:
         """Gives more entries, or None at the end. After a failure it can be called again."""
         if first := self._first:
             self._first = []
-            return [FeedEntry.of(row, row is first[-1]) for row in first]
+            return [Event.of(row, row is first[-1]) for row in first]
         if self._caught_up:
             if not self._follow:
                 return None
@@ -72,7 +69,7 @@ class Feed:
         told = []
         for row, following in itertools.zip_longest(page[:_PAGE], page[1 : _PAGE + 1]):
             is_last = following is None or following.revision > row.revision
-            told.append(FeedEntry.of(row, is_last))
+            told.append(Event.of(row, is_last))
             self._after = row.revision, row.after.id
             self._checked = row.revision - (not is_last)
         self._caught_up = len(page) <= _PAGE
@@ -83,7 +80,7 @@ class Feed:
 
 async def feed(
     database: Database, base: str, *, since: int | None = None, follow: bool = False
-) -> More[FeedEntry]:
+) -> More[Event]:
     """A base's changes after the revision `since`, in order. With `follow`, it never ends."""
     base, since = checks.text(base, "base"), checks.optional_number(since, "since", checks.INT8)
     reader, first = await Reader.open(database, base), []

@@ -14,7 +14,7 @@ from kbfs.rest.parameters import Changing, Number, Reading, router
 from kbfs.rest.shapes import Body, Diff, Shape, page_shape, shape_of
 
 routes = router("history")
-FeedEntry = shape_of(kbfs.FeedEntry)
+Event = shape_of(kbfs.Event)
 Restored = shape_of(kbfs.Restored)
 Trashed = shape_of(kbfs.Trashed)
 Version = shape_of(kbfs.Version)
@@ -48,7 +48,7 @@ async def diff_versions(
     return Patch(diff=await store.diff(f"{base}/{path}", old, new))
 
 
-@routes.get("/bases/{base}/log", response_model=page_shape(FeedEntry))
+@routes.get("/bases/{base}/log", response_model=page_shape(Event))
 async def list_changes(
     store: Reading,
     page: Paging,
@@ -59,7 +59,7 @@ async def list_changes(
     # A cursor has the last revision that was given whole, and how many changes followed that.
     first = "" if since is None else str(since)
     whole, given = checks.page_key(page.after, "([0-9]{0,18}) ([0-9]{1,9})", first, "0")
-    count, changes = 0, list[kbfs.FeedEntry]()
+    count, changes = 0, list[kbfs.Event]()
     async for change in await store.feed(base, since=int(whole) if whole else None):
         if len(changes) == page.limit:
             return paging.answer(Page(changes, f"{whole} {count}"))
