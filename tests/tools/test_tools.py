@@ -48,6 +48,7 @@ def test_the_benchmark_runs_and_checks_its_answers():
     works = {"cache": "| Documents fetched", "append": "| 100 appends", "pages": "| All 24"}
     works["first"] = "| A store's first `import`, of 100 |"
     works["judging"] = "| Save 100 KB in place, after 100 outside versions |"
+    works["mcp"] = "| `edit` of 4 KB over /mcp, protocol 2026-07-28 |"
     works["fleet"] = "| Errors; leases lost | 0; 0 |"
     command = [sys.executable, "-m", "tools.bench", "--scale=0", "--repeats=1", *works]
     table = subprocess.check_output(command, cwd=DEMO.parents[1], text=True)

@@ -14,6 +14,7 @@ from tools.bench import (
     distance,
     distilling,
     fleet,
+    hosted,
     judging,
     pages,
     reading,
@@ -37,7 +38,7 @@ WORKS = {
         *(writing.save, writing.remove, writing.move, writing.load, writing.append),
         *(writing.first, writing.rules, judging.judging, comparing.comparing, sharing.sharing),
         *(reading.log, reading.memory, crowd.crowd, copying.copy, pages.pages),
-        *(distance.distance, fleet.fleet, tooling.tools),
+        *(distance.distance, fleet.fleet, tooling.tools, hosted.mcp),
         *(remote.https, remote.replica, remote.streaming),
         *(reviewing.review, reviewing.sync, distilling.vocabulary),
     )
@@ -45,7 +46,7 @@ WORKS = {
 # These call the checkout's kbfs whatever their rig's command is.
 ONLY_CURRENT = {"pages", "fleet", "tools", "review", "sync"}
 ONLY_CURRENT |= {"index", "search", "million", "relevance", "vocabulary", "comparing"}
-ONLY_CURRENT |= {"https", "replica", "streaming"}
+ONLY_CURRENT |= {"https", "replica", "streaming", "mcp"}
 AGAINST_BY_DEFAULT = ("turn", "grep", "save", "load")
 
 

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 import venv
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -58,19 +58,25 @@ def started(folder: Path) -> Iterator[dict[str, Client]]:
     server = _FOLDER / "node_modules" / _SERVER / "dist/index.js"
     host = Path(__file__).with_name("client_host.py")
     with (
-        contextlib.closing(_Process("node", server, folder)) as node,
-        contextlib.closing(_Process(_PYTHON, "-I", host, "memory")) as memory,
-        contextlib.closing(_Process(_PYTHON, "-I", host, "deepagents")) as deepagents,
+        contextlib.closing(Process("node", server, folder)) as node,
+        contextlib.closing(Process(_PYTHON, "-I", host, "memory")) as memory,
+        contextlib.closing(Process(_PYTHON, "-I", host, "deepagents")) as deepagents,
     ):
-        yield {"MCP": _Mcp(node), "memory": _Hosted(memory), "deepagents": _Hosted(deepagents)}
+        yield {
+            "MCP": _FileServer(Mcp.greeting(node)),
+            "memory": _Hosted(memory),
+            "deepagents": _Hosted(deepagents),
+        }
 
 
-class _Process:
+class Process:
     """A child that answers each line of JSON with one line."""
 
-    def __init__(self, *command: str | Path) -> None:
+    def __init__(self, *command: str | Path, env: Mapping[str, str] | None = None) -> None:
         self._command = " ".join(map(str, command))
-        self._child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self._child = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env
+        )
 
     def send(self, message: object) -> None:
         assert self._child.stdin
@@ -93,7 +99,7 @@ class _Process:
 class _Hosted:
     """A client that `client_host.py` serves."""
 
-    def __init__(self, process: _Process) -> None:
+    def __init__(self, process: Process) -> None:
         self._process = process
 
     def read(self, file: Path) -> str:
@@ -109,33 +115,47 @@ class _Hosted:
         return str(answer["text"])
 
 
-class _Mcp:
-    """The MCP filesystem server, over stdio."""
+class Mcp:
+    """A client of MCP. `ask` carries a request to the server, and brings its answer back."""
 
-    def __init__(self, process: _Process) -> None:
-        self._process = process
+    def __init__(self, ask: Callable[[Any], Any]) -> None:
+        self._ask = ask
         self._requests = 0
-        about = {"name": "kbfs-bench", "version": "1"}
-        self._request("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo=about)
+
+    @classmethod
+    def greeting(cls, process: Process) -> "Mcp":
+        """One over stdio, after its handshake."""
+        client, about = cls(process.ask), {"name": "kbfs-bench", "version": "1"}
+        client.request(
+            "initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo=about
+        )
         process.send({"jsonrpc": "2.0", "method": "notifications/initialized"})
+        return client
 
-    def read(self, file: Path) -> str:
-        return self._call("read_text_file", path=str(file))
-
-    def edit(self, file: Path, old: str, new: str) -> None:
-        self._call("edit_file", path=str(file), edits=[{"oldText": old, "newText": new}])
-
-    def _call(self, tool: str, **arguments: object) -> str:
-        result = self._request("tools/call", name=tool, arguments=arguments)
+    def call(self, tool: str, **arguments: object) -> str:
+        result = self.request("tools/call", name=tool, arguments=arguments)
         text = "".join(part["text"] for part in result["content"])
         if result.get("isError"):
             raise ToolFailed(text)
         return text
 
-    def _request(self, method: str, **params: object) -> Any:
+    def request(self, method: str, **params: object) -> Any:
         self._requests += 1
         request = {"jsonrpc": "2.0", "id": self._requests, "method": method, "params": params}
-        answer = self._process.ask(request)
+        answer = self._ask(request)
         if "result" not in answer:
             raise RuntimeError(f"the MCP server answered {method} with {answer}")
         return answer["result"]
+
+
+class _FileServer:
+    """The MCP filesystem server."""
+
+    def __init__(self, client: Mcp) -> None:
+        self._client = client
+
+    def read(self, file: Path) -> str:
+        return self._client.call("read_text_file", path=str(file))
+
+    def edit(self, file: Path, old: str, new: str) -> None:
+        self._client.call("edit_file", path=str(file), edits=[{"oldText": old, "newText": new}])

@@ -83,15 +83,22 @@ class Direct(NamedTuple):
 
 
 @contextlib.contextmanager
+def alone(rig: Rig, *options: str) -> Iterator[tuple[int, int | None]]:
+    """Gives the pid and the port of a `kbfs serve` with no proxy."""
+    command = [rig.command, "serve", "--port=0", "--json", *options]
+    with subprocess.Popen(command, env=rig.environment, stdout=subprocess.PIPE) as server:
+        try:
+            assert server.stdout
+            yield server.pid, urlsplit(json.loads(server.stdout.readline())["url"]).port
+        finally:
+            server.terminate()
+
+
+@contextlib.contextmanager
 def serving(rig: Rig) -> Iterator[Replica]:
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        command = [rig.command, "serve", "--port=0", "--json"]
-        server = subprocess.Popen(command, env=rig.environment, stdout=subprocess.PIPE)
-        stack.enter_context(server)
-        stack.callback(server.terminate)
-        assert server.stdout
-        replica, port = urlsplit(json.loads(server.stdout.readline())["url"]).port, _free_port()
+        (pid, replica), port = stack.enter_context(alone(rig)), _free_port()
         ca_file = _certify(folder)
         (folder / "nginx.conf").write_text(_NGINX.format(port=port, replica=replica))
         program = shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin") or "nginx"
@@ -100,7 +107,7 @@ def serving(rig: Rig) -> Iterator[Replica]:
         stack.enter_context(nginx)
         stack.callback(nginx.terminate)
         wait_for((folder / "nginx.pid").exists)
-        yield Replica(server.pid, nginx.pid, port, ca_file, folder / "requests.log")
+        yield Replica(pid, nginx.pid, port, ca_file, folder / "requests.log")
 
 
 def open_to_tls(rig: Rig, agent: str) -> Direct:
