@@ -97,19 +97,20 @@ class Conversations:
             if name not in TOOLS:
                 raise Unknown(f"There is no such tool; use one of {', '.join(TOOLS)}.")
             given = checked(TOOLS[name], arguments)
-            receipt = repeats.receipt_for(name, given, time.time())
         except KbfsError as error:
             return ToolResult(str(error), is_error=True)
         if TOOLS[name].read_only:
             return await self.read(database, run, lambda tools: tools.call(name, given), max_bytes)
+        receipt = repeats.receipt_for(name, given, time.time())
 
         async def change(loaded: Loaded) -> ToolResult:
-            if receipt and loaded.receipts.has(receipt):
+            toolset, receipts = loaded.toolset, loaded.receipts
+            if receipt and await receipts.is_repeat(receipt, given, toolset.documents):
                 return ToolResult(repeats.answer_to_a_repeat(given))
-            loaded.toolset.max_bytes = max_bytes
-            result = await loaded.toolset.call(name, given | {repeats.ARGUMENT: None})
-            if not result.is_error:
-                loaded.receipts.changed(given, receipt)
+            toolset.max_bytes = max_bytes
+            result = await toolset.call(name, given | {repeats.ARGUMENT: None})
+            if receipt and not result.is_error:
+                receipts.add(receipt)
             return result
 
         try:

@@ -62,7 +62,7 @@ class Turns:
         self._seconds = settings.lease() / 6
         self._loaded: TTLCache[str, Loaded] = TTLCache(_KEPT, _KEPT_SECONDS)
         # Calls on one replica wait here, in their order, and not by asking the store again.
-        self._queues = WeakValueDictionary[tuple[str, int], trio.StrictFIFOLock]()
+        self._queues = WeakValueDictionary[str, trio.StrictFIFOLock]()
 
     async def take(
         self,
@@ -75,7 +75,7 @@ class Turns:
         """Does a call's work in its turn. The conversation keeps the `receipt` if the turn breaks
         after a write. If the work raises, the turn counts as broken."""
         name = secrets.token_hex(8)
-        async with self._queues.setdefault((run, id(database)), trio.StrictFIFOLock()):
+        async with self._queues.setdefault(run, trio.StrictFIFOLock()):
             turn = await self._wait(database, run, name, purpose, receipt)
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._keep, database, run, name)
@@ -155,6 +155,6 @@ async def _load(database: Database, run: str, turn: Turn, cache: Cache) -> Loade
 
 
 def _promise(receipt: Receipt) -> Promise:
-    key, part, value = memory.row("receipts.by_digest", receipt.digest, receipt)
+    key, part, value = memory.row("receipts.made_at", receipt.digest, receipt.at)
     assert value
     return Promise(key=key.hex(), part=part, value=value.hex())

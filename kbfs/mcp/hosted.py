@@ -14,6 +14,7 @@ import mcp_types as types
 
 from kbfs.api.conversations import TOOLS, Conversations
 from kbfs.frontends.tools.definitions import ToolDefinition, ToolResult, checked
+from kbfs.frontends.tools.pages import size_of
 from kbfs.frontends.tools.tools import Toolset
 from kbfs.mcp import research
 from kbfs.mcp.messages import as_result, as_tool
@@ -51,6 +52,10 @@ _HANDLE_SCHEMA = {
 _TO_START = (
     f"Give the id that `start` gave you as `{HANDLE}`. If you have no other, call `start` now."
 )
+_APART = (
+    f"\n\n[This call had no `{HANDLE}`, so it does not count as read, and may not show your own "
+    f"changes. {_TO_START}]"
+)
 _LONGEST_TOPIC = 200
 _NAMES = [_START.name, *(TOOLS | research.TOOLS)]
 
@@ -86,8 +91,8 @@ class HostedTools:
                 return as_result(await self._start(caller, rest))
             if name in research.TOOLS:
                 return await self._research(caller, run, name, rest)
-            if run is None and not TOOLS[name].read_only:
-                raise Invalid(f"Nothing was changed, as `{HANDLE}` is missing. {_TO_START}")
+            if run is None:
+                return as_result(await self._without_handle(caller, name, rest))
             call = self._conversations.call
             return as_result(await call(caller.database, run, name, rest, self._max_bytes))
         except KbfsError as error:
@@ -103,6 +108,19 @@ class HostedTools:
             f'Give {HANDLE}="{started.id}" in every later call of these tools, and do not call '
             f"`start` again in this conversation.\n\n{started.prompt}"
         )
+
+    async def _without_handle(
+        self, caller: Caller, name: str, arguments: Mapping[str, object]
+    ) -> ToolResult:
+        if not TOOLS[name].read_only:
+            raise Invalid(f"Nothing was changed, as `{HANDLE}` is missing. {_TO_START}")
+
+        async def work(toolset: Toolset) -> ToolResult:
+            result = await toolset.call(name, arguments)
+            return result if toolset.run.read_only else replace(result, text=result.text + _APART)
+
+        room = self._max_bytes - size_of(_APART)
+        return await self._conversations.read(caller.database, None, work, room)
 
     async def _research(
         self, caller: Caller, run: str | None, name: str, arguments: Mapping[str, object]

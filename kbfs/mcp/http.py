@@ -148,9 +148,7 @@ class McpApp:
     ) -> types.CallToolResult:
         visit = _visit(context)
         async with visit.caller.share.turns:
-            # A call goes on if its client leaves, or else its turn would be broken.
-            with trio.CancelScope(shield=True):
-                result = await self._tools.call(visit.caller, call.name, call.arguments or {})
+            result = await self._tools.call(visit.caller, call.name, call.arguments or {})
         visit.is_checked = not result.is_error
         return result
 

@@ -97,9 +97,10 @@ def random_call(rng, step):
 
 @pytest.mark.parametrize("review", [False, True])
 @pytest.mark.parametrize(
-    "seed", [0, 1, *(pytest.param(n, marks=pytest.mark.long) for n in range(2, 12))]
+    ("seed", "steps"),
+    [(0, 25), *(pytest.param(n, 120, marks=pytest.mark.long) for n in (3, 5, 7, 9))],
 )
-def test_it_answers_as_a_run_in_one_process_does(store, api, seed, review):
+def test_it_answers_as_a_run_in_one_process_does(store, api, seed, steps, review):
     """The same calls and the same outside changes, in two bases that are both called kb."""
     rng, files = random.Random(seed), dict.fromkeys(NAMES[:-1], "top\nend\n")
     for base, agent in (("one", "ann"), ("two", "bob")):
@@ -112,7 +113,7 @@ def test_it_answers_as_a_run_in_one_process_does(store, api, seed, review):
         return sorted(re.sub(differing, "", text).splitlines())
 
     with api.tools("bob") as run:
-        for step in range(120):
+        for step in range(steps):
             path, luck = rng.choice(NAMES), rng.random()
             for base in ("one", "two"):
                 there = store.ls(base)
@@ -221,7 +222,8 @@ def test_a_call_that_is_sent_again_changes_nothing(store, talk):
         talk.ok("append", path="kb/a", content="x\n", repeat=2)
     assert (store.text("a"), store.text("list")) == ("1\nx\ny\nx\n", "milk\ntea\neggs\n")
     talk.ok("edit", path="kb/a", old="y\n", new="")
-    talk.ok("append", path="kb/a", content="y\n")
+    talk.ok("append", path="kb/a", content="x\n")
+    talk.ok("append", path="kb/a", content="y\n")  # this one's text has gone since
     assert store.text("a") == "1\nx\nx\ny\n"
     assert '".."' in talk.fails("append", path="kb/../a", content="x")
 

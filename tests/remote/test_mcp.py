@@ -1,11 +1,13 @@
 """/mcp on real servers, with the official client. As a hosted client does, it connects anew for
 each call."""
 
+import contextlib
 import itertools
 import json
 import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
 
 import httpx2
 import pytest
@@ -130,7 +132,7 @@ def test_without_its_id_a_model_can_read_and_change_nothing(store, token, server
     assert {n for n, t in tools.items() if "conversation" not in t.input_schema["required"]} == {
         *["start", "search", "fetch"]
     }
-    assert model.ok("read", path="kb/a") == "     1\t1"
+    assert model.ok("read", path="kb/a").startswith("     1\t1\n\n[This call had no `conversation`")
     assert "call `start`" in model.fails("delete", path="kb/a")
     for wrong in ("new", "0" * 16, 7, before[0].id):
         assert "call `start`" in model.fails("append", path="kb/a", content="x", conversation=wrong)
@@ -159,6 +161,26 @@ def test_a_call_whose_replica_ends_is_sent_again_and_lands_once(store, token, en
     store.sql("update kbfs.conversations set rests_after = '0'")
     wait_for(lambda: has_rested(store, model))
     assert (store.texts(), store.holds()) == ({"list": "rice\n", "a": "1\nx\n"}, [])
+
+
+@pytest.mark.parametrize("version", ["2025-06-18", "2026-07-28"])
+def test_a_call_goes_on_when_its_client_leaves(store, token, server, version):
+    model = Model(token, server).start()
+    append, headers = request("append", path="kb/a", content="x\n", **model.handle), {}
+    if version == "2026-07-28":
+        meta = {"protocolVersion": version, "clientCapabilities": {}}
+        append["params"]["_meta"] = {f"io.modelcontextprotocol/{k}": v for k, v in meta.items()}
+        headers = {"mcp-method": "tools/call", "mcp-name": "append"}
+    headers |= HEADERS | {"mcp-protocol-version": version, "content-type": "application/json"}
+    with base_locked(store), contextlib.closing(HTTPConnection("127.0.0.1", server.port)) as client:
+        headers["authorization"] = f"Bearer {token}"
+        client.request("POST", "/mcp", json.dumps(append), headers)
+        wait_for(lambda: backends(store, "wait_event_type = 'Lock'"))
+        client.close()
+        assert post(server, token).status_code == 200
+    wait_for(lambda: store.sql("select from kbfs.conversations where saved_by is not null"))
+    assert "Done already" in model.ok("append", path="kb/a", content="x\n")
+    assert store.text("a") == "1\nx\n"
 
 
 def test_parallel_calls_land_on_both_replicas(store, token, server):

@@ -11,9 +11,12 @@ from dataclasses import replace
 from hashlib import sha256
 from typing import ClassVar, NamedTuple
 
+from kbfs.frontends.tools import texts
 from kbfs.frontends.tools.definitions import ToolDefinition
+from kbfs.frontends.tools.reading import Reading
+from kbfs.model.errors import Errno, Invalid, TooLarge, Unknown
 from kbfs.model.memory import Kinds
-from kbfs.model.names import names_in
+from kbfs.text import encoding
 
 ARGUMENT = "repeat"
 
@@ -25,7 +28,6 @@ class Receipt(NamedTuple):
     """A change that a repeat would make again."""
 
     digest: str  # of the tool's name and its arguments
-    path: str
     at: float
 
 
@@ -44,7 +46,7 @@ def receipt_for(name: str, arguments: Mapping[str, object], now: float) -> Recei
     if name != "append" and not grows:
         return None
     call = json.dumps([name, {ARGUMENT: 1} | dict(arguments)], sort_keys=True)
-    return Receipt(sha256(call.encode()).hexdigest()[:32], _plain(arguments["path"]), now)
+    return Receipt(sha256(call.encode()).hexdigest()[:32], now)
 
 
 def answer_to_a_repeat(arguments: Mapping[str, object]) -> str:
@@ -59,26 +61,26 @@ def answer_to_a_repeat(arguments: Mapping[str, object]) -> str:
 class Receipts:
     """The receipts of a conversation's recent changes."""
 
-    REMEMBERED: ClassVar[Kinds] = {"by_digest": dict[str, Receipt]}
+    REMEMBERED: ClassVar[Kinds] = {"made_at": dict[str, float]}
 
     def __init__(self) -> None:
-        self.by_digest: dict[str, Receipt] = {}
+        self.made_at: dict[str, float] = {}  # by digest
 
-    def has(self, receipt: Receipt) -> bool:
-        earlier = self.by_digest.get(receipt.digest)
-        return earlier is not None and receipt.at - earlier.at < _SECONDS
+    def add(self, receipt: Receipt) -> None:
+        recent = {key: at for key, at in self.made_at.items() if receipt.at - at < _SECONDS}
+        self.made_at = recent | {receipt.digest: receipt.at}
 
-    def changed(self, arguments: Mapping[str, object], receipt: Receipt | None) -> None:
-        """Notes a change that was made. One with no receipt of its own may have taken away what was
-        added at or below its path, so adding that again is no repeat."""
-        kept = self.by_digest.values()
-        if receipt:
-            left = [*(each for each in kept if receipt.at - each.at < _SECONDS), receipt]
-        else:
-            top = _plain(arguments.get("path") or arguments["source"])
-            left = [each for each in kept if not each.path.startswith(top)]
-        self.by_digest = {each.digest: each for each in left}
-
-
-def _plain(path: object) -> str:
-    return "".join(f"{name}/" for name in names_in(str(path)))
+    async def is_repeat(
+        self, receipt: Receipt, arguments: Mapping[str, object], documents: Reading
+    ) -> bool:
+        """Whether this call was made a moment ago, and the document still has what it added."""
+        if receipt.at - self.made_at.get(receipt.digest, 0) >= _SECONDS:
+            return False
+        try:
+            found = await documents.find(str(arguments["path"]))
+            text = texts.shown(found.ref, await documents.data(found))
+        except (Unknown, Errno, Invalid):
+            return False
+        except TooLarge:  # to be read, though not to be appended to
+            return True
+        return encoding.plain(str(arguments.get("new", arguments.get("content")))).strip() in text
