@@ -65,7 +65,8 @@ async def undo(database: Database, run: str, *, dry_run: bool = False) -> Undone
     `left` names the documents that were not reverted because of it."""
     info = await lookups.run(database, checks.text(run, "run"))
     if info.state == "running":
-        raise Refused(f"Run {run} has not ended.").advising(Remedy.RECOVER)
+        when = " (a conversation ends by itself, once it is idle)" * (info.mode == "tools")
+        raise Refused(f"Run {run} has not ended{when}.").advising(Remedy.RECOVER)
     readers = [await Reader.open(database, name) for name in info.bases]
     effects = {reader.base.name: await effects_of(reader, info) for reader in readers}
     readers = [reader for reader in readers if effects[reader.base.name]]

@@ -124,6 +124,9 @@ def test_it_answers_as_a_run_in_one_process_does(store, api, seed, steps, review
                     api.remove(f"{base}/{path}", recursive=True)
                 elif 0.15 < luck < 0.18 and path in there and "b" not in there:
                     api.move(f"{base}/{path}", f"{base}/b")
+            may_rest = step > steps / 2 and luck > 0.85 and state(store, talk) == "running"
+            if may_rest and not run.checkpoint().waiting:
+                talk.rest()
             name, arguments = random_call(rng, step)
             run.call("list", {}), talk.call("list")  # an edit alone would trust an older poll
             expected, got = run.call(name, arguments), talk.call(name, **arguments)

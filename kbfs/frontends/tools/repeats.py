@@ -14,7 +14,7 @@ from typing import ClassVar, NamedTuple
 from kbfs.frontends.tools import texts
 from kbfs.frontends.tools.definitions import ToolDefinition
 from kbfs.frontends.tools.reading import Reading
-from kbfs.model.errors import Errno, Invalid, TooLarge, Unknown
+from kbfs.model.errors import Denied, Errno, Invalid, TooLarge, Unknown
 from kbfs.model.memory import Kinds
 from kbfs.text import encoding
 
@@ -79,7 +79,7 @@ class Receipts:
         try:
             found = await documents.find(str(arguments["path"]))
             text = texts.shown(found.ref, await documents.data(found))
-        except (Unknown, Errno, Invalid):
+        except (Denied, Errno, Invalid, Unknown):
             return False
         except TooLarge:  # to be read, though not to be appended to
             return True
