@@ -341,6 +341,18 @@ def test_the_owner_starts_one_for_an_agent_and_finishes_it(store, talk):
         talk.call("list")
 
 
+def test_purge_erases_what_it_remembers_of_a_refused_text(store, talk):
+    def remembers():
+        return any(b"hunter2" in value for (value,) in store.sql("select value from kbfs.memories"))
+
+    talk.ok("read", path="kb/a")
+    store.put("a", "theirs\n")
+    talk.fails("write", path="kb/a", content="hunter2\n")
+    assert remembers()
+    store.cli("purge", "kb/a", "--yes")
+    assert not remembers() and "There is no kb/a" in talk.fails("read", path="kb/a")
+
+
 def test_revoking_its_token_holds_its_deletions(store, api, talk):
     talk.ok("delete", path="kb/a")
     api.revoke_token(api.tokens()[0].id)

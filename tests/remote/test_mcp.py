@@ -183,6 +183,35 @@ def test_a_call_goes_on_when_its_client_leaves(store, token, server, version):
     assert store.text("a") == "1\nx\n"
 
 
+@pytest.mark.long
+def test_a_slow_call_keeps_its_turn(store, token):
+    first, second = (store.serve(env={"KBFS_LEASE": "12"}) for _ in range(2))
+    handle = Model(token, first).start().handle
+    append = request("append", path="kb/a", content="x\n", **handle)
+    with ThreadPoolExecutor() as pool, base_locked(store):
+        slow = pool.submit(post, first, token, append)
+        wait_for(lambda: backends(store, "wait_event_type = 'Lock'"))
+        read = pool.submit(post, second, token, request("read", path="kb/a", **handle))
+        wait_for(lambda: store.sql("select from kbfs.conversations where now() - called_at > '3s'"))
+    assert "Appended" in slow.result().text and "2\\tx" in read.result().text
+
+
+@pytest.mark.long
+def test_an_outage_is_the_tool_s_error_and_the_conversation_goes_on(store, token, proxy):
+    quick = {"KBFS_TIMEOUT": "1", "KBFS_LEASE": "12"}
+    server = store.serve(env={"KBFS_DATABASE_URL": proxy.url} | quick)
+    model = Model(token, server, mode="legacy").start()
+    model.ok("read", path="kb/a")
+    proxy.cut_answer_to(b"lands once", stay_down=True)
+    assert "may not have been made" in model.fails("append", path="kb/b", content="lands once\n")
+    assert "Nothing is lost" in model.fails("read", path="kb/b")
+    assert post(server, store.token(agent="bob")).status_code == 503
+    proxy.down = False
+    assert "Done already" in model.ok("append", path="kb/b", content="lands once\n")
+    model.ok("write", path="kb/a", content="new\n")
+    assert store.text("b") == "2\nlands once\n"
+
+
 def test_parallel_calls_land_on_both_replicas(store, token, server):
     servers = [server, store.serve()]
     model = Model(token, server).start()

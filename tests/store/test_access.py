@@ -22,7 +22,8 @@ _numbers = itertools.count(1)
 WITH_NO_BASE_ID = {
     *("schema", "schema_version", "base", "bases", "links", "proposals", "poll_links", "metrics"),
     *("conflicts", "holds", "runs", "waiting", "start_run", "finish_run", "recover", "run_log"),
-    *("summary", "glimpses", "undos_of", "own_token", "events"),
+    *("summary", "glimpses", "undos_of", "own_token", "events", "own_bases"),
+    *("take_turn", "keep_turn", "end_turn", "standings", "memories"),  # see remote/test_rights.py
 }
 
 
@@ -113,6 +114,7 @@ def test_it_learns_nothing_of_an_unlinked_base(store, agent):
     for function in ("conflicts", "holds"):
         assert agent.sql(f"select kbfs_api.{function}(null, null, null, true)") == ""
     assert "secret" not in agent.sql("select kbfs_api.bases()")
+    assert "secret" not in agent.sql("select kbfs_api.own_bases()")
     told = agent.sql("select kbfs_api.events(null, 1000, null, null)")
     assert "rules" in told and "secret" not in told
     assert "secret" not in agent.sql("select kbfs_api.links(null)")
