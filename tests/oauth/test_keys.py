@@ -1,6 +1,8 @@
 """Fetching the provider's keys: rotation, outages, and answers that are of no use."""
 
 import json
+import ssl
+import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -119,6 +121,24 @@ def stand_in(provider):
 
 async def test_a_provider_without_openid_connect_is_found(provider, stand_in, person):
     assert await person(provider.token()) == ANN
+
+
+async def test_a_providers_certificate_must_be_trusted(provider, stand_in, tmp_path, monkeypatch):
+    certify = """openssl req -x509 -newkey ed25519 -nodes -subj /CN=id -keyout key -out cert
+        -addext subjectAltName=IP:127.0.0.1"""
+    subprocess.run(certify.split(), cwd=tmp_path, capture_output=True, check=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "cert", tmp_path / "key")
+    stand_in.get_request = lambda: (tls.wrap_socket(stand_in.socket.accept()[0], True), None)
+    for name, url in stand_in.metadata.items():
+        stand_in.metadata[name] = url.replace("http:", "https:")
+    provider.issuer = stand_in.metadata["issuer"]
+    terms = terms_of(provider.origin, provider.issuer)
+    monkeypatch.setenv("no_proxy", "*")
+    with pytest.raises(Unavailable, match="certificate verify failed"):
+        await Provider(terms).person(provider.token())
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert"))
+    assert await Provider(terms).person(provider.token()) == ANN
 
 
 @pytest.mark.parametrize(

@@ -114,11 +114,18 @@ async def _published_keys(issuer: str) -> list[jwt.PyJWK]:
     except (trio.TooSlowError, httpx2.TimeoutException):
         why = "no answer in time"
     except (_Unfit, httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError) as error:
-        why = str(error) or "the connection was lost"
+        why = _reason(error)
     raise Unavailable(
         f"The keys of the identity provider {issuer} cannot be fetched ({why}); try again later, "
         "or check --oauth-issuer."
     )
+
+
+def _reason(error: BaseException | None) -> str:
+    """An error of TLS has its words only in what caused it."""
+    while error and not str(error):
+        error = error.__cause__ or error.__context__
+    return str(error or "the connection was lost")
 
 
 async def _address_of_keys(client: httpx2.AsyncClient, issuer: str) -> str:
