@@ -66,6 +66,7 @@ from .model.records import (
 )
 from .model.tallies import Tally as Tally
 from .model.tokens import NewToken as NewToken, TokenInfo as TokenInfo
+from .model.upkeep import Kept as Kept, Lag as Lag
 from .review.deciding import Approved as Approved
 from .review.showing import ProposalDetails as ProposalDetails, ProposedChange as ProposedChange
 from .search.matching import Grepped as Grepped

@@ -189,6 +189,12 @@ class Store:
             for path, data in files.items():
                 self.put(path, data, base)
             return
+        if len(files) >= 1000:  # or it would get an index, and its runs would work on that
+            self.sql(
+                "insert into kbfs.index_choices select id, false from kbfs.bases where name = $1 "
+                "on conflict do nothing",
+                base,
+            )
         source = self.folder / f"seed-{base}"
         for path, data in files.items():
             (source / path).parent.mkdir(parents=True, exist_ok=True)

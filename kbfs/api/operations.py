@@ -37,6 +37,7 @@ import kbfs.store.runs
 import kbfs.sync.exporting
 import kbfs.sync.importing
 import kbfs.sync.syncing
+import kbfs.upkeep.operations
 from kbfs.api.session import Session, Stream
 from kbfs.model.pages import More
 from kbfs.store.calls import Database
@@ -117,6 +118,8 @@ class Operations:
     revoke_token = Operation(kbfs.admin.tokens.revoke_token)
     use_token = Operation(kbfs.admin.tokens.use_token)
     gc = Operation(kbfs.admin.pruning.gc)
+    upkeep = Operation(kbfs.upkeep.operations.upkeep)
+    lags = Operation(kbfs.upkeep.operations.lags)
     purge = Operation(kbfs.admin.pruning.purge)
     check = Operation(kbfs.admin.monitoring.check)
     waiting = Operation(kbfs.admin.monitoring.waiting)

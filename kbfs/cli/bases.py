@@ -105,7 +105,10 @@ async def base_set(store: "kbfs.AsyncStore", name: str, **settings: Any) -> None
         from kbfs.model.wording import what_it_erases
 
         output.note(what_it_erases(seconds, doomed))
-        output.note(f'Until it runs, `--retention "{_span(before)}"` takes this back.')
+        output.note(
+            "gc runs by itself, but erases nothing here for a week unless you run `kbfs gc`. "
+            f'Until it runs, `--retention "{_span(before)}"` takes this back.'
+        )
 
 
 def _row(found: "kbfs.Finding") -> tuple[object, ...]:

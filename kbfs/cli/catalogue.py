@@ -35,6 +35,7 @@ _JOBS = {
     "Be told": {"events": "events", "webhooks": "webhook"},
     "Look back, and take back": {"history": "runs log diff trash", "recovery": "restore undo"},
     "Look after the store": {
+        "upkeep": "upkeep",
         "recovery": "gc purge",
         "machine": "db recover check doctor completion",
     },

@@ -21,6 +21,13 @@ F = TypeVar("F", bound=Callable[..., Any])
 _URL = "kbfs.database_url"
 _HIDDEN_URL = "KBFS_HIDDEN_URL"  # the variable in which `hide_url` hands --database-url on
 
+# Where no server runs, these end with a little upkeep. The others only read, or are part of an
+# agent's turn, or change settings that the owner may want to look at before anything acts on them.
+_WITH_UPKEEP = {
+    *("import", "put", "rm", "mv", "empty", "restore", "undo"),
+    *("resolve", "confirm", "dismiss", "approve", "reject"),
+}
+
 FOLDER = click.Path(path_type=Path, readable=False)
 NUMBER = click.IntRange(0, 2**31 - 1)
 REVISION = click.IntRange(0, 2**63 - 1)
@@ -138,7 +145,17 @@ def with_documents(function: Callable[..., Coroutine[Any, Any, None]]) -> Callab
 def in_store(work: Callable[["kbfs.AsyncStore"], Coroutine[Any, Any, None]]) -> None:
     from kbfs.api.store import run_in_store
 
-    run_in_store(given_url(), work)
+    context = click.get_current_context()
+
+    async def with_upkeep(store: "kbfs.AsyncStore") -> None:
+        from kbfs.cli import upkeep
+
+        await work(store)
+        sys.stdout.flush()
+        await upkeep.after_a_change(store)
+
+    keeps_up = context.command.name in _WITH_UPKEEP and not context.params.get("dry_run")
+    run_in_store(given_url(), with_upkeep if keeps_up else work)
 
 
 def needs_yes(what: str) -> Callable[[F], F]:

@@ -10,7 +10,7 @@ from uuid import UUID
 
 import click
 
-from kbfs.cli import output
+from kbfs.cli import output, upkeep
 from kbfs.cli.common import (
     FOLDER,
     NUMBER,
@@ -19,7 +19,6 @@ from kbfs.cli.common import (
     with_documents,
     with_store,
 )
-from kbfs.cli.searching import advise_indexing
 from kbfs.model.names import Ref
 from kbfs.model.wording import count
 
@@ -135,7 +134,7 @@ async def import_(
                 progress=progress,
             )
         if not dry_run:
-            await advise_indexing(store, base)
+            await upkeep.after_an_import(store, base)
         _tell_of_sync(synced)
         return
     if dry_run:
@@ -145,7 +144,7 @@ async def import_(
             base, folder, overwrite=overwrite, git=not no_git, progress=progress
         )
     _tell_of_ignored(done.ignored)
-    await advise_indexing(store, base)
+    await upkeep.after_an_import(store, base)
     summary = (
         f"{base}: {done.created:,} new, {done.replaced:,} replaced, {done.unchanged:,} unchanged"
     )

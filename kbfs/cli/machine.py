@@ -2,7 +2,8 @@
 
 import importlib
 import os
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 import click
 
@@ -14,6 +15,10 @@ from kbfs.frontends.daemon import inside
 from kbfs.frontends.fuse import mounts
 from kbfs.model import wording
 from kbfs.model.errors import Denied, KbfsError
+
+T = TypeVar("T")
+
+_MOST_LAGS = 10  # that `doctor` names
 
 
 def _private_server() -> settings.PrivateServer:
@@ -77,12 +82,13 @@ async def check(store: "kbfs.AsyncStore") -> None:
 
 @click.command()
 def doctor() -> int:
-    """Check that this machine can mount and can reach the store, and that webhooks get through."""
+    """Check this machine, the store, its upkeep and its webhooks."""
     checks: dict[str, Callable[[], str]] = {
         "fuse": _check_fuse,
         "rights": _check_rights,
         "mounts": _check_mounts,
         "database": _check_database,
+        "upkeep": _check_upkeep,
         "webhooks": _check_webhooks,
     }
     results = []
@@ -148,14 +154,15 @@ def _check_database() -> str:
     return "Postgres answers, and its schema serves this kbfs."
 
 
-def _check_webhooks() -> str:
-    """Like the database's check, it neither starts the private server nor upgrades the store."""
+def _ask_as_owner(ask: Callable[["kbfs.AsyncStore"], Awaitable[list[T]]]) -> list[T] | str:
+    """The answer, or else why there is none. Like the database's check, it neither starts the
+    private server nor upgrades the store."""
     from kbfs.api.store import needs_upgrade, run_in_store
 
-    found: list[kbfs.WebhookInfo] = []
+    found: list[T] = []
 
     async def fetch(store: "kbfs.AsyncStore") -> None:
-        found.extend(await store.webhooks())
+        found.extend(await ask(store))
 
     try:
         address = settings.named_url(given_url())
@@ -168,6 +175,24 @@ def _check_webhooks() -> str:
         return "Not checked, as only the store's owner may."
     except KbfsError:
         return "Not checked, as the store cannot be used."
+    return found
+
+
+def _check_upkeep() -> str:
+    if isinstance(lags := _ask_as_owner(lambda store: store.lags()), str):
+        return lags
+    lags.sort(key=lambda lag: not lag.is_stuck)
+    text = " ".join(lag.sentence for lag in lags[:_MOST_LAGS])
+    if len(lags) > _MOST_LAGS:
+        text += f" `kbfs upkeep` names {len(lags) - _MOST_LAGS:,} more."
+    if any(lag.is_stuck for lag in lags):
+        raise KbfsError(text)
+    return text or "Nothing is behind or blocked."
+
+
+def _check_webhooks() -> str:
+    if isinstance(found := _ask_as_owner(lambda store: store.webhooks()), str):
+        return found
     if troubles := [f"{each.id}: {text}" for each in found if (text := webhooks.trouble(each))]:
         raise KbfsError(" ".join(troubles))
     return f"{wording.count(len(found), 'webhook')}, and none is failing."

@@ -88,12 +88,16 @@ async def undo(store: "kbfs.AsyncStore", run_id: str, dry_run: bool) -> None:
 async def gc(store: "kbfs.AsyncStore", base: str | None) -> None:
     """Prune what is older than each base's retention, and free unused content.
 
-    Set the retention with `kbfs base set --retention`; without one, everything is kept.
+    Set the retention with `kbfs base set --retention`; without one, everything is kept. Upkeep
+    does this by itself, but waits for a week after a retention was shortened. This does not wait.
     """
     done = await store.gc(base)
     headers = ("VERSIONS", "TRASHED", "CONFLICTS", "BYTES", "BASE")
     rows = ((p.versions, p.trashed, p.conflicts, f"{p.bytes:,}", p.base) for p in done)
     output.listing(done, headers, rows, "There are no bases.")
+    for each in done:
+        for sentence in each.blocked:
+            output.note(sentence)
 
 
 @click.command()

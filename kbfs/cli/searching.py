@@ -5,24 +5,13 @@ import functools
 import click
 
 import kbfs
-from kbfs.cli import output
+from kbfs.cli import output, upkeep
 from kbfs.cli.common import as_unicode, in_store, with_store
 from kbfs.cli.places import Where, locate
 from kbfs.frontends.daemon import client
 from kbfs.model.tallies import Tally
 from kbfs.model.wording import count
 from kbfs.search.passages import MOST_HITS, Hit, merged
-
-# A ranked search takes about a second for this many documents that no index speaks for.
-_WORTH_AN_INDEX = 1000
-
-
-async def advise_indexing(store: "kbfs.AsyncStore", base: str) -> None:
-    if (unindexed := await store.unindexed(base)) >= _WORTH_AN_INDEX:
-        output.note(
-            f"{unindexed:,} documents of {base} are not indexed, so searches are slow; its owner "
-            f"can run `kbfs index {base}`."
-        )
 
 
 @click.command()
@@ -55,7 +44,7 @@ def search(query: str, arguments: tuple[str, ...], limit: int) -> int:
         among.append(await store.tally(where.ref.base, query))
 
     async def directly(where: Where, store: "kbfs.AsyncStore") -> None:
-        await advise_indexing(store, where.ref.base)
+        await upkeep.before_a_search(store, where.ref.base)
         found(where, await store.rank(str(where.ref), query, limit=limit, among=among))
 
     for where in bases.values() if len(bases) > 1 else ():
@@ -81,17 +70,18 @@ def search(query: str, arguments: tuple[str, ...], limit: int) -> int:
 
 @click.command()
 @click.argument("base")
-@click.option("--drop", is_flag=True, help="Remove the index.")
+@click.option("--drop", is_flag=True, help="Remove the index, and build none by itself.")
 @with_store
 async def index(store: "kbfs.AsyncStore", base: str, drop: bool) -> None:
-    """Build a base's text index, which makes grep and search quick.
+    """Build a base's text index now, or do without one.
 
-    After that, whoever writes to the base keeps it up. It is safe to interrupt, and to run beside
-    live runs. Searches give the same answers with it and without it.
+    A large base gets its index by itself, unless you have dropped it. This is safe to interrupt,
+    and to run beside live runs. Searches give the same answers with an index and without one.
     """
     if drop:
         await store.drop_index(base)
-        output.result({"base": base, "indexed": 0}, f"{base} has no index now.")
+        text = f"{base} has no index now, and gets none until `kbfs index {base}`."
+        output.result({"base": base, "indexed": 0}, text)
         return
     with output.progress("Indexing") as progress:
         indexed = await store.build_index(base, progress=progress)

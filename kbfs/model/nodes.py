@@ -95,7 +95,9 @@ class Base(NamedTuple):
     max_size: int
     root: Node
     rules: Rules | None = None
-    has_index: bool = False
+    # How many steps a writer commits before it asks for work on the index. It is 0 if the index is
+    # missing or far behind, and None if the owner wants none.
+    steps_until_index: int | None = None
     # The terms of the run's link:
     alias: str | None = None
     review: bool = False

@@ -447,7 +447,7 @@ class Workspace(View):
             proposer = self._state.proposer
             if self.journal or self.journal.unsent or (proposer and proposer.has_unsealed):
                 await retry_on_race(lambda: reconciling.reconcile(self._state))
-        await index.keep(self._state.writer, hurries=True)
+        await index.keep_after_run(self._state.writer)
 
     def _note_journal(self) -> None:
         if self.journal.unsent:

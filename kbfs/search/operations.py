@@ -149,7 +149,8 @@ async def build_index(
 
 
 async def drop_index(database: Database, base: str) -> None:
-    """Removes a base's index. Searches give the same answers without it."""
+    """Removes a base's index, and it gets none by itself until `build_index`. Searches give the
+    same answers without it."""
     await database.drop_index((await database.base(checks.text(base, "base"))).id)
 
 

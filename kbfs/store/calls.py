@@ -33,6 +33,7 @@ from kbfs.model.records import Conflict, Hold, Proposal, RunInfo, StoredVersion,
 from kbfs.model.schema import FORMAT, Schema
 from kbfs.model.tokens import TokenInfo
 from kbfs.model.tracked import Tracked, Trashed
+from kbfs.model.upkeep import Lag
 from kbfs.store import messages as m
 
 F = TypeVar("F", bound=Callable[..., Coroutine[Any, Any, Any]])
@@ -624,7 +625,53 @@ class Database(abc.ABC):
 
     @call(patience=WHOLE_BASE, owner_only=True, is_once=True)
     async def drop_index(self, base: int) -> None:
-        """Removes the index."""
+        """Removes the index. The base gets no other until `start_index`."""
+
+    # The owner's: upkeep. Here the base 0 stands for the store as a whole.
+
+    @call(owner_only=True)
+    async def claim_upkeep(self, job: str, claim: str, terms: m.UpkeepClaim) -> int | None:
+        """Keeps others from a job in one of some bases, and says which, if any. No token may."""
+
+    @call(owner_only=True)
+    async def renew_upkeep(self, base: int, claim: str, seconds: float) -> bool:
+        """Extends a claim if it still holds, and says whether. No token may."""
+
+    @call(owner_only=True)
+    async def end_upkeep(self, base: int, claim: str, end: m.UpkeepEnd) -> None:
+        """Frees a claim, and records how its turn has ended. No token may."""
+
+    @call(owner_only=True)
+    async def is_served(self) -> bool:
+        """Whether a server has done upkeep in the last minute."""
+
+    @call(owner_only=True)
+    async def is_due_for_recovery(self) -> bool:
+        """Whether a run's lease is over."""
+
+    @call(owner_only=True)
+    async def due_for_index(self) -> list[int]:
+        """The bases that need an index, or work on theirs."""
+
+    @call(owner_only=True)
+    async def due_for_gc(self, seconds: int) -> list[int]:
+        """The bases whose last gc is long ago, and 0 if some events are older than this."""
+
+    @call(patience=WHOLE_BASE, owner_only=True)
+    async def start_index_if_needed(self, base: int) -> bool:
+        """Like `start_index`, for a base that is large and has not had its index dropped."""
+
+    @call(patience=WHOLE_BASE, owner_only=True)
+    async def index_step(self, base: int, hurries: bool) -> bool:
+        """Reads some of the documents that wait, and says whether there was any work."""
+
+    @call(patience=60, owner_only=True, is_once=True)
+    async def start_gc(self, base: int) -> None:
+        """Records that the owner has asked for gc, which puts a new retention in force."""
+
+    @call(patience=600, owner_only=True)
+    async def lags(self, base: str | None) -> list[Lag]:
+        """What upkeep is behind with or blocked by, in one base or anywhere."""
 
     # The owner's: gc, purge and check
 

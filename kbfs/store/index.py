@@ -1,9 +1,9 @@
-"""Keeps a base's text index up to date, during a run and after a command, so that no separate
+"""Starts a base's text index and keeps it up to date, during a run and after a command, so that no
 indexer is needed. The store does the work, one bounded step for each call."""
 
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 import trio
 
@@ -17,9 +17,16 @@ _AFTER_BULK = 5.0
 _QUIET = 1.0  # seconds without a commit, so that indexing does not compete with a program's saves
 _LONGEST_WAIT = 30  # times `_QUIET`, for a run that never pauses
 _REST = 3  # times the length of a step, so that a large backlog takes a quarter of one core
+_SMALL_STEPS = 8  # with which a run begins, as its end cancels the step that is under way
+
+Rest = Callable[[], Awaitable[None]]  # is awaited between two steps of long work
 
 
-async def tidy(reader: Reader, on_step: Callable[[int], None] = lambda left: None) -> None:
+async def tidy(
+    reader: Reader,
+    on_step: Callable[[int], None] = lambda left: None,
+    rest: Rest = trio.lowlevel.checkpoint,
+) -> None:
     """Brings an index up to date, merges its small segments, and rewrites those with many retired
     entries. `on_step` is told how many documents are left."""
     database, base = reader.database, reader.base.id
@@ -29,12 +36,14 @@ async def tidy(reader: Reader, on_step: Callable[[int], None] = lambda left: Non
         before, left = left, await database.unindexed(base)
         spare -= left >= before
         on_step(left)
+        await rest()
 
 
-async def keep(writer: Writer, *, hurries: bool) -> bool:
+async def _keep(writer: Writer, *, hurries: bool) -> bool:
     """Takes one step of indexing if one is due, and says whether it did. A failure is ignored,
     since an index that is behind only makes searches slower."""
-    if writer.base.has_index and writer.steps:
+    until = writer.base.steps_until_index
+    if until is not None and writer.steps >= until and not writer.base.read_only:
         with contextlib.suppress(KbfsError):
             return await writer.database.keep_index(writer.run, writer.base.id, hurries)
     return False
@@ -42,21 +51,31 @@ async def keep(writer: Writer, *, hurries: bool) -> bool:
 
 async def keep_after_command(writer: Writer) -> None:
     end = time.monotonic() + _AFTER_BULK * (writer.steps >= _BULK)
-    while await keep(writer, hurries=True) and time.monotonic() < end:
+    while writer.steps and await _keep(writer, hurries=True) and time.monotonic() < end:
         pass
 
 
+async def keep_after_run(writer: Writer) -> None:
+    """Takes in the run's last changes. Its turn waits for this, so it leaves a backlog alone."""
+    if writer.base.steps_until_index == 1:
+        await _keep(writer, hurries=True)
+
+
 async def keep_indexing(writer: Writer) -> None:
-    """Indexes in the pauses between commits, until cancelled. It is idle if the run only reads."""
-    indexed = 0
-    while writer.base.has_index:
-        for _ in range(_LONGEST_WAIT):
+    """Indexes in the pauses between commits, until cancelled. A run that only reads is idle,
+    unless it has found a backlog."""
+    indexed, taken = 0, 0
+    has_backlog = writer.base.steps_until_index == 0
+    while writer.base.steps_until_index is not None:
+        for _ in range(0 if has_backlog else _LONGEST_WAIT):
             steps = writer.steps
             await trio.sleep(_QUIET)
             if indexed < steps == writer.steps:
                 break
         steps, start = writer.steps, time.monotonic()
-        if steps > indexed and await keep(writer, hurries=False):
+        hurries = has_backlog and taken < _SMALL_STEPS
+        if (has_backlog or steps > indexed) and await _keep(writer, hurries=hurries):
+            taken += 1
             await trio.sleep(_REST * (time.monotonic() - start))
         else:
-            indexed = steps
+            indexed, has_backlog = steps, False

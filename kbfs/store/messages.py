@@ -488,3 +488,20 @@ class Unneeded(NamedTuple):
 
     revision: int
     hash: str
+
+
+class UpkeepClaim(TypedDict):
+    """What a keeper asks for."""
+
+    bases: list[int]  # that are due
+    seconds: float  # until the claim runs out
+    is_server: bool
+    insists: bool  # it does not wait for the pause after the last turn
+
+
+class UpkeepEnd(TypedDict):
+    """How a turn of upkeep has ended."""
+
+    is_done: bool
+    error: str | None
+    seconds: float  # until the next turn; after an error, the store may make that longer

@@ -20,9 +20,9 @@ async def search(visit: Visit) -> Response:
     info, within = await store.base(visit.base), visit.text("in") or ("names" if words else "words")
     anywhere = within == "all-names" or info.documents <= _SMALL_BASE
     found: object = None
-    names, unindexed = list[Entry](), 0
+    names = list[Entry]()
     if words and within == "words":
-        found, unindexed = await _ranked(visit, words), await store.unindexed(visit.base)
+        found = await _ranked(visit, words)
         if not after and re.search(r"\w[./]\w", words):  # it may well be a path
             names, _ = await store.find(visit.base, words, anywhere=False, limit=_NAMES_ABOVE_HITS)
     elif words and within == "text":
@@ -36,7 +36,6 @@ async def search(visit: Visit) -> Response:
         anywhere=anywhere,
         found=found,
         names=names,
-        wants_index=unindexed > _SMALL_BASE,
         marked=_marked,
     )
 

@@ -22,6 +22,7 @@ from kbfs.events.sending import keep_sending
 from kbfs.server.callers import callers_of
 from kbfs.server.oauth.provider import Provider
 from kbfs.server.oauth.terms import terms_of
+from kbfs.upkeep.operations import keep_up
 from kbfs.web.access import Access, Proxy
 from kbfs.web.app import application
 from kbfs.web.entrance import Entrance
@@ -30,7 +31,6 @@ from kbfs.web.services import Services
 
 DEFAULT_PORT = 8642
 _SHORTEST_TOKEN = 16
-_RECOVERY_INTERVAL = 15
 
 
 async def serve(
@@ -92,7 +92,7 @@ async def serve(
         async def stopped() -> None:
             await anext(signals)
             nursery.cancel_scope.relative_deadline = config.graceful_timeout + 1
-            recovery.cancel()
+            upkeep.cancel()
             stopping.set()
 
         running = services.running(store) if services else contextlib.nullcontext()
@@ -103,17 +103,9 @@ async def serve(
             if provider:
                 nursery.start_soon(provider.refresh)  # so that a wrong issuer is logged now
             nursery.start_soon(keep_sending, database_of(store), stopping)
-            with trio.CancelScope() as recovery:
+            with trio.CancelScope() as upkeep:
                 on_ready(entrance.link(), None if token or entrance.is_direct else access.token)
-                await _keep_recovering(store)
-
-
-async def _keep_recovering(store: AsyncStore) -> None:
-    """Looks for dead runs, which would otherwise seem live, with no hold to show."""
-    while True:
-        with contextlib.suppress(KbfsError):
-            await store.recover()
-        await trio.sleep(_RECOVERY_INTERVAL)
+                await keep_up(database_of(store))
 
 
 def _proxy(header: str, secret: str | None, token: str | None) -> Proxy:

@@ -181,7 +181,7 @@ def test_doctor_passes_here_and_names_the_remedy_otherwise(store, tmp_path):
     hide = 'umount --all --lazy --no-canonicalize --types fuse.kbfs; exec "$@"'
     alone = ["unshare", "--mount", "--propagation", "private", "sh", "-c", hide, "-"]
     checks = store.json("doctor", prefix=alone if os.geteuid() == 0 else ())
-    assert [each["ok"] for each in checks] == [True] * 5
+    assert [each["ok"] for each in checks] == [True] * 6
     url = f"postgresql://u@/db?host={tmp_path}"
     assert "check that it is running" in store.cli("doctor", "--database-url", url, code=1).out
 

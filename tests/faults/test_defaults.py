@@ -74,15 +74,14 @@ def test_a_refused_write_keeps_its_bytes_beside_gc(store, with_default, level, f
 def test_gc_sees_a_run_that_started_while_it_waited(store, with_default, level):
     store.seed({"f": "1"})
     store.api(AsyncStore.configure_base, "kb", retention=0)
-    base = store.do(Reader.open, "kb").base
     database = with_default("default_transaction_isolation", level)
     starts = """select kbfs_api.start_run('0123456789abcdef', 'ann', null,
                                           '{"mode": "mount", "lease": 60, "client": 999}')"""
     with ThreadPoolExecutor() as threads, holding(store, starts, then="commit"):
         store.put("f", "2")
-        pruned = threads.submit(call, pruning.prune, Reader(database, base))
+        pruned = threads.submit(call, pruning.gc, database, "kb")
         wait_for(lambda: store.sql(f"select {WAITING}"))
-    assert (pruned.result().horizon, store.text("f", version=1)) == (1, "1")
+    assert (pruned.result()[0].horizon, store.text("f", version=1)) == (1, "1")
     call(store.database.finish_run, "0123456789abcdef")
 
 

@@ -14,17 +14,16 @@ from kbfs.model.change import Changeset, Update
 from kbfs.model.errors import Denied, Refused
 from kbfs.run.command import command
 from kbfs.store.contents import upload
-from kbfs.store.reader import Reader
 from kbfs.store.source import InMemory
 from tests.model.driver import Driver
-from tests.support import TEXT, call, tree, wait_for
+from tests.support import TEXT, tree, wait_for
 
 NOTHING_ELSE = {"copies": [], "other_conflicts": [], "other_bases": []}
 
 
 def gc(store, retention=0):
     store.api(AsyncStore.configure_base, "kb", retention=retention)
-    return call(pruning.prune, store.do(Reader.open, "kb"))
+    return store.do(pruning.gc, "kb")[0]
 
 
 def chunks(store):

@@ -43,13 +43,13 @@ class Scene:
             return error
 
     def rows(self):
-        """Changes if any row is written, but for the lease that the live run renews, and the
-        numbers that any reader gives to events."""
+        """Changes if any row is written, but for the leases of the live run and of the server's
+        upkeep, and the numbers that any reader gives to events."""
         tables = self.store.sql("select tablename from pg_tables where schemaname = 'kbfs'")
         parts = [
             f"select '{t}', xmin::text from kbfs.{t}"
             for (t,) in tables
-            if t not in ("runs", "answers", "new_events", "events", "numbering")
+            if t not in ("runs", "upkeep", "answers", "new_events", "events", "numbering")
         ]
         parts.append("select id, state || coalesce(token, '') from kbfs.runs")
         parts += [f"select 'event', id::text from kbfs.{t}" for t in ("new_events", "events")]
@@ -136,6 +136,10 @@ def scene(store, server):
         "parts": ["part"],
         "values": [b"value"],
         "progress": {"sent": 0, "delivered": True, "error": None, "goes_on": False, "seconds": 0},
+        "job": "gc",
+        "end": {"is_done": True, "error": None, "seconds": 0},
+        ("claim_upkeep", "terms"): {"bases": [base.id], "seconds": 9}
+        | {"is_server": False, "insists": True},
         ("base", "name"): "secret",
         ("browse_trash", "after_revision"): 100,
         ("chunks", "hashes"): bytes.fromhex(node.hash),
@@ -162,7 +166,7 @@ def scene(store, server):
     return Scene(store, values, marks)
 
 
-SERVER_S_OWN = ("claim_webhooks", "record_progress")
+SERVER_S_OWN = ("claim_webhooks", "record_progress", "claim_upkeep", "renew_upkeep", "end_upkeep")
 OUTSIDERS = {
     "an agent with no link": {"agent": "ann"},
     "a linked agent, narrowed to another base": {"agent": "eve", "bases": ["kb"]},

@@ -182,7 +182,7 @@ def test_grep_reads_only_what_the_index_points_to(store, api):
     assert rows(store) == 0
 
 
-def test_writers_keep_it_up_with_no_daemon(store, api, tmp_path):
+def test_writers_keep_it_up_with_no_daemon(store, api):
     store.seed({"first": "text"})
     assert store.json("index", "kb") == {"base": "kb", "indexed": 1}
     for number in range(100):
@@ -199,7 +199,6 @@ def test_writers_keep_it_up_with_no_daemon(store, api, tmp_path):
     assert store.sql("select count(*) from kbfs.index_segments")[0][0] < 6
     store.cli("index", "kb", "--drop")
     assert rows(store) == 0
-    assert "`kbfs index kb`" in store.cli("import", "kb", tmp_path / "seed-kb").err
 
 
 def test_searching_writes_nothing(store, api):

@@ -5,13 +5,30 @@ create or replace function kbfs.rules_json(b kbfs.bases) returns json language s
                 then json_build_object('deny', b.deny, 'block_secrets', b.block_secrets) end
 $$;
 
+-- How many more documents make a base need an index, or null if its owner has dropped that.
+create or replace function kbfs.documents_until_index(b kbfs.bases) returns bigint
+language sql stable as $$
+    select greatest(case when b.size >= 8388608 then 100 else 1000 end - b.documents, 0)
+    where not exists (select from kbfs.index_choices where base_id = b.id and not is_wanted)
+$$;
+
+-- Base in model/nodes.py explains this.
+create or replace function kbfs.steps_until_index(b kbfs.bases) returns bigint
+language plpgsql stable as $$
+begin
+    if not exists (select from kbfs.indexes where base_id = b.id) then
+        return kbfs.documents_until_index(b);
+    end if;
+    return (not exists (select from kbfs.index_queue where base_id = b.id offset 256))::integer;
+end $$;
+
 create or replace function kbfs.base_json(
     b kbfs.bases, p_root kbfs.nodes, p_revision bigint, p_read_only boolean)
 returns jsonb language sql stable as $$
     select jsonb_build_object(
         'id', b.id, 'name', b.name, 'revision', p_revision, 'read_only', p_read_only,
         'max_size', b.max_size, 'root', kbfs.fields(p_root, b.root), 'rules', kbfs.rules_json(b),
-        'has_index', exists (select from kbfs.indexes where base_id = b.id))
+        'steps_until_index', kbfs.steps_until_index(b))
 $$;
 
 create or replace function kbfs_api.base(p_name text, p_client integer) returns json

@@ -241,6 +241,8 @@ end $$;
 
 -- Gives a base an index with every document queued, unless it has one.
 create or replace function kbfs.start_index(p_base bigint) returns void language sql as $$
+    insert into kbfs.index_choices values (p_base, true)
+    on conflict (base_id) do update set is_wanted = true;
     with started as (
         insert into kbfs.indexes (base_id, revision)
         select id, revision from kbfs.bases where id = p_base on conflict do nothing
@@ -250,7 +252,27 @@ create or replace function kbfs.start_index(p_base bigint) returns void language
     where base_id = p_base and live and kind = 'document' and exists (select from started)
 $$;
 
+-- Starts the index of a base that has grown to need one, and says whether it did. A drop at the same
+-- time writes the same row of index_choices, so one of the two waits, and the drop wins.
+create or replace function kbfs.start_index_if_needed(p_base bigint) returns boolean
+language plpgsql as $$
+begin
+    if exists (select from kbfs.indexes where base_id = p_base)
+       or (select kbfs.documents_until_index(b) = 0 from kbfs.bases b where id = p_base) is not true then
+        return false;
+    end if;
+    insert into kbfs.index_choices as c values (p_base, true)
+    on conflict (base_id) do update set is_wanted = true where c.is_wanted;
+    if not found then
+        return false;
+    end if;
+    perform kbfs.start_index(p_base);
+    return true;
+end $$;
+
 create or replace function kbfs.drop_index(p_base bigint) returns void language sql as $$
+    insert into kbfs.index_choices values (p_base, false)
+    on conflict (base_id) do update set is_wanted = false;
     delete from kbfs.indexes where base_id = p_base
 $$;
 
@@ -269,8 +291,24 @@ begin
     return kbfs.index_some(p_base, 16777216, 9223372036854775807, true);
 end $$;
 
+-- One step of upkeep, which says whether there was anything to do. With p_hurries it is small, skips
+-- large documents, and does not wait for the lock.
+create or replace function kbfs.index_step(p_base bigint, p_hurries boolean) returns boolean
+language plpgsql as $$
+begin
+    if not kbfs.lock_index(p_base, not p_hurries) then
+        return false;
+    elsif p_hurries then
+        perform kbfs.take_in(p_base, 5000);
+        return kbfs.index_some(p_base, 1048576, 1048576, false);
+    end if;
+    perform kbfs.take_in(p_base, 100000);
+    return kbfs.index_some(p_base, 16777216, 9223372036854775807, false);
+end $$;
+
 -- A writer calls this after its commits. It does one step of indexing if enough has changed and the
--- lock is free, and says whether it did. With p_hurries it skips large documents.
+-- lock is free, and says whether it did. With p_hurries it skips large documents. Starting an index is
+-- a step of its own, as gc would wait for all of that transaction, and commits for gc.
 create or replace function kbfs_api.keep_index(p_run text, p_base bigint, p_hurries boolean)
 returns boolean language plpgsql as $$
 declare
@@ -283,6 +321,9 @@ begin
     perform kbfs.require_read(p_base);
     perform kbfs.require_write(kbfs.require_run(p_run), p_base);
     select revision into v_after from kbfs.indexes where base_id = p_base;
+    if not found then
+        return kbfs.start_index_if_needed(p_base);
+    end if;
     if (select sum(greatest(size, 4096)) >= v_worth from (
             select size from kbfs.history where base_id = p_base and revision > v_after limit 32) h)
     then

@@ -21,24 +21,40 @@ create or replace function kbfs.lock_to_prune(p_base bigint) returns bigint lang
     update kbfs.bases set revision = revision where id = p_base returning revision
 $$;
 
--- Advances the horizon, `pruned`, as far as the base's retention allows. It stops at the start of any
--- run that is live, may resume, or has an open hold or proposal.
+-- What gc goes by. While a retention may still be taken back, that is null, which keeps everything.
+create or replace function kbfs.retention_in_force(b kbfs.bases) returns interval
+language sql stable as $$
+    select case when b.gc_waits_until > now() then null else b.retention end
+$$;
+
+-- The runs before whose start the horizon must stay: those that are live, may resume, or have an open
+-- hold or proposal. Each is named by what the owner would have to end or decide.
+create or replace function kbfs.obstacles(p_base bigint)
+returns table (kind text, id text, at timestamptz, start_revision bigint) language sql stable as $$
+    select o.kind, o.id, o.at, p.start_revision from (
+        select 'hold', id::text, at, run_id from kbfs.holds where base_id = p_base and state = 'open'
+        union all
+        select 'proposal', id::text, at, run_id from kbfs.proposals
+        where base_id = p_base and state = 'open'
+        union all
+        select 'run', id, started_at, id from kbfs.runs where state = 'running'
+        union all
+        select 'interrupted', r.id, r.ended_at, r.id
+        from kbfs.run_bases p join kbfs.runs r on r.id = p.run_id
+        where p.base_id = p_base and not p.reconciled
+          and r.state = 'interrupted' and r.ended_at > now() - interval '1 day') o(kind, id, at, run)
+    join kbfs.run_bases p on (p.base_id, p.run_id) = (p_base, o.run)
+$$;
+
+-- Advances the horizon, `pruned`, as far as the base's retention and those runs allow.
 create or replace function kbfs.advance_horizon(p_base bigint) returns bigint language plpgsql as $$
 declare
     -- This lock waits for runs that are starting.
     v_base constant kbfs.bases := (select b from kbfs.bases b where id = p_base for update);
-    v_horizon bigint := kbfs_api.revision_at(p_base, now() - v_base.retention);
+    v_horizon bigint := kbfs_api.revision_at(p_base, now() - kbfs.retention_in_force(v_base));
 begin
     perform kbfs.require_read_committed();
-    select least(v_horizon, min(p.start_revision)) into v_horizon
-    from kbfs.run_bases p join kbfs.runs r on r.id = p.run_id
-    where p.base_id = p_base and (
-        r.state = 'running'
-        or r.state = 'interrupted' and not p.reconciled and r.ended_at > now() - interval '1 day'
-        or exists (select from kbfs.holds
-                   where base_id = p_base and run_id = r.id and state = 'open')
-        or exists (select from kbfs.proposals
-                   where base_id = p_base and run_id = r.id and state = 'open'));
+    select least(v_horizon, min(start_revision)) into v_horizon from kbfs.obstacles(p_base);
     -- The index learns of a deletion only from its history.
     v_horizon := least(v_horizon, (select revision from kbfs.indexes where base_id = p_base));
     v_horizon := greatest(v_horizon, v_base.pruned);
@@ -127,7 +143,8 @@ end $$;
 -- nothing refers to any longer. It gives the number of conflicts.
 create or replace function kbfs.prune_logs(p_base bigint) returns bigint language plpgsql as $$
 declare
-    v_before constant timestamptz := (select now() - retention from kbfs.bases where id = p_base);
+    v_before constant timestamptz := (
+        select now() - kbfs.retention_in_force(b) from kbfs.bases b where id = p_base);
     v_pruned constant bigint := (select pruned from kbfs.bases where id = p_base);
     v_conflicts bigint;
     v_runs text[];

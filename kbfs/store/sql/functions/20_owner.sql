@@ -35,6 +35,12 @@ begin
     where id = p_base
     returning kbfs.differences(v_old, to_jsonb(b), '{"max_delete_is_percent": "max_delete"}')
     into v_changed;
+    -- gc runs by itself, so a shorter retention waits for a week, in which it can be taken back.
+    update kbfs.bases
+    set gc_waits_until = case when retention is not null then
+        greatest(gc_waits_until, now() + interval '7 days') end
+    where id = p_base and 'retention' = any(v_changed)
+      and (retention >= (v_old ->> 'retention')::interval) is not true;
     if v_changed is not null then
         perform kbfs.add_event(
             'base.configured', kbfs.signed(p_author), p_base, jsonb_build_object('changed', v_changed));
@@ -51,6 +57,7 @@ begin
         perform kbfs.add_event('base.deleted', p_author, p_base, '{}');
     end if;
     delete from kbfs.bases where id = p_base;
+    delete from kbfs.upkeep where base_id = p_base;
     delete from kbfs.journal where base_id = p_base;
     delete from kbfs.history where base_id = p_base;
     delete from kbfs.nodes where base_id = p_base;

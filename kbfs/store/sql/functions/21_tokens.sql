@@ -35,15 +35,18 @@ returns boolean language sql stable as $$
     select case
         when p_token.agent_id is not null then false
         -- These are the server's own. The first would show the webhooks' secrets.
-        when p_call in ('claim_webhooks', 'record_progress') then false
-        when p_token.read_only and p_call not in ('check', 'members', 'prunable', 'tokens', 'webhooks')
+        when p_call in ('claim_webhooks', 'record_progress', 'claim_upkeep', 'renew_upkeep',
+                        'end_upkeep') then false
+        when p_token.read_only
+             and p_call not in ('check', 'lags', 'members', 'prunable', 'tokens', 'webhooks')
             then false
         when p_token.person is not null then
             p_call in ('configure_base', 'prunable', 'link', 'unlink', 'start_index', 'build_index',
                        'count_segments', 'drop_index')
             and kbfs.token_allows(p_base, 'viewer') and kbfs.has_role(p_token.person, p_base, 'owner')
-        -- The list of members leaves out the bases that the token lacks.
-        else p_token.bases is null or p_call = 'members' or p_base = any(p_token.bases) end is true
+        -- These two lists leave out the bases that the token lacks.
+        else p_token.bases is null or p_call in ('lags', 'members') or p_base = any(p_token.bases)
+        end is true
 $$;
 
 -- Admits a person whom the server's identity provider has named, if they have a role anywhere. One

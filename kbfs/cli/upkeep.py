@@ -1,0 +1,86 @@
+"""`kbfs upkeep`, and the upkeep that the owner's other commands do where no server runs."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+import click
+
+import kbfs
+from kbfs import settings
+from kbfs.cli import output
+from kbfs.cli.common import given_url, with_store
+from kbfs.model.errors import KbfsError
+from kbfs.model.wording import count
+
+_AFTER_A_CHANGE = 2  # seconds
+_BEFORE_A_SEARCH = 3
+# A ranked search takes about a second for this many documents that no index speaks for.
+_SLOW_TO_SCAN = 1000
+
+
+@contextlib.contextmanager
+def _progress() -> Iterator[Callable[[str, int, int], None]]:
+    """Shows each job's progress, from the time that it has any."""
+    with contextlib.ExitStack() as shown:
+        bars: dict[str, Callable[[int, int], None]] = {}
+
+        def tell(title: str, done: int, total: int) -> None:
+            if title not in bars:
+                shown.close()
+                bars.clear()
+                bars[title] = shown.enter_context(output.progress(title))
+            bars[title](done, total)
+
+        yield tell
+
+
+async def _by_the_way(
+    store: "kbfs.AsyncStore", base: str | None, seconds: int | None, *, unless_served: bool = True
+) -> None:
+    """The command's own work must not fail by this. An agent's credential is refused here, and
+    `doctor` tells of any other failure."""
+    if settings.is_server(settings.named_url(given_url()) or ""):
+        return  # that server does it
+    with contextlib.suppress(KbfsError), _progress() as progress:
+        await store.upkeep(
+            base,
+            seconds=seconds,
+            for_search=base is not None,
+            unless_served=unless_served,
+            progress=progress,
+        )
+
+
+async def after_a_change(store: "kbfs.AsyncStore") -> None:
+    await _by_the_way(store, None, _AFTER_A_CHANGE)
+
+
+async def after_an_import(store: "kbfs.AsyncStore", base: str) -> None:
+    """A search is likely to come next, so this takes as long as it needs, server or not."""
+    await _by_the_way(store, base, None, unless_served=False)
+
+
+async def before_a_search(store: "kbfs.AsyncStore", base: str) -> None:
+    """Only a search that would be slow anyway is made to wait."""
+    if await store.unindexed(base) >= _SLOW_TO_SCAN:
+        await _by_the_way(store, base, _BEFORE_A_SEARCH)
+
+
+@click.command()
+@click.option("--base", metavar="B", help="Only this base.")
+@with_store
+async def upkeep(store: "kbfs.AsyncStore", base: str | None) -> None:
+    """Do all the upkeep that is due now: recovery, indexing and gc.
+
+    You rarely need this. `kbfs serve` does it all the time, and without one, each of your commands
+    that changes a base does a little. Exits 1 if a job fails.
+    """
+    with _progress() as progress:
+        done = await store.upkeep(base, progress=progress)
+    rows = ((each.job, each.base, each.error or "done") for each in done)
+    output.listing(done, ("JOB", "BASE", "RESULT"), rows, "Nothing is due.")
+    for lag in await store.lags(base):
+        if lag.cause != "failed":
+            output.note(lag.sentence)
+    if failed := sum(each.error is not None for each in done):
+        raise KbfsError(f"{count(failed, 'job')} failed; mend the cause, and run this again.")
