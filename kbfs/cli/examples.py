@@ -51,6 +51,7 @@ kbfs empty handbook --yes
 kbfs grep -i 'refund|return' handbook/policies
 kbfs grep -C2 --include '*.md' -e refund -e return handbook wiki
 kbfs search "how long does a refund take" handbook
+kbfs search refund handbook --include '*.md' --exclude archive --where status=current
 kbfs index handbook
 kbfs conflicts --base handbook
 kbfs conflicts --follow --jsonl  # new conflicts and holds, for alerts

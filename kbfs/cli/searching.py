@@ -1,17 +1,29 @@
 """`kbfs search` and `kbfs index`."""
 
 import functools
+from collections.abc import Callable
 
 import click
 
 import kbfs
 from kbfs.cli import output, upkeep
-from kbfs.cli.common import as_unicode, in_store, with_store
+from kbfs.cli.common import F, as_unicode, in_store, with_store
 from kbfs.cli.places import Where, locate
 from kbfs.frontends.daemon import client
 from kbfs.model.tallies import Tally
 from kbfs.model.wording import count
+from kbfs.search.filters import Filter
 from kbfs.search.passages import MOST_HITS, Hit, merged
+
+
+def _filter(flag: str, metavar: str, help: str) -> Callable[[F], F]:
+    return click.option(
+        flag,
+        metavar=metavar,
+        multiple=True,
+        callback=lambda context, parameter, texts: [*map(as_unicode, texts)],
+        help=f"{help} Repeatable.",
+    )
 
 
 @click.command()
@@ -24,7 +36,10 @@ from kbfs.search.passages import MOST_HITS, Hit, merged
     metavar="N",
     help="How many documents. Default: 10.",
 )
-def search(query: str, arguments: tuple[str, ...], limit: int) -> int:
+@_filter("--include", "GLOB", "Only documents that match, such as *.md or guides/**.")
+@_filter("--exclude", "GLOB", "Leave out the documents and folders that match.")
+@_filter("--where", "CONDITION", "Only with this front matter: tags=ops, 'date>=2026-03'.")
+def search(query: str, arguments: tuple[str, ...], limit: int, **filters: list[str]) -> int:
     """Find the documents that best match some plain words. Prints path:line:passage.
 
     Give the words as one argument. A phrase in double quotes inside it must be in the document.
@@ -32,6 +47,8 @@ def search(query: str, arguments: tuple[str, ...], limit: int) -> int:
     sees what the run sees, and with no place searches the current folder. Exits 1 if nothing
     matches.
     """
+    only = Filter(**filters)
+    only.check()
     places = [*dict.fromkeys(locate(arguments))]
     bases = {where.ref.base: where for where in places}
     among: list[Tally] = []
@@ -45,7 +62,8 @@ def search(query: str, arguments: tuple[str, ...], limit: int) -> int:
 
     async def directly(where: Where, store: "kbfs.AsyncStore") -> None:
         await upkeep.before_a_search(store, where.ref.base)
-        found(where, await store.rank(str(where.ref), query, limit=limit, among=among))
+        hits = await store.rank(str(where.ref), query, limit=limit, among=among, **only._asdict())
+        found(where, hits)
 
     for where in bases.values() if len(bases) > 1 else ():
         if where.run:
@@ -55,7 +73,7 @@ def search(query: str, arguments: tuple[str, ...], limit: int) -> int:
             in_store(functools.partial(tally, where))
     for where in places:
         if where.run:
-            asked = {"query": query, "limit": limit, "among": among}
+            asked = {"query": query, "limit": limit, "among": among, "only": only}
             answer = client.ask(where.run, "rank", None, ref=str(where.ref), **asked)
             found(where, [Hit(*each) for each in answer["hits"]])
         else:

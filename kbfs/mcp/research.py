@@ -12,8 +12,9 @@ from kbfs.frontends.tools import pages
 from kbfs.frontends.tools.calls import Effect
 from kbfs.frontends.tools.changing import Documents
 from kbfs.frontends.tools.definitions import define
-from kbfs.frontends.tools.tools import HITS_A_PAGE, Skip, Toolset
+from kbfs.frontends.tools.tools import HITS_A_PAGE, Exclude, Include, Skip, Toolset, Where
 from kbfs.model.errors import Invalid
+from kbfs.search.filters import Filter
 from kbfs.search.passages import MOST_HITS
 
 Json = dict[str, Any]
@@ -39,6 +40,9 @@ class Research:
         ],
         path: Annotated[str, "A base or a folder; empty for all bases"] = "",
         offset: Skip = 0,
+        include: Include = (),
+        exclude: Exclude = (),
+        where: Where = (),
     ) -> Json:
         """Finds the documents that best match some words, the best first, each with its best
         passage. A result's id is its BASE/PATH. Case, accents and endings do not matter. Use it
@@ -46,7 +50,8 @@ class Research:
 
         async def ranked(documents: Documents) -> list[Json]:
             wanted = min(offset + HITS_A_PAGE, MOST_HITS)
-            hits = await documents.rank(await documents.tops(path), query, wanted)
+            only = Filter(include, exclude, where)
+            hits = await documents.rank(await documents.tops(path), query, wanted, only)
             return [self._about(hit.path) | {"text": hit.text or ""} for hit in hits[offset:]]
 
         results = await self._toolset.perform(Effect.READS, ranked)

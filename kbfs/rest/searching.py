@@ -16,6 +16,10 @@ from kbfs.rest.shapes import Shape, page_shape, shape_of
 routes = router("search")
 Hit = shape_of(kbfs.Hit, without=["words"])
 Globs = Annotated[list[str], Query(default_factory=list)]
+Conditions = Annotated[
+    list[str],
+    Query(default_factory=list, description="On front matter, such as `status=draft`."),
+]
 
 
 class Line(Shape):
@@ -31,9 +35,27 @@ class _Enough(Exception):
 
 
 @routes.get("/bases/{base}/search", response_model=page_shape(Hit))
-async def search(store: Reading, page: Paging, base: str, query: str, folder: str = "") -> object:
-    """The documents that best match some words and "quoted phrases", the best first."""
-    hits = await store.rank(f"{base}/{folder}", query, limit=page.limit, offset=page.offset)
+async def search(
+    store: Reading,
+    page: Paging,
+    base: str,
+    query: str,
+    include: Globs,
+    exclude: Globs,
+    where: Conditions,
+    folder: str = "",
+) -> object:
+    """The documents that best match some words and "quoted phrases", the best first. The globs are
+    for names, or for paths in the base."""
+    hits = await store.rank(
+        f"{base}/{folder}",
+        query,
+        limit=page.limit,
+        offset=page.offset,
+        include=include,
+        exclude=exclude,
+        where=where,
+    )
     end = page.offset + page.limit
     return paging.answer(Page(hits, str(end) if len(hits) == page.limit else None))
 

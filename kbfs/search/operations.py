@@ -10,6 +10,7 @@ from kbfs.model.pages import Match, Page, lines_with, page_of
 from kbfs.model.tallies import Tally
 from kbfs.run import paths
 from kbfs.search import grepping, ranking, sifting
+from kbfs.search.filters import Filter
 from kbfs.search.globs import PathFilter
 from kbfs.search.matching import Grepped, Matcher, Options
 from kbfs.search.passages import MOST_HITS, Hit
@@ -112,17 +113,28 @@ async def rank(
     limit: int = 10,
     offset: int = 0,
     among: Sequence[Tally] = (),
+    include: Sequence[str] = (),
+    exclude: Sequence[str] = (),
+    where: Sequence[str] = (),
 ) -> list[Hit]:
     """The documents below BASE[/FOLDER] that best match some words and "quoted phrases", by
     BM25, the best first. Each comes with its best passage. To compare the hits of several
-    bases, give each call the `tally` of all those bases as `among`."""
-    where, query = checks.ref(ref), checks.text(query, "query")
+    bases, give each call the `tally` of all those bases as `among`.
+
+    `include` and `exclude` are globs for names, or for paths in the base. `where` has conditions on
+    front matter, such as "status=draft" or "date>=2026-03". All three apply before the limit."""
+    place, query = checks.ref(ref), checks.text(query, "query")
+    only = Filter(
+        checks.texts(include, "include"),
+        checks.texts(exclude, "exclude"),
+        checks.texts(where, "where"),
+    )
     limit = checks.number(limit, "limit", MOST_HITS, least=1)
     offset = checks.number(offset, "offset")
     if not all(isinstance(each, Tally) for each in among):
         raise checks.wrong_type("among", "a list of Tally", among)
-    area = await paths.area(await Reader.open(database, where.base), where)
-    return await ranking.rank(area, query, limit, offset, among)
+    area = await paths.area(await Reader.open(database, place.base), place)
+    return await ranking.rank(area, query, limit, offset, among, only)
 
 
 async def tally(database: Database, base: str, query: str) -> Tally:

@@ -12,8 +12,9 @@ from collections.abc import AsyncGenerator, Sequence
 from typing import NamedTuple
 
 from kbfs.model.errors import Blocked, Invalid
-from kbfs.model.nodes import Content, Place
 from kbfs.model.tallies import Tally, summed
+from kbfs.search.filters import EVERY_DOCUMENT, Filter
+from kbfs.search.narrowing import narrowed, source_of
 from kbfs.search.passages import MOST_HITS, Hit, Merit, Passage, Sought, best_passage
 from kbfs.search.queries import LONGEST_QUERY, Exact, exact_parts
 from kbfs.store import guard
@@ -48,17 +49,28 @@ async def tally(area: Area, query: str) -> Tally:
 
 
 async def rank(
-    area: Area, query: str, limit: int, skip: int = 0, among: Sequence[Tally] = ()
+    area: Area,
+    query: str,
+    limit: int,
+    skip: int = 0,
+    among: Sequence[Tally] = (),
+    only: Filter = EVERY_DOCUMENT,
 ) -> list[Hit]:
     """The best documents after the first `skip`, the best first. `among` has the tally of each
     base whose hits are to be compared with these, and of this one."""
     exact = exact_parts(query)
+    only.check()
     if skip + limit > MOST_HITS:
         raise Invalid(
             f"A search gives its best {MOST_HITS:,} at most; add words, or name a folder."
         )
     folders = None if area.is_whole_base else await area.folders()
-    ranking = await _ask(area, query, exact, skip + limit, [*(folders or ())], among)
+    ranking = await narrowed(
+        area,
+        only,
+        skip + limit,
+        lambda most: _ask(area, query, exact, most, [*(folders or ())], among),
+    )
     if among and len(among[0].having) != len(ranking.tally.having):
         raise Invalid("These tallies are of another query; make each with this one.")
     found = (await _best(area, ranking.documents, exact, skip + limit))[skip:]
@@ -128,10 +140,7 @@ async def _best(
     highest score that they could reach, until none that is left could be among the best."""
 
     def scored(row: Scored, order: int, had: Sequence[int]) -> _Scored:
-        source = area.own.get(Place(row.parent, row.name))
-        if source is None:
-            assert row.hash, "only the run's own documents have no stored content"
-            source = area.contents.source(Content(row.hash, row.size))
+        source = source_of(area, row)
         return _Scored(row, source, order, had, row.score + sum(row.bonuses[str(n)] for n in had))
 
     hopeful = sorted(

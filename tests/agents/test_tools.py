@@ -5,7 +5,7 @@ import re
 import pytest
 
 import kbfs
-from kbfs.frontends.tools.globs import Glob
+from kbfs.search.path_globs import Glob
 
 
 def error_of(run, name, **arguments):

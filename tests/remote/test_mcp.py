@@ -247,6 +247,8 @@ def test_search_and_fetch_are_as_research_needs_them(store):
     assert (
         first["text"] + json.loads(model.ok("fetch", id=first["metadata"]["next"]))["text"] == long
     )
+    for only in ({"include": ["*.pdf"]}, {"exclude": ["*"]}, {"where": ["draft"]}):
+        assert json.loads(model.ok("search", query="stripes", **only)) == {"results": []}
     assert json.loads(model.ok("search", query="giraffe")) == {"results": []}
     assert "There is no kb/none" in model.fails("fetch", id="kb/none")
     assert "`id` is missing" in model.fails("fetch")

@@ -48,6 +48,12 @@ def test_each_list_has_what_the_command_line_has(store, owner):
     assert everything(owner, "/bases/kb/grep", 5, pattern="wor+d") == store.json(
         "grep", "-n", "wor+d", "kb"
     )
+    only = {"query": "word", "include": "many/*1*", "exclude": "*0*", "where": "draft!=true"}
+    flags = [f"--{name}={value}" for name, value in only.items() if name != "query"]
+    assert (some := everything(owner, "/bases/kb/search", 1, **only))
+    assert some == store.json("search", "word", "kb", "-n", "99", *flags)
+    assert all("1" in hit["path"] and "0" not in hit["path"] for hit in some)
+    assert everything(owner, "/bases/kb/search", 5, query="word", where="draft") == []
     assert everything(owner, "/bases/kb/search", 5, query="word", folder="many") == store.json(
         "search", "word", "kb/many", "-n", "99"
     )

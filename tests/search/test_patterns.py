@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 import kbfs
-from kbfs.frontends.tools.globs import Glob
 from kbfs.search.globs import NamePattern
 from kbfs.search.matching import Matcher, Options
+from kbfs.search.path_globs import Glob
 
 TEXT = """TODO: call 555-1234
 a todo, and the letter d

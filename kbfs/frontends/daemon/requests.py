@@ -23,6 +23,7 @@ from kbfs.model.tallies import Tally
 from kbfs.run import Frontend, Workspace, documents, paths
 from kbfs.run.documents import Expected
 from kbfs.search import ranking, sifting
+from kbfs.search.filters import Filter
 from kbfs.search.globs import PathFilter
 from kbfs.search.sieve import Sieve
 from kbfs.search.sifting import Query
@@ -100,7 +101,8 @@ class Requests:
             if do == "tally":
                 return {"tally": await ranking.tally(area, query)}
             among = [Tally(*each) for each in request["among"]]
-            return {"hits": await ranking.rank(area, query, request["limit"], among=among)}
+            only = Filter(*request["only"])
+            return {"hits": await ranking.rank(area, query, request["limit"], 0, among, only)}
         if do == "rm":
             async with self._frontend.changing(ref.base):
                 deleted = await documents.remove(workspace, ref, Expected(), request["recursive"])

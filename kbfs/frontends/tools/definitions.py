@@ -2,14 +2,14 @@
 
 import inspect
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from kbfs.model import wording
 from kbfs.model.errors import Invalid
 
-_TYPES = {str: "string", int: "integer", bool: "boolean"}
+_TYPES = {str: "string", int: "integer", bool: "boolean", Sequence[str]: "array"}
 _LARGEST = 2**31 - 1
 
 
@@ -39,7 +39,9 @@ def define(method: Callable[..., object], *, read_only: bool, destructive: bool)
     for parameter in list(inspect.signature(method).parameters.values())[1:]:
         kind, description = typing.get_args(parameter.annotation)
         properties[parameter.name] = {"type": _TYPES[kind], "description": description}
-        if parameter.default is not parameter.empty:
+        if _TYPES[kind] == "array":
+            properties[parameter.name] |= {"items": {"type": "string"}, "default": []}
+        elif parameter.default is not parameter.empty:
             properties[parameter.name]["default"] = parameter.default
     schema = {
         "type": "object",
@@ -64,6 +66,9 @@ def checked(tool: ToolDefinition, arguments: Mapping[str, object]) -> dict[str, 
             raise Invalid(f"`{name}` is missing; {takes}")
     for name, value in given.items():
         wanted = properties[name]["type"]
+        if wanted == "array":
+            given[name] = _texts(name, value)
+            continue
         if not isinstance(value, str) if wanted == "string" else _TYPES.get(type(value)) != wanted:
             raise Invalid(f"`{name}` must be of the type {wanted}.")
         if isinstance(value, str):
@@ -71,6 +76,14 @@ def checked(tool: ToolDefinition, arguments: Mapping[str, object]) -> dict[str, 
         elif isinstance(value, int) and not 0 <= value <= _LARGEST:
             raise Invalid(f"`{name}` must be a number from 0 to {_LARGEST:,}.")
     return given
+
+
+def _texts(name: str, value: object) -> list[str]:
+    """Models often send one text where a list is asked for."""
+    values = [value] * bool(value) if isinstance(value, str) else value
+    if not isinstance(values, list | tuple) or not all(isinstance(each, str) for each in values):
+        raise Invalid(f"`{name}` must be a list of strings.")
+    return [check_text(name, each) for each in values]
 
 
 def check_text(name: str, value: str) -> str:

@@ -13,6 +13,7 @@ from kbfs.model.names import Ref, names_in
 from kbfs.model.nodes import Node
 from kbfs.run import LiveRun, Wanted, Workspace, documents, paths
 from kbfs.search import grepping, ranking, sifting
+from kbfs.search.filters import Filter
 from kbfs.search.matching import Grepped, Matcher, Options
 from kbfs.search.passages import Hit, merged
 from kbfs.search.sifting import OnDocument, Query
@@ -132,12 +133,12 @@ class Reading:
         matcher = await trio.to_thread.run_sync(Matcher, pattern, options, _MATCHING_SECONDS)
         await grepping.grep_by_line(search, matcher, found)
 
-    async def rank(self, tops: Sequence[Found], query: str, limit: int) -> list[Hit]:
+    async def rank(self, tops: Sequence[Found], query: str, limit: int, only: Filter) -> list[Hit]:
         """The best documents below some folders, each in a base of its own, by BASE/PATH."""
         areas = {ref.base: await paths.area(workspace, ref) for workspace, ref, _ in tops}
         among = [await ranking.tally(area, query) for area in areas.values() if len(areas) > 1]
         answers = []
         for base, area in areas.items():
-            hits = await ranking.rank(area, query, limit, among=among)
+            hits = await ranking.rank(area, query, limit, among=among, only=only.within(base))
             answers.append([hit._replace(path=f"{base}/{hit.path}") for hit in hits])
         return merged(answers)[:limit]

@@ -3,13 +3,12 @@
 import contextlib
 import functools
 import typing
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Annotated, Any, Concatenate, ParamSpec
 
 from kbfs.frontends.tools import pages, texts
 from kbfs.frontends.tools.calls import Calls, Effect
 from kbfs.frontends.tools.definitions import ToolDefinition, ToolResult, checked, define
-from kbfs.frontends.tools.globs import Glob
 from kbfs.frontends.tools.pages import Full, Page
 from kbfs.frontends.tools.reading import Found
 from kbfs.model import wording
@@ -18,8 +17,10 @@ from kbfs.model.names import Ref, names_in
 from kbfs.model.nodes import Content, Node
 from kbfs.model.wording import count, printable, shortened
 from kbfs.run import Wanted, paths
+from kbfs.search.filters import Filter
 from kbfs.search.matching import Grepped
 from kbfs.search.passages import MOST_HITS
+from kbfs.search.path_globs import Glob
 from kbfs.search.queries import exact_parts
 from kbfs.text import diffs, merge
 
@@ -27,6 +28,11 @@ P = ParamSpec("P")
 
 Path = Annotated[str, "BASE/PATH, such as handbook/guides/setup.md"]
 Skip = Annotated[int, "How many results to skip, to get the next page"]
+Include = Annotated[Sequence[str], "Only documents that match a glob, such as *.md or guides/**"]
+Exclude = Annotated[Sequence[str], "Globs for documents and folders to leave out"]
+Where = Annotated[
+    Sequence[str], "Conditions on front matter, such as tags=ops, status!=draft or date>=2026-03"
+]
 
 DEFINITIONS: dict[str, ToolDefinition] = {}
 
@@ -144,20 +150,25 @@ class Toolset(Calls):
         ],
         path: Annotated[str, "A base or a folder; empty for all bases"] = "",
         offset: Skip = 0,
+        include: Include = (),
+        exclude: Exclude = (),
+        where: Where = (),
     ) -> str:
         """Finds the documents that best match some words, the best first, and gives the best
         passage of each as PATH:LINE:TEXT. Case, accents and endings do not matter. Use it first
         when you do not know the exact wording; use grep when you do."""
         page = Page(offset, HITS_A_PAGE, self.max_bytes)
         wanted = min(offset + HITS_A_PAGE + 1, MOST_HITS)
-        ranked = await self.documents.rank(await self.documents.tops(path), query, wanted)
+        only = Filter(include, exclude, where)
+        ranked = await self.documents.rank(await self.documents.tops(path), query, wanted, only)
         with contextlib.suppress(Full):
             for hit in ranked:
                 where = printable(hit.path)
                 page.add(f"{where}:{hit.line}:{hit.text}" if hit.line else f"{where} (binary)")
         is_quoted = any(each.is_required for each in exact_parts(query))
+        which = " that passes the filters" * any(only)
         return page.text(
-            f"No document has {'what is quoted' if is_quoted else 'any of these words'}."
+            f"No document{which} has {'what is quoted' if is_quoted else 'any of these words'}."
         )
 
     @_tool(Effect.READS)
