@@ -1,0 +1,86 @@
+"""A process for work on users' bytes, which the kernel kills at its limits on time and memory.
+
+`Worker` is the caller's side. The module that it starts calls `serve` with the function that does
+one job. So no document can hang or crash the caller, or fill its memory.
+"""
+
+import contextlib
+import os
+import pickle
+import resource
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, TypeVar
+
+Job = TypeVar("Job")
+Answer = TypeVar("Answer")
+
+
+class Died(Exception):
+    """The process ended without an answer."""
+
+    def __init__(self, code: int) -> None:
+        self.is_late = -code in (signal.SIGPROF, signal.SIGALRM)
+        self.was_stopped = -code in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+
+class Worker(Generic[Job, Answer]):
+    """One process, which is started again whenever a job has killed it."""
+
+    def __init__(self, module: str, shared: Sequence[int] = ()) -> None:
+        """`shared` are file descriptors that the process gets too."""
+        self._module, self._shared = module, shared
+        self._start()
+
+    def _start(self) -> None:
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", self._module],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            pass_fds=self._shared,
+            env={k: v for k, v in os.environ.items() if not k.startswith(("KBFS_", "PG"))},
+            start_new_session=True,  # Ctrl-C is for the caller
+        )
+
+    def ask(self, job: Job, seconds: float) -> Answer:
+        """Blocks until the answer. It raises `Died` after these seconds of processor time."""
+        if self._process.poll() is not None:
+            self.close()
+            self._start()
+        process = self._process
+        assert process.stdin and process.stdout
+        try:
+            pickle.dump((job, seconds), process.stdin)
+            process.stdin.flush()
+            answer: Answer = pickle.load(process.stdout)
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
+            self.close()
+            raise Died(process.returncode) from None
+        return answer
+
+    def close(self) -> None:
+        with contextlib.suppress(BrokenPipeError), self._process:
+            self._process.kill()
+        self._process.wait()
+
+
+def serve(answer: Callable[[Any], object], most_memory: int) -> None:
+    """Answers the jobs on this process's input, until that ends."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core would have the document in it
+    with contextlib.suppress(ValueError):  # there is a lower limit already, or macOS has none
+        resource.setrlimit(resource.RLIMIT_AS, (most_memory, most_memory))
+    with contextlib.suppress(EOFError, BrokenPipeError), os.fdopen(os.dup(1), "wb") as answers:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # what a library prints is no answer
+        while True:
+            job, seconds = pickle.load(sys.stdin.buffer)
+            # The signals have no handler, so they kill even C code that never returns. The second
+            # is for a job that waits, and uses no processor.
+            signal.setitimer(signal.ITIMER_PROF, seconds)
+            signal.setitimer(signal.ITIMER_REAL, 60 + 5 * seconds)
+            result = answer(job)
+            signal.setitimer(signal.ITIMER_PROF, 0)
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            pickle.dump(result, answers)
+            answers.flush()
