@@ -65,6 +65,7 @@ from .model.records import (
     Status as Status,
 )
 from .model.tallies import Tally as Tally
+from .model.texts import Part as Part, Text as Text, UnreadDocument as UnreadDocument
 from .model.tokens import NewToken as NewToken, TokenInfo as TokenInfo
 from .model.upkeep import Kept as Kept, Lag as Lag
 from .review.deciding import Approved as Approved

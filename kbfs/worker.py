@@ -23,6 +23,7 @@ class Died(Exception):
 
     def __init__(self, code: int) -> None:
         self.is_late = -code in (signal.SIGPROF, signal.SIGALRM)
+        self.was_aborted = -code in (signal.SIGABRT, signal.SIGTRAP)  # as C does without memory
         self.was_stopped = -code in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
@@ -61,8 +62,9 @@ class Worker(Generic[Job, Answer]):
         return answer
 
     def close(self) -> None:
+        self._process.kill()
         with contextlib.suppress(BrokenPipeError), self._process:
-            self._process.kill()
+            pass  # leaving closes its pipes
         self._process.wait()
 
 

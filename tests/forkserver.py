@@ -103,7 +103,8 @@ def _fork_own_programs(server):
 
     class Popen(subprocess.Popen):
         def __new__(cls, args, *more, **options):
-            if options.get("start_new_session") and args[:3] == [sys.executable, "-P", "-m"]:
+            is_own = options.get("start_new_session") and args[:3] == [sys.executable, "-P", "-m"]
+            if is_own and not options.pop("pass_fds", ()):
                 return forking.Process(server, *args[3:], **options)
             return super().__new__(cls)
 

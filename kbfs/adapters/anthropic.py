@@ -81,10 +81,12 @@ class _Memory:
                 f"{printable(command.path)} holds, {_DEPTH} levels deep and but for hidden names:"
             )
             return "\n".join([heading, *(page.rows or ["nothing"]), *more])
-        lines = pages.lines_of(await documents.text(found))
+        text = await documents.text(found)
+        lines = pages.lines_of(text.text)
         first, last = _range(command.view_range, len(lines))
         rows, whole = pages.numbered(lines, first, last - first, room)
-        await documents.showed(found, whole, len(lines))
+        if not text.is_extracted:
+            await documents.showed(found, whole, len(lines))
         if (end := first + len(rows)) < last:
             rows.append(f"[There is more; go on with view_range [{end + 1}, {last}].]")
         return "\n".join([f"{printable(command.path)} has {count(len(lines), 'line')}:", *rows])

@@ -19,9 +19,11 @@ from kbfs.frontends.tools.calls import Effect
 from kbfs.frontends.tools.changing import Documents
 from kbfs.frontends.tools.definitions import check_text
 from kbfs.frontends.tools.pages import Full
+from kbfs.frontends.tools.reading import Found
 from kbfs.model.errors import Denied, Invalid, KbfsError, Unknown
 from kbfs.model.names import Ref
 from kbfs.model.nodes import Node
+from kbfs.model.texts import placed
 from kbfs.run import Wanted
 from kbfs.search.matching import Grepped
 from kbfs.store.source import read_all
@@ -92,16 +94,18 @@ class Backend(protocol.BackendProtocol):
         async def work(documents: Documents) -> protocol.ReadResult:
             found = await documents.find(self._root.inner(file_path))
             data = await documents.data(found)
-            if _is_media(file_path, data):
+            if _is_media(file_path, data) and not await _has_text(documents, found):
                 await documents.showed(found, range(1), 1)
                 encoded = base64.b64encode(data).decode()
                 return protocol.ReadResult(file_data={"content": encoded, "encoding": "base64"})
-            plain = await documents.text(found)
+            plain, _, is_extracted = await documents.text(found)
             if said := utils.check_empty_content(plain):
-                await documents.showed(found, range(0), 0)
+                if not is_extracted:
+                    await documents.showed(found, range(0), 0)
                 return protocol.ReadResult(file_data={"content": said, "encoding": "utf-8"})
             result, whole = _page(plain, offset, limit, self._run.max_bytes)
-            await documents.showed(found, whole, result.total_lines or 1)
+            if not is_extracted:
+                await documents.showed(found, whole, result.total_lines or 1)
             return result
 
         return self._do(Effect.READS, work, protocol.ReadResult)
@@ -167,7 +171,7 @@ class Backend(protocol.BackendProtocol):
                 ):
                     if len(matches) == (_MOST_MATCHES if max_count is None else max_count):
                         raise Full
-                    said = line.decode(errors=encoding.WESTERN)
+                    said = placed(each.place(number), line.decode(errors=encoding.WESTERN))
                     matches.append(
                         {"path": self._root.outer(each.path), "line": number, "text": said}
                     )
@@ -277,6 +281,14 @@ def _page(plain: str, offset: int, limit: int, room: int) -> tuple[protocol.Read
     if result.file_data and rows and not whole:
         result.file_data["content"] = rows[0]
     return result, range(start, start + whole)
+
+
+async def _has_text(documents: Documents, found: Found) -> bool:
+    """Whether a binary document is better shown as its text. A model reads a PDF by itself."""
+    with contextlib.suppress(Invalid):
+        is_pdf = mimetypes.guess_type(found.ref.path)[0] == "application/pdf"
+        return not is_pdf and (await documents.text(found)).is_extracted
+    return False
 
 
 def _is_media(path: str, data: bytes) -> bool:

@@ -8,6 +8,7 @@ from typing import IO
 from kbfs.frontends.daemon import client
 from kbfs.frontends.daemon.places import Served
 from kbfs.model.records import Item
+from kbfs.model.texts import Part, Text
 
 
 class RunDocuments:
@@ -21,10 +22,14 @@ class RunDocuments:
 
     async def stream(self, ref: str, *, version: int | None) -> AsyncIterator[bytes]:
         async def blocks() -> AsyncIterator[bytes]:
-            for _, data in client.documents(self._run, "read", ref=ref, version=version):
-                yield data
+            for each in client.documents(self._run, "read", ref=ref, version=version):
+                yield each.data
 
         return blocks()
+
+    async def text(self, ref: str, *, version: int | None) -> Text:
+        text, parts, is_extracted = client.ask(self._run, "text", ref=ref, version=version)["text"]
+        return Text(text, [Part(*each) for each in parts], is_extracted)
 
     async def write(
         self, ref: str, data: IO[bytes], *, expect: int | None, force: bool, id: str | None

@@ -25,6 +25,7 @@ import kbfs.documents.following
 import kbfs.documents.operations
 import kbfs.events.reading
 import kbfs.events.webhooks
+import kbfs.extraction.operations
 import kbfs.history.feed
 import kbfs.history.operations
 import kbfs.history.patches
@@ -195,6 +196,9 @@ class Operations:
     grep = Operation(kbfs.search.operations.grep)
     search = Operation(kbfs.search.operations.search)
     rank = Operation(kbfs.search.operations.rank)
+    unread = Operation(kbfs.search.operations.unread)
+    text = Operation(kbfs.extraction.operations.text)
+    extract = Operation(kbfs.extraction.operations.extract)
     tally = Operation(kbfs.search.operations.tally)
     build_index = Operation(kbfs.search.operations.build_index)
     drop_index = Operation(kbfs.search.operations.drop_index)

@@ -30,7 +30,7 @@ _JOBS = {
         "documents": "import export ls cat put rm mv empty",
         "distilling": "distill",
     },
-    "Find": {"grepping": "grep", "searching": "search index"},
+    "Find": {"grepping": "grep", "searching": "search index", "unread": "extract"},
     "Decide": {"decisions": "conflicts holds", "proposals": "proposals", "serving": "serve"},
     "Be told": {"events": "events", "webhooks": "webhook"},
     "Look back, and take back": {"history": "runs log diff trash", "recovery": "restore undo"},

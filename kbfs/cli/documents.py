@@ -20,7 +20,7 @@ from kbfs.cli.common import (
     with_store,
 )
 from kbfs.model.names import Ref
-from kbfs.model.wording import count
+from kbfs.model.wording import count, printable
 
 if TYPE_CHECKING:
     from kbfs import Exported, Imported, Synced
@@ -177,10 +177,19 @@ async def ls(store: "Documents", ref: Ref) -> None:
 @click.command()
 @click.argument("ref", type=REF)
 @click.option("--version", type=NUMBER, metavar="N", help="An earlier version.")
+@click.option("--text", is_flag=True, help="The text of a PDF, an Office file or HTML.")
 @with_documents
-async def cat(store: "Documents", ref: Ref, version: int | None) -> None:
-    """Print a document's exact bytes."""
-    await output.document(await store.stream(str(ref), version=version))
+async def cat(store: "Documents", ref: Ref, version: int | None, text: bool) -> None:
+    """Print a document's exact bytes, or with --text what a search sees of it."""
+    if not text:
+        await output.document(await store.stream(str(ref), version=version))
+        return
+    found = await store.text(str(ref), version=version)
+    if output.wants_json():
+        output.emit(found._asdict() | {"parts": [part._asdict() for part in found.parts]})
+    else:
+        shown = printable(found.text, keep="\t\n") if sys.stdout.isatty() else found.text
+        sys.stdout.buffer.write(shown.encode())
 
 
 @click.command()

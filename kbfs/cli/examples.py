@@ -38,6 +38,8 @@ kbfs serve
 kbfs serve --port 8642 --public-url https://kb.example.com  # behind a TLS proxy
 kbfs serve --public-url https://kb.example.com --user-header X-Forwarded-Email
 kbfs import handbook ./docs
+kbfs extract handbook --list
+kbfs cat handbook/contract.pdf --text
 kbfs import handbook ./docs --sync --dry-run
 kbfs export handbook ./out
 kbfs export handbook ./then --at "2026-03-01 14:30"

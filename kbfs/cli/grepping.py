@@ -9,11 +9,13 @@ from typing import Any, Literal
 import click
 
 import kbfs
-from kbfs.cli import output
+from kbfs.cli import output, upkeep
 from kbfs.cli.common import NUMBER, in_store
 from kbfs.cli.places import Where, locate
+from kbfs.cli.unread import Unread
 from kbfs.frontends.daemon import client
 from kbfs.model.errors import Unknown
+from kbfs.model.texts import placed
 from kbfs.model.wording import printable
 from kbfs.search.globs import PathFilter, admits_in_order
 from kbfs.search.matching import Grepped, Matcher, Options
@@ -36,11 +38,19 @@ class _Answered(Exception):
 
 class _Printer:
     def __init__(
-        self, shows: _Shows, rules: _Rules, *, paths: bool, binaries: bool, separates: bool
+        self,
+        shows: _Shows,
+        rules: _Rules,
+        *,
+        paths: bool,
+        places: bool,
+        binaries: bool,
+        separates: bool,
     ) -> None:
         self._shows = shows
         self._rules = rules
         self._paths = paths
+        self._places = places
         self._binaries = binaries
         self._separates = separates
         self._on_terminal = sys.stdout.isatty()
@@ -75,7 +85,12 @@ class _Printer:
                 sys.stdout.buffer.write(b"--\n")
             self._last = path, number
             # With -o, a pattern of bytes can take a part of a character.
-            self._put(mark, path=path, line=number, text=line.decode(errors="replace"))
+            fields: dict[str, object] = {"text": (text := line.decode(errors="replace"))}
+            if (place := result.place(number)) and self.json is not None:
+                fields["place"] = place
+            elif self._places:
+                fields["text"] = placed(place, text)
+            self._put(mark, path=path, line=number, **fields)
 
     def _put(self, mark: str, **fields: object) -> None:
         if self.json is not None:
@@ -161,24 +176,31 @@ def grep(first: str | None, rest: tuple[str, ...], patterns: tuple[str, ...], **
     flags["only_matching"] &= shows == "lines"
     if shows not in ("lines", "counts") and flags["most"] != 0:
         flags["most"] = 1
+    rules = _take_ordered_rules(flags)
     printer = _Printer(
         shows,
-        _take_ordered_rules(flags),
+        rules,
         paths=not flags.pop("no_paths"),
+        places=not flags["only_matching"],
         binaries=not flags.pop("no_binaries"),
         separates=has_context and not output.wants_json(),
     )
     missing: list[Unknown] = []
+    paths = PathFilter(*(flags[name] for name in PathFilter._fields))
+    unread = Unread(lambda path: paths.admits(path) and admits_in_order(rules, path))
     with contextlib.suppress(_Answered):
         for where in places:
             try:
-                _search(where, pattern, printer, shows in ("counts", "other names"), **flags)
+                names_all = shows in ("counts", "other names")
+                _search(where, pattern, printer, unread, names_all, **flags)
             except Unknown as error:  # as in grep, the other places are still searched
                 missing.append(error)
     if len(missing) == len(places) == 1:
         raise missing[0]
     for each in missing:
         output.note(f"kbfs: {each.for_shell}")
+    if shows != "nothing":
+        unread.tell()
     if printer.json is not None:
         output.emit(printer.json)
     return 0 if printer.matched and not missing else 1
@@ -196,11 +218,15 @@ def _take_ordered_rules(flags: dict[str, Any]) -> _Rules:
     return [(name == "include", next(globs[name])) for name in order]
 
 
-def _search(where: Where, pattern: str, printer: _Printer, names_all: bool, **flags: Any) -> None:
+def _search(
+    where: Where, pattern: str, printer: _Printer, unread: Unread, names_all: bool, **flags: Any
+) -> None:
     found = functools.partial(printer, where.prefix)
 
     async def directly(store: "kbfs.AsyncStore") -> None:
+        await upkeep.before_a_grep(store, where.ref.base)
         await store.grep(str(where.ref), pattern, **flags, every_document=names_all, found=found)
+        await unread.ask_store(store, where)
 
     if where.run is None:
         in_store(directly)
@@ -209,8 +235,9 @@ def _search(where: Where, pattern: str, printer: _Printer, names_all: bool, **fl
     timeout = flags.pop("timeout")
     matcher = Matcher(pattern, Options(**flags, paths=paths), timeout)
     documents = client.search(where.run, where.ref, matcher.sieve, names_all=names_all, paths=paths)
-    for path, data in documents:
-        for each in matcher.flush() if matcher.add(path, data) else ():
+    for document in documents:
+        for each in matcher.flush() if matcher.add(*document) else ():
             found(each)
     for each in matcher.flush():
         found(each)
+    unread.ask_run(where)

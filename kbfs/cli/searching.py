@@ -9,8 +9,10 @@ import kbfs
 from kbfs.cli import output, upkeep
 from kbfs.cli.common import F, as_unicode, in_store, with_store
 from kbfs.cli.places import Where, locate
+from kbfs.cli.unread import Unread
 from kbfs.frontends.daemon import client
 from kbfs.model.tallies import Tally
+from kbfs.model.texts import placed
 from kbfs.model.wording import count
 from kbfs.search.filters import Filter
 from kbfs.search.passages import MOST_HITS, Hit, merged
@@ -53,6 +55,7 @@ def search(query: str, arguments: tuple[str, ...], limit: int, **filters: list[s
     bases = {where.ref.base: where for where in places}
     among: list[Tally] = []
     answers: list[list[Hit]] = []
+    unread = Unread(only.admits_path)
 
     def found(where: Where, hits: list[Hit]) -> None:
         answers.append([hit._replace(path=where.prefix + hit.path) for hit in hits])
@@ -64,6 +67,7 @@ def search(query: str, arguments: tuple[str, ...], limit: int, **filters: list[s
         await upkeep.before_a_search(store, where.ref.base)
         hits = await store.rank(str(where.ref), query, limit=limit, among=among, **only._asdict())
         found(where, hits)
+        await unread.ask_store(store, where)
 
     for where in bases.values() if len(bases) > 1 else ():
         if where.run:
@@ -76,14 +80,22 @@ def search(query: str, arguments: tuple[str, ...], limit: int, **filters: list[s
             asked = {"query": query, "limit": limit, "among": among, "only": only}
             answer = client.ask(where.run, "rank", None, ref=str(where.ref), **asked)
             found(where, [Hit(*each) for each in answer["hits"]])
+            unread.ask_run(where)
         else:
             in_store(functools.partial(directly, where))
     hits = merged(answers)[:limit]
     if output.wants_json():
-        output.emit([dict(zip(Hit._fields, hit[:4], strict=False)) for hit in hits])
+        output.emit([*map(_as_json, hits)])
     for hit in () if output.wants_json() else hits:
-        output.say(f"{hit.path}:{hit.line}:{hit.text}" if hit.line else f"{hit.path} (binary)")
+        text = placed(hit.place, hit.text)
+        output.say(f"{hit.path}:{hit.line}:{text}" if hit.line else f"{hit.path} (binary)")
+    unread.tell()
     return 0 if hits else 1
+
+
+def _as_json(hit: Hit) -> dict[str, object]:
+    place = {"place": hit.place} if hit.place else {}
+    return {"path": hit.path, "score": hit.score, "line": hit.line, "text": hit.text, **place}
 
 
 @click.command()

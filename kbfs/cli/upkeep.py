@@ -61,8 +61,15 @@ async def after_an_import(store: "kbfs.AsyncStore", base: str) -> None:
 
 
 async def before_a_search(store: "kbfs.AsyncStore", base: str) -> None:
-    """Only a search that would be slow anyway is made to wait."""
+    """A search is made to wait only if it would be slow anyway, or would miss some text."""
     if await store.unindexed(base) >= _SLOW_TO_SCAN:
+        await _by_the_way(store, base, _BEFORE_A_SEARCH)
+    else:
+        await before_a_grep(store, base)
+
+
+async def before_a_grep(store: "kbfs.AsyncStore", base: str) -> None:
+    if any(each.cause is None for each in await store.unread(base)):
         await _by_the_way(store, base, _BEFORE_A_SEARCH)
 
 
@@ -70,7 +77,7 @@ async def before_a_search(store: "kbfs.AsyncStore", base: str) -> None:
 @click.option("--base", metavar="B", help="Only this base.")
 @with_store
 async def upkeep(store: "kbfs.AsyncStore", base: str | None) -> None:
-    """Do all the upkeep that is due now: recovery, indexing and gc.
+    """Do all the upkeep that is due now: recovery, extraction, indexing and gc.
 
     You rarely need this. `kbfs serve` does it all the time, and without one, each of your commands
     that changes a base does a little. Exits 1 if a job fails.

@@ -14,6 +14,7 @@ from kbfs.frontends.tools.changing import Documents
 from kbfs.frontends.tools.definitions import define
 from kbfs.frontends.tools.tools import HITS_A_PAGE, Exclude, Include, Skip, Toolset, Where
 from kbfs.model.errors import Invalid
+from kbfs.model.texts import placed, unread_notice
 from kbfs.search.filters import Filter
 from kbfs.search.passages import MOST_HITS
 
@@ -48,16 +49,20 @@ class Research:
         passage. A result's id is its BASE/PATH. Case, accents and endings do not matter. Use it
         first when you do not know the exact wording; use grep when you do."""
 
-        async def ranked(documents: Documents) -> list[Json]:
-            wanted = min(offset + HITS_A_PAGE, MOST_HITS)
+        async def ranked(documents: Documents) -> Json:
+            tops, wanted = await documents.tops(path), min(offset + HITS_A_PAGE, MOST_HITS)
             only = Filter(include, exclude, where)
-            hits = await documents.rank(await documents.tops(path), query, wanted, only)
-            return [self._about(hit.path) | {"text": hit.text or ""} for hit in hits[offset:]]
+            hits = (await documents.rank(tops, query, wanted, only))[offset:]
+            results = [
+                self._about(hit.path) | {"text": placed(hit.place, hit.text)} for hit in hits
+            ]
+            notice = unread_notice(await documents.unread(tops, only))
+            return {"results": results} | ({"notice": notice} if notice else {})
 
-        results = await self._toolset.perform(Effect.READS, ranked)
-        while len(results) > 1 and pages.size_of(str(results)) > self._toolset.max_bytes:
-            results.pop()
-        return {"results": results}
+        answer = await self._toolset.perform(Effect.READS, ranked)
+        while len(answer["results"]) > 1 and pages.size_of(str(answer)) > self._toolset.max_bytes:
+            answer["results"].pop()
+        return answer
 
     async def fetch(self, id: Annotated[str, "The id of a result of search"]) -> Json:
         """Gives a document's text, with a link to cite. If it is long, metadata.next is the id of
@@ -68,7 +73,7 @@ class Research:
 
         async def fetched(documents: Documents) -> Json:
             found = await documents.find(path)
-            text, end = await documents.text(found), start + _LONGEST_PART
+            text, end = (await documents.text(found, of_html=True)).text, start + _LONGEST_PART
             if start > len(text):
                 raise Invalid(f"{found.ref} is shorter than that now; fetch it from its start.")
             metadata = {"version": str(found.node.version)}

@@ -7,6 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from kbfs.model.nodes import Kind
 from kbfs.model.records import RunInfo
+from kbfs.model.texts import Part, place_of
 
 T = TypeVar("T")
 
@@ -71,6 +72,11 @@ class Match(NamedTuple):
 
     path: str
     lines: list[Line]  # the first few, cut to what is near the match
+    parts: Sequence[Part] = ()  # of an extracted text
+
+    def place(self, line: int) -> str | None:
+        """The page, sheet, slide or section that has a line."""
+        return place_of(self.parts, line)
 
 
 def page_of(found: Sequence[T], limit: int, key: Callable[[T], str]) -> Page[T]:

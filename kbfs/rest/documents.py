@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Awaitable, Callable, Iterator
+from types import GenericAlias
 from typing import Annotated, Any, TypeVar
 
 from fastapi import Header, Query, Request, Response
@@ -23,6 +24,7 @@ T = TypeVar("T")
 
 routes = router("documents")
 Entry = shape_of(kbfs.Entry)
+Text = shape_of(kbfs.Text, parts=GenericAlias(list, shape_of(kbfs.Part)))
 Condition = Annotated[str | None, Header()]
 _DOCUMENT = "/bases/{base}/documents/{path:any}"
 
@@ -72,6 +74,15 @@ async def list_documents(store: Reading, page: Paging, base: str, folder: str = 
 async def get_entry(store: Reading, base: str, path: str) -> object:
     """A document or a folder, with who last wrote it."""
     return await store.stat(f"{base}/{path}")
+
+
+@routes.get("/bases/{base}/text/{path:any}", response_model=Text)
+async def read_text(store: Reading, base: str, path: str, version: Number = None) -> object:
+    """A document's text: of a PDF, an Office file or HTML, the extracted one.
+
+    It has no ETag, since it is not what a write would replace.
+    """
+    return await store.text(f"{base}/{path}", version=version)
 
 
 @routes.head(_DOCUMENT, include_in_schema=False)

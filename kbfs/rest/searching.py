@@ -1,10 +1,11 @@
 """Routes that find documents by their text."""
 
 import contextlib
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
 from fastapi import Query
-from pydantic import Field
+from pydantic import Field, create_model
 
 import kbfs
 from kbfs.model.pages import Page, page_of
@@ -12,9 +13,14 @@ from kbfs.rest import paging
 from kbfs.rest.paging import Paging
 from kbfs.rest.parameters import Reading, router
 from kbfs.rest.shapes import Shape, page_shape, shape_of
+from kbfs.search.filters import Filter
+from kbfs.search.globs import PathFilter
 
 routes = router("search")
-Hit = shape_of(kbfs.Hit, without=["words"])
+_PLACE: Any = Field(
+    None, description="Its page, sheet, slide or section.", exclude_if=lambda place: place is None
+)
+Hit = shape_of(kbfs.Hit, without=["words"], place=(str | None, _PLACE))
 Globs = Annotated[list[str], Query(default_factory=list)]
 Conditions = Annotated[
     list[str],
@@ -28,13 +34,35 @@ class Line(Shape):
     path: str
     line: int | None = Field(description="Its number, from 1.")
     text: str | None
+    place: str | None = _PLACE
+
+
+class Unread(Shape):
+    """The documents of the folder whose text the search has not seen. `/unread` names them."""
+
+    failed: int = Field(description="Those that could not be read.")
+    waiting: int = Field(description="Those that have not been read yet.")
+
+
+def _found_shape(item: Any) -> Any:
+    page = page_shape(item)
+    return create_model(page.__name__, __base__=page, __doc__=page.__doc__, unread=Unread)
+
+
+async def _with_unread(
+    page: Page[Any], store: kbfs.AsyncStore, ref: str, admits: Callable[[str], bool]
+) -> object:
+    unread = [each for each in await store.unread(ref) if admits(each.path)]
+    waiting = sum(each.cause is None for each in unread)
+    counts = Unread(failed=len(unread) - waiting, waiting=waiting)
+    return paging.answer(page)._asdict() | {"unread": counts}
 
 
 class _Enough(Exception):
     pass
 
 
-@routes.get("/bases/{base}/search", response_model=page_shape(Hit))
+@routes.get("/bases/{base}/search", response_model=_found_shape(Hit))
 async def search(
     store: Reading,
     page: Paging,
@@ -57,10 +85,20 @@ async def search(
         where=where,
     )
     end = page.offset + page.limit
-    return paging.answer(Page(hits, str(end) if len(hits) == page.limit else None))
+    found = Page(hits, str(end) if len(hits) == page.limit else None)
+    return await _with_unread(
+        found, store, f"{base}/{folder}", Filter(include, exclude).admits_path
+    )
 
 
-@routes.get("/bases/{base}/grep", response_model=page_shape(Line))
+@routes.get("/bases/{base}/unread", response_model=page_shape(shape_of(kbfs.UnreadDocument)))
+async def list_unread(store: Reading, page: Paging, base: str, folder: str = "") -> object:
+    """The documents whose text a search does not see. One that is waiting has no cause."""
+    found = (await store.unread(f"{base}/{folder}"))[page.offset :]
+    return paging.answer(page_of(found, page.limit, lambda _: str(page.offset + page.limit)))
+
+
+@routes.get("/bases/{base}/grep", response_model=_found_shape(Line))
 async def grep(
     store: Reading,
     page: Paging,
@@ -83,7 +121,8 @@ async def grep(
         own = [(None, None)] if document.is_binary else document.lines
         for number, data in own[to_skip:]:
             text = None if data is None else data.decode(errors="backslashreplace")
-            lines.append(Line(path=document.path, line=number, text=text))
+            place = document.place(number or 0)
+            lines.append(Line(path=document.path, line=number, text=text, place=place))
             if len(lines) > page.limit:
                 raise _Enough
         to_skip = max(to_skip - len(own), 0)
@@ -100,4 +139,5 @@ async def grep(
             exclude=exclude,
             found=found,
         )
-    return paging.answer(page_of(lines, page.limit, lambda _: str(page.offset + page.limit)))
+    shown = page_of(lines, page.limit, lambda _: str(page.offset + page.limit))
+    return await _with_unread(shown, store, f"{base}/{folder}", PathFilter(include, exclude).admits)

@@ -5,9 +5,10 @@ from collections.abc import Awaitable, Callable
 
 import trio
 
+from kbfs.search import texts
 from kbfs.search.matching import Grepped, Matcher
 from kbfs.search.sifting import OnDocument, Query
-from kbfs.store.source import BATCH_SIZE, Source, read_all, text_blocks
+from kbfs.store.source import BATCH_SIZE, Source, text_blocks
 from kbfs.text import merge
 
 Search = Callable[[Query, OnDocument], Awaitable[None]]
@@ -28,7 +29,7 @@ async def grep(
                 found(each)
 
     async def add(path: str, source: Source) -> None:
-        if matcher.add(path, await read_all(source)):
+        if matcher.add(path, *await texts.for_grep(source)):
             await flush()
 
     await search(Query(matcher.sieve, every_document, matcher.options.paths), add)
@@ -44,8 +45,9 @@ async def grep_by_line(search: Search, matcher: Matcher, found: Callable[[Greppe
             found(each)
 
     async def add(path: str, source: Source) -> None:
-        if source.size <= BATCH_SIZE or await _is_binary(source):
-            if matcher.add(path, await read_all(source)):
+        is_bounded = source.size <= BATCH_SIZE or isinstance(source, texts.Extracted)
+        if is_bounded or await _is_binary(source):
+            if matcher.add(path, *await texts.for_grep(source)):
                 await trio.to_thread.run_sync(flush)
             return
         skipped = 0

@@ -17,6 +17,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from kbfs.model.errors import Invalid, KbfsError, Remedy
+from kbfs.model.texts import Part, place_of
 from kbfs.search import patterns
 from kbfs.search.globs import EVERY_PATH, PathFilter
 from kbfs.search.sieve import sieve_for
@@ -37,6 +38,11 @@ class Grepped(NamedTuple):
     lines: list[tuple[int, bytes]]  # those that match, with their numbers; UTF-8 if it is text
     is_binary: bool
     context: Sequence[tuple[int, bytes]] = ()  # the other lines near those, if any were asked for
+    parts: Sequence[Part] = ()  # of an extracted text
+
+    def place(self, line: int) -> str | None:
+        """The page, sheet, slide or section that has a line."""
+        return place_of(self.parts, line)
 
 
 class Options(NamedTuple):
@@ -63,6 +69,8 @@ class _Document(NamedTuple):
     shown: bytes
     matched: bytes  # the same lines, composed
     skipped: int  # lines of the document that come before these
+    parts: Sequence[Part] = ()
+    spellings: int = 1  # how many lines of `matched` stand for each that is shown
 
 
 class Matcher:
@@ -87,17 +95,24 @@ class Matcher:
         self._size = 0
         self._grep(b"")
 
-    def add(self, path: str, data: bytes) -> bool:
-        """Queues a document, and says whether enough are queued to flush."""
+    def add(self, path: str, data: bytes, parts: Sequence[Part] = (), seen: bytes = b"") -> bool:
+        """Queues a document, and says whether enough are queued to flush. `seen` is HTML's text: a
+        line of the source also matches if what a reader sees of it does."""
         if not self.options.paths.admits(path):
             return False
-        if merge.is_binary(data):
+        if not parts and merge.is_binary(data):
             lines = _ended(data.replace(b"\0", b"\n"))  # as grep reads a binary file
             return self._add(_Document(path, True, lines, lines, 0))
-        return self.add_lines(path, encoding.in_utf8(data), 0)
+        document = self._lines(path, encoding.in_utf8(data), 0)._replace(parts=parts)
+        return self._add(
+            _with_text(document, seen) if seen and not self.options.invert else document
+        )
 
     def add_lines(self, path: str, text: bytes, skipped: int) -> bool:
         """Like `add`, for the lines of a text that follow the first `skipped`, in UTF-8."""
+        return self._add(self._lines(path, text, skipped))
+
+    def _lines(self, path: str, text: bytes, skipped: int) -> _Document:
         shown = _ended(text if self._keeps_returns else text.replace(b"\r\n", b"\n"))
         matched = shown
         if (
@@ -105,7 +120,7 @@ class Matcher:
             and (composed := encoding.composed(shown.decode()).encode()) != shown
         ):
             matched = composed
-        return self._add(_Document(path, False, shown, matched, skipped))
+        return _Document(path, False, shown, matched, skipped)
 
     def _add(self, document: _Document) -> bool:
         self._documents.append(document)
@@ -115,7 +130,7 @@ class Matcher:
     def flush(self) -> list[Grepped]:
         """Gives every document, with all its matches."""
         documents, most = self._take(), self.options.most
-        results = [Grepped(each.path, [], each.is_binary) for each in documents]
+        results = [Grepped(each.path, [], each.is_binary, (), each.parts) for each in documents]
         counts = [0] * len(documents)
         for index, number, line in self._matches(documents, _BATCH_BYTES * 2):
             lines = results[index].lines
@@ -134,7 +149,9 @@ class Matcher:
         for index, number, line in self._matches(documents, _SMALL_STEP):
             document = documents[index]
             if not document.is_binary or index != last:
-                yield Grepped(document.path, [(number, line)], document.is_binary)
+                yield Grepped(
+                    document.path, [(number, line)], document.is_binary, (), document.parts
+                )
             last = index
 
     def _take(self) -> list[_Document]:
@@ -145,9 +162,14 @@ class Matcher:
         """Each match with the index of its document, and the number of its line."""
         starts = [0, *itertools.accumulate(each.matched.count(b"\n") for each in documents)]
         current, shown, passed = None, io.BytesIO(), 0
+        last = 0
         for overall, found in self._numbered(b"".join(each.matched for each in documents), step):
             index = bisect.bisect_left(starts, overall) - 1
             document, number, line = documents[index], overall - starts[index], found
+            if document.spellings == 2:
+                if number % 2 == 0 and last == overall - 1:  # the source's line has matched
+                    continue
+                number, last = (number + 1) // 2, overall
             if document.matched is not document.shown and not self.options.only_matching:
                 # An edit must quote the line as it is spelt.
                 if index != current:
@@ -215,6 +237,15 @@ def _command(pattern: str, options: Options) -> list[str | bytes]:
         flags += ["-F" if options.fixed else "-E"]
         flags += ["-w"] * options.words + ["-x"] * options.whole_lines
     return ["grep", "-an", *flags, "-e", pattern.encode(errors="surrogateescape")]
+
+
+def _with_text(document: _Document, seen: bytes) -> _Document:
+    """Puts each line of HTML's text after that of its source. The source stands in for an empty
+    one, or `^$` would match every line that has only tags."""
+    source = document.matched.split(b"\n")[:-1]
+    pairs = zip(source, itertools.chain(seen.split(b"\n"), itertools.repeat(b"")), strict=False)
+    matched = b"".join(b"%b\n%b\n" % (line, text or line) for line, text in pairs)
+    return document._replace(matched=matched, spellings=2)
 
 
 def _ended(data: bytes) -> bytes:

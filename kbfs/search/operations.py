@@ -8,8 +8,9 @@ from collections.abc import Callable, Sequence
 from kbfs import checks
 from kbfs.model.pages import Match, Page, lines_with, page_of
 from kbfs.model.tallies import Tally
+from kbfs.model.texts import UnreadDocument
 from kbfs.run import paths
-from kbfs.search import grepping, ranking, sifting
+from kbfs.search import grepping, ranking, sifting, texts
 from kbfs.search.filters import Filter
 from kbfs.search.globs import PathFilter
 from kbfs.search.matching import Grepped, Matcher, Options
@@ -19,7 +20,7 @@ from kbfs.search.sifting import Query
 from kbfs.store import index
 from kbfs.store.calls import Database
 from kbfs.store.reader import Reader
-from kbfs.store.source import Source, read_all
+from kbfs.store.source import Source
 from kbfs.text.codec import as_text
 from kbfs.text.merge import is_binary
 
@@ -91,10 +92,12 @@ async def search(
     enough = skip + checks.page_size(limit)
 
     async def look(path: str, source: Source) -> None:
-        data = await read_all(source)
-        content = "" if is_binary(data) else normalized("NFC", as_text(data))
-        if text and (lines := list(lines_with(pattern, content))):
-            found.append(Match(path, lines))
+        data, parts, seen = await texts.for_grep(source)
+        for each in (seen, data):
+            content = "" if is_binary(each) else normalized("NFC", as_text(each))
+            if text and (lines := list(lines_with(pattern, content))):
+                found.append(Match(path, lines, parts))
+                break
         if len(found) > enough:
             raise _Enough
 
@@ -142,6 +145,13 @@ async def tally(database: Database, base: str, query: str) -> Tally:
     where = checks.ref(base)
     area = await paths.area(await Reader.open(database, where.base), where)
     return await ranking.tally(area, checks.text(query, "query"))
+
+
+async def unread(database: Database, ref: str) -> list[UnreadDocument]:
+    """The documents at or below BASE[/PATH] whose text a search does not see, each with its cause,
+    or with None if it has not been read yet."""
+    where = checks.ref(ref)
+    return await texts.unread(await Reader.open(database, where.base), where)
 
 
 async def build_index(

@@ -44,6 +44,7 @@ class Hit(NamedTuple):
     line: int | None  # where the passage starts; None for a binary document, found by its name
     text: str | None  # the passage, on one line
     words: tuple[str, ...] = ()  # those of the passage that matched, as they are spelt there
+    place: str | None = None  # the page, sheet, slide or section where the passage starts
 
 
 class Sought(NamedTuple):

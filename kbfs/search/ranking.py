@@ -13,6 +13,8 @@ from typing import NamedTuple
 
 from kbfs.model.errors import Blocked, Invalid
 from kbfs.model.tallies import Tally, summed
+from kbfs.model.texts import place_of
+from kbfs.search import texts
 from kbfs.search.filters import EVERY_DOCUMENT, Filter
 from kbfs.search.narrowing import narrowed, source_of
 from kbfs.search.passages import MOST_HITS, Hit, Merit, Passage, Sought, best_passage
@@ -86,6 +88,7 @@ async def rank(
             sought = Sought(words[row.is_portuguese], ranking.weights, [exact[n] for n in had])
             if best := await _best_passage(source, sought):
                 hit = hit._replace(line=best.line, text=best.text, words=best.words)
+                hit = hit._replace(place=place_of(texts.parts_of(source), best.line))
             hits.append(hit)
     return hits
 
@@ -139,9 +142,11 @@ async def _best(
     """The best `limit` documents, in order. Candidates are read for their exact parts by the
     highest score that they could reach, until none that is left could be among the best."""
 
+    sources = await texts.searched(area, [source_of(area, row) for row in rows])
+
     def scored(row: Scored, order: int, had: Sequence[int]) -> _Scored:
-        source = source_of(area, row)
-        return _Scored(row, source, order, had, row.score + sum(row.bonuses[str(n)] for n in had))
+        score = row.score + sum(row.bonuses[str(n)] for n in had)
+        return _Scored(row, sources[order], order, had, score)
 
     hopeful = sorted(
         (scored(row, n, [*map(int, row.bonuses)]) for n, row in enumerate(rows)), key=_Scored.key
@@ -160,8 +165,7 @@ async def _best(
 
 
 async def _fetch(area: Area, documents: Sequence[_Scored]) -> None:
-    stored = (each.source.content for each in documents if isinstance(each.source, Stored))
-    await area.contents.fetch([content for content in stored if content.is_chunk])
+    await area.contents.fetch(texts.chunks_of(each.source for each in documents))
 
 
 async def _exact_in(document: _Scored, exact: Sequence[Exact]) -> list[int]:

@@ -3,6 +3,7 @@
 The store applies the pattern's sieve, so that only candidates cross the network. It uses the base's
 index if it can, and otherwise scans, several folders at a time. The candidates' bytes are fetched
 in batches. Last come the documents that a run shows in place of stored ones, which are not sifted.
+A document that has an extracted text is handed over as that.
 """
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
@@ -11,10 +12,11 @@ from typing import NamedTuple
 from kbfs.model.names import Ref
 from kbfs.model.nodes import Content, Place
 from kbfs.run import paths
+from kbfs.search import texts
 from kbfs.search.globs import EVERY_PATH, PathFilter
 from kbfs.search.sieve import Sieve
 from kbfs.store.area import Area
-from kbfs.store.contents import Contents
+from kbfs.store.contents import Stored
 from kbfs.store.messages import Candidate, SieveQuery
 from kbfs.store.source import InMemory, Source, batches
 from kbfs.store.together import each
@@ -41,14 +43,14 @@ async def search(tree: paths.Tree, ref: Ref, query: Query, found: OnDocument) ->
     if 0 < depth <= len(nodes) and (
         own := where.own.get(Place(nodes[depth - 1].id, ref.names[-1]))
     ):
-        await found(ref.path, own)
+        await _stream(where, [(ref.path, own)], found)
     elif len(nodes) <= depth:
         raise paths.missing(ref)
     elif nodes[-1].is_folder:
         await _sift(where, query, found)
     else:
         await paths.check_no_symlink(tree, ref, nodes[-1])
-        await found(ref.path, where.contents.source(nodes[-1].content))
+        await _stream(where, [(ref.path, where.contents.source(nodes[-1].content))], found)
 
 
 async def _sift(area: Area, query: Query, on_document: OnDocument) -> None:
@@ -60,13 +62,16 @@ async def _sift(area: Area, query: Query, on_document: OnDocument) -> None:
         folders = await area.some_folders(parents)
     folders = folders or await area.folders()
 
+    def source(content: str | None, size: int) -> Source:
+        return area.contents.source(Content(content, size)) if content else InMemory(b"")
+
     async def hand_over(rows: _Rows) -> None:
         found = [
-            (folders[parent] + name, Content(content, size) if content else None)
+            (folders[parent] + name, source(content, size))
             for node, parent, name, content, size in rows
             if node not in area.hidden and Place(parent, name) not in area.hidden_places
         ]
-        await _stream(area.contents, [e for e in found if query.paths.admits(e[0])], on_document)
+        await _stream(area, [e for e in found if query.paths.admits(e[0])], on_document)
 
     if rows is None:
         await _by_scan(area, query, [*folders], hand_over)
@@ -74,9 +79,9 @@ async def _sift(area: Area, query: Query, on_document: OnDocument) -> None:
         order = {folder: number for number, folder in enumerate(folders)}
         inside = (row for row in rows if row.parent in order)
         await hand_over(sorted(inside, key=lambda row: (order[row.parent], row.name)))
-    for place in sorted(place for place in area.own if place.parent in folders):
-        if query.paths.admits(path := folders[place.parent] + place.name):
-            await on_document(path, area.own[place])
+    places = sorted(place for place in area.own if place.parent in folders)
+    own = [(folders[place.parent] + place.name, area.own[place]) for place in places]
+    await _stream(area, [each for each in own if query.paths.admits(each[0])], on_document)
 
 
 async def _by_index(area: Area, query: Query, folders: Iterable[str]) -> _Rows | None:
@@ -107,13 +112,13 @@ def _asked(query: Query, folders: Iterable[str]) -> SieveQuery:
     }
 
 
-async def _stream(
-    contents: Contents, found: list[tuple[str, Content | None]], on_document: OnDocument
-) -> None:
-    for batch in batches(found, lambda each: each[1].size if each[1] else 0):
-        chunks = await contents.fetch(c for _, c in batch if c and c.is_chunk)
-        for path, content in batch:
-            if content is None or content.is_chunk:
-                await on_document(path, InMemory(chunks[content.hash] if content else b""))
+async def _stream(area: Area, found: list[tuple[str, Source]], on_document: OnDocument) -> None:
+    sources = await texts.searched(area, [source for _, source in found])
+    named = zip((path for path, _ in found), sources, strict=True)
+    for batch in batches(named, lambda each: texts.size_of(each[1])):
+        chunks = await area.contents.fetch(texts.chunks_of(source for _, source in batch))
+        for path, source in batch:
+            if isinstance(source, Stored) and source.content.is_chunk:
+                await on_document(path, InMemory(chunks[source.content.hash]))
             else:
-                await on_document(path, contents.source(content))
+                await on_document(path, source)

@@ -531,6 +531,14 @@ class Database(abc.ABC):
     async def keep_index(self, run: str, base: int, hurries: bool) -> bool:
         """Takes one step of work on the index if one is due, and says whether it did."""
 
+    @call(patience=60)
+    async def texts(self, base: int, hashes: list[str], *, waiting_too: bool) -> list[m.StoredText]:
+        """The extracted texts of these contents, and the causes for which some have none."""
+
+    @call(patience=600)
+    async def unread(self, base: int) -> list[m.Textless]:
+        """The documents that could not be read, or have not been read yet."""
+
     # The owner's: bases, links and people. An `author` is for the change's event.
 
     @call(owner_only=True)
@@ -672,6 +680,26 @@ class Database(abc.ABC):
     @call(patience=600, owner_only=True)
     async def lags(self, base: str | None) -> list[Lag]:
         """What upkeep is behind with or blocked by, in one base or anywhere."""
+
+    # The owner's: extracted texts
+
+    @call(patience=WHOLE_BASE, owner_only=True)
+    async def due_for_extraction(self) -> list[int]:
+        """The bases that have a content waiting to be read."""
+
+    @call(patience=WHOLE_BASE, owner_only=True)
+    async def texts_due(self, base: int, limit: int) -> list[m.DueText]:
+        """The contents that wait to be read, the smallest first."""
+
+    @call(patience=WHOLE_BASE, owner_only=True)
+    async def keep_text(
+        self, base: int, node: str, content: str, result: m.TextResult, data: bytes
+    ) -> None:
+        """Stores what came of reading a document's content, unless something has already."""
+
+    @call(patience=60, owner_only=True)
+    async def forget_causes(self, base: int) -> None:
+        """Makes the contents that could not be read wait again."""
 
     # The owner's: gc, purge and check
 

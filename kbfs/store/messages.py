@@ -9,11 +9,12 @@ from kbfs.model import wording
 from kbfs.model.access import Rules, Scopes
 from kbfs.model.change import Changeset
 from kbfs.model.events import StoreEvent
-from kbfs.model.nodes import Base, Kind, Node, Place
+from kbfs.model.nodes import Base, Content, Kind, Node, Place
 from kbfs.model.pages import Entry, Trashed
 from kbfs.model.proposals import Proposed
 from kbfs.model.records import Conflict, Hold, Proposal, Report
 from kbfs.model.tallies import Tally
+from kbfs.model.texts import Cause, Container, Part
 from kbfs.planners.basis import Departure
 from kbfs.planners.safety import Safety
 
@@ -379,6 +380,43 @@ class Indexed(NamedTuple):
 
     must_scan: bool
     candidate: Candidate | None
+
+
+class StoredText(NamedTuple):
+    """What has come of reading a content. With neither a text nor a cause, it is waiting."""
+
+    content: str
+    text: Content | None
+    is_markup: bool
+    parts: list[Part]
+    cause: Cause | None
+    container: Container | None
+
+
+class Textless(NamedTuple):
+    """A live document that should have a text, and has none."""
+
+    id: str
+    parent: str
+    name: str
+    cause: Cause | None
+
+
+class DueText(NamedTuple):
+    """A content that waits to be read, and a document that has it."""
+
+    node: str
+    hash: str
+    size: int
+    container: Container
+
+
+class TextResult(TypedDict):
+    """What came of reading a content, besides the text itself."""
+
+    parts: list[Part]
+    is_markup: bool
+    cause: Cause | None
 
 
 class ExactPart(TypedDict):

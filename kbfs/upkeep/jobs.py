@@ -6,6 +6,7 @@ beside a second turn, as a replica that hung may wake up after its claim has gon
 """
 
 from kbfs.admin import pruning
+from kbfs.extraction import extractor, operations as extraction
 from kbfs.store import runs
 from kbfs.upkeep.keeper import WHOLE_STORE, Job, Keeper, Turn
 
@@ -18,6 +19,14 @@ async def _due_for_recovery(keeper: Keeper) -> list[int]:
 
 async def _recover(turn: Turn) -> None:
     await runs.recover(turn.database)
+
+
+async def _due_for_extraction(keeper: Keeper) -> list[int]:
+    return await keeper.database.due_for_extraction() if extractor.is_installed() else []
+
+
+async def _extract(turn: Turn) -> None:
+    await extraction.read_due(await turn.reader(), turn.step)
 
 
 async def _due_for_index(keeper: Keeper) -> list[int]:
@@ -50,6 +59,7 @@ async def _gc(turn: Turn) -> None:
 
 JOBS = [
     Job("recovery", "Recovering", _due_for_recovery, _recover, pause=10),
+    Job("extraction", "Reading", _due_for_extraction, _extract, is_for_search=True),
     Job("index", "Indexing", _due_for_index, _index, is_for_search=True),
     Job("gc", "Pruning", _due_for_gc, _gc, pause=3600),
 ]

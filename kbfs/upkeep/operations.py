@@ -29,8 +29,8 @@ async def upkeep(
     unless_served: bool = False,
     progress: Progress = lambda title, done, total: None,
 ) -> list[Kept]:
-    """Does the upkeep that is due, in one base or in all: recovery, indexing and gc. It passes over
-    what somebody else is at work on, and a failure stops only that job in that base.
+    """Does the upkeep that is due, in one base or in all: recovery, extraction, indexing and gc.
+    It passes over what somebody else is at work on, and a failure stops only that job in that base.
 
     With `seconds`, it takes small steps, and starts none after that time. `for_search` leaves out
     the jobs that do nothing for searches. With `unless_served`, it does nothing if `kbfs serve`

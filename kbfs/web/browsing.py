@@ -4,7 +4,7 @@ import posixpath
 
 from starlette.responses import RedirectResponse, Response
 
-from kbfs import Entry
+from kbfs import Entry, Invalid, Part
 from kbfs.text import codec
 from kbfs.web import urls
 from kbfs.web.downloads import download, picture_type
@@ -45,9 +45,14 @@ async def _tree(visit: Visit, folder: str) -> dict[str, tuple[list[str], bool]]:
 async def _document(visit: Visit, entry: Entry) -> Response:
     version = visit.number("version") or entry.version
     shown: dict[str, object] = dict.fromkeys(("html", "source", "why", "why_plain", "target"))
+    shown |= {"text": None, "why_no_text": None}
     is_markdown = entry.path.lower().endswith(SUFFIXES)
     data = await read_small(visit, entry.id, version)
-    if data is None:
+    if entry.kind == "document" and version and not visit.text("source"):
+        shown |= await _extracted(visit, version)
+    if shown["text"]:
+        shown["source"] = None if data is None or codec.why_not_text(data) else codec.as_text(data)
+    elif data is None:
         shown["why"] = "it is too large for the page"
     elif entry.kind == "symlink":
         target = posixpath.join(urls.parent(entry.path), data.decode(errors="replace"))
@@ -72,6 +77,25 @@ async def _document(visit: Visit, entry: Entry) -> Response:
         tree=await _tree(visit, urls.parent(entry.path)),
         **shown,
     )
+
+
+async def _extracted(visit: Visit, version: int) -> dict[str, object]:
+    """The text of a PDF, an Office file or HTML, or else why it has none."""
+    try:
+        found = await visit.store.text(visit.ref, version=version, only_extracted=True)
+    except Invalid as error:
+        return {"why_no_text": str(error)}
+    if not found.text.strip():
+        return {}
+    lines = found.text[:LARGEST_TEXT].split("\n")
+    starts = [Part(1, ""), *(part for part in found.parts if part.line <= len(lines))]
+    ends = [*(part.line for part in starts[1:]), len(lines) + 1]
+    parts = [
+        (part.place, "\n".join(lines[part.line - 1 : end - 1]))
+        for part, end in zip(starts, ends, strict=True)
+        if end > part.line
+    ]
+    return {"text": parts, "is_cut": len(found.text) > LARGEST_TEXT}
 
 
 async def read_small(visit: Visit, id: str | None, version: int, ref: str = "") -> bytes | None:

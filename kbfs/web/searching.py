@@ -6,6 +6,7 @@ from starlette.responses import Response
 
 from kbfs import Entry, Hit, Page
 from kbfs.model.pages import page_of
+from kbfs.model.texts import unread_notice
 from kbfs.search.passages import MOST_HITS
 from kbfs.web.visit import Visit
 
@@ -29,6 +30,7 @@ async def search(visit: Visit) -> Response:
         found = await store.search(visit.base, words, after=after)
     elif words:
         found = await store.find(visit.base, words, anywhere=anywhere, after=after)
+    in_texts = words and within in ("words", "text")
     return await visit.page(
         "search",
         words=words,
@@ -36,6 +38,7 @@ async def search(visit: Visit) -> Response:
         anywhere=anywhere,
         found=found,
         names=names,
+        unread=unread_notice(await store.unread(visit.base)) if in_texts else "",
         marked=_marked,
     )
 

@@ -10,6 +10,7 @@ import re
 import pytest
 
 import kbfs
+from tests.extraction.files import word
 from tests.support import tree
 
 PATHS = ["/a.md", "/b.md", "/ç.txt", "/d", "/d/a.md", "/d/e/f.md", "/g/.h", "/a.md/x"]
@@ -180,6 +181,23 @@ def test_a_deep_agent_replaces_only_what_it_has_read(store, run):
     said = answers(run, calls, memory=["/list"])  # the model gets that without its comments
     assert "read none of it" in said[0] and "eggs" in said[1]
     assert (store.text("list"), store.text("dir/a.md")) == ("milk\neggs\njam\n", "# Z\n")
+
+
+def test_neither_adapter_lets_a_model_replace_a_file_whose_text_it_has_read(store, run):
+    from anthropic.lib.tools import ToolError
+
+    from kbfs.adapters.anthropic import MemoryTool
+
+    store.put("a.docx", stored := word(Scope="All staff."))
+    run.checkpoint()
+    path = {"file_path": "/a.docx"}
+    said = answers(run, [("read_file", path), ("write_file", path | {"content": "mine"})])
+    assert "All staff." in said[0] and "not plain text" in said[1]
+    tool, path = MemoryTool(run, "kb"), {"path": "/memories/a.docx"}
+    assert "All staff." in tool.call({"command": "view"} | path)
+    with pytest.raises(ToolError, match="not plain text"):
+        tool.call({"command": "create", "file_text": "mine"} | path)
+    assert store.bytes("a.docx") == stored
 
 
 def test_a_deep_agent_knows_only_the_lines_that_its_framework_passed_on(store, run):

@@ -331,7 +331,9 @@ def test_no_tool_takes_a_pdf_for_text(store, run, before):
     store.put("a.pdf", pdf := before + b"%PDF-1.4\n1 0 obj (Hello) endobj\nstartxref\n9\n%%EOF\n")
     assert "binary" in error_of(run, "edit", path="kb/a.pdf", old="Hello", new="Good day")
     assert "binary" in error_of(run, "append", path="kb/a.pdf", content="more")
-    assert "binary" in error_of(run, "read", path="kb/a.pdf") and store.bytes("a.pdf") == pdf
+    said = error_of(run, "read", path="kb/a.pdf")
+    assert ("binary" if b"Content" in before else "broken") in said
+    assert store.bytes("a.pdf") == pdf
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ import pytest
 import trio
 
 from kbfs import AsyncStore
+from tests.extraction import files
 from tests.oauth.provider import free_port
 from tests.remote.support import backends, base_locked
 from tests.support import wait_for
@@ -252,6 +253,22 @@ def test_search_and_fetch_are_as_research_needs_them(store):
     assert json.loads(model.ok("search", query="giraffe")) == {"results": []}
     assert "There is no kb/none" in model.fails("fetch", id="kb/none")
     assert "`id` is missing" in model.fails("fetch")
+
+
+def test_search_fetch_and_read_give_an_extracted_text_that_allows_no_write(store, token, server):
+    store.put("a.pdf", files.pdf("First", "Zebras have stripes."))
+    store.put("shut.pdf", files.pdf("x", encrypted=True))
+    store.put("menu.html", files.HTML)
+    store.api(AsyncStore.extract, "kb")
+    model = Model(token, server).start()
+    found = model.call("search", query="stripes").structured_content
+    assert found["results"][0]["text"] == "[page 2] Zebras have stripes."
+    assert "kb/shut.pdf (encrypted)" in found["notice"]
+    assert "[page 2]" in model.ok("fetch", id="kb/a.pdf")
+    assert "serves cold soup" in model.ok("fetch", id="kb/menu.html")
+    assert "     4\tZebras have stripes." in model.ok("read", path="kb/a.pdf")
+    assert "not plain text" in model.fails("write", path="kb/a.pdf", content="x")
+    assert "none of it" in model.fails("write", path="kb/menu.html", content="x")
 
 
 def test_a_person_acts_under_their_own_name(store, token, server):

@@ -127,6 +127,8 @@ def scene(store, server):
         "types": None,
         "webhook": {"url": server.url, "secret": "", "base": "kb", "types": [], "sent": 0},
         "claim": "mine",
+        "waiting_too": True,
+        "result": {"parts": [], "is_markup": False, "cause": None},
         "turn": "mine",
         "purpose": "change",
         "promise": None,

@@ -140,6 +140,7 @@ def test_what_read_does_not_show_is_binary_and_is_told_once(store, api):
             "kb/a.pdf: a binary document matches",
             "kb/late: a binary document matches",
             "kb/text:1:word",
+            "[1 document has not been read yet.]",
         ]
 
 

@@ -91,7 +91,7 @@ def paths(hits):
 def test_it_finds_words_as_people_write_them(seed, api):
     seed(DOCUMENTS)
     assert {query: paths(api.rank("kb", query)) for query in FINDS} == FINDS
-    assert api.rank("kb", "acao")[0][2:] == (
+    assert api.rank("kb", "acao")[0][2:5] == (
         2,
         "As AÇÕES e as imagens ficaram disponíveis.",
         ("AÇÕES",),

@@ -9,7 +9,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from kbfs import settings
 from kbfs.frontends.copy import marker
@@ -19,6 +19,7 @@ from kbfs.frontends.fuse import mounts
 from kbfs.model.errors import KbfsError, Remedy, Unknown
 from kbfs.model.names import Ref
 from kbfs.model.records import Checkpoint, Report
+from kbfs.model.texts import Part
 from kbfs.search.globs import EVERY_PATH, PathFilter
 from kbfs.search.sieve import Sieve
 from kbfs.store.http.address import Token, read_token
@@ -186,22 +187,34 @@ def _found(mount: Served | None, folder: Path) -> Served:
 
 def search(
     mount: Served, ref: Ref, sieve: Sieve, *, names_all: bool, paths: PathFilter = EVERY_PATH
-) -> Iterator[tuple[str, bytes]]:
-    """The paths and bytes of the run's documents that may pass the sieve."""
+) -> Iterator["Sent"]:
+    """The run's documents that may pass the sieve."""
     needles = [needle.hex() for needle in sieve.needles]
     details = {"needles": needles, "ignore_case": sieve.ignore_case, "names_all": names_all}
     return documents(mount, "search", ref=str(ref), paths=paths, **details)
 
 
-def documents(mount: Served, do: str, **details: object) -> Iterator[tuple[str, bytes]]:
-    """Asks for documents, and gives the path and bytes of each."""
+class Sent(NamedTuple):
+    """A document from the daemon, in the fields that `Matcher.add` takes."""
+
+    path: str
+    data: bytes
+    parts: list[Part]
+    seen: bytes
+
+
+def documents(mount: Served, do: str, **details: object) -> Iterator[Sent]:
+    """Asks for documents."""
     with _answers(mount, {"do": do} | details) as answers:
         blocks = []
         while message := protocol.decode(answers.readline()):
             if "size" in message:
                 blocks.append(answers.read(message["size"]))
             else:
-                yield message["path"], b"".join(blocks)
+                parts = [Part(*each) for each in message.get("parts", ())]
+                yield Sent(
+                    message["path"], b"".join(blocks), parts, message.get("seen", "").encode()
+                )
                 blocks = []
 
 

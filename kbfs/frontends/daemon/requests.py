@@ -20,19 +20,21 @@ from kbfs.model.names import Ref
 from kbfs.model.nodes import Node
 from kbfs.model.records import Report
 from kbfs.model.tallies import Tally
+from kbfs.model.texts import Text
 from kbfs.run import Frontend, Workspace, documents, paths
 from kbfs.run.documents import Expected
-from kbfs.search import ranking, sifting
+from kbfs.search import ranking, sifting, texts
 from kbfs.search.filters import Filter
 from kbfs.search.globs import PathFilter
 from kbfs.search.sieve import Sieve
 from kbfs.search.sifting import Query
-from kbfs.store.source import Source, blocks, read_all, spooled
+from kbfs.store.source import InMemory, Source, blocks, read_all, spooled
 
 log = logging.getLogger(__name__)
 
 _LONGEST_REQUEST = 2**20
 _SEND_AT = 2**18
+_BY_PATH = ("search", "rank", "tally", "unread", "read", "text", "list", "put", "rm", "mv", "saw")
 
 
 class Requests:
@@ -83,7 +85,7 @@ class Requests:
             return {"bases": list(self._frontend.run.bases)}
         if do == "empty":
             return {"deleted": await self._frontend.empty(self._base(request["base"]).name)}
-        if do not in ("search", "rank", "tally", "read", "list", "put", "rm", "mv", "saw"):
+        if do not in _BY_PATH:
             raise _not_understood()
         ref = Ref.parse(request["ref"])
         workspace = self._base(ref.base)
@@ -93,6 +95,10 @@ class Requests:
         if do in ("search", "read"):
             await self._send_documents(workspace, ref, request, stream)
             return {}
+        if do == "unread":
+            return {"unread": await texts.unread(workspace, ref)}
+        if do == "text":
+            return {"text": await _text(workspace, ref, request["version"])}
         if do == "list":
             found = await paths.documents_below(workspace, ref)
             return {"items": [_item(path, node) for path, node in found.items()]}
@@ -156,12 +162,16 @@ class Requests:
         unsent = bytearray()
 
         async def send(path: str, source: Source) -> None:
+            end: dict[str, object] = {"path": path}
+            if isinstance(source, texts.Extracted):
+                data, parts, seen = await texts.for_grep(source)
+                source, end = InMemory(data), end | {"parts": parts, "seen": seen.decode()}
             async for block in blocks(source):
                 unsent.extend(protocol.encode({"size": len(block)}) + block)
                 if len(unsent) >= _SEND_AT:
                     await stream.send_all(unsent)
                     unsent.clear()
-            unsent.extend(protocol.encode({"path": path}))
+            unsent.extend(protocol.encode(end))
 
         if request["do"] == "read":
             await send(ref.path, await self._read(workspace, ref, request["version"]))
@@ -170,6 +180,18 @@ class Requests:
             query = Query(sieve, request["names_all"], PathFilter(*request["paths"]))
             await sifting.search(workspace, ref, query, send)
         await stream.send_all(unsent)
+
+
+async def _text(workspace: Workspace, ref: Ref, version: int | None) -> Text:
+    """This counts as no read, since a text is not the bytes that a save would replace."""
+    from kbfs.extraction import viewing  # few runs need it, and each would start later
+
+    if version is None:
+        node = await paths.find_document(workspace, ref)
+    else:
+        node = await paths.find_version_in_run(workspace, ref, version)
+    await paths.check_no_symlink(workspace, ref, node)
+    return await viewing.text(workspace.reader, workspace.contents, ref, node)
 
 
 async def _receive(stream: trio.SocketStream) -> tuple[dict[str, Any], bytes]:

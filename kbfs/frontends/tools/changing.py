@@ -184,5 +184,10 @@ class Documents(Reading, Observer):
         situation = workspace.glance(offer.seen)
         if situation.standing is Standing.TAKEN and not self.shown.has_opened(node):
             await workspace.refuse(offer, situation, partial=False)
+        if await self.is_binary(found):
+            raise Refused(
+                f"{ref} was not replaced, as it is not plain text, and read never shows all that "
+                "it holds; write to another path."
+            )
         how = f"only part of it; read on from offset={line}" if line > 1 else "none of it; read it"
         raise Refused(f"{ref} was not replaced, as you have read {how} first, or use edit.")

@@ -8,6 +8,8 @@ import bisect
 import json
 from collections.abc import Iterable, Sequence
 
+from kbfs.model.texts import Text, place_of
+
 _CUT = " … [cut]"
 _FOR_A_FOOTER = 200  # bytes, for the line that says how to go on
 
@@ -70,6 +72,12 @@ class Page:
 
 def lines_of(plain: str) -> list[str]:
     return plain.removesuffix("\n").split("\n") if plain else []
+
+
+def extracted(text: Text, start: int) -> str:
+    """The line above a page of an extracted text that starts at index `start`."""
+    place = place_of(text.parts, start + 1)
+    return f"[Extracted text{f', from {place}' if place else ''}. It cannot be edited.]"
 
 
 def numbered(lines: Sequence[str], start: int, limit: int, room: int) -> tuple[list[str], range]:

@@ -6,17 +6,20 @@ from typing import NamedTuple
 
 import trio
 
+from kbfs.extraction import viewing
 from kbfs.frontends.tools import texts
 from kbfs.frontends.tools.shown import Shown
 from kbfs.model.errors import Errno, Invalid, TooLarge, Unknown
 from kbfs.model.names import Ref, names_in
-from kbfs.model.nodes import Node
+from kbfs.model.nodes import CHUNK_SIZE, Node
+from kbfs.model.texts import Text, UnreadDocument
 from kbfs.run import LiveRun, Wanted, Workspace, documents, paths
 from kbfs.search import grepping, ranking, sifting
 from kbfs.search.filters import Filter
 from kbfs.search.matching import Grepped, Matcher, Options
 from kbfs.search.passages import Hit, merged
 from kbfs.search.sifting import OnDocument, Query
+from kbfs.search.texts import unread
 from kbfs.store.source import Source
 from kbfs.text import merge
 
@@ -82,10 +85,31 @@ class Reading:
             )
         return await found.workspace.contents.whole(found.node.content)
 
-    async def text(self, found: Found) -> str:
+    async def text(self, found: Found, *, of_html: bool = False) -> Text:
+        """A document as a model reads it. HTML comes as its source, unless `of_html`. An extracted
+        text must not be passed to `showed`, as the model has then not seen what is stored."""
         # Even an attempt lets a deletion be repeated, or a binary document could never be deleted.
         self.shown.add(found.node, range(0), 1)
-        return texts.shown(found.ref, await self.data(found))
+        await self.check_document(found)
+        workspace, ref, node = found
+        if of_html or await self.is_binary(found):
+            text = await viewing.extracted(workspace.reader, workspace.contents, ref, node)
+            if text:
+                return text
+        return Text(texts.shown(ref, await self.data(found)))
+
+    async def is_binary(self, found: Found) -> bool:
+        size = CHUNK_SIZE if merge.is_too_large(found.node.size) else found.node.size
+        return merge.is_binary(await found.workspace.contents.read(found.node.content, 0, size))
+
+    async def unread(self, tops: Sequence[Found], only: Filter) -> list[UnreadDocument]:
+        """The documents at or below these whose text a search does not see, by BASE/PATH."""
+        return [
+            each._replace(path=f"{ref.base}/{each.path}")
+            for workspace, ref, _ in tops
+            for each in await unread(workspace, ref)
+            if only.within(ref.base).admits_path(each.path)
+        ]
 
     async def showed(self, found: Found, lines: range, total: int) -> None:
         """Notes that the model gets these lines of a version. Once it has had all, the basis

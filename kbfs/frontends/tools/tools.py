@@ -15,9 +15,10 @@ from kbfs.model import wording
 from kbfs.model.errors import Invalid, KbfsError, Unknown
 from kbfs.model.names import Ref, names_in
 from kbfs.model.nodes import Content, Node
+from kbfs.model.texts import placed, unread_notice
 from kbfs.model.wording import count, printable, shortened
 from kbfs.run import Wanted, paths
-from kbfs.search.filters import Filter
+from kbfs.search.filters import EVERY_DOCUMENT, Filter
 from kbfs.search.matching import Grepped
 from kbfs.search.passages import MOST_HITS
 from kbfs.search.path_globs import Glob
@@ -128,19 +129,21 @@ class Toolset(Calls):
         offset: Skip = 0,
     ) -> str:
         """Searches the text of documents, and gives each line that matches as PATH:LINE:TEXT."""
-        page = Page(offset, _MATCHES_A_PAGE, self.max_bytes)
+        tops = await self.documents.tops(path)
+        notice = await self._unread(tops)
+        page = Page(offset, _MATCHES_A_PAGE, self.max_bytes - len(notice.encode()))
 
         def found(each: Grepped) -> None:
             if each.is_binary:
                 page.add(f"{printable(each.path)}: a binary document matches")
             for number, line in () if each.is_binary else each.lines:
-                shown = shortened(line.decode(), _LONGEST_MATCH)
+                shown = placed(each.place(number), shortened(line.decode(), _LONGEST_MATCH))
                 page.add(f"{printable(each.path)}:{number}:{shown}")
 
         with contextlib.suppress(Full):
-            for top in await self.documents.tops(path):
+            for top in tops:
                 await self.documents.grep(top, pattern, found, fixed=fixed, ignore_case=ignore_case)
-        return page.text("No line matches.")
+        return page.text("No line matches.") + notice
 
     @_tool(Effect.READS)
     async def search(
@@ -157,19 +160,20 @@ class Toolset(Calls):
         """Finds the documents that best match some words, the best first, and gives the best
         passage of each as PATH:LINE:TEXT. Case, accents and endings do not matter. Use it first
         when you do not know the exact wording; use grep when you do."""
-        page = Page(offset, HITS_A_PAGE, self.max_bytes)
+        tops = await self.documents.tops(path)
         wanted = min(offset + HITS_A_PAGE + 1, MOST_HITS)
         only = Filter(include, exclude, where)
-        ranked = await self.documents.rank(await self.documents.tops(path), query, wanted, only)
+        ranked = await self.documents.rank(tops, query, wanted, only)
+        notice = await self._unread(tops, only)
+        page = Page(offset, HITS_A_PAGE, self.max_bytes - len(notice.encode()))
         with contextlib.suppress(Full):
             for hit in ranked:
-                where = printable(hit.path)
-                page.add(f"{where}:{hit.line}:{hit.text}" if hit.line else f"{where} (binary)")
+                where, text = printable(hit.path), placed(hit.place, hit.text)
+                page.add(f"{where}:{hit.line}:{text}" if hit.line else f"{where} (binary)")
         is_quoted = any(each.is_required for each in exact_parts(query))
         which = " that passes the filters" * any(only)
-        return page.text(
-            f"No document{which} has {'what is quoted' if is_quoted else 'any of these words'}."
-        )
+        sought = "what is quoted" if is_quoted else "any of these words"
+        return page.text(f"No document{which} has {sought}.") + notice
 
     @_tool(Effect.READS)
     async def read(
@@ -177,21 +181,29 @@ class Toolset(Calls):
         path: Path,
         offset: Annotated[int, "The number of the first line to show"] = 1,
         limit: Annotated[int, "The most lines to show"] = 2000,
+        as_text: Annotated[
+            bool, "Show HTML's text, in place of the source that edit needs"
+        ] = False,
     ) -> str:
-        """Shows a document's newest text, each line after its number and a tab."""
+        """Shows a document's newest text, each line after its number and a tab. It also reads PDF,
+        Word, Excel and PowerPoint files, which cannot be edited."""
         found = await self.documents.find(path)
-        lines, start = pages.lines_of(await self.documents.text(found)), max(offset, 1) - 1
+        text = await self.documents.text(found, of_html=as_text)
+        lines, start = pages.lines_of(text.text), max(offset, 1) - 1
         if not limit:
             raise Invalid("limit is 0, which shows nothing; raise it.")
         if start >= max(len(lines), 1):
             raise Invalid(f"{found.ref} has only {count(len(lines), 'line')}; lower offset.")
-        rows, whole = pages.numbered(lines, start, limit, self.max_bytes)
-        await self.documents.showed(found, whole, len(lines))
+        head = [pages.extracted(text, start)] if text.is_extracted else []
+        room = self.max_bytes - sum(map(pages.size_of, head))
+        rows, whole = pages.numbered(lines, start, limit, room)
+        if not text.is_extracted:
+            await self.documents.showed(found, whole, len(lines))
         if (end := start + len(rows)) < len(lines):
             rows.append(
                 f"[Lines {start + 1} to {end} of {len(lines)}; go on with offset={end + 1}.]"
             )
-        return "\n".join(rows) or f"[{printable(str(found.ref))} is empty.]"
+        return "\n".join(head + rows) or f"[{printable(str(found.ref))} is empty.]"
 
     @_tool(Effect.READS)
     async def history(
@@ -273,6 +285,11 @@ class Toolset(Calls):
         ref, deleted = await self.documents.delete(path)
         many = f", with {count(deleted, 'document')}" * (deleted > 1)
         return printable(f"Deleted {ref}{many}. {self._later(ref)}")
+
+    async def _unread(self, tops: Sequence[Found], only: Filter = EVERY_DOCUMENT) -> str:
+        """The line that ends a search's answer if it has not seen the text of some documents."""
+        notice = unread_notice(await self.documents.unread(tops, only))
+        return notice and f"\n[{pages.cut(notice, self.max_bytes // 4)}]"
 
     def _later(self, ref: Ref) -> str:
         if self.run.bases[ref.base].base.review:

@@ -48,6 +48,7 @@ _COLUMNS: dict[tuple[type, str], str | list[str]] = {
     (m.ProposedIn, "change"): "*",
     (m.StoredRow, "after"): _STATE,
     (m.StoredRow, "before"): [f"was_{name}" for name in _STATE],
+    (m.StoredText, "text"): ["hash", "size"],
     (m.TrashRow, "trashed"): "*",
 }
 

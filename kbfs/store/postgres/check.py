@@ -57,6 +57,16 @@ _RULES = {
         select base_id, 'the proposed change to ' || path from kbfs.proposed p
         where content is not null and not exists (
             select from kbfs.blobs where (base_id, hash) = (p.base_id, p.content))""",
+    "is missing, or has outlived that content": """
+        select base_id, 'the text of content ' || encode(content, 'hex') from kbfs.texts t
+        where not exists (select from kbfs.blobs where (base_id, hash) = (t.base_id, t.content))
+           or text is not null and not exists (
+               select from kbfs.blobs where (base_id, hash, size) = (t.base_id, t.text, t.size))""",
+    "has no text, and is not known to lack it": """
+        select b.id, kbfs.path_of(b.id, lost.id) from kbfs.bases b, lateral (
+            select id from kbfs.lacking_text(
+                b.id, array(select id from kbfs.nodes where base_id = b.id and live))
+            except select id from kbfs.unread(b.id)) lost""",
     "does not match its hash or size": """
         select base_id, 'content ' || encode(hash, 'hex') from kbfs.blobs b
         where case when parts is null then hash <> sha256(data) or size <> length(data)
@@ -72,13 +82,15 @@ _RULES |= {
     f"is missing from the index, or out of date in it{_REBUILD}": f"""
         select i.base_id, coalesce(kbfs.path_of(i.base_id, d.id), 'node ' || d.id) from (
             select base_id, id from (
-                select base_id, id, content, name from kbfs.nodes n
+                select base_id, id, s.content, s.is_markup, name
+                from kbfs.nodes n, kbfs.searched(base_id, n.content, n.size) s
                 where live and kind = 'document' and base_id in (select base_id from kbfs.indexes)
                   and not exists (select from kbfs.index_queue
                                   where (base_id, node) = (n.base_id, n.id))
                 union all
-                select base_id, node, content, name from kbfs.index_entries where retired is null
-            ) both_sides group by base_id, id, content, name having count(*) <> 2) d
+                select base_id, node, content, is_markup, name from kbfs.index_entries
+                where retired is null
+            ) both_sides group by base_id, id, content, is_markup, name having count(*) <> 2) d
         join kbfs.indexes i using (base_id) where {_TAKEN_IN.format(node="d.id")}""",
     f"does not have the words of its documents{_REBUILD}": f"""
         select s.base_id, 'segment ' || s.id || ' of the index'

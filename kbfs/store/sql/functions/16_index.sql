@@ -107,14 +107,17 @@ begin
     update kbfs.index_entries set retired = v_upto where base_id = p_base and number = any(array(
         select e.number from unnest(v_nodes) as changed, kbfs.entries(p_base, changed) e
         where e.retired is null and not exists (
-            select from kbfs.node(p_base, changed) n
-            where n.live and n.kind = 'document' and (n.content, n.name) = (e.content, e.name))));
+            select from kbfs.node(p_base, changed) n, kbfs.searched(p_base, n.content, n.size) s
+            where n.live and n.kind = 'document'
+              and (s.content, s.is_markup, n.name) = (e.content, e.is_markup, e.name))));
     delete from kbfs.index_queue where base_id = p_base and node = any(v_nodes);
     insert into kbfs.index_queue
-    select p_base, n.id, n.size from unnest(v_nodes) as changed, kbfs.node(p_base, changed) n
+    select p_base, n.id, s.size from unnest(v_nodes) as changed, kbfs.node(p_base, changed) n,
+                                     kbfs.searched(p_base, n.content, n.size) s
     where n.live and n.kind = 'document'
       and not exists (select from kbfs.entries(p_base, changed) where retired is null);
     update kbfs.indexes set revision = v_upto where base_id = p_base;
+    perform kbfs.note_textless(p_base);
     return v_upto > v_after;
 end $$;
 
@@ -127,17 +130,19 @@ begin
     update kbfs.indexes set last_segment = last_segment + 1 where base_id = p_base
     returning last_segment into v_segment;
     with document as materialized (
-        select row_number() over () - 1 as slot, n.id, n.name, n.content, p.is_portuguese, p.length,
-               kbfs.grade(p.length) as grade
+        select row_number() over () - 1 as slot, n.id, n.name, s.content, s.is_markup,
+               p.is_portuguese, p.length, kbfs.grade(p.length) as grade
         from unnest(p_nodes) as wanted, kbfs.node(p_base, wanted) n,
-             kbfs.profile(p_base, n.content, null, n.size) p
+             kbfs.searched(p_base, n.content, n.size) s, kbfs.profile(p_base, s.content, null, s.size) p
         where n.live and n.kind = 'document'
     ), segment as (
         insert into kbfs.index_segments (base_id, id, documents, length)
         select p_base, v_segment, count(*), sum(length) from document having count(*) > 0
     ), entries as (
-        insert into kbfs.index_entries (base_id, number, length, node, is_portuguese, content, name)
-        select p_base, v_segment * 4096::bigint + slot, length, id, is_portuguese, content, name
+        insert into kbfs.index_entries (
+            base_id, number, length, node, is_portuguese, content, name, is_markup)
+        select p_base, v_segment * 4096::bigint + slot, length, id, is_portuguese, content, name,
+               is_markup
         from document
     ), word as materialized (
         -- The hits are kept as text, since no aggregate joins arrays in linear time.
@@ -243,6 +248,7 @@ end $$;
 create or replace function kbfs.start_index(p_base bigint) returns void language sql as $$
     insert into kbfs.index_choices values (p_base, true)
     on conflict (base_id) do update set is_wanted = true;
+    select kbfs.lock_texts(p_base);  -- a text that is being stored would not find the new index
     with started as (
         insert into kbfs.indexes (base_id, revision)
         select id, revision from kbfs.bases where id = p_base on conflict do nothing

@@ -24,7 +24,7 @@ end $$;
 -- Whether some content may have one of the needles. Content over 8 MiB always passes, and so do
 -- UTF-16 and UTF-32, which the client decodes. Text that is spelt otherwise passes if a needle is not
 -- ASCII. When case is ignored, the client takes its needles from the pattern's ASCII alone.
-create or replace function kbfs.sift(
+create or replace function kbfs.sift_bytes(
     p_base bigint, p_content bytea, p_size bigint, p_needles bytea[], p_ignore_case boolean)
 returns table (passes boolean) language sql stable as $$
     select case
@@ -40,6 +40,16 @@ returns table (passes boolean) language sql stable as $$
             where position(needle in data) > 0 or kbfs.is_wide(data)
                or encode(needle, 'hex') collate "C" ~ '^(..)*[89a-f]'
                   and kbfs.is_spelt_otherwise(data)) end
+$$;
+
+-- The same for a document. grep matches its text if it has one, and HTML's source as well.
+create or replace function kbfs.sift(
+    p_base bigint, p_content bytea, p_size bigint, p_needles bytea[], p_ignore_case boolean)
+returns table (passes boolean) language sql stable as $$
+    select (select passes from kbfs.sift_bytes(p_base, s.content, s.size, p_needles, p_ignore_case))
+        or s.is_markup
+           and (select passes from kbfs.sift_bytes(p_base, p_content, p_size, p_needles, p_ignore_case))
+    from kbfs.searched(p_base, p_content, p_size) s
 $$;
 
 -- Scans folders for the documents that pass. With `names_all` it gives the rest too, with no hash.
@@ -145,7 +155,10 @@ begin
         v_unindexed := array(select node from kbfs.unindexed(p_base, v_revision) limit v_most + 1);
         v_entries := array(
             select e.number from unnest(array[false, true]) as is_portuguese,
-                kbfs.entries_with_term(p_base, v_shelves, kbfs.term(p_base, is_portuguese, '*')) e);
+                kbfs.entries_with_term(p_base, v_shelves, kbfs.term(p_base, is_portuguese, '*')) e
+            union all  -- the index has the words of their texts, and not of their sources
+            select number from kbfs.index_entries
+            where base_id = p_base and is_markup and retired is null);
         foreach v_needle in array v_needles loop
             v_with := kbfs.entries_with(p_base, v_needle, 4 * v_most);
             v_entries := v_entries || v_with;

@@ -145,7 +145,7 @@ begin
                    over (partition by e.exact, e.is_portuguese) as needed
         from kbfs.exact_terms(p_base, v_exact) e join asked a on a.term = e.term
     ), scanned as materialized (
-        select -row_number() over () as number, d.*, p.* from (
+        select -row_number() over () as number, d.*, s.content as searched, p.* from (
             select n.parent, n.name, n.content, null::bytea as data, n.size
             from (select unnest(v_scanned) except select unnest(v_hidden)) s(id),
                  kbfs.node(p_base, s.id) n
@@ -155,11 +155,11 @@ begin
                    substring(p_data from (own ->> 'start')::integer + 1 for (own ->> 'size')::integer),
                    (own ->> 'size')::bigint
             from jsonb_array_elements(p_ask -> 'own') as own) d,
-            kbfs.profile(p_base, d.content, d.data, d.size) p
+            kbfs.searched(p_base, d.content, d.size) s, kbfs.profile(p_base, s.content, d.data, s.size) p
     ), scanned_hits as materialized (
         select d.number, kbfs.grade(d.length) as grade, d.is_portuguese, c.word, c.count
         from scanned d, lateral (
-            select * from kbfs.counted(p_base, d.name, d.content, d.data) offset 0) c
+            select * from kbfs.counted(p_base, d.name, d.searched, d.data) offset 0) c
         where octet_length(c.word) > length(c.word)
            or lower(c.word collate "C") like any(array(select distinct '%' || letters || '%' from asked))
     ), scanned_words as materialized (

@@ -180,7 +180,8 @@ begin
     return v_conflicts;
 end $$;
 
--- The blobs that anything refers to, not counting the history up to revision p_after.
+-- The blobs that anything refers to, not counting the history up to revision p_after, or the texts
+-- that were stored before it. A content needs its parts and its text.
 create or replace function kbfs.needed(p_base bigint, p_after bigint) returns setof bytea
 language sql stable as $$
     with recursive needed as (
@@ -189,11 +190,13 @@ language sql stable as $$
         union select decode(entry ->> 'content', 'hex') from kbfs.journal where base_id = p_base
         union select unnest(array[content, was]) from kbfs.proposed where base_id = p_base
         union select hash from kbfs.staged where base_id = p_base
+        union select text from kbfs.texts where base_id = p_base and p_after > 0 and revision >= p_after
         union
         select part from needed n, lateral (
             select unnest(parts) as part from kbfs.blobs
-            where base_id = p_base and hash = n.content offset 0) b
-        where length(n.content) > 32
+            where base_id = p_base and hash = n.content and length(n.content) > 32
+            union all
+            select text from kbfs.text_of(p_base, n.content) offset 0) b
     )
     select content from needed where content is not null
 $$;
@@ -219,7 +222,10 @@ begin
         delete from kbfs.blobs where base_id = p_base and hash = any(array(
             select decode(jsonb_array_elements_text(p_hashes), 'hex')
             except select kbfs.needed(p_base, p_seen)))
-        returning size, parts)
+        returning hash, size, parts
+    ), with_texts as (
+        delete from kbfs.texts where base_id = p_base
+          and (content in (select hash from gone) or text in (select hash from gone)))
     select coalesce(sum(size) filter (where parts is null), 0) into v_freed from gone;
     return v_freed;
 end $$;

@@ -41,6 +41,9 @@ begin
         greatest(gc_waits_until, now() + interval '7 days') end
     where id = p_base and 'retention' = any(v_changed)
       and (retention >= (v_old ->> 'retention')::interval) is not true;
+    if v_changed && array['deny', 'block_secrets'] then
+        delete from kbfs.texts where base_id = p_base and cause = 'denied';  -- to be judged again
+    end if;
     if v_changed is not null then
         perform kbfs.add_event(
             'base.configured', kbfs.signed(p_author), p_base, jsonb_build_object('changed', v_changed));
