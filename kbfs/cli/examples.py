@@ -8,7 +8,7 @@ kbfs base list --json
 kbfs base set handbook --max-delete 20% --retention 90d
 kbfs base set handbook --deny "Acme Corp" --block-secrets
 kbfs base scan handbook
-kbfs base delete scratch --yes
+kbfs base delete drafts --yes
 kbfs link writer handbook
 kbfs link reviewer handbook --read-only
 kbfs link writer handbook --review

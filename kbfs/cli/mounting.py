@@ -49,7 +49,7 @@ def tell(report: Report, say: Callable[[str], None]) -> None:
     )
     for title, paths in (
         ("Cut to zero bytes", report.truncated),
-        ("A program's scratch file, not stored", report.discarded),
+        ("A program's swap or lock file, not stored", report.discarded),
         ("Not stored", report.failed),
     ):
         for path in paths:

@@ -12,7 +12,7 @@ TOO_DEEP = f"folders nest {MAX_DEPTH} deep at most"
 CONTROL_FOLDER = ".kbfs"
 SQLITE_HEADER = b"SQLite format 3\0"
 
-_SCRATCH = re.compile(r"\..*\.sw[a-px]|\.#.*", re.DOTALL)
+_SWAP_FILE = re.compile(r"\..*\.sw[a-px]|\.#.*", re.DOTALL)
 _BACKUP_SUFFIXES = ("~", ".bak", ".orig")
 
 
@@ -108,9 +108,9 @@ class Ref:
         return "/".join((self.base, *self.names))
 
 
-def is_scratch(name: str) -> bool:
+def is_swap_file(name: str) -> bool:
     """Whether a name is an editor's swap or lock file, which lives only in the run that made it."""
-    return _SCRATCH.fullmatch(name) is not None
+    return _SWAP_FILE.fullmatch(name) is not None
 
 
 def database_of(name: str) -> str | None:

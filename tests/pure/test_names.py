@@ -1,7 +1,7 @@
 import pytest
 
 from kbfs.model.errors import Errno
-from kbfs.model.names import Ref, check_title, is_scratch, stays_inside
+from kbfs.model.names import Ref, check_title, is_swap_file, stays_inside
 from kbfs.model.wording import printable
 
 
@@ -22,9 +22,9 @@ def test_symlink_targets(target, depth, inside):
     assert stays_inside(target, depth) == inside
 
 
-def test_scratch_names():
-    assert all(map(is_scratch, [".a.md.swp", ".a.swa", ".a.swx", ".#a.md"]))
-    assert not any(map(is_scratch, ["a.swp", ".a.swq", ".a.swp.md", "#a#", "a~"]))
+def test_names_of_swap_files():
+    assert all(map(is_swap_file, [".a.md.swp", ".a.swa", ".a.swx", ".#a.md"]))
+    assert not any(map(is_swap_file, ["a.swp", ".a.swq", ".a.swp.md", "#a#", "a~"]))
 
 
 def test_refs():

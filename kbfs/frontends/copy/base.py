@@ -44,7 +44,7 @@ class CopiedBase(Observer):
     ) -> None:
         self.workspace = workspace
         self.busy: set[Name] = set()  # files that are still being written
-        self.scratch: list[str] = []
+        self.swap_files: list[str] = []
         self.blocked: list[str] = []
         self._copied = copied
         self._disk = disk
@@ -124,7 +124,7 @@ class CopiedBase(Observer):
             listing, is_steady = await self._list_until_steady(hints)
             self.blocked = ["/".join(names) for names in listing.blocked]
             await self._save_all(listing, is_last=False)
-            self.scratch = ["/".join(names) for names in listing.scratch]
+            self.swap_files = ["/".join(names) for names in listing.swap_files]
             return is_steady and not (listing.failed or listing.unnameable or self._is_replaced())
 
     async def checkpoint(self, *, may_delete: bool) -> Reconciled:
@@ -166,7 +166,7 @@ class CopiedBase(Observer):
                 self._fail(workspace.name, "its folder is missing, or was replaced")
             self.blocked = ["/".join(names) for names in listing.blocked]
             await self._save_all(listing, is_last=True)
-            self.scratch = ["/".join(names) for names in listing.scratch]
+            self.swap_files = ["/".join(names) for names in listing.swap_files]
             if workspace.read_only and journal:
                 self._leave_out(
                     workspace.name, "its base is read-only, so nothing was moved or deleted"

@@ -247,7 +247,7 @@ class CopyFrontend(Frontend):
         bases = self._bases.values()
         if any(base.workspace.journal for base in bases):
             unstored = [
-                p for b in bases for p in (*b.workspace.notices.unstored, *b.scratch, *b.blocked)
+                p for b in bases for p in (*b.workspace.notices.unstored, *b.swap_files, *b.blocked)
             ]
             paths = (path.split("/") for path in (*loose, *unstored) if path not in self._bases)
             files = [found for names in paths for found in self._disk.files_at(names)]
@@ -256,7 +256,7 @@ class CopyFrontend(Frontend):
 
     def _complete(self, report: Report, loose: list[str]) -> Report:
         for base in self._bases.values():
-            report.discarded += base.scratch
+            report.discarded += base.swap_files
         report.failed += loose
         report.notices += map(_IN_NO_BASE.format, loose)
         if kept := self._disk.kept:

@@ -44,7 +44,7 @@ class Leftovers:
                 f"{self._disk.path.joinpath(*names)} may have unsaved changes, and {reason}; "
                 "mend that, or give another folder."
             )
-        if unstorable := [*listing.scratch, *listing.unnameable]:
+        if unstorable := [*listing.swap_files, *listing.unnameable]:
             for names in unstorable:
                 self._disk.keep(names)
             # The ledger must learn that these have gone, or the run would take that for a deletion.

@@ -30,7 +30,7 @@ from kbfs.model.names import (
     check_depth,
     check_name,
     database_of,
-    is_scratch,
+    is_swap_file,
 )
 from kbfs.model.nodes import MODE_BITS
 
@@ -64,7 +64,7 @@ class Listing:
         self.to_read: dict[Name, None] = {}  # files that may have been written
         self.temp_files: dict[Name, OnDisk] = {}  # the run's own documents, renamed over others
         self.new_modes: list[OnDisk] = []  # folders
-        self.scratch: list[tuple[str, ...]] = []
+        self.swap_files: list[tuple[str, ...]] = []
         self.unnameable: dict[tuple[str, ...], str] = {}  # with the reason
         self.blocked: list[tuple[str, ...]] = []  # by the base's rules for names
         self.failed: dict[tuple[str, ...], str] = {}
@@ -154,8 +154,8 @@ class Listing:
                     self.blocked.append((*path, name))
                 elif stat.S_ISDIR(found.st_mode):
                     folders.append((item is not None, name, found))
-                elif item is None and (is_scratch(name) or _serves_sqlite(descriptor, name)):
-                    self.scratch.append((*path, name))
+                elif item is None and (is_swap_file(name) or _serves_sqlite(descriptor, name)):
+                    self.swap_files.append((*path, name))
                 elif item is None or item.stamp != stamps.stamp(name, found):
                     self._files.append(((folder.id, name), found))
         # New names first: after `mv d old; mkdir d`, it is `old` that was d.

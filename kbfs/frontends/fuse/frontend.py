@@ -77,7 +77,7 @@ class MountFrontend(Frontend):
         for base in self._bases.values():
             await base.close(all_closed=self._kernel_ended_it)
         report = await self.run.finish()
-        report.discarded = [ref for base in self._bases.values() for ref in base.scratch_files()]
+        report.discarded = [ref for base in self._bases.values() for ref in base.swap_files()]
         return report
 
     async def checkpoint(self) -> Checkpoint:

@@ -74,7 +74,7 @@ class MountedBase:
 
     async def readlink(self, file: File) -> bytes:
         target = await self.read(file, 0, file.size)
-        if file.stage is not Stage.SCRATCH:  # a move may have made it point outside
+        if file.stage is not Stage.SWAP:  # a move may have made it point outside
             self._names.check_symlink(self.table.place_of(file), target)
         return target
 
@@ -224,9 +224,9 @@ class MountedBase:
     def is_being_written(self) -> bool:
         return any(handle.writable for file in self.table.writing for handle in file.handles)
 
-    def scratch_files(self) -> list[str]:
+    def swap_files(self) -> list[str]:
         unsaved = self.table.unsaved_files()
-        return [self._files.ref(file) for file in unsaved if file.stage is Stage.SCRATCH]
+        return [self._files.ref(file) for file in unsaved if file.stage is Stage.SWAP]
 
     async def close(self, *, all_closed: bool = False) -> None:
         """Stores or logs all that is unsaved at the run's end. `all_closed` says that every program

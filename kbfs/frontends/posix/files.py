@@ -247,9 +247,7 @@ class Files:
         file.drop(handle)
         # Its readers can go on from the store, if that has the same bytes.
         is_stored = file.stage is Stage.SHOWN and not file.is_dirty
-        if file.stage is not Stage.SCRATCH and all(
-            is_stored and not h.writable for h in file.handles
-        ):
+        if file.stage is not Stage.SWAP and all(is_stored and not h.writable for h in file.handles):
             self.drop_draft(file)
 
     def drop_draft(self, file: File) -> None:

@@ -101,7 +101,7 @@ class File:
 
     @property
     def is_kept_local(self) -> bool:
-        return self.stage in (Stage.SCRATCH, Stage.UNLINKED)
+        return self.stage in (Stage.SWAP, Stage.UNLINKED)
 
     @property
     def is_superseded(self) -> bool:

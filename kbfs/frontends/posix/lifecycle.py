@@ -1,6 +1,6 @@
 """The life of a `File`. Every change of its stage is in the table below.
 
-A File starts SHOWN, or SCRATCH if it is an editor's swap or lock file. Programs may keep it open
+A File starts SHOWN, or SWAP if it is an editor's swap or lock file. Programs may keep it open
 after its name has passed to something else, and its stage says what then becomes of their writes.
 """
 
@@ -11,7 +11,7 @@ class Stage(Enum):
     """Whether a name shows the file, and where its writes go."""
 
     SHOWN = auto()  # its name shows it, and its writes are committed
-    SCRATCH = auto()  # its name shows it, and its writes stay in the run
+    SWAP = auto()  # its name shows it, and its writes stay in the run
     RETIRED = auto()  # its name shows another File, but its writes are still offered
     UNLINKED = auto()  # it has no name, and its writes go nowhere, as on a local disk
     FAILED = auto()  # its name shows what is stored, and it repeats its error
@@ -29,7 +29,7 @@ class Event(Enum):
 _ENDS = {Event.UNLINK: Stage.UNLINKED, Event.FAIL: Stage.FAILED}
 _NEXT = {
     Stage.SHOWN: {Event.RETIRE: Stage.RETIRED, **_ENDS},
-    Stage.SCRATCH: {Event.STORED: Stage.SHOWN, **_ENDS},
+    Stage.SWAP: {Event.STORED: Stage.SHOWN, **_ENDS},
     Stage.RETIRED: {Event.STORED: Stage.SHOWN, **_ENDS},
     Stage.UNLINKED: {Event.FAIL: Stage.FAILED},
     Stage.FAILED: {},

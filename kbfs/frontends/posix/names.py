@@ -16,7 +16,7 @@ from kbfs.frontends.posix.items import Answer, File, FileOrFolder, Folder, Handl
 from kbfs.frontends.posix.lifecycle import Event, Stage
 from kbfs.frontends.posix.table import Table
 from kbfs.model.errors import Errno
-from kbfs.model.names import SQLITE_HEADER, backed_up_name, database_of, is_scratch, stays_inside
+from kbfs.model.names import SQLITE_HEADER, backed_up_name, database_of, is_swap_file, stays_inside
 from kbfs.model.nodes import MODE_BITS, Kind, Node, Place, new_id
 from kbfs.run import NoLongerOwn, Offer, Seen, Workspace
 from kbfs.store.contents import has_bytes
@@ -57,11 +57,11 @@ class Names:
         return handle
 
     async def _claim(self, place: Place, *, exclusive: bool) -> File:
-        """Makes the File for a free name: a scratch file, a new document, or a continued one."""
+        """Makes the File for a free name: a swap file, a new document, or a continued one."""
         workspace = self._workspace
         is_free = workspace.node(place.parent) and not workspace.left_behind(place)
-        if is_free and (is_scratch(place.name) or await self._serves_sqlite(place)):
-            return File(Node(new_id(), *place, "document", mtime=time.time_ns()), Stage.SCRATCH)
+        if is_free and (is_swap_file(place.name) or await self._serves_sqlite(place)):
+            return File(Node(new_id(), *place, "document", mtime=time.time_ns()), Stage.SWAP)
         seen = await workspace.claim(place)
         file = File(seen.node, departed=None if exclusive else seen.departed)
         # With a journal, the first write must still look for entries to commit.
@@ -82,7 +82,7 @@ class Names:
         return head == SQLITE_HEADER or (not head and any(h.writable for h in database.handles))
 
     async def symlink(self, place: Place, target: bytes) -> File:
-        if not is_scratch(place.name):
+        if not is_swap_file(place.name):
             self.check_symlink(place, target)
         handle = await self.create(place, 0o777, os.O_WRONLY | os.O_EXCL, "symlink")
         try:
@@ -168,7 +168,7 @@ class Names:
 
     async def _rename_file(self, source: File, target: File | None, old: Place, new: Place) -> None:
         table = self._table
-        if is_scratch(new.name) and all(f.stage is Stage.SCRATCH for f in (source, target) if f):
+        if is_swap_file(new.name) and all(f.stage is Stage.SWAP for f in (source, target) if f):
             if target:
                 table.unlinked(target.node.id)
             table.show_unsaved(source, new)
@@ -192,14 +192,14 @@ class Names:
             return bool(target.node.version if target else self._workspace.left_behind(new))
         # An editor that moves a document aside is about to continue it under its own name.
         is_backup = old == Place(new.parent, backed_up_name(new.name) or "")
-        return source.stage is Stage.SCRATCH or (self._is_own(source) and not is_backup)
+        return source.stage is Stage.SWAP or (self._is_own(source) and not is_backup)
 
     async def _save_as(
         self, source: File, target: File | None, place: Place, *, exclusive: bool = False
     ) -> None:
         """Saves the source's bytes as the document at `place`, whose File the source becomes."""
         workspace, node = self._workspace, source.node
-        temp_file = None if source.stage is Stage.SCRATCH else node
+        temp_file = None if source.stage is Stage.SWAP else node
         data: Source = workspace.contents.source(node.content)
         if source.draft and (source.is_dirty or not temp_file):
             data = source.draft

@@ -1,6 +1,6 @@
 """The bytes that git would commit for a file, where a checkout has others.
 
-Git works them out in a scratch index with objects of its own, so the repository stays as it is.
+Git works them out in a temporary index with objects of its own, so the repository stays as it is.
 """
 
 import contextlib
@@ -50,7 +50,7 @@ def conversions(checkout: Checkout, paths: Collection[str], spool: IO[bytes]) ->
     if not asked:
         return found
     unwatched = {p: entries[p] for p in asked if p in entries and entries[p].is_unwatched}
-    with _scratch(checkout) as git:
+    with _temporary_index(checkout) as git:
         if unwatched:
             # An entry that is made anew has neither flag. Its path starts at the repository's top.
             prefix = git.ask("rev-parse", "--show-prefix").output[:-1]
@@ -90,7 +90,7 @@ def _is_worth_asking(file: str, *, surely: bool) -> bool:
 
 
 @contextlib.contextmanager
-def _scratch(checkout: Checkout) -> Iterator[Git]:
+def _temporary_index(checkout: Checkout) -> Iterator[Git]:
     with tempfile.TemporaryDirectory(prefix="kbfs-git-") as name:
         index, objects = Path(name, "index"), Path(name, "objects")
         (objects / "info").mkdir(parents=True)
