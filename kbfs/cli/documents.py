@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 
     Documents = AsyncStore | RunDocuments
 
-_MOST_IGNORED = 20  # that are named
 _SYNCED: dict[Any, str] = {
     "create": "created",
     "write": "replaced",
@@ -55,16 +54,20 @@ def _finish_transfer(done: "Imported | Exported", summary: str) -> None:
         raise click.exceptions.Exit(3)
 
 
-def _tell_of_ignored(paths: list[str]) -> None:
-    if paths:
-        rest = len(paths) - _MOST_IGNORED
-        named = ", ".join(paths[:_MOST_IGNORED]) + f" and {rest:,} more (see --json)" * (rest > 0)
-        output.note(f"Skipped {named}: git's own files, and what it ignores, are not imported.")
+def _tell_of_ignored(done: "Imported | Synced") -> None:
+    for paths, why in (
+        (done.ignored, "git's own files, and what it ignores, are not imported"),
+        (done.scratch, "scratch is not imported; a line `!NAME` in .kbfsignore takes a name back"),
+    ):
+        if paths:
+            output.note(f"Skipped {output.first_few(paths)}: {why}.")
+    for notice in done.notices:
+        output.note(notice)
 
 
 def _tell_of_sync(done: "Synced") -> None:
-    if done.dry_run or done.changes:
-        _tell_of_ignored(done.ignored)
+    if done.dry_run or done.changes or done.scratch or done.notices:
+        _tell_of_ignored(done)
     counts = Counter(change.action for change in done.changes)
     totals = {name: counts[action] for action, name in _SYNCED.items()}
     skipped = _tell_of_skipped(done.skipped)
@@ -143,7 +146,7 @@ async def import_(
         done = await store.import_folder(
             base, folder, overwrite=overwrite, git=not no_git, progress=progress
         )
-    _tell_of_ignored(done.ignored)
+    _tell_of_ignored(done)
     await upkeep.after_an_import(store, base)
     summary = (
         f"{base}: {done.created:,} new, {done.replaced:,} replaced, {done.unchanged:,} unchanged"

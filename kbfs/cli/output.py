@@ -129,3 +129,9 @@ async def document(blocks: AsyncIterator[bytes]) -> None:
         emit({"text": data.decode()})
     except UnicodeDecodeError:
         emit({"base64": base64.b64encode(data).decode()})
+
+
+def first_few(paths: list[str], most: int = 20) -> str:
+    """Names some paths, and counts the rest."""
+    rest = len(paths) - most
+    return ", ".join(paths[:most]) + f" and {rest:,} more (see --json)" * (rest > 0)

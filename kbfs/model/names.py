@@ -10,6 +10,12 @@ NAME_MAX = 255
 MAX_DEPTH = 256
 TOO_DEEP = f"folders nest {MAX_DEPTH} deep at most"
 CONTROL_FOLDER = ".kbfs"
+IGNORE_FILE = ".kbfsignore"
+# The folders that are scratch in every base, unless its IGNORE_FILE says otherwise.
+SCRATCH_NAMES = (
+    *(".venv", "venv", "node_modules", "__pycache__"),
+    *(".pytest_cache", ".mypy_cache", ".ruff_cache", ".tox", ".nox"),
+)
 SQLITE_HEADER = b"SQLite format 3\0"
 
 _SWAP_FILE = re.compile(r"\..*\.sw[a-px]|\.#.*", re.DOTALL)
@@ -111,6 +117,11 @@ class Ref:
 def is_swap_file(name: str) -> bool:
     """Whether a name is an editor's swap or lock file, which lives only in the run that made it."""
     return _SWAP_FILE.fullmatch(name) is not None
+
+
+def is_generated(name: str) -> bool:
+    """Whether a name is on the short list. pytest fills its cache under another, and renames it."""
+    return name in SCRATCH_NAMES or name.startswith("pytest-cache-files-")
 
 
 def database_of(name: str) -> str | None:

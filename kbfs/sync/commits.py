@@ -30,6 +30,8 @@ class Synced:
     conflicts: list[int] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)  # path -> why
     ignored: list[str] = field(default_factory=list)  # .git, and what git ignores
+    scratch: list[str] = field(default_factory=list)  # generated, and so left out
+    notices: list[str] = field(default_factory=list)
 
 
 @dataclass

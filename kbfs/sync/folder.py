@@ -12,7 +12,7 @@ from kbfs.model.nodes import CHUNK_SIZE, Content, Node
 from kbfs.model.tracked import Tracked
 from kbfs.planners.safety import is_hidden
 from kbfs.store.source import blocks
-from kbfs.sync.listing import Found, Listing, Missing, Progress, Skip, listed, opened
+from kbfs.sync.listing import Found, Ignores, Listing, Missing, Progress, Skip, listed, opened
 from kbfs.sync.tracking import Present, known_form, purged
 
 _TURN = 1000  # after this many files, reading yields to other tasks
@@ -29,7 +29,7 @@ class Folder(NamedTuple):
 
 @contextlib.asynccontextmanager
 async def listed_source(
-    root: Path, tracked: dict[str, Tracked], *, git: bool
+    root: Path, tracked: dict[str, Tracked], *, git: bool, is_scratch: Ignores
 ) -> AsyncIterator[Listing]:
     """Lists the folder. Outside a checkout, .gitignore files apply, but not to a path that is
     synced already: with no git index to ask, that counts as one that git tracks."""
@@ -39,6 +39,7 @@ async def listed_source(
     async with listed(
         root,
         git=git,
+        is_scratch=is_scratch,
         ignores=lambda path, kind: path not in tracked and rules.ignores(path, kind),
         kept_folders=tracked,
     ) as listing:

@@ -17,11 +17,13 @@ from kbfs.store import guard
 from kbfs.store.calls import Database
 from kbfs.store.contents import Contents, has_bytes, upload
 from kbfs.store.planning import retry_on_race
+from kbfs.store.reader import Reader
 from kbfs.store.source import batches
 from kbfs.store.together import each
 from kbfs.store.writer import Writer
 from kbfs.sync.folder import choose_forms
 from kbfs.sync.listing import Found, Progress, Skip, listed, opened, why_skipped
+from kbfs.sync.scratch import scratch_in
 
 _TURN = 8  # after this many files, reading yields to the commit of the batch before
 
@@ -36,6 +38,8 @@ class Imported:
     unchanged: int
     ignored: list[str]  # .git, and what git ignores
     skipped: dict[str, str]  # path -> why
+    scratch: list[str] = field(default_factory=list)  # generated, and so left out
+    notices: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -59,8 +63,11 @@ async def import_folder(
     `skipped` names each file that it left out. In a checkout, git says which files count,
     unless `git` is false."""
     base, folder = checks.text(base, "base"), checks.folder(folder)
-    async with listed(folder, git=git) as listing:
-        if base not in [info.name for info in await database.bases()]:
+    exists = base in [info.name for info in await database.bases()]
+    before = await Reader.open(database, base) if exists else None
+    is_scratch, problem = await scratch_in(folder, before)
+    async with listed(folder, git=git, is_scratch=is_scratch) as listing:
+        if not exists:
             await bases.create_base(database, base, exist_ok=True)
         async with command(database, base, "import") as writer:
             importer = _Importer(writer, folder, overwrite, listing.skipped)
@@ -69,7 +76,8 @@ async def import_folder(
             await retry_on_race(functools.partial(importer.load, listing.found, progress))
     progress(len(listing.found), len(listing.found))
     counts = importer.created, importer.replaced, importer.unchanged
-    return Imported(base, *counts, listing.ignored, listing.skipped)
+    notices = [problem] if problem else []
+    return Imported(base, *counts, listing.ignored, listing.skipped, listing.scratch, notices)
 
 
 class _Importer:

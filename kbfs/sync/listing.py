@@ -56,6 +56,7 @@ class Listing:
 
     found: list[Found] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)  # .git, and what git ignores
+    scratch: list[str] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)  # path -> why
     is_whole: bool = True  # nothing was skipped for being unreadable or not checked out
     # By path, for `folder.choose_forms`:
@@ -72,13 +73,14 @@ async def listed(
     root: Path,
     *,
     git: bool,
+    is_scratch: Ignores = lambda path, kind: False,
     ignores: Ignores = lambda path, kind: False,
     kept_folders: Container[str] = (),
 ) -> AsyncIterator[Listing]:
     """Lists a folder. In a checkout git says which files count, and elsewhere `ignores` does. Git
     lists no empty folder, so those that are to stay all the same are given as `kept_folders`."""
     with tempfile.TemporaryFile(buffering=0) as spool:
-        walk = _Walk(root, git, ignores, kept_folders, spool)
+        walk = _Walk(root, git, is_scratch, ignores, kept_folders, spool)
         try:
             await trio.to_thread.run_sync(walk.run)
         except OSError as error:
@@ -105,6 +107,7 @@ class _Walk:
 
     root: Path
     asks_git: bool
+    is_scratch: Ignores
     ignores: Ignores
     kept_folders: Container[str]
     spool: IO[bytes]  # for the bytes that git would commit
@@ -157,8 +160,12 @@ class _Walk:
             self.listing.ignored.append(_spelled(path))
             return []
         info = entry.stat(follow_symlinks=False)
+        kind = _KINDS.get(stat.S_IFMT(info.st_mode))
+        if self.is_scratch(path, kind or "document"):
+            self.listing.scratch.append(_spelled(path))
+            return []
         check_name(entry.name)
-        if (kind := _KINDS.get(stat.S_IFMT(info.st_mode))) is None:
+        if kind is None:
             raise Skip("it is a device, a FIFO or a socket")
         mode, mtime = info.st_mode & MODE_BITS, clamp_time(info.st_mtime_ns)
         if part and kind == "document":

@@ -25,6 +25,7 @@ from kbfs.sync.commits import Synced, SyncedChange
 from kbfs.sync.folder import Folder, choose_forms, leave_out_purged, listed_source, read_source
 from kbfs.sync.listing import Progress
 from kbfs.sync.places import plan_places
+from kbfs.sync.scratch import scratch_in
 from kbfs.sync.texts import Texts
 from kbfs.sync.tracking import compare, offered_again
 
@@ -44,10 +45,16 @@ async def sync_folder(
     folder's text."""
     base, root = checks.text(base, "base"), checks.folder(folder)
     exists = base in [info.name for info in await database.bases()]
-    tracked = await (await Reader.open(database, base)).tracked() if exists else {}
+    before = await Reader.open(database, base) if exists else None
+    tracked = await before.tracked() if before else {}
+    synced = {path for path, was in tracked.items() if not was.is_gone}
+    is_scratch, problem = await scratch_in(root, before, synced)
     async with contextlib.AsyncExitStack() as stack:
-        listing = await stack.enter_async_context(listed_source(root, tracked, git=git))
+        listing = await stack.enter_async_context(
+            listed_source(root, tracked, git=git, is_scratch=is_scratch)
+        )
         result = Synced(base, dry_run, skipped=listing.skipped, ignored=listing.ignored)
+        result.scratch, result.notices = listing.scratch, [problem] if problem else []
         if not exists and dry_run:
             present = (await read_source(root, listing, sys.maxsize, progress)).present
             files = (path for path, now in present.items() if now.kind != "folder")

@@ -31,7 +31,7 @@ def test_a_real_tree_shows_no_difference(store):
     store.cli("import", "kb", source, "--no-git")  # the checkout around it ignores __pycache__
     store.seed({})
     done = subprocess.run(
-        ["diff", "-r", source, store.mount().kb], capture_output=True, check=False
+        ["diff", "-rx", "__pycache__", source, store.mount().kb], capture_output=True, check=False
     )
     assert (done.returncode, done.stdout) == (0, b"")
     assert len(store.ls()) > 50

@@ -2,26 +2,17 @@
 
 import contextlib
 import functools
-import re
 from pathlib import Path
 from typing import NamedTuple
 
-from pathspec import GitIgnoreSpec
-
 from kbfs.model.nodes import Kind
 from kbfs.sync.tracking import folder_of
-
-# The library lets a pattern for a folder decide for all below it, which git does not: `!*/` takes
-# back no file. So patterns and paths both get a last name that no file can have.
-_END = "/\0"
-_UNESCAPED_SPACES = re.compile(r"(?<!\\) +$")
+from kbfs.text.gitignore import Pattern
 
 
 class _Rule(NamedTuple):
     start: int  # the length of the path at which it was found
-    spec: GitIgnoreSpec
-    only_folders: bool
-    ignores: bool
+    pattern: Pattern
 
 
 class GitIgnore:
@@ -32,9 +23,9 @@ class GitIgnore:
         self._rules = functools.cache(self._rules_in)
 
     def ignores(self, path: str, kind: Kind) -> bool:
-        for start, spec, only_folders, ignores in self._rules(folder_of(path)):
-            if (kind == "folder" or not only_folders) and spec.match_file(path[start:] + _END):
-                return ignores
+        for start, pattern in self._rules(folder_of(path)):
+            if pattern.matches(path[start:], is_folder=kind == "folder"):
+                return pattern.ignores
         return False
 
     def _rules_in(self, folder: str) -> list[_Rule]:
@@ -46,16 +37,5 @@ class GitIgnore:
         rules = []
         for line in file.read_text("utf-8-sig", "surrogateescape").split("\n"):
             with contextlib.suppress(ValueError):  # git also passes over a pattern that is wrong
-                rules.append(_rule(line, len(folder) + bool(folder)))
+                rules.append(_Rule(len(folder) + bool(folder), Pattern.parse(line)))
         return [*reversed(rules), *above]
-
-
-def _rule(line: str, start: int) -> _Rule:
-    line = _UNESCAPED_SPACES.sub("", line)
-    pattern = line.removeprefix("!").removesuffix("/")
-    if not pattern or line.startswith("#") or pattern.replace("\\\\", "").endswith("\\"):
-        raise ValueError(line)
-    pattern = f"/{pattern.removeprefix('/')}" if "/" in pattern else f"/**/{pattern}"
-    pattern += "/*" * pattern.endswith("/**")  # to git, "a/**" is only what is inside a
-    spec = GitIgnoreSpec.from_lines([pattern + _END])
-    return _Rule(start, spec, line.endswith("/"), not line.startswith("!"))
