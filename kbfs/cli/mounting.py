@@ -54,6 +54,8 @@ def tell(report: Report, say: Callable[[str], None]) -> None:
     ):
         for path in paths:
             say(f"{title}: {path}")
+    if report.scratch:
+        say(f"Kept local as scratch, not stored: {output.first_few(report.scratch)}")
     for notice in report.notices:
         say(notice)
 

@@ -1,5 +1,6 @@
 """Folders, documents and their content, as the store has them."""
 
+import stat
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from hashlib import sha256
@@ -145,3 +146,8 @@ def lineage(node: Node, find: Callable[[str], Node | None]) -> Iterator[Node]:
         seen.add(current.id)
         yield current
         current = find(current.parent) if current.parent else None
+
+
+def kind_of(mode: int) -> Kind:
+    """What a file with this `st_mode` would be in a base."""
+    return "folder" if stat.S_ISDIR(mode) else "symlink" if stat.S_ISLNK(mode) else "document"

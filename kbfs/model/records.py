@@ -167,6 +167,7 @@ class Report:
     failed: list[str] = field(default_factory=list)  # writes that failed with no caller to tell
     notices: list[str] = field(default_factory=list)
     proposals: list[int] = field(default_factory=list)  # which wait for review
+    scratch: list[str] = field(default_factory=list)  # what was kept local
 
     @property
     def exit_code(self) -> int:

@@ -9,6 +9,7 @@ from kbfs.model.catalog import Prunable
 from kbfs.model.change import HoldReason
 from kbfs.model.errors import KbfsError, Unavailable
 from kbfs.model.journal import JournalEntry
+from kbfs.model.names import IGNORE_FILE, SCRATCH_NAMES
 from kbfs.model.quantities import retention_as_typed
 from kbfs.model.records import Conflict, Hold, Proposal
 
@@ -212,6 +213,16 @@ def _reviews(bases: Sequence[Access]) -> str:
     return f" {under_review(', '.join(names))}" if names else ""
 
 
+def _scratch(bases: Sequence[Access]) -> str:
+    """It quotes no `.kbfsignore`, as any writer of a base could speak in the prompt that way."""
+    if all(each.read_only for each in bases):
+        return ""
+    return (
+        f" New folders named {', '.join(SCRATCH_NAMES)}, and what a base's {IGNORE_FILE} names, "
+        "are scratch: they stay on this machine and are never stored, so keep no work there."
+    )
+
+
 def tools_prompt(bases: Sequence[Access]) -> str:
     """The same as `prompt`, for an agent that has tools and no folder."""
     names = ", ".join(f"{each.folder}{terms(each)}" for each in bases)
@@ -237,7 +248,7 @@ def prompt(
     keep = "Read a file just before you edit it, and keep the lines that others have written."
     end = (
         "Deletions and renames take effect for others when your turn ends; deleting everything in "
-        f"a base waits for its owner.{_reviews(bases)}"
+        f"a base waits for its owner.{_reviews(bases)}{_scratch(bases)}"
     )
     find = 'In those folders, `kbfs search "some words"` finds the documents that fit best.'
     if copy:

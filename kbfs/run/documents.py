@@ -250,8 +250,8 @@ async def _make_way(workspace: Workspace, ref: Ref, doomed: Sequence[Node] = ())
     """Readies the run's folder for a change at a path, which replaces or removes `doomed`."""
     if not await workspace.observer.make_way(ref.names, await paths.walk(workspace, ref), doomed):
         raise Refused(
-            f"{ref} has changes in the run's folder that are not stored; close or delete that file "
-            "there, then try again."
+            f"{ref} has changes in the run's folder that are not stored, or scratch; close or "
+            "delete that there, then try again."
         )
 
 

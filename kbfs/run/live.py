@@ -1,7 +1,7 @@
 """One agent's turn: its bases, its lease, what it is told, and its end."""
 
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import ClassVar, Literal, Self
 
@@ -11,12 +11,13 @@ from cachetools import LRUCache
 from kbfs.model import wording
 from kbfs.model.errors import Denied, KbfsError, Unavailable
 from kbfs.model.memory import Kinds, Part
+from kbfs.model.names import is_generated
 from kbfs.model.records import Checkpoint, Conflict, Report
 from kbfs.run.following import Follower
 from kbfs.run.reconciling import Reconciled
 from kbfs.run.status import WITH_DIFFS, RunStatus
 from kbfs.run.workspace import Workspace
-from kbfs.store import comparing, runs
+from kbfs.store import comparing, runs, together
 from kbfs.store.cache import Cache
 from kbfs.store.calls import Database
 from kbfs.store.messages import Link
@@ -83,6 +84,11 @@ class LiveRun:
         for base in self.bases.values():
             base.reader.database = database
 
+    async def read_scratch_rules(self) -> None:
+        """Reads each base's rules, once, before the run is shown in a folder. If they could change
+        later, a file that was begun as a document might end as scratch."""
+        await together.each(*(base.read_scratch_rules() for base in self.bases.values()))
+
     async def keep_alive(self) -> None:
         """Renews the lease, follows the store and sends the journals, until cancelled."""
         async with trio.open_nursery() as nursery:
@@ -131,6 +137,9 @@ class LiveRun:
             self.id, journal, conflicts, holds, fetched, self._notes(), folders=self._folders
         )
         status.proposals = recent
+        status.scratch = [
+            ref for ref in self._scratch() if not is_generated(ref.rpartition("/")[2])
+        ]
         status.reviewed = [n for n, b in self.bases.items() if b.base.review and not b.read_only]
         told = set(self._told)
         status = status.without(told) if only_new else status
@@ -149,7 +158,24 @@ class LiveRun:
 
     def _notes(self) -> list[str]:
         kinds = ((base.denials.sentences, base.notices.sentences) for base in self.bases.values())
-        return list({note: None for pair in kinds for notes in pair for note in notes.values()})
+        said = (note for pair in kinds for notes in pair for note in notes.values())
+        return list(dict.fromkeys([*said, *self._hidden()]))
+
+    def _scratch(self) -> list[str]:
+        bases = self.bases.items()
+        return sorted(
+            f"{name}/{path}" for name, base in bases for path in base.observer.kept_local()
+        )
+
+    def _hidden(self) -> Iterator[str]:
+        """Tells of what others are known to have stored under a name that is scratch here."""
+        for name, base in self.bases.items():
+            for path, place in base.observer.kept_local().items():
+                if base.peek(place):
+                    yield (
+                        f"Someone else has stored {name}/{path}. This run's scratch of that name "
+                        "hides it here, and changes nothing in it."
+                    )
 
     async def checkpoint(self, of_base: Callable[[Workspace], Awaitable[Reconciled]]) -> Checkpoint:
         """Calls `of_base` to make a checkpoint of each writable base, and sums up the results."""
@@ -210,7 +236,7 @@ class LiveRun:
             problems.append(f"The run's end was not recorded, so a recovery will end it: {error}")
             summary = await self.database.summary(self.id, finishes=False)
         report = summary.as_report()
-        report.failed = failed
+        report.failed, report.scratch = failed, self._scratch()
         for base in self.bases.values():
             report.failed += base.notices.unstored
             report.blocked += len(base.denials.sentences)

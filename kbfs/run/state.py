@@ -47,6 +47,10 @@ class Observer:
         """The documents that the client shows with other bytes than the workspace has."""
         return {}
 
+    def kept_local(self) -> dict[str, Place]:
+        """The scratch that the client has, by path. A folder stands for all that is in it."""
+        return {}
+
     async def make_way(
         self, names: Sequence[str], path: Sequence[Node], doomed: Sequence[Node]
     ) -> bool:

@@ -35,6 +35,8 @@ class RunStatus:
     folders: Mapping[str, str] = field(default_factory=dict)  # each base's name in the run
     reviewed: list[str] = field(default_factory=list)  # the folders of the bases under review
     proposals: list[Proposal] = field(default_factory=list)  # its agent's recent ones
+    # What is kept local, but for the names that the prompt gives:
+    scratch: list[str] = field(default_factory=list)
 
     def without(self, told: set[str]) -> "RunStatus":
         """The status without what is in `told`; the rest is added to that set. A conflict is told
@@ -55,6 +57,7 @@ class RunStatus:
             ],
             holds=[hold for hold in self.holds if is_new(hold.id)],
             notes=[note for note in self.notes if is_new(note)],
+            scratch=[ref for ref in self.scratch if is_new(("scratch", ref))],
             reviewed=[name for name in self.reviewed if is_new(("review", name))],
             proposals=[each for each in self.proposals if is_new((each.id, each.state))],
         )
@@ -74,9 +77,10 @@ class RunStatus:
         review = [wording.under_review(", ".join(self.reviewed))] * bool(self.reviewed)
         review += [wording.describe_proposal(self._as_known(p)) for p in reversed(self.proposals)]
         what = "conflicts, in .kbfs/conflicts/" if self.has_folder else "conflicts"
+        notes = [*self.notes, *(f"{ref} is scratch, so it is not stored." for ref in self.scratch)]
         parts = [
             *_fitting(map(self._notice, conflicts), len(conflicts), what, _FOR_CONFLICTS),
-            *_fitting(map(_line, self.notes), len(self.notes), "like these"),
+            *_fitting(map(_line, notes), len(notes), "like these"),
             *_fitting(map(_line, holds), len(self.holds), "holds"),
             *_fitting(map(_line, review), len(review), "proposals"),
         ]
@@ -107,6 +111,7 @@ class RunStatus:
             "proposals": [each.as_json() for each in self.proposals],
             "fetched": self.fetched,
             "notes": self.notes,
+            "scratch": self.scratch,
             "text": self.text(),
         }
 

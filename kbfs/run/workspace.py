@@ -12,6 +12,7 @@ from kbfs.model.access import Access, Rules, paths_of
 from kbfs.model.change import Changeset, Refusal, Update
 from kbfs.model.errors import Denied, KbfsError
 from kbfs.model.memory import Part
+from kbfs.model.names import IGNORE_FILE
 from kbfs.model.nodes import Node, Place
 from kbfs.planners.plan import ANY_BASIS, Plan, step_for
 from kbfs.run import assess, names, reconciling, refusing, saver, search, vouching
@@ -31,10 +32,12 @@ from kbfs.store.index import keep_indexing
 from kbfs.store.messages import Link, Standing
 from kbfs.store.planning import retry_on_race
 from kbfs.store.reader import Changes, Reader
+from kbfs.store.scratch import stored_rules
 from kbfs.store.source import Source
 from kbfs.store.writer import Writer
 from kbfs.text import merge
 from kbfs.text.judging import Judgement
+from kbfs.text.scratch import ScratchRules
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +68,7 @@ class Workspace(View):
         self.look, self.is_fresh = follower.look, follower.is_fresh
         # Each poll of the store updates these three:
         self.linked, self.read_only, self.max_size = True, self.base.read_only, self.base.max_size
+        self.scratch = ScratchRules()  # fixed for the run, by `read_scratch_rules`
         self._prefetch = Prefetch(self, self.contents)
         self._journaled = trio.Event()
         self._is_ending = False
@@ -406,6 +410,11 @@ class Workspace(View):
         places += [node.place for node in changed.values() if node.parent]
         if nodes := {*changed, *(e.node for e in journal), *(place.parent for place in places)}:
             await state.tree_cache.survey(nodes, places)
+
+    async def read_scratch_rules(self) -> None:
+        self.scratch = await stored_rules(self.reader)
+        if self.scratch.problem:
+            self.notices.say("scratch", f"{self.name}/{IGNORE_FILE}: {self.scratch.problem}.")
 
     async def follow(self, link: Link | None) -> None:
         """Applies one answer of the run's poll. `link` is None if the link has been removed."""

@@ -27,7 +27,7 @@ from kbfs.frontends.copy.tracker import Tracker
 from kbfs.frontends.copy.watcher import Hints, Name, Watcher
 from kbfs.model.errors import Blocked, Held, KbfsError, Unavailable
 from kbfs.model.names import backed_up_name
-from kbfs.model.nodes import Node
+from kbfs.model.nodes import Node, Place
 from kbfs.model.wording import why
 from kbfs.run import Observer, Reconciled, Workspace
 
@@ -50,6 +50,7 @@ class CopiedBase(Observer):
         self._disk = disk
         self._ledger = ledger
         self._watcher = watcher
+        self._scratch: set[Name] = set()
         self._retried: set[Name] = set()
         self._was_replaced = False
         self._has_failed = False  # to list a part of the folder
@@ -75,14 +76,16 @@ class CopiedBase(Observer):
         found = disk.adjust(disk.root, root._replace(mode=root.mode | stat.S_IRWXU))
         top = ledger.put(self._top.stamped(found))
         self._pin()
-        leftovers = Leftovers(disk, ledger, top)
+        leftovers = Leftovers(disk, ledger, top, workspace.scratch)
         await leftovers.find(census, self._watcher)
         terms, copied = f"{workspace.read_only} {disk.owner}", self._copied
+        if copied.terms not in ("", terms):
+            leftovers.set_scratch_aside()
         after = copied.revision if copied.terms == terms else None
         doubted = [item.node for item in ledger.doubted(top.id)]
         changes = await workspace.changes_since(after, copied.mark, doubted)
         await leftovers.secure(workspace, changes.nodes)
-        refresh = Refresh(workspace, disk, ledger, self._watcher, top)
+        refresh = Refresh(workspace, disk, ledger, self._watcher, top, leftovers.scratch)
         await refresh.apply(changes)
         for path in refresh.not_copied:
             workspace.notices.say(
@@ -90,6 +93,7 @@ class CopiedBase(Observer):
             )
         self._copied = copied._replace(terms=terms, revision=changes.revision, mark=changes.mark)
         ledger.put_base(self._copied)
+        ledger.put_scratch_rules(top.id, workspace.scratch.data)
         self._live = Live(workspace, disk, ledger, self._put_back, self._copied, self.busy)
 
     async def sync(self, hints: Hints) -> None:
@@ -233,7 +237,9 @@ class CopiedBase(Observer):
             self._ledger.mark_gone(item)
 
     async def _list(self, hints: Hints) -> Listing:
-        listing = Listing(self._disk, self._ledger, self._tracker, self._watcher, hints)
+        listing = Listing(
+            self._disk, self._ledger, self._tracker, self._watcher, self.workspace.scratch, hints
+        )
         if hints.everything:
             await listing.of_all(self._top, trusts_absence=not self._is_replaced())
         else:
@@ -245,6 +251,8 @@ class CopiedBase(Observer):
             for key, name in hints.names if self.workspace.notices.unstored else ():
                 if (folder := self._ledger.find(key)) and folder.top == self._copied.top:
                     self.workspace.notices.stored(self._ref((key, name)))
+        unseen = set() if listing.is_of_all else self._scratch - listing.examined
+        self._scratch = unseen | listing.scratch
         return listing
 
     def _is_replaced(self) -> bool:
@@ -344,6 +352,15 @@ class CopiedBase(Observer):
         )
 
     # The workspace's Observer
+
+    def kept_local(self) -> dict[str, Place]:
+        folders = (self._ledger.find(key) for key in {key for key, _ in self._scratch})
+        here = {f.id: (self._ledger.path(f, ""), f.node) for f in folders if f and f.here}
+        return {
+            here[key][0] + name: Place(here[key][1], name)
+            for key, name in self._scratch
+            if key in here
+        }
 
     async def make_way(
         self, names: Sequence[str], path: Sequence[Node], doomed: Sequence[Node]

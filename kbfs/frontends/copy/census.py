@@ -13,6 +13,7 @@ from typing import BinaryIO
 
 from kbfs.frontends.copy import stamps
 from kbfs.frontends.copy.stamps import Summary
+from kbfs.model.names import is_generated
 
 _BUFFER = 2**20
 
@@ -72,7 +73,9 @@ def _walk(above: int | None, name: str, output: BinaryIO) -> None:
             found, summary = os.fstat(folder), stamps.summary(folder)
             marshal.dump(((found.st_dev, found.st_ino), tuple(summary)), output)
             for each in sorted(summary.folders, reverse=True):
-                if above is not None or not each.startswith("."):
+                if above is None and each.startswith("."):
+                    continue
+                if not is_generated(each):
                     _walk(folder, each, output)
         finally:
             os.close(folder)

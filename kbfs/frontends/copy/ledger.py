@@ -24,6 +24,7 @@ _SCHEMA = f"""
         key integer primary key, top integer, parent integer, name text, node text, kind text,
         version integer, size integer, hash text, mode integer, mtime integer, inode integer,
         stamp integer, here integer, doubted integer);
+    create table if not exists scratch_rules (top integer primary key, data blob);
     create index if not exists by_place on items (parent, here, name, stamp);
     create index if not exists by_inode on items (inode);
     create index if not exists by_node on items (node);
@@ -167,6 +168,15 @@ class Ledger:
     def drop_base(self, base: Copied) -> None:
         self._db.execute("delete from bases where name = ?", [base.name])
         self._db.execute("delete from items where top = ?", [base.top])
+        self._db.execute("delete from scratch_rules where top = ?", [base.top])
+
+    def scratch_rules(self, top: int) -> bytes | None:
+        """The `.kbfsignore` that the last run in a base's folder went by, if that is known."""
+        row = self._db.execute("select data from scratch_rules where top = ?", [top]).fetchone()
+        return row[0] if row else None
+
+    def put_scratch_rules(self, top: int, data: bytes) -> None:
+        self._db.execute("replace into scratch_rules values (?, ?)", [top, data])
 
     # Items
 

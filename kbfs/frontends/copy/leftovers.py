@@ -3,10 +3,10 @@
 `find` lists the files that differ from the ledger. `secure` then removes each, once the store is
 sure to have its bytes: as a version, a proposal or a conflict, or else as a new `unfinished`
 conflict. It never commits one, since the file's basis ended with the earlier run. What no conflict
-can hold is moved to `.kbfs/kept/`.
+can hold is moved to `.kbfs/kept/`. Scratch stays, as long as a rule names it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from kbfs.frontends.copy import snapshot
 from kbfs.frontends.copy.census import Census
@@ -18,18 +18,24 @@ from kbfs.frontends.copy.tracker import Tracker
 from kbfs.frontends.copy.watcher import Name, Watcher
 from kbfs.model.change import Refusal
 from kbfs.model.errors import Blocked, KbfsError
-from kbfs.model.nodes import Content, Node
+from kbfs.model.nodes import Content, Node, kind_of
 from kbfs.run import Workspace
 from kbfs.store import guard
+from kbfs.text.scratch import ScratchRules
 
 
 class Leftovers:
     """The files of one base's folder that are not as the ledger left them."""
 
-    def __init__(self, disk: Disk, ledger: Ledger, top: OnDisk) -> None:
+    def __init__(
+        self, disk: Disk, ledger: Ledger, top: OnDisk, rules: ScratchRules | None = None
+    ) -> None:
+        """`rules` are those of the run that is starting, if it has this base."""
+        self.scratch: set[Name] = set()
         self._disk = disk
         self._ledger = ledger
         self._top = top
+        self._rules = rules
         self._files: list[Name] = []
         self._namesakes: dict[tuple[str, int], set[Content]] = {}  # stored, by name and size
         self._logged: set[tuple[str, Content | None]] = set()
@@ -37,22 +43,45 @@ class Leftovers:
     async def find(self, census: Census, watcher: Watcher | None) -> None:
         """Lists the folder, and marks each row of the ledger that no longer matches as doubted."""
         ledger, tracker = self._ledger, Tracker(self._ledger)
-        listing = Listing(self._disk, ledger, tracker, watcher, census=census)
+        listing = Listing(self._disk, ledger, tracker, watcher, self._rules_then(), census=census)
         await listing.of_all(self._top)
         for names, reason in listing.failed.items():
             raise KbfsError(
                 f"{self._disk.path.joinpath(*names)} may have unsaved changes, and {reason}; "
                 "mend that, or give another folder."
             )
-        if unstorable := [*listing.swap_files, *listing.unnameable]:
+        if unstorable := [
+            *listing.swap_files,
+            *listing.unnameable,
+            *self._no_longer_scratch(listing),
+        ]:
             for names in unstorable:
                 self._disk.keep(names)
             # The ledger must learn that these have gone, or the run would take that for a deletion.
             return await self.find(census, watcher)
-        self._files = list(listing.to_read)
+        self._files, self.scratch = list(listing.to_read), listing.scratch
         items = (ledger.child(*name) for name in self._files)
         ledger.put_all([item._replace(doubted=True) for item in items if item])
         return None
+
+    def _rules_then(self) -> ScratchRules:
+        """The earlier run's rules. A later one must not make scratch of a file that it left
+        unsaved."""
+        data = self._ledger.scratch_rules(self._top.id)
+        return ScratchRules.parse(data) if data is not None else self._rules or ScratchRules()
+
+    def _no_longer_scratch(self, listing: Listing) -> Iterator[tuple[str, ...]]:
+        for key, name in listing.scratch:
+            names = (*self._ledger.names(self._ledger.get(key)), name)
+            found, path = self._disk.look(names), "/".join(names[1:])
+            if self._rules and found and not self._rules.is_scratch(path, kind_of(found.st_mode)):
+                yield names
+
+    def set_scratch_aside(self) -> None:
+        """Moves scratch to the kept folder, for a run that has another user or other rights."""
+        while self.scratch:
+            key, name = self.scratch.pop()
+            self._disk.keep((*self._ledger.names(self._ledger.get(key)), name))
 
     def set_aside(self) -> None:
         """Moves the files to the kept folder, for a base that this run does not have."""

@@ -3,7 +3,7 @@
 It walks the whole tree, or only the names that the watcher has heard of. Where a folder's stamps
 add up as in the ledger, only its subfolders are visited. Folders are matched with their rows during
 the walk, and files after it. Only then does a missing name count as deleted, since it may have
-moved to a folder that came later.
+moved to a folder that came later. Scratch is passed over, so what was moved into it is missing.
 
 An inode number alone proves no move, because a filesystem reuses those. The watcher must have seen
 the rename, or the file have its old size and time, or the folder one of its old files.
@@ -32,7 +32,8 @@ from kbfs.model.names import (
     database_of,
     is_swap_file,
 )
-from kbfs.model.nodes import MODE_BITS
+from kbfs.model.nodes import MODE_BITS, kind_of
+from kbfs.text.scratch import ScratchRules
 
 _YIELD_EVERY = 64  # folders listed before other tasks get to run
 
@@ -56,6 +57,7 @@ class Listing:
         ledger: Ledger,
         tracker: Tracker,
         watcher: Watcher | None,
+        rules: ScratchRules,
         hints: Hints | None = None,
         *,
         census: Census | None = None,
@@ -65,6 +67,8 @@ class Listing:
         self.temp_files: dict[Name, OnDisk] = {}  # the run's own documents, renamed over others
         self.new_modes: list[OnDisk] = []  # folders
         self.swap_files: list[tuple[str, ...]] = []
+        self.scratch: set[Name] = set()  # which is neither entered nor watched
+        self.examined: set[Name] = set()
         self.unnameable: dict[tuple[str, ...], str] = {}  # with the reason
         self.blocked: list[tuple[str, ...]] = []  # by the base's rules for names
         self.failed: dict[tuple[str, ...], str] = {}
@@ -74,6 +78,7 @@ class Listing:
         self._ledger = ledger
         self._tracker = tracker
         self._watcher = watcher
+        self._rules = rules
         self._hints = hints or Hints()
         self._census = census
         self._absent: list[OnDisk] = []
@@ -148,8 +153,12 @@ class Listing:
                 if not self._is_nameable(path, name, found):
                     continue
                 item = self._ledger.child(folder.id, name)
+                self.examined.add((folder.id, name))
                 if found is None:
                     self._absent += [item] if item else []
+                elif self._is_scratch(descriptor, folder, (*path, name), item, found):
+                    self._absent += [item] if item else []
+                    self.scratch.add((folder.id, name))
                 elif item is None and not self._tracker.may_name(folder, name):
                     self.blocked.append((*path, name))
                 elif stat.S_ISDIR(found.st_mode):
@@ -170,6 +179,39 @@ class Listing:
                     self.unnameable[(*path, name)] = TOO_DEEP if is_deep else "it cannot move there"
                     continue
                 await self._descend(descriptor, item, (*path, name))
+
+    def _is_scratch(
+        self,
+        above: int,
+        folder: OnDisk,
+        path: tuple[str, ...],
+        item: OnDisk | None,
+        found: os.stat_result,
+    ) -> bool:
+        """Whether the rules keep a name local. They have no say over one that is stored or that
+        continues, nor over a stored thing that has come here from another such path."""
+        kind, name = kind_of(found.st_mode), path[-1]
+        if item and item.is_folder == (kind == "folder"):
+            return False
+        if not self._rules.is_scratch("/".join(path[1:]), kind):
+            return False
+        left = self._tracker.left_behind(folder, name)
+        if left and left.is_folder == (kind == "folder") and not (left.is_folder and left.here):
+            return False
+        return not any(
+            self._rules.is_scratch("/".join(self._ledger.names(each)[1:]), each.kind)
+            and self._may_have_moved_here(above, (folder.id, name), each, found)
+            for each in self._sources(folder, name, found)
+        )
+
+    def _may_have_moved_here(
+        self, above: int, name: Name, item: OnDisk, found: os.stat_result
+    ) -> bool:
+        """A file may have been edited on its way, so it is enough that its old name is free. If
+        only its inode was reused, a generated file is stored, and nothing is lost."""
+        if item.is_folder:
+            return self._has_moved_here(above, name, item)
+        return item.looks_like(found) or not self._disk.look(self._ledger.names(item))
 
     def _is_nameable(self, path: tuple[str, ...], name: str, found: os.stat_result | None) -> bool:
         try:

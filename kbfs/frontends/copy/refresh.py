@@ -1,9 +1,9 @@
 """Brings a base's folder up to the store, at a run's start.
 
-Every file must be as the ledger says, which `Leftovers` sees to. First, what is outdated is
-deleted, and what has only moved is parked in the work folder, so that no name is in another's way.
-Then folders are made, and parked things are put in their places. Last, the missing documents are
-fetched in batches, each while the one before is written.
+Every file but scratch must be as the ledger says, which `Leftovers` sees to. First, what is
+outdated is deleted, and what has only moved is parked in the work folder, so that no name is in
+another's way. Then folders are made, and parked things are put in their places. Last, the missing
+documents are fetched in batches, each while the one before is written.
 """
 
 import errno
@@ -16,7 +16,7 @@ import trio
 from kbfs.frontends.copy import stamps
 from kbfs.frontends.copy.disk import Disk
 from kbfs.frontends.copy.ledger import WORK, Ledger, OnDisk
-from kbfs.frontends.copy.watcher import Watcher
+from kbfs.frontends.copy.watcher import Name, Watcher
 from kbfs.model.names import stays_inside
 from kbfs.model.nodes import MODE_BITS, Node, Place
 from kbfs.run import Seen, Workspace
@@ -60,7 +60,13 @@ class Refresh:
     """Applies one answer of the feed to a base's folder and its ledger."""
 
     def __init__(
-        self, workspace: Workspace, disk: Disk, ledger: Ledger, watcher: Watcher, top: OnDisk
+        self,
+        workspace: Workspace,
+        disk: Disk,
+        ledger: Ledger,
+        watcher: Watcher,
+        top: OnDisk,
+        scratch: set[Name],
     ) -> None:
         self.not_copied: list[str] = []  # symlinks that leave the base
         self._disk = disk
@@ -68,6 +74,7 @@ class Refresh:
         self._watcher = watcher
         self._contents = workspace.contents
         self._top = top
+        self._scratch = scratch
         self._read_only = workspace.read_only
         self._wanted: dict[str, Node] = {}
         self._kept: dict[str, OnDisk] = {}  # by node
@@ -105,6 +112,15 @@ class Refresh:
             with self._disk.folder(ledger.names(folder)) as descriptor:
                 self._watcher.watch(descriptor, folder.id)
 
+    def _set_scratch_aside(self, going: set[int | None]) -> None:
+        """Moves scratch to the kept folder if its folder is going, or the store has come to have
+        its name. After a kill, it may be the edit of a document that the ledger lacks."""
+        places = {node.place for node in self._wanted.values()} if self._scratch else set()
+        for key, name in self._scratch:
+            folder = self._ledger.get(key)
+            if key in going or Place(folder.node, name) in places:
+                self._disk.keep((*self._ledger.names(folder), name))
+
     def _clear(self, items: list[OnDisk]) -> None:
         """Takes away all that is not in its place, so that no name is in another's way."""
         for item in items:
@@ -112,6 +128,7 @@ class Refresh:
             is_same = node and (node.kind, node.hash) == (item.kind, item.hash)
             if item.here and is_same and item.kind != "symlink":
                 self._kept.setdefault(item.node, item)
+        self._set_scratch_aside({i.key for i in items if self._kept.get(i.node) is not i})
         for item in items:
             is_kept = self._kept.get(item.node) is item
             if not item.here or (is_kept and self._is_in_place(item)):

@@ -95,6 +95,7 @@ class _Daemon:
     async def _attach(self) -> bool:
         try:
             with self._attaching:
+                await self._run.read_scratch_rules()
                 await self._frontend.attach()
                 return True
             self._result = KbfsError("The run was stopped before its folder was ready.")
@@ -117,7 +118,7 @@ class _Daemon:
             logged = dataclasses.asdict(self._result)
             if any(base.rules for base in self._run.bases.values()):
                 # These may have a name that the rules refused.
-                logged |= dict.fromkeys(("discarded", "failed", "notices"))
+                logged |= dict.fromkeys(("discarded", "failed", "notices", "scratch"))
             log.info("the run ended: %s", json.dumps(logged))
         except Exception as error:
             expected = isinstance(error, KbfsError)
