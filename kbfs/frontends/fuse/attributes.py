@@ -16,7 +16,7 @@ from kbfs.model.names import NAME_MAX
 # renews every name in it, so scans pay nothing for this. Pages are cached with no limit.
 CACHE_TIMEOUT = 0.25
 
-_TYPES = {"folder": stat.S_IFDIR, "document": stat.S_IFREG, "symlink": stat.S_IFLNK}
+TYPES = {"folder": stat.S_IFDIR, "document": stat.S_IFREG, "symlink": stat.S_IFLNK}
 
 
 class Attributes:
@@ -35,7 +35,7 @@ class Attributes:
         item, node = inode.item, inode.item.node
         if isinstance(item, Folder):
             return self._make(inode.number, stat.S_IFDIR | node.mode, 0, item.changed or node.mtime)
-        mode = _TYPES[node.kind] | (node.mode if item.mode is None else item.mode)
+        mode = TYPES[node.kind] | (node.mode if item.mode is None else item.mode)
         mtime = node.mtime if item.mtime is None else item.mtime
         made = self._make(inode.number, mode, item.size, mtime)
         made.generation = inode.generation
@@ -54,7 +54,7 @@ class Attributes:
             return self.of(inode)
         made.st_ino = inode.number
         made.generation = inode.generation
-        made.st_mode = _TYPES[node.kind] | node.mode
+        made.st_mode = TYPES[node.kind] | node.mode
         made.st_size = node.size
         made.st_blocks = (node.size + 511) // 512
         made.st_atime_ns = made.st_ctime_ns = made.st_mtime_ns = node.mtime

@@ -13,7 +13,8 @@ import trio
 from kbfs.frontends.fuse import loop
 from kbfs.frontends.fuse.attributes import CACHE_TIMEOUT
 from kbfs.frontends.fuse.mounts import SOURCE_PREFIX
-from kbfs.frontends.fuse.operations import Operations
+from kbfs.frontends.fuse.scratch import WithScratch
+from kbfs.frontends.posix import local_disk
 from kbfs.model.errors import KbfsError, Remedy
 from kbfs.model.records import Checkpoint, Report
 from kbfs.run import DRAIN, Frontend, LiveRun, RunStatus
@@ -32,7 +33,7 @@ class MountFrontend(Frontend):
         super().__init__(run)
         self._path = path
         self._uid = uid
-        self._operations = Operations(run, uid, gid)
+        self._operations = WithScratch(run, uid, gid)
         self._bases = self._operations.bases
         self._kernel_ended_it = False
 
@@ -63,6 +64,7 @@ class MountFrontend(Frontend):
         try:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._stop_when_asked, stop)
+                nursery.start_soon(trio.to_thread.run_sync, local_disk.sweep)
                 for base in self._bases.values():
                     nursery.start_soon(base.keep_storing)
                 await loop.serve_requests()
@@ -74,9 +76,12 @@ class MountFrontend(Frontend):
         self._kernel_ended_it = not stop.is_set()
 
     async def finish(self) -> Report:
-        for base in self._bases.values():
-            await base.close(all_closed=self._kernel_ended_it)
-        report = await self.run.finish()
+        try:
+            for base in self._bases.values():
+                await base.close(all_closed=self._kernel_ended_it)
+            report = await self.run.finish()
+        finally:
+            await trio.to_thread.run_sync(self._operations.scratch.disk.close)
         report.discarded = [ref for base in self._bases.values() for ref in base.swap_files()]
         return report
 

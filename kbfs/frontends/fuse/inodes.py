@@ -8,7 +8,7 @@ from kbfs.frontends.posix.items import File, FileOrFolder
 from kbfs.model.errors import Superseded
 from kbfs.model.nodes import serial
 
-# Numbers below this are the root's and the control folder's.
+# Numbers below this are the root's, the control folder's and those of scratch.
 FIRST = 1 << 48
 _SPARE = 1 << 61  # from here on, for items whose own number is taken
 
@@ -24,6 +24,7 @@ class Inode:
     # back with other bytes, this makes it take that for another file.
     generation: int
     lookups: int = 0
+    has_left: bool = False  # it was moved into scratch, where its name now shows a copy
 
 
 class Inodes:
@@ -58,6 +59,7 @@ class Inodes:
                 number = next(self._spare)
             inode = Inode(number, base, item, int(node.hash[-7:], 16) if node.hash else 0)
             self._by_number[number] = self._by_item[item] = inode
+        inode.has_left = False  # a refusal may have brought it back
         return inode
 
     def forget(self, number: int, lookups: int) -> Inode | None:

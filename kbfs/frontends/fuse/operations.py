@@ -44,13 +44,15 @@ _WRITING = os.O_ACCMODE | os.O_TRUNC
 _DOTS = (b".", b"..")
 
 
-def _guarded(handler: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, Coroutine[Any, Any, T]]:
+def guarded(handler: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, Coroutine[Any, Any, T]]:
     """Turns a handler's errors into FUSEError, since pyfuse3 ends the mount on any other."""
 
     @functools.wraps(handler)
-    async def guarded(*args: P.args, **kwargs: P.kwargs) -> T:
+    async def handle(*args: P.args, **kwargs: P.kwargs) -> T:
         try:
             return await handler(*args, **kwargs)
+        except FUSEError:
+            raise
         except KbfsError as error:
             if error.errno == errno.EIO:
                 log.warning("%s failed: %s", handler.__name__, error)
@@ -60,11 +62,11 @@ def _guarded(handler: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, Corout
             full = isinstance(error, OSError) and error.errno == errno.ENOSPC
             raise FUSEError(errno.ENOSPC if full else errno.EIO) from None
 
-    return guarded
+    return handle
 
 
 # A scan opens, flushes and releases every file, so those handlers skip the guard where they can.
-_flush, _release = _guarded(MountedBase.flush), _guarded(MountedBase.release)
+_flush, _release = guarded(MountedBase.flush), guarded(MountedBase.release)
 
 
 @dataclass
@@ -77,7 +79,7 @@ class _OpenFolder:
 
 
 class Operations(pyfuse3.Operations):
-    """The handlers that pyfuse3 calls."""
+    """The handlers for all but scratch, which `scratch.WithScratch` adds."""
 
     supports_dot_lookup = False
 
@@ -104,7 +106,7 @@ class Operations(pyfuse3.Operations):
 
     # Names and attributes
 
-    @_guarded
+    @guarded
     async def lookup(self, parent_inode: int, name: bytes, ctx: RequestContext) -> EntryAttributes:
         text = decode_name(name)
         if parent_inode >= inodes.FIRST:
@@ -128,18 +130,20 @@ class Operations(pyfuse3.Operations):
             if (gone := self._inodes.forget(number, lookups)) and isinstance(gone.item, Folder):
                 self._forgetting.forget(gone.base, gone.item)
 
-    @_guarded
+    @guarded
     async def getattr(self, inode: int, ctx: RequestContext) -> EntryAttributes:
         if inode == ROOT_INODE:
             return self._attributes.of_root()
         if inode < inodes.FIRST:
             return await self._attributes.of_control(self._control[inode])
         found = self._inodes[inode]
+        if found.has_left and not (isinstance(found.item, File) and found.item.handles):
+            raise Superseded
         self._redirect_if_retired(found.item)
         await found.base.refresh(found.item)
         return self._attributes.of(found)
 
-    @_guarded
+    @guarded
     async def setattr(
         self,
         inode: int,
@@ -169,19 +173,19 @@ class Operations(pyfuse3.Operations):
             await base.set_attributes(item, mode, mtime)
         return self._attributes.of(self._inodes[inode])
 
-    @_guarded
+    @guarded
     async def readlink(self, inode: int, ctx: RequestContext) -> bytes:
         base, file = self._file(inode)
         self._redirect_if_retired(file)
         return await base.readlink(file)
 
-    @_guarded
+    @guarded
     async def statfs(self, ctx: RequestContext) -> pyfuse3.StatvfsData:
         return attributes.statfs()
 
     # Listing
 
-    @_guarded
+    @guarded
     async def opendir(self, inode: int, ctx: RequestContext) -> int:
         listing = _OpenFolder(inode, await self._names(inode))
         number = next(self._numbers)
@@ -189,7 +193,7 @@ class Operations(pyfuse3.Operations):
         self._forgetting.listings[inode] += 1
         return number
 
-    @_guarded
+    @guarded
     async def readdir(self, fh: int, start_id: int, token: pyfuse3.ReaddirToken) -> None:
         listing = self._listings[fh]
         await self._run.look()  # the kernel will trust each name anew
@@ -226,12 +230,12 @@ class Operations(pyfuse3.Operations):
             if not fits:
                 return
 
-    @_guarded
+    @guarded
     async def releasedir(self, fh: int) -> None:
         inode = self._listings.pop(fh).inode
         self._forgetting.listings[inode] -= 1
 
-    @_guarded
+    @guarded
     async def fsyncdir(self, fh: int, datasync: bool) -> None:
         inode = self._listings[fh].inode
         if inode >= inodes.FIRST:
@@ -274,7 +278,7 @@ class Operations(pyfuse3.Operations):
             return self._opened(found.base, handle)
         return await self._open(inode, flags)
 
-    @_guarded
+    @guarded
     async def _open(self, inode: int, flags: int) -> FileInfo:
         if inode < inodes.FIRST:
             node = self._control[inode]
@@ -291,7 +295,7 @@ class Operations(pyfuse3.Operations):
             self._repeats.expect(("open", file.node.place, writes(flags)))
             raise
 
-    @_guarded
+    @guarded
     async def create(
         self, parent_inode: int, name: bytes, mode: int, flags: int, ctx: RequestContext
     ) -> tuple[FileInfo, EntryAttributes]:
@@ -300,14 +304,14 @@ class Operations(pyfuse3.Operations):
         handle = await base.create(folder, decode_name(name), mode, flags)
         return self._opened(base, handle), self._entry(base, handle.file)
 
-    @_guarded
+    @guarded
     async def read(self, fh: int, off: int, size: int) -> bytes:
         if opened := self._handles.get(fh):
             opened[1].has_read = True
             return await opened[0].read(opened[1].file, off, size)
         return await self._control_handles[fh].read(off, size)
 
-    @_guarded
+    @guarded
     async def write(self, fh: int, off: int, buf: bytes) -> int:
         if fh in self._control_handles:
             await self._control.write(buf)
@@ -322,7 +326,7 @@ class Operations(pyfuse3.Operations):
         if (opened := self._handles.get(fh)) and opened[1].writable:
             await _flush(*opened)
 
-    @_guarded
+    @guarded
     async def fsync(self, fh: int, datasync: bool) -> None:
         if opened := self._handles.get(fh):
             await opened[0].fsync(opened[1])
@@ -337,7 +341,7 @@ class Operations(pyfuse3.Operations):
 
     # The tree
 
-    @_guarded
+    @guarded
     async def mknod(
         self, parent_inode: int, name: bytes, mode: int, rdev: int, ctx: RequestContext
     ) -> EntryAttributes:
@@ -351,7 +355,7 @@ class Operations(pyfuse3.Operations):
             await base.release(handle)
         return self._entry(base, handle.file)
 
-    @_guarded
+    @guarded
     async def link(
         self, inode: int, new_parent_inode: int, new_name: bytes, ctx: RequestContext
     ) -> EntryAttributes:
@@ -362,7 +366,7 @@ class Operations(pyfuse3.Operations):
             await base.link(file, folder, decode_name(new_name))
         return self._entry(base, file)
 
-    @_guarded
+    @guarded
     async def symlink(
         self, parent_inode: int, name: bytes, target: bytes, ctx: RequestContext
     ) -> EntryAttributes:
@@ -370,25 +374,25 @@ class Operations(pyfuse3.Operations):
         with self._refused_once(("symlink", parent_inode, name)):
             return self._entry(base, await base.symlink(folder, decode_name(name), target))
 
-    @_guarded
+    @guarded
     async def mkdir(
         self, parent_inode: int, name: bytes, mode: int, ctx: RequestContext
     ) -> EntryAttributes:
         base, folder = self._folder(parent_inode)
         return self._entry(base, await base.mkdir(folder, decode_name(name), mode))
 
-    @_guarded
+    @guarded
     async def unlink(self, parent_inode: int, name: bytes, ctx: RequestContext) -> None:
         base, folder = self._folder(parent_inode)
         with self._refused_once(("unlink", parent_inode, name)):
             await base.remove(folder, decode_name(name), is_folder=False)
 
-    @_guarded
+    @guarded
     async def rmdir(self, parent_inode: int, name: bytes, ctx: RequestContext) -> None:
         base, folder = self._folder(parent_inode)
         await base.remove(folder, decode_name(name), is_folder=True)
 
-    @_guarded
+    @guarded
     async def rename(
         self,
         parent_inode_old: int,
@@ -412,6 +416,8 @@ class Operations(pyfuse3.Operations):
         if inode < inodes.FIRST:
             raise Errno(errno.EPERM)  # the root and the control folder cannot be changed
         found = self._inodes[inode]
+        if found.has_left:
+            raise Superseded
         return found.base, found.item
 
     def _folder(self, inode: int) -> tuple[MountedBase, Folder]:

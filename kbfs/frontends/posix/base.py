@@ -6,17 +6,20 @@ checks the link's rights, and takes the base's lock.
 """
 
 import contextlib
+import errno
 from collections.abc import AsyncIterator, Callable
 
 import trio
 
+from kbfs.frontends.posix.crossing import Crossing, OnLeft
 from kbfs.frontends.posix.early import Piece
 from kbfs.frontends.posix.files import MOST_COMPARED, Files, writes
 from kbfs.frontends.posix.items import File, FileOrFolder, Folder, Handle
 from kbfs.frontends.posix.lifecycle import Stage
 from kbfs.frontends.posix.names import Names
+from kbfs.frontends.posix.scratch import Scratch
 from kbfs.frontends.posix.table import Table
-from kbfs.model.errors import KbfsError
+from kbfs.model.errors import Errno, KbfsError
 from kbfs.model.nodes import Place
 from kbfs.run import Reconciled, Workspace
 from kbfs.store.source import InMemory
@@ -96,13 +99,13 @@ class MountedBase:
             if file.is_dirty:
                 await self.await_releases()
             return await self._files.open(file, flags, may_redirect=may_redirect)
-        async with self._changing(file):
+        async with self.changing(file):
             return await self._files.open(file, flags, may_redirect=may_redirect)
 
     # Writing
 
     async def create(self, folder: Folder, name: str, mode: int, flags: int) -> Handle:
-        async with self._changing(folder):
+        async with self.changing(folder):
             return await self._names.create(Place(folder.node.id, name), mode, flags)
 
     async def write(self, handle: Handle, offset: int, data: bytes) -> None:
@@ -114,11 +117,11 @@ class MountedBase:
             await self._files.write(handle, offset, data)
 
     async def truncate(self, file: File, size: int, handle: Handle | None = None) -> None:
-        async with self._changing(file):
+        async with self.changing(file):
             await self._files.truncate(file, size, handle)
 
     async def set_attributes(self, item: FileOrFolder, mode: int | None, mtime: int | None) -> None:
-        async with self._changing(item):
+        async with self.changing(item):
             await self._files.set_attributes(item, mode, mtime)
 
     async def flush(self, handle: Handle) -> None:
@@ -159,19 +162,19 @@ class MountedBase:
                 pass
 
     async def symlink(self, folder: Folder, name: str, target: bytes) -> File:
-        async with self._changing(folder):
+        async with self.changing(folder):
             return await self._names.symlink(Place(folder.node.id, name), target)
 
     async def link(self, file: File, folder: Folder, name: str) -> None:
-        async with self._changing():
+        async with self.changing():
             await self._names.link(file, Place(folder.node.id, name))
 
     async def mkdir(self, folder: Folder, name: str, mode: int) -> Folder:
-        async with self._changing():
+        async with self.changing():
             return await self._names.mkdir(Place(folder.node.id, name), mode)
 
     async def remove(self, folder: Folder, name: str, *, is_folder: bool) -> None:
-        async with self._changing():
+        async with self.changing():
             await self._names.remove(Place(folder.node.id, name), is_folder=is_folder)
 
     async def rename(
@@ -186,7 +189,7 @@ class MountedBase:
             and workspace.is_slow_to_judge(target.seen, source.size)
         ):
             await workspace.judge_ahead(target.seen, workspace.contents.source(source.node.content))
-        async with self._changing(new_folder):
+        async with self.changing(new_folder):
             await self._names.rename(old, new, replace=replace)
 
     @contextlib.asynccontextmanager
@@ -198,13 +201,13 @@ class MountedBase:
             yield
 
     async def empty(self) -> int:
-        async with self._changing():
+        async with self.changing():
             deleted = await self.workspace.empty()
             self.table.emptied()
             return deleted
 
     async def checkpoint(self) -> Reconciled:
-        async with self._changing():
+        async with self.changing():
             return await self.workspace.checkpoint()
 
     async def keep_storing(self) -> None:
@@ -217,6 +220,18 @@ class MountedBase:
                     await self._files.backlog.store()
                     with contextlib.suppress(KbfsError):
                         await self._files.late.store()
+
+    # Scratch
+
+    def crossing(self, scratch: Scratch, on_left: OnLeft) -> Crossing:
+        return Crossing(self.workspace, self.table, self._names, scratch, on_left)
+
+    def check_room_for_scratch(self, place: Place) -> None:
+        """Scratch may start only where the run could write a document."""
+        self.workspace.check_writable()
+        self.workspace.check_scope(place)
+        if self.workspace.node(place.parent) is None:
+            raise Errno(errno.ENOENT)
 
     # The run's end
 
@@ -265,7 +280,7 @@ class MountedBase:
             await self.workspace.judge_ahead(file.seen, text, handle.id)
 
     @contextlib.asynccontextmanager
-    async def _changing(self, item: FileOrFolder | None = None) -> AsyncIterator[None]:
+    async def changing(self, item: FileOrFolder | None = None) -> AsyncIterator[None]:
         """Checks the link and takes the lock for a change. The backlog is stored first, to keep
         writes in order. `item` is checked against the scopes now, as its commit may come too late
         to tell."""

@@ -203,19 +203,36 @@ class Names:
         data: Source = workspace.contents.source(node.content)
         if source.draft and (source.is_dirty or not temp_file):
             data = source.draft
-        if target is None:
-            seen = await workspace.claim(place)
-            seen = seen._replace(departed=None) if exclusive else seen
-        else:
-            seen = Seen(target.node if target.node.version else Node(new_id(), *place, "document"))
+        seen = await self._seen_at(place, target)
+        seen = seen._replace(departed=None) if exclusive else seen
         mode = node.mode if source.mode is None else source.mode
         mtime = node.mtime if source.mtime is None else source.mtime
-        saved = await workspace.save(Offer(seen, data, node.kind, mode, mtime, temp_file=temp_file))
+        offer = Offer(seen, data, node.kind, mode, mtime, temp_file=temp_file)
+        self._files.stored(source, await self._save_over(target, offer))
+
+    async def save_from(self, data: Source, node: Node) -> None:
+        """Saves bytes that no File has, such as those of scratch, at the node's place and with its
+        attributes. It is judged like any save by rename."""
+        await self.separate(await self._table.lookup(node.place))
+        if isinstance(target := await self._table.lookup(node.place), Folder):
+            raise Errno(errno.EISDIR)
+        seen = await self._seen_at(node.place, target)
+        saved = await self._save_over(target, Offer(seen, data, node.kind, node.mode, node.mtime))
+        self._files.stored(File(saved), saved)
+        self._table.names_changed(node.place.parent)
+
+    async def _seen_at(self, place: Place, target: File | None) -> Seen:
+        if target is None:
+            return await self._workspace.claim(place)
+        return Seen(target.node if target.node.version else Node(new_id(), *place, "document"))
+
+    async def _save_over(self, target: File | None, offer: Offer) -> Node:
+        saved = await self._workspace.save(offer)
         if target:
-            if not workspace.is_stored(target.node.id):
-                workspace.journal.drop(target.node.id)
+            if not self._workspace.is_stored(target.node.id):
+                self._workspace.journal.drop(target.node.id)
             self._table.unlinked(target.node.id)
-        self._files.stored(source, saved.node)
+        return saved.node
 
     async def _move(
         self, source: FileOrFolder, target: FileOrFolder | None, old: Place, new: Place
@@ -252,5 +269,5 @@ class Names:
         return self._workspace.is_own(file.node.id) and file.node.id not in self._workspace.journal
 
     def _check_no_unsaved(self, item: FileOrFolder) -> None:
-        if self._table.unsaved_in(item.node.id):
+        if self._table.unsaved_in(item.node.id) or self._table.scratch_in(item.node.id):
             raise Errno(errno.ENOTEMPTY)

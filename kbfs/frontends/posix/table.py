@@ -3,7 +3,7 @@
 The workspace deals in nodes, which are values, but an inode needs an object that lasts. So the
 table caches a Folder or a File for each node. When others store a new version, the next lookup
 makes a new File, and open handles keep the old one. Files that the store does not have yet are kept
-by name, and hide whatever the workspace has there.
+by name, and hide whatever the workspace has there. So does scratch.
 """
 
 import errno
@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from kbfs.frontends.posix import lifecycle
 from kbfs.frontends.posix.items import File, FileOrFolder, Folder
 from kbfs.frontends.posix.lifecycle import Event
+from kbfs.frontends.posix.scratch import Entries
 from kbfs.model.errors import Errno
 from kbfs.model.nodes import Node, Place
 from kbfs.run import Observer, Workspace
@@ -28,6 +29,7 @@ class Table(Observer):
         self._workspace = workspace
         self._on_retire = on_retire
         self._unsaved: dict[str, dict[str, File]] = {}  # folder -> name -> file
+        self._scratch: dict[str, Entries] = {}  # by folder
         self._folders: dict[str, Folder] = {}
         self._files: dict[str, File] = {}
         self.root = self._folder(workspace.base.root)
@@ -78,6 +80,14 @@ class Table(Observer):
     def unsaved_in(self, folder: str) -> dict[str, File]:
         """The files of a folder that the store does not have yet, by name."""
         return self._unsaved.get(folder, {})
+
+    def scratch_in(self, folder: str, *, adds: bool = False) -> Entries:
+        """The names in a folder that are scratch. A caller that `adds` to them must say so."""
+        return self._scratch.setdefault(folder, {}) if adds else self._scratch.get(folder, {})
+
+    @property
+    def has_scratch(self) -> bool:
+        return any(self._scratch.values())
 
     def unsaved_files(self) -> list[File]:
         return [file for names in self._unsaved.values() for file in names.values()]
@@ -211,6 +221,8 @@ class Table(Observer):
         if folder := self._folders.pop(new, None):
             folder.node = folder.node._replace(id=stored)
             self._folders[stored] = folder
+        if new in self._scratch:
+            self._scratch[stored] = self._scratch.pop(new)
         for name, file in list(self.unsaved_in(new).items()):
             if Place(new, name) in file.old_names:
                 self.drop_name(file, Place(new, name))
@@ -223,14 +235,21 @@ class Table(Observer):
         files = [*self.unsaved_files(), *dirty]
         return {self.place_of(f): f.draft for f in files if f.draft and f.node.kind == "document"}
 
+    def kept_local(self) -> dict[str, Place]:
+        places = (Place(folder, name) for folder, names in self._scratch.items() for name in names)
+        return {self._workspace.path(place): place for place in places}
+
     async def make_way(
         self, names: Sequence[str], path: Sequence[Node], doomed: Sequence[Node]
     ) -> bool:
-        if any(name in self.unsaved_in(node.id) for node, name in zip(path, names, strict=False)):
+        if any(name in self._only_here(node.id) for node, name in zip(path, names, strict=False)):
             return False
         busy = {file.node.id for file in self.writing if file.is_dirty}
         busy |= {file.node.id for file in self.unsaved_files()}  # a hard link has a second name
-        return not any(node.id in busy or self.unsaved_in(node.id) for node in doomed)
+        return not any(node.id in busy or self._only_here(node.id) for node in doomed)
+
+    def _only_here(self, folder: str) -> set[str]:
+        return {*self.unsaved_in(folder), *self.scratch_in(folder)}
 
     async def changed_by_path(self, nodes: Sequence[Node]) -> None:
         for node in nodes:
