@@ -14,6 +14,7 @@ from tools.bench import (
     distance,
     distilling,
     fleet,
+    generating,
     hosted,
     judging,
     pages,
@@ -40,12 +41,12 @@ WORKS = {
         *(reading.log, reading.memory, crowd.crowd, copying.copy, pages.pages),
         *(distance.distance, fleet.fleet, tooling.tools, hosted.mcp),
         *(remote.https, remote.replica, remote.streaming),
-        *(reviewing.review, reviewing.sync, distilling.vocabulary),
+        *(reviewing.review, reviewing.sync, distilling.vocabulary, generating.scratch),
     )
 }
 # These call the checkout's kbfs whatever their rig's command is.
 ONLY_CURRENT = {"pages", "fleet", "tools", "review", "sync"}
-ONLY_CURRENT |= {"index", "search", "million", "relevance", "vocabulary", "comparing"}
+ONLY_CURRENT |= {"index", "search", "million", "relevance", "vocabulary", "comparing", "scratch"}
 ONLY_CURRENT |= {"https", "replica", "streaming", "mcp"}
 AGAINST_BY_DEFAULT = ("turn", "grep", "save", "load")
 
