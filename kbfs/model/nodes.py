@@ -103,6 +103,7 @@ class Base(NamedTuple):
     alias: str | None = None
     review: bool = False
     scopes: Scopes | None = None
+    ignore_file: Node | None = None  # its `.kbfsignore`
 
     @property
     def folder(self) -> str:

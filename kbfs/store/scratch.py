@@ -1,16 +1,13 @@
 """Reads a base's rules for scratch."""
 
-from kbfs.model.names import IGNORE_FILE
-from kbfs.model.nodes import Place
 from kbfs.store.contents import Contents
 from kbfs.store.reader import Reader
 from kbfs.text.scratch import MAX_SIZE, ScratchRules
 
 
 async def stored_rules(reader: Reader) -> ScratchRules:
-    """The rules of the `.kbfsignore` that is stored now. One that is only proposed has no say."""
-    node = await reader.lookup(Place(reader.base.root.id, IGNORE_FILE))
-    if node is None:
+    """The rules of the `.kbfsignore` that was stored when the run or the command began."""
+    if (node := reader.base.ignore_file) is None:
         return ScratchRules()
     if node.kind != "document":
         return ScratchRules(problem=f"it is a {node.kind}, so it does not count")

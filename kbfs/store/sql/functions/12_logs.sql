@@ -28,7 +28,8 @@ returns jsonb language sql stable as $$
     select jsonb_build_object(
         'id', b.id, 'name', b.name, 'revision', p_revision, 'read_only', p_read_only,
         'max_size', b.max_size, 'root', kbfs.fields(p_root, b.root), 'rules', kbfs.rules_json(b),
-        'steps_until_index', kbfs.steps_until_index(b))
+        'steps_until_index', kbfs.steps_until_index(b),
+        'ignore_file', (select kbfs.fields(n, n.id) from kbfs.child(b.id, b.root, '.kbfsignore') n))
 $$;
 
 create or replace function kbfs_api.base(p_name text, p_client integer) returns json
