@@ -66,17 +66,23 @@ async def rank(
         raise Invalid(
             f"A search gives its best {MOST_HITS:,} at most; add words, or name a folder."
         )
-    folders = None if area.is_whole_base else await area.folders()
-    ranking = await narrowed(
-        area,
-        only,
-        skip + limit,
-        lambda most: _ask(area, query, exact, most, [*(folders or ())], among),
-    )
-    if among and len(among[0].having) != len(ranking.tally.having):
-        raise Invalid("These tallies are of another query; make each with this one.")
-    found = (await _best(area, ranking.documents, exact, skip + limit))[skip:]
-    folders = folders or await area.some_folders(each.row.parent for each in found)
+
+    async def best_in(folders: list[str]) -> tuple[Ranking, list[_Scored]]:
+        ranking = await narrowed(
+            area, only, skip + limit, lambda most: _ask(area, query, exact, most, folders, among)
+        )
+        if among and len(among[0].having) != len(ranking.tally.having):
+            raise Invalid("These tallies are of another query; make each with this one.")
+        return ranking, await _best(area, ranking.documents, exact, skip + limit)
+
+    # It is quicker not to list a whole base's folders, and right unless a hit is in a `.git`.
+    if area.is_whole_base:
+        ranking, found = await best_in([])
+        folders = await area.some_folders(each.row.parent for each in found)
+    if not area.is_whole_base or any(each.row.parent not in folders for each in found):
+        folders = await area.folders()
+        ranking, found = await best_in([*folders])
+    found = found[skip:]
     words: dict[bool, dict[str, list[int]]] = {False: {}, True: {}}
     for word, is_portuguese, part in ranking.words:
         words[is_portuguese].setdefault(word, []).append(part)

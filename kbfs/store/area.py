@@ -14,7 +14,7 @@ Moved = Mapping[str, Place | None]  # a run's place for some folders; None for o
 
 @dataclass
 class Area:
-    """A folder and all below it."""
+    """A folder and all below it, but for git's own folders. One of those may be the top."""
 
     reader: Reader
     contents: Contents
@@ -32,7 +32,7 @@ class Area:
 
     async def folders(self) -> dict[str, str]:
         """The path prefix of each folder in the area, by its id, in the order of a walk."""
-        return prefixes(self.top, self.path, await folders_below(self.reader, self.top, self.moved))
+        return self._prefixes(await folders_below(self.reader, self.top, self.moved))
 
     async def some_folders(self, wanted: Iterable[str]) -> dict[str, str]:
         """Like `folders`, for only these and those above them. It costs the same in any base."""
@@ -40,7 +40,11 @@ class Area:
         asked = {*wanted, *targets} - {self.top}
         nodes = (await self.reader.survey(asked)).nodes.values() if asked else ()
         stored = {node.id: node.place for node in nodes if node.live and node.parent}
-        return prefixes(self.top, self.path, _under(stored, self.moved))
+        return self._prefixes(_under(stored, self.moved))
+
+    def _prefixes(self, places: Mapping[str, Place]) -> dict[str, str]:
+        searched = {folder: place for folder, place in places.items() if place.name != ".git"}
+        return prefixes(self.top, self.path, searched)
 
 
 async def folders_below(reader: Reader, top: str, moved: Moved | None = None) -> dict[str, Place]:
