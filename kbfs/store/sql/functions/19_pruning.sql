@@ -203,7 +203,7 @@ $$;
 
 -- The blobs to sweep. A list comes before its parts, so that no list is left without them.
 create or replace function kbfs.unneeded(p_base bigint) returns table (revision bigint, hash text)
-language sql stable as $$
+language sql stable set jit = off as $$
     select (select revision from kbfs.bases where id = p_base), encode(b.hash, 'hex')
     from kbfs.blobs b
     where base_id = p_base and not exists (select from kbfs.needed(p_base, 0) n where n = b.hash)
@@ -213,7 +213,7 @@ $$;
 -- Deletes blobs that were unneeded at revision p_seen, unless they are needed now, and gives the
 -- bytes freed. It reads only the history since p_seen, so it holds the lock briefly.
 create or replace function kbfs.sweep(p_base bigint, p_seen bigint, p_hashes jsonb) returns bigint
-language plpgsql as $$
+language plpgsql set jit = off as $$
 declare
     v_freed bigint;
 begin
