@@ -301,3 +301,9 @@ def test_the_http_api_and_a_remote_run_see_the_text(store, api, folder):
     with kbfs.connect(server.url, token=token) as remote, remote.tools("ann") as run:
         assert "walrus food" in run.read("kb/d/c.xlsx")
         assert run.grep("harbour").endswith("could not be read: kb/locked.pdf (encrypted).]")
+
+
+def test_html_that_waits_is_read_as_its_source(store, api):
+    store.seed({"menu.html": files.HTML})
+    with kbfs.connect(api.credential("ann")) as agent, agent.tools("ann") as run:
+        assert "<b>cold</b>" in run.read("kb/menu.html", as_text=True)

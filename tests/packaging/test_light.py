@@ -8,6 +8,7 @@ import venv
 from pathlib import Path
 
 from kbfs.cli import libraries
+from tests.extraction import files
 
 ROOT = Path(__file__).parents[2]
 LIGHT = ROOT / "tools/requirements-light.txt"
@@ -60,7 +61,12 @@ def test_the_light_set_needs_no_compiler_and_runs_a_turn(store, tmp_path):
     store.seed({"a": "one\n"})
     assert "b:2:two" in run("sh", "-ec", TURN, store.mount_point())
     assert store.texts() == {"b": "one\ntwo\n"}
-    assert "pip install hypercorn jinja2" in run("kbfs", "serve", code=1)
+    assert "hypercorn jinja2" in run("kbfs", "serve", code=1)
+    store.seed({"a.pdf": files.pdf("Read elsewhere")}, "papers", agents=())
+    assert "not been read yet" in run("kbfs", "cat", "--text", "papers/a.pdf", code=1)
+    assert "light install" in run("kbfs", "extract", "papers", code=1)
+    store.cli("extract", "papers")
+    assert "[page 1] Read elsewhere" in run("kbfs", "grep", "elsewhere", "papers")
     assert "pip install mcp" in run("kbfs", "mcp", "ann", code=1)
     assert "pip install lemminflect" in run("kbfs", "distill", "-", "--target", "t", code=1)
     assert "pip install pyfuse3" in run("kbfs", "mount", "ann", store.mount_point(), code=1)

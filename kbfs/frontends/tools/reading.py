@@ -92,10 +92,13 @@ class Reading:
         self.shown.add(found.node, range(0), 1)
         await self.check_document(found)
         workspace, ref, node = found
-        if of_html or await self.is_binary(found):
-            text = await viewing.extracted(workspace.reader, workspace.contents, ref, node)
-            if text:
-                return text
+        if (is_binary := await self.is_binary(found)) or of_html:
+            try:
+                if text := await viewing.extracted(workspace.reader, workspace.contents, ref, node):
+                    return text
+            except Invalid:
+                if is_binary:  # HTML that has no text yet still has its source
+                    raise
         return Text(texts.shown(ref, await self.data(found)))
 
     async def is_binary(self, found: Found) -> bool:
