@@ -2,10 +2,11 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Header, Path, Query, Request
+from fastapi import APIRouter, Depends, Header, Path, Query, Request, params
+from fastapi.dependencies.utils import get_flat_params
 from starlette.convertors import PathConvertor, register_url_convertor
 
-from kbfs import AsyncStore, checks
+from kbfs import AsyncStore, Invalid, checks
 from kbfs.api.store import store_on
 from kbfs.server.callers import Caller
 
@@ -17,9 +18,33 @@ class _AnyPath(PathConvertor):
 register_url_convertor("any", _AnyPath())
 
 
+_CONDITIONS = ("if-match", "if-none-match", "if-unmodified-since")
+
+
+async def _pass_over_nothing(request: Request) -> None:
+    """Refuses a parameter or a change's condition that the route would not heed. To pass over a
+    `dry_run` or an If-Match would make the very change that it was sent to prevent."""
+    taken = get_flat_params(request.scope["route"].dependant)
+    known = sorted({each.alias for each in taken if isinstance(each.field_info, params.Query)})
+    for name in request.query_params:
+        if name not in known:
+            raise Invalid(
+                f"There is no parameter {name[:50]!r} here; this address takes "
+                f"{', '.join(known) or 'none'}."
+            )
+    if request.method not in ("GET", "HEAD"):
+        for name in _CONDITIONS:
+            if name in request.headers and all(each.alias != name for each in taken):
+                raise Invalid(f"This change cannot heed {name.title()}; send it without that.")
+
+
 def router(tag: str) -> APIRouter:
     """A group of routes. Each has its function's name as its id, which clients' code is given."""
-    return APIRouter(tags=[tag], generate_unique_id_function=lambda route: route.name)
+    return APIRouter(
+        tags=[tag],
+        dependencies=[Depends(_pass_over_nothing)],
+        generate_unique_id_function=lambda route: route.name,
+    )
 
 
 async def _caller(request: Request) -> Caller:

@@ -70,3 +70,16 @@ def test_a_repeat_does_not_touch_what_came_since(store, owner):
     stale = {"if-none-match": "*", "idempotency-key": "another"}
     refusals = [problem(owner.put(address, content=b"x", headers=stale), 412) for _ in range(2)]
     assert refusals[0] == refusals[1] and len(store.conflicts()) == 1
+
+
+def test_a_parameter_or_a_condition_is_never_passed_over(store, owner):
+    ok(owner.put("/bases/kb/documents/c.md", content=b"three"), 201)
+    run, before = ok(owner.get("/runs"))["items"][0]["id"], store.texts()
+    assert "'dry_run'" in problem(owner.post(f"/runs/{run}/undo?dry_run=true"), 400)["detail"]
+    assert "types" in problem(owner.get("/events?type=proposal"), 400)["detail"]
+    move = {"path": "a.md", "target": "z.md"}
+    problem(owner.post("/bases/kb/move", json=move, headers={"if-match": '"stale"'}), 400)
+    for condition in ({"if-none-match": "*"}, {"if-unmodified-since": "Sat, 01 Jan 2000"}):
+        problem(owner.delete("/bases/kb/documents/a.md", headers=condition), 400)
+    assert store.texts() == before
+    ok(owner.get("/conflicts?all=true", headers={"if-none-match": '"cached"'}))
