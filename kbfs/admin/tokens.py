@@ -1,5 +1,6 @@
 """Makes, lists and revokes tokens."""
 
+import dataclasses
 import re
 import secrets
 from collections.abc import Sequence
@@ -57,8 +58,9 @@ async def revoke_token(database: Database, id: str) -> TokenInfo:
     """Ends a token, given by its id or whole. Its runs are cut off, and their journals held."""
     if re.fullmatch(FORM, id := checks.text(id, "id").strip()):
         id = id.split("_")[1]
+    token = await _find(database, id)  # first, since it may be the caller's own
     await database.revoke_token(id, author())
-    return await _find(database, id)
+    return dataclasses.replace(token, state="revoked")
 
 
 async def use_token(database: Database, token: checks.Token) -> None:

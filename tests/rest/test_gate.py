@@ -83,3 +83,10 @@ def test_a_parameter_or_a_condition_is_never_passed_over(store, owner):
         problem(owner.delete("/bases/kb/documents/a.md", headers=condition), 400)
     assert store.texts() == before
     ok(owner.get("/conflicts?all=true", headers={"if-none-match": '"cached"'}))
+
+
+def test_a_token_that_revokes_itself_is_told_that_it_has(store, client):
+    token = store.token(owner=True)
+    leaving = client(token=token)
+    assert ok(leaving.delete(f"/tokens/{token.split('_')[1]}"))["state"] == "revoked"
+    problem(leaving.get("/bases"), 401)
