@@ -6,6 +6,7 @@ the store has only a hash.
 """
 
 import base64
+import contextlib
 import hmac
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from cryptography.fernet import Fernet
 from starlette.requests import Request
 from starlette.types import Message, Send
 
+from kbfs.model.errors import KbfsError
 from kbfs.rest.problems import Failure
 from kbfs.server.callers import Caller
 
@@ -43,8 +45,11 @@ async def answer_once(
     ((is_first, kept),) = await caller.database.for_server("claim_request", name.hex())
     if is_first:
         answer = await _collected(work, fingerprint)
-        kept = cipher.encrypt(msgspec.msgpack.encode(answer))
-        await caller.database.for_server("keep_answer", name.hex(), kept)
+        # A 503 is no outcome. Given again, it would tell of an outage that is over.
+        if answer.status != 503:
+            kept = cipher.encrypt(msgspec.msgpack.encode(answer))
+            with contextlib.suppress(KbfsError):  # the change is made, so this attempt must say so
+                await caller.database.for_server("keep_answer", name.hex(), kept)
     elif kept is None:
         raise Failure(
             409,

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx2
 
 from kbfs.rest.app import api
+from tests.faults.test_connection import holding
 from tests.rest.support import everything, ok, problem
 
 KEY = {"idempotency-key": "b1946ac9"}
@@ -90,3 +91,12 @@ def test_a_token_that_revokes_itself_is_told_that_it_has(store, client):
     leaving = client(token=token)
     assert ok(leaving.delete(f"/tokens/{token.split('_')[1]}"))["state"] == "revoked"
     problem(leaving.get("/bases"), 401)
+
+
+def test_an_outage_neither_hides_an_answer_nor_is_kept_as_one(store, client):
+    owner = client(store.serve(env={"KBFS_TIMEOUT": "2"}), owner=True)
+    with holding(store, "lock table kbfs.webhooks"):
+        problem(owner.delete("/webhooks/1", headers=KEY), 503)
+    assert problem(owner.delete("/webhooks/1", headers=KEY), 409)["code"] == "Unanswered"
+    store.sql("alter table kbfs.answers add check (answer is null)")
+    ok(owner.post("/bases", json={"name": "new"}, headers={"idempotency-key": "another"}), 201)
