@@ -182,6 +182,8 @@ async def reject(store: Changing, id: Serial, body: Rejection | None = None) -> 
 async def _check_filters(store: kbfs.AsyncStore, base: str | None, run: str | None) -> None:
     """A misspelt name must not look as if nothing waited."""
     if base is not None:
+        if "/" in base:  # `stat` would take it for a path
+            raise Unknown('No name of a base has a "/".')
         await store.stat(base)
     if run is not None:
         await store.run_info(run)

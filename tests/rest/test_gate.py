@@ -100,3 +100,9 @@ def test_an_outage_neither_hides_an_answer_nor_is_kept_as_one(store, client):
     assert problem(owner.delete("/webhooks/1", headers=KEY), 409)["code"] == "Unanswered"
     store.sql("alter table kbfs.answers add check (answer is null)")
     ok(owner.post("/bases", json={"name": "new"}, headers={"idempotency-key": "another"}), 201)
+
+
+def test_a_filter_that_is_no_base_s_name_does_not_look_as_if_nothing_waited(owner):
+    for address in ("/conflicts", "/holds", "/proposals"):
+        for base in ("kb/", "kb/d", "absent"):
+            problem(owner.get(address, params={"base": base}), 404)
