@@ -23,6 +23,7 @@ from kbfs.server.callers import callers_of
 from kbfs.server.oauth.provider import Provider
 from kbfs.server.oauth.terms import terms_of
 from kbfs.upkeep.operations import keep_up
+from kbfs.web import connections
 from kbfs.web.access import Access, Proxy
 from kbfs.web.app import application
 from kbfs.web.entrance import Entrance
@@ -74,6 +75,7 @@ async def serve(
     port = listener.getsockname()[1]
     access = Access(token or secrets.token_urlsafe(24), host, port, public, proxy, metrics_token)
     entrance = Entrance(access)
+    connections.install()
     config = hypercorn.Config()
     config.bind = [f"fd://{listener.detach()}"]
     config.loglevel, config.include_server_header = "WARNING", False

@@ -1,0 +1,46 @@
+"""Clients that leave, or stop reading."""
+
+import contextlib
+import os
+import socket
+
+import pytest
+
+from tests.rest.support import ok
+from tests.support import wait_for
+
+BIG = "/bases/kb/documents/big"
+
+
+@contextlib.contextmanager
+def stalled(server, client, address):
+    """A request of whose answer only the start is read."""
+    head = f"Host: x\r\nAuthorization: {client.headers['authorization']}"
+    with socket.socket() as connection:
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        connection.connect(("127.0.0.1", server.port))
+        connection.sendall(f"GET /api/v1{address} HTTP/1.1\r\n{head}\r\n\r\n".encode())
+        answer = b""
+        while not answer.partition(b"\r\n\r\n")[2]:
+            answer += connection.recv(4096) or pytest.fail("The server has hung up.")
+        yield
+
+
+def test_a_connection_that_its_client_has_closed_is_let_go(server, owner):
+    def files():
+        return len(os.listdir(f"/proc/{server.process.pid}/fd"))
+
+    before = files()
+    for _ in range(60):
+        with stalled(server, owner, "/bases"):
+            pass
+    wait_for(lambda: files() < before + 20)
+
+
+@pytest.mark.long
+def test_a_client_that_has_stopped_reading_does_not_keep_the_server_from_stopping(store, owner):
+    ok(owner.put(BIG, content=bytes(2**24)), 201)
+    server = store.serve(env={"KBFS_TIMEOUT": "2"})
+    with stalled(server, owner, BIG):
+        server.process.terminate()
+        assert server.process.wait(timeout=30) == 0
