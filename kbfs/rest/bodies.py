@@ -38,6 +38,12 @@ class Incoming:
         self._has_ended = not message.get("more_body")
         return message
 
+    async def has_left(self) -> bool:
+        """Whether the client has gone, once the body is read. Sending would not tell."""
+        with trio.move_on_after(0.001):
+            return bool((await self._receive())["type"] == "http.disconnect")
+        return False
+
     async def drain(self) -> bool:
         """Drops the rest for a short while, and says whether that was all. Many clients read no
         answer until they have sent everything, and would see only a broken connection."""

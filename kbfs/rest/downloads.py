@@ -30,9 +30,14 @@ class Download(Response):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         share: Share = scope["user"].share
         is_wanted = scope["method"] != "HEAD"
+        is_large = is_wanted and self._size > CHUNK_SIZE
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-        async with share.downloads if self._size > CHUNK_SIZE else contextlib.nullcontext():
-            while is_wanted and (blocks := await self._fetch(share)):
+        async with share.downloads if is_large else contextlib.nullcontext():
+            while is_wanted:
+                if is_large and await scope["has_left"]():  # from the gate
+                    return
+                if not (blocks := await self._fetch(share)):
+                    break
                 for block in blocks:
                     await send({"type": "http.response.body", "body": block, "more_body": True})
         await send({"type": "http.response.body"})

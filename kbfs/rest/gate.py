@@ -60,7 +60,7 @@ class Gate:
             whole.deadline = math.inf
 
         with self._meter.under_way(), trio.CancelScope() as whole:
-            request = Request(scope, body.receive)
+            request, scope["has_left"] = Request(scope, body.receive), body.has_left
             failure = await self._attempt(request, send_guarded)
             # If the answer has begun, it is left short of its length, which tells the client.
             if failure and not status:

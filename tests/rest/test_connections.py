@@ -5,7 +5,12 @@ import os
 import socket
 
 import pytest
+import trio
 
+from kbfs.rest.bodies import Incoming
+from kbfs.rest.downloads import Download
+from kbfs.server.callers import Caller
+from kbfs.server.limits import Share
 from tests.rest.support import ok
 from tests.support import wait_for
 
@@ -44,3 +49,32 @@ def test_a_client_that_has_stopped_reading_does_not_keep_the_server_from_stoppin
     with stalled(server, owner, BIG):
         server.process.terminate()
         assert server.process.wait(timeout=30) == 0
+
+
+def test_a_download_ends_when_its_client_has_left():
+    fetched = []
+
+    async def more():
+        fetched.append(bytes(2**20))
+        return fetched[-1:] if len(fetched) <= 100 else None
+
+    async def receive():
+        return {"type": "http.disconnect"} if len(fetched) == 2 else await trio.sleep_forever()
+
+    async def send(message):
+        pass
+
+    caller = Caller(None, None, Share(1))
+    scope = {"method": "GET", "user": caller, "has_left": Incoming(receive).has_left}
+    trio.run(Download(more, 100 * 2**20), scope, receive, send)
+    assert len(fetched) == 2
+
+
+@pytest.mark.long
+def test_a_head_does_not_wait_for_other_downloads(server, owner):
+    ok(owner.put(BIG, content=bytes(2**24)), 201)
+    with contextlib.ExitStack() as stack:
+        for _ in range(16):
+            stack.enter_context(stalled(server, owner, BIG))
+        assert owner.head(BIG).headers["content-length"] == str(2**24)
+        ok(owner.get("/bases", timeout=20))  # on the same connection
