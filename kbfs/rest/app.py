@@ -65,6 +65,10 @@ async def _on_failure(_: Request, failure: Failure) -> Response:
     return failure.response()
 
 
+async def _on_surprise(_: Request, error: Exception) -> Response:
+    raise error  # to the gate, before FastAPI answers it with plain text
+
+
 async def _on_bad_request(_: Request, error: RequestValidationError) -> Response:
     faults = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:5])
     advice = ""
@@ -97,6 +101,7 @@ api = _Api(
     redirect_slashes=False,  # behind a proxy, it would name the wrong scheme
     responses={"4XX": _PROBLEM, "5XX": _PROBLEM},
     exception_handlers={
+        Exception: _on_surprise,
         KbfsError: _on_error,
         Failure: _on_failure,
         RequestValidationError: _on_bad_request,

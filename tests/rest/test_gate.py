@@ -2,10 +2,16 @@
 
 import re
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import httpx2
+import trio
 
 from kbfs.rest.app import api
+from kbfs.rest.gate import Gate
+from kbfs.server.callers import Caller
+from kbfs.server.limits import Share
+from kbfs.server.meter import Meter
 from tests.faults.test_connection import holding
 from tests.rest.support import everything, ok, problem
 
@@ -106,3 +112,16 @@ def test_a_filter_that_is_no_base_s_name_does_not_look_as_if_nothing_waited(owne
     for address in ("/conflicts", "/holds", "/proposals"):
         for base in ("kb/", "kb/d", "absent"):
             problem(owner.get(address, params={"base": base}), 404)
+
+
+def test_an_unexpected_failure_is_a_problem_too(caplog):
+    async def identify(_):
+        return Caller(None, SimpleNamespace(try_again=trio.lowlevel.checkpoint), Share(1))
+
+    async def ask():
+        gate = Gate(api, SimpleNamespace(identify=identify), None, Meter())
+        async with httpx2.AsyncClient(transport=httpx2.ASGITransport(gate)) as client:
+            return await client.get("http://x/api/v1/bases")
+
+    problem(trio.run(ask), 500)
+    assert "AttributeError" in caplog.text
