@@ -48,7 +48,8 @@ def test_a_client_that_has_stopped_reading_does_not_keep_the_server_from_stoppin
     server = store.serve(env={"KBFS_TIMEOUT": "2"})
     with stalled(server, owner, BIG):
         server.process.terminate()
-        assert server.process.wait(timeout=30) == 0
+        wait_for(lambda: server.process.poll() is not None)
+    assert server.process.wait() == 0
 
 
 def test_a_download_ends_when_its_client_has_left():
