@@ -248,7 +248,7 @@ def prompt(
     keep = "Read a file just before you edit it, and keep the lines that others have written."
     end = (
         "Deletions and renames take effect for others when your turn ends; deleting everything in "
-        f"a base waits for its owner.{_reviews(bases)}{_scratch(bases)}"
+        f"a base waits for its owner.{_reviews(bases)}"
     )
     find = 'In those folders, `kbfs search "some words"` finds the documents that fit best.'
     if copy:
@@ -258,7 +258,7 @@ def prompt(
             f"edit {others}. {keep} A save that would undo someone else's change is refused with "
             f"no error, and the file gets their text. After editing, run "
             f"`kbfs status {at or '.'}`; if it reports a refusal, read that file again, then "
-            f"repeat your edit on the new text. {end} {find}"
+            f"repeat your edit on the new text. {end} {find}{_scratch(bases)}"
         )
     return (
         f"{start} on them; a file is saved when you close it. People and other agents edit them "
@@ -267,6 +267,7 @@ def prompt(
         "was not made: read it again, then repeat your edit on the new text. "
         f"{root}.kbfs/status{where} says what was refused and what they changed. {end} {find} "
         "`kbfs grep PATTERN` takes grep's options, and is much quicker than `grep -r` or `rg`."
+        f"{_scratch(bases)}"
     )
 
 
