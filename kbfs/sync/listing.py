@@ -161,7 +161,7 @@ class _Walk:
             return []
         info = entry.stat(follow_symlinks=False)
         kind = _KINDS.get(stat.S_IFMT(info.st_mode))
-        if self.is_scratch(path, kind or "document"):
+        if self.is_scratch(_spelled(path), kind or "document"):
             self.listing.scratch.append(_spelled(path))
             return []
         check_name(entry.name)
