@@ -212,6 +212,16 @@ def test_a_move_that_would_lose_something_fails_and_changes_nothing(store):
     assert (store.texts(), set(store.folders())) == (DOCS, {"d"})
 
 
+def test_touch_never_sets_a_time_back(store):
+    store.seed(DOCS)
+    (folder := store.mount().kb / ".venv").mkdir()
+    for file in (folder / str(n) for n in range(20)):
+        file.write_text("x")
+        written = file.stat().st_mtime_ns
+        file.touch()
+        assert file.stat().st_mtime_ns >= written
+
+
 def test_a_reader_goes_on_while_its_file_crosses(store):
     store.seed(DOCS)
     said = store.mount().sh(

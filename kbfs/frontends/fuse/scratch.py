@@ -11,7 +11,6 @@ import contextlib
 import errno
 import os
 import stat
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -24,7 +23,7 @@ from kbfs.frontends.fuse.operations import Operations, guarded
 from kbfs.frontends.fuse.scratch_inodes import NUMBERS, ScratchInodes
 from kbfs.frontends.posix.files import writes
 from kbfs.frontends.posix.items import FileOrFolder, Folder
-from kbfs.frontends.posix.scratch import Entries, Entry, Scratch
+from kbfs.frontends.posix.scratch import Entries, Entry, Scratch, now
 from kbfs.model.errors import Errno
 from kbfs.model.names import NAME_MAX, decode_name
 from kbfs.model.nodes import Place, kind_of
@@ -152,7 +151,7 @@ class WithScratch(Operations):
         entry.gid = attr.st_gid if fields.update_gid else entry.gid
         entry.atime = attr.st_atime_ns if fields.update_atime else entry.atime
         entry.mtime = attr.st_mtime_ns if fields.update_mtime else entry.mtime
-        entry.ctime = time.time_ns()
+        entry.ctime = now()
         return self._entries.attributes(inode)
 
     @guarded

@@ -20,6 +20,13 @@ from kbfs.model.errors import Errno, Superseded
 # By name. A name that is not UTF-8 has surrogate escapes.
 Entries = dict[str, "Entry"]
 
+_CLOCK_REALTIME_COARSE = 5
+
+
+def now() -> int:
+    """The time by the kernel's clock for files. By a finer one, `touch` could set a file back."""
+    return time.clock_gettime_ns(_CLOCK_REALTIME_COARSE)
+
 
 @dataclass(eq=False, slots=True)
 class Entry:
@@ -46,7 +53,7 @@ class Entry:
         return stat.S_ISDIR(self.mode)
 
     def touch(self) -> None:
-        self.mtime = self.ctime = time.time_ns()
+        self.mtime = self.ctime = now()
 
     def check_stays(self) -> None:
         if self.is_leaving:
@@ -62,8 +69,8 @@ class Scratch:
 
     def make(self, mode: int, target: bytes = b"") -> Entry:
         """Makes an entry that has no name yet."""
-        now = time.time_ns()
-        return Entry(next(self._serials), mode, now, now, now, size=len(target), target=target)
+        at = now()
+        return Entry(next(self._serials), mode, at, at, at, size=len(target), target=target)
 
     def link(self, names: Entries, name: str, entry: Entry) -> None:
         """Gives an entry a name, in place of whatever has it."""
@@ -71,7 +78,7 @@ class Scratch:
             self.unlink(names, name)
         names[name] = entry
         entry.links += 1
-        entry.ctime = time.time_ns()
+        entry.ctime = now()
 
     def unlink(self, names: Entries, name: str) -> None:
         entry = names[name]
@@ -79,7 +86,7 @@ class Scratch:
             raise Errno(errno.ENOTEMPTY)
         del names[name]
         entry.links -= 1
-        entry.ctime = time.time_ns()
+        entry.ctime = now()
         self._free_if_unused(entry)
 
     def rename(self, names: Entries, name: str, new_names: Entries, new_name: str) -> None:
