@@ -33,7 +33,8 @@ def scratch(rig: Rig) -> Iterator[Row]:
     with rig.scratch() as disk:
         for name, text in _PROJECT.items():
             (disk / name).write_text(text)
-        rig.sh(f"{_UV} && {_NPM}", disk)  # makes the lock files, and fills the tools' caches
+        # It makes the lock files, and fills the caches. npm asks for more once it has a lock file.
+        rig.sh(f"{_UV} && {_NPM} && rm -r node_modules && {_NPM}", disk)
         base = rig.base(disk, "generating")
         for _ in range(rig.repeats):
             rig.sh(f"rm -rf {_GENERATED}", disk)
