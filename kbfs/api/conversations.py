@@ -110,7 +110,7 @@ class Conversations:
             toolset.max_bytes = max_bytes
             result = await toolset.call(name, given | {repeats.ARGUMENT: None})
             if receipt and not result.is_error:
-                receipts.add(receipt)
+                await receipts.add(receipt, given, toolset.documents)
             return result
 
         try:

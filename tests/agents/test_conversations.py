@@ -231,6 +231,27 @@ def test_a_call_that_is_sent_again_changes_nothing(store, talk):
     assert '".."' in talk.fails("append", path="kb/../a", content="x")
 
 
+@pytest.mark.parametrize(
+    ("text", "old", "new", "edited"),
+    [
+        ("### Title\n", "## Title", "# Title", "## Title\n"),
+        ("very very good\n", "very good", "good", "very good\n"),
+        ("x\r\ny\r\n", "x\r\n", "x\nz\n", "x\r\nz\r\ny\r\n"),
+    ],
+)
+def test_an_edit_that_leaves_its_old_text_is_made_once(store, talk, text, old, new, edited):
+    store.put("a", text)
+    talk.ok("edit", path="kb/a", old=old, new=new)
+    assert "repeat=2" in talk.ok("edit", path="kb/a", old=old, new=new)
+    assert store.text("a") == edited
+
+
+def test_an_edit_that_was_taken_back_can_be_made_again(store, talk):
+    for old, new in (("milk\n", ""), ("eggs", "milk\neggs"), ("milk\n", "")):
+        talk.ok("edit", path="kb/list", old=old, new=new)
+    assert store.text("list") == "eggs\n"
+
+
 @pytest.mark.parametrize("review", [False, True])
 @pytest.mark.parametrize("is_sent_again", [False, True])
 def test_a_replica_that_dies_after_its_commit(store, api, monkeypatch, review, is_sent_again):

@@ -1,10 +1,11 @@
 """Keeps a call that a client sends again, having lost its answer, from changing a document twice.
 
 A repeat carries no mark: hosted clients give it a new id. So it is known by its arguments. Only two
-calls need that, an `append` and an `edit` whose new text contains the old. Any other finds its work
-done. A model that does want the same change twice says so with `repeat`.
+calls need that, an `append` and an `edit` after which the document still has the old text. Any
+other finds its work done. A model that does want the same change twice says so with `repeat`.
 """
 
+import contextlib
 import json
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,12 +15,13 @@ from typing import ClassVar, NamedTuple
 from kbfs.frontends.tools import texts
 from kbfs.frontends.tools.definitions import ToolDefinition
 from kbfs.frontends.tools.reading import Reading
-from kbfs.model.errors import Denied, Errno, Invalid, TooLarge, Unknown
+from kbfs.model.errors import Denied, Errno, Invalid, KbfsError, TooLarge, Unknown
 from kbfs.model.memory import Kinds
 from kbfs.text import encoding
 
 ARGUMENT = "repeat"
 
+_REPEATABLE = ("append", "edit")
 _SECONDS = 600  # no client sends a call again later than this
 _HELP = "Only to make the very same change once more on purpose: 2 the second time, then 3"
 
@@ -33,7 +35,7 @@ class Receipt(NamedTuple):
 
 def with_argument(tool: ToolDefinition) -> ToolDefinition:
     """The definition of a tool as a conversation offers it."""
-    if tool.name not in ("append", "edit"):
+    if tool.name not in _REPEATABLE:
         return tool
     argument = {ARGUMENT: {"type": "integer", "description": _HELP, "default": 1}}
     properties = tool.input_schema["properties"] | argument
@@ -41,9 +43,8 @@ def with_argument(tool: ToolDefinition) -> ToolDefinition:
 
 
 def receipt_for(name: str, arguments: Mapping[str, object], now: float) -> Receipt | None:
-    """The receipt that a call would get, if it needs one. Its arguments have been checked."""
-    grows = name == "edit" and str(arguments["old"]) in str(arguments["new"])
-    if name != "append" and not grows:
+    """The receipt that a call would get, if it may need one. Its arguments have been checked."""
+    if name not in _REPEATABLE:
         return None
     call = json.dumps([name, {ARGUMENT: 1} | dict(arguments)], sort_keys=True)
     return Receipt(sha256(call.encode()).hexdigest()[:32], now)
@@ -66,7 +67,14 @@ class Receipts:
     def __init__(self) -> None:
         self.made_at: dict[str, float] = {}  # by digest
 
-    def add(self, receipt: Receipt) -> None:
+    async def add(
+        self, receipt: Receipt, arguments: Mapping[str, object], documents: Reading
+    ) -> None:
+        """Keeps the receipt of a call that has succeeded, unless a repeat would fail by itself."""
+        if "old" in arguments:
+            with contextlib.suppress(KbfsError):  # in doubt, it is kept
+                if encoding.plain(str(arguments["old"])) not in await _text(arguments, documents):
+                    return
         recent = {key: at for key, at in self.made_at.items() if receipt.at - at < _SECONDS}
         self.made_at = recent | {receipt.digest: receipt.at}
 
@@ -77,10 +85,14 @@ class Receipts:
         if receipt.at - self.made_at.get(receipt.digest, 0) >= _SECONDS:
             return False
         try:
-            found = await documents.find(str(arguments["path"]))
-            text = texts.shown(found.ref, await documents.data(found))
+            text = await _text(arguments, documents)
         except (Denied, Errno, Invalid, Unknown):
             return False
         except TooLarge:  # to be read, though not to be appended to
             return True
         return encoding.plain(str(arguments.get("new", arguments.get("content")))).strip() in text
+
+
+async def _text(arguments: Mapping[str, object], documents: Reading) -> str:
+    found = await documents.find(str(arguments["path"]))
+    return texts.shown(found.ref, await documents.data(found))
