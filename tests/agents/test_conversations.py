@@ -12,6 +12,7 @@ from kbfs.api.conversations import Conversations
 from kbfs.api.turns import Turns
 from kbfs.frontends.tools.calls import Calls
 from kbfs.model.tokens import digest
+from kbfs.run import LiveRun
 from tests.support import call, wait_for
 
 
@@ -384,6 +385,32 @@ def test_revoking_its_token_holds_its_deletions(store, api, talk):
     talk.ok("append", path="kb/b", content="x\n")
     talk.rest()
     assert [each.reason for each in store.holds()] == ["interrupted"] and "a" in store.ls()
+
+
+def test_a_hold_that_was_dismissed_while_it_was_interrupted_stays_so(store, api, talk):
+    talk.ok("move", source="kb/a", destination="kb/c")
+    api.revoke_token(api.tokens()[0].id)
+    api.dismiss_hold(store.holds()[0].id)
+    talk.database = Talk(store).database
+    assert "kb/a" in talk.ok("list", path="kb")
+    talk.rest()
+    assert (set(store.ls()), store.holds()) == ({"list", "a", "b"}, [])
+
+
+def test_it_goes_on_after_a_replica_died_halfway_through_its_rest(store, api, talk, monkeypatch):
+    async def dies(*_):
+        raise Unavailable("gone")
+
+    api.configure_base("kb", max_delete=1)
+    talk.ok("delete", path="kb/a")
+    talk.ok("delete", path="kb/b")
+    with monkeypatch.context() as patch, pytest.raises(Unavailable):
+        patch.setattr(LiveRun, "conclude", dies)
+        talk.rest()
+    talk.ok("append", path="kb/list", content="tea\n")
+    talk.rest()
+    assert store.texts() == {"list": "milk\neggs\ntea\n", "a": "1\n", "b": "2\n"}
+    assert [(each.reason, each.deletions) for each in store.holds()] == [("max-delete", 2)]
 
 
 def test_it_is_forgotten_after_a_month_and_ends_with_its_basis(store, api, talk):

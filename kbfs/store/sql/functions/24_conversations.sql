@@ -40,19 +40,27 @@ begin
         order by coalesce(l.alias, b.name);
 end $$;
 
--- Lets a run that has rested go on. A hold that is still open goes back into its journal.
-create or replace function kbfs.wake(p_run text) returns void language plpgsql as $$
+-- Drops the journal in each of these bases, unless a hold that is still open has it.
+create or replace function kbfs.drop_decided(p_run text, p_bases bigint[]) returns void
+language sql as $$
+    delete from kbfs.journal j where j.base_id = any(p_bases) and j.run_id = p_run and not exists (
+        select from kbfs.holds h where (h.base_id, h.run_id, h.state) = (j.base_id, p_run, 'open'))
+$$;
+
+-- Lets a run go on in the bases where it has ended. A hold that is still open there goes back into
+-- its journal.
+create or replace function kbfs.wake(p_run text, p_bases bigint[]) returns void
+language plpgsql as $$
 begin
-    update kbfs.runs set state = 'running', ended_at = null, renewed_at = now() where id = p_run;
+    update kbfs.runs set state = 'running', ended_at = null, renewed_at = now()
+    where id = p_run and state = 'finished';
     update kbfs.run_bases p set reconciled = false, lost_lease = exists (
         select from kbfs.holds h
         where (h.base_id, h.run_id, h.state, h.reason) = (p.base_id, p_run, 'open', 'interrupted'))
-    where run_id = p_run;
-    delete from kbfs.journal j using kbfs.run_bases p
-    where p.run_id = p_run and (j.base_id, j.run_id) = (p.base_id, p_run) and not exists (
-        select from kbfs.holds h where (h.base_id, h.run_id, h.state) = (p.base_id, p_run, 'open'));
+    where run_id = p_run and base_id = any(p_bases);
+    perform kbfs.drop_decided(p_run, p_bases);
     update kbfs.holds set state = 'resumed', closed_at = now()
-    where run_id = p_run and state = 'open';
+    where run_id = p_run and base_id = any(p_bases) and state = 'open';
 end $$;
 
 create or replace function kbfs.put_memories(
@@ -133,13 +141,20 @@ begin
         v.saved_by := null;
     end if;
     if v_run.state = 'interrupted' then
+        perform kbfs.drop_decided(p_run, array(
+            select base_id from kbfs.run_bases where run_id = p_run));
         perform kbfs.resume(p_run);
         v_run.state := 'running';
     elsif v_run.state = 'finished' and p_purpose = 'change' then
-        perform kbfs.wake(p_run);
+        perform kbfs.wake(p_run, array(select base_id from kbfs.run_bases where run_id = p_run));
         v_run.state := 'running';
     elsif v_run.state = 'running' and v_run.renewed_at + v_run.lease / 8 < now() then
         update kbfs.runs set renewed_at = now() where id = p_run;
+    end if;
+    -- A rest that broke off may have ended the run in some bases, which then take no commit.
+    if v.is_broken and v_run.state = 'running' then
+        perform kbfs.wake(p_run, array(
+            select base_id from kbfs.run_bases where run_id = p_run and reconciled));
     end if;
     -- The run goes on with its holder's newest token, so that revoking that one interrupts it.
     if v_token.id <> v_run.token and num_nonnulls(v_token.agent_id, v_token.person) > 0 then
