@@ -413,6 +413,15 @@ def test_it_goes_on_after_a_replica_died_halfway_through_its_rest(store, api, ta
     assert [(each.reason, each.deletions) for each in store.holds()] == [("max-delete", 2)]
 
 
+def test_it_is_told_of_a_deletion_that_its_new_scopes_have_dropped(store, api, talk):
+    store.put("notes/n", "1\n")
+    talk.ok("delete", path="kb/a")
+    api.link("ann", "kb", write=["notes"])
+    talk.rest()
+    assert "This was not done in kb" in talk.ok("list") and "a" in store.ls()
+    assert talk.ok("list").count("not done") == 0
+
+
 def test_it_is_forgotten_after_a_month_and_ends_with_its_basis(store, api, talk):
     talk.ok("read", path="kb/a")
     talk.rest()

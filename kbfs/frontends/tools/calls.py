@@ -131,7 +131,10 @@ class Calls:
     async def checkpoint(self) -> Checkpoint:
         async def of_base(workspace: Workspace) -> Reconciled:
             async with workspace.lock:
-                return await workspace.checkpoint()
+                done = await workspace.checkpoint()
+            dropped = done.plan.out_of_scope
+            self._untold += [wording.entry_out_of_scope(workspace.name, each) for each in dropped]
+            return done
 
         async with self._lock:
             self._check_live()
