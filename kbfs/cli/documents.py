@@ -1,6 +1,7 @@
 """Commands that read and change documents: at once, or inside a run as that run."""
 
 import dataclasses
+import functools
 import sys
 from collections import Counter
 from datetime import datetime
@@ -126,28 +127,25 @@ async def import_(
 
     Exits 3 if it left any file out, and names each; or if a sync leaves a conflict or a hold.
     """
-    if sync:
-        with output.progress("Reading") as progress:
-            synced = await store.sync_folder(
-                base,
-                folder,
-                dry_run=dry_run,
-                overwrite=overwrite,
-                git=not no_git,
-                progress=progress,
-            )
+    if dry_run and not sync:
+        raise click.UsageError("--dry-run goes with --sync.")
+    with output.stages() as progress:
+        options: dict[str, Any] = {
+            "overwrite": overwrite,
+            "git": not no_git,
+            "progress": functools.partial(progress, "Reading" if sync else "Importing"),
+            "indexing": functools.partial(progress, "Indexing"),
+        }
+        if sync:
+            synced = await store.sync_folder(base, folder, dry_run=dry_run, **options)
+        else:
+            done = await store.import_folder(base, folder, **options)
         if not dry_run:
-            await upkeep.after_an_import(store, base)
+            await upkeep.after_an_import(store, base, progress)
+    if sync:
         _tell_of_sync(synced)
         return
-    if dry_run:
-        raise click.UsageError("--dry-run goes with --sync.")
-    with output.progress("Importing") as progress:
-        done = await store.import_folder(
-            base, folder, overwrite=overwrite, git=not no_git, progress=progress
-        )
     _tell_of_ignored(done)
-    await upkeep.after_an_import(store, base)
     summary = (
         f"{base}: {done.created:,} new, {done.replaced:,} replaced, {done.unchanged:,} unchanged"
     )

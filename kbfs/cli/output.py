@@ -13,6 +13,7 @@ import click
 from kbfs.model.wording import printable
 
 _Rows = Iterable[Sequence[object]]
+Stages = Callable[[str, int, int], None]  # is told a title, how much is done, and of how much
 
 JSON = "kbfs.json"  # where click's context has --json
 # Rich measures every cell, which takes seconds on a long listing.
@@ -116,6 +117,24 @@ def progress(title: str) -> Iterator[Callable[[int, int], None]]:
     with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task(title, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+@contextlib.contextmanager
+def stages() -> Iterator[Stages]:
+    """Shows the `progress` of one job after another. A job that goes on with only what is left of
+    it keeps its first total."""
+    with contextlib.ExitStack() as shown:
+        current, most, show = "", 0, None
+
+        def tell(title: str, done: int, total: int) -> None:
+            nonlocal current, most, show
+            if show is None or title != current:
+                shown.close()
+                current, most, show = title, 0, shown.enter_context(progress(title))
+            most = max(most, total)
+            show(most - total + done, most)
+
+        yield tell
 
 
 async def document(blocks: AsyncIterator[bytes]) -> None:

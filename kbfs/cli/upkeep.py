@@ -1,7 +1,6 @@
 """`kbfs upkeep`, and the upkeep that the owner's other commands do where no server runs."""
 
 import contextlib
-from collections.abc import Callable, Iterator
 
 import click
 
@@ -18,30 +17,19 @@ _BEFORE_A_SEARCH = 3
 _SLOW_TO_SCAN = 1000
 
 
-@contextlib.contextmanager
-def _progress() -> Iterator[Callable[[str, int, int], None]]:
-    """Shows each job's progress, from the time that it has any."""
-    with contextlib.ExitStack() as shown:
-        bars: dict[str, Callable[[int, int], None]] = {}
-
-        def tell(title: str, done: int, total: int) -> None:
-            if title not in bars:
-                shown.close()
-                bars.clear()
-                bars[title] = shown.enter_context(output.progress(title))
-            bars[title](done, total)
-
-        yield tell
-
-
 async def _by_the_way(
-    store: "kbfs.AsyncStore", base: str | None, seconds: int | None, *, unless_served: bool = True
+    store: "kbfs.AsyncStore",
+    base: str | None,
+    seconds: int | None,
+    progress: output.Stages,
+    *,
+    unless_served: bool = True,
 ) -> None:
     """The command's own work must not fail by this. An agent's credential is refused here, and
     `doctor` tells of any other failure."""
     if settings.is_server(settings.named_url(given_url()) or ""):
         return  # that server does it
-    with contextlib.suppress(KbfsError), _progress() as progress:
+    with contextlib.suppress(KbfsError):
         await store.upkeep(
             base,
             seconds=seconds,
@@ -52,25 +40,28 @@ async def _by_the_way(
 
 
 async def after_a_change(store: "kbfs.AsyncStore") -> None:
-    await _by_the_way(store, None, _AFTER_A_CHANGE)
+    with output.stages() as progress:
+        await _by_the_way(store, None, _AFTER_A_CHANGE, progress)
 
 
-async def after_an_import(store: "kbfs.AsyncStore", base: str) -> None:
+async def after_an_import(store: "kbfs.AsyncStore", base: str, progress: output.Stages) -> None:
     """A search is likely to come next, so this takes as long as it needs, server or not."""
-    await _by_the_way(store, base, None, unless_served=False)
+    await _by_the_way(store, base, None, progress, unless_served=False)
 
 
 async def before_a_search(store: "kbfs.AsyncStore", base: str) -> None:
     """A search is made to wait only if it would be slow anyway, or would miss some text."""
     if await store.unindexed(base) >= _SLOW_TO_SCAN:
-        await _by_the_way(store, base, _BEFORE_A_SEARCH)
+        with output.stages() as progress:
+            await _by_the_way(store, base, _BEFORE_A_SEARCH, progress)
     else:
         await before_a_grep(store, base)
 
 
 async def before_a_grep(store: "kbfs.AsyncStore", base: str) -> None:
     if any(each.cause is None for each in await store.unread(base)):
-        await _by_the_way(store, base, _BEFORE_A_SEARCH)
+        with output.stages() as progress:
+            await _by_the_way(store, base, _BEFORE_A_SEARCH, progress)
 
 
 @click.command()
@@ -82,10 +73,12 @@ async def upkeep(store: "kbfs.AsyncStore", base: str | None) -> None:
     You rarely need this. `kbfs serve` does it all the time, and without one, each of your commands
     that changes a base does a little. Exits 1 if a job fails.
     """
-    with _progress() as progress:
+    with output.stages() as progress:
         done = await store.upkeep(base, progress=progress)
     rows = ((each.job, each.base, each.error or "done") for each in done)
-    output.listing(done, ("JOB", "BASE", "RESULT"), rows, "Nothing is due.")
+    output.listing(
+        done, ("JOB", "BASE", "RESULT"), rows, "Nothing is due that others are not doing."
+    )
     for lag in await store.lags(base):
         if lag.cause != "failed":
             output.note(lag.sentence)

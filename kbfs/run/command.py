@@ -32,14 +32,16 @@ def authored_by(name: str | None) -> Iterator[None]:
 
 
 @contextlib.asynccontextmanager
-async def command(database: Database, base: str, label: str) -> AsyncIterator[Writer]:
-    async with command_on(database, [base], label) as (writer,):
+async def command(
+    database: Database, base: str, label: str, indexing: index.Progress | None = None
+) -> AsyncIterator[Writer]:
+    async with command_on(database, [base], label, indexing) as (writer,):
         yield writer
 
 
 @contextlib.asynccontextmanager
 async def command_on(
-    database: Database, bases: list[str], label: str
+    database: Database, bases: list[str], label: str, indexing: index.Progress | None = None
 ) -> AsyncIterator[list[Writer]]:
     # A cancelled command must end too: its process may live on, and then no recovery would end it.
     await trio.lowlevel.checkpoint_if_cancelled()
@@ -55,7 +57,7 @@ async def command_on(
     try:
         yield writers
         for writer in writers:
-            await index.keep_after_command(writer)
+            await index.keep_after_command(writer, indexing)
     finally:
         with trio.CancelScope(shield=True), contextlib.suppress(Unavailable):  # or recovery ends it
             await database.finish_run(run)

@@ -19,6 +19,7 @@ _LONGEST_WAIT = 30  # times `_QUIET`, for a run that never pauses
 _REST = 3  # times the length of a step, so that a large backlog takes a quarter of one core
 _SMALL_STEPS = 8  # with which a run begins, as its end cancels the step that is under way
 
+Progress = Callable[[int, int], None]
 Rest = Callable[[], Awaitable[None]]  # is awaited between two steps of long work
 
 
@@ -49,10 +50,18 @@ async def _keep(writer: Writer, *, hurries: bool) -> bool:
     return False
 
 
-async def keep_after_command(writer: Writer) -> None:
-    end = time.monotonic() + _AFTER_BULK * (writer.steps >= _BULK)
-    while writer.steps and await _keep(writer, hurries=True) and time.monotonic() < end:
-        pass
+async def keep_after_command(writer: Writer, progress: Progress | None = None) -> None:
+    """`progress` is told of bulk work: how many documents are done, and of how many."""
+    is_bulk, total = writer.steps >= _BULK, 0
+    end = time.monotonic() + _AFTER_BULK * is_bulk
+    while writer.steps and await _keep(writer, hurries=True):
+        if is_bulk and progress:
+            with contextlib.suppress(KbfsError):
+                left = await writer.database.unindexed(writer.base.id)
+                total = max(total, left)
+                progress(total - left, total)
+        if time.monotonic() >= end:
+            break
 
 
 async def keep_after_run(writer: Writer) -> None:

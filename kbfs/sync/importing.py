@@ -58,6 +58,7 @@ async def import_folder(
     overwrite: bool = False,
     git: bool = True,
     progress: Progress = lambda done, total: None,
+    indexing: Progress | None = None,
 ) -> Imported:
     """Loads a folder, creating the base if needed. It never deletes, and the result's
     `skipped` names each file that it left out. In a checkout, git says which files count,
@@ -69,12 +70,12 @@ async def import_folder(
     async with listed(folder, git=git, is_scratch=is_scratch) as listing:
         if not exists:
             await bases.create_base(database, base, exist_ok=True)
-        async with command(database, base, "import") as writer:
+        async with command(database, base, "import", indexing) as writer:
             importer = _Importer(writer, folder, overwrite, listing.skipped)
             await importer.look()
             await choose_forms(folder, listing, writer.base.max_size, importer.stored, {})
             await retry_on_race(functools.partial(importer.load, listing.found, progress))
-    progress(len(listing.found), len(listing.found))
+            progress(len(listing.found), len(listing.found))
     counts = importer.created, importer.replaced, importer.unchanged
     notices = [problem] if problem else []
     return Imported(base, *counts, listing.ignored, listing.skipped, listing.scratch, notices)

@@ -39,6 +39,7 @@ async def sync_folder(
     overwrite: bool = False,
     git: bool = True,
     progress: Progress = lambda done, total: None,
+    indexing: Progress | None = None,
 ) -> Synced:
     """Applies what has changed in a folder since the last sync: edits, new files, moves and
     deletions. What has changed on both sides becomes a conflict, or with `overwrite` gets the
@@ -78,7 +79,9 @@ async def sync_folder(
             return result
         if not dry_run:
             # The store knows a sync by this label.
-            reader = await stack.enter_async_context(command(database, base, "import --sync"))
+            reader = await stack.enter_async_context(
+                command(database, base, "import --sync", indexing)
+            )
             result.run = reader.run
         await retry_on_race(partial(_attempt, reader, source, tracked, result, overwrite=overwrite))
     return result

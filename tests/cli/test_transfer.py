@@ -83,6 +83,7 @@ def test_a_long_import_shows_progress_on_stderr_only(store, tmp_path):
         (tmp_path / f"many/{n % 7}/{n}").write_text(str(n))
     done = store.cli("import", "kb", tmp_path / "many")
     assert "Importing: 1,000 of 1,207" in done.err
+    assert "Indexing: 1,200 of 1,200" in done.err
     assert done.out == "kb: 1,200 new, 0 replaced, 0 unchanged.\n"
     store.cli("export", "kb", tmp_path / "out")
     assert tree(tmp_path / "out") == tree(tmp_path / "many")

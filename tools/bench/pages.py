@@ -24,6 +24,9 @@ def _scene(rig: Rig, url: str, count: int) -> dict[str, str]:
     """All that grows with a base: a folder, a run, a hold, the trash and the conflict log."""
     document = corpus.path(7)
     with kbfs.connect(url) as store:
+        for base in ("kb", "flat", "gone"):
+            store.create_base(base)
+            store.drop_index(base)  # or the server would build it while its pages are timed
         store.import_folder("kb", rig.tree(count))
         (imported,) = store.runs()
         store.import_folder("flat", rig.tree(count, count))

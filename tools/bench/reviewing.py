@@ -37,7 +37,7 @@ def _approve(rig: Rig) -> Iterator[Row]:
     for _ in range(rig.repeats):
         rig.drop(base)
         rig.warm(tree)
-        times["import"].append(timed(rig.kbfs, "import", base, tree))
+        times["import"].append(rig.load(base, tree))
         rig.kbfs("link", base, base, "--review")
         with rig.mount(base) as mounted:
             for n in range(count):
@@ -65,12 +65,12 @@ def sync(rig: Rig) -> Iterator[Row]:
             for name, flags in (("import", ()), ("first", ("--sync",))):
                 rig.drop(base)
                 rig.warm(tree)
-                times[name].append(timed(rig.kbfs, "import", base, tree, *flags))
+                times[name].append(rig.load(base, tree, *flags))
             for n in range(10):
                 (tree / corpus.path(n)).unlink()  # it is a hard link into the shared tree
                 (tree / corpus.path(n)).write_bytes(corpus.text(count + 10 * turn + n))
             rig.settle()
-            times["sync"].append(timed(rig.kbfs, "import", base, tree, "--sync"))
+            times["sync"].append(rig.load(base, tree, "--sync"))
             agree(
                 "a sync",
                 rig.kbfs("cat", f"{base}/{corpus.path(9)}").encode(),

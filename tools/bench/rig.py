@@ -134,11 +134,19 @@ class Rig:
             self.drop(name)
         name = name or tree.name
         if name not in [link["base"] for link in json.loads(self.kbfs("agent", "list", "--json"))]:
-            self.kbfs("import", name, tree, ok=(0, 3))
+            self.load(name, tree, ok=(0, 3))
             self.kbfs("link", name, name)
             self.kbfs("link", f"{name}-ro", name, "--read-only")
             self.settle()
         return name
+
+    def load(self, base: str, tree: Path, *flags: str, ok: tuple[int, ...] = (0,)) -> float:
+        """Imports into a base that gets no index by itself, and gives the seconds of that."""
+        self.kbfs("base", "create", base, ok=(0, 1))
+        self.kbfs("index", base, "--drop", ok=(0, 2))  # the first release has no such command
+        start = time.perf_counter()
+        self.kbfs("import", base, tree, *flags, ok=ok)
+        return time.perf_counter() - start
 
     def drop(self, base: str) -> None:
         self.kbfs("base", "delete", base, "--yes", ok=(0, 1))

@@ -113,7 +113,7 @@ class _Team:
             (tree / memory.path).parent.mkdir(parents=True)
             (tree / memory.path).write_text(memory.first_text)
         self._rig.drop(_BASE)
-        self._rig.kbfs("import", _BASE, tree)
+        self._rig.load(_BASE, tree)
 
     def _stored(self) -> dict[Memory, str]:
         with self._rig.scratch() as folder:

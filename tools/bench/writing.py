@@ -77,7 +77,7 @@ def remove(rig: Rig) -> Iterator[Row]:
     for _ in range(rig.repeats):
         rig.drop(base)
         rig.warm(tree)
-        times["import"].append(timed(rig.kbfs, "import", base, tree))
+        times["import"].append(rig.load(base, tree))
         rig.kbfs("link", base, base)
         rig.settle()
         with rig.mount(base) as mounted:
@@ -128,7 +128,7 @@ def load(rig: Rig) -> Iterator[Row]:
             plain.drop()
             rig.settle()
             rig.warm(tree)
-            times["kbfs"].append(timed(rig.kbfs, "import", "loaded", tree))
+            times["kbfs"].append(rig.load("loaded", tree))
             agree("what was imported", documents_in(rig, "loaded"), count + 1)
             rig.drop("loaded")
     yield compare(f"`import` of {count:,}", times.pop("kbfs"), times, 2)
@@ -141,9 +141,9 @@ def first(rig: Rig) -> Iterator[Row]:
     for _ in range(rig.repeats):
         with rig.scratch() as folder, rig.beside(folder, rig.command) as fresh:
             fresh.kbfs("base", "list")
-            times["first"].append(timed(fresh.kbfs, "import", "first", tree))
+            times["first"].append(fresh.load("first", tree))
             fresh.settle()
-            times["later"].append(timed(fresh.kbfs, "import", "later", tree))
+            times["later"].append(fresh.load("later", tree))
     work = f"A store's first `import`, of {count:,}"
     yield compare(work, times["first"], {"a later one": times["later"]}, 1.3)
 
@@ -156,7 +156,7 @@ def rules(rig: Rig) -> Iterator[Row]:
             rig.drop("ruled")
             rig.kbfs("base", "create", "ruled")
             rig.kbfs("base", "set", "ruled", *flags)
-            times[flags is strict].append(timed(rig.kbfs, "import", "ruled", rig.tree(count)))
+            times[flags is strict].append(rig.load("ruled", rig.tree(count)))
     rig.drop("ruled")
     work = f"`import` of {count:,}, with 20 denied terms and secrets blocked"
     yield compare(work, times[True], {"no rules": times[False]}, None)
