@@ -165,6 +165,7 @@ def scene(store, server):
         for each in ("run", "agent")
     }
     marks = ["'secret", "classified", "plan", "bob", "sam", node.id, node.hash, live.run, other.id]
+    store.cli("upkeep")  # or the server would do it meanwhile, and change rows
     return Scene(store, values, marks)
 
 
