@@ -16,7 +16,9 @@ RUN python -m venv --without-pip /opt/kbfs \
 # With --target server, the image is `kbfs serve`, for tools/compose.yaml.
 FROM light AS server
 RUN python -m pip --python /opt/kbfs install --no-warn-conflicts -c requirements.txt \
-        cryptography fastapi hypercorn jinja2 mcp mdit-py-plugins prometheus-client pygments pyjwt[crypto] pypdfium2 python-calamine python-docx python-multipart python-pptx standardwebhooks starlette \
+        cryptography fastapi hypercorn jinja2 mcp mdit-py-plugins prometheus-client pygments \
+        pyjwt pypdfium2 python-calamine python-docx python-multipart python-pptx \
+        standardwebhooks starlette \
     && ln -s /opt/kbfs/bin/kbfs /usr/local/bin/kbfs
 WORKDIR /
 USER 1000:1000

@@ -30,9 +30,8 @@ class _Connection(TCPServer):
                 if not await _send(self.stream.socket, event.data):
                     self.stream.socket.close()
                     await self.protocol.handle(Closed())
-        elif not (
-            self._has_ended and isinstance(event, Updated)
-        ):  # that would start the wait again
+        # An update would start the wait for a next request again.
+        elif not (self._has_ended and isinstance(event, Updated)):
             await super().protocol_send(event)
 
 
