@@ -35,7 +35,7 @@ async def create_token(
         raise Invalid("A token has one holder; give one of agent, user and owner.")
     names = None if bases is None else checks.texts(bases, "bases")
     if names == []:
-        raise Invalid("bases names no base; name one, or pass None for all.")
+        raise Invalid("bases names no base; name one, or leave it out for all.")
     grant = Grant(
         agent=checks.optional_text(agent, "agent"),
         user=None if user is None else checks.person(user, "user"),

@@ -109,5 +109,5 @@ def types_named(names: Iterable[str]) -> list[str]:
             )
         found.update(named)
     if not found:
-        raise Invalid("types names no type; name one, or pass None for all.")
+        raise Invalid("types names no type; name one, or leave it out for all.")
     return [each for each in TYPES if each in found]
