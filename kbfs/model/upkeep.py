@@ -28,7 +28,7 @@ class Lag(NamedTuple):
     cause: Cause
     about: str | None
     at: datetime | None
-    is_stuck: bool  # it needs the owner; the others pass by themselves, or are not yet a day old
+    is_stuck: bool  # `doctor` fails on it; the others are harmless, or not yet a day old
 
     @property
     def sentence(self) -> str:

@@ -62,7 +62,7 @@ def test_a_retention_from_before_the_upgrade_waits_for_the_owner(store, api):
     api.upkeep()
     assert versions(api) == [1, 2, 3]
     is_ok, detail = doctor(store)
-    assert not is_ok and "`kbfs gc --base kb`" in detail
+    assert is_ok and "`kbfs gc --base kb`" in detail
     store.cli("gc", "--base", "kb")
     assert (versions(api), doctor(store)) == ([3], (True, "Nothing is behind or blocked."))
 

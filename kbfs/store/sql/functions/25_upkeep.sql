@@ -110,7 +110,7 @@ language sql stable as $$
         select 'recovery', 'lapsed', r.id::text, r.renewed_at, false
         from kbfs.lapsed_runs() r join kbfs.run_bases p on (p.base_id, p.run_id) = (b.id, r.id)
         union all
-        select 'gc', 'unconfirmed', null, null, true where b.gc_waits_until = 'infinity'
+        select 'gc', 'unconfirmed', null, null, false where b.gc_waits_until = 'infinity'
         union all
         select 'gc', 'shortened', null, b.gc_waits_until, false
         where b.gc_waits_until > now() and isfinite(b.gc_waits_until)
