@@ -17,7 +17,7 @@ RUN python -m venv --without-pip /opt/kbfs \
 FROM light AS server
 RUN python -m pip --python /opt/kbfs install --no-warn-conflicts -c requirements.txt \
         cryptography fastapi hypercorn jinja2 mcp mdit-py-plugins prometheus-client pygments \
-        pyjwt pypdfium2 python-calamine python-docx python-multipart python-pptx \
+        pyjwt[crypto] pypdfium2 python-calamine python-docx python-multipart python-pptx \
         standardwebhooks starlette \
     && ln -s /opt/kbfs/bin/kbfs /usr/local/bin/kbfs
 WORKDIR /

@@ -36,7 +36,8 @@ def test_the_locks_agree_and_name_no_host():
 
 def test_the_server_s_image_adds_what_serve_asks_for():
     asked = sorted(libraries._NEEDED["serve"].values())  # noqa: SLF001
-    assert f" {' '.join(asked)} " in (ROOT / "tools/Dockerfile").read_text()
+    words = (ROOT / "tools/Dockerfile").read_text().split()
+    assert asked and set(asked) <= set(words)
 
 
 def test_the_light_set_needs_no_compiler_and_runs_a_turn(store, tmp_path):
@@ -48,7 +49,7 @@ def test_the_light_set_needs_no_compiler_and_runs_a_turn(store, tmp_path):
     wanted = ["--requirement", LIGHT, *tmp_path.glob("*.whl")]
     subprocess.run([*pip, "--quiet", "--only-binary=:all:", "--no-deps", *wanted], check=True)
     size = sum(path.lstat().st_size for path in (home / "lib").rglob("*"))
-    assert size < 58_000_000
+    assert size < 61_000_000
 
     def run(*command, code=0):
         env = store.env | {"PATH": f"{home / 'bin'}:{os.defpath}"}

@@ -1,4 +1,4 @@
-"""Front matter as people write it, against PyYAML; and conditions and globs."""
+"""Front matter as people write it, against PyYAML's trees; and conditions and globs."""
 
 import pytest
 import yaml
