@@ -109,6 +109,9 @@ async def purge(database: Database, ref: str) -> Purged:
     async with command(database, where.base, "purge") as writer:
         done = await database.purge(writer.base.id, writer.run, [*where.names])
         await sweep(writer)
+        # A sweep spares the texts of the newest revision while their contents are there, and
+        # erasing what was only proposed makes no revision.
+        await sweep(writer)
         await index.tidy(writer)  # the documents that shared a segment with it are queued again
     if not done.documents and not done.conflicts:
         missing = Unknown(f"There is no document {where}, not even in the trash.")

@@ -8,6 +8,7 @@ import trio
 
 import kbfs
 from kbfs import Denied, Invalid, Refused
+from kbfs.adapters.deepagents import Backend
 from kbfs.extraction import operations
 from kbfs.model.tokens import digest
 from kbfs.store.postgres.backend import Postgres
@@ -235,6 +236,17 @@ def test_erasing_reaches_the_text(store, api, erase):
     assert not has_word(store, "harbour")
     kept = erase != "delete_base"
     assert (len(store.sql("select from kbfs.texts")), has_word(store, "walrus")) == (kept, kept)
+
+
+def test_a_purge_reaches_the_text_of_what_was_only_proposed(store, api):
+    store.seed({"plain.md": "No such animal.\n"})
+    api.link("ann", "kb", review=True)
+    with api.tools("ann") as run:
+        Backend(run, "kb").upload_files([("/a.pdf", PDF)])
+        assert "walrus" in run.read("kb/a.pdf")
+    assert has_word(store, "walrus")
+    api.purge("kb/a.pdf")
+    assert not has_word(store, "walrus")
 
 
 def test_a_text_that_arrives_after_a_purge_is_not_stored(store, api):
