@@ -203,6 +203,17 @@ def test_a_model_that_has_read_a_text_cannot_change_the_original(store, api, fol
         run.write("kb/menu.html", "mine")
 
 
+def test_deepagents_writes_no_text_over_a_file_that_it_has_read_or_uploaded(store, api, folder):
+    with api.tools("ann") as run:
+        backend = Backend(run, "kb")
+        backend.upload_files([("/new.docx", FOLDER["d/b.docx"])])
+        for path in ("/a.pdf", "/new.docx"):
+            assert backend.read(path).error is None
+            assert "not plain text" in backend.write(path, "mine").error
+        assert (store.bytes("a.pdf"), store.bytes("new.docx")) == (PDF, FOLDER["d/b.docx"])
+        assert backend.upload_files([("/new.docx", b"mine")])[0].error is None
+
+
 def test_the_rules_withhold_a_text_and_a_scan_reaches_every_version(store, api):
     store.seed({"a.pdf": PDF, "old.docx": FOLDER["d/b.docx"]})
     store.put("old.docx", files.word(Scope="Nothing"))

@@ -24,6 +24,7 @@ from kbfs.run import LiveRun, Observer, Offer, Workspace, documents, paths
 from kbfs.run.documents import Compose, Expected, offer_over
 from kbfs.store.contents import has_bytes
 from kbfs.store.source import InMemory, read_all
+from kbfs.text import merge
 from kbfs.text.appending import TAIL
 
 # The conflict log or the rules tell of the first two, and the others mean that there was no write.
@@ -48,7 +49,8 @@ class Documents(Reading, Observer):
     async def write(self, path: str, content: str | bytes, *, is_upload: bool = False) -> Ref:
         """Creates a document, or replaces the version that the model was shown. An upload may also
         replace the one that was downloaded. A `str` takes on the encoding and the line endings of
-        the document that it replaces."""
+        the document that it replaces. Only an upload puts plain text in the place of a binary
+        document, whose text a model may well take for all of it."""
         workspace, ref = self.locate(path)
         versions = self.shown.known
 
@@ -62,6 +64,8 @@ class Documents(Reading, Observer):
                 versions = self.shown.downloaded
             if node.id not in versions:
                 await self._refuse_unread(found, offer_over(node, InMemory(data), is_edit=False))
+            elif not is_upload and not merge.is_binary(data) and await self.is_binary(found):
+                raise _not_plain(ref)
             elif isinstance(content, str):
                 with contextlib.suppress(TooLarge):
                     data = texts.rewritten(ref, await self.data(found), content)
@@ -185,9 +189,13 @@ class Documents(Reading, Observer):
         if situation.standing is Standing.TAKEN and not self.shown.has_opened(node):
             await workspace.refuse(offer, situation, partial=False)
         if await self.is_binary(found):
-            raise Refused(
-                f"{ref} was not replaced, as it is not plain text, and read never shows all that "
-                "it holds; write to another path."
-            )
+            raise _not_plain(ref)
         how = f"only part of it; read on from offset={line}" if line > 1 else "none of it; read it"
         raise Refused(f"{ref} was not replaced, as you have read {how} first, or use edit.")
+
+
+def _not_plain(ref: Ref) -> Refused:
+    return Refused(
+        f"{ref} was not replaced, as it is not plain text, and read never shows all that it holds; "
+        "write to another path."
+    )
