@@ -53,7 +53,6 @@ class Lines:
         self._lines: list[bytes] = []
         self._parts: list[Part] = []
         self._size = 0
-        self.has_text = False
 
     def start(self, place: str, title: str = "") -> None:
         self._parts.append(Part(len(self._lines) + 1, _one_line(place)[:_LONGEST_PLACE]))
@@ -70,7 +69,6 @@ class Lines:
     def _append(self, line: str) -> None:
         self._lines.append(f"{line}\n".encode())
         self._size += len(self._lines[-1])
-        self.has_text |= bool(line)
         if self._size > MOST_TEXT:
             raise Unreadable("too large")
 

@@ -13,11 +13,12 @@ ENCRYPTED_OFFICE = OLE + "EncryptedPackage\0".encode("utf-16-le")
 OLD_WORD = OLE + "WordDocument\0".encode("utf-16-le")
 
 
-def pdf(*pages, encrypted=False):
-    """Each page is a text, which is compressed, so that its words are not in the bytes."""
+def pdf(*pages, encrypted=False, notes=b""):
+    """Each page is a text, which is compressed, so that its words are not in the bytes. `notes` are
+    the annotations of each."""
     kids = " ".join(f"{4 + 2 * n} 0 R" for n in range(len(pages)))
     objects = [
-        b"<</Type/Catalog/Pages 2 0 R>>",
+        b"<</Type/Catalog/Pages 2 0 R%b>>" % (b"/AcroForm<</Fields[]>>" * bool(notes)),
         f"<</Type/Pages/Count {len(pages)}/Kids[{kids}]>>".encode(),
         b"<</Type/Font/Subtype/Type1/BaseFont/Helvetica/Encoding/WinAnsiEncoding>>",
     ]
@@ -26,7 +27,7 @@ def pdf(*pages, encrypted=False):
         stream = zlib.compress(f"BT /F 10 Tf 14 TL 40 800 Td {shown} ET".encode("cp1252"))
         objects += [
             b"<</Type/Page/Parent 2 0 R/MediaBox[0 0 600 840]/Resources<</Font<</F 3 0 R>>>>"
-            b"/Contents %d 0 R>>" % (len(objects) + 2),
+            b"/Contents %d 0 R/Annots[%b]>>" % (len(objects) + 2, notes),
             b"<</Filter/FlateDecode/Length %d>>stream\n%b\nendstream" % (len(stream), stream),
         ]
     data, table = b"%PDF-1.4\n%\xe2\xe3\xcf\xd3\0\n", b"0000000000 65535 f \n"

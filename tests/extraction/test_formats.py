@@ -33,6 +33,19 @@ def test_a_pdf_has_its_pages_and_its_words_whole(read):
     assert shown(result) == "[page 1]\nReunião at nine\nA reimbursement\n[page 2]\n[page 3]\nLast\n"
 
 
+def test_a_pdf_has_what_is_typed_into_its_fields_and_comments(read):
+    notes = b"".join(
+        b"<</Type/Annot/Rect[9 9 99 30]/Subtype%b>>" % each
+        for each in (
+            b"/Widget/FT/Tx/T(name)/V(Jo\xe3o)",
+            b"/Widget/FT/Btn/T(box)/V/Off",
+            b"/Text/Contents(Ask Ann)",
+        )
+    )
+    assert shown(read(files.pdf("Name:", notes=notes), "pdf")) == "[page 1]\nName:\nJoão\nAsk Ann\n"
+    assert read(files.pdf("", notes=notes), "pdf").cause == "scanned"
+
+
 def test_a_word_file_has_what_its_reader_sees(read):
     document = docx.Document()
     document.add_heading("Terms", 2)
