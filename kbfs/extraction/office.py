@@ -1,26 +1,37 @@
 """The text of Word, Excel and PowerPoint files. What is inside a file says which it is."""
 
+import contextlib
 import datetime
 import re
 import zipfile
-from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
 import docx.opc.package
 import docx.oxml
-import pptx
-import pptx.shapes.group
+import pptx.package
 import python_calamine
 
 from kbfs.extraction.results import Lines, Result, Unreadable
 from kbfs.model.texts import SECTION
 
 _W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
-_CHARACTERS = {f"{_W}tab": "\t", f"{_W}br": "\n", f"{_W}cr": "\n", f"{_W}noBreakHyphen": "-"}
+_A = "{http://schemas.openxmlformats.org/drawingml/2006/main}"
+_P = "{http://schemas.openxmlformats.org/presentationml/2006/main}"
+_X = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
+_CHARACTERS = {f"{_W}tab": "\t", f"{_W}noBreakHyphen": "-"}
+_CHARACTERS |= dict.fromkeys((f"{_W}br", f"{_W}cr", f"{_A}br"), "\n")
+_PARAGRAPHS = (f"{_W}p", f"{_A}p", f"{_P}cm", f"{_X}comment")
+_CELLS = (f"{_W}tc", f"{_W}sdt", f"{_A}tc")
+_DRAWN = ("diagramData", "chart")  # the first is SmartArt
 # A paragraph's settings, what a tracked change has removed, and a drawing's copy for old programs.
 _UNSEEN = {f"{_W}pPr", f"{_W}del", f"{_W}moveFrom"}
 _UNSEEN.add("{http://schemas.openxmlformats.org/markup-compatibility/2006}Fallback")
 _BESIDE_THE_BODY = ("footnotes", "endnotes", "comments", "header", "footer")
+# A threaded comment is in `comments` too, for old programs.
+_BESIDE_THE_SHEETS = {
+    "drawings": r"xl/(drawings/drawing|diagrams/data|charts/chart)\d+\.xml",
+    "comments": r"xl/comments(/comment)?\d+\.xml",
+}
 _OFFICE_NAMES = (b"[Content_Types].xml", b"_rels/.rels", b"docProps/", b"word/", b"xl/", b"ppt/")
 
 
@@ -69,18 +80,9 @@ def _word(file: IO[bytes]) -> Result:
     """A Word file has no pages until it is laid out, so its parts are its headings' sections. This
     walks the XML, as python-docx's paragraphs leave out text boxes and tracked insertions."""
     main: Any = docx.opc.package.OpcPackage.open(file).main_document_part
-    related = [
-        (each.reltype.rpartition("/")[2], each.target_part)
-        for each in main.rels.values()
-        if not each.is_external
-    ]
-
-    def roots(kind: str) -> list[Any]:
-        return [docx.oxml.parse_xml(part.blob) for name, part in related if name == kind]
-
     levels = {
         style.get(f"{_W}styleId"): int(name[-1])
-        for root in roots("styles")
+        for root in _roots(main, "styles")
         for style in root.iter(f"{_W}style")
         if (name := _value(style, f"{_W}name").lower())[:-1] == "heading " and name[-1].isdecimal()
     }
@@ -88,11 +90,25 @@ def _word(file: IO[bytes]) -> Result:
     if not body.tag.startswith(_W):  # Strict Open XML
         raise Unreadable("unsupported")
     _add_blocks(lines, body, levels)
+    _add_beside(lines, "drawings", _roots(main, *_DRAWN))
     for kind in _BESIDE_THE_BODY:
-        if texts := [*filter(str.strip, dict.fromkeys(map(_text_in, roots(kind))))]:
-            lines.start(kind)
-            lines.add("\n".join(texts))
+        _add_beside(lines, kind, _roots(main, kind))
     return lines.result()
+
+
+def _roots(part: Any, *kinds: str) -> list[Any]:
+    """The XML of the parts of these kinds that a part refers to."""
+    return [
+        docx.oxml.parse_xml(each.target_part.blob)
+        for each in part.rels.values()
+        if not each.is_external and each.reltype.rpartition("/")[2] in kinds
+    ]
+
+
+def _add_beside(lines: Lines, place: str, roots: list[Any]) -> None:
+    if texts := [*filter(str.strip, dict.fromkeys(map(_text_in, roots)))]:
+        lines.start(place)
+        lines.add("\n".join(texts))
 
 
 def _value(element: Any, path: str) -> str:
@@ -102,9 +118,9 @@ def _value(element: Any, path: str) -> str:
 
 def _add_blocks(lines: Lines, element: Any, levels: dict[str, int]) -> None:
     for child in element:
-        if child.tag == f"{_W}tr":
-            lines.add_row([_text_in(each) for each in child if each.tag in (f"{_W}tc", f"{_W}sdt")])
-        elif child.tag == f"{_W}p":
+        if child.tag in (f"{_W}tr", f"{_A}tr"):
+            lines.add_row([_text_in(each) for each in child if each.tag in _CELLS])
+        elif child.tag in _PARAGRAPHS:
             text, level = _text_in(child), levels.get(_value(child, f"{_W}pPr/{_W}pStyle"))
             if level and text.strip():
                 lines.start(SECTION + text, f"{'#' * min(level, 6)} {text}")
@@ -117,29 +133,35 @@ def _add_blocks(lines: Lines, element: Any, levels: dict[str, int]) -> None:
 def _text_in(element: Any) -> str:
     if element.tag in _UNSEEN:
         return ""
-    if str(element.tag).endswith("}t"):  # of a run, or of a formula
+    if str(element.tag).endswith("}t") or element.tag == f"{_P}text":  # a run, formula or comment
         return element.text or ""
     inner = _CHARACTERS.get(element.tag) or "".join(map(_text_in, element))
-    return f"\n{inner}\n" if element.tag == f"{_W}p" else inner
+    return f"\n{inner}\n" if element.tag in _PARAGRAPHS else inner
 
 
 def _workbook(file: IO[bytes]) -> Result:
     try:
-        return _sheets(python_calamine.CalamineWorkbook.from_filelike(file))
+        lines = _sheets(python_calamine.CalamineWorkbook.from_filelike(file))
     except python_calamine.PasswordError:
         raise Unreadable("encrypted") from None
     except python_calamine.CalamineError as error:
         raise Unreadable("too large" if "limit exceeded" in str(error) else "broken") from None
+    # calamine reads only cells. An xls is no archive, and a flaw here must not cost the cells.
+    with contextlib.suppress(zipfile.BadZipFile, SyntaxError), zipfile.ZipFile(file) as archive:
+        for place, pattern in _BESIDE_THE_SHEETS.items():
+            names = [name for name in archive.namelist() if re.fullmatch(pattern, name)]
+            _add_beside(lines, place, [docx.oxml.parse_xml(archive.read(name)) for name in names])
+    return lines.result()
 
 
-def _sheets(workbook: python_calamine.CalamineWorkbook) -> Result:
+def _sheets(workbook: python_calamine.CalamineWorkbook) -> Lines:
     lines = Lines()
     for sheet in workbook.sheets_metadata:
         if sheet.typ == python_calamine.SheetTypeEnum.WorkSheet:
             lines.start(f"sheet {sheet.name}", sheet.name)
             for row in workbook.get_sheet_by_name(sheet.name).to_python():
                 lines.add_row([*map(_cell, row)])
-    return lines.result()
+    return lines
 
 
 def _cell(value: object) -> str:
@@ -151,22 +173,14 @@ def _cell(value: object) -> str:
 
 
 def _slides(file: IO[bytes]) -> Result:
+    """This walks the XML, as python-pptx's shapes leave out any that has a formula. Its
+    `Presentation` refuses shows and templates."""
+    main: Any = pptx.package.Package.open(file).main_document_part
     lines = Lines()
-    for number, slide in enumerate(pptx.Presentation(file).slides, 1):
+    for number, slide in enumerate(main.presentation.slides, 1):
         lines.start(f"slide {number}")
-        for shape in _shapes(slide.shapes):
-            if shape.has_text_frame:
-                lines.add(shape.text_frame.text)
-            for row in shape.table.rows if getattr(shape, "has_table", False) else ():
-                lines.add_row([cell.text for cell in row.cells])
+        for root in (slide.element, *_roots(slide.part, *_DRAWN, "comments")):
+            _add_blocks(lines, root, {})
         if slide.has_notes_slide and (notes := slide.notes_slide.notes_text_frame) is not None:
             lines.add(notes.text)
     return lines.result()
-
-
-def _shapes(shapes: Iterable[Any]) -> Iterator[Any]:
-    for shape in shapes:
-        if isinstance(shape, pptx.shapes.group.GroupShape):
-            yield from _shapes(shape.shapes)
-        else:
-            yield shape

@@ -5,9 +5,13 @@ import io
 import zipfile
 
 import docx
+import pptx
 import pytest
+import xlsxwriter
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
+from pptx.chart.data import CategoryChartData
+from pptx.enum.chart import XL_CHART_TYPE
 
 from kbfs.extraction import results
 from kbfs.extraction.extractor import Extractor
@@ -73,6 +77,51 @@ def test_a_workbook_has_a_line_for_each_row(read):
 def test_slides_have_their_notes(read):
     result = read(files.slides("One", "Two", notes="Speak up"))
     assert shown(result) == "[slide 1]\nOne\n[slide 2]\nTwo\nSpeak up\n"
+
+
+def edited(data, old, new):
+    with zipfile.ZipFile(io.BytesIO(data)) as whole:
+        assert any(old in whole.read(name) for name in whole.namelist())
+        return files.archive({n: whole.read(n).replace(old, new) for n in whole.namelist()})
+
+
+@pytest.mark.parametrize("kind", [b"slideshow", b"template"])
+def test_shows_and_templates_are_read_as_slides(read, kind):
+    deck = edited(files.slides("One"), b"presentation.main", kind + b".main")
+    assert shown(read(deck)) == "[slide 1]\nOne\n"
+
+
+def test_a_slide_has_its_tables_charts_and_shapes_with_a_formula(read):
+    deck = pptx.Presentation()
+    shapes = deck.slides.add_slide(deck.slide_layouts[5]).shapes
+    shapes.title.text = "Growth\vby year"
+    first, second = shapes.add_table(1, 2, 0, 0, 99, 99).table.rows[0].cells
+    first.text, second.text = "Fee", "ten"
+    (data := CategoryChartData()).categories = ["a"]
+    data.add_series("b", [1])
+    chart = shapes.add_chart(XL_CHART_TYPE.PIE, 0, 0, 99, 99, data).chart
+    chart.chart_title.text_frame.text = "Shares"
+    # PowerPoint wraps such a shape, beside a picture of it for old programs.
+    space = b"http://schemas.openxmlformats.org/markup-compatibility/2006"
+    wrapped = edited(
+        edited(
+            files.saved(deck), b"<p:sp>", b'<AlternateContent xmlns="%b"><Choice><p:sp>' % space
+        ),
+        b"</p:sp>",
+        b"</p:sp></Choice><Fallback><a:p><a:t>old</a:t></a:p></Fallback></AlternateContent>",
+    )
+    assert shown(read(wrapped)) == "[slide 1]\nGrowth\nby year\nFee\tten\nShares\n"
+
+
+def test_a_workbook_has_its_text_boxes_and_comments(read):
+    with xlsxwriter.Workbook(file := io.BytesIO()) as book:
+        sheet = book.add_worksheet("A")
+        sheet.insert_textbox("C3", "Read me")
+        sheet.write_comment("A1", "Ask Ann")
+        sheet.write_comment("A2", "Done")
+    assert shown(read(file.getvalue())) == (
+        "[sheet A]\n[drawings]\nRead me\n[comments]\nAsk Ann\nDone\n"
+    )
 
 
 def test_html_keeps_the_lines_of_its_source(read):
