@@ -32,6 +32,9 @@ _BESIDE_THE_SHEETS = {
     "drawings": r"xl/(drawings/drawing|diagrams/data|charts/chart)\d+\.xml",
     "comments": r"xl/comments(/comment)?\d+\.xml",
 }
+# Members of the files of Visio, of XPS, and of Pages, Numbers and Keynote.
+_UNSUPPORTED = re.compile(r"visio/document\.xml|[^/]*\.fdseq$|index/document\.iwa")
+_OF_OUTLOOK = "__properties_version1.0"
 _OFFICE_NAMES = (b"[Content_Types].xml", b"_rels/.rels", b"docProps/", b"word/", b"xl/", b"ppt/")
 
 
@@ -56,7 +59,8 @@ def read_zip(file: IO[bytes]) -> Result:
         raise Unreadable("encrypted")
     if kind.endswith(b"opendocument.spreadsheet"):
         return _workbook(file)
-    raise Unreadable("unsupported" if b"opendocument" in kind or b"epub" in kind else "other")
+    is_document = b"opendocument" in kind or b"epub" in kind or any(map(_UNSUPPORTED.match, paths))
+    raise Unreadable("unsupported" if is_document else "other")
 
 
 def read_ole(file: IO[bytes]) -> Result:
@@ -68,7 +72,7 @@ def read_ole(file: IO[bytes]) -> Result:
 
     if has("EncryptedPackage"):
         raise Unreadable("encrypted")
-    if has("WordDocument", "PowerPoint Document"):
+    if has("WordDocument", "PowerPoint Document", "VisioDocument", _OF_OUTLOOK):
         raise Unreadable("unsupported")
     if not has("Workbook", "WORKBOOK", "Book", "BOOK"):
         raise Unreadable("other")
