@@ -133,8 +133,9 @@ class LiveRun:
         # A save in several flushes may take a change back, and restore it with its next one.
         passing = {each for base in self.bases.values() for each in base.notices.overwrites}
         conflicts = [each for each in conflicts if each.is_open or each.id not in passing]
+        notes = [*self._notes(), *self._hidden()]
         status = RunStatus(
-            self.id, journal, conflicts, holds, fetched, self._notes(), folders=self._folders
+            self.id, journal, conflicts, holds, fetched, notes, folders=self._folders
         )
         status.proposals = recent
         status.scratch = [
@@ -159,7 +160,7 @@ class LiveRun:
     def _notes(self) -> list[str]:
         kinds = ((base.denials.sentences, base.notices.sentences) for base in self.bases.values())
         said = (note for pair in kinds for notes in pair for note in notes.values())
-        return list(dict.fromkeys([*said, *self._hidden()]))
+        return list(dict.fromkeys(said))
 
     def _scratch(self) -> list[str]:
         bases = self.bases.items()
@@ -213,6 +214,8 @@ class LiveRun:
 
     async def finish(self) -> Report:
         """Reconciles every base. One that cannot be reconciled keeps its journal as a hold."""
+        # Once the journal is reconciled, the view no longer shows the run's moves and deletions.
+        scratch, hidden = self._scratch(), [*self._hidden()]
         problems, failed = [], []
         for base in self.bases.values():
             try:
@@ -224,7 +227,10 @@ class LiveRun:
                     f'"{base.name}" was not reconciled, and its journal is held: {error}'
                 )
                 failed += [] if isinstance(error, Denied) else [base.name]
-        return await self.conclude(problems, failed)
+        report = await self.conclude(problems, failed)
+        report.scratch = scratch
+        report.notices += hidden
+        return report
 
     async def conclude(self, problems: list[str], failed: list[str]) -> Report:
         """Records the run's end, unless it has ended already, and reports on it."""
@@ -236,7 +242,7 @@ class LiveRun:
             problems.append(f"The run's end was not recorded, so a recovery will end it: {error}")
             summary = await self.database.summary(self.id, finishes=False)
         report = summary.as_report()
-        report.failed, report.scratch = failed, self._scratch()
+        report.failed = failed
         for base in self.bases.values():
             report.failed += base.notices.unstored
             report.blocked += len(base.denials.sentences)

@@ -154,6 +154,15 @@ def test_scratch_follows_its_folder_and_is_stored_where_no_rule_names_it(store, 
     assert store.texts().keys() == {".kbfsignore", "a.md", "e/b.md", "e/out/f"}
 
 
+def test_the_report_names_it_where_the_run_has_left_it(store, mode):
+    store.seed(DOCS | {"venv": "a document\n"})
+    mount = store.mount()
+    mount.sh("mkdir -p d/.tox .nox new/.nox; mv d e; rm venv; mkdir venv")
+    report = mount.unmount()
+    assert report.scratch == ["kb/.nox", "kb/e/.tox", "kb/new/.nox", "kb/venv"]
+    assert report.notices == []
+
+
 def test_a_folder_that_has_both_is_removed_whole(store, mode):
     store.seed(DOCS)
     mount = store.mount()
