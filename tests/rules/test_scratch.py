@@ -87,6 +87,19 @@ def test_a_stored_document_stays_stored_whatever_a_rule_says(store, mode):
     assert {node.id for node in store.ls().values()} == set(ids.values())
 
 
+@pytest.mark.parametrize("meanwhile", ["true", "echo new | tee -a x.md >> away/a"])
+def test_what_is_moved_away_and_back_stays_stored(store, mode, meanwhile):
+    store.seed({"venv/a": "old\n", "venv/b": "b\n", "x.log": "old\n", ".kbfsignore": "*.log\n"})
+    ids = {path: node.id for path, node in store.ls().items()}
+    mount = store.mount()
+    mount.sh(f"mv venv away; mv x.log x.md; kbfs status ..; {meanwhile}; kbfs status ..")
+    mount.sh("mv away venv; mv x.md x.log")
+    assert mount.unmount().scratch == []
+    assert {path: node.id for path, node in store.ls().items()} == ids
+    text = "old\n" if meanwhile == "true" else "old\nnew\n"
+    assert [store.texts()[path] for path in ("venv/a", "x.log")] == [text, text]
+
+
 def test_a_save_through_scratch_is_judged(store, mode):
     store.seed(DOCS | {".kbfsignore": "*.tmp\n"})
     mount = store.mount()

@@ -189,7 +189,7 @@ class Listing:
         found: os.stat_result,
     ) -> bool:
         """Whether the rules keep a name local. They have no say over one that is stored or that
-        continues, nor over a stored thing that has come here from another such path."""
+        continues, nor over a stored thing that has come here from another such path, or back."""
         kind, name = kind_of(found.st_mode), path[-1]
         if item and item.is_folder == (kind == "folder"):
             return False
@@ -199,7 +199,10 @@ class Listing:
         if left and left.is_folder == (kind == "folder") and not (left.is_folder and left.here):
             return False
         return not any(
-            self._rules.is_scratch("/".join(self._ledger.names(each)[1:]), each.kind)
+            (
+                self._tracker.was_at(each, folder, name)
+                or self._rules.is_scratch("/".join(self._ledger.names(each)[1:]), each.kind)
+            )
             and self._may_have_moved_here(above, (folder.id, name), each, found)
             for each in self._sources(folder, name, found)
         )

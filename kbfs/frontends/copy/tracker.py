@@ -41,6 +41,10 @@ class Tracker:
         entry = item and self.journal.get(item.node)
         return item if entry and entry.origin == place else None
 
+    def was_at(self, item: OnDisk, folder: OnDisk, name: str) -> bool:
+        """Whether this run has taken an item from a name, even if that move is stored by now."""
+        return self._vacated.get(Place(folder.node, name)) == item.id
+
     def note_origin(self, item: OnDisk) -> None:
         """Remembers the name that the journal takes an item from, for `left_behind`."""
         if (entry := self.journal.get(item.node)) and entry.origin:

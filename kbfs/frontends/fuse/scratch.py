@@ -358,17 +358,18 @@ class WithScratch(Operations):
     async def _scratch_for_stored(
         self, parent: int, name: bytes, new_parent: int, new_name: bytes
     ) -> _Name | None:
-        """The name in scratch that something stored is being moved to, if any. What is stored at a
-        path that the rules name stays stored when it moves to another."""
+        """The name in scratch that something stored is being moved to, if any."""
         base, folder = self._folder(parent)
         place = Place(folder.node.id, decode_name(name))
-        kind = (await base.table.require(place)).node.kind
-        if new_parent not in NUMBERS and self._crossings[base].is_ruled(place, kind):
-            replaced = self._scratch_in(new_parent).get(decode_name(new_name))
-            if replaced and replaced.children:
-                raise Errno(errno.ENOTEMPTY)
-            return None
-        return await self._side(new_parent, new_name, TYPES[kind])
+        node = (await base.table.require(place)).node
+        if new_parent not in NUMBERS:
+            new = Place(self._folder(new_parent)[1].node.id, decode_name(new_name))
+            if self._crossings[base].stays_stored(node, place, new):
+                replaced = self._scratch_in(new_parent).get(new.name)
+                if replaced and replaced.children:
+                    raise Errno(errno.ENOTEMPTY)
+                return None
+        return await self._side(new_parent, new_name, TYPES[node.kind])
 
     async def _after_rename(self, parent: int, name: bytes) -> None:
         """Brings scratch into line with a rename within a base."""

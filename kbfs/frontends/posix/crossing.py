@@ -48,6 +48,7 @@ class Crossing:
         self._names = names
         self._scratch = scratch
         self._on_left = on_left
+        self._vacated: set[tuple[str, Place]] = set()  # stored nodes, and ruled places they left
 
     async def is_scratch(self, place: Place, kind: Kind) -> bool:
         """Whether something new at this name stays local. The rules have no say over a name that is
@@ -65,6 +66,14 @@ class Crossing:
     def is_ruled(self, place: Place, kind: Kind) -> bool:
         """Whether the rules name a place, whatever is there."""
         return self._workspace.scratch.is_scratch(self._workspace.path(place), kind)
+
+    def stays_stored(self, node: Node, old: Place, new: Place) -> bool:
+        """Whether the rules have no say over a move within the base: it is from a place that they
+        name too, or back to one where the node was stored. Every such move must be asked about."""
+        if self.is_ruled(old, node.kind):
+            self._vacated.add((node.id, old))
+            return True
+        return (node.id, new) in self._vacated
 
     # Into scratch
 
