@@ -49,6 +49,9 @@ class Condition(NamedTuple):
         values = [*map(plain, fields.get(self.key, ()))]
         if self.key in _LISTS:
             values += [item.strip() for value in values for item in value.split(",")]
+        if self.key == "tags":  # Obsidian takes a tag with its # or without
+            names = [value.removeprefix("#") for value in values]
+            values = names + [f"#{name}" for name in names]
         if self.sign in _ORDERS:
             pairs = filter(None, (_comparable(value, self.wanted) for value in values))
             return any(_ORDERS[self.sign](*pair) for pair in pairs)

@@ -24,6 +24,10 @@ _DEEPEST = 16
 _LONGEST_KEY = 200
 _BLOCK = re.compile(r"(---|\+\+\+)[ \t]*\n(.*?)^(?:\1|\.\.\.)[ \t]*$", re.MULTILINE | re.DOTALL)
 _TOP_KEY = re.compile(r"^(?=[^\s#:\]}-])", re.MULTILINE)
+# Jekyll takes `tags: a b` for two, and people write `tags: #a #b`, though that is YAML's comment.
+_SPACED_LIST = re.compile(
+    r"(tags|categories): ++(\w[^\s,]*+(?: ++\w[^\s,]*+)++|(?:#\w[^\s,]*+,? *+)++)\s*", re.IGNORECASE
+)
 _NULLS = ("~", "null", "Null", "NULL")
 
 
@@ -52,6 +56,8 @@ def _yaml(block: str) -> _Pairs:
         except (YAMLError, UnicodeError):
             key, _, text = entry.partition(":")
             yield (key[:_LONGEST_KEY],), text
+        if spaced := _SPACED_LIST.fullmatch(entry):
+            yield from (((spaced[1],), word) for word in spaced[2].replace(",", " ").split())
 
 
 def _parsed(entry: str) -> _Pairs:

@@ -114,6 +114,26 @@ def test_conditions():
             assert Filter(where=[each]).admits_head(head.encode()) == expected, each
 
 
+@pytest.mark.parametrize(
+    ("line", "condition", "holds"),
+    [
+        ("categories: jekyll update", "categories=update", True),
+        ("categories: jekyll update", "categories=jekyll update", True),
+        ("tags: [deep learning]", "tags=deep", False),
+        ("tags:\n- deep learning", "tags=deep", False),
+        ("tags: deep learning, ops", "tags=deep", False),
+        ("title: two words", "title=two", False),
+        ('tags:\n  - "#ops"', "tags=ops", True),
+        ("tags: #ops, #billing", "tags=billing", True),
+        ("tags: # none yet", "tags", False),
+        ("tags: [ops]", "tags=#ops", True),
+        ("tags: [ops]", "tags!=#ops", False),
+    ],
+)
+def test_tags_as_jekyll_and_obsidian_take_them(line, condition, holds):
+    assert Filter(where=[condition]).admits_head(f"---\n{line}\n---\n".encode()) == holds
+
+
 def test_globs():
     paths = ["a.md", "ops/a.md", "ops/b.txt", "ops/old/a.md", "x/ops/c.md"]
     for glob, included, excluded in [
