@@ -18,7 +18,8 @@ from kbfs.text import encoding
 LONGEST = 32768  # bytes, with both fences
 
 Fields = dict[str, list[str]]
-_Pairs = Iterator[tuple[tuple[str, ...], str]]  # each value, after the keys that lead to it
+_Pair = tuple[tuple[str, ...], str]  # a value, after the keys that lead to it
+_Pairs = Iterator[_Pair]
 
 _DEEPEST = 16
 _LONGEST_KEY = 200
@@ -28,6 +29,7 @@ _TOP_KEY = re.compile(r"^(?=[^\s#:\]}-])", re.MULTILINE)
 _SPACED_LIST = re.compile(
     r"(tags|categories): ++(\w[^\s,]*+(?: ++\w[^\s,]*+)++|(?:#\w[^\s,]*+,? *+)++)\s*", re.IGNORECASE
 )
+_BEFORE_A_VALUE = re.compile(r" *+(?:- ++)*+(?:\w[^:]*+: ++)?")
 _NULLS = ("~", "null", "Null", "NULL")
 
 
@@ -48,16 +50,31 @@ def plain(text: str) -> str:
 
 
 def _yaml(block: str) -> _Pairs:
-    from yaml import YAMLError  # it would slow every command's start
-
     for entry in _TOP_KEY.split(block.replace("\t", "  ")):
-        try:
-            yield from [*_parsed(entry)]
-        except (YAMLError, UnicodeError):
+        if (pairs := _if_valid(entry)) is None:
+            pairs = _if_valid("\n".join(map(_made_valid, entry.split("\n"))))
+        if pairs is None or (pairs and not pairs[0][0]):  # to YAML, `a:b` is a text with no key
             key, _, text = entry.partition(":")
-            yield (key[:_LONGEST_KEY],), text
+            pairs = [((key[:_LONGEST_KEY],), text)]
+        yield from pairs
         if spaced := _SPACED_LIST.fullmatch(entry):
             yield from (((spaced[1],), word) for word in spaced[2].replace(",", " ").split())
+
+
+def _if_valid(entry: str) -> list[_Pair] | None:
+    from yaml import YAMLError  # it would slow every command's start
+
+    try:
+        return [*_parsed(entry)]
+    except (YAMLError, UnicodeError):
+        return None
+
+
+def _made_valid(line: str) -> str:
+    """Quotes the value of a line that is not valid by itself, such as `- @ann`."""
+    if _if_valid(line) is None and (start := _BEFORE_A_VALUE.match(line)):
+        return start[0] + "'" + line[start.end() :].replace("'", "''") + "'"
+    return line
 
 
 def _parsed(entry: str) -> _Pairs:

@@ -103,6 +103,16 @@ def test_what_is_not_yaml(text, fields):
     assert fields_of(text.encode()) == fields
 
 
+def test_a_line_that_is_not_valid_costs_no_other_its_value():
+    head = "---\nstatus:draft\nfor:\n- 'a'\n- @bo's\nauthor:\n  name: Ann\n  note: a: b\n---\n"
+    assert fields_of(head.encode()) == {
+        "status": ["draft"],
+        "for": ["a", "@bo's"],
+        "author.name": ["Ann"],
+        "author.note": ["a: b"],
+    }
+
+
 def test_conditions():
     head = "---\nStatus: Em Revisão\ntags: a, b\ntitle: a, b\ndraft: yes\nv: 1.10\nn: 10\n"
     head += "date: '2026-03-09 23:00'\n---\n"
