@@ -66,7 +66,7 @@ async def import_folder(
     base, folder = checks.text(base, "base"), checks.folder(folder)
     exists = base in [info.name for info in await database.bases()]
     before = await Reader.open(database, base) if exists else None
-    is_scratch, problem = await scratch_in(folder, before)
+    is_scratch, problem = await scratch_in(folder, before, synced={})
     async with listed(folder, git=git, is_scratch=is_scratch) as listing:
         if not exists:
             await bases.create_base(database, base, exist_ok=True)

@@ -48,7 +48,7 @@ async def sync_folder(
     exists = base in [info.name for info in await database.bases()]
     before = await Reader.open(database, base) if exists else None
     tracked = await before.tracked() if before else {}
-    synced = {path for path, was in tracked.items() if not was.is_gone}
+    synced = {path: was.kind for path, was in tracked.items() if not was.is_gone}
     is_scratch, problem = await scratch_in(root, before, synced)
     async with contextlib.AsyncExitStack() as stack:
         listing = await stack.enter_async_context(

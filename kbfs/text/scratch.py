@@ -51,13 +51,17 @@ class ScratchRules(NamedTuple):
     def is_scratch(self, path: str, kind: Kind) -> bool:
         """Whether something new at this path of a base stays local. As in git, a folder decides for
         all that is in it."""
+        return self.ruled_part(path, kind) is not None
+
+    def ruled_part(self, path: str, kind: Kind) -> str | None:
+        """The end of a path, from the first name that the rules make scratch, if they do."""
         if path == IGNORE_FILE:
-            return False
+            return None
         names = (encoding.composed(path) if self.patterns else path).split("/")
-        return any(
-            self._names(names[:depth], kind if depth == len(names) else "folder")
-            for depth in range(1, len(names) + 1)
-        )
+        for depth in range(1, len(names) + 1):
+            if self._names(names[:depth], kind if depth == len(names) else "folder"):
+                return "/".join(names[depth - 1 :])
+        return None
 
     def _names(self, names: list[str], kind: Kind) -> bool:
         for pattern in reversed(self.patterns):

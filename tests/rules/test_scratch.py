@@ -351,3 +351,17 @@ def test_import_goes_on_with_what_is_stored(store, folder, flag):
     ]
     assert store.texts().keys() == {".kbfsignore", "a.md", "x.log", "node_modules/kept.js"}
     assert store.text("node_modules/kept.js") == "new\n"
+
+
+def test_a_sync_moves_what_is_stored_under_a_scratch_name_with_its_folder(store, folder):
+    (folder / ".kbfsignore").write_text("!__pycache__\n")
+    (folder / "d/y.log").write_text("log\n")
+    store.cli("import", "kb", folder, "--sync")
+    ids = {path.replace("d/", "e/"): node.id for path, node in store.ls().items()}
+    (folder / ".kbfsignore").write_text("*.log\n")
+    (folder / "d").rename(folder / "e")
+    for path in ("e/__pycache__/new.pyc", "e/x.log"):
+        (folder / path).write_text("generated\n")
+    done = store.json("import", "kb", folder, "--sync")
+    assert done["scratch"] == ["e/__pycache__/new.pyc", "e/x.log", "node_modules"]
+    assert {path: node.id for path, node in store.ls().items()} == ids
