@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import gc
 import re
 import secrets
 import signal
@@ -89,6 +90,7 @@ async def serve(
         services = Services(callers, access, rest_after, max_bytes) if callers else None
         app = cast(Any, application(store, access, entrance, renderer, services))
 
+        gc.freeze()  # or each full collection would pause all callers to go through the libraries
         stopping = trio.Event()
 
         async def stopped() -> None:
