@@ -119,6 +119,8 @@ def replica(rig: Rig) -> Iterator[Row]:
         requests, saves = (len(server.requests()) - before) / seconds, len(busy.saves) / seconds
         work = f"With {saves:.0f} saves and {requests:.0f} requests a second"
         yield fleet.cores(work, busy, "the replica", 1)
+        wanted = len([*plan][::_BUSY_ONE_IN])
+        yield Row("Saves a second", f"{saves:.0f}", target=f"{wanted}", met=round(saves) >= wanted)
         yield Row(
             "A save: median; p99", f"{duration(median(busy.saves))}; {duration(p99(busy.saves))}"
         )

@@ -16,7 +16,8 @@ from tools.bench.rig import Rig, wait_for
 
 _CERTIFY = """openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=kbfs
     -addext subjectAltName=IP:127.0.0.1 -keyout server.key -out server.crt"""
-# nginx's defaults hold, but for its number of connections and for TLS 1.3, which Postgres has too.
+# nginx's defaults hold, but for its number of connections, for keeping those to the replica open,
+# and for TLS 1.3, which Postgres has too.
 _NGINX = """
 daemon off;
 master_process off;
@@ -27,12 +28,15 @@ http {{
     access_log requests.log short;
     client_body_temp_path bodies;
     proxy_temp_path answers;
+    upstream replica {{ server 127.0.0.1:{replica}; keepalive 64; }}
+    proxy_http_version 1.1;
+    proxy_set_header Connection "";
     server {{
         listen 127.0.0.1:{port} ssl;
         ssl_protocols TLSv1.3;
         ssl_certificate server.crt;
         ssl_certificate_key server.key;
-        location / {{ proxy_pass http://127.0.0.1:{replica}; }}
+        location / {{ proxy_pass http://replica; }}
     }}
 }}
 """
