@@ -135,7 +135,8 @@ def test_a_live_run_is_stopped_and_loses_neither_a_write_nor_its_journal(old, ne
             new.sql(OPEN_GATE)
             assert upgrade.wait(60) == 0, upgrade.stderr.read()
     # A mount refuses this. A copy is a plain folder, whose next run keeps it as a conflict.
-    mount.sh("echo late > late", ok=shown == "copy")
+    with contextlib.nullcontext() if shown == "copy" else pytest.raises(OSError):
+        (mount.kb / "late").write_text("late\n")
     assert "upgrade kbfs" in old.cli("unmount", mount.root, code=1).err
 
     def its_holds():
