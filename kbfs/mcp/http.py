@@ -25,13 +25,12 @@ from kbfs.mcp.hosted import INSTRUCTIONS, HostedTools
 from kbfs.model.errors import Denied, KbfsError, Unavailable
 from kbfs.model.schema import RELEASE
 from kbfs.server.callers import Caller, Callers, NoRole
-from kbfs.server.limits import Busy
+from kbfs.server.limits import TO_TRANSFER, Busy
 from kbfs.server.meter import Meter
 
 PATH = "/mcp"
 
 _LARGEST_BODY = 4 * 2**20
-_TO_TRANSFER = 60  # seconds, for each piece of a request's body
 _VISIT = "kbfs.visit"
 
 
@@ -111,7 +110,7 @@ class McpApp:
             answer.append(message)
 
         async def receive_in_time() -> Message:
-            with trio.move_on_after(_TO_TRANSFER):
+            with trio.move_on_after(TO_TRANSFER):
                 return await receive()
             return {"type": "http.disconnect"}
 
