@@ -2,12 +2,13 @@
 
 import contextlib
 from collections.abc import Iterator
+from typing import Annotated, Any
 
-from fastapi import Response
+from fastapi import Depends, Response
 from pydantic import Field, create_model
 
 import kbfs
-from kbfs import Unknown
+from kbfs import Unknown, checks
 from kbfs.conflicts.operations import open_side
 from kbfs.conflicts.resolving import Keep
 from kbfs.model.pages import Page
@@ -57,20 +58,28 @@ class Rejection(Body):
     reason: str | None = Field(None, description="The agent's later runs are told this.")
 
 
-@routes.get("/conflicts", response_model=page_shape(Conflict))
-async def list_conflicts(
+async def _filters(
+    caller: Calling,
     store: Reading,
-    page: Paging,
     base: str | None = None,
     run: str | None = None,
     closed_too: ClosedToo = False,
-) -> object:
+) -> dict[str, Any]:
+    """A misspelt name must not look as if nothing waited."""
+    if base is not None:
+        await caller.database.base(checks.text(base, "base"))
+    if run is not None:
+        await store.run_info(run)
+    return {"base": base, "run": run, "closed_too": closed_too}
+
+
+Filters = Annotated[dict[str, Any], Depends(_filters)]
+
+
+@routes.get("/conflicts", response_model=page_shape(Conflict))
+async def list_conflicts(store: Reading, page: Paging, filters: Filters) -> object:
     """The refused changes that are still open, the newest first."""
-    await _check_filters(store, base, run)
-    found = await store.browse_conflicts(
-        base=base, run=run, closed_too=closed_too, **page._asdict()
-    )
-    return paging.answer(found)
+    return paging.answer(await store.browse_conflicts(**filters, **page._asdict()))
 
 
 @routes.get("/conflicts/{id}", response_model=ConflictDetails)
@@ -94,17 +103,9 @@ async def resolve(store: Changing, id: Serial, body: Resolution) -> object:
 
 
 @routes.get("/holds", response_model=page_shape(Hold))
-async def list_holds(
-    store: Reading,
-    page: Paging,
-    base: str | None = None,
-    run: str | None = None,
-    closed_too: ClosedToo = False,
-) -> object:
+async def list_holds(store: Reading, page: Paging, filters: Filters) -> object:
     """The deletions that wait for a decision, the newest first."""
-    await _check_filters(store, base, run)
-    found = await store.browse_holds(base=base, run=run, closed_too=closed_too, **page._asdict())
-    return paging.answer(found)
+    return paging.answer(await store.browse_holds(**filters, **page._asdict()))
 
 
 @routes.get("/holds/{id}", response_model=Hold)
@@ -137,19 +138,9 @@ async def dismiss_hold(store: Changing, id: Serial) -> object:
 
 
 @routes.get("/proposals", response_model=page_shape(Proposal))
-async def list_proposals(
-    store: Reading,
-    page: Paging,
-    base: str | None = None,
-    run: str | None = None,
-    closed_too: ClosedToo = False,
-) -> object:
+async def list_proposals(store: Reading, page: Paging, filters: Filters) -> object:
     """The proposals that wait for a decision, the newest first."""
-    await _check_filters(store, base, run)
-    found = await store.browse_proposals(
-        base=base, run=run, closed_too=closed_too, **page._asdict()
-    )
-    return paging.answer(found)
+    return paging.answer(await store.browse_proposals(**filters, **page._asdict()))
 
 
 @routes.get("/proposals/{id}", response_model=ProposalDetails)
@@ -177,16 +168,6 @@ async def reject(store: Changing, id: Serial, body: Rejection | None = None) -> 
     await store.proposal(id)
     with _deciding():
         return await store.reject(id, body.reason if body else None)
-
-
-async def _check_filters(store: kbfs.AsyncStore, base: str | None, run: str | None) -> None:
-    """A misspelt name must not look as if nothing waited."""
-    if base is not None:
-        if "/" in base:  # `stat` would take it for a path
-            raise Unknown('No name of a base has a "/".')
-        await store.stat(base)
-    if run is not None:
-        await store.run_info(run)
 
 
 @contextlib.contextmanager
