@@ -10,11 +10,12 @@ from pydantic import Field, create_model
 import kbfs
 from kbfs.model.pages import Page, page_of
 from kbfs.rest import paging
-from kbfs.rest.paging import Paging
+from kbfs.rest.paging import Paging, Recount
 from kbfs.rest.parameters import Reading, router
 from kbfs.rest.shapes import Shape, page_shape, shape_of
 from kbfs.search.filters import Filter
 from kbfs.search.globs import PathFilter
+from kbfs.search.passages import MOST_HITS
 
 routes = router("search")
 _PLACE: Any = Field(
@@ -75,20 +76,17 @@ async def search(
 ) -> object:
     """The documents that best match some words and "quoted phrases", the best first. The globs are
     for names, or for paths in the base."""
-    hits = await store.rank(
-        f"{base}/{folder}",
-        query,
-        limit=page.limit,
-        offset=page.offset,
-        include=include,
-        exclude=exclude,
-        where=where,
-    )
-    end = page.offset + page.limit
-    found = Page(hits, str(end) if len(hits) == page.limit else None)
-    return await _with_unread(
-        found, store, f"{base}/{folder}", Filter(include, exclude).admits_path
-    )
+    ref, found = f"{base}/{folder}", Recount[kbfs.Hit](page)
+    for offset in range(0, found.end + 1, MOST_HITS):
+        limit = min(MOST_HITS, found.end + 1 - offset)
+        hits = await store.rank(
+            ref, query, limit=limit, offset=offset, include=include, exclude=exclude, where=where
+        )
+        for hit in hits:
+            found.add(hit, hit.path)
+        if len(hits) < limit:
+            break
+    return await _with_unread(found.page(), store, ref, Filter(include, exclude).admits_path)
 
 
 @routes.get("/bases/{base}/unread", response_model=page_shape(shape_of(kbfs.UnreadDocument)))
@@ -113,19 +111,15 @@ async def grep(
     words: bool = False,
 ) -> object:
     """The lines that match a pattern, as `grep -rnE` finds them."""
-    lines: list[Line] = []
-    to_skip = page.offset
+    lines = Recount[Line](page)
 
     def found(document: kbfs.Grepped) -> None:
-        nonlocal to_skip
-        own = [(None, None)] if document.is_binary else document.lines
-        for number, data in own[to_skip:]:
+        for number, data in [(None, None)] if document.is_binary else document.lines:
             text = None if data is None else data.decode(errors="backslashreplace")
             place = document.place(number or 0)
-            lines.append(Line(path=document.path, line=number, text=text, place=place))
-            if len(lines) > page.limit:
+            line = Line(path=document.path, line=number, text=text, place=place)
+            if not lines.add(line, (document.path, number, data)):
                 raise _Enough
-        to_skip = max(to_skip - len(own), 0)
 
     with contextlib.suppress(_Enough):
         await store.grep(
@@ -139,5 +133,5 @@ async def grep(
             exclude=exclude,
             found=found,
         )
-    shown = page_of(lines, page.limit, lambda _: str(page.offset + page.limit))
+    shown = lines.page()
     return await _with_unread(shown, store, f"{base}/{folder}", PathFilter(include, exclude).admits)

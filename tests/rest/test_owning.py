@@ -161,3 +161,19 @@ def test_events_are_read_by_cursor_and_webhooks_are_managed(store, server, owner
     assert listed["id"] == made["id"] and made["secret"] not in str(listed)
     ok(owner.delete(f"/webhooks/{made['id']}"), 204)
     assert everything(owner, "/webhooks") == []
+
+
+def test_a_page_of_hits_misses_none_when_the_base_changes(store, owner):
+    for name in "pqrs":
+        store.put(name, "needle\n")
+    queries = {"/bases/kb/grep": {"pattern": "needle"}, "/bases/kb/search": {"query": "needle"}}
+    for address, query in queries.items():
+        first = ok(owner.get(address, params=query | {"limit": 1}))
+        second = query | {"limit": 1, "after": first["next"]}
+        store.put("unrelated", address)
+        assert (
+            ok(owner.get(address, params=second))["items"]
+            == everything(owner, address, **query)[1:2]
+        )
+        store.rm(first["items"][0]["path"])
+        problem(owner.get(address, params=second), 409)
