@@ -102,6 +102,22 @@ class StoredVersion:
     handle: int | None
 
 
+class Authored(NamedTuple):
+    """One version of a document, with who answers for it and how it was made."""
+
+    version: int
+    content: Content
+    revision: int
+    handle: int | None
+    run: str
+    at: datetime
+    author: str | None  # None if the conflict or hold that named them is pruned
+    approver: str | None  # who decided the proposal, conflict or hold by which it landed
+    restores: bool
+    undoes: str | None  # a run
+    winner: int | None  # the version that had won the conflict which this one resolves
+
+
 @dataclass(frozen=True)
 class RunInfo:
     """Who started a run, when, and on which bases. It does not say what the run changed."""

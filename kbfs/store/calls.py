@@ -29,7 +29,7 @@ from kbfs.model.events import WebhookInfo
 from kbfs.model.journal import JournalEntry
 from kbfs.model.nodes import Base, Content, Node
 from kbfs.model.pages import Entry
-from kbfs.model.records import Conflict, Hold, Proposal, RunInfo, StoredVersion, TrashNode
+from kbfs.model.records import Authored, Conflict, Hold, Proposal, RunInfo, StoredVersion, TrashNode
 from kbfs.model.schema import FORMAT, Schema
 from kbfs.model.tokens import TokenInfo
 from kbfs.model.tracked import Tracked, Trashed
@@ -311,6 +311,10 @@ class Database(abc.ABC):
     async def pieces(self, base: int, content: str) -> list[Content]:
         """The chunks of a content, in order."""
 
+    @call(patience=60)
+    async def lists(self, base: int, hashes: list[str]) -> list[m.BlobList]:
+        """The parts of those of these contents that are lists, and of the lists among the parts."""
+
     @call()
     async def sizes(self, base: int, hashes: list[str]) -> list[Content]:
         """Those of these contents that the base has."""
@@ -382,6 +386,10 @@ class Database(abc.ABC):
     @call()
     async def versions(self, base: int, node: str) -> list[StoredVersion]:
         """A document's versions, oldest first."""
+
+    @call(patience=60)
+    async def authorship(self, base: int, node: str) -> list[Authored]:
+        """A document's versions, oldest first, with who answers for each."""
 
     @call()
     async def recent_versions(self, base: int, node: str, most: int) -> list[m.RecentVersion]:

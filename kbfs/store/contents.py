@@ -7,6 +7,7 @@ upload cuts bytes into chunks, and sends what does not fit into the commit ahead
 """
 
 import bisect
+import functools
 import itertools
 from collections.abc import Awaitable, Callable, Container, Iterable, Sequence
 from typing import NamedTuple
@@ -69,6 +70,22 @@ class Contents:
 
     async def whole(self, content: Content) -> bytes:
         return await read_all(self.source(content))
+
+    async def wholes(self, contents: Sequence[Content]) -> list[bytes]:
+        """The bytes of many contents, in two queries and past the cache."""
+        hashes, reader = [each.hash for each in contents if not each.is_chunk], self._reader
+        lists = dict(await reader.database.lists(reader.base.id, hashes)) if hashes else {}
+
+        @functools.cache
+        def chunks_of(content: str) -> list[str]:
+            parts = lists.get(content)
+            return [*itertools.chain(*map(chunks_of, parts))] if parts else [content]
+
+        if not lists.keys() >= {*hashes}:
+            raise _damaged()
+        layouts = [chunks_of(each.hash) for each in contents]
+        chunks = await self._from_store({*itertools.chain(*layouts)})
+        return [b"".join(map(chunks.__getitem__, layout)) for layout in layouts]
 
     async def read(self, content: Content, offset: int, length: int) -> bytes:
         end = min(offset + length, content.size)

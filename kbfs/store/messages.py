@@ -252,6 +252,13 @@ class StoredRow(NamedTuple):
     was_by: str | None  # the run of the row before
 
 
+class BlobList(NamedTuple):
+    """A content that is made of others, with their hashes in order."""
+
+    hash: str
+    parts: list[str]
+
+
 class PastNode(NamedTuple):
     """A node as it was at some revision, and who had last changed it."""
 

@@ -22,7 +22,7 @@ from kbfs.model.journal import JournalEntry
 from kbfs.model.nodes import Base, Content, Node, erased
 from kbfs.model.pages import Entry
 from kbfs.model.proposals import Proposed
-from kbfs.model.records import Conflict, StoredVersion
+from kbfs.model.records import Authored, Conflict, StoredVersion
 from kbfs.store import messages as m
 
 Decoder = Callable[[Any], Any]
@@ -34,6 +34,7 @@ _IN_JSON |= {m.Ranking, m.Recovered, m.RunLog, m.Started, m.Stretch, m.Summary, 
 # says that those are named as its own fields are.
 _STATE = ["parent", "name", "kind", "version", "size", "content", "mode", "mtime"]
 _COLUMNS: dict[tuple[type, str], str | list[str]] = {
+    (Authored, "content"): ["content", "size"],
     (Conflict, "refused"): ["content", "size"],
     (Conflict, "stored"): ["stored_content", "stored_size"],
     (Conflict, "basis"): ["basis_content", "basis_size"],

@@ -160,6 +160,26 @@ begin
                  from kbfs.pieces(p_base, decode(p_content, 'hex')) p order by p.n;
 end $$;
 
+-- The lists among some contents, and all the lists below them. Versions that were made by appending
+-- share most of theirs, and each is given once.
+create or replace function kbfs_api.lists(p_base bigint, p_hashes jsonb)
+returns table (hash text, parts text[]) language plpgsql stable as $$
+begin
+    perform kbfs.require_read(p_base);
+    return query
+        with recursive wanted as (
+            select decode(jsonb_array_elements_text(p_hashes), 'hex') as list
+            union
+            select b.part from wanted w, lateral (
+                select unnest(x.parts) as part from kbfs.blobs x
+                where x.base_id = p_base and x.hash = w.list offset 0) b
+            where length(b.part) > 32
+        )
+        select encode(w.list, 'hex'), array(select encode(unnest(b.parts), 'hex'))
+        from wanted w, lateral (select x.parts from kbfs.blobs x where x.base_id = p_base
+                                  and x.hash = w.list and x.parts is not null offset 0) b;
+end $$;
+
 create or replace function kbfs_api.sizes(p_base bigint, p_hashes jsonb)
 returns table (hash text, size bigint) language plpgsql stable as $$
 begin
