@@ -11,6 +11,7 @@ from .conflicts.holds import Confirmed as Confirmed
 from .conflicts.operations import ConflictDiffs as ConflictDiffs
 from .conflicts.resolving import Resolved as Resolved
 from .frontends.tools.definitions import ToolDefinition as ToolDefinition, ToolResult as ToolResult
+from .history.blame import BlamedLine as BlamedLine
 from .history.feed import Event as Event
 from .history.operations import Change as Change, RunDetails as RunDetails, Version as Version
 from .history.restore import Restored as Restored

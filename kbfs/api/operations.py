@@ -26,6 +26,7 @@ import kbfs.documents.operations
 import kbfs.events.reading
 import kbfs.events.webhooks
 import kbfs.extraction.operations
+import kbfs.history.blame
 import kbfs.history.feed
 import kbfs.history.operations
 import kbfs.history.patches
@@ -185,6 +186,7 @@ class Operations:
     undone_by = Operation(kbfs.history.operations.undone_by)
     recover = Operation(kbfs.store.runs.recover)
     versions = Operation(kbfs.history.operations.versions)
+    blame = Operation(kbfs.history.blame.blame)
     diff = Operation(kbfs.history.operations.diff)
     trash = Operation(kbfs.history.operations.trash)
     browse_trash = Operation(kbfs.history.operations.browse_trash)

@@ -33,7 +33,10 @@ _JOBS = {
     "Find": {"grepping": "grep", "searching": "search index", "unread": "extract"},
     "Decide": {"decisions": "conflicts holds", "proposals": "proposals", "serving": "serve"},
     "Be told": {"events": "events", "webhooks": "webhook"},
-    "Look back, and take back": {"history": "runs log diff trash", "recovery": "restore undo"},
+    "Look back, and take back": {
+        "history": "runs log blame diff trash",
+        "recovery": "restore undo",
+    },
     "Look after the store": {
         "upkeep": "upkeep",
         "recovery": "gc purge",

@@ -80,6 +80,8 @@ kbfs runs --agent writer --last 5
 kbfs runs show 5f0c2a9e81d7b364
 kbfs log handbook/plan.md
 kbfs log handbook --since 4120 --follow --jsonl
+kbfs blame handbook/plan.md
+kbfs blame handbook/plan.md@3 --json  # as it was at version 3
 kbfs diff handbook/plan.md 2 5
 kbfs diff 5f0c2a9e81d7b364 > run.patch
 kbfs trash handbook

@@ -1,5 +1,6 @@
 """Commands that read the past."""
 
+import re
 import sys
 
 import click
@@ -102,6 +103,36 @@ async def log(
             sys.stdout.flush()
     if output.wants_json() and not as_lines:
         output.emit(collected)
+
+
+@click.command()
+@click.argument("ref", metavar="REF[@VERSION]", type=REF)
+@click.option("--version", type=NUMBER, metavar="N", help="An earlier version, like REF@N.")
+@with_store
+async def blame(store: "kbfs.AsyncStore", ref: Ref, version: int | None) -> None:
+    """Show who wrote each line of a document, in which run, and who approved it."""
+    try:
+        lines = await store.blame(str(ref), version=version)
+    except kbfs.Unknown:
+        # A name may itself end so, and then that document is meant.
+        numbered = re.fullmatch(r"(.*[^/])@([0-9]{1,9})", str(ref), re.DOTALL)
+        if not numbered or version is not None:
+            raise
+        lines = await store.blame(numbered[1], version=int(numbered[2]))
+    if any(each.author is None for each in lines):
+        output.note("The history no longer tells who wrote some lines, as after `kbfs gc`.")
+    if output.wants_json():
+        output.emit([*map(output.fields, lines)])
+        return
+    # A table would fold each line of text, and pad it to the longest.
+    rows: list[tuple[str, ...]] = [("LINE", "VERSION", "RUN", "AT", "AUTHOR", "APPROVER")]
+    for line, _, number, run, author, at, approver in lines:
+        cells = number or "?", run or "?", output.when(at) if at else "?", author or "?"
+        rows.append(tuple(map(str, (line, *cells, approver or "-"))))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row, text in zip(rows, ["TEXT", *(each.text for each in lines)], strict=True):
+        credit = "  ".join(map(str.ljust, row, widths))
+        print(wording.printable(f"{credit}  {text}", keep="\t"))
 
 
 @click.command()

@@ -1,4 +1,4 @@
-"""Routes for a base's past: versions, diffs, its changes and its trash."""
+"""Routes for a base's past: versions, blame, diffs, its changes and its trash."""
 
 from typing import Annotated
 
@@ -7,13 +7,14 @@ from pydantic import Field
 
 import kbfs
 from kbfs import checks
-from kbfs.model.pages import Page
+from kbfs.model.pages import Page, page_of
 from kbfs.rest import paging
 from kbfs.rest.paging import Paging
 from kbfs.rest.parameters import Changing, Number, Reading, router
 from kbfs.rest.shapes import Body, Diff, Shape, page_shape, shape_of
 
 routes = router("history")
+BlamedLine = shape_of(kbfs.BlamedLine)
 Event = shape_of(kbfs.Event)
 Restored = shape_of(kbfs.Restored)
 Trashed = shape_of(kbfs.Trashed)
@@ -38,6 +39,25 @@ async def list_versions(
     """A document's versions, oldest first. It may be in the trash, and `id` picks it by its id."""
     found = await store.versions(f"{base}/{path}", id=id)
     return page.of(found, lambda each: f"{each.version:010}")
+
+
+@routes.get("/bases/{base}/blame/{path:any}", response_model=page_shape(BlamedLine))
+async def blame(
+    store: Reading,
+    page: Paging,
+    base: str,
+    path: str,
+    version: Number = None,
+    id: str | None = None,
+) -> object:
+    """Who wrote each line of a document, or of one version. What was pruned is null."""
+    ref = f"{base}/{path}"
+    # The cursor keeps the version, so that a write between two pages mixes no texts.
+    kept, start = checks.page_key(page.after, "([0-9]{1,9}) ([0-9]{1,9})", "", "1")
+    if version is None:
+        version = int(kept) if kept else (await store.versions(ref, id=id))[-1].version
+    lines = await store.blame(ref, version=version, id=id, start=int(start), limit=page.limit + 1)
+    return paging.answer(page_of(lines, page.limit, lambda last: f"{version} {last.line + 1}"))
 
 
 @routes.get("/bases/{base}/diff/{path:any}")

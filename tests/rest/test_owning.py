@@ -22,6 +22,7 @@ def test_each_list_has_what_the_command_line_has(store, owner):
     store.seed({"x": "1"}, "third", agents=["eve"])
     for n in range(3):
         store.put("a.md", f"{n}")
+        store.put("long", "line\n" * (n + 3))
         store.rm(f"many/{n:02}")
         store.cli("put", "kb/a.md", "--expect", "1", stdin=f"stale {n}", code=3)
         store.api(AsyncStore.add_member, f"p/{n}", "kb", "viewer")
@@ -36,6 +37,7 @@ def test_each_list_has_what_the_command_line_has(store, owner):
         "/members": ["member", "list"],
         "/tokens": ["token", "list"],
         "/bases/kb/versions/a.md": ["log", "kb/a.md"],
+        "/bases/kb/blame/long": ["blame", "kb/long"],
         "/bases/kb/log": ["log", "kb"],
         "/bases/kb/trash": ["trash", "kb"],
     }.items():
