@@ -7,6 +7,7 @@ from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Annotated, Any, Concatenate, ParamSpec
 
 from kbfs.frontends.tools import pages, texts
+from kbfs.frontends.tools.blaming import blamed
 from kbfs.frontends.tools.calls import Calls, Effect
 from kbfs.frontends.tools.definitions import ToolDefinition, ToolResult, checked, define
 from kbfs.frontends.tools.pages import Full, Page
@@ -211,10 +212,16 @@ class Toolset(Calls):
         path: Path,
         version: Annotated[int, "Show what this version changed, in place of the list"] = 0,
         offset: Skip = 0,
+        blame: Annotated[bool, "Show who wrote each line, in place of the list"] = False,
+        line: Annotated[int, "With blame, the number of the first line to show"] = 1,
+        limit: Annotated[int, "With blame, the most lines to show"] = 200,
     ) -> str:
-        """Lists a document's versions, the newest first, with who wrote each and when."""
+        """Lists a document's versions, the newest first, with who wrote each and when. With blame,
+        it tells who wrote and who approved each line, of the newest version or of `version`."""
         workspace, ref, node = found = await self.documents.find(path)
         await self.documents.check_document(found)
+        if blame:
+            return await blamed(found, version, max(line, 1) + offset, limit, self.max_bytes)
         page = Page(offset, _NAMES_A_PAGE if version else _VERSIONS_A_PAGE, self.max_bytes)
         with contextlib.suppress(Full):
             if version:
