@@ -8,6 +8,7 @@ from pathlib import Path
 from tools import release
 from tools.bench import (
     against,
+    blaming,
     comparing,
     copying,
     crowd,
@@ -42,12 +43,14 @@ WORKS = {
         *(distance.distance, fleet.fleet, tooling.tools, hosted.mcp),
         *(remote.https, remote.replica, remote.streaming),
         *(reviewing.review, reviewing.sync, distilling.vocabulary, generating.scratch),
+        blaming.blame,
     )
 }
 # These call the checkout's kbfs whatever their rig's command is.
 ONLY_CURRENT = {"pages", "fleet", "tools", "review", "sync"}
 ONLY_CURRENT |= {"index", "search", "million", "relevance", "vocabulary", "comparing", "scratch"}
 ONLY_CURRENT |= {"https", "replica", "streaming", "mcp"}
+ONLY_CURRENT |= {"blame"}
 AGAINST_BY_DEFAULT = ("turn", "grep", "save", "load")
 
 
