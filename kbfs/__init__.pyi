@@ -34,6 +34,7 @@ from .model.errors import (
     Held as Held,
     Invalid as Invalid,
     KbfsError as KbfsError,
+    OverQuota as OverQuota,
     Refused as Refused,
     Remedy as Remedy,
     TooLarge as TooLarge,

@@ -1,6 +1,6 @@
 """What an owner is told of the store: its bases and links, its load, and its upkeep."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 
@@ -17,6 +17,9 @@ class BaseInfo(NamedTuple):
     size: int  # of its documents, in bytes
     deny: tuple[str, ...]
     block_secrets: bool
+    used: int = 0  # the bytes that count against its quota, history included
+    quota: int | None = None
+    run_quota: int | None = None  # what one run of an agent may add
 
 
 class LinkInfo(NamedTuple):
@@ -45,6 +48,8 @@ class Metrics:
     oldest_proposal_seconds: float = 0
     failing_webhooks: int = 0  # whose last attempt has failed
     oldest_undelivered_seconds: float = 0  # of the events that a webhook has yet to get
+    used: dict[str, int] = field(default_factory=dict)  # in bytes, by base
+    quotas: dict[str, int] = field(default_factory=dict)  # of the bases that have one
 
 
 class Problem(NamedTuple):

@@ -198,3 +198,4 @@ class Outcome(NamedTuple):
     proposal: int | None
     revision: int = 0
     documents: int = 0  # in the base before the change
+    room: int | None = None  # the bytes that the quotas still let the run add

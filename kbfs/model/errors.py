@@ -33,6 +33,15 @@ class Remedy(Enum):
     CHECK = "run `kbfs check`", "call check()"
     RECOVER = "unmount it, or run `kbfs recover` if it died", "end it, or recover() it if it died"
     RAISE_MAX_SIZE = "raise that with `kbfs base set --max-size`", "raise the base's max_size"
+    RAISE_QUOTA = (
+        "its owner can raise that with `kbfs base set --quota`, or erase history with `kbfs purge` "
+        "or `kbfs gc`",
+        "its owner can raise the base's quota, or erase history with purge() or gc()",
+    )
+    RAISE_RUN_QUOTA = (
+        "go on in a new run, or have its owner raise that with `kbfs base set --run-quota`",
+        "go on in a new run, or have its owner raise the base's run_quota",
+    )
     RAISE_TIMEOUT = "simplify the pattern, or raise --timeout", "simplify it, or raise timeout"
     FIXED = "mend it, or add -F", "mend it, or pass fixed=True"
     PERL = "add -P for Perl's syntax, or -F", "pass perl=True for Perl's syntax, or fixed=True"
@@ -182,6 +191,12 @@ class TooLarge(KbfsError):
     """The document would pass its base's limit."""
 
     errno = codes.EFBIG
+
+
+class OverQuota(KbfsError):
+    """The base's quota, or that of one run, has no room for it."""
+
+    errno = codes.EDQUOT
 
 
 class Held(KbfsError):

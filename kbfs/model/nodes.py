@@ -104,6 +104,7 @@ class Base(NamedTuple):
     review: bool = False
     scopes: Scopes | None = None
     ignore_file: Node | None = None  # its `.kbfsignore`
+    room: int | None = None  # the bytes that the quotas let the run add, or None for any
 
     @property
     def folder(self) -> str:

@@ -249,6 +249,10 @@ class Database(abc.ABC):
     async def stage(self, run: str, base: int, blobs: Blobs) -> None:
         """Sends content ahead of the commit that will name it."""
 
+    @call(is_urgent=True)
+    async def check_room(self, run: str, base: int, size: int) -> int | None:
+        """The bytes that the quotas let a run add. It raises `OverQuota` if `size` is more."""
+
     @call(patience=_for_commits)
     async def commit(self, commits: list[m.Commit]) -> list[Outcome]:
         """Makes all of these changes or none. It raises `Changed` if a step finds something other

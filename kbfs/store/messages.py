@@ -58,6 +58,7 @@ class Link(NamedTuple):
     max_size: int
     rules: Rules | None
     scopes: Scopes | None
+    room: int | None = None  # the bytes that the quotas still let the run add
 
 
 class RunLog(NamedTuple):
@@ -493,6 +494,8 @@ class BaseSettings(TypedDict, total=False):
     """The settings of a base that are to change."""
 
     max_size: int
+    quota: int | None
+    run_quota: int | None
     max_delete: int | None
     max_delete_is_percent: bool
     retention: int | None  # in seconds

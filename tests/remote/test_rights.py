@@ -93,7 +93,7 @@ def scene(store, server):
         "id": other.id,
         "client": FORMAT,
         **dict.fromkeys(("only", "last", "before", "since", "mark", "proposal", "pattern")),
-        **dict.fromkeys(("limit", "most", "revision", "upto", "horizon", "sequence"), 100),
+        **dict.fromkeys(("limit", "most", "revision", "upto", "horizon", "sequence", "size"), 100),
         **dict.fromkeys(("after", "skip", "seconds", "after_revision", "mtime"), 0),
         **dict.fromkeys(("closed_too", "ended_too", "finishes", "hurries", "rotate"), True),
         "live": False,

@@ -25,6 +25,11 @@ _RULES = {
     "has the wrong size": """
         select id, 'the base' from kbfs.bases b where size <> (
             select coalesce(sum(size), 0) from kbfs.nodes where base_id = b.id and live)""",
+    "has the wrong count of used bytes": """
+        select base_id, 'the base' from (
+            select base_id, bytes from kbfs.weights
+            union all select base_id, -bytes from kbfs.usage) both_sides
+        group by base_id having sum(bytes) <> 0""",
     "has history beyond its revision": """
         select id, 'the base' from kbfs.bases b
         where exists (select from kbfs.history where base_id = b.id and revision > b.revision)""",

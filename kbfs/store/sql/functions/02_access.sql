@@ -2,7 +2,7 @@
 --
 -- The functions of kbfs_api run with the owner's rights, so each checks its caller with one of these.
 -- An agent is known by its Postgres role or by its token, and its links say which bases it may use. A
--- token may have fewer rights than its holder. postgres/failures.py lists the codes KB001 to KB007.
+-- token may have fewer rights than its holder. postgres/failures.py lists the codes KB001 to KB008.
 
 -- The token that kbfs.enter has admitted in this transaction, or a row of nulls.
 create or replace function kbfs.token() returns kbfs.tokens language plpgsql stable as $$

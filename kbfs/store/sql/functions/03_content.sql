@@ -143,13 +143,21 @@ end $$;
 -- Stores the first chunks of a large document ahead of its commit, and protects them from gc.
 create or replace function kbfs_api.stage(p_run text, p_base bigint, p_blobs jsonb, p_data bytea) returns void
 language plpgsql as $$
+declare
+    v_run constant kbfs.runs := kbfs.require_run(p_run);
+    v_part kbfs.run_bases;
 begin
-    perform kbfs.require_write(kbfs.require_run(p_run), p_base);
+    perform kbfs.require_write(v_run, p_base);
+    select * into v_part from kbfs.run_bases
+    where base_id = p_base and run_id = p_run for no key update;
+    perform kbfs.start_charging(p_base);
     -- Two writers of the same chunks in another order would deadlock without the base's lock.
     perform from kbfs.bases where id = p_base for no key update;
     insert into kbfs.staged (base_id, run_id, hash)
     select p_base, p_run, kbfs.put_chunk(p_base, chunk) from kbfs.chunks_in(p_blobs, p_data)
     on conflict do nothing;
+    perform kbfs.charge(v_run, v_part, jsonb_build_object('blobs', p_blobs));
+    update kbfs.run_bases set grown = grown + kbfs.grown() where base_id = p_base and run_id = p_run;
 end $$;
 
 create or replace function kbfs_api.pieces(p_base bigint, p_content text)

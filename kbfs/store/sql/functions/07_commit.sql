@@ -180,6 +180,7 @@ begin
     -- If the client saw an answer that this server never gave, a restore or a failover lost commits.
     v_part.has_gap := v_part.has_gap or (p_change -> 'after')::bigint > v_part.sequence;
 
+    perform kbfs.start_charging(p_base);
     if p_change ?| array['steps', 'empty', 'blobs', 'hold', 'conflicts', 'resolves', 'proposed',
                          'tracked', 'withdraws'] then
         select * into v_base from kbfs.bases where id = p_base for no key update;
@@ -274,10 +275,11 @@ begin
 
     v_outcome := json_build_object('revision', v_base.revision, 'nodes', v_nodes,
                                    'conflicts', v_conflicts, 'documents', v_base.documents,
-                                   'contents', v_contents, 'proposal', v_proposal);
+                                   'contents', v_contents, 'proposal', v_proposal,
+                                   'room', kbfs.charge(v_run, v_part, p_change));
     update kbfs.run_bases
     set sequence = v_sequence, outcome = v_outcome, deleted = v_part.deleted,
-        has_gap = v_part.has_gap, reconciled = v_part.reconciled
+        has_gap = v_part.has_gap, reconciled = v_part.reconciled, grown = grown + kbfs.grown()
     where base_id = p_base and run_id = p_run;
     return v_outcome;
 end $$;

@@ -26,7 +26,8 @@ language plpgsql stable as $$
 begin
     return (
         select kbfs.base_json(b, n, p_part.start_revision, p_part.read_only) || jsonb_build_object(
-            'alias', l.alias, 'review', p_part.review, 'scopes', kbfs.scopes_json(l))
+            'alias', l.alias, 'review', p_part.review, 'scopes', kbfs.scopes_json(l),
+            'room', (select kbfs.room(b, r, p_part.grown) from kbfs.runs r where r.id = p_part.run_id))
         from kbfs.bases b left join kbfs.links l on l.base_id = b.id and l.agent_id = p_agent,
              kbfs.node(b.id, b.root) n
         where b.id = p_part.base_id);
@@ -141,13 +142,13 @@ end $$;
 -- The revision and the terms of each base that the run may still use, by a link or by a role.
 create or replace function kbfs.links_of(p_run kbfs.runs)
 returns table (base bigint, revision bigint, read_only boolean, max_size bigint, rules json,
-               scopes json)
+               scopes json, room bigint)
 language plpgsql stable as $$
 begin
     return query
         select b.id, b.revision,
                p.read_only or coalesce(l.read_only or l.review and not p.review, m.role = 'viewer'),
-               b.max_size, kbfs.rules_json(b), kbfs.scopes_json(l)
+               b.max_size, kbfs.rules_json(b), kbfs.scopes_json(l), kbfs.room(b, p_run, p.grown)
         from kbfs.run_bases p
         join kbfs.bases b on b.id = p.base_id
         left join kbfs.links l on l.base_id = p.base_id and l.agent_id = p_run.agent_id
@@ -159,7 +160,7 @@ end $$;
 -- write nothing.
 create or replace function kbfs_api.poll_links(p_run text)
 returns table (base bigint, revision bigint, read_only boolean, max_size bigint, rules json,
-               scopes json)
+               scopes json, room bigint)
 language plpgsql as $$
 declare
     v_run constant kbfs.runs := kbfs.require_run(p_run);

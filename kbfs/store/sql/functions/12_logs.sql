@@ -51,11 +51,13 @@ end $$;
 
 create or replace function kbfs_api.bases()
 returns table (name text, documents bigint, revision bigint, max_size bigint, max_delete text,
-               retention bigint, pruned bigint, size bigint, deny json, block_secrets boolean)
+               retention bigint, pruned bigint, size bigint, deny json, block_secrets boolean,
+               used bigint, quota bigint, run_quota bigint)
 language sql stable as $$
     select name, documents, revision, max_size,
            max_delete || case when max_delete_is_percent then '%' else '' end,
-           extract(epoch from retention)::bigint, pruned, size, to_json(deny), block_secrets
+           extract(epoch from retention)::bigint, pruned, size, to_json(deny), block_secrets,
+           kbfs.used(id), quota, run_quota
     from kbfs.bases where kbfs.may_read(id) order by name
 $$;
 
@@ -169,7 +171,7 @@ end $$;
 -- bases. Only the owner counts webhooks.
 create or replace function kbfs_api.metrics()
 returns table (live_runs bigint, open_conflicts bigint, oldest_conflict_seconds float,
-               open_holds bigint, oldest_hold_seconds float, commits json,
+               open_holds bigint, oldest_hold_seconds float, commits json, used json, quotas json,
                open_proposals bigint, oldest_proposal_seconds float,
                failing_webhooks bigint, oldest_undelivered_seconds float)
 language plpgsql stable as $$
@@ -189,7 +191,10 @@ begin
         (select count(*), greatest(extract(epoch from now() - min(at)), 0)::float
          from kbfs.holds
          where state = 'open' and (v_sees_all or base_id = any(v_bases))) h,
-        (select coalesce(json_object_agg(name, revision order by name), '{}') from kbfs.bases
+        (select coalesce(json_object_agg(name, revision order by name), '{}'),
+                json_object_agg(name, kbfs.used(id) order by name),
+                json_object_agg(name, quota order by name) filter (where quota is not null)
+         from kbfs.bases
          where v_sees_all or id = any(v_bases)) b,
         (select count(*), greatest(extract(epoch from now() - min(at)), 0)::float
          from kbfs.proposals

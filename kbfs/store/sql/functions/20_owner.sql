@@ -26,8 +26,8 @@ declare
     v_changed text[];
 begin
     update kbfs.bases b
-    set (max_size, max_delete, max_delete_is_percent, retention, block_secrets) = (
-            select max_size, max_delete, max_delete_is_percent, retention, block_secrets
+    set (max_size, max_delete, max_delete_is_percent, retention, block_secrets, quota, run_quota) = (
+            select max_size, max_delete, max_delete_is_percent, retention, block_secrets, quota, run_quota
             from jsonb_populate_record(b, p_settings)),
         deny = array(
             (select unnest(deny) union select jsonb_array_elements_text(p_settings -> 'deny'))
@@ -35,6 +35,8 @@ begin
     where id = p_base
     returning kbfs.differences(v_old, to_jsonb(b), '{"max_delete_is_percent": "max_delete"}')
     into v_changed;
+    update kbfs.bases set reserve = kbfs.full_reserve(documents)
+    where id = p_base and p_settings ? 'quota';
     -- gc runs by itself, so a shorter retention waits for a week, in which it can be taken back.
     update kbfs.bases
     set gc_waits_until = case when retention is not null then
@@ -65,6 +67,7 @@ begin
     delete from kbfs.history where base_id = p_base;
     delete from kbfs.nodes where base_id = p_base;
     delete from kbfs.blobs where base_id = p_base;
+    delete from kbfs.usage where base_id = p_base;
 end $$;
 
 create or replace function kbfs.members(p_person text, p_base text)
