@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from kbfs.model.access import Access, Scopes, paths_of
 from kbfs.model.catalog import Prunable
 from kbfs.model.change import HoldReason
-from kbfs.model.errors import KbfsError, Unavailable
+from kbfs.model.errors import KbfsError, OverQuota, Unavailable
 from kbfs.model.journal import JournalEntry
 from kbfs.model.names import IGNORE_FILE, SCRATCH_NAMES
 from kbfs.model.quantities import retention_as_typed
@@ -77,7 +77,9 @@ def why(error: KbfsError) -> str:
     """An error as a clause, to say why a write was not stored."""
     if isinstance(error, Unavailable):
         return "the store did not answer"
-    first, rest = error.cause[:1], error.cause[1:].rstrip(".")
+    # A writer can do nothing about a quota by itself, so it needs the advice too.
+    text = error.for_shell if isinstance(error, OverQuota) else error.cause
+    first, rest = text[:1], text[1:].rstrip(".")
     return (first if error.cause.startswith("Postgres") else first.lower()) + rest
 
 

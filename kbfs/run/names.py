@@ -50,6 +50,7 @@ def _continue(state: State, stored: Node) -> None:
 
 async def mkdir(state: State, place: Place, mode: int) -> Node:
     view = state.view
+    await state.check_room()
     _check_new_name(state, place)
     check_depth(len(view.folders_above(place.parent)))
     stored = view.left_behind(place)
@@ -105,6 +106,7 @@ async def _remove_own(state: State, node_id: str, place: Place, kept_in: str | N
 
 async def move(state: State, node: Node, old: Place, new: Place, occupant: Node | None) -> None:
     view = state.view
+    await state.check_room()
     _check_folder(state, new.parent)
     state.check_scope(old)
     state.check_scope(new)

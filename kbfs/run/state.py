@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from kbfs.model import wording
 from kbfs.model.access import is_in_scope
-from kbfs.model.errors import OutOfScope
+from kbfs.model.errors import OutOfScope, OverQuota
 from kbfs.model.journal import Journal, JournalEntry
 from kbfs.model.nodes import Node, Place
 from kbfs.planners.basis import Basis
@@ -97,6 +97,15 @@ class State:
             raise OutOfScope(
                 wording.out_of_scope(self.writer.base.folder, self.view.path(place), scopes)
             )
+
+    async def check_room(self, size: int = 0) -> None:
+        """Raises if the quotas have no room for a change with this many new bytes. A program
+        hears only the errno, so the status says what to do."""
+        try:
+            await self.writer.check_room(size)
+        except OverQuota as error:
+            self.notices.say("quota", error.for_shell)
+            raise
 
     def retract(self, node: str) -> None:
         """Drops all that was journaled for a node."""

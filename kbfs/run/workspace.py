@@ -118,6 +118,10 @@ class Workspace(View):
         """Raises if a name is outside the link's scopes, for a caller with nothing to save yet."""
         self._state.check_scope(place, folder)
 
+    async def check_room(self, size: int = 0) -> None:
+        """Raises `OverQuota` now, for a caller whose commit would come too late to tell."""
+        await self._state.check_room(size)
+
     # Reading
 
     async def list(self, folder: str) -> list[str]:
@@ -423,7 +427,7 @@ class Workspace(View):
         if link is None:
             return
         self.read_only, self.max_size, self.reader.rules = link.read_only, link.max_size, link.rules
-        self.reader.scopes = link.scopes
+        self.reader.scopes, self._state.writer.room = link.scopes, link.room
         if not self._is_ending and link.revision > self._tree_cache.revision:
             await self._tree_cache.follow(link.revision)
             # A call that holds the lock may be planning, and merges twins itself.

@@ -209,6 +209,8 @@ async def upload(
     await guard.check_content(writer.rules, source, start, after=after)
     if isinstance(source, Stored) and start == 0:
         return source.content
+    if source.size - start > BATCH_SIZE and not known:
+        await writer.check_room(source.size - start)  # or what was sent ahead would use up the room
     pieces = []
     for offset in range(start, max(source.size, start + 1), CHUNK_SIZE):
         chunk = await source.read(offset, CHUNK_SIZE)

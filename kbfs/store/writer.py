@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 
 from kbfs.model.change import Blobs, Changeset, Outcome
-from kbfs.model.errors import Unavailable
+from kbfs.model.errors import OverQuota, Unavailable
 from kbfs.model.nodes import Base
 from kbfs.store.calls import Database
 from kbfs.store.messages import Commit
 from kbfs.store.reader import Reader
+
+# What the rows of one version count for, besides its bytes (sql/functions/05_budget.sql).
+_ROWS = 1024 + 256
 
 
 class Writer(Reader):
@@ -19,6 +22,7 @@ class Writer(Reader):
         super().__init__(database, base)
         self.run = run
         self.steps = 0  # how many the run has committed here
+        self.room = base.room  # under the quotas, as the store last said
         self._sequence = 0  # of the last commit that was sent
         self._answered = 0  # of the last whose outcome is known
 
@@ -26,6 +30,12 @@ class Writer(Reader):
         """Takes over from another process, whose last commit had this number."""
         self._sequence = self._answered = sequence
         self.steps = min(sequence, 1)  # so that the run's end still indexes what it wrote
+
+    async def check_room(self, size: int = 0) -> None:
+        """Raises `OverQuota` if a new version with this many new bytes would not fit. The store is
+        asked only if it seems so, and has the last word."""
+        if self.room is not None and size + _ROWS > self.room:
+            self.room = await self.database.check_room(self.run, self.base.id, size + _ROWS)
 
     async def stage(self, blobs: Blobs) -> None:
         await self.database.stage(self.run, self.base.id, blobs)
@@ -55,7 +65,12 @@ async def commit_together(changes: Sequence[tuple[Writer, Changeset]]) -> list[O
         outcomes = await writer.database.commit(commits)
     except Unavailable as error:
         raise Unavailable(f"The change may or may not have been stored: {error}") from None
-    for writer, change in changes:
+    except OverQuota:
+        for writer, _ in changes:
+            writer.room = 0  # so that its next write asks first
+        raise
+    for (writer, change), outcome in zip(changes, outcomes, strict=True):
+        writer.room = outcome.room
         writer.steps += len(change.steps) + change.empty
         writer._answered = writer._sequence
     return outcomes

@@ -25,7 +25,7 @@ from kbfs.frontends.copy.saving import Saving
 from kbfs.frontends.copy.snapshot import LeftOut
 from kbfs.frontends.copy.tracker import Tracker
 from kbfs.frontends.copy.watcher import Hints, Name, Watcher
-from kbfs.model.errors import Blocked, Held, KbfsError, Unavailable
+from kbfs.model.errors import Blocked, Held, KbfsError, OverQuota, Unavailable
 from kbfs.model.names import backed_up_name
 from kbfs.model.nodes import Node, Place
 from kbfs.model.wording import why
@@ -273,7 +273,10 @@ class CopiedBase(Observer):
                 await self._save(todo[-1], listing.temp_files.get(todo[-1]), is_last=is_last)
                 todo.pop()
             for folder in listing.new_modes:
-                await self._saving.save_mode(self._ledger.get(folder.key))
+                try:
+                    await self._saving.save_mode(self._ledger.get(folder.key))
+                except OverQuota as error:
+                    self._leave_out("/".join(self._ledger.names(folder)), why(error))
             await self._put_back.check_displaced(is_last=is_last)
         except KbfsError as error:
             self._watcher.requeue(set(todo))
@@ -295,6 +298,8 @@ class CopiedBase(Observer):
             self.blocked += [ref] * is_last  # it stays, for the agent to mend
         except LeftOut as reason:
             self._leave_out(ref, str(reason))
+        except OverQuota as error:
+            self._leave_out(ref, why(error))
         except OSError as error:
             if is_last:
                 self._fail(ref, f"it cannot be read ({error.strerror})")

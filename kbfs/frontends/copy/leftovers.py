@@ -17,7 +17,7 @@ from kbfs.frontends.copy.snapshot import LeftOut, Snapshot
 from kbfs.frontends.copy.tracker import Tracker
 from kbfs.frontends.copy.watcher import Name, Watcher
 from kbfs.model.change import Refusal
-from kbfs.model.errors import Blocked, KbfsError
+from kbfs.model.errors import Blocked, KbfsError, OverQuota
 from kbfs.model.nodes import Content, Node, kind_of
 from kbfs.run import Workspace
 from kbfs.store import guard
@@ -138,7 +138,7 @@ class Leftovers:
                 if not file.is_whole:
                     raise LeftOut("someone is still writing it")
             self._disk.remove(names)
-        except (LeftOut, Blocked, OSError):
+        except (LeftOut, Blocked, OverQuota, OSError):
             self._disk.keep(names)
         if item:
             self._ledger.put(item._replace(here=False))

@@ -19,7 +19,7 @@ from kbfs.frontends.copy.snapshot import LeftOut, Snapshot
 from kbfs.frontends.copy.tracker import Tracker
 from kbfs.frontends.copy.watcher import Name
 from kbfs.model.change import Refusal
-from kbfs.model.errors import Blocked, Denied, Refused
+from kbfs.model.errors import Blocked, Denied, OverQuota, Refused
 from kbfs.model.nodes import Content, Node, Place
 from kbfs.planners.basis import Departure
 from kbfs.run import Offer, Seen, Workspace
@@ -137,7 +137,7 @@ class PutBack:
                     if not await file.has(logged, self._workspace.contents):
                         await self._offer_late(refusal, seen, file)
                 self._disk.remove(("", aside))
-            except (LeftOut, Blocked, Denied, OSError):
+            except (LeftOut, Blocked, Denied, OverQuota, OSError):
                 with contextlib.suppress(OSError):
                     self._disk.keep(("", aside))
             del self._displaced[aside]

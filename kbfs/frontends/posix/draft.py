@@ -17,6 +17,7 @@ class Uncommitted:
     extends: bool = True  # the committed bytes are untouched
     appends: bool = True  # and all after them came through O_APPEND
     replaces: bool = False  # the file was emptied, so what was read of it counts for nothing
+    written: int = 0  # bytes
 
 
 class Draft:
@@ -28,6 +29,16 @@ class Draft:
         self._local = self.size = self.committed_size = origin.size
         self._spool = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
         self.pending: Uncommitted | None = None
+
+    @property
+    def new_bytes(self) -> int:
+        """About how many bytes a commit would add to the store. A change in the middle makes at
+        least one new chunk."""
+        if self.pending is None:
+            return 0
+        if self.pending.extends:
+            return min(self.pending.written, self.size)
+        return min(max(self.pending.written, CHUNK_SIZE), self.size)
 
     async def read(self, offset: int, length: int) -> bytes:
         end, local = min(offset + length, self.size), self._local
@@ -45,7 +56,7 @@ class Draft:
             self._put(start, await self._origin.read(start, self._local - start))
             self._local = start
         self._put(offset, data)
-        self._changed(offset, append=append and offset == self.size)
+        self._changed(offset, append=append and offset == self.size).written += len(data)
         self.size = max(self.size, offset + len(data))
 
     def truncate(self, size: int) -> None:

@@ -334,6 +334,7 @@ class Files:
         workspace, file = self._workspace, handle.file
         if file.is_kept_local:
             return
+        await workspace.check_room(self._draft(file).new_bytes)
         if piece.is_first and time.monotonic() - file.answer.at > ANSWER_LIFE:
             await self._ask(file)
         situation = workspace.glance(file.seen)

@@ -63,6 +63,8 @@ class Names:
         if is_free and (is_swap_file(place.name) or await self._serves_sqlite(place)):
             return File(Node(new_id(), *place, "document", mtime=time.time_ns()), Stage.SWAP)
         seen = await workspace.claim(place)
+        if not seen.node.version:
+            await workspace.check_room()  # an empty file is committed only after its last close
         file = File(seen.node, departed=None if exclusive else seen.departed)
         # With a journal, the first write must still look for entries to commit.
         if not seen.node.version and not workspace.journal:

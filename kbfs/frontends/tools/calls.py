@@ -20,6 +20,8 @@ T = TypeVar("T")
 
 _LONGEST_ERROR = 1500  # bytes
 _ADVICE = {
+    Remedy.RAISE_QUOTA: "tell the user to raise the base's quota, as deleting makes no room",
+    Remedy.RAISE_RUN_QUOTA: "stop writing, and tell the user that a new run can go on",
     Remedy.LIST_DOCUMENTS: "use list or glob to see what there is",
     Remedy.RAISE_MAX_SIZE: "put the text into several documents",
     Remedy.RAISE_TIMEOUT: "simplify the pattern, or search one folder",
