@@ -12,7 +12,7 @@ from kbfs.model.catalog import BaseInfo, Prunable
 from kbfs.model.errors import Errno, Invalid, Remedy, Unknown
 from kbfs.model.names import check_title
 from kbfs.model.nodes import new_id
-from kbfs.model.quantities import LARGEST_DOCUMENT, LONGEST_RETENTION
+from kbfs.model.quantities import LARGEST_DOCUMENT, LARGEST_QUOTA, LONGEST_RETENTION
 from kbfs.run.command import author
 from kbfs.store.calls import Database
 from kbfs.store.messages import BaseSettings
@@ -51,11 +51,14 @@ async def configure_base(
     deny: Sequence[str] = (),
     allow: Sequence[str] = (),
     block_secrets: bool | None = None,
+    quota: int | Literal["off"] | None = None,
+    run_quota: int | Literal["off"] | None = None,
 ) -> BaseInfo:
     """Changes the settings that are given. `max_size` is in bytes; `max_delete` is a count, a
     share such as "20%", or "off"; a `retention` that is a number is in seconds. The terms in
     `deny` are added to its deny-list, and those in `allow` are taken off it. Commas and
-    semicolons separate terms."""
+    semicolons separate terms. `quota` limits the bytes that the base stores, history included, and
+    `run_quota` those that one run of an agent adds."""
     known = {_key(term): term for term in (await base(database, name)).deny}
     denied = {_key(term): term for term in checked_terms(deny, "deny")}
     allow = checked_terms(allow, "allow", whole=[*known.values()])
@@ -76,6 +79,10 @@ async def configure_base(
         changed["retention"] = _seconds(retention)
     if block_secrets is not None:
         changed["block_secrets"] = bool(block_secrets)
+    if quota is not None:
+        changed["quota"] = _quota(quota, "quota")
+    if run_quota is not None:
+        changed["run_quota"] = _quota(run_quota, "run_quota")
     if changed:
         await database.configure_base((await database.base(name)).id, changed, author())
     return await base(database, name)
@@ -124,6 +131,14 @@ def _delete_limit(limit: int | str) -> tuple[int | None, bool]:
     if not match or (match[2] and int(match[1]) > 100):
         raise Invalid('max_delete is no limit; give a count, a share such as "20%", or "off".')
     return int(match[1]), bool(match[2])
+
+
+def _quota(quota: int | Literal["off"], name: str) -> int | None:
+    if quota == "off":
+        return None
+    if not isinstance(quota, int):
+        raise checks.wrong_type(name, 'a number of bytes or "off"', quota)
+    return checks.number(quota, name, LARGEST_QUOTA, least=1)
 
 
 def _seconds(retention: timedelta | int | Literal["forever"]) -> int | None:

@@ -31,8 +31,11 @@ async def base_create(store: "kbfs.AsyncStore", name: str) -> None:
 async def base_list(store: "kbfs.AsyncStore") -> None:
     """List the bases."""
     bases = await store.bases()
-    headers = ("NAME", "DOCUMENTS", "MAX SIZE", "MAX DELETE", "RETENTION")
-    rows = ((b.name, b.documents, b.max_size, b.max_delete, _span(b.retention)) for b in bases)
+    headers = ("NAME", "DOCUMENTS", "MAX SIZE", "MAX DELETE", "RETENTION", "USED", "QUOTA")
+    rows = (
+        (b.name, b.documents, b.max_size, b.max_delete, _span(b.retention), b.used, b.quota)
+        for b in bases
+    )
     if_empty = "There are no bases; make one with `kbfs import BASE DIR`."
     output.listing(bases, headers, rows, if_empty)
 
@@ -47,6 +50,7 @@ def _parsed_by(parse: Callable[[str], object], advice: str) -> Callable[..., obj
 
 
 _size = _parsed_by(quantities.parse_max_size, quantities.GIVE_A_SIZE)
+_quota = _parsed_by(quantities.parse_quota, quantities.GIVE_A_QUOTA)
 _guard = _parsed_by(quantities.parse_max_delete, quantities.GIVE_A_LIMIT)
 _retention = _parsed_by(quantities.parse_retention, quantities.GIVE_A_TIME)
 _DENY = click.option(
@@ -65,6 +69,12 @@ _DENY = click.option(
 )
 @click.option(
     "--max-size", metavar="SIZE", callback=_size, help="The largest document, such as 64M."
+)
+@click.option(
+    "--quota", metavar="SIZE|off", callback=_quota, help="The most it stores, history included."
+)
+@click.option(
+    "--run-quota", metavar="SIZE|off", callback=_quota, help="The most that one agent's run adds."
 )
 @click.option(
     "--retention",
@@ -88,7 +98,8 @@ async def base_set(store: "kbfs.AsyncStore", name: str, **settings: Any) -> None
     """Change a base's limits, and what it refuses to store."""
     if all(value in (None, ()) for value in settings.values()):
         raise click.UsageError(
-            "Give --max-delete, --max-size, --retention, --deny, --allow or --block-secrets."
+            "Give --max-delete, --max-size, --quota, --run-quota, --retention, --deny, --allow or "
+            "--block-secrets."
         )
     before, seconds = (await store.base(name)).retention, settings["retention"]
     is_shortened = isinstance(seconds, int) and quantities.is_shorter(seconds, before)
@@ -98,6 +109,11 @@ async def base_set(store: "kbfs.AsyncStore", name: str, **settings: Any) -> None
         f"{name}: max-delete {now.max_delete or 'off'}, max-size {now.max_size:,} bytes, "
         f"retention {_span(now.retention)}."
     )
+    if settings["quota"] or settings["run_quota"]:
+        quota, of_run = (
+            f"{size:,} bytes" if size else "off" for size in (now.quota, now.run_quota)
+        )
+        text += f" It uses {now.used:,} bytes; quota {quota}, run-quota {of_run}."
     if refused := [f'"{term}"' for term in now.deny] + ["secrets"] * now.block_secrets:
         text += f" It refuses {', '.join(refused)}; `kbfs base scan` finds what it has already."
     output.result(now._asdict(), text)

@@ -12,8 +12,10 @@ _UNITS = _SECONDS | {"week": 7 * _DAY, "month": 31 * _DAY, "year": 366 * _DAY}
 _SHORT = {unit[0]: unit for unit in _UNITS if unit[0] != "m"} | {"mo": "month", "min": "minute"}
 
 LARGEST_DOCUMENT = 2**36
+LARGEST_QUOTA = 2**53 - 1  # which JSON still carries exactly
 LONGEST_RETENTION = 100_000 * _UNITS["week"]
 GIVE_A_SIZE = "give a size up to 64G, such as 1048576, 512K or 64M."
+GIVE_A_QUOTA = "give a size such as 500M or 20G, or off."
 GIVE_A_LIMIT = "give a count such as 50, a share such as 20%, or off."
 GIVE_A_TIME = "spell out a time, such as 6 months, 30 days or 90 minutes, or give forever."
 
@@ -26,6 +28,13 @@ def parse_size(text: str) -> int | None:
 def parse_max_size(text: str) -> int | None:
     size = parse_size(text)
     return size if size and size <= LARGEST_DOCUMENT else None
+
+
+def parse_quota(text: str) -> int | Literal["off"] | None:
+    if text.lower() in ("off", "none"):
+        return "off"
+    size = parse_size(text)
+    return size if size and size <= LARGEST_QUOTA else None
 
 
 def parse_max_delete(text: str) -> str | None:

@@ -27,6 +27,8 @@ class Settings(Body):
     deny: list[str] = Field(default_factory=list, description="Terms to add to the deny-list.")
     allow: list[str] = Field(default_factory=list, description="Terms to take off it.")
     block_secrets: bool | None = None
+    quota: int | Literal["off"] | None = Field(None, description="In bytes, history included.")
+    run_quota: int | Literal["off"] | None = Field(None, description="What one run may add.")
 
 
 @routes.get("/bases", response_model=page_shape(BaseInfo))

@@ -22,6 +22,7 @@ _BY_CLASS: dict[type[KbfsError], int] = {
     errors.TooLarge: 413,
     errors.Blocked: 422,
     errors.Unavailable: 503,
+    errors.OverQuota: 507,
 }
 _BY_ERRNO = {errno.ENOENT: 404, errno.EROFS: 403, errno.EACCES: 403} | dict.fromkeys(
     (errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENOTEMPTY), 409
@@ -41,6 +42,8 @@ _REMEDIES = {
     Remedy.MEND_CLASH: 'mend the marked text, PUT it, and resolve with "keep": "stored"',
     Remedy.PERL: "add perl=true for Perl's syntax, or fixed=true",
     Remedy.RAISE_MAX_SIZE: "raise the base's max_size",
+    Remedy.RAISE_QUOTA: "its owner can raise the base's quota, or erase history",
+    Remedy.RAISE_RUN_QUOTA: "go on in a new run, or have its owner raise the base's run_quota",
     Remedy.RAISE_TIMEOUT: "simplify the pattern",
     Remedy.READ_REFUSED: 'read them, and send "force": true to use them',
     Remedy.RECURSE: "add recursive=true to delete all that is in it",

@@ -79,3 +79,11 @@ class _Families(Collector):
         for base, count in self.counted.commits.items():
             commits.add_metric([base], count)
         yield commits
+        for name, meaning, by_base in (
+            ("used", "What a base stores, history included.", self.counted.used),
+            ("quota", "The most that a base may store, if it has a quota.", self.counted.quotas),
+        ):
+            sizes = GaugeMetricFamily(f"kbfs_{name}_bytes", meaning, labels=["base"])
+            for base, size in by_base.items():
+                sizes.add_metric([base], size)
+            yield sizes

@@ -23,6 +23,7 @@ from kbfs import (
     Entry,
     Invalid,
     KbfsError,
+    OverQuota,
     Refused,
     TooLarge,
     Unavailable,
@@ -46,6 +47,7 @@ _STATUS: dict[type[KbfsError], tuple[int, str]] = {
     Denied: (403, "Not allowed"),
     Blocked: (403, "Not stored"),
     TooLarge: (413, "Too large"),
+    OverQuota: (507, "No room"),
     Unavailable: (503, "The store does not answer"),
     Invalid: (400, "That cannot be done"),
 }

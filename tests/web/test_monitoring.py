@@ -18,9 +18,11 @@ def scrape(site):
 
 
 def samples(site):
-    """The store's figures, without those of the server's own requests."""
+    """The store's figures, without the use and those of the server's own requests."""
     families = text_string_to_metric_families(scrape(site).text)
-    families = [each for each in families if not each.name.startswith("kbfs_request")]
+    families = [
+        each for each in families if not each.name.startswith(("kbfs_request", "kbfs_used"))
+    ]
     return {s.labels.get("base", s.name): s.value for each in families for s in each.samples}
 
 
@@ -49,7 +51,7 @@ def test_metrics_follow_the_store_and_an_agent_counts_only_its_own(store, serve)
         counts |= {"kbfs_failing_webhooks": 0, "kbfs_oldest_undelivered_seconds": 0}
         assert found == counts | {"kb": 2, ODD: 0}
         with kbfs.connect(api.credential("eve")) as eve:
-            assert eve.metrics() == kbfs.Metrics(0, 0, 0, 0, 0, {ODD: 0})
+            assert eve.metrics() == kbfs.Metrics(0, 0, 0, 0, 0, {ODD: 0}, used={ODD: 0})
         with kbfs.connect(api.credential("ann")) as ann:
             own = ann.metrics()
             assert (own.live_runs, own.open_conflicts, own.open_holds) == (1, 2, 1)
