@@ -35,8 +35,8 @@ def test_each_table_is_carried_over_by_a_split_or_stays_for_a_reason(store):
     assert not stored - listed.keys(), (
         f"`kbfs base split` does not know of {sorted(stored - listed.keys())}. Add a line to "
         f"kbfs.inventory_tables in {FILE}. If its rows can tell of a folder (a node, a name, a "
-        "path, a content), write 'carried' or 'dropped', and make kbfs.split do that. If a new base "
-        "should get a copy, write 'inherited', and make kbfs.split do that. Otherwise write "
+        "path, a content), write 'carried' or 'dropped', and make kbfs.split do that. If a new "
+        "base should get a copy, write 'inherited', and make kbfs.split do that. Otherwise write "
         "'stays: ' and the reason."
     )
     assert not listed.keys() - stored, f"Take {sorted(listed.keys() - stored)} out of {FILE}."
