@@ -4,7 +4,7 @@ import json
 import re
 import shutil
 import subprocess
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -85,6 +85,20 @@ def site(serve, request):
     site = serve(**getattr(request, "param", {}))
     site.enter()
     return site
+
+
+@pytest.fixture
+def shown(store, site):
+    store.seed({})
+
+    def shown(source, path="d/a.md"):
+        store.put(path, source)
+        answer = site.ask(f"/b/kb/files/{quote(path)}")
+        assert answer.status == 200
+        article = re.search("(?s)<article.*?>(.*)</article>", answer.text)
+        return article[1] if article else re.search("plain text, because (.*?)\\.<", answer.text)[1]
+
+    return shown
 
 
 @pytest.fixture(scope="module")

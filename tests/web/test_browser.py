@@ -41,6 +41,7 @@ def test_browsing_and_changing_documents(store, page, tmp_path):
     ) == [
         "/b/kb/files/plan.md#md-the-end",
         "http://far.invalid/x.png",
+        "/b/kb/files/d/x.md",
     ]
     press(page, "next")
     expect(page.locator(":target")).to_have_text("The end")

@@ -1,41 +1,17 @@
 """What a document's page makes of Markdown, and where its links lead."""
 
-import html
 import re
 import sys
 import unicodedata
 from html.parser import HTMLParser
 from pathlib import Path
-from urllib.parse import quote, unquote
 
 import pytest
 
 import kbfs
 from kbfs.web.markdown.parsing import pieces_of
 from kbfs.web.markdown.pieces import MOST_MEMORY, Job
-
-
-@pytest.fixture
-def shown(store, site):
-    store.seed({})
-
-    def shown(source, path="d/a.md"):
-        store.put(path, source)
-        answer = site.ask(f"/b/kb/files/{quote(path)}")
-        assert answer.status == 200
-        article = re.search("(?s)<article.*?>(.*)</article>", answer.text)
-        return article[1] if article else re.search("plain text, because (.*?)\\.<", answer.text)[1]
-
-    return shown
-
-
-def links(page):
-    """Each address, with a "?" before it if it looks as if it led nowhere."""
-    found = re.findall(r'<a( class="missing")? href="(.*?)"', page)
-    return [
-        "?" * bool(gone) + unquote(html.unescape(to)).replace("/b/kb/files", "")
-        for gone, to in found
-    ]
+from tests.web.reading import links
 
 
 def test_links_lead_where_their_writers_meant(store, shown, tmp_path):
@@ -97,7 +73,7 @@ def test_nothing_leads_out_of_the_base_or_loads_from_elsewhere(shown):
     ):
         page = shown(f"[x](<{written}>) ![x](<{written}>)")
         assert links(page) == [] and "src=" not in page, written
-    evil = '<i>"onclick=x'
+    evil = '<form>"onclick=x'
     page = shown(
         f"[[{evil}#{evil}|{evil}]] ![[{evil}|{evil}]] [x](a%00b)\n\n> [!{evil}] {evil}\n\n"
         f"> [!note] {evil}\n\n```html {evil}\n{evil}\n```\n\n```{evil}\n```\n\n[^{evil}]\n\n"
@@ -106,7 +82,7 @@ def test_nothing_leads_out_of_the_base_or_loads_from_elsewhere(shown):
     parser, seen = HTMLParser(), set()
     parser.handle_starttag = lambda tag, attributes: seen.update([tag, *dict(attributes)])
     parser.feed(page)
-    assert "href" in seen and seen.isdisjoint({"i", "onclick"})
+    assert "href" in seen and seen.isdisjoint({"form", "onclick"})
 
 
 def test_callouts_footnotes_code_and_pictures(store, shown):
@@ -116,7 +92,6 @@ def test_callouts_footnotes_code_and_pictures(store, shown):
         "A claim.[^1]\n\n[^1]: Its source.\n\n```python\nimport os\n```\n\n"
         "![[map.svg|A map|120]] ![Map](map.svg)\n\n- one ^first\n- two\n\n"
         "::: tip\nFenced\n:::\n\n## server.port\n\n## Named {#own}\n\n![[map.svg]]^picture"
-        "\n\n$a*b*\\{c\\}$, for $5 or *$6*\n\n$$\n- z\n$$"
     )
     for expected in (
         '<div class="callout warning"><p class="title">Mind <strong>this</strong></p><p>Body</p>',
@@ -131,8 +106,6 @@ def test_callouts_footnotes_code_and_pictures(store, shown):
         '<h2 id="md-serverport"><span id="md-server-port"></span>server.port</h2>',
         '<h2 id="md-own">',
         'id="md-^picture"',
-        "<code>$a*b*\\{c\\}$</code>, for $5 or <em>$6</em>",
-        "<code>$$- z$$</code>",
     ):
         assert expected in page.replace("\n", "")
 

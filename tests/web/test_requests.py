@@ -75,7 +75,7 @@ def test_users_text_stays_text_on_every_page_and_looking_changes_nothing(store, 
         api.create_base("<i>")
         api.link("<i>", "<i>")
         for name in (path, "page.html", "gone<i>"):
-            api.write(f"<i>/{name}", f"{EVIL}\n```<i>\n".encode())
+            api.write(f"<i>/{name}", f"`{EVIL}`\n```<i>\n".encode())
         api.remove("<i>/gone<i>")
         id = api.stat(f"<i>/{path}").id
         with pytest.raises(kbfs.Refused):

@@ -1,4 +1,4 @@
-"""A plugin for callouts: `> [!note]` as in Obsidian, and `::: note` as on docs sites."""
+"""A plugin for callouts: Obsidian's `> [!note]`, VitePress's `::: note`, MkDocs' `!!! note`."""
 
 import re
 
@@ -25,10 +25,18 @@ def _callouts(state: StateCore) -> None:
     tokens, made, tags = state.tokens, list[Token](), list[str]()
     for index, token in enumerate(tokens):
         made.append(token)
-        if token.type in ("blockquote_close", "container_box_close"):
+        if token.type in ("blockquote_close", "container_box_close", "admonition_close"):
             token.type, token.tag = "blockquote_close", tags.pop()
         elif token.type == "container_box_open" and (match := _FENCED.match(token.info)):
             made += _box(token, match[1], "-" * (match[1] == "details"), match[2])
+            tags.append(token.tag)
+        elif token.type == "admonition_open":
+            folds, title = (
+                {"???": "-", "???+": "+"}.get(token.meta["mark"], ""),
+                token.meta["title"],
+            )
+            heading = _box(token, token.meta["kind"], folds, title or "")
+            made += heading if folds or title != "" else []
             tags.append(token.tag)
         elif token.type == "blockquote_open":
             text = tokens[index + 2] if tokens[index + 1].type == "paragraph_open" else None

@@ -8,9 +8,7 @@ from markdown_it.rules_core import StateCore
 from markdown_it.token import Token
 from mdit_py_plugins.anchors import anchors_plugin
 
-from kbfs.web.markdown.pieces import ANCHOR
-
-_GIVEN = re.compile(r"\{#([\w-]{1,100})\}$")
+_GIVEN = re.compile(r"\{:? ?#([\w-]{1,100}) ?\}$")
 
 
 def headings_plugin(parser: MarkdownIt) -> None:
@@ -26,7 +24,7 @@ def _headings(state: StateCore) -> list[tuple[Token, Token]]:
 def _given_ids(state: StateCore) -> None:
     """`# Title {#id}` names its own."""
     for heading, text in _headings(state):
-        if given := _GIVEN.search(text.content[-104:]):
+        if given := _GIVEN.search(text.content[-106:]):
             text.content = text.content.removesuffix(given[0]).rstrip()
             heading.attrs["id"] = given[1].lower()
 
@@ -41,5 +39,5 @@ def _dashed_ids(state: StateCore) -> None:
         dashed = re.sub(r"[\W_]+", "-", title.lower()).strip("-")
         if dashed and dashed not in taken:
             taken.add(dashed)
-            parts.insert(0, Token("alias_open", "span", 1, {"id": ANCHOR + dashed}))
+            parts.insert(0, Token("alias_open", "span", 1, {"id": dashed}))
             parts.insert(1, Token("alias_close", "span", -1))

@@ -132,7 +132,9 @@ class _Page:
         except (NotRendered, Unknown) as error:
             why = str(error) if isinstance(error, NotRendered) else "it has just been removed"
             return Markup('{} <span class="quiet">(not shown, as {})</span>').format(link, why)
-        return Markup('<div class="embed"><p class="quiet">{}</p>{}</div>').format(link, html)
+        # Unlike a div, a section keeps an `<li>` inside it from closing one outside.
+        box = Markup('<section class="embed"><p class="quiet">{}</p>{}</section>')
+        return box.format(link, html)
 
 
 def _key(reference: Reference) -> tuple[bool, str]:

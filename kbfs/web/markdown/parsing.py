@@ -5,40 +5,41 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 from urllib.parse import unquote, urlsplit
 
-import pygments
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from mdit_py_plugins.anchors.index import slugify
-from mdit_py_plugins.dollarmath import dollarmath_plugin
 from mdit_py_plugins.footnote import footnote_plugin
 from mdit_py_plugins.front_matter import front_matter_plugin
 from mdit_py_plugins.gfm_autolink import gfm_autolink_plugin
 from mdit_py_plugins.tasklists import tasklists_plugin
-from pygments.formatters.html import HtmlFormatter
-from pygments.lexers import get_all_lexers, get_lexer_by_name
 
 from kbfs.web.markdown.callouts import callouts_plugin
+from kbfs.web.markdown.fences import Fences
 from kbfs.web.markdown.headings import headings_plugin
+from kbfs.web.markdown.indented import indented_plugin
+from kbfs.web.markdown.mathematics import mathematics_plugin
 from kbfs.web.markdown.obsidian import obsidian_plugin
-from kbfs.web.markdown.pieces import ANCHOR, Job, NotRendered, Reference
+from kbfs.web.markdown.pieces import ANCHOR, MOST_OUTPUT, SCHEMES, Job, NotRendered, Reference
+from kbfs.web.markdown.raw_html import raw_html_plugin
+from kbfs.web.markdown.sanitizing import Gaps
+from kbfs.web.markdown.tabs import tabs_plugin
 
-_SCHEMES = ("http", "https", "mailto")
 _DEEPEST = 60
-_MOST_HIGHLIGHTED = 50_000  # characters of code in a text; lexers are slow
-_LANGUAGES = {alias for _, aliases, _, _ in get_all_lexers(plugins=False) for alias in aliases}
 _SIZE = re.compile(r"(?:^|\|) *([0-9]{1,4})(?:x[0-9]{1,4})? *$")
-_GAP = "\0"  # where a reference goes; the parser lets no NUL of the text through
 _PARSER = (
-    MarkdownIt("commonmark", {"html": False, "maxNesting": _DEEPEST})
+    MarkdownIt("commonmark", {"maxNesting": _DEEPEST})
     .enable(["table", "strikethrough"])
     .use(front_matter_plugin)
     .use(tasklists_plugin)
     .use(footnote_plugin)
-    .use(dollarmath_plugin, allow_labels=False, allow_space=False, allow_digits=False)
+    .use(mathematics_plugin)
     .use(gfm_autolink_plugin)
     .use(obsidian_plugin)
     .use(callouts_plugin)
+    .use(indented_plugin)
+    .use(tabs_plugin)
     .use(headings_plugin)
+    .use(raw_html_plugin)  # last, so that it runs first, and meets no other plugin's HTML
 )
 
 
@@ -48,26 +49,21 @@ def pieces_of(job: Job) -> list[str | Reference]:
     if any(token.level >= _DEEPEST - 1 for token in tokens):  # the parser has dropped the rest
         raise NotRendered("its lists or quotes nest too deep")
     tokens = _only(tokens, job.part) if job.part else tokens
-    references: list[Reference] = []
+    gaps = Gaps()
+    fences = Fences(gaps)
     for index, token in enumerate(tokens):
-        _dress(token, is_embedded=bool(job.embed))
+        for each in (token, *(token.children or ())):
+            _dress(each, is_embedded=bool(job.embed))
+        if token.type in ("fence", "program"):
+            token.type, token.content = "html_block", fences.html(token)
         if token.children:
             if tokens[index - 1].tag == "p" and any(t.type == "embed" for t in token.children):
                 _make_block(*tokens[index - 1 : index + 2 : 2])
-            token.children = list(_linked(token.children, references))
-    room = _MOST_HIGHLIGHTED
-
-    def highlight(code: str, language: str, _: str) -> str:
-        nonlocal room
-        language = re.split(r"[^\w+#-]", language.lower())[0]
-        if language not in _LANGUAGES or (room := room - len(code)) < 0:
-            return ""
-        lexer = get_lexer_by_name(language, stripnl=False)
-        return pygments.highlight(code, lexer, HtmlFormatter(nowrap=True, classprefix="hl-"))
-
-    _PARSER.options.highlight = highlight
-    first, *others = _PARSER.renderer.render(tokens, _PARSER.options, environment).split(_GAP)
-    return [first, *(each for pair in zip(references, others, strict=True) for each in pair)]
+            token.children = list(_linked(token.children, gaps))
+    html = _PARSER.renderer.render(tokens, _PARSER.options, environment)
+    if len(html) > MOST_OUTPUT:
+        raise NotRendered("it would make too large a page")
+    return gaps.sanitized(html)
 
 
 def _only(tokens: list[Token], part: str) -> list[Token]:
@@ -92,8 +88,8 @@ def _only(tokens: list[Token], part: str) -> list[Token]:
 def _dress(token: Token, *, is_embedded: bool) -> None:
     if token.type == "front_matter" and not is_embedded:
         token.type, token.tag, token.hidden = "code_block", "code", False
-    if token.type == "math_block":
-        token.type, token.tag, token.content = "code_block", "code", f"$${token.content}$$"
+    if token.type == "html_inline":  # by now, only a task's box is
+        token.content = token.content.replace("<input ", '<input aria-label="Done" ')
     if style := token.attrs.pop("style", None):  # the policy allows no inline style
         token.attrs["class"] = str(style).removeprefix("text-align:")
     if (id := token.attrs.pop("id", None)) and not is_embedded:
@@ -107,13 +103,8 @@ def _make_block(opening: Token, closing: Token) -> None:
         opening.tag = closing.tag = "div"
 
 
-def _linked(tokens: Sequence[Token], references: list[Reference]) -> Iterator[Token]:
+def _linked(tokens: Sequence[Token], gaps: Gaps) -> Iterator[Token]:
     """Puts a gap in the place of each reference to the base."""
-
-    def gap(reference: Reference) -> Token:
-        references.append(reference)
-        return Token("html_inline", "", 0, content=_GAP)
-
     in_link = False
     for token in tokens:
         if token.type == "link_open":
@@ -121,20 +112,20 @@ def _linked(tokens: Sequence[Token], references: list[Reference]) -> Iterator[To
             reference = _to_base("link", address)
             if not reference and _is_safe(address):
                 token.attrs["href"] = address
-            yield gap(reference) if reference else token
+            yield gaps.token(reference) if reference else token
         elif token.type == "image":
             address = str(token.attrs["src"])
             if reference := _to_base("image", address):
-                yield gap(_sized(reference, token.content))
+                yield gaps.token(_sized(reference, token.content))
             else:
                 is_link = _is_safe(address) and not in_link
                 yield from _instead_of_image(token, address if is_link else None)
-        elif token.type == "math_inline":
-            yield Token("code_inline", "code", 0, content=f"${token.content}$")
         elif token.type == "embed":
-            yield gap(_sized(_wiki("image" if in_link else "embed", token.info), token.content))
+            yield gaps.token(
+                _sized(_wiki("image" if in_link else "embed", token.info), token.content)
+            )
         elif token.type == "wiki_link":
-            yield gap(_wiki("link", token.info))
+            yield gaps.token(_wiki("link", token.info))
             label = token.content or " > ".join(filter(None, token.info.split("#")))
             yield Token("text", "", 0, content=label)
             yield Token("link_close", "a", -1)
@@ -144,7 +135,7 @@ def _linked(tokens: Sequence[Token], references: list[Reference]) -> Iterator[To
 
 
 def _is_safe(address: str) -> bool:
-    return address.partition(":")[0].lower() in _SCHEMES
+    return address.partition(":")[0].lower() in SCHEMES
 
 
 def _to_base(kind: Literal["link", "image"], address: str) -> Reference | None:
@@ -181,5 +172,7 @@ def _instead_of_image(image: Token, address: str | None) -> Iterator[Token]:
     attributes: dict[str, str | int | float] = {"href": address} if address else {}
     tag = "a" if address else "span"
     yield Token("link_open", tag, 1, attributes | {"class": "elsewhere"})
-    yield Token("text", "", 0, content=f"Image: {image.content or 'on another site'}")
+    yield Token(
+        "text", "", 0, content=f"Image: {_SIZE.sub('', image.content) or 'on another site'}"
+    )
     yield Token("link_close", tag, -1)

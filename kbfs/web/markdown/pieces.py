@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 SUFFIXES = (".md", ".markdown", ".mdx")
+SCHEMES = ("http", "https", "mailto")  # of a link to another site
 ANCHOR = "md-"  # so that no heading takes an id of the page's own
 
 # The bounds of one page, with all that it embeds.
