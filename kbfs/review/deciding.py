@@ -8,13 +8,15 @@ from kbfs.model.change import Changeset, Decision, Update
 from kbfs.model.errors import Blocked, Invalid, Refused, Remedy, Unknown
 from kbfs.model.names import is_within
 from kbfs.model.records import Proposal
-from kbfs.review import approval, showing
-from kbfs.review.forecast import Forecast, Forecaster
+from kbfs.planners.approval import Forecast
+from kbfs.review import showing
+from kbfs.review.prospects import fingerprint, prospects
 from kbfs.review.returning import return_moved
 from kbfs.run.command import author, authored_by, command
 from kbfs.store import guard
 from kbfs.store.calls import Database
 from kbfs.store.contents import Contents, upload
+from kbfs.store.forecast import Forecaster
 from kbfs.store.planning import retry_on_race
 from kbfs.store.source import InMemory
 from kbfs.store.writer import Writer
@@ -62,7 +64,7 @@ async def approve(
 
     async def attempt() -> Approved:
         forecast = whole = await forecaster.forecast()
-        if expect is not None and expect != approval.fingerprint(whole.prospects()):
+        if expect is not None and expect != fingerprint(prospects(whole)):
             raise Refused(
                 f"The base has changed since, so proposal {id} would not land as it was shown."
             ).advising(Remedy.SHOW_PROPOSAL, id=id)
@@ -98,7 +100,7 @@ async def _part(
     forecaster: Forecaster, whole: Forecast, id: int, paths: Sequence[str], ids: Collection[str]
 ) -> Forecast:
     """Plans the approval of only some changes. Each must land just as it does in the whole."""
-    shown = {each.node: each for each in whole.prospects()}
+    shown = {each.node: each for each in prospects(whole)}
     chosen = {*ids}
     for path in paths:
         named = {n for n, each in shown.items() if any(is_within(p, path) for p in each.pair[::2])}
@@ -108,7 +110,7 @@ async def _part(
             Remedy.SHOW_PROPOSAL, id=id
         )
     part = await forecaster.forecast(chosen)
-    for each in part.prospects():
+    for each in prospects(part):
         if each.node in chosen and each != shown[each.node]:
             raise Invalid(
                 f"{shown[each.node].pair.new_path} needs a move or a deletion that was not chosen, "
@@ -123,7 +125,7 @@ async def _check_rules(writer: Writer, contents: Contents, forecast: Forecast) -
     if writer.rules is None:
         return
     changes = {each.node: each for each in forecast.chosen}
-    for node, (_, old, path, new), _ in forecast.prospects():
+    for node, (_, old, path, new), _ in prospects(forecast):
         try:
             if new and (old is None or old.name != new.name):
                 guard.check_name(writer.rules, path.rpartition("/")[2])

@@ -10,12 +10,11 @@ from kbfs.model.errors import Remedy, Unknown
 from kbfs.model.nodes import Content, Kind
 from kbfs.model.pages import Page, page_of
 from kbfs.model.records import Proposal
-from kbfs.review import approval
-from kbfs.review.approval import Fate, Prospect
-from kbfs.review.forecast import Forecaster
+from kbfs.review.prospects import Fate, Prospect, as_proposed, fingerprint, prospects
 from kbfs.store import lookups
 from kbfs.store.calls import Database
 from kbfs.store.contents import Contents
+from kbfs.store.forecast import Forecaster
 from kbfs.store.reader import Reader
 from kbfs.store.source import batches
 
@@ -89,14 +88,14 @@ async def proposal_details(database: Database, id: int, *, diffs: slice = _ALL) 
     is_open, would_empty, texts = shown.state == "open", False, {}
     if is_open:
         forecast = await forecaster.forecast()
-        found, texts = forecast.prospects(), forecast.texts
+        found, texts = prospects(forecast), forecast.texts
         would_empty = forecast.approval.would_empty
     else:
-        found = [Prospect(c.node, approval.as_proposed(c), "lands") for c in forecaster.changes]
+        found = [Prospect(c.node, as_proposed(c), "lands") for c in forecaster.changes]
         found.sort(key=lambda each: each.pair.new_path)
     by_node = await _diffs(forecaster.contents, found[diffs], texts)
     changes = [_described(each, by_node.get(each.node), is_open=is_open) for each in found]
-    return ProposalDetails(shown, changes, would_empty, approval.fingerprint(found))
+    return ProposalDetails(shown, changes, would_empty, fingerprint(found))
 
 
 async def _diffs(

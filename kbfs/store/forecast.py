@@ -1,39 +1,23 @@
 """Works out what approving a proposal would do now. Showing it and approving it share this.
 
-This is the I/O around the pure `approval`. It surveys the nodes that the proposal touches, reads
+This is the I/O around the pure `planners.approval`. It surveys the nodes that the proposal touches, reads
 and merges the texts that others have edited since, and passes both to `plan_approval`. It stores
 nothing: merged texts stay in memory until an approval uploads them.
 """
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection
 
 import trio
 
 from kbfs.model.nodes import Content, Node
 from kbfs.model.proposals import Proposed
-from kbfs.planners.plan import Survey
-from kbfs.review import approval
-from kbfs.review.approval import Approval, Prospect
+from kbfs.planners import approval
+from kbfs.planners.approval import Forecast
 from kbfs.store.contents import Contents, same_bytes
 from kbfs.store.messages import ProposedIn
 from kbfs.store.planning import survey_for
 from kbfs.store.reader import Reader
 from kbfs.text import merge
-
-
-@dataclass
-class Forecast:
-    """The plan for some of a proposal's changes, with what it was made from."""
-
-    chosen: Sequence[Proposed]
-    survey: Survey
-    approval: Approval
-    merged: dict[str, Content]  # by node
-    texts: dict[Content, bytes] = field(repr=False)  # those merges that the store lacks
-
-    def prospects(self) -> list[Prospect]:
-        return approval.prospects(self.approval, self.chosen, self.survey, self.merged)
 
 
 class Forecaster:

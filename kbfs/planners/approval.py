@@ -3,28 +3,22 @@
 A proposal has one net change for each node. New texts and modes go through `plan_write`, as a run's
 saves do; the caller has merged those that others edited since. Creations, moves and deletions go
 through `plan`, as a run's journal does. The two results are joined into one step for each node, so
-a document lands whole, or else becomes a conflict. `prospects` describes the outcome for a person.
+a document lands whole, or else becomes a conflict.
 """
 
-import hashlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, field
 
-from kbfs.history.pairs import Pair
 from kbfs.model.change import Delete, Refusal, Step, Update
 from kbfs.model.journal import Journal, JournalEntry
 from kbfs.model.nodes import Content, Node, lineage
 from kbfs.model.proposals import Proposed
-from kbfs.planners.applying import after_step
 from kbfs.planners.basis import Find
 from kbfs.planners.plan import ANY_BASIS, Survey, plan
 from kbfs.planners.safety import Safety, hold_reason, places_document
 from kbfs.planners.writing import CONFLICT_KINDS, Standing, Verdict, Write, plan_write
 from kbfs.text import merge
 from kbfs.text.appending import appended
-
-Fate = Literal["lands", "merged", "clash"]
 
 
 @dataclass
@@ -36,12 +30,15 @@ class Approval:
     would_empty: bool
 
 
-class Prospect(NamedTuple):
-    """What an approval does to one node. For a clash, the pair is what the run had done."""
+@dataclass
+class Forecast:
+    """The plan for some of a proposal's changes, with what it was made from."""
 
-    node: str
-    pair: Pair
-    fate: Fate
+    chosen: Sequence[Proposed]
+    survey: Survey
+    approval: Approval
+    merged: dict[str, Content]  # by node
+    texts: dict[Content, bytes] = field(repr=False)  # those merges that the store lacks
 
 
 def journal_of(chosen: Sequence[Proposed], new_folders: Mapping[str, Proposed]) -> Journal:
@@ -177,52 +174,3 @@ def _as_conflict(refusal: Refusal, entry: JournalEntry | None, survey: Survey) -
 
 def path_of(node: Node, find: Find) -> str:
     return "/".join(reversed([each.name for each in lineage(node, find) if each.parent]))
-
-
-def prospects(
-    approval: Approval, chosen: Iterable[Proposed], survey: Survey, merged: Mapping[str, Content]
-) -> list[Prospect]:
-    """What an approval does to each node, sorted by path. The paths are those of the base as it is
-    now, not those that the run saw."""
-    changes, stored = {each.node: each for each in chosen}, survey.nodes
-    after = {node: after_step(step, stored.get(node)) for node, step in approval.steps.items()}
-    tree_after, found = {**stored, **after}, []
-    for node, new in after.items():
-        old, change = stored.get(node), changes.get(node)
-        content = merged.get(node, change and change.content)
-        sized = new._replace(size=content.size) if content and content.hash == new.hash else new
-        old_path, new_path = path_of(old or new, stored.get), path_of(new, tree_after.get)
-        pair = (
-            Pair(old_path if old else new_path, old, new_path, sized)
-            if new.live
-            else Pair(old_path, old, old_path, None)
-        )
-        found.append(Prospect(node, pair, "merged" if node in merged else "lands"))
-    for node, refusal in approval.refusals.items():
-        if change := changes.get(node):
-            here = stored.get(node)
-            path = path_of(here, stored.get) if here and here.live else refusal.path
-            found.append(Prospect(node, as_proposed(change._replace(path=path)), "clash"))
-    return sorted(found, key=lambda each: (each.pair.new_path, each.node))
-
-
-def as_proposed(change: Proposed) -> Pair:
-    """A change as its run made it. A side has no content if the proposal records none for it."""
-
-    def side(is_there: object, content: Content | None) -> Node | None:
-        hash, size = content or (None, 0)
-        mode = 0o644 if change.mode is None else change.mode
-        return Node(change.node, None, "", change.kind, 0, size, hash, mode) if is_there else None
-
-    old, new = side(change.origin, change.was), side(change.target, change.content)
-    new_path = change.target_path or change.path
-    return Pair(change.path if old else new_path, old, new_path, new)
-
-
-def fingerprint(found: Iterable[Prospect]) -> str:
-    """A hash of all that a person is shown of an approval, to detect that it has changed since."""
-    facts = [
-        (node, fate, old_path, new_path, [n and (n.kind, n.hash, n.mode) for n in (old, new)])
-        for node, (old_path, old, new_path, new), fate in found
-    ]
-    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
