@@ -17,8 +17,6 @@ from kbfs.planners.basis import Find
 from kbfs.planners.plan import ANY_BASIS, Survey, plan
 from kbfs.planners.safety import Safety, hold_reason, places_document
 from kbfs.planners.writing import CONFLICT_KINDS, Standing, Verdict, Write, plan_write
-from kbfs.text import merge
-from kbfs.text.appending import appended
 
 
 @dataclass
@@ -57,14 +55,6 @@ def needs_merge(change: Proposed, stored: Node | None) -> bool:
     if not (change.content and stored and stored.live) or stored.is_folder:
         return False
     return stored.content not in (change.was, change.content)
-
-
-def merged_text(change: Proposed, was: bytes, stored: bytes, new: bytes) -> bytes | None:
-    """Merges a proposed text into the stored one, or gives None for a clash. As in a run with no
-    review, an append goes on the end of whatever is stored."""
-    if change.appends and new.startswith(was):
-        return appended(was, new, stored)
-    return merge.merge(was, stored, new)
 
 
 def plan_approval(

@@ -1,8 +1,8 @@
 """Works out what approving a proposal would do now. Showing it and approving it share this.
 
-This is the I/O around the pure `planners.approval`. It surveys the nodes that the proposal touches, reads
-and merges the texts that others have edited since, and passes both to `plan_approval`. It stores
-nothing: merged texts stay in memory until an approval uploads them.
+It surveys the nodes that the proposal touches, reads and merges the texts that others have edited
+since, and passes both to the pure `plan_approval`. It stores nothing: merged texts stay in memory
+until an approval uploads them.
 """
 
 from collections.abc import Collection
@@ -18,6 +18,15 @@ from kbfs.store.messages import ProposedIn
 from kbfs.store.planning import survey_for
 from kbfs.store.reader import Reader
 from kbfs.text import merge
+from kbfs.text.appending import appended
+
+
+def merged_text(change: Proposed, was: bytes, stored: bytes, new: bytes) -> bytes | None:
+    """Merges a proposed text into the stored one, or gives None for a clash. As in a run with no
+    review, an append goes on the end of whatever is stored."""
+    if change.appends and new.startswith(was):
+        return appended(was, new, stored)
+    return merge.merge(was, stored, new)
 
 
 class Forecaster:
@@ -66,7 +75,7 @@ class Forecaster:
         if not is_text or merge.is_too_large(*(side.size for side in sides)):
             return None
         old, now, new = [await self.contents.whole(side) for side in sides]
-        text = await trio.to_thread.run_sync(approval.merged_text, change, old, now, new)
+        text = await trio.to_thread.run_sync(merged_text, change, old, now, new)
         if text is None or text == now:
             return None if text is None else stored.content
         texts[content := Content.of(text)] = text
