@@ -33,12 +33,13 @@ async def restore(
     For a folder that still exists, it brings back all that was deleted below it.
     """
     wanted = str(node) if node else None
-    done = await store.restore(str(ref), version=version, expect=expect, id=wanted)
+    done = await store.restore(ref.as_given, version=version, expect=expect, id=wanted)
     for path in done.left:
         output.note(f"Left in the trash, as its name is taken: {ref.base}/{path}")
     text = f"Restored {count(len(done.restored), 'document')}."
     if done.id:
-        text = f"{ref} is at version {done.version}."
+        path = done.restored[0] if done.restored else ref.path
+        text = f"{ref.base}/{path} is at version {done.version}."
     output.result(dataclasses.asdict(done), text)
     if done.left:
         raise click.exceptions.Exit(3)

@@ -6,16 +6,17 @@ from dataclasses import dataclass, field
 
 from kbfs import checks
 from kbfs.history import restore_plan, rows
-from kbfs.model.change import Changeset, Restore, Step, Update
-from kbfs.model.errors import Blocked, Errno, Refused, Remedy, Unknown
-from kbfs.model.names import Ref
+from kbfs.model.change import Changeset, Restore, Update
+from kbfs.model.errors import Blocked, Errno, Invalid, Refused, Remedy, Unknown
+from kbfs.model.names import Ref, check_size
 from kbfs.model.nodes import Node
 from kbfs.run import paths
 from kbfs.run.command import command
 from kbfs.store import guard
 from kbfs.store.calls import Database
-from kbfs.store.contents import Contents, same_bytes
+from kbfs.store.contents import Contents, same_bytes, upload
 from kbfs.store.planning import retry_on_race
+from kbfs.store.source import InMemory
 from kbfs.store.writer import Writer
 
 
@@ -37,15 +38,21 @@ async def restore(
     version: int | None = None,
     expect: int | None = None,
     id: str | None = None,
+    data: bytes | None = None,
 ) -> Restored:
     """Brings back a deleted document or folder, or makes an older `version` the newest.
 
     It is refused unless the document is at the version `expect`, if that is given. `id` picks
-    a document of the trash, and `ref` is then where it goes.
+    a document of the trash, and `ref` is then where it goes: into that folder, if it ends in a
+    slash. With `data`, that document comes back with these bytes as a new version, or not at all.
     """
     where, node = checks.ref(ref), checks.optional_id(id)
     checks.optional_number(version, "version")
     seen = checks.optional_number(expect, "expect")
+    if data is not None and not isinstance(data, bytes):
+        raise checks.wrong_type("data", "bytes", data)
+    if data is not None and (node is None or version is not None):
+        raise Invalid("data is for a document of the trash; give its id, and no version.")
 
     async def attempt() -> Restored:
         nonlocal seen
@@ -61,7 +68,10 @@ async def restore(
                 f"{where} is at version {found.version}; look at it, then try again.",
                 version=found.version,
             )
-        return await _restore_document(writer, where, found, version)
+        target = where.child(found.name) if node and where.has_slash else where
+        if data is not None:
+            return await _restore_with(writer, target, found, data)
+        return await _restore_document(writer, target, found, version)
 
     async with command(database, where.base, "restore") as writer:
         return await retry_on_race(attempt)
@@ -81,7 +91,6 @@ async def _find(writer: Writer, ref: Ref, node: str | None) -> Node:
 async def _restore_document(writer: Writer, ref: Ref, node: Node, version: int | None) -> Restored:
     if node.live and version is None:
         raise Errno(errno.EEXIST, f"{ref} is not deleted.").advising(Remedy.PICK_VERSION)
-    steps: list[Step] = []
     step = Update.of(node)
     if version is not None:
         content, contents = await paths.version(writer, ref, node, version), Contents(writer)
@@ -95,10 +104,25 @@ async def _restore_document(writer: Writer, ref: Ref, node: Node, version: int |
     if version is not None:
         returning = returning._replace(hash=content.hash, size=content.size)
     await _check_rules(writer, returning, str(ref))
+    return await _commit(writer, ref, node, step, Changeset())
+
+
+async def _restore_with(writer: Writer, ref: Ref, node: Node, data: bytes) -> Restored:
+    check_size(len(data), writer.base.max_size)
+    change, step, source = Changeset(), Update.of(node), InMemory(data)
+    content = await upload(writer, source, change.blobs)
+    if not await same_bytes(source, Contents(writer).source(node.content)):
+        step = step._replace(content=content.hash, mtime=time.time_ns())
+    return await _commit(writer, ref, node, step, change)
+
+
+async def _commit(
+    writer: Writer, ref: Ref, node: Node, step: Update, change: Changeset
+) -> Restored:
     if not node.live:
-        steps, place = await paths.reopen(writer, ref)
-    steps.append(step if node.live else Restore(step._replace(target=place)))
-    stored = (await writer.commit(Changeset(steps))).nodes[node.id]
+        change.steps, place = await paths.reopen(writer, ref)
+    change.steps.append(step if node.live else Restore(step._replace(target=place)))
+    stored = (await writer.commit(change)).nodes[node.id]
     return Restored(writer.run, [ref.path], id=stored.id, version=stored.version)
 
 
