@@ -116,7 +116,7 @@ async def _scan(reader: Reader, judge: _Judge) -> list[Finding]:
                 found.append(Finding(conflict.path, "conflict", None, conflict.id, None, rule))
         for rule, line in await breaches(conflict.refused) if conflict.refused else ():
             found.append(Finding(conflict.path, "conflict", None, conflict.id, line, rule))
-    for number, change in await database.proposed(reader.base.id):
+    for number, change, *_ in await database.proposed(reader.base.id):
         path = change.target_path or change.path
         rule = guard.against_name(rules, change.target.name) if change.target else None
         lines = await breaches(change.content) if change.content else []

@@ -103,6 +103,8 @@ async def conflicts_show(store: "AsyncStore", number: int, refused: bool) -> Non
         f"Conflict {number}, {conflict.kind}, {conflict.state}, at {output.when(conflict.at)}"
     )
     output.say(wording.what_happened(conflict))
+    if not conflict.is_open:
+        output.say(wording.how_closed(conflict))
     basis = f"version {conflict.basis_version}" if conflict.basis_version else "no version"
     output.say(f"Refused: {conflict.agent} in run {conflict.run}, working from {basis}.")
     if conflict.winner:
@@ -199,6 +201,8 @@ async def _resolve_several(
         output.note(f"kbfs: Conflict {number}: {why}")
     if output.wants_json():
         output.emit(told)
+    elif keep != "stored" and (run := next((each["run"] for each in told if "run" in each), None)):
+        output.note(f"To take all of that back: `kbfs undo {run}`.")
     if codes:
         output.note(f"kbfs: Resolved {len(told) - len(codes):,} of {count(len(told), 'conflict')}.")
         # A script that takes 3 for "a person must look" should not miss a real failure.
@@ -226,13 +230,14 @@ def _resolved(done: "Resolved") -> str:
 
 @click.group(invoke_without_command=True)
 @click.option("--base", metavar="B", help="Only in this base.")
+@click.option("--run", metavar="R", help="Only of this run.")
 @click.option("--all", "closed_too", is_flag=True, help="Closed ones too.")
 @click.pass_context
-def holds(context: click.Context, base: str | None, closed_too: bool) -> None:
+def holds(context: click.Context, base: str | None, run: str | None, closed_too: bool) -> None:
     """List the deletions that wait for a decision."""
 
     async def list_them(store: "AsyncStore") -> None:
-        found = await store.holds(base=base, closed_too=closed_too)
+        found = await store.holds(base=base, run=run, closed_too=closed_too)
         headers = ("ID", "REASON", "STATE", "DELETIONS", "AGENT", "RUN", "BASE")
         rows = ((h.id, h.reason, h.state, h.deletions, h.agent, h.run, h.base) for h in found)
         if_empty = f"There are no {'' if closed_too else 'open '}holds."

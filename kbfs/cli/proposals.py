@@ -1,6 +1,7 @@
 """Commands for proposals."""
 
 import dataclasses
+from typing import Any
 
 import click
 
@@ -11,9 +12,12 @@ from kbfs.model import wording
 from kbfs.model.wording import count
 
 _ID = click.argument("number", metavar="ID", type=click.IntRange(0, 2**63 - 1))
+_REASON = click.option("--reason", metavar="TEXT", help="The agent's later runs are told this.")
 _FATES = {
     "merged": " (merged with what others have changed since)",
     "clash": " (CLASH with what others have changed since: it would become a conflict)",
+    "dropped": " (dropped)",
+    "conflict": " (did not land: it became a conflict)",
 }
 
 
@@ -36,7 +40,8 @@ def proposals(context: click.Context, base: str | None, run: str | None, closed_
 
 
 def _row(each: "kbfs.Proposal") -> tuple[object, ...]:
-    state = each.state + ", interrupted" * each.interrupted
+    state = each.state + ", nothing landed" * (each.state == "approved" and not each.has_landed)
+    state += ", interrupted" * each.interrupted
     return each.id, state, each.changes, each.agent, output.when(each.at), each.base
 
 
@@ -67,14 +72,15 @@ async def show(store: "kbfs.AsyncStore", number: int) -> None:
             f"Decide with `kbfs proposals approve {number} --expect {details.fingerprint}` or "
             f"`kbfs proposals reject {number}`."
         )
-    elif proposal.state == "approved":
+    elif proposal.has_landed:
         output.say(f"`kbfs diff {proposal.decided_by}` has what landed.")
 
 
 def _summary(change: "kbfs.ProposedChange") -> str:
     slash = "/" * (change.kind == "folder")
     origin = f"{change.old_path}{slash} to " * (change.action == "move")
-    return f"{change.action} {origin}{change.path}{slash}{_FATES.get(change.fate or '', '')}"
+    fate = _FATES.get(change.fate or change.result or "", "")
+    return f"{change.action} {origin}{change.path}{slash}{fate}"
 
 
 @proposals.command()
@@ -84,16 +90,17 @@ def _summary(change: "kbfs.ProposedChange") -> str:
 )
 @click.option("--expect", metavar="F", help="Refuse unless it lands as `show` printed with F.")
 @click.option("--force", is_flag=True, help="Even if it leaves the base empty.")
+@_REASON
 @with_store
 async def approve(
-    store: "kbfs.AsyncStore", number: int, only: tuple[str, ...], expect: str | None, force: bool
+    store: "kbfs.AsyncStore", number: int, only: tuple[str, ...], **options: Any
 ) -> None:
     """Land a proposal, in one transaction that can be undone.
 
     With --only, the rest of it is dropped. A document that clashes with what others have changed
     since becomes a conflict, and then it exits 3.
     """
-    done = await store.approve(number, only=only or None, expect=expect, force=force)
+    done = await store.approve(number, only=only or None, **options)
     text = f"Applied {count(done.applied, 'change')}"
     text += f", {done.merged:,} of them merged." if done.merged else "."
     text += f" Dropped {done.left_out:,}." * bool(done.left_out)
@@ -107,7 +114,7 @@ async def approve(
 
 @proposals.command()
 @_ID
-@click.option("--reason", metavar="TEXT", help="The agent's later runs are told this.")
+@_REASON
 @with_store
 async def reject(store: "kbfs.AsyncStore", number: int, reason: str | None) -> None:
     """Close a proposal, and change nothing."""

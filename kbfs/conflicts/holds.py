@@ -13,6 +13,7 @@ from kbfs.run.command import command
 from kbfs.store import guard, lookups
 from kbfs.store.calls import Database
 from kbfs.store.planning import retry_on_race, survey_for
+from kbfs.store.writer import Writer
 
 
 class Confirmed(NamedTuple):
@@ -91,8 +92,14 @@ def _pending(found: Hold, entries: list[JournalEntry]) -> list[Pending]:
 
 async def confirm_hold(database: Database, id: int) -> Confirmed:
     """Applies a hold. A document that was changed since stays, as a conflict."""
-    found = await _undecided(database, id)
-    journal = Journal(await _journal(database, found))
+    found = await undecided(database, id)
+    async with command(database, found.base, f"holds confirm {id}") as writer:
+        return await confirm_in(writer, found)
+
+
+async def confirm_in(writer: Writer, found: Hold) -> Confirmed:
+    """Confirms an open hold, in a run that has been started."""
+    id, journal = found.id, Journal(await _journal(writer.database, found))
 
     async def attempt() -> Confirmed:
         survey = await survey_for(writer.survey, journal)
@@ -113,19 +120,22 @@ async def confirm_hold(database: Database, id: int) -> Confirmed:
         renamed = sum(isinstance(step, Update) for step in decided.steps)
         return Confirmed(id, writer.run, deleted, renamed, outcome.conflicts)
 
-    async with command(database, found.base, f"holds confirm {id}") as writer:
-        return await retry_on_race(attempt)
+    return await retry_on_race(attempt)
 
 
 async def dismiss_hold(database: Database, id: int) -> Hold:
     """Drops a hold, and keeps the documents as they are."""
-    found = await _undecided(database, id)
+    found = await undecided(database, id)
     async with command(database, found.base, f"holds dismiss {id}") as writer:
-        await writer.commit(Changeset(decides=(id, "dismissed")))
+        await dismiss_in(writer, found)
     return await hold(database, id)
 
 
-async def _undecided(database: Database, id: int) -> Hold:
+async def dismiss_in(writer: Writer, found: Hold) -> None:
+    await writer.commit(Changeset(decides=(found.id, "dismissed")))
+
+
+async def undecided(database: Database, id: int) -> Hold:
     found = await hold(database, id)
     if found.state != "open":
         raise Unknown(f"Hold {found.id} was {found.state} already.").advising(Remedy.LIST_HOLDS)

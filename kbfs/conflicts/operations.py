@@ -3,9 +3,10 @@
 from typing import NamedTuple, get_args
 
 from kbfs import checks
+from kbfs.conflicts.standing import document_of
 from kbfs.model.errors import Unknown
 from kbfs.model.names import NAME_MAX
-from kbfs.model.pages import More, Page, any_case, page_of
+from kbfs.model.pages import Entry, More, Page, any_case, page_of
 from kbfs.model.records import Conflict, Side
 from kbfs.store import comparing, lookups
 from kbfs.store.calls import Database
@@ -58,6 +59,11 @@ async def browse_conflicts(
 async def conflict(database: Database, id: int) -> Conflict:
     """One conflict, open or closed."""
     return await lookups.conflict(database, checks.serial(id))
+
+
+async def conflict_document(database: Database, id: int) -> Entry | None:
+    """A conflict's document wherever that is now, or else the one that has taken its name."""
+    return await document_of(database, await conflict(database, id))
 
 
 async def conflict_bytes(database: Database, id: int, side: Side = "refused") -> bytes:

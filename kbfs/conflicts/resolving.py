@@ -8,20 +8,21 @@ the writer, so a change that they have not seen is not overwritten.
 
 import errno
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Literal, NamedTuple, get_args
 
 import trio
 
 from kbfs import checks
-from kbfs.model.change import Changeset, Create, Delete, Refusal, Update, restoring
+from kbfs.conflicts.standing import as_it_stands
+from kbfs.model.change import Changeset, Create, Delete, Refusal, Resolution, Update, restoring
 from kbfs.model.errors import Clash, Errno, KbfsError, Refused, Remedy, Unknown
 from kbfs.model.names import Ref
 from kbfs.model.nodes import Content, Node
 from kbfs.model.records import Conflict
 from kbfs.planners.writing import Standing, Verdict, Write, plan_write, standing_of
 from kbfs.run import paths
-from kbfs.run.command import command
+from kbfs.run.command import command, command_in
 from kbfs.store import lookups
 from kbfs.store.calls import Database
 from kbfs.store.contents import Contents, has_bytes, upload
@@ -56,6 +57,13 @@ async def resolve(
     checks.choice(keep, "keep", get_args(Keep))
     checks.optional_number(expect, "expect")
     conflict = await lookups.conflict(database, checks.serial(id))
+    _check(conflict, keep, force)  # so that a refusal leaves no run
+    async with command(database, conflict.base, f"conflicts resolve {id}") as writer:
+        return await resolve_in(writer, conflict, keep, expect=expect, force=force)
+
+
+def _check(conflict: Conflict, keep: Keep, force: bool) -> None:
+    id = conflict.id
     if not conflict.is_open:
         raise Unknown(
             f"Conflict {id} was {conflict.state} already, so nothing was changed."
@@ -66,22 +74,36 @@ async def resolve(
             Remedy.READ_REFUSED, id=id
         )
 
+
+async def resolve_in(
+    writer: Writer, conflict: Conflict, keep: Keep, *, expect: int | None, force: bool = False
+) -> Resolved:
+    """Resolves a conflict in a run that has been started."""
+    if conflict.resolved_by == writer.run:  # with an identical one
+        version = None if keep == "stored" else conflict.kept_version
+        return Resolved(conflict.id, keep, writer.run, version)
+    _check(conflict, keep, force)
+
     async def attempt() -> Resolved:
-        change = Changeset(resolves=id)
-        if keep != "stored":
+        change = Changeset()
+        if keep == "stored":
+            change.resolves = await as_it_stands(writer, conflict)
+        else:
             await _Resolution(writer, conflict, change).plan(keep, expect)
+            changed = change.steps[-1].node if change.steps else conflict.node
+            change.resolves = Resolution(conflict.id, keep, changed)
         nodes = (await writer.commit(change)).nodes
         node = nodes[change.steps[-1].node] if change.steps else None
-        return Resolved(id, keep, writer.run, node.version if node and node.live else None)
+        return Resolved(conflict.id, keep, writer.run, node.version if node and node.live else None)
 
-    async with command(database, conflict.base, f"conflicts resolve {id}") as writer:
-        return await retry_on_race(attempt)
+    return await retry_on_race(attempt)
 
 
 async def resolve_many(
     database: Database, ids: Iterable[int], keep: Keep, *, force: bool = False
 ) -> dict[int, Resolved | KbfsError]:
-    """Resolves each conflict in a commit of its own, and gives by id its result or its error.
+    """Resolves conflicts in one run, which one undo takes back, and gives by id each result or
+    error. Each is a commit of its own.
 
     Merges into one document build on each other. Of several "refused" texts for one document
     the newest is kept, and the conflicts that have another text stay open.
@@ -90,41 +112,47 @@ async def resolve_many(
     if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
         raise checks.wrong_type("ids", "an iterable of ints", ids)
     outcomes: dict[int, Resolved | KbfsError] = {}
-    kept: _Kept = {}
-    done_by: dict[str, Resolved] = {}
+    bases: dict[int, str] = {}
     for number in sorted({*map(checks.serial, ids)}, reverse=keep == "refused"):
         try:
-            conflict = await lookups.conflict(database, number)
-            if twin := done_by.get(conflict.resolved_by or ""):  # one decision closed both
-                outcomes[number] = twin._replace(conflict=number)
-            elif keep == "refused":
-                outcomes[number] = await _keep_refused(database, conflict, kept, force)
-            else:
-                outcomes[number] = await resolve(database, number, keep, force=force)
+            _check(conflict := await lookups.conflict(database, number), keep, force)
+            bases[number] = conflict.base
         except KbfsError as error:
             outcomes[number] = error
-        if isinstance(done := outcomes[number], Resolved):
-            done_by[done.run] = done
+    kept: _Kept = {}
+    async with command_in(
+        database, bases.values(), f"conflicts resolve {listed(bases)}"
+    ) as writers:
+        for number, base in bases.items():
+            try:
+                conflict = await lookups.conflict(database, number)
+                outcomes[number] = await _resolve_next(writers[base], conflict, keep, kept, force)
+            except KbfsError as error:
+                outcomes[number] = error
     return dict(sorted(outcomes.items()))
 
 
-async def _keep_refused(
-    database: Database, conflict: Conflict, kept: _Kept, force: bool
+def listed(ids: Collection[int]) -> str:
+    """The ids of what a run decides, as its label has them."""
+    return f"{min(ids, default='')}" + f" and {len(ids) - 1} more" * (len(ids) > 1)
+
+
+async def _resolve_next(
+    writer: Writer, conflict: Conflict, keep: Keep, kept: _Kept, force: bool
 ) -> Resolved:
-    """Keeps a conflict's refused bytes, unless its document was just given those of a later one."""
-    number = conflict.id
-    if not conflict.is_open or conflict.refused is None:
-        return await resolve(database, number, "refused", force=force)
+    """Resolves one of several. It keeps no refused bytes over those of a later conflict."""
+    if keep != "refused" or not conflict.is_open or conflict.refused is None:
+        return await resolve_in(writer, conflict, keep, expect=None, force=force)
     document = conflict.base, conflict.node or conflict.path
     later, version = kept.get(document, (conflict, None))
     if later.refused != conflict.refused:
         raise Refused(
             f"{conflict.ref} was given the later text of conflict {later.id}, so this one stays "
             "open; resolve it as merged or stored.",
-            number,
+            conflict.id,
             version,
         )
-    done = await resolve(database, number, "refused", expect=version, force=force)
+    done = await resolve_in(writer, conflict, keep, expect=version, force=force)
     kept[document] = later, done.version
     return done
 

@@ -146,6 +146,18 @@ class Proposing:
     seals: bool = False  # all that was sent so far becomes a proposal
 
 
+# "edited" is a version that whoever decides had saved since the refusal.
+Kept = Literal["stored", "refused", "merged", "edited"]
+
+
+class Resolution(NamedTuple):
+    """How a conflict is closed."""
+
+    conflict: int
+    kept: Kept
+    node: str | None = None  # the document that has what is kept
+
+
 class Decision(NamedTuple):
     """How a proposal is closed."""
 
@@ -154,6 +166,7 @@ class Decision(NamedTuple):
     decider: str
     reason: str | None = None
     left_out: tuple[str, ...] = ()  # the nodes whose changes do not land
+    clashed: tuple[str, ...] = ()  # those of them that become conflicts
 
 
 @dataclass
@@ -169,7 +182,7 @@ class Changeset:
     reconciled: bool = False  # the run's last change; what stays in its journal is `held`
     held: HoldReason | None = None
     decides: tuple[int, Literal["confirmed", "dismissed"]] | None = None  # a hold
-    resolves: int | None = None  # a conflict
+    resolves: Resolution | None = None
     tracked: dict[str, Tracked | None] = field(default_factory=dict)  # by node; None drops it
     withdraws: set[str] = field(default_factory=set)  # nodes; see `tracking.overtaken`
     proposing: Proposing | None = None

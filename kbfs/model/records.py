@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
-from kbfs.model.change import ConflictKind, HoldReason
+from kbfs.model.change import ConflictKind, HoldReason, Kept
 from kbfs.model.nodes import Content, Kind, Node
 
 Side = Literal["basis", "stored", "refused"]  # of a conflict
@@ -34,6 +34,12 @@ class Conflict:
     refused: Content | None
     stored: Content | None
     basis: Content | None
+    overwrote: bool = False  # its save landed, and took back an outside change; also once closed
+    decider: str | None = None  # who resolved it
+    kept: Kept | None = None
+    # The document, and its version, that the decision left:
+    kept_id: str | None = None
+    kept_version: int | None = None
 
     @property
     def ref(self) -> str:
@@ -85,6 +91,12 @@ class Proposal:
     reason: str | None
     left_out: int  # the changes that an approval passed over, or that became conflicts
     left_paths: list[str]  # the first 20 of those
+    clashed: int = 0  # of those, how many became conflicts
+
+    @property
+    def has_landed(self) -> bool:
+        """Whether any of it was applied. Nothing is if all that was approved clashed."""
+        return self.state == "approved" and not 0 < self.left_out >= self.changes
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self) | {"at": self.at.isoformat()}

@@ -89,7 +89,7 @@ def count(number: int, noun: str) -> str:
 
 def what_happened(conflict: Conflict) -> str:
     ref, who = conflict.ref, conflict.winner or "someone else"
-    if conflict.state == "overwrote":
+    if conflict.overwrote:
         return f"A write to {ref} took back what {who} had changed during the run."
     happened = {
         "stale-write": f"The write to {ref} was refused: {who} changed it during the run.",
@@ -104,6 +104,24 @@ def what_happened(conflict: Conflict) -> str:
     if conflict.target and conflict.kind != "stale-rename":
         return f"{happened} Its rename to {conflict.target} was not made either."
     return happened
+
+
+def how_closed(conflict: Conflict) -> str:
+    who, version = conflict.decider or "Someone", conflict.kept_version
+    if conflict.state == "retried":
+        did = "put that change back" if conflict.overwrote else "made the refused change again"
+        return f"Later in the run, {conflict.agent} {did}."
+    if conflict.kept == "stored":
+        return f"{who} left the document as it was{f', at version {version}' * bool(version)}."
+    if conflict.kept == "refused" and conflict.refused is None:
+        return f"{who} had the refused change carried out."
+    did = {
+        "refused": "kept the refused text",
+        "merged": "merged the two texts",
+        "edited": "settled it with a text of their own",
+        None: "resolved it",
+    }[conflict.kept]
+    return f"{who} {did}{f', as version {version}' * bool(version)}."
 
 
 def advice(conflict: Conflict) -> str:
@@ -167,7 +185,10 @@ def describe_proposal(proposal: Proposal) -> str:
     if proposal.state == "resumed":
         return f"{what} was withdrawn, as its run came back. A later proposal has those changes."
     reason = f' The reason given: "{proposal.reason}"' * bool(proposal.reason)
-    return f"{what} was {proposal.state} by {proposal.decider}.{_left_out(proposal)}{reason}"
+    decided = f"{what} was {proposal.state} by {proposal.decider}"
+    decided += ", but nothing landed" * (proposal.state == "approved" and not proposal.has_landed)
+    clashed = f" That opened {count(proposal.clashed, 'conflict')}, as others had changed the same."
+    return f"{decided}.{_left_out(proposal)}{clashed * bool(proposal.clashed)}{reason}"
 
 
 def _left_out(proposal: Proposal) -> str:

@@ -48,14 +48,14 @@ class Resolution(Body):
     force: bool | None = Field(None, description="Use refused bytes that may be cut short.")
 
 
-class Approval(Body):
+class Rejection(Body):
+    reason: str | None = Field(None, description="The agent's later runs are told this.")
+
+
+class Approval(Rejection):
     only: list[str] | None = Field(None, description="Only at these paths; the rest is dropped.")
     expect: str | None = Field(None, description="Refuse unless it lands as this fingerprint says.")
     force: bool | None = Field(None, description="Even if it leaves the base empty.")
-
-
-class Rejection(Body):
-    reason: str | None = Field(None, description="The agent's later runs are told this.")
 
 
 async def _filters(

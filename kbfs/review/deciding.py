@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from kbfs import checks
 from kbfs.model.change import Changeset, Decision, Update
@@ -36,6 +37,17 @@ class Approved:
     conflicts: list[int]
 
 
+class Approving(NamedTuple):
+    """Who approves, and the checked arguments of `approve`."""
+
+    decider: str
+    expect: str | None
+    reason: str | None
+    force: bool = False
+    paths: Sequence[str] = ()
+    ids: Sequence[str] = ()
+
+
 async def approve(
     database: Database,
     id: int,
@@ -44,12 +56,14 @@ async def approve(
     ids: Sequence[str] | None = None,
     expect: str | None = None,
     force: bool = False,
+    reason: str | None = None,
 ) -> Approved:
     """Lands a proposal in one transaction. A document that clashes becomes a conflict.
 
     `only` chooses the changes at or below some paths, and `ids` some changes by id; the rest is
     dropped. With `expect`, a fingerprint from `proposal_details`, it lands just as that showed
-    it, or is refused. It takes `force` to leave the base empty.
+    it, or is refused. It takes `force` to leave the base empty. The agent's runs are told the
+    `reason`.
     """
     paths = None if only is None else checks.texts(only, "only")
     chosen = None if ids is None else checks.texts(ids, "ids")
@@ -57,8 +71,18 @@ async def approve(
         raise Invalid("No change is chosen; choose one, or reject the proposal.")
     paths = [path.removeprefix("./").strip("/") or "/" for path in paths or ()]
     checks.optional_text(expect, "expect")
-    proposal, decider = await _undecided(database, id), author()
-    earlier = (await database.proposals(base=proposal.base, run=proposal.run))[:1]
+    reason = checked_reason(reason)
+    proposal = await undecided(database, id)
+    verdict = Approving(author(), expect, reason, bool(force), paths, chosen or ())
+    with authored_by(f"{proposal.agent} (approved by {verdict.decider})"):
+        async with command(database, proposal.base, f"proposals approve {id}") as writer:
+            return await approve_in(writer, proposal, verdict)
+
+
+async def approve_in(writer: Writer, proposal: Proposal, verdict: Approving) -> Approved:
+    """Approves an open proposal, in a run that has been started."""
+    id, (decider, expect, reason, force, paths, chosen) = proposal.id, verdict
+    earlier = (await writer.database.proposals(base=proposal.base, run=proposal.run))[:1]
     if earlier and earlier[0].id < id:
         raise Refused(f"Proposal {id} builds on proposal {earlier[0].id}; decide that first.")
 
@@ -69,7 +93,7 @@ async def approve(
                 f"The base has changed since, so proposal {id} would not land as it was shown."
             ).advising(Remedy.SHOW_PROPOSAL, id=id)
         if paths or chosen:
-            forecast = await _part(forecaster, whole, id, paths, chosen or ())
+            forecast = await _part(forecaster, whole, id, paths, chosen)
         steps, refusals = forecast.approval.steps, forecast.approval.refusals
         if forecast.approval.would_empty and not force:
             raise Refused(f"Proposal {id} would leave {proposal.base} empty.").advising(
@@ -85,15 +109,13 @@ async def approve(
             [each for each in forecaster.changes if each.node not in dropped],
         )
         change = await _commit_of(writer, forecast)
-        change.decision = Decision(id, "approved", decider, left_out=(*left_out, *refusals))
+        change.decision = Decision(id, "approved", decider, reason, (*dropped,), (*refusals,))
         conflicts = (await writer.commit(change)).conflicts
         merged = len(forecast.merged.keys() & steps)
         return Approved(id, writer.run, len(steps), merged, len(left_out), conflicts)
 
-    with authored_by(f"{proposal.agent} (approved by {decider})"):
-        async with command(database, proposal.base, f"proposals approve {id}") as writer:
-            forecaster = await Forecaster.open(writer, id)
-            return await retry_on_race(attempt)
+    forecaster = await Forecaster.open(writer, id)
+    return await retry_on_race(attempt)
 
 
 async def _part(
@@ -149,16 +171,25 @@ async def _commit_of(writer: Writer, forecast: Forecast) -> Changeset:
 
 async def reject(database: Database, id: int, reason: str | None = None) -> Proposal:
     """Closes a proposal, and changes no document. Its agent's runs are told the reason."""
-    if len(checks.optional_text(reason, "reason") or "") > _LONGEST_REASON:
-        raise Invalid(f"The reason is too long; give at most {_LONGEST_REASON:,} characters.")
-    proposal = await _undecided(database, id)
+    reason, proposal = checked_reason(reason), await undecided(database, id)
     async with command(database, proposal.base, f"proposals reject {id}") as writer:
-        await return_moved(writer, proposal, (await Forecaster.open(writer, id)).changes)
-        await writer.commit(Changeset(decision=Decision(id, "rejected", author(), reason or None)))
+        await reject_in(writer, proposal, author(), reason)
     return await showing.proposal(database, id)
 
 
-async def _undecided(database: Database, id: int) -> Proposal:
+async def reject_in(writer: Writer, proposal: Proposal, decider: str, reason: str | None) -> None:
+    """Rejects an open proposal, in a run that has been started."""
+    await return_moved(writer, proposal, (await Forecaster.open(writer, proposal.id)).changes)
+    await writer.commit(Changeset(decision=Decision(proposal.id, "rejected", decider, reason)))
+
+
+def checked_reason(reason: str | None) -> str | None:
+    if len(checks.optional_text(reason, "reason") or "") > _LONGEST_REASON:
+        raise Invalid(f"The reason is too long; give at most {_LONGEST_REASON:,} characters.")
+    return reason or None
+
+
+async def undecided(database: Database, id: int) -> Proposal:
     proposal = await showing.proposal(database, id)
     if proposal.state != "open":
         raise Unknown(

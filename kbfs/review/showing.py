@@ -15,10 +15,12 @@ from kbfs.store import lookups
 from kbfs.store.calls import Database
 from kbfs.store.contents import Contents
 from kbfs.store.forecast import Forecaster
+from kbfs.store.messages import ProposedIn
 from kbfs.store.reader import Reader
 from kbfs.store.source import batches
 
 _ALL = slice(None)
+Result = Literal["landed", "dropped", "conflict"]
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class ProposedChange:
     old_path: str | None  # if it is moved
     fate: Fate | None  # if it were approved now; None once it is decided
     diff: str | None  # None if it was not asked for
+    result: Result | None = None  # what the decision made of it
 
 
 @dataclass(frozen=True)
@@ -94,8 +97,18 @@ async def proposal_details(database: Database, id: int, *, diffs: slice = _ALL) 
         found = [Prospect(c.node, as_proposed(c), "lands") for c in forecaster.changes]
         found.sort(key=lambda each: each.pair.new_path)
     by_node = await _diffs(forecaster.contents, found[diffs], texts)
-    changes = [_described(each, by_node.get(each.node), is_open=is_open) for each in found]
+    results = {each.change.node: _result(shown, each) for each in forecaster.own}
+    changes = [
+        _described(each, by_node.get(each.node), results.get(each.node), is_open=is_open)
+        for each in found
+    ]
     return ProposalDetails(shown, changes, would_empty, fingerprint(found))
+
+
+def _result(decided: Proposal, change: ProposedIn) -> Result | None:
+    if decided.state == "approved":
+        return "conflict" if change.clashed else "dropped" if change.left_out else "landed"
+    return "dropped" if decided.state == "rejected" else None
 
 
 async def _diffs(
@@ -114,7 +127,9 @@ async def _diffs(
     return diffs
 
 
-def _described(prospect: Prospect, diff: str | None, *, is_open: bool) -> ProposedChange:
+def _described(
+    prospect: Prospect, diff: str | None, result: Result | None, *, is_open: bool
+) -> ProposedChange:
     old_path, old, path, new = prospect.pair
     action: Literal["create", "write", "move", "delete", "attributes"] = "attributes"
     if not (old and new):
@@ -126,4 +141,4 @@ def _described(prospect: Prospect, diff: str | None, *, is_open: bool) -> Propos
     node, fate = new or old, prospect.fate if is_open else None
     assert node
     moved_from = old_path if old_path != path else None
-    return ProposedChange(prospect.node, action, node.kind, path, moved_from, fate, diff)
+    return ProposedChange(prospect.node, action, node.kind, path, moved_from, fate, diff, result)

@@ -1,7 +1,7 @@
 """A command is a short run of its own, so that its changes have an author."""
 
 import contextlib
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from contextvars import ContextVar
 
 import trio
@@ -37,6 +37,18 @@ async def command(
 ) -> AsyncIterator[Writer]:
     async with command_on(database, [base], label, indexing) as (writer,):
         yield writer
+
+
+@contextlib.asynccontextmanager
+async def command_in(
+    database: Database, bases: Iterable[str], label: str
+) -> AsyncIterator[dict[str, Writer]]:
+    """One command's writers by their bases' names. With no base, it starts no run."""
+    if not (names := sorted({*bases})):
+        yield {}
+        return
+    async with command_on(database, names, label) as writers:
+        yield {writer.base.name: writer for writer in writers}
 
 
 @contextlib.asynccontextmanager

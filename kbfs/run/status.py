@@ -16,6 +16,7 @@ NOTHING = "Nothing was refused, and nothing is waiting.\n"
 _FOR_CONFLICTS = 4800
 _FOR_OTHERS = 740
 _LONGEST_SENTENCE = 700
+_LONGEST_PROPOSAL = 500  # so that one fits beside the sentence on review
 _LISTED = 20
 WITH_DIFFS = 5  # how many of a notice's conflicts come with a diff
 
@@ -75,7 +76,10 @@ class RunStatus:
         )
         entries = (f"  {base}: {wording.describe_entry(entry)}" for base, entry in self.journal)
         review = [wording.under_review(", ".join(self.reviewed))] * bool(self.reviewed)
-        review += [wording.describe_proposal(self._as_known(p)) for p in reversed(self.proposals)]
+        # There is room for few, and a reason is what the agent can learn nowhere else.
+        for each in sorted(self.proposals, key=lambda each: (not each.reason, -each.id)):
+            told = wording.describe_proposal(self._as_known(each))
+            review.append(wording.shortened(told, _LONGEST_PROPOSAL))
         what = "conflicts, in .kbfs/conflicts/" if self.has_folder else "conflicts"
         notes = [*self.notes, *(f"{ref} is scratch, so it is not stored." for ref in self.scratch)]
         parts = [

@@ -189,7 +189,7 @@ class _Judge:
             for entry in await database.journal(base, run):
                 content = self._reader.known.get(entry.content or "")
                 self._sent[entry.node].append(_Had(entry.target and entry.target.name, content))
-            for _, each in (
+            for _, each, *_ in (
                 await database.proposed(base) if change.proposing and not change.steps else ()
             ):
                 self._sent[each.node].append(_Had(each.target and each.target.name, each.content))

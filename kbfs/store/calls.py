@@ -342,6 +342,7 @@ class Database(abc.ABC):
         last: int | None = None,
         agent: str | None = None,
         pattern: str | None = None,
+        node: str | None = None,
     ) -> list[Conflict]:
         """The conflicts, oldest first. `pattern` is for BASE/PATH. It and `agent` have no index."""
 

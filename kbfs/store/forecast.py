@@ -34,9 +34,10 @@ class Forecaster:
 
     def __init__(self, reader: Reader, number: int, found: list[ProposedIn]) -> None:
         self.contents = Contents(reader)
-        self.changes = [change for proposal, change in found if proposal == number]
+        self.own = [each for each in found if each.proposal == number]
+        self.changes = [each.change for each in self.own]
         self._reader = reader
-        self._new_folders = {c.node: c for _, c in found if c.kind == "folder" and not c.origin}
+        self._new_folders = {c.node: c for _, c, *_ in found if c.kind == "folder" and not c.origin}
 
     @classmethod
     async def open(cls, reader: Reader, number: int) -> "Forecaster":

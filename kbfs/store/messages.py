@@ -275,6 +275,8 @@ class ProposedIn(NamedTuple):
 
     proposal: int
     change: Proposed
+    left_out: bool  # of an approval
+    clashed: bool  # it was left out, and became a conflict
 
 
 class RefusedNode(NamedTuple):

@@ -102,7 +102,7 @@ class Leftovers:
         )
         self._logged = {(conflict.path, conflict.refused) for conflict in conflicts}
         if workspace.base.review:  # a run that was killed has proposed what it had saved
-            for _, change in await workspace.reader.database.proposed(workspace.reader.base.id):
+            for _, change, *_ in await workspace.reader.database.proposed(workspace.reader.base.id):
                 self._logged.add((change.target_path or change.path, change.content))
         unknown = {}
         for name in self._files:

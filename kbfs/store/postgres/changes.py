@@ -40,7 +40,7 @@ def encode(commit: Commit) -> dict[str, Any]:
         "reconciled": value.reconciled,
         "held": value.held,
         "hold": value.decides,
-        "resolves": value.resolves,
+        "resolves": value.resolves and _fields(value.resolves),
         "tracked": value.tracked and _put_and_drop(value.tracked, _fields),
         "withdraws": sorted(value.withdraws),
         "proposed": value.proposing and _proposing(value.proposing),

@@ -87,6 +87,7 @@ begin
         update kbfs.conflicts
         set state = case when v.state in ('retried', 'overwrote') then v.state else state end,
             closed_at = case when v.state = 'retried' then now() end,
+            overwrote = state = 'overwrote',
             partial = coalesce(v.partial, partial),
             content = case when v.more is null then content
                            else kbfs.extend(p_base, content, decode(v.more, 'hex')) end
@@ -122,26 +123,35 @@ begin
                    else n.id is not null end);
 end $$;
 
--- Resolves a conflict, and with it the same run's identical ones.
-create or replace function kbfs.close_conflict(p_base bigint, p_run text, p_conflict bigint) returns void
-language plpgsql as $$
+-- Resolves a conflict, and with it the same run's identical ones. It gives their ids.
+create or replace function kbfs.close_conflict(p_base bigint, p_run text, p_resolution jsonb)
+returns bigint[] language plpgsql as $$
+declare
+    v_conflict constant bigint := p_resolution -> 'conflict';
+    v_closed bigint[];
 begin
     if kbfs.caller() is not null then
         raise 'An agent''s credential cannot resolve a conflict; ask the base''s owner.'
             using errcode = 'KB002';
     end if;
-    update kbfs.conflicts c set state = 'resolved', resolved_by = p_run, closed_at = now()
-    from kbfs.conflicts decided
-    where (decided.base_id, decided.id) = (p_base, p_conflict)
-      and decided.state in ('open', 'overwrote')
-      and (c.base_id, c.run_id, c.state, c.kind, c.path, c.partial)
-          = (p_base, decided.run_id, decided.state, decided.kind, decided.path, decided.partial)
-      and (c.node, c.target, c.content, c.stored_version) is not distinct from
-          (decided.node, decided.target, decided.content, decided.stored_version);
-    if not found then
+    with closed as (
+        update kbfs.conflicts c
+        set state = 'resolved', overwrote = c.state = 'overwrote', kept = p_resolution ->> 'kept',
+            resolved_by = p_run, closed_at = now()
+        from kbfs.conflicts decided
+        where (decided.base_id, decided.id) = (p_base, v_conflict)
+          and decided.state in ('open', 'overwrote')
+          and (c.base_id, c.run_id, c.state, c.kind, c.path, c.partial)
+              = (p_base, decided.run_id, decided.state, decided.kind, decided.path, decided.partial)
+          and (c.node, c.target, c.content, c.stored_version) is not distinct from
+              (decided.node, decided.target, decided.content, decided.stored_version)
+        returning c.id)
+    select array_agg(id) into v_closed from closed;
+    if v_closed is null then
         perform kbfs.fail(
-            'KB005', format('Conflict %s is no longer open', p_conflict), 'LIST_CONFLICTS');
+            'KB005', format('Conflict %s is no longer open', v_conflict), 'LIST_CONFLICTS');
     end if;
+    return v_closed;
 end $$;
 
 -- Applies one change, whole or not at all. p_data has the bytes of its new chunks.
@@ -159,6 +169,7 @@ declare
     v_counts record;
     v_nodes json;
     v_conflicts json;
+    v_resolved bigint[];
     v_outcome json;
 begin
     perform kbfs.require_write(v_run, p_base);
@@ -199,7 +210,7 @@ begin
                                 p_change -> 'hold' ->> 1);
     end if;
     if p_change ? 'resolves' then
-        perform kbfs.close_conflict(p_base, p_run, (p_change -> 'resolves')::bigint);
+        v_resolved := kbfs.close_conflict(p_base, p_run, p_change -> 'resolves');
     end if;
     if p_change ? 'withdraws' then
         perform kbfs.withdraw(p_base, p_run, p_change -> 'withdraws');
@@ -248,6 +259,11 @@ begin
             into v_nodes from jsonb_to_recordset(p_change -> 'steps') as s(node uuid)
             left join kbfs.node(p_base, s.node) n on true;
         end if;
+    end if;
+    if p_change ? 'resolves' then  -- only now is the version known that the decision leaves
+        update kbfs.conflicts c set kept_node = n.id, kept_version = n.version
+        from kbfs.node(p_base, (p_change -> 'resolves' ->> 'node')::uuid) n
+        where c.base_id = p_base and c.id = any(v_resolved) and n.live and n.kind <> 'folder';
     end if;
     if p_change ? 'journal' then
         perform kbfs.put_journal(p_base, p_run, v_scopes, p_change -> 'journal');

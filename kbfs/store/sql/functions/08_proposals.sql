@@ -99,6 +99,7 @@ $$;
 create or replace function kbfs.close_proposal(p_base bigint, p_run kbfs.runs, p_decision jsonb)
 returns text language plpgsql as $$
 declare
+    v_clashed constant uuid[] := array(select jsonb_array_elements_text(p_decision -> 'clashed'));
     v_proposer text;
 begin
     if p_run.agent_id is not null then
@@ -107,7 +108,6 @@ begin
     end if;
     update kbfs.proposals
     set state = p_decision ->> 'state', reason = p_decision ->> 'reason',
-        left_out = jsonb_array_length(p_decision -> 'left_out'),
         decider = coalesce((kbfs.token()).person, p_decision ->> 'decider'),
         decided_by = p_run.id, closed_at = now()
     where base_id = p_base and id = (p_decision -> 'proposal')::bigint and state = 'open'
@@ -117,9 +117,14 @@ begin
             'KB005', format('Proposal %s is no longer open', p_decision -> 'proposal'),
             'LIST_PROPOSALS');
     end if;
-    update kbfs.proposed set left_out = true
-    where (base_id, run_id, proposal) = (p_base, v_proposer, (p_decision -> 'proposal')::bigint)
-      and node = any(array(select jsonb_array_elements_text(p_decision -> 'left_out')::uuid));
+    with left_out as (
+        update kbfs.proposed set left_out = true, clashed = node = any(v_clashed)
+        where (base_id, run_id, proposal) = (p_base, v_proposer, (p_decision -> 'proposal')::bigint)
+          and node = any(array(select jsonb_array_elements_text(p_decision -> 'left_out')::uuid))
+        returning clashed)
+    update kbfs.proposals
+    set (left_out, clashed) = (select count(*), count(*) filter (where x.clashed) from left_out x)
+    where base_id = p_base and id = (p_decision -> 'proposal')::bigint;
     return v_proposer;
 end $$;
 
@@ -129,7 +134,7 @@ create or replace function kbfs_api.proposals(
     p_limit integer default null)
 returns table (id bigint, base text, run text, agent text, state text, interrupted boolean,
                changes bigint, at timestamptz, decided_by text, decider text, reason text,
-               left_out bigint, left_paths text[])
+               left_out bigint, left_paths text[], clashed bigint)
 language plpgsql stable as $$
 declare
     v_caller constant bigint := kbfs.caller();
@@ -140,7 +145,8 @@ begin
                array(select x.path from kbfs.proposed x
                      where p.left_out > 0 and x.left_out
                        and (x.base_id, x.run_id, x.proposal) = (p.base_id, p.run_id, p.id)
-                     order by x.path collate "C" limit 20)
+                     order by x.path collate "C" limit 20),
+               p.clashed
         from kbfs.proposals p
         join kbfs.bases b on b.id = p.base_id
         join kbfs.runs r on r.id = p.run_id
@@ -170,7 +176,8 @@ end $$;
 create or replace function kbfs_api.proposed(p_base bigint, p_proposal bigint)
 returns table (proposal bigint, node text, kind text, origin_parent text, origin_name text,
                parent text, name text, basis bigint, path text, target_path text, content text,
-               size bigint, was text, was_size bigint, appends boolean, mode integer, mtime bigint)
+               size bigint, was text, was_size bigint, appends boolean, mode integer, mtime bigint,
+               left_out boolean, clashed boolean)
 language plpgsql stable as $$
 declare
     v_caller constant bigint := kbfs.caller();
@@ -183,7 +190,7 @@ begin
                (select b.size from kbfs.blobs b where b.base_id = p_base and b.hash = p.content),
                encode(p.was, 'hex'),
                (select b.size from kbfs.blobs b where b.base_id = p_base and b.hash = p.was),
-               p.appends, p.mode, p.mtime
+               p.appends, p.mode, p.mtime, p.left_out, p.clashed
         from (select * from kbfs.proposed x where x.base_id = p_base and x.run_id = v_run
                 and x.proposal between 1 and p_proposal
                 and (x.proposal = p_proposal or x.kind = 'folder' and x.origin_parent is null)

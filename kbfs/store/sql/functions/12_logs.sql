@@ -72,12 +72,14 @@ $$;
 
 create or replace function kbfs_api.conflicts(
     p_id bigint, p_base text, p_run text, p_all boolean, p_before bigint default null,
-    p_limit integer default null, p_agent text default null, p_pattern text default null)
+    p_limit integer default null, p_agent text default null, p_pattern text default null,
+    p_node uuid default null)
 returns table (id bigint, base text, path text, kind text, state text, run text, agent text,
                target text, basis_version integer, stored_version integer, winner text,
                winner_run text, size bigint, partial boolean, at timestamptz,
                resolved_by text, node text, content text, stored_content text, stored_size bigint,
-               basis_content text, basis_size bigint)
+               basis_content text, basis_size bigint, overwrote boolean, decider text, kept text,
+               kept_id text, kept_version integer)
 language plpgsql stable as $$
 declare
     v_caller constant bigint := kbfs.caller();
@@ -88,7 +90,10 @@ begin
                (select w.author from kbfs.runs w where w.id = c.winner_run), c.winner_run::text,
                (select x.size from kbfs.blobs x where x.base_id = c.base_id and x.hash = c.content),
                c.partial, c.at, c.resolved_by::text, c.node::text, encode(c.content, 'hex'),
-               encode(s.content, 'hex'), s.size, encode(w.content, 'hex'), w.size
+               encode(s.content, 'hex'), s.size, encode(w.content, 'hex'), w.size,
+               c.overwrote or c.state = 'overwrote',
+               (select d.author from kbfs.runs d where d.id = c.resolved_by), c.kept,
+               c.kept_node::text, c.kept_version
         from kbfs.conflicts c
         join kbfs.bases b on b.id = c.base_id
         join kbfs.runs r on r.id = c.run_id
@@ -104,7 +109,7 @@ begin
           and (p_run is null or c.run_id = p_run) and (p_all or c.state in ('open', 'overwrote'))
           and (p_before is null or c.id < p_before) and kbfs.may_read(c.base_id)
           and (v_caller is null or v_caller = r.agent_id or not kbfs.is_unapproved(c.base_id, r))
-          and (p_agent is null or r.author = p_agent)
+          and (p_agent is null or r.author = p_agent) and (p_node is null or c.node = p_node)
           and (p_pattern is null or b.name || '/' || c.path ~ p_pattern)
         order by c.id desc limit p_limit) newest order by 1;
 end $$;
