@@ -79,3 +79,4 @@ from .sync.exporting import Exported as Exported
 from .sync.importing import Imported as Imported
 
 __version__: str
+from .settling import Choice as Choice, Settled as Settled

@@ -17,6 +17,7 @@ import kbfs.admin.pruning
 import kbfs.admin.scanning
 import kbfs.admin.tokens
 import kbfs.conflicts.alerts
+import kbfs.conflicts.attempts
 import kbfs.conflicts.holds
 import kbfs.conflicts.operations
 import kbfs.conflicts.resolving
@@ -35,6 +36,7 @@ import kbfs.history.undo
 import kbfs.review.deciding
 import kbfs.review.showing
 import kbfs.search.operations
+import kbfs.settling
 import kbfs.store.runs
 import kbfs.sync.exporting
 import kbfs.sync.importing
@@ -150,11 +152,13 @@ class Operations:
     conflicts = Operation(kbfs.conflicts.operations.conflicts)
     browse_conflicts = Operation(kbfs.conflicts.operations.browse_conflicts)
     conflict = Operation(kbfs.conflicts.operations.conflict)
+    conflict_document = Operation(kbfs.conflicts.operations.conflict_document)
     conflict_bytes = Operation(kbfs.conflicts.operations.conflict_bytes)
     conflict_stream = streamed(kbfs.conflicts.operations.conflict_stream)
     conflict_diffs = Operation(kbfs.conflicts.operations.conflict_diffs)
     resolve = Operation(kbfs.conflicts.resolving.resolve)
     resolve_many = Operation(kbfs.conflicts.resolving.resolve_many)
+    overtaken = Operation(kbfs.conflicts.attempts.overtaken)
     alerts = streamed(kbfs.conflicts.alerts.alerts)
     holds = Operation(kbfs.conflicts.holds.holds)
     browse_holds = Operation(kbfs.conflicts.holds.browse_holds)
@@ -170,6 +174,7 @@ class Operations:
     proposal_details = Operation(kbfs.review.showing.proposal_details)
     approve = Operation(kbfs.review.deciding.approve)
     reject = Operation(kbfs.review.deciding.reject)
+    settle = Operation(kbfs.settling.settle)
 
     events = Operation(kbfs.events.reading.events)
     follow_events = streamed(kbfs.events.reading.follow_events)

@@ -8,7 +8,8 @@
 create or replace function kbfs.author_for(p_person text, p_details jsonb) returns text
 language plpgsql stable as $$
 declare
-    v_proposal constant text := substring(p_details ->> 'label' from '^proposals approve (\d{1,18})$');
+    v_proposal constant text := substring(
+        p_details ->> 'label' from '^proposals approve (\d{1,18})(?: and \d+ more)?$');
 begin
     if p_person is null then
         return p_details ->> 'author';
