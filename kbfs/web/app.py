@@ -26,6 +26,7 @@ from kbfs.web import (
     searching,
     settings,
     settling,
+    uploading,
 )
 from kbfs.web.access import Access
 from kbfs.web.entrance import ADDRESS, Entrance
@@ -62,7 +63,8 @@ _ROUTES: dict[str, _Page] = {
     "/b/{base}/search": _Page(searching.search, "viewer"),
     "/b/{base}/edit…": _form(editing.edit, editing.save, "editor"),
     "/b/{base}/new…": _form(editing.new, editing.save, "editor"),
-    "/b/{base}/upload…": _form(changing.upload_form, changing.upload, "editor"),
+    "/b/{base}/upload…": _form(uploading.form, uploading.upload, "editor"),
+    "/b/{base}/taken…": _form(uploading.taken, uploading.choose, "editor"),
     "/b/{base}/mkdir…": _form(changing.folder_form, changing.make_folder, "editor"),
     "/b/{base}/rename…": _form(changing.rename_form, changing.rename, "editor"),
     "/b/{base}/delete…": _form(changing.delete_form, changing.delete, "editor"),
@@ -79,13 +81,13 @@ _ROUTES: dict[str, _Page] = {
     "/runs/{run}/undo": _form(None, history.undo, "owner"),
     "/decisions": _Page(decisions.decisions, "owner"),
     "/decisions/settle": _form(settling.preview, settling.settle, "owner"),
-    "/conflicts/{id:int}": _Page(conflicts.conflict, "viewer", conflicts.resolve, "owner"),
+    "/conflicts/{id:int}": _Page(conflicts.conflict, "viewer", conflicts.resolve, "editor"),
     "/conflicts/{id:int}/bytes": _Page(conflicts.lost_bytes, "viewer"),
-    "/conflicts/{id:int}/edit": _Page(conflicts.by_hand, "owner"),
+    "/conflicts/{id:int}/edit": _Page(conflicts.by_hand, "editor"),
     "/holds/{id:int}": _Page(holds.hold, "viewer"),
     "/holds/{id:int}/confirm": _form(None, holds.confirm, "owner"),
     "/holds/{id:int}/dismiss": _form(None, holds.dismiss, "owner"),
-    "/proposals/{id:int}": _Page(proposals.proposal, "viewer"),
+    "/proposals/{id:int}": _Page(proposals.proposal, "viewer", proposals.proposal, "owner"),
     "/proposals/{id:int}/approve": _form(proposals.proposal, proposals.approve, "owner"),
     "/proposals/{id:int}/reject": _form(None, proposals.reject, "owner"),
 }

@@ -4,7 +4,7 @@ from starlette.responses import Response
 
 from kbfs import KbfsError
 from kbfs.web import urls
-from kbfs.web.visit import Visit, status_of
+from kbfs.web.visit import Visit, not_done, status_of
 
 _ON_HOME = 5
 _LIVE_RUNS = 200
@@ -32,5 +32,5 @@ async def create(visit: Visit) -> Response:
     try:
         await visit.store.create_base(name)
     except KbfsError as error:
-        return await home(visit, status_of(error), error.cause)
+        return await home(visit, status_of(error), not_done(error))
     return visit.go(urls.at(name), f"Created {name}.")

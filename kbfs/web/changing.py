@@ -1,71 +1,13 @@
-"""Uploading, making folders, renaming and deleting."""
+"""Making folders, renaming and deleting."""
 
-import re
-
-from starlette.datastructures import UploadFile
 from starlette.responses import Response
 
-from kbfs import Invalid, KbfsError, Refused, TooLarge, Unavailable, Unknown
+from kbfs import Invalid, KbfsError, Refused, Unknown
 from kbfs.model.wording import count
 from kbfs.web import urls
-from kbfs.web.templating import size
-from kbfs.web.visit import Said, Visit, reads_its_form, status_of
+from kbfs.web.visit import Said, Visit, not_done, status_of
 
-_SLACK = 2**20  # for the form around the files
 _MOST_COUNTED = 2000  # documents in a folder, so that its page is as quick in any base
-_ESCAPED = {"%22": '"', "%0A": "\n", "%0D": "\r"}  # as browsers send a file's name
-
-
-async def upload_form(visit: Visit, status: int = 200, error: str | None = None) -> Response:
-    entry, info = await visit.store.stat(visit.ref), await visit.store.base(visit.base)
-    return await visit.page("upload", status, entry=entry, limit=info.max_size, error=error)
-
-
-@reads_its_form
-async def upload(visit: Visit) -> Response:
-    limit = (await visit.store.base(visit.base)).max_size
-    too_large = f"Nothing was uploaded: this base takes at most {size(limit)} at a time."
-    try:
-        await visit.read_form(limit + _SLACK, too_large)
-    except TooLarge:
-        return await upload_form(visit, 413, too_large)
-    files = [f for f in visit.form.getlist("files") if isinstance(f, UploadFile) and f.filename]
-    if not files or any((file.size or 0) > limit for file in files):
-        return await upload_form(visit, *((413, too_large) if files else (400, "Choose a file.")))
-    return await visit.once(
-        lambda: _replace(visit, files[0]) if visit.optional("id") else _add(visit, files)
-    )
-
-
-async def _add(visit: Visit, files: list[UploadFile]) -> Response:
-    await visit.check_folder()
-    stored, problems, link = 0, [], None
-    for file in files:
-        name = re.sub("%22|%0A|%0D", lambda match: _ESCAPED[match[0]], file.filename or "")
-        try:
-            await visit.store.write(f"{visit.ref}/{urls.name(name)}", file.file, expect=0)
-            stored += 1
-        except Refused:
-            problems.append(f"{name} exists already, so yours was kept as a conflict.")
-            if visit.rights.may("owner", visit.base):
-                link = "Decide which to keep", urls.with_query("/decisions", base=visit.base)
-        except Unavailable:
-            raise
-        except KbfsError as error:
-            problems.append(f"{name} was not stored: {error.cause}")
-    said = Said(f"Uploaded {count(stored, 'document')}.", tuple(problems), link)
-    return visit.go(urls.at(visit.base, "files", visit.path), said)
-
-
-async def _replace(visit: Visit, file: UploadFile) -> Response:
-    try:
-        saved = await visit.store.write(
-            visit.ref, file.file, expect=visit.version(), id=visit.text("id")
-        )
-    except Refused as refusal:
-        words = "It was not replaced, as someone else changed it first. Your file is kept here."
-        return visit.go(f"/conflicts/{refusal.conflict}", Said(words, is_refusal=True))
-    return visit.go(urls.at(visit.base, "files", visit.path), f"It is at version {saved.version}.")
 
 
 async def folder_form(visit: Visit) -> Response:
@@ -79,7 +21,7 @@ async def make_folder(visit: Visit) -> Response:
         made = await visit.store.make_folder(f"{visit.ref}/{visit.text('name').strip()}")
     except KbfsError as error:
         sent = {"name": visit.text("name"), "folder": visit.optional("folder")}
-        return await visit.page("new_folder", status_of(error), error=error.cause, **sent)
+        return await visit.page("new_folder", status_of(error), error=not_done(error), **sent)
     return visit.go(urls.at(visit.base, "files", made.path), "Made the folder.")
 
 
@@ -97,7 +39,7 @@ async def rename(visit: Visit) -> Response:
         moved = await visit.store.move(visit.ref, f"{visit.base}/{target}", id=visit.text("id"))
     except KbfsError as error:
         entry, status = await visit.store.stat(visit.ref), status_of(error)
-        return await visit.page("rename", status, entry=entry, target=typed, error=error.cause)
+        return await visit.page("rename", status, entry=entry, target=typed, error=not_done(error))
     return visit.go(urls.at(visit.base, "files", moved.path), f"Renamed from {visit.path}.")
 
 

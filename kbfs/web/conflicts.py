@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, cast
 import trio
 from starlette.responses import Response
 
-from kbfs import Clash, Conflict, Entry, Invalid, Refused, Unknown
+from kbfs import Clash, Conflict, Denied, Entry, Invalid, Refused, Unknown, Version
 from kbfs.model.records import Side
 from kbfs.text import codec, merge
 from kbfs.web import editing, urls
@@ -26,6 +26,7 @@ class Sides(NamedTuple):
     is_text: bool = False
     merges: bool | None = None  # None if that cannot be tried
     preview: Comparison | None = None  # of the document with the merge
+    last: Version | None = None  # the deleted document, if it was also edited since the basis
 
     @property
     def is_cut(self) -> bool:
@@ -41,8 +42,14 @@ async def sides_of(visit: Visit, id: int) -> Sides:
     if not (side := _lost_side(found)):
         return Sides(found, entry, None)
     lost, basis = await _side(visit, found, side), await _side(visit, found, "basis")
-    now = await (_now(visit, entry) if found.is_open else _side(visit, found, "stored"))
-    sides = Sides(found, entry, side, await trio.to_thread.run_sync(compare, now, lost))
+    last = await _last_edit(visit, found) if found.is_open and not entry else None
+    if not found.is_open:
+        now = await _before_closing(visit, found)
+    elif last:
+        now = await read_small(visit, found.node, last.version)
+    else:
+        now = await read_small(visit, entry.id, entry.version) if entry else b""
+    sides = Sides(found, entry, side, await trio.to_thread.run_sync(compare, now, lost), last=last)
     if basis is None or now is None or lost is None:
         return sides
     if any(map(codec.why_not_editable, (now, lost))):
@@ -62,29 +69,10 @@ async def conflict(visit: Visit, status: int = 200, error: str | None = None) ->
         error=error,
         is_cut=sides.is_cut,
         may_merge=sides.may_merge,
-        kept=await kept(visit, sides.conflict),
+        may_resolve=await visit.rights.may_resolve(sides.conflict),
         is_taken=await _is_taken(visit, sides.conflict),
         **sides._asdict(),
     )
-
-
-async def kept(visit: Visit, found: Conflict) -> str | None:
-    """How a conflict was resolved, told from what the deciding run did. None if that is unknown."""
-    with contextlib.suppress(Unknown):
-        run = await visit.store.run_info(found.resolved_by) if found.resolved_by else None
-        if run is None or not (run.label or "").startswith("conflicts resolve"):
-            return None
-        changes = (await visit.store.browse_changes(run.id)).items
-        if not changes:
-            return "stored"
-        if found.refused is None:
-            return "done"
-        for change in changes:
-            if change.kind != "folder" and change.version:
-                kept = await read_small(visit, change.id, change.version, found.ref)
-                if kept is not None:
-                    return "refused" if kept == await _side(visit, found, "refused") else "merged"
-    return None
 
 
 async def _is_taken(visit: Visit, found: Conflict) -> bool:
@@ -102,7 +90,7 @@ async def resolve(visit: Visit) -> Response:
     keep = cast(Literal["stored", "refused", "merged"], visit.text("keep"))
     if keep not in ("stored", "refused", "merged"):
         raise Invalid("The form does not say what to keep; go back, and reload the page.")
-    found, entry = await _open(visit, visit.id)
+    found, entry = await _to_resolve(visit)
     changed = "Nothing was changed, because the document has changed since. Look at it again."
     now = (entry.id, entry.version) if entry else ("", 0)
     if found.is_open and now != (visit.text("id"), visit.version()):
@@ -117,19 +105,24 @@ async def resolve(visit: Visit) -> Response:
     except Refused as error:
         return await conflict(visit, 409, error.cause if error.version is None else changed)
     link = ("Open it", urls.at(found.base, "history", found.path, id=found.node)) if entry else None
-    return visit.go("/decisions", Said(f"Resolved the conflict in {found.ref}.", link=link))
+    after = "/decisions" if visit.rights.may("owner", found.base) else f"/conflicts/{found.id}"
+    return visit.go(after, Said(f"Resolved the conflict in {found.ref}.", link=link))
 
 
 async def by_hand(visit: Visit) -> Response:
     """The editor, with both sides merged as far as they go."""
-    found, entry = await _open(visit, visit.id)
+    found, entry = await _to_resolve(visit)
     if visit.request.method == "POST" or visit.number("version") is None:
-        return editing.pinned(f"/conflicts/{found.id}/edit", entry)
+        address = f"/conflicts/{found.id}/edit"
+        if not entry and (last := await editing.last_version(visit, found.node)):
+            return editing.pinned(urls.with_query(address, revives=1), found.node, last.version)
+        return editing.pinned(address, entry.id if entry else None, entry.version if entry else 0)
     side, id, version = _lost_side(found), visit.optional("id"), visit.version()
     lost = await _side(visit, found, side) if side else None
     if lost is None or codec.why_not_editable(lost):
         raise Invalid("This conflict has no text to edit; go back, and keep one side.")
     draft = editing.Editor(codec.as_text(lost), id or found.node, version, None, [found.id])
+    draft.revives = bool(visit.text("revives"))
     is_cut = found.partial and side == "refused"
     if id:
         # Against its basis, an end that was cut off would count as deleted.
@@ -144,17 +137,16 @@ async def by_hand(visit: Visit) -> Response:
 
 async def _open(visit: Visit, id: int) -> tuple[Conflict, Entry | None]:
     found = await visit.store.conflict(id)
-    entry = await document_of(visit, found)
+    entry = await visit.store.conflict_document(id)
     visit.base, visit.path = found.base, entry.path if entry else found.path
     return found, entry
 
 
-async def document_of(visit: Visit, found: Conflict) -> Entry | None:
-    """The conflict's document wherever that is now, or else its namesake."""
-    entry = await visit.store.locate(found.base, found.node) if found.node else None
-    if found.refused and (entry is None or entry.kind == "folder"):
-        return await visit.find(found.ref) or entry
-    return entry
+async def _to_resolve(visit: Visit) -> tuple[Conflict, Entry | None]:
+    found, entry = await _open(visit, visit.id)
+    if not await visit.rights.may_resolve(found):
+        raise Denied(f"That conflict is not your own, so an owner of {found.base} decides it.")
+    return found, entry
 
 
 def seen_of(entry: Entry | None) -> str:
@@ -164,7 +156,7 @@ def seen_of(entry: Entry | None) -> str:
 def _lost_side(found: Conflict) -> Side | None:
     """Says whose text the document lacks. After a retry that overwrote, it is the winner's text
     that is missing."""
-    if found.state == "overwrote":
+    if found.overwrote:
         return "stored" if found.stored else None
     return "refused" if found.refused else None
 
@@ -176,5 +168,17 @@ async def _side(visit: Visit, found: Conflict, side: Side) -> bytes | None:
     return await visit.store.conflict_bytes(found.id, side) if content else b""
 
 
-async def _now(visit: Visit, entry: Entry | None) -> bytes | None:
-    return await read_small(visit, entry.id, entry.version) if entry else b""
+async def _last_edit(visit: Visit, found: Conflict) -> Version | None:
+    last = await editing.last_version(visit, found.node)
+    return last if last and last.version > (found.basis_version or 0) else None
+
+
+async def _before_closing(visit: Visit, found: Conflict) -> bytes | None:
+    """The text that stood in the document, against the one that it lacked."""
+    if not found.overwrote:
+        return await _side(visit, found, "stored")
+    if found.kept_version:
+        with contextlib.suppress(Unknown):  # it may have been pruned
+            version = found.kept_version - (found.kept != "stored")
+            return await read_small(visit, found.kept_id, version)
+    return await _side(visit, found, "refused")

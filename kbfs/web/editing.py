@@ -9,12 +9,12 @@ from dataclasses import dataclass, field, replace
 import trio
 from starlette.responses import RedirectResponse, Response
 
-from kbfs import Denied, Entry, Invalid, Item, KbfsError, Refused, Unknown
+from kbfs import Denied, Entry, Errno, Invalid, Item, KbfsError, Refused, Unknown, Version
 from kbfs.text import codec, merge
 from kbfs.web import urls
 from kbfs.web.browsing import read_small
 from kbfs.web.compare import Comparison, compare
-from kbfs.web.visit import Said, Visit, reads_its_form, status_of
+from kbfs.web.visit import Said, Visit, not_done, reads_its_form, status_of
 
 
 @dataclass
@@ -28,6 +28,7 @@ class Editor:
     closes: list[int] = field(default_factory=list)  # the conflicts that saving it settles
     folder: str | None = None  # the id of a new document's folder, if it exists
     warned: str = ""  # the hash of a text whose markers the person has been told of
+    revives: bool = False  # the person has been told that the document is in the trash
 
     def key(self, ref: str, seat: str) -> str:
         """The name under which a browser keeps what is typed. Only an editor that starts from the
@@ -42,6 +43,7 @@ class Rival:
     """What someone else stored meanwhile."""
 
     entry: Entry | None  # None if they deleted it
+    last: Version | None = None  # of that, while it is in the trash
     comparison: Comparison | None = None
     merges: bool | None = None  # None if one side is no text
 
@@ -65,15 +67,21 @@ async def edit(visit: Visit) -> Response:
         entry = await visit.store.stat(visit.ref)
         if entry.kind != "document":
             raise Invalid(f"{visit.ref} is a {entry.kind}, which has no text to edit.")
-        return pinned(urls.at(visit.base, "edit", visit.path), entry)
+        return pinned(urls.at(visit.base, "edit", visit.path), entry.id, entry.version)
     data, now = await editable(visit, id, version), await visit.store.locate(visit.base, id)
     is_behind = now is None or (now.version, now.path) != (version, visit.path)
     return await show(visit, Editor(codec.as_text(data), id, version), is_behind=is_behind)
 
 
-def pinned(address: str, entry: Entry | None) -> Response:
-    id, version = (entry.id, entry.version) if entry else (None, 0)
+def pinned(address: str, id: str | None, version: int) -> Response:
     return RedirectResponse(urls.with_query(address, id=id, version=version), 303)
+
+
+async def last_version(visit: Visit, id: str | None) -> Version | None:
+    """Of a document that may be in the trash. None means that it has been erased."""
+    with contextlib.suppress(Unknown, Errno):
+        return (await visit.store.versions(visit.ref, id=id))[-1] if id else None
+    return None
 
 
 async def editable(visit: Visit, id: str, version: int) -> bytes:
@@ -106,6 +114,7 @@ async def save(visit: Visit) -> Response:
     name = visit.text("name") if "name" in visit.form else None
     draft = Editor(visit.text("text"), visit.optional("id"), visit.version(), name, closes)
     draft.warned, draft.folder = visit.text("warned"), visit.optional("folder")
+    draft.revives = bool(visit.text("revives"))
     try:
         if is_out_of_date:
             raise Denied("The server or your sign-in has changed since you began. Save it again.")
@@ -113,7 +122,7 @@ async def save(visit: Visit) -> Response:
             return await _save(visit, draft)
         return await visit.once(lambda: _create(visit, draft, name))
     except KbfsError as error:
-        return await show(visit, draft, status_of(error), error=f"Not saved. {error.cause}")
+        return await show(visit, draft, status_of(error), error=not_done(error, "Not saved."))
 
 
 async def _create(visit: Visit, draft: Editor, name: str) -> Response:
@@ -136,7 +145,7 @@ async def _save(visit: Visit, draft: Editor) -> Response:
     action, seen = visit.text("action"), visit.number("their_version") or 0
     basis = await _basis(visit, draft)
     mine = codec.from_a_browser(draft.text, basis or b"")
-    if not action and draft.version and mine == basis and not draft.closes:
+    if not action and draft.version and mine == basis and not (draft.closes or draft.revives):
         return _done(visit, visit.path, "Nothing was changed, so no version was made.")
     expected = replace(draft, id=visit.optional("their_id"), version=seen) if action else draft
     if action in ("preview", "merge"):
@@ -148,19 +157,15 @@ async def _save(visit: Visit, draft: Editor) -> Response:
             return await _show_merge(visit, expected, sides, merged)
         mine, basis = codec.from_a_browser(codec.as_text(merged), theirs), theirs
     _check_markers(draft, mine, basis or b"")
-    if draft.id and not expected.version:  # to make it again is to go on with its history
-        with contextlib.suppress(KbfsError):
-            back = await visit.store.restore(visit.ref, id=draft.id)
-            expected = replace(expected, id=back.id, version=back.version or 0)
     try:
-        saved = await visit.store.write(visit.ref, mine, expect=expected.version, id=expected.id)
+        saved = await _store(visit, expected, mine)
     except Refused as refusal:
         draft.closes += await _with_repeats(visit, refusal)
         return await _stale(visit, draft, basis)
     for conflict in draft.closes:
         with contextlib.suppress(KbfsError):  # it is saved, and the conflict may be closed already
             saved = await _close(visit, conflict, saved)
-    if (saved.id, saved.version) == (expected.id, expected.version):
+    if (saved.id, saved.version) == (expected.id, expected.version) and not draft.revives:
         return _done(visit, saved.path, "The stored text stays, so no version was made.")
     words = f"Saved as version {saved.version}."
     if codec.has_become_utf8(mine, basis or b""):
@@ -168,14 +173,21 @@ async def _save(visit: Visit, draft: Editor) -> Response:
     return _done(visit, saved.path, words)
 
 
+async def _store(visit: Visit, over: Editor, text: bytes) -> Item:
+    """A document that is made again goes on with its history. If it is no longer in the trash as
+    the person saw it, the write decides, and keeps their text if it refuses."""
+    if over.revives and over.id:
+        with contextlib.suppress(Refused, Unknown):
+            back = await visit.store.restore(visit.ref, id=over.id, expect=over.version, data=text)
+            return Item(over.id, visit.path, back.version or 0, len(text), "document")
+    return await visit.store.write(visit.ref, text, expect=over.version, id=over.id)
+
+
 async def _close(visit: Visit, id: int, saved: Item) -> Item:
     """The form names the conflicts, so an editor could name anybody's. Only their own close. A
     rename that was refused with the text is made first."""
-    found, rights = await visit.store.conflict(id), visit.rights
-    is_own = (found.base, found.agent) == (visit.base, rights.person)
-    if rights.may("owner", found.base) or (
-        is_own and (await visit.store.run_info(found.run)).mode == "command"
-    ):
+    found = await visit.store.conflict(id)
+    if await visit.rights.may_resolve(found):
         if found.is_open and found.node == saved.id and found.target not in (None, saved.path):
             old, new = (f"{found.base}/{path}" for path in (saved.path, found.target))
             saved = await visit.store.move(old, new, id=saved.id)
@@ -223,14 +235,16 @@ async def _basis(visit: Visit, draft: Editor) -> bytes | None:
 async def _stale(visit: Visit, draft: Editor, basis: bytes | None) -> Response:
     entry = await visit.store.locate(visit.base, draft.id) if draft.id else None
     entry = entry or await visit.find()
-    rival, moved_from = Rival(entry), None
+    rival, moved_from = Rival(entry, None if entry else await last_version(visit, draft.id)), None
+    draft.revives, id = rival.last is not None, entry.id if entry else draft.id
     if entry:
         moved_from, visit.path = visit.path if entry.path != visit.path else None, entry.path
+    if newest := entry or rival.last:
         mine = codec.from_a_browser(draft.text, basis or b"")
-        theirs = await read_small(visit, entry.id, entry.version)
+        theirs = await read_small(visit, id, newest.version)
         rival.comparison = await trio.to_thread.run_sync(compare, theirs, mine)
         if theirs is not None and not codec.why_not_editable(theirs):
-            sides = sides_to_merge(basis if entry.id == draft.id else None, theirs, mine)
+            sides = sides_to_merge(basis if id == draft.id else None, theirs, mine)
             rival.merges = await trio.to_thread.run_sync(merge.merge, *sides) is not None
     return await show(visit, draft, 409, rival=rival, moved_from=moved_from)
 

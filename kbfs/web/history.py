@@ -6,7 +6,7 @@ import re
 import trio
 from starlette.responses import Response
 
-from kbfs import Entry, Refused, RunInfo, Unknown
+from kbfs import Conflict, Entry, Hold, Proposal, Refused, RunInfo, Unknown
 from kbfs.model.wording import count
 from kbfs.web import urls
 from kbfs.web.browsing import read_small
@@ -14,7 +14,6 @@ from kbfs.web.compare import compare
 from kbfs.web.visit import Said, Visit, some
 
 _VERSIONS = 50
-_LISTED = 20
 
 
 async def versions(visit: Visit) -> Response:
@@ -34,6 +33,7 @@ async def versions(visit: Visit) -> Response:
     return await visit.page(
         "history",
         id=entry.id if entry else id,
+        kept={each.version for each in found},
         entry=entry,
         versions=listed[:_VERSIONS],
         more=listed[_VERSIONS - 1].version if len(listed) > _VERSIONS else None,
@@ -61,18 +61,32 @@ async def revert(visit: Visit) -> Response:
 
 async def trash(visit: Visit) -> Response:
     found = await visit.store.browse_trash(visit.base, after=visit.optional("after"))
-    return await visit.page("trash", found=found, after=visit.optional("after"))
+    folders = await _deleted_folders(visit, {urls.parent(each.path) for each in found.items})
+    return await visit.page("trash", found=found, folders=folders, after=visit.optional("after"))
+
+
+async def _deleted_folders(visit: Visit, paths: set[str]) -> list[str]:
+    """For each of these paths, the first folder on the way to it that is no longer there."""
+    is_there: dict[str, bool] = {}
+    for path in paths:
+        for folder in urls.trail(path):
+            if folder not in is_there:
+                is_there[folder] = await visit.find(f"{visit.base}/{folder}") is not None
+            if not is_there[folder]:
+                break
+    return sorted(folder for folder in is_there if not is_there[folder])
 
 
 async def restore(visit: Visit) -> Response:
     """One document by its id, or else all that was deleted at and below the path."""
-    id, path = visit.optional("id"), visit.text("target") or visit.path
+    id, path, version = visit.optional("id"), visit.text("target") or visit.path, visit.number("to")
     try:
-        done = await visit.store.restore(f"{visit.base}/{path}", id=id)
+        done = await visit.store.restore(f"{visit.base}/{path}", id=id, version=version)
     except Refused:
         if id is None:
             raise
-        return await visit.page("restore", 409, id=id, target=path)
+        target = path + urls.name(visit.path) * path.endswith("/")
+        return await visit.page("restore", 409, id=id, target=target, version=version)
     left = [f"{each} stays in the trash, as its name is taken." for each in done.left]
     what = done.restored[0] if done.id else count(len(done.restored), "document")
     there = urls.at(visit.base, "files", done.restored[0] if done.id else path)
@@ -94,13 +108,23 @@ async def run(visit: Visit) -> Response:
     # An owner of only some of the run's bases takes back only what it did in those.
     changed = set(info.bases if changes.next and not undo else (c.base for c in changes.items))
     left = changed - set(undo.bases if undo else ())
+    conflicts = await store.browse_conflicts(
+        run=run, closed_too=True, after=visit.optional("older")
+    )
+    proposals = await store.proposals(run=run, closed_too=True)
+    holds = await store.holds(run=run, closed_too=True)
+    decisions: list[Conflict | Hold | Proposal] = [*conflicts.items, *proposals, *holds]
     return await visit.page(
         "run",
         run=info,
         changes=changes,
-        conflicts=await store.browse_conflicts(run=run, closed_too=True, limit=_LISTED),
-        proposals=await store.proposals(run=run, closed_too=True),
-        holds=await store.holds(run=run, closed_too=True),
+        conflicts=conflicts,
+        proposals=proposals,
+        holds=holds,
+        may_settle=any(
+            each.state in ("open", "overwrote") and visit.rights.may("owner", each.base)
+            for each in decisions
+        ),
         undo=undo,
         undoable=sorted(base for base in left if visit.rights.may("owner", base)),
         subject=_subject(info),

@@ -8,7 +8,7 @@ from kbfs import Blocked, Invalid, ProposedChange, Refused
 from kbfs.model.wording import count
 from kbfs.web.visit import Said, Visit, status_of
 
-_WITH_TICKS = 900  # changes, as a form has 1,000 fields at most
+_ON_ONE_PAGE = 900  # changes, as a form has 1,000 fields at most
 _ON_A_PAGE = 50  # changes of a proposal that has more than that
 # Of one diff, until the person asks for every line:
 _MOST_LINES = 1000
@@ -26,8 +26,9 @@ class Diff(NamedTuple):
 
 
 async def proposal(visit: Visit, status: int = 200, error: str | None = None) -> Response:
+    """An owner gets to other pages of it by sending its form, so that the ticks go along."""
     start, is_whole = visit.number("after") or 0, bool(visit.text("whole"))
-    is_paged = (await visit.store.proposal(visit.id)).changes > _WITH_TICKS
+    is_paged = (await visit.store.proposal(visit.id)).changes > _ON_ONE_PAGE
     window = slice(start, start + _ON_A_PAGE) if is_paged else slice(None)
     details = await visit.store.proposal_details(visit.id, diffs=window)
     is_open, changes = details.proposal.state == "open", details.changes
@@ -41,16 +42,36 @@ async def proposal(visit: Visit, status: int = 200, error: str | None = None) ->
         base=details.proposal.base,
         details=details,
         undo=await visit.store.undone_by(landed) if landed else None,
-        has_ticks=may_decide and not is_paged,
+        has_ticks=may_decide,
+        ticks=_ticks(visit),
+        is_paged=start > 0,
+        has_pages=is_paged,
         is_whole=is_whole,
         is_cut=any(each.is_cut for each in diffs.values()),
         start=start,
-        # A decision that was refused comes back with the ticks that it had.
-        ticked=visit.form.getlist("id") if visit.text("has_ticks") else None,
+        reason=visit.text("reason"),
+        is_sent=visit.request.method == "POST",
         changes=changes[window],
         diffs=diffs,
         next=str(window.stop) if is_paged and window.stop < len(changes) else None,
     )
+
+
+def _ticks(visit: Visit) -> dict[str, bool]:
+    """By id, whether each change that the person has had before them is ticked."""
+    ticks = {each[1:]: each[0] == "+" for each in visit.text("ticks").split()}
+    ticks |= dict.fromkeys(visit.text("listed").split(), False)
+    return ticks | dict.fromkeys(map(str, visit.form.getlist("id")), True)
+
+
+async def _chosen(visit: Visit) -> list[str] | None:
+    """Changes on pages that the person has not opened count as ticked."""
+    if not visit.text("has_ticks"):
+        return None
+    if not visit.text("has_pages"):
+        return [*map(str, visit.form.getlist("id"))]
+    ticks, details = _ticks(visit), await visit.store.proposal_details(visit.id, diffs=slice(0))
+    return [each.id for each in details.changes if ticks.get(each.id, True)]
 
 
 def shown(change: ProposedChange, *, is_whole: bool = False) -> Diff:
@@ -72,10 +93,10 @@ def shown(change: ProposedChange, *, is_whole: bool = False) -> Diff:
 async def approve(visit: Visit) -> Response:
     if not (expect := visit.text("expect")):
         raise Invalid("The form does not say what was shown; go back, and reload the page.")
-    ids = [*map(str, visit.form.getlist("id"))] if visit.text("has_ticks") else None
+    ids, reason = await _chosen(visit), visit.text("reason").strip()
     try:
         done = await visit.store.approve(
-            visit.id, ids=ids, expect=expect, force=bool(visit.text("force"))
+            visit.id, ids=ids, expect=expect, force=bool(visit.text("force")), reason=reason
         )
     except (Refused, Invalid, Blocked) as error:
         return await proposal(visit, status_of(error), f"Nothing was changed. {error.cause}")
@@ -88,6 +109,8 @@ async def approve(visit: Visit) -> Response:
         if number
     ]
     link = "See it, or undo it", f"/runs/{done.run}"
+    if not done.applied:
+        return visit.go("/decisions", Said("Nothing landed.", (*details,), is_refusal=True))
     return visit.go(
         "/decisions", Said(f"Applied {count(done.applied, 'change')}.", (*details,), link)
     )

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from kbfs import AsyncStore, Denied
+from kbfs import AsyncStore, Conflict, Denied
 from kbfs.model.access import Role, suffices
 from kbfs.web.access import Caller
 
@@ -28,6 +28,16 @@ class Rights:
 
     def may(self, need: Need, base: str | None = None) -> bool:
         return self.has_token or (need != "token" and suffices(self._roles.get(base or ""), need))
+
+    def owns_any(self) -> bool:
+        return self.has_token or "owner" in self._roles.values()
+
+    async def may_resolve(self, conflict: Conflict) -> bool:
+        """An editor decides only about what they themselves have saved or uploaded."""
+        if self.may("owner", conflict.base):
+            return True
+        is_own = self.may("editor", conflict.base) and conflict.agent == self.person
+        return is_own and (await self.store("viewer").run_info(conflict.run)).mode == "command"
 
     async def check(self, need: Need, address: Mapping[str, str], kind: str) -> None:
         """Raises unless the caller has what is needed for the thing at an address, whose first

@@ -11,7 +11,7 @@ from kbfs.model.wording import count, what_it_erases
 from kbfs.text.terms import separated, squashed
 from kbfs.web import fields, urls
 from kbfs.web.fields import Values
-from kbfs.web.visit import Said, Visit, one_at_a_time, status_of
+from kbfs.web.visit import Said, Visit, not_done, one_at_a_time, status_of
 
 _LIMITS: dict[str, tuple[str, Callable[[str], object], str]] = {
     "max_size": ("The largest document", quantities.parse_max_size, quantities.GIVE_A_SIZE),
@@ -104,7 +104,7 @@ async def configure(visit: Visit) -> Response:
             return await _ask_to_shorten(visit, stored, seconds)
         now = await visit.store.configure_base(visit.base, **options)
     except KbfsError as error:
-        return await settings(visit, status_of(error), f"Nothing was changed. {error.cause}")
+        return await settings(visit, status_of(error), not_done(error))
     return visit.go(urls.at(visit.base, "settings"), _saved(visit, info.deny, now.deny))
 
 
@@ -187,8 +187,8 @@ async def link(visit: Visit) -> Response:
         await visit.store.link(agent, visit.base, **terms)
     except KbfsError as error:
         is_secret = error.remedy is Remedy.ALIAS and not visit.rights.has_token
-        cause = _OUT_OF_REACH if is_secret else error.cause
-        return await link_form(visit, status_of(error), f"Nothing was changed. {cause}")
+        words = not_done(Denied(_OUT_OF_REACH) if is_secret else error)
+        return await link_form(visit, status_of(error), words)
     words = f"{agent} has this base from its next run on."
     if known:
         words = (

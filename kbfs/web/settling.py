@@ -2,15 +2,16 @@
 what it showed of each, so whatever has changed since is left open."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from math import inf
+from typing import Any, Literal, NamedTuple, cast
 
 from starlette.responses import Response
 
-from kbfs import Conflict, Hold, Invalid, KbfsError, Proposal, Refused, Unavailable
+from kbfs import Choice, Conflict, Hold, Invalid, Proposal, Settled
 from kbfs.model.wording import count
 from kbfs.web import conflicts, decisions, proposals, urls
 from kbfs.web.compare import Comparison
-from kbfs.web.visit import Said, Visit, some
+from kbfs.web.visit import Said, Visit, not_done, some
 
 Way = Literal["keep", "merge", "apply"]
 
@@ -31,17 +32,18 @@ class _Step(NamedTuple):
     changes: Sequence[tuple[Any, proposals.Diff]] = ()
 
 
-def _way(visit: Visit) -> Way:
+def way_of(visit: Visit) -> Way:
     if way := _WAYS.get(visit.text("way")):
         return way
     raise Invalid("The form does not say what to do; go back, and reload the page.")
 
 
-def _parts(item: object) -> tuple[str, int, str]:
+def choice_of(item: object) -> Choice:
+    """Reads a ticked box, whose value is KIND:ID:SEEN."""
     kind, id, seen, *_ = [*str(item).split(":", 2), "", ""]
     if kind not in ("conflict", "hold", "proposal") or not id.isdecimal() or len(id) > 18:
         raise Invalid("The form names no decision; go back, and reload the page.")
-    return kind, int(id), seen
+    return Choice(cast(Any, kind), int(id), seen)
 
 
 async def _chosen(visit: Visit, most: int) -> tuple[list[Conflict | Hold | Proposal], bool]:
@@ -52,25 +54,30 @@ async def _chosen(visit: Visit, most: int) -> tuple[list[Conflict | Hold | Propo
         found += [*waiting.proposals, *waiting.holds, *waiting.conflicts.items]
     else:
         ticked = [*dict.fromkeys(visit.request.query_params.getlist("item"))]
-        for kind, id, _ in map(_parts, ticked[: most + 1]):
+        for kind, id, _ in map(choice_of, ticked[: most + 1]):
             find = {"conflict": store.conflict, "hold": store.hold}.get(kind, store.proposal)
             found.append(await find(id))  # type: ignore[arg-type]
     return found[:most], len(found) > most
 
 
 async def preview(visit: Visit) -> Response:
-    way, back = _way(visit), urls.with_query("/decisions", **decisions.filters(visit))
+    way, back = way_of(visit), urls.with_query("/decisions", **decisions.filters(visit))
     chosen, has_more = await _chosen(visit, _MOST_KEPT if way == "keep" else _MOST_CHANGED)
     if not chosen:
         return visit.go(back, Said("Nothing is ticked.", is_refusal=True))
     steps, changed = [], set[tuple[str, str]]()
-    for each in chosen:
+    ids = [each.id for each in chosen if isinstance(each, Conflict) and way == "apply"]
+    overtaken = await visit.store.overtaken(ids)
+    for each in sorted(chosen, key=lambda each: -each.id if isinstance(each, Conflict) else -inf):
         step = await _step(visit, each, way)
         if isinstance(each, Conflict) and way != "keep" and not step.why_not:
-            if (document := (each.base, each.node or each.path)) in changed:
-                why_not = "another conflict in this list changes the same document first"
+            if each.id in overtaken:
+                step = _Step("conflict", each, why_not="the document has a later attempt now")
+            elif (document := (each.base, each.node or each.path)) in changed:
+                why_not = "a later conflict in this list changes the same document first"
                 step = _Step("conflict", each, why_not=why_not)
-            changed.add(document)
+            else:
+                changed.add(document)
         steps.append(step)
     return await visit.page(
         "settle",
@@ -85,11 +92,11 @@ async def preview(visit: Visit) -> Response:
 
 
 async def _step(visit: Visit, about: Conflict | Hold | Proposal, way: Way) -> _Step:
-    step = _Step(type(about).__name__.lower(), about)
+    step = _Step(decisions.kind_of(about), about)
     if about.state not in ("open", "overwrote"):
         return step._replace(why_not="it is closed already")
     if way == "keep" and isinstance(about, Conflict):
-        return step._replace(seen=conflicts.seen_of(await conflicts.document_of(visit, about)))
+        return step._replace(seen=conflicts.seen_of(await visit.store.conflict_document(about.id)))
     if way == "keep":
         return step
     if isinstance(about, Conflict):
@@ -122,44 +129,24 @@ def _conflict_step(step: _Step, sides: conflicts.Sides, way: Way) -> _Step:
 
 
 async def settle(visit: Visit) -> Response:
-    way, done, left = _way(visit), 0, []
-    for kind, id, seen in [*map(_parts, visit.form.getlist("item"))]:
-        try:
-            left += await _settle(visit, kind, id, seen, way)
-            done += 1
-        except KbfsError as error:
-            left.append(f"{kind.capitalize()} {id} was left: {error.cause}")
-            if isinstance(error, Unavailable):
-                left.append("Those after it were not tried.")
-                break
-    said = Said(f"Settled {count(done, 'decision')}.", some(left), is_refusal=not done)
+    choices, reason = [*map(choice_of, visit.form.getlist("item"))], visit.text("reason").strip()
+    settled = await visit.decidable.settle(way_of(visit), choices, reason=reason)
+    said = told(settled, choices, f"Settled {count(len(settled.done), 'decision')}.")
     return visit.go(urls.with_query("/decisions", **decisions.filters(visit)), said)
 
 
-async def _settle(visit: Visit, kind: str, id: int, seen: str, way: Way) -> list[str]:
-    """Gives what the person should know besides."""
-    store, opened = visit.decidable, list[int]()
-    if kind == "conflict":
-        await _resolve(visit, await store.conflict(id), seen, way)
-    elif way == "keep":
-        await (store.dismiss_hold(id) if kind == "hold" else store.reject(id))
-    elif way == "merge":
-        raise Invalid("Only a conflict can be merged.")
-    elif kind == "hold":
-        opened = (await store.confirm_hold(id)).conflicts
-    else:
-        opened = (await store.approve(id, expect=seen)).conflicts
-    return [f"{kind.capitalize()} {id} opened {count(len(opened), 'conflict')}."] * bool(opened)
-
-
-async def _resolve(visit: Visit, found: Conflict, seen: str, way: Way) -> None:
-    entry = await conflicts.document_of(visit, found)
-    if found.is_open and conflicts.seen_of(entry) != seen:
-        raise Refused(f"{found.ref} has changed since it was shown.")
-    if way == "keep":
-        # One decision closes the repeats of the same refused save too.
-        if found.is_open or await conflicts.kept(visit, found) != "stored":
-            await visit.decidable.resolve(found.id, "stored")
-        return
-    keep: Literal["merged", "refused"] = "merged" if way == "merge" else "refused"
-    await visit.decidable.resolve(found.id, keep, expect=entry.version if entry else 0)
+def told(settled: Settled, choices: Sequence[Choice], words: str) -> Said:
+    """Adds to `words` what the person should know besides."""
+    details = [
+        f"{each.kind.capitalize()} {each.id}: {not_done(error, 'It was left.')}"
+        for each, error in settled.left.items()
+    ]
+    if untried := len({*choices}) - len(settled.done) - len(settled.left):
+        details.insert(0, f"Another {untried:,} were not tried.")
+    details += [
+        f"{each.kind.capitalize()} {each.id} opened {count(len(opened), 'conflict')}."
+        for each, opened in settled.done.items()
+        if opened
+    ]
+    link = ("See the run", f"/runs/{settled.run}") if settled.run else None
+    return Said(words, some(details), link, is_refusal=not settled.done)

@@ -11,22 +11,24 @@ from starlette.responses import HTMLResponse
 from kbfs.model import wording
 from kbfs.web import urls
 
+# By the start of a run's label: what the command did, and what to say if the base stayed as it was.
 _COMMANDS = {
-    "put": "saved a document",
-    "rm": "deleted",
-    "mv": "renamed",
-    "mkdir": "made a folder",
-    "empty": "emptied a base",
-    "import --sync": "synced a folder",
-    "import": "imported a folder",
-    "restore": "restored",
-    "purge": "erased a document",
-    "undo": "undid a run",
-    "holds confirm": "confirmed a hold",
-    "holds dismiss": "dismissed a hold",
-    "proposals approve": "landed a proposal",
-    "proposals reject": "rejected a proposal",
-    "conflicts resolve": "resolved a conflict",
+    "put": ("saved a document", "asked to save a document"),
+    "rm": ("deleted", "asked to delete"),
+    "mv": ("renamed", "asked to rename"),
+    "mkdir": ("made a folder", "asked to make a folder"),
+    "empty": ("emptied a base", "asked to empty a base"),
+    "import --sync": ("synced a folder", "asked to sync a folder"),
+    "import": ("imported a folder", "asked to import a folder"),
+    "restore": ("restored", "asked to restore"),
+    "purge": ("erased a document", "asked to erase a document"),
+    "undo": ("undid a run", "asked to undo a run"),
+    "holds confirm": ("confirmed a hold", "asked to confirm a hold"),
+    "holds dismiss": ("dismissed a hold", "dismissed a hold"),
+    "proposals approve": ("landed a proposal", "asked to approve a proposal"),
+    "proposals reject": ("rejected a proposal", "rejected a proposal"),
+    "conflicts resolve": ("resolved a conflict", "asked to resolve a conflict"),
+    "settle": ("settled decisions", "asked to settle decisions"),
 }
 
 
@@ -59,8 +61,10 @@ def _sentence(text: str) -> Markup:
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(wording.printable(text)))))
 
 
-def _command(label: str) -> str:
-    return next((text for start, text in _COMMANDS.items() if label.startswith(start)), label)
+def _command(label: str, has_changed: object) -> str:
+    words = (each[not has_changed] for start, each in _COMMANDS.items() if label.startswith(start))
+    more = re.search(r" and \d+ more$", label)
+    return next((f"{each}{more[0] if more else ''}" for each in words), label)
 
 
 _ENVIRONMENT = jinja2.Environment(

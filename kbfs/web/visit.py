@@ -40,6 +40,7 @@ log = logging.getLogger(__name__)
 # A browser sends each byte of a text as up to three, and each newline as six.
 LONGEST_FORM = 32 * 2**20
 _TYPED = ("text", "deny", "write", "reason")  # the fields that a page of an error gives back
+_IN_DOUBT = "It is not known whether that was saved."
 _MOST_DETAILS = 20
 _MOST_DRAINED = 4 * 2**30
 _STATUS: dict[type[KbfsError], tuple[int, str]] = {
@@ -80,6 +81,19 @@ class Site(NamedTuple):
 
 def status_of(error: KbfsError) -> int:
     return _STATUS.get(type(error), (409, ""))[0]
+
+
+def cause_of(error: KbfsError) -> str:
+    """An outage's own words say where Postgres is, which is only for whoever runs the server."""
+    if not isinstance(error, Unavailable):
+        return error.cause
+    log.warning("%s", error)
+    return "The store does not answer; try again in a moment."
+
+
+def not_done(error: KbfsError, words: str = "Nothing was changed.") -> str:
+    """Says why a change has failed. In an outage, it may have been made all the same."""
+    return f"{_IN_DOUBT if isinstance(error, Unavailable) else words} {cause_of(error)}"
 
 
 class Visit:
@@ -198,6 +212,7 @@ class Visit:
             "person": self.rights.person,
             "is_proxied": self._site.access.is_proxied,
             "may": self.rights.may,
+            "owns_any": self.rights.owns_any(),
             "said": self._site.said.pop(self.text("said"), None),
             "waiting": waiting,
             "base": self.base,
@@ -228,7 +243,7 @@ def endpoint(site: Site, handler: Handler, need: Need) -> Callable[[Request], Aw
             return await handler(visit)
         except KbfsError as error:
             status, title = _STATUS.get(type(error), (409, "Nothing was changed"))
-            words = error.cause
+            words = not_done(error, "").strip() if request.method == "POST" else cause_of(error)
             if request.method == "POST" and isinstance(error, Unknown):
                 title, words = "Nothing was changed", f"It may have been done already. {words}"
             typed = {name: visit.text(name) for name in _TYPED if visit.form.get(name)}

@@ -82,7 +82,8 @@ def test_browsing_and_changing_documents(store, page, tmp_path):
     ]
     page.get_by_label("Files").set_input_files(files)
     press(page, "Upload")
-    shows(page, "plan.md exists already")
+    shows(page, "These names were taken")
+    press(page, "Documents")
     press(page, 'é "1"')
     shows(page, "café")
     assert (store.bytes('é "1"'), store.refused(store.conflicts()[0])) == (b"caf\xe9", b"caf\xe9")
@@ -193,7 +194,7 @@ def test_deciding_conflicts_and_holds_and_undoing(store, page):
     merged = theirs.replace("line 9\n", "mine\n")
     texts = {"stored": theirs, "refused": mine, "merged": merged, "hand": "by hand"}
     assert (store.texts(), store.conflicts()) == (texts, [])
-    for number, words in enumerate(("left as it was", "refused text was kept", "were merged"), 1):
+    for number, words in enumerate(("as it was", "kept the refused", "merged", "of their own"), 1):
         page.goto(f"/conflicts/{number}")
         shows(page, words)
 

@@ -166,7 +166,12 @@ def test_each_route_takes_its_role(store, proxied, api):
                 for item in ("conflict:1", "hold:1", "proposal:1"):
                     page = send(client, method, address, item=item, agent="").text
                     assert "/conflicts/1" not in page and "Settled 1" not in page
-            elif need not in allowed:
+            # The conflict is not the editor's own.
+            elif need not in allowed or (role, need, address[:10]) == (
+                "editor",
+                "editor",
+                "/conflicts",
+            ):
                 assert send(client, method, address).status == 403, (role, method, address)
             elif method == "GET":
                 page = send(client, method, address)

@@ -157,9 +157,8 @@ def test_a_save_meets_a_move_a_namesake_a_deletion_and_a_limit(store, site):
     assert "line 2 has the denied term" in answer.text and "Acme</textarea>" in answer.text
     assert "already" in site.post("/b/kb/new", name="limited", version=0, text="x").text
     assert store.texts() == before
-    site.post(
-        "/b/kb/edit/deleted", id=ids["deleted"], version=1, text="again", action="mine", closes=3
-    )
+    told = {"action": "mine", "revives": 1, "their_id": ids["deleted"], "their_version": 1}
+    site.post("/b/kb/edit/deleted", id=ids["deleted"], version=1, text="again", closes=3, **told)
     assert (store.text("deleted"), len(store.conflicts())) == ("again", 2)
     assert store.ls()["deleted"].id == ids["deleted"]
 
@@ -201,6 +200,7 @@ def test_an_outage_leaves_the_text_in_the_editor_and_passes(store, serve, proxy)
     proxy.cut_answer_to(b"kb", stay_down=True)
     answer = site.post("/b/kb/edit/a.md", **form)
     assert answer.status == 503 and "typed</textarea>" in answer.text
+    assert "Not saved" not in answer.text and proxy.folder not in answer.text + site.ask("/").text
     proxy.down = False
     wait_for(lambda: site.post("/b/kb/edit/a.md", **form).status == 303)
     assert store.text("a.md") == "typed"
@@ -216,7 +216,12 @@ def test_pages_leave_out_nothing_and_repeat_nothing(store, site):
             text = site.ask(address).text.partition('<ul class="rows')[2]
             found += map(html.unescape, re.findall(pattern, text))
             following = re.search(r'rel="next" href="(.*?)"', text)
-            address = following and html.unescape(following[1])
+            button = re.search(r'formaction="(.*?)" name="after" value="(.*?)"', text)
+            address = (
+                html.unescape(following[1])
+                if following
+                else button and "?after=".join(button.groups())
+            )
         return found
 
     nested, folders = sorted(p for p in files if "/" in p), [f"f{n:03}" for n in range(55)]

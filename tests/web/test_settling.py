@@ -88,7 +88,8 @@ def test_filters_hold_across_pages_and_for_all_that_match(store, site):
         refuse(api.acting_as("cy"), "kb/a", "x", expect=0)
         refuse(api.acting_as("bo"), "other/a", "x", expect=0)
     first = site.ask("/decisions?base=kb&agent=bo").text
-    following = re.search(r'rel="next" href="(.*?)"', first)[1].replace("&amp;", "&")
+    after = re.search(r'name="after" value="(.*?)"', first)[1]
+    following = f"/decisions?base=kb&agent=bo&after={after}"
     assert [page.count('href="/conflicts/') for page in (first, site.ask(following).text)] == [
         50,
         5,
@@ -128,7 +129,7 @@ def test_approve_is_offered_only_for_what_is_shown_whole(store, site):
     short = site.ask("/proposals/1").text
     assert "ph last." in short and "Approve what" in short and short.count('class="line') < 30
     cut, whole = site.ask("/proposals/2").text, site.ask("/proposals/2?whole=1").text
-    assert "Approve what" not in cut and 'href="/proposals/2?whole=1"' in cut
+    assert "Approve what" not in cut and 'formaction="/proposals/2?whole=1"' in cut
     assert "Approve what" in whole and ">3000<" in whole
     boxes = re.findall(r'<input type="checkbox" name="id"[^>]*>', site.ask("/proposals/3").text)
     assert ["checked" in box for box in boxes] == [False, True]

@@ -113,8 +113,8 @@ begin
                  order by node limit p_limit;
 end $$;
 
--- For each run: how many documents it changed, up to 100, and where one of them is. With p_base,
--- only that base counts.
+-- For each run: how many documents it changed, up to 100, and where one of them is, or else a folder
+-- that it made or deleted. With p_base, only that base counts.
 create or replace function kbfs_api.glimpses(p_runs jsonb, p_base text)
 returns table (changed bigint, base text, path text)
 language plpgsql stable as $$
@@ -123,13 +123,18 @@ begin
         select g.changed, (select name::text from kbfs.bases where id = g.base),
                kbfs.path_of(g.base, g.node)
         from jsonb_array_elements_text(p_runs) with ordinality as r(id, rank), lateral (
-            select count(distinct (base_id, node)) as changed,
-                   (array_agg(base_id))[1] as base, (array_agg(node))[1] as node
-            from (select h.base_id, h.node from kbfs.run_bases p, lateral (
-                      select base_id, node from kbfs.history
-                      where base_id = p.base_id and run_id = p.run_id and action <> 'erase'
-                        and (kind <> 'folder' or action = 'change')
-                      limit 100) h
+            select count(distinct (base_id, node)) filter (where counts) as changed,
+                   (array_agg(base_id order by not counts))[1] as base,
+                   (array_agg(node order by not counts))[1] as node
+            from (select h.* from kbfs.run_bases p, lateral (
+                      (select base_id, node, true as counts from kbfs.history
+                       where base_id = p.base_id and run_id = p.run_id and action <> 'erase'
+                         and (kind <> 'folder' or action = 'change')
+                       limit 100)
+                      union all
+                      (select base_id, node, false from kbfs.history
+                       where base_id = p.base_id and run_id = p.run_id and action <> 'erase'
+                       limit 1)) h
                   where p.run_id = r.id and kbfs.may_read(p.base_id)
                     and (p_base is null or p.base_id = (select id from kbfs.bases where name = p_base))
                   limit 100) some_rows) g
