@@ -1,4 +1,4 @@
-"""Several decisions as one run, and what the record says of each, through the API and the commands."""
+"""Several decisions as one run, and what the record says of each."""
 
 import pytest
 
@@ -42,8 +42,8 @@ def test_all_kinds_in_several_bases_are_one_run_and_one_undo(store, api):
     assert {*store.texts().values()} == {"new\n"} and store.texts("held") == {}
     assert (api.proposal(1).reason, api.proposal(1).decided_by) == ("Fine.", settled.run)
     for ref, writer in (("kb/d3", "bo"), ("reviewed/p", "cy")):
-        last = store.json("blame", ref)[-1]
-        assert (last["author"], last["approver"]) == (writer, "pat")
+        last = api.blame(ref)[-1]
+        assert (last.author, last.approver) == (writer, "pat")
     assert api.undo(settled.run).left == []
     texts = [store.texts(base) for base in ("kb", "reviewed", "held")]
     assert texts == [stored, {"p": "1\n"}, {"h": "1\n"}]

@@ -18,37 +18,44 @@ begin
         from kbfs.history h
         cross join lateral (
             select x.author, c.label,
-                   c.label like any('{proposals approve %,conflicts resolve %,holds confirm %}') as is_decision
+                   c.label like any('{proposals approve %,conflicts resolve %,holds confirm %,settle %}')
+                       as is_decision
             from kbfs.runs x, coalesce(case when x.mode = 'command' and (
                 x.agent_id is null or x.label = 'restore' or x.label like 'undo %') then x.label end,
                 '') as c(label)
             where x.id = h.run_id offset 0) r
         left join lateral (
-            select * from kbfs.decided(p_base, h.run_id, r.author, r.label) where r.is_decision
+            select * from kbfs.decided(p_base, h.run_id, r.author, h.at) where r.is_decision
             offset 0) d on true
         where h.base_id = p_base and h.node = p_node and h.wrote
         order by h.revision;
 end $$;
 
--- Whose work a deciding command has stored, and who let it in. gc may have pruned a conflict or a
--- hold, and then the author is null. An approval's own author names both, and outlasts its proposal.
-create or replace function kbfs.decided(p_base bigint, p_run text, p_author text, p_label text,
+-- Whose work a deciding command has stored at a time, and who let it in. Each decision is a commit of
+-- its own, so it is the last that had closed by then. gc may have pruned that, and then the author is
+-- null. An approval's own author names both, and outlasts its proposal.
+create or replace function kbfs.decided(p_base bigint, p_run text, p_author text, p_at timestamptz,
                                         out author text, out approver text, out winner integer)
 language plpgsql stable as $$
 declare
-    v_id constant bigint := substring(p_label from ' (\d{1,18})$');
     v_names constant text[] := regexp_match(p_author, '^(.*?) \(approved by (.*)\)$');
 begin
-    approver := p_author;
-    if p_label like 'proposals %' then
-        author := coalesce(v_names[1], p_author);
-        approver := v_names[2];
-    elsif p_label like 'conflicts %' then
-        select r.author, c.stored_version into author, winner
-        from kbfs.conflicts c join kbfs.runs r on r.id = c.run_id
-        where (c.base_id, c.id, c.resolved_by) = (p_base, v_id, p_run);
-    else
-        select r.author into author from kbfs.holds h join kbfs.runs r on r.id = h.run_id
-        where (h.base_id, h.id, h.decided_by) = (p_base, v_id, p_run);
+    if v_names is not null then
+        select v_names[1], v_names[2] into author, approver;
+        return;
     end if;
+    approver := p_author;
+    select r.author, d.stored_version into author, winner
+    from ((select run_id, closed_at, stored_version from kbfs.conflicts
+           where resolved_by = p_run and base_id = p_base and closed_at <= p_at
+           order by closed_at desc limit 1)
+          union all
+          (select run_id, closed_at, null from kbfs.holds
+           where decided_by = p_run and base_id = p_base and closed_at <= p_at
+           order by closed_at desc limit 1)
+          union all
+          (select run_id, closed_at, null from kbfs.proposals
+           where decided_by = p_run and base_id = p_base and closed_at <= p_at
+           order by closed_at desc limit 1)) d
+    join kbfs.runs r on r.id = d.run_id order by d.closed_at desc limit 1;
 end $$;

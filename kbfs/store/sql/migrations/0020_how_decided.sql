@@ -11,4 +11,10 @@ create index on kbfs.conflicts (base_id, node, id);
 alter table kbfs.proposals add clashed bigint not null default 0;
 alter table kbfs.proposed add clashed boolean not null default false;
 
-drop function if exists kbfs.close_conflict, kbfs_api.conflicts, kbfs_api.proposals, kbfs_api.proposed;
+-- One run may decide many things.
+create index on kbfs.conflicts (resolved_by, closed_at) where resolved_by is not null;
+create index on kbfs.holds (decided_by, closed_at) where decided_by is not null;
+create index on kbfs.proposals (decided_by, closed_at) where decided_by is not null;
+
+drop function if exists
+    kbfs.close_conflict, kbfs.decided, kbfs_api.conflicts, kbfs_api.proposals, kbfs_api.proposed;
