@@ -14,6 +14,7 @@ from kbfs.model.journal import JournalEntry
 from kbfs.model.nodes import Content, Kind, Node, Place
 from kbfs.model.proposals import Proposed
 from kbfs.model.tracked import Tracked
+from kbfs.model.undos import Undoing
 
 
 class Create(NamedTuple):
@@ -187,6 +188,7 @@ class Changeset:
     withdraws: set[str] = field(default_factory=set)  # nodes; see `tracking.overtaken`
     proposing: Proposing | None = None
     decision: Decision | None = None
+    undo: Undoing | None = None
     quiet: bool = False  # the outcome need not list the nodes
 
     @property

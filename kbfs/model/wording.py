@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 
 from kbfs.model.access import Access, Scopes, paths_of
@@ -163,6 +164,14 @@ def how_to_decide(hold: Hold) -> str:
     return (
         f"Apply it with `kbfs holds confirm {hold.id}`, "
         f"or keep the documents with `kbfs holds dismiss {hold.id}`."
+    )
+
+
+def undo_notice(states: Counter[str]) -> str:
+    """Sums up a run's undos, from how many of its changes are in each state."""
+    return (
+        f"Of the run's {count(states.total(), 'change')}, undo has taken back "
+        f"{states['undone']:,}, left {states['left']:,}, and not tried {states['untried']:,}."
     )
 
 

@@ -33,6 +33,7 @@ from kbfs.model.records import Authored, Conflict, Hold, Proposal, RunInfo, Stor
 from kbfs.model.schema import FORMAT, Schema
 from kbfs.model.tokens import TokenInfo
 from kbfs.model.tracked import Tracked, Trashed
+from kbfs.model.undos import StoredUndo
 from kbfs.model.upkeep import Lag
 from kbfs.store import messages as m
 
@@ -447,6 +448,10 @@ class Database(abc.ABC):
     @call()
     async def undos_of(self, run: str) -> list[str]:
         """The runs that took this one back."""
+
+    @call(patience=60)
+    async def undos(self, base: int, run: str) -> list[StoredUndo]:
+        """What each undo of a run tried and left, and so for the undos of those, oldest first."""
 
     # Events
 

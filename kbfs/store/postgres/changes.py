@@ -46,6 +46,7 @@ def encode(commit: Commit) -> dict[str, Any]:
         "proposed": value.proposing and _proposing(value.proposing),
         "seals": value.proposing and value.proposing.seals,
         "decision": value.decision and _fields(value.decision),
+        "undo": value.undo and _fields(value.undo),
         "quiet": value.quiet,
     }
     given = {key: part for key, part in parts.items() if part}

@@ -268,6 +268,9 @@ begin
     if p_change ? 'journal' then
         perform kbfs.put_journal(p_base, p_run, v_scopes, p_change -> 'journal');
     end if;
+    if p_change ? 'undo' then
+        perform kbfs.record_undo(p_base, v_run, p_change -> 'undo');
+    end if;
     if p_change ? 'tracked' then
         perform kbfs.put_tracked(p_base, p_change -> 'tracked');
     end if;

@@ -40,7 +40,7 @@ begin
         raise 'A base under review cannot be emptied; delete its documents, which proposes that.'
             using errcode = 'KB002';
     elsif (v_link.review or p_part.review)
-          and p_change ?| array['steps', 'empty', 'journal', 'tracked', 'withdraws'] then
+          and p_change ?| array['steps', 'empty', 'journal', 'tracked', 'withdraws', 'undo'] then
         raise 'This agent''s changes to the base wait for review; make them in a new run.'
             using errcode = 'KB002';
     end if;

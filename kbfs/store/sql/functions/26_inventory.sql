@@ -50,6 +50,7 @@ returns table (tab text, of_base text, subject text, in_split text) language sql
     ('texts', 'base_id = $1', null, 'carried'),
     ('tokens', null, null, 'stays: a token that is narrowed to the old base lacks the new one'),
     ('tracked', 'base_id = $1', null, 'carried'),
+    ('undos', 'base_id = $1', 'run_id', 'stays: it has only ids, which then name nothing'),
     ('upkeep', 'base_id = $1', null, 'stays: it is about jobs'),
     ('usage', 'base_id = $1', null, 'stays: it is a count, which triggers keep'),
     ('webhooks', null, null, 'stays: a webhook of the old base is not told of the new one')
@@ -131,6 +132,7 @@ returns table (tab text, col text, field text, kind text, note text) language sq
     ('tracked', 'content', 'content', 'sync'),
     ('tracked', 'path', 'path', 'sync'),
     ('tracked', 'kind', 'exempt', 'a fixed word'),
+    ('undos', 'run_id undone tried left_nodes reasons', 'exempt', 'ids and fixed words'),
     ('upkeep', 'job claim error', 'exempt', 'ids, and what kbfs says of a job'),
     ('webhooks', 'id url secret base types claim error', 'exempt', 'a webhook is about the store')
     ) as listed(tab, cols, kind, note), string_to_table(cols, ' ') as col
