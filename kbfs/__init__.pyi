@@ -16,6 +16,7 @@ from .history.feed import Event as Event
 from .history.operations import Change as Change, RunDetails as RunDetails, Version as Version
 from .history.restore import Restored as Restored
 from .history.undo import NotReverted as NotReverted, Reverted as Reverted, Undone as Undone
+from .history.undo_record import UndoState as UndoState
 from .model.access import Member as Member
 from .model.catalog import (
     BaseInfo as BaseInfo,

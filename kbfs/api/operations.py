@@ -33,6 +33,7 @@ import kbfs.history.operations
 import kbfs.history.patches
 import kbfs.history.restore
 import kbfs.history.undo
+import kbfs.history.undo_record
 import kbfs.review.deciding
 import kbfs.review.showing
 import kbfs.search.operations
@@ -199,6 +200,7 @@ class Operations:
     diff_run = Operation(kbfs.history.patches.diff_run)
     restore = Operation(kbfs.history.restore.restore)
     undo = Operation(kbfs.history.undo.undo)
+    undo_record = Operation(kbfs.history.undo_record.undo_record)
 
     grep = Operation(kbfs.search.operations.grep)
     search = Operation(kbfs.search.operations.search)

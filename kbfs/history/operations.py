@@ -1,12 +1,15 @@
 """Lists runs and their changes, a document's versions and their diffs, and the trash."""
 
 import itertools
+from collections import Counter
 from datetime import datetime
 from typing import NamedTuple
 
 from kbfs import checks
 from kbfs.history import rows
 from kbfs.history.effects import Action, Effect, effects
+from kbfs.history.undo_record import undo_record
+from kbfs.model import wording
 from kbfs.model.names import is_within
 from kbfs.model.nodes import Kind
 from kbfs.model.pages import Page, RunSummary, Trashed, page_of
@@ -88,7 +91,10 @@ async def run_report(database: Database, run: str) -> Report:
     """A run's report, with what is open now. The store does not know what only the run saw, so
     `discarded`, `blocked` and `failed` are empty."""
     info = await run_info(database, run)
-    return (await database.summary(info.id, finishes=False)).as_report()
+    report = (await database.summary(info.id, finishes=False)).as_report()
+    if states := Counter[str](each.state for each in await undo_record(database, info.id)):
+        report.notices.append(wording.undo_notice(states))
+    return report
 
 
 async def run_details(database: Database, run: str) -> RunDetails:
