@@ -88,6 +88,7 @@ kbfs trash handbook
 kbfs restore handbook/drafts  # from the trash
 kbfs restore handbook/plan.md --version 3
 kbfs undo 5f0c2a9e81d7b364 --dry-run
+kbfs undo 5f0c2a9e81d7b364 --only handbook/plan.md --only handbook/drafts
 kbfs upkeep
 kbfs gc --base handbook
 kbfs purge handbook/keys.txt --yes

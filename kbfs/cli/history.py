@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections import Counter
 
 import click
 
@@ -37,14 +38,16 @@ def runs(context: click.Context, base: str | None, agent: str | None, last: int 
 @click.argument("run_id", metavar="RUN")
 @with_store
 async def runs_show(store: "kbfs.AsyncStore", run_id: str) -> None:
-    """Show all that a run wrote, moved, deleted or had refused."""
+    """Show all that a run wrote, moved, deleted or had refused, and what undo made of it."""
     run, changes, conflicts, holds, pruned = await store.run_details(run_id)
+    undo = await store.undo_record(run_id)
     if output.wants_json():
         output.emit(
             run.as_json()
             | {"changes": [each._asdict() for each in changes], "pruned": pruned}
             | {"conflicts": [each.as_json() for each in conflicts]}
             | {"holds": [each.as_json() for each in holds]}
+            | {"undo": [*map(output.fields, undo)]}
         )
         return
     output.say(f"Run {run.id} of {run.agent}" + (f": {run.label}" if run.label else ""))
@@ -52,8 +55,22 @@ async def runs_show(store: "kbfs.AsyncStore", run_id: str) -> None:
     output.say(f"Started {output.when(run.started_at)}, {end}.")
     if pruned:
         output.note("Some of what it did may be missing, as `kbfs gc` has pruned that time.")
-    rows = ((c.action, _sizes(c), _named(c, f"{c.base}/")) for c in changes)
-    output.table(("ACTION", "BYTES", "PATH"), rows, "It changed nothing.")
+    rows: list[tuple[object, ...]] = [
+        (c.action, _sizes(c), _named(c, f"{c.base}/")) for c in changes
+    ]
+    headers: tuple[str, ...] = ("ACTION", "BYTES", "PATH")
+    if undo:
+        states = {(each.base, each.id): each.state for each in undo}
+        headers = ("UNDO", *headers)
+        rows = [(states.get((c.base, c.id)), *row) for c, row in zip(changes, rows, strict=True)]
+    output.table(headers, rows, "It changed nothing.")
+    if undo:
+        output.say(wording.undo_notice(Counter(each.state for each in undo)))
+    for each in undo:
+        if each.reason:
+            output.say(
+                f"Undo {each.undo} of {each.author} left {each.base}/{each.path}: {each.reason}."
+            )
     for conflict in conflicts:
         output.say(f"Conflict {conflict.id} ({conflict.state}): {wording.what_happened(conflict)}")
     for hold in holds:

@@ -47,15 +47,19 @@ async def restore(
 
 @click.command()
 @click.argument("run_id", metavar="RUN")
+@click.option("--only", metavar="PATH", multiple=True, help="Only this document or folder.")
 @click.option("--dry-run", is_flag=True, help="Say what it would do, and change nothing.")
 @with_store
-async def undo(store: "kbfs.AsyncStore", run_id: str, dry_run: bool) -> None:
-    """Take back all that a run did, as new versions. Others' later work stays.
+async def undo(store: "kbfs.AsyncStore", run_id: str, only: tuple[str, ...], dry_run: bool) -> None:
+    """Take back what a run did, as new versions. Others' later work stays.
+
+    --only may be repeated, and takes a moved document by either name. A later undo of the same run
+    goes on with the rest, and `kbfs runs show RUN` tells how far that has come.
 
     Exits 3 if it had to leave any document, and names each.
     """
     pause_collector()  # it makes millions of objects, and no garbage
-    done = await store.undo(run_id, dry_run=dry_run)
+    done = await store.undo(run_id, only=only or None, dry_run=dry_run)
     for hold in await store.holds(run=run_id, closed_too=True):
         if hold.state == "open":
             advice = f"Undo leaves it open; `kbfs holds dismiss {hold.id}` takes it back too."
@@ -79,6 +83,8 @@ async def undo(store: "kbfs.AsyncStore", run_id: str, dry_run: bool) -> None:
             f"{'Would take' if dry_run else 'Took'} back {count(len(done.changes), 'change')}, "
             f"and {'leave' if dry_run else 'left'} {len(done.left):,}.{how}"
         )
+        if not done.changes and not done.left:
+            output.note(f"`kbfs runs show {run_id}` tells what was taken back before.")
     if done.left:
         raise click.exceptions.Exit(3)
 

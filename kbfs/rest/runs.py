@@ -17,9 +17,12 @@ RunInfo = shape_of(kbfs.RunInfo, bases=list[str])
 Reverted = shape_of(kbfs.Reverted)
 NotReverted = shape_of(kbfs.NotReverted)
 Undone = shape_of(kbfs.Undone, changes=list[Reverted], left=list[NotReverted])  # type: ignore[valid-type]
+UndoState = shape_of(kbfs.UndoState)
 
 
 class Undoing(Body):
+    only: list[str] | None = Field(None, description="Only the changes at or below these paths.")
+    ids: list[str] | None = Field(None, description="Only the changes with these ids.")
     dry_run: bool | None = Field(None, description="Say what it would do, and change nothing.")
 
 
@@ -62,5 +65,11 @@ async def diff_run(store: Reading, run: str, base: str | None = None) -> Patch:
 
 @routes.post("/runs/{run}/undo", response_model=Undone)
 async def undo(store: Changing, run: str, body: Undoing | None = None) -> object:
-    """Takes back all that a run did, as new versions. Others' later work stays."""
-    return await store.undo(run, dry_run=bool(body and body.dry_run))
+    """Takes back what a run did, as new versions. Others' later work stays."""
+    return await store.undo(run, **body.model_dump(exclude_none=True) if body else {})
+
+
+@routes.get("/runs/{run}/undo", response_model=page_shape(UndoState))
+async def list_undo_states(store: Reading, page: Paging, run: str) -> object:
+    """For each change, whether an undo took it back or left it. Before any undo, it is empty."""
+    return page.of(await store.undo_record(run), lambda each: f"{each.base} {each.id}")

@@ -179,3 +179,13 @@ def test_a_page_of_hits_misses_none_when_the_base_changes(store, owner):
         )
         store.rm(first["items"][0]["path"])
         problem(owner.get(address, params=second), 409)
+
+
+def test_a_part_of_a_run_is_undone(store, owner):
+    run = store.turn("echo 1 > a.md; echo 2 > d/b.md; echo 3 > c.md")
+    problem(owner.post(f"/runs/{run}/undo", json={"only": ["absent"]}), 404)
+    ok(owner.post(f"/runs/{run}/undo", json={"only": ["d"]}))
+    assert store.texts() == {"a.md": "1\n", "d/b.md": "two\n", "c.md": "3\n"}
+    told = sorted(everything(owner, f"/runs/{run}/undo"), key=lambda each: each["path"])
+    assert same(told) == same(store.json("runs", "show", run)["undo"])
+    assert [each["state"] for each in told] == ["untried", "untried", "undone"]
