@@ -14,6 +14,7 @@ class Access(NamedTuple):
     read_only: bool
     review: bool
     write: tuple[str, ...] | None  # the paths of its scopes, or None for the whole base
+    continues: bool = False
 
 
 def paths_of(scopes: Scopes | None) -> tuple[str, ...] | None:

@@ -32,6 +32,7 @@ class LinkInfo(NamedTuple):
     review: bool = False
     write: tuple[str, ...] | None = None  # the folders that it may write in, or None for all
     folder: str = ""  # the base's name in the agent's runs
+    continues: bool = False  # its runs go on from its waiting proposals
 
 
 @dataclass(frozen=True)

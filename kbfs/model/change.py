@@ -145,6 +145,7 @@ class Proposing:
     saved: set[str] = field(default_factory=set)
     tails: dict[str, str] = field(default_factory=dict)  # by node, what to append to its content
     seals: bool = False  # all that was sent so far becomes a proposal
+    joins: list[int] | None = None  # all the agent's waiting proposals, whose place that one takes
 
 
 # "edited" is a version that whoever decides had saved since the refusal.

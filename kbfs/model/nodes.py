@@ -102,6 +102,7 @@ class Base(NamedTuple):
     # The terms of the run's link:
     alias: str | None = None
     review: bool = False
+    continues: bool = False  # the run goes on from its agent's waiting proposals
     scopes: Scopes | None = None
     ignore_file: Node | None = None  # its `.kbfsignore`
     room: int | None = None  # the bytes that the quotas let the run add, or None for any

@@ -82,7 +82,9 @@ class Proposal:
     base: str
     run: str
     agent: str
-    state: str  # open, approved or rejected; or resumed, if its run was wrongly taken for dead
+    # It is open, approved or rejected; resumed, if its run was wrongly taken for dead; or
+    # continued, if a later run has gone on from it.
+    state: str
     interrupted: bool  # its run was cut off, so it may be incomplete
     changes: int
     at: datetime
@@ -92,6 +94,8 @@ class Proposal:
     left_out: int  # the changes that an approval passed over, or that became conflicts
     left_paths: list[str]  # the first 20 of those
     clashed: int = 0  # of those, how many became conflicts
+    continued_in: int | None = None  # the proposal that has taken its place
+    earlier_runs: list[str] = field(default_factory=list)  # whose proposals it has taken in
 
     @property
     def has_landed(self) -> bool:

@@ -383,9 +383,15 @@ class Database(abc.ABC):
         """A run's journal. After the run's end, that is its hold."""
 
     @call(patience=WHOLE_BASE)
-    async def proposed(self, base: int, proposal: int | None = None) -> list[m.ProposedIn]:
-        """A proposal's changes and the folders that its run proposed earlier, or else all the
-        proposed changes of the base."""
+    async def proposed(
+        self, base: int, proposal: int | None = None, run: str | None = None
+    ) -> list[m.ProposedIn]:
+        """A proposal's changes and the new folders of those that it builds on, or else all the
+        proposed changes of the base. The proposal 0 is what `run` has yet to seal."""
+
+    @call()
+    async def drafts(self, run: str, base: int) -> list[int]:
+        """The waiting proposals that a run would go on from now, the oldest first."""
 
     # History
 

@@ -512,6 +512,7 @@ class LinkTerms(TypedDict, total=False):
     read_only: bool
     may_empty: bool
     review: bool
+    continues: bool
     scopes: list[str] | None  # the ids of folders, or None for the whole base
     alias: str
 

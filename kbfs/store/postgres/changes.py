@@ -49,7 +49,9 @@ def encode(commit: Commit) -> dict[str, Any]:
         "undo": value.undo and _fields(value.undo),
         "quiet": value.quiet,
     }
-    given = {key: part for key, part in parts.items() if part}
+    given: dict[str, Any] = {key: part for key, part in parts.items() if part}
+    if value.proposing and value.proposing.joins is not None:
+        given["joins"] = value.proposing.joins
     return {"sequence": commit.sequence, "after": commit.after} | given
 
 

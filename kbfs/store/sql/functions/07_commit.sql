@@ -193,7 +193,7 @@ begin
 
     perform kbfs.start_charging(p_base);
     if p_change ?| array['steps', 'empty', 'blobs', 'hold', 'conflicts', 'resolves', 'proposed',
-                         'tracked', 'withdraws'] then
+                         'tracked', 'withdraws', 'joins'] then
         select * into v_base from kbfs.bases where id = p_base for no key update;
     end if;
     if p_change ? 'decision' then
@@ -281,6 +281,9 @@ begin
         if p_change ?| array['seals', 'reconciled'] then
             v_proposal := kbfs.seal(
                 p_base, p_run, p_change ? 'reconciled' and (p_change ? 'held' or v_part.has_gap));
+        end if;
+        if p_change ? 'joins' then
+            perform kbfs.join_drafts(p_base, p_run, p_change -> 'joins', v_proposal);
         end if;
     end if;
     if p_change ? 'reconciled' then

@@ -134,6 +134,7 @@ create or replace function kbfs_api.proposals(
     p_limit integer default null)
 returns table (id bigint, base text, run text, agent text, state text, interrupted boolean,
                changes bigint, at timestamptz, decided_by text, decider text, reason text,
+               continued_in bigint, earlier_runs text[],
                left_out bigint, left_paths text[], clashed bigint)
 language plpgsql stable as $$
 declare
@@ -141,7 +142,7 @@ declare
 begin
     return query select * from (
         select p.id, b.name::text, p.run_id::text, r.author, p.state, p.interrupted, p.changes, p.at,
-               p.decided_by::text, p.decider, p.reason, p.left_out,
+               p.decided_by::text, p.decider, p.reason, p.continued_in, p.earlier_runs, p.left_out,
                array(select x.path from kbfs.proposed x
                      where p.left_out > 0 and x.left_out
                        and (x.base_id, x.run_id, x.proposal) = (p.base_id, p.run_id, p.id)
@@ -164,16 +165,17 @@ language plpgsql stable as $$
 begin
     return (
         select json_agg(told order by told.id)
-        from (select * from kbfs.proposals where agent_id = p_run.agent_id
+        from (select * from kbfs.proposals where agent_id = p_run.agent_id and state <> 'continued'
               order by id desc limit 20) p,
              kbfs_api.proposals(p.id, null, null, true) told
         where (p.state = 'open' or p.state <> 'resumed' and p.closed_at > now() - interval '7 days')
           and exists (select from kbfs.run_bases where base_id = p.base_id and run_id = p_run.id));
 end $$;
 
--- A proposal's changes, and the new folders of its run's earlier proposals, which those changes may
--- need. If p_proposal is null, it gives the changes of all runs, live ones too.
-create or replace function kbfs_api.proposed(p_base bigint, p_proposal bigint)
+-- A proposal's changes, after the new folders of the earlier proposals that its run has made or gone on
+-- from, which those changes may need. If p_proposal is 0, the changes are those that p_run has yet to
+-- seal. If it is null, it gives the changes of all runs, live ones too.
+create or replace function kbfs_api.proposed(p_base bigint, p_proposal bigint, p_run text default null)
 returns table (proposal bigint, node text, kind text, origin_parent text, origin_name text,
                parent text, name text, basis bigint, path text, target_path text, content text,
                size bigint, was text, was_size bigint, appends boolean, mode integer, mtime bigint,
@@ -181,7 +183,8 @@ returns table (proposal bigint, node text, kind text, origin_parent text, origin
 language plpgsql stable as $$
 declare
     v_caller constant bigint := kbfs.caller();
-    v_run constant text := (select run_id from kbfs.proposals where base_id = p_base and id = p_proposal);
+    v_run constant text := case when p_proposal = 0 then p_run else (
+        select run_id from kbfs.proposals where base_id = p_base and id = p_proposal) end;
 begin
     perform kbfs.require_read(p_base);
     return query
@@ -191,10 +194,17 @@ begin
                encode(p.was, 'hex'),
                (select b.size from kbfs.blobs b where b.base_id = p_base and b.hash = p.was),
                p.appends, p.mode, p.mtime, p.left_out, p.clashed
-        from (select * from kbfs.proposed x where x.base_id = p_base and x.run_id = v_run
-                and x.proposal between 1 and p_proposal
-                and (x.proposal = p_proposal or x.kind = 'folder' and x.origin_parent is null)
+        from (select x.* from (select e.run_id, e.id from kbfs.proposals e
+                               where e.base_id = p_base and e.run_id = v_run
+                               union select e.run_id, e.id from kbfs.drafts_shown(p_base, v_run) e) e
+              join kbfs.proposed x on (x.base_id, x.run_id, x.proposal) = (p_base, e.run_id, e.id)
+              where (e.id < p_proposal or p_proposal = 0)
+                and x.kind = 'folder' and x.origin_parent is null
+              union all
+              select * from kbfs.proposed x
+              where (x.base_id, x.run_id, x.proposal) = (p_base, v_run, p_proposal)
               union all
               select * from kbfs.proposed x where x.base_id = p_base and p_proposal is null) p
-        where v_caller is null or v_caller = (select agent_id from kbfs.runs where id = p.run_id);
+        where v_caller is null or v_caller = (select agent_id from kbfs.runs where id = p.run_id)
+        order by nullif(p.proposal, 0);
 end $$;

@@ -105,8 +105,8 @@ begin
     insert into kbfs.links values (p_base, v_agent, false, true) on conflict do nothing;
     v_is_new := found;
     select to_jsonb(l) into v_old from kbfs.links l where base_id = p_base and agent_id = v_agent;
-    update kbfs.links l set (read_only, may_empty, review, scopes, alias) = (
-        select read_only, may_empty and not read_only, review, scopes, alias
+    update kbfs.links l set (read_only, may_empty, review, continues, scopes, alias) = (
+        select read_only, may_empty and not read_only, review, continues and review, scopes, alias
         from jsonb_populate_record(l, p_terms))
     where base_id = p_base and agent_id = v_agent
     returning kbfs.differences(v_old, to_jsonb(l), '{"scopes": "write", "alias": "folder"}')
@@ -136,9 +136,9 @@ end $$;
 
 create or replace function kbfs_api.links(p_agent text)
 returns table (agent text, base text, read_only boolean, may_empty boolean, review boolean,
-               write text[], folder text)
+               continues boolean, write text[], folder text)
 language sql stable as $$
-    select a.name, b.name, l.read_only, l.may_empty, l.review,
+    select a.name, b.name, l.read_only, l.may_empty, l.review, l.continues,
            case when l.scopes is not null then array(
                select value from json_each_text(kbfs.scopes_json(l)) order by value collate "C") end,
            coalesce(l.alias, b.name)

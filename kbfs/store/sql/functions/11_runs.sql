@@ -27,7 +27,8 @@ language plpgsql stable as $$
 begin
     return (
         select kbfs.base_json(b, n, p_part.start_revision, p_part.read_only) || jsonb_build_object(
-            'alias', l.alias, 'review', p_part.review, 'scopes', kbfs.scopes_json(l),
+            'alias', l.alias, 'review', p_part.review, 'continues', p_part.continues,
+            'scopes', kbfs.scopes_json(l),
             'room', (select kbfs.room(b, r, p_part.grown) from kbfs.runs r where r.id = p_part.run_id))
         from kbfs.bases b left join kbfs.links l on l.base_id = b.id and l.agent_id = p_agent,
              kbfs.node(b.id, b.root) n
@@ -100,14 +101,14 @@ begin
         where name = any(array(select jsonb_array_elements_text(p_bases)))
            or id = any(array(select base_id from kbfs.links where agent_id = v_agent.id))
         for key share;
-        insert into kbfs.run_bases (base_id, run_id, start_revision, read_only, review)
+        insert into kbfs.run_bases (base_id, run_id, start_revision, read_only, review, continues)
         select b.id, p_run, b.revision, l.read_only or v_token.read_only is true,
-               l.review and p_bases is null
+               l.review and p_bases is null, l.continues and p_bases is null
         from kbfs.links l join kbfs.bases b on b.id = l.base_id
         where l.agent_id = v_agent.id and (p_bases is null or p_bases ? b.name)
           and kbfs.token_allows(b.id, 'viewer')
         union all
-        select b.id, p_run, b.revision, not kbfs.token_allows(b.id, 'editor'), false
+        select b.id, p_run, b.revision, not kbfs.token_allows(b.id, 'editor'), false, false
         from kbfs.bases b where v_agent.id is null
             and b.name = any(array(select jsonb_array_elements_text(p_bases)));
     end if;

@@ -155,6 +155,9 @@ begin
     delete from kbfs.holds where base_id = p_base and closed_at <= v_before;
     with gone as (
         delete from kbfs.proposals where base_id = p_base and closed_at <= v_before
+          -- A live run may still show its texts.
+          and id not in (select x.id from kbfs.runs r, kbfs.drafts_shown(p_base, r.id) x
+                         where r.state = 'running')
         returning id, run_id)
     delete from kbfs.proposed p using gone g
     where (p.base_id, p.run_id, p.proposal) = (p_base, g.run_id, g.id);

@@ -113,7 +113,7 @@ returns table (tab text, col text, field text, kind text, note text) language sq
     ('parts', 'token upload', 'exempt', 'ids'),
     ('proposals', 'reason', 'text', 'reason'),
     ('proposals', 'decider', 'text', 'author'),
-    ('proposals', 'run_id state decided_by', 'exempt', 'ids and fixed words'),
+    ('proposals', 'run_id earlier_runs state decided_by', 'exempt', 'ids and fixed words'),
     ('proposed', 'content was', 'content', 'proposal'),
     ('proposed', 'origin_name name', 'name', 'proposal'),
     ('proposed', 'path target_path', 'path', 'proposal'),
