@@ -38,6 +38,11 @@ class Forecast:
     merged: dict[str, Content]  # by node
     texts: dict[Content, bytes] = field(repr=False)  # those merges that the store lacks
 
+    def sized(self, after: Mapping[str, Node]) -> dict[str, Node]:
+        """Gives the nodes that the steps leave the sizes of their new contents."""
+        sizes = dict(filter(None, (*(c.content for c in self.chosen), *self.merged.values())))
+        return {id: n._replace(size=sizes.get(n.hash or "", n.size)) for id, n in after.items()}
+
 
 def journal_of(chosen: Sequence[Proposed], new_folders: Mapping[str, Proposed]) -> Journal:
     """The chosen changes as a journal, with the new folders that they need, chosen or not."""

@@ -26,15 +26,14 @@ def prospects(forecast: Forecast) -> list[Prospect]:
     now, not those that the run saw."""
     approval, merged, stored = forecast.approval, forecast.merged, forecast.survey.nodes
     changes = {each.node: each for each in forecast.chosen}
-    after = {node: after_step(step, stored.get(node)) for node, step in approval.steps.items()}
+    steps = approval.steps.items()
+    after = forecast.sized({node: after_step(step, stored.get(node)) for node, step in steps})
     tree_after, found = {**stored, **after}, []
     for node, new in after.items():
-        old, change = stored.get(node), changes.get(node)
-        content = merged.get(node, change and change.content)
-        sized = new._replace(size=content.size) if content and content.hash == new.hash else new
+        old = stored.get(node)
         old_path, new_path = path_of(old or new, stored.get), path_of(new, tree_after.get)
         pair = (
-            Pair(old_path if old else new_path, old, new_path, sized)
+            Pair(old_path if old else new_path, old, new_path, new)
             if new.live
             else Pair(old_path, old, old_path, None)
         )

@@ -56,6 +56,8 @@ class Contents:
         self._cache = cache or Cache()
         self._layouts: LRUCache[str, _Layout] = LRUCache(32)
         self._coming: dict[str, trio.Event] = {}  # the chunks that are being fetched
+        self._held: dict[str, bytes] = {}  # chunks that the store may lack
+        self._held_layouts: dict[str, _Layout] = {}
         self.in_memory = self._cache.in_memory
         self.fetched = 0  # chunks, from the store
 
@@ -64,6 +66,23 @@ class Contents:
 
     def remember(self, chunks: Iterable[bytes]) -> None:
         self._cache.put({Content.of(chunk).hash: chunk for chunk in chunks})
+
+    def hold(self, data: bytes) -> Content:
+        """Makes bytes readable here as if they were stored, and gives their content."""
+        chunks = [data[at : at + CHUNK_SIZE] for at in range(0, len(data) or 1, CHUNK_SIZE)]
+        pieces = [*map(Content.of, chunks)]
+        self._held.update(zip((piece.hash for piece in pieces), chunks, strict=True))
+        content, ends = Content.joining(pieces), itertools.accumulate(map(len, chunks))
+        self._held_layouts[content.hash] = _Layout(pieces, [*ends])
+        return content
+
+    def add_held(self, blobs: Blobs, hashes: Iterable[str]) -> None:
+        """Adds to a commit those of the contents that it names which are only held here."""
+        for content in self._held_layouts.keys() & hashes:
+            parts = [piece.hash for piece in self._held_layouts[content].pieces]
+            blobs.chunks += map(self._held.__getitem__, parts)
+            blobs.size += self._held_layouts[content].ends[-1]
+            blobs.lists += [parts] * (len(parts) > 1)
 
     def is_coming(self, content: Content) -> bool:
         return content.hash in self._coming
@@ -113,6 +132,8 @@ class Contents:
         while coming := hashes & self._coming.keys():  # another may start one during the wait
             await self._coming[coming.pop()].wait()
         chunks = self._cache.get(hashes)
+        if self._held:
+            chunks |= {each: self._held[each] for each in hashes if each in self._held}
         if missing := hashes - chunks.keys():
             arrived = trio.Event()
             self._coming |= dict.fromkeys(missing, arrived)
@@ -157,7 +178,7 @@ class Contents:
     async def _layout(self, content: Content) -> _Layout:
         if content.is_chunk:
             return _Layout([content], [content.size])
-        layout = self._layouts.get(content.hash)
+        layout = self._held_layouts.get(content.hash) or self._layouts.get(content.hash)
         if layout is None:
             pieces = await self._reader.pieces(content)
             layout = _Layout(pieces, list(itertools.accumulate(piece.size for piece in pieces)))
