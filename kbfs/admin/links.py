@@ -31,12 +31,14 @@ async def link(
     review: bool | None = None,
     write: Sequence[str] | Literal["all"] | None = None,
     folder: str | None = None,
+    continues: bool | None = None,
 ) -> LinkInfo:
     """Gives an agent a base, from its next run on. The first link creates the agent.
 
-    With `review`, its changes wait as proposals. `write` names the only folders that it may
-    write in, or is "all". `folder` is the base's name in its runs. A new link is read-write
-    and may empty the base. One that exists keeps each term that is not given.
+    With `review`, its changes wait as proposals, and if it `continues`, each run goes on from those
+    that wait. `write` names the only folders that it may write in, or is "all". `folder` is the
+    base's name in its runs. A new link is read-write and may empty the base. One that exists keeps
+    each term that is not given.
     """
     check_title(checks.text(agent, "agent"), "an agent")
     reader, terms = await Reader.open(database, checks.text(base, "base")), LinkTerms()
@@ -46,6 +48,11 @@ async def link(
         terms["may_empty"] = bool(may_empty)
     if review is not None:
         terms["review"] = bool(review)
+    if continues is not None:
+        terms["continues"] = bool(continues)
+        was_reviewed = any(e.review for e in await links(database, agent) if e.base == base)
+        if continues and not terms.get("review", was_reviewed):
+            raise Invalid("Only a link under review has proposals to go on from; give that too.")
     if write is not None:
         terms["scopes"] = None if write == "all" else await _scopes(reader, write)
     if folder is not None:
@@ -89,7 +96,10 @@ async def prompt(
     if not links:
         raise Unknown(f'Agent "{agent}" has no bases.').advising(Remedy.LINK, agent=agent)
     folder = at if at is None or isinstance(at, str) else str(checks.folder(at))
-    bases = [Access(each.folder, each.read_only, each.review, each.write) for each in links]
+    bases = [
+        Access(each.folder, each.read_only, each.review, each.write, each.continues)
+        for each in links
+    ]
     return wording.prompt(bases, folder, copy=copy, live=live)
 
 

@@ -74,7 +74,9 @@ class Conversations:
             raise Invalid(f"A label has at most {_LONGEST_LABEL:,} characters.")
         await database.try_again()
         run, bases = await runs.start_conversation(database, agent, label, self._rest_after)
-        access = [Access(b.folder, b.read_only, b.review, paths_of(b.scopes)) for b in bases]
+        access = [
+            Access(b.folder, b.read_only, b.review, paths_of(b.scopes), b.continues) for b in bases
+        ]
         return Conversation(run, wording.tools_prompt(access), _definitions(bases))
 
     async def definitions(self, database: Database) -> tuple[ToolDefinition, ...]:

@@ -14,7 +14,8 @@ def _access(link: "kbfs.LinkInfo") -> str:
     if link.write is not None and not link.read_only:
         folders = ", ".join(f"{path}/" for path in link.write)
         parts = [f"writes only in {folders or 'folders that are deleted now'}"]
-    parts += ["under review"] * link.review + [f"as {link.folder}"] * (link.folder != link.base)
+    parts += ["under review"] * link.review + ["continues its proposal"] * link.continues
+    parts += [f"as {link.folder}"] * (link.folder != link.base)
     return ", ".join(parts)
 
 
@@ -29,6 +30,12 @@ def _may_empty(link: "kbfs.LinkInfo") -> bool:
 @click.option("--may-empty/--no-empty", default=None, help="Whether it can empty the base.")
 @click.option(
     "--review/--no-review", default=None, help="Its changes wait for `kbfs proposals approve`."
+)
+@click.option(
+    "--continue/--no-continue",
+    "continues",
+    default=None,
+    help="Each run goes on from its waiting proposal.",
 )
 @click.option(
     "--write", metavar="FOLDER", multiple=True, help="It may write only here. Repeatable."

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from kbfs.model.access import Access, Scopes, paths_of
 from kbfs.model.catalog import Prunable
-from kbfs.model.change import HoldReason
+from kbfs.model.change import HoldReason, Refusal
 from kbfs.model.errors import KbfsError, OverQuota, Unavailable
 from kbfs.model.journal import JournalEntry
 from kbfs.model.names import IGNORE_FILE, SCRATCH_NAMES
@@ -179,11 +179,32 @@ def hold_notice(hold: Hold) -> str:
     return f"{describe_hold(hold)} {how_to_decide(hold)}"
 
 
-def under_review(base: str) -> str:
+def under_review(bases: Sequence[Access]) -> list[str]:
+    """What an agent must know of those of its bases in which its changes wait."""
+    told = []
+    for continues, later in (
+        (False, "A later turn shows only what was approved, so do not repeat what waits."),
+        (True, "Each turn goes on from what still waits."),
+    ):
+        names = [
+            b.folder for b in bases if b.review and not b.read_only and b.continues == continues
+        ]
+        told += [
+            f"Your changes to {', '.join(names)} are proposals: you see them, and others do once "
+            f"its owner has approved them. {later}"
+        ] * bool(names)
+    return told
+
+
+def draft_clashes(base: str, proposal: int, clash: Refusal) -> str:
     return (
-        f"Your changes to {base} are proposals: you see them, and others do once its owner has "
-        "approved them. A later turn shows only what was approved, so do not repeat what waits."
+        f"Your change to {base}/{shortened(clash.path, _NAMED_BYTES)} in proposal {proposal} "
+        "clashes with a later one, so you do not see it. Make it again if it is still wanted."
     )
+
+
+def not_joined(base: str, error: KbfsError) -> str:
+    return f"This run's changes to {base} are a proposal beside the earlier one: {why(error)}."
 
 
 def describe_proposal(proposal: Proposal) -> str:
@@ -191,6 +212,10 @@ def describe_proposal(proposal: Proposal) -> str:
     if proposal.state == "open":
         cut = " Its run was cut off, so it may be incomplete." * proposal.interrupted
         return f"{what} waits for review.{cut}"
+    if proposal.state == "continued":
+        if proposal.continued_in is None:
+            return f"{what} was continued by a later run, which left nothing to propose."
+        return f"{what} was continued in proposal {proposal.continued_in}."
     if proposal.state == "resumed":
         return f"{what} was withdrawn, as its run came back. A later proposal has those changes."
     reason = f' The reason given: "{proposal.reason}"' * bool(proposal.reason)
@@ -241,8 +266,7 @@ def terms(access: Access) -> str:
 
 
 def _reviews(bases: Sequence[Access]) -> str:
-    names = [each.folder for each in bases if each.review and not each.read_only]
-    return f" {under_review(', '.join(names))}" if names else ""
+    return "".join(f" {sentence}" for sentence in under_review(bases))
 
 
 def _scratch(bases: Sequence[Access]) -> str:

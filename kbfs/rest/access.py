@@ -25,6 +25,7 @@ class Terms(Body):
     read_only: bool | None = None
     may_empty: bool | None = None
     review: bool | None = Field(None, description="Its changes wait as proposals.")
+    continues: bool | None = Field(None, description="Each run goes on from what waits.")
     write: list[str] | Literal["all"] | None = Field(None, description="The folders to write in.")
     folder: str | None = Field(None, description="The base's name in the agent's runs.")
 

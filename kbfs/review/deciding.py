@@ -191,6 +191,10 @@ def checked_reason(reason: str | None) -> str | None:
 
 async def undecided(database: Database, id: int) -> Proposal:
     proposal = await showing.proposal(database, id)
+    if later := proposal.continued_in:
+        raise Unknown(
+            f"Proposal {id} was continued in proposal {later}, so nothing was changed."
+        ).advising(Remedy.SHOW_PROPOSAL, id=later)
     if proposal.state != "open":
         raise Unknown(
             f"Proposal {id} was {proposal.state} already, so nothing was changed."

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from kbfs.history.effects import Effect
 from kbfs.history.restore import restore
 from kbfs.history.rows import effects_of
-from kbfs.model.errors import Blocked, Errno, Refused
+from kbfs.model.errors import Blocked, Errno, Refused, Unknown
 from kbfs.model.nodes import CHUNK_SIZE, Content, Node
 from kbfs.model.proposals import Proposed
 from kbfs.model.records import Proposal
@@ -40,7 +40,11 @@ async def return_moved(
     ours = Contents(reader)
     # Whoever decides may have no role in the other base, and only takes the agent's deletion back.
     with seen_from(None):
-        deletions = [each async for each in _deletions(reader.database, proposal)]
+        deletions = [
+            each
+            for run in (proposal.run, *proposal.earlier_runs)
+            async for each in _deletions(reader.database, run, proposal.base)
+        ]
         are_too_many = len(deletions) * (len(dropped) + len(kept)) > _MOST_COMPARED
         for other, effect in deletions:
             gone = _Deleted(effect.last.after, Contents(other))
@@ -77,12 +81,15 @@ class _Deleted(NamedTuple):
 
 
 async def _deletions(
-    database: Database, proposal: Proposal
+    database: Database, of_run: str, base: str
 ) -> AsyncIterator[tuple[Reader, Effect]]:
     """The documents of other bases that the run has sent to the trash, and that are still there."""
-    run = await lookups.run(database, proposal.run)
+    try:
+        run = await lookups.run(database, of_run)
+    except Unknown:
+        return  # gc has pruned it, so it left nothing in any trash
     approved = await database.proposals(run=run.id, closed_too=True)
-    for name in run.bases.keys() - {proposal.base}:
+    for name in run.bases.keys() - {base}:
         other = await Reader.open(database, name)
         landed = [p.decided_by for p in approved if p.base == name and p.decided_by]
         for each in (run, *[await lookups.run(database, by) for by in landed]):

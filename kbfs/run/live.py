@@ -70,7 +70,13 @@ class LiveRun:
         run, writers = await runs.start(
             database, mode, agent=agent, label=label, lease=lease, recovers=recovers
         )
-        return cls(database, run, writers, cache or Cache(), trust_reads, lease)
+        live = cls(database, run, writers, cache or Cache(), trust_reads, lease)
+        await live._show_drafts()
+        return live
+
+    async def _show_drafts(self) -> bool:
+        shown = [await base.show_draft() for base in self.bases.values()]
+        return any(shown)
 
     def parts(self) -> dict[str, Part]:
         """What a conversation remembers of the run, by name."""
@@ -141,7 +147,8 @@ class LiveRun:
         status.scratch = [
             ref for ref in self._scratch() if not is_generated(ref.rpartition("/")[2])
         ]
-        status.reviewed = [n for n, b in self.bases.items() if b.base.review and not b.read_only]
+        status.review = wording.under_review([base.access for base in self.bases.values()])
+        status.clashes = [each for base in self.bases.values() for each in base.news_of_draft]
         told = set(self._told)
         status = status.without(told) if only_new else status
         for conflict in status.distinct_conflicts()[:WITH_DIFFS]:
@@ -199,9 +206,11 @@ class LiveRun:
     async def take_in_decisions(self) -> bool:
         """Drops the overlay of each base whose proposals are all decided, and says if there was
         one. Otherwise a run of hours would never see others' edits to what it has changed."""
+        if is_new := await self._show_drafts():
+            await self.follow()
         awaited = {base: base.awaited for base in self.bases.values() if base.awaited}
         if not awaited:
-            return False
+            return is_new
         undecided = {each.base for each in await self.database.proposals(run=self.id)}
         decided = [base for base in awaited if base.base.name not in undecided]
         if decided:
@@ -210,7 +219,7 @@ class LiveRun:
             async with base.lock:
                 if base.awaited == awaited[base]:
                     base.show_as_decided()
-        return bool(decided)
+        return is_new or bool(decided)
 
     async def finish(self) -> Report:
         """Reconciles every base. One that cannot be reconciled keeps its journal as a hold."""

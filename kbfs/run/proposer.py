@@ -6,20 +6,30 @@ a run that dies has proposed all that it did. Sealing makes a proposal of what w
 changes are measured from there.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from kbfs.model.change import Changeset, Create, Outcome, Proposing, Step, Update
+from kbfs.model.errors import KbfsError, Unavailable
 from kbfs.model.journal import Journal, JournalEntry
 from kbfs.model.memory import Kinds
-from kbfs.model.nodes import Node
+from kbfs.model.nodes import Content, Node
 from kbfs.model.proposals import Proposed, net_change
 from kbfs.planners.applying import apply_steps
 from kbfs.run.committer import Committer, Prepared
 from kbfs.run.overlay import Overlay
 from kbfs.run.view import View
+from kbfs.store.contents import Contents
+from kbfs.store.forecast import merged_content
 from kbfs.store.writer import Writer
+
+
+class Merge(NamedTuple):
+    """What a text of the draft was merged from. The store gets it only with a change to it."""
+
+    change: Proposed
+    stored: Content
 
 
 class Proposer(Committer):
@@ -27,6 +37,9 @@ class Proposer(Committer):
 
     REMEMBERED: ClassVar[Kinds] = {
         "last_proposal": int | None,
+        "drafts": list[int] | None,
+        "news": list[str],
+        "_merges": list[Merge],
         "_before": dict[str, Node | None],
         "_only_appended": dict[str, bool],
         "_sent": dict[str, Proposed],
@@ -34,11 +47,18 @@ class Proposer(Committer):
         "_entries": dict[str, JournalEntry],
     }
 
-    def __init__(self, writer: Writer, overlay: Overlay, journal: Journal, view: View) -> None:
+    def __init__(
+        self, writer: Writer, overlay: Overlay, journal: Journal, view: View, contents: Contents
+    ) -> None:
         super().__init__(writer, overlay, journal)
         self._overlay = overlay
         self._view = view
+        self._contents = contents
         self.last_proposal: int | None = None
+        # For a run that goes on from its agent's waiting proposals (`drafts.py`):
+        self.drafts: list[int] | None = []  # those that the overlay shows; None if it is outdated
+        self.news: list[str] = []  # what the agent is told of them
+        self._merges: list[Merge] = []
         # These three start anew with each proposal:
         self._before: dict[str, Node | None] = {}  # each node that a step has changed, as it was
         self._only_appended: dict[str, bool] = {}  # by written node: were all its writes appends?
@@ -74,22 +94,48 @@ class Proposer(Committer):
         """Whether the store has changes of the run that are in no proposal yet."""
         return bool(self._sent)
 
-    async def seal(self) -> int | None:
-        """Makes a proposal of all but what is still in the journal, and gives its id."""
+    async def seal(self, *, alone: bool = False) -> int | None:
+        """Makes a proposal of all but what is still in the journal, and gives its id. With `alone`,
+        it raises `Changed` if another proposal of the agent waits."""
         if not self._sent:
             return None
         outcome = await self.commit(
-            Changeset(proposing=Proposing(seals=True)),
+            Changeset(proposing=Proposing(seals=True, joins=[] if alone else None)),
             then=lambda _: self._journal.unsent.update(entry.node for entry in self._journal),
         )
         return outcome.proposal
 
+    async def join(self, change: Changeset) -> int | None:
+        """Seals by a change that has the net effect of the run and of earlier proposals."""
+        return (await self.commit(change)).proposal
+
+    def go_on_from(
+        self, drafts: list[int], nodes: Mapping[str, Node], merges: list[Merge], news: list[str]
+    ) -> None:
+        """Shows the nodes as these proposals leave them. The run's changes count from there."""
+        self._overlay.lay_over(nodes)
+        self.drafts, self._merges, self.news = drafts, merges, news
+
+    async def merge_again(self) -> None:
+        """Makes the draft's merged texts in a process that has taken over the run."""
+        for change, stored in self._merges:
+            try:
+                await merged_content(self._contents, change, stored)
+            except Unavailable:
+                raise
+            except KbfsError:
+                self.drafts = None  # that document has been erased
+
     def clear_overlay(self) -> list[str]:
         """Empties the overlay, and gives the nodes that were in it."""
         self._start_anew(None)
+        self.drafts, self._merges, self.news = [], [], []
         return self._overlay.clear_overlay()
 
     async def _prepare(self, change: Changeset) -> Prepared:
+        joins = change.proposing.joins if change.proposing else None
+        if joins:
+            return Prepared(change, lambda answer: self._joined(joins, change, answer))
         overlay, steps = self._overlay, change.steps
         unknown = [s.node for s in steps if not isinstance(s, Create) and not overlay.node(s.node)]
         if unknown:
@@ -129,13 +175,35 @@ class Proposer(Committer):
             self._unsure -= changes.keys()
             if seals:
                 self._start_anew(answer.proposal)
+                if self.drafts is not None and answer.proposal:
+                    self.drafts = [*self.drafts, answer.proposal]
             return answer._replace(revision=revision + 1, nodes=after)
 
-        proposing = Proposing(changes, {*after}, tails, seals)
+        if self._merges:
+            self._contents.add_held(change.blobs, self._newly_named(changes, change))
+        proposing = Proposing(changes, {*after}, tails, seals, joins)
         return Prepared(
             _without_overwrites(replace(change, steps=[], journal={}, proposing=proposing)),
             complete,
         )
+
+    def _joined(self, joins: list[int], change: Changeset, answer: Outcome) -> Outcome:
+        self._start_anew(answer.proposal)
+        is_as_shown = joins == self.drafts and not change.refusals
+        self.drafts = [answer.proposal] if is_as_shown and answer.proposal else None
+        self.news = []
+        return answer
+
+    def _newly_named(
+        self, changes: Mapping[str, Proposed | None], change: Changeset
+    ) -> Iterator[str]:
+        """The contents that a commit names, but for those that the run has sent a change from."""
+        yield from filter(None, (each.content for each in change.refusals))
+        for node, net in changes.items():
+            sent = self._sent.get(node)
+            for content in filter(None, (net.content, net.was) if net else ()):
+                if not sent or content != sent.was:
+                    yield content.hash
 
     def _appended(
         self, steps: Iterable[Step], after: Mapping[str, Node], tails: Mapping[str, str]
@@ -153,8 +221,7 @@ class Proposer(Committer):
         if entry and entry.node not in self._overlay.proposed:
             # A copy journals what the workspace has never looked at.
             return change._replace(path=entry.path, target_path=entry.target_path)
-        first, *moved = map(self._view.path, filter(None, {change.origin: 0, change.target: 0}))
-        return change._replace(path=first, target_path=moved[0] if moved else None)
+        return with_paths(change, self._view)
 
     def _note_sent(self, changes: Mapping[str, Proposed | None]) -> None:
         for node, change in changes.items():
@@ -166,6 +233,11 @@ class Proposer(Committer):
     def _start_anew(self, proposal: int | None) -> None:
         self._before, self._only_appended, self._sent = {}, {}, {}
         self.last_proposal = proposal or self.last_proposal
+
+
+def with_paths(change: Proposed, view: View) -> Proposed:
+    first, *moved = map(view.path, filter(None, {change.origin: 0, change.target: 0}))
+    return change._replace(path=first, target_path=moved[0] if moved else None)
 
 
 def _without_overwrites(change: Changeset) -> Changeset:

@@ -79,7 +79,9 @@ class State:
         self.basis = Basis(writer.run, start, self.tree_cache.node, trust_reads=trust_reads)
         self.proposer: Proposer | None = None
         if isinstance(self.tree_cache, Overlay):
-            self.proposer = Proposer(writer, self.tree_cache, self.journal, self.view)
+            self.proposer = Proposer(
+                writer, self.tree_cache, self.journal, self.view, self.contents
+            )
         self.committer = self.proposer or Committer(writer, self.tree_cache, self.journal)
         self.conflicts = OpenConflicts()
         self.trails = Trails(writer, self.contents, self.basis)

@@ -34,7 +34,8 @@ class RunStatus:
     diffs: dict[int, str] = field(default_factory=dict)  # what the winners of conflicts changed
     has_folder: bool = True  # false for the tools, which have no .kbfs/ to point to
     folders: Mapping[str, str] = field(default_factory=dict)  # each base's name in the run
-    reviewed: list[str] = field(default_factory=list)  # the folders of the bases under review
+    review: list[str] = field(default_factory=list)  # sentences about the bases under review
+    clashes: list[str] = field(default_factory=list)  # about what it does not see of its draft
     proposals: list[Proposal] = field(default_factory=list)  # its agent's recent ones
     # What is kept local, but for the names that the prompt gives:
     scratch: list[str] = field(default_factory=list)
@@ -59,7 +60,8 @@ class RunStatus:
             holds=[hold for hold in self.holds if is_new(hold.id)],
             notes=[note for note in self.notes if is_new(note)],
             scratch=[ref for ref in self.scratch if is_new(("scratch", ref))],
-            reviewed=[name for name in self.reviewed if is_new(("review", name))],
+            review=[each for each in self.review if is_new(("review", each))],
+            clashes=[each for each in self.clashes if is_new(each)],
             proposals=[each for each in self.proposals if is_new((each.id, each.state))],
         )
 
@@ -75,13 +77,14 @@ class RunStatus:
             for hold in map(self._as_known, self.holds)
         )
         entries = (f"  {base}: {wording.describe_entry(entry)}" for base, entry in self.journal)
-        review = [wording.under_review(", ".join(self.reviewed))] * bool(self.reviewed)
+        review = [*self.review]
         # There is room for few, and a reason is what the agent can learn nowhere else.
         for each in sorted(self.proposals, key=lambda each: (not each.reason, -each.id)):
             told = wording.describe_proposal(self._as_known(each))
             review.append(wording.shortened(told, _LONGEST_PROPOSAL))
         what = "conflicts, in .kbfs/conflicts/" if self.has_folder else "conflicts"
-        notes = [*self.notes, *(f"{ref} is scratch, so it is not stored." for ref in self.scratch)]
+        notes = [*self.clashes, *self.notes]
+        notes += [f"{ref} is scratch, so it is not stored." for ref in self.scratch]
         parts = [
             *_fitting(map(self._notice, conflicts), len(conflicts), what, _FOR_CONFLICTS),
             *_fitting(map(_line, notes), len(notes), "like these"),

@@ -3,7 +3,7 @@
 import contextlib
 import errno
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NoReturn, Self
 
 import trio
@@ -15,7 +15,7 @@ from kbfs.model.memory import Part
 from kbfs.model.names import IGNORE_FILE
 from kbfs.model.nodes import Node, Place
 from kbfs.planners.plan import ANY_BASIS, Plan, step_for
-from kbfs.run import assess, names, reconciling, refusing, saver, search, vouching
+from kbfs.run import assess, drafts, names, reconciling, refusing, saver, search, vouching
 from kbfs.run.assess import Offer, Seen, Situation
 from kbfs.run.following import Follower
 from kbfs.run.lock import Lock
@@ -93,7 +93,13 @@ class Workspace(View):
 
     @property
     def access(self) -> Access:
-        return Access(self.name, self.read_only, self.base.review, paths_of(self.reader.scopes))
+        return Access(
+            self.name,
+            self.read_only,
+            self.base.review,
+            paths_of(self.reader.scopes),
+            self.base.continues,
+        )
 
     @property
     def observer(self) -> Observer:
@@ -221,8 +227,12 @@ class Workspace(View):
         self, after: int | None, mark: str | None, also: Iterable[str]
     ) -> Changes:
         """Gives the changes that a copy needs to catch up, and sets the basis to that revision."""
-        changes = await self.reader.changes_since(after, mark, [*also])
+        changes = await self.reader.changes_since(None if self.has_draft else after, mark, [*also])
         self._state.basis.start = changes.revision
+        if self.has_draft:
+            return changes._replace(
+                nodes=drafts.laid_over(changes.nodes, self._tree_cache.proposed)
+            )
         return changes
 
     # Writing
@@ -355,12 +365,43 @@ class Workspace(View):
         if state.proposer is None:
             return result
         state.own_documents.trashed.clear()  # a later proposal cannot continue these
-        return result._replace(done=[], proposal=await state.proposer.seal())
+        sealing = drafts.seal(state) if self.base.continues else state.proposer.seal()
+        return result._replace(done=[], proposal=await sealing)
+
+    @property
+    def has_draft(self) -> bool:
+        """Whether the run shows changes that wait for review."""
+        return bool(self._tree_cache.proposed)
+
+    @property
+    def news_of_draft(self) -> Sequence[str]:
+        return self._state.proposer.news if self._state.proposer else []
+
+    async def show_draft(self) -> bool:
+        """Shows the agent's waiting proposals as they are now, unless the run has changes that are
+        in none yet, and says whether anything is new. As with `show_as_decided`, a client that
+        still holds texts from the overlay must not call this."""
+        state, proposer = self._state, self._state.proposer
+        if not (proposer and self.base.continues and self.linked):
+            return False
+        shown = proposer.drafts
+
+        def may_change() -> bool:
+            return proposer.drafts is shown and not (proposer.has_unsealed or self.journal)
+
+        if not may_change() or (numbers := await drafts.waiting(state.writer)) == shown:
+            return False
+        numbers, layout = await drafts.lay_out(state, numbers)
+        async with self.lock:
+            if is_new := may_change():
+                self.show_as_decided()
+                drafts.show(state, numbers, layout)
+        return is_new
 
     @property
     def awaited(self) -> int | None:
         """The run's last proposal, if the run still shows it and has changed nothing since."""
-        proposer = self._state.proposer
+        proposer = None if self.base.continues else self._state.proposer
         if proposer and self._tree_cache.proposed and not (proposer.has_unsealed or self.journal):
             return proposer.last_proposal
         return None
@@ -408,6 +449,7 @@ class Workspace(View):
                 proposer.last_proposal = standing.proposal
             if is_broken:
                 proposer.send_again(standing.unsealed)
+            await proposer.merge_again()
         # The view needs each node that the run has changed, and the folders around it.
         changed = state.tree_cache.proposed
         places = [p for e in journal for p in (e.origin, e.target) if p]
@@ -458,6 +500,13 @@ class Workspace(View):
         async with self.lock:
             await self._state.committer.resolve_doubt()
             proposer = self._state.proposer
+            if proposer and self.base.continues:
+                if self.journal:
+                    await retry_on_race(
+                        lambda: reconciling.checkpoint(self._state, may_delete=True)
+                    )
+                if not self.journal:  # or else the run was cut off, and its proposal says so
+                    await drafts.seal(self._state)
             if self.journal or self.journal.unsent or (proposer and proposer.has_unsealed):
                 await retry_on_race(lambda: reconciling.reconcile(self._state))
         await index.keep_after_run(self._state.writer)

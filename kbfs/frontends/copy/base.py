@@ -92,7 +92,10 @@ class CopiedBase(Observer):
                 path, f"{path} was not copied: it is a symlink that leaves its base."
             )
         self._copied = copied._replace(terms=terms, revision=changes.revision, mark=changes.mark)
-        ledger.put_base(self._copied)
+        # The feed will not tell what becomes of a draft, so the next start compares everything.
+        ledger.put_base(
+            self._copied._replace(revision=None) if workspace.has_draft else self._copied
+        )
         ledger.put_scratch_rules(top.id, workspace.scratch.data)
         self._live = Live(workspace, disk, ledger, self._put_back, self._copied, self.busy)
 
