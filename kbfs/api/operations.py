@@ -42,6 +42,7 @@ import kbfs.store.runs
 import kbfs.sync.exporting
 import kbfs.sync.importing
 import kbfs.sync.syncing
+import kbfs.sync.trying
 import kbfs.upkeep.operations
 from kbfs.api.session import Session, Stream
 from kbfs.model.pages import More
@@ -173,6 +174,7 @@ class Operations:
     browse_proposals = Operation(kbfs.review.showing.browse_proposals)
     proposal = Operation(kbfs.review.showing.proposal)
     proposal_details = Operation(kbfs.review.showing.proposal_details)
+    export_proposal = Operation(kbfs.sync.trying.export_proposal)
     approve = Operation(kbfs.review.deciding.approve)
     reject = Operation(kbfs.review.deciding.reject)
     settle = Operation(kbfs.settling.settle)

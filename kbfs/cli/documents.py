@@ -47,7 +47,7 @@ def _tell_of_skipped(skipped: dict[str, str]) -> list[dict[str, str]]:
     return [{"path": path, "reason": why} for path, why in skipped.items()]
 
 
-def _finish_transfer(done: "Imported | Exported", summary: str) -> None:
+def finish_transfer(done: "Imported | Exported", summary: str) -> None:
     if skipped := _tell_of_skipped(done.skipped):
         summary += f", {len(skipped):,} left out"
     output.result(dataclasses.asdict(done) | {"skipped": skipped}, f"{summary}.")
@@ -149,7 +149,7 @@ async def import_(
     summary = (
         f"{base}: {done.created:,} new, {done.replaced:,} replaced, {done.unchanged:,} unchanged"
     )
-    _finish_transfer(done, summary)
+    finish_transfer(done, summary)
 
 
 @click.command()
@@ -161,7 +161,7 @@ async def export(store: "AsyncStore", base: str, folder: Path, at: int | datetim
     """Write a base to a new or empty folder, byte for byte."""
     with output.progress("Exporting") as progress:
         done = await store.export_folder(base, folder, at=at, progress=progress)
-    _finish_transfer(done, f"Wrote {count(done.documents, 'document')} to {folder}")
+    finish_transfer(done, f"Wrote {count(done.documents, 'document')} to {folder}")
 
 
 @click.command()

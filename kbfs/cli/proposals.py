@@ -1,13 +1,15 @@
 """Commands for proposals."""
 
 import dataclasses
+from pathlib import Path
 from typing import Any
 
 import click
 
 import kbfs
 from kbfs.cli import output
-from kbfs.cli.common import in_store, with_store
+from kbfs.cli.common import FOLDER, in_store, with_store
+from kbfs.cli.documents import finish_transfer
 from kbfs.model import wording
 from kbfs.model.wording import count
 
@@ -74,6 +76,17 @@ async def show(store: "kbfs.AsyncStore", number: int) -> None:
         )
     elif proposal.has_landed:
         output.say(f"`kbfs diff {proposal.decided_by}` has what landed.")
+
+
+@proposals.command()
+@_ID
+@click.argument("folder", metavar="DIR", type=FOLDER)
+@with_store
+async def export(store: "kbfs.AsyncStore", number: int, folder: Path) -> None:
+    """Write the base to a new or empty folder, as approving a proposal would leave it."""
+    with output.progress("Exporting") as progress:
+        done = await store.export_proposal(number, folder, progress=progress)
+    finish_transfer(done, f"Wrote {count(done.documents, 'document')} to {folder}")
 
 
 def _summary(change: "kbfs.ProposedChange") -> str:

@@ -19,6 +19,7 @@ from kbfs.rest.paging import Paging
 from kbfs.rest.parameters import Calling, Changing, ClosedToo, Reading, Serial, router
 from kbfs.rest.problems import Failure
 from kbfs.rest.shapes import Body, Diff, page_shape, shape_of
+from kbfs.sync.trying import open_archive
 
 routes = router("decisions")
 Approved = shape_of(kbfs.Approved)
@@ -152,6 +153,12 @@ async def get_proposal(store: Reading, page: Paging, id: Serial) -> object:
     shown = paging.answer(Page(details.changes[part], str(part.stop) if has_more else None))
     facts = {"would_empty": details.would_empty, "fingerprint": details.fingerprint}
     return details.proposal.as_json() | facts | {"documents": shown.items, "next": shown.next}
+
+
+@routes.get("/proposals/{id}/archive", response_class=Response, responses={200: BYTES})
+async def export_proposal(caller: Calling, id: Serial) -> Response:
+    """A tar archive of the base, as approving an open proposal would leave it now."""
+    return Download(*await open_archive(caller.database, id))
 
 
 @routes.post("/proposals/{id}/approve", response_model=Approved)

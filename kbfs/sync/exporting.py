@@ -48,6 +48,13 @@ async def export_folder(
         nodes = await rows.tree_at(reader, at)
     else:
         nodes = await rows.tree_at(reader, await rows.revision_at(reader, at))
+    return await write_out(base, contents, nodes, folder, progress)
+
+
+async def write_out(
+    base: str, contents: Contents, nodes: dict[str, Node], folder: Path, progress: Progress
+) -> Exported:
+    """Writes nodes to their paths, which must name each folder before what it holds."""
     tree = list(nodes.items())
     _make_empty(folder)
     skipped: dict[str, str] = {}
