@@ -81,7 +81,7 @@ returns table (tab text, col text, field text, kind text, note text) language sq
     ('blobs', 'hash parts data', 'derived', 'a blob goes when nothing refers to it'),
     ('conflicts', 'content', 'content', 'conflict'),
     ('conflicts', 'path target', 'path', 'conflict'),
-    ('conflicts', 'run_id kind state winner_run resolved_by', 'exempt', 'ids and fixed words'),
+    ('conflicts', 'run_id kind state kept winner_run resolved_by', 'exempt', 'ids and fixed words'),
     ('conversations', 'run_id turn saved_by promise', 'exempt', 'ids, and the digest of a call'),
     ('events', 'author details.agent details.user', 'text', 'event'),
     ('events', 'type base_ids bases', 'exempt', 'fixed words, and bases'),
