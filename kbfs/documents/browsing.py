@@ -34,7 +34,8 @@ async def browse(
     after: str | None = None,
     limit: int = checks.PAGE_SIZE,
 ) -> Page[Entry]:
-    """What is directly in BASE[/FOLDER]: its folders by name, and then its documents."""
+    """What is directly in BASE[/FOLDER]: its folders by name, and then its documents. Case and
+    accents do not count, and 2 comes before 10."""
     where, wanted = checks.ref(ref), checks.page_size(limit) + 1
     name, slash = checks.page_key(after, "([^/]*)(/?)", "", "/")
     reader = await Reader.open(database, where.base)

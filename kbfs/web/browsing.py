@@ -37,8 +37,8 @@ async def _tree(visit: Visit, folder: str) -> dict[str, tuple[list[str], bool]]:
     tree, trail = {}, urls.trail(folder)[:_TREE_DEPTH]
     for above, below in zip(["", *trail], trail or [""], strict=False):
         page = await visit.store.browse(f"{visit.base}/{above}", folders_only=True, limit=_IN_TREE)
-        paths = {entry.path for entry in page.items} | {below} - {""}
-        tree[above] = sorted(paths), page.next is not None
+        paths = dict.fromkeys([*(entry.path for entry in page.items), below])
+        tree[above] = [*filter(None, paths)], page.next is not None
     return tree
 
 

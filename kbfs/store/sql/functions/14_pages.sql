@@ -22,15 +22,11 @@ create or replace function kbfs_api.entries_in(
 returns setof kbfs.entry_fields language plpgsql stable as $$
 begin
     perform kbfs.require_read(p_base);
-    if p_folders then
-        return query select e.* from kbfs.nodes n, kbfs.entry_of(n, n.name) e
-                     where base_id = p_base and parent = p_folder and live and n.kind = 'folder'
-                       and name > p_after order by name limit p_limit;
-    else
-        return query select e.* from kbfs.nodes n, kbfs.entry_of(n, n.name) e
-                     where base_id = p_base and parent = p_folder and live and n.kind <> 'folder'
-                       and name > p_after order by name limit p_limit;
-    end if;
+    return query select e.* from kbfs.nodes n, kbfs.entry_of(n, n.name) e
+                 where base_id = p_base and parent = p_folder and live and name <> ''
+                   and (n.kind = 'folder') = p_folders
+                   and (kbfs.sort_key(name), name) > (kbfs.sort_key(p_after), p_after)
+                 order by kbfs.sort_key(name), name limit p_limit;
 end $$;
 
 -- The entries whose names start with p_start, in ASCII's lower case, and match p_pattern.

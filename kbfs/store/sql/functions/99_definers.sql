@@ -24,6 +24,7 @@ alter function kbfs_api.proposals set plan_cache_mode = force_custom_plan;
 
 -- These take the first few rows of an index. A plan for a small table would sort all the rest.
 alter function kbfs_api.events set enable_bitmapscan = off;
+alter function kbfs_api.entries_in set enable_bitmapscan = off set enable_sort = off;
 alter function kbfs.number_events set enable_bitmapscan = off set enable_seqscan = off set jit = off;
 alter function kbfs.prune_events set enable_bitmapscan = off set enable_seqscan = off set jit = off;
 alter function kbfs.seconds_behind set enable_bitmapscan = off set enable_seqscan = off set jit = off;
