@@ -514,6 +514,20 @@ class Database(abc.ABC):
         """For each ending, some entries with one of its "names", in one of its "folders"."""
 
     @call()
+    async def traces(
+        self, base: int, paths: list[list[str]], revision: int | None
+    ) -> list[m.Namesake]:
+        """What had each path at a revision or now, or else last had it before."""
+
+    @call()
+    async def once_named(self, base: int, spellings: list[list[str]]) -> list[m.Renamed]:
+        """For each name, the last few entries that were renamed from it, the latest last."""
+
+    @call()
+    async def before_moves(self, base: int, node: str, limit: int) -> list[m.BeforeMove]:
+        """A document before its last few moves, and those of its folders, the latest first."""
+
+    @call()
     async def count_below(self, base: int, folder: str, limit: int) -> int:
         """How many documents are below a folder."""
 

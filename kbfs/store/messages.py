@@ -342,10 +342,27 @@ class Stop(NamedTuple):
 
 
 class Namesake(NamedTuple):
-    """An entry that fits one of several endings of a path."""
+    """An entry that fits one of several paths, or endings of a path."""
 
-    rank: int  # of the ending, from 1
+    rank: int  # of that, from 1
     entry: Entry
+
+
+class Renamed(NamedTuple):
+    """An entry that once had one of several names."""
+
+    rank: int  # of the name, from 1
+    path: str  # that ended in it
+    entry: Entry
+
+
+class BeforeMove(NamedTuple):
+    """A document as it was just before a move."""
+
+    revision: int
+    folder: str  # with a slash at its end, unless it is the root
+    content: str
+    size: int
 
 
 class TrashRow(NamedTuple):

@@ -112,6 +112,7 @@ def scene(store, server):
         "hashes": [node.hash],
         "pairs": [("plan", node.hash)],
         "paths": [["plan"]],
+        "spellings": [["plan"]],
         "endings": [{"names": ["plan"]}],
         "query": sieve,
         "blobs": Blobs([b"x"]),
