@@ -23,6 +23,7 @@ import kbfs.conflicts.operations
 import kbfs.conflicts.resolving
 import kbfs.documents.browsing
 import kbfs.documents.following
+import kbfs.documents.moves
 import kbfs.documents.operations
 import kbfs.events.reading
 import kbfs.events.webhooks
@@ -144,6 +145,7 @@ class Operations:
     stat = Operation(kbfs.documents.browsing.stat)
     locate = Operation(kbfs.documents.browsing.locate)
     follow = Operation(kbfs.documents.following.follow)
+    trace = Operation(kbfs.documents.moves.trace)
     browse = Operation(kbfs.documents.browsing.browse)
     count = Operation(kbfs.documents.browsing.count)
     find = Operation(kbfs.documents.browsing.find)

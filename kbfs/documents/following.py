@@ -1,11 +1,11 @@
 """Finds the targets of a document's links, in a few requests however many there are."""
 
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from kbfs import checks
-from kbfs.documents import hyperlinks
+from kbfs.documents import hyperlinks, moves
 from kbfs.model.errors import Invalid
 from kbfs.model.nodes import Content
 from kbfs.model.pages import Entry
@@ -15,6 +15,9 @@ from kbfs.store.reader import Reader
 
 _MOST_SYMLINKS = 8  # on the way to one target
 _LONGEST_TARGET = 4096
+
+_Named = dict[str, dict[str, Entry]]  # by ending, and then by path
+_LookUp = Callable[[Reader, list[str]], Awaitable[_Named]]
 
 
 async def follow(
@@ -28,22 +31,35 @@ async def follow(
     reader = await Reader.open(database, where.base)
     folder = "/".join(where.names[:-1])
     paths = {
-        target: hyperlinks.paths_to_try(folder, target)
+        target: hyperlinks.paths_to_try(folder, target, wiki=wiki)
         for target in wanted
         if 0 < len(target) <= _LONGEST_TARGET
     }
-    at = await _at(reader, {path for each in paths.values() for path in each})
+    at = await _at(reader, {where.path, *(path for each in paths.values() for path in each)})
     found = {target: hyperlinks.best(map(at.get, each)) for target, each in paths.items()}
-    # A wiki-link means a note, even where a folder of that name is nearer.
-    endings = {
-        target: hyperlinks.endings_to_try(target)
-        for target, entry in found.items()
-        if entry is None or (wiki and entry.kind == "folder")
-    }
-    namesakes = await _ending_in(reader, {end for each in endings.values() for end in each})
-    for target, each in endings.items():
-        by_name = (hyperlinks.nearest(folder, end, namesakes.get(end, ())) for end in each)
-        found[target] = hyperlinks.best([found[target], *by_name])
+
+    def unsettled() -> list[str]:
+        """A wiki-link means a note, even where a folder of that name is nearer."""
+        return [t for t, entry in found.items() if not entry or (wiki and entry.kind == "folder")]
+
+    def settle(more: Mapping[str, Entry | None]) -> None:
+        found.update({t: hyperlinks.best([found[t], entry]) for t, entry in more.items()})
+
+    async def seek(look_up: _LookUp, targets: list[str]) -> None:
+        endings = {each: hyperlinks.endings_to_try(folder, each, wiki=wiki) for each in targets}
+        named = await look_up(reader, [*{end for each in endings.values() for end in each}])
+        for target, each in endings.items():
+            for end in each:
+                settle({target: hyperlinks.nearest(folder, end, named.get(end, {}), wiki=wiki)})
+
+    # What a path names now comes first, as it does for an agent. The history mends only the rest.
+    relative = {each for each in paths if hyperlinks.is_relative(each, wiki=wiki)}
+    await seek(_ending_in, [each for each in unsettled() if each in relative])
+    if where.path in at and (broken := relative.intersection(unsettled())):
+        settle(await moves.from_former_folders(reader, at[where.path], broken))
+    settle(await moves.last_at(reader, {each: paths[each] for each in unsettled()}))
+    for look_up in (_ending_in, _once_ending_in):
+        await seek(look_up, [each for each in unsettled() if each not in relative])
     symlinks = {entry.path for entry in found.values() if entry and entry.kind == "symlink"}
     real = await _at(reader, symlinks)
     return {target: real.get(entry.path, entry) for target, entry in found.items() if entry}
@@ -89,15 +105,26 @@ async def _stops(reader: Reader, paths: Collection[str]) -> dict[str, _Stop]:
     return found
 
 
-async def _ending_in(reader: Reader, endings: Collection[str]) -> dict[str, list[Entry]]:
+async def _ending_in(reader: Reader, endings: list[str]) -> _Named:
     """For each ending of a path, some entries that have its last two names, in any case."""
-    asked, found = [*endings], dict[str, list[Entry]]()
+    found: _Named = {}
     spellings = [
-        dict(zip(("names", "folders"), map(_as_indexed, ending.split("/")[::-1]), strict=False))
-        for ending in asked
+        dict(zip(("names", "folders"), map(_as_indexed, names[::-1]), strict=False))
+        for names in (ending.lstrip("/").split("/") for ending in endings)
     ]
-    for rank, entry in await reader.database.namesakes(reader.base.id, spellings) if asked else ():
-        found.setdefault(asked[rank - 1], []).append(entry)
+    rows = await reader.database.namesakes(reader.base.id, spellings) if endings else []
+    for rank, entry in rows:
+        found.setdefault(endings[rank - 1], {})[entry.path] = entry
+    return found
+
+
+async def _once_ending_in(reader: Reader, endings: list[str]) -> _Named:
+    """For each ending, some entries that were renamed from its last name, by their old paths."""
+    found: _Named = {}
+    spellings = [_as_indexed(ending.rpartition("/")[2]) for ending in endings]
+    rows = await reader.database.once_named(reader.base.id, spellings) if endings else []
+    for rank, path, entry in rows:
+        found.setdefault(endings[rank - 1], {})[path] = entry
     return found
 
 

@@ -18,8 +18,9 @@ def test_links_lead_where_their_writers_meant(store, shown, tmp_path):
     decomposed = unicodedata.normalize("NFD", "Ação.md")
     names = (
         "top.md", "d/b c.md", "d/notes/plan.md", "far/Release plan.md", "far/away/Release plan.md",
-        f"d/{decomposed}", "far/índice.md", "site/guide/index.md", "site/guide/api.md", "d/v1.2.md",
+        f"d/{decomposed}", "far/índice.md", "d/guide/index.md", "d/guide/api.md", "d/v1.2.md",
         "en/Home.md", "d/deep/Home.md", "d/Plugins/x.md", "far/Plugins.md", "far/map.pdf",
+        "d/public/logo.svg",
     )  # fmt: skip
     store.seed(dict.fromkeys(names, "x"))
     (tmp_path / "links").mkdir()
@@ -35,8 +36,13 @@ def test_links_lead_where_their_writers_meant(store, shown, tmp_path):
         "[x](notes/plan)": "/d/notes/plan.md",
         "[x](./notes/plan.html#The%20End)": "/d/notes/plan.md#md-the-end",
         "[x](#Part)": "#md-part",
-        "[x](/guide/)": "/site/guide/index.md",
-        "[x](/guide/api)": "/site/guide/api.md",
+        "[x](/guide/)": "/d/guide/index.md",
+        "[x](/guide/api)": "/d/guide/api.md",
+        "[x](/logo.svg)": "/d/public/logo.svg",
+        "[x](/Plugins.md)": "?/Plugins.md",
+        "[x](top.md)": "?/d/top.md",
+        "[x](plan.md)": "?/d/plan.md",
+        "[x](Notes/PLAN.md)": "/d/notes/plan.md",
         "[x](Ação.md)": f"/d/{decomposed}",
         "[x](../again/plan.md)": "/d/notes/plan.md",
         "[x](../loop/plan.md)": "?/loop/plan.md",
@@ -90,7 +96,7 @@ def test_callouts_footnotes_code_and_pictures(store, shown):
     page = shown(
         "> [!Warning] Mind **this**\n> Body\n> > [!faq]- Why?\n> > Because.\n\n> Plain\n\n"
         "A claim.[^1]\n\n[^1]: Its source.\n\n```python\nimport os\n```\n\n"
-        "![[map.svg|A map|120]] ![Map](map.svg)\n\n- one ^first\n- two\n\n"
+        "![[map.svg|A map|120]] ![Map](../pictures/map.svg)\n\n- one ^first\n- two\n\n"
         "::: tip\nFenced\n:::\n\n## server.port\n\n## Named {#own}\n\n![[map.svg]]^picture"
     )
     for expected in (
@@ -175,7 +181,7 @@ def test_following_links_takes_a_few_requests_however_many(store):
         calls = api._store._session.database.pool  # noqa: SLF001
         before = calls.calls
         found = api.follow("kb/a.md", [f"note {n}" for n in range(201)], wiki=True)
-        assert calls.calls - before == 3
+        assert calls.calls - before == 5
     assert (len(found), found["note 9"].path) == (200, "f2/Note 9.md")
 
 
