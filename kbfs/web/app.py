@@ -33,6 +33,7 @@ from kbfs.web.entrance import ADDRESS, Entrance
 from kbfs.web.guard import Guard
 from kbfs.web.markdown.renderer import Renderer
 from kbfs.web.monitoring import Monitor
+from kbfs.web.moves import after_moves
 from kbfs.web.repeats import Repeats
 from kbfs.web.rights import Need
 from kbfs.web.services import Services
@@ -58,8 +59,8 @@ _ROUTES: dict[str, _Page] = {
     "/": _Page(bases.home, "viewer", bases.create, "token"),
     "/b/{base}": _Page(browsing.base, "viewer"),
     "/b/{base}/": _Page(browsing.base, "viewer"),
-    "/b/{base}/files…": _Page(browsing.files, "viewer"),
-    "/b/{base}/raw…": _Page(browsing.raw, "viewer"),
+    "/b/{base}/files…": _Page(after_moves(browsing.files), "viewer"),
+    "/b/{base}/raw…": _Page(after_moves(browsing.raw), "viewer"),
     "/b/{base}/search": _Page(searching.search, "viewer"),
     "/b/{base}/edit…": _form(editing.edit, editing.save, "editor"),
     "/b/{base}/new…": _form(editing.new, editing.save, "editor"),
@@ -68,7 +69,7 @@ _ROUTES: dict[str, _Page] = {
     "/b/{base}/mkdir…": _form(changing.folder_form, changing.make_folder, "editor"),
     "/b/{base}/rename…": _form(changing.rename_form, changing.rename, "editor"),
     "/b/{base}/delete…": _form(changing.delete_form, changing.delete, "editor"),
-    "/b/{base}/history…": _Page(history.versions, "viewer", history.revert, "editor"),
+    "/b/{base}/history…": _Page(after_moves(history.versions), "viewer", history.revert, "editor"),
     "/b/{base}/trash": _Page(history.trash, "viewer"),
     "/b/{base}/restore…": _form(None, history.restore, "editor"),
     "/b/{base}/runs": _Page(history.runs, "viewer"),

@@ -17,7 +17,7 @@ def at(base: str, page: str = "files", path: str = "", **query: object) -> str:
     return with_query(address, **query)
 
 
-def with_query(address: str, **query: object) -> str:
+def with_query(address: str, /, **query: object) -> str:
     given = {name: value for name, value in query.items() if value is not None}
     return f"{address}{'&' if '?' in address else '?'}{urlencode(given)}" if given else address
 
