@@ -1,4 +1,4 @@
-"""Searching a base: by the best matches for some words, by exact text, or by name."""
+"""Searching a base. One box finds names and text, and can be narrowed to an exact text or names."""
 
 import re
 
@@ -18,14 +18,17 @@ _NAMES_ABOVE_HITS = 5
 
 async def search(visit: Visit) -> Response:
     store, words, after = visit.store, visit.text("q").strip(), visit.optional("after")
-    info, within = await store.base(visit.base), visit.text("in") or ("names" if words else "words")
+    info, within = await store.base(visit.base), visit.text("in") or "words"
     anywhere = within == "all-names" or info.documents <= _SMALL_BASE
     found: object = None
-    names = list[Entry]()
+    names, shown = Page[Entry]([], None), within
     if words and within == "words":
-        found = await _ranked(visit, words)
-        if not after and re.search(r"\w[./]\w", words):  # it may well be a path
-            names, _ = await store.find(visit.base, words, anywhere=False, limit=_NAMES_ABOVE_HITS)
+        found = hits = await _ranked(visit, words)
+        if not after:
+            anywhere |= not hits.items  # it is worth the wait if there is nothing else to show
+            names = await store.find(visit.base, words, anywhere=anywhere, limit=_NAMES_ABOVE_HITS)
+        if not after and not hits.items:  # it may be a part of a word
+            found, shown = await store.search(visit.base, words), "text"
     elif words and within == "text":
         found = await store.search(visit.base, words, after=after)
     elif words:
@@ -35,6 +38,7 @@ async def search(visit: Visit) -> Response:
         "search",
         words=words,
         within=within,
+        shown=shown,
         anywhere=anywhere,
         found=found,
         names=names,

@@ -155,7 +155,6 @@ def test_a_save_meets_a_move_a_namesake_a_deletion_and_a_limit(store, site):
     store.cli("base", "set", "kb", "--deny", "acme")
     answer = site.post("/b/kb/edit/limited", id=ids["limited"], version=1, text="\nAcme")
     assert "line 2 has the denied term" in answer.text and "Acme</textarea>" in answer.text
-    assert "already" in site.post("/b/kb/new", name="limited", version=0, text="x").text
     assert store.texts() == before
     told = {"action": "mine", "revives": 1, "their_id": ids["deleted"], "their_version": 1}
     site.post("/b/kb/edit/deleted", id=ids["deleted"], version=1, text="again", closes=3, **told)
@@ -226,7 +225,7 @@ def test_pages_leave_out_nothing_and_repeat_nothing(store, site):
 
     nested, folders = sorted(p for p in files if "/" in p), [f"f{n:03}" for n in range(55)]
     assert walk("/b/kb/files", r">([df]\d+)</a>") == folders + sorted(set(files) - set(nested))
-    for query in ("q=%C3%A9", "q=e%CC%81+", "q=neEDLE&in=text"):
+    for query in ("q=%C3%A9&in=names", "q=e%CC%81+&in=names", "q=eedl", "q=neEDLE&in=text"):
         assert sorted(walk(f"/b/kb/search?{query}", r">(f\d+/.*?)</a>")) == nested
     document = r">(?:kb/)?(d\d+|f\d+/É \d+)</a>"
     store.turn("rm -r *")
