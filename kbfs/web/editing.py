@@ -7,14 +7,20 @@ import re
 from dataclasses import dataclass, field, replace
 
 import trio
+from markupsafe import Markup
 from starlette.responses import RedirectResponse, Response
 
 from kbfs import Denied, Entry, Errno, Invalid, Item, KbfsError, Refused, Unknown, Version
+from kbfs.documents.hyperlinks import has_extension
 from kbfs.text import codec, merge
 from kbfs.web import urls
 from kbfs.web.browsing import read_small
 from kbfs.web.compare import Comparison, compare
+from kbfs.web.markdown import linking
+from kbfs.web.markdown.pieces import SUFFIXES, NotRendered
 from kbfs.web.visit import Said, Visit, not_done, reads_its_form, status_of
+
+_BARE_NAMES = ("CODEOWNERS", "Dockerfile", "LICENSE", "Makefile")
 
 
 @dataclass
@@ -53,9 +59,10 @@ async def show(visit: Visit, draft: Editor, status: int = 200, **values: object)
         "editor",
         status,
         draft=draft,
-        draft_key=draft.key(visit.ref, visit.request.user.seat),
         answers=visit.text("draft") if visit.request.method == "POST" else None,
-        **dict.fromkeys(("rival", "is_behind", "caution", "clashes", "preview")) | values,
+        **dict.fromkeys(("rival", "is_behind", "caution", "clashes", "preview", "rendered"))
+        | {"draft_key": draft.key(visit.ref, visit.request.user.seat)}
+        | values,
     )
 
 
@@ -118,6 +125,8 @@ async def save(visit: Visit) -> Response:
     try:
         if is_out_of_date:
             raise Denied("The server or your sign-in has changed since you began. Save it again.")
+        if visit.text("action") == "render":
+            return await _show_rendered(visit, draft)
         if name is None:  # a repeat finds its own text stored, and so does nothing
             return await _save(visit, draft)
         return await visit.once(lambda: _create(visit, draft, name))
@@ -125,9 +134,31 @@ async def save(visit: Visit) -> Response:
         return await show(visit, draft, status_of(error), error=not_done(error, "Not saved."))
 
 
+async def _show_rendered(visit: Visit, draft: Editor) -> Response:
+    """Gives the same editor back, so the browser goes on keeping its draft under the same name."""
+    path = visit.path
+    if draft.name is not None:
+        path = f"{path}/{_with_extension(draft.name or 'new', draft.text)}".lstrip("/")
+    try:
+        if not path.lower().endswith(SUFFIXES):
+            raise NotRendered("its name does not end in .md")
+        rendered = await linking.render(visit.store, visit.renderer, visit.base, path, draft.text)
+    except NotRendered as why:
+        rendered = Markup("<p>It will be shown as plain text, because {}.</p>").format(why)
+    return await show(visit, draft, rendered=rendered, draft_key=visit.text("draft"))
+
+
+def _with_extension(name: str, text: str) -> str:
+    """Who types `Meeting notes` means a note, and only Markdown is rendered."""
+    last = urls.name(name := name.strip())
+    is_meant = last.startswith(".") or last in _BARE_NAMES or text.startswith("#!")
+    return name if is_meant or has_extension(last) else f"{name}.md"
+
+
 async def _create(visit: Visit, draft: Editor, name: str) -> Response:
     if not name.strip(" /") or name.endswith("/"):
         raise Invalid("Give it a name, such as notes.md.")
+    name = _with_extension(name, draft.text)
     _check_markers(draft, data := codec.from_a_browser(draft.text, b""), b"")
     try:
         await visit.check_folder()
@@ -135,9 +166,9 @@ async def _create(visit: Visit, draft: Editor, name: str) -> Response:
         draft.folder = None
         raise Refused(f"{error.cause} Save again to make it anew.") from None
     try:
-        made = await visit.store.write(f"{visit.ref}/{name.strip()}", data)
+        made = await visit.store.write(f"{visit.ref}/{name}", data)
     except Refused:
-        raise Refused(f"There is already a {name.strip()} here; choose another name.") from None
+        raise Refused(f"There is already a {name} here; choose another name.") from None
     return _done(visit, made.path, "Created.")
 
 

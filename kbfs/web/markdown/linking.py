@@ -1,5 +1,6 @@
 """Makes a page of a text's pieces: finds where its links lead, and renders what it embeds."""
 
+import contextlib
 from urllib.parse import quote
 
 from markupsafe import Markup
@@ -82,7 +83,8 @@ class _Page:
             entries = await self._store.follow(f"{self._base}/{path}", targets, wiki=wiki)
             found |= {(wiki, target): entry for target, entry in entries.items()}
         if any(not each.target and each.kind == "embed" for each in references):
-            found[True, ""] = await self._store.stat(f"{self._base}/{path}")
+            with contextlib.suppress(Unknown):  # it is the preview of a new document
+                found[True, ""] = await self._store.stat(f"{self._base}/{path}")
         return found
 
     async def _element(self, reference: Reference, entry: Entry | None, trail: _Trail) -> Markup:
