@@ -3,9 +3,11 @@
 import html
 import re
 import unicodedata
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from typing import Literal
 from urllib.parse import unquote
+
+Span = tuple[int, int]  # the start and the end of a part of a text
 
 # Scripts that put no space between words, where any character may begin one.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
@@ -26,6 +28,8 @@ _BETWEEN_TERMS = re.compile(
 )
 _SHORTEST_SPLIT = 6
 _FEW = 32
+_PIECE = 8  # letters, which no hash shares with a term by chance
+_BEYOND_ASCII = re.compile(r"[^\0-\x7f]")
 # Sorting a long run of accents is quadratic, and no language has one.
 _PILE = re.compile(r"([^\w\x00-\x7f]{30})[^\w\x00-\x7f]+")
 
@@ -60,18 +64,32 @@ def separated(typed: Iterable[str], whole: Container[str] = ()) -> list[str]:
 
 def words(text: str) -> list[str]:
     """Splits text into words, in lower case and without accents. `AcmeClient2` is three."""
-    found = []
-    for run in _RUN.findall(without_accents(text)):
+    return [word for word, _, _ in _words_at(without_accents(text))]
+
+
+def _words_at(text: str) -> Iterator[tuple[str, int, int]]:
+    for match in _RUN.finditer(text):
+        run = match[0]
         is_one = run.isalpha() and (run.islower() or run.isupper() or run.istitle())
-        found += [run.casefold()] if is_one else [part.casefold() for part in _PART.findall(run)]
-    return found
+        for part in [match] if is_one else _PART.finditer(text, *match.span()):
+            yield part[0].casefold(), part.start(), part.end()
 
 
-def _without_noise(match: re.Match[str]) -> str:
-    """Blanks out a hash or base64, which splits into so many words that it has every short term."""
-    text = match[0]
-    is_noise = text.count("/") * 16 < len(text) < 3 * len(_PART.findall(text))
-    return " 0 " if is_noise else text
+def _traced(
+    text: str, pattern: re.Pattern[str], replace: Callable[[re.Match[str]], str]
+) -> tuple[str, Callable[[Span], Span]]:
+    """Like `pattern.sub`, with a function that maps a span of the result back to the text."""
+    parts, starts, ends, done = [], list[int](), list[int](), 0
+    for match in pattern.finditer(text):
+        parts += [text[done : match.start()], new := replace(match)]
+        starts += [*range(done, match.start()), *[match.start()] * len(new)]
+        ends += [*range(done + 1, match.start() + 1), *[match.end()] * len(new)]
+        if ends and not new:  # an accent belongs to the letter before it
+            ends[-1] = match.end()
+        done = match.end()
+    starts += range(done, len(text))
+    ends += range(done + 1, len(text) + 1)
+    return "".join(parts) + text[done:], lambda span: (starts[span[0]], ends[span[1] - 1])
 
 
 def _unescaped(match: re.Match[str]) -> str:
@@ -87,6 +105,10 @@ class Terms:
     def __init__(self, terms: Iterable[str]) -> None:
         self._terms = {key: term for term in terms if (key := squashed(term))}
         self._starts = {key[:end] for key in self._terms for end in range(1, len(key) + 1)}
+        long = (key for key in self._terms if len(key) >= 2 * _PIECE)
+        self._pieces = {
+            key[at : at + _PIECE] for key in long for at in range(len(key) - _PIECE + 1)
+        }
 
     def __bool__(self) -> bool:
         return bool(self._terms)
@@ -109,23 +131,57 @@ class Terms:
         ):
             yield from (each for each in self._find(other) if each not in found)
 
+    def spans(self, text: str) -> list[Span]:
+        """Where `find` finds a term, in order. Spans may overlap."""
+        readings = [text]
+        if (other := _ESCAPE.sub(_unescaped, text)) != text:
+            readings.append(other)
+        found = set[Span]()
+        for reading in filter(self._may_be_in, readings):
+            plain, to_reading = _traced(reading, _BEYOND_ASCII, lambda m: without_accents(m[0]))
+            spans = [to_reading(span) for _, span in self._matches(plain)]
+            found.update(
+                spans if reading is text else map(_traced(text, _ESCAPE, _unescaped)[1], spans)
+            )
+        return sorted(found)
+
     def _find(self, text: str) -> Iterator[tuple[str, int]]:
-        if len(self._terms) <= _FEW:
-            letters = squashed(text)
-            if not any(key in letters for key in self._terms):
-                return
-        begun: list[str] = []
+        if not self._may_be_in(text):
+            return
+        text, newlines, counted = without_accents(text), 0, 0
+        for key, (_, end) in self._matches(text):
+            newlines, counted = newlines + text.count("\n", counted, end), end
+            yield self._terms[key], newlines
+
+    def _may_be_in(self, text: str) -> bool:
+        if len(self._terms) > _FEW:
+            return True
+        letters = squashed(text)
+        return any(key in letters for key in self._terms)
+
+    def _matches(self, text: str) -> Iterator[tuple[str, Span]]:
+        """The key and the span of each term in a text that has no accents."""
         for pattern in _NOISE:
-            text = pattern.sub(_without_noise, text)
-        for number, line in enumerate(text.split("\n")):
-            for chunk in line.split():
-                length = 0
-                for word in words(chunk):
-                    length += len(word)
-                    begun = [start for old in (*begun, "") if (start := old + word) in self._starts]
-                    for key in begun:
-                        if key in self._terms and (len(key) <= length or self._may_span(key)):
-                            yield self._terms[key], number
+            text = pattern.sub(self._without_noise, text)
+        begun: list[tuple[str, int]] = []
+        for word, start, end in _words_at(text):
+            if begun or word in self._starts:
+                longer = ((key + word, at) for key, at in (*begun, ("", start)))
+                begun = [each for each in longer if each[0] in self._starts]
+            for key, at in begun:
+                if key in self._terms and (len(text[at:end].split()) == 1 or self._may_span(key)):
+                    yield key, (at, end)
+
+    def _without_noise(self, match: re.Match[str]) -> str:
+        """Blanks out a hash or base64, which splits into so many words that it has every short
+        term. It stays if it has a piece of a long term, which may be a key that looks like it."""
+        text = match[0]
+        if not text.count("/") * 16 < len(text) < 3 * len(_PART.findall(text)):
+            return text
+        letters = squashed(text) if self._pieces else ""
+        if any(letters[at : at + _PIECE] in self._pieces for at in range(0, len(letters), 4)):
+            return text
+        return " 0".ljust(len(text))
 
     def _may_span(self, key: str) -> bool:
         """Whether a term may match across a space. A short word may not: "met a" is no Meta."""
