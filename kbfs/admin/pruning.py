@@ -1,4 +1,4 @@
-"""Erases old history (`gc`) and single documents (`purge`).
+"""Erases old history (`gc`) and documents or folders (`purge`).
 
 Each step that needs the base's lock is short, so runs go on meanwhile.
 """
@@ -103,8 +103,9 @@ async def sweep(reader: Reader, rest: Rest = checkpoint) -> int:
 
 
 async def purge(database: Database, ref: str) -> Purged:
-    """Erases a document for good, with its history and conflicts, and clears the cache in
-    $KBFS_CACHE. The result names what else has some of the same content."""
+    """Erases a document or a folder for good, with its history and conflicts, and clears the cache
+    in $KBFS_CACHE. If nothing has the path, it takes what once had it. The result names what else
+    has some of the same content."""
     where = checks.ref(ref)
     async with command(database, where.base, "purge") as writer:
         done = await database.purge(writer.base.id, writer.run, [*where.names])
@@ -113,7 +114,7 @@ async def purge(database: Database, ref: str) -> Purged:
         # erasing what was only proposed makes no revision.
         await sweep(writer)
         await index.tidy(writer)  # the documents that shared a segment with it are queued again
-    if not done.documents and not done.conflicts:
+    if not (done.documents or done.conflicts or done.paths):
         missing = Unknown(f"There is no document {where}, not even in the trash.")
         raise missing.advising(Remedy.LIST_DOCUMENTS, base=where.base)
     if cache := settings.cache_file():

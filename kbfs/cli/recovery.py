@@ -109,14 +109,17 @@ async def gc(store: "kbfs.AsyncStore", base: str | None) -> None:
 
 @click.command()
 @click.argument("ref", type=REF)
-@needs_yes("erases the document, its history and its conflicts for good")
+@needs_yes("erases the document or folder, its history and its conflicts for good")
 @with_store
 async def purge(store: "kbfs.AsyncStore", ref: Ref) -> None:
-    """Erase a document for good, with its history and conflicts. This cannot be undone.
+    """Erase a document or a folder for good, with its history and conflicts.
 
+    This cannot be undone. REF may be any path that `kbfs base scan` prints, an earlier one too.
     Exits 3 if other documents or bases have some of the same content, and names them.
     """
     done = await store.purge(str(ref))
+    for path in (each for each in done.paths if each != ref.path):
+        output.note(f"It had moved to {ref.base}/{path}.")
     for place in (*(f"{ref.base}/{path}" for path in done.copies), *done.other_bases):
         output.note(f"Some of the same content is still in {place} or its history.")
     for number in done.other_conflicts:

@@ -77,3 +77,4 @@ class Purged(NamedTuple):
     copies: list[str]  # the paths of other documents or conflicts with some of the same content
     other_conflicts: list[int]  # refused at that path, for a document that has since moved away
     other_bases: list[str]  # those with some of the same content
+    paths: list[str]  # where the documents or folders were, as they may have moved since

@@ -252,7 +252,44 @@ language sql stable as $$
     where base_id = p_base and content in (select hash from tainted)
 $$;
 
--- Erases every document that has the path, live or trashed, and every conflict and proposed change
+-- What follows one of some folders' paths in this path, or null if none begins it.
+create or replace function kbfs.path_within(p_path text, p_paths text[]) returns text
+language sql immutable as $$
+    select substr(p_path, length(prefix) + 2) from unnest(p_paths) as prefix
+    where starts_with(p_path, prefix || '/') order by length(prefix) desc limit 1
+$$;
+
+-- The nodes that a purge of a path means, live or trashed. Of all that `base scan` may print under that
+-- path, it is the first of these that there is, so that a purge never takes more than it must:
+-- documents; refused or proposed bytes, which are no node; folders; other conflicts and proposed
+-- changes; and what had the path earlier.
+create or replace function kbfs.meant_by(p_base bigint, p_names jsonb, p_path text) returns uuid[]
+language plpgsql stable as $$
+declare
+    v_documents uuid[];
+    v_folders uuid[];
+    v_has_bytes boolean;
+begin
+    select array_agg((node).id) filter (where (node).kind <> 'folder'),
+           array_agg((node).id) filter (where (node).kind = 'folder')
+    into v_documents, v_folders from kbfs.ever_at(p_base, p_names) where path = p_path and depth > 0;
+    select bool_or(content is not null) into v_has_bytes from (
+        select content from kbfs.conflicts where base_id = p_base and path = p_path
+        union all
+        select content from kbfs.proposed where base_id = p_base and p_path in (path, target_path)) there;
+    if v_documents is not null or v_has_bytes then
+        return coalesce(v_documents, '{}');
+    elsif v_folders is not null or v_has_bytes is not null then
+        return coalesce(v_folders, '{}');
+    end if;
+    return array(
+        select distinct node from kbfs.history h
+        where base_id = p_base and name = p_names ->> -1 and p_path = (
+            select kbfs_api.paths(p_base, jsonb_build_array(jsonb_build_array(
+                parent, revision - (action = 'delete')::integer)))) || name);
+end $$;
+
+-- Erases the nodes of kbfs.meant_by with all that is below them, and every conflict and proposed change
 -- about them or about the path alone. A sweep then deletes their content. The answer names the other
 -- places that have some of the same content.
 create or replace function kbfs.purge(p_base bigint, p_run text, p_names jsonb) returns json
@@ -263,7 +300,12 @@ declare
     v_revision constant bigint := (
         select revision + 1 from kbfs.bases where id = p_base for no key update);
     v_path constant text := array_to_string(array(select jsonb_array_elements_text(p_names)), '/');
+    v_tops constant uuid[] := kbfs.meant_by(p_base, p_names, v_path);
+    v_paths constant text[] := array(
+        select distinct kbfs.path_of(p_base, top) from unnest(v_tops) as top order by 1);
+    v_below text[];  -- what the paths in the folders begin with
     v_nodes uuid[];
+    v_documents bigint;
     v_live bigint;
     v_size bigint;
     v_contents bytea[];
@@ -273,22 +315,34 @@ declare
     v_only_proposed bigint;
 begin
     perform kbfs.require_read_committed();
-    select coalesce(array_agg((node).id), '{}'), count((node).live),
-           coalesce(sum((node).size) filter (where (node).live), 0) into v_nodes, v_live, v_size
-    from kbfs.ever_at(p_base, p_names) where path = v_path and (node).kind <> 'folder';
+    with recursive doomed as (
+        select n.id, n.kind, n.live, n.size from unnest(v_tops) as top, kbfs.node(p_base, top) n
+        union
+        select n.id, n.kind, n.live, n.size
+        from doomed d join kbfs.nodes n on n.base_id = p_base and n.parent = d.id and d.kind = 'folder')
+    select coalesce(array_agg(id), '{}'), count(*) filter (where kind <> 'folder'),
+           count(live) filter (where kind <> 'folder'), coalesce(sum(size) filter (where live), 0),
+           case when bool_or(kind = 'folder') then v_paths end
+    into v_nodes, v_documents, v_live, v_size, v_below from doomed;
     v_contents := array(select content from kbfs.history
                         where base_id = p_base and node = any(v_nodes) and wrote);
     with gone as (
         delete from kbfs.conflicts c
-        where base_id = p_base and (node = any(v_nodes) or path = v_path and not exists (
-            select from kbfs.node(p_base, c.node) where kind <> 'folder'))
+        where base_id = p_base and (
+            node = any(v_nodes) or kbfs.path_within(path, v_below) is not null
+            or path = v_path and (v_tops = '{}' or not exists (
+                select from kbfs.node(p_base, c.node) where kind <> 'folder')))
         returning content)
     select coalesce(array_agg(content), '{}') into v_refused from gone;
     with gone as (
         delete from kbfs.proposed
         where base_id = p_base and (node = any(v_nodes) or node in (
             select node from kbfs.proposed
-            where base_id = p_base and kind <> 'folder' and coalesce(target_path, path) = v_path))
+            where base_id = p_base and (
+                coalesce(target_path, path) = v_path or v_tops = '{}' and path = v_path
+                or kbfs.path_within(coalesce(target_path, path), v_below || v_path) is not null
+                   and (v_below is not null or v_tops = '{}' and not exists (
+                       select from kbfs.ever_at(p_base, p_names) e where e.path = v_path)))))
         returning proposal, node, content
     ), counted as (
         update kbfs.proposals p set changes = changes - g.lost
@@ -304,7 +358,8 @@ begin
     v_chunks := array(select distinct p.hash from unnest(v_contents || v_refused) as content,
                                                   kbfs.pieces(p_base, content) p where p.size > 0);
     delete from kbfs.journal where base_id = p_base
-        and (node = any(v_nodes) or (entry ->> 'copy_of')::uuid = any(v_nodes));
+        and (node = any(v_nodes) or (entry ->> 'copy_of')::uuid = any(v_nodes)
+             or (entry -> 'target' ->> 0)::uuid = any(v_nodes));
     perform kbfs.purge_tracked(p_base, v_nodes);
     -- To know a retry, a conversation remembers some lines of each text that was refused.
     delete from kbfs.memories where v_refused <> '{}' and part = p_base || '.conflicts._open';
@@ -329,7 +384,7 @@ begin
         perform kbfs.add_revision_event(p_base, v_revision, r) from kbfs.runs r where r.id = p_run;
     end if;
     return json_build_object(
-        'documents', cardinality(v_nodes) + v_only_proposed, 'versions', cardinality(v_contents),
+        'paths', v_paths, 'documents', v_documents + v_only_proposed, 'versions', cardinality(v_contents),
         'conflicts', cardinality(v_refused),
         'copies', array(select kbfs.sharing(p_base, v_chunks) order by 1),
         'other_conflicts', array(
