@@ -20,6 +20,8 @@ EventType = Literal[
     "base.created",
     "base.changed",
     "base.configured",
+    "base.redacted",
+    "base.split",
     "base.deleted",
     "link.created",
     "link.changed",

@@ -8,7 +8,15 @@ from kbfs.model.wording import count, printable
 
 Container = Literal["pdf", "zip", "ole", "html"]  # what a content's first bytes say that it is
 Cause = Literal[
-    "encrypted", "scanned", "broken", "unsupported", "too large", "too slow", "denied", "other"
+    "encrypted",
+    "scanned",
+    "broken",
+    "unsupported",
+    "too large",
+    "too slow",
+    "denied",
+    "redacted",
+    "other",
 ]
 
 CAUSES: dict[Cause | None, str] = {
@@ -20,6 +28,7 @@ CAUSES: dict[Cause | None, str] = {
     "too large": "it is too large to read",
     "too slow": "reading it takes too long",
     "denied": "the base's rules refuse its text",
+    "redacted": "its text has a term that was redacted",
     "other": "it is binary",
 }
 # In HTML's text, which keeps the lines of its source, this ends a block within a line.

@@ -15,6 +15,7 @@ class Tracked(NamedTuple):
     content: str | None
     mode: int
     is_gone: bool = False  # it has left the folder, but its deletion was held
+    is_redacted: bool = False  # the folder had a term there, which `path` and `content` now lack
 
 
 class Trashed(NamedTuple):

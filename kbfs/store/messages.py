@@ -544,6 +544,40 @@ class Grant(TypedDict):
     seconds: int | None
 
 
+class StoredValue(NamedTuple):
+    """A value in a column of the inventory, which `sql/functions/26_inventory.sql` explains."""
+
+    kind: str
+    note: str
+    subject: str | None
+    value: str | None  # None if the caller may not read it
+    size: int | None  # of a content
+
+    @property
+    def content(self) -> Content | None:
+        return None if self.value is None or self.size is None else Content(self.value, self.size)
+
+
+class NewContent(TypedDict):
+    """What is to stand for a content."""
+
+    old: str
+    goes_on: bool  # its chunks follow the new content before it
+    chunks: list[str]
+
+
+class Redaction(TypedDict):
+    """What one transaction of a redaction changes."""
+
+    contents: list[NewContent]
+    values: dict[str, str]  # each new name, path and text, by a hash of its kind and the old one
+    withheld: list[str]  # the contents that stay, and whose extracted texts must go
+    unstaged: list[str]
+    conversations: list[str]  # to end
+    reindexes: bool
+    is_first: bool  # of its run, so it makes the event
+
+
 class PrunedTrash(NamedTuple):
     """How much one step of gc has taken from the trash."""
 

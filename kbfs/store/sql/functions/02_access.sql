@@ -49,7 +49,7 @@ begin
                      and (t.agent_id, t.person) is not distinct from (v_token.agent_id, v_token.person)
                      and (t.read_only or not v_token.read_only))
         and not exists (select from kbfs.run_bases
-                        where run_id = p_run.id and base_id <> all(v_token.bases));
+                        where run_id = p_run.id and base_id <> all(v_token.bases) and not is_carried);
 end $$;
 
 -- The calling agent, or null for the owner and for a person.

@@ -108,7 +108,7 @@ $$;
 create or replace function kbfs.cleans_up(p_run kbfs.runs, p_base bigint) returns boolean
 language sql stable as $$
     select p_run.agent_id is null and p_run.mode = 'command'
-       and coalesce(p_run.label ~ '^(undo|holds|conflicts|proposals|settle) ', false)
+       and coalesce(p_run.label ~ '^(undo|holds|conflicts|proposals|settle) |^redact$', false)
        and kbfs.token_allows(p_base, 'owner')
 $$;
 

@@ -12,19 +12,19 @@ begin
     select p_base, node, version, mode, is_gone, kind, path, decode(content, 'hex')
     from jsonb_to_recordset(p_tracked -> 'put') as t(
         node uuid, version integer, mode integer, is_gone boolean, kind text, path text, content text)
-    on conflict (base_id, node) do update set (version, mode, is_gone, kind, path, content) = (
+    on conflict (base_id, node) do update set (version, mode, is_gone, kind, path, content, is_redacted) = (
         excluded.version, excluded.mode, excluded.is_gone, excluded.kind, excluded.path,
-        excluded.content);
+        excluded.content, false);
 end $$;
 
 create or replace function kbfs_api.tracked(p_base bigint)
 returns table (path text, node text, kind text, version integer, content text, mode integer,
-               is_gone boolean)
+               is_gone boolean, is_redacted boolean)
 language plpgsql stable as $$
 begin
     perform kbfs.require_read(p_base);
     return query select t.path, t.node::text, t.kind::text, t.version, encode(t.content, 'hex'),
-                        t.mode, t.is_gone
+                        t.mode, t.is_gone, t.is_redacted
                  from kbfs.tracked t where t.base_id = p_base;
 end $$;
 

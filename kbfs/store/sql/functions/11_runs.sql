@@ -155,7 +155,8 @@ begin
         join kbfs.bases b on b.id = p.base_id
         left join kbfs.links l on l.base_id = p.base_id and l.agent_id = p_run.agent_id
         left join kbfs.members m on m.base_id = p.base_id and m.person = p_run.person
-        where p.run_id = p_run.id and (l.agent_id is not null or m.person is not null);
+        where p.run_id = p_run.id and not p.is_carried
+          and (l.agent_id is not null or m.person is not null);
 end $$;
 
 -- Gives the run's links. It renews the lease only once an eighth of it has passed, so most polls

@@ -192,7 +192,7 @@ end $$;
 -- Lets the contents that could not be read be tried again. Their documents are still in
 -- kbfs.textless, and the index has nothing of a text of theirs.
 create or replace function kbfs.forget_causes(p_base bigint) returns void language sql as $$
-    delete from kbfs.texts where base_id = p_base and cause <> 'other'
+    delete from kbfs.texts where base_id = p_base and cause not in ('other', 'redacted')
 $$;
 
 -- The bases that have a content waiting. It moves their cursors, so that the next look costs nothing

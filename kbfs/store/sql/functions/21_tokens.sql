@@ -38,11 +38,11 @@ returns boolean language sql stable as $$
         when p_call in ('claim_webhooks', 'record_progress', 'claim_upkeep', 'renew_upkeep',
                         'end_upkeep') then false
         when p_token.read_only
-             and p_call not in ('check', 'lags', 'members', 'prunable', 'tokens', 'webhooks')
+             and p_call not in ('check', 'inventory', 'lags', 'members', 'prunable', 'tokens', 'webhooks')
             then false
         when p_token.person is not null then
             p_call in ('configure_base', 'prunable', 'link', 'unlink', 'start_index', 'build_index',
-                       'count_segments', 'drop_index')
+                       'count_segments', 'drop_index', 'inventory', 'redact')
             and kbfs.token_allows(p_base, 'viewer') and kbfs.has_role(p_token.person, p_base, 'owner')
         -- These two lists leave out the bases that the token lacks.
         else p_token.bases is null or p_call in ('lags', 'members') or p_base = any(p_token.bases)

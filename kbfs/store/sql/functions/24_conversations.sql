@@ -222,7 +222,7 @@ begin
                 where (x.base_id, x.run_id) = (p.base_id, p_run)),
                array(select x.node::text from kbfs.proposed x
                      where (x.base_id, x.run_id, x.proposal) = (p.base_id, p_run, 0))
-        from kbfs.run_bases p where p.run_id = p_run and kbfs.may_read(p.base_id);
+        from kbfs.run_bases p where p.run_id = p_run and not p.is_carried and kbfs.may_read(p.base_id);
 end $$;
 
 create or replace function kbfs_api.memories(p_run text) returns table (part text, value bytea)
