@@ -30,6 +30,7 @@ from kbfs.model.journal import JournalEntry
 from kbfs.model.nodes import Base, Content, Node
 from kbfs.model.pages import Entry
 from kbfs.model.records import Authored, Conflict, Hold, Proposal, RunInfo, StoredVersion, TrashNode
+from kbfs.model.redaction import Split
 from kbfs.model.schema import FORMAT, Schema
 from kbfs.model.tokens import TokenInfo
 from kbfs.model.tracked import Tracked, Trashed
@@ -411,6 +412,10 @@ class Database(abc.ABC):
     async def content_at(self, base: int, node: str, revision: int) -> Content | None:
         """What a document held at a revision."""
 
+    @call()
+    async def is_redacted_since(self, base: int, node: str, revision: int) -> bool:
+        """Whether a redaction has changed a document's text after a revision."""
+
     @call(patience=WHOLE_BASE)
     async def ever_had(self, base: int, pairs: list[m.NamedContent]) -> list[m.NamedContent]:
         """Those of the pairs that the history has. It reads all the history."""
@@ -781,6 +786,18 @@ class Database(abc.ABC):
     @call(patience=WHOLE_BASE, owner_only=True, is_once=True)
     async def purge(self, base: int, run: str, names: list[str]) -> Purged:
         """Erases the documents that have or had a path, with their history and conflicts."""
+
+    @call(patience=WHOLE_BASE, owner_only=True)
+    async def inventory(self, base: int) -> list[m.StoredValue]:
+        """Every name, text and content that the base has anywhere."""
+
+    @call(patience=WHOLE_BASE, owner_only=True, is_once=True)
+    async def redact(self, base: int, run: str, plan: m.Redaction) -> None:
+        """Puts new values in the place of old ones everywhere, and erases the old."""
+
+    @call(patience=WHOLE_BASE, owner_only=True, is_once=True)
+    async def split(self, base: int, run: str, names: list[str], name: str) -> Split:
+        """Moves a folder, with its history, to a new base of this name."""
 
     @call(patience=24 * WHOLE_BASE, owner_only=True)
     async def check(self) -> list[Problem]:

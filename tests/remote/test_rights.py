@@ -65,6 +65,7 @@ def scene(store, server):
     for person, base in (("pat", "kb"), ("sam", "secret")):
         store.api(AsyncStore.add_member, person, base, "owner")
     store.cli("rm", "secret/old")
+    store.api(AsyncStore.make_folder, "secret/folder")
     store.cli("put", "secret/plan", "--expect", "7", stdin="classified draft", code=3)
     store.cli("run", "eve", "--at", store.mount_point(), "--", "cp", "secret/plan", "secret/plan2")
     store.cli("run", "bob", "--at", store.mount_point(), "--", "rm", "secret/plan", code=3)
@@ -143,6 +144,10 @@ def scene(store, server):
         "end": {"is_done": True, "error": None, "seconds": 0},
         ("claim_upkeep", "terms"): {"bases": [base.id], "seconds": 9}
         | {"is_server": False, "insists": True},
+        "plan": {"contents": [], "values": {}, "reindexes": True, "is_first": True}
+        | {key: [] for key in ("withheld", "unstaged", "conversations")},
+        ("split", "names"): ["folder"],
+        ("split", "name"): "apart",
         ("base", "name"): "secret",
         ("browse_trash", "after_revision"): 100,
         ("chunks", "hashes"): bytes.fromhex(node.hash),
@@ -199,7 +204,7 @@ def test_the_same_calls_all_work_for_the_owner(store, scene, client):
     """Otherwise the test above could pass for the wrong reason."""
     database = client(store.token(owner=True))
     last = ["stage", "commit", "outcome", "finish_run", "summary", "recover", "link", "unlink"]
-    last += ["purge", "delete_base"]
+    last += ["split", "purge", "delete_base"]
     told = set()
     for name in [*(each for each in CALLS if each not in last), *last]:
         answer = scene.attempt(database, name)

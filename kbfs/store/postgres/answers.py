@@ -23,11 +23,12 @@ from kbfs.model.nodes import Base, Content, Node, erased
 from kbfs.model.pages import Entry
 from kbfs.model.proposals import Proposed
 from kbfs.model.records import Authored, Conflict, StoredVersion
+from kbfs.model.redaction import Split
 from kbfs.store import messages as m
 
 Decoder = Callable[[Any], Any]
 
-_IN_JSON = {Base, JournalEntry, Outcome, Purged, Rules, m.Turn}
+_IN_JSON = {Base, JournalEntry, Outcome, Purged, Rules, Split, m.Turn}
 _IN_JSON |= {m.Ranking, m.Recovered, m.RunLog, m.Started, m.Stretch, m.Summary, m.Surveyed}
 
 # The fields that are not in a column of their own name. A record may be in several columns, and "*"

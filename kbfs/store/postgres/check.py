@@ -46,7 +46,9 @@ _RULES = {
         select distinct base_id, kbfs.path_of(base_id, node) from (
             select base_id, node, version, coalesce(
                 lag(version) over (partition by base_id, node order by h.revision) + 1,
-                case when h.revision <= b.pruned then version else 1 end) as expected
+                -- A split has taken the first versions of a document that left the folder.
+                case when h.revision <= b.pruned or action = 'create' then version else 1 end
+                ) as expected
             from kbfs.history h join kbfs.bases b on b.id = h.base_id
             where wrote and action <> 'erase') v
         where version <> expected""",
