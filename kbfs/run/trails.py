@@ -9,6 +9,7 @@ Noting a version only puts it in `waiting`. When a save is judged, the waiting t
 and turned into the `OutsideChanges` against which the save rule judges it.
 """
 
+import contextlib
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -19,8 +20,9 @@ import trio
 
 from kbfs.model.memory import Kinds
 from kbfs.model.nodes import Content, Node
+from kbfs.model.redaction import MARK
 from kbfs.planners.basis import Basis
-from kbfs.store.contents import Contents
+from kbfs.store.contents import Contents, Damaged
 from kbfs.store.reader import Reader
 from kbfs.store.source import Source
 from kbfs.text import merge
@@ -33,6 +35,7 @@ T = TypeVar("T")
 # Only so many versions and bytes are followed one by one. All before them count as one change.
 _MOST_VERSIONS = 2000
 _MOST_BYTES = 4 * merge.MAX_SIZE
+_MARK = MARK.encode()
 _RECENT = 8  # versions, among which the source of a refused text is looked for
 _INLINE = 64 * 1024  # bytes; comparing fewer is quicker than waking a thread
 
@@ -197,9 +200,10 @@ class Trails:
         await self._begin(stored.id, trail)
         for each in (*trail.followed, *trail.waiting):
             if each.size == new.size and each.number < stored.version:
-                old = await self._contents.read(each.content, 0, each.size)
-                if old == await new.read(0, new.size):
-                    return True
+                with contextlib.suppress(Damaged):
+                    old = await self._contents.read(each.content, 0, each.size)
+                    if old == await new.read(0, new.size):
+                        return True
         return False
 
     async def texts(self, node: str) -> list[Lines]:
@@ -238,6 +242,9 @@ class Trails:
             content = await database.content_at(base, node, trail.start) or Content.of(b"")
             first = _Version(0, trail.start, content, content.size)
             text = await self._text_of(first)
+            # A redaction rewrites the basis too. So the lines that it marked count as its own.
+            if text and _MARK in text and await database.is_redacted_since(base, node, trail.start):
+                text = b"".join(line for line in text.splitlines(True) if _MARK not in line)
             if not trail.followed:  # another call may have begun it meanwhile
                 trail.followed, trail.outside = [first], OutsideChanges(text)
 
@@ -263,7 +270,9 @@ class Trails:
             trail.waiting[:] = [each for each in trail.waiting if _is_later(each, version)]
 
     async def _text_of(self, version: _Version) -> bytes | None:
-        return await _text_in(self._contents.source(version.content), version.size)
+        with contextlib.suppress(Damaged):  # it was redacted, and so cannot be compared
+            return await _text_in(self._contents.source(version.content), version.size)
+        return None
 
 
 async def _text_in(source: Source, size: int) -> bytes | None:

@@ -27,6 +27,10 @@ from kbfs.store.writer import Writer
 _READ_AHEAD = 8  # chunks
 
 
+class Damaged(KbfsError):
+    """The store lacks some content. One that was purged or redacted is missing too."""
+
+
 class Stored(NamedTuple):
     """Stored content as a source of bytes."""
 
@@ -189,7 +193,7 @@ class Contents:
 
 
 def _damaged() -> KbfsError:
-    return KbfsError("Stored content is missing or damaged.").advising(Remedy.CHECK)
+    return Damaged("Stored content is missing or damaged.").advising(Remedy.CHECK)
 
 
 async def same_bytes(source: Source, stored: Stored) -> bool:

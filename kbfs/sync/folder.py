@@ -13,7 +13,7 @@ from kbfs.model.tracked import Tracked
 from kbfs.planners.safety import is_hidden
 from kbfs.store.source import blocks
 from kbfs.sync.listing import Found, Ignores, Listing, Missing, Progress, Skip, listed, opened
-from kbfs.sync.tracking import Present, known_form, purged
+from kbfs.sync.tracking import Present, folder_of, known_form, purged, redacted, split_off
 
 _TURN = 1000  # after this many files, reading yields to other tasks
 
@@ -43,6 +43,9 @@ async def listed_source(
         ignores=lambda path, kind: path not in tracked and rules.ignores(path, kind),
         kept_folders=tracked,
     ) as listing:
+        if elsewhere := {*split_off(tracked, [each.path for each in listing.found])}:
+            listing.found = [each for each in listing.found if each.path not in elsewhere]
+            listing.ignored += sorted(p for p in elsewhere if folder_of(p) not in elsewhere)
         _check_not_empty(root, listing, tracked)
         yield listing
 
@@ -57,10 +60,14 @@ def _check_not_empty(root: Path, listing: Listing, tracked: dict[str, Tracked]) 
         )
 
 
-def leave_out_purged(folder: Folder, tracked: Mapping[str, Tracked]) -> None:
+def leave_out_erased(folder: Folder, tracked: Mapping[str, Tracked]) -> None:
     for path in purged(tracked, folder.present):
         folder.listing.skip(path, Skip("its text was purged; change it, or add --overwrite"))
         del folder.present[path]
+    for path in redacted(tracked, folder.present):
+        why = "it was redacted in the base; take the term out here, and add --overwrite once"
+        folder.listing.skip(path, Skip(why))
+        folder.present.pop(path, None)
 
 
 async def read_source(root: Path, listing: Listing, limit: int, progress: Progress) -> Folder:

@@ -22,7 +22,7 @@ from kbfs.store.planning import retry_on_race
 from kbfs.store.reader import Reader
 from kbfs.store.source import batches
 from kbfs.sync.commits import Synced, SyncedChange
-from kbfs.sync.folder import Folder, choose_forms, leave_out_purged, listed_source, read_source
+from kbfs.sync.folder import Folder, choose_forms, leave_out_erased, listed_source, read_source
 from kbfs.sync.listing import Progress
 from kbfs.sync.places import plan_places
 from kbfs.sync.scratch import scratch_in
@@ -71,7 +71,7 @@ async def sync_folder(
         if overwrite:
             tracked = offered_again(tracked, source.present, await reader.refused_in_sync())
         else:
-            leave_out_purged(source, tracked)
+            leave_out_erased(source, tracked)
         changed, gone = compare(tracked, source.present, listing.skipped)
         if not listing.is_whole and gone and not changed:
             await plan_places(reader, source, tracked, overwrite=False)  # to report what stays

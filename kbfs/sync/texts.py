@@ -72,7 +72,7 @@ class Texts:
         if stored and is_executable(mode) not in map(is_executable, (was.mode, stored.mode)):
             commit.change.steps.append(Update(stored.id, mode=mode))
             commit.told.append(SyncedChange("attributes", path))
-        commit.track(was, was._replace(path=path, mode=mode, is_gone=False))
+        commit.track(was, was._replace(path=path, mode=mode, is_gone=False, is_redacted=False))
 
     async def _write(self, commit: Commit, path: str, source: Source) -> None:
         now = self._folder.present[path]

@@ -5,13 +5,18 @@ file's hash. Comparing the folder with the records, and not with the base, tells
 changes from the base's own. Here `was` is always a record, and `now` what is at the path today.
 """
 
+import functools
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from hashlib import sha256
 from typing import NamedTuple
 
 from kbfs.model.nodes import Content, Kind, Node
+from kbfs.model.redaction import MARK
 from kbfs.model.tracked import Tracked, Trashed
+
+_MARKED = re.compile(rf"(?:{re.escape(MARK)}(?:-\d+)?)+")
 
 
 class Present(NamedTuple):
@@ -40,7 +45,12 @@ def compare(
     those that have gone. Nothing at or below the `unknown` paths counts as gone."""
 
     def is_same(was: Tracked | None, now: Present) -> bool:
-        if was is None or was.is_gone or (was.kind, was.content) != (now.kind, now.content):
+        if (
+            was is None
+            or was.is_gone
+            or was.is_redacted
+            or (was.kind, was.content) != (now.kind, now.content)
+        ):
             return False
         return now.kind != "document" or is_executable(was.mode) == is_executable(now.mode)
 
@@ -80,6 +90,31 @@ def purged(tracked: Mapping[str, Tracked], present: Mapping[str, Present]) -> li
         and not (path in tracked and tracked[path].content == now.content)
         and sha256(bytes.fromhex(now.content)).hexdigest() in digests
     ]
+
+
+def split_off(tracked: Mapping[str, Tracked], paths: Iterable[str]) -> list[str]:
+    """The paths at or below one that a split has taken to another base. The store keeps a digest of
+    that, as a folder under a path that starts with a slash."""
+    digests = {w.content for p, w in tracked.items() if p.startswith("/") and w.kind == "folder"}
+    if not digests:
+        return []
+    is_taken = functools.cache(lambda path: sha256(path.encode()).hexdigest() in digests)
+    return [path for path in paths if path not in tracked and any(map(is_taken, lineage(path)))]
+
+
+def redacted(tracked: Mapping[str, Tracked], present: Mapping[str, Present]) -> list[str]:
+    """The paths that may bring back a redacted term. Nothing is kept from which the term could be
+    guessed. So that is each such file that differs from the redacted text, and each new path that
+    fits a redacted one, with all below it. The redacted paths themselves are among them too."""
+    marked = [was for was in tracked.values() if was.is_redacted]
+    found = [w.path for w in marked if w.path in present and present[w.path].content != w.content]
+    renamed = [was.path for was in marked if was.path not in present and MARK in was.path]
+    if not renamed:
+        return found
+    forms = {"[^/]+".join(map(re.escape, _MARKED.split(path))) for path in renamed}
+    pattern = re.compile("|".join(forms))
+    fitting = [p for p in present if p not in tracked and any(map(pattern.fullmatch, lineage(p)))]
+    return found + fitting + renamed * bool(fitting)
 
 
 def returning(there: Iterable[Trashed], was: Tracked | None, now: Present) -> Node | None:
