@@ -1,6 +1,5 @@
 # The public names. Each is loaded from its module when it is first used.
 from .admin.pruning import Pruned as Pruned
-from .admin.scanning import Finding as Finding
 from .api.connecting import connect as connect, connect_async as connect_async
 from .api.mounting import AsyncRun as AsyncRun, Mount as Mount, Run as Run, mount as mount
 from .api.session import Stream as Stream
@@ -67,6 +66,7 @@ from .model.records import (
     RunInfo as RunInfo,
     Status as Status,
 )
+from .model.redaction import Finding as Finding, Redacted as Redacted, Split as Split
 from .model.tallies import Tally as Tally
 from .model.texts import Part as Part, Text as Text, UnreadDocument as UnreadDocument
 from .model.tokens import NewToken as NewToken, TokenInfo as TokenInfo

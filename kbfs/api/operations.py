@@ -14,7 +14,9 @@ import kbfs.admin.links
 import kbfs.admin.members
 import kbfs.admin.monitoring
 import kbfs.admin.pruning
+import kbfs.admin.redacting
 import kbfs.admin.scanning
+import kbfs.admin.splitting
 import kbfs.admin.tokens
 import kbfs.conflicts.alerts
 import kbfs.conflicts.attempts
@@ -110,6 +112,8 @@ class Operations:
     configure_base = Operation(kbfs.admin.bases.configure_base)
     prunable = Operation(kbfs.admin.bases.prunable)
     scan = Operation(kbfs.admin.scanning.scan)
+    redact = Operation(kbfs.admin.redacting.redact)
+    split_base = Operation(kbfs.admin.splitting.split_base)
     delete_base = Operation(kbfs.admin.bases.delete_base)
     links = Operation(kbfs.admin.links.links)
     link = Operation(kbfs.admin.links.link)
