@@ -179,6 +179,7 @@ async def reject(database: Database, id: int, reason: str | None = None) -> Prop
 
 async def reject_in(writer: Writer, proposal: Proposal, decider: str, reason: str | None) -> None:
     """Rejects an open proposal, in a run that has been started."""
+    guard.check_reason(writer.rules, reason)
     await return_moved(writer, proposal, (await Forecaster.open(writer, proposal.id)).changes)
     await writer.commit(Changeset(decision=Decision(proposal.id, "rejected", decider, reason)))
 

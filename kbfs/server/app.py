@@ -23,6 +23,7 @@ from kbfs.server import denying
 from kbfs.server.callers import Callers, NoRole
 from kbfs.server.limits import TO_TRANSFER, Busy
 from kbfs.server.meter import Meter
+from kbfs.store import runs
 from kbfs.store.calls import CALLS, Call, seen_from
 from kbfs.store.http import protocol
 from kbfs.store.postgres.backend import Postgres
@@ -106,6 +107,8 @@ async def _perform(database: Postgres, call: Call, body: bytes) -> bytes:
         if call.name == "commit":
             await denying.check_all(database, args[0])
         named = dict(zip(call.signature.parameters, args, strict=True))
+        if call.name == "start_run" and (details := named["details"])["mode"] != "command":
+            details["label"] = await runs.allowed_label(database, details["label"], named["agent"])
         return protocol.answer(await getattr(database, call.name)(**named))
 
 

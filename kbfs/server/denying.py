@@ -27,8 +27,10 @@ async def check_all(database: Database, commits: list[Commit]) -> None:
     if not commits or len({each.base for each in commits}) < len(commits):
         raise Invalid("A commit has one change for each of its bases.")
     for commit in commits:
-        if commit.change.size or commit.change.amendments:
+        reason = commit.change.decision and commit.change.decision.reason
+        if commit.change.size or commit.change.amendments or reason:
             base = await database.base_of(commit.base)
+            guard.check_reason(base.rules, reason)
             if base.rules:
                 await _check(await _Judge.of(_Sent(database, base), commit), commit.change)
 

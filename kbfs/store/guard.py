@@ -25,6 +25,11 @@ def check_name(rules: Rules | None, name: str) -> None:
         raise Blocked(rule, None)
 
 
+def check_reason(rules: Rules | None, reason: str | None) -> None:
+    if rule := against_name(rules, reason or ""):
+        raise Blocked(rule, 1, "that reason")
+
+
 async def check_content(
     rules: Rules | None,
     source: Source,

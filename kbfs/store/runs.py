@@ -43,12 +43,24 @@ async def start_conversation(
 ) -> tuple[str, list[Base]]:
     """Starts a run that no process owns. A server ends it when it is idle, so its lease runs out
     only if there has been no server for a day."""
-    run = secrets.token_hex(8)
+    run, label = secrets.token_hex(8), await allowed_label(database, label, agent)
     details = RunStart(
         client=FORMAT, mode="tools", author=None, label=label, lease=86400, process=None
     )
     details["rests_after"] = rests_after
     return run, (await database.start_run(run, agent, None, details, None)).bases
+
+
+async def allowed_label(database: Database, label: str | None, agent: str | None) -> str | None:
+    """A run's label without the terms that its bases deny. It is often a user's own words, and a
+    turn must not fail for those."""
+    if not label or not (denying := [each for each in await database.bases() if each.deny]):
+        return label
+    from kbfs.text.redacting import Redactor  # its patterns would slow every command's start
+
+    linked = {each.base for each in await database.links(agent)} if agent else None
+    own = [each for each in denying if linked is None or each.name in linked]
+    return Redactor(term for each in own for term in each.deny).label(label)
 
 
 async def recover(database: Database) -> list[str]:
