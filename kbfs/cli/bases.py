@@ -7,14 +7,16 @@ import click
 
 import kbfs
 from kbfs.cli import output
-from kbfs.cli.common import as_terms, needs_yes, with_store
+from kbfs.cli.common import REF, as_terms, needs_yes, with_store
 from kbfs.model import quantities
+from kbfs.model.names import Ref
 from kbfs.model.quantities import retention_as_typed as _span
+from kbfs.model.wording import count
 
 
 @click.group()
 def base() -> None:
-    """Create, list, configure and delete bases."""
+    """Create, list, configure, split and delete bases."""
 
 
 @base.command("create")
@@ -127,9 +129,19 @@ async def base_set(store: "kbfs.AsyncStore", name: str, **settings: Any) -> None
         )
 
 
-def _row(found: "kbfs.Finding") -> tuple[object, ...]:
-    where = f"{found.where} {found.conflict or found.proposal or ''}".strip()
-    return where, found.version, found.line or "name", found.rule, found.path
+FINDING_HEADERS = ("WHERE", "VERSION", "LINE", "FOUND", "PATH")
+
+
+def finding_row(found: "kbfs.Finding") -> tuple[object, ...]:
+    where = f"{found.where} {found.conflict or found.proposal or found.run or ''}".strip()
+    line = found.line or ("name" if found.path else None)
+    return where, found.version, line, found.rule, found.path or None
+
+
+def note_live_runs(runs: list[str], advice: str) -> None:
+    if runs:
+        named = ", ".join(runs)
+        output.note(f"These live runs may have read it, and can write it again: {named}; {advice}.")
 
 
 @base.command("scan")
@@ -138,16 +150,43 @@ def _row(found: "kbfs.Finding") -> tuple[object, ...]:
 @click.option("--block-secrets", is_flag=True, help="Look for keys, tokens and passwords.")
 @with_store
 async def base_scan(store: "kbfs.AsyncStore", name: str, **rules: Any) -> None:
-    """List what a base has stored that its rules would refuse, in history, conflicts and
-    proposals too.
+    """List what a base has stored that its rules would refuse, in history, conflicts, proposals,
+    labels and reasons too.
 
     With --deny or --block-secrets, it looks for those instead. Exits 3 if it finds any.
     """
     found = await store.scan(name, **rules)
-    headers = ("WHERE", "VERSION", "LINE", "FOUND", "PATH")
-    output.listing(found, headers, map(_row, found), "Nothing was found.")
+    output.listing(found, FINDING_HEADERS, map(finding_row, found), "Nothing was found.")
     if found:
-        output.note("`kbfs purge REF --yes` erases a document with its history and conflicts.")
+        output.note(
+            "`kbfs redact` takes a term out everywhere, and `kbfs purge` erases a document."
+        )
+        raise click.exceptions.Exit(3)
+
+
+@base.command("split")
+@click.argument("folder", metavar="BASE/FOLDER", type=REF)
+@click.argument("name", metavar="NEW")
+@with_store
+async def base_split(store: "kbfs.AsyncStore", folder: Ref, name: str) -> None:
+    """Move a folder to a new base with its history, and leave nothing of it in the old one.
+
+    The new base has the same settings, and no links or members. Exits 3 if documents that stay have
+    some of the same content, and names them.
+    """
+    done = await store.split_base(str(folder), name)
+    for path in done.copies:
+        output.note(f"Some of the same content is still in {folder.base}/{path} or its history.")
+    for agent in done.scoped_agents:
+        output.note(
+            f"{agent} could write in that folder; `kbfs link {agent} {name}` gives it back."
+        )
+    note_live_runs(
+        done.live_runs, f"look at `kbfs conflicts --base {folder.base}` when they have ended"
+    )
+    moved = f"{count(done.documents, 'document')} and {count(done.versions, 'version')}"
+    output.result(done._asdict(), f"Moved {moved} to {name}, which has no links or members yet.")
+    if done.copies:
         raise click.exceptions.Exit(3)
 
 

@@ -40,6 +40,7 @@ _JOBS = {
     "Look after the store": {
         "upkeep": "upkeep",
         "recovery": "gc purge",
+        "redacting": "redact",
         "machine": "db recover check doctor completion",
     },
 }

@@ -8,6 +8,7 @@ kbfs base list --json
 kbfs base set handbook --max-delete 20% --retention 90d
 kbfs base set handbook --deny "Acme Corp" --block-secrets
 kbfs base scan handbook
+kbfs base split handbook/hr handbook-hr
 kbfs base delete drafts --yes
 kbfs link writer handbook
 kbfs link reviewer handbook --read-only
@@ -92,6 +93,8 @@ kbfs undo 5f0c2a9e81d7b364 --only handbook/plan.md --only handbook/drafts
 kbfs upkeep
 kbfs gc --base handbook
 kbfs purge handbook/keys.txt --yes
+kbfs redact handbook --term "Acme Corp" --dry-run
+kbfs redact handbook --term - --yes  # asks for the term
 kbfs distill notes.md --target AGENTS.md --deny "Acme Corp" --days 30
 kbfs distill notes/ --repo ~/shop --target ~/shop/CLAUDE.md --dry-run --explain
 kbfs distill pieces --alias storefront --document handbook/memory.md

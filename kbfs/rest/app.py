@@ -17,6 +17,7 @@ from kbfs.rest import (
     conversations,
     decisions,
     documents,
+    erasing,
     events,
     history,
     runs,
@@ -37,6 +38,7 @@ _ROUTERS = [
         conversations,
         decisions,
         events,
+        erasing,
     )
 ]
 _PROBLEM = {

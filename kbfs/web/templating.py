@@ -22,6 +22,8 @@ _COMMANDS = {
     "import": ("imported a folder", "asked to import a folder"),
     "restore": ("restored", "asked to restore"),
     "purge": ("erased a document", "asked to erase a document"),
+    "redact": ("redacted a term", "redacted a term"),
+    "base split": ("moved a folder to a new base", "asked to split off a folder"),
     "undo": ("undid a run", "asked to undo a run"),
     "holds confirm": ("confirmed a hold", "asked to confirm a hold"),
     "holds dismiss": ("dismissed a hold", "dismissed a hold"),
