@@ -28,7 +28,6 @@ from kbfs.store.messages import NewContent, Redaction, StoredValue
 from kbfs.store.reader import Reader
 from kbfs.store.source import BATCH_SIZE
 from kbfs.store.writer import Writer
-from kbfs.text.redacting import Redactor, renamed_path
 
 _ROUNDS = 4
 _AT_ONCE = 20_000  # contents in one transaction
@@ -83,6 +82,8 @@ class _Work:
     """One redaction. It reads each content once, however many rounds it takes."""
 
     def __init__(self, reader: Reader, judge: Judge) -> None:
+        from kbfs.text.redacting import Redactor  # its patterns would slow every command's start
+
         self._reader, self._judge = reader, judge
         self._redactor = Redactor(judge.rules.deny)
         self._writer: Writer | None = None
@@ -153,7 +154,10 @@ class _Work:
         return Redacted(run is None, run, found, left, live, is_denied)
 
     def _without_terms(self, found: Finding) -> Finding:
-        return found._replace(path=renamed_path(found.path, self._renamed))
+        return found._replace(path=self._new_path(found.path))
+
+    def _new_path(self, path: str) -> str:
+        return "/".join(self._renamed.get(name, name) for name in path.split("/"))
 
     def _new_values(
         self, values: Sequence[StoredValue], hits: Sequence[StoredValue]
@@ -167,7 +171,7 @@ class _Work:
                 if kind == "text":
                     text = self._redactor.label(value)
                 else:
-                    text = renamed_path(value, self._renamed)
+                    text = self._new_path(value)
                 new[sha256(f"{kind} {value}".encode()).hexdigest()] = text
         return new
 

@@ -8,21 +8,15 @@ import click
 import kbfs
 from kbfs.cli import output
 from kbfs.cli.bases import FINDING_HEADERS, finding_row, note_live_runs
-from kbfs.cli.common import as_terms, with_store
+from kbfs.cli.common import as_unicode, with_store
 from kbfs.model.wording import count
 from kbfs.text.encoding import decode
 
 
-def _terms(
-    context: click.Context, option: click.Parameter, given: tuple[str, ...]
-) -> Sequence[str]:
-    terms = [each for each in given if each != "-"]
-    if "-" in given and not context.resilient_parsing:
-        if sys.stdin.isatty():
-            terms.append(click.prompt("Term", err=True))
-        else:
-            terms += filter(None, map(str.strip, decode(sys.stdin.buffer.read()).splitlines()))
-    return as_terms(context, option, tuple(terms))
+def _from_stdin() -> list[str]:
+    if sys.stdin.isatty():
+        return [click.prompt("Term", err=True)]
+    return [*filter(None, map(str.strip, decode(sys.stdin.buffer.read()).splitlines()))]
 
 
 @click.command()
@@ -33,7 +27,6 @@ def _terms(
     metavar="TEXT",
     multiple=True,
     required=True,
-    callback=_terms,
     help="Repeatable. With -, each line of stdin, which keeps it out of the shell's history.",
 )
 @click.option("--dry-run", is_flag=True, help="Say where it is, and change nothing.")
@@ -51,6 +44,9 @@ async def redact(
         raise click.UsageError(
             "This rewrites the base's history for good; add --yes, or --dry-run."
         )
+    terms = [as_unicode(each) for each in terms if each != "-"] + (
+        _from_stdin() if "-" in terms else []
+    )
     done = await store.redact(base, terms, dry_run=dry_run)
     if output.wants_json():
         lists = {key: [*map(output.fields, getattr(done, key))] for key in ("found", "left")}

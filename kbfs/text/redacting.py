@@ -3,7 +3,7 @@
 import functools
 import itertools
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 
 from kbfs.model.access import CONTEXT
 from kbfs.model.redaction import MARK
@@ -84,10 +84,6 @@ class Redactor:
                     else:
                         joined.append((offset + start, offset + end))
         return joined
-
-
-def renamed_path(path: str, renamed: Mapping[str, str]) -> str:
-    return "/".join(renamed.get(name, name) for name in path.split("/"))
 
 
 def _numbered(name: str, number: int) -> str:

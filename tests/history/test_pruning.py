@@ -151,6 +151,7 @@ def test_purge_leaves_no_trace_in_a_dump_a_live_run_or_the_cache(store):
     store.put("d/key", "clean")
     mount.sh("echo refused SECRET > d/key", ok=False)
     done = store.json("purge", "kb/d/key", "--yes")
+    assert done.pop("paths") == ["d/key"]
     assert done == {"documents": 2, "versions": 4, "conflicts": 1} | NOTHING_ELSE
     wait_for(lambda: os.listdir(mount.kb / "d") == [])
     assert not any(b"SECRET" in file.read_bytes() for file in cache.iterdir())
