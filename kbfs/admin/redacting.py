@@ -168,10 +168,7 @@ class _Work:
             self._renamed |= self._redactor.names(names)
         for kind, _, _, value, _ in hits:
             if value and kind in ("name", "path", "text"):
-                if kind == "text":
-                    text = self._redactor.label(value)
-                else:
-                    text = self._new_path(value)
+                text = self._redactor.label(value) if kind == "text" else self._new_path(value)
                 new[sha256(f"{kind} {value}".encode()).hexdigest()] = text
         return new
 

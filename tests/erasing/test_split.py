@@ -1,12 +1,16 @@
 """`kbfs base split`, and `purge` of what is no single document."""
 
-from contextlib import nullcontext
+import random
+from contextlib import nullcontext, suppress
 
 import pytest
 
 from kbfs import Denied, Invalid, KbfsError, Unknown
 from kbfs.admin.splitting import split_base
+from kbfs.history import rows
 from kbfs.model.tokens import digest
+from kbfs.store.contents import Contents
+from kbfs.store.reader import Reader
 from tests.agents.test_conversations import Talk
 from tests.dumps import holding
 from tests.extraction import files
@@ -109,6 +113,49 @@ def test_what_has_left_the_folder_stays_without_its_past_there(store, api):
     api.gc()
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_both_bases_keep_their_own_past_after_any_moves(store, api, seed):
+    chance = random.Random(seed)
+    store.seed({"hr/f0/d0": "start", "f1/d1": "start", "hr/keep": "start", "keep": "start"})
+    past = {}
+    for step in range(2, 45):
+        documents = [path for path in store.ls() if not path.endswith("keep")]
+        folders = store.folders()
+        folder, kind = chance.choice(["", *(f"{each}/" for each in folders)]), chance.random()
+        with suppress(KbfsError):  # such as a folder into itself
+            if kind < 0.35 or not documents:
+                path = chance.choice([*documents, f"{folder}d{step}", f"{folder}f{step}/d{step}"])
+                store.put(path, f"text {step}")
+            elif kind < 0.9:
+                path = chance.choice([*documents, *(each for each in folders if each != "hr")])
+                store.mv(path, folder + path.rpartition("/")[2])
+            else:
+                store.rm(chance.choice(documents))
+        past[api.base("kb").revision] = store.texts()
+    split(store, code=None)
+
+    def part(texts, inside):
+        return {p.removeprefix("hr/"): t for p, t in texts.items() if p.startswith("hr/") == inside}
+
+    now = past[max(past)]
+    assert (store.texts(), store.texts("new")) == (part(now, False), part(now, True))
+    for revision, texts in past.items():
+        old, new = (
+            {
+                path: store.do(read_content, base, node)
+                for path, node in call(rows.tree_at, store.do(Reader.open, base), revision).items()
+                if not node.is_folder
+            }
+            for base in ("kb", "new")
+        )
+        assert old.items() <= part(texts, False).items()
+        assert new.items() >= part(texts, True).items()
+
+
+async def read_content(database, base, node):
+    return (await Contents(await Reader.open(database, base)).whole(node.content)).decode()
+
+
 def test_content_that_is_shared_stays_and_is_named(store):
     store.seed({"hr/a.md": "same", "b.md": "same"})
     assert split(store, code=3)["copies"] == ["b.md"]
@@ -153,7 +200,7 @@ def test_what_a_live_run_under_review_did_there_is_proposed_in_the_new_base(stor
 def test_a_split_that_is_refused_changes_nothing(store, api):
     store.seed({"hr/a.md": "salary", "b.md": "b"}, review=True)
     store.turn("mv hr/a.md salary.md")
-    rows = store.rows()
+    before = store.rows()
     for folder, name, error, words in [
         ("kb/hr", "new", Unknown, "Proposal 1 moves"),
         ("kb/hr", "kb", KbfsError, "exists already"),
@@ -167,7 +214,7 @@ def test_a_split_that_is_refused_changes_nothing(store, api):
     for grant in ({"user": "pat"}, {"owner": True, "bases": ["kb"]}):
         with pytest.raises(Denied):
             call(split_base, store.database.as_token(digest(store.token(**grant))), "kb/hr", "new")
-    assert store.rows() == rows
+    assert store.rows() == before
     api.reject(1)
     split(store)
     assert left_of(store, "salar") == set()

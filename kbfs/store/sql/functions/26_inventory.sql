@@ -50,7 +50,7 @@ returns table (tab text, of_base text, subject text, in_split text) language sql
     ('texts', 'base_id = $1', null, 'carried'),
     ('tokens', null, null, 'stays: a token that is narrowed to the old base lacks the new one'),
     ('tracked', 'base_id = $1', null, 'carried'),
-    ('undos', 'base_id = $1', 'run_id', 'stays: it has only ids, which then name nothing'),
+    ('undos', 'base_id = $1', 'run_id', 'inherited'),
     ('upkeep', 'base_id = $1', null, 'stays: it is about jobs'),
     ('usage', 'base_id = $1', null, 'stays: it is a count, which triggers keep'),
     ('webhooks', null, null, 'stays: a webhook of the old base is not told of the new one')

@@ -248,8 +248,9 @@ begin
             from kbfs.proposals p where (base_id, id) = (p_from, v.proposal);
             update kbfs.proposed set proposal = v_id
             where (base_id, run_id, proposal) = (p_to.id, v.run_id, v.proposal);
-            update kbfs.proposals p set (changes, left_out) = (
-                select count(*), count(*) filter (where x.left_out) from kbfs.proposed x
+            update kbfs.proposals p set (changes, left_out, clashed) = (
+                select count(*), count(*) filter (where x.left_out), count(*) filter (where x.clashed)
+                from kbfs.proposed x
                 where (x.base_id, x.run_id, x.proposal) = (p.base_id, p.run_id, p.id))
             where id in (v.proposal, v_id);
         end if;
@@ -297,6 +298,31 @@ language sql as $$
     insert into kbfs.blobs (base_id, size, depth, hash, parts, data)
     select p_to, size, depth, hash, parts, data from kbfs.blobs
     where base_id = p_from and hash in (select hash from wanted)
+$$;
+
+-- Makes the runs that worked in the folder runs of the new base too, with the records of their undos.
+create or replace function kbfs.split_runs(p_from bigint, p_to bigint, p_run text) returns void
+language sql as $$
+    -- blame goes by a confirmed hold, to tell whose changes those were.
+    insert into kbfs.holds (base_id, run_id, reason, state, deletions, entries, decided_by, at, closed_at)
+    select p_to, run_id, reason, state, 0, 0, decided_by, at, closed_at from kbfs.holds h
+    where base_id = p_from and state = 'confirmed' and exists (
+        select from kbfs.history where base_id = p_to and run_id = h.decided_by and wrote);
+    with recursive carried as (
+        select * from (
+            select p_run collate "C" as id
+            union select run_id from kbfs.history where base_id = p_to
+            union select unnest(array[run_id, resolved_by]) from kbfs.conflicts where base_id = p_to
+            union select run_id from kbfs.holds where base_id = p_to
+            union select run_id from kbfs.proposals where base_id = p_to) named
+        union
+        select u.run_id from carried c join kbfs.undos u on (u.base_id, u.undone) = (p_from, c.id))
+    insert into kbfs.run_bases (base_id, run_id, start_revision, read_only, review, reconciled, is_carried)
+    select p_to, run_id, start_revision, true, review, true, true from kbfs.run_bases
+    where base_id = p_from and run_id in (select id from carried);
+    insert into kbfs.undos (base_id, run_id, undone, tried, left_nodes, reasons)
+    select p_to, run_id, undone, tried, left_nodes, reasons from kbfs.undos
+    where base_id = p_from and run_id in (select run_id from kbfs.run_bases where base_id = p_to)
 $$;
 
 -- Moves the folder p_names to a new base, whole or not at all, and gives a Split of model/redaction.py.
@@ -356,13 +382,7 @@ begin
                     kbfs.path_within(target, v_paths)) is not null);
     perform kbfs.split_tracked(p_base, v_to.id, v_tops, v_path);
     perform kbfs.split_content(p_base, v_to.id);
-    insert into kbfs.run_bases (base_id, run_id, start_revision, read_only, review, reconciled, is_carried)
-    select v_to.id, run_id, start_revision, true, review, true, true from kbfs.run_bases
-    where base_id = p_base and run_id in (
-        select p_run union select run_id from kbfs.history where base_id = v_to.id
-        union select run_id from kbfs.conflicts where base_id = v_to.id
-        union select run_id from kbfs.holds where base_id = v_to.id
-        union select run_id from kbfs.proposals where base_id = v_to.id);
+    perform kbfs.split_runs(p_base, v_to.id, p_run);
     -- The answer to a run's last commit has the names that it wrote.
     update kbfs.run_bases set outcome = jsonb_set(outcome::jsonb, '{nodes}', (
         select jsonb_agg(case when kbfs.has_gone(p_base, v_to.id, v_tops, (node ->> 'id')::uuid)
@@ -393,7 +413,7 @@ begin
         'trashed', (select count(*) from kbfs.nodes where base_id = v_to.id and live is null and kind <> 'folder'),
         'versions', (select count(*) from kbfs.history where base_id = v_to.id and wrote),
         'conflicts', (select count(*) from kbfs.conflicts where base_id = v_to.id),
-        'holds', (select count(*) from kbfs.holds where base_id = v_to.id),
+        'holds', (select count(*) from kbfs.holds where base_id = v_to.id and state = 'open'),
         'proposals', (select count(*) from kbfs.proposals where base_id = v_to.id),
         'copies', array(select kbfs.sharing(p_base, array(
             select hash from kbfs.blobs b where base_id = v_to.id and parts is null and size > 0
