@@ -261,3 +261,17 @@ def test_purge_takes_each_path_that_a_scan_prints(store, api):
         store.cli("purge", f"kb/{path}", "--yes")
     assert holding(store.url, "acme") == set()
     assert store.texts() == {"h.md": "4", "open.md": "5"}
+
+
+def test_a_draft_goes_on_after_a_redaction_and_a_split(store, api):
+    store.seed({"hr/a.md": "a\n", "open.md": "1\n"}, review=True, continues=True)
+    store.turn("echo salary > hr/salary.md; echo Acme > Acme.md")
+    store.turn("echo salary 2 >> hr/salary.md; echo 2 >> open.md")
+    api.redact("kb", ["Acme"])
+    split(store)
+    store.turn("echo more >> '[redacted].md'")
+    assert left_of(store, "salar") == holding(store.url, "acme") == set()
+    for proposal in api.proposals():
+        api.approve(proposal.id)
+    assert store.texts() == {"[redacted].md": "[redacted]\nmore\n", "open.md": "1\n2\n"}
+    assert store.text("salary.md", base="new") == "salary\nsalary 2\n"
