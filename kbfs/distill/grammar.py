@@ -6,7 +6,9 @@ import re
 from kbfs.distill import english, lexicon, portuguese
 from kbfs.distill.wordlists import listed
 
-_TOKEN = re.compile(r"[^\W_]++(?:[-'][^\W_]++)*+|[`~]|(?<=\w)[/_]|(?<!\S)[/_](?=\w)\w*|\.(?=\w)")
+_TOKEN = re.compile(
+    r"[^\W_]++(?:[-'][^\W_]++)*+|[`~]|(?<=\w)(?:[/_]|\.(?=\w))|(?<!\S)[/_.](?=\w)\w*"
+)
 # What a commit's subject may have before its verb: [#12], (ui), ABC-12, :bug:, or a tight fix:
 _TAGS = re.compile(
     r"^(?:(?:\[[^] ][^]]{0,40}\]|\([\w#-]{1,20}\)|#\d+|[A-Z]{2,10}-\d+|:\w+:)[ :-]*)+"
@@ -27,7 +29,8 @@ def is_past(text: str) -> bool:
     words = _words(text)
     if _is_unfinished(text, words):
         return False
-    if words[1:2] in (["."], ["/"], ["_"]):  # a name in code: fixed_width, cached.py
+    # A name in code is no verb: fixed_width, cached.py, .selected
+    if words[1:2] in (["."], ["/"], ["_"]) or "".join(words[:1]).startswith((".", "/", "_")):
         return False
     return english.is_past(words) or (portuguese.is_past(words) and not _is_english(words))
 

@@ -3,7 +3,8 @@
 from kbfs.distill.grammar import is_past, is_record
 
 PAST = """
-Documented /dev/fuse
+Documented /dev/fuse; Fixed .transform(); Added .env support; Added *.log; Criei .gitignore
+Fixed ./run.sh; Removed __init__.py
 Fixed the parser; Wrote tests; Rebuilt it; Reran it; Undid it; Found a bug; Left it; Saw it
 Fed the parser; Sped up the parser; Embedded it; Needed three tries; Led it; Had to revert; Won it
 Refactored it; Dockerized it; Rebased it; Cherry-picked it; Re-enabled it; Unpinned the lexer
@@ -23,7 +24,7 @@ Adicionada integração; Adicionados métodos; Adicionado ao processo um passo
 Corrigi RouteCache.evict() on empty trip; Vi o erro; Demos um nome; Refatorado nome do método
 """
 NOT_PAST = """
-Left to do: the docs; Testamos o parser amanhã
+.selected is a class; _cached holds it; Left to do: the docs; Testamos o parser amanhã
 Feed the parser; Need a parser; Embed it; Speed it up; Seed it; Proceed; Exceed; Shred it; Fix it
 Fixes it; Fixing it; Will fix it; Should fix it; Could fix it; We need it; We will fix it
 Set the limit; Put it back; Read the docs; Cut it; Split and test it; Reset it; Run it; Lay it out
