@@ -3,7 +3,7 @@
 import math
 import re
 
-from kbfs.distill import english, lexicon, portuguese
+from kbfs.distill import english, inline, lexicon, portuguese
 from kbfs.distill.wordlists import listed
 
 _TOKEN = re.compile(
@@ -14,6 +14,14 @@ _TAGS = re.compile(
     r"^(?:(?:\[[^] ][^]]{0,40}\]|\([\w#-]{1,20}\)|#\d+|[A-Z]{2,10}-\d+|:\w+:)[ :-]*)+"
     r"|^(?:feat|fix|add|chore|docs|refactor)(?:\([^)]*\))?:(?=\w)"
 )
+# A word that stands alone, after what may come before a verb.
+_VERB = re.compile(
+    r"\W{0,8}(?:(?:i|we|i've|we've|have|also|just|then|today|yesterday|\w{3,20}ly"
+    r"|eu|nós|a gente|também|já|não|hoje|ontem|depois) ){0,3}"
+    r"([^\W\d_]{2,30}(?:-\w{1,30})?)(:?)(?=[ ,]|$)",
+    re.IGNORECASE,
+)
+_SECOND_VERB = re.compile(r" (?:and(?= \w{2,30}ed )|e) ([^\W\d_]{3,30}) ")
 _RARE = 1e-7  # in everyday language
 _SUBJECTS = listed("i we eu nós a gente ainda still")
 _INTENTS = listed("""will i'll we'll want need should must going todo fixme tbd maybe haven't
@@ -40,6 +48,32 @@ def is_record(text: str) -> bool:
     words = _words(text)
     opening = next((word for word in words if word not in _SUBJECTS), "")
     return bool(words) and not _is_unfinished(text, words) and opening not in _INTENTS
+
+
+def without_opening_verbs(text: str) -> str:
+    """The notes of every project open with "Fixed" or "Add", so that verb says nothing of a line's
+    topic. A verb in the past is also taken from after a lead-in, as in "Parser: fixed it",
+    and from the start of a second clause, as in "and fixed it"."""
+    text = _SECOND_VERB.sub(lambda found: ", " if is_past(found[1]) else found[0], text)
+    lead_in, rest = inline.split_lead_in(text)
+    if rest and is_past(rest) and not is_past(text):
+        return f"{lead_in}: {_without_verb(rest)}"
+    return _without_verb(text)
+
+
+def _without_verb(text: str) -> str:
+    tags = match[0] if (match := _TAGS.match(text)) else ""
+    if opening := _VERB.match(text, len(tags)):
+        word = opening[1].lower()
+        # Before a colon it is a lead-in, such as "Cache:", unless it is in the past.
+        if is_past(word) if opening[2] else _is_verb(word):
+            return f"{tags} {text[opening.end() :]}"
+    return text
+
+
+def _is_verb(word: str) -> bool:
+    is_english = bool(lexicon.english_tenses(word)) or english.is_past(["i", word])
+    return is_english or portuguese.is_verb(word)
 
 
 def _is_unfinished(text: str, words: list[str]) -> bool:

@@ -60,6 +60,11 @@ def is_past(words: Sequence[str]) -> bool:
     return False
 
 
+def is_verb(word: str) -> bool:
+    """Whether a word, in lower case, is a verb in any tense."""
+    return is_past([word, "o"]) or lexicon.lemmas("pt").get(word, "").endswith(("ar", "er", "ir"))
+
+
 @functools.lru_cache(2**16)
 def _infinitive(word: str) -> str | None:
     """Gives the infinitive of a form in the past."""

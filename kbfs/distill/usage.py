@@ -39,10 +39,14 @@ def spellings(text: str) -> list[str]:
 
 @dataclass
 class Usage:
-    """The stems of some text."""
+    """The stems of some text, and its identifiers."""
 
     words: Counter[str] = field(default_factory=Counter)
     pairs: set[tuple[str, str]] = field(default_factory=set)
+    identifiers: set[bytes] = field(default_factory=set)  # as they are spelled
+
+    def has(self, identifier: str) -> bool:
+        return identifier.encode(errors="replace") in self.identifiers
 
     def add(self, text: str) -> None:
         stems = [*map(stem, spellings(text))]
@@ -53,13 +57,15 @@ class Usage:
 
 def usage_of(files: Iterable[bytes]) -> Usage:
     """The first files are counted, so they should be a fair sample."""
-    usage, room, identifiers = Usage(), _COUNTED_BYTES, set[bytes]()
+    usage, room, uncounted = Usage(), _COUNTED_BYTES, set[bytes]()
     for data in files:
+        identifiers = usage.identifiers if room > 0 else uncounted
+        identifiers.update(data.translate(_ONLY_IDENTIFIERS).split())
         if room > 0:
             usage.add(data.decode(errors=WESTERN))
             room -= len(data)
-        else:
-            identifiers.update(data.translate(_ONLY_IDENTIFIERS).split())
-    short = (each for each in identifiers if len(each) <= _LONGEST_IDENTIFIER)
+    short = (each for each in uncounted if len(each) <= _LONGEST_IDENTIFIER)
     usage.add(_BREAK.encode().join(short).decode(errors=WESTERN))
+    uncounted |= usage.identifiers
+    usage.identifiers = uncounted
     return usage

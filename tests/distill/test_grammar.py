@@ -1,6 +1,6 @@
 """Which openings are in the past."""
 
-from kbfs.distill.grammar import is_past, is_record
+from kbfs.distill.grammar import is_past, is_record, without_opening_verbs
 
 PAST = """
 Documented /dev/fuse; Fixed .transform(); Added .env support; Added *.log; Criei .gitignore
@@ -56,6 +56,12 @@ def test_the_past_is_kept():
 
 def test_orders_plans_and_lookalikes_are_not():
     assert [text for text in examples(NOT_PAST) if is_past(text)] == []
+
+
+def test_only_a_verb_is_taken_from_the_opening():
+    lines = "Add a flag; Corrige a fila; [#1] We also fixed it; Cache: fixed it; Parser is slow"
+    left = [" ".join(without_opening_verbs(text).split()) for text in examples(lines)]
+    assert left == ["a flag", "a fila", "[#1] it", "Cache: it", "Parser is slow"]
 
 
 def test_a_record_may_have_any_tense_but_is_no_plan():
