@@ -9,7 +9,7 @@ import click
 import kbfs
 from kbfs.cli import libraries, output
 from kbfs.cli.common import FOLDER, REF, as_terms, given_url
-from kbfs.model.errors import KbfsError, Refused, Unknown
+from kbfs.model.errors import KbfsError, Unknown
 from kbfs.model.names import Ref
 
 _PIECES = "pieces"
@@ -37,6 +37,14 @@ class _DocumentTarget:
 @click.option(
     "--repo", type=FOLDER, default=".", metavar="DIR", help="The repository. Default: here."
 )
+@click.option(
+    "--other-repo",
+    "other_repos",
+    type=FOLDER,
+    multiple=True,
+    metavar="DIR",
+    help="Another checkout that the notes cover. A line that fits it better is dropped.",
+)
 @click.option("--target", type=FOLDER, metavar="FILE", help="The context file, such as AGENTS.md.")
 @click.option("--document", type=REF, metavar="REF", help="A document in a base, as the target.")
 @click.option(
@@ -58,13 +66,14 @@ class _DocumentTarget:
     "--days", type=click.IntRange(1, 36500), metavar="N", help="Leave out sessions older than that."
 )
 @click.option("--any-tense", is_flag=True, help='Keep "Add a flag" too, as from a changelog.')
-@click.option("--strict", is_flag=True, help="For notes that mix several software projects.")
+@click.option("--strict", is_flag=True, help="Want more evidence, and ask about the other lines.")
 @click.option("--dry-run", is_flag=True, help="Print the diff, and write nothing.")
 @click.option("--explain", is_flag=True, help="Give each line, with the words that decided.")
 @click.option("--pieces-url", default=_PIECES_URL, metavar="URL", help="Default: localhost:39300.")
 def distill(
     sources: tuple[str, ...],
     repo: Path,
+    other_repos: tuple[Path, ...],
     target: Path | None,
     document: Ref | None,
     deny: tuple[str, ...],
@@ -80,22 +89,28 @@ def distill(
 
     A SOURCE is a file of Markdown or JSON Lines, a folder of them, - for stdin, or `pieces` for
     PiecesOS. A line is kept if it names no person and no denied term, is about the repository,
-    and is in the past tense. It shows the diff, and writes only after a yes at a terminal.
+    and is in the past tense. It shows the diff, and writes only after a yes at a terminal. Lines
+    that could be from any project are listed apart, and left out unless you tick them.
     """
     if (target is None) == (document is None):
         raise click.UsageError("Give either --target FILE or --document BASE/PATH.")
     libraries.require("distill")
     from kbfs.api.connecting import connect
+    from kbfs.cli import distill_question
     from kbfs.cli.distill_review import Review
-    from kbfs.distill import block, repository, sources as reading
+    from kbfs.distill import repository, sources as reading
     from kbfs.distill.funnel import Funnel
+    from kbfs.distill.relevance import Relevance
     from kbfs.distill.target import FileTarget
     from kbfs.text.terms import separated
 
     since = date.today() - timedelta(days) if days else None
     files = reading.files_of((Path(each) for each in sources if each != _PIECES), target)
     leave_out = [*files, target] if target else files
-    vocabulary = repository.vocabulary(repo, aliases, leave_out, strict=strict)
+    vocabulary = repository.vocabulary(repo, aliases, leave_out)
+    relevance = Relevance(
+        vocabulary, repository.others(other_repos, repo, leave_out), strict=strict
+    )
     terms = [*separated(deny), *repository.denied_terms(repo)]
     sessions = [session for file in files for session in reading.read(file)]
     if _PIECES in sources:
@@ -115,10 +130,9 @@ def distill(
         else:
             assert target
             goal = FileTarget(target)
-        funnel = Funnel(sessions, vocabulary, terms, any_tense=any_tense)
-        distilled = funnel.run(since)
-        update = block.update(goal.data, goal.name, distilled.sections, funnel.private)
-        review = Review(goal.name, goal.data, distilled, update)
+        funnel = Funnel(sessions, relevance, terms, any_tense=any_tense)
+        ticked = () if not dry_run and distill_question.can_be_asked() else None
+        review = Review(goal.name, goal.data, funnel.run(since), funnel.private, ticked)
         if not output.wants_json():
             review.show(explain=explain)
         if not any_tense and review.is_mostly_another_tense():
@@ -126,11 +140,11 @@ def distill(
                 "Most relevant lines are not in the past. If they record what was done, as a "
                 "changelog does, add --any-tense."
             )
-        writes = update.data != goal.data and not dry_run
+        if not dry_run:
+            review = distill_question.approved(review, is_shown=not output.wants_json())
+        writes = review.data != goal.data and not dry_run
         if writes:
-            if not review.is_approved(is_shown=not output.wants_json()):
-                raise Refused(f"{goal.name} was left as it was, as the answer was not yes.")
-            goal.write(update.data)
+            goal.write(review.data)
         if output.wants_json():
             output.emit(review.as_json() | {"written": writes})
         elif writes:

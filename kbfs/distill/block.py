@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from kbfs.distill import encoding, inline, ledger
 from kbfs.distill.dates import split_date
-from kbfs.distill.funnel import Dropped, Objection, Section, heading
+from kbfs.distill.funnel import Distilled, Dropped, Objection, Section, heading
 from kbfs.model.errors import KbfsError
 from kbfs.text.encoding import BOM, codec_of, decode
 
@@ -26,7 +26,7 @@ class Update(NamedTuple):
     data: bytes
     added: list[str]
     removed: list[Dropped]
-    withheld: list[str]  # lines that a person has deleted from the block
+    withheld: list[str]  # lines that a person has deleted from the block, or declined
 
 
 @dataclass
@@ -38,8 +38,15 @@ class _Part:
     entries: list[str] = field(default_factory=list)
 
 
-def update(data: bytes, name: str, sections: Sequence[Section], check: Check) -> Update:
-    """Takes out what `check` now objects to, and adds the lines that were never there."""
+def update(
+    data: bytes,
+    name: str,
+    sections: Sequence[Section],
+    check: Check,
+    declined: Iterable[str] = (),
+) -> Update:
+    """Takes out what `check` now objects to, and adds the lines that were never there. The ledger
+    remembers the `declined` lines as it does those that were added and then deleted."""
     text, codec = text_of(data, name), codec_of(data)
     rows = _ROW.findall(text)
     newline = (rows[0][len(rows[0].rstrip("\r\n")) :] if rows else "") or "\n"
@@ -58,12 +65,23 @@ def update(data: bytes, name: str, sections: Sequence[Section], check: Check) ->
     offered = known - {_hash(each.line) for each in removed}
     added, withheld = _add(parts, sections, offered, newline)
     offered |= {_hash(line) for section in sections for line in section.lines}
+    offered |= set(map(_hash, declined))
     if not added and not removed and offered == known:
         return Update(data, [], [], withheld)
     middle = (row for part in parts for row in (part.heading, *part.entries))
     new = "".join([*before, *middle, (ledger.row(offered) + newline) * bool(offered), *after])
     bom = BOM if data.startswith(BOM.encode(codec)) else ""
     return Update((bom + new).encode(codec, _errors(codec)), added, removed, withheld)
+
+
+def settled(data: bytes, name: str, distilled: Distilled) -> Distilled:
+    """Nobody need be asked about a line that the block has, once had, or is about to get."""
+    rows = _ROW.findall(text_of(data, name))
+    inside = rows[found[0] + 1 : found[1]] if (found := _markers(rows, name)) else []
+    known = {each for row in inside for each in ledger.read(row) or ()}
+    known |= {_hash(_content("".join(entry))) for entry in _entries(inside)}
+    known |= set(map(_hash, distilled.kept))
+    return distilled.settled(lambda line: _hash(line) in known)
 
 
 def text_of(data: bytes, name: str) -> str:

@@ -1,7 +1,8 @@
 """The steps that every piece of text passes on its way to the target."""
 
+import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date
 from typing import NamedTuple
 
@@ -10,7 +11,8 @@ from kbfs.distill.dates import split_date
 from kbfs.distill.notes import WorkSession
 from kbfs.distill.people import People, is_tagged
 from kbfs.distill.redaction import redact
-from kbfs.distill.vocabulary import Vocabulary
+from kbfs.distill.relevance import Relevance, Verdict
+from kbfs.distill.topic import topic_of
 from kbfs.text.terms import Terms
 
 STEPS = ("period", "people", "deny-list", "relevance", "grammar")
@@ -27,8 +29,14 @@ class Objection(NamedTuple):
 
 
 class Passed(NamedTuple):
-    text: str
-    why: str  # it is relevant
+    """A line as it would be written."""
+
+    line: str
+    heading: str
+    why: str  # it is relevant, or may be
+    place: str
+    is_redacted: bool
+    is_doubtful: bool
 
 
 class Dropped(NamedTuple):
@@ -44,60 +52,73 @@ class Section(NamedTuple):
 
 
 class Distilled(NamedTuple):
-    sections: list[Section]
+    passed: list[Passed]
     dropped: list[Dropped]
     replaced: list[Dropped]  # headings
-    redacted: int
-    reasons: list[tuple[str, str, str]]  # of each kept line: its place, why, and its text
+
+    @property
+    def sure(self) -> list[Passed]:
+        return [each for each in self.passed if not each.is_doubtful]
+
+    @property
+    def doubtful(self) -> list[Passed]:
+        return [each for each in self.passed if each.is_doubtful]
 
     @property
     def kept(self) -> list[str]:
-        return [line for section in self.sections for line in section.lines]
+        return [each.line for each in self.sure]
+
+    @property
+    def sections(self) -> list[Section]:
+        """What is to be written, which no doubtful line is."""
+        groups = itertools.groupby(self.sure, lambda each: each.heading)
+        return [Section(title, [each.line for each in group]) for title, group in groups]
+
+    def settled(self, is_settled: Callable[[str], bool]) -> "Distilled":
+        """With no more doubt about some lines, as a person has decided on them."""
+        passed = [
+            each._replace(is_doubtful=False) if each.is_doubtful and is_settled(each.line) else each
+            for each in self.passed
+        ]
+        return self._replace(passed=passed)
 
 
 class Funnel:
     def __init__(
         self,
         sessions: Sequence[WorkSession],
-        vocabulary: Vocabulary,
+        relevance: Relevance,
         deny: Iterable[str],
         *,
         any_tense: bool = False,
     ) -> None:
         self._any_tense = any_tense
         self._sessions = sessions
-        self._vocabulary = vocabulary
+        self._relevance = relevance
+        self._vocabulary = relevance.vocabulary
         self._deny = Terms(deny)
         self._people = People(_texts(sessions))  # of every session, in the period or not
 
     def run(self, since: date | None = None) -> Distilled:
-        sections, dropped, replaced, redacted, reasons = [], [], [], 0, []
+        passed: list[Passed] = []
+        dropped, replaced = [], []
         for session in self._sessions:
-            is_old = since and session.day and session.day < since
-            kept = []
-            above: tuple[int, Objection] | None = None  # a private bullet, and its depth
-            for text, place, depth in session.lines:
-                verdict = Objection("period", f"from {session.day}") if is_old else self._line(text)
-                if above and depth > above[0]:
-                    verdict = above[1]._replace(detail="it is part of a line that was dropped")
-                elif isinstance(verdict, Objection) and verdict.step in ("people", "deny-list"):
-                    above = (depth, verdict) if depth else None
-                else:
-                    above = None
-                if isinstance(verdict, Objection):
-                    dropped.append(Dropped(inline.visible(text), *verdict, place))
-                else:
-                    masked = redact(verdict.text)
-                    redacted += masked != verdict.text
-                    kept.append(inline.inert(masked))
-                    reasons.append((place, verdict.why, kept[-1]))
-            if kept:
-                title = self._title(session.title)
-                if isinstance(title, Objection):
-                    replaced.append(Dropped(inline.visible(session.title), *title, session.place))
-                    title = ""
-                sections.append(Section(heading(session.day, inline.inert(redact(title))), kept))
-        return Distilled(sections, dropped, replaced, redacted, reasons)
+            title = self._title(session.title)
+            clean = "" if isinstance(title, Objection) else inline.inert(redact(title))
+            before = len(passed)
+            for (text, place, _), outcome in zip(
+                session.lines, self._outcomes(session, since), strict=True
+            ):
+                if isinstance(outcome, Objection):
+                    dropped.append(Dropped(inline.visible(text), *outcome, place))
+                    continue
+                line, (level, why) = outcome
+                masked = redact(line)
+                shown = inline.inert(masked), heading(session.day, clean)
+                passed.append(Passed(*shown, why, place, masked != line, level == "doubtful"))
+            if isinstance(title, Objection) and len(passed) > before:
+                replaced.append(Dropped(inline.visible(session.title), *title, session.place))
+        return Distilled(passed, dropped, replaced)
 
     def private(self, text: str) -> Objection | None:
         """The first two steps, which what the target already holds passes again."""
@@ -112,19 +133,45 @@ class Funnel:
                 return Objection("deny-list", f'it has the denied term "{term}"')
         return None
 
-    def _line(self, text: str) -> Passed | Objection:
-        if objection := self.private(text):
-            return objection
-        text = _TIME.sub("", _DONE_BOX.sub("", inline.visible(text)))
-        whole = _WRAPPED_BULLET.sub("", inline.plain(text))
-        # A kept line's reason names some of its words, which must not be those of a secret.
-        is_relevant, why = self._vocabulary.judge(redact(whole))
-        if not is_relevant:
-            return Objection("relevance", why)
+    def _outcomes(
+        self, session: WorkSession, since: date | None
+    ) -> Iterator[tuple[str, Verdict] | Objection]:
+        """For each line of a session, its text and how relevant it is, or why it is dropped."""
+        if since and session.day and session.day < since:
+            yield from [Objection("period", f"from {session.day}")] * len(session.lines)
+            return
+        screened = [*self._screened(session)]
+        # A reason names some words of its line, which must not be those of a secret.
+        texts = [redact(_whole(text)) for text in screened if isinstance(text, str)]
+        title = "" if self.private(session.title) else redact(_title_text(session.title))
+        topics = map(topic_of, [title, *map(grammar.without_opening_verbs, texts)])
+        verdicts = iter(self._relevance.judge([*topics])[1:])
+        for text in screened:
+            if isinstance(text, Objection):
+                yield text
+            elif (verdict := next(verdicts)).level == "foreign":
+                yield Objection("relevance", verdict.why)
+            else:
+                line = self._in_the_past(text)
+                yield line if isinstance(line, Objection) else (line, verdict)
+
+    def _screened(self, session: WorkSession) -> Iterator[str | Objection]:
+        """The lines after the first two steps. What is nested under a private one goes with it."""
+        above: tuple[int, Objection] | None = None  # a private bullet, and its depth
+        for text, _, depth in session.lines:
+            if above and depth > above[0]:
+                yield above[1]._replace(detail="it is part of a line that was dropped")
+                continue
+            objection = self.private(text)
+            above = (depth, objection) if objection and depth else None
+            yield objection or _TIME.sub("", _DONE_BOX.sub("", inline.visible(text)))
+
+    def _in_the_past(self, text: str) -> str | Objection:
+        whole = _whole(text)
         lead_in, rest = inline.split_lead_in(text)
         is_sentence = grammar.is_past(whole)
         if is_sentence and (" " in lead_in or not grammar.is_past(rest)):
-            return Passed(whole, why)
+            return whole
         is_plan = grammar.is_plan_label(lead_in) or text.startswith("[ ]")
         if self._any_tense:
             if is_plan or not grammar.is_record(rest or whole):
@@ -133,19 +180,19 @@ class Funnel:
             opening = " ".join((whole if is_plan else rest or whole).split()[:2])[:40]
             return Objection("grammar", f'it opens with "{opening}", not with a verb in the past')
         if not rest:
-            return Passed(whole, why)
+            return whole
         # A lead-in may be anything, so it stays only if it says which part was worked on.
-        is_a_part = not self._vocabulary.objection(lead_in, is_heading=True)
-        return Passed(f"{lead_in}: {rest}" if is_a_part else rest, why)
+        is_a_part = not self._vocabulary.objection_to_heading(lead_in)
+        return f"{lead_in}: {rest}" if is_a_part else rest
 
     def _title(self, text: str) -> str | Objection:
         """A title needs no verb. Each of its parts must be relevant, since one that sums up a
         mixed session names the rest too: "Parser fixes and a job interview"."""
         if objection := self.private(text):
             return objection
-        title = split_date(inline.plain(inline.visible(text)))[1]
+        title = _title_text(text)
         for part in filter(str.strip, _CLAUSE.split(title)):
-            if why := self._vocabulary.objection(redact(part), is_heading=True):
+            if why := self._vocabulary.objection_to_heading(redact(part)):
                 return Objection("relevance", why if part == title else "a part of it is off topic")
         if grammar.is_plan_label(title):
             return Objection("grammar", "it announces a plan")
@@ -154,6 +201,14 @@ class Funnel:
 
 def heading(day: date | None, title: str = "") -> str:
     return f"{day}: {title or _NEUTRAL}" if day else title or _NEUTRAL
+
+
+def _whole(text: str) -> str:
+    return _WRAPPED_BULLET.sub("", inline.plain(text))
+
+
+def _title_text(text: str) -> str:
+    return split_date(inline.plain(inline.visible(text)))[1]
 
 
 def _texts(sessions: Iterable[WorkSession]) -> Iterator[str]:

@@ -1,7 +1,7 @@
-"""The comment at the end of the block, which has a short hash of each line that was ever added.
+"""The comment at the end of the block, which has a short hash of each line that was ever offered.
 
-A line that is in the ledger and not in the block was deleted by a person, and stays out. The ledger
-is in the target itself, so that it goes wherever that is copied.
+A line that is in the ledger and not in the block was deleted or declined by a person, and stays
+out. The ledger is in the target itself, so that it goes wherever that is copied.
 """
 
 import hashlib

@@ -7,7 +7,7 @@ import re
 import subprocess
 import tomllib
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -32,12 +32,10 @@ _MOST_OF_A_FILE = 128 * 2**10
 _LONGEST_LINES = 1000  # on average; beyond that, a file is data or minified
 
 
-def vocabulary(
-    root: Path, aliases: Iterable[str], leave_out: Iterable[Path] = (), *, strict: bool = False
-) -> Vocabulary:
+def vocabulary(root: Path, aliases: Iterable[str], leave_out: Iterable[Path] = ()) -> Vocabulary:
     """`leave_out` is for the notes and the target, which would otherwise vouch for themselves."""
     if not root.is_dir():
-        raise KbfsError(f"{root} is not a folder; give --repo the repository's root.")
+        raise KbfsError(f"{root} is not a folder; name a repository's root.")
     top = root.resolve()
     own = {IGNORE_FILE, *(os.path.relpath(path.resolve(), top) for path in leave_out)}
     paths = [p for p in _tracked(root) or _walked(root) if not (p in own or _NOT_ITS_OWN.search(p))]
@@ -46,7 +44,13 @@ def vocabulary(
         names += _names_in(root / manifest) if (root / manifest).is_file() else ()
     # In an order that favours no folder, and is the same each time.
     paths.sort(key=lambda path: zlib.crc32(os.fsencode(path)))
-    return Vocabulary(names, paths, usage_of(_texts(top, paths)), aliases=aliases, strict=strict)
+    return Vocabulary(names, paths, usage_of(_texts(top, paths)), aliases=aliases)
+
+
+def others(roots: Iterable[Path], own: Path, leave_out: Sequence[Path]) -> dict[str, Vocabulary]:
+    """The user's other checkouts. A list of them all may well have this one too."""
+    distinct = {root.resolve(): root for root in roots if root.resolve() != own.resolve()}
+    return {str(root): vocabulary(root, [], leave_out) for root in distinct.values()}
 
 
 def _texts(root: Path, paths: Iterable[str]) -> Iterator[bytes]:

@@ -1,49 +1,65 @@
-"""Whether a line is about a repository.
+"""How well one line fits one repository.
 
 A word speaks for the line as far as the repository uses it more than everyday language does, and
-against it as far as the repository uses it less. Two words in a row speak for it if the repository
-has them in a row too, which is what best tells one software project from another.
+against it as far as the repository uses it less. The words of all software count for little. What
+best tells one project from another is a file's name, an identifier, and two words in a row.
 """
 
 import itertools
 import math
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from kbfs.distill import lexicon
-from kbfs.distill.usage import Usage, spellings, stem
-from kbfs.distill.wordlists import PRIVATE
+from kbfs.distill.topic import Topic, Word, topic_of
+from kbfs.distill.usage import Usage, stem, usage_of
+from kbfs.distill.wordlists import EXTENSIONS, PRIVATE
 from kbfs.text.terms import Terms, squashed
 
-# These were fitted to the tuning part of `make memory`.
-_ENOUGH, _ENOUGH_IF_STRICT = 1.5, 6.0
-_STRONGEST = 5.0  # of one word
-_PAIR, _NO_PAIR = 3.0, -1.5
-_AGAINST = 0.7  # what a word against is worth, beside one in favour
-_UNSEEN = 0.03  # how likely a word is that a large repository lacks, beside everyday language
+
+class _Worth(NamedTuple):
+    own: float  # if the repository has it
+    generic: float  # if it has it, as any project might
+    lacking: float
+
+    def of(self, *, is_known: bool, is_generic: bool, doubt: float = 0) -> float:
+        if is_known:
+            return self.generic if is_generic else self.own
+        return self.lacking * (1 - doubt)
+
+
+# These were fitted by logistic regression to the tuning part of `make memory`, and rounded.
+_PAIR, _IDENTIFIER, _FILE = _Worth(2.7, 1.5, -2.2), _Worth(3, 1.7, -2.3), _Worth(3, 0.5, -3)
+_STRONGEST = 5.0  # of one word, before the factors below
+_GENERIC, _IN_A_NAME = 0.35, 1.9
+_SOFTWARE, _LIFE = 0.3, -4.5  # a word of all software, and one of the rest of life
+_MISSING, _UNKNOWN = -1.0, -0.4  # a word that is not in the text; more if it is not of software
+_OWN_SENSE = 3  # a repository that uses a word of life this many times as often has a use for it
 _SMALL = 20_000  # words; in a repository of that size, it means little that a word is missing
+_SPARSE = 1_500  # words; a repository with fewer is known by little more than its file names
 _NAME = 3e-4  # the least share that a word of a file's name is taken to have
-_RAREST, _COMMONEST = 1e-6, 1e-3  # in everyday language; commoner words tell nothing
+_RAREST = 1e-6  # in everyday language
+_EVERYDAY = 1e-5  # a commoner word need not mean the file that has it for a name
 _NO_NAME = 3e-5  # a folder or a package that is called "app" or "work" names nothing
 _IN_A_HEADING = 1e-4  # a heading may have no rarer word that the repository lacks
+_ENOUGH_FOR_A_HEADING = 1.5
+_PROJECT, _PRIVATE = 10.0, -100.0  # for the project's name, and for a plainly private word
 
 _SENTENCES = 0.5  # the share of a repository's Portuguese that is in sentences, and not in labels
+_ONLY_IN_PROSE = 1e-4  # few repositories have enough Portuguese prose to miss a commoner word
 _ONLY_PORTUGUESE = ("de", "que", "para", "uma", "em", "da", "por")
-# Addresses, mentions, hashes, and what redaction leaves.
-_NO_TOPIC = re.compile(
-    r"\b(?:https?://|www\.)\S+|(?<!\w)@[\w-]+|\b(?=[a-f]*\d)[0-9a-f]{7,}\b"
-    r"|\[(?:phone|email|path|secret)\]"
-)
-_LONGEST_READ = 2000  # characters of a line
-_MOST_NAMED = 4
+_MOST_QUOTED = 4
 
 
-class Verdict(NamedTuple):
-    """Whether a line is relevant, and the words of it that decided."""
+class Fit(NamedTuple):
+    """What a line's own words say. `why` quotes only the line, and no text of the repository."""
 
-    is_relevant: bool
+    score: float
     why: str
+    # It names the project; or a file, a folder or an identifier of it, and nothing from elsewhere.
+    names_a_part: bool = False
+    is_unrelated: bool = False  # some words speak against it, and none is even of software
+    is_generic: bool = False  # any project could have each of its words
 
 
 class Vocabulary:
@@ -56,7 +72,6 @@ class Vocabulary:
         usage: Usage | None = None,
         *,
         aliases: Iterable[str] = (),
-        strict: bool = False,
     ) -> None:
         """`names` are the project's, and `usage` is of the text in its files."""
         names, aliases = [n for n in names if lexicon.frequency(squashed(n)) < _NO_NAME], [*aliases]
@@ -64,95 +79,108 @@ class Vocabulary:
         # A project called "rich" is not meant by every line with that word.
         coined = [name for name in names if lexicon.frequency(squashed(name)) < _RAREST]
         self._project = Terms(coined + aliases)
-        self._text, self._named = usage or Usage(), Usage()
-        self._named.add("\n".join({*self.names, *(n for path in paths for n in path.split("/"))}))
+        parts = {name for path in paths for name in path.split("/")}
+        self._files = {name.lower() for name in parts}
+        self._stems = {stem(squashed(name.partition(".")[0])) for name in parts}
+        self._text = usage or Usage()
+        self._named = usage_of(["\n".join({*self.names, *parts}).encode(errors="replace")])
         total = self._text.words.total()
         # Code has few Portuguese words, so those are set against the Portuguese text alone. Its
         # size is told from that of its commonest words.
         found = sum(self._text.words[word] for word in _ONLY_PORTUGUESE)
         usual = sum(lexicon.frequencies("pt")[word] for word in _ONLY_PORTUGUESE)
         self._sizes = {False: total + _SMALL, True: min(found / usual / _SENTENCES, total) + _SMALL}
-        self._enough = _ENOUGH_IF_STRICT if strict else _ENOUGH
+        self.is_sparse = total < _SPARSE
         own = {*self._named.words, *map(squashed, aliases)}
         self._private = Terms(sign for sign in PRIVATE if stem(squashed(sign)) not in own)
 
-    def objection(self, text: str, *, is_heading: bool = False) -> str | None:
-        """Why the line is not about this repository; None if it is."""
-        is_relevant, why = self.judge(text, is_heading=is_heading)
-        return None if is_relevant else why
+    def fit(self, topic: Topic) -> Fit:
+        if sign := self._private.first(topic.text):
+            return Fit(_PRIVATE, f'"{sign}" is private')
+        words = [*{word.stem: word for word in topic.words if word.tells}.values()]
+        names = dict(self._weighed_names(topic))
+        weights = {word.spelling: self._weight(word) for word in words}
+        life = {word.spelling: _LIFE for word in topic.words if self._is_of_life(word)}
+        weights |= life | dict(self._weighed_pairs(topic.words))
+        score = (sum(weights.values()) + sum(names.values())) / math.sqrt(max(len(words), 1))
+        if name := self._project.first(topic.text):
+            why = f'it names the project, as "{name}"'
+            return Fit(max(score, 0) + _PROJECT, why, names_a_part=True)
+        is_named = any(map(self._is_a_name, words)) or _IDENTIFIER.own in names.values()
+        is_foreign = bool(life) or min(names.values(), default=0) < 0
+        has_a_tie = any(word.is_generic or weights[word.spelling] > 0 for word in words)
+        return Fit(
+            score,
+            _explained(weights | names),
+            names_a_part=is_named and not is_foreign,
+            is_unrelated=score < 0 and not has_a_tie,
+            is_generic=all(word.is_generic for word in words) and not any(names.values()),
+        )
 
-    def judge(self, text: str, *, is_heading: bool = False) -> Verdict:
-        if sign := self._private.first(text):
-            return Verdict(False, f'"{sign}" is private')
-        words = _words(_NO_TOPIC.sub(" ", text[:_LONGEST_READ]))
-        if is_heading:  # which costs nothing to replace
-            for word in words:
-                if word.frequency < _IN_A_HEADING and not self._share(word):
-                    return Verdict(False, f'the repository has no "{word.spelling}"')
-        if name := self._project.first(text):
-            return Verdict(True, f'it names the project, as "{name}"')
-        weights = self._weights(words)
-        telling = len({word.stem for word in words[1:] if word.tells})
-        score = sum(weights.values()) / math.sqrt(max(telling, 1))
-        enough = _ENOUGH if is_heading else self._enough
-        return Verdict(score >= enough, _explained(score, enough, weights))
+    def objection_to_heading(self, text: str) -> str | None:
+        """Why a heading is not about this repository, if so. It costs nothing to replace one, so
+        it may have no uncommon word that the repository lacks."""
+        topic = topic_of(text)
+        for word in topic.words:
+            if word.frequency < _IN_A_HEADING and not self._share(word):
+                return f'the repository has no "{word.spelling}"'
+        fit = self.fit(topic)
+        return None if fit.score >= _ENOUGH_FOR_A_HEADING else fit.why
 
-    def _share(self, word: "_Word") -> float:
+    def _is_a_name(self, word: Word) -> bool:
+        return word.stem in self._stems and word.frequency < _EVERYDAY and not word.is_generic
+
+    def _share(self, word: Word) -> float:
         share = self._text.words[word.stem] / self._sizes[word.is_portuguese]
         return max(share, _NAME * (word.stem in self._named.words))
 
-    def _doubt(self, word: "_Word") -> float:
-        """From 0 to 1: how little text there is in which the word could have been."""
-        return _SMALL / self._sizes[word.is_portuguese]
+    def _doubt(self, *words: Word) -> float:
+        """From 0 to 1: how little text there is in which the words could have been."""
+        return _SMALL / self._sizes[any(word.is_portuguese for word in words)]
 
-    def _weights(self, words: list["_Word"]) -> dict[str, float]:
-        """The opening word is mostly a verb such as "fixed", which never counts against."""
-        weights = {}
-        for word in {word.stem: word for word in words if word.tells}.values():
-            ratio = _UNSEEN + self._doubt(word) / 2
-            ratio += self._share(word) / max(word.frequency, _RAREST)
-            weight = min(math.log(ratio), _STRONGEST)
-            if weight > 0 or word != words[0]:
-                weights[word.spelling] = weight * (_AGAINST if weight < 0 else 1)
-        for one, other in itertools.pairwise(words[1:]):
+    def _is_of_life(self, word: Word) -> bool:
+        is_its_own = word.stem in self._stems or self._share(word) > _OWN_SENSE * word.frequency
+        return word.is_of_life and not is_its_own
+
+    def _weight(self, word: Word) -> float:
+        if not (share := self._share(word)):
+            if word.is_portuguese and word.frequency > _ONLY_IN_PROSE and not word.is_generic:
+                return 0
+            return _MISSING * (1 - self._doubt(word)) + (_SOFTWARE if word.is_generic else _UNKNOWN)
+        weight = max(0, min(math.log(share / max(word.frequency, _RAREST)), _STRONGEST))
+        if word.is_generic:
+            return _SOFTWARE + weight * _GENERIC
+        return weight * (_IN_A_NAME if word.stem in self._named.words else 1)
+
+    def _weighed_pairs(self, words: list[Word]) -> Iterator[tuple[str, float]]:
+        for one, other in itertools.pairwise(words):
             if one.tells and other.tells:
                 pair = one.stem, other.stem
-                is_known = pair in self._text.pairs or pair in self._named.pairs
-                weight = _PAIR if is_known else _NO_PAIR * (1 - max(map(self._doubt, (one, other))))
-                weights[f"{one.spelling} {other.spelling}"] = weight
-        return weights
+                weight = _PAIR.of(
+                    is_known=pair in self._text.pairs or pair in self._named.pairs,
+                    is_generic=one.is_generic and other.is_generic,
+                    doubt=self._doubt(one, other),
+                )
+                yield f"{one.spelling} {other.spelling}", weight
+
+    def _weighed_names(self, topic: Topic) -> Iterator[tuple[str, float]]:
+        for name, is_generic in topic.identifiers:
+            is_known = self._text.has(name) or self._named.has(name)
+            yield (
+                name,
+                _IDENTIFIER.of(is_known=is_known, is_generic=is_generic, doubt=self._doubt()),
+            )
+        for name, is_generic in topic.dotted:
+            is_known = name.lower() in self._files
+            if is_known or name.rpartition(".")[2] in EXTENSIONS:
+                yield name, _FILE.of(is_known=is_known, is_generic=is_generic)
 
 
-class _Word(NamedTuple):
-    spelling: str
-    stem: str
-    frequency: float  # in everyday language
-    is_portuguese: bool
-
-    @property
-    def tells(self) -> bool:
-        return len(self.stem) > 1 and self.frequency < _COMMONEST
-
-
-def _words(text: str) -> list[_Word]:
-    found = []
-    for run in re.findall(r"[^\W\d_]+", text):
-        parts = spellings(run)
-        for part in parts:
-            # The frequencies are of words with their accents.
-            spelling = (run if len(parts) == 1 else part).lower()
-            frequency = max(lexicon.frequency(spelling), lexicon.frequency(spelling.rstrip("s")))
-            english, portuguese = (lexicon.frequencies(x).get(spelling, 0) for x in ("en", "pt"))
-            found.append(_Word(spelling, stem(part), frequency, portuguese > 10 * english))
-    return found
-
-
-def _explained(score: float, enough: float, weights: dict[str, float]) -> str:
-    """It quotes only the line, and so no text of the repository."""
+def _explained(weights: dict[str, float]) -> str:
     ranked = sorted(weights, key=lambda words: -abs(weights[words]))
     sides = {
         "for": [f'"{each}"' for each in ranked if weights[each] > 0],
         "against": [f'"{each}"' for each in ranked if weights[each] < 0],
     }
-    said = [f"{side} it: {', '.join(them[:_MOST_NAMED])}" for side, them in sides.items() if them]
-    return "; ".join([f"it scores {score:.1f}, and needs {enough}", *said])
+    said = [f"{side} it: {', '.join(them[:_MOST_QUOTED])}" for side, them in sides.items() if them]
+    return "; ".join(said) or "it has no telling word"

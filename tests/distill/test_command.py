@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -9,12 +10,20 @@ import pytest
 from click.testing import CliRunner
 
 from kbfs import connect
-from kbfs.cli.distill_review import Review
+from kbfs.cli import distill_question
 from kbfs.cli.main import kbfs
 from kbfs.model.errors import KbfsError, Refused
 from tests.support import KBFS
 
 NOTES = "## Parser\n- Fixed the parser\n- Sold the parser to \x1b[2JAcme\n- Bought milk\n"
+DOUBTFUL = f"""## Monday
+- Bumped the version
+## Tuesday
+- Updated the docs
+## Wednesday
+- Fixed the login with ghp_{"a1B2c3" * 6}
+- Fixed the Acme login
+"""
 
 
 def in_process(repo, *flags, notes=NOTES):
@@ -50,6 +59,86 @@ def test_the_terminal_sees_the_diff_and_answers_while_stdin_and_stdout_are_not_i
     assert code or "### Parser\n\n- Fixed the parser\n\n<!--" in (repo / "AGENTS.md").read_text()
 
 
+def answered(repo, *answers):
+    """The exit code, and what the terminal showed before each answer."""
+    ours, theirs = os.openpty()
+    take_terminal = ("sh", "-c", f': < {os.ttyname(theirs)}; exec "$@"', "sh")
+    streams = {"stdout": theirs, "stderr": theirs, "start_new_session": True}
+    with start(repo, *take_terminal, **streams) as process, open(ours, "r+b", 0) as terminal:
+        os.close(theirs)
+        process.stdin.write(NOTES + DOUBTFUL)
+        process.stdin.close()
+        screens = []
+        for answer in answers:
+            screen = b""
+            while not screen.endswith(b"[y/N] "):
+                screen += terminal.read(4096)
+            screens.append(screen.decode())
+            terminal.write(f"{answer}\n".encode())
+        return process.wait(), screens
+
+
+def test_doubtful_lines_are_written_only_if_ticked_and_are_asked_about_once(repo):
+    code, screens = answered(repo, "4", "all", "2", "y")
+    assert code == 0 and "2 [ ] Updated the docs" in screens[0] and "+- Updated" not in screens[0]
+    assert "numbers from 1 to 3" in screens[1] and screens[2].count("[x]") == 3
+    assert screens[3].count("[x]") == 1 and "+- Updated the docs" in screens[3]
+    text = (repo / "AGENTS.md").read_text()
+    assert [row for row in text.split("\n") if row[:1] == "-"] == [
+        "- Fixed the parser",
+        "- Updated the docs",
+    ]
+    assert "[secret]" in screens[0] and not re.search("ghp_|Acme", "".join(screens) + text)
+    flags = (f"--target={repo}/AGENTS.md", "--deny=acme", "--json")
+    again = json.loads(in_process(repo, *flags, notes=NOTES + DOUBTFUL).stdout)
+    assert (again["doubtful"], again["diff"], len(again["withheld"])) == ([], "", 2)
+
+
+@pytest.mark.parametrize(("answers", "code"), [(["y"], 0), (["all", ""], 3)])
+def test_a_plain_yes_leaves_doubtful_lines_out_and_a_no_writes_nothing(repo, answers, code):
+    assert answered(repo, *answers)[0] == code
+    if code:
+        assert not (repo / "AGENTS.md").exists()
+    else:
+        assert (repo / "AGENTS.md").read_text().count("\n- ") == 1
+
+
+def test_with_nobody_to_ask_doubtful_lines_are_listed_and_not_remembered(repo):
+    with start(repo, stderr=subprocess.PIPE, start_new_session=True) as process:
+        said = process.communicate(DOUBTFUL)[1]
+    assert process.returncode == 0 and "2 [ ] Updated the docs" in said
+    assert not (repo / "AGENTS.md").exists()
+    flags = (f"--target={repo}/AGENTS.md", "--deny=acme", "--dry-run", "--json")
+    found = json.loads(in_process(repo, *flags, notes=DOUBTFUL).stdout)
+    assert found["kept"] == [] and found["diff"] == ""
+    assert [each["place"] for each in found["doubtful"]] == ["stdin:2", "stdin:4", "stdin:6"]
+    assert not re.search("ghp|a1b2|acme", str(found["doubtful"]), re.IGNORECASE)
+
+
+@pytest.mark.parametrize(
+    ("answer", "numbers"),
+    [("1, 3 5-7", {1, 3, 5, 6, 7}), ("none", set())]
+    + [(wrong, None) for wrong in ("0", "8", "3-2", "1-999999999", "1 y", ",", "²")],
+)
+def test_ticks(answer, numbers):
+    assert distill_question.ticks(answer, 7) == numbers
+
+
+def test_other_checkouts_take_their_lines_and_may_include_this_one(repo):
+    other = repo.parent / "lexer"
+    other.mkdir()
+    for name in ("parser.py", "tokenizer.py"):
+        (other / name).touch()
+    flags = [f"--target={repo}/AGENTS.md", "--dry-run", "--json"]
+    notes = "# 1\n- Moved the parser to tokenizer.py\n# 2\n- Rounded the invoice"
+    both = [f"--other-repo={other}", f"--other-repo={repo}"]
+    found = json.loads(in_process(repo, *flags, *both, notes=notes).stdout)
+    assert found["kept"] == ["Rounded the invoice"]
+    assert [each["detail"] for each in found["dropped"]] == [f"it fits {other} better"]
+    with pytest.raises(KbfsError, match="nowhere is not a folder"):
+        in_process(repo, *flags, f"--other-repo={other}/nowhere")
+
+
 def test_with_no_terminal_nothing_is_written(repo):
     with start(repo, stderr=subprocess.PIPE, start_new_session=True) as process:
         said = process.communicate(NOTES + "\ny\n")[1]
@@ -83,7 +172,7 @@ def test_a_changelog_in_the_imperative_takes_a_flag_which_is_offered(repo):
 def test_strict_wants_more_than_one_shared_word(repo):
     flags, notes = (
         (f"--target={repo}/AGENTS.md", "--dry-run"),
-        "- Tuned the parser\n- Tuned the rate limiter parser",
+        "# 1\n- Tuned the parser for long and odd rows\n# 2\n- Tuned the rate limiter parser",
     )
     for more, kept in (((), 2), (("--strict",), 1)):
         explained = in_process(repo, *flags, *more, "--explain", notes=notes).stdout
@@ -114,10 +203,14 @@ def test_a_document_is_version_checked_and_its_bases_terms_are_denied(store, rep
     with connect(store.url) as api:
         api.configure_base("kb", deny=["acme"])
     flags = ("--document=kb/memory.md", f"--database-url={store.url}")
-    monkeypatch.setattr(Review, "is_approved", lambda *_, **__: True)
+    monkeypatch.setattr(distill_question, "approved", lambda review, **_: review)
     in_process(repo, *flags)
     assert "- Fixed the parser\n" in store.text("memory.md")
-    monkeypatch.setattr(Review, "is_approved", lambda *_, **__: store.put("memory.md", "Theirs"))
+    monkeypatch.setattr(
+        distill_question,
+        "approved",
+        lambda review, **_: (store.put("memory.md", "Theirs"), review)[1],
+    )
     with pytest.raises(Refused):
         in_process(repo, *flags, notes="- Timed the parser")
     assert store.text("memory.md") == "Theirs"

@@ -1,5 +1,6 @@
 """From notes to the target's bytes, in one process."""
 
+import hashlib
 import json
 import re
 import unicodedata
@@ -11,6 +12,7 @@ from hypothesis import given, strategies as st
 from kbfs.distill import block, encoding, notes, repository, sources
 from kbfs.distill.block import BEGIN, END
 from kbfs.distill.funnel import Funnel
+from kbfs.distill.relevance import Relevance
 from kbfs.distill.target import FileTarget
 from kbfs.distill.usage import usage_of
 from kbfs.distill.vocabulary import Vocabulary
@@ -33,7 +35,7 @@ CLEAN = """## 2026-03-01 Parser
 
 def funnel(text, deny=("Acovale",)):
     data = text if isinstance(text, bytes) else text.encode()
-    return Funnel(notes.read(encoding.decode(data, "notes"), "notes"), VOCABULARY, deny)
+    return Funnel(notes.read(encoding.decode(data, "notes"), "notes"), Relevance(VOCABULARY), deny)
 
 
 def updated(text, old=b"", **options):
@@ -219,6 +221,23 @@ def test_a_line_that_a_person_deleted_or_reworded_does_not_come_back():
     assert updated(text, from_an_older_kbfs).data == first
 
 
+def test_a_ledger_as_it_was_released_is_read_and_keeps_its_form():
+    hashes = [hashlib.sha256(x).hexdigest()[:8] for x in (b"fixed the parser", b"bumped a version")]
+    old = f"{BEGIN}\n\n<!-- distilled before: {hashes[0]} -->\n{END}\n".encode()
+    assert updated("- Fixed the parser", old).withheld == ["Fixed the parser"]
+    new = block.update(old, "AGENTS.md", [], lambda _: None, ["Bumped a version."]).data
+    assert new == old.replace(hashes[0].encode(), " ".join(sorted(hashes)).encode())
+
+
+def test_no_line_is_doubtful_that_the_block_has_or_is_about_to_get():
+    text = "# 1\n- Bumped the version\n# 2\n- Updated the docs\n# Parser\n- Updated the docs."
+    result = funnel(text).run()
+    assert [each.line for each in result.doubtful] == ["Bumped the version", "Updated the docs"]
+    assert block.settled(b"", "AGENTS.md", result).doubtful == result.doubtful[:1]
+    by_hand = f"{BEGIN}\n* bumped the\n  version\n{END}".encode()
+    assert block.settled(by_hand, "AGENTS.md", result).doubtful == []
+
+
 @pytest.mark.parametrize(
     "rows",
     [["a", BEGIN], ["a", END], [BEGIN, BEGIN, END], [BEGIN, END[:-2]], [BEGIN, f"{END} more"]],
@@ -270,6 +289,9 @@ def test_a_folder_gives_its_notes_dated_by_their_names(tmp_path):
 
 
 def test_the_invented_notes_leak_nothing_and_give_no_plan(tmp_path):
-    ours, by_session = quality.scores(quality.load("tuning"), quality.make_repository(tmp_path))
-    assert ours.leaks == [] and ours.count("plan") == 0 < ours.count("memory")
+    ours, asked, by_session = quality.scores(
+        quality.load("tuning"), quality.make_repository(tmp_path)
+    )
+    assert ours.leaks == asked.leaks == [] and ours.count("plan") == 0 < ours.count("memory")
     assert ours.count("off-topic", "private") < by_session.count("off-topic", "private") / 10
+    assert ours.count("memory") >= 0.85 * (ours.count("memory") + len(ours.missed))

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from kbfs.distill import block, inline, notes, repository
 from kbfs.distill.funnel import Funnel
 from kbfs.distill.redaction import redact
+from kbfs.distill.relevance import Relevance
+from kbfs.distill.topic import topic_of
 from kbfs.text.terms import Terms
 
 HERE = Path(__file__).parent
@@ -51,25 +53,30 @@ def make_repository(folder: Path) -> Path:
 
 
 def scores(labelled: list[Labelled], root: Path) -> Iterator[Score]:
-    vocabulary = repository.vocabulary(root, PROJECT["aliases"])
+    relevance = Relevance(repository.vocabulary(root, PROJECT["aliases"]))
     rows: list[str] = []
     for session in labelled:
         rows.append(f"## {session['date']} {session['title']}")
         for line in session["lines"]:
             rows.append(f"- {line['text']}")
             line["place"] = f"notes.md:{len(rows)}"
-    funnel = Funnel(notes.read("\n".join(rows), "notes.md"), vocabulary, PROJECT["deny"])
+    funnel = Funnel(notes.read("\n".join(rows), "notes.md"), relevance, PROJECT["deny"])
 
     distilled = funnel.run()
-    dropped = {each.place for each in distilled.dropped}
+    sure, offered = ({each.place for each in some} for some in (distilled.sure, distilled.passed))
     written = block.update(b"", "AGENTS.md", distilled.sections, funnel.private).data.decode()
-    yield _score("`kbfs distill`", labelled, lambda line: line["place"] not in dropped, written)
+    yield _score("`kbfs distill`", labelled, lambda line: line["place"] in sure, written)
+    asked = "\n".join([written, *(each.line for each in distilled.doubtful)])
+    yield _score("With the doubtful lines", labelled, lambda line: line["place"] in offered, asked)
 
     # The same people, deny-list and redaction, so that only the unit of relevance differs.
     passed = {
         line["place"]: redact(inline.plain(line["text"]))
         for session in labelled
-        if any(not vocabulary.objection(line["text"]) for line in session["lines"])
+        if any(
+            verdict.level == "sure"
+            for verdict in relevance.judge([topic_of(line["text"]) for line in session["lines"]])
+        )
         for line in session["lines"]
         if not funnel.private(line["text"])
     }
