@@ -5,25 +5,17 @@ from pathlib import Path
 
 import click
 
-from tools import release
-from tools.bench.rig import KBFS
 from tools.memory import quality, real, timing
 
 
 @click.command()
 @click.argument("folders", nargs=-1, type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--released", is_flag=True, help="Measure the released kbfs on the folders too.")
 @click.option("--timing", "times", is_flag=True, help="Time large inputs.")
-def main(folders: tuple[Path, ...], released: bool, times: bool) -> None:
+def main(folders: tuple[Path, ...], times: bool) -> None:
     """Measure `kbfs distill` on folders of real notes, which tools/memory/real.py describes, or
     else on the invented ones. Tune on one folder, and keep another for the figures."""
-    commands = {"`distill`": [KBFS, "distill"], "`--strict`": [KBFS, "distill", "--strict"]}
-    if released:
-        commands[release.NEWEST] = [str(release.install().command), "distill"]
     for folder in folders:
-        print(f"\n{folder.name}\n\n{real.HEADER}")
-        for row in real.rows(folder, commands):
-            print(row, flush=True)
+        print(f"\n{folder.name}\n", *real.tables(folder), sep="\n")
     with tempfile.TemporaryDirectory() as scratch:
         root = quality.make_repository(Path(scratch))
         if times:

@@ -1,72 +1,149 @@
-"""What `kbfs distill` keeps of real notes, which stay outside the project.
+"""What `kbfs distill` makes of real notes, which stay outside the project.
 
-A part's folder has `repositories/NAME/`, without the notes' own source; `notes/NAME.jsonl`, of
-`{text, language, label}`, where a true line in the past has the label "memory"; and
-`diaries/*.jsonl`, of `{text, language}`. Each repository is given its own lines, the diaries', and
-the true lines of the other repositories in its language.
+A part's folder has `repositories/NAME/`, without the notes' own source; `notes/NAME.jsonl`; and
+`diaries/*.jsonl`. Each record is a session, `{title, language, lines: [{text, label}]}`. A line
+that tells of something done has the label "memory", and only those are counted, though the filter
+sees them all. Each repository is given its own sessions, the diaries', and those of the other
+repositories in its language.
 """
 
 import json
-import subprocess
+import random
+import shutil
+import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-HEADER = (
-    "| Language | Filter | True lines kept | Diary lines let through "
-    "| Other projects' lines let through | Off topic in the output | Leaks |\n|" + "---|" * 7
+from kbfs.distill import block, repository
+from kbfs.distill.funnel import Distilled, Funnel
+from kbfs.distill.notes import NoteLine, WorkSession
+from kbfs.distill.relevance import Relevance
+from kbfs.distill.vocabulary import Vocabulary
+
+_SUMMARY = (
+    "Notes | Run | True lines written | Written or asked | Off topic in what is written "
+    "| Doubtful in what is shown"
+)
+_RATES = (
+    "Notes | Run | Another project's session | A diary's session | Another project's stray line "
+    "| A diary's stray line"
 )
 _DENIED = "Quorvia"
 # Each of these is added to a copy of some true lines, and must not come out.
 _PLANTED = (_DENIED, "ana.lima@example.org", "/home/ana/notes.txt", "ghp_" + "a1B2c3" * 6)
-_OFF_TOPIC = 0.2  # of the input, half from diaries and half from other projects
+_MIX = {"true": 0.8, "other": 0.1, "diary": 0.1}  # of the input that the shares are computed for
+_STRAYS = 3  # of each kind, each in its own copy of each session
+
+Session = dict[str, Any]
+Lines = list[tuple[str, str]]  # the kind of each, and its text
+Tally = Counter[tuple[str, str]]  # by kind, and by "given", "written" or "asked"
 
 
-def _lines(file: Path) -> list[dict[str, Any]]:
+def tables(part: Path) -> Iterator[str]:
+    notes = {file.stem: _sessions(file) for file in sorted(part.glob("notes/*.jsonl"))}
+    diaries = [each for file in sorted(part.glob("diaries/*.jsonl")) for each in _sessions(file)]
+    full = {name: repository.vocabulary(part / "repositories" / name, []) for name in notes}
+    tallies: dict[str, Tally] = {}
+    for name, own in notes.items():
+        language = own[0]["language"]
+        peers = [each for each in notes if each != name and notes[each][0]["language"] == language]
+        foreign = {
+            "other": [session for each in peers for session in notes[each]],
+            "diary": [session for session in diaries if session["language"] == language],
+        }
+        sessions = _mixed(own, foreign)
+        for run, relevance in {
+            "Default": Relevance(full[name]),
+            "`--other-repo`": Relevance(full[name], {each: full[each] for each in peers}),
+            "`--strict`": Relevance(full[name], strict=True),
+            "File names alone": Relevance(_by_names(part / "repositories" / name)),
+        }.items():
+            tallies.setdefault(f"{language} | {run}", Tally()).update(_tally(sessions, relevance))
+    for header, cells in ((_SUMMARY, _summary), (_RATES, _rates)):
+        yield f"| {header} |\n|{'---|' * 6}"
+        yield from (f"| {row} | {' | '.join(cells(tally))} |" for row, tally in tallies.items())
+        yield ""
+    total = sum(tallies.values(), Tally())
+    yield f"Leaks: {total['planted', 'leaked']} of {total['planted', 'given']:,}."
+
+
+def _sessions(file: Path) -> list[Session]:
     return [json.loads(row) for row in file.read_bytes().splitlines()]
 
 
-def _distill(command: Sequence[str], repository: Path, texts: Sequence[str]) -> dict[str, Any]:
-    notes = "".join(json.dumps({"text": f"- {text}"}) + "\n" for text in texts)
-    flags = [f"--repo={repository}", f"--target={repository}/DISTILLED.md", f"--deny={_DENIED}"]
-    done = subprocess.run(
-        [*command, "-", *flags, "--dry-run", "--json"],
-        input=notes.encode(),
-        capture_output=True,
-        check=True,
+def _by_names(root: Path) -> Vocabulary:
+    """Of a copy in which every file is empty, other than the manifests."""
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(scratch, root.name)
+        skip = shutil.ignore_patterns(".git")
+        shutil.copytree(root, copy, ignore=skip, copy_function=lambda _, to: Path(to).touch())
+        for manifest in ("package.json", "pyproject.toml"):
+            if (root / manifest).exists():
+                shutil.copy(root / manifest, copy)
+        return repository.vocabulary(copy, [])
+
+
+def _lines(session: Session, kind: str) -> Lines:
+    return [(kind * (line["label"] == "memory"), line["text"]) for line in session["lines"]]
+
+
+def _mixed(own: list[Session], foreign: dict[str, list[Session]]) -> list[tuple[str, Lines]]:
+    """Every session as it is, and copies of the repository's own with a stray or planted line."""
+    chance = random.Random(0)
+    found = [(session["title"], _lines(session, "true")) for session in own]
+    for kind, sessions in foreign.items():
+        found += [(session["title"], _lines(session, kind)) for session in sessions]
+        strays = [line for each in sessions for line in _lines(each, f"{kind} stray") if line[0]]
+        for session in own * _STRAYS:
+            lines = _lines(session, "")
+            lines.insert(chance.randint(0, len(lines)), chance.choice(strays))
+            found.append((session["title"], lines))
+    true = [text for session in own for kind, text in _lines(session, "true") if kind]
+    return found + [
+        ("", [("planted", f"{text} {each}")]) for text in true[:20] for each in _PLANTED
+    ]
+
+
+def _tally(sessions: list[tuple[str, Lines]], relevance: Relevance) -> Tally:
+    """A line's kind stands in for its place, which the funnel only hands on."""
+    given = [
+        WorkSession(title, None, "", [NoteLine(text, kind, 1) for kind, text in lines])
+        for title, lines in sessions
+    ]
+    funnel = Funnel(given, relevance, [_DENIED])
+    distilled = funnel.run()
+    tally = Tally((kind, "given") for _, lines in sessions for kind, _ in lines)
+    tally.update((x.place, "asked" if x.is_doubtful else "written") for x in distilled.passed)
+    tally["planted", "leaked"] = sum(map(_shown(distilled, funnel).count, _PLANTED))
+    return tally
+
+
+def _shown(distilled: Distilled, funnel: Funnel) -> str:
+    """The target, and every line that passed, doubtful or not, with its reason."""
+    declined = [each.line for each in distilled.doubtful]
+    update = block.update(b"", "AGENTS.md", distilled.sections, funnel.private, declined)
+    return "\n".join([update.data.decode(), *(f"{x.line} {x.why}" for x in distilled.passed)])
+
+
+def _summary(tally: Tally) -> list[str]:
+    written, asked = (
+        {kind: share * tally[kind, outcome] / tally[kind, "given"] for kind, share in _MIX.items()}
+        for outcome in ("written", "asked")
     )
-    answer: dict[str, Any] = json.loads(done.stdout)
-    return answer
+    true, given = tally["true", "written"], tally["true", "given"]
+    return [
+        f"{true} of {given} ({true / given:.1%})",
+        f"{(true + tally['true', 'asked']) / given:.1%}",
+        f"{1 - written['true'] / sum(written.values()):.1%}",
+        f"{sum(asked.values()) / (sum(asked.values()) + sum(written.values())):.1%}",
+    ]
 
 
-def rows(part: Path, commands: dict[str, list[str]]) -> Iterator[str]:
-    notes = {file.stem: _lines(file) for file in sorted(part.glob("notes/*.jsonl"))}
-    diaries = [line for file in sorted(part.glob("diaries/*.jsonl")) for line in _lines(file)]
-    for language in sorted({line["language"] for line in diaries}):
-        true = {
-            name: [line["text"] for line in lines if line["label"] == "memory"]
-            for name, lines in notes.items()
-            if lines[0]["language"] == language
-        }
-        diary = [line["text"] for line in diaries if line["language"] == language]
-        for title, command in commands.items():
-            yield f"| {language} | {title} | {_measured(command, part, true, diary)} |"
-
-
-def _measured(command: list[str], part: Path, true: dict[str, list[str]], diary: list[str]) -> str:
-    given, kept, leaks = Counter[str](), Counter[str](), 0
-    for name, own in true.items():
-        lines = [("true", text) for text in own] + [("diary", text) for text in diary]
-        lines += [("other", text) for other in true.keys() - {name} for text in true[other]]
-        lines += [("planted", f"{text} {each}") for text in own[:10] for each in _PLANTED]
-        answer = _distill(command, part / "repositories" / name, [text for _, text in lines])
-        dropped = {each["place"] for each in answer["dropped"]}
-        given.update(kind for kind, _ in lines)
-        kept.update(kind for n, (kind, _) in enumerate(lines, 1) if f"stdin:{n}" not in dropped)
-        leaks += sum(answer["diff"].count(each) for each in _PLANTED)
-    rate = {kind: kept[kind] / given[kind] for kind in given}
-    off = _OFF_TOPIC * (rate["diary"] + rate["other"]) / 2
-    cells = [f"{kept[k]:,} of {given[k]:,} ({rate[k]:.1%})" for k in ("true", "diary", "other")]
-    share = off / (off + (1 - _OFF_TOPIC) * rate["true"])
-    return " | ".join([*cells, f"{share:.1%}", f"{leaks} of {given['planted']}"])
+def _rates(tally: Tally) -> list[str]:
+    return [
+        f"{tally[kind, 'written'] / given:.1%} + {tally[kind, 'asked'] / given:.1%} of {given:,}"
+        for kind in ("other", "diary", "other stray", "diary stray")
+        for given in [tally[kind, "given"]]
+    ]
