@@ -36,7 +36,7 @@ class Review:
         self._asked = block.settled(old, name, distilled)
         self.doubtful = list(dict.fromkeys(each.line for each in self._asked.doubtful))
         self._ticked = set(ticked or ())
-        self._distilled = self._asked.settled(self._ticked.__contains__)
+        self._distilled = self._asked.accepting(self._ticked.__contains__)
         declined = () if ticked is None else set(self.doubtful) - self._ticked
         self._update = block.update(old, name, self._distilled.sections, check, declined)
         self.data = self._update.data

@@ -78,10 +78,11 @@ def settled(data: bytes, name: str, distilled: Distilled) -> Distilled:
     """Nobody need be asked about a line that the block has, once had, or is about to get."""
     rows = _ROW.findall(text_of(data, name))
     inside = rows[found[0] + 1 : found[1]] if (found := _markers(rows, name)) else []
-    known = {each for row in inside for each in ledger.read(row) or ()}
-    known |= {_hash(_content("".join(entry))) for entry in _entries(inside)}
-    known |= set(map(_hash, distilled.kept))
-    return distilled.settled(lambda line: _hash(line) in known)
+    offered = {each for row in inside for each in ledger.read(row) or ()}
+    wanted = {_key(_content("".join(entry))) for entry in _entries(inside)}
+    wanted |= set(map(_key, distilled.kept))
+    distilled = distilled.accepting(lambda line: _key(line) in wanted)
+    return distilled.declining(lambda line: _hash(line) in offered)
 
 
 def text_of(data: bytes, name: str) -> str:

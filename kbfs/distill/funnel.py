@@ -74,13 +74,20 @@ class Distilled(NamedTuple):
         groups = itertools.groupby(self.sure, lambda each: each.heading)
         return [Section(title, [each.line for each in group]) for title, group in groups]
 
-    def settled(self, is_settled: Callable[[str], bool]) -> "Distilled":
-        """With no more doubt about some lines, as a person has decided on them."""
+    def accepting(self, is_wanted: Callable[[str], bool]) -> "Distilled":
+        """With no more doubt about the lines that a person wants."""
         passed = [
-            each._replace(is_doubtful=False) if each.is_doubtful and is_settled(each.line) else each
+            each._replace(is_doubtful=False) if each.is_doubtful and is_wanted(each.line) else each
             for each in self.passed
         ]
         return self._replace(passed=passed)
+
+    def declining(self, is_declined: Callable[[str], bool]) -> "Distilled":
+        """With the doubtful lines dropped that a person did not want."""
+        gone = [each for each in self.doubtful if is_declined(each.line)]
+        dropped = [Dropped(x.line, "relevance", "you declined it before", x.place) for x in gone]
+        passed = [each for each in self.passed if not (each.is_doubtful and is_declined(each.line))]
+        return self._replace(passed=passed, dropped=self.dropped + dropped)
 
 
 class Funnel:

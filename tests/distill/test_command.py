@@ -91,7 +91,8 @@ def test_doubtful_lines_are_written_only_if_ticked_and_are_asked_about_once(repo
     assert "[secret]" in screens[0] and not re.search("ghp_|Acme", "".join(screens) + text)
     flags = (f"--target={repo}/AGENTS.md", "--deny=acme", "--json")
     again = json.loads(in_process(repo, *flags, notes=NOTES + DOUBTFUL).stdout)
-    assert (again["doubtful"], again["diff"], len(again["withheld"])) == ([], "", 2)
+    assert (again["doubtful"], again["diff"], len(again["kept"])) == ([], "", 2)
+    assert [each["detail"] for each in again["dropped"]].count("you declined it before") == 2
 
 
 @pytest.mark.parametrize(("answers", "code"), [(["y"], 0), (["all", ""], 3)])
