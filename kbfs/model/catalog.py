@@ -1,6 +1,7 @@
 """What an owner is told of the store: its bases and links, its load, and its upkeep."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import NamedTuple
 
 
@@ -33,6 +34,10 @@ class LinkInfo(NamedTuple):
     write: tuple[str, ...] | None = None  # the folders that it may write in, or None for all
     folder: str = ""  # the base's name in the agent's runs
     continues: bool = False  # its runs go on from its waiting proposals
+    # If it is pinned: as of when it shows the base, by which snapshot, and at which revision.
+    pinned_at: datetime | None = None
+    snapshot: str | None = None
+    revision: int | None = None
 
 
 @dataclass(frozen=True)

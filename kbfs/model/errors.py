@@ -19,6 +19,8 @@ class Remedy(Enum):
     LIST_LINKS = "`kbfs agent list` shows links", "links() lists the links"
     LIST_DOCUMENTS = "`kbfs ls {base}` shows what there is", "documents() lists what there is"
     LIST_TRASH = "`kbfs trash {base}` lists it", "trash() lists it"
+    LIST_SNAPSHOTS = "`kbfs snapshot list {base}` lists them", "snapshots() lists them"
+    UNPIN = "unpin that with `kbfs link AGENT BASE --unpin`", "link() it with unpin=True first"
     LIST_RUNS = "`kbfs runs` lists them", "runs() lists them"
     LIST_CONFLICTS = "`kbfs conflicts --all` lists them", "conflicts() lists them"
     LIST_HOLDS = "`kbfs holds` lists the open ones", "holds() lists the open ones"

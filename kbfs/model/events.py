@@ -23,6 +23,8 @@ EventType = Literal[
     "base.redacted",
     "base.split",
     "base.deleted",
+    "snapshot.created",
+    "snapshot.deleted",
     "link.created",
     "link.changed",
     "link.removed",

@@ -3,6 +3,7 @@
 import stat
 import uuid
 from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
 from hashlib import sha256
 from typing import Literal, NamedTuple
 
@@ -89,7 +90,7 @@ class Node(NamedTuple):
 class Base(NamedTuple):
     """A base as it stood when a run or command began."""
 
-    id: int
+    id: int  # or a snapshot's, which the calls that read take in its place
     name: str
     revision: int
     read_only: bool
@@ -106,6 +107,7 @@ class Base(NamedTuple):
     scopes: Scopes | None = None
     ignore_file: Node | None = None  # its `.kbfsignore`
     room: int | None = None  # the bytes that the quotas let the run add, or None for any
+    pinned_at: datetime | None = None  # the time of that snapshot
 
     @property
     def folder(self) -> str:

@@ -17,7 +17,6 @@ import functools
 import inspect
 from collections.abc import Callable, Coroutine, Iterator
 from contextvars import ContextVar
-from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -27,6 +26,7 @@ from kbfs.model.change import Blobs, Outcome
 from kbfs.model.errors import Invalid
 from kbfs.model.events import WebhookInfo
 from kbfs.model.journal import JournalEntry
+from kbfs.model.moments import Moment, Snapshot, When
 from kbfs.model.nodes import Base, Content, Node
 from kbfs.model.pages import Entry
 from kbfs.model.records import Authored, Conflict, Hold, Proposal, RunInfo, StoredVersion, TrashNode
@@ -110,7 +110,8 @@ def seen_from(whose: Viewpoint | None) -> Iterator[None]:
 
 
 class Database(abc.ABC):
-    """A connection to the store. A `base` is the id of one, unless its type says `str`."""
+    """A connection to the store. A `base` is the id of one, unless its type says `str`. The calls
+    that read documents and their history also take a snapshot's, and then see nothing later."""
 
     @abc.abstractmethod
     async def perform(self, call: Call, args: tuple[Any, ...]) -> Any:
@@ -445,10 +446,6 @@ class Database(abc.ABC):
         """For each folder and revision, what the paths in that folder then started with."""
 
     @call(patience=WHOLE_BASE)
-    async def revision_at(self, base: int, moment: datetime) -> int:
-        """The base's revision at a time, or 0 if its history starts later."""
-
-    @call(patience=WHOLE_BASE)
     async def nodes_at(self, base: int, revision: int) -> list[m.PastNode]:
         """The base as it stood at a revision."""
 
@@ -463,6 +460,24 @@ class Database(abc.ABC):
     @call(patience=60)
     async def undos(self, base: int, run: str) -> list[StoredUndo]:
         """What each undo of a run tried and left, and so for the undos of those, oldest first."""
+
+    # Snapshots
+
+    @call(patience=WHOLE_BASE)
+    async def moment(self, base: int, when: When) -> Moment:
+        """Finds a moment at which the base is still known whole."""
+
+    @call()
+    async def snapshots(self, base: int) -> list[Snapshot]:
+        """The snapshots that have a name, by revision."""
+
+    @call(patience=600, owner_only=True, is_once=True)
+    async def create_snapshot(self, base: int, name: str, when: When, author: str) -> bool:
+        """Names a moment, and says whether the name was free."""
+
+    @call(owner_only=True, is_once=True)
+    async def delete_snapshot(self, base: int, name: str, author: str) -> None:
+        """Deletes a snapshot, unless it is in use."""
 
     # Events
 

@@ -9,6 +9,7 @@ from kbfs.model import wording
 from kbfs.model.access import Rules, Scopes
 from kbfs.model.change import Changeset
 from kbfs.model.events import StoreEvent
+from kbfs.model.moments import When
 from kbfs.model.nodes import Base, Content, Kind, Node, Place
 from kbfs.model.pages import Entry, Trashed
 from kbfs.model.proposals import Proposed
@@ -532,6 +533,7 @@ class LinkTerms(TypedDict, total=False):
     continues: bool
     scopes: list[str] | None  # the ids of folders, or None for the whole base
     alias: str
+    at: When | None  # None unpins it
 
 
 class Grant(TypedDict):

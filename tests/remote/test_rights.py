@@ -1,7 +1,7 @@
 """What each kind of token may do. Most of these tests make every call of the table."""
 
 import dataclasses
-from datetime import UTC, datetime
+import itertools
 
 import pytest
 import trio
@@ -69,6 +69,7 @@ def scene(store, server):
     store.cli("put", "secret/plan", "--expect", "7", stdin="classified draft", code=3)
     store.cli("run", "eve", "--at", store.mount_point(), "--", "cp", "secret/plan", "secret/plan2")
     store.cli("run", "bob", "--at", store.mount_point(), "--", "rm", "secret/plan", code=3)
+    store.api(AsyncStore.create_snapshot, "secret", "planned")
     live = store.mount("bob")
     base, node = call(store.database.base, "secret"), store.ls("secret")["plan"]
     other = store.api(AsyncStore.create_token, agent="bob")
@@ -105,7 +106,7 @@ def scene(store, server):
         "after_node": FIRST,
         "start": "",
         "path": "",
-        "moment": datetime.now(UTC),
+        "when": {},
         "folders": [base.root.id],
         "tops": [base.root.id],
         "also": [],
@@ -149,6 +150,8 @@ def scene(store, server):
         ("split", "names"): ["folder"],
         ("split", "name"): "apart",
         ("base", "name"): "secret",
+        ("create_snapshot", "name"): "later",
+        ("delete_snapshot", "name"): "planned",
         ("browse_trash", "after_revision"): 100,
         ("chunks", "hashes"): bytes.fromhex(node.hash),
         ("create_token", "id"): "0" * 12,
@@ -198,6 +201,26 @@ def test_no_call_tells_of_a_base_that_the_token_lacks_or_changes_it(store, scene
                 is_its_base = CALLS[name].signature.parameters.get("base")
                 assert not is_its_base or is_its_base.annotation is not int, (who, name)
             assert scene.rows() == before, (who, name)
+
+
+def test_no_call_tells_a_pinned_agent_of_what_came_later(store, scene, client):
+    """It is pinned to the empty base. It names the base by its own id, and by the snapshot's."""
+    store.api(AsyncStore.link, "ann", "secret", at=0)
+    credential = Postgres(store.api(AsyncStore.credential, "ann"))
+    databases = client(store.token(agent="ann")), credential
+    ids = scene.values["base"], call(credential.base, "secret").id
+    marks = [mark for mark in scene.marks if mark != "'secret"]
+    before, answered = scene.rows(), set()
+    for database, base, name in itertools.product(databases, ids, CALLS):
+        scene.values["base"] = base
+        if not isinstance(answer := scene.attempt(database, name), KbfsError):
+            assert not [mark for mark in marks if mark in repr(answer)], (name, answer)
+            parameter = CALLS[name].signature.parameters.get("base")
+            assert base < 0 or not parameter or parameter.annotation is not int, name
+            answered.add(name)
+    credential.close()
+    assert scene.rows() == before
+    assert answered >= {"nodes_in", "chunks", "ranked", "history", "sifted_by_index", "stops"}
 
 
 def test_the_same_calls_all_work_for_the_owner(store, scene, client):
@@ -307,6 +330,10 @@ def test_a_person_has_their_role_and_signs_with_their_name(store, connect):
         lambda: pat.approve(1),
         lambda: pat.configure_base("kb", max_size=99),
         lambda: pat.link("bob", "kb", read_only=True),
+        lambda: pat.create_snapshot("kb", "monday"),
+        lambda: pat.link("bob", "kb", at="monday"),
+        lambda: pat.link("bob", "kb", unpin=True),
+        lambda: pat.delete_snapshot("kb", "monday"),
         lambda: pat.empty("kb"),
     ]
     for work in owners:

@@ -44,11 +44,10 @@ _RULES = {
                h.action <> 'delete')""",
     "has versions that do not count 1, 2, 3": """
         select distinct base_id, kbfs.path_of(base_id, node) from (
-            select base_id, node, version, coalesce(
-                lag(version) over (partition by base_id, node order by h.revision) + 1,
+            select base_id, node, version, greatest(
+                lag(version, 1, 0) over (partition by base_id, node order by h.revision) + 1,
                 -- A split has taken the first versions of a document that left the folder.
-                case when h.revision <= b.pruned or action = 'create' then version else 1 end
-                ) as expected
+                case when h.revision <= b.pruned or action = 'create' then version end) as expected
             from kbfs.history h join kbfs.bases b on b.id = h.base_id
             where wrote and action <> 'erase') v
         where version <> expected""",

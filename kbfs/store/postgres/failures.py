@@ -24,6 +24,7 @@ _BY_CODE: dict[str, Callable[[str], errors.KbfsError]] = {
     "KB005": errors.Unknown,
     "KB006": functools.partial(errors.Errno, errno.ENAMETOOLONG),
     "KB008": errors.OverQuota,
+    "KB009": errors.Refused,
 }
 _UNIQUE_VIOLATION = "23505"
 _NOT_READ_COMMITTED = "KB007"

@@ -2,7 +2,7 @@
 --
 -- The functions of kbfs_api run with the owner's rights, so each checks its caller with one of these.
 -- An agent is known by its Postgres role or by its token, and its links say which bases it may use. A
--- token may have fewer rights than its holder. postgres/failures.py lists the codes KB001 to KB008.
+-- token may have fewer rights than its holder. postgres/failures.py lists the codes KB001 to KB009.
 
 -- The token that kbfs.enter has admitted in this transaction, or a row of nulls.
 create or replace function kbfs.token() returns kbfs.tokens language plpgsql stable as $$
@@ -83,6 +83,7 @@ begin
     return kbfs.has_role(v_person, p_base, current_setting('kbfs.role')::kbfs.role);
 end $$;
 
+-- Whether the caller may read a base as it is. An agent whose link is pinned may not.
 create or replace function kbfs.may_read(p_base bigint) returns boolean language plpgsql stable as $$
 declare
     v_agent bigint := kbfs.caller();
@@ -90,15 +91,66 @@ begin
     if v_agent is null then
         return kbfs.is_shown(p_base);
     end if;
-    return exists (select from kbfs.links where base_id = p_base and agent_id = v_agent)
+    return exists (select from kbfs.links where base_id = p_base and agent_id = v_agent and snapshot is null)
         and kbfs.token_allows(p_base, 'viewer');
 end $$;
 
 create or replace function kbfs.require_read(p_base bigint) returns void language plpgsql stable as $$
 begin
-    if not kbfs.may_read(p_base) then
-        raise 'This agent is not linked to that base; ask its owner for a link.'
+    if p_base > 0 and kbfs.may_read(p_base) then
+        return;
+    elsif kbfs.may_see(p_base) or (kbfs.pin(p_base)).id is not null then
+        raise 'This agent''s link is pinned, so it sees that base only as it was; ask the base''s owner.'
             using errcode = 'KB002';
+    end if;
+    raise 'This agent is not linked to that base; ask its owner for a link.' using errcode = 'KB002';
+end $$;
+
+-- The snapshot to which the calling agent's link is pinned, or a row of nulls.
+create or replace function kbfs.pin(p_base bigint) returns kbfs.snapshots language plpgsql stable as $$
+declare
+    v_agent constant bigint := kbfs.caller();
+    v_snapshot kbfs.snapshots;
+begin
+    if v_agent is not null then
+        select s.* into v_snapshot from kbfs.links l join kbfs.snapshots s on s.id = l.snapshot
+        where l.base_id = p_base and l.agent_id = v_agent and kbfs.token_allows(p_base, 'viewer');
+    end if;
+    return v_snapshot;
+end $$;
+
+-- Whether a link lets its agent see a snapshot, or the present if that is null. It may see any that
+-- is no later than its own, so a run goes on when its link is unpinned.
+create or replace function kbfs.link_shows(p_link kbfs.links, p_snapshot bigint) returns boolean
+language plpgsql stable as $$
+begin
+    if p_snapshot is null then
+        return p_link.snapshot is null;
+    end if;
+    return exists (select from kbfs.snapshots s left join kbfs.snapshots own on own.id = p_link.snapshot
+                   where s.id = p_snapshot and s.revision <= coalesce(own.revision, s.revision));
+end $$;
+
+create or replace function kbfs.may_see(p_snapshot bigint) returns boolean language plpgsql stable as $$
+declare
+    v_agent constant bigint := kbfs.caller();
+    v_base constant bigint := (select base_id from kbfs.snapshots where id = p_snapshot);
+begin
+    return v_base is not null and case when v_agent is null then kbfs.is_shown(v_base) else exists (
+        select from kbfs.links l where base_id = v_base and agent_id = v_agent
+          and kbfs.link_shows(l, p_snapshot) and kbfs.token_allows(v_base, 'viewer')) end;
+end $$;
+
+-- Like kbfs.require_read, for a function that can read the past. p_id is a base's id or a snapshot's.
+-- It gives the base, and the revision at which to read that, or null for the present.
+create or replace function kbfs.require_seen(p_id bigint, out base bigint, out at bigint)
+language plpgsql stable as $$
+begin
+    if p_id < 0 and kbfs.may_see(p_id) then
+        select base_id, revision into base, at from kbfs.snapshots where id = p_id;
+    else
+        perform kbfs.require_read(p_id);
+        base := p_id;
     end if;
 end $$;
 
@@ -109,7 +161,8 @@ declare
     v_base kbfs.bases;
 begin
     perform kbfs.caller();
-    select * into v_base from kbfs.bases where name = p_name and kbfs.may_read(id);
+    select * into v_base from kbfs.bases
+    where name = p_name and (kbfs.may_read(id) or (kbfs.pin(id)).id is not null);
     if not found then
         perform kbfs.fail('KB005', format('There is no base "%s"', p_name), 'LIST_BASES');
     end if;
@@ -145,7 +198,8 @@ begin
                    where base_id = p_base and run_id = p_run.id and not read_only)
        or p_run.agent_id is not null and not exists (
            select from kbfs.links
-           where base_id = p_base and agent_id = p_run.agent_id and not read_only) then
+           where base_id = p_base and agent_id = p_run.agent_id and not read_only
+             and snapshot is null) then
         raise 'This run may not write to that base; ask its owner for a read-write link.'
             using errcode = 'KB002';
     elsif p_run.person is not null and not kbfs.has_role(p_run.person, p_base, 'editor') then

@@ -7,8 +7,9 @@ create or replace function kbfs.put_chunk(p_base bigint, p_data bytea) returns b
 declare
     v_hash bytea := sha256(p_data);
 begin
-    insert into kbfs.blobs (base_id, hash, size, data)
-    values (p_base, v_hash, length(p_data), p_data) on conflict do nothing;
+    insert into kbfs.blobs (base_id, hash, size, data, stored_after)
+    values (p_base, v_hash, length(p_data), p_data, (select revision from kbfs.bases where id = p_base))
+    on conflict do nothing;
     return v_hash;
 end $$;
 
@@ -29,8 +30,10 @@ begin
     if v_sum.parts <> cardinality(p_parts) then
         raise 'A list names content that the base does not have.';
     end if;
-    insert into kbfs.blobs (base_id, hash, size, depth, parts)
-    values (p_base, v_hash, v_sum.size, v_sum.depth, p_parts) on conflict do nothing;
+    insert into kbfs.blobs (base_id, hash, size, depth, parts, stored_after)
+    values (p_base, v_hash, v_sum.size, v_sum.depth, p_parts,
+            (select revision from kbfs.bases where id = p_base))
+    on conflict do nothing;
     return v_hash;
 end $$;
 
@@ -48,8 +51,9 @@ declare
     v_item jsonb;
     v_parts bytea[];
 begin
-    insert into kbfs.blobs (base_id, hash, size, data)
-    select p_base, sha256(chunk), length(chunk), chunk from kbfs.chunks_in(p_blobs, p_data)
+    insert into kbfs.blobs (base_id, hash, size, data, stored_after)
+    select p_base, sha256(chunk), length(chunk), chunk, (select revision from kbfs.bases where id = p_base)
+    from kbfs.chunks_in(p_blobs, p_data)
     on conflict do nothing;
     if not p_blobs ? 'lists' then
         return;
@@ -162,8 +166,13 @@ end $$;
 
 create or replace function kbfs_api.pieces(p_base bigint, p_content text)
 returns table (hash text, size bigint) language plpgsql stable as $$
+declare
+    v_at bigint;
 begin
-    perform kbfs.require_read(p_base);
+    select * into p_base, v_at from kbfs.require_seen(p_base);
+    if v_at is not null and kbfs.later_blobs(p_base, v_at, array[decode(p_content, 'hex')]) <> '{}' then
+        return;
+    end if;
     return query select encode(p.hash, 'hex'), p.size
                  from kbfs.pieces(p_base, decode(p_content, 'hex')) p order by p.n;
 end $$;
@@ -172,11 +181,19 @@ end $$;
 -- share most of theirs, and each is given once.
 create or replace function kbfs_api.lists(p_base bigint, p_hashes jsonb)
 returns table (hash text, parts text[]) language plpgsql stable as $$
+declare
+    v_at bigint;
+    v_later bytea[] := '{}';
 begin
-    perform kbfs.require_read(p_base);
+    select * into p_base, v_at from kbfs.require_seen(p_base);
+    if v_at is not null then
+        v_later := kbfs.later_blobs(p_base, v_at, array(
+            select decode(jsonb_array_elements_text(p_hashes), 'hex')));
+    end if;
     return query
         with recursive wanted as (
-            select decode(jsonb_array_elements_text(p_hashes), 'hex') as list
+            select list from jsonb_array_elements_text(p_hashes) as hex, decode(hex, 'hex') as list
+            where list <> all(v_later)
             union
             select b.part from wanted w, lateral (
                 select unnest(x.parts) as part from kbfs.blobs x
@@ -190,25 +207,41 @@ end $$;
 
 create or replace function kbfs_api.sizes(p_base bigint, p_hashes jsonb)
 returns table (hash text, size bigint) language plpgsql stable as $$
+declare
+    v_at bigint;
+    v_later bytea[] := '{}';
 begin
-    perform kbfs.require_read(p_base);
+    select * into p_base, v_at from kbfs.require_seen(p_base);
+    if v_at is not null then
+        v_later := kbfs.later_blobs(p_base, v_at, array(
+            select decode(jsonb_array_elements_text(p_hashes), 'hex')));
+    end if;
     return query
         select encode(b.hash, 'hex'), b.size from jsonb_array_elements_text(p_hashes) as wanted,
             lateral (select x.hash, x.size from kbfs.blobs x
-                     where x.base_id = p_base and x.hash = decode(wanted, 'hex') offset 0) b;
+                     where x.base_id = p_base and x.hash = decode(wanted, 'hex') offset 0) b
+        where b.hash <> all(v_later);
 end $$;
 
 -- The bytes of some chunks. p_hashes is their hashes, concatenated.
 -- It stops after 16 MiB, which bounds the memory of a server that passes the answer on.
 create or replace function kbfs_api.chunks(p_base bigint, p_hashes bytea) returns setof bytea
 language plpgsql stable as $$
+declare
+    v_at bigint;
+    v_later bytea[] := '{}';
 begin
-    perform kbfs.require_read(p_base);
+    select * into p_base, v_at from kbfs.require_seen(p_base);
+    if v_at is not null then
+        v_later := kbfs.later_blobs(p_base, v_at, array(
+            select substring(p_hashes from generate_series(1, length(p_hashes), 32) for 32)));
+    end if;
     return query
         select data from (
             select b.data, sum(b.size) over (rows unbounded preceding) - b.size as before
             from generate_series(1, length(p_hashes), 32) as start,
                 lateral (select data, size from kbfs.blobs where base_id = p_base
-                           and hash = substring(p_hashes from start for 32) offset 0) b) counted
+                           and hash = substring(p_hashes from start for 32)
+                           and hash <> all(v_later) offset 0) b) counted
         where before < 16777216;
 end $$;

@@ -50,8 +50,12 @@ declare
     v_is_calm boolean;
     v_children json;
     v_safety json;
+    v_at bigint;
 begin
-    perform kbfs.require_read(p_base);
+    select * into p_base, v_at from kbfs.require_seen(p_base);
+    if v_at is not null then  -- the rest is for planning a commit
+        p_ask := p_ask - array['vacated', 'deleting'];
+    end if;
     perform kbfs.require_client(client) from kbfs.runs where id = p_run;
     if p_run is null then
         -- With no run, nothing counts as changed during it.
@@ -64,22 +68,23 @@ begin
     end if;
     with recursive seen as (
         select n.* from jsonb_array_elements_text(p_ask -> 'nodes') as wanted,
-                        kbfs.node(p_base, wanted::uuid) n
+                        kbfs.node_seen(p_base, v_at, wanted::uuid) n
         union
         select n.* from jsonb_array_elements(p_ask -> 'places') as place,
-                        kbfs.child(p_base, (place ->> 0)::uuid, place ->> 1) n
+                        kbfs.child_seen(p_base, v_at, (place ->> 0)::uuid, place ->> 1) n
         union
-        select n.* from kbfs.folders_below(p_base, p_ask -> 'moving') f, kbfs.node(p_base, f.id) n
+        select n.* from kbfs.folders_below(p_base, v_at, p_ask -> 'moving') f,
+                        kbfs.node_seen(p_base, v_at, f.id) n
         where p_ask ? 'moving'
     ), above as (
         select parent as id from seen
         union
-        select n.parent from above, kbfs.node(p_base, above.id) n
+        select n.parent from above, kbfs.node_seen(p_base, v_at, above.id) n
     )
     select coalesce(json_agg(node), '[]') into v_nodes from (
         select kbfs.fields(seen::kbfs.nodes, seen.id) as node from seen
         union all
-        select kbfs.fields(n, n.id) from above, kbfs.node(p_base, above.id) n
+        select kbfs.fields(n, n.id) from above, kbfs.node_seen(p_base, v_at, above.id) n
     ) everything;
     if p_ask ? 'vacated' then
         select json_agg(json_build_object('node', node, 'arrived', old_placed, 'left', revision))
@@ -96,7 +101,7 @@ begin
               where base_id = p_base and old_parent = (p_ask -> 'vacated' ->> 0)::uuid limit 200) h;
     end if;
     if p_ask ? 'folders' then
-        select json_object_agg(f, (select count(*) from kbfs.children(p_base, f::uuid)))
+        select json_object_agg(f, (select count(*) from kbfs.children_seen(p_base, v_at, f::uuid)))
         into v_children from jsonb_array_elements_text(p_ask -> 'folders') as f;
     end if;
     if p_ask ? 'deleting' then

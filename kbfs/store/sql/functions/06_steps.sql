@@ -126,6 +126,7 @@ declare
 begin
     if v_erases then
         perform kbfs.check_erasures(v_base, p_run, p_steps);
+        p_steps := kbfs.sparing_snapshots(v_base, p_steps);
     end if;
     with fitting as materialized (
         -- The steps whose expectations hold, each with the node's old and new state.

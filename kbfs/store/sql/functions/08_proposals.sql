@@ -169,7 +169,8 @@ begin
               order by id desc limit 20) p,
              kbfs_api.proposals(p.id, null, null, true) told
         where (p.state = 'open' or p.state <> 'resumed' and p.closed_at > now() - interval '7 days')
-          and exists (select from kbfs.run_bases where base_id = p.base_id and run_id = p_run.id));
+          and exists (select from kbfs.run_bases
+                      where base_id = p.base_id and run_id = p_run.id and snapshot is null));
 end $$;
 
 -- A proposal's changes, after the new folders of the earlier proposals that its run has made or gone on

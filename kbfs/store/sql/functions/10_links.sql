@@ -56,11 +56,12 @@ begin
     return v_link.scopes;
 end $$;
 
--- The path of each scope by its id, or null for the whole base. A folder in the trash is left out.
+-- The path of each scope by its id, or null for the whole base. A folder in the trash is left out. A
+-- pinned link has none, as it writes nowhere.
 create or replace function kbfs.scopes_json(p_link kbfs.links) returns json
 language plpgsql stable as $$
 begin
-    if p_link.scopes is null then
+    if p_link.scopes is null or p_link.snapshot is not null then
         return null;
     end if;
     return (select coalesce(json_object_agg(n.id, kbfs.path_of(p_link.base_id, n.id)), '{}')
@@ -82,7 +83,8 @@ begin
     end if;
 end $$;
 
--- Makes a link, or changes it. A term that p_terms leaves out stays as it is.
+-- Makes a link, or changes it. A term that p_terms leaves out stays as it is. Its `at` is a moment
+-- to pin the link to, or null to unpin it. The other terms wait for that.
 create or replace function kbfs.link(p_agent text, p_base bigint, p_terms jsonb, p_author text)
 returns void language plpgsql as $$
 declare
@@ -99,17 +101,22 @@ begin
         raise 'This token may only change the terms of a link; ask the store''s owner for a new one.'
             using errcode = 'KB002';
     end if;
+    if p_terms ? 'at' then
+        p_terms := p_terms || jsonb_build_object('snapshot', case when p_terms -> 'at' <> 'null' then
+            kbfs.snapshot_for(p_base, p_terms -> 'at', p_author) end);
+    end if;
     -- The agent's row is locked from here on, so two links at once cannot take the same name.
     insert into kbfs.agents (name) values (p_agent)
     on conflict (name) do update set name = excluded.name returning id into v_agent;
     insert into kbfs.links values (p_base, v_agent, false, true) on conflict do nothing;
     v_is_new := found;
     select to_jsonb(l) into v_old from kbfs.links l where base_id = p_base and agent_id = v_agent;
-    update kbfs.links l set (read_only, may_empty, review, continues, scopes, alias) = (
-        select read_only, may_empty and not read_only, review, continues and review, scopes, alias
+    update kbfs.links l set (read_only, may_empty, review, continues, scopes, alias, snapshot) = (
+        select read_only, may_empty and not read_only, review, continues and review, scopes, alias, snapshot
         from jsonb_populate_record(l, p_terms))
     where base_id = p_base and agent_id = v_agent
-    returning kbfs.differences(v_old, to_jsonb(l), '{"scopes": "write", "alias": "folder"}')
+    returning kbfs.differences(v_old, to_jsonb(l),
+                               '{"scopes": "write", "alias": "folder", "snapshot": "at"}')
     into v_changed;
     perform kbfs.check_folders(v_agent);
     if v_is_new or v_changed is not null then
@@ -136,14 +143,17 @@ end $$;
 
 create or replace function kbfs_api.links(p_agent text)
 returns table (agent text, base text, read_only boolean, may_empty boolean, review boolean,
-               continues boolean, write text[], folder text)
+               continues boolean, write text[], folder text, pinned_at timestamptz,
+               snapshot text, revision bigint)
 language sql stable as $$
-    select a.name, b.name, l.read_only, l.may_empty, l.review, l.continues,
-           case when l.scopes is not null then array(
+    select a.name, b.name, l.read_only or s.id is not null, l.may_empty and s.id is null, l.review,
+           l.continues,
+           case when l.scopes is not null and s.id is null then array(
                select value from json_each_text(kbfs.scopes_json(l)) order by value collate "C") end,
-           coalesce(l.alias, b.name)
+           coalesce(l.alias, b.name), s.at, s.name, s.revision
     from kbfs.links l join kbfs.agents a on a.id = l.agent_id join kbfs.bases b on b.id = l.base_id
+    left join kbfs.snapshots s on s.id = l.snapshot
     where a.id = coalesce(kbfs.caller(), a.id) and a.name = coalesce(p_agent, a.name)
-      and kbfs.may_read(b.id)
+      and (kbfs.may_read(b.id) or kbfs.may_see(s.id))
     order by a.name, b.name
 $$;

@@ -25,6 +25,10 @@ end $$;
 create or replace function kbfs.base_in_run(p_part kbfs.run_bases, p_agent bigint) returns jsonb
 language plpgsql stable as $$
 begin
+    if p_part.snapshot is not null then
+        return kbfs.snapshot_json(p_part.snapshot) || jsonb_build_object('alias', (
+            select alias from kbfs.links where base_id = p_part.base_id and agent_id = p_agent));
+    end if;
     return (
         select kbfs.base_json(b, n, p_part.start_revision, p_part.read_only) || jsonb_build_object(
             'alias', l.alias, 'review', p_part.review, 'continues', p_part.continues,
@@ -34,6 +38,12 @@ begin
              kbfs.node(b.id, b.root) n
         where b.id = p_part.base_id);
 end $$;
+
+-- Whether the caller may see a base as this run does.
+create or replace function kbfs.may_go_on(p_part kbfs.run_bases) returns boolean language sql stable as $$
+    select case when p_part.snapshot is null then kbfs.may_read(p_part.base_id)
+                else kbfs.may_see(p_part.snapshot) end
+$$;
 
 -- Starts a run, and gives its bases. With the array p_bases it is a command on those bases, and
 -- otherwise an agent's turn on all its linked ones. A person may start a conversation, on the bases
@@ -101,14 +111,18 @@ begin
         where name = any(array(select jsonb_array_elements_text(p_bases)))
            or id = any(array(select base_id from kbfs.links where agent_id = v_agent.id))
         for key share;
-        insert into kbfs.run_bases (base_id, run_id, start_revision, read_only, review, continues)
-        select b.id, p_run, b.revision, l.read_only or v_token.read_only is true,
-               l.review and p_bases is null, l.continues and p_bases is null
+        insert into kbfs.run_bases (base_id, run_id, start_revision, read_only, review, continues,
+                                    snapshot, pinned, pinned_at)
+        select b.id, p_run, b.revision, l.read_only or v_token.read_only is true or s.id is not null,
+               l.review and p_bases is null and s.id is null,
+               l.continues and p_bases is null and s.id is null, s.id, s.revision, s.at
         from kbfs.links l join kbfs.bases b on b.id = l.base_id
+        left join kbfs.snapshots s on s.id = l.snapshot
         where l.agent_id = v_agent.id and (p_bases is null or p_bases ? b.name)
           and kbfs.token_allows(b.id, 'viewer')
         union all
-        select b.id, p_run, b.revision, not kbfs.token_allows(b.id, 'editor'), false, false
+        select b.id, p_run, b.revision, not kbfs.token_allows(b.id, 'editor'), false, false,
+               null, null, null
         from kbfs.bases b where v_agent.id is null
             and b.name = any(array(select jsonb_array_elements_text(p_bases)));
     end if;
@@ -118,7 +132,7 @@ begin
             kbfs_api.recover('{}', p_machine) -> 'running' end,
         'bases', (select json_agg(b order by coalesce(b ->> 'alias', b ->> 'name') collate "C")
                   from kbfs.run_bases p, kbfs.base_in_run(p, v_run.agent_id) b
-                  where p.run_id = p_run and kbfs.may_read(p.base_id)));
+                  where p.run_id = p_run and kbfs.may_go_on(p)));
 end $$;
 
 -- Resumes an interrupted run, and returns its held journal to it. `lost_lease` stays set, so listing
@@ -141,22 +155,24 @@ begin
     perform kbfs.unseal(p_run);
 end $$;
 
--- The revision and the terms of each base that the run may still use, by a link or by a role.
+-- The revision and the terms of each base that the run may still use, by a link or by a role. A run
+-- loses a base when its link is pinned to something earlier than it sees.
 create or replace function kbfs.links_of(p_run kbfs.runs)
 returns table (base bigint, revision bigint, read_only boolean, max_size bigint, rules json,
                scopes json, room bigint)
 language plpgsql stable as $$
 begin
     return query
-        select b.id, b.revision,
+        select coalesce(p.snapshot, b.id), coalesce(p.pinned, b.revision),
                p.read_only or coalesce(l.read_only or l.review and not p.review, m.role = 'viewer'),
-               b.max_size, kbfs.rules_json(b), kbfs.scopes_json(l), kbfs.room(b, p_run, p.grown)
+               b.max_size, case when p.snapshot is null then kbfs.rules_json(b) end,
+               kbfs.scopes_json(l), case when p.snapshot is null then kbfs.room(b, p_run, p.grown) end
         from kbfs.run_bases p
         join kbfs.bases b on b.id = p.base_id
         left join kbfs.links l on l.base_id = p.base_id and l.agent_id = p_run.agent_id
         left join kbfs.members m on m.base_id = p.base_id and m.person = p_run.person
         where p.run_id = p_run.id and not p.is_carried
-          and (l.agent_id is not null or m.person is not null);
+          and (l.agent_id is not null or m.person is not null) and kbfs.link_shows(l, p.snapshot);
 end $$;
 
 -- Gives the run's links. It renews the lease only once an eighth of it has passed, so most polls

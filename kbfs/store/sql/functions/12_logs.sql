@@ -36,8 +36,12 @@ create or replace function kbfs_api.base(p_name text, p_client integer) returns 
 language plpgsql stable as $$
 declare
     v_base constant kbfs.bases := kbfs.require_base(p_name);
+    v_pin constant bigint := (kbfs.pin(v_base.id)).id;
 begin
     perform kbfs.require_client(p_client);
+    if v_pin is not null then
+        return kbfs.snapshot_json(v_pin);
+    end if;
     return (select kbfs.base_json(v_base, n, v_base.revision, true)::json
             from kbfs.node(v_base.id, v_base.root) n);
 end $$;
@@ -49,6 +53,27 @@ begin
             from kbfs.bases b, kbfs.node(b.id, b.root) n where b.id = p_base);
 end $$;
 
+-- A base's row as of a snapshot. It has no rules, since those may have been set later.
+create or replace function kbfs.base_seen(b kbfs.bases, p_snapshot kbfs.snapshots) returns kbfs.bases
+language plpgsql stable as $$
+begin
+    if p_snapshot.id is not null then
+        select b.documents + coalesce(sum(sign), 0), b.size + coalesce(sum(sign * size), 0)
+        into b.documents, b.size from (
+            select 1 as sign, size from kbfs.changed_since(b.id, p_snapshot.revision)
+            where live and kind <> 'folder'
+            union all
+            select -1, n.size from (select distinct node from kbfs.history
+                                    where base_id = b.id and revision > p_snapshot.revision) h,
+                                   kbfs.node(b.id, h.node) n
+            where n.live and n.kind <> 'folder') changed;
+        b.revision := p_snapshot.revision;
+        b.pruned := least(b.pruned, b.revision);
+        b.deny := '{}';
+    end if;
+    return b;
+end $$;
+
 create or replace function kbfs_api.bases()
 returns table (name text, documents bigint, revision bigint, max_size bigint, max_delete text,
                retention bigint, pruned bigint, size bigint, deny json, block_secrets boolean,
@@ -57,8 +82,11 @@ language sql stable as $$
     select name, documents, revision, max_size,
            max_delete || case when max_delete_is_percent then '%' else '' end,
            extract(epoch from retention)::bigint, pruned, size, to_json(deny), block_secrets,
-           kbfs.used(id), quota, run_quota
-    from kbfs.bases where kbfs.may_read(id) order by name
+           case when is_pinned then size else kbfs.used(id) end, quota, run_quota
+    from (select seen.*, pin.id is not null as is_pinned
+          from kbfs.bases b, kbfs.pin(b.id) pin, kbfs.base_seen(b, pin) seen
+          where kbfs.may_read(b.id) or pin.id is not null) shown
+    order by name
 $$;
 
 -- Whether a run's changes to a base needed review. If so, other agents must not see its conflicts,
@@ -152,7 +180,7 @@ begin
         'holds', (select json_agg(h order by h.id)
                   from kbfs.run_bases p join kbfs.bases b on b.id = p.base_id,
                        kbfs_api.holds(null, b.name, null, false) h
-                  where p.run_id = p_run));
+                  where p.run_id = p_run and p.snapshot is null));
 end $$;
 
 -- Everything for a run's report, in one request. With p_finishes, it first ends the run.

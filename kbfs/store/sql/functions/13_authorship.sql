@@ -8,8 +8,10 @@ returns table (version integer, content text, size bigint, revision bigint, hand
                at timestamptz, author text, approver text, restores boolean, undoes text,
                winner integer)
 language plpgsql stable as $$
+declare
+    v_at bigint;
 begin
-    perform kbfs.require_read(p_base);
+    select * into p_base, v_at from kbfs.require_seen(p_base);
     return query
         select h.version, encode(h.content, 'hex'), h.size, h.revision, h.handle, h.run_id::text, h.at,
                case when r.is_decision then d.author else r.author end,
@@ -27,7 +29,7 @@ begin
         left join lateral (
             select * from kbfs.decided(p_base, h.run_id, r.author, h.at) where r.is_decision
             offset 0) d on true
-        where h.base_id = p_base and h.node = p_node and h.wrote
+        where h.base_id = p_base and h.node = p_node and h.wrote and (v_at is null or h.revision <= v_at)
         order by h.revision;
 end $$;
 

@@ -2,23 +2,19 @@
 --
 -- The history has a row for each node that a revision changed, with the node's state after it.
 
--- A node's last row of history at or before a revision.
-create or replace function kbfs.as_of(p_base bigint, p_node uuid, p_revision bigint)
-returns setof kbfs.history language sql stable as $$
-    select * from kbfs.history where base_id = p_base and node = p_node and revision <= p_revision
-    order by revision desc limit 1
-$$;
-
 create or replace function kbfs_api.versions(p_base bigint, p_node uuid)
 returns table (version integer, size bigint, content text, author text, run text,
                at timestamptz, handle bigint)
 language plpgsql stable as $$
+declare
+    v_at bigint;
 begin
-    perform kbfs.require_read(p_base);
+    select * into p_base, v_at from kbfs.require_seen(p_base);
     return query
         select h.version, h.size, encode(h.content, 'hex'),
                (select r.author from kbfs.runs r where r.id = h.run_id), h.run_id::text, h.at, h.handle
         from kbfs.history h where h.base_id = p_base and h.node = p_node and h.wrote
+          and (v_at is null or h.revision <= v_at)
         order by h.revision;
 end $$;
 
@@ -26,33 +22,64 @@ end $$;
 create or replace function kbfs_api.recent_versions(p_base bigint, p_node uuid, p_most integer)
 returns table (version integer, size bigint, content text, revision bigint)
 language plpgsql stable as $$
+declare
+    v_at bigint;
 begin
-    perform kbfs.require_read(p_base);
+    select * into p_base, v_at from kbfs.require_seen(p_base);
     return query
         select h.version, h.size, encode(h.content, 'hex'), h.revision
         from kbfs.history h where h.base_id = p_base and h.node = p_node and h.wrote
+          and (v_at is null or h.revision <= v_at)
         order by h.revision desc limit p_most;
 end $$;
 
 create or replace function kbfs_api.content_at(p_base bigint, p_node uuid, p_revision bigint)
 returns table (hash text, size bigint) language plpgsql stable as $$
+declare
+    v_at bigint;
 begin
-    perform kbfs.require_read(p_base);
+    select * into p_base, v_at from kbfs.require_seen(p_base);
     return query select encode(h.content, 'hex'), h.size
-                 from kbfs.as_of(p_base, p_node, p_revision) h;
+                 from kbfs.as_of(p_base, p_node, least(p_revision, v_at)) h;
 end $$;
 
--- Refuses a revision that gc has pruned, or a base that the caller may not read.
-create or replace function kbfs.require_kept(p_base bigint, p_revision bigint) returns void
+-- Whether a snapshot has a revision from p_first on, and before p_end unless that is null.
+create or replace function kbfs.has_snapshot(p_base bigint, p_first bigint, p_end bigint) returns boolean
+language sql stable as $$
+    select exists (select from kbfs.snapshots where base_id = p_base and revision >= p_first
+                     and revision < coalesce(p_end, 9223372036854775807))
+$$;
+
+-- Whether gc has left all that a base had at a revision.
+create or replace function kbfs.is_whole(p_base bigint, p_revision bigint) returns boolean
+language sql stable as $$
+    select p_revision >= pruned or kbfs.has_snapshot(p_base, p_revision, p_revision + 1)
+    from kbfs.bases where id = p_base
+$$;
+
+-- Refuses a revision after which gc has pruned some history, up to p_at if that is given.
+create or replace function kbfs.require_kept(p_base bigint, p_at bigint, p_revision bigint) returns void
 language plpgsql stable as $$
 declare
-    v_pruned constant bigint := (select pruned from kbfs.bases where id = p_base);
+    v_pruned constant bigint := (select least(pruned, p_at) from kbfs.bases where id = p_base);
 begin
-    perform kbfs.require_read(p_base);
     if p_revision < v_pruned then
         raise 'That history was pruned by `kbfs gc`; what is left starts at revision %.', v_pruned
             using errcode = 'KB005';
     end if;
+end $$;
+
+-- Whether the caller may know of a run's part in a base. A pinned agent knows of the runs that had
+-- ended by its time, and of its own that saw nothing later.
+create or replace function kbfs.is_known(p_part kbfs.run_bases, p_run kbfs.runs) returns boolean
+language plpgsql stable as $$
+begin
+    if kbfs.may_read(p_part.base_id) then
+        return true;
+    end if;
+    return exists (select from kbfs.pin(p_part.base_id) s
+                   where p_run.ended_at <= s.at
+                      or p_run.agent_id = kbfs.caller() and p_part.pinned <= s.revision);
 end $$;
 
 -- Lists runs. A label may name a conversation, so it is hidden from other agents, and from a person
@@ -73,10 +100,11 @@ begin
                     then r.label end,
                p.bases, r.started_at, r.ended_at
         from kbfs.runs r, lateral (
-            select json_object_agg(b.name, x.start_revision order by b.name) as bases,
+            select json_object_agg(b.name, least(x.start_revision, case
+                       when v_caller is not null then (kbfs.pin(b.id)).revision end) order by b.name) as bases,
                    bool_or(b.name = coalesce(p_base, b.name)) as is_wanted
             from kbfs.run_bases x join kbfs.bases b on b.id = x.base_id
-            where x.run_id = r.id and kbfs.may_read(b.id)) p
+            where x.run_id = r.id and kbfs.is_known(x, r)) p
         where p.is_wanted and (p_id is null or r.id = p_id)
           and (p_agent is null or r.author = p_agent)
           and (not p_live or r.state = 'running')
@@ -124,8 +152,11 @@ returns table (revision bigint, at timestamptz, run text, author text, action te
                was_parent text, was_name text, was_kind text, was_version integer, was_size bigint,
                was_content text, was_mode integer, was_mtime bigint, was_live boolean, was_by text)
 language plpgsql stable as $$
+declare
+    v_at bigint;
 begin
-    perform kbfs.require_kept(p_base, p_since);
+    select * into p_base, v_at from kbfs.require_seen(p_base);
+    perform kbfs.require_kept(p_base, v_at, p_since);
     return query
         select e.*
         from ((select * from kbfs.history x where x.base_id = p_base and x.run_id = p_run
@@ -143,9 +174,10 @@ begin
               union all
               (select * from kbfs.history x
                where x.base_id = p_base and (x.revision, x.node) > (p_revision, p_after)
-                 and p_run is null
+                 and p_run is null and (v_at is null or x.revision <= v_at)
                order by x.base_id, x.revision, x.node limit p_limit)) h,
-             kbfs.row_of(row(h.*)::kbfs.history) e;
+             kbfs.row_of(row(h.*)::kbfs.history) e
+        where v_at is null or h.revision <= v_at;
 end $$;
 
 -- A page of a run's rows, with all those of each of p_limit nodes. The nodes are in the order of
@@ -154,12 +186,13 @@ create or replace function kbfs_api.history_by_node(
     p_base bigint, p_run text, p_revision bigint, p_after uuid, p_limit integer)
 returns setof kbfs.row_fields language plpgsql stable as $$
 declare
-    v_start constant bigint := (select start_revision from kbfs.run_bases
-                                where base_id = p_base and run_id = p_run);
+    v_start bigint;
     v_nodes uuid[] := '{}';
+    v_at bigint;
 begin
-    perform kbfs.require_read(p_base);
-    while cardinality(v_nodes) < p_limit and p_revision is not null loop
+    select * into p_base, v_at from kbfs.require_seen(p_base);
+    select start_revision into v_start from kbfs.run_bases where base_id = p_base and run_id = p_run;
+    while cardinality(v_nodes) < p_limit and p_revision <= coalesce(v_at, p_revision) loop
         v_nodes := v_nodes || array(
             select x.node from kbfs.history x
             where x.base_id = p_base and x.revision = p_revision and x.node > p_after
@@ -176,7 +209,8 @@ begin
         select e.* from unnest(v_nodes) as id, lateral (
             select h from kbfs.history h
             where h.base_id = p_base and h.node = id and h.revision > v_start
-              and h.run_id || '' = p_run offset 0) own, kbfs.row_of(own.h) e;
+              and h.run_id || '' = p_run and (v_at is null or h.revision <= v_at) offset 0) own,
+            kbfs.row_of(own.h) e;
 end $$;
 
 -- The runs of `kbfs undo` that took back some of this run, the newest first.
@@ -195,37 +229,44 @@ end $$;
 -- pruned, it uses present names.
 create or replace function kbfs_api.paths(p_base bigint, p_ask jsonb) returns setof text
 language plpgsql stable as $$
+declare
+    v_at bigint;
 begin
-    perform kbfs.require_read(p_base);
+    select * into p_base, v_at from kbfs.require_seen(p_base);
     return query
         select (
             with recursive up as (
                 select (asked ->> 0)::uuid as above, null::text collate "C" as name, 0 as depth
                 union all
                 select coalesce(h.parent, n.parent), coalesce(h.name, n.name), up.depth + 1
-                from up cross join kbfs.node(p_base, up.above) n
-                left join kbfs.as_of(p_base, up.above, (asked ->> 1)::bigint) h on true
+                from up cross join kbfs.node_seen(p_base, v_at, up.above) n
+                left join kbfs.as_of(p_base, up.above, least((asked ->> 1)::bigint, v_at)) h on true
                 where n.parent is not null
             ) cycle above set looped using trail
             select coalesce(string_agg(name || '/', '' order by depth desc), '') from up)::text
         from jsonb_array_elements(p_ask) with ordinality as a(asked, rank) order by rank;
 end $$;
 
-create or replace function kbfs_api.revision_at(p_base bigint, p_time timestamptz) returns bigint
+-- The base's revision at a time. If its history starts later, this is 0 or behind the horizon.
+create or replace function kbfs.revision_at(p_base bigint, p_time timestamptz) returns bigint
 language plpgsql stable as $$
 begin
-    perform kbfs.require_read(p_base);
-    return greatest((select revision from kbfs.history where base_id = p_base and at <= p_time
-                     order by revision desc limit 1),
-                    (select pruned from kbfs.bases where id = p_base and pruned_at <= p_time), 0);
+    return greatest(
+        (select revision from kbfs.history where base_id = p_base and at <= p_time
+         order by revision desc limit 1),
+        (select pruned from kbfs.bases where id = p_base and pruned_at <= p_time), 0);
 end $$;
 
 create or replace function kbfs_api.nodes_at(p_base bigint, p_revision bigint)
 returns table (at timestamptz, run text, author text, id text, parent text, name text, kind text,
                version integer, size bigint, content text, mode integer, mtime bigint)
 language plpgsql stable as $$
+declare
+    v_at bigint;
 begin
-    perform kbfs.require_kept(p_base, p_revision);
+    select * into p_base, v_at from kbfs.require_seen(p_base);
+    p_revision := least(p_revision, v_at);
+    perform kbfs.require_kept(p_base, v_at, p_revision) where not kbfs.is_whole(p_base, p_revision);
     return query
         select h.at, h.run_id::text, (select r.author from kbfs.runs r where r.id = h.run_id),
                h.node::text, h.parent::text, h.name::text, h.kind::text, h.version, h.size,
@@ -235,17 +276,17 @@ begin
 end $$;
 
 -- The nodes, live or trashed, on the way down the path p_names. Several may have the same path.
-create or replace function kbfs.ever_at(p_base bigint, p_names jsonb)
+create or replace function kbfs.ever_at(p_base bigint, p_names jsonb, p_at bigint default null)
 returns table (node kbfs.nodes, path text, depth integer) language sql stable as $$
     with recursive down as (
         select n as node, '' collate "C" as path, 0 as depth
-        from kbfs.bases b, kbfs.node(p_base, b.root) n where b.id = p_base
+        from kbfs.bases b, kbfs.node_seen(p_base, p_at, b.root) n where b.id = p_base
         union all
         select c.n, ltrim(d.path || '/' || (c.n).name, '/'), d.depth + 1 from down d, lateral (
-            select n from kbfs.child(p_base, (d.node).id, p_names ->> d.depth) n
+            select n from kbfs.child_seen(p_base, p_at, (d.node).id, p_names ->> d.depth) n
             union all
-            select n from kbfs.nodes n where base_id = p_base and parent = (d.node).id
-                                         and live is null and name = p_names ->> d.depth) c
+            select n from kbfs.trash_seen(p_base, p_at, (d.node).id) n
+            where name = p_names ->> d.depth offset 0) c
     )
     select * from down
 $$;
@@ -254,20 +295,20 @@ $$;
 create or replace function kbfs_api.trash_around(p_base bigint, p_names jsonb)
 returns table (path text, node kbfs.node_fields, author text, at timestamptz)
 language plpgsql stable as $$
+declare
+    v_at bigint;
 begin
-    perform kbfs.require_read(p_base);
+    select * into p_base, v_at from kbfs.require_seen(p_base);
     return query
         with recursive walk as (
             select e.node, e.path collate "C" as path,
                    e.depth = jsonb_array_length(p_names) as descends
-            from kbfs.ever_at(p_base, p_names) e
+            from kbfs.ever_at(p_base, p_names, v_at) e
             union all
             select c.n, ltrim(w.path || '/' || (c.n).name, '/'), true from walk w, lateral (
-                select n from kbfs.nodes n
-                where base_id = p_base and parent = (w.node).id and live and kind = 'folder'
+                select n from kbfs.subfolders_seen(p_base, v_at, (w.node).id) n
                 union all
-                select n from kbfs.nodes n
-                where base_id = p_base and parent = (w.node).id and live is null) c
+                select n from kbfs.trash_seen(p_base, v_at, (w.node).id) n offset 0) c
             where w.descends and (w.node).kind = 'folder'
         )
         select w.path::text, kbfs.fields(w.node, (w.node).id),

@@ -26,8 +26,9 @@ returns table (run text, undone text, author text, at timestamptz, is_trusted bo
 language plpgsql stable as $$
 declare
     v_caller constant bigint := kbfs.caller();
+    v_until constant timestamptz := (select s.at from kbfs.snapshots s where s.id = p_base);
 begin
-    perform kbfs.require_read(p_base);
+    select base into p_base from kbfs.require_seen(p_base);
     return query
         with recursive chain as (
             select u.run_id from kbfs.undos u where u.base_id = p_base and u.undone = p_run
@@ -39,5 +40,6 @@ begin
                u.tried::text[], u.left_nodes::text[], u.reasons::text[]
         from chain c join kbfs.undos u on (u.base_id, u.run_id) = (p_base, c.run_id)
         join kbfs.runs r on r.id = u.run_id
+        where v_until is null or r.ended_at <= v_until
         order by r.started_at, r.id;
 end $$;

@@ -1,5 +1,6 @@
 -- Where things were: what links and old addresses need after a rename. Each answer is a few probes of
--- the history, in which a node that leaves a name records that name.
+-- the history, in which a node that leaves a name records that name. They tell of the present, so a
+-- snapshot gets none.
 
 -- The nodes that a name in a folder may have meant at a revision: the one that had it then, and the
 -- last that had left it by then. The `between` and the order force the index of old names.
@@ -25,7 +26,9 @@ returns table (rank bigint, entry kbfs.entry_fields) language plpgsql stable as 
 declare
     v_base constant kbfs.bases := (select b from kbfs.bases b where id = p_base);
 begin
-    perform kbfs.require_read(p_base);
+    if (kbfs.require_seen(p_base)).at is not null then
+        return;
+    end if;
     return query
         select a.rank, e from jsonb_array_elements(p_paths) with ordinality as a(names, rank), lateral (
             with recursive down as (
@@ -45,7 +48,9 @@ end $$;
 create or replace function kbfs_api.once_named(p_base bigint, p_names jsonb)
 returns table (rank bigint, path text, entry kbfs.entry_fields) language plpgsql stable as $$
 begin
-    perform kbfs.require_read(p_base);
+    if (kbfs.require_seen(p_base)).at is not null then
+        return;
+    end if;
     return query
         select a.rank, concat_ws('/', kbfs.path_of(p_base, h.old_parent), h.old_name), e
         from jsonb_array_elements(p_names) with ordinality as a(spellings, rank),
@@ -71,7 +76,9 @@ $$;
 create or replace function kbfs_api.before_moves(p_base bigint, p_node uuid, p_limit integer)
 returns table (revision bigint, folder text, content text, size bigint) language plpgsql stable as $$
 begin
-    perform kbfs.require_read(p_base);
+    if (kbfs.require_seen(p_base)).at is not null then
+        return;
+    end if;
     return query
         with recursive walk as (
             select id, placed from kbfs.node(p_base, p_node)

@@ -10,18 +10,30 @@ $$;
 
 create or replace function kbfs_api.entry_of(p_base bigint, p_node uuid)
 returns setof kbfs.entry_fields language plpgsql stable as $$
+declare
+    v_at bigint;
 begin
-    perform kbfs.require_read(p_base);
-    return query select e.* from kbfs.node(p_base, p_node) n,
-                                 kbfs.entry_of(n, coalesce(kbfs.path_of(p_base, p_node), '')) e
+    select * into p_base, v_at from kbfs.require_seen(p_base);
+    return query select e.* from kbfs.node_seen(p_base, v_at, p_node) n,
+                                 kbfs.entry_of(n, coalesce(kbfs.path_seen(p_base, v_at, p_node), '')) e
                  where n.live;
 end $$;
 
 create or replace function kbfs_api.entries_in(
     p_base bigint, p_folder uuid, p_folders boolean, p_after text, p_limit integer)
 returns setof kbfs.entry_fields language plpgsql stable as $$
+declare
+    v_at bigint;
 begin
-    perform kbfs.require_read(p_base);
+    select * into p_base, v_at from kbfs.require_seen(p_base);
+    if v_at is not null then
+        return query select e.* from (
+            select n from kbfs.children_seen(p_base, v_at, p_folder) n
+            where (n.kind = 'folder') = p_folders
+              and (kbfs.sort_key(name), name) > (kbfs.sort_key(p_after), p_after)
+            order by kbfs.sort_key(name), name limit p_limit) page, kbfs.entry_of(page.n, (page.n).name) e;
+        return;
+    end if;
     return query select e.* from kbfs.nodes n, kbfs.entry_of(n, n.name) e
                  where base_id = p_base and parent = p_folder and live and name <> ''
                    and (n.kind = 'folder') = p_folders
@@ -33,15 +45,15 @@ end $$;
 create or replace function kbfs_api.entries_named(
     p_base bigint, p_start text, p_pattern text, p_skip integer, p_limit integer)
 returns setof kbfs.entry_fields language plpgsql stable as $$
+declare
+    v_at bigint;
 begin
-    perform kbfs.require_read(p_base);
+    select * into p_base, v_at from kbfs.require_seen(p_base);
     return query
         select e.* from (
-            select n from kbfs.nodes n
-            where base_id = p_base and live and lower(name) >= p_start
-              and lower(name) < p_start || chr(1114111) and name ~ p_pattern
-            order by lower(name) offset p_skip limit p_limit) found,
-            kbfs.entry_of(found.n, kbfs.path_of(p_base, (found.n).id)) e;
+            select n from kbfs.named_seen(p_base, v_at, p_start, p_start || chr(1114111)) n
+            where name ~ p_pattern offset p_skip limit p_limit) found,
+            kbfs.entry_of(found.n, kbfs.path_seen(p_base, v_at, (found.n).id)) e;
 end $$;
 
 -- The same, where the folder's name also matches p_folder, and the whole path p_path. The folder's
@@ -50,34 +62,35 @@ create or replace function kbfs_api.entries_by_path(
     p_base bigint, p_start text, p_pattern text, p_folder text, p_path text, p_skip integer,
     p_limit integer)
 returns setof kbfs.entry_fields language plpgsql stable as $$
+declare
+    v_at bigint;
 begin
-    perform kbfs.require_read(p_base);
+    select * into p_base, v_at from kbfs.require_seen(p_base);
     return query
         select e.* from (
-            select n from kbfs.nodes n
-            where base_id = p_base and live and lower(name) >= p_start
-              and lower(name) < p_start || chr(1114111) and name ~ p_pattern
-              and (select name ~ p_folder from kbfs.node(p_base, n.parent))
-            order by lower(name) offset 0) found,
-            kbfs.entry_of(found.n, kbfs.path_of(p_base, (found.n).id)) e
+            select n from kbfs.named_seen(p_base, v_at, p_start, p_start || chr(1114111)) n
+            where name ~ p_pattern
+              and (select name ~ p_folder from kbfs.node_seen(p_base, v_at, n.parent))
+            offset 0) found,
+            kbfs.entry_of(found.n, kbfs.path_seen(p_base, v_at, (found.n).id)) e
         where e.path ~ p_path offset p_skip limit p_limit;
 end $$;
 
 -- How many documents are below a folder, up to p_limit.
 create or replace function kbfs_api.count_below(p_base bigint, p_folder uuid, p_limit integer)
 returns bigint language plpgsql stable as $$
+declare
+    v_at bigint;
 begin
-    perform kbfs.require_read(p_base);
+    select * into p_base, v_at from kbfs.require_seen(p_base);
     return (
         with recursive down as (
             select p_folder as id
             union all
-            select n.id from down, lateral (
-                select id from kbfs.nodes
-                where base_id = p_base and parent = down.id and live and kind = 'folder' offset 0) n
+            select n.id from down, kbfs.subfolders_seen(p_base, v_at, down.id) n
         )
         select count(*) from (
-            select from down, kbfs.children(p_base, down.id) n
+            select from down, kbfs.children_seen(p_base, v_at, down.id) n
             where n.kind <> 'folder' limit p_limit) documents);
 end $$;
 
@@ -87,15 +100,23 @@ create or replace function kbfs_api.browse_trash(p_base bigint, p_revision bigin
 returns table (revision bigint, id text, path text, version integer, size bigint, author text,
                run text, at timestamptz)
 language plpgsql stable as $$
+declare
+    v_at bigint;
 begin
-    perform kbfs.require_read(p_base);
+    select * into p_base, v_at from kbfs.require_seen(p_base);
     return query
-        select n.placed, n.id::text, kbfs.path_of(p_base, n.id), n.version, n.size,
+        select n.placed, n.id::text, kbfs.path_seen(p_base, v_at, n.id), n.version, n.size,
                (select r.author from kbfs.runs r where r.id = n.placed_by), n.placed_by::text,
                (select h.at from kbfs.as_of(p_base, n.id, n.placed) h)
-        from (select * from kbfs.nodes x
-              where x.base_id = p_base and x.live is null and x.kind <> 'folder'
-                and (-x.placed, x.id) > (-p_revision, p_after)
+        from (select * from (
+                  (select * from kbfs.nodes x
+                   where x.base_id = p_base and x.live is null and x.kind <> 'folder'
+                     and (-x.placed, x.id) > (-p_revision, p_after) and (v_at is null or x.revision <= v_at)
+                   order by -x.placed, x.id limit p_limit)
+                  union all
+                  select * from kbfs.changed_since(p_base, v_at) x
+                  where v_at is not null and x.live is null and x.kind <> 'folder'
+                    and (-x.placed, x.id) > (-p_revision, p_after)) x
               order by -x.placed, x.id limit p_limit) n
         order by -n.placed, n.id;
 end $$;
@@ -117,21 +138,23 @@ language plpgsql stable as $$
 begin
     return query
         select g.changed, (select name::text from kbfs.bases where id = g.base),
-               kbfs.path_of(g.base, g.node)
+               kbfs.path_seen(g.base, (kbfs.pin(g.base)).revision, g.node)
         from jsonb_array_elements_text(p_runs) with ordinality as r(id, rank), lateral (
             select count(distinct (base_id, node)) filter (where counts) as changed,
                    (array_agg(base_id order by not counts))[1] as base,
                    (array_agg(node order by not counts))[1] as node
-            from (select h.* from kbfs.run_bases p, lateral (
+            from (select h.* from kbfs.run_bases p, kbfs.pin(p.base_id) pin, lateral (
                       (select base_id, node, true as counts from kbfs.history
                        where base_id = p.base_id and run_id = p.run_id and action <> 'erase'
+                         and (pin.id is null or revision <= pin.revision)
                          and (kind <> 'folder' or action = 'change')
                        limit 100)
                       union all
                       (select base_id, node, false from kbfs.history
                        where base_id = p.base_id and run_id = p.run_id and action <> 'erase'
+                         and (pin.id is null or revision <= pin.revision)
                        limit 1)) h
-                  where p.run_id = r.id and kbfs.may_read(p.base_id)
+                  where p.run_id = r.id and (kbfs.may_read(p.base_id) or pin.id is not null)
                     and (p_base is null or p.base_id = (select id from kbfs.bases where name = p_base))
                   limit 100) some_rows) g
         order by r.rank;
@@ -155,9 +178,11 @@ create or replace function kbfs_api.stops(p_base bigint, p_paths jsonb)
 returns table (rank bigint, depth integer, content text, entry kbfs.entry_fields)
 language plpgsql stable as $$
 declare
-    v_root constant uuid := (select root from kbfs.bases where id = p_base);
+    v_root uuid;
+    v_at bigint;
 begin
-    perform kbfs.require_read(p_base);
+    select * into p_base, v_at from kbfs.require_seen(p_base);
+    select root into v_root from kbfs.bases where id = p_base;
     return query
         with recursive down as (
             select a.rank, a.names, 0 as depth, v_root as id, 'folder' as kind, '' collate "C" as path
@@ -167,12 +192,12 @@ begin
             from down d, jsonb_array_element_text(d.names, d.depth) as written, lateral (
                 select n.id, n.kind, n.name
                 from unnest(array[written, normalize(written, nfc), normalize(written, nfd)]) as form,
-                     kbfs.child(p_base, d.id, form) n
+                     kbfs.child_seen(p_base, v_at, d.id, form) n
                 limit 1) c
             where d.kind = 'folder' and written is not null
         )
         select d.rank, d.depth, encode(n.content, 'hex'), e
-        from down d, kbfs.node(p_base, d.id) n, kbfs.entry_of(n, d.path) e
+        from down d, kbfs.node_seen(p_base, v_at, d.id) n, kbfs.entry_of(n, d.path) e
         where d.kind = 'symlink' or d.depth = jsonb_array_length(d.names);
 end $$;
 
@@ -180,17 +205,17 @@ end $$;
 -- name, and gets up to 100 entries. Only the first 2,000 nodes with one spelling are looked at.
 create or replace function kbfs_api.namesakes(p_base bigint, p_asked jsonb)
 returns table (rank bigint, entry kbfs.entry_fields) language plpgsql stable as $$
+declare
+    v_at bigint;
 begin
-    perform kbfs.require_read(p_base);
+    select * into p_base, v_at from kbfs.require_seen(p_base);
     return query
         select a.rank, e
         from jsonb_array_elements(p_asked) with ordinality as a(asked, rank), lateral (
             select some_of.n from jsonb_array_elements_text(asked -> 'names') as spelling, lateral (
-                select n from kbfs.nodes n
-                where base_id = p_base and live and lower(name) >= spelling
-                  and lower(name) <= spelling order by lower(name) limit 2000) some_of
+                select n from kbfs.named_seen(p_base, v_at, spelling, spelling) n limit 2000) some_of
             where not asked ? 'folders' or asked -> 'folders' ? (
-                select lower(name) from kbfs.node(p_base, (some_of.n).parent))
+                select lower(name) from kbfs.node_seen(p_base, v_at, (some_of.n).parent))
             limit 100) found,
-            kbfs.entry_of(found.n, kbfs.path_of(p_base, (found.n).id)) e;
+            kbfs.entry_of(found.n, kbfs.path_seen(p_base, v_at, (found.n).id)) e;
 end $$;

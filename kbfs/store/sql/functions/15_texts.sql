@@ -101,9 +101,19 @@ $$;
 
 create or replace function kbfs_api.unread(p_base bigint)
 returns table (id text, parent text, name text, cause text) language plpgsql stable as $$
+declare
+    v_at bigint;
 begin
-    perform kbfs.require_read(p_base);
-    return query select u.id::text, u.parent::text, u.name, u.cause from kbfs.unread(p_base) u;
+    select * into p_base, v_at from kbfs.require_seen(p_base);
+    return query
+        select u.id::text, u.parent::text, u.name, u.cause from kbfs.unread(p_base) u
+        where v_at is null or (select revision <= v_at from kbfs.node(p_base, u.id));
+    return query
+        select n.id::text, n.parent::text, n.name::text, t.cause
+        from kbfs.changed_since(p_base, v_at) n left join kbfs.text_of(p_base, n.content) t on true
+        where v_at is not null and n.live and n.kind = 'document' and case
+            when t.content is null then kbfs.container(p_base, n.content) is not null
+            else t.cause <> 'other' end;
 end $$;
 
 -- What has come of reading these contents. With p_waiting_too, one that has yet to be read has a row
@@ -112,15 +122,23 @@ create or replace function kbfs_api.texts(p_base bigint, p_hashes jsonb, p_waiti
 returns table (content text, hash text, size bigint, is_markup boolean, parts jsonb, cause text,
                container text)
 language plpgsql stable as $$
+declare
+    v_at bigint;
+    v_later bytea[] := '{}';
 begin
-    perform kbfs.require_read(p_base);
+    select * into p_base, v_at from kbfs.require_seen(p_base);
+    if v_at is not null then
+        v_later := kbfs.later_blobs(p_base, v_at, array(
+            select decode(jsonb_array_elements_text(p_hashes), 'hex')));
+    end if;
     return query
         select * from (
             select wanted, encode(t.text, 'hex') as text, t.size, t.is_markup is true, t.parts, t.cause,
                    case when p_waiting_too and t.text is null
                         then kbfs.container(p_base, decode(wanted, 'hex')) end as container
             from jsonb_array_elements_text(p_hashes) as wanted
-            left join kbfs.text_of(p_base, decode(wanted, 'hex')) t on true offset 0) r
+            left join kbfs.text_of(p_base, decode(wanted, 'hex')) t on true
+            where decode(wanted, 'hex') <> all(v_later) offset 0) r
         where r.cause is distinct from 'other' and coalesce(r.text, r.cause, r.container) is not null;
 end $$;
 
@@ -128,6 +146,9 @@ end $$;
 create or replace function kbfs.texts_due(p_base bigint, p_limit integer)
 returns table (node text, hash text, size bigint, container text)
 language plpgsql set enable_seqscan = off set jit = off as $$
+declare
+    v_snapshots constant bigint[] := array(
+        select id from kbfs.snapshots where base_id = p_base and not has_texts);
 begin
     if kbfs.past_text_cursor(p_base) <> '{}' then
         perform kbfs.lock_texts(p_base);
@@ -135,8 +156,14 @@ begin
     end if;
     return query
         select d.id::text, encode(d.content, 'hex'), d.size, kbfs.container(p_base, d.content) from (
-            select distinct on (u.size, u.content) u.* from kbfs.unread(p_base) u
-            where u.cause is null order by u.size, u.content limit p_limit) d;
+            select distinct on (u.size, u.content) u.* from (
+                select x.id, x.content, x.size from kbfs.unread(p_base) x where x.cause is null
+                union all
+                select * from kbfs.unread_in_snapshots(p_base)) u
+            order by u.size, u.content limit p_limit) d;
+    if not found and p_limit > 0 then
+        update kbfs.snapshots set has_texts = true where id = any(v_snapshots);
+    end if;
 end $$;
 
 -- Stores what came of reading a content that p_node has or had. It stores nothing if that document
@@ -173,6 +200,11 @@ begin
                           from generate_series(1, greatest(length(p_data), 1), 262144) as at);
         v_text := case when cardinality(v_chunks) = 1 then v_chunks[1]
                        else kbfs.put_list(p_base, v_chunks) end;
+        -- A text is as old as its content.
+        update kbfs.blobs b set stored_after = source.stored_after from kbfs.blobs source
+        where (source.base_id, source.hash) = (p_base, v_content)
+          and b.base_id = p_base and b.hash = any(v_chunks || v_text)
+          and b.stored_after > coalesce(source.stored_after, -1);
     end if;
     insert into kbfs.texts (base_id, revision, size, is_markup, content, text, parts, cause)
     values (p_base, v_revision, case when v_cause is null then length(p_data) end,
@@ -213,5 +245,6 @@ begin
     end loop;
     return query
         select distinct t.base_id from kbfs.textless t, kbfs.node(t.base_id, t.node) n
-        where n.live and not exists (select from kbfs.text_of(t.base_id, n.content));
+        where n.live and not exists (select from kbfs.text_of(t.base_id, n.content))
+        union select base_id from kbfs.snapshots where not has_texts;
 end $$;

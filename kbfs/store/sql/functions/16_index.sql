@@ -347,8 +347,13 @@ end $$;
 -- How many documents a search of the base must scan.
 create or replace function kbfs_api.unindexed(p_base bigint) returns bigint
 language plpgsql stable as $$
+declare
+    v_at bigint;
 begin
-    perform kbfs.require_read(p_base);
+    select * into p_base, v_at from kbfs.require_seen(p_base);
+    if v_at is not null then  -- the number would tell of later changes
+        return 0;
+    end if;
     return coalesce(
         (select (select count(distinct node) from kbfs.unindexed(p_base, revision))
          from kbfs.indexes where base_id = p_base),

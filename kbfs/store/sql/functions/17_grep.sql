@@ -60,15 +60,16 @@ declare
     v_needles constant bytea[] := kbfs.needles(p_ask);
     v_ignore_case constant boolean := p_ask -> 'ignore_case';
     v_names_all constant boolean := p_ask -> 'names_all';
+    v_at bigint;
 begin
-    perform kbfs.require_read(p_base);
+    select * into p_base, v_at from kbfs.require_seen(p_base);
     return query
         select d.id::text, d.parent::text, d.name::text,
                case when passes then encode(content, 'hex') end, d.size
         from (
             select f.rank, n.id, n.parent, n.name, n.content, n.size, s.passes
             from jsonb_array_elements_text(p_ask -> 'folders') with ordinality as f(id, rank),
-                 kbfs.children(p_base, f.id::uuid) n,
+                 kbfs.children_seen(p_base, v_at, f.id::uuid) n,
                  kbfs.sift(p_base, n.content, n.size, v_needles, v_ignore_case) s
             where n.kind = 'document' offset 0
         ) d where passes or v_names_all order by rank, d.name;
@@ -131,7 +132,8 @@ begin
 end $$;
 
 -- Like kbfs_api.sifted, but by the index, in no order, and for the whole base if `folders` is empty.
--- If there is no index, or a scan would be about as quick, it gives one row with `must_scan`.
+-- If there is no index, or a scan would be about as quick, it gives one row with `must_scan`. For a
+-- snapshot it scans by itself, since that answer would tell of the words of later documents.
 create or replace function kbfs_api.sifted_by_index(p_base bigint, p_ask jsonb)
 returns table (must_scan boolean, id text, parent text, name text, hash text, size bigint)
 language plpgsql stable as $$
@@ -139,16 +141,18 @@ declare
     v_needles constant bytea[] := kbfs.needles(p_ask);
     v_ignore_case constant boolean := p_ask -> 'ignore_case';
     v_folders constant uuid[] := array(select jsonb_array_elements_text(p_ask -> 'folders'));
-    v_shelves constant integer[] := kbfs.shelves(p_base);
+    v_shelves integer[];
     v_revision bigint;
     v_most bigint;
     v_needle bytea;
     v_with bigint[];
     v_entries bigint[];
     v_unindexed uuid[];
+    v_at bigint;
 begin
-    perform kbfs.require_read(p_base);
-    select i.revision, greatest(b.documents / 8, 1000) into v_revision, v_most
+    select * into p_base, v_at from kbfs.require_seen(p_base);
+    v_shelves := kbfs.shelves(p_base);
+    select least(i.revision, v_at), greatest(b.documents / 8, 1000) into v_revision, v_most
     from kbfs.indexes i, kbfs.bases b where i.base_id = p_base and b.id = p_base;
     must_scan := not found;
     if found then
@@ -167,18 +171,26 @@ begin
         end loop;
     end if;
     if must_scan or v_folders <> '{}' and not exists (
-        select from unnest(v_folders) as folder, kbfs.children(p_base, folder)
+        select from unnest(v_folders) as folder, kbfs.children_seen(p_base, v_at, folder)
         offset cardinality(v_entries) + cardinality(v_unindexed)) then
-        must_scan := true;
-        return next;
-        return;
+        if v_at is null then
+            must_scan := true;
+            return next;
+            return;
+        end if;
+        v_entries := '{}';
+        v_unindexed := array(
+            select n.id from kbfs.nodes n where n.base_id = p_base and v_folders = '{}'
+            union all
+            select n.id from unnest(v_folders) as folder, kbfs.children_seen(p_base, v_at, folder) n);
     end if;
     return query
         select false, n.id::text, n.parent::text, n.name::text, encode(n.content, 'hex'), n.size
         from (
             select n.* from (
                 select e.node from unnest(v_entries) as number, kbfs.live_entry(p_base, number) e
-                union select unnest(v_unindexed)) c, kbfs.node(p_base, c.node) n
+                union select unnest(v_unindexed)) c,
+                kbfs.node_seen(p_base, v_at, c.node) n
             where n.live and n.kind = 'document'
               and (v_folders = '{}' or n.parent in (select unnest(v_folders))) offset 0) n,
             kbfs.sift(p_base, n.content, n.size, v_needles, v_ignore_case) s

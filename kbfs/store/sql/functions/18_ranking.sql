@@ -57,10 +57,11 @@ language sql stable as $$
     group by 1, 2, 3
 $$;
 
--- One term's BM25 score, without the constant factor k1 + 1.
+-- One term's BM25 score, without the constant factor k1 + 1. Adding and taking 4,096 rounds it to a
+-- multiple of 2^-40. Sums of those are exact, so no document's score depends on the order of its terms.
 create or replace function kbfs.score(p_weight float, p_count float, p_saturation float) returns float
 language sql immutable as $$
-    select p_weight / (1 + p_saturation / p_count)
+    select p_weight / (1 + p_saturation / p_count) + 4096 - 4096
 $$;
 
 -- The best `limit` documents for `query`, in the whole base or directly in `folders`. A run passes
@@ -71,6 +72,9 @@ $$;
 -- It also gives each candidate for an exact part, with the bonus that it earns if it has the part.
 -- The bonus lifts the score of the part's words to BM25's ceiling for them, which no count reaches. A
 -- tenth of their own score is added, to order such documents.
+--
+-- A snapshot gives the same answer whatever has happened since. What has changed is scanned as it was.
+-- Equal scores are ordered by place and not by the index's numbers, so all of them must be looked at.
 create or replace function kbfs_api.ranked(p_base bigint, p_ask jsonb, p_data bytea) returns json
 language plpgsql stable as $$
 declare
@@ -78,7 +82,7 @@ declare
     v_b constant float := 0.75;
     v_limit constant integer := p_ask -> 'limit';
     v_folders constant uuid[] := array(select jsonb_array_elements_text(p_ask -> 'folders'));
-    v_shelves constant integer[] := kbfs.shelves(p_base);
+    v_shelves integer[];
     v_exact constant jsonb := p_ask -> 'exact';
     v_required constant integer[] := array(
         select n - 1 from jsonb_array_elements(v_exact) with ordinality as e(exact, n)
@@ -87,7 +91,7 @@ declare
     v_has_required constant boolean := v_required <> '{}';
     v_among constant jsonb := p_ask -> 'among';
     -- The folders are checked after the ranking, so with folders the ranking cannot be cut short.
-    v_enough constant integer := case when v_folders = '{}' then v_limit end;
+    v_enough constant integer := case when v_folders = '{}' and p_base > 0 then v_limit end;
     v_revision bigint;
     v_hidden uuid[];
     v_scanned uuid[];
@@ -97,21 +101,23 @@ declare
     v_documents float;
     v_length float;
     v_answer json;
+    v_at bigint;
 begin
-    perform kbfs.require_read(p_base);
+    select * into p_base, v_at from kbfs.require_seen(p_base);
+    v_shelves := kbfs.shelves(p_base);
     if not exists (select from kbfs.asked(p_ask ->> 'query', v_exact)) then
         return json_build_object('documents', null, 'words', null, 'weights', null, 'tally', null);
     end if;
     v_hidden := array(
         select jsonb_array_elements_text(p_ask -> 'hidden')::uuid union
         select n.id from jsonb_array_elements(p_ask -> 'places') as place,
-                         kbfs.child(p_base, (place ->> 0)::uuid, place ->> 1) n);
-    select revision into v_revision from kbfs.indexes where base_id = p_base;
+                         kbfs.child_seen(p_base, v_at, (place ->> 0)::uuid, place ->> 1) n);
+    select least(revision, v_at) into v_revision from kbfs.indexes where base_id = p_base;
     if found then
         v_scanned := array(select distinct node from kbfs.unindexed(p_base, v_revision));
     else
         v_scanned := array(
-            select id from kbfs.nodes where base_id = p_base and live and kind = 'document');
+            select id from kbfs.nodes_seen(p_base, v_at) where live and kind = 'document');
     end if;
     with outdated as (
         select number, length from kbfs.index_entries where base_id = p_base and retired is not null
@@ -126,9 +132,9 @@ begin
     into v_outdated, v_changed, v_documents, v_length from outdated;
     -- For small folders, it is quicker to filter by their entries first than to rank the whole base.
     if v_folders <> '{}' and not exists (
-        select from unnest(v_folders) as folder, kbfs.children(p_base, folder) offset 5000) then
+        select from unnest(v_folders) as folder, kbfs.children_seen(p_base, v_at, folder) offset 5000) then
         v_inside := array(select e.number from unnest(v_folders) as folder,
-                              kbfs.children(p_base, folder) n, kbfs.entries(p_base, n.id) e);
+                              kbfs.children_seen(p_base, v_at, folder) n, kbfs.entries(p_base, n.id) e);
     end if;
 
     -- In order: the query's terms; their counts in scanned documents, and their postings; the
@@ -148,13 +154,14 @@ begin
         select -row_number() over () as number, d.*, s.content as searched, p.* from (
             select n.parent, n.name, n.content, null::bytea as data, n.size
             from (select unnest(v_scanned) except select unnest(v_hidden)) s(id),
-                 kbfs.node(p_base, s.id) n
+                 kbfs.node_seen(p_base, v_at, s.id) n
             where n.live and n.kind = 'document'
             union all
             select (own ->> 'parent')::uuid, own ->> 'name', decode(own ->> 'hash', 'hex'),
                    substring(p_data from (own ->> 'start')::integer + 1 for (own ->> 'size')::integer),
                    (own ->> 'size')::bigint
-            from jsonb_array_elements(p_ask -> 'own') as own) d,
+            from jsonb_array_elements(p_ask -> 'own') as own
+            where v_at is null or not own ? 'hash') d,
             kbfs.searched(p_base, d.content, d.size) s, kbfs.profile(p_base, s.content, d.data, s.size) p
     ), scanned_hits as materialized (
         select d.number, kbfs.grade(d.length) as grade, d.is_portuguese, c.word, c.count
@@ -221,7 +228,8 @@ begin
         group by number having array_agg(exact) @> v_required
     ), scores as (
         -- It scores a segment at a time, so that the sums stay in the processor's cache.
-        select s.*, null::uuid as parent, null as name, null::bytea as content, null::bigint as size,
+        select s.*, case when v_at is null then s.number end as tie, null::uuid as parent,
+               null as name, null::bytea as content, null::bigint as size,
                null::boolean as is_portuguese
         from (select distinct segment from postings) one, lateral (
             select *, v_has_exact and number in (select number from hopeful) as is_hopeful from (
@@ -238,21 +246,25 @@ begin
             order by is_hopeful desc, score desc, number
             limit v_enough + (select count(*) from hopeful)) s
         union all
-        select number, score, number in (select number from hopeful), parent, name, content, size,
-               is_portuguese
+        select number, score, number in (select number from hopeful), case when v_at is null then number end,
+               parent, name, content, size, is_portuguese
         from (select * from scanned full join (
                   select number, sum(kbfs.score((select w.all from weights w)[part], count,
                                                 (select s.all from saturations s)[grade + 1])) as score
                   from scanned_counts group by number) s using (number) offset 0) d
         where score is not null and (not v_has_required or number in (select number from hopeful))
-        order by is_hopeful desc, score desc, number limit v_enough + (select count(*) from hopeful)
-    ), best as materialized (
-        select s.number, s.score, d.* from scores s, lateral (
+        order by is_hopeful desc, score desc, tie limit v_enough + (select count(*) from hopeful)
+    ), tied as (
+        select s.number, s.score, s.is_hopeful, s.tie, d.* from scores s, lateral (
             select n.parent, n.name, n.content, n.size, e.is_portuguese
             from kbfs.live_entry(p_base, s.number) e, kbfs.node(p_base, e.node) n
             union all
             select s.parent, s.name, s.content, s.size, s.is_portuguese where s.number < 0 offset 0) d
         where v_folders = '{}' or d.parent in (select unnest(v_folders))
+        order by s.is_hopeful desc, s.score desc, s.tie
+        fetch first (v_limit + (select count(*) from hopeful)) rows with ties
+    ), best as materialized (
+        select * from tied order by is_hopeful desc, score desc, tie, name collate "C", parent
         limit v_limit + (select count(*) from hopeful)
     )
     select json_build_object(
@@ -260,14 +272,19 @@ begin
             select json_agg(json_build_object(
                 'parent', parent, 'name', name, 'hash', encode(content, 'hex'), 'size', size,
                 'score', score * (v_k1 + 1), 'is_portuguese', is_portuguese, 'bonuses', bonuses)
-                order by score desc, number)
+                order by score desc, tie, name collate "C", parent)
             from (select * from best full join hopeful using (number) offset 0) b
             where score is not null),
         'words', (
             select json_agg(w) from (
                 select word, is_portuguese, part - 1 as part from scanned_words union
                 select w.word, w.is_portuguese, a.part - 1 from asked a, lateral (
-                    select * from kbfs.index_words where terms @> array[a.term] offset 0) w) w),
+                    select * from kbfs.index_words where terms @> array[a.term] offset 0) w
+                -- The index has the words of later documents too.
+                where v_at is null or (w.word, w.is_portuguese) in (
+                    select c.word, b.is_portuguese from best b, kbfs.searched(p_base, b.content, b.size) s,
+                                       kbfs.counted(p_base, b.name, s.content, null) c
+                    where b.number >= 0)) w),
         'weights', (select w.all from weights w),
         'tally', (select to_json(t) from tally t))
     into v_answer;

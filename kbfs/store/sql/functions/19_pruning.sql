@@ -51,9 +51,10 @@ create or replace function kbfs.advance_horizon(p_base bigint) returns bigint la
 declare
     -- This lock waits for runs that are starting.
     v_base constant kbfs.bases := (select b from kbfs.bases b where id = p_base for update);
-    v_horizon bigint := kbfs_api.revision_at(p_base, now() - kbfs.retention_in_force(v_base));
+    v_horizon bigint := kbfs.revision_at(p_base, now() - kbfs.retention_in_force(v_base));
 begin
     perform kbfs.require_read_committed();
+    perform kbfs.forget_snapshots(p_base);
     select least(v_horizon, min(start_revision)) into v_horizon from kbfs.obstacles(p_base);
     -- The index learns of a deletion only from its history.
     v_horizon := least(v_horizon, (select revision from kbfs.indexes where base_id = p_base));
@@ -69,27 +70,52 @@ end $$;
 create or replace view kbfs.contested as
     select base_id, node from kbfs.conflicts where state in ('open', 'overwrote');
 
--- The rows of history that gc may delete. Up to the horizon, a node needs only its last row and the
--- row of its last version.
+-- The rows of history that gc may delete. Up to the horizon, a node needs the row that gives its state
+-- there and at each snapshot, and the rows of the versions that it has at those. A snapshot also needs
+-- the row by which a node has left its place. A row that must stay, and whose own version may go, has
+-- in `keeps` the version to take instead.
 create or replace function kbfs.outdated(p_base bigint, p_horizon bigint)
-returns table (revision bigint, node uuid, wrote boolean) language sql stable as $$
-    select revision, node, wrote from (
-        select revision, node, wrote, action,
-               revision = max(revision) over w
-               or revision = max(revision) filter (where wrote) over w as is_needed
-        from kbfs.history where base_id = p_base and revision <= p_horizon
-        window w as (partition by node)) old
-    where (is_needed is not true or action = 'erase')
-      and not exists (select from kbfs.contested c where (c.base_id, c.node) = (p_base, old.node))
+returns table (revision bigint, node uuid, wrote boolean, keeps integer) language sql stable as $$
+    with snapshots as materialized (
+        -- width_bucket counts those up to a revision, by a binary search.
+        select array(select revision from kbfs.snapshots
+                     where base_id = p_base and revision < p_horizon order by 1) || p_horizon as points
+    ), spans as (
+        select revision, node, wrote, action, version, lead(revision) over w is null as is_last,
+               width_bucket(revision - 1, points) as before,
+               width_bucket(coalesce(lead(revision) over w - 1, p_horizon), points) as through,
+               width_bucket(old_placed - 1, points) as before_placed
+        from kbfs.history, snapshots where base_id = p_base and revision <= p_horizon
+        window w as (partition by node order by revision)
+    ), judged as (
+        select *, bool_or(is_shown) over (partition by node, version) as is_needed,
+               max(version) filter (where is_shown) over (partition by node order by revision) as shown
+        from (select *, is_last or through > before and action <> 'delete' as is_shown from spans) s
+    )
+    select revision, node, wrote,
+           case when action <> 'erase' and (through > before or before > before_placed) then shown end
+    from judged
+    where (action = 'erase' or not is_needed
+           or not wrote and (shown is not null and (through > before or before > before_placed)) is not true)
+      and not exists (select from kbfs.contested c where (c.base_id, c.node) = (p_base, judged.node))
 $$;
 
 create or replace function kbfs.prune_history(p_base bigint, p_horizon bigint) returns bigint
 language sql as $$
-    with gone as (
-        delete from kbfs.history h using kbfs.outdated(p_base, p_horizon) old
-        where (h.base_id, h.revision, h.node) = (p_base, old.revision, old.node)
-        returning h.wrote)
-    select count(*) filter (where wrote) from gone
+    with old as materialized (
+        select * from kbfs.outdated(p_base, p_horizon)
+    ), gone as (
+        delete from kbfs.history h using old
+        where (h.base_id, h.revision, h.node) = (p_base, old.revision, old.node) and old.keeps is null
+        returning old.wrote
+    ), emptied as (
+        update kbfs.history h set wrote = false, (version, content, size, kind) = (
+            select version, content, size, kind from kbfs.history k
+            where k.base_id = p_base and k.node = h.node and k.version = old.keeps limit 1)
+        from old
+        where (h.base_id, h.revision, h.node) = (p_base, old.revision, old.node) and old.keeps is not null
+        returning old.wrote)
+    select count(*) filter (where wrote) from (table gone union all table emptied) pruned
 $$;
 
 -- Counts what gc would delete under this retention. It includes what a run or an open decision still
@@ -98,12 +124,13 @@ create or replace function kbfs.prunable(p_base bigint, p_seconds bigint,
                               out versions bigint, out trashed bigint, out conflicts bigint)
 language plpgsql stable as $$
 declare
-    v_horizon constant bigint := kbfs_api.revision_at(p_base, now() - make_interval(secs => p_seconds));
+    v_horizon constant bigint := kbfs.revision_at(p_base, now() - make_interval(secs => p_seconds));
 begin
     with trash as (
         select id, kind from kbfs.nodes n
         where base_id = p_base and live is null and revision <= v_horizon
-          and not exists (select from kbfs.contested c where (c.base_id, c.node) = (p_base, n.id)))
+          and not exists (select from kbfs.contested c where (c.base_id, c.node) = (p_base, n.id))
+          and not exists (select from kbfs.last_shown(p_base, n.id)))
     select (select count(*) from kbfs.outdated(p_base, v_horizon) old
             where old.wrote and not exists (select from trash where id = old.node)),
            (select count(*) from trash where kind <> 'folder'),
@@ -117,17 +144,24 @@ language sql stable as $$
     select id::text from kbfs.nodes where base_id = p_base and live is null and revision <= p_horizon
 $$;
 
--- Deletes those of these nodes that are still in the trash and have no children.
+-- Deletes those of these nodes that are still in the trash, have no children, and are in no snapshot.
 create or replace function kbfs.prune_trash(p_base bigint, p_horizon bigint, p_nodes jsonb,
                                  out nodes bigint, out documents bigint)
 language plpgsql set enable_seqscan = off as $$
 begin
     perform kbfs.lock_to_prune(p_base);
+    perform kbfs.forget_later_versions(shown)
+    from jsonb_array_elements_text(p_nodes) as wanted, kbfs.node(p_base, wanted::uuid) n,
+         kbfs.last_shown(p_base, n.id) shown
+    where kbfs.has_snapshot(p_base, 0, p_horizon)
+      and n.live is null and n.revision <= p_horizon and n.version > shown.version
+      and not exists (select from kbfs.contested c where (c.base_id, c.node) = (p_base, n.id));
     with gone as (
         delete from kbfs.nodes where base_id = p_base and id = any(array(
             select n.id from jsonb_array_elements_text(p_nodes) as wanted,
                              kbfs.node(p_base, wanted::uuid) n
             where n.live is null and n.revision <= p_horizon
+              and not exists (select from kbfs.last_shown(p_base, n.id) offset 0)
               and not exists (select from kbfs.nodes c
                               where c.base_id = p_base and c.parent = n.id offset 0)
               and not exists (select from kbfs.contested c
@@ -183,8 +217,17 @@ begin
     return v_conflicts;
 end $$;
 
+-- A content needs its parts and its text.
+create or replace function kbfs.needed_by(p_base bigint, p_content bytea) returns setof bytea
+language sql stable as $$
+    select unnest(parts) from kbfs.blobs
+    where base_id = p_base and hash = p_content and length(p_content) > 32
+    union all
+    select text from kbfs.text_of(p_base, p_content) offset 0
+$$;
+
 -- The blobs that anything refers to, not counting the history up to revision p_after, or the texts
--- that were stored before it. A content needs its parts and its text.
+-- that were stored before it.
 create or replace function kbfs.needed(p_base bigint, p_after bigint) returns setof bytea
 language sql stable as $$
     with recursive needed as (
@@ -195,11 +238,7 @@ language sql stable as $$
         union select hash from kbfs.staged where base_id = p_base
         union select text from kbfs.texts where base_id = p_base and p_after > 0 and revision >= p_after
         union
-        select part from needed n, lateral (
-            select unnest(parts) as part from kbfs.blobs
-            where base_id = p_base and hash = n.content and length(n.content) > 32
-            union all
-            select text from kbfs.text_of(p_base, n.content) offset 0) b
+        select part from needed n, kbfs.needed_by(p_base, n.content) as part
     )
     select content from needed where content is not null
 $$;
@@ -371,6 +410,7 @@ begin
            or v_proposed is not null and exists (
                select from kbfs.run_bases where (base_id, run_id) = (p_base, r.id) and review));
     if v_nodes <> '{}' then
+        perform kbfs.renew_snapshots(p_base, v_nodes);
         insert into kbfs.history (base_id, revision, node, at, run_id, action, wrote, parent, name,
                                   kind, version, size, mode, mtime)
         select p_base, v_revision, id, clock_timestamp(), p_run, 'erase', false, parent, '',

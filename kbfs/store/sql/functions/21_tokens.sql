@@ -42,7 +42,8 @@ returns boolean language sql stable as $$
             then false
         when p_token.person is not null then
             p_call in ('configure_base', 'prunable', 'link', 'unlink', 'start_index', 'build_index',
-                       'count_segments', 'drop_index', 'inventory', 'redact')
+                       'count_segments', 'drop_index', 'inventory', 'redact', 'create_snapshot',
+                       'delete_snapshot')
             and kbfs.token_allows(p_base, 'viewer') and kbfs.has_role(p_token.person, p_base, 'owner')
         -- These two lists leave out the bases that the token lacks.
         else p_token.bases is null or p_call in ('lags', 'members') or p_base = any(p_token.bases)

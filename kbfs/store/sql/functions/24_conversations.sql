@@ -26,9 +26,9 @@ declare
     v_agent constant bigint := kbfs.caller();
 begin
     return query
-        select (kbfs.base_json(b, n, b.revision,
-                               l.read_only is true or not kbfs.token_allows(b.id, 'editor'))
-                || jsonb_build_object('alias', l.alias, 'review', l.review,
+        select (case when l.snapshot is not null then kbfs.snapshot_json(l.snapshot) else kbfs.base_json(
+                    b, n, b.revision, l.read_only is true or not kbfs.token_allows(b.id, 'editor')) end
+                || jsonb_build_object('alias', l.alias, 'review', l.review and l.snapshot is null,
                                       'scopes', kbfs.scopes_json(l)))::json
         from (select base_id from kbfs.links where agent_id = v_agent
               union all
@@ -36,7 +36,7 @@ begin
         join kbfs.bases b on b.id = own.base_id
         left join kbfs.links l on l.base_id = b.id and l.agent_id = v_agent,
         kbfs.node(b.id, b.root) n
-        where kbfs.may_read(b.id)
+        where kbfs.may_read(b.id) or kbfs.may_see(l.snapshot)
         order by coalesce(l.alias, b.name);
 end $$;
 
@@ -222,7 +222,7 @@ begin
                 where (x.base_id, x.run_id) = (p.base_id, p_run)),
                array(select x.node::text from kbfs.proposed x
                      where (x.base_id, x.run_id, x.proposal) = (p.base_id, p_run, 0))
-        from kbfs.run_bases p where p.run_id = p_run and not p.is_carried and kbfs.may_read(p.base_id);
+        from kbfs.run_bases p where p.run_id = p_run and not p.is_carried and kbfs.may_go_on(p);
 end $$;
 
 create or replace function kbfs_api.memories(p_run text) returns table (part text, value bytea)

@@ -121,7 +121,7 @@ language sql stable as $$
         union all
         (select 'gc', o.kind, o.id, o.at, o.at < now() - interval '1 day' from kbfs.obstacles(b.id) o
          where b.retention is not null
-           and o.start_revision < (select kbfs_api.revision_at(b.id, now() - b.retention))
+           and o.start_revision < (select kbfs.revision_at(b.id, now() - b.retention))
          order by o.start_revision, o.at limit 10)
         union all
         select u.job::text, 'failed', u.error, null, true from kbfs.upkeep u
