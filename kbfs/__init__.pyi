@@ -46,6 +46,7 @@ from .model.events import (
     StoreEvent as StoreEvent,
     WebhookInfo as WebhookInfo,
 )
+from .model.moments import Snapshot as Snapshot
 from .model.pages import (
     Entry as Entry,
     Line as Line,

@@ -5,10 +5,13 @@ import re
 import unicodedata
 import uuid
 from collections.abc import Iterable
+from datetime import datetime
 from pathlib import Path
 from typing import TypeVar
 
+from kbfs.model import moments
 from kbfs.model.errors import Invalid
+from kbfs.model.moments import When
 from kbfs.model.names import NAME_MAX, Ref
 
 S = TypeVar("S", bound=str)
@@ -140,3 +143,13 @@ def token(value: Token) -> str | Path:
 
 def optional_token(value: Token | None) -> str | Path | None:
     return None if value is None else token(value)
+
+
+def when(at: object, name: str = "at") -> When:
+    if isinstance(at, datetime):
+        return moments.when(at)
+    if isinstance(at, str):
+        return moments.when(text(at, name))
+    if not isinstance(at, int):
+        raise wrong_type(name, "a snapshot, a run, a revision or a time", at)
+    return moments.when(number(at, name, INT8))

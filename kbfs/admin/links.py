@@ -8,6 +8,7 @@ from kbfs.model import wording
 from kbfs.model.access import Access
 from kbfs.model.catalog import LinkInfo
 from kbfs.model.errors import Invalid, Remedy, Unknown
+from kbfs.model.moments import At
 from kbfs.model.names import check_title
 from kbfs.run import paths
 from kbfs.run.command import author
@@ -32,6 +33,8 @@ async def link(
     write: Sequence[str] | Literal["all"] | None = None,
     folder: str | None = None,
     continues: bool | None = None,
+    at: At | None = None,
+    unpin: bool = False,
 ) -> LinkInfo:
     """Gives an agent a base, from its next run on. The first link creates the agent.
 
@@ -39,6 +42,9 @@ async def link(
     that wait. `write` names the only folders that it may write in, or is "all". `folder` is the
     base's name in its runs. A new link is read-write and may empty the base. One that exists keeps
     each term that is not given.
+
+    `at` pins it to a snapshot, a time, a revision or the start of a run: the agent sees the base
+    as it was then, read-only. After `unpin`, it sees the present on its other terms.
     """
     check_title(checks.text(agent, "agent"), "an agent")
     reader, terms = await Reader.open(database, checks.text(base, "base")), LinkTerms()
@@ -57,6 +63,10 @@ async def link(
         terms["scopes"] = None if write == "all" else await _scopes(reader, write)
     if folder is not None:
         terms["alias"] = check_title(checks.text(folder, "folder"), "a base's folder")
+    if at is not None and (unpin or read_only is False):
+        raise Invalid("A link that is being pinned cannot also be unpinned, or made read-write.")
+    if at is not None or unpin:
+        terms["at"] = None if unpin else checks.when(at)
     await database.link(agent, reader.base.id, terms, author())
     return next(each for each in await links(database, agent) if each.base == base)
 
@@ -97,7 +107,7 @@ async def prompt(
         raise Unknown(f'Agent "{agent}" has no bases.').advising(Remedy.LINK, agent=agent)
     folder = at if at is None or isinstance(at, str) else str(checks.folder(at))
     bases = [
-        Access(each.folder, each.read_only, each.review, each.write, each.continues)
+        Access(each.folder, each.read_only, each.review, each.write, each.continues, each.pinned_at)
         for each in links
     ]
     return wording.prompt(bases, folder, copy=copy, live=live)

@@ -75,7 +75,8 @@ class Conversations:
         await database.try_again()
         run, bases = await runs.start_conversation(database, agent, label, self._rest_after)
         access = [
-            Access(b.folder, b.read_only, b.review, paths_of(b.scopes), b.continues) for b in bases
+            Access(b.folder, b.read_only, b.review, paths_of(b.scopes), b.continues, b.pinned_at)
+            for b in bases
         ]
         return Conversation(run, wording.tools_prompt(access), _definitions(bases))
 

@@ -35,6 +35,7 @@ import kbfs.history.feed
 import kbfs.history.operations
 import kbfs.history.patches
 import kbfs.history.restore
+import kbfs.history.snapshots
 import kbfs.history.undo
 import kbfs.history.undo_record
 import kbfs.review.deciding
@@ -206,6 +207,10 @@ class Operations:
     browse_trash = Operation(kbfs.history.operations.browse_trash)
     feed = streamed(kbfs.history.feed.feed)
     diff_run = Operation(kbfs.history.patches.diff_run)
+    diff_since = Operation(kbfs.history.patches.diff_since)
+    snapshots = Operation(kbfs.history.snapshots.snapshots)
+    create_snapshot = Operation(kbfs.history.snapshots.create_snapshot)
+    delete_snapshot = Operation(kbfs.history.snapshots.delete_snapshot)
     restore = Operation(kbfs.history.restore.restore)
     undo = Operation(kbfs.history.undo.undo)
     undo_record = Operation(kbfs.history.undo_record.undo_record)

@@ -1,4 +1,4 @@
-"""A run's changes as the pairs of files that a patch compares."""
+"""Changes as the pairs of files that a patch compares."""
 
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
@@ -29,6 +29,15 @@ def pairs_of(effects: Iterable[Effect]) -> dict[str, Pair]:
                 new = new._replace(mode=old.mode)
         pairs[last.after.id] = Pair(first.old_path, old, path, new)
     return pairs
+
+
+def pairs_between(before: Mapping[str, Node], after: Mapping[str, Node]) -> list[Pair]:
+    """The pair for each node that differs between two trees, which are by path."""
+    pairs = {node.id: Pair(path, node, path, None) for path, node in before.items()}
+    for path, node in after.items():
+        old_path, old, _, _ = pairs.get(node.id, Pair(path, None, path, None))
+        pairs[node.id] = Pair(old_path, old, path, node)
+    return [pair for pair in pairs.values() if pair[:2] != pair[2:]]
 
 
 def moves_a_folder(pairs: Iterable[Pair]) -> bool:

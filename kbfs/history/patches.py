@@ -1,4 +1,4 @@
-"""Writes a run's changes as a patch. `pairs.py` decides which files it compares."""
+"""Writes changes as a patch. `pairs.py` decides which files it compares."""
 
 import itertools
 from collections.abc import Mapping
@@ -8,9 +8,18 @@ import trio
 from kbfs import checks
 from kbfs.history import rows
 from kbfs.history.effects import Effect
-from kbfs.history.pairs import Pair, for_patch, moves_a_folder, pairs_of, with_moved_along
+from kbfs.history.pairs import (
+    Pair,
+    for_patch,
+    moves_a_folder,
+    pairs_between,
+    pairs_of,
+    with_moved_along,
+)
 from kbfs.model.errors import Remedy, Unknown
+from kbfs.model.moments import At, When
 from kbfs.model.nodes import Content
+from kbfs.run import paths
 from kbfs.store import comparing, lookups
 from kbfs.store.calls import Database
 from kbfs.store.contents import Contents
@@ -51,6 +60,19 @@ async def diff_run(database: Database, run: str, *, base: str | None = None) -> 
             pair = Pair(prefix + old_path, old, prefix + new_path, new)
             parts.append(await patch_of(read, pair))
     return "".join(parts)
+
+
+async def diff_since(database: Database, ref: str, at: At, to: At | None = None) -> str:
+    """What has changed in BASE[/PATH] from the moment `at` until `to`, or until now, as a patch for
+    `patch -p1`. Each is a snapshot, a time, a revision or the start of a run."""
+    where = checks.ref(ref)
+    moments = checks.when(at), When() if to is None else checks.when(to, "to")
+    reader = await Reader.open(database, where.base)
+    before, after = [await rows.part_at(reader, when, where.path) for when in moments]
+    if where.names and not before and not after:
+        raise paths.missing(where)
+    read = Texts(Contents(reader))
+    return "".join([await patch_of(read, pair) for pair in for_patch(pairs_between(before, after))])
 
 
 async def _pairs(reader: Reader, found: list[Effect], read: Texts) -> list[Pair]:

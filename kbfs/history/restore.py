@@ -1,4 +1,4 @@
-"""Brings back a version, a deleted document or a folder."""
+"""Brings back a version, a deleted document or a folder, or all that a moment had at a path."""
 
 import errno
 import time
@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 
 from kbfs import checks
 from kbfs.history import restore_plan, rows
-from kbfs.model.change import Changeset, Restore, Update
+from kbfs.history.rewind_plan import plan_rewind
+from kbfs.model.change import Changeset, Restore, Step, Update
 from kbfs.model.errors import Blocked, Errno, Invalid, Refused, Remedy, Unknown
+from kbfs.model.moments import At, When
 from kbfs.model.names import Ref, check_size
-from kbfs.model.nodes import Node
+from kbfs.model.nodes import Node, new_ids
 from kbfs.run import paths
 from kbfs.run.command import command
 from kbfs.store import guard
@@ -29,6 +31,7 @@ class Restored:
     left: list[str] = field(default_factory=list)  # in the trash, as their names are taken
     id: str | None = None  # of the one document, if it was one
     version: int | None = None
+    removed: list[str] = field(default_factory=list)  # to the trash, as they came after the moment
 
 
 async def restore(
@@ -39,12 +42,16 @@ async def restore(
     expect: int | None = None,
     id: str | None = None,
     data: bytes | None = None,
+    at: At | None = None,
 ) -> Restored:
     """Brings back a deleted document or folder, or makes an older `version` the newest.
 
     It is refused unless the document is at the version `expect`, if that is given. `id` picks
     a document of the trash, and `ref` is then where it goes: into that folder, if it ends in a
     slash. With `data`, that document comes back with these bytes as a new version, or not at all.
+
+    `at` is a snapshot, a time, a revision or the start of a run. It makes the document, the folder
+    or the base as it was then, in one revision. What has come there since goes to the trash.
     """
     where, node = checks.ref(ref), checks.optional_id(id)
     checks.optional_number(version, "version")
@@ -54,13 +61,27 @@ async def restore(
     if data is not None and (node is None or version is not None):
         raise Invalid("data is for a document of the trash; give its id, and no version.")
 
+    when = None if at is None else checks.when(at)
+    if when and (version is not None or node):
+        raise Invalid("A moment says which version comes back, so give no version or id with it.")
+
     async def attempt() -> Restored:
-        nonlocal seen
-        found = await _find(writer, where, node)
+        if when:
+            if top := (await paths.make_room(writer, where))[2]:
+                check(top)
+            return await _rewind(writer, where, when, top)
+        check(found := await _find(writer, where, node))
         if found.is_folder:
-            if version is not None or expect is not None:
-                raise paths.is_a_folder(where)
             return await _restore_folder(writer, where)
+        target = where.child(found.name) if node and where.has_slash else where
+        if data is not None:
+            return await _restore_with(writer, target, found, data)
+        return await _restore_document(writer, target, found, version)
+
+    def check(found: Node) -> None:
+        nonlocal seen
+        if found.is_folder and (version is not None or expect is not None):
+            raise paths.is_a_folder(where)
         # A second attempt must not pass over the write that made the first one fail.
         seen = found.version if seen is None else seen
         if found.version != seen:
@@ -68,10 +89,6 @@ async def restore(
                 f"{where} is at version {found.version}; look at it, then try again.",
                 version=found.version,
             )
-        target = where.child(found.name) if node and where.has_slash else where
-        if data is not None:
-            return await _restore_with(writer, target, found, data)
-        return await _restore_document(writer, target, found, version)
 
     async with command(database, where.base, "restore") as writer:
         return await retry_on_race(attempt)
@@ -136,6 +153,36 @@ async def _restore_folder(writer: Writer, ref: Ref) -> Restored:
     if steps:
         await writer.commit(Changeset(list(steps.values()), quiet=True))
     return Restored(writer.run, [path for path in steps if not chosen[path].is_folder], left)
+
+
+async def _rewind(writer: Writer, ref: Ref, when: When, top: Node | None) -> Restored:
+    then, now = await rows.part_at(writer, when, ref.path), dict[str, Node]()
+    steps: list[Step] = []
+    if ref.names and not then:
+        raise Unknown(f"There was no {ref} then; name a path that there was, or another moment.")
+    if top:
+        place, now[ref.path] = top.place if ref.names else None, top
+        prefix = f"{ref.path}/" if ref.names else ""
+        now |= {prefix + path: node for path, node in (await writer.tree(top.id)).items()}
+    else:
+        steps, place = await paths.reopen(writer, ref)
+    if not ref.names:
+        then = {"": now[""]} | then
+    gone = {node.id for node in then.values()} - {node.id for node in now.values()}
+    trash = {id: node for id, node in (await writer.survey(gone)).nodes.items() if not node.live}
+    for step in steps:  # a folder that comes back above the path cannot also come back below it
+        trash.pop(step.node, None)
+    brought, removed = plan_rewind(then, now, trash, place, new_ids(), time.time_ns())
+    for path in brought if writer.rules else ():
+        await _check_rules(writer, then[path], f"{ref.base}/{path}")
+    if brought or removed:
+        steps += [*brought.values(), *removed.values()]
+        await writer.commit(Changeset(steps, quiet=True))
+    return Restored(
+        writer.run,
+        [path for path in brought if not then[path].is_folder],
+        removed=[path for path in removed if not now[path].is_folder],
+    )
 
 
 async def _check_rules(writer: Writer, node: Node, path: str) -> None:

@@ -1,10 +1,10 @@
 """Reads a base's history: its rows, with the paths of their time, and its tree at a revision."""
 
 from collections.abc import Iterable, Sequence
-from datetime import datetime
 
 from kbfs.history.effects import Effect, NodeRow, action_between, by_path, effects
-from kbfs.model.errors import Unknown
+from kbfs.model.moments import When
+from kbfs.model.names import is_within
 from kbfs.model.nodes import Node
 from kbfs.model.records import RunInfo
 from kbfs.store.messages import StoredRow
@@ -76,13 +76,11 @@ async def horizon(reader: Reader) -> int:
     return next(each.pruned for each in bases if each.name == reader.base.name)
 
 
-async def revision_at(reader: Reader, moment: datetime) -> int:
-    if not (revision := await reader.database.revision_at(reader.base.id, moment.astimezone())):
-        raise Unknown(
-            f"{reader.base.name} has no history as early as {moment:%Y-%m-%d %H:%M:%S %z}; name a "
-            "later time."
-        )
-    return revision
+async def part_at(reader: Reader, when: When, path: str = "") -> dict[str, Node]:
+    """What was at and below a path at some moment, by path. The root itself is left out."""
+    moment = await reader.database.moment(reader.base.id, when)
+    tree = await tree_at(reader, moment.revision)
+    return {each: node for each, node in tree.items() if is_within(each, path)}
 
 
 async def tree_at(reader: Reader, revision: int) -> dict[str, Node]:

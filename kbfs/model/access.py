@@ -1,6 +1,7 @@
 """Who may do what in a base: an agent's link, a person's role, and the rules that hold for all."""
 
 from collections.abc import Container, Iterable, Mapping
+from datetime import datetime
 from typing import Literal, NamedTuple, get_args
 
 # The folders that an agent may write in: the path of each, by its id.
@@ -15,6 +16,7 @@ class Access(NamedTuple):
     review: bool
     write: tuple[str, ...] | None  # the paths of its scopes, or None for the whole base
     continues: bool = False
+    pinned_at: datetime | None = None
 
 
 def paths_of(scopes: Scopes | None) -> tuple[str, ...] | None:

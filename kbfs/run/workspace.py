@@ -99,6 +99,7 @@ class Workspace(View):
             self.base.review,
             paths_of(self.reader.scopes),
             self.base.continues,
+            self.base.pinned_at,
         )
 
     @property
@@ -110,13 +111,15 @@ class Workspace(View):
 
     def check_link(self) -> None:
         if not self.linked:
-            removed = f'The link to "{self.name}" was removed; ask the base\'s owner.'
+            cause = ", or its snapshot has changed" if self.base.pinned_at else " or pinned"
+            removed = f'The link to "{self.name}" was removed{cause}; ask the base\'s owner.'
             raise Denied(self.notices.sentences.get("access", removed))
 
     def check_writable(self) -> None:
         self.check_link()
         if self.read_only:
-            error = Denied(f"{self.name} is read-only for this agent; ask the base's owner.")
+            state = "pinned, and so read-only" if self.base.pinned_at else "read-only"
+            error = Denied(f"{self.name} is {state} for this agent; ask the base's owner.")
             error.errno = errno.EROFS
             raise error
 

@@ -2,15 +2,14 @@
 
 import os
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 
 from kbfs import checks
 from kbfs.history import rows
 from kbfs.model.errors import KbfsError
+from kbfs.model.moments import At
 from kbfs.model.names import stays_inside
 from kbfs.model.nodes import Node
-from kbfs.run.paths import check_revision
 from kbfs.store.calls import Database
 from kbfs.store.contents import Contents
 from kbfs.store.reader import Reader
@@ -32,22 +31,16 @@ async def export_folder(
     base: str,
     folder: checks.Folder,
     *,
-    at: int | datetime | None = None,
+    at: At | None = None,
     progress: Progress = lambda done, total: None,
 ) -> Exported:
-    """Writes a base to a new or empty folder, as it is or as it was `at` a revision or time."""
+    """Writes a base to a new or empty folder, as it is, or as it was `at` a snapshot, a time, a
+    revision or the start of a run."""
     base, folder = checks.text(base, "base"), checks.folder(folder)
-    if not isinstance(at, datetime):
-        checks.optional_number(at, "at", checks.INT8)
+    when = None if at is None else checks.when(at)
     reader = await Reader.open(database, base)
     contents = Contents(reader)
-    if at is None:
-        nodes = await reader.tree(reader.base.root.id)
-    elif isinstance(at, int):
-        check_revision(reader, at)
-        nodes = await rows.tree_at(reader, at)
-    else:
-        nodes = await rows.tree_at(reader, await rows.revision_at(reader, at))
+    nodes = await (rows.part_at(reader, when) if when else reader.tree(reader.base.root.id))
     return await write_out(base, contents, nodes, folder, progress)
 
 
