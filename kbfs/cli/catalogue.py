@@ -36,6 +36,7 @@ _JOBS = {
     "Look back, and take back": {
         "history": "runs log blame diff trash",
         "recovery": "restore undo",
+        "snapshots": "snapshot",
     },
     "Look after the store": {
         "upkeep": "upkeep",

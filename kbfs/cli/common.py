@@ -13,7 +13,7 @@ import click
 import kbfs
 from kbfs.cli import output
 from kbfs.frontends.daemon import inside, places
-from kbfs.model.errors import Errno
+from kbfs.model.errors import Errno, Invalid
 from kbfs.model.names import Ref
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -70,6 +70,23 @@ def as_terms(_: click.Context, __: click.Parameter, terms: tuple[str, ...]) -> t
         if not any(map(str.isalnum, term)):
             raise click.BadParameter(f'"{term}" has no letter or digit, so it would match nothing.')
     return terms
+
+
+def _as_moment(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
+    from kbfs.model import moments
+
+    if text is not None:
+        try:
+            moments.when(text := as_unicode(text))
+        except Invalid as error:
+            raise click.BadParameter(str(error)) from None
+    return text
+
+
+def at_option(purpose: str, flag: str = "--at") -> Callable[[F], F]:
+    """An option that names a moment in a base's past."""
+    told = f"{purpose} A snapshot, a time, a revision, or a run for its start."
+    return click.option(flag, metavar="MOMENT", callback=_as_moment, help=told)
 
 
 def shared_options(function: F) -> F:

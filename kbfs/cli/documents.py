@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import sys
 from collections import Counter
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
@@ -16,6 +15,7 @@ from kbfs.cli.common import (
     FOLDER,
     NUMBER,
     REF,
+    at_option,
     needs_yes,
     with_documents,
     with_store,
@@ -92,17 +92,6 @@ def _tell_of_sync(done: "Synced") -> None:
         raise click.exceptions.Exit(3)
 
 
-def _moment(_: click.Context, __: click.Parameter, text: str | None) -> int | datetime | None:
-    try:
-        if text is None or text.isdigit():
-            return None if text is None else int(text)
-        return datetime.fromisoformat(text).astimezone()
-    except (ValueError, OverflowError):
-        raise click.BadParameter(
-            'give a revision, or a time such as "2026-03-01 14:30" or 2026-03-01T13:30:00Z.'
-        ) from None
-
-
 @click.command("import")
 @click.argument("base")
 @click.argument("folder", metavar="DIR", type=FOLDER)
@@ -155,9 +144,9 @@ async def import_(
 @click.command()
 @click.argument("base")
 @click.argument("folder", metavar="DIR", type=FOLDER)
-@click.option("--at", metavar="REVISION|TIME", callback=_moment, help="As it stood then.")
+@at_option("As it stood then.")
 @with_store
-async def export(store: "AsyncStore", base: str, folder: Path, at: int | datetime | None) -> None:
+async def export(store: "AsyncStore", base: str, folder: Path, at: str | None) -> None:
     """Write a base to a new or empty folder, byte for byte."""
     with output.progress("Exporting") as progress:
         done = await store.export_folder(base, folder, at=at, progress=progress)

@@ -14,6 +14,7 @@ kbfs link writer handbook
 kbfs link reviewer handbook --read-only
 kbfs link writer handbook --review
 kbfs link writer acme-handbook --as handbook --write notes
+kbfs link judge handbook --at release-1  # it sees that snapshot, read-only
 kbfs unlink writer handbook
 kbfs agent list
 kbfs agent credential writer --rotate
@@ -42,6 +43,10 @@ kbfs import handbook ./docs
 kbfs extract handbook --list
 kbfs cat handbook/contract.pdf --text
 kbfs import handbook ./docs --sync --dry-run
+kbfs snapshot create handbook release-1
+kbfs snapshot create handbook incident --at "2026-03-01 14:30"
+kbfs snapshot list handbook
+kbfs snapshot delete handbook release-1
 kbfs export handbook ./out
 kbfs export handbook ./then --at "2026-03-01 14:30"
 kbfs ls handbook/guides
@@ -88,6 +93,8 @@ kbfs diff 5f0c2a9e81d7b364 > run.patch
 kbfs trash handbook
 kbfs restore handbook/drafts  # from the trash
 kbfs restore handbook/plan.md --version 3
+kbfs diff handbook --at release-1
+kbfs restore handbook/policies --at release-1
 kbfs undo 5f0c2a9e81d7b364 --dry-run
 kbfs undo 5f0c2a9e81d7b364 --only handbook/plan.md --only handbook/drafts
 kbfs upkeep

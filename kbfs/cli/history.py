@@ -8,7 +8,7 @@ import click
 
 import kbfs
 from kbfs.cli import output
-from kbfs.cli.common import NUMBER, REF, REVISION, in_store, with_store
+from kbfs.cli.common import NUMBER, REF, REVISION, at_option, in_store, with_store
 from kbfs.model import wording
 from kbfs.model.names import Ref
 
@@ -157,17 +157,29 @@ async def blame(store: "kbfs.AsyncStore", ref: Ref, version: int | None) -> None
 @click.argument("old", type=NUMBER, required=False)
 @click.argument("new", type=NUMBER, required=False)
 @click.option("--base", metavar="B", help="Of a run, only this base.")
+@at_option("What has changed in a base, a folder or a document since then.")
+@at_option("With --at: until then, and not until now.", "--to")
 @with_store
 async def diff(
-    store: "kbfs.AsyncStore", what: str, old: int | None, new: int | None, base: str | None
+    store: "kbfs.AsyncStore",
+    what: str,
+    old: int | None,
+    new: int | None,
+    base: str | None,
+    at: str | None,
+    to: str | None,
 ) -> None:
-    """Compare two versions of a document, or show a run as a patch for `patch -p1`.
+    """Compare two versions of a document, or show a run or a span of time as a patch.
 
-    NEW is by default the newest version, and OLD the one before it.
+    NEW is by default the newest version, and OLD the one before it. A patch is for `patch -p1`.
     """
     if (base if "/" in what else old) is not None:
         raise click.UsageError("Versions go with a document, and --base with a run.")
-    if "/" in what:
+    if (old is not None or base is not None) if at else to:
+        raise click.UsageError("--to goes with --at, and that with no versions and no --base.")
+    if at:
+        text = await store.diff_since(str(REF(what)), at, to)
+    elif "/" in what:
         text = await store.diff(str(REF(what)), old, new)
     else:
         text = await store.diff_run(what, base=base)

@@ -6,7 +6,7 @@ import click
 
 import kbfs
 from kbfs.cli import output
-from kbfs.cli.common import with_store
+from kbfs.cli.common import at_option, with_store
 
 
 def _access(link: "kbfs.LinkInfo") -> str:
@@ -14,7 +14,10 @@ def _access(link: "kbfs.LinkInfo") -> str:
     if link.write is not None and not link.read_only:
         folders = ", ".join(f"{path}/" for path in link.write)
         parts = [f"writes only in {folders or 'folders that are deleted now'}"]
-    parts += ["under review"] * link.review + ["continues its proposal"] * link.continues
+    if link.pinned_at:
+        parts.append(f"pinned to {link.snapshot or output.when(link.pinned_at)}")
+    elif link.review:
+        parts += ["under review"] + ["continues its proposal"] * link.continues
     parts += [f"as {link.folder}"] * (link.folder != link.base)
     return ", ".join(parts)
 
@@ -42,6 +45,8 @@ def _may_empty(link: "kbfs.LinkInfo") -> bool:
 )
 @click.option("--write-all", is_flag=True, help="Drop the folders that --write has named.")
 @click.option("--as", "folder", metavar="NAME", help="The base's name in the agent's runs.")
+@at_option("Pin it: it sees the base as it was then, read-only.")
+@click.option("--unpin", is_flag=True, help="It sees the present again, on its other terms.")
 @with_store
 async def link(
     store: "kbfs.AsyncStore",
@@ -57,8 +62,10 @@ async def link(
     """
     if bool(write) + write_all + bool(terms["read_only"]) > 1:
         raise click.UsageError("Give only one of --write, --write-all and --read-only.")
+    if terms["at"] and (terms["unpin"] or terms["read_only"] is False):
+        raise click.UsageError("--at makes a link read-only, so give no --unpin or --read-write.")
     made = await store.link(agent, base, write="all" if write_all else write or None, **terms)
-    output.result(made._asdict(), f"Linked {agent} to {base}, {_access(made)}.")
+    output.result(output.fields(made), f"Linked {agent} to {base}, {_access(made)}.")
 
 
 @click.command()

@@ -54,9 +54,7 @@ def fields(record: Any) -> dict[str, Any]:
     if hasattr(record, "as_json"):
         return dict(record.as_json())
     found = record._asdict() if hasattr(record, "_asdict") else dict(vars(record))
-    if found.get("at"):
-        found["at"] = found["at"].isoformat()
-    return found
+    return found | {k: v.isoformat() for k, v in found.items() if isinstance(v, datetime)}
 
 
 def result(value: object, text: str) -> None:

@@ -8,7 +8,7 @@ import click
 
 import kbfs
 from kbfs.cli import output
-from kbfs.cli.common import NUMBER, REF, needs_yes, with_store
+from kbfs.cli.common import NUMBER, REF, at_option, needs_yes, with_store
 from kbfs.model.names import Ref
 from kbfs.model.wording import count, describe_hold, hold_notice
 
@@ -20,6 +20,7 @@ _LISTED = 50
 @click.option("--version", type=NUMBER, metavar="N", help="Make this version the newest.")
 @click.option("--expect", type=NUMBER, metavar="N", help="Refuse unless it is at this version.")
 @click.option("--id", "node", type=click.UUID, help="This document of the trash; it goes to REF.")
+@at_option("Make REF as it was then; what has come there since goes to the trash.")
 @with_store
 async def restore(
     store: "kbfs.AsyncStore",
@@ -27,19 +28,24 @@ async def restore(
     version: int | None,
     expect: int | None,
     node: uuid.UUID | None,
+    at: str | None,
 ) -> None:
     """Bring back a deleted document or folder, or an older version.
 
     For a folder that still exists, it brings back all that was deleted below it.
     """
     wanted = str(node) if node else None
-    done = await store.restore(ref.as_given, version=version, expect=expect, id=wanted)
+    done = await store.restore(ref.as_given, version=version, expect=expect, id=wanted, at=at)
     for path in done.left:
         output.note(f"Left in the trash, as its name is taken: {ref.base}/{path}")
     text = f"Restored {count(len(done.restored), 'document')}."
     if done.id:
         path = done.restored[0] if done.restored else ref.path
         text = f"{ref.base}/{path} is at version {done.version}."
+    if done.removed:
+        text += f" {count(len(done.removed), 'later document')} went to the trash."
+    if at and (done.restored or done.removed):
+        text += f" To take this back: `kbfs undo {done.run}`."
     output.result(dataclasses.asdict(done), text)
     if done.left:
         raise click.exceptions.Exit(3)

@@ -8,7 +8,7 @@ from pydantic import Field
 import kbfs
 from kbfs.model.access import Role
 from kbfs.rest.paging import Paging
-from kbfs.rest.parameters import Changing, Reading, router
+from kbfs.rest.parameters import MOMENT, Changing, Reading, router
 from kbfs.rest.shapes import Body, Shape, page_shape, shape_of
 
 routes = router("access")
@@ -28,6 +28,8 @@ class Terms(Body):
     continues: bool | None = Field(None, description="Each run goes on from what waits.")
     write: list[str] | Literal["all"] | None = Field(None, description="The folders to write in.")
     folder: str | None = Field(None, description="The base's name in the agent's runs.")
+    at: str | int | None = Field(None, description=f"Pins it, which makes it read-only. {MOMENT}")
+    unpin: bool = Field(False, description="It sees the present again, on its other terms.")
 
 
 class Membership(Body):

@@ -22,6 +22,7 @@ from kbfs.rest import (
     history,
     runs,
     searching,
+    snapshots,
 )
 from kbfs.rest.gate import failure_for
 from kbfs.rest.problems import MEDIA_TYPE, Failure, Problem
@@ -34,6 +35,7 @@ _ROUTERS = [
         documents,
         searching,
         history,
+        snapshots,
         runs,
         conversations,
         decisions,

@@ -10,7 +10,7 @@ from kbfs import checks
 from kbfs.model.pages import Page, page_of
 from kbfs.rest import paging
 from kbfs.rest.paging import Paging
-from kbfs.rest.parameters import Changing, Number, Reading, router
+from kbfs.rest.parameters import MOMENT, Changing, Number, Reading, router
 from kbfs.rest.shapes import Body, Diff, Shape, page_shape, shape_of
 
 routes = router("history")
@@ -30,6 +30,7 @@ class Restoring(Body):
     version: int | None = Field(None, description="Make this version the newest.")
     expect: int | None = Field(None, description="Refuse unless it is at this version.")
     id: str | None = Field(None, description="This document of the trash; it goes to the path.")
+    at: str | int | None = Field(None, description=f"Make the path as it was then. {MOMENT}")
 
 
 @routes.get("/bases/{base}/versions/{path:any}", response_model=page_shape(Version))
@@ -66,6 +67,18 @@ async def diff_versions(
 ) -> Patch:
     """A unified diff of two versions: by default the newest and the one before it."""
     return Patch(diff=await store.diff(f"{base}/{path}", old, new))
+
+
+@routes.get("/bases/{base}/patch")
+async def diff_since(
+    store: Reading,
+    base: str,
+    at: Annotated[str, Query(description=MOMENT)],
+    to: str | None = None,
+    path: str = "",
+) -> Patch:
+    """What has changed at and below a path, from the moment `at` until `to` or until now."""
+    return Patch(diff=await store.diff_since(f"{base}/{path}", at, to))
 
 
 @routes.get("/bases/{base}/log", response_model=page_shape(Event))

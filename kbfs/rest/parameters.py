@@ -38,6 +38,9 @@ async def _pass_over_nothing(request: Request) -> None:
                 raise Invalid(f"This change cannot heed {name.title()}; send it without that.")
 
 
+MOMENT = "A snapshot's name, a time in ISO 8601, a revision, or a run's id for its start."
+
+
 def router(tag: str) -> APIRouter:
     """A group of routes. Each has its function's name as its id, which clients' code is given."""
     return APIRouter(
