@@ -99,7 +99,10 @@ def test_its_credential_gets_the_past_from_every_method_and_nothing_later(store,
         for at in ("classified", 6, api.runs(last=1)[0].id):
             with pytest.raises(KbfsError, match=r"no (snapshot|revision|run)"):
                 ann.diff_since("kb", "then", at)
-        for work in (lambda: ann.write("kb/d/new", b"x"), lambda: ann.link("ann", "kb", unpin=True)):
+        for work in (
+            lambda: ann.write("kb/d/new", b"x"),
+            lambda: ann.link("ann", "kb", unpin=True),
+        ):
             with pytest.raises(Denied):
                 work()
     database = Postgres(api.credential("ann"))

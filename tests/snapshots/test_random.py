@@ -120,6 +120,10 @@ def test_a_snapshot_stays_what_the_folder_was(store, api, tmp_path, seed):
         mount.unmount()
         api.export_folder("kb", out := tmp_path / f"out-{name}", at=name)
         assert tree(out) == oracle
+        # A patch leaves out empty folders, and one may be in a document's way.
+        subprocess.run(
+            ["find", out, "-mindepth", "1", "-type", "d", "-empty", "-delete"], check=True
+        )
         patch = api.diff_since("kb", name).encode()
         subprocess.run(["git", "apply", "--allow-empty"], input=patch, cwd=out, check=True)
         assert documents(tree(out)) == documents(tree(twin.folder))

@@ -87,16 +87,17 @@ returns table (revision bigint, node uuid, wrote boolean, keeps integer) languag
                width_bucket(old_placed - 1, points) as before_placed
         from kbfs.history, snapshots where base_id = p_base and revision <= p_horizon
         window w as (partition by node order by revision)
+    ), versions as (
+        select *, bool_or(is_last or through > before and action <> 'delete')
+                  over (partition by node, version) as is_needed
+        from spans
     ), judged as (
-        select *, bool_or(is_shown) over (partition by node, version) as is_needed,
-               max(version) filter (where is_shown) over (partition by node order by revision) as shown
-        from (select *, is_last or through > before and action <> 'delete' as is_shown from spans) s
+        select *, case when action <> 'erase' and (through > before or before > before_placed) then
+            max(version) filter (where is_needed) over (partition by node order by revision) end as keeps
+        from versions
     )
-    select revision, node, wrote,
-           case when action <> 'erase' and (through > before or before > before_placed) then shown end
-    from judged
-    where (action = 'erase' or not is_needed
-           or not wrote and (shown is not null and (through > before or before > before_placed)) is not true)
+    select revision, node, wrote, keeps from judged
+    where (action = 'erase' or not is_needed or not wrote and keeps is null)
       and not exists (select from kbfs.contested c where (c.base_id, c.node) = (p_base, judged.node))
 $$;
 

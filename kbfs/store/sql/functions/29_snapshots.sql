@@ -220,6 +220,16 @@ language sql as $$
         select from unnest(p_nodes) as node, kbfs.as_of(p_base, node, s.revision))
 $$;
 
+-- Only a redaction changes a name. What it leaves may be taken, or be no name, so this makes one up.
+create or replace function kbfs.rename_redacted() returns trigger language plpgsql as $$
+begin
+    new.name := 'redacted-' || left(gen_random_uuid()::text, 8);
+    return new;
+end $$;
+
+create or replace trigger redacted before update of name on kbfs.snapshots
+    for each row execute function kbfs.rename_redacted();
+
 -- Keeping them whole
 
 -- A node's last row of history at the newest snapshot that shows it.
