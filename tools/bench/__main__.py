@@ -19,6 +19,7 @@ from tools.bench import (
     hosted,
     judging,
     pages,
+    pinning,
     reading,
     relevance,
     remote,
@@ -44,13 +45,14 @@ WORKS = {
         *(remote.https, remote.replica, remote.streaming),
         *(reviewing.review, reviewing.sync, distilling.vocabulary, generating.scratch),
         blaming.blame,
+        pinning.snapshot,
     )
 }
 # These call the checkout's kbfs whatever their rig's command is.
 ONLY_CURRENT = {"pages", "fleet", "tools", "review", "sync"}
 ONLY_CURRENT |= {"index", "search", "million", "relevance", "vocabulary", "comparing", "scratch"}
 ONLY_CURRENT |= {"https", "replica", "streaming", "mcp"}
-ONLY_CURRENT |= {"blame"}
+ONLY_CURRENT |= {"snapshot", "blame"}
 AGAINST_BY_DEFAULT = ("turn", "grep", "save", "load")
 
 
