@@ -29,7 +29,7 @@ class Terms(Body):
     write: list[str] | Literal["all"] | None = Field(None, description="The folders to write in.")
     folder: str | None = Field(None, description="The base's name in the agent's runs.")
     at: str | int | None = Field(None, description=f"Pins it, which makes it read-only. {MOMENT}")
-    unpin: bool = Field(False, description="It sees the present again, on its other terms.")
+    unpin: bool | None = Field(None, description="It sees the present again.")
 
 
 class Membership(Body):

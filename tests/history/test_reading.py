@@ -153,7 +153,7 @@ def test_what_is_unknown_gets_a_clear_error_and_changes_nothing(store, tmp_path)
         ("purge kb/a", 2, "--yes"),
         ("conflicts resolve 9 --keep stored", 1, "no conflict 9"),
         (f"export kb {tmp_path}/out --at 9", 1, "no revision 9"),
-        (f"export kb {tmp_path}/out --at noon", 2, "or a time"),
+        (f"export kb {tmp_path}/out --at 12:00", 2, "or a time"),
     ):
         assert words in store.cli(*command.split(), code=code).err, command
     assert store.rows() == before and not (tmp_path / "out").exists()

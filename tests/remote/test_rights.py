@@ -206,6 +206,7 @@ def test_no_call_tells_of_a_base_that_the_token_lacks_or_changes_it(store, scene
 def test_no_call_tells_a_pinned_agent_of_what_came_later(store, scene, client):
     """It is pinned to the empty base. It names the base by its own id, and by the snapshot's."""
     store.api(AsyncStore.link, "ann", "secret", at=0)
+    store.cli("upkeep")  # as in the scene
     credential = Postgres(store.api(AsyncStore.credential, "ann"))
     databases = client(store.token(agent="ann")), credential
     ids = scene.values["base"], call(credential.base, "secret").id
