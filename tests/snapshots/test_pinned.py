@@ -168,3 +168,32 @@ def test_purge_wins_in_live_runs_and_in_a_reused_copy(store, api, pinned):
     wait_for(lambda: is_denied(mount.kb / "d/b"))
     assert tree(store.mount(at=folder).kb) == {"a": THEN["a"], "d": None}
     assert store.sql("select from kbfs.blobs where data = $1", THEN["d/b"]) == []
+
+
+def test_a_redaction_wins_too_and_reaches_a_snapshot_s_name(store, api, pinned):
+    store.mode, folder = "copy", store.mount_point()
+    store.mount(at=folder).unmount()
+    api.configure_base("kb", retention=0)
+    api.gc("kb")
+    api.redact("kb", ["then"])
+    name = api.links("ann")[0].snapshot
+    assert name.startswith("redacted-") and api.link("bob", "kb", at=name).revision == 5
+    mount = store.mount(at=folder, env={"KBFS_DATABASE_URL": api.credential("ann")})
+    assert tree(mount.kb) == THEN | {"a": b"walrus [redacted]\n"}
+    assert mount.sh("kbfs search redacted") == "a:1:walrus [redacted]\n"
+
+
+@pytest.mark.parametrize("is_pruned", [False, True])
+def test_so_does_a_split(store, api, pinned, is_pruned):
+    store.mode, folder = "copy", store.mount_point()
+    store.mount(at=folder).unmount()
+    if is_pruned:
+        api.configure_base("kb", retention=0)
+        api.gc("kb")
+    api.split_base("kb/classified", "hidden")
+    assert tree(store.mount(at=folder).kb) == {"a": THEN["a"]}
+    with pytest.raises(KbfsError, match="pruned" if is_pruned else "split off"):
+        api.create_snapshot("hidden", "early", at=5)
+    api.link("eve", "hidden", at=api.create_snapshot("hidden", "first").name)
+    store.put("c", "later", "hidden")
+    assert tree(store.mount("eve").root / "hidden") == {"c": NOW["classified/c"]}

@@ -253,6 +253,11 @@ begin
         union select p.hash from jsonb_object_keys(v_contents) as old,
                                  kbfs.pieces(p_base, decode(old, 'hex')) p);
 
+    perform kbfs.renew_snapshots(p_base, array(
+        select distinct node from kbfs.history
+        where base_id = p_base and (v_contents ? encode(content, 'hex') or content = any(v_withheld)
+                                    or v_values ? kbfs.key_of('name', name))))
+    where kbfs.has_snapshot(p_base, 0, null);
     perform kbfs.rewrite(p_base, 'content', v_contents);
     foreach v_kind in array array['name', 'path', 'text'] loop
         perform kbfs.rewrite(p_base, v_kind, v_values);

@@ -365,6 +365,8 @@ begin
     insert into kbfs.nodes (base_id, id, name, kind, live, version, size, mode, mtime, revision, written, placed)
     values (v_to.id, v_to.root, '', 'folder', true, 0, 0, v_folder.mode, v_folder.mtime, 0, 0, 0);
     perform kbfs.add_event('base.created', v_run.author, v_to.id, '{}');
+    perform kbfs.renew_snapshots(p_base, array(select node from kbfs.splitting(p_base, v_tops)))
+    where kbfs.has_snapshot(p_base, 0, null);
     perform kbfs.split_history(v_from, v_to, v_tops, p_run);
 
     perform kbfs.end_conversations(array(

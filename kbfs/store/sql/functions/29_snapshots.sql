@@ -83,6 +83,7 @@ end $$;
 create or replace function kbfs.take_snapshot(p_base bigint, p_name text, p_when jsonb, p_author text)
 returns bigint language plpgsql as $$
 declare
+    v_moment record;
     v_id bigint;
 begin
     -- So each commit, and each move of the horizon, comes before this or knows of it. A revision
@@ -91,8 +92,14 @@ begin
     perform from kbfs.snapshots s, kbfs.bases b
     where s.base_id = p_base and b.id = p_base and s.revision < b.pruned and p_when <> '{}'
     for key share of s;
+    select * into v_moment from kbfs_api.moment(p_base, p_when);
+    -- The history that a split has carried here shows some nodes where they never were.
+    if (select at from kbfs.history where base_id = p_base and revision > v_moment.revision
+        order by revision limit 1) < (select created_at from kbfs.bases where id = p_base) then
+        raise 'This base was split off after that moment; name a later one.' using errcode = 'KB005';
+    end if;
     insert into kbfs.snapshots (base_id, revision, at, name, author)
-    select p_base, m.revision, m.at, p_name, kbfs.signed(p_author) from kbfs_api.moment(p_base, p_when) m
+    values (p_base, v_moment.revision, v_moment.at, p_name, kbfs.signed(p_author))
     on conflict (base_id, name) do nothing returning id into v_id;
     return v_id;
 end $$;
@@ -216,7 +223,7 @@ end $$;
 -- rewritten. Runs then lose what they have cached of it, and a copy's folder is compared in full.
 create or replace function kbfs.renew_snapshots(p_base bigint, p_nodes uuid[]) returns void
 language sql as $$
-    update kbfs.snapshots s set id = default where base_id = p_base and exists (
+    update kbfs.snapshots s set id = default, has_texts = false where base_id = p_base and exists (
         select from unnest(p_nodes) as node, kbfs.as_of(p_base, node, s.revision))
 $$;
 
