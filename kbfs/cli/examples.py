@@ -6,6 +6,7 @@ EXAMPLES = """
 kbfs base create handbook
 kbfs base list --json
 kbfs base set handbook --max-delete 20% --retention 90d
+kbfs base set handbook --quota 5G --run-quota 200M
 kbfs base set handbook --deny "Acme Corp" --block-secrets
 kbfs base scan handbook
 kbfs base split handbook/hr handbook-hr
@@ -74,6 +75,7 @@ kbfs holds confirm 4
 kbfs holds dismiss 4
 kbfs proposals --base handbook
 kbfs proposals show 7
+kbfs proposals export 7 /tmp/trial
 kbfs proposals approve 7
 kbfs proposals approve 7 --only guides/refunds.md --only faq
 kbfs proposals reject 7 --reason "Prices are set by finance."

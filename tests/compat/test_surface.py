@@ -11,7 +11,16 @@ from tools.release import NEWEST
 
 # docs/changelog.md has the upgrade step for each of these.
 NEW_DEFAULTS = re.compile(r"\blink\b.*(read_only|may_empty)\b.*default")
-LONGER_TUPLES = {"Change", "Finding", "Grepped", "Hit", "LinkInfo", "Match", "RunSummary"}
+LONGER_TUPLES = {
+    "Change",
+    "Finding",
+    "Grepped",
+    "Hit",
+    "BaseInfo",
+    "LinkInfo",
+    "Match",
+    "RunSummary",
+}
 
 POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 NOT_ON_TOUR = {"completion", "db start", "db url", "hook", "mcp", "serve"}
