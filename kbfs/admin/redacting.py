@@ -7,6 +7,7 @@ store is whole by itself, so after an interruption another redaction does the re
 """
 
 from collections.abc import Sequence
+from functools import partial
 from hashlib import sha256
 
 import trio
@@ -201,10 +202,9 @@ class _Work:
             content.size <= BATCH_SIZE or await judge.breaches(content)
         ):
             old = await judge.contents.whole(content)
-            if len(old) > CHUNK_SIZE:  # a server has other requests to answer meanwhile
-                new, line = await trio.to_thread.run_sync(self._redactor.data, old)
-            else:
-                new, line = self._redactor.data(old)
+            edit = partial(self._redactor.data, old, is_html=judge.has_text(content, html_too=True))
+            # A server has other requests to answer meanwhile.
+            new, line = await trio.to_thread.run_sync(edit) if len(old) > CHUNK_SIZE else edit()
             if new != old:
                 judge.known[content] = [Breach(_FOUND, line)]
                 return new

@@ -3,12 +3,12 @@
 import functools
 import itertools
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from kbfs.model.access import CONTEXT
 from kbfs.model.redaction import MARK
 from kbfs.text.encoding import codec_of, is_wide
-from kbfs.text.terms import Span, Terms
+from kbfs.text.terms import Span, Terms, traced
 
 # A text is searched in windows. Versions that differ only at their ends share all the others, and
 # those are searched once.
@@ -18,6 +18,7 @@ _LONGEST_NAME = 255
 _LONGEST_LABEL = 1000
 # What parts lines, names and fields stays, so that a table or a path keeps its shape.
 _PARTING = re.compile(r'((?:[^\w\\%&;]*\\*[\r\n\t/,|"])++[^\w\\%&]*)')
+_TAG = re.compile(r"(</?[a-zA-Z][^<>]{0,500}>)")
 # A byte that is not UTF-8 is matched as Windows-1252, and written back as it was.
 _AS_WESTERN = {0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byte in range(128, 256)}
 _STRAY = re.compile("[\udc80-\udcff]")
@@ -36,7 +37,7 @@ class Redactor:
         """Like `text`, but a label or a reason does not grow past its limit."""
         return self.text(text)[: max(len(text), _LONGEST_LABEL)]
 
-    def data(self, data: bytes) -> tuple[bytes, int]:
+    def data(self, data: bytes, *, is_html: bool = False) -> tuple[bytes, int]:
         """A text in its own encoding, with every other byte as it was, and the first line that had
         a term. What is binary is given back unchanged, as an edit would break it."""
         if is_wide(data):
@@ -50,6 +51,9 @@ class Redactor:
             text, line = self._text(data[:whole].decode(codec, errors))
         except UnicodeError:
             return data, 0
+        if is_html:  # a tag may stand inside a term
+            text, later = self._text(text, self._between_tags)
+            line = line or later
         return text.encode(codec, errors) + data[whole:], line
 
     def names(self, names: Collection[str]) -> dict[str, str]:
@@ -63,27 +67,42 @@ class Redactor:
                 taken.add(renamed[old])
         return renamed
 
-    def _text(self, text: str) -> tuple[str, int]:
+    def _text(self, text: str, find: Callable[[str], list[Span]] | None = None) -> tuple[str, int]:
         parts, done = [], 0
         legible = (
             text if text.isascii() else _STRAY.sub(lambda m: m[0].translate(_AS_WESTERN), text)
         )
-        for start, end in self._spans(legible):
-            parts += [text[done:start], MARK.join(["", *_PARTING.findall(text[start:end]), ""])]
+        for start, end in self._spans(legible, find or self._in_window):
+            parts += [text[done:start], _marked(text[start:end])]
             done = end
         return "".join(parts) + text[done:], parts[0].count("\n") + 1 if parts else 0
 
-    def _spans(self, text: str) -> list[Span]:
+    def _spans(self, text: str, in_window: Callable[[str], list[Span]]) -> list[Span]:
         joined: list[Span] = []
         for at in range(0, len(text), _WINDOW):
             offset = max(at - CONTEXT, 0)
-            for start, end in self._in_window(text[offset : at + _WINDOW + CONTEXT]):
+            for start, end in in_window(text[offset : at + _WINDOW + CONTEXT]):
                 if at <= offset + start < at + _WINDOW:
                     if joined and offset + start < joined[-1][1]:
                         joined[-1] = joined[-1][0], max(joined[-1][1], offset + end)
                     else:
                         joined.append((offset + start, offset + end))
         return joined
+
+    def _between_tags(self, window: str) -> list[Span]:
+        spans = self._in_window(_TAG.sub("", window))
+        return [*map(traced(window, _TAG, lambda _: "")[1], spans)] if spans else []
+
+
+def _marked(term: str) -> str:
+    """A mark for each piece of a term. The tags and partings between those stay."""
+
+    def between_tags(part: str) -> str:
+        if not any(map(str.isalnum, part)):
+            return part
+        return "".join(p if n % 2 or not p else MARK for n, p in enumerate(_PARTING.split(part)))
+
+    return "".join(p if n % 2 else between_tags(p) for n, p in enumerate(_TAG.split(term)))
 
 
 def _numbered(name: str, number: int) -> str:

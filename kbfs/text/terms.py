@@ -75,7 +75,7 @@ def _words_at(text: str) -> Iterator[tuple[str, int, int]]:
             yield part[0].casefold(), part.start(), part.end()
 
 
-def _traced(
+def traced(
     text: str, pattern: re.Pattern[str], replace: Callable[[re.Match[str]], str]
 ) -> tuple[str, Callable[[Span], Span]]:
     """Like `pattern.sub`, with a function that maps a span of the result back to the text."""
@@ -138,10 +138,10 @@ class Terms:
             readings.append(other)
         found = set[Span]()
         for reading in filter(self._may_be_in, readings):
-            plain, to_reading = _traced(reading, _BEYOND_ASCII, lambda m: without_accents(m[0]))
+            plain, to_reading = traced(reading, _BEYOND_ASCII, lambda m: without_accents(m[0]))
             spans = [to_reading(span) for _, span in self._matches(plain)]
             found.update(
-                spans if reading is text else map(_traced(text, _ESCAPE, _unescaped)[1], spans)
+                spans if reading is text else map(traced(text, _ESCAPE, _unescaped)[1], spans)
             )
         return sorted(found)
 

@@ -125,7 +125,7 @@ def test_a_file_that_cannot_be_edited_is_named_each_time_and_its_text_goes(store
         "a.pdf": files.pdf("Signed by Zoe Quist"),
         "b.docx": files.word(Notes="Zoe Quist agreed"),
         "c.db": b"\0\1Zoe Quist was here\0",
-        "d.html": b"<html><p>Zoe Qu<b>ist</b></p></html>",
+        "d.html": b"<html><p>Zoe Qu<!-- a comment -->ist</p></html>",
     }
     store.seed(stubborn)
     store.cli("extract", "kb")

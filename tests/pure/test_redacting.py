@@ -37,6 +37,11 @@ def test_a_text_keeps_its_encoding(codec):
     assert Redactor(TERMS).data(before) == (after, 2)
 
 
+def test_tags_inside_a_term_stay_in_html():
+    new, _ = Redactor(TERMS).data(b"<p>Zoe<br>\n  <b>Quist</b>, hello</p>", is_html=True)
+    assert new == b"<p>[redacted]<br>\n  <b>[redacted]</b>, hello</p>"
+
+
 def test_what_is_binary_is_not_edited():
     assert Redactor(TERMS).data(b"\0 Acme and more")[0] == b"\0 Acme and more"
 
