@@ -275,3 +275,14 @@ def test_a_draft_goes_on_after_a_redaction_and_a_split(store, api):
         api.approve(proposal.id)
     assert store.texts() == {"[redacted].md": "[redacted]\nmore\n", "open.md": "1\n2\n"}
     assert store.text("salary.md", base="new") == "salary\nsalary 2\n"
+
+
+def test_a_snapshot_has_the_new_names_and_nothing_that_was_in_the_folder(store, api):
+    store.seed({"Acme/Acme.md": "Acme", "hr/sub/a.md": "salary"})
+    api.link("ann", "kb", at=api.create_snapshot("kb", "then").name)
+    store.put("hr/sub/a.md", "for all")
+    store.mv("hr/sub", "public")
+    api.redact("kb", ["Acme"])
+    split(store, code=3)
+    assert tree(store.mount().kb) == {"[redacted]": None, "[redacted]/[redacted].md": b"[redacted]"}
+    assert left_of(store, "salar") == holding(store.url, "acme") == set()
