@@ -43,6 +43,7 @@ from .model.errors import (
 )
 from .model.events import (
     NewWebhook as NewWebhook,
+    SettingsChange as SettingsChange,
     StoreEvent as StoreEvent,
     WebhookInfo as WebhookInfo,
 )

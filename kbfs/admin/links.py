@@ -35,19 +35,24 @@ async def link(
     continues: bool | None = None,
     at: At | None = None,
     unpin: bool = False,
+    as_before: bool = False,
 ) -> LinkInfo:
     """Gives an agent a base, from its next run on. The first link creates the agent.
 
     With `review`, its changes wait as proposals, and if it `continues`, each run goes on from those
     that wait. `write` names the only folders that it may write in, or is "all". `folder` is the
     base's name in its runs. A new link is read-write and may empty the base. One that exists keeps
-    each term that is not given.
+    each term that is not given, and so does one that was removed, with `as_before`. An agent named
+    BASE/NAME is that base's own, and can have no other.
 
     `at` pins it to a snapshot, a time, a revision or the start of a run: the agent sees the base
     as it was then, read-only. After `unpin`, it sees the present on its other terms.
     """
-    check_title(checks.text(agent, "agent"), "an agent")
+    for part in checks.text(agent, "agent").split("/", 1):
+        check_title(part, "an agent")
     reader, terms = await Reader.open(database, checks.text(base, "base")), LinkTerms()
+    if as_before:
+        terms["as_before"] = True
     if read_only is not None:
         terms["read_only"] = bool(read_only)
     if may_empty is not None:
@@ -90,6 +95,11 @@ async def unlink(database: Database, agent: str, base: str) -> None:
     found = await database.base(checks.text(base, "base"))
     if not await database.unlink(checks.text(agent, "agent"), found.id, author()):
         raise Unknown(f'Agent "{agent}" is not linked to "{base}".').advising(Remedy.LIST_LINKS)
+
+
+async def unlinked(database: Database, base: str) -> list[str]:
+    """The agents that have been unlinked from a base, and that you could link `as_before`."""
+    return await database.unlinked((await database.base(checks.text(base, "base"))).id)
 
 
 async def prompt(

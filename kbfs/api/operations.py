@@ -119,6 +119,7 @@ class Operations:
     links = Operation(kbfs.admin.links.links)
     link = Operation(kbfs.admin.links.link)
     unlink = Operation(kbfs.admin.links.unlink)
+    unlinked = Operation(kbfs.admin.links.unlinked)
     prompt = Operation(kbfs.admin.links.prompt)
     credential = Operation(kbfs.admin.links.credential)
     revoke_credential = Operation(kbfs.admin.links.revoke_credential)
@@ -188,6 +189,7 @@ class Operations:
 
     events = Operation(kbfs.events.reading.events)
     follow_events = streamed(kbfs.events.reading.follow_events)
+    settings_log = Operation(kbfs.events.reading.settings_log)
     add_webhook = Operation(kbfs.events.webhooks.add_webhook)
     webhooks = Operation(kbfs.events.webhooks.webhooks)
     remove_webhook = Operation(kbfs.events.webhooks.remove_webhook)

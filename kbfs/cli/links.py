@@ -14,6 +14,7 @@ def _access(link: "kbfs.LinkInfo") -> str:
     if link.write is not None and not link.read_only:
         folders = ", ".join(f"{path}/" for path in link.write)
         parts = [f"writes only in {folders or 'folders that are deleted now'}"]
+        parts += [f"not in the deleted {path}/" for path in link.deleted]
     if link.pinned_at:
         parts.append(f"pinned to {link.snapshot or output.when(link.pinned_at)}")
     elif link.review:
@@ -47,6 +48,7 @@ def _may_empty(link: "kbfs.LinkInfo") -> bool:
 @click.option("--as", "folder", metavar="NAME", help="The base's name in the agent's runs.")
 @at_option("Pin it: it sees the base as it was then, read-only.")
 @click.option("--unpin", is_flag=True, help="It sees the present again, on its other terms.")
+@click.option("--as-before", is_flag=True, help="Take an unlink back, with the link's terms.")
 @with_store
 async def link(
     store: "kbfs.AsyncStore",

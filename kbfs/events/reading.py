@@ -9,7 +9,7 @@ import trio
 
 from kbfs import checks
 from kbfs.model.errors import Invalid
-from kbfs.model.events import StoreEvent, types_named
+from kbfs.model.events import SettingsChange, StoreEvent, types_named
 from kbfs.model.pages import More, Page
 from kbfs.store import lookups, runs
 from kbfs.store.calls import Database
@@ -65,6 +65,15 @@ async def follow_events(
     stream raises `Unavailable`, and reading it again goes on where it was.
     """
     return (await Follower.open(database, after, Filter.checked(base, types))).next_page
+
+
+async def settings_log(
+    database: Database, base: str, *, limit: int = checks.PAGE_SIZE
+) -> list[SettingsChange]:
+    """Who has last changed a base's settings and links, the newest first, while those events are
+    kept."""
+    found = await database.base(checks.text(base, "base"))
+    return await database.settings_log(found.id, checks.page_size(limit))
 
 
 async def newest(database: Database) -> int:

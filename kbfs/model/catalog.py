@@ -38,6 +38,7 @@ class LinkInfo(NamedTuple):
     pinned_at: datetime | None = None
     snapshot: str | None = None
     revision: int | None = None
+    deleted: tuple[str, ...] = ()  # its scopes that are in the trash, which `write` leaves out
 
 
 @dataclass(frozen=True)

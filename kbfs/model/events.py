@@ -71,6 +71,17 @@ class StoreEvent:
 
 
 @dataclass(frozen=True)
+class SettingsChange:
+    """What an event tells of a change to a base's settings, or to one of its links."""
+
+    type: EventType
+    author: str
+    at: datetime
+    agent: str | None  # whose link it is
+    changed: list[str]  # the names of the settings, or of the link's terms
+
+
+@dataclass(frozen=True)
 class WebhookInfo:
     """A webhook, and how its deliveries stand."""
 

@@ -21,6 +21,7 @@ class TokenInfo:
     created: datetime
     expires: datetime | None
     state: Literal["valid", "expired", "revoked"]
+    maker: str | None = None  # the base's owner who made it, and with whose role it ends
 
     def as_json(self) -> dict[str, Any]:
         expires = self.expires and self.expires.isoformat()

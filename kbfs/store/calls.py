@@ -24,7 +24,7 @@ from kbfs.model.access import Member, Role, Viewpoint
 from kbfs.model.catalog import BaseInfo, LinkInfo, Metrics, Problem, Prunable, Purged
 from kbfs.model.change import Blobs, Outcome
 from kbfs.model.errors import Invalid
-from kbfs.model.events import WebhookInfo
+from kbfs.model.events import SettingsChange, WebhookInfo
 from kbfs.model.journal import JournalEntry
 from kbfs.model.moments import Moment, Snapshot, When
 from kbfs.model.nodes import Base, Content, Node
@@ -618,6 +618,14 @@ class Database(abc.ABC):
     @call(owner_only=True, is_once=True)
     async def unlink(self, agent: str, base: int, author: str) -> bool:
         """Removes a link, and says whether there was one."""
+
+    @call(owner_only=True)
+    async def unlinked(self, base: int) -> list[str]:
+        """The agents whose links were removed, and that the caller could link again."""
+
+    @call(patience=60, owner_only=True)
+    async def settings_log(self, base: int, limit: int) -> list[SettingsChange]:
+        """The last changes to the base's settings and links, the newest first."""
 
     @call(owner_only=True, is_once=True)
     async def credential(self, agent: str, author: str, *, rotate: bool) -> str:

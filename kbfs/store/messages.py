@@ -534,6 +534,7 @@ class LinkTerms(TypedDict, total=False):
     scopes: list[str] | None  # the ids of folders, or None for the whole base
     alias: str
     at: When | None  # None unpins it
+    as_before: bool  # it starts from the terms that it had when it was removed
 
 
 class Grant(TypedDict):

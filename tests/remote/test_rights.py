@@ -345,7 +345,7 @@ def test_a_person_has_their_role_and_signs_with_their_name(store, connect):
         work()
     assert pat.proposal(1).decider == "pat"
     assert {each.agent for each in pat.runs()[-8:]} == {"pat", "ann (approved by pat)"}
-    for work in (pat.gc, pat.tokens, lambda: pat.delete_base("kb"), pat.tools("ann").__enter__):
+    for work in (pat.gc, pat.webhooks, lambda: pat.delete_base("kb"), pat.tools("ann").__enter__):
         with pytest.raises(Denied):
             work()
 

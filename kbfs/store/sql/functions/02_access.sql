@@ -21,6 +21,22 @@ returns boolean language sql stable as $$
     select exists (select from kbfs.members where person = p_person and base_id = p_base and role >= p_role)
 $$;
 
+-- The person who is calling, by their token or through the web page. It is null for the store's owner.
+create or replace function kbfs.person() returns text language sql stable as $$
+    select coalesce((kbfs.token()).person, nullif(current_setting('kbfs.person', true), ''))
+$$;
+
+-- Whether the calling person owns a base, and their token reaches it.
+create or replace function kbfs.person_owns(p_base bigint) returns boolean language plpgsql stable as $$
+begin
+    return kbfs.has_role(kbfs.person(), p_base, 'owner') and kbfs.token_allows(p_base, 'viewer');
+end $$;
+
+-- The base whose own agent has this name, which is BASE/NAME. No other agent's name has a slash.
+create or replace function kbfs.home_of(p_agent text) returns bigint language sql stable as $$
+    select id from kbfs.bases where name = substring(p_agent from '^([^/]*)/')
+$$;
+
 -- Whether the caller's token, if there is one, lets it do in a base what this role may.
 create or replace function kbfs.token_allows(p_base bigint, p_role kbfs.role) returns boolean
 language plpgsql stable as $$

@@ -83,24 +83,56 @@ begin
     end if;
 end $$;
 
--- Makes a link, or changes it. A term that p_terms leaves out stays as it is. Its `at` is a moment
+create or replace function kbfs.require_owning(p_base bigint) returns void language plpgsql stable as $$
+begin
+    if kbfs.person() is not null and not kbfs.person_owns(p_base) then
+        raise 'That takes the role of owner in this base; ask an owner.' using errcode = 'KB002';
+    end if;
+end $$;
+
+-- A link puts a base's text before an agent, which may be another team's, and a name in its runs may
+-- clash with its other bases. So a person links only the base's own agents, those that have a base of
+-- theirs already, and those that an owner of the base has unlinked. Any other name gets one answer,
+-- whether or not an agent has it.
+create or replace function kbfs.check_reach(p_agent text, p_base bigint, p_terms jsonb) returns void
+language plpgsql stable as $$
+declare
+    v_agent constant bigint := (select id from kbfs.agents where name = p_agent);
+    v_is_person constant boolean := kbfs.person() is not null;
+begin
+    perform kbfs.require_owning(p_base);
+    if strpos(p_agent, '/') > 0 and kbfs.home_of(p_agent) is distinct from p_base then
+        raise 'An agent named BASE/NAME can have only that base; give another name.'
+            using errcode = 'KB002';
+    elsif not v_is_person and (kbfs.token()).bases is null
+          or v_is_person and kbfs.home_of(p_agent) = p_base then
+        return;
+    elsif p_terms ? 'alias' then
+        raise 'Only the store''s owner can change a base''s name in that agent''s runs; ask them.'
+            using errcode = 'KB002';
+    elsif not exists (select from kbfs.links where agent_id = v_agent
+                        and (base_id = p_base or v_is_person and kbfs.person_owns(base_id)))
+          and not exists (select from kbfs.past_links
+                          where (base_id, agent_id) = (p_base, v_agent) and v_is_person and not is_final) then
+        raise 'You cannot link that agent to this base yourself; ask the store''s owner.'
+            using errcode = 'KB002';
+    end if;
+end $$;
+
+-- Makes a link, or changes it. A term that p_terms leaves out stays as it is. With `as_before`, and
+-- always for a person, a link that was removed starts from the terms that it had. Its `at` is a moment
 -- to pin the link to, or null to unpin it. The other terms wait for that.
 create or replace function kbfs.link(p_agent text, p_base bigint, p_terms jsonb, p_author text)
 returns void language plpgsql as $$
 declare
-    v_token constant kbfs.tokens := kbfs.token();
     v_agent bigint;
     v_is_new boolean;
     v_old jsonb;
+    v_past jsonb;
     v_changed text[];
 begin
-    -- A new link or name reaches into an agent's runs, whose other bases this token may lack.
-    if (v_token.person is not null or v_token.bases is not null) and (p_terms ? 'alias' or not exists (
-        select from kbfs.links l join kbfs.agents a on a.id = l.agent_id
-        where l.base_id = p_base and a.name = p_agent)) then
-        raise 'This token may only change the terms of a link; ask the store''s owner for a new one.'
-            using errcode = 'KB002';
-    end if;
+    perform from kbfs.agents where name = p_agent for no key update;  -- so that no unlink comes between
+    perform kbfs.check_reach(p_agent, p_base, p_terms);
     if p_terms ? 'at' then
         p_terms := p_terms || jsonb_build_object('snapshot', case when p_terms -> 'at' <> 'null' then
             kbfs.snapshot_for(p_base, p_terms -> 'at', p_author) end);
@@ -110,6 +142,20 @@ begin
     on conflict (name) do update set name = excluded.name returning id into v_agent;
     insert into kbfs.links values (p_base, v_agent, false, true) on conflict do nothing;
     v_is_new := found;
+    delete from kbfs.past_links where (base_id, agent_id) = (p_base, v_agent) returning terms into v_past;
+    if v_past is null and p_terms ? 'as_before' then
+        raise 'That agent has no removed link to this base; link it anew.' using errcode = 'KB005';
+    elsif v_past is not null and (p_terms ? 'as_before' or kbfs.person() is not null) then
+        p_terms := v_past || p_terms;
+    end if;
+    if p_terms ->> 'snapshot' is not null
+       and not exists (select from kbfs.snapshots where id::text = p_terms ->> 'snapshot') then
+        if p_terms ? 'as_before' then
+            raise 'That link was pinned to a moment that is no longer kept; link it anew.'
+                using errcode = 'KB005';
+        end if;
+        p_terms := p_terms - 'snapshot';
+    end if;
     select to_jsonb(l) into v_old from kbfs.links l where base_id = p_base and agent_id = v_agent;
     update kbfs.links l set (read_only, may_empty, review, continues, scopes, alias, snapshot) = (
         select read_only, may_empty and not read_only, review, continues and review, scopes, alias, snapshot
@@ -130,27 +176,48 @@ end $$;
 create or replace function kbfs.unlink(p_agent text, p_base bigint, p_author text) returns boolean
 language plpgsql as $$
 declare
-    v_agent constant bigint := (select id from kbfs.agents where name = p_agent);
+    v_agent constant bigint := (select id from kbfs.agents where name = p_agent for no key update);
+    v_is_final constant boolean := kbfs.person() is null;
 begin
-    delete from kbfs.links where base_id = p_base and agent_id = v_agent;
+    perform kbfs.require_owning(p_base);
+    with gone as (delete from kbfs.links l where (base_id, agent_id) = (p_base, v_agent)
+                  returning to_jsonb(l) - '{base_id,agent_id}'::text[] as terms)
+    insert into kbfs.past_links select p_base, v_agent, v_is_final, terms from gone;
     if not found then
-        return false;
+        -- An owner of the base was first, and the store's owner now takes their way back.
+        update kbfs.past_links set is_final = true
+        where (base_id, agent_id) = (p_base, v_agent) and v_is_final and not is_final;
+        return found;
     end if;
     perform kbfs.add_event(
         'link.removed', kbfs.signed(p_author), p_base, jsonb_build_object('agent', p_agent), v_agent);
     return true;
 end $$;
 
+-- The agents that the caller could link to a base again.
+create or replace function kbfs.unlinked(p_base bigint) returns setof text language plpgsql stable as $$
+begin
+    perform kbfs.require_owning(p_base);
+    return query
+        select a.name::text from kbfs.past_links l join kbfs.agents a on a.id = l.agent_id
+        where l.base_id = p_base
+          and (kbfs.person() is null or not l.is_final or kbfs.home_of(a.name) = p_base)
+        order by a.name;
+end $$;
+
 create or replace function kbfs_api.links(p_agent text)
 returns table (agent text, base text, read_only boolean, may_empty boolean, review boolean,
                continues boolean, write text[], folder text, pinned_at timestamptz,
-               snapshot text, revision bigint)
+               snapshot text, revision bigint, deleted text[])
 language sql stable as $$
     select a.name, b.name, l.read_only or s.id is not null, l.may_empty and s.id is null, l.review,
            l.continues,
            case when l.scopes is not null and s.id is null then array(
                select value from json_each_text(kbfs.scopes_json(l)) order by value collate "C") end,
-           coalesce(l.alias, b.name), s.at, s.name, s.revision
+           coalesce(l.alias, b.name), s.at, s.name, s.revision,
+           array(select kbfs.path_of(b.id, n.id) collate "C"
+                 from unnest(l.scopes) as scope, kbfs.node(b.id, scope) n
+                 where n.live is null and s.id is null order by 1)
     from kbfs.links l join kbfs.agents a on a.id = l.agent_id join kbfs.bases b on b.id = l.base_id
     left join kbfs.snapshots s on s.id = l.snapshot
     where a.id = coalesce(kbfs.caller(), a.id) and a.name = coalesce(p_agent, a.name)

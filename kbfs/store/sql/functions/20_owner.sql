@@ -61,6 +61,8 @@ begin
     if found then
         perform kbfs.add_event('base.deleted', p_author, p_base, '{}');
     end if;
+    -- A later base of this name must not meet the tokens and credentials of this one's own agents.
+    update kbfs.agents set name = format('/%s/%s', p_base, name) where kbfs.home_of(name) = p_base;
     delete from kbfs.bases where id = p_base;
     delete from kbfs.upkeep where base_id = p_base;
     delete from kbfs.journal where base_id = p_base;
@@ -88,6 +90,7 @@ begin
     if found then
         perform kbfs.add_event(case when v_was_member then 'member.changed' else 'member.added' end,
                                p_author, p_base, jsonb_build_object('user', p_person, 'role', p_role));
+        perform kbfs.end_tokens_made(p_person, p_base, p_author);
     end if;
 end $$;
 
@@ -99,5 +102,6 @@ begin
         return false;
     end if;
     perform kbfs.add_event('member.removed', p_author, p_base, jsonb_build_object('user', p_person));
+    perform kbfs.end_tokens_made(p_person, p_base, p_author);
     return true;
 end $$;

@@ -28,6 +28,10 @@ begin
     return true;
 end $$;
 
+create or replace function kbfs.is_sign_in(p_id text) returns boolean language sql immutable as $$
+    select starts_with(p_id, 'oauth-')
+$$;
+
 -- Whether a token may make one of the owner's calls. A call that is not named here takes an owner's
 -- token that may write, and that has the call's base, or all bases if the call has none.
 create or replace function kbfs.may_administer(p_token kbfs.tokens, p_call text, p_base bigint)
@@ -38,12 +42,16 @@ returns boolean language sql stable as $$
         when p_call in ('claim_webhooks', 'record_progress', 'claim_upkeep', 'renew_upkeep',
                         'end_upkeep') then false
         when p_token.read_only
-             and p_call not in ('check', 'inventory', 'lags', 'members', 'prunable', 'tokens', 'webhooks')
+             and p_call not in ('check', 'inventory', 'lags', 'members', 'prunable', 'settings_log',
+                                'tokens', 'unlinked', 'webhooks')
             then false
+        -- Those three calls hold a person to the tokens that are theirs to manage.
+        when p_token.person is not null and p_call in ('create_token', 'tokens', 'revoke_token') then
+            not kbfs.is_sign_in(p_token.id)
         when p_token.person is not null then
-            p_call in ('configure_base', 'prunable', 'link', 'unlink', 'start_index', 'build_index',
-                       'count_segments', 'drop_index', 'inventory', 'redact', 'create_snapshot',
-                       'delete_snapshot')
+            p_call in ('configure_base', 'prunable', 'settings_log', 'link', 'unlink', 'unlinked',
+                       'start_index', 'build_index', 'count_segments', 'drop_index', 'inventory', 'redact',
+                       'create_snapshot', 'delete_snapshot')
             and kbfs.token_allows(p_base, 'viewer') and kbfs.has_role(p_token.person, p_base, 'owner')
         -- These two lists leave out the bases that the token lacks.
         else p_token.bases is null or p_call in ('lags', 'members') or p_base = any(p_token.bases)
@@ -67,28 +75,36 @@ begin
     return v_digest;
 end $$;
 
-create or replace function kbfs.is_sign_in(p_id text) returns boolean language sql immutable as $$
-    select starts_with(p_id, 'oauth-')
-$$;
+-- A person manages their own tokens, and those of the own agents of the bases that they own. A token
+-- that is narrowed to some bases does not get to its holder's others.
+create or replace function kbfs.may_manage(t kbfs.tokens) returns boolean language plpgsql stable as $$
+begin
+    return kbfs.person() is null
+        or t.person is not distinct from kbfs.person() and (kbfs.token()).bases is null
+        or kbfs.person_owns(kbfs.home_of((select name from kbfs.agents where id = t.agent_id)));
+end $$;
 
 create or replace function kbfs.tokens(p_id text, p_all boolean)
 returns table (id text, agent text, "user" text, bases text[], read_only boolean,
-               created timestamptz, expires timestamptz, state text)
+               created timestamptz, expires timestamptz, state text, maker text)
 language sql stable as $$
     select t.id, a.name, t.person,
            case when t.bases is not null then
-               array(select name::text from kbfs.bases b where b.id = any(t.bases) order by name) end,
-           t.read_only, t.created_at, t.expires_at, state
+               array(select name::text from kbfs.bases b where b.id = any(t.bases)
+                       and (kbfs.person() is null or kbfs.has_role(kbfs.person(), b.id, 'viewer'))
+                     order by name) end,
+           t.read_only, t.created_at, t.expires_at, state, t.maker
     from kbfs.tokens t left join kbfs.agents a on a.id = t.agent_id, lateral (
         select case when revoked_at is not null then 'revoked'
                     when expires_at <= now() then 'expired' else 'valid' end as state) s
     where (p_id is null and not kbfs.is_sign_in(t.id) or t.id = p_id) and (p_all or state = 'valid')
+      and (kbfs.may_manage(t) or p_id = (kbfs.token()).id)
     order by t.created_at, t.id
 $$;
 
 create or replace function kbfs_api.own_token()
 returns table (id text, agent text, "user" text, bases text[], read_only boolean,
-               created timestamptz, expires timestamptz, state text)
+               created timestamptz, expires timestamptz, state text, maker text)
 language sql stable as $$
     select t.* from kbfs.token() own, kbfs.tokens(own.id, true) t
     where own.id is not null and pg_has_role(session_user, current_user, 'member')
@@ -98,22 +114,39 @@ create or replace function kbfs.add_token_event(p_type text, p_id text, p_author
 language plpgsql as $$
 begin
     perform kbfs.add_event(
-        p_type, p_author, null, jsonb_build_object('token', t.id, 'agent', t.agent, 'user', t."user"))
-    from kbfs.tokens(p_id, true) t;
+        p_type, kbfs.signed(p_author), null,
+        jsonb_build_object('token', t.id, 'agent', a.name, 'user', t.person))
+    from kbfs.tokens t left join kbfs.agents a on a.id = t.agent_id where t.id = p_id;
 end $$;
 
+-- A person makes tokens only for the own agent of a base that they own, and for that base alone. Such
+-- a token lasts no longer than their role, or than the token with which they make it.
 create or replace function kbfs.create_token(p_id text, p_digest bytea, p_grant jsonb, p_author text)
 returns void language plpgsql as $$
 declare
     v_agent constant bigint := (select id from kbfs.agents where name = p_grant ->> 'agent');
+    v_home constant bigint := kbfs.home_of(p_grant ->> 'agent');
+    v_maker constant text := kbfs.person();
+    v_latest timestamptz;
 begin
+    if v_maker is not null then
+        -- With this lock, a removal of the role either comes first, or finds the new token.
+        perform from kbfs.members where (person, base_id) = (v_maker, v_home) for share;
+        if not kbfs.person_owns(v_home) or p_grant ->> 'user' is not null then
+            raise 'You can make tokens only for the agents BASE/NAME of a base that you own.'
+                using errcode = 'KB002';
+        end if;
+        p_grant := p_grant || jsonb_build_object('bases', array[v_home]);
+        v_latest := (kbfs.token()).expires_at;
+    end if;
     if p_grant ->> 'agent' is not null and v_agent is null then
         perform kbfs.fail(
             'KB005', format('There is no agent "%s"', p_grant ->> 'agent'),
             'CREATE_AGENT', json_build_object('agent', p_grant ->> 'agent'));
     end if;
-    insert into kbfs.tokens (id, digest, agent_id, person, bases, read_only, expires_at)
-    select p_id, p_digest, v_agent, "user", bases, read_only, now() + make_interval(secs => seconds)
+    insert into kbfs.tokens (id, digest, agent_id, person, bases, read_only, expires_at, maker)
+    select p_id, p_digest, v_agent, "user", bases, read_only,
+           least(now() + make_interval(secs => seconds), v_latest), v_maker
     from jsonb_to_record(p_grant) as g("user" text, bases bigint[], read_only boolean, seconds bigint)
     on conflict (id) do nothing;
     if found then
@@ -122,6 +155,17 @@ begin
 end $$;
 
 -- The token's runs cannot end by themselves any more, so their journals are held at once.
+create or replace function kbfs.end_token(p_id text, p_author text) returns void
+language plpgsql as $$
+begin
+    update kbfs.tokens set revoked_at = now() where id = p_id and revoked_at is null;
+    if found then
+        perform kbfs.add_token_event('token.revoked', p_id, p_author);
+    end if;
+    perform kbfs.end_run(id, 'interrupted') from kbfs.runs
+    where state = 'running' and token = p_id order by id;
+end $$;
+
 create or replace function kbfs.revoke_token(p_id text, p_author text) returns void
 language plpgsql as $$
 begin
@@ -129,12 +173,16 @@ begin
         raise 'That stands for a person''s sign-ins, and is no token; take their roles away instead.'
             using errcode = 'KB005';
     end if;
-    update kbfs.tokens set revoked_at = now() where id = p_id and revoked_at is null;
-    if found then
-        perform kbfs.add_token_event('token.revoked', p_id, p_author);
-    end if;
-    perform kbfs.end_run(id, 'interrupted') from kbfs.runs
-    where state = 'running' and token = p_id order by id;
+    perform kbfs.end_token(id, p_author) from kbfs.tokens(p_id, true);
+end $$;
+
+-- Ends the tokens that a person has made for a base, unless they still own it.
+create or replace function kbfs.end_tokens_made(p_person text, p_base bigint, p_author text) returns void
+language plpgsql as $$
+begin
+    perform kbfs.end_token(id, p_author) from kbfs.tokens
+    where maker = p_person and p_base = any(bases) and revoked_at is null
+      and not kbfs.has_role(p_person, p_base, 'owner') order by id;
 end $$;
 
 -- Keeps a part of a large request. p_most bounds the bytes that one token may have waiting.

@@ -223,6 +223,22 @@ begin
         'events', v_events, 'number', v_upto, 'is_end', v_upto = v_last and not v_is_behind);
 end $$;
 
+-- The last changes to a base's settings and links, the newest first.
+create or replace function kbfs.settings_log(p_base bigint, p_limit integer)
+returns table (type text, author text, at timestamptz, agent text, changed text[])
+language plpgsql as $$
+begin
+    perform kbfs.require_owning(p_base);
+    while kbfs.number_events() loop end loop;
+    return query
+        select e.type, e.author, e.at, e.details ->> 'agent',
+               array(select jsonb_array_elements_text(nullif(e.details -> 'changed', 'null')))
+        from kbfs.events e
+        where e.type in ('base.configured', 'link.created', 'link.changed', 'link.removed')
+          and e.base_ids[1] = p_base
+        order by e.number desc limit p_limit;
+end $$;
+
 -- Deletes a batch of the oldest events, if they are older than p_seconds and every webhook has had
 -- them, and says how many. It leaves no gap, so a cursor is either whole or pruned.
 create or replace function kbfs.prune_events(p_seconds bigint) returns bigint language plpgsql as $$
