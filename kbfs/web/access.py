@@ -75,6 +75,7 @@ class Access:
     public: str | None = None  # the origin of a proxy in front of it
     proxy: Proxy | None = None
     metrics_token: str | None = None
+    sign_out: str | None = None  # the address at which the proxy ends a sign-in
 
     @property
     def is_proxied(self) -> bool:

@@ -22,15 +22,18 @@ from kbfs.web import (
     editing,
     history,
     holds,
+    links,
     proposals,
     searching,
     settings,
     settling,
+    tokens,
     uploading,
 )
 from kbfs.web.access import Access
 from kbfs.web.entrance import ADDRESS, Entrance
 from kbfs.web.guard import Guard
+from kbfs.web.leaving import Exit
 from kbfs.web.markdown.renderer import Renderer
 from kbfs.web.monitoring import Monitor
 from kbfs.web.moves import after_moves
@@ -74,9 +77,12 @@ _ROUTES: dict[str, _Page] = {
     "/b/{base}/restore…": _form(None, history.restore, "editor"),
     "/b/{base}/runs": _Page(history.runs, "viewer"),
     "/b/{base}/settings": _form(settings.settings, settings.configure, "owner"),
-    "/b/{base}/link": _form(settings.link_form, settings.link, "owner"),
-    "/b/{base}/unlink": _form(settings.settings, settings.unlink, "owner"),
+    "/b/{base}/link": _form(links.form, links.link, "owner"),
+    "/b/{base}/unlink": _form(settings.settings, links.unlink, "owner"),
+    "/b/{base}/relink": _form(settings.settings, links.relink, "owner"),
+    "/b/{base}/token": _form(tokens.form, tokens.create, "owner"),
     "/b/{base}/empty": _form(settings.settings, settings.empty, "owner"),
+    "/tokens": _Page(tokens.tokens, "viewer", tokens.revoke, "viewer"),
     "/runs": _Page(history.runs, "viewer"),
     "/runs/{run}": _Page(history.run, "viewer"),
     "/runs/{run}/undo": _form(None, history.undo, "owner"),
@@ -112,6 +118,7 @@ def application(
     monitor = Monitor(store, services.registry if services else None)
     routes += [Route("/healthz", monitor.health), Route("/metrics", monitor.metrics)]
     routes += [Route(ADDRESS, entrance.form), Route(ADDRESS, entrance.by_form, methods=["POST"])]
+    routes += Exit(access).routes()
     routes.append(Route("/form-key", form_key))
     for pattern, page in _ROUTES.items():
         ways = ("GET", page.shows, page.to_see), ("POST", page.changes, page.to_change)

@@ -2,7 +2,8 @@
 
 from starlette.responses import Response
 
-from kbfs import Invalid, KbfsError, Refused, Unknown
+from kbfs import Invalid, KbfsError, LinkInfo, Refused, Unknown
+from kbfs.model.names import is_within
 from kbfs.model.wording import count
 from kbfs.web import urls
 from kbfs.web.visit import Said, Visit, not_done, status_of
@@ -62,9 +63,20 @@ async def delete_form(visit: Visit, status: int = 200, error: str | None = None)
         entry=entry,
         revision=revision if is_folder else None,
         inside=inside,
+        links=await _writing_in(visit) if is_folder else [],
         most_counted=_MOST_COUNTED,
         error=error,
     )
+
+
+async def _writing_in(visit: Visit) -> list[LinkInfo]:
+    """The links that have a scope at or below the path."""
+    return [
+        link
+        for link in await visit.store.links()
+        if link.base == visit.base and not link.read_only
+        if any(is_within(scope, visit.path) for scope in link.write or ())
+    ]
 
 
 async def _has_news(visit: Visit, revision: int) -> bool:

@@ -32,6 +32,10 @@ class Rights:
     def owns_any(self) -> bool:
         return self.has_token or "owner" in self._roles.values()
 
+    def may_give_token(self, agent: str) -> bool:
+        base, slash, _ = agent.partition("/")
+        return self.has_token or bool(slash and self.may("owner", base))
+
     async def may_resolve(self, conflict: Conflict) -> bool:
         """An editor decides only about what they themselves have saved or uploaded."""
         if self.may("owner", conflict.base):

@@ -1,11 +1,12 @@
-"""A base's limits and rules, its agents' links, and emptying it."""
+"""A base's limits and rules, and emptying it."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
 from starlette.responses import Response
 
-from kbfs import BaseInfo, Denied, Invalid, KbfsError, LinkInfo, Refused, Remedy
+from kbfs import BaseInfo, Denied, Invalid, KbfsError
 from kbfs.model import quantities
 from kbfs.model.wording import count, what_it_erases
 from kbfs.text.terms import separated, squashed
@@ -13,6 +14,7 @@ from kbfs.web import fields, urls
 from kbfs.web.fields import Values
 from kbfs.web.visit import Said, Visit, not_done, one_at_a_time, status_of
 
+_LOGGED = 20
 _LIMITS: dict[str, tuple[str, Callable[[str], object], str]] = {
     "max_size": ("The largest document", quantities.parse_max_size, quantities.GIVE_A_SIZE),
     "max_delete": ("The most deletions", quantities.parse_max_delete, quantities.GIVE_A_LIMIT),
@@ -21,14 +23,6 @@ _LIMITS: dict[str, tuple[str, Callable[[str], object], str]] = {
 # The denied terms are not here: two owners' changes to those always fit together.
 _OF_BASE = {name: title.lower() for name, (title, _, _) in _LIMITS.items()}
 _OF_BASE["block_secrets"] = "the refusal of keys and passwords"
-_OF_LINK = {
-    "access": "its access",
-    "review": "its review",
-    "where": "where it may write",
-    "write": "its list of folders",
-    "folder": "the base's name in its runs",
-}
-_OUT_OF_REACH = "You cannot link that agent to this base yourself; ask whoever runs kbfs."
 
 
 def _of_base(info: BaseInfo) -> Values:
@@ -50,36 +44,24 @@ def _spelling(term: str) -> str:
     return squashed(term) or term
 
 
-_LISTS: dict[str, fields.Merge] = {"deny": _merged_terms, "write": fields.merged}
-
-
-def _of_link(link: LinkInfo) -> Values:
-    return {
-        "access": "read" if link.read_only else "all" if link.may_empty else "write",
-        "review": "yes" if link.review else "no",
-        "where": "anywhere" if link.write is None else "folders",
-        "write": "\n".join(link.write or ()),
-        "folder": link.folder,
-    }
-
-
-async def _link_of(visit: Visit, agent: str) -> LinkInfo | None:
-    return next((each for each in await visit.store.links(agent) if each.base == visit.base), None)
-
-
-def _new_link(visit: Visit) -> Values:
-    return _of_link(LinkInfo("", visit.base, False, False, folder=visit.base))
+_LISTS: dict[str, fields.Merge] = {"deny": _merged_terms}
 
 
 async def settings(visit: Visit, status: int = 200, error: str | None = None) -> Response:
     info, links = await visit.store.base(visit.base), await visit.store.links()
     here, stored = [link for link in links if link.base == visit.base], _of_base(info)
+    unlinked, log = [], []
+    with contextlib.suppress(Denied):  # the server has an agent's credential, or the role has gone
+        unlinked = await visit.store.unlinked(visit.base)
+        log = await visit.store.settings_log(visit.base, limit=_LOGGED)
     return await visit.page(
         "settings",
         status,
         error=error,
         info=info,
         links=here,
+        unlinked=unlinked,
+        log=log,
         members=await visit.store.members(base=visit.base) if visit.has_people else [],
         stored=stored,
         values=stored | fields.edited(visit, stored, _LISTS),
@@ -148,88 +130,6 @@ def _options(info: BaseInfo, changes: Values) -> dict[str, Any]:
         options["deny"] = [term for term in terms if term not in info.deny]
         options["allow"] = [term for term in info.deny if term not in terms]
     return options
-
-
-async def link_form(visit: Visit, status: int = 200, error: str | None = None) -> Response:
-    await visit.store.base(visit.base)
-    agent, links = visit.text("agent").strip(), await visit.decidable.links()
-    known = None if visit.text("is_new") else await _link_of(visit, agent)
-    stored = _of_link(known) if known else _new_link(visit)
-    changes = fields.edited(visit, stored, _LISTS)
-    if not known:  # the limits of a link that has gone must not give way to a new one's defaults
-        changes |= {name: visit.text(name) for name in stored if name in visit.form}
-    linked = {link.agent for link in links if link.base == visit.base}
-    return await visit.page(
-        "link",
-        status,
-        error=error,
-        agent=agent,
-        is_new=known is None,
-        others=sorted({link.agent for link in links} - linked),
-        stored=stored,
-        values=stored | changes,
-    )
-
-
-@one_at_a_time
-async def link(visit: Visit) -> Response:
-    agent = visit.text("agent").strip()
-    try:
-        known = await _link_of(visit, agent)
-        if known and visit.text("is_new"):
-            raise Refused(f"{agent} has this base already; change its link under Settings.")
-        if not known and "was_access" in visit.form and not visit.text("is_new"):
-            raise Refused(f"{agent} has been unlinked since. Check the form to link it anew.")
-        stored = _of_link(known) if known else _new_link(visit)
-        fields.check(visit, stored, _OF_LINK)
-        terms = _terms(stored, fields.edited(visit, stored, _LISTS))
-        await _check_reach(visit, agent, renames=terms["folder"] is not None)
-        await visit.store.link(agent, visit.base, **terms)
-    except KbfsError as error:
-        is_secret = error.remedy is Remedy.ALIAS and not visit.rights.has_token
-        words = not_done(Denied(_OUT_OF_REACH) if is_secret else error)
-        return await link_form(visit, status_of(error), words)
-    words = f"{agent} has this base from its next run on."
-    if known:
-        words = (
-            f"Changed the link of {agent}. What it has lost stops at once, in live runs too. What "
-            "it has gained may have to wait for its next run."
-        )
-    return visit.go(urls.at(visit.base, "settings"), words)
-
-
-async def _check_reach(visit: Visit, agent: str, *, renames: bool) -> None:
-    """A link puts text before an agent, which may be another team's. And a name that clashes would
-    tell of its other bases."""
-    if visit.rights.has_token:
-        return
-    if not await visit.decidable.links(agent):
-        raise Denied(_OUT_OF_REACH)
-    if renames:
-        raise Denied("To change the base's name in an agent's runs, ask whoever runs kbfs.")
-
-
-def _terms(stored: Values, changes: Values) -> dict[str, Any]:
-    now = stored | changes
-    terms: dict[str, Any] = {
-        "read_only": now["access"] == "read",
-        "may_empty": now["access"] == "all",
-        "review": now["review"] == "yes",
-        "folder": changes.get("folder"),
-    }
-    if changes.get("write") and now["where"] == "anywhere":
-        raise Invalid('Folders are named, so choose "Only in these folders", or take them out.')
-    if changes.keys() & {"where", "write"}:
-        terms["write"] = "all" if now["where"] == "anywhere" else fields.lines(now["write"])
-        if not terms["write"]:
-            raise Invalid("No folder is named; name one, or let it write anywhere.")
-    return terms
-
-
-@one_at_a_time
-async def unlink(visit: Visit) -> Response:
-    await visit.store.unlink(visit.text("agent"), visit.base)
-    return visit.go(urls.at(visit.base, "settings"), f"Unlinked {visit.text('agent')}.")
 
 
 async def empty(visit: Visit) -> Response:

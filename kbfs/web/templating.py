@@ -33,6 +33,21 @@ _COMMANDS = {
     "settle": ("settled decisions", "asked to settle decisions"),
 }
 
+_SETTINGS = {
+    "max_size": "the largest document",
+    "max_delete": "the most deletions",
+    "retention": "the time to keep history",
+    "deny": "the denied terms",
+    "block_secrets": "the refusal of keys and passwords",
+    "quota": "the quota",
+    "run_quota": "the quota of a run",
+    "read_only": "whether it may write",
+    "may_empty": "whether it may empty the base",
+    "review": "its review",
+    "write": "its folders",
+    "folder": "the base's name in its runs",
+}
+
 
 def size(count: float) -> str:
     if count < 1024:
@@ -82,6 +97,7 @@ _ENVIRONMENT.filters |= {
     "ago": _ago,
     "sentence": _sentence,
     "command": _command,
+    "setting": lambda name: _SETTINGS.get(name, name),
     "of": wording.count,
     "name": urls.name,
     "parent": urls.parent,

@@ -40,6 +40,9 @@ log = logging.getLogger(__name__)
 # A browser sends each byte of a text as up to three, and each newline as six.
 LONGEST_FORM = 32 * 2**20
 _TYPED = ("text", "deny", "write", "reason")  # the fields that a page of an error gives back
+# With no-store, Back would forget what was typed or ticked on these pages. They are kept only for
+# the cookie with which they came.
+_FILLED_IN = {"editor", "settings", "link", "proposal", "decisions", "settle", "taken", "problem"}
 _IN_DOUBT = "It is not known whether that was saved."
 _MOST_DETAILS = 20
 _MOST_DRAINED = 4 * 2**30
@@ -62,6 +65,7 @@ class Said(NamedTuple):
     link: tuple[str, str] | None = None  # its text and its address
     saved: str | None = None  # the editor whose draft is no longer needed
     is_refusal: bool = False
+    secret: str | None = None  # a new token, which only that page shows
 
 
 def some(lines: list[str]) -> tuple[str, ...]:
@@ -212,6 +216,7 @@ class Visit:
             "person": self.rights.person,
             "is_proxied": self._site.access.is_proxied,
             "may": self.rights.may,
+            "may_give_token": self.rights.may_give_token,
             "owns_any": self.rights.owns_any(),
             "said": self._site.said.pop(self.text("said"), None),
             "waiting": waiting,
@@ -219,7 +224,10 @@ class Visit:
             "path": self.path,
             "is_paged": bool(self.text("after")),
         }
-        return templating.page(template, status, **usual | values)
+        response = templating.page(template, status, **usual | values)
+        if template in _FILLED_IN:
+            response.headers.update({"cache-control": "private, no-cache", "vary": "cookie"})
+        return response
 
     def go(self, address: str, said: Said | str) -> Response:
         key = secrets.token_urlsafe(6)

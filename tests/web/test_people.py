@@ -99,7 +99,7 @@ def test_no_route_tells_of_another_base(store, proxied, api):
         own = [(m, a, {"agent": ""}) for m, a, _ in requests("kb", 1, run) if m == "GET"]
         own += [("GET", "/decisions", {"base": "hidden"}), ("GET", "/metrics", {})]
         own += [("GET", "/decisions/settle", {"every": 1, "agent": ""})]
-        own += [("POST", "/", {"name": "hidden"}), ("POST", "/b/kb/link", {})]
+        own += [("POST", "/", {"name": "hidden"}), ("POST", "/b/kb/relink", {})]
         for kind in ("conflict", "hold", "proposal"):
             own += [(m, "/decisions/settle", {"item": f"{kind}:2"}) for m in ("GET", "POST")]
         others = [
@@ -151,8 +151,7 @@ def test_a_link_that_would_clash_with_a_hidden_base_names_no_cause(proxied, api)
     for base in ("kb", "mine"):
         api.add_member("pat", base, "owner")
     pat = person(proxied, "pat")
-    for agent in ("ann", "nobody"):
-        assert "You cannot link that agent" in pat.post("/b/kb/link", agent=agent).text
+    assert "You cannot link that agent" in pat.post("/b/kb/link", agent="ann").text
 
 
 def test_each_route_takes_its_role(store, proxied, api):
@@ -176,14 +175,13 @@ def test_each_route_takes_its_role(store, proxied, api):
             elif method == "GET":
                 page = send(client, method, address)
                 assert page.status != 403, (role, address)
-                assert (
-                    role != "viewer" or 'method="post"' not in page.text or "decides" in page.text
-                )
+                assert role != "viewer" or 'name="key"' not in page.text
     assert store.rows() == rows and api.proposals()
     assert {page.to_change for page in _ROUTES.values() if page.changes} == {
         "editor",
         "owner",
         "token",
+        "viewer",  # who may revoke their own tokens
     }
 
 
