@@ -28,6 +28,9 @@ def _oauth_option(name: str, metavar: str, help: str) -> Callable[[Any], Any]:
     "--user-header", metavar="NAME", help="The header in which a proxy names the signed-in person."
 )
 @click.option(
+    "--sign-out-url", metavar="URL", help="Where the proxy signs out. Default: /oauth2/sign_out."
+)
+@click.option(
     "--rate",
     type=click.IntRange(1),
     metavar="N",

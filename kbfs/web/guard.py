@@ -5,6 +5,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from kbfs.web import leaving
 from kbfs.web.access import Access, matches
 from kbfs.web.entrance import ADDRESS, Entrance
 from kbfs.web.templating import problem
@@ -17,8 +18,7 @@ _HEADERS = {
     "referrer-policy": "same-origin",
     "cross-origin-opener-policy": "same-origin",
     "cross-origin-resource-policy": "same-origin",
-    # With no-store, a browser's Back button would forget what was typed.
-    "cache-control": "private, no-cache",
+    "cache-control": "no-store",  # or Back would show it to whoever comes after a sign-out
 }
 
 
@@ -32,6 +32,8 @@ class Guard:
         async def send_guarded(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
+                if scope["path"].startswith("/static/"):
+                    headers.setdefault("cache-control", "private, no-cache")
                 for name, value in _HEADERS.items():
                     headers.setdefault(name, value)
             await send(message)
@@ -72,7 +74,7 @@ class Guard:
         if is_reading and matches(request.query_params.get("token"), access.token):
             return self._entrance.by_address(request)
         caller = request.scope["user"] = access.caller(request)
-        if not (caller.person or caller.has_token or path == ADDRESS):
+        if not (caller.person or caller.has_token or path in (ADDRESS, leaving.ADDRESS)):
             return self._turn_away(is_reading)
         if not is_reading and not access.is_same_origin(request.headers):
             return problem(403, "Nothing was changed", "That request came from another site.")

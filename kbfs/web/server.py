@@ -46,6 +46,7 @@ async def serve(
     user_header: str | None = None,
     proxy_secret: str | None = None,
     metrics_token: str | None = None,
+    sign_out_url: str | None = None,
     rate: int | None = None,
     rest_after: float = 60,
     max_bytes: int = MCP_MAX_BYTES,
@@ -65,6 +66,8 @@ async def serve(
             "A scraper's token must open nothing else; set KBFS_METRICS_TOKEN to "
             f"{_SHORTEST_TOKEN} characters or more, other than the token and the proxy's secret."
         )
+    if sign_out_url is not None and not re.fullmatch("(https?://|/)[!-~]*", sign_out_url):
+        raise Invalid("--sign-out-url takes an address, such as /logout or https://HOST/logout.")
     public = public_url and _origin(public_url)
     proxy = None if user_header is None else _proxy(user_header, proxy_secret, token)
     terms = terms_of(public, **oauth)
@@ -74,7 +77,9 @@ async def serve(
     callers = callers_of(database_of(store), rate, provider)
     listener = _listen(host, port)
     port = listener.getsockname()[1]
-    access = Access(token or secrets.token_urlsafe(24), host, port, public, proxy, metrics_token)
+    access = Access(
+        token or secrets.token_urlsafe(24), host, port, public, proxy, metrics_token, sign_out_url
+    )
     entrance = Entrance(access)
     connections.install()
     config = hypercorn.Config()

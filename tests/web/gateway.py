@@ -35,6 +35,9 @@ class Gateway:
             query = parse_qs(address.query)
             self.user = query["user"][0]
             return 302, [("location", query["state"][0])], b""
+        if address.path == "/oauth2/sign_out":
+            self.user = None
+            return 302, [("location", "/")], b""
         if self.user:
             return self._pass_on(request, body)
         if self.knows_json and request.headers["accept"] == "application/json":

@@ -80,3 +80,14 @@ def test_a_draft_that_was_settled_or_is_another_s_does_not_return(store, tab):
     tab.press("Save")
     tab.goto("/b/kb/new")
     assert (tab.value("text"), store.text("g.md")) == ("", "abandoned")
+
+
+def test_back_after_signing_out_shows_no_document(tab):
+    tab.fill("text", "line 1, and a draft")
+    tab.press("Cancel")
+    tab.press("History")
+    tab.press("Sign out")
+    assert "You are signed out" in tab.shown()
+    for _ in range(3):
+        tab.go(-1)
+        wait_for(lambda: "Open the link with the token" in tab.shown())

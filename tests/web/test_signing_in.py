@@ -223,3 +223,29 @@ def test_only_an_open_connection_has_an_account():
             assert peers.account(*ends) == os.geteuid()
         assert peers.account(*ends) is None
         assert peers.account(ends[1], ends[0]) is None
+
+
+@pytest.mark.parametrize("has_script", [True, False])
+def test_signing_out_ends_the_token_s_cookie_and_the_sign_in(behind, gateway, browser, has_script):
+    site = behind(*PEOPLE)
+    tab = browser.new_context(base_url=gateway.url, java_script_enabled=has_script).new_page()
+    tab.goto("/callback?user=ann&state=/token")
+    tab.get_by_label("Token").fill(site.token)
+    press(tab, "Open the page")
+    for address in ("/b/kb/files/a.md", "/b/kb/edit/a.md", "/runs"):
+        tab.goto(address)
+    click(tab, "Sign out")
+    expect(tab.get_by_label("User")).to_be_visible()
+    assert gateway.user is None and tab.context.cookies() == []
+    for _ in range(3):
+        tab.go_back()
+        expect(tab.get_by_label("User")).to_be_visible()
+
+
+def test_another_proxy_s_way_out_is_named_or_missed_aloud(store, serve):
+    for flags, onward in (((), "/oauth2/sign_out"), (("--sign-out-url", "/logout"), "/logout")):
+        site = serve(*PEOPLE, *flags, KBFS_PROXY_SECRET=gateways.SECRET)
+        site.enter()
+        assert site.ask("/sign-out", {}).headers["refresh"] == f"0; url={onward}"
+    assert "You are still signed in" in site.ask("/oauth2/sign_out").text
+    assert "takes an address" in store.cli("serve", "--sign-out-url", "javascript:x", code=1).err

@@ -33,7 +33,7 @@ function tell(trouble) {
 
 async function send(event) {
   const { target: sent, submitter } = event;
-  if (sent === cleared || submitter?.formMethod === "dialog") return;
+  if (sent === cleared || sent.matches(".person") || submitter?.formMethod === "dialog") return;
   event.preventDefault();
   event.stopPropagation(); // the editor must not take its text for sent
   if (isAsking) return;
@@ -53,4 +53,20 @@ addEventListener("submit", send, { capture: true });
 // The sign-in has expired between the question and the form, and the way to the provider is barred.
 addEventListener("securitypolicyviolation", (event) => {
   if (event.effectiveDirective === "form-action") tell(SIGNED_OUT);
+});
+
+// Signing out drops the drafts and the ticks. A browser may also keep whole pages for its Back button,
+// so each page that is older than the sign-out empties itself.
+const shownAt = Date.now();
+function leaveIfSignedOut() {
+  if (!(localStorage.getItem("signed out") > shownAt)) return;
+  sessionStorage.clear();
+  document.body.replaceChildren();
+  location.reload();
+}
+addEventListener("pageshow", leaveIfSignedOut);
+document.querySelector("form.person").addEventListener("submit", () => {
+  sessionStorage.clear();
+  localStorage.clear();
+  localStorage.setItem("signed out", Date.now());
 });
