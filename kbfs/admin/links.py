@@ -48,8 +48,7 @@ async def link(
     `at` pins it to a snapshot, a time, a revision or the start of a run: the agent sees the base
     as it was then, read-only. After `unpin`, it sees the present on its other terms.
     """
-    for part in checks.text(agent, "agent").split("/", 1):
-        check_title(part, "an agent")
+    check_title(checks.text(agent, "agent").removeprefix(f"{base}/"), "an agent")
     reader, terms = await Reader.open(database, checks.text(base, "base")), LinkTerms()
     if as_before:
         terms["as_before"] = True

@@ -44,6 +44,7 @@ _SETTINGS = {
     "read_only": "whether it may write",
     "may_empty": "whether it may empty the base",
     "review": "its review",
+    "continues": "whether it goes on from its proposals",
     "write": "its folders",
     "folder": "the base's name in its runs",
 }

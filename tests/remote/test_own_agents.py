@@ -4,6 +4,7 @@ import pytest
 
 import kbfs
 from kbfs import Denied, Unknown
+from tests.support import call
 
 
 @pytest.fixture
@@ -28,7 +29,7 @@ def bases_of(server, token):
         return [each.name for each in agent.bases()]
 
 
-def test_a_new_agent_has_one_base_now_and_later(admin, pat, server):
+def test_a_new_agent_has_one_base_now_and_later(store, admin, pat, server):
     pat.link("kb/writer", "kb")
     made = pat.create_token(agent="kb/writer")
     answers = set()
@@ -38,8 +39,11 @@ def test_a_new_agent_has_one_base_now_and_later(admin, pat, server):
         answers.add(str(refused.value))
     assert len(answers) == 1
     for who, agent, base in ((admin, "kb/writer", "secret"), (pat, "secret/writer", "kb")):
-        with pytest.raises(Denied):
+        with pytest.raises(kbfs.Errno, match="cannot name an agent"):
             who.link(agent, base)
+        with pytest.raises(Denied):  # a changed client gets no further
+            call(store.database.link, agent, call(store.database.base, base).id, {}, "somebody")
+    store.turn("echo in a mount > c", agent="kb/writer")
     with kbfs.connect(server.url, token=made.token) as agent, agent.tools("kb/writer") as run:
         run.append("kb/a", "2")
     assert admin.stat("kb/a").author == "kb/writer" and bases_of(server, made.token) == ["kb"]

@@ -12,7 +12,8 @@
 create or replace function kbfs.inventory_tables()
 returns table (tab text, of_base text, subject text, in_split text) language sql immutable as $$
     values
-    ('agents', 'id in (select agent_id from kbfs.links where base_id = $1)', 'name',
+    ('agents', 'id in (select agent_id from kbfs.links where base_id = $1 '
+               'union select agent_id from kbfs.past_links where base_id = $1)', 'name',
      'stays: a new base has no links'),
     ('answers', null, null, 'dropped'),
     ('bases', 'id = $1', 'name', 'inherited'),
@@ -33,6 +34,7 @@ returns table (tab text, of_base text, subject text, in_split text) language sql
     ('journal', 'base_id = $1', 'run_id', 'carried'),
     ('links', 'base_id = $1', null, 'stays: a scope is an id, which then names nothing'),
     ('members', 'base_id = $1', 'person', 'stays: a new base has no members'),
+    ('past_links', 'base_id = $1', null, 'stays: as with links'),
     ('memories', 'run_id in (select run_id from kbfs.run_bases where base_id = $1)', 'run_id', 'dropped'),
     ('migrations', null, null, 'stays: it is about the store'),
     ('new_events', '$1 = any(base_ids)', null, 'stays: an event has no path and no text'),
@@ -102,6 +104,7 @@ returns table (tab text, col text, field text, kind text, note text) language sq
     ('links', 'alias', 'identity', 'link'),
     ('links', 'scopes', 'exempt', 'ids'),
     ('members', 'person', 'identity', 'member'),
+    ('past_links', 'terms.alias', 'identity', 'link'),
     ('memories', 'value', 'memory', 'conversation'),
     ('memories', 'run_id key part', 'derived', 'they go with the value'),
     ('new_events', 'author details.agent details.user', 'text', 'event'),
@@ -131,7 +134,7 @@ returns table (tab text, col text, field text, kind text, note text) language sq
     ('staged', 'hash', 'staged', 'run'),
     ('staged', 'run_id', 'exempt', 'an id'),
     ('texts', 'content text parts cause', 'derived', 'a text is judged with its content'),
-    ('tokens', 'id digest person bases', 'exempt', 'a token is about no one base'),
+    ('tokens', 'id digest person maker bases', 'exempt', 'a token is about no one base'),
     ('tracked', 'content', 'content', 'sync'),
     ('tracked', 'path', 'path', 'sync'),
     ('tracked', 'kind', 'exempt', 'a fixed word'),
