@@ -45,6 +45,7 @@ _SETTINGS = {
     "may_empty": "whether it may empty the base",
     "review": "its review",
     "continues": "whether it goes on from its proposals",
+    "at": "its pin",
     "write": "its folders",
     "folder": "the base's name in its runs",
 }

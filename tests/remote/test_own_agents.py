@@ -112,3 +112,14 @@ def test_an_unlink_is_taken_back_with_its_terms_unless_the_store_s_owner_made_it
         assert admin.link("writer", "kb", as_before=True) == before
     admin.unlink("writer", "kb")
     assert admin.link("writer", "kb").write is None
+
+
+def test_a_pinned_link_comes_back_pinned_or_not_at_all(admin):
+    admin.create_snapshot("kb", "then")
+    before = admin.link("writer", "kb", at="then")
+    admin.unlink("writer", "kb")
+    assert admin.link("writer", "kb", as_before=True) == before
+    admin.unlink("writer", "kb")
+    admin.delete_snapshot("kb", "then")
+    with pytest.raises(Unknown, match="no longer kept"):
+        admin.link("writer", "kb", as_before=True)
