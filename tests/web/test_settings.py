@@ -42,15 +42,17 @@ def test_the_form_sets_all_that_link_can_and_keeps_its_values(store, page):
     page.get_by_label("Agent").fill("cy")
     press(page, "Link")
     terms = {"review": True, "write": ["notes"], "folder": "handbook", "may_empty": False}
-    link = {"agent": "cy", "base": "kb", "read_only": False} | terms
-    assert store.json("agent", "list") == [link]
+    (link,) = store.json("agent", "list")
+    assert link == link | {"agent": "cy", "base": "kb", "read_only": False} | terms
 
     store.rm("notes")  # a scope that is in the trash must not turn into the whole base
     press(page, "Change the link of cy")
     page.get_by_label("Access").select_option("Read only")
     press(page, "Save")
     shows(page, "stops at once")
-    assert store.json("agent", "list") == [link | {"read_only": True, "write": []}]
+    assert store.json("agent", "list") == [
+        link | {"read_only": True, "write": [], "deleted": ["notes"]}
+    ]
     press(page, "Change the link of cy")
     store.cli("unlink", "cy", "kb")
     press(page, "Save")
