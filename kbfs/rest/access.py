@@ -30,6 +30,7 @@ class Terms(Body):
     folder: str | None = Field(None, description="The base's name in the agent's runs.")
     at: str | int | None = Field(None, description=f"Pins it, which makes it read-only. {MOMENT}")
     unpin: bool | None = Field(None, description="It sees the present again.")
+    as_before: bool | None = Field(None, description="Takes an unlink back, with the link's terms.")
 
 
 class Membership(Body):
@@ -58,19 +59,19 @@ async def list_links(store: Reading, page: Paging, agent: str | None = None) -> 
     return page.of(await store.links(agent), lambda each: f"{each.agent}/{each.base}")
 
 
-@routes.put("/bases/{base}/links/{agent}", response_model=LinkInfo)
+@routes.put("/bases/{base}/links/{agent:any}", response_model=LinkInfo)
 async def link(store: Changing, base: str, agent: str, body: Terms) -> object:
     """Gives an agent a base, from its next run on. The first link creates the agent."""
     return await store.link(agent, base, **body.model_dump())
 
 
-@routes.delete("/bases/{base}/links/{agent}", status_code=204)
+@routes.delete("/bases/{base}/links/{agent:any}", status_code=204)
 async def unlink(store: Changing, base: str, agent: str) -> None:
     """Takes a base from an agent, in its live runs too."""
     await store.unlink(agent, base)
 
 
-@routes.get("/agents/{agent}/prompt")
+@routes.get("/agents/{agent:any}/prompt")
 async def get_prompt(
     store: Reading, agent: str, at: str | None = None, copy: bool = False, live: bool = False
 ) -> Prompt:

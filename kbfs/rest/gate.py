@@ -128,5 +128,7 @@ def _check_address(scope: Scope) -> None:
         unquote_to_bytes(scope["raw_path"] + b"?" + scope["query_string"]).decode()
     except UnicodeDecodeError:
         raise Failure(400, "The address must be percent-encoded UTF-8.") from None
+    if scope["raw_path"].startswith(f"{PREFIX}/agents/".encode()):
+        return  # that is one route, and an agent may be named BASE/NAME
     if any(b"%2f" in part.lower() for part in scope["raw_path"].split(b"/")[:_FIXED_PARTS]):
-        raise Failure(404, 'No name of a base or an agent, and no id, has a "/".')
+        raise Failure(404, 'No name of a base, and no id, has a "/".')

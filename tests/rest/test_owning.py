@@ -86,6 +86,18 @@ def test_a_base_is_set_up_and_taken_down(store, owner, client):
     problem(owner.get("/bases/new"), 404)
 
 
+def test_a_base_s_owner_has_an_agent_of_its_own(store, client):
+    store.cli("member", "add", "pat", "kb", "--role", "owner")
+    pat, link = client(user="pat"), "/bases/kb/links/kb%2Fwriter"
+    before = ok(pat.put(link, json={"review": True}))
+    ok(pat.delete(link), 204)
+    assert ok(pat.put(link, json={"as_before": True})) == before
+    assert "proposals" in ok(pat.get("/agents/kb%2Fwriter/prompt"))["prompt"]
+    made = ok(pat.post("/tokens", json={"agent": "kb/writer"}), 201)
+    assert ok(pat.delete(f"/tokens/{made['id']}"))["maker"] == "pat"
+    problem(pat.put("/bases/kb/links/writer", json={}), 403)
+
+
 def test_a_run_is_read_and_undone(store, owner):
     run = store.turn(r"printf 'caf\351\n' > a.md; rm d/b.md")
     report = ok(owner.get(f"/runs/{run}/report"))
