@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import IO, NamedTuple
 
-# Nothing that kbfs asks needs a hook or a file monitor, and nothing may be written to the checkout.
+# Nothing that kbfs asks needs a hook or a file monitor, and a sync writes nothing in a checkout.
 _SETTINGS = ("core.fsmonitor=false", "core.hooksPath=/dev/null", "core.splitIndex=false")
 _VARIABLES = {"LC_ALL": "C", "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1", "GIT_TERMINAL_PROMPT": "0"}
 # Git only warns of rules that it cannot read, and goes on without them. The default global files
@@ -51,10 +51,12 @@ class Git(NamedTuple):
         given: Iterable[str] = (),
         end: str = "\0",
         into: IO[bytes] | None = None,
+        source: IO[bytes] | None = None,
         may_find_none: bool = False,
     ) -> Answer:
-        """Runs a git command, or raises `GitFailed`. Its input is each item of `given`, then `end`.
-        `may_find_none` accepts the exit code 1, by which some commands say "no match"."""
+        """Runs a git command, or raises `GitFailed`. Its input is each item of `given`, then `end`;
+        or else the file `source`. `may_find_none` accepts the exit code 1, by which some commands
+        say "no match"."""
         # A hook that starts kbfs has set GIT_DIR or GIT_INDEX_FILE, perhaps for another repository.
         inherited = {
             name: value
@@ -66,7 +68,8 @@ class Git(NamedTuple):
                 ["git", *(word for each in _SETTINGS for word in ("-c", each)), *arguments],
                 cwd=self.folder,
                 env={**inherited, **_VARIABLES, **self.variables},
-                input=os.fsencode("".join(each + end for each in given)),
+                stdin=source,
+                input=None if source else os.fsencode("".join(each + end for each in given)),
                 stdout=into or subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 check=False,
