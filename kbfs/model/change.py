@@ -186,6 +186,7 @@ class Changeset:
     decides: tuple[int, Literal["confirmed", "dismissed"]] | None = None  # a hold
     resolves: Resolution | None = None
     tracked: dict[str, Tracked | None] = field(default_factory=dict)  # by node; None drops it
+    synced_export: int = 0  # the revision of the export that `tracked` takes in
     withdraws: set[str] = field(default_factory=set)  # nodes; see `tracking.overtaken`
     proposing: Proposing | None = None
     decision: Decision | None = None

@@ -493,6 +493,10 @@ class Database(abc.ABC):
     async def tracked(self, base: int) -> list[Tracked]:
         """What the last sync found in its folder."""
 
+    @call()
+    async def synced_export(self, base: int) -> int:
+        """The revision of the newest export to git that a sync has found in its folder, or 0."""
+
     @call(patience=WHOLE_BASE)
     async def trash_named(self, base: int, names: dict[str, None]) -> list[Trashed]:
         """The nodes in the trash that have one of these keys as their name."""

@@ -60,6 +60,7 @@ class Commit:
     async def make(self, reader: Reader, result: Synced) -> None:
         """Commits, and adds to `result`. Given a plain `Reader`, in a dry run, it only adds."""
         change = self.change
-        if isinstance(reader, Writer) and (change.steps or change.refusals or change.tracked):
+        has_news = change.steps or change.refusals or change.tracked or change.synced_export
+        if isinstance(reader, Writer) and has_news:
             result.conflicts += (await reader.commit(change)).conflicts
         result.changes += self.told

@@ -45,7 +45,9 @@ async def plan_places(
 ) -> Places:
     """Plans one attempt at a sync. `at_start` has the tracked paths as they were before the first
     attempt, from which the limit on deletions is counted."""
-    tracked, present = await reader.tracked(), folder.present
+    # A dry run has stored nothing, so only `at_start` has what it has learnt of an export.
+    tracked = await reader.tracked() if reader.run else at_start
+    present = folder.present
     refused = await reader.refused_in_sync()
     if overwrite:
         tracked = offered_again(tracked, present, refused)

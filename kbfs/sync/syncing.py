@@ -1,6 +1,7 @@
 """Applies to a base what has changed in a folder since the last sync.
 
 1. `folder` lists and hashes the files, and `tracking` compares them with the last sync's record.
+   That first takes in what `export --git` has written since (`to_git/adopting.py`).
 2. `places` plans the moves, the new folders and the deletions. The first two are committed.
 3. `texts` plans the new and edited files, which are committed in batches.
 4. The deletions are committed or held. If their names are needed, they go with step 2 instead.
@@ -27,6 +28,7 @@ from kbfs.sync.listing import Progress
 from kbfs.sync.places import plan_places
 from kbfs.sync.scratch import scratch_in
 from kbfs.sync.texts import Texts
+from kbfs.sync.to_git.adopting import adopt
 from kbfs.sync.tracking import compare, offered_again
 
 
@@ -48,6 +50,7 @@ async def sync_folder(
     exists = base in [info.name for info in await database.bases()]
     before = await Reader.open(database, base) if exists else None
     tracked = await before.tracked() if before else {}
+    adoption = await adopt(before, root, tracked) if before and git else None
     synced = {path: was.kind for path, was in tracked.items() if not was.is_gone}
     is_scratch, problem = await scratch_in(root, before, synced)
     async with contextlib.AsyncExitStack() as stack:
@@ -75,15 +78,20 @@ async def sync_folder(
         changed, gone = compare(tracked, source.present, listing.skipped)
         if not listing.is_whole and gone and not changed:
             await plan_places(reader, source, tracked, overwrite=False)  # to report what stays
-        if not (changed or (gone and listing.is_whole)):
+        has_work = changed or (gone and listing.is_whole)
+        if not (has_work or adoption):
             return result
         if not dry_run:
             # The store knows a sync by this label.
             reader = await stack.enter_async_context(
                 command(database, base, "import --sync", indexing)
             )
-            result.run = reader.run
-        await retry_on_race(partial(_attempt, reader, source, tracked, result, overwrite=overwrite))
+            result.run = reader.run if has_work else None
+        if adoption:
+            await adoption.make(reader, result)
+        if has_work:
+            attempt = partial(_attempt, reader, source, tracked, result, overwrite=overwrite)
+            await retry_on_race(attempt)
     return result
 
 

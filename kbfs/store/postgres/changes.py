@@ -41,7 +41,8 @@ def encode(commit: Commit) -> dict[str, Any]:
         "held": value.held,
         "hold": value.decides,
         "resolves": value.resolves and _fields(value.resolves),
-        "tracked": value.tracked and _put_and_drop(value.tracked, _fields),
+        "tracked": _put_and_drop(value.tracked, _fields)
+        | ({"export": value.synced_export} if value.synced_export else {}),
         "withdraws": sorted(value.withdraws),
         "proposed": value.proposing and _proposing(value.proposing),
         "seals": value.proposing and value.proposing.seals,

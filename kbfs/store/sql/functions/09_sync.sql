@@ -15,6 +15,15 @@ begin
     on conflict (base_id, node) do update set (version, mode, is_gone, kind, path, content, is_redacted) = (
         excluded.version, excluded.mode, excluded.is_gone, excluded.kind, excluded.path,
         excluded.content, false);
+    update kbfs.bases set synced_export = least((p_tracked -> 'export')::bigint, revision)
+    where id = p_base and p_tracked ? 'export';
+end $$;
+
+create or replace function kbfs_api.synced_export(p_base bigint) returns bigint
+language plpgsql stable as $$
+begin
+    perform kbfs.require_read(p_base);
+    return (select b.synced_export from kbfs.bases b where b.id = p_base);
 end $$;
 
 create or replace function kbfs_api.tracked(p_base bigint)
