@@ -80,6 +80,7 @@ from .search.passages import Hit as Hit
 from .sync.commits import Synced as Synced, SyncedChange as SyncedChange
 from .sync.exporting import Exported as Exported
 from .sync.importing import Imported as Imported
+from .sync.to_git.operation import Committed as Committed
 
 __version__: str
 from .settling import Choice as Choice, Settled as Settled

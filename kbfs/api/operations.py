@@ -46,6 +46,7 @@ import kbfs.store.runs
 import kbfs.sync.exporting
 import kbfs.sync.importing
 import kbfs.sync.syncing
+import kbfs.sync.to_git.operation
 import kbfs.sync.trying
 import kbfs.upkeep.operations
 from kbfs.api.session import Session, Stream
@@ -158,6 +159,7 @@ class Operations:
     import_folder = Operation(kbfs.sync.importing.import_folder)
     sync_folder = Operation(kbfs.sync.syncing.sync_folder)
     export_folder = Operation(kbfs.sync.exporting.export_folder)
+    export_to_git = Operation(kbfs.sync.to_git.operation.export_to_git)
 
     conflicts = Operation(kbfs.conflicts.operations.conflicts)
     browse_conflicts = Operation(kbfs.conflicts.operations.browse_conflicts)

@@ -24,7 +24,7 @@ from kbfs.model.names import Ref
 from kbfs.model.wording import count, printable
 
 if TYPE_CHECKING:
-    from kbfs import Exported, Imported, Synced
+    from kbfs import Committed, Exported, Imported, Synced
     from kbfs.api.in_run import RunDocuments
     from kbfs.api.store import AsyncStore
 
@@ -47,7 +47,7 @@ def _tell_of_skipped(skipped: dict[str, str]) -> list[dict[str, str]]:
     return [{"path": path, "reason": why} for path, why in skipped.items()]
 
 
-def finish_transfer(done: "Imported | Exported", summary: str) -> None:
+def finish_transfer(done: "Imported | Exported | Committed", summary: str) -> None:
     if skipped := _tell_of_skipped(done.skipped):
         summary += f", {len(skipped):,} left out"
     output.result(dataclasses.asdict(done) | {"skipped": skipped}, f"{summary}.")
@@ -145,12 +145,33 @@ async def import_(
 @click.argument("base")
 @click.argument("folder", metavar="DIR", type=FOLDER)
 @at_option("As it stood then.")
+@click.option("--git", is_flag=True, help="Commit what has changed since the last such export.")
 @with_store
-async def export(store: "AsyncStore", base: str, folder: Path, at: str | None) -> None:
-    """Write a base to a new or empty folder, byte for byte."""
+async def export(store: "AsyncStore", base: str, folder: Path, at: str | None, git: bool) -> None:
+    """Write a base to a new or empty folder, byte for byte.
+
+    With --git, DIR is any folder of a checkout, or becomes a repository. Each change is committed
+    in order, under its author. Uncommitted work and others' commits stay.
+
+    Exits 3 if it left any document out, and names each.
+    """
+    if git:
+        if at is not None:
+            raise click.UsageError("--git exports up to the present, so it takes no --at.")
+        await _export_to_git(store, base, folder)
+        return
     with output.progress("Exporting") as progress:
         done = await store.export_folder(base, folder, at=at, progress=progress)
     finish_transfer(done, f"Wrote {count(done.documents, 'document')} to {folder}")
+
+
+async def _export_to_git(store: "AsyncStore", base: str, folder: Path) -> None:
+    with output.progress("Exporting") as progress:
+        done = await store.export_to_git(base, folder, progress=progress)
+    if done.ignored:
+        output.note(f"Skipped {output.first_few(done.ignored)}: git keeps that name for itself.")
+    summary = f"Made {count(done.commits, 'commit')} to {count(done.documents, 'file')} in {folder}"
+    finish_transfer(done, summary if done.commits else f"Nothing to commit in {folder}")
 
 
 @click.command()

@@ -49,6 +49,7 @@ kbfs snapshot create handbook incident --at "2026-03-01 14:30"
 kbfs snapshot list handbook
 kbfs snapshot delete handbook release-1
 kbfs export handbook ./out
+kbfs export handbook ./docs --git  # commits what has changed since it last did
 kbfs export handbook ./then --at "2026-03-01 14:30"
 kbfs ls handbook/guides
 kbfs cat handbook/plan.md --version 3
