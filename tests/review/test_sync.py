@@ -364,7 +364,7 @@ def test_it_ignores_what_git_ignores(store, source):
     assert sorted(store.ls("built")) == ["keep", "x"]
 
 
-def test_the_round_trip_through_git(store, source):
+def test_a_run_that_was_applied_as_a_patch_does_not_come_back(store, source):
     source.sh("git init -q; git add .; git commit -qm start")
     source.api.link("ann", "kb")
     run = store.turn("echo more >> plan; mv d/a A; echo other > A; mv d/e f; rm faq; echo n > n")
