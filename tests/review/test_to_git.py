@@ -214,7 +214,7 @@ def test_an_export_that_is_cut_off_is_finished_by_the_next(store, clone, monkeyp
 
     def ask(git, *arguments, **options):
         if arguments[0] == step == "read-tree":
-            clone.sh("rm plan d/a; echo Q > faq; echo 1 > new")  # it has come so far
+            clone.sh("rm plan d/a; echo Q > faq; printf 1 > new")  # it has come so far
         if arguments[0] == step:
             raise GitFailed("git was killed")
         return real(git, *arguments, **options)

@@ -7,6 +7,7 @@ the checkout is going, and the next export first finishes a move that was cut of
 import contextlib
 import fcntl
 import os
+import stat
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -14,6 +15,7 @@ from pathlib import Path
 from kbfs.model.errors import KbfsError
 from kbfs.model.wording import printable
 from kbfs.sync.checkout.git import Git
+from kbfs.sync.to_git.applying import EXECUTABLE, PLAIN
 from kbfs.sync.to_git.repository import Repository
 from kbfs.sync.tracking import folder_of, lineage
 
@@ -55,7 +57,7 @@ def land(repository: Repository, new: str, *, resumes: bool = False) -> None:
     touched = _differing(git, old) & goals.keys() | {p for p in added if _is_file(git, p)}
     # A file that is already as it should be is nobody's work. Nor is one that git was rewriting.
     arrived = _arrived(git, {path: goals[path] for path in touched})
-    lost = {path for path in touched if resumes and not _is_file(git, path)}
+    lost = {p for p in touched - arrived if resumes and _is_cut_short(git, p, goals[p])}
     staged = _differing(git, old, "--cached") & _differing(git, new, "--cached") & goals.keys()
     if work := sorted(touched - arrived - lost | staged | _in_the_way(git, added, goals)):
         names = ", ".join(map(printable, work[:_NAMED])) + ", and more" * (len(work) > _NAMED)
@@ -66,6 +68,9 @@ def land(repository: Repository, new: str, *, resumes: bool = False) -> None:
     if repository.resolve("HEAD") != head:
         raise KbfsError("Somebody has committed during the export; export again.")
     note.write_text(f"{head or ''} {new}")
+    for path in lost:
+        if _is_file(git, path):
+            (git.folder / path).unlink()
     _enter(git, {path: goals[path] for path in arrived})
     git.ask("read-tree", "-m", "-u", "--no-recurse-submodules", old, new)
     git.ask("update-ref", "-m", "kbfs export", "HEAD", new, head or "")
@@ -85,6 +90,17 @@ def _is_file(git: Git, path: str) -> bool:
     if not os.path.lexists(at) or (at.is_dir() and not at.is_symlink()):
         return False
     return not any((git.folder / each).is_symlink() for each in lineage(folder_of(path)))
+
+
+def _is_cut_short(git: Git, path: str, goal: str) -> bool:
+    """Whether a file is missing, or has only the start of what git was to write there."""
+    mode, blob = goal.split()
+    if not _is_file(git, path):
+        return True
+    if mode not in (PLAIN, EXECUTABLE) or not stat.S_ISREG((git.folder / path).lstat().st_mode):
+        return False
+    whole = os.fsencode(git.ask("cat-file", "--filters", f"--path={path}", blob).output)
+    return whole.startswith((git.folder / path).read_bytes())
 
 
 def _arrived(git: Git, goals: Mapping[str, str]) -> set[str]:
