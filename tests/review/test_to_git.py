@@ -277,6 +277,15 @@ def test_pruned_and_erased_history(store, clone, tmp_path):
     )
 
 
+def test_an_exported_term_does_not_come_back_after_its_redaction(store, clone):
+    store.put("faq", "Ask Globex.\n")
+    store.put("new", "Globex pays.\n")
+    clone.export()
+    store.cli("redact", "kb", "--term", "Globex", "--yes", code=None)
+    assert clone.sync() == [] and sorted(clone.done.skipped) == ["faq", "new"]
+    assert "Globex" not in str(store.texts())
+
+
 def test_what_it_refuses(store, clone, tmp_path):
     store.put("faq", "Q\n")
     clone.sh(f"git clone -q --depth 1 file://$(realpath ..) {tmp_path}/shallow")

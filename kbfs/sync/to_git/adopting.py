@@ -12,11 +12,12 @@ from pathlib import Path
 import trio
 
 from kbfs.history import rows
-from kbfs.model.nodes import CHUNK_SIZE, Content, Node
+from kbfs.model.nodes import CHUNK_SIZE, Content
+from kbfs.model.redaction import MARK
 from kbfs.model.tracked import Tracked
 from kbfs.store.contents import Contents
 from kbfs.store.reader import Reader
-from kbfs.store.source import blocks
+from kbfs.store.source import batches, blocks, text_blocks
 from kbfs.sync.checkout.git import GitFailed, has_repository
 from kbfs.sync.commits import Commit
 from kbfs.sync.to_git.marks import Mark
@@ -47,11 +48,7 @@ async def adopt(reader: Reader, folder: Path, tracked: dict[str, Tracked]) -> Co
     commit, contents = Commit(await reader.refused_in_sync()), Contents(reader)
     commit.change.synced_export = mark.revision
     by_node = {was.node: was for was in tracked.values()}
-    records = [
-        Tracked(path, node.id, node.kind, node.version, await _hash(contents, node), node.mode)
-        for path, node in adopted
-    ]
-    records = [_newer(by_node.get(now.node), now) for now in records]
+    records = [_newer(by_node.get(now.node), now) for now in await _records(contents, adopted)]
     for path in _vacated(folder, written, tracked):
         if tracked[path].node not in mark.left:
             commit.untrack(tracked[path])
@@ -93,9 +90,21 @@ def _vacated(folder: Path, written: Mapping[str, bool], tracked: Collection[str]
     return [path for path in gone if path in tracked]
 
 
-async def _hash(contents: Contents, node: Node) -> str | None:
-    """The hash of a file with these bytes. An append cuts them otherwise, and so has another."""
-    if node.is_folder or node.content.is_chunk:
-        return node.hash
-    source = contents.source(node.content)
-    return Content.joining([Content.of(part) async for part in blocks(source, CHUNK_SIZE)]).hash
+async def _records(contents: Contents, adopted: list[Placed]) -> list[Tracked]:
+    """What a sync would have recorded of these files. It hashes the bytes anew, as an append cuts
+    them into other chunks. A text may have been redacted after git got it."""
+    records = []
+    for batch in batches(adopted, lambda each: each.node.size):
+        await contents.fetch_small(node for _, node in batch)
+        for path, node in batch:
+            record = Tracked(path, node.id, node.kind, node.version, None, node.mode)
+            if not node.is_folder:
+                source, parts, is_redacted = contents.source(node.content), [], False
+                async for part in blocks(source, CHUNK_SIZE):
+                    parts.append(Content.of(part))
+                async for text in text_blocks(source, "\n"):
+                    is_redacted |= MARK in text
+                content = Content.joining(parts or [node.content]).hash
+                record = record._replace(content=content, is_redacted=is_redacted)
+            records.append(record)
+    return records

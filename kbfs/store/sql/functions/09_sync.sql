@@ -8,13 +8,14 @@ begin
         select t.ctid from jsonb_array_elements_text(p_tracked -> 'drop') as dropped,
             lateral (select ctid from kbfs.tracked
                      where base_id = p_base and node = dropped::uuid offset 0) t));
-    insert into kbfs.tracked (base_id, node, version, mode, is_gone, kind, path, content)
-    select p_base, node, version, mode, is_gone, kind, path, decode(content, 'hex')
+    insert into kbfs.tracked (base_id, node, version, mode, is_gone, kind, path, content, is_redacted)
+    select p_base, node, version, mode, is_gone, kind, path, decode(content, 'hex'), is_redacted is true
     from jsonb_to_recordset(p_tracked -> 'put') as t(
-        node uuid, version integer, mode integer, is_gone boolean, kind text, path text, content text)
+        node uuid, version integer, mode integer, is_gone boolean, kind text, path text, content text,
+        is_redacted boolean)
     on conflict (base_id, node) do update set (version, mode, is_gone, kind, path, content, is_redacted) = (
         excluded.version, excluded.mode, excluded.is_gone, excluded.kind, excluded.path,
-        excluded.content, false);
+        excluded.content, excluded.is_redacted);
     update kbfs.bases set synced_export = least((p_tracked -> 'export')::bigint, revision)
     where id = p_base and p_tracked ? 'export';
 end $$;
