@@ -104,6 +104,18 @@ if [ "${1:-}" = --tests ]; then
         (cd tests/node && npm ci --loglevel=error >/dev/null)
         echo "$stamp" >tests/node/node_modules/stamp
     fi
+    # Debian has no oauth2-proxy.
+    proxy=7.15.1
+    if ! compgen -G ".conda/conda-meta/oauth2-proxy-$proxy-*" >/dev/null; then
+        if ! has micromamba >/dev/null; then
+            echo "The tests need oauth2-proxy from conda-forge; put micromamba on PATH, and try again." >&2
+            echo "https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html" >&2
+            exit 1
+        fi
+        echo "Installing oauth2-proxy"
+        micromamba create --quiet --yes --override-channels --channel conda-forge \
+            --prefix "$PWD/.conda" "oauth2-proxy=$proxy" >/dev/null
+    fi
 fi
 
 # An editable install is not compiled, and where Python may not do that later, each start pays.
