@@ -31,6 +31,8 @@ const provider = new Provider(`http://127.0.0.1:${port}`, {
 
 provider.use(async (context, next) => {
   await next();
+  // Its sign-in page would have a browser load a font from another host.
+  if (typeof context.body === "string") context.body = context.body.replace(/@import .*/, "");
   const grant = context.oidc?.params?.grant_type ?? "";
   console.log(`asked ${context.status} ${context.path} ${grant}`.trim());
 });

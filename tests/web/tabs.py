@@ -18,7 +18,8 @@ from tests.support import wait_for
 _NO_CACHE = "--disable-back-forward-cache"
 # A page that is about to be left gets a mark, so that the next one can be told from it.
 _STATE = "document.documentElement.dataset.state"
-_IS_LOADED = "document.readyState == 'complete' && !!document.querySelector('main')"
+_MAIN = ":is(main, .login-card)"  # of kbfs's pages, and of the identity provider's
+_IS_LOADED = f"document.readyState == 'complete' && !!document.querySelector('{_MAIN}')"
 _MARK = f"""{_STATE} = 'old', window.addEventListener('pageshow', (event) => {{
     if (event.persisted) {_STATE} = 'cached' }})"""
 
@@ -64,10 +65,10 @@ class Tab:
         return self._evaluate(f"{self._field(name)}.value")
 
     def shown(self):
-        return self._evaluate("document.querySelector('main').innerText")
+        return self._evaluate(f"document.querySelector('{_MAIN}').innerText")
 
     def _field(self, name):
-        return f"document.querySelector('main [name={name}]')"
+        return f"document.querySelector('{_MAIN} [name={name}]')"
 
 
 @contextlib.contextmanager
@@ -102,7 +103,7 @@ def firefox(profile):
             told = profile / "MarionetteActivePort"
             port = int(wait_for(lambda: told.exists() and told.read_text(), 90))
             driver = Marionette(port=port)
-            driver.start_session({"unhandledPromptBehavior": "accept"})
+            driver.start_session({"unhandledPromptBehavior": "accept", "acceptInsecureCerts": True})
 
             driver.navigate("about:blank")  # its first page may still be loading
 
