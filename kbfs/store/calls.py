@@ -146,7 +146,7 @@ class Database(abc.ABC):
     async def waiting(self) -> int:
         """How many holds, proposals and conflicts are open, up to 1,000."""
 
-    @call()
+    @call(patience=60)
     async def bases(self) -> list[BaseInfo]:
         """Every base, with its size and its settings."""
 
@@ -615,7 +615,7 @@ class Database(abc.ABC):
     async def delete_base(self, base: int, author: str) -> None:
         """Erases a base and its history."""
 
-    @call(owner_only=True, is_once=True)
+    @call(patience=60, owner_only=True, is_once=True)
     async def link(self, agent: str, base: int, terms: m.LinkTerms, author: str) -> None:
         """Makes a link, and the agent if it is new; or changes the terms that are given."""
 

@@ -58,15 +58,13 @@ create or replace function kbfs.base_seen(b kbfs.bases, p_snapshot kbfs.snapshot
 language plpgsql stable as $$
 begin
     if p_snapshot.id is not null then
-        select b.documents + coalesce(sum(sign), 0), b.size + coalesce(sum(sign * size), 0)
-        into b.documents, b.size from (
-            select 1 as sign, size from kbfs.changed_since(b.id, p_snapshot.revision)
-            where live and kind <> 'folder'
-            union all
-            select -1, n.size from (select distinct node from kbfs.history
-                                    where base_id = b.id and revision > p_snapshot.revision) h,
-                                   kbfs.node(b.id, h.node) n
-            where n.live and n.kind <> 'folder') changed;
+        select b.documents + count(was.node) - count(n.id),
+               b.size + coalesce(sum(was.size), 0) - coalesce(sum(n.size), 0)
+        into b.documents, b.size
+        from (select distinct node from kbfs.history
+              where base_id = b.id and revision > p_snapshot.revision and kind <> 'folder') h
+        left join kbfs.as_of(b.id, h.node, p_snapshot.revision) was on was.action <> 'delete'
+        left join kbfs.node(b.id, h.node) n on n.live;
         b.revision := p_snapshot.revision;
         b.pruned := least(b.pruned, b.revision);
         b.deny := '{}';

@@ -55,7 +55,8 @@ begin
             -- The rows that snapshots keep behind the horizon do not tell what came between them.
             if revision = 0 or revision < least(v_base.pruned, v_newest) then
                 raise '% has no history as early as %; %name a later time.', v_base.name, v_what,
-                    case when v_base.pruned > 0 then '`kbfs gc` has pruned it, so ' else '' end
+                    case when v_base.pruned > 0 and at > v_base.created_at
+                         then '`kbfs gc` has pruned it, so ' else '' end
                     using errcode = 'KB005';
             end if;
         end if;
