@@ -146,6 +146,7 @@ class Proposing:
     tails: dict[str, str] = field(default_factory=dict)  # by node, what to append to its content
     seals: bool = False  # all that was sent so far becomes a proposal
     joins: list[int] | None = None  # all the agent's waiting proposals, whose place that one takes
+    since: int | None = None  # the changes count from this proposal of the run; 0 is its start
 
 
 # "edited" is a version that whoever decides had saved since the refusal.

@@ -151,6 +151,7 @@ async def seal(state: State) -> int | None:
     assert proposer
 
     async def attempt() -> int | None:
+        await writer.database.poll_links(writer.run)  # a run taken for dead gets its changes back
         if not (numbers := await waiting(writer)):
             return await proposer.seal(alone=True)
         await (layout := Layout(writer, Contents(writer))).lay([*numbers, _UNSEALED])

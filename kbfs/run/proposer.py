@@ -6,12 +6,12 @@ a run that dies has proposed all that it did. Sealing makes a proposal of what w
 changes are measured from there.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import ClassVar, NamedTuple
 
 from kbfs.model.change import Changeset, Create, Outcome, Proposing, Step, Update
-from kbfs.model.errors import KbfsError, Unavailable
+from kbfs.model.errors import Changed, KbfsError, Unavailable
 from kbfs.model.journal import Journal, JournalEntry
 from kbfs.model.memory import Kinds
 from kbfs.model.nodes import Content, Node
@@ -132,6 +132,29 @@ class Proposer(Committer):
         self.drafts, self._merges, self.news = [], [], []
         return self._overlay.clear_overlay()
 
+    async def _send(
+        self, change: Changeset, drops: Iterable[str], then: Callable[[Outcome], None] | None
+    ) -> Outcome:
+        try:
+            return await super()._send(change, drops, then)
+        except Changed:
+            if not await self._learn_of_recovery():
+                raise
+        return await super()._send(change, drops, then)
+
+    async def _learn_of_recovery(self) -> bool:
+        """Says whether the run was taken for dead, and the proposal that this made was decided or
+        joined before it came back. Its changes then count from there, as after a checkpoint."""
+        writer = self._writer
+        made = await writer.database.proposals(
+            base=writer.base.name, run=writer.run, closed_too=True
+        )
+        last = max((p.id for p in made if p.state not in ("open", "resumed")), default=0)
+        if is_new := last > (self.last_proposal or 0):
+            self._start_anew(last)
+            self.drafts = None
+        return is_new
+
     async def _prepare(self, change: Changeset) -> Prepared:
         joins = change.proposing.joins if change.proposing else None
         if joins:
@@ -181,7 +204,7 @@ class Proposer(Committer):
 
         if self._merges:
             self._contents.add_held(change.blobs, self._newly_named(changes, change))
-        proposing = Proposing(changes, {*after}, tails, seals, joins)
+        proposing = Proposing(changes, {*after}, tails, seals, joins, self.last_proposal or 0)
         return Prepared(
             _without_overwrites(replace(change, steps=[], journal={}, proposing=proposing)),
             complete,

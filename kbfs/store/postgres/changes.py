@@ -53,6 +53,8 @@ def encode(commit: Commit) -> dict[str, Any]:
     given: dict[str, Any] = {key: part for key, part in parts.items() if part}
     if value.proposing and value.proposing.joins is not None:
         given["joins"] = value.proposing.joins
+    if value.proposing and value.proposing.since is not None:
+        given["since"] = value.proposing.since
     return {"sequence": commit.sequence, "after": commit.after} | given
 
 

@@ -275,6 +275,10 @@ begin
         perform kbfs.put_tracked(p_base, p_change -> 'tracked');
     end if;
     if v_part.review then
+        -- A recovery may have made a proposal that the run has not heard of, and could not take back.
+        if v_part.lost_lease and kbfs.last_proposal(p_base, p_run) > (p_change -> 'since')::bigint then
+            raise 'The proposals changed meanwhile.' using errcode = 'KB001';
+        end if;
         if p_change ? 'proposed' then
             v_contents := kbfs.propose(v_base, p_run, v_scopes, p_change -> 'proposed');
         end if;

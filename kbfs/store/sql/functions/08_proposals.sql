@@ -95,6 +95,12 @@ create or replace function kbfs.unseal(p_run text) returns void language sql as 
     where (p.base_id, p.run_id, p.proposal) = (c.base_id, p_run, c.id)
 $$;
 
+-- The newest proposal of a run, but for those that it has taken back.
+create or replace function kbfs.last_proposal(p_base bigint, p_run text) returns bigint
+language sql stable as $$
+    select max(id) from kbfs.proposals where (base_id, run_id) = (p_base, p_run) and state <> 'resumed'
+$$;
+
 -- Records the owner's decision, and gives the run that made the proposal.
 create or replace function kbfs.close_proposal(p_base bigint, p_run kbfs.runs, p_decision jsonb)
 returns text language plpgsql as $$

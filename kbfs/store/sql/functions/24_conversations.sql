@@ -218,8 +218,7 @@ begin
                and (v_run.state <> 'finished' or exists (
                    select from kbfs.holds h
                    where (h.base_id, h.run_id, h.state) = (p.base_id, p_run, 'open'))),
-               (select nullif(max(x.proposal), 0) from kbfs.proposed x
-                where (x.base_id, x.run_id) = (p.base_id, p_run)),
+               kbfs.last_proposal(p.base_id, p_run),
                array(select x.node::text from kbfs.proposed x
                      where (x.base_id, x.run_id, x.proposal) = (p.base_id, p_run, 0))
         from kbfs.run_bases p where p.run_id = p_run and not p.is_carried and kbfs.may_go_on(p);
