@@ -216,7 +216,10 @@ def describe_proposal(proposal: Proposal) -> str:
     if proposal.state == "continued":
         if proposal.continued_in is None:
             return f"{what} was continued by a later run, which left nothing to propose."
-        return f"{what} was continued in proposal {proposal.continued_in}."
+        return (
+            f"{what} was continued in proposal {proposal.continued_in}. It keeps only the changes "
+            "that were not carried over as they were."
+        )
     if proposal.state == "resumed":
         return f"{what} was withdrawn, as its run came back. A later proposal has those changes."
     reason = f' The reason given: "{proposal.reason}"' * bool(proposal.reason)

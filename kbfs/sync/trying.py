@@ -85,11 +85,14 @@ def _spans(parts: Iterable[bytes | Content]) -> Iterator[tuple[bytes | Content, 
             yield from ((part, at, min(BATCH_SIZE, part.size - at)) for at in starts)
 
 
+async def _base_of_open(database: Database, id: int) -> str:
+    if found := await database.proposals(only=checks.serial(id)):
+        return found[0].base
+    raise Unknown(f"There is no open proposal {id}.").advising(Remedy.LIST_PROPOSALS)
+
+
 async def _trial(database: Database, id: int) -> _Trial:
-    found = await database.proposals(only=checks.serial(id))
-    if not found:
-        raise Unknown(f"There is no open proposal {id}.").advising(Remedy.LIST_PROPOSALS)
-    reader = await Reader.open(database, found[0].base)
+    reader = await Reader.open(database, await _base_of_open(database, id))
     root = reader.base.root
     stored = {node.id: node for node in (root, *(await reader.tree(root.id)).values())}
     whole = Survey(stored, Counter(node.parent for node in stored.values() if node.parent))
@@ -98,6 +101,7 @@ async def _trial(database: Database, id: int) -> _Trial:
         return whole  # the very snapshot that is written out
 
     forecaster = await Forecaster.open(reader, id)
+    await _base_of_open(database, id)  # a run that has continued it meanwhile took its changes
     forecast = await forecaster.forecast(survey_of=survey_of)
     steps = forecast.approval.steps.items()
     after = forecast.sized({node: after_step(step, stored.get(node)) for node, step in steps})

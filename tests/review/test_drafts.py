@@ -122,6 +122,23 @@ def test_a_run_that_only_reads_changes_nothing(store, api, mode):
     assert store.text("copy") == edited((2, "two"), (15, "theirs"), text=large)
 
 
+def test_a_turn_stores_only_what_it_has_changed(store, api):
+    store.turn("mkdir e; for n in $(seq 30); do echo $n > e/$n; done; rm d/a; mv log moved")
+    live, before = store.mount(), api.base("kb").used
+    api.configure_base("kb", quota=before + 6000)
+    for text in ("first\n", "second\n"):
+        write(api, "kb/e/1", text)
+    assert len(changes(api)) == 33
+    assert [each.path for each in api.proposal_details(1).changes] == ["e/1"]
+    api.reject(the_proposal(api))
+    api.configure_base("kb", retention=0, quota="off")
+    api.gc("kb")
+    live.sh("cat e/1 e/30 > e/both")
+    live.unmount()
+    api.approve(the_proposal(api))
+    assert store.texts() == FILES | {"e/both": "1\n30\n"}
+
+
 def test_a_change_that_clashes_takes_nothing_back_and_is_kept(store, api):
     store.turn(FIRST)
     store.put("plan", theirs := edited((2, "theirs")))

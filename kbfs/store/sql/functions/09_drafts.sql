@@ -1,6 +1,6 @@
 -- Drafts: the waiting proposals of an agent whose runs go on from them. run/drafts.py explains it.
 --
--- No proposal ever changes. A run joins the waiting ones and its own changes into a new one, and the
+-- No open proposal changes. A run joins the waiting ones and its own changes into a new one, and the
 -- old ones close in the same commit. That fails if the owner has decided one of them meanwhile.
 
 -- The proposals that a run would go on from now, the oldest first.
@@ -46,6 +46,15 @@ begin
     if to_jsonb(v_ids) <> p_joined then
         raise 'The proposals changed meanwhile.' using errcode = 'KB001';
     end if;
-    update kbfs.proposals set earlier_runs = v_runs
-    where base_id = p_base and id = p_new and v_runs <> '{}';
+    update kbfs.proposals set earlier_runs = case id when p_new then v_runs else '{}' end
+    where base_id = p_base and id = any(v_ids || p_new);
+    -- A change that is carried over is kept once, or each turn would store the whole draft again.
+    delete from kbfs.proposed where ctid = any(array(
+        select o.ctid from kbfs.proposals x
+        join kbfs.proposed o on (o.base_id, o.run_id, o.proposal) = (p_base, x.run_id, x.id),
+        lateral (select from kbfs.proposed n
+                 where (n.base_id, n.run_id, n.proposal, n.node) = (p_base, p_run, p_new, o.node)
+                   and (n.path, n.target_path, n.parent, n.content, n.was, n.mode) is not distinct from
+                       (o.path, o.target_path, o.parent, o.content, o.was, o.mode) offset 0) same
+        where x.base_id = p_base and x.id = any(v_ids)));
 end $$;
