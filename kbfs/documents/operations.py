@@ -98,7 +98,7 @@ async def write(
     is_bytes = isinstance(data, bytes | bytearray | memoryview)
     if not is_bytes and (isinstance(data, io.TextIOBase) or not hasattr(data, "read")):
         raise checks.wrong_type("data", "bytes (as from text.encode()) or a binary file", data)
-    expected = Expected(expect, force, checks.optional_id(id))
+    expected = _expected(expect, force, id)
 
     async def put(source: Source) -> Item:
         node = await _change(
@@ -127,7 +127,7 @@ async def remove(
     """Sends a document or folder to the trash, and says how many documents went. It is refused
     unless it has the version `expect` and the `id`, if those are given."""
     where = checks.ref(ref)
-    expected = Expected(checks.optional_number(expect, "expect"), id=checks.optional_id(id))
+    expected = _expected(checks.optional_number(expect, "expect"), False, id)
     return await _change(
         database, where, "rm", lambda w: by_path.remove(w, where, expected, recursive)
     )
@@ -157,6 +157,11 @@ async def empty(database: Database, base: str) -> int:
     """Sends every document to the trash, closes the base's holds, and says how many went."""
     async with command(database, checks.text(base, "base"), "empty") as writer:
         return (await writer.commit(Changeset(empty=True))).documents
+
+
+def _expected(version: int | None, force: bool, id: str | None) -> Expected:
+    turn = Turn.current()
+    return Expected(version, force, checks.optional_id(id), turn.digest if turn else None)
 
 
 async def _change(

@@ -25,8 +25,9 @@ _current: ContextVar["Turn | None"] = ContextVar("turn", default=None)
 class Turn:
     """An agent's run of one change."""
 
-    def __init__(self, agent: str) -> None:
+    def __init__(self, agent: str, digest: str | None = None) -> None:
         self._agent = agent
+        self.digest = digest  # of the text that the change was made from; see `Expected`
         self.report: Report | None = None  # once it has ended
 
     @staticmethod

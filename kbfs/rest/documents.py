@@ -10,6 +10,7 @@ from pydantic import Field
 
 import kbfs
 from kbfs import AsyncStore, Refused, Unknown
+from kbfs.documents import drafted
 from kbfs.documents.operations import open_version
 from kbfs.documents.turn import Turn
 from kbfs.rest import etags, paging
@@ -97,13 +98,20 @@ async def read_document(
     id: Annotated[str | None, Query(description="This document, whatever its path.")] = None,
     if_none_match: Condition = None,
 ) -> Response:
-    """A document's exact bytes, with its ETag. With `version` or `id`, it may be in the trash."""
-    item, more = await open_version(caller.database, f"{base}/{path}", version, id)
-    tag = Tag(item.id, item.version)
+    """A document's exact bytes, with its ETag. With `version` or `id`, it may be in the trash.
+
+    Without them, an agent whose link `continues` gets the document as its draft has it.
+    """
+    if version is None and id is None and await _goes_on(caller, base):
+        node, more = await drafted.open_document(caller.database, f"{base}/{path}")
+        tag, size = Tag(node.id, node.version, drafted.digest_of(node)), node.size
+    else:
+        item, more = await open_version(caller.database, f"{base}/{path}", version, id)
+        tag, size = Tag(item.id, item.version), item.size
     headers = {"etag": str(tag), "cache-control": "private, no-cache, no-transform"}
     if if_none_match == "*" or tag in etags.tags_in(if_none_match or ""):
         return Response(None, 304, headers)
-    return Download(more, item.size, headers)
+    return Download(more, size, headers)
 
 
 @routes.put(
@@ -129,21 +137,31 @@ async def write_document(
     ref, expected = f"{base}/{path}", dict[str, Any]()
     if if_none_match is not None and (if_none_match != "*" or if_match is not None):
         raise Failure(400, "If-None-Match takes only * here, and then no If-Match.")
+    goes_on, digest = await _goes_on(caller, base), None
     if if_match == "*":
         try:
-            expected = {"id": (await store.stat(ref)).id, "force": True}
+            if goes_on:
+                id = (await drafted.open_document(caller.database, ref))[0].id
+            else:
+                id = (await store.stat(ref)).id
+            expected = {"id": id, "force": True}
         except Unknown as error:
             raise Failure.of(error, 412) from None
     elif if_match is not None:
-        expected = _expecting(if_match)
+        expected, digest = await _expecting(caller, base, if_match)
     elif if_none_match is not None:
         expected = {"expect": 0}
     with _refused_as(412 if expected else 428):
         item, waits = await _change(
-            caller, store, response, lambda: store.write(ref, request.scope["body"], **expected)
+            caller,
+            store,
+            response,
+            lambda: store.write(ref, request.scope["body"], **expected),
+            digest,
         )
     if not waits:
-        response.headers["etag"] = str(Tag(item.id, item.version))
+        if not goes_on:
+            response.headers["etag"] = str(Tag(item.id, item.version))
         response.status_code = 201 if if_match is None and item.version == 1 else 200
     return Stored(**item._asdict(), **waits)
 
@@ -159,13 +177,16 @@ async def delete_document(
     if_match: Condition = None,
 ) -> Deleted:
     """Sends a document or a folder to the trash. With If-Match, only that version."""
-    expected = {} if if_match in (None, "*") else _expecting(str(if_match))
+    expected, digest = dict[str, Any](), None
+    if if_match is not None and if_match != "*":
+        expected, digest = await _expecting(caller, base, if_match)
     with _refused_as(412 if expected else 409):
         deleted, waits = await _change(
             caller,
             store,
             response,
             lambda: store.remove(f"{base}/{path}", recursive=recursive, **expected),
+            digest,
         )
     return Deleted(deleted=0 if waits else deleted, **waits)
 
@@ -192,9 +213,20 @@ async def make_folder(
     return Stored(**item._asdict(), **waits)
 
 
-def _expecting(if_match: str) -> dict[str, Any]:
-    tag = etags.required_by(if_match)
-    return {"id": tag.id, "expect": tag.version}
+async def _goes_on(caller: Calling, base: str) -> bool:
+    return await drafted.goes_on(caller.database, caller.token.agent, base)
+
+
+async def _expecting(
+    caller: Calling, base: str, if_match: str
+) -> tuple[dict[str, Any], str | None]:
+    """What a change was made from: as arguments, and as the digest for an agent's turn."""
+    id, version, digest = etags.required_by(if_match)
+    if digest and caller.token.agent is None:
+        raise Failure(412, "That ETag is of an agent's draft; read the document with this token.")
+    if digest is None and await _goes_on(caller, base):
+        digest = await drafted.stored_digest(caller.database, base, id, version)
+    return {"id": id, "expect": version}, digest
 
 
 @contextlib.contextmanager
@@ -206,12 +238,16 @@ def _refused_as(status: int) -> Iterator[None]:
 
 
 async def _change(
-    caller: Calling, store: AsyncStore, response: Response, work: Callable[[], Awaitable[T]]
+    caller: Calling,
+    store: AsyncStore,
+    response: Response,
+    work: Callable[[], Awaitable[T]],
+    digest: str | None = None,
 ) -> tuple[T, dict[str, Any]]:
     """Makes a change, and gives the proposal or the hold in which it waits, if any."""
     if caller.token.agent is None:
         return await work(), {}
-    with (turn := Turn(caller.token.agent)).taking():
+    with (turn := Turn(caller.token.agent, digest)).taking():
         result = await work()
     report = turn.report
     assert report

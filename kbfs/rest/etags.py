@@ -7,7 +7,7 @@ from kbfs import checks
 from kbfs.rest.problems import Failure
 
 # A proxy that compresses an answer marks its tag as weak. It still names the same version.
-_TAG = re.compile(rf'(?:W/)?"{checks.KEY_ID}\.([1-9][0-9]{{0,8}})"')
+_TAG = re.compile(rf'(?:W/)?"{checks.KEY_ID}\.([1-9][0-9]{{0,8}})(?:\.([0-9a-f]{{32}}))?"')
 
 
 class Tag(NamedTuple):
@@ -15,13 +15,15 @@ class Tag(NamedTuple):
 
     id: str
     version: int
+    digest: str | None = None  # tells apart the texts of a draft, which share a version
 
     def __str__(self) -> str:
-        return f'"{self.id}.{self.version}"'
+        digest = f".{self.digest}" if self.digest else ""
+        return f'"{self.id}.{self.version}{digest}"'
 
 
 def tags_in(header: str) -> list[Tag]:
-    return [Tag(id, int(version)) for id, version in _TAG.findall(header)]
+    return [Tag(id, int(version), digest or None) for id, version, digest in _TAG.findall(header)]
 
 
 def required_by(if_match: str) -> Tag:

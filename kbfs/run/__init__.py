@@ -6,6 +6,7 @@ and three modules: `paths` and `documents`, which work on a workspace by BASE/PA
 
 from kbfs.run.assess import Ending as Ending, Offer as Offer, Seen as Seen, Situation as Situation
 from kbfs.run.burst import ANSWER_LIFE as ANSWER_LIFE
+from kbfs.run.drafts import DraftReader as DraftReader
 from kbfs.run.frontend import DRAIN as DRAIN, Frontend as Frontend
 from kbfs.run.live import LiveRun as LiveRun
 from kbfs.run.reconciling import Reconciled as Reconciled

@@ -53,6 +53,14 @@ class Expected(NamedTuple):
     version: int | None = None  # 0 says that the name is free
     force: bool = False  # any version will do
     id: str | None = None  # another document may have taken the name, and have the same version
+    # The end of its content's hash. It decides in place of the version, since all the texts that a
+    # draft has for a document in turn have the same number.
+    digest: str | None = None
+
+    def has_version_of(self, node: Node) -> bool:
+        if self.digest:
+            return (node.hash or "").endswith(self.digest)
+        return self.version in (None, node.version)
 
 
 def offer_over(seen: Node | None, source: Source, *, is_edit: bool) -> Offer:
@@ -116,6 +124,8 @@ async def put(workspace: Workspace, ref: Ref, source: Source, expected: Expected
     async def compose(stored: Node | None) -> Offer | None:
         check_size(source.size, workspace.max_size)  # first, or a conflict would keep the bytes
         standing = standing_of(stored, expected.version, force=expected.force, node_id=expected.id)
+        if stored and expected.digest and standing is not Standing.BLOCKED:
+            standing = Standing.CURRENT if expected.has_version_of(stored) else Standing.EDITED
         may_be_same = stored and stored.kind == "document" and standing is not Standing.BLOCKED
         if may_be_same and await has_bytes(workspace.contents, stored, source):
             return None
@@ -128,6 +138,8 @@ async def put(workspace: Workspace, ref: Ref, source: Source, expected: Expected
         now, basis = f"is at version {version}" if stored else "does not exist", expected.version
         if standing is Standing.BLOCKED:
             now, basis = "is another document now", None
+        elif stored and expected.digest:
+            now, basis = "has another text now", None
         refusal = Refusal(CONFLICT_KINDS[standing], ref.path, node, cause=node)
         conflict = await workspace.log_conflict(
             refusal._replace(basis_version=basis or None), source
@@ -234,7 +246,7 @@ async def _find_expected(workspace: Workspace, ref: Ref, expected: Expected) -> 
     if ref.has_slash and not node.is_folder:
         raise paths.not_a_folder(ref)
     workspace.check_scope(node.place)
-    if expected.version not in (None, node.version) or expected.id not in (None, node.id):
+    if not expected.has_version_of(node) or expected.id not in (None, node.id):
         raise Refused(f"{ref} has changed; look at it, then try again.", version=node.version)
     return node
 

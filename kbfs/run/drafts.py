@@ -11,7 +11,7 @@ waits beside the draft until the next run takes in both.
 """
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import replace
 
 from kbfs.model import wording
@@ -26,10 +26,11 @@ from kbfs.run.overlay import Overlay
 from kbfs.run.proposer import Merge, with_paths
 from kbfs.run.state import State
 from kbfs.run.view import View
+from kbfs.store.calls import Database
 from kbfs.store.contents import Contents
 from kbfs.store.forecast import Forecaster
 from kbfs.store.planning import retry_on_race
-from kbfs.store.reader import Also
+from kbfs.store.reader import Also, Reader
 from kbfs.store.writer import Writer
 
 log = logging.getLogger(__name__)
@@ -42,13 +43,14 @@ _LAID = 2**62
 class Layout:
     """The base as it would be if some proposals were approved in turn."""
 
-    def __init__(self, writer: Writer, contents: Contents) -> None:
+    def __init__(self, reader: Reader, contents: Contents) -> None:
         self.contents = contents
         self.clashes: list[tuple[int, Refusal]] = []  # each with its proposal
         self.merges: list[Merge] = []
         self.own: list[str] = []  # the nodes of the run's unsealed changes
-        self._writer = writer
-        self._overlay = Overlay(writer, lambda folder: None, lambda node: None)
+        self._reader = reader
+        self._run = reader.run or ""
+        self._overlay = Overlay(reader, lambda folder: None, lambda node: None)
         self._before: dict[str, Node | None] = {}
         self._only_appended: dict[str, bool] = {}
 
@@ -57,14 +59,14 @@ class Layout:
             await self._lay(number)
 
     async def _lay(self, number: int) -> None:
-        writer, overlay = self._writer, self._overlay
-        found = await writer.database.proposed(writer.base.id, number, writer.run)
-        forecaster = Forecaster(writer, number, found, self.contents)
+        reader, overlay = self._reader, self._overlay
+        found = await reader.database.proposed(reader.base.id, number, reader.run)
+        forecaster = Forecaster(reader, number, found, self.contents)
         forecast = await forecaster.forecast(survey_of=self._survey)
         steps = [*forecast.approval.steps.values()]
         stored = forecast.survey
         after = forecast.sized(
-            apply_steps(steps, stored.nodes.get, stored.occupant, writer.run, _LAID)
+            apply_steps(steps, stored.nodes.get, stored.occupant, self._run, _LAID)
         )
         for node in after:
             self._before.setdefault(node, stored.nodes.get(node))
@@ -95,8 +97,12 @@ class Layout:
             for id, node in self._overlay.proposed.items()
         }
 
+    @property
+    def view(self) -> View:
+        return View(self._run, self._overlay, Journal())
+
     def net_changes(self) -> dict[str, Proposed]:
-        view, changes = View(self._writer.run, self._overlay, Journal()), {}
+        view, changes = self.view, {}
         for node, now in self._overlay.proposed.items():
             appends = self._only_appended.get(node, False)
             if net := net_change(self._before[node], now, None, appends=appends, grows=False):
@@ -108,19 +114,49 @@ async def waiting(writer: Writer) -> list[int]:
     return await writer.database.drafts(writer.run, writer.base.id)
 
 
+async def _laid(
+    reader: Reader, contents: Contents, numbers: list[int], ask: Callable[[], Awaitable[list[int]]]
+) -> tuple[list[int], Layout]:
+    """Lays out the proposals that `ask` gives, which are thought to be `numbers`, and gives those
+    too."""
+
+    async def attempt() -> tuple[list[int], Layout]:
+        nonlocal numbers
+        layout = Layout(reader, contents)
+        await layout.lay(laid := numbers)
+        if (numbers := await ask()) != laid:
+            raise Changed  # one may have been laid over its own approval
+        return numbers, layout
+
+    return await retry_on_race(attempt)
+
+
+class DraftReader(Reader):
+    """Looks names up as the next run of the calling agent would find them. It needs no run."""
+
+    def __init__(self, stored: Reader, layout: Layout) -> None:
+        super().__init__(stored.database, stored.base)
+        self.contents = layout.contents
+        self._view = layout.view
+
+    @classmethod
+    async def open(cls, database: Database, name: str) -> "DraftReader":
+        async def ask() -> list[int]:
+            return [each.id for each in await database.proposals(base=name)]
+
+        stored = await Reader.open(database, name)
+        _, layout = await _laid(stored, Contents(stored), await ask(), ask)
+        return cls(stored, layout)
+
+    async def lookup(self, place: Place) -> Node | None:
+        return await self._view.lookup(place)
+
+
 async def lay_out(state: State, numbers: list[int]) -> tuple[list[int], Layout]:
     """Lays out the proposals that wait, which are thought to be `numbers`, and gives those too. It
     loads what the run's tree cache needs to show them, and changes nothing that the run sees."""
-
-    async def attempt() -> Layout:
-        nonlocal numbers
-        layout = Layout(state.writer, state.contents)
-        await layout.lay(laid := numbers)
-        if (numbers := await waiting(state.writer)) != laid:
-            raise Changed  # one may have been laid over its own approval
-        return layout
-
-    layout = await retry_on_race(attempt)
+    writer = state.writer
+    numbers, layout = await _laid(writer, state.contents, numbers, lambda: waiting(writer))
     if nodes := layout.as_found(0):
         places = [node.place for node in nodes.values()]
         await state.tree_cache.survey({*nodes, *(place.parent for place in places)}, places)

@@ -13,17 +13,16 @@ from kbfs.model.nodes import Node, Place, lineage
 from kbfs.planners.plan import Survey
 from kbfs.planners.safety import Safety
 from kbfs.run.tree_cache import TreeCache
-from kbfs.store.reader import Also
-from kbfs.store.writer import Writer
+from kbfs.store.reader import Also, Reader
 
 
 class Overlay(TreeCache):
     """A tree cache into which the run's commits go, in place of the store."""
 
     def __init__(
-        self, writer: Writer, on_change: Callable[[str], None], on_write: Callable[[Node], None]
+        self, reader: Reader, on_change: Callable[[str], None], on_write: Callable[[Node], None]
     ) -> None:
-        super().__init__(writer, on_change, on_write)
+        super().__init__(reader, on_change, on_write)
         self._names: dict[str, dict[str, str]] = {}  # folder -> name -> a live node of the run's
         self.node = self._find
 

@@ -15,8 +15,7 @@ from kbfs.model.nodes import Node, Place, erased, lineage
 from kbfs.planners.basis import Departure, Find
 from kbfs.planners.plan import Survey
 from kbfs.run.burst import Burst
-from kbfs.store.reader import Also
-from kbfs.store.writer import Writer
+from kbfs.store.reader import Also, Reader
 
 # Past this many changes, it is cheaper to tell the store which folders matter.
 _FEED_LIMIT = 2000
@@ -37,15 +36,15 @@ class TreeCache:
     one, so the feed keeps that node current."""
 
     def __init__(
-        self, writer: Writer, on_change: Callable[[str], None], on_write: Callable[[Node], None]
+        self, reader: Reader, on_change: Callable[[str], None], on_write: Callable[[Node], None]
     ) -> None:
-        self._writer = writer
+        self._reader = reader
         self._on_change = on_change  # told of each folder whose names the feed changed
         self._on_write = on_write  # told of each known document that turns out to have new content
-        self._nodes = {writer.base.root.id: writer.base.root}
+        self._nodes = {reader.base.root.id: reader.base.root}
         self._listings: defaultdict[str, _KnownNames] = defaultdict(_KnownNames)
         self._missed: dict[object, list[Node]] = {}  # what the feed brought during each query
-        self.revision = writer.base.revision
+        self.revision = reader.base.revision
         self.listing_failed = False  # a copy could not list its folder, so no plan may delete
         self.proposed: dict[str, Node] = {}  # under review, the nodes that the run has changed
         self.burst = Burst()
@@ -75,7 +74,7 @@ class TreeCache:
         most = listing.misses * _NAMES_FOR_A_REQUEST * is_time
         listing.misses += 1
         with self._reading():
-            rows = await self._writer.database.nodes_near(self._writer.base.id, *place, most)
+            rows = await self._reader.database.nodes_near(self._reader.base.id, *place, most)
             nodes, is_all = [row.node for row in rows if row.node], rows[0].is_all
             listing.names.setdefault(place.name, None)
             self.learn(nodes)
@@ -85,14 +84,14 @@ class TreeCache:
         listing = self._listings[folder]
         if not listing.complete:
             with self._reading():
-                self.learn(await self._writer.listing(folder))
+                self.learn(await self._reader.listing(folder))
                 listing.complete = True
 
     async def load_tree(self, folder: str) -> None:
         """Learns all that is below a folder in one request, unless it has been listed already."""
         if not self._listings[folder].complete:
             with self._reading():
-                nodes = (await self._writer.tree(folder)).values()
+                nodes = (await self._reader.tree(folder)).values()
                 self.learn(nodes)
                 for each in (folder, *(node.id for node in nodes if node.is_folder)):
                     self._listings[each].complete = True
@@ -107,7 +106,7 @@ class TreeCache:
         # may have been created since.
         known = {each: self._nodes[each] for each in wanted & self._nodes.keys()}
         with self._reading():
-            survey = await self._writer.survey(wanted, places, also)
+            survey = await self._reader.survey(wanted, places, also)
             self.learn(map(erased, known.keys() - survey.nodes.keys()))
             self.learn(survey.nodes.values())
             for node in survey.nodes.values():
@@ -150,12 +149,12 @@ class TreeCache:
                 self._following -= 1
 
     async def _follow(self, revision: int) -> None:
-        changed = await self._writer.changes(self.revision, revision, limit=_FEED_LIMIT)
+        changed = await self._reader.changes(self.revision, revision, limit=_FEED_LIMIT)
         if len(changed) == _FEED_LIMIT:
-            changed = await self._writer.changes(self.revision, revision, folders=[*self._listings])
+            changed = await self._reader.changes(self.revision, revision, folders=[*self._listings])
             # A read under way may bring nodes of folders that the filter did not name.
             if self._missed:
-                changed = await self._writer.changes(self.revision, revision)
+                changed = await self._reader.changes(self.revision, revision)
         for missed in self._missed.values():
             missed.extend(changed)
         self._absorb(changed)
@@ -167,9 +166,9 @@ class TreeCache:
     async def is_current(self, node: Node) -> bool:
         """Whether the store has this node and its folders as they are known here. It is far
         cheaper than a survey, but worth asking only while nobody else changes the base."""
-        if not self._is_quiet or [*lineage(node, self.node)][-1].id != self._writer.base.root.id:
+        if not self._is_quiet or [*lineage(node, self.node)][-1].id != self._reader.base.root.id:
             return False
-        self._is_quiet = await self._writer.revision() == self.revision
+        self._is_quiet = await self._reader.revision() == self.revision
         return self._is_quiet
 
     def committed(self, outcome: Outcome) -> None:
@@ -210,7 +209,7 @@ class TreeCache:
 
     def is_busy(self, folder: str) -> bool:
         """Whether a folder has something that the run has made, or proposes to change."""
-        run, ids = self._writer.run, filter(None, TreeCache.ids(self, folder).values())
+        run, ids = self._reader.run, filter(None, TreeCache.ids(self, folder).values())
         return any(node in self.proposed or self._nodes[node].maker == run for node in ids)
 
     def forget(self, folder: str) -> None:
