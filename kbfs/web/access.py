@@ -139,6 +139,11 @@ class Access:
         local = (f"http://{host}:{self.port}" for host in ("localhost", "127.0.0.1", "[::1]"))
         return origin in (self.origin, *local)
 
+    def is_over_tls(self, headers: Headers) -> bool:
+        """A proxy may send its upstream's name as the host, and then only the origin tells."""
+        origins = f"https://{headers['host'].lower()}", headers.get("origin", "")
+        return self.public in origins and str(self.public).startswith("https:")
+
     def is_same_origin(self, headers: Headers) -> bool:
         own = (f"http://{headers['host']}", self.public, None)
         site = headers.get("sec-fetch-site")

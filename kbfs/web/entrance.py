@@ -83,10 +83,7 @@ class Entrance:
         return True
 
     def _let_in(self, request: Request, address: str) -> Response:
-        access, headers = self._access, request.headers
-        # A proxy may send its upstream's name as the host, and then only the origin tells.
-        origins = f"https://{headers['host'].lower()}", headers.get("origin", "")
-        secure = access.public in origins and str(access.public).startswith("https:")
+        access, secure = self._access, self._access.is_over_tls(request.headers)
         response = RedirectResponse(address, 303)
         response.set_cookie(
             access.cookie, access.cookie_for(request), _COOKIE_LASTS, httponly=True, secure=secure

@@ -3,7 +3,7 @@
 from starlette.responses import Response
 
 from kbfs import Invalid
-from kbfs.web.visit import Said, Visit
+from kbfs.web.visit import Visit
 
 _DAYS = {"1": "A day", "30": "30 days", "90": "90 days", "366": "A year", "never": "Until revoked"}
 
@@ -11,7 +11,9 @@ _DAYS = {"1": "A day", "30": "30 days", "90": "90 days", "366": "A year", "never
 async def tokens(visit: Visit) -> Response:
     ended_too = bool(visit.text("all"))
     found = await visit.store.tokens(ended_too=ended_too)
-    return await visit.page("tokens", tokens=found[::-1], ended_too=ended_too)
+    secret = visit.handover.secret()
+    page = await visit.page("tokens", tokens=found[::-1], ended_too=ended_too, secret=secret)
+    return visit.handover.spend(page)
 
 
 async def revoke(visit: Visit) -> Response:
@@ -27,13 +29,12 @@ async def create(visit: Visit) -> Response:
     if (days := visit.text("days")) not in _DAYS:
         raise Invalid("The form does not say how long it lasts; go back, and reload the page.")
     made = await visit.store.create_token(
-        agent=(agent := await _agent(visit)),
+        agent=await _agent(visit),
         bases=[visit.base],
         read_only=bool(visit.text("read_only")),
         expires="never" if days == "never" else int(days) * 86400,
     )
-    words = f"This is the new token of {agent}. Copy it now, as it is not shown again."
-    return visit.go("/tokens", Said(words, secret=made.token))
+    return visit.handover.send(made.token, "/tokens")
 
 
 async def _agent(visit: Visit) -> str:

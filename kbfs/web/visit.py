@@ -31,6 +31,7 @@ from kbfs import (
 )
 from kbfs.web import templating, urls
 from kbfs.web.access import Access, matches
+from kbfs.web.handover import Handover
 from kbfs.web.markdown.renderer import Renderer
 from kbfs.web.repeats import Repeats
 from kbfs.web.rights import Need, Rights
@@ -42,7 +43,17 @@ LONGEST_FORM = 32 * 2**20
 _TYPED = ("text", "deny", "write", "reason")  # the fields that a page of an error gives back
 # With no-store, Back would forget what was typed or ticked on these pages. They are kept only for
 # the cookie with which they came.
-_FILLED_IN = {"editor", "settings", "link", "proposal", "decisions", "settle", "taken", "problem"}
+_FILLED_IN = {
+    "decisions",
+    "editor",
+    "link",
+    "new_token",
+    "problem",
+    "proposal",
+    "settings",
+    "settle",
+    "taken",
+}
 _IN_DOUBT = "It is not known whether that was saved."
 _MOST_DETAILS = 20
 _MOST_DRAINED = 4 * 2**30
@@ -65,7 +76,6 @@ class Said(NamedTuple):
     link: tuple[str, str] | None = None  # its text and its address
     saved: str | None = None  # the editor whose draft is no longer needed
     is_refusal: bool = False
-    secret: str | None = None  # a new token, which only that page shows
 
 
 def some(lines: list[str]) -> tuple[str, ...]:
@@ -124,6 +134,10 @@ class Visit:
     @property
     def turn(self) -> trio.Lock:
         return self._site.turns.setdefault(self.base, trio.Lock())
+
+    @property
+    def handover(self) -> Handover:
+        return Handover(self._site.access, self.request)
 
     @property
     def _key(self) -> str:

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote, urlencode, urlsplit
 
 import pytest
@@ -48,6 +49,20 @@ class Site:
 
     def post(self, address, **form):
         return self.ask(address, {"key": self.key} | form)
+
+    def follow(self, answer):
+        """Gets the page that an answer leads to, with the cookie that the answer sets."""
+        given = answer.headers.get("set-cookie", "").partition(";")[0]
+        return self.ask(answer.headers["location"], cookie=f"{self.cookie}; {given}")
+
+    def click_twice(self, address, **form):
+        """Sends a form as a double click does, and gives the answer that the browser takes."""
+        with ThreadPoolExecutor(2) as pool:
+            clicks = [pool.submit(self.post, address, shown="once", **form) for _ in range(2)]
+        first, second = (click.result() for click in clicks)
+        assert (first.status, first.data) == (second.status, second.data)
+        assert first.headers.get("location") == second.headers.get("location")
+        return second
 
 
 @pytest.fixture

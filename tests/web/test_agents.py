@@ -63,6 +63,20 @@ def test_an_owner_links_an_agent_gives_it_a_token_and_links_it_again(api, proxie
             agent.bases()
 
 
+def test_another_replica_shows_a_new_token_to_its_maker_alone(api, serve):
+    fill(api, "kb", "kb/ann")
+    shared = {"KBFS_PROXY_SECRET": SECRET, "KBFS_SERVE_TOKEN": "a token that the replicas share"}
+    one, other = (serve("--user-header", "X-Forwarded-Email", **shared) for _ in range(2))
+    for name in ("pat", "sam"):
+        api.add_member(name, "kb", "owner")
+    made = person(one, "pat").click_twice("/b/kb/token", agent="kb/ann", days=1)
+    page = person(other, "pat").follow(made)
+    token = re.search('readonly value="(.*?)"', page.text)[1]
+    assert [each.id for each in api.tokens()] == [token.split("_")[1]]
+    assert page.headers["cache-control"] == "no-store" and "Max-Age=0" in page.headers["set-cookie"]
+    assert token not in str(made.headers) + person(other, "sam").follow(made).text
+
+
 def test_deleting_an_agent_s_folder_is_warned_of_and_can_be_mended(store, api, pat):
     api.link("ann", "kb", write=["notes"], review=True)
     for address in ("delete/notes", "settings"):

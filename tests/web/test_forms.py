@@ -1,7 +1,6 @@
 """Forms that are sent twice, or late."""
 
 import re
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -27,10 +26,7 @@ def test_a_double_click_gives_the_true_result_once(store, site):
         ("/b/kb/empty", {"name": "kb"}, "Deleted 3 documents"),
         ("/", {"name": "other"}, "Created other"),
     ]:
-        with ThreadPoolExecutor(2) as pool:
-            clicks = [pool.submit(site.post, address, shown="once", **form) for _ in range(2)]
-        (place,) = {click.result().headers["location"] for click in clicks}
-        assert words in site.ask(place).text, address
+        assert words in site.follow(site.click_twice(address, **form)).text, address
     assert site.post("/", shown="anew", name="other").status == 409
 
 
