@@ -28,6 +28,7 @@ from kbfs.web import (
     settings,
     settling,
     tokens,
+    undoing,
     uploading,
 )
 from kbfs.web.access import Access
@@ -85,7 +86,7 @@ _ROUTES: dict[str, _Page] = {
     "/tokens": _Page(tokens.tokens, "viewer", tokens.revoke, "viewer"),
     "/runs": _Page(history.runs, "viewer"),
     "/runs/{run}": _Page(history.run, "viewer"),
-    "/runs/{run}/undo": _form(None, history.undo, "owner"),
+    "/runs/{run}/undo": _form(None, undoing.undo, "owner"),
     "/decisions": _Page(decisions.decisions, "owner"),
     "/decisions/settle": _form(settling.preview, settling.settle, "owner"),
     "/conflicts/{id:int}": _Page(conflicts.conflict, "viewer", conflicts.resolve, "editor"),

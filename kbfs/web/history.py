@@ -11,6 +11,7 @@ from kbfs.model.wording import count
 from kbfs.web import urls
 from kbfs.web.browsing import read_small
 from kbfs.web.compare import compare
+from kbfs.web.undoing import progress_of
 from kbfs.web.visit import Said, Visit, some
 
 _VERSIONS = 50
@@ -103,11 +104,13 @@ async def runs(visit: Visit) -> Response:
 
 async def run(visit: Visit) -> Response:
     store, run = visit.store, visit.request.path_params["run"]
-    info, undo = await store.run_info(run), await store.undone_by(run)
+    info, progress = await store.run_info(run), await progress_of(visit, run)
     changes = await store.browse_changes(run, after=visit.optional("after"))
     # An owner of only some of the run's bases takes back only what it did in those.
-    changed = set(info.bases if changes.next and not undo else (c.base for c in changes.items))
-    left = changed - set(undo.bases if undo else ())
+    left = {each.base for each in progress.rest}
+    if not progress.states:
+        left = set(info.bases if changes.next else (each.base for each in changes.items))
+        left -= set(progress.last.bases if progress.last else ())
     conflicts = await store.browse_conflicts(
         run=run, closed_too=True, after=visit.optional("older")
     )
@@ -125,8 +128,11 @@ async def run(visit: Visit) -> Response:
             each.state in ("open", "overwrote") and visit.rights.may("owner", each.base)
             for each in decisions
         ),
-        undo=undo,
-        undoable=sorted(base for base in left if visit.rights.may("owner", base)),
+        progress=progress,
+        undoable=sorted(
+            base for base in left if visit.rights.may("owner", base) and info.state != "running"
+        ),
+        after=visit.optional("after"),
         subject=_subject(info),
     )
 
@@ -139,11 +145,3 @@ def _subject(run: RunInfo) -> tuple[str, str] | None:
     if match := re.fullmatch("(conflict|hold|proposal)s [a-z]+ ([0-9]+)", label):
         return f"the {match[1]}", f"/{match[1]}s/{match[2]}"
     return None
-
-
-async def undo(visit: Visit) -> Response:
-    run = visit.request.path_params["run"]
-    done = await visit.decidable.undo(run)
-    left = [f"{each.base}/{each.path} was left: {each.reason}." for each in done.left]
-    said = Said(f"Took back {count(len(done.changes), 'change')}.", some(left))
-    return visit.go(f"/runs/{done.run or run}", said)

@@ -6,6 +6,7 @@ from starlette.responses import Response
 
 from kbfs import Blocked, Invalid, ProposedChange, Refused
 from kbfs.model.wording import count
+from kbfs.web.undoing import progress_of
 from kbfs.web.visit import Said, Visit, status_of
 
 _ON_ONE_PAGE = 900  # changes, as a form has 1,000 fields at most
@@ -41,7 +42,7 @@ async def proposal(visit: Visit, status: int = 200, error: str | None = None) ->
         error=error,
         base=details.proposal.base,
         details=details,
-        undo=await visit.store.undone_by(landed) if landed else None,
+        progress=await progress_of(visit, landed) if landed else None,
         has_ticks=may_decide,
         ticks=_ticks(visit),
         is_paged=start > 0,

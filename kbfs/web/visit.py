@@ -50,6 +50,7 @@ _FILLED_IN = {
     "new_token",
     "problem",
     "proposal",
+    "run",
     "settings",
     "settle",
     "taken",

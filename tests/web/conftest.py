@@ -138,6 +138,14 @@ def browser(chromium):
 
 
 @pytest.fixture
+def scriptless(site, browser):
+    """A browser without JavaScript that has followed the link."""
+    page = browser.new_context(base_url=f"http://{site.host}", java_script_enabled=False).new_page()
+    page.goto(site.url)
+    return page
+
+
+@pytest.fixture
 def page(site, browser):
     """A browser that has followed the link. It must meet no other host and no policy violation."""
     page, troubles = browser.new_context(base_url=f"http://{site.host}").new_page(), []
