@@ -15,6 +15,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from kbfs import AsyncStore
 from kbfs.web import (
     bases,
+    blaming,
     browsing,
     changing,
     conflicts,
@@ -74,6 +75,7 @@ _ROUTES: dict[str, _Page] = {
     "/b/{base}/rename…": _form(changing.rename_form, changing.rename, "editor"),
     "/b/{base}/delete…": _form(changing.delete_form, changing.delete, "editor"),
     "/b/{base}/history…": _Page(after_moves(history.versions), "viewer", history.revert, "editor"),
+    "/b/{base}/blame…": _Page(after_moves(blaming.blame), "viewer"),
     "/b/{base}/trash": _Page(history.trash, "viewer"),
     "/b/{base}/restore…": _form(None, history.restore, "editor"),
     "/b/{base}/runs": _Page(history.runs, "viewer"),

@@ -61,6 +61,7 @@ def addresses(run):
         *("files", "files/d", "files/guide.md", "files/guide.md?source=1", "files/absent.md"),
         *("search", "search?q=line", "search?q=uid", "new", "upload", "mkdir", "rename/a.md"),
         *("delete/d", "history/a.md", "trash", "runs", "settings", "link", "token?agent=cy"),
+        "blame/a.md",
     ):
         yield f"/b/kb/{page}"
 
