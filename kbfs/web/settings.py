@@ -19,6 +19,8 @@ _LIMITS: dict[str, tuple[str, Callable[[str], object], str]] = {
     "max_size": ("The largest document", quantities.parse_max_size, quantities.GIVE_A_SIZE),
     "max_delete": ("The most deletions", quantities.parse_max_delete, quantities.GIVE_A_LIMIT),
     "retention": ("The time to keep history", quantities.parse_retention, quantities.GIVE_A_TIME),
+    "quota": ("The quota", quantities.parse_quota, quantities.GIVE_A_QUOTA),
+    "run_quota": ("The quota of a run", quantities.parse_quota, quantities.GIVE_A_QUOTA),
 }
 # The denied terms are not here: two owners' changes to those always fit together.
 _OF_BASE = {name: title.lower() for name, (title, _, _) in _LIMITS.items()}
@@ -30,6 +32,8 @@ def _of_base(info: BaseInfo) -> Values:
         "max_size": quantities.size_as_typed(info.max_size),
         "max_delete": info.max_delete or "off",
         "retention": quantities.retention_as_typed(info.retention),
+        "quota": quantities.size_as_typed(info.quota) if info.quota else "off",
+        "run_quota": quantities.size_as_typed(info.run_quota) if info.run_quota else "off",
         "deny": "\n".join(info.deny),
         "block_secrets": "yes" if info.block_secrets else "no",
     }

@@ -56,7 +56,7 @@ async def _add(visit: Visit, files: list[UploadFile]) -> Response:
             if isinstance(error, Refused) and error.conflict:
                 refused.append(str(error.conflict))
             else:
-                problems.append(f"{name} was not stored: {error.cause}")
+                problems.append(f"{name} was not stored: {cause_of(error)}")
     after = _asking(visit, refused) if refused else urls.at(visit.base, "files", visit.path)
     return visit.go(after, Said(f"Uploaded {count(stored, 'document')}.", some(problems)))
 
