@@ -185,6 +185,7 @@ class Operations:
     proposal = Operation(kbfs.review.showing.proposal)
     proposal_details = Operation(kbfs.review.showing.proposal_details)
     export_proposal = Operation(kbfs.sync.trying.export_proposal)
+    archive_proposal = streamed(kbfs.sync.trying.archive_proposal)
     approve = Operation(kbfs.review.deciding.approve)
     reject = Operation(kbfs.review.deciding.reject)
     settle = Operation(kbfs.settling.settle)

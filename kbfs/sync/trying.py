@@ -47,8 +47,13 @@ async def export_proposal(
     return replace(done, skipped=dict.fromkeys(clashes, _CLASHES) | done.skipped)
 
 
+async def archive_proposal(database: Database, id: int) -> More[bytes]:
+    """What `export_proposal` writes, as the blocks of a tar archive."""
+    return (await open_archive(database, id))[0]
+
+
 async def open_archive(database: Database, id: int) -> tuple[More[bytes], int]:
-    """What `export_proposal` writes, as the blocks of a tar archive, and its size."""
+    """The archive's blocks, and its size."""
     _, contents, nodes, _ = await _trial(database, id)
     parts: list[bytes | Content] = []
     for path, node in nodes.items():
@@ -68,7 +73,8 @@ async def open_archive(database: Database, id: int) -> tuple[More[bytes], int]:
     todo = batches(_spans(parts), lambda span: span[2])
 
     async def more() -> Sequence[bytes] | None:
-        batch = next(todo, [])
+        if not (batch := next(todo, None)):
+            return None
         await contents.fetch(p for p, _, _ in batch if isinstance(p, Content) and p.is_chunk)
         return [p if isinstance(p, bytes) else await contents.read(p, *span) for p, *span in batch]
 

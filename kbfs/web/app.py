@@ -98,6 +98,7 @@ _ROUTES: dict[str, _Page] = {
     "/holds/{id:int}/confirm": _form(None, holds.confirm, "owner"),
     "/holds/{id:int}/dismiss": _form(None, holds.dismiss, "owner"),
     "/proposals/{id:int}": _Page(proposals.proposal, "viewer", proposals.proposal, "owner"),
+    "/proposals/{id:int}/archive": _Page(proposals.archive, "viewer"),
     "/proposals/{id:int}/approve": _form(proposals.proposal, proposals.approve, "owner"),
     "/proposals/{id:int}/reject": _form(None, proposals.reject, "owner"),
 }

@@ -6,6 +6,7 @@ from starlette.responses import Response
 
 from kbfs import Blocked, Invalid, ProposedChange, Refused
 from kbfs.model.wording import count
+from kbfs.web.downloads import download
 from kbfs.web.undoing import progress_of
 from kbfs.web.visit import Said, Visit, status_of
 
@@ -89,6 +90,10 @@ def shown(change: ProposedChange, *, is_whole: bool = False) -> Diff:
         for row in short
     ]
     return Diff(lines, " · ".join(notes), is_cut, is_hidden)
+
+
+async def archive(visit: Visit) -> Response:
+    return download(await visit.store.archive_proposal(visit.id), f"proposal-{visit.id}.tar")
 
 
 async def approve(visit: Visit) -> Response:
