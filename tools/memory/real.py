@@ -133,12 +133,17 @@ def _summary(tally: Tally) -> list[str]:
         for outcome in ("written", "asked")
     )
     true, given = tally["true", "written"], tally["true", "given"]
+    all_written, all_asked = sum(written.values()), sum(asked.values())
     return [
         f"{true} of {given} ({true / given:.1%})",
         f"{(true + tally['true', 'asked']) / given:.1%}",
-        f"{1 - written['true'] / sum(written.values()):.1%}",
-        f"{sum(asked.values()) / (sum(asked.values()) + sum(written.values())):.1%}",
+        _share(all_written - written["true"], all_written),
+        _share(all_asked, all_asked + all_written),
     ]
+
+
+def _share(part: float, whole: float) -> str:
+    return f"{part / whole:.1%}" if whole else "-"
 
 
 def _rates(tally: Tally) -> list[str]:
