@@ -28,6 +28,13 @@ class Objection(NamedTuple):
     detail: str
 
 
+class _Wording(NamedTuple):
+    """A line before its redaction, and the lead-in that was taken from it."""
+
+    line: str
+    lead_in: str = ""
+
+
 class Passed(NamedTuple):
     """A line as it would be written."""
 
@@ -119,8 +126,8 @@ class Funnel:
                 if isinstance(outcome, Objection):
                     dropped.append(Dropped(inline.visible(text), *outcome, place))
                     continue
-                line, (level, why) = outcome
-                masked = redact(line)
+                (line, lead_in), (level, why) = outcome
+                masked = redact(line, after=lead_in)
                 shown = inline.inert(masked), heading(session.day, clean)
                 passed.append(Passed(*shown, why, place, masked != line, level == "doubtful"))
             if isinstance(title, Objection) and len(passed) > before:
@@ -142,7 +149,7 @@ class Funnel:
 
     def _outcomes(
         self, session: WorkSession, since: date | None
-    ) -> Iterator[tuple[str, Verdict] | Objection]:
+    ) -> Iterator[tuple[_Wording, Verdict] | Objection]:
         """For each line of a session, its text and how relevant it is, or why it is dropped."""
         if since and session.day and session.day < since:
             yield from [Objection("period", f"from {session.day}")] * len(session.lines)
@@ -173,12 +180,12 @@ class Funnel:
             above = (depth, objection) if objection and depth else None
             yield objection or _TIME.sub("", _DONE_BOX.sub("", inline.visible(text)))
 
-    def _in_the_past(self, text: str) -> str | Objection:
+    def _in_the_past(self, text: str) -> _Wording | Objection:
         whole = _whole(text)
         lead_in, rest = inline.split_lead_in(text)
         is_sentence = grammar.is_past(whole)
         if is_sentence and (" " in lead_in or not grammar.is_past(rest)):
-            return whole
+            return _Wording(whole)
         is_plan = grammar.is_plan_label(lead_in) or text.startswith("[ ]")
         if self._any_tense:
             if is_plan or not grammar.is_record(rest or whole):
@@ -187,10 +194,10 @@ class Funnel:
             opening = " ".join((whole if is_plan else rest or whole).split()[:2])[:40]
             return Objection("grammar", f'it opens with "{opening}", not with a verb in the past')
         if not rest:
-            return whole
+            return _Wording(whole)
         # A lead-in may be anything, so it stays only if it says which part was worked on.
         is_a_part = not self._vocabulary.objection_to_heading(lead_in)
-        return f"{lead_in}: {rest}" if is_a_part else rest
+        return _Wording(f"{lead_in}: {rest}") if is_a_part else _Wording(rest, f"{lead_in}: ")
 
     def _title(self, text: str) -> str | Objection:
         """A title needs no verb. Each of its parts must be relevant, since one that sums up a

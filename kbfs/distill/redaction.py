@@ -39,7 +39,10 @@ _DIGITS = re.compile(r"\d+")
 # A note is prose, where a key has no `=` before it, and a false alarm costs only a word.
 _NAMED = re.compile(
     r"""(?ix) \b (?: (?P<password> password | passphrase | senha ) | token | key | secret | chave )
-    (?: (?(password) (?: [ ] (?:for|of|d[aeo]s?) (?: [ ] [\w.-]{1,40} ){1,4}? )? )
+    (?: (?(password) (?: [ ] (?:for|of|d[aeo]s?) (?: [ ] [\w.-]{1,40} ){1,4}? )?
+            (?: :? (?: [ ] (?:was|foi) )?
+                [ ] (?: changed | (?:re)?set | rotated | updated
+                    | alterada | trocada | alterei | troquei | mudei ) )? )
         (?: [ ] (?:is|was|to|as|now|para|era|é) | : ) )? :? [ ] ["'`]?
     (?= \S{0,60} \d ) (?P<value> (?(password) [^\s"'`]{6,}+ | [\w+/=-]{16,}+ ) )"""
 )
@@ -56,10 +59,12 @@ _CHANGE_OF_KIND = re.compile(r"[a-z](?=[A-Z\d])|[A-Z](?=\d)|\d(?=[A-Za-z])")
 _ENCODED_WORD = re.compile(r"(?<!\S)(?=[^\s%&\\]*+[%&\\])\S++")
 
 
-def redact(text: str) -> str:
-    parts, done = [], 0
+def redact(text: str, *, after: str = "") -> str:
+    """`after` stood before the text and is not shown, but may be what marks a secret in it."""
+    text, done = after + text, len(after)
+    parts: list[str] = []
     for start, end, kind in sorted([*_spans(text), *_encoded(text)], key=lambda s: (s[0], -s[1])):
-        if start >= done:
+        if start >= done or (not parts and end > done):
             parts += [text[done:start], f"[{kind}]"]
         done = max(done, end)
     return "".join([*parts, text[done:]])

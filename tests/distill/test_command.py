@@ -221,3 +221,20 @@ def test_other_commands_load_none_of_it():
     code = "import sys, kbfs.cli.main, kbfs.cli.distilling; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "kbfs.cli.distilling" in loaded and not {"kbfs.distill", "markdown_it"} & loaded
+
+
+@pytest.mark.parametrize(
+    ("line", "written"),
+    [
+        ("DB password: hunter2abc9 for parser.py", "[secret] for parser.py"),
+        ("**API key:** 9f8e7dZZ6c5b4a39 in parser.py", "[secret] in parser.py"),
+        ("**Senha** - `Zx81kq0Pq77a` no parser.py", "`[secret]` no parser.py"),
+        ("Password: changed to hunter2abc9 in parser.py", "changed to [secret] in parser.py"),
+        ("Senha: troquei para hunter2abc9 no parser.py", "troquei para [secret] no parser.py"),
+        ("ana@example.org: fixed parser.py", "fixed parser.py"),
+    ],
+)
+def test_a_lead_in_that_is_left_out_still_marks_a_secret(repo, line, written):
+    flags = (f"--target={repo}/AGENTS.md", "--dry-run", "--any-tense", "--json")
+    found = json.loads(in_process(repo, *flags, notes=f"- {line}").stdout)
+    assert found["kept"] + [each["line"] for each in found["doubtful"]] == [written]
