@@ -40,7 +40,7 @@ class Review:
         declined = () if ticked is None else set(self.doubtful) - self._ticked
         self._update = block.update(old, name, self._distilled.sections, check, declined)
         self.data = self._update.data
-        self._counts = Counter(each.reason for each in distilled.dropped)
+        self._counts = Counter(each.reason for each in self._distilled.dropped)
         before, after = (
             block.text_of(data, name).replace("\r\n", "\n").encode(errors="surrogateescape")
             for data in (old, self.data)

@@ -93,6 +93,7 @@ def test_doubtful_lines_are_written_only_if_ticked_and_are_asked_about_once(repo
     again = json.loads(in_process(repo, *flags, notes=NOTES + DOUBTFUL).stdout)
     assert (again["doubtful"], again["diff"], len(again["kept"])) == ([], "", 2)
     assert [each["detail"] for each in again["dropped"]].count("you declined it before") == 2
+    assert sum(again["counts"].values()) == len(again["dropped"])
 
 
 @pytest.mark.parametrize(("answers", "code"), [(["y"], 0), (["all", ""], 3)])
