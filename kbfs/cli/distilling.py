@@ -108,9 +108,11 @@ def distill(
     files = reading.files_of((Path(each) for each in sources if each != _PIECES), target)
     leave_out = [*files, target] if target else files
     vocabulary = repository.vocabulary(repo, aliases, leave_out)
-    relevance = Relevance(
-        vocabulary, repository.others(other_repos, repo, leave_out), strict=strict
-    )
+    twins = repository.twins(other_repos, repo)
+    for twin in twins:
+        output.note(f"{twin} is a checkout of this same project, so it takes no lines.")
+    rivals = [each for each in other_repos if each not in twins]
+    relevance = Relevance(vocabulary, repository.others(rivals, repo, leave_out), strict=strict)
     terms = [*separated(deny), *repository.denied_terms(repo)]
     sessions = [session for file in files for session in reading.read(file)]
     if _PIECES in sources:

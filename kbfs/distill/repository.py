@@ -1,6 +1,7 @@
 """Reads a repository's names, its files' text and its ignore file."""
 
 import contextlib
+import functools
 import json
 import os
 import re
@@ -28,6 +29,9 @@ _NOT_ITS_OWN = re.compile(
     r"|[.-]lock(?:\.json|\.yaml)?$|(?:^|/)go\.sum$|\.min\.\w+$|\.(?:map|svg)$"
 )
 _NOT_MARKED = [f":(exclude,attr:linguist-{kind})" for kind in ("vendored", "generated")]
+_RECENT_COMMITS = ("rev-list", "--all", "--max-count=20000")
+# A hook or an alias that starts kbfs has set these, and git would then answer for that repository.
+_ONE_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 _MOST_OF_A_FILE = 128 * 2**10
 _LONGEST_LINES = 1000  # on average; beyond that, a file is data or minified
 
@@ -48,9 +52,28 @@ def vocabulary(root: Path, aliases: Iterable[str], leave_out: Iterable[Path] = (
 
 
 def others(roots: Iterable[Path], own: Path, leave_out: Sequence[Path]) -> dict[str, Vocabulary]:
-    """The user's other checkouts. A list of them all may well have this one too."""
-    distinct = {root.resolve(): root for root in roots if root.resolve() != own.resolve()}
+    """The user's other checkouts, by the names that the user gave."""
+    distinct = {root.resolve(): root for root in roots}
+    for real, root in distinct.items():
+        if real in own.resolve().parents:
+            raise KbfsError(
+                f"{root} holds the repository itself; give --other-repo once for each other "
+                "project in it."
+            )
     return {str(root): vocabulary(root, [], leave_out) for root in distinct.values()}
+
+
+def twins(roots: Iterable[Path], own: Path) -> list[Path]:
+    """Those that are this project again: its folder, or a worktree, a clone or a fork of it. Each
+    would fit every line as well as it does. Two folders of one monorepo are not twins."""
+    history = functools.cache(lambda root: set(_git(root, *_RECENT_COMMITS).split()))
+    place = functools.cache(lambda root: _git(root, "rev-parse", "--show-prefix"))
+    return [
+        root
+        for root in roots
+        if root.resolve() == own.resolve()
+        or (place(root) == place(own) and history(root) & history(own))
+    ]
 
 
 def _texts(root: Path, paths: Iterable[str]) -> Iterator[bytes]:
@@ -83,15 +106,24 @@ def denied_terms(root: Path) -> list[str]:
 
 def _tracked(root: Path) -> list[str]:
     """What git does not ignore; nothing where there is no git."""
-    command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-zco", "--exclude-standard"]
-    command += ["--", ".", *_NOT_MARKED]
+    listed = _git(root, "ls-files", "-zco", "--exclude-standard", "--", ".", *_NOT_MARKED)
+    return [path for path in listed.split("\0") if path]
+
+
+def _git(root: Path, *arguments: str) -> str:
+    """What the command prints; nothing if it fails."""
     try:
         done = subprocess.run(
-            command, cwd=root, stdin=subprocess.DEVNULL, capture_output=True, check=True
+            ["git", "-c", "core.fsmonitor=false", *arguments],
+            cwd=root,
+            env={name: value for name, value in os.environ.items() if name not in _ONE_REPOSITORY},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            check=True,
         )
     except (OSError, subprocess.CalledProcessError):
-        return []
-    return [path for path in os.fsdecode(done.stdout).split("\0") if path]
+        return ""
+    return os.fsdecode(done.stdout)
 
 
 def _walked(root: Path) -> Iterator[str]:

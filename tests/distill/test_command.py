@@ -141,6 +141,33 @@ def test_other_checkouts_take_their_lines_and_may_include_this_one(repo):
         in_process(repo, *flags, f"--other-repo={other}/nowhere")
 
 
+def test_a_worktree_or_a_fork_takes_no_lines_but_another_part_of_a_monorepo_does(repo, monkeypatch):
+    def git(*arguments):
+        command = ["git", "-c", "user.name=A", "-c", "user.email=a@example.org", *arguments]
+        subprocess.run(command, cwd=repo, check=True, capture_output=True)
+
+    def found(own, other):
+        flags = (f"--target={repo}/AGENTS.md", "--dry-run", "--json", f"--other-repo={other}")
+        done = in_process(own, *flags, notes="- Fixed parser.py")
+        return json.loads(done.stdout)["kept"], "same project" in done.stderr
+
+    git("init")
+    git("add", ".")
+    git("commit", "-m", "One")
+    git("commit", "--allow-empty", "-m", "Two")
+    git("worktree", "add", "../tree")
+    git("clone", "--depth=1", f"file://{repo}", "../fork")
+    git("-C", "../fork", "commit", "--allow-empty", "-m", "Three")
+    git("init", "../stranger")
+    (repo.parent / "stranger/invoice.py").touch()
+    monkeypatch.setenv("GIT_DIR", str(repo / ".git"))  # as in a hook
+    for name in ("tree", "fork", "stranger"):
+        assert found(repo, repo.parent / name) == (["Fixed parser.py"], name != "stranger")
+    assert found(repo / "tests", repo / "src") == ([], False)
+    with pytest.raises(KbfsError, match="holds the repository itself"):
+        found(repo, repo.parent)
+
+
 def test_with_no_terminal_nothing_is_written(repo):
     with start(repo, stderr=subprocess.PIPE, start_new_session=True) as process:
         said = process.communicate(NOTES + "\ny\n")[1]
