@@ -35,6 +35,7 @@ import kbfs.history.feed
 import kbfs.history.operations
 import kbfs.history.patches
 import kbfs.history.restore
+import kbfs.history.since
 import kbfs.history.snapshots
 import kbfs.history.undo
 import kbfs.history.undo_record
@@ -213,6 +214,7 @@ class Operations:
     feed = streamed(kbfs.history.feed.feed)
     diff_run = Operation(kbfs.history.patches.diff_run)
     diff_since = Operation(kbfs.history.patches.diff_since)
+    changes_since = Operation(kbfs.history.since.changes_since)
     snapshots = Operation(kbfs.history.snapshots.snapshots)
     create_snapshot = Operation(kbfs.history.snapshots.create_snapshot)
     delete_snapshot = Operation(kbfs.history.snapshots.delete_snapshot)

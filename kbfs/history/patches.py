@@ -65,14 +65,20 @@ async def diff_run(database: Database, run: str, *, base: str | None = None) -> 
 async def diff_since(database: Database, ref: str, at: At, to: At | None = None) -> str:
     """What has changed in BASE[/PATH] from the moment `at` until `to`, or until now, as a patch for
     `patch -p1`. Each is a snapshot, a time, a revision or the start of a run."""
-    where = checks.ref(ref)
     moments = checks.when(at), When() if to is None else checks.when(to, "to")
+    reader, pairs = await pairs_since(database, ref, *moments)
+    read = Texts(Contents(reader))
+    return "".join([await patch_of(read, pair) for pair in pairs])
+
+
+async def pairs_since(database: Database, ref: str, *moments: When) -> tuple[Reader, list[Pair]]:
+    """The files to compare between two moments, and the reader of their base."""
+    where = checks.ref(ref)
     reader = await Reader.open(database, where.base)
     before, after = [await rows.part_at(reader, when, where.path) for when in moments]
     if where.names and not before and not after:
         raise paths.missing(where)
-    read = Texts(Contents(reader))
-    return "".join([await patch_of(read, pair) for pair in for_patch(pairs_between(before, after))])
+    return reader, for_patch(pairs_between(before, after))
 
 
 async def _pairs(reader: Reader, found: list[Effect], read: Texts) -> list[Pair]:
