@@ -53,6 +53,7 @@ _FILLED_IN = {
     "run",
     "settings",
     "settle",
+    "snapshots",
     "taken",
 }
 _IN_DOUBT = "It is not known whether that was saved."

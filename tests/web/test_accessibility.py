@@ -61,7 +61,7 @@ def addresses(run):
         *("files", "files/d", "files/guide.md", "files/guide.md?source=1", "files/absent.md"),
         *("search", "search?q=line", "search?q=uid", "new", "upload", "mkdir", "rename/a.md"),
         *("delete/d", "history/a.md", "trash", "runs", "settings", "link", "token?agent=cy"),
-        "blame/a.md",
+        *("blame/a.md", "snapshots", "since?name=then", "rewind?name=then"),
     ):
         yield f"/b/kb/{page}"
 
@@ -108,6 +108,7 @@ def faults(page):
 @pytest.mark.parametrize("site", [{"fork": False, "KBFS_TEST_PATCH": NAMING}], indirect=True)
 def test_every_kind_of_page_is_accessible(store, page):
     store.seed({"a.md": TEXT, "d/b.md": "x", "guide.md": GUIDE, "gone.md": "x"})
+    store.cli("snapshot", "create", "kb", "then")
     run = store.turn("echo more >> a.md; rm gone.md")
     store.put("gone.md", "another")
     store.turn("rm -r *")

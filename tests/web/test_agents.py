@@ -97,6 +97,7 @@ def test_deleting_an_agent_s_folder_is_warned_of_and_can_be_mended(store, api, p
 @pytest.mark.parametrize("role", ["viewer", "editor", "owner"])
 def test_every_link_and_form_that_a_role_is_shown_is_one_that_it_may_use(api, proxied, role):
     fill(api, "kb", "ann")
+    api.create_snapshot("kb", "then")
     api.write("kb/a.md", b"a second version", force=True)
     api.add_member("pat", "kb", role)
     pat, seen, waiting = person(proxied, "pat"), set(), {"/"}
@@ -109,7 +110,8 @@ def test_every_link_and_form_that_a_role_is_shown_is_one_that_it_may_use(api, pr
         forms = re.findall('method="post" action="(.*?)"(.*?)</form>', answer.text, re.DOTALL)
         for action in {action for action, inside in forms if "<button" in inside} - {"/sign-out"}:
             is_for_owners = re.search(
-                "undo|link|settings|empty|/(conflict|hold|proposal)s/", action
+                "undo|link|settings|empty|snapshot|rewind|redact|/(conflict|hold|proposal)s/",
+                action,
             )
             assert role == "owner" or (role == "editor" and not is_for_owners), (address, action)
     assert ("/decisions" in seen) == (role == "owner") and len(seen) > 20

@@ -1,0 +1,60 @@
+"""Snapshots and pinned links, on the page."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+import kbfs
+from tests.web.browsing import press, shows
+
+
+@pytest.fixture
+def api(store):
+    with kbfs.connect(store.url) as api:
+        yield api
+
+
+def test_a_snapshot_is_made_compared_restored_and_deleted(store, api, scriptless):
+    store.seed(then := {"a": "1\n", "d/b": "2\n", "d/c": "3\n"})
+    page = scriptless
+    page.goto("/b/kb/snapshots")
+    for name, words in (("two words", "cannot name a snapshot"), ("één", "Made the snapshot")):
+        page.get_by_label("Name").fill(name)
+        press(page, "Make the snapshot")
+        shows(page, words)
+    store.turn("echo more >> a; rm d/b; mv d/c d/e; echo 4 > d/new")
+    press(page, "Changes since één")
+    shows(page, "4 documents have changed")
+    press(page, "kb/a")
+    expect(page.locator(".line.right")).to_have_text(["2more"])
+    page.go_back()
+    page.get_by_label("Only this folder").fill("d/")
+    press(page, "Filter")
+    press(page, "Restore…")
+    rows = [r"Comes back\s*d/b", r"Moves back\s*d/e\s*to d/c", r"To the trash\s*d/new"]
+    expect(page.get_by_role("listitem")).to_have_text([*map(re.compile, rows)])
+    store.put("d/unseen", "5")
+    press(page, "Restore")
+    shows(page, "Nothing was changed. Documents have changed since you looked.")
+    shows(page, "d/unseen")
+    store.put("elsewhere", "6")
+    press(page, "Restore")
+    shows(page, "2 later documents went to the trash")
+    assert store.texts() == then | {"a": "1\nmore\n", "elsewhere": "6"}
+    press(page, "Snapshots")
+    press(page, "Delete één")
+    assert api.snapshots("kb") == []
+
+
+def test_a_double_click_acts_once_and_a_long_list_comes_in_pages(store, api, site):
+    store.seed({"first": "1"})
+    store.seed({f"d/{number}": "x" for number in range(120)})
+    made = site.click_twice("/b/kb/snapshots", name="then", at=1)
+    assert "Made the snapshot then, of revision 1." in site.follow(made).text
+    page = site.ask("/b/kb/rewind?name=then&after=100").text
+    assert page.count("To the trash") == 20 and "120 documents that came since" in page
+    seen = re.search('name="expect" value="(.*?)"', page)[1]
+    done = site.click_twice("/b/kb/rewind", name="then", expect=seen)
+    assert "120 later documents" in site.follow(done).text and store.texts() == {"first": "1"}
+    assert "Deleted" in site.follow(site.click_twice("/b/kb/delete-snapshot", name="then")).text
