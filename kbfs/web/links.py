@@ -15,6 +15,7 @@ _OF_LINK = {
     "where": "where it may write",
     "write": "its list of folders",
     "folder": "the base's name in its runs",
+    "at": "its pin",
 }
 _LISTS: dict[str, fields.Merge] = {"write": fields.merged}
 _OUT_OF_REACH = "You cannot link that agent to this base yourself; ask the store's owner."
@@ -23,10 +24,11 @@ _OUT_OF_REACH = "You cannot link that agent to this base yourself; ask the store
 def _of_link(link: LinkInfo) -> Values:
     return {
         "access": "read" if link.read_only else "all" if link.may_empty else "write",
-        "review": "yes" if link.review else "no",
+        "review": "continues" if link.continues else "yes" if link.review else "no",
         "where": "anywhere" if link.write is None else "folders",
         "write": "\n".join(link.write or ()),
         "folder": link.folder,
+        "at": link.snapshot or ("" if link.revision is None else str(link.revision)),
     }
 
 
@@ -54,6 +56,7 @@ async def form(visit: Visit, status: int = 200, error: str | None = None) -> Res
         agent=agent,
         is_new=known is None,
         others=sorted(await _known_agents(visit) - linked),
+        snapshots=await visit.store.snapshots(visit.base),
         stored=stored,
         values=stored | changes,
     )
@@ -70,9 +73,7 @@ async def link(visit: Visit) -> Response:
             raise Refused(f"{agent} has been unlinked since. Check the form to link it anew.")
         stored = _of_link(known) if known else _new_link(visit)
         fields.check(visit, stored, _OF_LINK)
-        terms = _terms(stored, fields.edited(visit, stored, _LISTS))
-        if not known:  # the form, and not a link that was removed, says where it may write
-            terms.setdefault("write", "all")
+        terms = _terms(stored, fields.edited(visit, stored, _LISTS), is_new=not known)
         await visit.store.link(agent, visit.base, **terms)
     except KbfsError as error:
         return await form(visit, status_of(error), not_done(_why_not(visit, error)))
@@ -107,14 +108,32 @@ async def _full_name(visit: Visit, typed: str) -> str:
     return f"{visit.base}/{typed}"
 
 
-def _terms(stored: Values, changes: Values) -> dict[str, Any]:
-    now = stored | changes
-    terms: dict[str, Any] = {
-        "read_only": now["access"] == "read",
-        "may_empty": now["access"] == "all",
-        "review": now["review"] == "yes",
-        "folder": changes.get("folder"),
+def _chosen(values: Values) -> dict[str, Any]:
+    return {
+        "read_only": values["access"] == "read",
+        "may_empty": values["access"] == "all",
+        "review": values["review"] in ("yes", "continues"),
+        "continues": values["review"] == "continues",
+        "at": values["at"] or None,
+        "unpin": not values["at"],
     }
+
+
+def _terms(stored: Values, changes: Values, *, is_new: bool) -> dict[str, Any]:
+    """Only what has changed is given, as a pin hides the terms that wait behind it. A new link
+    gets every term from the form, and none from a link that was removed."""
+    now = stored | changes
+    terms = _chosen(now)
+    if is_new:
+        terms["write"] = "all"
+        if now["at"] and not terms["read_only"]:  # the API refuses to be told both
+            del terms["read_only"]
+    else:
+        before = _chosen(stored)
+        terms = {name: value for name, value in terms.items() if value != before[name]}
+        if "access" in changes:
+            terms["may_empty"] = now["access"] == "all"
+    terms["folder"] = changes.get("folder")
     if changes.get("write") and now["where"] == "anywhere":
         raise Invalid('Folders are named, so choose "Only in these folders", or take them out.')
     if changes.keys() & {"where", "write"}:

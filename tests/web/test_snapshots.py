@@ -58,3 +58,37 @@ def test_a_double_click_acts_once_and_a_long_list_comes_in_pages(store, api, sit
     done = site.click_twice("/b/kb/rewind", name="then", expect=seen)
     assert "120 later documents" in site.follow(done).text and store.texts() == {"first": "1"}
     assert "Deleted" in site.follow(site.click_twice("/b/kb/delete-snapshot", name="then")).text
+
+
+def test_a_pin_comes_and_goes_and_leaves_the_other_terms(store, api, scriptless):
+    store.seed({"d/a": "1"}, agents=[])
+    api.link("ann", "kb", write=["d"])
+    api.create_snapshot("kb", "then")
+    page, (before,) = scriptless, api.links()
+
+    def save(label, value, words):
+        page.goto("/b/kb/link?agent=ann")
+        field = page.get_by_label(label)
+        (field.fill if label == "Pinned to" else field.select_option)(value)
+        press(page, "Save")
+        shows(page, words)
+
+    save("Pinned to", "never-made", "Nothing was changed")
+    save("Pinned to", "1", "pinned to revision 1")
+    save("Pinned to", "then", "pinned to then")
+    save("Its changes", "continues", "pinned to then")
+    press(page, "Snapshots")
+    shows(page, "pinned for ann, so it cannot be deleted")
+    save("Pinned to", "", "Each run goes on from what waits")
+    assert api.links() == [before._replace(review=True, continues=True)]
+    save("Its changes", "no", "Reads and writes, only in d")
+    assert api.links() == [before]
+
+
+def test_a_new_link_may_be_pinned_and_writes_once_it_is_not(store, api, site):
+    store.seed({"a": "1"}, agents=[])
+    api.create_snapshot("kb", "then")
+    assert site.post("/b/kb/link", is_new=1, agent="judge", access="write", at="then").status == 303
+    assert [each.snapshot for each in api.links()] == ["then"]
+    site.post("/b/kb/link", agent="judge", at="")
+    assert [(each.read_only, each.may_empty) for each in api.links()] == [(False, False)]
