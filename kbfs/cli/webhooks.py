@@ -7,8 +7,6 @@ from kbfs.cli import output
 from kbfs.cli.common import with_store
 from kbfs.model.wording import count
 
-_LATE = 60  # seconds; a server that runs takes an event up within one
-
 
 @click.group()
 def webhook() -> None:
@@ -51,7 +49,7 @@ def trouble(info: "kbfs.WebhookInfo") -> str | None:
             f" It is tried again at {output.when(info.next_attempt)}." if info.next_attempt else ""
         )
         return f"{count(info.failures, 'attempt')} failed. {info.error}{again}"
-    if info.seconds_behind > _LATE:
+    if info.is_late:
         return f"An event has waited {info.seconds_behind:,.0f} s; check that `kbfs serve` runs."
     return None
 

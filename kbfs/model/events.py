@@ -96,6 +96,11 @@ class WebhookInfo:
     error: str | None  # of the last of those
     next_attempt: datetime | None  # after a failure
 
+    @property
+    def is_late(self) -> bool:
+        """Whether an event has waited for a minute. A server that runs takes one up in a second."""
+        return self.seconds_behind > 60
+
     def as_json(self) -> dict[str, Any]:
         fields = asdict(self)
         return fields | {k: v.isoformat() for k, v in fields.items() if isinstance(v, datetime)}

@@ -32,6 +32,7 @@ from kbfs.web import (
     tokens,
     undoing,
     uploading,
+    webhooks,
 )
 from kbfs.web.access import Access
 from kbfs.web.entrance import ADDRESS, Entrance
@@ -91,6 +92,8 @@ _ROUTES: dict[str, _Page] = {
     "/b/{base}/token": _form(tokens.form, tokens.create, "owner"),
     "/b/{base}/empty": _form(settings.settings, settings.empty, "owner"),
     "/tokens": _Page(tokens.tokens, "viewer", tokens.revoke, "viewer"),
+    "/webhooks": _form(webhooks.webhooks, webhooks.remove, "token"),
+    "/new-webhook": _form(webhooks.form, webhooks.add, "token"),
     "/runs": _Page(history.runs, "viewer"),
     "/runs/{run}": _Page(history.run, "viewer"),
     "/runs/{run}/undo": _form(None, undoing.undo, "owner"),

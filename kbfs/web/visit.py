@@ -48,6 +48,7 @@ _FILLED_IN = {
     "editor",
     "link",
     "new_token",
+    "new_webhook",
     "problem",
     "proposal",
     "run",

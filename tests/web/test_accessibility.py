@@ -86,6 +86,10 @@ def answers(store, page):
     for box in page.locator("[name=item]").all():
         box.check()
     yield press(page, "Make the changes…")
+    page.goto("/new-webhook")
+    yield
+    page.get_by_label("URL").fill(page.url.replace("new-webhook", "healthz"))
+    yield press(page, "Add")
     yield press(page, "Sign out")
 
 
