@@ -25,6 +25,7 @@ from kbfs.web import (
     holds,
     links,
     proposals,
+    redacting,
     searching,
     settings,
     settling,
@@ -90,6 +91,7 @@ _ROUTES: dict[str, _Page] = {
     "/b/{base}/unlink": _form(settings.settings, links.unlink, "owner"),
     "/b/{base}/relink": _form(settings.settings, links.relink, "owner"),
     "/b/{base}/token": _form(tokens.form, tokens.create, "owner"),
+    "/b/{base}/redact": _form(redacting.form, redacting.redact, "owner"),
     "/b/{base}/empty": _form(settings.settings, settings.empty, "owner"),
     "/tokens": _Page(tokens.tokens, "viewer", tokens.revoke, "viewer"),
     "/webhooks": _form(webhooks.webhooks, webhooks.remove, "token"),
@@ -124,7 +126,7 @@ def application(
         key = access.form_key(request.user)
         return JSONResponse({"key": key}, headers={"cache-control": "no-store"})
 
-    repeats = Repeats[Response](lambda answer: answer.status_code == 303)
+    repeats = Repeats[Response](lambda answer: answer.status_code in (201, 303))
     site = Site(store, access, TTLCache(1000, 600), repeats, renderer, WeakValueDictionary())
     routes: list[BaseRoute] = [Mount("/static", StaticFiles(packages=[("kbfs.web", "static")]))]
     monitor = Monitor(store, services.registry if services else None)

@@ -42,7 +42,7 @@ log = logging.getLogger(__name__)
 LONGEST_FORM = 32 * 2**20
 _TYPED = ("text", "deny", "write", "reason")  # the fields that a page of an error gives back
 # With no-store, Back would forget what was typed or ticked on these pages. They are kept only for
-# the cookie with which they came.
+# the cookie with which they came. A redaction's are left out, as its term must not be kept.
 _FILLED_IN = {
     "decisions",
     "editor",

@@ -90,6 +90,10 @@ def answers(store, page):
     yield
     page.get_by_label("URL").fill(page.url.replace("new-webhook", "healthz"))
     yield press(page, "Add")
+    page.goto("/b/kb/redact")
+    yield
+    page.get_by_label("Terms").fill("proposed\ncy")
+    yield press(page, "Look for it")
     yield press(page, "Sign out")
 
 
