@@ -286,6 +286,15 @@ def test_an_exported_term_does_not_come_back_after_its_redaction(store, clone):
     assert "Globex" not in str(store.texts())
 
 
+def test_an_agent_s_token_commits_no_import_back(store, clone):
+    clone.commit("echo Q > faq")
+    clone.sync()
+    clone.sh("git revert --no-edit HEAD")
+    store.go_remote(agent="ann", read_only=True)
+    done = store.json("export", "kb", clone.folder, "--git", code=None)
+    assert (done["commits"], done["skipped"], clone.texts()["faq"]) == (0, [], "q\n")
+
+
 def test_what_it_refuses(store, clone, tmp_path):
     store.put("faq", "Q\n")
     clone.sh(f"git clone -q --depth 1 file://$(realpath ..) {tmp_path}/shallow")

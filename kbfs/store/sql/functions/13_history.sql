@@ -83,7 +83,8 @@ begin
 end $$;
 
 -- Lists runs. A label may name a conversation, so it is hidden from other agents, and from a person
--- who cannot see all of the run's bases.
+-- who cannot see all of the run's bases. Those by which an export to git and a sync know other
+-- commands are no user's words, and are shown to all.
 create or replace function kbfs_api.runs(p_id text, p_base text, p_agent text, p_limit bigint,
                               p_before text default null, p_live boolean default false)
 returns table (id text, agent text, state text, mode text, label text, bases json,
@@ -94,7 +95,8 @@ declare
 begin
     return query select * from (
         select r.id::text, r.author, r.state, r.mode,
-               case when (v_caller is null or v_caller = r.agent_id) and not exists (
+               case when r.mode = 'command' and r.label in ('import', 'import --sync', 'purge')
+                      or (v_caller is null or v_caller = r.agent_id) and not exists (
                         select from kbfs.run_bases x
                         where x.run_id = r.id and not kbfs.is_shown(x.base_id) offset 0)
                     then r.label end,
