@@ -11,7 +11,7 @@ from kbfs.model.errors import KbfsError, Remedy
 from kbfs.model.nodes import CHUNK_SIZE, Content, Node
 from kbfs.model.tracked import Tracked
 from kbfs.planners.safety import is_hidden
-from kbfs.store.source import blocks
+from kbfs.store.source import Source, blocks
 from kbfs.sync.listing import Found, Ignores, Listing, Missing, Progress, Skip, listed, opened
 from kbfs.sync.tracking import Present, folder_of, known_form, purged, redacted, split_off
 
@@ -88,7 +88,12 @@ async def read_source(root: Path, listing: Listing, limit: int, progress: Progre
 
 async def _hash_of(root: Path, found: Found, limit: int) -> str:
     with opened(root, found, limit) as source:
-        chunks = [Content.of(chunk) async for chunk in blocks(source, CHUNK_SIZE)]
+        return await hash_of(source)
+
+
+async def hash_of(source: Source) -> str:
+    """The hash by which a sync knows some bytes. A document that grew by appends has another."""
+    chunks = [Content.of(chunk) async for chunk in blocks(source, CHUNK_SIZE)]
     return Content.joining(chunks or [Content.of(b"")]).hash
 
 

@@ -82,14 +82,21 @@ async def listed(
     with tempfile.TemporaryFile(buffering=0) as spool:
         walk = _Walk(root, git, is_scratch, ignores, kept_folders, spool)
         try:
-            await trio.to_thread.run_sync(walk.run)
+            with asking_git(root):
+                await trio.to_thread.run_sync(walk.run)
         except OSError as error:
             raise KbfsError(f"{root} cannot be read ({error.strerror}); give a folder.") from None
-        except GitFailed as error:
-            raise KbfsError(f"{root} is in a git checkout, but {error}.").advising(
-                Remedy.MEND_GIT
-            ) from None
         yield walk.listing
+
+
+@contextlib.contextmanager
+def asking_git(root: Path) -> Iterator[None]:
+    """Turns a failure of git into an error about the folder."""
+    try:
+        yield
+    except GitFailed as error:
+        failure = KbfsError(f"{root} is in a git checkout, but {error}.")
+        raise failure.advising(Remedy.MEND_GIT) from None
 
 
 class _Part(NamedTuple):

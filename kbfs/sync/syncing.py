@@ -24,11 +24,11 @@ from kbfs.store.reader import Reader
 from kbfs.store.source import batches
 from kbfs.sync.commits import Synced, SyncedChange
 from kbfs.sync.folder import Folder, choose_forms, leave_out_erased, listed_source, read_source
-from kbfs.sync.listing import Progress
+from kbfs.sync.listing import Progress, asking_git
 from kbfs.sync.places import plan_places
 from kbfs.sync.scratch import scratch_in
 from kbfs.sync.texts import Texts
-from kbfs.sync.to_git.adopting import adopt
+from kbfs.sync.to_git.adopting import adopt, repository_of
 from kbfs.sync.tracking import compare, offered_again
 
 
@@ -50,7 +50,9 @@ async def sync_folder(
     exists = base in [info.name for info in await database.bases()]
     before = await Reader.open(database, base) if exists else None
     tracked = await before.tracked() if before else {}
-    adoption = await adopt(before, root, tracked) if before and git else None
+    repository = await repository_of(root, before.base.root.id) if before and git else None
+    with asking_git(root):
+        adoption = await adopt(before, repository, tracked) if before and repository else None
     synced = {path: was.kind for path, was in tracked.items() if not was.is_gone}
     is_scratch, problem = await scratch_in(root, before, synced)
     async with contextlib.AsyncExitStack() as stack:

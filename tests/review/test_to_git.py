@@ -286,6 +286,26 @@ def test_an_exported_term_does_not_come_back_after_its_redaction(store, clone):
     assert "Globex" not in str(store.texts())
 
 
+def test_a_text_that_git_got_after_its_redaction_can_be_edited(store, clone):
+    store.put("new", "Globex pays.\n")
+    store.cli("redact", "kb", "--term", "Globex", "--yes")
+    clone.export()
+    clone.commit("echo Soon. >> new")
+    assert clone.sync() == ["write new"] and store.text("new") == "[redacted] pays.\nSoon.\n"
+
+
+@pytest.mark.parametrize("attribute", ["text", "text eol=crlf", "text=auto"])
+def test_line_endings_that_git_converts_are_no_edit(store, clone, attribute):
+    clone.commit(f"echo '* {attribute}' > .gitattributes")
+    clone.sync()
+    for text in (b"a\r\nb\r\n", b"a\r\nb\nc\r\n"):
+        clone.api.write("kb/dos", text, force=True)
+        assert clone.export() == [] and clone.exported.commits == 1
+        assert clone.sync() == [] and len(clone.api.versions("kb/dos")) == text.count(b"\n") - 1
+    clone.commit("echo people > dos")
+    assert clone.sync() == ["write dos"]
+
+
 def test_an_agent_s_token_commits_no_import_back(store, clone):
     clone.commit("echo Q > faq")
     clone.sync()

@@ -30,6 +30,16 @@ _HEADER = b"blob %d\0"  # which git hashes before the bytes
 _LONGEST_PATH = 4095  # bytes, for Linux
 
 
+async def name_of_blob(source: Source, algorithm: str, copy: IO[bytes] | None = None) -> str:
+    """Git's name for some bytes, which are also written to `copy`."""
+    digest = hashlib.new(algorithm, _HEADER % source.size)
+    async for block in blocks(source):
+        digest.update(block)
+        if copy:
+            copy.write(block)
+    return digest.hexdigest()
+
+
 class Blobs:
     """Gives the side that stands for a document, once `load` has had it."""
 
@@ -39,7 +49,7 @@ class Blobs:
         """`known` are blobs that git has."""
         self._targets: dict[Content, bytes] = {}  # of symlinks
         self._repository, self._contents, self._spool = repository, contents, spool
-        self._algorithm = repository.git.ask("rev-parse", "--show-object-format").output.strip()
+        self._algorithm = repository.algorithm()
         self._known = {*known}
         self._spooled: dict[str, tuple[int, int]] = {}  # each blob's offset and size
         self._blobs: dict[tuple[Content, str | None], str] = {}  # with the path, if git converts
@@ -143,12 +153,9 @@ class Blobs:
         has_no_cr = isinstance(source, InMemory) and b"\r" not in source.data
         if converted_at and (converted_at in self._filtered or not has_no_cr):
             return await self._convert(source, converted_at)
-        digest = hashlib.new(self._algorithm, _HEADER % source.size)
         start = self._begin(source.size)
-        async for block in blocks(source):
-            digest.update(block)
-            self._spool.write(block)
-        return self._end(start, source.size, digest.hexdigest())
+        blob = await name_of_blob(source, self._algorithm, self._spool)
+        return self._end(start, source.size, blob)
 
     async def _convert(self, source: Source, path: str) -> str:
         # Git passes over a filter that fails, unless it is required.

@@ -37,6 +37,10 @@ class Repository:
         found = self.git.ask("rev-parse", "--quiet", "--verify", name, may_find_none=True)
         return found.output.strip() or None
 
+    def algorithm(self) -> str:
+        """The hash by which git names its objects."""
+        return self.git.ask("rev-parse", "--show-object-format").output.strip()
+
     def own_file(self, name: str) -> Path:
         return self.git.folder / self.git.ask("rev-parse", "--git-path", name).output[:-1]
 
