@@ -29,6 +29,7 @@ from kbfs.sync.places import plan_places
 from kbfs.sync.scratch import scratch_in
 from kbfs.sync.texts import Texts
 from kbfs.sync.to_git.adopting import adopt, repository_of
+from kbfs.sync.to_git.withholding import leave_out_purged, leave_out_unfinished
 from kbfs.sync.tracking import compare, offered_again
 
 
@@ -77,6 +78,11 @@ async def sync_folder(
             tracked = offered_again(tracked, source.present, await reader.refused_in_sync())
         else:
             leave_out_erased(source, tracked)
+        if repository:
+            with asking_git(root):
+                await leave_out_unfinished(repository, source)
+                if not overwrite:
+                    await leave_out_purged(reader, repository, source, tracked)
         changed, gone = compare(tracked, source.present, listing.skipped)
         if not listing.is_whole and gone and not changed:
             await plan_places(reader, source, tracked, overwrite=False)  # to report what stays

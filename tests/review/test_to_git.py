@@ -286,6 +286,40 @@ def test_an_exported_term_does_not_come_back_after_its_redaction(store, clone):
     assert "Globex" not in str(store.texts())
 
 
+@pytest.mark.parametrize(
+    "erasing",
+    [
+        ["redact", "kb", "--term", "Globex", "--yes"],
+        ["purge", "kb/at-Globex", "--yes"],
+    ],
+    ids=lambda words: words[0],
+)
+def test_what_was_exported_and_then_erased_does_not_come_back(store, clone, erasing):
+    store.put("at-Globex/deal", "terms\n")
+    store.mv("faq", "at-Globex/faq")
+    clone.export()
+    store.cli(*erasing)
+    before = store.ls().keys()
+    clone.commit("echo 1 > at-Globex/more; echo 2 >> at-Globex/deal; echo 3 > theirs")
+    assert clone.sync() == ["create theirs"] and "at-Globex" in clone.done.skipped
+    assert store.ls().keys() == before | {"theirs"}
+    clone.commit("git rm -qr at-Globex")
+    clone.sync()
+    assert clone.done.skipped == {}
+    clone.commit("mkdir at-Globex; echo anew > at-Globex/deal")
+    assert clone.sync() == ["create at-Globex/deal"]
+
+
+def test_a_purged_export_keeps_no_other_file_out(store, clone):
+    store.put("d/key", "secret\n")
+    clone.export()
+    clone.api.purge("kb/d/key")
+    clone.commit("echo 1 > d/new")
+    assert clone.sync() == ["create d/new"] and [*clone.done.skipped] == ["d/key"]
+    assert clone.export() == []
+    clone.check_settled()
+
+
 def test_a_text_that_git_got_after_its_redaction_can_be_edited(store, clone):
     store.put("new", "Globex pays.\n")
     store.cli("redact", "kb", "--term", "Globex", "--yes")
@@ -313,6 +347,24 @@ def test_an_agent_s_token_commits_no_import_back(store, clone):
     store.go_remote(agent="ann", read_only=True)
     done = store.json("export", "kb", clone.folder, "--git", code=None)
     assert (done["commits"], done["skipped"], clone.texts()["faq"]) == (0, [], "q\n")
+
+
+def test_a_sync_takes_nothing_from_a_checkout_that_is_half_moved(store, clone, monkeypatch):
+    store.turn("mv faq help; chmod +x plan; echo whole > new")
+    real = Git.ask
+
+    def ask(git, *arguments, **options):
+        if arguments[0] == "read-tree":
+            clone.sh("rm faq; : > plan; printf who > new")
+            raise GitFailed("git was killed")
+        return real(git, *arguments, **options)
+
+    with monkeypatch.context() as patch, pytest.raises(kbfs.KbfsError, match="killed"):
+        patch.setattr(Git, "ask", ask)
+        clone.export()
+    assert clone.sync() == [] and sorted(clone.done.skipped) == ["faq", "help", "new", "plan"]
+    assert clone.export() == []
+    clone.check_settled()
 
 
 def test_what_it_refuses(store, clone, tmp_path):

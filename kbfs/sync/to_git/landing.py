@@ -40,15 +40,36 @@ def prepare(repository: Repository) -> None:
     if any(repository.own_file(name).exists() for name in _UNFINISHED):
         raise KbfsError("Git is in the middle of a merge or a rebase; finish that first.")
     repository.head = repository.resolve("HEAD")
-    old, _, new = repository.own_file(_NOTE).read_text().partition(" ")
-    if new and old == (repository.head or "") and repository.resolve(f"{new}^{{commit}}"):
+    if new := _goal(repository):
         land(repository, new, resumes=True)
     repository.own_file(_NOTE).write_text("")
 
 
+def under_way(repository: Repository) -> list[str]:
+    """The folder's paths that an unfinished move changes."""
+    if (new := _goal(repository)) is None:
+        return []
+    listing = "diff-tree", "-r", "-z", "--name-only", "--no-renames", _start(repository), new
+    paths = repository.git.ask(*listing, "--", repository.prefix or ".").fields
+    return [path.removeprefix(repository.prefix) for path in paths]
+
+
+def _start(repository: Repository) -> str:
+    """The commit that is checked out, or on a new branch the empty tree."""
+    return repository.head or repository.git.ask("mktree").output.strip()
+
+
+def _goal(repository: Repository) -> str | None:
+    """The commit to which the checkout is being moved, if nobody has committed since."""
+    note = repository.own_file(_NOTE)
+    old, _, new = note.read_text().partition(" ") if note.exists() else ("", "", "")
+    is_current = new and old == (repository.head or "")
+    return repository.resolve(f"{new}^{{commit}}") if is_current else None
+
+
 def land(repository: Repository, new: str, *, resumes: bool = False) -> None:
     git, head, note = repository.git, repository.head, repository.own_file(_NOTE)
-    old = head or git.ask("mktree").output.strip()
+    old = _start(repository)
     listed = git.ask("diff-tree", "-r", "-z", "--no-renames", old, new).fields
     # For each path, its mode and blob in the new commit. The mode 0 says that it has none.
     goals = {p: " ".join(f.split()[1:4:2]) for f, p in zip(listed[::2], listed[1::2], strict=True)}
