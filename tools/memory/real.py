@@ -5,6 +5,8 @@ A part's folder has `repositories/NAME/`, without the notes' own source; `notes/
 that tells of something done has the label "memory", and only those are counted, though the filter
 sees them all. Each repository is given its own sessions, the diaries', and those of the other
 repositories in its language.
+
+Label by what a line means. Labels that follow its opening word hide the misses of the grammar step.
 """
 
 import json
