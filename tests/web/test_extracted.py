@@ -1,5 +1,7 @@
 """The page shows the text of documents that are not plain text."""
 
+import re
+
 from playwright.sync_api import expect
 
 from kbfs import AsyncStore
@@ -23,3 +25,20 @@ def test_a_hit_leads_to_its_page_and_html_keeps_its_source(store, page):
     expect(page.locator("main")).to_contain_text("The café serves cold soup.")
     page.get_by_role("link", name="Source").click()
     expect(page.locator("main")).to_contain_text("caf&eacute;")
+
+
+def test_office_files_show_their_text_part_by_part(store, site):
+    store.seed(
+        {
+            "a.docx": files.word(Refunds="Five days.", Shipping="Free."),
+            "a.xlsx": files.workbook(Prices=[["Tea", 3]], Staff=[["Ann"]]),
+            "a.pptx": files.slides("Plan", "Dates"),
+        }
+    )
+    for name, parts in {
+        "a.docx": ["# Refunds\nFive days.", "# Shipping\nFree."],
+        "a.xlsx": ["[sheet Prices]\nTea\t3", "[sheet Staff]\nAnn"],
+        "a.pptx": ["[slide 1]\nPlan", "[slide 2]\nDates"],
+    }.items():
+        page = site.ask(f"/b/kb/files/{name}").text
+        assert re.findall(r"(?s)<pre[^>]*>\s*(.*?)\s*</pre>", page) == parts
