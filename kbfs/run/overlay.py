@@ -65,6 +65,8 @@ class Overlay(TreeCache):
             stored,
             nodes={each: self._unless_in_a_cycle(node) for each, node in found.items()},
             children=self._counted(stored.children),
+            # The run has its own place for these, which an approval may since have given them.
+            departures=[each for each in stored.departures if each.node not in self.proposed],
             safety=Safety(listing_failed=self.listing_failed),
         )
 

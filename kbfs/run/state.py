@@ -118,7 +118,9 @@ class State:
     def note_write(self, node: Node) -> None:
         """Makes sure that unexpected content in the store counts as an outside change. After a
         failover that lost commits, its revision may be within the basis, which is then lowered."""
-        if node.written <= self.basis.of(node.id) and node.id not in self.tree_cache.proposed:
+        if node.id in self.tree_cache.proposed:
+            return  # the run has its own version, and an approval will compare the two
+        if node.written <= self.basis.of(node.id):
             self.basis.lower(node.id, node.written - 1)
             self.trails.forget(node.id)
         if (entry := self.journal.get(node.id)) and node.written <= entry.basis:
