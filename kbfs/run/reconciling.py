@@ -52,6 +52,9 @@ async def checkpoint(state: State, *, may_delete: bool) -> Reconciled:
 
     def landed(outcome: Outcome) -> None:
         conflicts.update(zip(decided.refusals, outcome.conflicts, strict=True))
+        for entry in done:
+            if entry.copy_of:  # the run has just written that document
+                state.basis.committed(entry.node, outcome.revision)
         for entry in dropped:
             _show_as_stored(state, entry, conflicts.get(entry.node))
 
