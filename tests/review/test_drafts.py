@@ -181,6 +181,31 @@ def test_a_decision_during_a_run_applies_nothing_twice_and_brings_nothing_back(
     assert store.texts() == expected | {"log": log, "plan": plan}
 
 
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_approving_the_draft_is_no_outside_change_to_what_the_run_deletes(store, api, is_edited):
+    store.turn("echo two >> log")
+    mount = store.mount()
+    mount.sh("echo three >> log; rm log")
+    api.approve(1)
+    if is_edited:
+        store.put("log", "theirs\n")
+    mount.sh("echo new > new")
+    mount.unmount()
+    api.approve(the_proposal(api))
+    assert store.texts().get("log") == ("theirs\n" if is_edited else None)
+    assert store.kinds() == [("stale-delete", "log", "open")] * is_edited
+
+
+def test_a_name_that_the_draft_has_freed_stays_free_after_its_approval(store, api):
+    store.turn("rm log; mv plan moved")
+    mount = store.mount()
+    api.approve(1)
+    mount.sh("echo new > log; echo new > plan")
+    mount.unmount()
+    assert api.approve(the_proposal(api)).conflicts == store.conflicts() == []
+    assert store.texts() == FILES | {"log": "new\n", "plan": "new\n", "moved": TEXT}
+
+
 def test_an_approval_between_the_join_and_its_commit_is_noticed(store, api, monkeypatch):
     from kbfs.run.proposer import Proposer
 
@@ -241,6 +266,19 @@ def test_checkpoints_keep_one_proposal_and_taking_all_back_leaves_none(store, ap
     store.turn("test $(wc -l < new) = 2; rm new")
     assert api.proposals() == []
     assert "left nothing to propose" in store.cli("proposals", "show", "2").out
+
+
+@pytest.mark.parametrize("review", [False, True])
+def test_a_document_that_a_checkpoint_made_is_no_outside_change(store, api, review):
+    api.link("ann", "kb", review=review)
+    store.turn(
+        """mv log old; echo new > log; mv plan gone; echo new > plan; kbfs checkpoint ..
+           echo again > old; rm gone"""
+    )
+    for each in api.proposals():
+        api.approve(each.id)
+    assert store.texts() == FILES | {"log": "new\n", "plan": "new\n", "old": "again\n"}
+    assert store.conflicts() == []
 
 
 def test_tools_show_the_draft_as_it_is_now(store, api):
@@ -341,20 +379,52 @@ def test_the_http_api_links_and_exports(store, api, tmp_path):
     assert tree(tmp_path / "archive") == tree(tmp_path / "folder") == tree(store.export())
 
 
+def random_script(rng, turn, length):
+    names = ["plan", "log", "x", "d", "e", "d/a", "d/b", "d/e", "e/a", "e/d", "d/e/a"]
+    commands = ["echo {n} >> {a}", "echo {n} > {a}", "mv -T {a} {b}", "mv -T {a} {b}"]
+    commands += ["mkdir -p {a}", "rm -r {a}", "cp -T {a} {b}", "sed -i '1i {n}' {a}"]
+    return "; ".join(
+        rng.choice(commands).format(n=f"{turn}.{n}", a=rng.choice(names), b=rng.choice(names))
+        + " || true"
+        for n in range(length)
+    )
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("seed", [1, 11, 14])
+def test_random_turns_with_checkpoints_kills_and_approvals(store, api, seed):
+    store.put("anchor", "stays\n")
+    rng, local, mount = random.Random(seed), store.export(), store.mount()
+    for turn in range(14):
+        mount.sh(script := random_script(rng, turn, 6))
+        subprocess.run(["bash", "-c", script], cwd=local, capture_output=True, check=True)
+        if (event := rng.choice(["checkpoint", "approval", "end", "kill"])) == "checkpoint":
+            mount.sh("kbfs checkpoint ..")
+        elif event == "approval":
+            for each in api.proposals():
+                api.approve(each.id)
+        elif event == "end":
+            mount.unmount()
+            mount = store.mount()
+        else:
+            mount.sh(last := f"echo {turn} > anchor")  # a commit takes the journal along
+            subprocess.run(["bash", "-c", last], cwd=local, check=True)
+            mount.kill()
+            mount = store.mount()
+        assert tree(mount.kb) == tree(local), (turn, event)
+    mount.unmount()
+    for each in api.proposals():
+        api.approve(each.id)
+    assert (tree(store.export()), store.conflicts()) == (tree(local), [])
+
+
 @pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.long) for n in (1, 2, 3))])
 def test_random_turns_leave_what_a_local_folder_has(store, api, mode, seed):
     rng, local, at = random.Random(seed), store.export(), store.mount_point()
     store.put("anchor", "stays\n")
     (local / "anchor").write_text("stays\n")
-    names = ["plan", "log", "x", "d", "e", "d/a", "d/b", "d/e", "e/a", "e/d", "d/e/a"]
-    commands = ["echo {n} >> {a}", "echo {n} > {a}", "mv -T {a} {b}", "mv -T {a} {b}"]
-    commands += ["mkdir -p {a}", "rm -r {a}", "cp -T {a} {b}", "sed -i '1i {n}' {a}"]
     for turn in range(6):
-        script = "; ".join(
-            rng.choice(commands).format(n=f"{turn}.{n}", a=rng.choice(names), b=rng.choice(names))
-            + " || true"
-            for n in range(8)
-        )
+        script = random_script(rng, turn, 8)
         mount = store.mount(at=at)
         assert tree(mount.kb) == tree(local)
         mount.sh(script)
