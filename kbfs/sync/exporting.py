@@ -61,6 +61,8 @@ async def write_out(
                 await _write(contents, folder / path, node, path.count("/"))
             except OSError as error:
                 skipped[path] = f"it cannot be written ({error.strerror})"
+            except UnicodeEncodeError:
+                skipped[path] = "the locale cannot spell its name; set PYTHONUTF8=1"
             else:
                 documents += not node.is_folder
     # Last and deepest first: filling a folder changes its time, and may need rights that it lacks.

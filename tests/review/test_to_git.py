@@ -367,6 +367,17 @@ def test_a_sync_takes_nothing_from_a_checkout_that_is_half_moved(store, clone, m
     clone.check_settled()
 
 
+def test_a_locale_that_is_not_utf_8_garbles_no_name(store, clone, tmp_path):
+    store.put("café", "1\n")
+    store.env |= {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    refused = store.cli("export", "kb", clone.folder, "--git", code=1, fork=False)
+    plain = store.cli("export", "kb", tmp_path / "plain", code=3, fork=False)
+    assert "PYTHONUTF8=1" in refused.err and "PYTHONUTF8=1" in plain.err
+    store.env["PYTHONUTF8"] = "1"
+    store.cli("export", "kb", clone.folder, "--git", fork=False)
+    clone.check_settled()
+
+
 def test_what_it_refuses(store, clone, tmp_path):
     store.put("faq", "Q\n")
     clone.sh(f"git clone -q --depth 1 file://$(realpath ..) {tmp_path}/shallow")

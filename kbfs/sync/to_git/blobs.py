@@ -7,6 +7,7 @@ of what they declare to be text.
 
 import hashlib
 import os
+import sys
 import tempfile
 from collections.abc import Iterable
 from functools import cached_property
@@ -14,6 +15,7 @@ from typing import IO
 
 import trio
 
+from kbfs.model.errors import KbfsError
 from kbfs.model.names import stays_inside
 from kbfs.model.nodes import CHUNK_SIZE, Content
 from kbfs.model.wording import printable
@@ -38,6 +40,16 @@ async def name_of_blob(source: Source, algorithm: str, copy: IO[bytes] | None = 
         if copy:
             copy.write(block)
     return digest.hexdigest()
+
+
+def _check_locale(paths: Iterable[str]) -> None:
+    """Git is given names in UTF-8. In another locale, they would be read back as other names."""
+    encoding = sys.getfilesystemencoding()
+    if encoding != "utf-8" and not all(path.isascii() for path in paths):
+        raise KbfsError(
+            f"Nothing was committed, as a name is not ASCII and the locale has names in "
+            f"{encoding}; set PYTHONUTF8=1, for the sync too."
+        )
 
 
 class Blobs:
@@ -78,6 +90,7 @@ class Blobs:
 
     async def load(self, documents: Iterable[Placed | None]) -> None:
         wanted = [each for each in documents if each and not git_s_own(each)]
+        _check_locale(self._repository.prefix + each.path for each in wanted)
         wanted = [each for each in wanted if not self._is_too_long(each.path)]
         if paths := {each.path for each in wanted} - self._asked:
             await trio.to_thread.run_sync(self._ask_about, paths)
