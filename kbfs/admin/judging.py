@@ -7,6 +7,7 @@ from msgspec import msgpack
 from kbfs.extraction.extractor import Extractor
 from kbfs.model.access import Breach, Rules
 from kbfs.model.nodes import Content
+from kbfs.model.redaction import DOUBTFUL
 from kbfs.model.texts import place_of
 from kbfs.store import guard
 from kbfs.store.contents import Contents
@@ -51,7 +52,10 @@ class Judge:
         if content not in self.known:
             await self.fetch([content])
             found = await guard.breaches(self.rules, self.contents.source(content))
-            self.known[content] = found + await self._in_text(content, found)
+            found += await self._in_text(content, found)
+            # A short term may be in a word of every line, so only the first of those is told.
+            doubts = [Breach(DOUBTFUL, line) for rule, line in found if rule.startswith(DOUBTFUL)]
+            self.known[content] = [b for b in found if not b.rule.startswith(DOUBTFUL)] + doubts[:1]
         return self.known[content]
 
     async def in_value(self, stored: StoredValue) -> list[tuple[str, int | None]]:
@@ -60,6 +64,10 @@ class Judge:
             return [*await self.breaches(stored.content)]
         rules = (guard.against_name(self.rules, text) for text in texts_in(stored))
         return [(rule, None) for rule in dict.fromkeys(rules) if rule]
+
+    async def is_sure(self, stored: StoredValue) -> bool:
+        """Whether a value breaks a rule, and not only maybe."""
+        return any(rule != DOUBTFUL for rule, _ in await self.in_value(stored))
 
     async def _in_text(self, content: Content, known: list[Breach]) -> list[Breach]:
         """A text that is not stored, as of an old version or one that the rules refused, is

@@ -17,17 +17,17 @@ from kbfs.admin import scanning
 from kbfs.admin.bases import checked_terms
 from kbfs.admin.judging import Judge, texts_in
 from kbfs.extraction.extractor import Extractor
-from kbfs.model.access import Breach, Rules
+from kbfs.model.access import Breach
 from kbfs.model.change import Blobs
 from kbfs.model.errors import Invalid
 from kbfs.model.nodes import CHUNK_SIZE, Content
-from kbfs.model.redaction import MARK, Finding, Redacted
+from kbfs.model.redaction import DOUBTFUL, MARK, Finding, Redacted, Sought
 from kbfs.run.command import command
 from kbfs.store import guard, index
 from kbfs.store.calls import Database
 from kbfs.store.messages import NewContent, Redaction, StoredValue
 from kbfs.store.reader import Reader
-from kbfs.store.source import BATCH_SIZE
+from kbfs.store.source import BATCH_SIZE, InMemory
 from kbfs.store.writer import Writer
 
 _ROUNDS = 4
@@ -46,11 +46,11 @@ async def redact(
     database: Database, base: str, terms: Sequence[str], *, dry_run: bool = False
 ) -> Redacted:
     """Puts "[redacted]" for these terms wherever a base has them, in its history too. This cannot
-    be undone. Terms match as on a deny-list, but a comma does not part them. The result names what
+    be undone. Terms match as on a deny-list, and long ones inside words too. The result names what
     still has one."""
     terms = checked_terms(terms, "terms", whole=terms)
-    rules = Rules(tuple(terms), False)
-    if not terms or guard.against_name(rules, MARK):
+    rules = Sought(tuple(terms), False)
+    if not terms or guard.against_name(rules, MARK) not in (None, DOUBTFUL):
         raise Invalid(f"Give a term to redact, other than {MARK} itself.")
     reader = await Reader.open(database, checks.text(base, "base"))
     values = await database.inventory(reader.base.id)
@@ -83,10 +83,12 @@ class _Work:
     """One redaction. It reads each content once, however many rounds it takes."""
 
     def __init__(self, reader: Reader, judge: Judge) -> None:
-        from kbfs.text.redacting import Redactor  # its patterns would slow every command's start
+        # Their patterns would slow every command's start.
+        from kbfs.text.in_words import InWords
+        from kbfs.text.redacting import Redactor
 
         self._reader, self._judge = reader, judge
-        self._redactor = Redactor(judge.rules.deny)
+        self._redactor = Redactor(InWords(judge.rules.deny))
         self._writer: Writer | None = None
         self._renamed: dict[str, str] = {}
         self._uneditable = set[Content]()
@@ -115,7 +117,7 @@ class _Work:
         judge = self._judge
         contents = await self._new_contents([each for each in values if each.kind == "content"])
         others = [each for each in values if each.kind != "content"]
-        hits = [each async for each in judge.fetched(others) if await judge.in_value(each)]
+        hits = [each async for each in judge.fetched(others) if await judge.is_sure(each)]
         withheld, self._withheld = self._uneditable - self._withheld, {*self._uneditable}
         old = {each["old"] for each in contents}
         memories = (each for each in values if each.kind == "memory")
@@ -140,17 +142,17 @@ class _Work:
         """What a scan finds, with each `rule` saying whether it can be taken out."""
 
         def told(found: Finding) -> Finding:
-            if found.where in _IDENTITIES:
-                return found._replace(rule=_IN_USE)
-            is_said = found.rule in (_UNEDITABLE, scanning.UNSEEN)
-            return found if is_said else found._replace(rule=_FOUND)
+            if found.rule in (_UNEDITABLE, DOUBTFUL, scanning.UNSEEN):
+                return found
+            return found._replace(rule=_IN_USE if found.where in _IDENTITIES else _FOUND)
 
         found = await scanning.findings(self._reader, self._judge, values)
         return [*dict.fromkeys(map(told, found))]
 
     async def result(self, run: str | None, found: list[Finding], left: list[Finding]) -> Redacted:
         denied = self._reader.rules.deny if self._reader.rules else ()
-        is_denied = any(guard.against_name(self._judge.rules, term) for term in denied)
+        rules = self._judge.rules
+        is_denied = any(guard.against_name(rules, term) not in (None, DOUBTFUL) for term in denied)
         live = await live_runs(self._reader.database, self._reader.base.name)
         return Redacted(run is None, run, found, left, live, is_denied)
 
@@ -195,7 +197,8 @@ class _Work:
         """A content's new bytes, if it has a term that can be edited out. It tells the judge what
         it has found, as a scan of a text with terms is slow."""
         judge = self._judge
-        if judge.known.get(content) == [] or content in self._uneditable:
+        known = judge.known.get(content)
+        if known is not None and all(each.rule in (DOUBTFUL, _UNEDITABLE) for each in known):
             return None
         # A large content is loaded whole only if it has a term.
         if not judge.has_text(content) and (
@@ -207,8 +210,10 @@ class _Work:
             new, line = await trio.to_thread.run_sync(edit) if len(old) > CHUNK_SIZE else edit()
             if new != old:
                 judge.known[content] = [Breach(_FOUND, line)]
+                if not self._writer:  # a dry run has no later round that would tell of these
+                    judge.known[content] += (await guard.breaches(judge.rules, InMemory(new)))[:1]
                 return new
-        if breaches := await judge.breaches(content):
+        if breaches := [each for each in await judge.breaches(content) if each.rule != DOUBTFUL]:
             self._uneditable.add(content)
             judge.known[content] = [Breach(_UNEDITABLE, breaches[0].line)]
         return None

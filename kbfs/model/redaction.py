@@ -2,7 +2,16 @@
 
 from typing import NamedTuple
 
+from kbfs.model.access import Rules
+
 MARK = "[redacted]"  # stands where a term was
+DOUBTFUL = "a longer word has its letters, maybe by chance; to take that out, give the word"
+
+
+class Sought(Rules):
+    """The terms of a redaction, which are looked for inside words and in all of a binary file."""
+
+    __slots__ = ()
 
 
 class Finding(NamedTuple):

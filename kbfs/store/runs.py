@@ -57,10 +57,11 @@ async def allowed_label(database: Database, label: str | None, agent: str | None
     if not label or not (denying := [each for each in await database.bases() if each.deny]):
         return label
     from kbfs.text.redacting import Redactor  # its patterns would slow every command's start
+    from kbfs.text.terms import Terms
 
     linked = {each.base for each in await database.links(agent)} if agent else None
     own = [each for each in denying if linked is None or each.name in linked]
-    return Redactor(term for each in own for term in each.deny).label(label)
+    return Redactor(Terms(term for each in own for term in each.deny)).label(label)
 
 
 async def recover(database: Database) -> list[str]:

@@ -1,9 +1,9 @@
-"""Takes terms out of texts, bytes and names, wherever the deny-list would find them."""
+"""Takes terms out of texts, bytes and names, and changes nothing else."""
 
 import functools
 import itertools
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from kbfs.model.access import CONTEXT
 from kbfs.model.redaction import MARK
@@ -27,8 +27,8 @@ _STRAY = re.compile("[\udc80-\udcff]")
 class Redactor:
     """Puts the mark in the place of each of some terms."""
 
-    def __init__(self, terms: Iterable[str]) -> None:
-        self._in_window = functools.lru_cache(1024)(Terms(terms).spans)
+    def __init__(self, terms: Terms) -> None:
+        self._in_window = functools.lru_cache(1024)(terms.spans)
 
     def text(self, text: str) -> str:
         return self._text(text)[0]

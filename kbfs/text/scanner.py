@@ -7,19 +7,29 @@ from collections import Counter
 from collections.abc import Iterator
 
 from kbfs.model.access import CONTEXT, Breach, Rules
+from kbfs.model.redaction import DOUBTFUL, Sought
 from kbfs.text.encoding import WESTERN, codec_of, is_wide
+from kbfs.text.in_words import Doubts, InWords
 from kbfs.text.secrets import secrets_in
 from kbfs.text.terms import Terms, squashed
 
 _LEGIBLE = re.compile(r"[ -~\t\r\n]{8,}")
+_ILLEGIBLE = re.compile("[\1-\x08\x0e-\x1f\x7f\ufffd]+")
 _SHORTEST_IN_BINARY = 4  # noise has every shorter term
 _LAST_WORD = re.compile(r"\S*")
-_terms = functools.lru_cache(16)(Terms)
+
+
+@functools.lru_cache(16)
+def _terms(kind: type[Terms], terms: tuple[str, ...]) -> Terms:
+    return kind(terms)
 
 
 def breaches(rules: Rules, text: str) -> Iterator[Breach]:
-    for term, newlines in _terms(rules.deny).find(text):
+    is_sought = isinstance(rules, Sought)
+    for term, newlines in _terms(InWords if is_sought else Terms, rules.deny).find(text):
         yield Breach(f'the denied term "{term}"', newlines + 1)
+    for _, newlines in _terms(Doubts, rules.deny).find(text) if is_sought else ():
+        yield Breach(DOUBTFUL, newlines + 1)
     line, position = 1, 0
     for secret in sorted(secrets_in(text), key=lambda s: s.start) if rules.block_secrets else ():
         line, position = line + text.count("\n", position, secret.start), secret.start
@@ -33,10 +43,10 @@ class Scanner:
     def __init__(self, rules: Rules, head: bytes) -> None:
         # Stricter than `merge.is_binary`, or a text could pass the rules by starting like a PDF.
         self._is_binary = b"\0" in head and not is_wide(head)
-        codec = "latin-1" if self._is_binary else codec_of(head)
-        self._decode = codecs.getincrementaldecoder(codec)(WESTERN).decode
+        codec, errors = ("utf-8", "replace") if self._is_binary else (codec_of(head), WESTERN)
+        self._decode = codecs.getincrementaldecoder(codec)(errors).decode
         if self._is_binary:
-            long = (term for term in rules.deny if len(squashed(term)) >= _SHORTEST_IN_BINARY)
+            long = (t for t in rules.deny if len(squashed(t).encode()) >= _SHORTEST_IN_BINARY)
             rules = rules._replace(deny=tuple(long))
         self._rules = rules
         self._context = self._unread = ""
@@ -69,4 +79,8 @@ class Scanner:
 
     def _text(self, data: bytes, *, is_last: bool) -> str:
         text = self._decode(data, is_last)
-        return " 0 ".join(_LEGIBLE.findall(text)) if self._is_binary else text
+        if not self._is_binary:
+            return text
+        if isinstance(self._rules, Sought):  # without its NULs, ASCII in UTF-16 is legible too
+            return _ILLEGIBLE.sub(" 0 ", text.replace("\0", ""))
+        return " 0 ".join(_LEGIBLE.findall(text))

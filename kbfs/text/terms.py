@@ -64,10 +64,11 @@ def separated(typed: Iterable[str], whole: Container[str] = ()) -> list[str]:
 
 def words(text: str) -> list[str]:
     """Splits text into words, in lower case and without accents. `AcmeClient2` is three."""
-    return [word for word, _, _ in _words_at(without_accents(text))]
+    return [word for word, _, _ in words_at(without_accents(text))]
 
 
-def _words_at(text: str) -> Iterator[tuple[str, int, int]]:
+def words_at(text: str) -> Iterator[tuple[str, int, int]]:
+    """Each word of a text that has no accents, with its start and its end."""
     for match in _RUN.finditer(text):
         run = match[0]
         is_one = run.isalpha() and (run.islower() or run.isupper() or run.istitle())
@@ -87,6 +88,8 @@ def traced(
         if ends and not new:  # an accent belongs to the letter before it
             ends[-1] = match.end()
         done = match.end()
+    if not parts:
+        return text, lambda span: span
     starts += range(done, len(text))
     ends += range(done + 1, len(text) + 1)
     return "".join(parts) + text[done:], lambda span: (starts[span[0]], ends[span[1] - 1])
@@ -164,7 +167,7 @@ class Terms:
         for pattern in _NOISE:
             text = pattern.sub(self._without_noise, text)
         begun: list[tuple[str, int]] = []
-        for word, start, end in _words_at(text):
+        for word, start, end in words_at(text):
             if begun or word in self._starts:
                 longer = ((key + word, at) for key, at in (*begun, ("", start)))
                 begun = [each for each in longer if each[0] in self._starts]

@@ -113,6 +113,26 @@ def test_a_scan_finds_a_term_that_is_in_no_document(store, api, where):
     assert found["where"] == where and found["run" if where == "label" else "proposal"]
 
 
+def test_nothing_that_has_the_terms_letters_is_passed_over_in_silence(store, api):
+    binary = {
+        "a.db": b"\0\1Globex\2\0",
+        "b.db": b"\0\1" + "王小明".encode() + b"\2",
+        "c.txt": "at Globex".encode("utf-16-le"),
+    }
+    store.seed(binary | {"globexcorp/a.md": "myglobex.com\n", "plan.md": "Eli\npipeline\nbelief\n"})
+    for dry_run in (True, False):
+        left = api.redact("kb", ["Globex", "王小明", "Eli"], dry_run=dry_run).left
+        assert [(each.path, each.line) for each in left] == [
+            *((path, 1) for path in binary),
+            ("plan.md", 2),
+        ] + [("plan.md", 2)] * (not dry_run)
+    assert store.text("[redacted]corp/a.md") == "my[redacted].com\n"
+    assert store.text("plan.md", 1) == "[redacted]\npipeline\nbelief\n"
+    for path in binary:
+        api.purge(f"kb/{path}")
+    assert holding(store.url, "globex") == set()
+
+
 def test_names_that_would_collide_are_numbered(store):
     store.seed({"Zoe Quist.md": "1", "zoe-quist.md": "2", "[redacted].md": "3"})
     redact(store)
