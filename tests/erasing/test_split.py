@@ -286,3 +286,54 @@ def test_a_snapshot_has_the_new_names_and_nothing_that_was_in_the_folder(store, 
     split(store, code=3)
     assert tree(store.mount().kb) == {"[redacted]": None, "[redacted]/[redacted].md": b"[redacted]"}
     assert left_of(store, "salar") == holding(store.url, "acme") == set()
+
+
+@pytest.mark.parametrize("erasure", ["split", "purge", "redact"])
+def test_a_stale_save_is_kept_from_the_other_readers_of_the_base(store, api, mode, erasure):
+    store.seed({"hr/salary.md": "salary 1\n", "open.md": "1\n"})
+    api.add_member("pat", "kb", "owner")
+    api.add_member("sam", "kb", "editor")
+    grants = {"ann": "agent", "bob": "agent", "pat": "user", "sam": "user"}
+    readers = {
+        name: store.database.as_token(digest(store.token(**{kind: name})))
+        for name, kind in grants.items()
+    }
+
+    def shown_to():
+        return {name for name, database in readers.items() if call(database.conflicts)}
+
+    store.go_remote(agent="ann")
+    mount = store.mount()
+    mount.sh("cat hr/salary.md")
+    with suppress(OSError), (mount.kb / "hr/salary.md").open("r+b", buffering=0) as file:
+        if erasure == "redact":
+            api.redact("kb", ["salary"])
+        else:
+            api.purge("kb/hr") if erasure == "purge" else api.split_base("kb/hr", "new")
+        file.write(b"salary 2\n")
+    owners = {"pat"} if erasure == "redact" else set()
+    store.cli("checkpoint", mount.root, code=None)
+    assert shown_to() == {"ann", *owners}
+    assert mount.unmount().conflicts == 1
+    store.sql("update kbfs.runs set ended_at = ended_at - interval '2 minutes'")
+    store.go_remote(agent="bob")
+    assert "salary" not in store.cli("--json", "events").out
+    assert shown_to() == owners
+    store.go_remote()
+    assert [store.refused(each) for each in store.conflicts()] == [b"salary 2\n"]
+
+
+@pytest.mark.parametrize(
+    "script",
+    ["echo salary 3 >> hr/salary.md", "echo salary > hr/n/b.md", "echo salary 3 > hr/salary.md"],
+)
+def test_a_run_under_review_proposes_nothing_of_the_folder_afterwards(store, api, script):
+    store.seed({"hr/salary.md": "salary\n", "open.md": "1\n"}, review=True)
+    mount = store.mount()
+    mount.sh("echo salary 2 > hr/salary.md; mkdir hr/n; echo salary > hr/n/a.md")
+    split(store)
+    mount.sh(script, ok=None)
+    mount.sh("echo 3 > open.md")
+    mount.unmount()
+    kb = "(select id from kbfs.bases where name = 'kb')"
+    assert store.sql(f"select path from kbfs.proposed where base_id = {kb}") == [("open.md",)]

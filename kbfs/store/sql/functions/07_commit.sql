@@ -39,6 +39,44 @@ language sql as $$
     on conflict do nothing
 $$;
 
+-- Whether a live run's refused change may have what was 'redacted', or 'erased' by a purge or a split,
+-- since the run read it. p_nodes are those that it is about. Its bytes are kept like any others, as they
+-- may be the only copy of an edit, but must not bring that back to the base's readers.
+create or replace function kbfs.why_withheld(
+    p_base bigint, p_run text, p_nodes uuid[], p_basis bigint, p_path text) returns text
+language plpgsql stable as $$
+declare
+    v_names constant text[] := string_to_array(p_path, '/');
+    v_since constant bigint := (
+        select least(p.start_revision, p_basis) from kbfs.run_bases p join kbfs.runs r on r.id = p.run_id
+        where (p.base_id, p.run_id) = (p_base, p_run) and r.state = 'running');
+    v_labels constant text[] := array(
+        select (select label from kbfs.runs where id = h.run_id and mode = 'command')
+        from kbfs.history h where h.base_id = p_base and h.node = any(p_nodes) and h.revision > v_since);
+begin
+    -- What a copy left unsaved has only a path. kbfs.split_tracked keeps a digest of a folder's.
+    if v_labels && array['purge', 'base split'] or p_nodes[1] is null and exists (
+        select from kbfs.tracked where base_id = p_base and kind = 'folder' and starts_with(path, '/')
+          and content in (select sha256(convert_to(array_to_string(v_names[:n], '/'), 'UTF8'))
+                          from generate_subscripts(v_names, 1) n))
+    then
+        return 'erased';
+    end if;
+    return case when 'redact' = any(v_labels) then 'redacted' end;
+end $$;
+
+-- A withheld conflict is for the store's owner, and for its own run, whose report is made just after its
+-- end. After a redaction it is also for the base's owners, who may redact again.
+create or replace function kbfs.may_see_conflict(p_withheld text, p_base bigint, p_run text) returns boolean
+language plpgsql stable as $$
+begin
+    return p_withheld is null or kbfs.sees_all()
+        or p_withheld = 'redacted' and kbfs.caller() is null
+           and (kbfs.person() is null or kbfs.person_owns(p_base))
+        or exists (select from kbfs.runs where id = p_run and (agent_id = kbfs.caller() or person = kbfs.person())
+                     and (state = 'running' or ended_at > now() - interval '1 minute'));
+end $$;
+
 -- Records refused changes, and gives their ids. `cause` is the node that another run changed. The
 -- winner is the run that last wrote that node since the basis, or else the last to change it at all.
 create or replace function kbfs.log_conflicts(p_base bigint, p_run text, p_conflicts jsonb)
@@ -48,7 +86,7 @@ declare
 begin
     with logged as (
         insert into kbfs.conflicts (base_id, run_id, kind, state, path, target, node, basis_version,
-                                    stored_version, winner_run, content, partial)
+                                    stored_version, winner_run, content, partial, withheld)
         select p_base, p_run, c.kind, case c.state when 'overwrote' then c.state else 'open' end,
                c.path, c.target, c.node,
                coalesce(c.basis_version,
@@ -66,7 +104,8 @@ begin
                       and (h.wrote or h.action <> 'change' or h.old_parent is not null)
                     order by h.revision desc limit 1)),
                (select hash from kbfs.blobs where base_id = p_base and hash = decode(c.content, 'hex')),
-               coalesce(c.partial, false)
+               coalesce(c.partial, false),
+               kbfs.why_withheld(p_base, p_run, array[c.node, c.cause], c.basis, c.path)
         from jsonb_to_recordset(p_conflicts) as c(
             kind text, state text, path text, target text, node uuid, cause uuid, basis bigint,
             content text, partial boolean, basis_version integer, stored_version integer)

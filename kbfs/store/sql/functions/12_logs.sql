@@ -135,6 +135,7 @@ begin
           and (p_run is null or c.run_id = p_run) and (p_all or c.state in ('open', 'overwrote'))
           and (p_before is null or c.id < p_before) and kbfs.may_read(c.base_id)
           and (v_caller is null or v_caller = r.agent_id or not kbfs.is_unapproved(c.base_id, r))
+          and (c.withheld is null or kbfs.may_see_conflict(c.withheld, c.base_id, c.run_id))
           and (p_agent is null or r.author = p_agent) and (p_node is null or c.node = p_node)
           and (p_pattern is null or b.name || '/' || c.path ~ p_pattern)
         order by c.id desc limit p_limit) newest order by 1;

@@ -169,6 +169,7 @@ create or replace function kbfs_api.waiting() returns bigint language sql stable
           and kbfs.may_read(base_id)
         union all
         select from kbfs.conflicts where state in ('open', 'overwrote') and kbfs.may_read(base_id)
+          and kbfs.may_see_conflict(withheld, base_id, run_id)
         limit 1000) waiting
 $$;
 

@@ -200,7 +200,8 @@ begin
             'base', case when e.type not like 'run.%' then shown.bases[1] end,
             'bases', case when e.type like 'run.%' then shown.bases end,
             'path', (select c.path from kbfs.conflicts c
-                     where c.base_id = e.base_ids[1] and c.id = (e.details -> 'conflict')::bigint)
+                     where c.base_id = e.base_ids[1] and c.id = (e.details -> 'conflict')::bigint
+                       and kbfs.may_see_conflict(c.withheld, c.base_id, c.run_id))
         ) as event
         from kbfs.events e, lateral (
             select case when v_sees_all then e.bases else array(

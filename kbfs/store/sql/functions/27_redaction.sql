@@ -50,8 +50,8 @@ declare
     v record;
     v_value text;
     -- kbfs knows some of its commands by their labels, which are no user's words.
-    v_own_labels constant text := '^(import( --sync)?|redact|restore|undo [0-9a-f]{16}|settle \w+|'
-        '(proposals approve|conflicts resolve|holds confirm) \d+( and \d+ more)?)$';
+    v_own_labels constant text := '^(import( --sync)?|redact|purge|base split|restore|'
+        'undo [0-9a-f]{16}|settle \w+|(proposals approve|conflicts resolve|holds confirm) \d+( and \d+ more)?)$';
 begin
     perform kbfs.require_read(p_base);
     for v in
