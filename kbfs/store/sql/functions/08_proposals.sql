@@ -4,6 +4,21 @@
 -- the proposal number 0. A checkpoint or the run's end seals those rows into a numbered proposal. To
 -- approve it, the owner's client plans steps from the rows, and commits them with the decision.
 
+-- Whether a split has taken one of these nodes to another base, or the run's proposal to make it. The
+-- run still shows what it had changed there, and would propose that here again.
+create or replace function kbfs.is_split_off(p_base bigint, p_run text, p_nodes uuid[]) returns boolean
+language plpgsql stable as $$
+begin
+    return exists (
+        select from unnest(p_nodes) as n(id)
+        where id is not null and not exists (select from kbfs.node(p_base, n.id)) and (
+            exists (select from kbfs.history h
+                    where (h.base_id, h.node, h.action) = (p_base, n.id, 'erase')
+                      and (select label from kbfs.runs r where r.id = h.run_id) = 'base split')
+            or exists (select from kbfs.run_bases b join kbfs.proposed p using (base_id, run_id)
+                       where b.run_id = p_run and b.is_carried and b.base_id <> p_base and p.node = n.id)));
+end $$;
+
 -- Stores the run's net change to some nodes; a `tail` is appended to the content. A writer is waiting
 -- for each change marked `saved`, so its content is returned, and it is an error if it is not
 -- allowed. Any other change that is not allowed is skipped, as in kbfs.put_journal.
@@ -33,7 +48,8 @@ begin
                node <> p_base.root and kbfs.may_change(
                    p_base.id, p_scopes, node,
                    (origin_parent, origin_name) is not distinct from (parent, name), parent
-               ) as is_allowed
+               ) as is_allowed,
+               kbfs.is_split_off(p_base.id, p_run, array[node, parent]) as is_split_off
         from jsonb_to_recordset(p_proposed -> 'put') as r(
             node uuid, kind text, origin_parent uuid, origin_name text, parent uuid, name text,
             basis bigint, path text, target_path text, content text, tail text, was text,
@@ -43,7 +59,7 @@ begin
                                    name, basis, path, target_path, content, was, appends, mode, mtime)
         select p_base.id, p_run, node, kind, origin_parent, origin_name, parent, name, basis, path,
                target_path, hash, decode(was, 'hex'), appends is true, mode, mtime
-        from given where is_allowed and (content is null or size is not null)
+        from given where is_allowed and not is_split_off and (content is null or size is not null)
         on conflict (base_id, run_id, proposal, node) do update set
             (kind, origin_parent, origin_name, parent, name, basis, path, target_path, content, was,
              appends, mode, mtime)
@@ -56,12 +72,14 @@ begin
         select p_base.id, p_run, hash from given where saved and size is not null
         on conflict do nothing
     )
-    select bool_and(is_allowed) as is_allowed, max(size) as largest,
+    select bool_and(is_allowed) as is_allowed, bool_or(is_split_off) as is_split_off, max(size) as largest,
            bool_or(content is not null and size is null) as lacks_content,
            json_object_agg(node, json_build_object('hash', encode(hash, 'hex'), 'size', size))
                filter (where content is not null) as contents
     into v_sum from given where saved;
-    if not v_sum.is_allowed then
+    if v_sum.is_split_off then
+        raise 'That folder has moved to another base; write it elsewhere.' using errcode = 'KB005';
+    elsif not v_sum.is_allowed then
         perform kbfs.fail_scopes();
     elsif v_sum.lacks_content then
         raise 'That document was purged; write it anew.' using errcode = 'KB005';
