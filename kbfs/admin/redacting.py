@@ -101,7 +101,6 @@ class _Work:
         values = await database.inventory(base)
         plans = await self.plan(values)
         found = [self._without_terms(each) for each in await self.findings(values)]
-        plans[0]["is_first"] = True
         for _ in range(_ROUNDS):
             for plan in plans:
                 await database.redact(base, writer.run, plan)
@@ -130,7 +129,6 @@ class _Work:
             unstaged=[each.value or "" for each in hits if each.kind == "staged"],
             conversations=sorted({each.subject or "" for each in ending}),
             reindexes=bool(contents or withheld) or any(e.kind in ("name", "word") for e in hits),
-            is_first=False,
         )
         later = range(_AT_ONCE, len(contents), _AT_ONCE)
         return [

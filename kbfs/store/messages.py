@@ -578,7 +578,6 @@ class Redaction(TypedDict):
     unstaged: list[str]
     conversations: list[str]  # to end
     reindexes: bool
-    is_first: bool  # of its run, so it makes the event
 
 
 class PrunedTrash(NamedTuple):

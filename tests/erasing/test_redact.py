@@ -8,6 +8,7 @@ import pytest
 from kbfs import AsyncStore, Denied, Invalid, Unavailable, Unknown
 from kbfs.admin import redacting
 from kbfs.model.tokens import digest
+from kbfs.run.command import command
 from tests.agents.test_conversations import Talk
 from tests.dumps import holding
 from tests.extraction import files
@@ -212,6 +213,20 @@ def test_an_interrupted_redaction_is_finished_by_the_next(store, api, monkeypatc
     assert api.check() == [] and len(api.scan("kb", deny=[TERM])) == 3
     assert api.redact("kb", [TERM]).left == []
     assert holding(store.url, "quist") == set()
+
+
+def test_no_client_can_redact_without_a_record(store):
+    store.seed({"a": "1"})
+    plan = dict.fromkeys(["contents", "withheld", "unstaged", "conversations"], ())
+
+    async def rewrite(database, label):
+        async with command(database, "kb", label) as writer:
+            await database.redact(writer.base.id, writer.run, plan | {"values": {}, "reindexes": False})
+
+    with pytest.raises(Denied):
+        store.do(rewrite, "put")
+    store.do(rewrite, "redact")
+    assert len(store.json("events", "--type", "base.redacted")) == 1
 
 
 def test_appends_stay_small_and_a_full_base_can_be_redacted(store, api):

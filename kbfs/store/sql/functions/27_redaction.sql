@@ -234,6 +234,10 @@ declare
     v_kind text;
 begin
     perform kbfs.require_write(v_run, p_base);
+    -- The log shows a redaction by this label, and other functions know one by it.
+    if (v_run.mode, v_run.label) is distinct from ('command', 'redact') then
+        raise 'Only a run of kbfs redact can redact.' using errcode = 'KB002';
+    end if;
     perform kbfs.end_conversations(array(
         select run_id from kbfs.run_bases
         where base_id = p_base and p_plan -> 'conversations' ? run_id and kbfs.has_all_of(run_id)));
@@ -286,9 +290,7 @@ begin
     v_run := kbfs.require_run(p_run);  -- its author may have had the term
     perform kbfs.announce(v_base, v_run, v_written, v_renamed);
     perform kbfs.clear_traces(p_base, (p_plan -> 'reindexes')::boolean);
-    if (p_plan -> 'is_first')::boolean then
-        perform kbfs.add_event('base.redacted', v_run.author, p_base, jsonb_build_object('run', p_run));
-    end if;
+    perform kbfs.add_event('base.redacted', v_run.author, p_base, jsonb_build_object('run', p_run));
 end $$;
 
 -- Whether a redaction has changed a document's text since a revision.
