@@ -128,7 +128,7 @@ returns table (tab text, col text, field text, kind text, note text) language sq
     ('runs', 'label', 'text', 'label'),
     ('runs', 'author', 'text', 'author'),
     ('runs', 'id mode state token process', 'exempt', 'ids and fixed words'),
-    ('runs', 'person', 'exempt', 'a member, whose roles bound the run'),
+    ('runs', 'person', 'text', 'member'),
     ('snapshots', 'name', 'text', 'snapshot'),
     ('snapshots', 'author', 'text', 'author'),
     ('staged', 'hash', 'staged', 'run'),

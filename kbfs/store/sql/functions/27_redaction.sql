@@ -143,7 +143,10 @@ declare
     v record;
 begin
     for v in
-        select c.*, t.of_base || case tab when 'runs' then ' and kbfs.has_all_of(id)' else '' end as own
+        select c.*, t.of_base || case tab when 'runs' then ' and kbfs.has_all_of(id)' else '' end
+            -- A run has the roles of its person, so the name must stay while they are a member.
+            || case col when 'person' then ' and person not in (select person from kbfs.members)' else '' end
+            as own
         from kbfs.inventory_columns() c join kbfs.inventory_tables() t using (tab)
         where c.kind = p_kind and p_new <> '{}'
     loop
