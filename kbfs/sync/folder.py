@@ -62,10 +62,12 @@ def _check_not_empty(root: Path, listing: Listing, tracked: dict[str, Tracked]) 
 
 def leave_out_erased(folder: Folder, tracked: Mapping[str, Tracked]) -> None:
     for path in purged(tracked, folder.present):
-        folder.listing.skip(path, Skip("its text was purged; change it, or add --overwrite"))
+        folder.listing.skip(
+            path, Skip("its text was purged or split off; change it, or add --overwrite")
+        )
         del folder.present[path]
     for path in redacted(tracked, folder.present):
-        why = "it was redacted in the base; take the term out here, and add --overwrite once"
+        why = "it may have what was redacted; take that out, and add --overwrite once"
         folder.listing.skip(path, Skip(why))
         folder.present.pop(path, None)
 

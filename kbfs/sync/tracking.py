@@ -105,16 +105,30 @@ def split_off(tracked: Mapping[str, Tracked], paths: Iterable[str]) -> list[str]
 def redacted(tracked: Mapping[str, Tracked], present: Mapping[str, Present]) -> list[str]:
     """The paths that may bring back a redacted term. Nothing is kept from which the term could be
     guessed. So that is each such file that differs from the redacted text, and each new path that
-    fits a redacted one, with all below it. The redacted paths themselves are among them too."""
+    fits a redacted one, with all below it. The redacted paths themselves are among them too. Once a
+    redacted file has left its path, it is every new path."""
     marked = [was for was in tracked.values() if was.is_redacted]
     found = [w.path for w in marked if w.path in present and present[w.path].content != w.content]
-    renamed = [was.path for was in marked if was.path not in present and MARK in was.path]
-    if not renamed:
-        return found
-    forms = {"[^/]+".join(map(re.escape, _MARKED.split(path))) for path in renamed}
-    pattern = re.compile("|".join(forms))
-    fitting = [p for p in present if p not in tracked and any(map(pattern.fullmatch, lineage(p)))]
-    return found + fitting + renamed * bool(fitting)
+    absent = [was for was in marked if was.path not in present and not was.is_gone]
+    new = [path for path in present if path not in tracked] if marked else []
+    cleaned = {present[path].content for path in new}
+    forms = {was.path: _form(was.path) for was in marked if was.path not in present}
+    if any(
+        not any(map(forms[was.path].fullmatch, new))
+        for was in absent
+        if MARK in was.path or was.content not in cleaned
+    ):
+        # Any new path may be the one that has gone. What else has gone may have moved too.
+        gone = [p for p, was in tracked.items() if p not in present and not was.is_gone]
+        return found + new + gone * bool(new)
+    pattern = re.compile("|".join(form.pattern for form in forms.values()))
+    fitting = [path for path in new if any(map(pattern.fullmatch, lineage(path)))]
+    return found + fitting + [path for path in forms if MARK in path] * bool(fitting)
+
+
+def _form(path: str) -> re.Pattern[str]:
+    """Matches what a path may have been before it was redacted."""
+    return re.compile("[^/]+".join(map(re.escape, _MARKED.split(path))))
 
 
 def returning(there: Iterable[Trashed], was: Tracked | None, now: Present) -> Node | None:

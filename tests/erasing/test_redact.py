@@ -167,7 +167,7 @@ def test_the_deny_list_and_names_in_use_stay_and_are_told(store, api):
     api.configure_base("kb", deny=[TERM])
     assert "deny-list still has" in store.cli("redact", "kb", "--term", TERM, "--yes").err
     assert holding(store.url, "quist") == {"bases.deny"}
-    api.add_member("zoe.quist@example.com", "kb", "viewer")
+    api.add_member("zoe.quist@example.com", "kb", "editor")
     token = api.create_token(user="zoe.quist@example.com")
     server = store.serve()
     store.cli("put", "kb/b", stdin="1", env={"KBFS_URL": server.url, "KBFS_TOKEN": token.token})
@@ -228,7 +228,9 @@ def test_no_client_can_redact_without_a_record(store):
 
     async def rewrite(database, label):
         async with command(database, "kb", label) as writer:
-            await database.redact(writer.base.id, writer.run, plan | {"values": {}, "reindexes": False})
+            await database.redact(
+                writer.base.id, writer.run, plan | {"values": {}, "reindexes": False}
+            )
 
     with pytest.raises(Denied):
         store.do(rewrite, "put")
@@ -335,6 +337,28 @@ def test_a_sync_does_not_bring_it_back(store, api, tmp_path):
     api.sync_folder("kb", source, overwrite=True)
     assert not api.sync_folder("kb", source).skipped
     assert (store.text("a.md"), store.text("people/d.md")) == ("someone", "d")
+
+
+@pytest.mark.parametrize(("path", "text"), [("a.md", TERM), ("Zoe Quist.md", "cv")])
+def test_a_synced_file_that_has_moved_does_not_bring_it_back(store, api, tmp_path, path, text):
+    (source := tmp_path / "source").mkdir()
+    for name, data in {path: text, "b.txt": "b", "c.txt": "c"}.items():
+        (source / name).write_text(data)
+    api.sync_folder("kb", source)
+    redact(store)
+    before = store.texts()
+    (source / "old").mkdir()
+    for name in (path, "b.txt"):
+        (source / name).rename(source / "old" / name)
+    (source / "c.txt").write_text("new")
+    for _ in range(2):
+        assert f"old/{path}" in api.sync_folder("kb", source).skipped
+    assert holding(store.url, "quist") == set() and store.texts() == before | {"c.txt": "new"}
+    (source / "old" / path).unlink()
+    api.sync_folder("kb", source, overwrite=True)
+    (source / "d.txt").write_text("d")
+    assert not api.sync_folder("kb", source).skipped
+    assert store.texts() == {"c.txt": "new", "d.txt": "d", "old/b.txt": "b"}
 
 
 def test_only_an_owner_of_the_base_may(store, api):

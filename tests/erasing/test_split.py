@@ -236,6 +236,17 @@ def test_each_base_goes_on_syncing_its_own_part(store, api, tmp_path):
     assert store.texts("new") == {"more.md": "salary 3", "salary.md": "salary 2"}
 
 
+def test_a_sync_does_not_bring_the_folder_back_under_another_name(store, api, tmp_path):
+    (source := tmp_path / "source").joinpath("hr").mkdir(parents=True)
+    (source / "hr/a.md").write_text("salary")
+    (source / "b.md").write_text("b")
+    api.sync_folder("kb", source)
+    split(store)
+    (source / "hr").rename(source / "people")
+    assert [*api.sync_folder("kb", source).skipped] == ["people/a.md"]
+    assert left_of(store, "salar") == set()
+
+
 def test_purge_takes_a_folder(store, api):
     store.seed({"salary/a.md": "salary", "salary/sub/b.md": "salary b", "open.md": "1"})
     store.rm("salary/sub")

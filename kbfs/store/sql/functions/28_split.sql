@@ -274,7 +274,16 @@ begin
         from gone where within is not null
         union all
         select (jsonb_populate_record(t, jsonb_build_object('base_id', p_to))).* from kbfs.tracked t
-        where base_id = p_from and starts_with(path, '/') and kind <> 'folder')  -- what was purged
+        where base_id = p_from and starts_with(path, '/') and kind <> 'folder'  -- what was purged
+    ), digests as (
+        -- As after a purge, so that a file does not come back when the source's folder is renamed.
+        insert into kbfs.tracked (base_id, node, version, mode, is_gone, kind, path, content)
+        select p_from, id, 0, 0, true, 'document', '/' || id, sha256(content)
+        from (select gen_random_uuid() as id, content from (
+            select (tracked).content from gone where (tracked).kind = 'document'
+            except select content from kbfs.tracked
+            where base_id = p_from and not kbfs.has_gone(p_from, p_to, p_tops, node)) own
+            where content is not null) each_file)
     insert into kbfs.tracked (base_id, node, version, mode, is_gone, kind, path, content)
     select p_from, id, 0, 0, true, 'folder', '/' || id, sha256(convert_to(path, 'UTF8'))
     from (select path, gen_random_uuid() as id from (
