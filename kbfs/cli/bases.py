@@ -153,7 +153,8 @@ async def base_scan(store: "kbfs.AsyncStore", name: str, **rules: Any) -> None:
     """List what a base has stored that its rules would refuse, in history, conflicts, proposals,
     labels and reasons too.
 
-    With --deny or --block-secrets, it looks for those instead. Exits 3 if it finds any.
+    With --deny or --block-secrets, it looks for those instead. Exits 3 if it finds any. Like
+    the deny-list, it finds whole words; `kbfs redact --dry-run` also looks inside words.
     """
     found = await store.scan(name, **rules)
     output.listing(found, FINDING_HEADERS, map(finding_row, found), "Nothing was found.")
