@@ -168,9 +168,7 @@ def test_the_deny_list_and_names_in_use_stay_and_are_told(store, api):
     assert "deny-list still has" in store.cli("redact", "kb", "--term", TERM, "--yes").err
     assert holding(store.url, "quist") == {"bases.deny"}
     api.add_member("zoe.quist@example.com", "kb", "editor")
-    token = api.create_token(user="zoe.quist@example.com")
-    server = store.serve()
-    store.cli("put", "kb/b", stdin="1", env={"KBFS_URL": server.url, "KBFS_TOKEN": token.token})
+    Talk(store, user="zoe.quist@example.com")
     assert "runs.person" in holding(store.url, "quist")
     assert [each["where"] for each in redact(store, code=3)["left"]] == ["member"]
     api.remove_member("zoe.quist@example.com", "kb")
