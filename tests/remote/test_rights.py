@@ -145,7 +145,7 @@ def scene(store, server):
         "end": {"is_done": True, "error": None, "seconds": 0},
         ("claim_upkeep", "terms"): {"bases": [base.id], "seconds": 9}
         | {"is_server": False, "insists": True},
-        "plan": {"contents": [], "values": {}, "reindexes": True, "is_first": True}
+        "plan": {"contents": [], "values": {}, "reindexes": True}
         | {key: [] for key in ("withheld", "unstaged", "conversations")},
         ("split", "names"): ["folder"],
         ("split", "name"): "apart",

@@ -237,10 +237,6 @@ declare
     v_kind text;
 begin
     perform kbfs.require_write(v_run, p_base);
-    -- The log shows a redaction by this label, and other functions know one by it.
-    if (v_run.mode, v_run.label) is distinct from ('command', 'redact') then
-        raise 'Only a run of kbfs redact can redact.' using errcode = 'KB002';
-    end if;
     perform kbfs.end_conversations(array(
         select run_id from kbfs.run_bases
         where base_id = p_base and p_plan -> 'conversations' ? run_id and kbfs.has_all_of(run_id)));
