@@ -40,6 +40,7 @@ class Proposer(Committer):
         "drafts": list[int] | None,
         "news": list[str],
         "_merges": list[Merge],
+        "_bases": dict[str, int],
         "_before": dict[str, Node | None],
         "_only_appended": dict[str, bool],
         "_sent": dict[str, Proposed],
@@ -59,6 +60,9 @@ class Proposer(Committer):
         self.drafts: list[int] | None = []  # those that the overlay shows; None if it is outdated
         self.news: list[str] = []  # what the agent is told of them
         self._merges: list[Merge] = []
+        # For the nodes of earlier proposals: the revision of the stored text that the run first
+        # changed. The overlay has hidden all later ones, so a later proposal has that basis too.
+        self._bases: dict[str, int] = {}
         # These three start anew with each proposal:
         self._before: dict[str, Node | None] = {}  # each node that a step has changed, as it was
         self._only_appended: dict[str, bool] = {}  # by written node: were all its writes appends?
@@ -129,7 +133,7 @@ class Proposer(Committer):
     def clear_overlay(self) -> list[str]:
         """Empties the overlay, and gives the nodes that were in it."""
         self._start_anew(None)
-        self.drafts, self._merges, self.news = [], [], []
+        self.drafts, self._merges, self.news, self._bases = [], [], [], {}
         return self._overlay.clear_overlay()
 
     async def _send(
@@ -181,7 +185,8 @@ class Proposer(Committer):
             was = before.get(node, self._before.get(node, now))
             appends = appended.get(node, self._only_appended.get(node, False))
             net = net_change(was, now, entry, appends=appends, grows=node in tails)
-            net = net and self._with_paths(net, entry)
+            if net:
+                net = self._with_paths(net._replace(basis=self._bases.get(node, net.basis)), entry)
             if net != self._sent.get(node) or node in after or node in self._unsure:
                 changes[node] = net
 
@@ -254,6 +259,8 @@ class Proposer(Committer):
                 self._sent[node] = change
 
     def _start_anew(self, proposal: int | None) -> None:
+        found = {node: old.written for node, old in self._before.items() if old}
+        self._bases = found | self._bases
         self._before, self._only_appended, self._sent = {}, {}, {}
         self.last_proposal = proposal or self.last_proposal
 

@@ -400,3 +400,20 @@ def test_it_comes_back_beside_a_document_that_has_taken_its_name(store, api):
     store.put("a.md", "another\n", "scratch")
     assert "is restored" in store.cli("proposals", "reject", str(proposal)).err
     assert sorted(store.texts("scratch").values()) == ["another\n", "moved\n", "s\n"]
+
+
+@pytest.mark.parametrize("edited", [False, True])
+def test_a_deletion_after_a_rejected_edit_spares_what_others_have_written_since(store, api, edited):
+    mount = store.mount()
+    mount.sh("echo mine > log")
+    if edited:
+        store.put("log", "theirs\n")
+    store.put("d/a", "later\n")
+    wait_for(lambda: (mount.root / "kb/d/a").read_text() == "later\n")
+    mount.sh("echo again > log")
+    store.cli("checkpoint", mount.root)
+    mount.sh("rm log")
+    first, second = mount.unmount().proposals
+    api.reject(first)
+    assert len(api.approve(second).conflicts) == edited
+    assert ("log" in store.texts()) == edited
