@@ -193,6 +193,18 @@ begin
     return v_closed;
 end $$;
 
+-- Has every session plan anew once a young table has doubled. While a table has a few hundred rows,
+-- any index that starts with the base looks as good as the right one. A session keeps such a plan
+-- until the next ANALYZE, and reads the whole base for each name. One column is enough, and is quick.
+create or replace function kbfs.outgrow_plans() returns void language plpgsql as $$
+begin
+    if exists (select from pg_class
+               where oid in ('kbfs.nodes'::regclass, 'kbfs.history'::regclass) and relpages < 1000
+                 and pg_relation_size(oid) / 8192 > greatest(2 * relpages, 20)) then
+        analyze (skip_locked) kbfs.nodes (base_id), kbfs.history (base_id);
+    end if;
+end $$;
+
 -- Applies one change, whole or not at all. p_data has the bytes of its new chunks.
 create or replace function kbfs_api.commit(p_run text, p_base bigint, p_change jsonb, p_data bytea)
 returns json language plpgsql as $$
@@ -279,6 +291,9 @@ begin
             discard plans;
         end if;
         v_counts := kbfs.apply_steps(v_base, p_run, p_change -> 'steps');
+        if jsonb_array_length(p_change -> 'steps') >= 50 or v_base.revision % 64 = 0 then
+            perform kbfs.outgrow_plans();
+        end if;
         if (v_run.agent_id is not null or v_run.person is not null)
            and v_counts.deleted + v_counts.deleted_own > 0 then
             perform kbfs.check_deletions(v_base, v_part, v_counts.deleted,
