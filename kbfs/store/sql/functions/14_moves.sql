@@ -1,6 +1,6 @@
 -- Where things were: what links and old addresses need after a rename. Each answer is a few probes of
--- the history, in which a node that leaves a name records that name. They tell of the present, so a
--- snapshot gets none.
+-- the history, in which a node that leaves a name records that name. For a snapshot, "now" is its
+-- revision.
 
 -- The nodes that a name in a folder may have meant at a revision: the one that had it then, and the
 -- last that had left it by then. The `between` and the order force the index of old names.
@@ -24,11 +24,11 @@ $$;
 create or replace function kbfs_api.traces(p_base bigint, p_paths jsonb, p_revision bigint)
 returns table (rank bigint, entry kbfs.entry_fields) language plpgsql stable as $$
 declare
-    v_base constant kbfs.bases := (select b from kbfs.bases b where id = p_base);
+    v_base kbfs.bases;
+    v_at bigint;
 begin
-    if (kbfs.require_seen(p_base)).at is not null then
-        return;
-    end if;
+    select * into p_base, v_at from kbfs.require_seen(p_base);
+    select * into v_base from kbfs.bases where id = p_base;
     return query
         select a.rank, e from jsonb_array_elements(p_paths) with ordinality as a(names, rank), lateral (
             with recursive down as (
@@ -36,38 +36,40 @@ begin
                 union all
                 select b.node, d.turns || b.has_left
                 from down d, kbfs.bearers(p_base, d.id, a.names ->> cardinality(d.turns),
-                                          coalesce(p_revision, v_base.revision)) b
+                                          coalesce(least(p_revision, v_at), v_base.revision)) b
             )
             select id from (select * from down limit 500) walked
             where cardinality(turns) = jsonb_array_length(a.names) order by turns limit 1) found,
-            kbfs.node(p_base, found.id) n, kbfs.entry_of(n, kbfs.path_of(p_base, n.id)) e
+            kbfs.node_seen(p_base, v_at, found.id) n, kbfs.entry_of(n, kbfs.path_seen(p_base, v_at, n.id)) e
         where n.live and n.parent is not null;
 end $$;
 
 -- For each array of a name's spellings in p_names, the last few nodes that were renamed from it.
 create or replace function kbfs_api.once_named(p_base bigint, p_names jsonb)
 returns table (rank bigint, path text, entry kbfs.entry_fields) language plpgsql stable as $$
+declare
+    v_at bigint;
 begin
-    if (kbfs.require_seen(p_base)).at is not null then
-        return;
-    end if;
+    select * into p_base, v_at from kbfs.require_seen(p_base);
     return query
-        select a.rank, concat_ws('/', kbfs.path_of(p_base, h.old_parent), h.old_name), e
+        select a.rank, concat_ws('/', kbfs.path_seen(p_base, v_at, h.old_parent), h.old_name), e
         from jsonb_array_elements(p_names) with ordinality as a(spellings, rank),
              jsonb_array_elements_text(spellings) as spelling, lateral (
                  select * from kbfs.history
                  where base_id = p_base and action = 'change' and old_name <> name
                    and lower(old_name) >= spelling and lower(old_name) <= spelling
+                   and (v_at is null or revision <= v_at)
                  order by lower(old_name) desc, revision desc limit 20) h,
-             kbfs.node(p_base, h.node) n, kbfs.entry_of(n, kbfs.path_of(p_base, n.id)) e
+             kbfs.node_seen(p_base, v_at, h.node) n, kbfs.entry_of(n, kbfs.path_seen(p_base, v_at, n.id)) e
         where n.live order by h.revision;
 end $$;
 
 -- The path of a node's folder at a revision, with a slash at its end; null before the node was made.
+-- p_base may be a snapshot.
 create or replace function kbfs.folder_then(p_base bigint, p_node uuid, p_revision bigint) returns text
 language sql stable as $$
     select kbfs_api.paths(p_base, jsonb_build_array(jsonb_build_array(parent, p_revision)))
-    from kbfs.as_of(p_base, p_node, p_revision)
+    from kbfs.require_seen(p_base) s, kbfs.as_of(s.base, p_node, p_revision)
 $$;
 
 -- A document just before each of the last p_limit times that it, or a folder above it, was moved into
@@ -75,10 +77,11 @@ $$;
 -- and back through each one's changes of place, for at most 200 steps.
 create or replace function kbfs_api.before_moves(p_base bigint, p_node uuid, p_limit integer)
 returns table (revision bigint, folder text, content text, size bigint) language plpgsql stable as $$
+declare
+    v_id constant bigint := p_base;
+    v_at bigint;
 begin
-    if (kbfs.require_seen(p_base)).at is not null then
-        return;
-    end if;
+    select * into p_base, v_at from kbfs.require_seen(p_base);
     return query
         with recursive walk as (
             select id, placed from kbfs.node(p_base, p_node)
@@ -92,10 +95,10 @@ begin
         ), moved as (
             select distinct h.revision - 1 as before
             from (select * from walk limit 200) w, kbfs.as_of(p_base, w.id, w.placed) h
-            where h.old_parent <> h.parent
+            where h.old_parent <> h.parent and (v_at is null or h.revision <= v_at)
         )
         select before, was, encode(h.content, 'hex'), h.size
-        from moved, kbfs.as_of(p_base, p_node, before) h, kbfs.folder_then(p_base, p_node, before) was
-        where h.content is not null and was <> kbfs.folder_then(p_base, p_node, before + 1)
+        from moved, kbfs.as_of(p_base, p_node, before) h, kbfs.folder_then(v_id, p_node, before) was
+        where h.content is not null and was <> kbfs.folder_then(v_id, p_node, before + 1)
         order by before desc limit p_limit;
 end $$;
