@@ -24,6 +24,7 @@ from .model.catalog import (
     Problem as Problem,
     Prunable as Prunable,
     Purged as Purged,
+    Unpinned as Unpinned,
 )
 from .model.errors import (
     Blocked as Blocked,

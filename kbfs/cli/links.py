@@ -20,6 +20,9 @@ def _access(link: "kbfs.LinkInfo") -> str:
     elif link.review:
         parts += ["under review"] + ["continues its proposal"] * link.continues
     parts += [f"as {link.folder}"] * (link.folder != link.base)
+    if link.unpinned:
+        own = link._replace(**link.unpinned._asdict(), pinned_at=None, unpinned=None)
+        return f"{', '.join(parts)} (once unpinned: {_access(own._replace(folder=link.base))})"
     return ", ".join(parts)
 
 

@@ -54,6 +54,7 @@ def fields(record: Any) -> dict[str, Any]:
     if hasattr(record, "as_json"):
         return dict(record.as_json())
     found = record._asdict() if hasattr(record, "_asdict") else dict(vars(record))
+    found |= {k: fields(v) for k, v in found.items() if hasattr(v, "_asdict")}
     return found | {k: v.isoformat() for k, v in found.items() if isinstance(v, datetime)}
 
 

@@ -23,6 +23,15 @@ class BaseInfo(NamedTuple):
     run_quota: int | None = None  # what one run of an agent may add
 
 
+class Unpinned(NamedTuple):
+    """The fields of a `LinkInfo` that its pin overrides, as they will be once it is unpinned."""
+
+    read_only: bool
+    may_empty: bool
+    write: tuple[str, ...] | None
+    deleted: tuple[str, ...]
+
+
 class LinkInfo(NamedTuple):
     """An agent's access to a base."""
 
@@ -39,6 +48,7 @@ class LinkInfo(NamedTuple):
     snapshot: str | None = None
     revision: int | None = None
     deleted: tuple[str, ...] = ()  # its scopes that are in the trash, which `write` leaves out
+    unpinned: Unpinned | None = None  # only if it is pinned, and not for the pinned agent
 
 
 @dataclass(frozen=True)

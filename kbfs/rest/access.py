@@ -12,7 +12,7 @@ from kbfs.rest.parameters import MOMENT, Changing, Reading, router
 from kbfs.rest.shapes import Body, Shape, page_shape, shape_of
 
 routes = router("access")
-LinkInfo = shape_of(kbfs.LinkInfo)
+LinkInfo = shape_of(kbfs.LinkInfo, unpinned=shape_of(kbfs.Unpinned) | None)
 Member = shape_of(kbfs.Member)
 NewToken = shape_of(kbfs.NewToken)
 TokenInfo = shape_of(kbfs.TokenInfo)

@@ -16,7 +16,7 @@ from types import NoneType, UnionType
 from typing import Any, get_args, get_origin
 
 from kbfs.model.access import Rules
-from kbfs.model.catalog import Purged
+from kbfs.model.catalog import LinkInfo, Purged, Unpinned
 from kbfs.model.change import Outcome
 from kbfs.model.journal import JournalEntry
 from kbfs.model.nodes import Base, Content, Node, erased
@@ -40,6 +40,7 @@ _COLUMNS: dict[tuple[type, str], str | list[str]] = {
     (Conflict, "stored"): ["stored_content", "stored_size"],
     (Conflict, "basis"): ["basis_content", "basis_size"],
     (Entry, "modified"): "mtime",
+    (LinkInfo, "unpinned"): [f"own_{name}" for name in Unpinned._fields],
     (Proposed, "origin"): ["origin_parent", "origin_name"],
     (Proposed, "target"): ["parent", "name"],
     (Proposed, "content"): ["content", "size"],

@@ -205,21 +205,31 @@ begin
         order by a.name;
 end $$;
 
+-- The paths of a link's scopes that are live, or of those in the trash. It is null if it has none.
+create or replace function kbfs.scope_paths(p_link kbfs.links, p_live boolean) returns text[]
+language sql stable as $$
+    select array(select kbfs.path_of(p_link.base_id, n.id) collate "C"
+                 from unnest(p_link.scopes) as scope, kbfs.node(p_link.base_id, scope) n
+                 where (n.live is true) = p_live order by 1)
+    where p_link.scopes is not null
+$$;
+
+-- A pinned link is read-only, and its own terms are in the last four columns. Those have today's
+-- names of folders, so the pinned agent does not get them.
 create or replace function kbfs_api.links(p_agent text)
 returns table (agent text, base text, read_only boolean, may_empty boolean, review boolean,
                continues boolean, write text[], folder text, pinned_at timestamptz,
-               snapshot text, revision bigint, deleted text[])
+               snapshot text, revision bigint, deleted text[],
+               own_read_only boolean, own_may_empty boolean, own_write text[], own_deleted text[])
 language sql stable as $$
     select a.name, b.name, l.read_only or s.id is not null, l.may_empty and s.id is null, l.review,
-           l.continues,
-           case when l.scopes is not null and s.id is null then array(
-               select value from json_each_text(kbfs.scopes_json(l)) order by value collate "C") end,
+           l.continues, case when s.id is null then kbfs.scope_paths(l, true) end,
            coalesce(l.alias, b.name), s.at, s.name, s.revision,
-           array(select kbfs.path_of(b.id, n.id) collate "C"
-                 from unnest(l.scopes) as scope, kbfs.node(b.id, scope) n
-                 where n.live is null and s.id is null order by 1)
+           case when s.id is null then kbfs.scope_paths(l, false) end, own.*
     from kbfs.links l join kbfs.agents a on a.id = l.agent_id join kbfs.bases b on b.id = l.base_id
     left join kbfs.snapshots s on s.id = l.snapshot
+    left join lateral (select l.read_only, l.may_empty, kbfs.scope_paths(l, true), kbfs.scope_paths(l, false)
+                       where s.id is not null and kbfs.may_read(b.id)) own on true
     where a.id = coalesce(kbfs.caller(), a.id) and a.name = coalesce(p_agent, a.name)
       and (kbfs.may_read(b.id) or kbfs.may_see(s.id))
     order by a.name, b.name
