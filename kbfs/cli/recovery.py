@@ -38,6 +38,8 @@ async def restore(
     done = await store.restore(ref.as_given, version=version, expect=expect, id=wanted, at=at)
     for path in done.left:
         output.note(f"Left in the trash, as its name is taken: {ref.base}/{path}")
+    for path in done.removed[:_LISTED]:
+        output.note(f"Sent to the trash, as it was not there then: {ref.base}/{path}")
     text = f"Restored {count(len(done.restored), 'document')}."
     if done.id:
         path = done.restored[0] if done.restored else ref.path

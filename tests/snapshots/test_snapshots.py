@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+import kbfs
 from kbfs import Blocked, Invalid, Refused, Unknown
 from tests.extraction import files
 from tests.support import call, tree
@@ -218,3 +219,33 @@ def test_a_listing_reads_no_more_after_many_changes_in_its_folder(store, api, an
 
     listed, read = call(store.database.pool.call, rows_read)
     assert listed == 20 and 20 <= read < 100
+
+
+def test_an_agent_s_restore_is_under_listing_safety_and_its_terms(store, api):
+    store.seed({"a": "1", "d/b": "2"})
+    api.create_snapshot("kb", "then")
+    store.put("a", "changed")
+    store.put("d/c", "later")
+    store.put("e", "later")
+    before = store.texts()
+    with kbfs.connect(api.credential("ann")) as ann:
+        with pytest.raises(kbfs.Held):
+            ann.restore("kb", at=0)
+        api.configure_base("kb", max_delete="1")
+        with pytest.raises(kbfs.Held):
+            ann.restore("kb", at="then")
+        api.configure_base("kb", max_delete="off")
+        for terms in ({"write": ["d"]}, {"write": "all", "review": True}):
+            api.link("ann", "kb", **terms)
+            with pytest.raises(kbfs.Denied):
+                ann.restore("kb", at="then")
+    assert store.texts() == before
+
+
+def test_an_owner_s_restore_names_what_it_trashes_and_can_be_undone(store, api):
+    store.seed({"a": "1", "d/b": "2"})
+    done = store.cli("restore", "kb", "--at", "0")
+    assert [line.split()[-1] for line in done.err.splitlines()] == ["kb/a", "kb/d/b"]
+    assert store.texts() == {}
+    store.cli("undo", done.out.split()[-1].strip("`."))
+    assert store.texts() == {"a": "1", "d/b": "2"}
