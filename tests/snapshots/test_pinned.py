@@ -9,6 +9,9 @@ import kbfs
 from kbfs import Denied, KbfsError, Refused
 from kbfs.adapters.deepagents import Backend
 from kbfs.store.postgres.backend import Postgres
+from tests.agents.test_mcp import OldClient
+from tests.extraction import files
+from tests.remote.test_mcp import Model
 from tests.support import call, errno_of, tree, wait_for
 
 THEN = {"a": b"walrus then\n", "d": None, "d/b": b"second\n"}
@@ -197,3 +200,75 @@ def test_so_does_a_split(store, api, pinned, is_pruned):
     api.link("eve", "hidden", at=api.create_snapshot("hidden", "first").name)
     store.put("c", "later", "hidden")
     assert tree(store.mount("eve").root / "hidden") == {"c": NOW["classified/c"]}
+
+
+def test_an_owner_sees_the_terms_that_wait_and_the_agent_does_not(store, api, pinned):
+    assert api.links("ann")[0].unpinned == (False, True, ("classified",), ())
+    said = store.cli("link", "ann", "kb", "--review").out
+    assert "pinned to then (once unpinned: writes only in classified/, under review)" in said
+    own = {"read_only": False, "may_empty": True, "write": ["classified"], "deleted": []}
+    assert [each["unpinned"] for each in store.json("agent", "list")] == [own, None]
+    with kbfs.connect(api.credential("ann")) as ann:
+        assert ann.links()[0].unpinned is None
+
+
+def test_links_lead_where_they_did_then(store, api):
+    store.seed({"d/a.md": "[b](b.md)", "d/b.md": "", "old.md": "", "stays.md": ""})
+    store.mv("d/a.md", "a.md")
+    store.mv("old.md", "e/new.md")
+    api.link("ann", "kb", at=api.create_snapshot("kb", "then").name)
+
+    def answers(reader):
+        traced = [reader.trace(f"kb/{path}") for path in ("stays.md", "old.md", "classified.md")]
+        relative = reader.follow("kb/a.md", ["b.md", "classified.md"])
+        wiki = reader.follow("kb/d/b.md", ["OLD", "classified"], wiki=True)
+        return [*traced, *relative.values(), *wiki.values()]
+
+    then = answers(api)
+    assert [e and e.path for e in then] == ["stays.md", "e/new.md", None, "d/b.md", "e/new.md"]
+    store.mv("e/new.md", "classified.md")
+    store.mv("classified.md", "later.md")
+    store.mv("a.md", "e/a.md")
+    store.mv("d", "classified")
+    store.rm("stays.md")
+    store.put("old.md", "classified")
+    with kbfs.connect(api.credential("ann")) as ann:
+        assert answers(ann) == then
+
+
+def test_mcp_answers_the_same_whatever_comes_later(store, api):
+    store.seed({"a": "walrus\n", "r.pdf": files.pdf("A walrus was read."), ".kbfsignore": "*.log"})
+    api.extract("kb")
+    api.link("ann", "kb", review=True, continues=True)
+    with api.tools("ann") as run:
+        run.call("write", {"path": "kb/draft", "content": "classified walrus"})
+    api.link("ann", "kb", at=api.create_snapshot("kb", "then").name)
+    calls = [
+        ("list", {"path": "kb"}),
+        ("glob", {"pattern": "**/*"}),
+        ("grep", {"pattern": "walrus|classified"}),
+        ("read", {"path": "kb/r.pdf"}),
+        ("read", {"path": "kb/draft"}),
+        ("history", {"path": "kb/a", "blame": True}),
+        ("search", {"query": "walrus"}),
+    ]
+
+    def answers(model):
+        return [model.call(name, **arguments).content[0].text for name, arguments in calls]
+
+    model = Model(store.token(agent="ann"), store.serve())
+    then = answers(model)
+    assert "A walrus was read." in then[2] and "classified" not in repr(then)
+    assert "write" not in model.tools() and "pinned to" in model.start().prompt
+    api.approve(api.proposals()[0].id)
+    store.put("a", "classified\n")
+    store.put("r.pdf", files.pdf("A classified walrus."))
+    store.put(".kbfsignore", "*.pdf")
+    api.extract("kb")
+    assert answers(model) == then
+    with OldClient(store) as client:
+        on_stdio = [client.call(name, **each)["content"][0]["text"] for name, each in calls]
+    assert on_stdio[:-1] == then[:-1]  # over HTTP, `search` answers in JSON
+    assert on_stdio[-1] == "kb/a:1:walrus\nkb/r.pdf:2:[page 1] A walrus was read."
+    api.link("ann", "kb", unpin=True)
+    assert answers(model) == then  # the conversation keeps its moment
