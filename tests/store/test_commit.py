@@ -89,7 +89,10 @@ def test_the_feed_has_every_revision_in_order(store, writer):
         ("delete from kbfs.blobs where data = 'a'", "has lost its content"),
         ("update kbfs.nodes set live = null where name = 'e'", "is not reachable"),
         ("update kbfs.nodes set version = 7 where name = 'a'", "differs from the last entry"),
-        ("update kbfs.history set version = 7 where name = 'a'", "do not count"),
+        (
+            "update kbfs.history set (version, action) = (7, 'change') where name = 'a'",
+            "do not count",
+        ),
         ("update kbfs.bases set documents = 9", "wrong count"),
     ],
 )
