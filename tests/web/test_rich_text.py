@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from kbfs.web.markdown.parsing import pieces_of
-from kbfs.web.markdown.pieces import Job
+from kbfs.web.markdown.pieces import Job, NotRendered
 from tests.web.reading import links
 
 
@@ -43,6 +43,7 @@ CASES = {
     "<!-- never closed\n\nkept": "kept",
     "<details><summary>S</summary>\n\n*x*\n\n</details>": "<p><em>x</em></p></details>",
     '<p align="center" class="notice" style="x">a &amp; b</p>': '<p align="center">a &amp; b</p>',
+    '<table><td colspan=2 rowspan="+900">': '<td colspan="2">',
     "List<T>, Box<U>, <your name>": "List&lt;T&gt;, Box&lt;U&gt;, &lt;your name&gt;",
     "<rules>\n- one\n\n</rules>": "<p>&lt;rules&gt;</p><ul><li>one</li>",
     '<a name="main"></a>': '<span id="md-main"></span>',
@@ -104,6 +105,28 @@ def test_no_text_runs_loads_leaves_its_box_or_takes_the_page_s_names():
             assert not {"notice", "editor"} & set(attributes.get("class", "").split()), source
         assert page.count("<div") == page.count("</div>") and "</article" not in page, source
     assert met >= {"a", "div", "li", "table", "td", "math"}
+
+
+@pytest.mark.parametrize(
+    "start, repeated, end",
+    [
+        ("", "<b>", ""),
+        ("", "<details open title='</a></a>'><br>", ""),
+        ("$$", "\\sqrt{", "x" + "}" * 200 + "$$"),
+        ("<table><tr>", "<td colspan=20>", ""),
+        ("<table>", "<tr><td colspan=20 rowspan=900><table><tr><td></table>", ""),
+        ("<table><tr>" + "<td>" * 900, "<tr><td><tr><td>", ""),
+    ],
+    ids=["bold", "details", "formula", "columns", "rows that span", "grid"],
+)
+def test_what_would_hang_a_browser_is_not_rendered(start, repeated, end):
+    assert rendered(start + repeated * 40 + end.replace("}" * 160, "", 1))
+    with pytest.raises(NotRendered, match=r"too (deep|large)"):
+        rendered(start + repeated * 200 + end)
+
+
+def test_tags_that_need_no_end_do_not_nest():
+    assert rendered("a<br><wbr>![](b.png)\n\n---\n\n- [ ] c\n\n" * 200).count("<hr>") == 200
 
 
 # A forked worker starts with the fork server's memory, which leaves no room to draw.

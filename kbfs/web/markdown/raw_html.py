@@ -30,6 +30,7 @@ _KNOWN = TAGS | _WRAPPERS | _PLAYERS | _PROGRAMS
 
 # A name of one capital letter is a type's parameter, as in `Box<U>`.
 _START = re.compile(r"<!--|</?([a-z][\w-]*|[A-Z][\w-]+)")
+_NUMBER = re.compile("[1-9][0-9]{0,3}")
 _MARKUP = re.compile(r"""(<!--.*?-->|</?[A-Za-z](?:"[^"]*"|'[^']*'|[^'"<>])*+>)""", re.DOTALL)
 
 
@@ -94,15 +95,20 @@ def _opening(tag: str, given: dict[str, str]) -> Iterator[Token]:
     if tag == "a":
         yield Token("link_open", "a", 1, {"href": given.get("href", "")})
     elif tag == "img":
-        size = f"|{width}" if re.fullmatch("[0-9]{1,4}", width := given.get("width", "")) else ""
+        size = f"|{width}" if _NUMBER.fullmatch(width := given.get("width", "")) else ""
         label = given.get("alt", "") + size
         yield Token("image", "img", 0, {"src": given.get("src", "")}, content=label)
     elif tag in TAGS:
-        yield Token("tag_open", tag, 1, {k: v for k, v in given.items() if k in ATTRIBUTES})
+        yield Token("tag_open", tag, 1, {k: v for k, v in given.items() if _is_kept(k, v)})
     elif tag in _PLAYERS and (address := given.get("src")):
         yield Token("link_open", "a", 1, {"href": address, "class": "elsewhere"})
         yield Token("text", "", 0, content=given.get("title") or address)
         yield Token("link_close", "a", -1)
+
+
+def _is_kept(name: str, value: str) -> bool:
+    """A span must be a plain number, so that `layout` counts it as a browser does."""
+    return name in ATTRIBUTES and (not name.endswith("span") or bool(_NUMBER.fullmatch(value)))
 
 
 def _closing(tag: str) -> Iterator[Token]:

@@ -10,6 +10,7 @@ import nh3
 from markdown_it.token import Token
 
 from kbfs.web.markdown import raw_html
+from kbfs.web.markdown.layout import check_layout
 from kbfs.web.markdown.pieces import SCHEMES, Reference
 
 _MATH_TAGS = {
@@ -52,5 +53,6 @@ class Gaps:
         return Token("html_inline", "", 0, content=f'<{tag} data-gap="{len(self._fillings) - 1}">')
 
     def sanitized(self, html: str) -> list[str | Reference]:
-        parts = _GAP.split(_CLEANER.clean(html))
+        check_layout(clean := _CLEANER.clean(html))
+        parts = _GAP.split(clean)
         return [self._fillings[int(part)] if n % 2 else part for n, part in enumerate(parts)]
