@@ -167,3 +167,18 @@ def test_tabs_formulas_and_diagrams_work_in_a_browser(store, page):
     assert visible() == ["brew", "alone", "by-yarn", "The end"]
     expect(page.locator("math")).to_be_visible()
     assert page.get_by_alt_text("A diagram").evaluate("each => each.naturalHeight") > 0
+
+
+@DRAWING
+def test_a_diagram_can_be_read_in_a_dark_theme_of_its_own_and_on_a_phone(store, page):
+    chain = "```mermaid\n%s\ngraph LR\nA --> B --> C --> D --> E --> F\n```\n"
+    store.seed({"a.md": chain % "" + chain % "%%{init: {'theme': 'dark'}}%%"})
+    page.set_viewport_size({"width": 375, "height": 800})
+    page.goto("/b/kb/files/a.md")
+    plain, dark = page.get_by_alt_text("A diagram").all()
+    for scheme, ground in (("light", "rgba(0, 0, 0, 0)"), ("dark", "rgb(242, 241, 238)")):
+        page.emulate_media(color_scheme=scheme)
+        expect(plain).to_have_css("background-color", ground)
+        expect(dark).to_have_css("background-color", "rgb(30, 33, 37)")
+    assert plain.bounding_box()["width"] > 600
+    assert page.evaluate("document.documentElement.scrollWidth") == 375

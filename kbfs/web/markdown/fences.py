@@ -19,6 +19,7 @@ _MOST_DRAWN = MOST_OUTPUT // 2  # characters of all a text's pictures
 _LANGUAGES = {alias for _, aliases, _, _ in get_all_lexers(plugins=False) for alias in aliases}
 _TITLE = re.compile(r'\btitle="([^"]+)"|\s\[([^]]+)\]')  # as in MkDocs, and in VitePress
 _WIDTH = re.compile(r'<svg [^>]*viewBox="\S+ \S+ ([0-9]+)')
+_LIGHT_TEXT = re.compile(r"#merman\{[^}]*fill:#[b-f]", re.IGNORECASE)  # of a dark theme
 
 
 def title_of(fence: Token) -> str:
@@ -67,7 +68,9 @@ class Fences:
         address = "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
         self._to_draw -= len(address)
         width = f' width="{found[1]}"' if (found := _WIDTH.match(svg)) else ""
-        picture = self._gaps.token(f'<img src="{address}" alt="A diagram"{width}>').content
+        ground = ' class="dark"' if _LIGHT_TEXT.search(svg) else ""
+        image = f'<img src="{address}" alt="A diagram"{width}{ground}>'
+        picture = self._gaps.token(f'<div class="picture" tabindex="0">{image}</div>').content
         text = _folded("The diagram's text", self._code(source))
         return f'<div class="diagram">{picture}{text}</div>\n'
 
