@@ -58,7 +58,8 @@ async def _add(visit: Visit, files: list[UploadFile]) -> Response:
             else:
                 problems.append(f"{name} was not stored: {cause_of(error)}")
     after = _asking(visit, refused) if refused else urls.at(visit.base, "files", visit.path)
-    return visit.go(after, Said(f"Uploaded {count(stored, 'document')}.", some(problems)))
+    words = f"Uploaded {count(stored, 'document')}." if stored else "No document has changed."
+    return visit.go(after, Said(words, some(problems), is_refusal=not stored))
 
 
 async def _replace(visit: Visit, file: UploadFile) -> Response:
