@@ -225,6 +225,23 @@ def test_signing_out_ends_the_token_s_cookie_and_the_sign_in(behind, tab):
         expect(tab.get_by_placeholder("login")).to_be_visible(timeout=30_000)
 
 
+@pytest.mark.parametrize("has_expired", [False, True])
+def test_signing_out_empties_the_other_tabs_but_for_an_editor(behind, proxy, tab, has_expired):
+    behind(*PEOPLE)
+    sign_in(tab, ANN, "/b/kb/files/a.md")
+    reader, editor = tab.context.new_page(), tab.context.new_page()
+    reader.goto("/b/kb/files/a.md")
+    editor.goto("/b/kb/edit/a.md")
+    editor.get_by_label("Text").fill("unsaved")
+    if has_expired:
+        proxy.restart()
+    click(tab, "Sign out")
+    expect(tab.get_by_placeholder("login")).to_be_visible(timeout=30_000)
+    expect(reader.locator("body")).to_contain_text("You have signed out")
+    assert "stored" not in reader.content() and "a.md" not in reader.content()
+    expect(editor.get_by_label("Text")).to_have_value("unsaved")
+
+
 def test_firefox_has_the_draft_after_a_new_sign_in_and_after_back(store, behind, proxy, tmp_path):
     behind(*PEOPLE)
     with tabs.firefox(tmp_path / "profile") as tab:

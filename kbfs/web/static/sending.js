@@ -52,7 +52,9 @@ async function send(event) {
 addEventListener("submit", send, { capture: true });
 // The sign-in has expired between the question and the form, and the way to the provider is barred.
 addEventListener("securitypolicyviolation", (event) => {
-  if (event.effectiveDirective === "form-action") tell(SIGNED_OUT);
+  if (event.effectiveDirective !== "form-action") return;
+  tell(SIGNED_OUT);
+  leaveIfSignedOut(); // that form may have been the one to sign out
 });
 
 // Signing out drops the drafts and the ticks. A browser may also keep whole pages for its Back button,
@@ -65,6 +67,16 @@ function leaveIfSignedOut() {
   location.reload();
 }
 addEventListener("pageshow", leaveIfSignedOut);
+// Another tab has signed out. The proxy may not know yet, so a reload could show this page again. An
+// editor stays, as its person may have forgotten that it has an unsaved text.
+addEventListener("storage", ({ key }) => {
+  if (key !== "signed out" || document.querySelector("form.editor")) return;
+  sessionStorage.clear();
+  document.title = "kbfs";
+  const link = { href: "/", textContent: "You have signed out. Sign in again" };
+  document.querySelector("main").replaceChildren(Object.assign(document.createElement("a"), link));
+  for (const bar of document.querySelectorAll(".top, .basebar")) bar.remove();
+});
 document.querySelector("form.person").addEventListener("submit", () => {
   sessionStorage.clear();
   localStorage.clear();
