@@ -77,24 +77,30 @@ class RunStatus:
             for hold in map(self._as_known, self.holds)
         )
         entries = (f"  {base}: {wording.describe_entry(entry)}" for base, entry in self.journal)
-        review = [*self.review]
-        # There is room for few, and a reason is what the agent can learn nowhere else.
-        for each in sorted(self.proposals, key=lambda each: (not each.reason, -each.id)):
-            told = wording.describe_proposal(self._as_known(each))
-            review.append(wording.shortened(told, _LONGEST_PROPOSAL))
         what = "conflicts, in .kbfs/conflicts/" if self.has_folder else "conflicts"
+        refusals = [*_fitting(map(self._notice, conflicts), len(conflicts), what, _FOR_CONFLICTS)]
         notes = [*self.clashes, *self.notes]
         notes += [f"{ref} is scratch, so it is not stored." for ref in self.scratch]
         parts = [
-            *_fitting(map(self._notice, conflicts), len(conflicts), what, _FOR_CONFLICTS),
+            *refusals,
             *_fitting(map(_line, notes), len(notes), "like these"),
             *_fitting(map(_line, holds), len(self.holds), "holds"),
-            *_fitting(map(_line, review), len(review), "proposals"),
+            *self._of_review(max(_FOR_CONFLICTS - len("".join(refusals).encode()), 0)),
         ]
         if self.journal:
             parts.append(f"{wording.count(len(self.journal), 'change')} for when the run ends:\n")
             parts += _fitting(map(_line, entries), len(self.journal), "changes")
         return "".join(parts)
+
+    def _of_review(self, spare: int) -> Iterator[str]:
+        """A reason is what the agent can learn nowhere else. So proposals with one come first, and
+        the reasons get the bytes that the conflicts have left `spare`."""
+        more = min(spare, sum(len((each.reason or "").encode()) for each in self.proposals))
+        lines = [*map(_line, self.review)]
+        for each in sorted(self.proposals, key=lambda each: (not each.reason, -each.id)):
+            told = wording.describe_proposal(self._as_known(each))
+            lines.append(f"{wording.shortened(told, _LONGEST_PROPOSAL + more)}\n")
+        return _fitting(lines, len(lines), "proposals", _FOR_OTHERS + more)
 
     def _as_known(self, record: _OfABase) -> _OfABase:
         """Gives a record's base the name by which the agent knows it, which is its folder's."""

@@ -417,3 +417,15 @@ def test_a_deletion_after_a_rejected_edit_spares_what_others_have_written_since(
     api.reject(first)
     assert len(api.approve(second).conflicts) == edited
     assert ("log" in store.texts()) == edited
+
+
+@pytest.mark.parametrize("letter", ["x", "語"])
+def test_the_longest_reason_reaches_the_agent_whole(store, letter):
+    store.seed({"a": "a\n"}, review=True)
+    reason = f"{letter * 497}middle{letter * 497}"
+    with kbfs.connect(store.url) as api:
+        with api.tools("ann") as run:
+            run.append("kb/a", "more")
+        api.reject(1, reason)
+        with api.tools("ann") as run:
+            assert f'"{reason}"' in run.list("kb")
