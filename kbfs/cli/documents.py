@@ -20,7 +20,7 @@ from kbfs.cli.common import (
     with_documents,
     with_store,
 )
-from kbfs.model.names import Ref
+from kbfs.model.names import Ref, is_within
 from kbfs.model.wording import count, printable
 
 if TYPE_CHECKING:
@@ -229,6 +229,7 @@ async def rm(store: "Documents", ref: Ref, recursive: bool) -> None:
     """Delete a document or folder at once. Its history is kept."""
     deleted = await store.remove(ref.as_given, recursive=recursive)
     output.result({"deleted": deleted}, f"Deleted {count(deleted, 'document')}.")
+    await _note_lost_scopes(store, ref)
 
 
 @click.command()
@@ -252,3 +253,17 @@ async def empty(store: "Documents", base: str) -> None:
     deleted = await store.empty(base)
     text = f"Deleted {count(deleted, 'document')} from {base}."
     output.result({"base": base, "deleted": deleted}, text)
+    await _note_lost_scopes(store, Ref(base, ()))
+
+
+async def _note_lost_scopes(store: "Documents", gone: Ref) -> None:
+    """A scope is a folder and not its name, which whoever deletes the folder may not expect."""
+    if not hasattr(store, "links"):  # inside a run, which sees no other agent's links
+        return
+    for link in await store.links():
+        lost = [f"{link.base}/{path}" for path in link.deleted if is_within(path, gone.path)]
+        if lost and link.base == gone.base and not link.read_only:
+            output.note(
+                f"{link.agent} can no longer write in {', '.join(lost)}, even if that is made "
+                "anew. Restore it, or name the new folder in `kbfs link --write`."
+            )

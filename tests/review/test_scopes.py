@@ -181,3 +181,10 @@ def test_linking_again_changes_only_what_is_given(store):
     with kbfs.connect(store.url) as api:
         assert api.link("cy", "kb", folder="e").read_only
     assert (linked("--read-write"), linked("--may-empty")) == ((False, False), (False, True))
+
+
+def test_deleting_a_scope_s_folder_says_who_loses_it(store, api):
+    assert store.cli("rm", "-r", "kb/notes/deep").err == ""
+    assert "ann can no longer write in kb/more," in store.cli("rm", "-r", "kb/more/").err
+    assert store.cli("rm", "kb/policy").err == ""
+    assert "in kb/more, kb/notes," in store.cli("empty", "kb", "--yes").err
