@@ -70,8 +70,7 @@ async def follow_events(
 async def settings_log(
     database: Database, base: str, *, limit: int = checks.PAGE_SIZE
 ) -> list[SettingsChange]:
-    """Who has last changed a base's settings and links, the newest first, while those events are
-    kept."""
+    """Who has last changed a base's settings and links, the newest first."""
     found = await database.base(checks.text(base, "base"))
     return await database.settings_log(found.id, checks.page_size(limit))
 

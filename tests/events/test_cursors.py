@@ -133,6 +133,25 @@ def test_gc_prunes_events_that_nobody_has_read(store, api):
     assert store.sql("select from kbfs.events union all select from kbfs.new_events") == []
 
 
+def test_who_changed_a_setting_is_kept_as_long_as_the_base(store, api):
+    def after_a_month():
+        api.events()
+        store.sql("update kbfs.events set at = at - interval '31 days'")
+        api.gc()
+        assert api.events().items == []
+        assert (0,) not in store.sql("select kbfs.due_for_gc(30 * 86400)")
+
+    api.create_base("kb")
+    api.link("ann", "kb")
+    api.configure_base("kb", max_size=99)
+    after_a_month()
+    log = [(each.author, each.type) for each in api.settings_log("kb")]
+    assert log == [("olga", "base.configured"), ("olga", "link.created")]
+    api.delete_base("kb")
+    after_a_month()
+    assert store.sql("select from kbfs.events") == []
+
+
 def test_bad_input(store, api):
     for options in (
         {"after": ""},

@@ -97,4 +97,5 @@ def test_doctor_tells_when_nobody_has_done_the_upkeep(store, api):
 def test_old_events_go_too(store, api):
     store.sql("update kbfs.new_events set at = now() - interval '31 days'")
     assert (None, "gc", None) in api.upkeep()
-    assert store.sql("select from kbfs.events union all select from kbfs.new_events") == []
+    left = store.sql("select type from kbfs.events union all select type from kbfs.new_events")
+    assert left == [("link.created",)] * 2 and api.events().items == []

@@ -181,7 +181,8 @@ declare
                                    and coalesce(current_setting('kbfs.person', true), '') = '';
     v_is_behind constant boolean := kbfs.number_events();
     v_last constant bigint := (select last from kbfs.numbering);
-    v_after constant bigint := case when p_limit = 0 then v_last else coalesce(p_after, 0) end;
+    v_after constant bigint := case when p_limit = 0 then v_last
+                                    else coalesce(p_after, (select pruned from kbfs.numbering)) end;
     v_upto bigint := least(v_last, (select number from kbfs.events where number > v_after
                                     order by number offset 1999 limit 1));
     -- The bases of those events that the caller may read. Asking for each event would be slow.
@@ -224,6 +225,10 @@ begin
         'events', v_events, 'number', v_upto, 'is_end', v_upto = v_last and not v_is_behind);
 end $$;
 
+create or replace function kbfs.is_of_settings(p_type text) returns boolean language sql immutable as $$
+    select p_type in ('base.configured', 'link.created', 'link.changed', 'link.removed')
+$$;
+
 -- The last changes to a base's settings and links, the newest first.
 create or replace function kbfs.settings_log(p_base bigint, p_limit integer)
 returns table (type text, author text, at timestamptz, agent text, changed text[])
@@ -235,25 +240,26 @@ begin
         select e.type, e.author, e.at, e.details ->> 'agent',
                array(select jsonb_array_elements_text(nullif(e.details -> 'changed', 'null')))
         from kbfs.events e
-        where e.type in ('base.configured', 'link.created', 'link.changed', 'link.removed')
-          and e.base_ids[1] = p_base
+        where kbfs.is_of_settings(e.type) and e.base_ids[1] = p_base
         order by e.number desc limit p_limit;
 end $$;
 
--- Deletes a batch of the oldest events, if they are older than p_seconds and every webhook has had
--- them, and says how many. It leaves no gap, so a cursor is either whole or pruned.
+-- Prunes a batch of the oldest events, if they are older than p_seconds and every webhook has had
+-- them, and says how many. It leaves no gap, so a cursor is either whole or pruned. The rows about a
+-- base's settings stay for its log while the base exists, but no cursor reaches them.
 create or replace function kbfs.prune_events(p_seconds bigint) returns bigint language plpgsql as $$
 declare
     v_upto bigint;
     v_count bigint;
 begin
-    select max(number) into v_upto from (
+    select max(number), count(*) into v_upto, v_count from (
         select number, max(at) over (order by number) as newest
-        from (select number, at from kbfs.events order by number limit 10000) oldest) e
+        from (select number, at from kbfs.events where number > (select pruned from kbfs.numbering)
+              order by number limit 10000) oldest) e
     where newest < now() - make_interval(secs => p_seconds)
       and number <= all(select sent from kbfs.webhooks);
-    delete from kbfs.events where number <= v_upto;
-    get diagnostics v_count = row_count;
+    delete from kbfs.events where number <= v_upto
+       and not (kbfs.is_of_settings(type) and base_ids[1] in (select id from kbfs.bases));
     update kbfs.numbering set pruned = v_upto where pruned < v_upto;
     return v_count;
 end $$;

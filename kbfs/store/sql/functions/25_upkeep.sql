@@ -78,7 +78,8 @@ create or replace function kbfs.due_for_gc(p_seconds bigint) returns setof bigin
 language sql stable as $$
     select id from kbfs.bases b where kbfs.next_gc(b) <= now()
     union all
-    select 0 where least((select at from kbfs.events order by number limit 1),
+    select 0 where least((select at from kbfs.events
+                          where number > (select pruned from kbfs.numbering) order by number limit 1),
                          (select at from kbfs.new_events order by serial limit 1))
                    < now() - make_interval(secs => p_seconds)
 $$;
