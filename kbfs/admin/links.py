@@ -48,7 +48,12 @@ async def link(
     `at` pins it to a snapshot, a time, a revision or the start of a run: the agent sees the base
     as it was then, read-only. After `unpin`, it sees the present on its other terms.
     """
-    check_title(checks.text(agent, "agent").removeprefix(f"{base}/"), "an agent")
+    home, slash, name = checks.text(agent, "agent").partition("/")
+    if slash and home != base:
+        raise Invalid(
+            f'"{agent}" cannot name an agent of "{base}"; one named BASE/NAME has only that base.'
+        )
+    check_title(name if slash else agent, "an agent")
     reader, terms = await Reader.open(database, checks.text(base, "base")), LinkTerms()
     if as_before:
         terms["as_before"] = True
