@@ -129,17 +129,21 @@ class Chain:
         }
 
     def start(self) -> None:
-        self._wire()
+        self.start_proxies(_NGINX)
         for port in REPLICAS:
             self.start_replica(port)
+        self.wait_until_whole()
+
+    def start_proxies(self, nginx_conf: str) -> None:
+        """Starts all but the replicas. nginx finds `server.pem` and `server.key` in its folder."""
+        self._wire()
         subprocess.run(
             ["sh", "-ec", _CERTIFICATES], cwd=self.folder, capture_output=True, check=True
         )
-        (self.folder / "nginx.conf").write_text(_NGINX)
+        (self.folder / "nginx.conf").write_text(nginx_conf)
         (self.folder / "tinyproxy.conf").write_text(_TINYPROXY)
-        self._nginx = self._spawn("nginx", "nginx", "-p", self.folder, "-cnginx.conf", "-estderr")
-        self._spawn("tinyproxy", "tinyproxy", "-d", "-c", self.folder / "tinyproxy.conf")
-        self.wait_until_whole()
+        self._nginx = self.spawn("nginx", "nginx", "-p", self.folder, "-cnginx.conf", "-estderr")
+        self.spawn("tinyproxy", "tinyproxy", "-d", "-c", self.folder / "tinyproxy.conf")
 
     def start_replica(self, port: int) -> None:
         """Starts it, once the last one on that port has ended."""
@@ -147,7 +151,7 @@ class Chain:
             self.replicas[port].wait(60)
         command = (KBFS, "serve", f"--port={port}", f"--public-url={URL}")
         store = {"KBFS_DATABASE_URL": self._database_url, "KBFS_HOME": str(self.folder / "home")}
-        self.replicas[port] = self._spawn(f"replica-{port}", *command, **store)
+        self.replicas[port] = self.spawn(f"replica-{port}", *command, **store)
 
     def wait_until_whole(self) -> None:
         wanted = {f"{PROXY_HOST}:{PROXY_PORT}", *(f"127.0.0.1:{n}" for n in (443, *REPLICAS))}
@@ -168,18 +172,8 @@ class Chain:
     def replica_logs(self) -> list[str]:
         return [(self.folder / f"replica-{port}.log").read_text() for port in REPLICAS]
 
-    def _wire(self) -> None:
-        peer = ("peer", "name", "wire", "netns", str(self.sandbox.pid))
-        self.servers.run("ip", "link", "add", "wire", "type", "veth", *peer)
-        for host, address in ((self.servers, PROXY_HOST), (self.sandbox, "10.0.0.2")):
-            host.run("ip", "address", "add", f"{address}/30", "dev", "wire")
-            host.run("ip", "link", "set", "wire", "up")
-        (self.folder / "hosts").write_text(f"127.0.0.1 localhost {NAME}\n")
-        self.servers.run("mount", "--bind", self.folder / "hosts", "/etc/hosts")
-        # A socket with a path can be reached from any network namespace.
-        self.sandbox.run("mount", "-t", "tmpfs", "none", self.postgres_sockets)
-
-    def _spawn(self, name: str, *command: str | Path, **env: str) -> subprocess.Popen[bytes]:
+    def spawn(self, name: str, *command: str | Path, **env: str) -> subprocess.Popen[bytes]:
+        """Starts a program on the servers' host, with its output in `NAME.log`."""
         with (self.folder / f"{name}.log").open("a") as log:
             process = subprocess.Popen(
                 [*self.servers.prefix, "setpriv", "--pdeathsig=TERM", *command],
@@ -192,6 +186,17 @@ class Chain:
         self._stack.enter_context(process)
         self._stack.callback(process.terminate)
         return process
+
+    def _wire(self) -> None:
+        peer = ("peer", "name", "wire", "netns", str(self.sandbox.pid))
+        self.servers.run("ip", "link", "add", "wire", "type", "veth", *peer)
+        for host, address in ((self.servers, PROXY_HOST), (self.sandbox, "10.0.0.2")):
+            host.run("ip", "address", "add", f"{address}/30", "dev", "wire")
+            host.run("ip", "link", "set", "wire", "up")
+        (self.folder / "hosts").write_text(f"127.0.0.1 localhost {NAME}\n")
+        self.servers.run("mount", "--bind", self.folder / "hosts", "/etc/hosts")
+        # A socket with a path can be reached from any network namespace.
+        self.sandbox.run("mount", "-t", "tmpfs", "none", self.postgres_sockets)
 
 
 @contextlib.contextmanager
