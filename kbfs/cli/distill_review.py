@@ -85,7 +85,8 @@ class Review:
             output.note(line)
 
     def is_mostly_another_tense(self) -> bool:
-        return self._counts["grammar"] > len(self._distilled.passed)
+        done = sum(each.is_done for each in self._distilled.passed)
+        return self._counts["grammar"] + len(self._distilled.passed) - done > done
 
     def _redacted(self) -> int:
         return sum(each.is_redacted for each in self._distilled.sure)
@@ -98,7 +99,7 @@ class Review:
         withheld = len(self._update.withheld)
         steps = (step for step in STEPS if step != "period" or self._counts[step])
         return [
-            *["These could be from any project, and are left out unless ticked:"]
+            *["These may not be work done in this project, and are left out unless ticked:"]
             * bool(self.doubtful),
             *(
                 f"{number:4} [{'x' if line in self._ticked else ' '}] {_excerpt(line)}"

@@ -89,8 +89,8 @@ def distill(
 
     A SOURCE is a file of Markdown or JSON Lines, a folder of them, - for stdin, or `pieces` for
     PiecesOS. A line is kept if it names no person and no denied term, is about the repository,
-    and is in the past tense. It shows the diff, and writes only after a yes at a terminal. Lines
-    that could be from any project are listed apart, and left out unless you tick them.
+    and tells of work done. It shows the diff, and writes only after a yes at a terminal. Lines
+    that leave a doubt are listed apart, and left out unless you tick them.
     """
     if (target is None) == (document is None):
         raise click.UsageError("Give either --target FILE or --document BASE/PATH.")

@@ -5,11 +5,17 @@ from collections.abc import Sequence
 from kbfs.distill import lexicon
 from kbfs.distill.wordlists import listed
 
+SUBORDINATORS = listed("that which who what when where while because since how whether")
 _SUBJECTS = listed("i we you he she it they")
 _ADVERBS = listed("also just then finally already later first yesterday today")
 _HAVE = listed("have has i've we've you've they've")
 _DETERMINERS = listed("""the a an all our my its it their them this that these those every each some
     both one two three""")
+_WRITERS = listed("i we i've we've")
+_BE = listed("was were been")
+_PRESENT = listed("is are be being get gets")
+_ACTIONS = ("tion", "sion", "ment", "al", "up")  # the endings of nouns that are made from verbs
+_FUNCTION_WORD = 1e-3  # a commoner word is no noun that a participle could describe
 _MODALS = listed("could would should might must ought")
 _PLANS = listed("planned intended hoped wanted wished meant aimed proposed promised considered")
 _PLANS_WITH_TO = listed("needed expected going about supposed planning hoping scheduled")
@@ -31,16 +37,65 @@ def is_past(words: Sequence[str]) -> bool:
         elif word not in _ADVERBS and not (word.endswith("ly") and _is_adverb(word)):
             rest = words[at + 1 :]
             if is_perfect and "VBN" in lexicon.english_tenses(word):
-                return not _is_plan(word, rest) and word != "got"
-            return not _is_plan(word, rest) and _is_past_verb(word, rest, has_subject)
+                return not is_plan(word, rest) and word != "got"
+            return not is_plan(word, rest) and _is_past_verb(word, rest, has_subject)
     return False
+
+
+def tells_of_work(words: Sequence[str], at: int) -> bool:
+    """Whether the word at a place is the verb of "we also fixed" or of "was added"."""
+    word, start = words[at], at - 1
+    while start > 0 and at - start < 3 and _is_filler(words[start]):
+        start -= 1
+    if start < 0 or _is_filler(word) or word in _BE:
+        return False
+    if words[start] in _WRITERS:
+        return is_past(words[start:])
+    return words[start] in _BE and word not in _ADJECTIVES and _is_participle(word)
+
+
+def may_be_past(words: Sequence[str], at: int) -> bool:
+    """As in "The build broke" and "Layout completed", but not "is cached" or "a cached file"."""
+    word, before = words[at], "".join(words[at - 1 : at])
+    if tells_of_work(words, at):
+        return True
+    if word in _BE or before in _PRESENT or before in _DETERMINERS or _is_own_past(word):
+        return False
+    is_last = at == len(words) - 1
+    ends_a_phrase = is_last or lexicon.frequency(words[at + 1]) > _FUNCTION_WORD
+    return ends_a_phrase and (_is_past_verb(word, (), False) or _is_participle(word))
+
+
+def is_tenseless(words: Sequence[str]) -> bool:
+    """Whether they name work in a form that a record and a to-do share: "Set up the cache",
+    "Migration of the parser"."""
+    if list(words[1:2]) == ["of"]:
+        return words[0].endswith(_ACTIONS) or bool(lexicon.english_tenses(words[0]))
+    return len(words) > 1 and words[1] != "and" and _is_own_past(words[0])
+
+
+def is_order(words: Sequence[str]) -> bool:
+    """Most verbs are nouns too, so "Fix the parser" is one and "Fix released" is not."""
+    if not words or "VB" not in lexicon.english_tenses(words[0]) or _is_own_past(words[0]):
+        return False
+    return lexicon.english_classes(words[0]) == {"VERB"} or "".join(words[1:2]) in _DETERMINERS
+
+
+def _is_filler(word: str) -> bool:
+    is_an_adverb = word in _ADVERBS or (word.endswith("ly") and _is_adverb(word))
+    return is_an_adverb or word in _HAVE - _WRITERS
+
+
+def _is_participle(word: str) -> bool:
+    tenses = lexicon.english_tenses(word)
+    return "VBN" in tenses or "VBD" in tenses or (not tenses and _is_coinage(word))
 
 
 def _is_adverb(word: str) -> bool:
     return not lexicon.english_tenses(word)  # not "apply" or "reply"
 
 
-def _is_plan(verb: str, rest: Sequence[str]) -> bool:
+def is_plan(verb: str, rest: Sequence[str]) -> bool:
     if verb in ("was", "were", "had", "been") and rest:
         verb, rest = rest[0], rest[1:]
     if verb == "thought":

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date
 from typing import NamedTuple
 
-from kbfs.distill import grammar, inline
+from kbfs.distill import grammar, inline, progress
 from kbfs.distill.dates import split_date
 from kbfs.distill.notes import WorkSession
 from kbfs.distill.people import People, is_tagged
@@ -33,6 +33,7 @@ class _Wording(NamedTuple):
 
     line: str
     lead_in: str = ""
+    is_done: bool = True  # or only perhaps
 
 
 class Passed(NamedTuple):
@@ -44,6 +45,7 @@ class Passed(NamedTuple):
     place: str
     is_redacted: bool
     is_doubtful: bool
+    is_done: bool = True  # or its words leave open whether it is
 
 
 class Dropped(NamedTuple):
@@ -126,10 +128,12 @@ class Funnel:
                 if isinstance(outcome, Objection):
                     dropped.append(Dropped(inline.visible(text), *outcome, place))
                     continue
-                (line, lead_in), (level, why) = outcome
+                (line, lead_in, is_done), (level, why) = outcome
+                why = why if is_done else f"it does not say plainly that the work was done; {why}"
+                is_doubtful = level == "doubtful" or not is_done
                 masked = redact(line, after=lead_in)
                 shown = inline.inert(masked), heading(session.day, clean)
-                passed.append(Passed(*shown, why, place, masked != line, level == "doubtful"))
+                passed.append(Passed(*shown, why, place, masked != line, is_doubtful, is_done))
             if isinstance(title, Objection) and len(passed) > before:
                 replaced.append(Dropped(inline.visible(session.title), *title, session.place))
         return Distilled(passed, dropped, replaced)
@@ -158,15 +162,17 @@ class Funnel:
         # A reason names some words of its line, which must not be those of a secret.
         texts = [redact(_whole(text)) for text in screened if isinstance(text, str)]
         title = "" if self.private(session.title) else redact(_title_text(session.title))
-        topics = map(topic_of, [title, *map(grammar.without_opening_verbs, texts)])
+        verbless = map(grammar.without_opening_verbs, map(progress.without_main_verb, texts))
+        topics = map(topic_of, [title, *verbless])
         verdicts = iter(self._relevance.judge([*topics])[1:])
-        for text in screened:
+        frames = progress.frames(_title_text(session.title), session.lines)
+        for text, frame in zip(screened, frames, strict=True):
             if isinstance(text, Objection):
                 yield text
             elif (verdict := next(verdicts)).level == "foreign":
                 yield Objection("relevance", verdict.why)
             else:
-                line = self._in_the_past(text)
+                line = self._as_done(text, frame)
                 yield line if isinstance(line, Objection) else (line, verdict)
 
     def _screened(self, session: WorkSession) -> Iterator[str | Objection]:
@@ -180,24 +186,31 @@ class Funnel:
             above = (depth, objection) if objection and depth else None
             yield objection or _TIME.sub("", _DONE_BOX.sub("", inline.visible(text)))
 
-    def _in_the_past(self, text: str) -> _Wording | Objection:
+    def _as_done(self, text: str, frame: progress.Frame) -> _Wording | Objection:
         whole = _whole(text)
         lead_in, rest = inline.split_lead_in(text)
         is_sentence = grammar.is_past(whole)
         if is_sentence and (" " in lead_in or not grammar.is_past(rest)):
             return _Wording(whole)
         is_plan = grammar.is_plan_label(lead_in) or text.startswith("[ ]")
-        if self._any_tense:
-            if is_plan or not grammar.is_record(rest or whole):
-                return Objection("grammar", "it is a plan or a question")
-        elif is_plan or not grammar.is_past(rest):
-            opening = " ".join((whole if is_plan else rest or whole).split()[:2])[:40]
-            return Objection("grammar", f'it opens with "{opening}", not with a verb in the past')
+        if is_plan or not (grammar.is_record(rest or whole) or grammar.is_past(rest)):
+            return Objection("grammar", "it is a plan or a question")
+        is_done = self._any_tense or grammar.is_past(rest)
+        found = "done" if is_done else progress.progress(rest or whole, frame)
+        if found == "no":
+            # The work may be named before the colon: "Migration of the parser: three modules".
+            is_a_phrase = lead_in.count(" ") > 1 and frame != "plan"
+            if is_a_phrase and progress.progress(lead_in, "") != "no":
+                return _Wording(whole, is_done=False)
+            return Objection("grammar", "nothing in it says that work was done")
+        is_done = found == "done"
         if not rest:
-            return _Wording(whole)
+            return _Wording(whole, is_done=is_done)
         # A lead-in may be anything, so it stays only if it says which part was worked on.
         is_a_part = not self._vocabulary.objection_to_heading(lead_in)
-        return _Wording(f"{lead_in}: {rest}") if is_a_part else _Wording(rest, f"{lead_in}: ")
+        if is_a_part:
+            return _Wording(f"{lead_in}: {rest}", is_done=is_done)
+        return _Wording(rest, f"{lead_in}: ", is_done)
 
     def _title(self, text: str) -> str | Objection:
         """A title needs no verb. Each of its parts must be relevant, since one that sums up a

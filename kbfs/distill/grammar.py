@@ -26,15 +26,18 @@ _RARE = 1e-7  # in everyday language
 _SUBJECTS = listed("i we eu nós a gente ainda still")
 _INTENTS = listed("""will i'll we'll want need should must going todo fixme tbd maybe haven't
     vou vamos quero queremos preciso precisamos devo devemos falta talvez""")
+_OTHERS_INTENTS = listed("""needs wants shall would might won't tomorrow vai vão precisa precisam
+    deve devem faltam""")
 _OPENING = 400
 _PLAN_LABELS = listed("""todo to-do tbd fixme next plan plans planned idea ideas goal goals later
     tomorrow pending backlog maybe question próximo próximos próxima plano planos ideia ideias
-    pendente pendências amanhã fazer talvez dúvida""")
+    objective objectives roadmap pendente pendentes pendências amanhã fazer talvez dúvida próximas
+    objetivo objetivos metas""")
 _FUTURE = listed("amanhã")  # after "testamos", which is a present too
 
 
 def is_past(text: str) -> bool:
-    words = _words(text)
+    words = words_of(text)
     if _is_unfinished(text, words):
         return False
     # A name in code is no verb: fixed_width, cached.py, .selected
@@ -45,7 +48,7 @@ def is_past(text: str) -> bool:
 
 def is_record(text: str) -> bool:
     """For a source that tells only what was done, in any tense: whatever is not plainly a plan."""
-    words = _words(text)
+    words = words_of(text)
     opening = next((word for word in words if word not in _SUBJECTS), "")
     return bool(words) and not _is_unfinished(text, words) and opening not in _INTENTS
 
@@ -85,18 +88,29 @@ def _is_unfinished(text: str, words: list[str]) -> bool:
 def _is_english(words: list[str]) -> bool:
     """Whether a line that opens as a Portuguese past does is in English: "I will", "Vim is slow".
     A Portuguese verb before a row of English terms is no such case."""
+    opens_in_english = lexicon.frequencies("en").get(words[0], 0) > _RARE
+    return english_odds(words) > 1 and len(words) > 1 and opens_in_english
+
+
+def english_odds(words: list[str]) -> float:
+    """Above 0 if the words are likelier in English than in Portuguese."""
     in_english, in_portuguese = lexicon.frequencies("en"), lexicon.frequencies("pt")
-    odds = sum(
+    return sum(
         math.log(in_english.get(word, _RARE) / in_portuguese.get(word, _RARE)) for word in words
     )
-    return odds > 1 and len(words) > 1 and in_english.get(words[0], 0) > _RARE
+
+
+def is_intent(word: str) -> bool:
+    """Whether a word, wherever it stands, speaks of what is yet to happen."""
+    return word in _INTENTS or word in _FUTURE or word in _OTHERS_INTENTS
 
 
 def is_plan_label(text: str) -> bool:
     """Such as "TODO" or "Next steps", after which even a past form tells of nothing done."""
-    return not _PLAN_LABELS.isdisjoint(_words(text)[:2])
+    words = words_of(text)[:2]
+    return words == ["to", "do"] or not _PLAN_LABELS.isdisjoint(words)
 
 
-def _words(text: str) -> list[str]:
+def words_of(text: str) -> list[str]:
     text = _TAGS.sub("", text[:_OPENING])
     return _TOKEN.findall(text.lower().replace("\u2019", "'"))

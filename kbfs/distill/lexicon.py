@@ -27,6 +27,11 @@ def is_english(word: str) -> bool:
     return bool(_english_lemmas(word))
 
 
+def english_classes(word: str) -> set[str]:
+    """Such as NOUN and VERB."""
+    return set(_english_lemmas(word))
+
+
 @functools.cache
 def frequencies(language: str) -> Mapping[str, float]:
     """The share of each word in everyday language."""

@@ -8,10 +8,18 @@ from collections.abc import Sequence
 from kbfs.distill import lexicon
 from kbfs.distill.wordlists import listed
 
+SUBORDINATORS = listed("que quem qual quando onde enquanto porque como")
 _BEFORE_THE_VERB = listed("""eu nós ele ela eles elas você vocês tu gente me se
     também já não ontem hoje depois finalmente""")
 _ARTICLES = listed("o a os as um uma")
 _AFTER_A_NOUN = listed("de do da dos das e")
+_PREPOSITIONS = _AFTER_A_NOUN | listed("em no na nos nas")
+_BEFORE_A_NOUN = listed("o um uma de do da dos das no na em")
+_PASSIVES = listed("foi foram")
+_PRESENTS = listed("é são está estão ser")
+_FUNCTION_WORD = 1e-3  # a commoner word, such as "para", names no work
+_ACTION = re.compile(r".{3,}(?:[çcs](?:[ãa]o|[õo]es)|mentos?|age(?:m|ns)|ezas?|[td]uras?)")
+_FUTURE = re.compile(r"(.+r)(?:ei|á|emos|ão|ia|íamos|iam)")
 _COINED = 1e-6  # a word that is rarer than this in everyday language
 _LOPSIDED = 8
 _ENDINGS = {
@@ -42,6 +50,7 @@ _PLANS = listed("planejar planear pretender querer tencionar dever esperar cogit
 _NEEDS = listed("precisamos precisava precisávamos necessitamos faltou faltava")
 _PLANS_WITH = {"ficar": "de", "pensar": "em"}
 _PARTICIPLE = re.compile(r"(.{3,})(?:(a)|i|í)d[oa]s?")
+_STRONG_PARTICIPLE = re.compile(r"(?:re|des)?(?:feit|escrit|abert|cobert|post|vist|dit)[oa]s?")
 _COINAGE = re.compile(r".{3,}(?:ei|ou|[aá]mos|aram)")
 _RESPELLED = {"qu": "c", "gu": "g", "c": "ç"}  # troquei, entreguei, comecei
 
@@ -53,11 +62,81 @@ def is_past(words: Sequence[str]) -> bool:
         if word in _BEFORE_THE_VERB:
             continue
         verb, following = word.partition("-")[0], "".join(words[at + 1 : at + 2])  # corrigi-o
-        if infinitive := _infinitive(verb):
-            is_plan = infinitive in _PLANS or _PLANS_WITH.get(infinitive) == following
-            return not is_plan and verb not in _NEEDS
+        if _infinitive(verb):
+            return not is_plan([verb, following])
         return _is_participle(verb, following)
     return False
+
+
+def is_plan(words: Sequence[str]) -> bool:
+    """Whether they open with a past that tells of nothing done: "Fiquei de", "Precisamos"."""
+    infinitive = _infinitive(words[0]) or ""
+    has_its_preposition = _PLANS_WITH.get(infinitive) == "".join(words[1:2])
+    return infinitive in _PLANS or has_its_preposition or words[0] in _NEEDS
+
+
+def is_future(word: str) -> bool:
+    """A future or a conditional, whose endings are added to the infinitive."""
+    match = _FUTURE.fullmatch(word)
+    return bool(match and _is_infinitive(match[1]) and not _infinitive(word))
+
+
+def tells_of_work(words: Sequence[str], at: int) -> bool:
+    """Whether the word at a place is the verb of "hoje cedo corrigi" or of "foi corrigido"."""
+    word = words[at].partition("-")[0]
+    before = words[max(at - 2, 0) : at]
+    is_passive = not _PASSIVES.isdisjoint(before) and _ARTICLES.isdisjoint(before[-1:])
+    if is_passive and (_STRONG_PARTICIPLE.fullmatch(word) or _is_participle(word, "o")):
+        return True
+    is_first_person = word.endswith(("i", "í", "mos", "fiz", "tive")) and word != "foi"
+    return is_first_person and _is_finite_past(words, at)
+
+
+def may_be_past(words: Sequence[str], at: int) -> bool:
+    """As in "O build passou" and "Simuladores implementados", but not "é guardado". The imperfect
+    tells how things were, and not what was done."""
+    word = words[at]
+    if tells_of_work(words, at):
+        return True
+    if _is_finite_past(words, at):
+        return not word.endswith(("ava", "avam", "tinha"))
+    is_at_an_end = at in (0, len(words) - 1) and len(words) > 1
+    return is_at_an_end and _PRESENTS.isdisjoint(words) and _is_participle(word, "x")
+
+
+def is_tenseless(words: Sequence[str]) -> bool:
+    """Whether they name work in a form that need not be past: a noun made from a verb, as in
+    "Correção do login", or a past without its accent, as in "Conclui a tela"."""
+    word = words[0]
+    if word.endswith("i") and _infinitive(f"{word[:-1]}í"):
+        return True
+    if len(words) < 2 or not words[1].isalpha() or not _PRESENTS.isdisjoint(words[1:4]):
+        return False
+    if _ACTION.fullmatch(word):
+        return True
+    # Ajuste and troca are their verbs' stems. With an article after them they are verbs.
+    stem = word.removesuffix("s")[:-1]
+    is_a_stem = word.removesuffix("s").endswith(("a", "e", "o")) and _is_infinitive(f"{stem}ar")
+    has_a_complement = words[1] not in _ARTICLES and not _PREPOSITIONS.isdisjoint(words[1:3])
+    return is_a_stem and has_a_complement and lexicon.frequency(word) < _FUNCTION_WORD
+
+
+def is_order(words: Sequence[str]) -> bool:
+    """A to-do opens with an infinitive."""
+    return bool(words) and _is_infinitive(words[0])
+
+
+def _is_infinitive(word: str) -> bool:
+    return word.endswith(("ar", "er", "ir")) and lexicon.lemmas("pt").get(f"{word[:-1]}ndo") == word
+
+
+def _is_finite_past(words: Sequence[str], at: int) -> bool:
+    """In the middle of a line, a word after an article is a noun, and one that English uses more
+    is a term."""
+    word = words[at].partition("-")[0]
+    in_english, in_portuguese = (lexicon.frequencies(x).get(word, 0) for x in ("en", "pt"))
+    is_a_noun = "".join(words[at - 1 : at]) in _BEFORE_A_NOUN or in_english > in_portuguese
+    return not is_a_noun and bool(_infinitive(word))
 
 
 def is_verb(word: str) -> bool:

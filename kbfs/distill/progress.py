@@ -1,0 +1,148 @@
+"""Whether a line that does not open in the past tells of finished work in other words.
+
+The line's own words come first. Where they have no tense, as in "Set up the cache", it is the list
+that the line stands in that says whether it is a record or a to-do.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from types import ModuleType
+from typing import Literal
+
+from kbfs.distill import english, grammar, inline, portuguese
+from kbfs.distill.notes import NoteLine
+from kbfs.distill.wordlists import listed
+
+# What a heading, a label or a tick says of a line.
+Frame = Literal["done", "plan", ""]
+Progress = Literal["done", "perhaps", "no"]
+# A line says that work was done, hints at it, plainly tells of nothing done, or gives no sign.
+_Sign = Literal["done", "hint", "nothing", ""]
+
+_LONGEST_READ = 1000  # characters of a line
+_LONGEST_LABEL = 5  # words
+_CODE = re.compile(r"`[^`]*`|(?<![\w/.-])[\w-]++(?:[./][\w-]++)++|(?<!\w)[^\W_]*+_\w*")
+_SENTENCE_END = re.compile(r"(?<=[.!?;]) ")
+_ALL_BOLD = re.compile(r"\*\*[^*]{1,80}\*\*")
+_TICK = re.compile(r"\[[xX]\] |[✅✔✓☑]")
+# A verb says so at a label's end, as in "What I did". A noun must stand alone: not "Progress bar".
+_DONE_VERBS = listed("""done did completed finished added changed fixed implemented feito feitos
+    feitas fiz fizemos realizado realizados realizadas concluído concluídos concluídas""")
+_DONE_NOUNS = listed("progress changes changelog progresso mudanças alterações implementações")
+_DAYS = listed("today yesterday hoje ontem")
+_NOT_YET = listed("not to be não ser serem")
+_TURNS = listed("if unless until once next caso próximo próxima")  # to what has not happened
+_NOW = listed("now agora")
+
+
+def progress(text: str, frame: Frame) -> Progress:
+    sign = _sign(text)
+    if sign == "nothing":
+        return "no"
+    if frame == "plan":
+        return "perhaps" if sign == "done" else "no"
+    if frame == "done":
+        return "done" if sign else "perhaps"
+    return "done" if sign == "done" else "perhaps" if sign else "no"
+
+
+def frames(title: str, lines: Sequence[NoteLine]) -> Iterator[Frame]:
+    """For each line of a session, what its tick, the label above it or the heading says of it."""
+    labels = [(0, _frame(title))]  # each holds for the lines that are at least so deep
+    for at, (text, _, depth) in enumerate(lines):
+        plain = inline.plain(inline.visible(text[:_LONGEST_READ]))
+        label, colon, rest = plain.partition(":")
+        is_alone = not rest and bool(colon or _ALL_BOLD.fullmatch(text))
+        while len(labels) > 1 and labels[-1][0] > depth - is_alone:
+            labels.pop()
+        yield "done" if _TICK.match(plain) else labels[-1][1]
+        if label.count(" ") < _LONGEST_LABEL and (frame := _frame(label)):
+            has_its_own = any(each.depth > depth for each in lines[at + 1 : at + 2])
+            labels.append((depth if is_alone and not has_its_own else depth + 1, frame))
+
+
+def without_main_verb(text: str) -> str:
+    """The verb of "At the meeting we fixed it" says as little of its topic as an opening one."""
+    if not grammar.is_past(text):
+        words = _sentences(text)[0]
+        if (at := _main_verb(words)) is not None:
+            return re.sub(rf"\b{re.escape(words[at])}\b", ",", text, count=1, flags=re.IGNORECASE)
+    return text
+
+
+def _frame(label: str) -> Frame:
+    words = [word for word in _sentences(label)[0] if word not in _DAYS]
+    if grammar.is_plan_label(" ".join(words)) or _unplanned(words) != words:
+        return "plan"
+    if not _DONE_VERBS.isdisjoint(words[-1:]):
+        return "done" if _NOT_YET.isdisjoint(words) else "plan"
+    return "done" if " ".join(words) in _DONE_NOUNS else ""
+
+
+def _sentences(text: str) -> list[list[str]]:
+    """The words of each sentence. A name in code is no verb, and stands as "0"."""
+    prose = _CODE.sub("0", text[:_LONGEST_READ])
+    return [grammar.words_of(each) for each in _SENTENCE_END.split(prose)]
+
+
+def _sign(text: str) -> _Sign:
+    if not grammar.is_record(text):
+        return "nothing"
+    first, *others = _sentences(text)
+    if _main_verb(first) is not None:
+        return "done"
+    is_a_plan = _unplanned(first) != first
+    if text.endswith(":") or not first:
+        return "nothing"  # it only introduces the lines below
+    if not is_a_plan and (english.is_tenseless(first) or portuguese.is_tenseless(first)):
+        return "hint"
+    if _has_a_past(first) or any(map(_is_of_work, others)):
+        return "hint"
+    return "nothing" if is_a_plan else ""
+
+
+def _is_of_work(words: list[str]) -> bool:
+    return grammar.is_past(" ".join(words)) or _main_verb(words) is not None
+
+
+def _unplanned(words: list[str]) -> list[str]:
+    """The words of a sentence before it turns to what is yet to happen."""
+    if words[:1] == ["se"]:  # "if", which anywhere else is more often a pronoun
+        return []
+    for at, word in enumerate(words):
+        if grammar.is_intent(word) or word in _TURNS or portuguese.is_future(word):
+            return words[:at]
+        if english.is_plan(word, words[at + 1 :]) or portuguese.is_plan(words[at : at + 2]):
+            return words[:at]
+    return words
+
+
+def _statement(words: list[str]) -> list[str]:
+    """The part of a sentence that could tell of something done. An order has none."""
+    is_an_order = english.is_order(words) or portuguese.is_order(words)
+    return [] if is_an_order else _unplanned(words)
+
+
+def _main_clause(words: list[str]) -> range:
+    """The places at which the main verb may be: not in "the bug that I found"."""
+    ends = _language(words).SUBORDINATORS
+    statement = _statement(words)
+    return range(next((at for at, word in enumerate(statement) if word in ends), len(statement)))
+
+
+def _main_verb(words: list[str]) -> int | None:
+    """Where the main clause says what its writer did, or what was done."""
+    tells_of_work = _language(words).tells_of_work
+    return next((at for at in _main_clause(words) if tells_of_work(words, at)), None)
+
+
+def _has_a_past(words: list[str]) -> bool:
+    """Or tells how things are now, which implies a change."""
+    if _statement(words) != words:  # "The parser, written in C, must go"
+        return False
+    may_be_past = _language(words).may_be_past
+    return any(words[at] in _NOW or may_be_past(words, at) for at in _main_clause(words))
+
+
+def _language(words: list[str]) -> ModuleType:
+    return english if grammar.english_odds(words) > 0 else portuguese

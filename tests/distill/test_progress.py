@@ -1,0 +1,107 @@
+"""Work that is told in other words than an opening past."""
+
+import pytest
+
+from kbfs.distill import notes
+from kbfs.distill.funnel import Funnel
+from kbfs.distill.progress import progress, without_main_verb
+from kbfs.distill.relevance import Relevance
+from kbfs.distill.vocabulary import Vocabulary
+
+LINES = {
+    "done": """
+Nesta reunião fizemos a divisão das telas; Além disso, adicionei a rota; Por fim, refiz o deploy
+A tela de login foi refeita; Os testes foram todos corrigidos; Conclui a tela e revisei os testes
+During the session I rewrote the lexer; After lunch, we finally fixed it; The lexer was rewritten
+The `old_api` routes have been removed; So far I've written two tests
+""",
+    "perhaps": """
+Set up the cache; Split the parser; Migration of the parser; Layout completed; The build broke
+Conclui a tela; Construi o parser; Correção do login; Correcao do login; Ajustes na tabela
+Tratamento de erros; Simuladores implementados; O build passou; A busca agora aceita acentos
+The parser now takes tabs; The lexer is slow. I cached its table; Migration of the parser: done
+""",
+    "no": """
+Add a cache; Fix the bug that I introduced; Remove the files we added; Handle nested lists
+The parser is slow; The table is cached; The bug that I found is still there; Set up the cache?
+On Monday I will fix what I broke; The parser, written in C, must go; If we fixed it, ship it
+On Monday we planned to fix it; The parser should have been fixed; Set up the cache tomorrow
+Corrigir o bug que criei; Ajuste o parser; Na próxima semana implementamos a fila; Versão 2
+Se der tempo, adicionamos a fila; Na reunião fiquei de corrigir a fila; A senha é guardada
+Correção do login será na sexta; Na sprint vamos refazer a tela; Depois disso criarei a fila
+A fila precisa de testes; Refatoração do parser:; [ ] Correção do login
+""",
+}
+
+
+@pytest.mark.parametrize("expected", LINES)
+def test_a_line_is_judged_by_its_own_words(expected):
+    lines = LINES[expected].strip().replace("\n", "; ").split("; ")
+    assert {line: found for line in lines if (found := progress(line, "")) != expected} == {}
+
+
+def test_the_main_verb_is_no_evidence_but_what_comes_before_it_is():
+    assert without_main_verb("At the dentist I fixed it") == "At the dentist I , it"
+
+
+def outcome(text):
+    """Of the last line."""
+    sessions = notes.read(text, "notes")
+    relevance = Relevance(Vocabulary(["tidewater"], ["src/geocoder.py"]))
+    result = Funnel(sessions, relevance, ["Acme"]).run()
+    place = sessions[-1].lines[-1].place
+    found = {x.place: "asked" if x.is_doubtful else "written" for x in result.passed}
+    return (found | {x.place: x.reason for x in result.dropped})[place]
+
+
+@pytest.mark.parametrize("line", ["Set up the geocoder", "Correção do geocoder"])
+@pytest.mark.parametrize(
+    ("before", "expected"),
+    [
+        ("- ", "asked"),
+        ("- [x] ", "written"),
+        ("- [ ] ", "grammar"),
+        ("- TODO: ", "grammar"),
+        ("# What I did today\n- ", "written"),
+        ("# 📝 O que foi feito\n- ", "written"),
+        ("**Done**\n\n- ", "written"),
+        ("- Progresso:\n  - Backend:\n    - ", "written"),
+        ("# Next steps\n- ", "grammar"),
+        ("# To do\n- ", "grammar"),
+        ("# To be done\n- ", "grammar"),
+        ("# O que será feito\n- ", "grammar"),
+        ("# Done\nTODO:\n- ", "grammar"),
+        ("# Progress bar\n- ", "asked"),
+        ("# Next.js\n- ", "asked"),
+        ("- Done:\n  - Fixed it\n- Ideas:\n  - ", "grammar"),
+        ("- Done:\n  - Fixed it\n- ", "asked"),
+        ("Done:\n- Fixed it\n\nOpen:\n- ", "asked"),
+    ],
+)
+def test_a_line_with_no_tense_takes_that_of_its_list(before, expected, line):
+    assert outcome(before + line) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("- [x] Add a geocoder", "asked"),  # as it is, an agent would take it for an order
+        ("- Nesta reunião fizemos o geocoder", "written"),
+        ("# Next steps\n- On Monday we tried the geocoder", "asked"),
+        ("# Done\n- The geocoder now retries", "written"),
+        ("# Done\n- The geocoder retries", "asked"),
+        ("- Nesta reunião fizemos o geocoder da Acme", "deny-list"),
+        ("- No sábado fomos ao dentista", "relevance"),
+        ("# Done\n- Renewal of my passport", "relevance"),
+    ],
+)
+def test_the_other_steps_still_apply(text, expected):
+    assert outcome(text) == expected
+
+
+def test_a_line_that_is_asked_about_is_redacted():
+    sessions = notes.read("- Rotation of geocoder password: hunter2abc9 in /home/ana/x", "notes")
+    relevance = Relevance(Vocabulary(["tidewater"], ["src/geocoder.py"]))
+    [asked] = Funnel(sessions, relevance, []).run().doubtful
+    assert asked.line == "Rotation of geocoder password: [secret] in [path]"
+    assert "hunter" not in asked.why
