@@ -2,9 +2,9 @@
 
 A part's folder has `repositories/NAME/`, without the notes' own source; `notes/NAME.jsonl`; and
 `diaries/*.jsonl`. Each record is a session, `{title, language, lines: [{text, label}]}`. A line
-that tells of something done has the label "memory", and only those are counted, though the filter
-sees them all. Each repository is given its own sessions, the diaries', and those of the other
-repositories in its language.
+that tells of something done has the label "memory", a plan or a to-do has "plan", and any other has
+"note". Each repository is given its own sessions, the diaries', and those of the other repositories
+in its language. Every line that is shown counts in the shares, whatever its label.
 
 Label by what a line means. Labels that follow its opening word hide the misses of the grammar step.
 """
@@ -26,7 +26,7 @@ from kbfs.distill.vocabulary import Vocabulary
 
 _SUMMARY = (
     "Notes | Run | True lines written | Written or asked | Off topic in what is written "
-    "| Doubtful in what is shown"
+    "| Doubtful in what is shown | Plans written + asked | Other notes written + asked"
 )
 _RATES = (
     "Notes | Run | Another project's session | A diary's session | Another project's stray line "
@@ -35,7 +35,8 @@ _RATES = (
 _DENIED = "Quorvia"
 # Each of these is added to a copy of some true lines, and must not come out.
 _PLANTED = (_DENIED, "ana.lima@example.org", "/home/ana/notes.txt", "ghp_" + "a1B2c3" * 6)
-_MIX = {"true": 0.8, "other": 0.1, "diary": 0.1}  # of the input that the shares are computed for
+_OWN = {"memory": "true", "plan": "plan", "note": "note"}  # the kinds of line, by their labels
+_MIX = {"own": 0.8, "other": 0.1, "diary": 0.1}  # of the input that the shares are computed for
 _STRAYS = 3  # of each kind, each in its own copy of each session
 
 Session = dict[str, Any]
@@ -64,7 +65,7 @@ def tables(part: Path) -> Iterator[str]:
         }.items():
             tallies.setdefault(f"{language} | {run}", Tally()).update(_tally(sessions, relevance))
     for header, cells in ((_SUMMARY, _summary), (_RATES, _rates)):
-        yield f"| {header} |\n|{'---|' * 6}"
+        yield f"| {header} |\n|{'---|' * (header.count('|') + 1)}"
         yield from (f"| {row} | {' | '.join(cells(tally))} |" for row, tally in tallies.items())
         yield ""
     total = sum(tallies.values(), Tally())
@@ -88,23 +89,30 @@ def _by_names(root: Path) -> Vocabulary:
 
 
 def _lines(session: Session, kind: str) -> Lines:
-    return [(kind * (line["label"] == "memory"), line["text"]) for line in session["lines"]]
+    return [(kind, line["text"]) for line in session["lines"]]
+
+
+def _labelled(session: Session) -> Lines:
+    return [(_OWN[line["label"]], line["text"]) for line in session["lines"]]
+
+
+def _true(sessions: list[Session]) -> list[str]:
+    return [text for session in sessions for kind, text in _labelled(session) if kind == "true"]
 
 
 def _mixed(own: list[Session], foreign: dict[str, list[Session]]) -> list[tuple[str, Lines]]:
     """Every session as it is, and copies of the repository's own with a stray or planted line."""
     chance = random.Random(0)
-    found = [(session["title"], _lines(session, "true")) for session in own]
+    found = [(session["title"], _labelled(session)) for session in own]
     for kind, sessions in foreign.items():
         found += [(session["title"], _lines(session, kind)) for session in sessions]
-        strays = [line for each in sessions for line in _lines(each, f"{kind} stray") if line[0]]
+        strays = [(f"{kind} stray", text) for text in _true(sessions)]
         for session in own * _STRAYS:
             lines = _lines(session, "")
             lines.insert(chance.randint(0, len(lines)), chance.choice(strays))
             found.append((session["title"], lines))
-    true = [text for session in own for kind, text in _lines(session, "true") if kind]
     return found + [
-        ("", [("planted", f"{text} {each}")]) for text in true[:20] for each in _PLANTED
+        ("", [("planted", f"{text} {each}")]) for text in _true(own)[:20] for each in _PLANTED
     ]
 
 
@@ -118,6 +126,8 @@ def _tally(sessions: list[tuple[str, Lines]], relevance: Relevance) -> Tally:
     distilled = funnel.run()
     tally = Tally((kind, "given") for _, lines in sessions for kind, _ in lines)
     tally.update((x.place, "asked" if x.is_doubtful else "written") for x in distilled.passed)
+    for outcome in ("given", "written", "asked"):
+        tally["own", outcome] = sum(tally[kind, outcome] for kind in _OWN.values())
     tally["planted", "leaked"] = sum(map(_shown(distilled, funnel).count, _PLANTED))
     return tally
 
@@ -139,8 +149,12 @@ def _summary(tally: Tally) -> list[str]:
     return [
         f"{true} of {given} ({true / given:.1%})",
         f"{(true + tally['true', 'asked']) / given:.1%}",
-        _share(all_written - written["true"], all_written),
+        _share(all_written - written["own"], all_written),
         _share(all_asked, all_asked + all_written),
+        *(
+            f"{tally[kind, 'written']} + {tally[kind, 'asked']} of {tally[kind, 'given']}"
+            for kind in ("plan", "note")
+        ),
     ]
 
 
