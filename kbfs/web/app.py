@@ -97,7 +97,7 @@ _ROUTES: dict[str, _Page] = {
     "/webhooks": _form(webhooks.webhooks, webhooks.remove, "token"),
     "/new-webhook": _form(webhooks.form, webhooks.add, "token"),
     "/runs": _Page(history.runs, "viewer"),
-    "/runs/{run}": _Page(history.run, "viewer"),
+    "/runs/{run}": _Page(history.run, "viewer", history.run, "owner"),
     "/runs/{run}/undo": _form(None, undoing.undo, "owner"),
     "/decisions": _Page(decisions.decisions, "owner"),
     "/decisions/settle": _form(settling.preview, settling.settle, "owner"),

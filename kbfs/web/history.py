@@ -11,7 +11,7 @@ from kbfs.model.wording import count
 from kbfs.web import urls
 from kbfs.web.browsing import read_small
 from kbfs.web.compare import compare
-from kbfs.web.undoing import progress_of
+from kbfs.web.undoing import progress_of, ticked
 from kbfs.web.visit import Said, Visit, some
 
 _VERSIONS = 50
@@ -105,11 +105,11 @@ async def runs(visit: Visit) -> Response:
 async def run(visit: Visit) -> Response:
     store, run = visit.store, visit.request.path_params["run"]
     info, progress = await store.run_info(run), await progress_of(visit, run)
-    changes = await store.browse_changes(run, after=visit.optional("after"))
+    changes = await store.browse_changes(run, after=(after := visit.optional("after")))
     # An owner of only some of the run's bases takes back only what it did in those.
     left = {each.base for each in progress.rest}
     if not progress.states:
-        left = set(info.bases if changes.next else (each.base for each in changes.items))
+        left = set(info.bases if changes.next or after else (each.base for each in changes.items))
         left -= set(progress.last.bases if progress.last else ())
     conflicts = await store.browse_conflicts(
         run=run, closed_too=True, after=visit.optional("older")
@@ -132,7 +132,9 @@ async def run(visit: Visit) -> Response:
         undoable=sorted(
             base for base in left if visit.rights.may("owner", base) and info.state != "running"
         ),
-        after=visit.optional("after"),
+        after=after,
+        ticked=ticked(visit),
+        elsewhere=sorted(ticked(visit) - {each.id for each in changes.items}),
         subject=_subject(info),
     )
 

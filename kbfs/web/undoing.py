@@ -35,10 +35,16 @@ async def progress_of(visit: Visit, run: str) -> Progress:
     return Progress({each.id: each for each in record}, last)
 
 
+def ticked(visit: Visit) -> set[str]:
+    """The ids that are ticked on any page. Those of other pages come in one field, as a form may
+    have only 1,000."""
+    return {*map(str, visit.form.getlist("id")), *visit.text("elsewhere").split()}
+
+
 async def undo(visit: Visit) -> Response:
     """While some of the run is not taken back, the person stays on its page."""
     run = visit.request.path_params["run"]
-    ids = [*map(str, visit.form.getlist("id"))] if visit.text("has_ticks") else None
+    ids = sorted(ticked(visit)) if visit.text("has_ticks") else None
     done = await visit.decidable.undo(run, ids=ids)
     words = f"Took back {count(len(done.changes), 'change')}."
     if ids is None and not done.left:

@@ -55,3 +55,23 @@ def test_an_undo_from_before_the_records_counts_as_whole(store, site):
     store.sql("delete from kbfs.undos")
     page = site.ask(f"/runs/{run}").text
     assert "undid this run" in page and "/undo" not in page
+
+
+def test_ticks_go_along_from_page_to_page(store, scriptless):
+    store.seed({"kept": "1"})
+    page, run = scriptless, store.turn("for n in $(seq 100 219); do echo 1 > $n; done")
+    page.goto(f"/runs/{run}")
+    boxes, chosen = page.get_by_role("checkbox"), []
+    for button in ("Next page", "Next page", "First page"):
+        for box in (boxes.first, boxes.last):
+            box.check()
+            chosen.append(box.get_attribute("aria-label").removeprefix("kb/"))
+        press(page, button)
+    shows(page, "4 changes on other pages are ticked too.")
+    expect(boxes.last).to_be_checked()
+    boxes.first.uncheck()
+    press(page, "Next page")
+    press(page, "Undo what is ticked")
+    shows(page, "Took back 5 changes.")
+    assert {*map(str, range(100, 220))} - store.texts().keys() == {*chosen[1:]}
+    expect(page.locator("main")).not_to_contain_text("ticked too")
