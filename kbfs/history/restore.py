@@ -2,11 +2,15 @@
 
 import errno
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from kbfs import checks
 from kbfs.history import restore_plan, rows
+from kbfs.history.operations import Change
+from kbfs.history.pairs import for_patch, pairs_between
 from kbfs.history.rewind_plan import plan_rewind
+from kbfs.history.since import as_changes
 from kbfs.model.change import Changeset, Restore, Step, Update
 from kbfs.model.errors import Blocked, Errno, Invalid, Refused, Remedy, Unknown
 from kbfs.model.moments import At, When
@@ -43,6 +47,7 @@ async def restore(
     id: str | None = None,
     data: bytes | None = None,
     at: At | None = None,
+    changes: Sequence[Change] | None = None,
 ) -> Restored:
     """Brings back a deleted document or folder, or makes an older `version` the newest.
 
@@ -51,7 +56,8 @@ async def restore(
     slash. With `data`, that document comes back with these bytes as a new version, or not at all.
 
     `at` is a snapshot, a time, a revision or the start of a run. It makes the document, the folder
-    or the base as it was then, in one revision. What has come there since goes to the trash.
+    or the base as it was then, in one revision. What has come there since goes to the trash. With
+    `changes`, which `changes_since` gave, it is refused unless it would take back exactly those.
     """
     where, node = checks.ref(ref), checks.optional_id(id)
     checks.optional_number(version, "version")
@@ -64,12 +70,17 @@ async def restore(
     when = None if at is None else checks.when(at)
     if when and (version is not None or node):
         raise Invalid("A moment says which version comes back, so give no version or id with it.")
+    if changes is not None:
+        if not isinstance(changes, Sequence) or not all(isinstance(c, Change) for c in changes):
+            raise checks.wrong_type("changes", "what changes_since() gives", changes)
+        if not when:
+            raise Invalid("changes are those since a moment; give that as at.")
 
     async def attempt() -> Restored:
         if when:
             if top := (await paths.make_room(writer, where))[2]:
                 check(top)
-            return await _rewind(writer, where, when, top)
+            return await _rewind(writer, where, when, top, changes)
         check(found := await _find(writer, where, node))
         if found.is_folder:
             return await _restore_folder(writer, where)
@@ -155,10 +166,12 @@ async def _restore_folder(writer: Writer, ref: Ref) -> Restored:
     return Restored(writer.run, [path for path in steps if not chosen[path].is_folder], left)
 
 
-async def _rewind(writer: Writer, ref: Ref, when: When, top: Node | None) -> Restored:
+async def _rewind(
+    writer: Writer, ref: Ref, when: When, top: Node | None, shown: Sequence[Change] | None
+) -> Restored:
     then, now = await rows.part_at(writer, when, ref.path), dict[str, Node]()
     steps: list[Step] = []
-    if ref.names and not then:
+    if ref.names and not then and shown is None:  # unless it was shown, this is likely a slip
         raise Unknown(f"There was no {ref} then; name a path that there was, or another moment.")
     if top:
         place, now[ref.path] = top.place if ref.names else None, top
@@ -168,6 +181,11 @@ async def _rewind(writer: Writer, ref: Ref, when: When, top: Node | None) -> Res
         steps, place = await paths.reopen(writer, ref)
     if not ref.names:
         then = {"": now[""]} | then
+    # The steps are planned from this very reading, and their commit fails if it no longer holds.
+    if shown is not None and {*shown} != {
+        *as_changes(ref.base, for_patch(pairs_between(then, now)))
+    }:
+        raise Refused(f"Documents in {ref} have changed since you looked; look again.")
     gone = {node.id for node in then.values()} - {node.id for node in now.values()}
     trash = {id: node for id, node in (await writer.survey(gone)).nodes.items() if not node.live}
     for step in steps:  # a folder that comes back above the path cannot also come back below it

@@ -1,5 +1,7 @@
 """Lists what has changed since a moment."""
 
+from collections.abc import Iterable
+
 from kbfs import checks
 from kbfs.history.effects import Action
 from kbfs.history.operations import Change
@@ -14,7 +16,11 @@ async def changes_since(database: Database, ref: str, at: At) -> list[Change]:
     `diff_since` compares, and that a restore to that moment takes back. It reads no content. Where
     another document has taken a name, the action is "write", and `old_version` is 0."""
     reader, pairs = await pairs_since(database, ref, checks.when(at), When())
-    return [change for pair in pairs if (change := _change(reader.base.name, pair))]
+    return as_changes(reader.base.name, pairs)
+
+
+def as_changes(base: str, pairs: Iterable[Pair]) -> list[Change]:
+    return [change for pair in pairs if (change := _change(base, pair))]
 
 
 def _change(base: str, pair: Pair) -> Change | None:

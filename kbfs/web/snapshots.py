@@ -12,6 +12,9 @@ from kbfs.web import urls
 from kbfs.web.visit import Said, Visit, not_done, status_of
 
 _ON_A_PAGE = 100
+_OUT_OF_DATE = (
+    "Nothing was changed. Documents have changed since you looked. This is what it would do now."
+)
 
 
 async def snapshots(visit: Visit, status: int = 200, error: str | None = None) -> Response:
@@ -96,14 +99,21 @@ async def preview(visit: Visit, status: int = 200, error: str | None = None) -> 
 
 async def rewind(visit: Visit) -> Response:
     snapshot, ref = await _named(visit), f"{visit.base}/{_part(visit)}"
+    changes = await _changes(visit, snapshot)
+    if visit.text("expect") != _fingerprint(snapshot, changes):
+        return await preview(visit, 409, _OUT_OF_DATE)
     try:
-        if visit.text("expect") != _fingerprint(snapshot, await _changes(visit, snapshot)):
-            raise Refused("Documents have changed since you looked. This is what it would do now.")
-        done = await visit.store.restore(ref, at=snapshot.name)
+        done = await visit.store.restore(ref, at=snapshot.name, changes=changes)
+    except Refused:
+        return await preview(visit, 409, _OUT_OF_DATE)
     except KbfsError as error:
         return await preview(visit, status_of(error), not_done(error))
-    words = f"Restored {count(len(done.restored), 'document')} from {snapshot.name}."
-    if done.removed:
-        words += f" {count(len(done.removed), 'later document')} went to the trash."
+    # `done.restored` lacks the documents that only came back with their folder.
+    restored = sum(each.action != "create" for each in changes)
+    words = f"Restored {count(restored, 'document')} from {snapshot.name}."
+    if later := len(changes) - restored:
+        words += f" {count(later, 'later document')} went to the trash."
     said = Said(words, link=("See it, or undo it", f"/runs/{done.run}"))
-    return visit.go(urls.at(visit.base, "files", _part(visit)), said)
+    return visit.go(
+        urls.at(visit.base, "files", _part(visit) if await visit.find(ref) else ""), said
+    )

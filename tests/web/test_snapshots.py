@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import kbfs
+from kbfs.store.writer import Writer
 from tests.web.browsing import press, shows
 
 
@@ -92,3 +93,37 @@ def test_a_new_link_may_be_pinned_and_writes_once_it_is_not(store, api, site):
     assert [each.snapshot for each in api.links()] == ["then"]
     site.post("/b/kb/link", agent="judge", at="")
     assert [(each.read_only, each.may_empty) for each in api.links()] == [(False, False)]
+
+
+@pytest.mark.parametrize("path", ["a", "b", "later/unseen"])
+def test_a_save_just_before_a_restore_s_commit_is_not_taken_back(store, api, monkeypatch, path):
+    store.seed({"a": "1", "b": "1"})
+    api.create_snapshot("kb", "then")
+    store.seed({"a": "2", "later/c": "2"})
+    shown, commit, saves = api.changes_since("kb", "then"), Writer.commit, [path]
+
+    async def late(writer, change):
+        if saves:
+            store.cli("put", f"kb/{saves.pop()}", "--force", stdin="late")
+        return await commit(writer, change)
+
+    monkeypatch.setattr(Writer, "commit", late)
+    if path == "b":  # which the restore does not touch
+        api.restore("kb", at="then", changes=shown)
+        assert store.texts() == {"a": "1", "b": "late"}
+    else:
+        with pytest.raises(kbfs.Refused, match="since you looked"):
+            api.restore("kb", at="then", changes=shown)
+        assert store.texts() == {"a": "2", "b": "1", "later/c": "2", path: "late"}
+
+
+def test_a_restore_does_and_reports_what_its_preview_said(store, api, scriptless):
+    store.seed(then := {"d/a": "1", "d/b": "2"})
+    api.create_snapshot("kb", "then")
+    store.turn("mv d e; mkdir later; echo 3 > later/c")
+    for part, words in (("later", "1 later document went"), ("", "Restored 2 documents")):
+        scriptless.goto(f"/b/kb/rewind?name=then&in={part}")
+        press(scriptless, "Restore")
+        shows(scriptless, words)
+        expect(scriptless).to_have_url(re.compile(r"/b/kb/files/?\?"))
+    assert store.texts() == then
