@@ -36,9 +36,9 @@ class Remedy(Enum):
     RECOVER = "unmount it, or run `kbfs recover` if it died", "end it, or recover() it if it died"
     RAISE_MAX_SIZE = "raise that with `kbfs base set --max-size`", "raise the base's max_size"
     RAISE_QUOTA = (
-        "its owner can raise that with `kbfs base set --quota`, or erase history with `kbfs purge` "
-        "or `kbfs gc`",
-        "its owner can raise the base's quota, or erase history with purge() or gc()",
+        "the store's owner can raise that with `kbfs base set --quota`, or erase history with "
+        "`kbfs purge` or `kbfs gc`",
+        "the store's owner can raise the base's quota, or erase history with purge() or gc()",
     )
     RAISE_RUN_QUOTA = (
         "go on in a new run, or have its owner raise that with `kbfs base set --run-quota`",

@@ -42,7 +42,7 @@ _REMEDIES = {
     Remedy.MEND_CLASH: 'mend the marked text, PUT it, and resolve with "keep": "stored"',
     Remedy.PERL: "add perl=true for Perl's syntax, or fixed=true",
     Remedy.RAISE_MAX_SIZE: "raise the base's max_size",
-    Remedy.RAISE_QUOTA: "its owner can raise the base's quota, or erase history",
+    Remedy.RAISE_QUOTA: "the store's owner can raise the base's quota, or erase history",
     Remedy.RAISE_RUN_QUOTA: "go on in a new run, or have its owner raise the base's run_quota",
     Remedy.RAISE_TIMEOUT: "simplify the pattern",
     Remedy.READ_REFUSED: 'read them, and send "force": true to use them',

@@ -54,6 +54,8 @@ _LISTS: dict[str, fields.Merge] = {"deny": _merged_terms}
 async def settings(visit: Visit, status: int = 200, error: str | None = None) -> Response:
     info, links = await visit.store.base(visit.base), await visit.store.links()
     here, stored = [link for link in links if link.base == visit.base], _of_base(info)
+    if not visit.rights.may("token"):
+        del stored["quota"]  # it is no field of their form
     unlinked, log = [], []
     with contextlib.suppress(Denied):  # the server has an agent's credential, or the role has gone
         unlinked = await visit.store.unlinked(visit.base)

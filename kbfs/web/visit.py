@@ -103,7 +103,7 @@ def status_of(error: KbfsError) -> int:
 def cause_of(error: KbfsError) -> str:
     """An outage's own words say where Postgres is, which is only for whoever runs the server."""
     if isinstance(error, OverQuota):
-        return f"{error.cause.removesuffix('.')}. An owner can raise the quota under Settings."
+        return f"{error.cause.removesuffix('.')}. Whoever runs kbfs can raise the quota."
     if not isinstance(error, Unavailable):
         return error.cause
     log.warning("%s", error)

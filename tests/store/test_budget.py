@@ -10,6 +10,7 @@ import httpx2
 import pytest
 
 import kbfs
+from kbfs.store import runs
 from tests.store.psql import Agent
 from tests.support import errno_of, wait_for
 
@@ -211,3 +212,23 @@ def test_the_http_api_and_the_metrics(store, owner):
         metrics = http.get("/metrics", headers={"authorization": f"Bearer {'m' * 32}"}).text
     assert 'kbfs_used_bytes{base="kb"} 4870' in metrics
     assert 'kbfs_quota_bytes{base="kb"} 5000' in metrics
+
+
+def test_a_tenant_can_neither_change_the_quota_nor_pass_it_without_end(store, owner, monkeypatch):
+    owner.add_member("pat", "kb", "owner")
+    quota, server = leave_room(owner, 100_000), store.serve()
+    for grant in ({"user": "pat"}, {"owner": True, "bases": ["kb"]}):
+        headers = {"authorization": f"Bearer {store.token(**grant)}"}
+        with httpx2.Client(base_url=f"{server.url}/api/v1/bases", headers=headers) as http:
+            for wanted in ("off", quota + 1, quota - 1):
+                assert http.patch("/kb", json={"quota": wanted}).status_code == 403
+            assert http.patch("/kb", json={"quota": quota, "run_quota": 9000}).is_success
+    assert (owner.base("kb").quota, owner.base("kb").run_quota) == (quota, 9000)
+    start = runs.start  # a changed client calls each of its runs an undo
+    monkeypatch.setattr(runs, "start", lambda *a, **k: start(*a, **k | {"label": "undo x"}))
+    with kbfs.connect(server.url, token=store.token(user="pat")) as pat:
+        pat.write("kb/first", os.urandom(MIB))
+        with pytest.raises(kbfs.OverQuota):
+            pat.write("kb/second", os.urandom(MIB))
+        pat.remove("kb/first")
+    owner.write("kb/third", os.urandom(MIB))

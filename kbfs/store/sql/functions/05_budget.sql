@@ -104,7 +104,9 @@ language sql immutable as $$
     select 1048576 + 2048 * p_documents
 $$;
 
--- Whether a run is one of the commands by which an owner cleans up or decides. No quota stops those.
+-- Whether a run is one of the commands by which an owner cleans up or decides. Those work in a full
+-- base. No quota stops the store's owner, but a changed client can give any run such a label, so
+-- kbfs.charge lets others pass the quota only by as much again, and the reserve.
 create or replace function kbfs.cleans_up(p_run kbfs.runs, p_base bigint) returns boolean
 language sql stable as $$
     select p_run.agent_id is null and p_run.mode = 'command'
@@ -159,9 +161,12 @@ begin
     select * into v_base from kbfs.bases where id = p_part.base_id;
     v_room := kbfs.room(v_base, p_run, p_part.grown + v_grown);
     v_reserve := kbfs.full_reserve(v_base.documents);
-    if v_room < 0 and not kbfs.cleans_up(p_run, v_base.id) then
+    if v_room < 0 and not (kbfs.cleans_up(p_run, v_base.id) and kbfs.sees_all()) then
         v_purpose := kbfs.purpose(p_change);
-        if v_grown > 0 and v_purpose <> 'deletion'
+        if v_purpose <> 'deletion' and kbfs.cleans_up(p_run, v_base.id) then
+            v_purpose := 'cleanup';
+        end if;
+        if v_grown > 0 and v_purpose in ('write', 'names')
            and p_part.grown + v_grown - kbfs.run_quota(v_base, p_run) > (
                case v_purpose when 'names' then kbfs.full_reserve(v_base.documents + p_part.deleted)
                     else 0 end) then
@@ -170,7 +175,8 @@ begin
         if kbfs.used(v_base.id) > v_base.quota then
             v_reserve := v_base.reserve
                 - case v_purpose when 'deletion' then least(v_grown, 0) else v_grown end;
-            if v_grown > 0 and (v_purpose = 'write' or v_purpose = 'names' and v_reserve < 0) then
+            if v_grown > 0 and (v_purpose = 'write' or v_purpose = 'names' and v_reserve < 0
+                                or v_purpose = 'cleanup' and v_reserve < -v_base.quota) then
                 perform kbfs.fail_quota(v_base, false);
             end if;
         end if;

@@ -18,13 +18,18 @@ begin
 end $$;
 
 -- A setting that p_settings leaves out stays as it is. The base is locked first, so that two changes
--- at once lose no denied term.
+-- at once lose no denied term. The quota is what the store grants to a base, so whoever has only
+-- some bases cannot change it.
 create or replace function kbfs.configure_base(p_base bigint, p_settings jsonb, p_author text)
 returns void language plpgsql as $$
 declare
     v_old constant jsonb := (select to_jsonb(b) from kbfs.bases b where id = p_base for no key update);
     v_changed text[];
 begin
+    if p_settings -> 'quota' <> v_old -> 'quota' and not kbfs.sees_all() then
+        raise 'Only the store''s owner can change a base''s quota; ask whoever runs kbfs.'
+            using errcode = 'KB002';
+    end if;
     update kbfs.bases b
     set (max_size, max_delete, max_delete_is_percent, retention, block_secrets, quota, run_quota) = (
             select max_size, max_delete, max_delete_is_percent, retention, block_secrets, quota, run_quota
@@ -36,7 +41,7 @@ begin
     returning kbfs.differences(v_old, to_jsonb(b), '{"max_delete_is_percent": "max_delete"}')
     into v_changed;
     update kbfs.bases set reserve = kbfs.full_reserve(documents)
-    where id = p_base and p_settings ? 'quota';
+    where id = p_base and p_settings ? 'quota' and kbfs.sees_all();
     -- gc runs by itself, so a shorter retention waits for a week, in which it can be taken back.
     update kbfs.bases
     set gc_waits_until = case when retention is not null then
