@@ -86,7 +86,7 @@ async def _extracted(visit: Visit, version: int) -> dict[str, object]:
     except Invalid as error:
         return {"why_no_text": str(error)}
     if not found.text.strip():
-        return {}
+        return {"why_no_text": "kbfs has read it, and found no text."} if found.is_extracted else {}
     lines = found.text[:LARGEST_TEXT].split("\n")
     starts = [Part(1, ""), *(part for part in found.parts if part.line <= len(lines))]
     ends = [*(part.line for part in starts[1:]), len(lines) + 1]

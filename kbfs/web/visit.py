@@ -269,7 +269,8 @@ def endpoint(site: Site, handler: Handler, need: Need) -> Callable[[Request], Aw
                 return await visit.once(lambda: handler(visit))
             return await handler(visit)
         except KbfsError as error:
-            status, title = _STATUS.get(type(error), (409, "Nothing was changed"))
+            other = "Nothing was changed" if request.method == "POST" else "That cannot be shown"
+            status, title = _STATUS.get(type(error), (409, other))
             words = not_done(error, "").strip() if request.method == "POST" else cause_of(error)
             if request.method == "POST" and isinstance(error, Unknown):
                 title, words = "Nothing was changed", f"It may have been done already. {words}"

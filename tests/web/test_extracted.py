@@ -42,3 +42,9 @@ def test_office_files_show_their_text_part_by_part(store, site):
     }.items():
         page = site.ask(f"/b/kb/files/{name}").text
         assert re.findall(r"(?s)<pre[^>]*>\s*(.*?)\s*</pre>", page) == parts
+
+
+def test_an_office_file_without_words_says_so(store, site):
+    store.seed({"blank.docx": files.word(), "bytes": b"\0"})
+    assert "found no text" in site.ask("/b/kb/files/blank.docx").text
+    assert "found no text" not in site.ask("/b/kb/files/bytes").text
