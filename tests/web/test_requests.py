@@ -210,18 +210,18 @@ def test_pages_leave_out_nothing_and_repeat_nothing(store, site):
     store.seed(files)
 
     def walk(address, pattern):
-        found = []
-        while address:
-            text = site.ask(address).text.partition('<ul class="rows')[2]
+        found, answer = [], site.ask(address)
+        while True:
+            text = answer.text.partition('<ul class="rows')[2]
             found += map(html.unescape, re.findall(pattern, text))
-            following = re.search(r'rel="next" href="(.*?)"', text)
-            button = re.search(r'formaction="(.*?)" name="after" value="(.*?)"', text)
-            address = (
-                html.unescape(following[1])
-                if following
-                else button and "?after=".join(button.groups())
-            )
-        return found
+            if link := re.search(r'rel="next" href="(.*?)"', text):
+                answer = site.ask(html.unescape(link[1]))
+            elif button := re.search(r'formaction="(.*?)" name="after" value="(.*?)"', text):
+                answer = site.ask("?after=".join(button.groups()))
+            elif button := re.search(r'formaction="([^"]*)">Next page', text):
+                answer = site.post(html.unescape(button[1]))
+            else:
+                return found
 
     nested, folders = sorted(p for p in files if "/" in p), [f"f{n:03}" for n in range(55)]
     assert walk("/b/kb/files", r">([df]\d+)</a>") == folders + sorted(set(files) - set(nested))
