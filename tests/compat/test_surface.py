@@ -19,6 +19,7 @@ LONGER_TUPLES = {
     "BaseInfo",
     "LinkInfo",
     "Match",
+    "Purged",
     "RunSummary",
 }
 
