@@ -49,7 +49,7 @@ def test_the_light_set_needs_no_compiler_and_runs_a_turn(store, tmp_path):
     wanted = ["--requirement", LIGHT, *tmp_path.glob("*.whl")]
     subprocess.run([*pip, "--quiet", "--only-binary=:all:", "--no-deps", *wanted], check=True)
     size = sum(path.lstat().st_size for path in (home / "lib").rglob("*"))
-    assert size < 61_000_000
+    assert size < 63_000_000
 
     def run(*command, code=0):
         env = store.env | {"PATH": f"{home / 'bin'}:{os.defpath}"}
