@@ -42,7 +42,7 @@ def test_a_narrow_token_cannot_reach_past_its_bases_through_links_runs_or_people
     for api in (connect(user="pat"), connect(owner=True, bases=["kb"])):
         assert api.link("ann", "kb", review=True).review
         for agent, terms in (("eve", {}), ("new", {}), ("ann", {"folder": "hidden"})):
-            with pytest.raises(Denied, match="only change the terms"):
+            with pytest.raises(Denied, match="the store's owner"):
                 api.link(agent, "kb", **terms)
     vic = connect(user="vic")
     assert vic.seen_by("pat", "owner").bases() == vic.seen_by("nobody", "owner").bases()
