@@ -82,6 +82,7 @@ async def approve(
 async def approve_in(writer: Writer, proposal: Proposal, verdict: Approving) -> Approved:
     """Approves an open proposal, in a run that has been started."""
     id, (decider, expect, reason, force, paths, chosen) = proposal.id, verdict
+    guard.check_reason(writer.rules, reason)
     earlier = (await writer.database.proposals(base=proposal.base, run=proposal.run))[:1]
     if earlier and earlier[0].id < id:
         raise Refused(f"Proposal {id} builds on proposal {earlier[0].id}; decide that first.")

@@ -429,3 +429,12 @@ def test_the_longest_reason_reaches_the_agent_whole(store, letter):
         api.reject(1, reason)
         with api.tools("ann") as run:
             assert f'"{reason}"' in run.list("kb")
+
+
+@pytest.mark.parametrize("decide", ["approve", "reject"])
+def test_a_reason_with_a_denied_term_decides_nothing(store, api, decide):
+    proposal = propose(store, "echo two >> log")
+    api.configure_base("kb", deny=["Globex"])
+    with pytest.raises(kbfs.Blocked, match="that reason"):
+        getattr(api, decide)(proposal, reason="As Globex asked.")
+    assert (api.proposal(proposal).state, store.text("log")) == ("open", "one\n")
