@@ -20,7 +20,7 @@ from kbfs.extraction.extractor import Extractor
 from kbfs.model.access import Breach
 from kbfs.model.change import Blobs
 from kbfs.model.errors import Invalid
-from kbfs.model.nodes import CHUNK_SIZE, Content
+from kbfs.model.nodes import CHUNK_SIZE, Content, in_chunks
 from kbfs.model.redaction import DOUBTFUL, MARK, Finding, Redacted, Sought
 from kbfs.run.command import command
 from kbfs.store import guard, index
@@ -217,7 +217,7 @@ class _Work:
         return None
 
     async def _stage(self, data: bytes) -> list[str]:
-        chunks = [data[at : at + CHUNK_SIZE] for at in range(0, len(data) or 1, CHUNK_SIZE)]
+        chunks = in_chunks(data)
         for chunk in chunks:
             self._unsent.chunks.append(chunk)
             self._unsent.size += len(chunk)

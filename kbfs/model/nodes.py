@@ -12,6 +12,11 @@ from kbfs.model.access import Rules, Scopes
 CHUNK_SIZE = 256 * 1024
 
 
+def in_chunks(data: bytes) -> list[bytes]:
+    """Cuts bytes as the store keeps them. An empty text is one empty chunk."""
+    return [data[at : at + CHUNK_SIZE] for at in range(0, len(data) or 1, CHUNK_SIZE)]
+
+
 class Content(NamedTuple):
     """The hash and size of some bytes: one chunk, or a list of chunks. The store's SQL computes the
     same hashes. Equal hashes mean equal bytes. Unequal ones prove a difference only between two

@@ -17,7 +17,7 @@ from cachetools import LRUCache
 
 from kbfs.model.change import Blobs, Changeset, Outcome, Refusal
 from kbfs.model.errors import KbfsError, Remedy
-from kbfs.model.nodes import CHUNK_SIZE, Content, Node
+from kbfs.model.nodes import CHUNK_SIZE, Content, Node, in_chunks
 from kbfs.store import guard
 from kbfs.store.cache import Cache
 from kbfs.store.reader import Reader
@@ -73,7 +73,7 @@ class Contents:
 
     def hold(self, data: bytes) -> Content:
         """Makes bytes readable here as if they were stored, and gives their content."""
-        chunks = [data[at : at + CHUNK_SIZE] for at in range(0, len(data) or 1, CHUNK_SIZE)]
+        chunks = in_chunks(data)
         pieces = [*map(Content.of, chunks)]
         self._held.update(zip((piece.hash for piece in pieces), chunks, strict=True))
         content, ends = Content.joining(pieces), itertools.accumulate(map(len, chunks))

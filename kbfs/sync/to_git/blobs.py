@@ -17,7 +17,7 @@ import trio
 
 from kbfs.model.errors import KbfsError
 from kbfs.model.names import stays_inside
-from kbfs.model.nodes import CHUNK_SIZE, Content
+from kbfs.model.nodes import Content, in_chunks
 from kbfs.model.wording import printable
 from kbfs.store.contents import Contents
 from kbfs.store.source import BATCH_SIZE, InMemory, Source, batches, blocks
@@ -127,8 +127,7 @@ class Blobs:
             data = self._repository.read(file.blob, checked_out_at=path)
         else:
             data = self._read(file.blob)
-        starts = range(0, max(len(data), 1), CHUNK_SIZE)
-        return Content.joining([Content.of(data[at : at + CHUNK_SIZE]) for at in starts]).hash
+        return Content.joining([*map(Content.of, in_chunks(data))]).hash
 
     def _is_too_long(self, path: str) -> bool:
         whole = f"{self._repository.git.folder}/{self._repository.prefix}{path}"
