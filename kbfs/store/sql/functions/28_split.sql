@@ -296,10 +296,7 @@ language sql as $$
     with recursive wanted as (
         select kbfs.needed(p_to, 0) as hash
         union
-        select part from wanted w, lateral (
-            select unnest(parts) as part from kbfs.blobs where base_id = p_from and hash = w.hash
-            union all
-            select text from kbfs.text_of(p_from, w.hash) offset 0) b
+        select part from wanted w, kbfs.needed_by(p_from, w.hash) as part
     ), texts as (
         insert into kbfs.texts (base_id, revision, size, is_markup, content, text, parts, cause)
         select p_to, t.revision, t.size, t.is_markup, t.content, t.text, t.parts, t.cause
