@@ -183,13 +183,10 @@ create or replace function kbfs_api.lists(p_base bigint, p_hashes jsonb)
 returns table (hash text, parts text[]) language plpgsql stable as $$
 declare
     v_at bigint;
-    v_later bytea[] := '{}';
+    v_later bytea[];
 begin
     select * into p_base, v_at from kbfs.require_seen(p_base);
-    if v_at is not null then
-        v_later := kbfs.later_blobs(p_base, v_at, array(
-            select decode(jsonb_array_elements_text(p_hashes), 'hex')));
-    end if;
+    v_later := kbfs.later_among(p_base, v_at, p_hashes);
     return query
         with recursive wanted as (
             select list from jsonb_array_elements_text(p_hashes) as hex, decode(hex, 'hex') as list
@@ -209,13 +206,10 @@ create or replace function kbfs_api.sizes(p_base bigint, p_hashes jsonb)
 returns table (hash text, size bigint) language plpgsql stable as $$
 declare
     v_at bigint;
-    v_later bytea[] := '{}';
+    v_later bytea[];
 begin
     select * into p_base, v_at from kbfs.require_seen(p_base);
-    if v_at is not null then
-        v_later := kbfs.later_blobs(p_base, v_at, array(
-            select decode(jsonb_array_elements_text(p_hashes), 'hex')));
-    end if;
+    v_later := kbfs.later_among(p_base, v_at, p_hashes);
     return query
         select encode(b.hash, 'hex'), b.size from jsonb_array_elements_text(p_hashes) as wanted,
             lateral (select x.hash, x.size from kbfs.blobs x

@@ -124,13 +124,10 @@ returns table (content text, hash text, size bigint, is_markup boolean, parts js
 language plpgsql stable as $$
 declare
     v_at bigint;
-    v_later bytea[] := '{}';
+    v_later bytea[];
 begin
     select * into p_base, v_at from kbfs.require_seen(p_base);
-    if v_at is not null then
-        v_later := kbfs.later_blobs(p_base, v_at, array(
-            select decode(jsonb_array_elements_text(p_hashes), 'hex')));
-    end if;
+    v_later := kbfs.later_among(p_base, v_at, p_hashes);
     return query
         select * from (
             select wanted, encode(t.text, 'hex') as text, t.size, t.is_markup is true, t.parts, t.cause,

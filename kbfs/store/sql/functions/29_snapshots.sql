@@ -220,6 +220,16 @@ begin
         select unnest(v_late) except select content from earlier);
 end $$;
 
+-- Like kbfs.later_blobs, for a JSON array of hashes in hex. Nothing is later than the present.
+create or replace function kbfs.later_among(p_base bigint, p_at bigint, p_hashes jsonb) returns bytea[]
+language plpgsql stable as $$
+begin
+    if p_at is null then
+        return '{}';
+    end if;
+    return kbfs.later_blobs(p_base, p_at, array(select decode(jsonb_array_elements_text(p_hashes), 'hex')));
+end $$;
+
 -- Gives new ids to the snapshots that show any of these nodes. Call it before their past is erased or
 -- rewritten. Runs then lose what they have cached of it, and a copy's folder is compared in full.
 create or replace function kbfs.renew_snapshots(p_base bigint, p_nodes uuid[]) returns void
