@@ -16,6 +16,7 @@ from tools.bench import (
     distilling,
     fleet,
     generating,
+    grepping,
     hosted,
     judging,
     pages,
@@ -37,6 +38,7 @@ WORKS = {
     for work in (
         *(reading.turn, reading.find, reading.grep, reading.real, reading.cache),
         *(searching.index, searching.search, searching.million, searching.ripgrep),
+        grepping.common,
         relevance.relevance,
         *(writing.save, writing.remove, writing.move, writing.load, writing.append),
         *(writing.first, writing.rules, judging.judging, comparing.comparing, sharing.sharing),
@@ -52,7 +54,7 @@ WORKS = {
 ONLY_CURRENT = {"pages", "fleet", "tools", "review", "sync"}
 ONLY_CURRENT |= {"index", "search", "million", "relevance", "vocabulary", "comparing", "scratch"}
 ONLY_CURRENT |= {"https", "replica", "streaming", "mcp"}
-ONLY_CURRENT |= {"snapshot", "blame"}
+ONLY_CURRENT |= {"common", "snapshot", "blame"}
 AGAINST_BY_DEFAULT = ("turn", "grep", "save", "load")
 
 

@@ -15,11 +15,10 @@ from tools.bench.table import Row, agree, compare, duration
 
 _INDEX_SIZE = """select sum(pg_total_relation_size(oid))::bigint from pg_class where relkind = 'r'
                  and relnamespace = 'kbfs'::regnamespace and relname like 'index%'"""
-_NOT_RARE = {"a common word": "device", "a pattern with no literal": "[0-9]{12}[a-f]"}
 
 
-def _rg(pattern: str, flags: str = "-n") -> str:
-    return f"rg {flags} {shlex.quote(pattern)} docs"
+def _rg(pattern: str) -> str:
+    return f"rg -n {shlex.quote(pattern)} docs"
 
 
 def _indexed(rig: Rig, count: int) -> tuple[str, Path]:
@@ -41,23 +40,12 @@ def _often(rig: Rig, work: Callable[[], object]) -> list[float]:
 
 
 def index(rig: Rig) -> Iterator[Row]:
-    """Builds the index anew, and times the searches that it cannot help before and after that."""
     count = rig.scaled(200_000)
-    base, times = rig.base(tree := rig.prose(count)), defaultdict(list)
-    expected = {each: rig.sh(_rg(each, "-l"), tree)[1] for each in _NOT_RARE.values()}
-
-    def search(state: str) -> None:
-        for pattern in [*_NOT_RARE.values()] * rig.repeats:
-            script = f"{rig.command} grep -l {shlex.quote(pattern)} {base} --timeout 600"
-            seconds, lines = rig.sh(script, rig.folder)
-            agree(pattern, lines, expected[pattern])
-            times[state, pattern].append(seconds)
-
+    base = rig.base(rig.prose(count))
     bases = "kbfs.indexes join kbfs.bases on id = base_id"
     had_index = rig.sql(f"select true from {bases} where name = '{base}'")
     rig.kbfs("index", base, "--drop")
     rig.settle()
-    search("scanned")
     if had_index:  # the new one would hide in its space
         rig.sql("vacuum full kbfs.index_postings, kbfs.index_words, kbfs.index_entries")
     before = rig.sql(_INDEX_SIZE)
@@ -65,13 +53,9 @@ def index(rig: Rig) -> Iterator[Row]:
     rig.settle()
     size = rig.sql(_INDEX_SIZE) - before
     text = rig.sql(f"select size from kbfs.bases where name = '{base}'")
-    search("indexed")
     yield Row(f"`kbfs index` of {count:,}", duration(seconds))
     shown = f"{size / 1e6:,.0f} MB", f"the text {text / 1e6:,.0f} MB", f"{size / text:.2f}"
     yield Row("The size of that index", *shown, "≤ 1.5", size <= 1.5 * text)
-    for name, pattern in _NOT_RARE.items():
-        peers = {"with no index": times["scanned", pattern]}
-        yield compare(f"`kbfs grep -l`, {name}", times["indexed", pattern], peers, 1)
 
 
 def search(rig: Rig) -> Iterator[Row]:
