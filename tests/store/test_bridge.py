@@ -1,4 +1,5 @@
 import asyncio
+import socket
 import time
 
 import pytest
@@ -47,3 +48,12 @@ async def test_time_that_this_process_stands_still_counts_against_no_deadline(br
     async with trio.open_nursery() as nursery:
         nursery.start_soon(stand_still)
         assert await bridge.run(query())
+
+
+async def test_closing_hangs_up_a_connection_that_nobody_closed():
+    bridge = Bridge()
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        connecting = bridge.loop.create_connection(asyncio.Protocol, *server.getsockname())
+        transport, _ = await bridge.run(connecting)
+        bridge.close(asyncio.sleep(0))
+        assert transport.get_extra_info("socket").fileno() == -1

@@ -64,6 +64,13 @@ class _Loop(asyncio.SelectorEventLoop):
         """On newer Pythons, `asyncio.all_tasks` misses those that another thread made."""
         return {task for task in self._tasks if not task.done()} - {asyncio.current_task()}
 
+    async def hang_up(self) -> None:
+        """Closes every socket that is left. After a refused login over TLS, for one, asyncpg has
+        only begun to close it, and the server's last word may never be read."""
+        for transport in list(self._transports.values()):  # type: ignore[attr-defined]
+            transport.abort()
+        await asyncio.sleep(0)  # a transport closes its socket in the loop's next round
+
     def time(self) -> float:
         """It stands while this process is paused or busy, or nobody runs the loop: that is no
         delay of the server's."""
@@ -114,9 +121,10 @@ class Bridge:
         return task.result()
 
     def close(self, last: Coroutine[Any, Any, None]) -> None:
-        task = self.loop.create_task(last)
-        while not task.done():
-            self._step(task, _LONGEST_WAIT)
+        for work in (last, self.loop.hang_up()):
+            task = self.loop.create_task(work)
+            while not task.done():
+                self._step(task, _LONGEST_WAIT)
         self.loop.close()
         while self._descriptors:
             os.close(self._descriptors.pop())

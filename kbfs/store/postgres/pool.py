@@ -240,4 +240,3 @@ class Pool:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
         await asyncio.gather(*(connection.retire(_TO_CLOSE) for connection in self._idle))
-        await asyncio.sleep(0)  # lets the transports close their sockets
