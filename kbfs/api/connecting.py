@@ -1,7 +1,6 @@
 """Opens the store. What is slow to import comes later, where it holds up nobody's loop."""
 
 import contextlib
-import importlib
 from collections.abc import AsyncIterator
 from functools import partial
 from typing import TYPE_CHECKING
@@ -38,7 +37,7 @@ async def connect_async(
     url: str | None = None, *, token: checks.Token | None = None, author: str | None = None
 ) -> AsyncIterator["AsyncStore"]:
     """As `connect`, for `async with` under asyncio or trio."""
-    await waiting.until_done(waiting.in_thread(partial(importlib.import_module, "kbfs.api.store")))
+    await waiting.aside(_load)
     from kbfs.api.portal import Portal
     from kbfs.api.store import open_in
 
@@ -47,3 +46,9 @@ async def connect_async(
         yield await portal.call_async(partial(open_in, portal, url, token, author))
     finally:
         await waiting.until_done(portal.close(), shield=True)
+
+
+def _load() -> None:
+    from kbfs.api.store import load_features
+
+    load_features()

@@ -1,72 +1,96 @@
 """The store's methods, listed once for both `AsyncStore` and `Store`.
 
 A feature writes each operation as an async function whose first argument is the database. Its other
-arguments and its docstring are those of the method.
+arguments and its docstring are those of the method. A feature is imported when one of its methods
+is first looked up, since a command uses few.
 """
 
 import functools
+import importlib
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
-import kbfs.admin.bases
-import kbfs.admin.links
-import kbfs.admin.members
-import kbfs.admin.monitoring
-import kbfs.admin.pruning
-import kbfs.admin.redacting
-import kbfs.admin.scanning
-import kbfs.admin.splitting
-import kbfs.admin.tokens
-import kbfs.conflicts.alerts
-import kbfs.conflicts.attempts
-import kbfs.conflicts.holds
-import kbfs.conflicts.operations
-import kbfs.conflicts.resolving
-import kbfs.documents.browsing
-import kbfs.documents.following
-import kbfs.documents.moves
-import kbfs.documents.operations
-import kbfs.events.reading
-import kbfs.events.webhooks
-import kbfs.extraction.operations
-import kbfs.history.blame
-import kbfs.history.feed
-import kbfs.history.operations
-import kbfs.history.patches
-import kbfs.history.restore
-import kbfs.history.since
-import kbfs.history.snapshots
-import kbfs.history.undo
-import kbfs.history.undo_record
-import kbfs.review.deciding
-import kbfs.review.showing
-import kbfs.search.operations
-import kbfs.settling
-import kbfs.store.runs
-import kbfs.sync.exporting
-import kbfs.sync.importing
-import kbfs.sync.syncing
-import kbfs.sync.to_git.operation
-import kbfs.sync.trying
-import kbfs.upkeep.operations
 from kbfs.api.session import Session, Stream
 from kbfs.model.pages import More
 from kbfs.store.calls import Database
 
+
+class _Dotted:
+    """A dotted name that is only noted, and not looked up."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, part: str) -> "_Dotted":
+        return _Dotted(f"{self._name}.{part}")
+
+    def __str__(self) -> str:
+        return self._name
+
+
+# The type checker sees the functions in the list below. At run time it has only their names.
 if TYPE_CHECKING:
+    import kbfs.admin.bases
+    import kbfs.admin.links
+    import kbfs.admin.members
+    import kbfs.admin.monitoring
+    import kbfs.admin.pruning
+    import kbfs.admin.redacting
+    import kbfs.admin.scanning
+    import kbfs.admin.splitting
+    import kbfs.admin.tokens
+    import kbfs.conflicts.alerts
+    import kbfs.conflicts.attempts
+    import kbfs.conflicts.holds
+    import kbfs.conflicts.operations
+    import kbfs.conflicts.resolving
+    import kbfs.documents.browsing
+    import kbfs.documents.following
+    import kbfs.documents.moves
+    import kbfs.documents.operations
+    import kbfs.events.reading
+    import kbfs.events.webhooks
+    import kbfs.extraction.operations
+    import kbfs.history.blame
+    import kbfs.history.feed
+    import kbfs.history.operations
+    import kbfs.history.patches
+    import kbfs.history.restore
+    import kbfs.history.since
+    import kbfs.history.snapshots
+    import kbfs.history.undo
+    import kbfs.history.undo_record
+    import kbfs.review.deciding
+    import kbfs.review.showing
+    import kbfs.search.operations
+    import kbfs.settling
+    import kbfs.store.runs
+    import kbfs.sync.exporting
+    import kbfs.sync.importing
+    import kbfs.sync.syncing
+    import kbfs.sync.to_git.operation
+    import kbfs.sync.trying
+    import kbfs.upkeep.operations
     from kbfs.api.store import AsyncStore, Store
+else:
+    kbfs = _Dotted("kbfs")
 
 P = ParamSpec("P")
 T = TypeVar("T")
+_MethodFor = Callable[[Any], Any]
 
 
 class Operation(Generic[P, T]):
     """A row of the list below. Each of the two stores replaces it by a method of its own kind."""
 
     def __init__(self, function: Callable[Concatenate[Database, P], Awaitable[T]]) -> None:
-        self.function = function
+        self._module, _, self._name = str(function).rpartition(".")
         self.is_streamed = False
+
+    @functools.cached_property
+    def function(self) -> Any:
+        return getattr(importlib.import_module(self._module), self._name)
 
     def signature(self) -> inspect.Signature:
         """The method's, which has `self` in the place of the database."""
@@ -99,15 +123,29 @@ def streamed(
     return operation
 
 
+class _Unmade:
+    """Holds a method's place in a store's class until it is first looked up."""
+
+    def __init__(self, cls: type, name: str, method_for: _MethodFor) -> None:
+        self._cls = cls
+        self._name = name
+        self._method_for = method_for
+
+    def __get__(self, store: object, owner: type | None = None) -> Any:
+        row = vars(Operations)[self._name]
+        method: Any = functools.wraps(row.function)(self._method_for(row))
+        method.__signature__ = row.signature()
+        setattr(self._cls, self._name, method)
+        return method.__get__(store, owner)
+
+
 class Operations:
     """The base class of both stores."""
 
-    def __init_subclass__(cls, method_for: Callable[[Any], Any] | None = None) -> None:
+    def __init_subclass__(cls, method_for: _MethodFor | None = None) -> None:
         for name, row in vars(Operations).items():
             if method_for and isinstance(row, Operation):
-                method = functools.wraps(row.function)(method_for(row))
-                method.__signature__ = row.signature()  # type: ignore[attr-defined]
-                setattr(cls, name, method)
+                setattr(cls, name, _Unmade(cls, name, method_for))
 
     bases = Operation(kbfs.admin.bases.bases)
     base = Operation(kbfs.admin.bases.base)
