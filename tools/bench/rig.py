@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import itertools
 import json
 import os
 import shutil
@@ -17,9 +18,10 @@ import trio
 
 from kbfs.store.postgres.pool import Pool
 from kbfs.store.postgres.private import PrivateServer
-from tools.bench import corpus, prose
+from tools.bench import baseline, corpus, prose
 
 KBFS = str(Path(sys.executable).with_name("kbfs"))
+_SMALL = 1000  # documents
 
 
 class Mounted(NamedTuple):
@@ -63,7 +65,17 @@ class Rig:
         try:
             yield other
         finally:
-            other.server.stop()
+            other.close()
+
+    def close(self) -> None:
+        self.server.stop()
+        shutil.rmtree(self.folder / "scratch", ignore_errors=True)
+
+    def once(self) -> "Rig":
+        """The same rig, with no repeats."""
+        other = copy.copy(self)
+        other.repeats = 1
+        return other
 
     def using(self, **variables: str) -> "Rig":
         """The same rig, whose commands also get these variables."""
@@ -135,10 +147,15 @@ class Rig:
         name = name or tree.name
         if name not in [link["base"] for link in json.loads(self.kbfs("agent", "list", "--json"))]:
             self.load(name, tree, ok=(0, 3))
-            self.kbfs("link", name, name)
-            self.kbfs("link", f"{name}-ro", name, "--read-only")
-            self.settle()
+            self.link(name)
+            # Settling takes seconds beside a large base, and a small import does not need it.
+            if any(itertools.islice(baseline.walk(str(tree)), _SMALL, None)):
+                self.settle()
         return name
+
+    def link(self, base: str) -> None:
+        self.kbfs("link", base, base)
+        self.kbfs("link", f"{base}-ro", base, "--read-only")
 
     def load(self, base: str, tree: Path, *flags: str, ok: tuple[int, ...] = (0,)) -> float:
         """Imports into a base that gets no index by itself, and gives the seconds of that."""
@@ -156,8 +173,10 @@ class Rig:
 
     @contextlib.contextmanager
     def scratch(self, inside: Path | None = None) -> Iterator[Path]:
-        with tempfile.TemporaryDirectory(dir=inside or self.folder) as folder:
-            yield Path(folder)
+        """An empty folder, which stays until the rig is closed. ext4 is slow to make files where
+        it has just deleted many, and the next work would pay for that."""
+        (inside := inside or self.folder / "scratch").mkdir(exist_ok=True)
+        yield Path(tempfile.mkdtemp(dir=inside))
 
     @contextlib.contextmanager
     def mount(self, base: str, *options: str, read_only: bool = False) -> Iterator[Mounted]:

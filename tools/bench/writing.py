@@ -116,22 +116,26 @@ def move(rig: Rig) -> Iterator[Row]:
 
 
 def load(rig: Rig) -> Iterator[Row]:
+    """It leaves the base and the plain table, which later works share."""
     count = rig.scaled(200_000)
-    tree, times = rig.tree(count), defaultdict(list)
-    with contextlib.closing(baseline.Baseline(rig.url, "plain_loaded")) as plain:
-        for _ in range(rig.repeats):
-            for name, column in (("COPY", "bytea"), ("COPY with lz4", "bytea compression lz4")):
-                plain.drop()
-                rig.settle()
-                rig.warm(tree)
-                times[name].append(timed(plain.load, tree, column))
+    tree, times = rig.tree(count), {}
+    for name, table, column in (
+        ("COPY", f"plain_{tree.name}", "bytea"),
+        ("COPY with lz4", "plain_lz4", "bytea compression lz4"),
+    ):
+        with contextlib.closing(baseline.Baseline(rig.url, table)) as plain:
             plain.drop()
             rig.settle()
             rig.warm(tree)
-            times["kbfs"].append(rig.load("loaded", tree))
-            agree("what was imported", documents_in(rig, "loaded"), count + 1)
-            rig.drop("loaded")
-    yield compare(f"`import` of {count:,}", times.pop("kbfs"), times, 2)
+            times[name] = [timed(plain.load, tree, column)]
+    rig.sql("drop table plain_lz4")
+    rig.drop(tree.name)
+    rig.settle()
+    seconds = rig.load(tree.name, tree)
+    rig.link(tree.name)
+    rig.settle()
+    agree("what was imported", documents_in(rig, tree.name), count + 1)
+    yield compare(f"`import` of {count:,}", [seconds], times, 2)
 
 
 def first(rig: Rig) -> Iterator[Row]:
