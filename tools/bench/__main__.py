@@ -1,8 +1,13 @@
 import argparse
 import contextlib
+import itertools
 import os
 import platform
+import sys
 import tempfile
+import time
+import traceback
+from collections.abc import Generator
 from pathlib import Path
 
 from tools import release
@@ -31,38 +36,65 @@ from tools.bench import (
     tooling,
     writing,
 )
+from tools.bench.against import Work
 from tools.bench.rig import Rig
+from tools.bench.table import Row
 
-WORKS = {
-    work.__name__: work
-    for work in (
-        *(reading.turn, reading.find, reading.grep, reading.real, reading.cache),
-        *(searching.index, searching.search, searching.million, searching.ripgrep),
+# In the order of a whole run, with what an agent waits for first. The fleet is last, as it leaves
+# a thousand bases in the store.
+GROUPS: dict[str, list[Work]] = {
+    "Importing, turns and commands": [
+        writing.load,
+        reading.turn,
+    ],
+    "Searching": [
+        searching.index,
+        searching.search,
         grepping.common,
         relevance.relevance,
-        *(writing.save, writing.remove, writing.move, writing.load, writing.append),
-        *(writing.first, writing.rules, judging.judging, comparing.comparing, sharing.sharing),
-        *(reading.log, reading.memory, crowd.crowd, copying.copy, pages.pages),
-        *(distance.distance, fleet.fleet, tooling.tools, hosted.mcp),
-        *(remote.https, remote.replica, remote.streaming),
-        *(reviewing.review, reviewing.sync, distilling.vocabulary, generating.scratch),
-        blaming.blame,
-        pinning.snapshot,
-    )
+    ],
+    "Saving": [
+        writing.save,
+        tooling.tools,
+    ],
+    "Reading a mount": [
+        searching.ripgrep,
+        reading.grep,
+        reading.cache,
+        reading.find,
+        reading.memory,
+    ],
+    "Sharing a document": [sharing.sharing, judging.judging, comparing.comparing],
+    "Many changes at once": [
+        writing.move,
+        writing.remove,
+        writing.append,
+        writing.first,
+        writing.rules,
+        reviewing.review,
+        reviewing.sync,
+    ],
+    "Copies and scratch": [copying.copy, generating.scratch],
+    "History": [reading.log, blaming.blame, pinning.snapshot],
+    "The web page and distilling": [pages.pages, distilling.vocabulary],
+    "Over a network": [distance.distance, remote.https, hosted.mcp, remote.streaming],
+    "Many runs at once": [crowd.crowd, remote.replica, fleet.fleet],
 }
+WORKS = {work.__name__: work for works in GROUPS.values() for work in works}
+HEADINGS = {work.__name__: heading for heading, works in GROUPS.items() for work in works}
 # These call the checkout's kbfs whatever their rig's command is.
 ONLY_CURRENT = {"pages", "fleet", "tools", "review", "sync"}
-ONLY_CURRENT |= {"index", "search", "million", "relevance", "vocabulary", "comparing", "scratch"}
+ONLY_CURRENT |= {"index", "search", "relevance", "vocabulary", "comparing", "scratch"}
 ONLY_CURRENT |= {"https", "replica", "streaming", "mcp"}
 ONLY_CURRENT |= {"common", "snapshot", "blame"}
 AGAINST_BY_DEFAULT = ("turn", "grep", "save", "load")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="make bench ARGS=", description="Prints a table.")
+    parser = argparse.ArgumentParser(prog="make bench ARGS=", description="Prints tables.")
     parser.add_argument("works", nargs="*", metavar="WORK", help=f"of: {', '.join(WORKS)}")
     parser.add_argument("--scale", type=float, default=1, help="multiplies every size")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=3, help="of each quick step")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="reuse the trees and store here")
     parser.add_argument(
         "--against",
@@ -81,21 +113,45 @@ def main() -> None:
     with contextlib.ExitStack() as stack:
         folder = options.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         rig = Rig(folder.absolute(), options.scale, options.repeats)
-        stack.callback(rig.server.stop)
+        stack.callback(rig.close)
         rig.data_set = options.data_set
         postgres = rig.sql("show server_version").split()[0]
         print(
             f"{os.cpu_count()} cores, Linux {platform.release()}, "
-            f"Python {platform.python_version()}, Postgres {postgres}\n\n{table.HEADER}"
+            f"Python {platform.python_version()}, Postgres {postgres}"
         )
-        if installed:
-            rows = against.rows(
-                rig, installed, [WORKS[name] for name in options.works or AGAINST_BY_DEFAULT]
-            )
-        else:
-            rows = (row for name in options.works or WORKS for row in WORKS[name](rig))
-        for row in stack.enter_context(contextlib.closing(rows)):
-            print(row, flush=True)
+        failed = []
+        names = options.works or (AGAINST_BY_DEFAULT if installed else WORKS)
+        for heading, group in itertools.groupby(names, HEADINGS.get):
+            print(f"\n### {heading}\n\n{table.HEADER}", flush=True)
+            for name in group:
+                work = WORKS[name]
+                rows = against.rows(rig, installed, work) if installed else _rows(rig, work)
+                if not _printed(name, rows):
+                    failed.append(name)
+    if failed:
+        sys.exit(f"These works failed: {', '.join(failed)}")
 
 
-main()
+def _rows(rig: Rig, work: Work) -> Generator[Row, None, None]:
+    yield from work(rig)
+
+
+def _printed(name: str, rows: Generator[Row, None, None]) -> bool:
+    """Prints a work's rows, and says whether it ended well. Its time and any error go to stderr."""
+    start = time.monotonic()
+    try:
+        with contextlib.closing(rows):
+            for row in rows:
+                print(row, flush=True)
+    except Exception:
+        traceback.print_exc()
+        print(Row(f"The work `{name}`", "**failed**", met=False), flush=True)
+        return False
+    finally:
+        print(f"{name} took {time.monotonic() - start:.0f} s", file=sys.stderr)
+    return True
+
+
+if __name__ == "__main__":
+    main()

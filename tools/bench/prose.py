@@ -22,7 +22,7 @@ def _passages() -> list[bytes]:
     passages = []
     for pattern in _SOURCES:
         if not (folder := min(Path("/usr/share/doc").glob(pattern), default=None)):
-            raise SystemExit("The prose is missing; run `tools/setup.sh --bench`.")
+            raise FileNotFoundError("The prose is missing; run `tools/setup.sh --bench`.")
         for file in sorted(folder.rglob("*.txt")):
             passage = b""
             for line in file.read_bytes().splitlines(keepends=True):
