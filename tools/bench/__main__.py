@@ -58,7 +58,7 @@ GROUPS: dict[str, list[Work]] = {
         tooling.tools,
     ],
     "Reading a mount": [
-        searching.ripgrep,
+        reading.ripgrep,
         reading.grep,
         reading.cache,
         reading.find,

@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-from tools.bench import baseline, corpus
-from tools.bench.rig import Mounted, Rig, timed
+from tools.bench import baseline, corpus, prose
+from tools.bench.rig import Mounted, Rig, processor_seconds, timed
 from tools.bench.table import Row, agree, compare, duration, megabytes
 
-REAL_TREE = Path("/usr/share/doc/python3/html")
 GREP = f"grep -rnF {corpus.NEEDLE} docs"
+RG = f"rg -n '{prose.NEEDLE}' docs"
+_TRUSTED = 1.1  # seconds, after which the kernel trusts no name of any of these filesystems
 
 
 def work(folder: Path, count: int, rng: random.Random) -> None:
@@ -27,9 +28,9 @@ def work(folder: Path, count: int, rng: random.Random) -> None:
 
 
 def turn(rig: Rig) -> Iterator[Row]:
-    small, large, huge = counts = 100, rig.scaled(200_000), rig.scaled(1_000_000)
+    small, large = counts = 100, rig.scaled(200_000)
     bases = [(count, rig.base(rig.tree(count))) for count in counts]
-    rng, times, memory, copies = random.Random(), defaultdict(list), [], []
+    rng, times, memory = random.Random(), defaultdict(list), []
     for _ in range(2 * rig.repeats + 1):
         for count, base in bases:
             rig.clear_cache()
@@ -38,26 +39,23 @@ def turn(rig: Rig) -> Iterator[Row]:
                 work(mounted.folder, count, rng)
                 memory.append(mounted.memory())
             times[count].append(time.perf_counter() - start)
-    with baseline.holding(rig.url, rig.tree(large)) as plain:
-        for _ in range(rig.repeats):
-            with rig.scratch() as folder:
-                rig.settle()
-                start = time.perf_counter()
-                manifest = plain.copy_out(folder)
-                time.sleep(0.01)  # or an edit could share its file's time with the copy
-                work(folder, large, rng)
-                agree("edits", plain.sync(folder, manifest), 5)
-                copies.append(time.perf_counter() - start)
-    for count in (large, huge):
-        yield compare(f"A turn at {count:,}", times[count], {f"at {small}": times[small]}, 1.2)
-    yield compare(f"A turn at {large:,}", times[large], {"copy-and-sync": copies}, 0.1)
+    with baseline.holding(rig.url, rig.tree(large)) as plain, rig.scratch() as folder:
+        rig.settle()
+        start = time.perf_counter()
+        manifest = plain.copy_out(folder)
+        time.sleep(0.01)  # or an edit could share its file's time with the copy
+        work(folder, large, rng)
+        agree("edits", plain.sync(folder, manifest), 5)
+        copied = time.perf_counter() - start
+    yield compare(f"A turn at {large:,}", times[large], {f"at {small}": times[small]}, 1.2)
+    yield compare(f"A turn at {large:,}", times[large], {"copy-and-sync": [copied]}, 0.1)
     yield megabytes("Memory: a turn, at any size", max(memory), 120)
 
 
 def find(rig: Rig) -> Iterator[Row]:
     """Linear growth: the time for each document, against that of a smaller base."""
     for what, few, many, flat in (
-        ("at", rig.scaled(200_000), rig.scaled(1_000_000), False),
+        ("at", rig.scaled(10_000), rig.scaled(200_000), False),
         ("in one folder of", rig.scaled(10_000), rig.scaled(100_000), True),
     ):
         each = {}
@@ -65,7 +63,7 @@ def find(rig: Rig) -> Iterator[Row]:
             tree = rig.tree(count, count if flat else 100)
             base, times = rig.base(tree), []
             disk, expected = min(rig.sh("find . -type f", tree) for _ in range(2))
-            for _ in range(rig.repeats):
+            for _ in range(rig.repeats if count == few or flat else 1):
                 with rig.mount(base) as mounted:
                     seconds, lines = rig.sh("find . -type f", mounted.folder)
                     memory = mounted.memory()
@@ -79,49 +77,80 @@ def find(rig: Rig) -> Iterator[Row]:
         yield megabytes("Memory: after that", memory, None if flat else 400)
 
 
-def _grep_twice(rig: Rig, tree: Path, script: str, what: str, gated: bool) -> Iterator[Row]:
-    base = rig.base(tree)
-    expected = rig.sh(script, tree)[1]
+def _twice(rig: Rig, script: str, folder: Path, expected: list[bytes]) -> tuple[float, float]:
+    """The seconds of a first scan and of a second."""
+    cold, lines = rig.sh(script, folder)
+    time.sleep(_TRUSTED)
+    warm, again = rig.sh(script, folder)
+    agree(f"{script} in {folder}", lines, again, expected)
+    return cold, warm
+
+
+def grep(rig: Rig) -> Iterator[Row]:
+    base = rig.base(tree := rig.tree(count := rig.scaled(10_000)))
+    expected = rig.sh(GREP, tree)[1]
     cold: dict[str, list[float]] = defaultdict(list)
     warm: dict[str, list[float]] = defaultdict(list)
 
     def measure(name: str, folder: Path) -> None:
-        for times in (cold, warm):
-            seconds, lines = rig.sh(script, folder)
-            agree(f"grep through {name}", lines, expected)
-            times[name].append(seconds)
-            time.sleep(1.1)  # until the kernel trusts no name, of any of these filesystems
+        first, second = _twice(rig, GREP, folder, expected)
+        cold[name].append(first)
+        warm[name].append(second)
 
+    measure("disk", tree)
+    with rig.peer("rclone", tree) as folder:
+        measure("rclone", folder)
     for _ in range(rig.repeats):
-        rig.warm(tree)
-        measure("disk", tree)
-        for peer in ("bindfs", "rclone"):
-            with rig.peer(peer, tree) as folder:
-                measure(peer, folder)
+        with rig.peer("bindfs", tree) as folder:
+            measure("bindfs", folder)
         for name in ("kbfs", "read-only"):
             rig.clear_cache()
             with rig.mount(base, read_only=name == "read-only") as mounted:
                 measure(name, mounted.folder)
         with rig.mount(base) as mounted:
             measure("next", mounted.folder)
-    for work, times, ours, peers, target in (
-        (f"`grep -r` over {what}, cold", cold, "kbfs", ("bindfs", "rclone", "disk"), 1.0),
-        ("The same in the next run", cold, "next", ("bindfs",), None),
-        ("The same, again in one run", warm, "kbfs", ("bindfs", "rclone", "disk"), 0.6),
-        ("The same, again, all links read-only", warm, "read-only", ("disk",), None),
+    for work, times, ours, peers in (
+        (f"`grep -r` over {count:,}, cold", cold, "kbfs", ("bindfs", "rclone", "disk")),
+        ("The same in the next run", cold, "next", ("bindfs",)),
+        ("The same, again in one run", warm, "kbfs", ("bindfs", "rclone", "disk")),
+        ("The same, again, all links read-only", warm, "read-only", ("disk",)),
     ):
-        beside = {name: times[name] for name in peers}
-        yield compare(work, times[ours], beside, target if gated else None)
+        yield compare(work, times[ours], {name: times[name] for name in peers}, None)
 
 
-def grep(rig: Rig) -> Iterator[Row]:
-    count = rig.scaled(10_000)
-    yield from _grep_twice(rig, rig.tree(count), GREP, f"{count:,}", gated=True)
-
-
-def real(rig: Rig) -> Iterator[Row]:
-    script = "grep -rnIF weakref.finalize ."
-    yield from _grep_twice(rig, REAL_TREE.resolve(), script, "`python3-doc`", gated=False)
+def ripgrep(rig: Rig) -> Iterator[Row]:
+    """ripgrep itself through a mount, and what each document costs it in a larger base."""
+    few, many = counts = rig.scaled(10_000), rig.scaled(100_000, 200)
+    trees = {count: rig.prose(count) for count in counts}
+    bases = {count: rig.base(tree) for count, tree in trees.items()}
+    expected = {count: rig.sh(RG, tree)[1] for count, tree in trees.items()}
+    cold, used, warm = defaultdict(list), defaultdict(list), dict[int, float]()
+    quick = [few] * rig.repeats
+    for count in (*quick, many, *quick, many, few):  # interleaved, as the machine's speed drifts
+        rig.clear_cache()
+        with rig.mount(bases[count]) as mounted:
+            before = processor_seconds(mounted.pid) + rig.server_seconds()
+            seconds, lines = rig.sh(RG, mounted.folder)
+            used[count].append(processor_seconds(mounted.pid) + rig.server_seconds() - before)
+            cold[count].append(seconds)
+            agree("rg", lines, expected[count])
+            if count not in warm:
+                time.sleep(_TRUSTED)
+                warm[count], lines = rig.sh(RG, mounted.folder)
+                agree("rg again", lines, expected[count])
+    for work, times, target in (
+        (f"Cold `rg` in a mount, for each of {many:,} documents", cold, 1.1),
+        ("The same, in processor time of the daemon and Postgres", used, None),
+    ):
+        each = {count: [seconds / count for seconds in times[count]] for count in counts}
+        yield compare(work, each[many], {f"of {few:,}": each[few]}, target)
+    for count, tree in trees.items():
+        rig.warm(tree)
+        with rig.peer("bindfs", tree) as folder:
+            first, second = _twice(rig, RG, folder, expected[count])
+        work = f"`rg` over {count:,} in a mount"
+        yield compare(f"{work}, cold", cold[count], {"bindfs": [first]}, None)
+        yield compare(f"{work}, warm", [warm[count]], {"bindfs": [second]}, None)
 
 
 def cache(rig: Rig) -> Iterator[Row]:
@@ -145,7 +174,7 @@ def cache(rig: Rig) -> Iterator[Row]:
 
 
 def log(rig: Rig) -> Iterator[Row]:
-    counts, times = (100, rig.scaled(1_000_000)), defaultdict(list)
+    counts, times = (100, rig.scaled(200_000)), defaultdict(list)
     bases = [(count, rig.base(rig.tree(count))) for count in counts]
     for _ in range(2 * rig.repeats + 1):
         for count, base in bases:

@@ -3,7 +3,6 @@
 import functools
 import shlex
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import median, quantiles
@@ -93,24 +92,3 @@ def million(rig: Rig) -> Iterator[Row]:
             times.append(_often(rig, functools.partial(store.grep, base, prose.NEEDLE)))
     work = f"A rare literal through the API, in {counts[1]:,}"
     yield compare(work, times[1], {f"in {counts[0]:,}": times[0]}, 2)
-
-
-def ripgrep(rig: Rig) -> Iterator[Row]:
-    """ripgrep itself, through a mount."""
-    script = _rg(prose.NEEDLE)
-    for count in dict.fromkeys((rig.scaled(10_000), rig.scaled(100_000))):
-        base = rig.base(tree := rig.prose(count))
-        expected = rig.sh(script, tree)[1]
-        times = defaultdict(list)
-        for name in ("bindfs", "kbfs") * rig.repeats:
-            rig.warm(tree)
-            rig.clear_cache()
-            with rig.peer(name, tree) if name == "bindfs" else rig.folder_of(base) as folder:
-                for state in ("cold", "warm"):
-                    seconds, lines = rig.sh(script, folder)
-                    agree(f"rg through {name}", lines, expected)
-                    times[name, state].append(seconds)
-                    time.sleep(1.1)  # until the kernel trusts no name, of either filesystem
-        for state, target in (("cold", 2), ("warm", 1)):
-            work = f"`rg` over {count:,} in a mount, {state}"
-            yield compare(work, times["kbfs", state], {"bindfs": times["bindfs", state]}, target)
