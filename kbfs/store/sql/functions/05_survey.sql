@@ -45,6 +45,7 @@ language plpgsql stable as $$
 declare
     v_part kbfs.run_bases;
     v_deleting uuid[];
+    v_below uuid[];
     v_nodes json;
     v_departures json;
     v_is_calm boolean;
@@ -66,18 +67,20 @@ begin
         perform kbfs.require_run(p_run);
         select * into v_part from kbfs.run_bases where base_id = p_base and run_id = p_run;
     end if;
+    -- Postgres builds the hash table of a `union` for as many rows as it expects, before it has seen
+    -- one. It expects millions from a walk that starts at another's rows, but few from an array.
+    if p_ask ? 'moving' then
+        v_below := array(select id from kbfs.folders_below(p_base, v_at, p_ask -> 'moving'));
+    end if;
     with recursive seen as (
-        select n.* from jsonb_array_elements_text(p_ask -> 'nodes') as wanted,
-                        kbfs.node_seen(p_base, v_at, wanted::uuid) n
+        select n.* from unnest(array(select jsonb_array_elements_text(p_ask -> 'nodes')::uuid)
+                               || v_below) as wanted,
+                        kbfs.node_seen(p_base, v_at, wanted) n
         union
         select n.* from jsonb_array_elements(p_ask -> 'places') as place,
                         kbfs.child_seen(p_base, v_at, (place ->> 0)::uuid, place ->> 1) n
-        union
-        select n.* from kbfs.folders_below(p_base, v_at, p_ask -> 'moving') f,
-                        kbfs.node_seen(p_base, v_at, f.id) n
-        where p_ask ? 'moving'
     ), above as (
-        select parent as id from seen
+        select unnest(array(select parent from seen)) as id
         union
         select n.parent from above, kbfs.node_seen(p_base, v_at, above.id) n
     )
