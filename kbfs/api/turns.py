@@ -23,9 +23,9 @@ from cachetools import TTLCache
 from kbfs import settings
 from kbfs.frontends.tools.repeats import Receipt, Receipts
 from kbfs.frontends.tools.tools import Toolset
-from kbfs.model import memory
+from kbfs.model import memory_rows
 from kbfs.model.errors import KbfsError, Unavailable
-from kbfs.model.memory import Memory
+from kbfs.model.memory_rows import Memory
 from kbfs.run import LiveRun
 from kbfs.store.cache import Cache
 from kbfs.store.calls import Database
@@ -155,6 +155,6 @@ async def _load(database: Database, run: str, turn: Turn, cache: Cache) -> Loade
 
 
 def _promise(receipt: Receipt) -> Promise:
-    key, part, value = memory.row("receipts.made_at", receipt.digest, receipt.at)
+    key, part, value = memory_rows.row("receipts.made_at", receipt.digest, receipt.at)
     assert value
     return Promise(key=key.hex(), part=part, value=value.hex())

@@ -49,7 +49,7 @@ class Call(NamedTuple):
     """One row of the table."""
 
     name: str
-    signature: inspect.Signature  # without `self`
+    method: Callable[..., Any]
     # The seconds that it may take beyond the timeout, for as long as the store shows life. If that
     # depends on the arguments, this is a function of them.
     patience: float | Callable[..., float] = 0
@@ -59,6 +59,11 @@ class Call(NamedTuple):
     is_once: bool = False  # a repeat would get another answer, or undo a later call
     server_only: bool = False  # the server makes it for a token, and takes it from no client
 
+    @property
+    def signature(self) -> inspect.Signature:
+        """The method's, without `self`."""
+        return _signature(self.method)
+
     def patience_for(self, args: tuple[Any, ...]) -> float:
         return self.patience(*args) if callable(self.patience) else self.patience
 
@@ -66,15 +71,21 @@ class Call(NamedTuple):
 CALLS: dict[str, Call] = {}
 
 
+@functools.cache
+def _signature(method: Callable[..., Any]) -> inspect.Signature:
+    """It is made at its first use, as a process makes few of the calls."""
+    return inspect.signature(functools.partial(method, None))
+
+
 def call(patience: float | Callable[..., float] = 0, **flags: bool) -> Callable[[F], F]:
     """Makes a row of the table from a method's signature. The options are those of `Call`."""
 
     def register(method: F) -> F:
-        signature = inspect.signature(functools.partial(method, None))
-        row = CALLS[method.__name__] = Call(method.__name__, signature, patience, **flags)
+        row = CALLS[method.__name__] = Call(method.__name__, method, patience, **flags)
 
         @functools.wraps(method)
         async def perform(self: "Database", *args: object, **options: object) -> Any:
+            signature = _signature(method)
             if options or len(args) != len(signature.parameters):
                 bound = signature.bind(*args, **options)
                 bound.apply_defaults()

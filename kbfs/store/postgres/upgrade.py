@@ -7,7 +7,7 @@ the current functions with their rights and settings, and is applied whole whene
 import asyncio
 import functools
 import hashlib
-from importlib import resources
+from pathlib import Path
 
 import asyncpg
 
@@ -55,7 +55,7 @@ async def _stored(connection: Connection) -> Schema:
 
 @functools.cache
 def _scripts(folder: str) -> list[str]:
-    files = (resources.files("kbfs.store") / "sql" / folder).iterdir()
+    files = (Path(__file__).parents[1] / "sql" / folder).iterdir()
     return [file.read_text("utf-8") for file in sorted(files, key=lambda file: file.name)]
 
 
