@@ -5,10 +5,20 @@
 other subpackages are internal.
 """
 
-import lazy_loader
 
-from kbfs.model.schema import RELEASE
+def __getattr__(name: str) -> object:
+    """Every command and daemon imports this module, and most need nothing that it exports. So even
+    the list of those names is read only when one is asked for."""
+    import lazy_loader
 
-__version__ = RELEASE
-# Every command and daemon imports this module, and most need little of what it exports.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+    from kbfs.model.schema import RELEASE
+
+    exported, _, names = lazy_loader.attach_stub(__name__, __file__)
+    globals().update(__version__=RELEASE, __all__=names, __getattr__=exported)
+    return globals()[name] if name in globals() else exported(name)
+
+
+def __dir__() -> list[str]:
+    from kbfs import __all__
+
+    return list(__all__)

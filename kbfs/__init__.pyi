@@ -58,18 +58,17 @@ from .model.pages import (
     Trashed as Trashed,
 )
 from .model.records import (
-    Checkpoint as Checkpoint,
     Conflict as Conflict,
     Document as Document,
     Hold as Hold,
     Item as Item,
     Pending as Pending,
     Proposal as Proposal,
-    Report as Report,
     RunInfo as RunInfo,
     Status as Status,
 )
 from .model.redaction import Finding as Finding, Redacted as Redacted, Split as Split
+from .model.reports import Checkpoint as Checkpoint, Report as Report
 from .model.tallies import Tally as Tally
 from .model.texts import Part as Part, Text as Text, UnreadDocument as UnreadDocument
 from .model.tokens import NewToken as NewToken, TokenInfo as TokenInfo

@@ -11,20 +11,12 @@ from kbfs.model.quantities import parse_size
 from kbfs.store.http.address import Token, is_server as is_server
 from kbfs.store.postgres.private import PrivateServer as PrivateServer
 from kbfs.store.process import user as user
-
-URL_VARIABLE = "KBFS_DATABASE_URL"
-SERVER_VARIABLE = "KBFS_URL"
-TOKEN_VARIABLE = "KBFS_TOKEN"
-_TOKEN_FILE_VARIABLE = "KBFS_TOKEN_FILE"
-MOUNT_VARIABLE = "KBFS_MOUNT"
-_SECRETS = (
-    URL_VARIABLE,
+from kbfs.variables import (
+    SECRETS,
+    SERVER_VARIABLE,
+    TOKEN_FILE_VARIABLE,
     TOKEN_VARIABLE,
-    _TOKEN_FILE_VARIABLE,
-    "PGPASSWORD",
-    "KBFS_SERVE_TOKEN",
-    "KBFS_PROXY_SECRET",
-    "KBFS_METRICS_TOKEN",
+    URL_VARIABLE,
 )
 
 
@@ -88,7 +80,7 @@ def token() -> Token:
 
 
 def _token_in_environment() -> Token | None:
-    file = os.environ.get(_TOKEN_FILE_VARIABLE)
+    file = os.environ.get(TOKEN_FILE_VARIABLE)
     return os.environ.get(TOKEN_VARIABLE) or (Path(file).absolute() if file else None)
 
 
@@ -123,7 +115,7 @@ def cache_size() -> int:
 
 def without_secrets() -> dict[str, str]:
     """The environment for an agent's command."""
-    return {k: v for k, v in os.environ.items() if k not in _SECRETS}
+    return {k: v for k, v in os.environ.items() if k not in SECRETS}
 
 
 def _seconds(variable: str, default: float) -> float:

@@ -6,7 +6,7 @@ import signal
 import pytest
 from hypothesis import HealthCheck, settings
 
-from kbfs.frontends.fuse import mounts
+from kbfs.frontends.fuse import needs
 from kbfs.model.errors import KbfsError
 from kbfs.store.postgres.private import PrivateServer
 from tests import conforming
@@ -50,8 +50,8 @@ def pytest_configure(config):
     gc.set_threshold(50_000, 20, 100)  # as in kbfs's own programs
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     try:
-        mounts.check_fuse()
-        mounts.check_right_to_mount()
+        needs.check_fuse()
+        needs.check_right_to_mount()
     except KbfsError as error:
         raise pytest.UsageError(f"The tests make real mounts, and cannot here: {error}") from None
 

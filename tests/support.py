@@ -26,6 +26,7 @@ from kbfs.frontends.daemon import client, places, protocol
 from kbfs.frontends.fuse import mounts
 from kbfs.model.names import Ref
 from kbfs.run import paths
+from kbfs.search.globs import EVERY_PATH
 from kbfs.search.sieve import Sieve
 from kbfs.store.postgres.backend import Postgres
 from kbfs.store.reader import Reader
@@ -373,7 +374,8 @@ class Mount:
     def catch_up(self):
         """Returns when a copy's run has seen all that was done. A search tells it nothing."""
         nothing = Sieve([b"no document has this"], False)
-        list(client.search(places.at(self.root), Ref("kb", ()), nothing, names_all=False))
+        run = places.at(self.root)
+        list(client.search(run, Ref("kb", ()), nothing, names_all=False, paths=EVERY_PATH))
 
     def status(self):
         return client.status(self.root, only_new=False)

@@ -30,7 +30,7 @@ from kbfs.model import wording
 from kbfs.model.access import Access, paths_of
 from kbfs.model.errors import Invalid, KbfsError, Unavailable, Unknown
 from kbfs.model.nodes import Base
-from kbfs.model.records import Report
+from kbfs.model.reports import Report
 from kbfs.run import LiveRun
 from kbfs.store import runs
 from kbfs.store.cache import Cache

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 from kbfs import checks, settings
 from kbfs.api import waiting
-from kbfs.frontends.daemon import client, places
+from kbfs.frontends.daemon import client, places, starting
 from kbfs.model.errors import KbfsError
-from kbfs.model.records import Checkpoint, Conflict, Hold, Report
+from kbfs.model.reports import Checkpoint, Report
+from kbfs.variables import MOUNT_VARIABLE
 
 if TYPE_CHECKING:
     from kbfs.model.records import Status
@@ -42,7 +43,7 @@ def mount(
     are as for `connect`.
     """
     start = partial(
-        client.start,
+        starting.start,
         checks.text(agent, "agent"),
         checks.folder(folder),
         checks.optional_text(database_url, "database_url"),
@@ -59,7 +60,7 @@ def mount(
 
 
 class _Run:
-    def __init__(self, daemon: client.Daemon) -> None:
+    def __init__(self, daemon: starting.Daemon) -> None:
         self.id: str = daemon.ready["run"]
         self.path = Path(daemon.options.path)
         self.bases: tuple[str, ...] = tuple(daemon.ready["bases"])
@@ -80,7 +81,7 @@ class _Run:
 
     def env(self) -> dict[str, str]:
         """The environment for the agent's command: this one, without the store's secrets."""
-        found = settings.without_secrets() | {settings.MOUNT_VARIABLE: str(self.path)}
+        found = settings.without_secrets() | {MOUNT_VARIABLE: str(self.path)}
         uid = self._daemon.options.uid
         return found if uid == os.geteuid() else found | _identity(uid)
 
@@ -116,7 +117,7 @@ class _Run:
                 return "".join(texts)
 
     def _status(self) -> "Status":
-        from kbfs.model.records import Pending, Status
+        from kbfs.model.records import Conflict, Hold, Pending, Status
 
         def timed(fields: dict[str, Any]) -> dict[str, Any]:
             return fields | {"at": datetime.fromisoformat(fields["at"])}
@@ -192,7 +193,7 @@ class Mount:
 
     _run: _Run
 
-    def __init__(self, start: Callable[..., client.Daemon]) -> None:
+    def __init__(self, start: Callable[..., starting.Daemon]) -> None:
         self._start = start
         self._unused = threading.Lock()
 
@@ -208,16 +209,16 @@ class Mount:
 
     async def __aenter__(self) -> AsyncRun:
         self._claim()
-        spawned: Future[client.Daemon] = Future()
-        starting = waiting.in_thread(partial(self._start, on_spawn=spawned.set_result))
+        spawned: Future[starting.Daemon] = Future()
+        begun = waiting.in_thread(partial(self._start, on_spawn=spawned.set_result))
         try:
-            await waiting.until_done(starting)
+            await waiting.until_done(begun)
         except BaseException:
             spawned.add_done_callback(lambda daemon: daemon.result().stop())
-            stopping = waiting.in_thread(lambda: _stop(starting.result()))
+            stopping = waiting.in_thread(lambda: _stop(begun.result()))
             await waiting.until_done(stopping, shield=True)
             raise
-        self._run = run = AsyncRun(starting.result())
+        self._run = run = AsyncRun(begun.result())
         return run
 
     async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
@@ -230,7 +231,7 @@ class Mount:
             raise RuntimeError("A mount is for one run; call kbfs.mount() again.")
 
 
-def _stop(daemon: client.Daemon) -> Report:
+def _stop(daemon: starting.Daemon) -> Report:
     daemon.stop()
     return daemon.wait()
 

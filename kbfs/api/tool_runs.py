@@ -14,7 +14,8 @@ from kbfs.frontends.tools.definitions import ToolDefinition
 from kbfs.frontends.tools.tools import Toolset, offered
 from kbfs.model import wording
 from kbfs.model.errors import KbfsError
-from kbfs.model.records import Pending, Report, Status
+from kbfs.model.records import Pending, Status
+from kbfs.model.reports import Report
 from kbfs.run import LiveRun
 
 P = ParamSpec("P")

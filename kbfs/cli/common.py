@@ -1,6 +1,7 @@
 """What all commands share. Heavy modules are imported inside the commands that need them, so that
 `mount` and `unmount`, which every turn pays for, start quickly."""
 
+import contextlib
 import functools
 import os
 import sys
@@ -15,11 +16,11 @@ from kbfs.cli import output
 from kbfs.frontends.daemon import inside, places
 from kbfs.model.errors import Errno, Invalid
 from kbfs.model.names import Ref
+from kbfs.variables import HIDDEN_URL_VARIABLE
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _URL = "kbfs.database_url"
-_HIDDEN_URL = "KBFS_HIDDEN_URL"  # the variable in which `hide_url` hands --database-url on
 
 # Where no server runs, these end with a little upkeep. The others only read, or are part of an
 # agent's turn, or change settings that the owner may want to look at before anything acts on them.
@@ -111,19 +112,22 @@ def shared_options(function: F) -> F:
 def given_url() -> str | None:
     """The URL of --database-url."""
     meta = click.get_current_context().meta
-    if hidden := os.environ.pop(_HIDDEN_URL, None):
-        meta[_HIDDEN_URL] = hidden
-    return meta.get(_URL) or meta.get(_HIDDEN_URL)
+    if hidden := os.environ.pop(HIDDEN_URL_VARIABLE, None):
+        meta[HIDDEN_URL_VARIABLE] = hidden
+    return meta.get(_URL) or meta.get(HIDDEN_URL_VARIABLE)
 
 
 def hide_url() -> None:
     """A command that stays starts over with its URL out of `ps`."""
     if url := click.get_current_context().meta.get(_URL):
+        from kbfs.frontends.daemon import spawning
+
+        spawning.discard()
         arguments = sys.orig_argv
         end = arguments.index("--") if "--" in arguments else len(arguments)
         drop = ("--database-url", url, f"--database-url={url}")
         kept = [each for each in arguments[:end] if each not in drop] + arguments[end:]
-        os.execve(sys.executable, kept, os.environ | {_HIDDEN_URL: url})
+        os.execve(sys.executable, kept, os.environ | {HIDDEN_URL_VARIABLE: url})
 
 
 def current_mount() -> places.Served | None:
@@ -148,15 +152,20 @@ def with_documents(function: Callable[..., Coroutine[Any, Any, None]]) -> Callab
     def command(**options: Any) -> None:
         work = functools.partial(function, **options)
         if run := current_mount():
-            import trio
-
             from kbfs.api.in_run import RunDocuments
 
-            trio.run(work, RunDocuments(run))
+            _without_a_loop(work(RunDocuments(run)))
         else:
             in_store(work)
 
     return command
+
+
+def _without_a_loop(work: Coroutine[Any, Any, None]) -> None:
+    """A request to a run's daemon blocks and never suspends, so one step is the whole work."""
+    with contextlib.closing(work), contextlib.suppress(StopIteration):
+        work.send(None)
+        raise RuntimeError("A command inside a run has waited for an event loop.")
 
 
 def in_store(work: Callable[["kbfs.AsyncStore"], Coroutine[Any, Any, None]]) -> None:

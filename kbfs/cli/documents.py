@@ -21,7 +21,7 @@ from kbfs.cli.common import (
     with_store,
 )
 from kbfs.model.names import Ref, is_within
-from kbfs.model.wording import count, printable
+from kbfs.model.phrases import count, printable
 
 if TYPE_CHECKING:
     from kbfs import Committed, Exported, Imported, Synced

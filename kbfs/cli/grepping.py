@@ -15,8 +15,8 @@ from kbfs.cli.places import Where, locate
 from kbfs.cli.unread import Unread
 from kbfs.frontends.daemon import client
 from kbfs.model.errors import Unknown
+from kbfs.model.phrases import printable
 from kbfs.model.texts import placed
-from kbfs.model.wording import printable
 from kbfs.search.globs import PathFilter, admits_in_order
 from kbfs.search.matching import Grepped, Matcher, Options
 

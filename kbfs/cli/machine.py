@@ -12,7 +12,7 @@ from kbfs import settings
 from kbfs.cli import output, webhooks
 from kbfs.cli.common import given_url, with_store
 from kbfs.frontends.daemon import inside
-from kbfs.frontends.fuse import mounts
+from kbfs.frontends.fuse import mounts, needs
 from kbfs.model import wording
 from kbfs.model.errors import Denied, KbfsError
 
@@ -106,22 +106,22 @@ def doctor() -> int:
 
 
 def _check_fuse() -> str:
-    mounts.check_fuse()
+    needs.check_fuse()
     try:
         importlib.import_module("pyfuse3")
     except ImportError as error:
-        raise mounts.missing_pyfuse3(str(error)) from None
-    return f"{mounts.DEVICE} opens, and pyfuse3 loads."
+        raise needs.missing_pyfuse3(str(error)) from None
+    return f"{needs.DEVICE} opens, and pyfuse3 loads."
 
 
 def _check_rights() -> str:
-    mounts.check_right_to_mount()
-    mounts.check_temporary_folder()
+    needs.check_right_to_mount()
+    needs.check_temporary_folder()
     try:
         _check_fuse()
     except KbfsError:
         return "This process has the right to mount, but no mount was tried."
-    mounts.try_mounting()
+    needs.try_mounting()
     return "A trial mount worked."
 
 

@@ -1,35 +1,9 @@
-"""The `kbfs` command."""
+"""The `kbfs` command. Most of a command's time goes into imports, so each comes when it is due."""
 
 import gc
 import io
 import os
 import sys
-
-import click
-
-from kbfs import __version__
-from kbfs.cli import output
-from kbfs.cli.catalogue import Catalogue
-from kbfs.cli.common import shared_options
-from kbfs.model.errors import KbfsError
-
-
-@click.group(cls=Catalogue, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(__version__, prog_name="kbfs")
-@shared_options
-def kbfs() -> None:
-    """Knowledge bases in Postgres, as ordinary folders that never lose an edit.
-
-    \b
-      kbfs import handbook ./docs
-      kbfs link writer handbook
-      kbfs mount writer /kb
-      kbfs unmount /kb
-      kbfs conflicts
-
-    REF is BASE/PATH. Exit codes: 0 done, 1 failed, 2 wrong usage, 3 refused or done with open
-    conflicts or holds.
-    """
 
 
 def main() -> None:
@@ -39,29 +13,58 @@ def main() -> None:
             # An ASCII locale means that none was set, and the terminal most likely reads UTF-8.
             encoding = "utf-8" if stream.encoding == "ascii" else None
             stream.reconfigure(encoding=encoding, errors="backslashreplace")
+    arguments = sys.argv[1:]
+    if arguments[:1] in (["mount"], ["run"]):
+        from kbfs.frontends.daemon import spawning
+
+        with spawning.ahead():
+            code = _exit_code(arguments)
+    else:
+        code = _exit_code(arguments)
+    gc.freeze()  # spares the collections at exit
+    sys.exit(code)
+
+
+def _exit_code(arguments: list[str]) -> int | None:
+    """Runs the command, and tells of its failure."""
+    from kbfs.cli import output
+    from kbfs.model.errors import KbfsError
+
     try:
-        code = kbfs.main(prog_name="kbfs", standalone_mode=False)
+        code = _run(arguments)
         sys.stdout.flush()
-    except click.exceptions.NoArgsIsHelpError as error:
-        error.show()
-        code = error.exit_code
-    except click.UsageError as error:
-        command = error.ctx.command_path if error.ctx else "kbfs"
-        output.note(f"kbfs: {error.format_message()} See `{command} --help`.")
-        code = error.exit_code
     except KbfsError as error:
         output.note(f"kbfs: {error.for_shell}")
-        code = error.exit_code
-    except click.Abort:
-        code = 130
+        return error.exit_code
+    except KeyboardInterrupt:
+        return 130
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the flush at exit fails again
-        code = 1
+        return 1
     except OSError as error:
         about = f" for {os.fsdecode(error.filename)}" if error.filename else ""
         output.note(
             f'kbfs: The system reported "{error.strerror}"{about}; mend that and try again.'
         )
-        code = 1
-    gc.freeze()  # spares the collections at exit
-    sys.exit(code)
+        return 1
+    return code
+
+
+def _run(arguments: list[str]) -> int | None:
+    """Importing click takes longer than all the rest of a command that every turn pays for. With
+    no option, those have nothing to parse, so they go straight to what click would call."""
+    match arguments:
+        case ["hook"]:
+            from kbfs.cli import hooking
+
+            hooking.answer()
+            return 0
+        case ["status" | "unmount" as name, folder] if not folder.startswith("-"):
+            from pathlib import Path
+
+            from kbfs.cli import turns
+
+            return (turns.status if name == "status" else turns.unmount)(Path(folder))
+    from kbfs.cli import parsing
+
+    return parsing.run()

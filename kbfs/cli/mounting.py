@@ -5,18 +5,16 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
 import kbfs
-from kbfs.cli import output
+from kbfs.cli import output, turns
 from kbfs.cli.common import FOLDER, F, given_url, hide_url
 from kbfs.frontends.daemon import client
 from kbfs.model.errors import KbfsError
-from kbfs.model.records import Report
 
 _FORWARDED = (
     signal.SIGTERM,
@@ -42,31 +40,6 @@ def _run_options(function: F) -> F:
     return function
 
 
-def tell(report: Report, say: Callable[[str], None]) -> None:
-    say(
-        f"Run {report.run}: {report.written:,} written, {report.renamed:,} renamed, "
-        f"{report.deleted:,} deleted, {report.refused:,} refused, {report.held:,} held."
-    )
-    for title, paths in (
-        ("Cut to zero bytes", report.truncated),
-        ("A program's swap or lock file, not stored", report.discarded),
-        ("Not stored", report.failed),
-    ):
-        for path in paths:
-            say(f"{title}: {path}")
-    if report.scratch:
-        say(f"Kept local as scratch, not stored: {output.first_few(report.scratch)}")
-    for notice in report.notices:
-        say(notice)
-
-
-def _report(report: Report, say: Callable[[str], None]) -> None:
-    if output.wants_json():
-        output.emit(dataclasses.asdict(report))
-    else:
-        tell(report, say)
-
-
 @click.command()
 @click.argument("agent")
 @click.argument("folder", metavar="DIR", type=FOLDER)
@@ -74,9 +47,11 @@ def _report(report: Report, say: Callable[[str], None]) -> None:
 @_run_options
 def mount(agent: str, folder: Path, foreground: bool, **options: Any) -> int:
     """Start a run: DIR gets one folder for each base linked to AGENT."""
+    from kbfs.frontends.daemon import starting  # `status` starts sooner without it
+
     if foreground:
         hide_url()
-    daemon = client.start(agent, folder, given_url(), tied=foreground, **options)
+    daemon = starting.start(agent, folder, given_url(), tied=foreground, **options)
     if foreground:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda *_: daemon.stop())
@@ -86,7 +61,7 @@ def mount(agent: str, folder: Path, foreground: bool, **options: Any) -> int:
         return 0
     sys.stdout.flush()
     report = daemon.wait()
-    tell(report, output.note)
+    turns.tell(report, output.note)
     return report.exit_code
 
 
@@ -94,9 +69,7 @@ def mount(agent: str, folder: Path, foreground: bool, **options: Any) -> int:
 @click.argument("folder", metavar="DIR", type=FOLDER)
 def unmount(folder: Path) -> int:
     """End the run at DIR: reconcile its journal, and report."""
-    report = client.unmount(folder)
-    _report(report, output.say)
-    return report.exit_code
+    return turns.unmount(folder, as_json=output.wants_json())
 
 
 @click.command()
@@ -123,7 +96,7 @@ def run(agent: str, folder: Path, command: tuple[str, ...], **options: Any) -> i
     except KbfsError as error:
         output.note(f"kbfs: {error.for_shell}")
         return code or error.exit_code
-    _report(live.report, output.note)
+    turns.tell(live.report, output.note, as_json=output.wants_json())
     return code or live.report.exit_code
 
 
@@ -170,15 +143,9 @@ def _owns_terminal() -> bool:
 @click.command()
 @click.argument("folder", metavar="DIR", type=FOLDER)
 @click.option("--new", is_flag=True, help="Only what has not been told by --new before.")
-def status(folder: Path, new: bool) -> None:
+def status(folder: Path, new: bool) -> int:
     """Show a live run's conflicts, holds and pending journal."""
-    answer = client.status(folder, only_new=new)
-    if output.wants_json():
-        output.emit(answer)
-    elif answer["text"] or new:
-        output.say_lines(answer["text"])
-    else:
-        output.say("Nothing was refused, and nothing is waiting.")
+    return turns.status(folder, new=new, as_json=output.wants_json())
 
 
 @click.command()

@@ -1,16 +1,18 @@
-"""Everything that commands print. Users' text is made harmless here, and only here."""
+"""Everything that commands print. Users' text is made harmless here, and only here.
 
-import base64
+The hook and `status` print through this too, so what they do not need is imported where it is used.
+"""
+
 import contextlib
 import json
 import sys
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
-from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import click
+from kbfs.model.phrases import printable
 
-from kbfs.model.wording import printable
+if TYPE_CHECKING:
+    from datetime import datetime
 
 _Rows = Iterable[Sequence[object]]
 Stages = Callable[[str, int, int], None]  # is told a title, how much is done, and of how much
@@ -21,6 +23,8 @@ _RICH_ROWS = 500
 
 
 def wants_json() -> bool:
+    import click
+
     return bool(click.get_current_context().meta.get(JSON))
 
 
@@ -51,6 +55,8 @@ def emit(value: object) -> None:
 
 def fields(record: Any) -> dict[str, Any]:
     """Gives a record's fields as JSON takes them."""
+    from datetime import datetime
+
     if hasattr(record, "as_json"):
         return dict(record.as_json())
     found = record._asdict() if hasattr(record, "_asdict") else dict(vars(record))
@@ -73,7 +79,7 @@ def listing(records: Iterable[object], headers: Sequence[str], rows: _Rows, if_e
         table(headers, rows, if_empty)
 
 
-def when(moment: datetime) -> str:
+def when(moment: "datetime") -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
 
 
@@ -142,6 +148,8 @@ async def document(blocks: AsyncIterator[bytes]) -> None:
         async for block in blocks:
             sys.stdout.buffer.write(block)
         return
+    import base64
+
     data = b"".join([block async for block in blocks])
     try:
         emit({"text": data.decode()})

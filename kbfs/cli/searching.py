@@ -11,9 +11,9 @@ from kbfs.cli.common import F, as_unicode, in_store, with_store
 from kbfs.cli.places import Where, locate
 from kbfs.cli.unread import Unread
 from kbfs.frontends.daemon import client
+from kbfs.model.phrases import count
 from kbfs.model.tallies import Tally
 from kbfs.model.texts import placed
-from kbfs.model.wording import count
 from kbfs.search.filters import Filter
 from kbfs.search.passages import MOST_HITS, Hit, merged
 

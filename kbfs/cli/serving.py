@@ -12,6 +12,7 @@ from kbfs import settings
 from kbfs.api.tooling import MAX_BYTES_RANGE, MCP_MAX_BYTES
 from kbfs.cli import libraries, output
 from kbfs.cli.common import hide_url, in_store
+from kbfs.variables import SERVER_VARIABLE, URL_VARIABLE
 
 
 def _oauth_option(name: str, metavar: str, help: str) -> Callable[[Any], Any]:
@@ -90,6 +91,6 @@ def serve(author: str | None, **options: Any) -> None:
         )
 
     # Its clients' variable may be set beside its own, and would send it to itself.
-    if os.environ.get(settings.URL_VARIABLE):
-        os.environ.pop(settings.SERVER_VARIABLE, None)
+    if os.environ.get(URL_VARIABLE):
+        os.environ.pop(SERVER_VARIABLE, None)
     in_store(work)

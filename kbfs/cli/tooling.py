@@ -14,7 +14,8 @@ from kbfs.api import waiting
 from kbfs.api.tooling import MAX_BYTES_RANGE, MCP_MAX_BYTES, tools
 from kbfs.cli import libraries, output
 from kbfs.cli.common import given_url, hide_url
-from kbfs.cli.mounting import tell
+from kbfs.cli.turns import tell
+from kbfs.variables import URL_VARIABLE
 
 
 @click.command()
@@ -53,7 +54,7 @@ def mcp(agent: str, label: str | None, idle: float, max_bytes: int) -> int:
     if not settings.named_url(url := given_url()):
         output.note(
             f"kbfs: The store is the private Postgres in {settings.home()}. Clients pass on few "
-            f'variables, so for another store, set {settings.URL_VARIABLE} in this server\'s "env".'
+            f'variables, so for another store, set {URL_VARIABLE} in this server\'s "env".'
         )
     with tools(agent, database_url=url, label=label, max_bytes=max_bytes) as run:
         # In a thread, as the SDK's wait for stdin cannot be cancelled.

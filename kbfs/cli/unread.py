@@ -9,8 +9,8 @@ from kbfs.cli import output
 from kbfs.cli.common import with_store
 from kbfs.cli.places import Where
 from kbfs.frontends.daemon import client
+from kbfs.model.phrases import count
 from kbfs.model.texts import CAUSES, UnreadDocument, unread_notice
-from kbfs.model.wording import count
 
 
 class Unread:

@@ -5,11 +5,10 @@ import contextlib
 import click
 
 import kbfs
-from kbfs import settings
 from kbfs.cli import output
 from kbfs.cli.common import given_url, with_store
 from kbfs.model.errors import KbfsError
-from kbfs.model.wording import count
+from kbfs.model.phrases import count
 
 _AFTER_A_CHANGE = 2  # seconds
 _BEFORE_A_SEARCH = 3
@@ -27,6 +26,8 @@ async def _by_the_way(
 ) -> None:
     """The command's own work must not fail by this. An agent's credential is refused here, and
     `doctor` tells of any other failure."""
+    from kbfs import settings  # inside a run, the commands that import this module need none
+
     if settings.is_server(settings.named_url(given_url()) or ""):
         return  # that server does it
     with contextlib.suppress(KbfsError):

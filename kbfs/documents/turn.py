@@ -12,7 +12,7 @@ from typing import TypeVar
 import trio
 
 from kbfs.model.errors import Remedy, Unknown
-from kbfs.model.records import Report
+from kbfs.model.reports import Report
 from kbfs.run import LiveRun, Workspace
 from kbfs.store.calls import Database
 

@@ -13,7 +13,8 @@ from kbfs.model import wording
 from kbfs.model.names import is_within
 from kbfs.model.nodes import Kind
 from kbfs.model.pages import Page, RunSummary, Trashed, page_of
-from kbfs.model.records import Conflict, Hold, Report, RunInfo
+from kbfs.model.records import Conflict, Hold, RunInfo
+from kbfs.model.reports import Report
 from kbfs.run import paths
 from kbfs.store import comparing, lookups
 from kbfs.store.calls import Database

@@ -5,12 +5,11 @@ import re
 from dataclasses import dataclass, field
 
 from kbfs.model.errors import Errno, Invalid, Remedy, TooLarge
+from kbfs.model.reserved import CONTROL_FOLDER as CONTROL_FOLDER, IGNORE_FILE as IGNORE_FILE
 
 NAME_MAX = 255
 MAX_DEPTH = 256
 TOO_DEEP = f"folders nest {MAX_DEPTH} deep at most"
-CONTROL_FOLDER = ".kbfs"
-IGNORE_FILE = ".kbfsignore"
 # The folders that are scratch in every base, unless its IGNORE_FILE says otherwise.
 SCRATCH_NAMES = (
     *(".venv", "venv", "node_modules", "__pycache__"),

@@ -4,7 +4,7 @@ import bisect
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from kbfs.model.wording import count, printable
+from kbfs.model.phrases import count, printable
 
 Container = Literal["pdf", "zip", "ole", "html"]  # what a content's first bytes say that it is
 Cause = Literal[

@@ -1,7 +1,5 @@
 """The sentences that tell an agent, or a person, what happened and what to do next."""
 
-import re
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC
@@ -12,11 +10,15 @@ from kbfs.model.change import HoldReason, Refusal
 from kbfs.model.errors import KbfsError, OverQuota, Unavailable
 from kbfs.model.journal import JournalEntry
 from kbfs.model.names import IGNORE_FILE, SCRATCH_NAMES
+from kbfs.model.phrases import (
+    count as count,
+    for_json as for_json,
+    printable as printable,
+    shortened as shortened,
+)
 from kbfs.model.quantities import retention_as_typed
 from kbfs.model.records import Conflict, Hold, Proposal
 
-# Control characters, the marks that reorder text, and bytes that were not UTF-8.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _NAMED, _NAMED_BYTES = 4, 50  # of the paths that an approval left out
 _QUOTED_LINES = 16
 _QUOTED_LINE = 240  # bytes
@@ -26,33 +28,6 @@ _WHY_HELD = {
     "max-delete": "they are more than the base allows in one run",
     "interrupted": "its run was interrupted, or could not list its folder",
 }
-
-
-def for_json(text: str) -> str:
-    """Makes text fit for JSON, by spelling out the bytes that were not UTF-8."""
-    return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
-
-
-def printable(text: str, keep: str = "") -> str:
-    """Users' text with everything that a terminal would act on spelled out."""
-
-    def spell(match: re.Match[str]) -> str:
-        char = match[0]
-        if char in keep:
-            return char
-        if unicodedata.category(char) == "Cs":
-            return f"\\x{ord(char) & 0xFF:02x}"
-        return char.encode("unicode_escape").decode()
-
-    return _UNSAFE.sub(spell, text)
-
-
-def shortened(text: str, size: int) -> str:
-    """Users' text made printable, with its middle left out if it has more than `size` bytes."""
-    data = printable(text, keep="\t").encode()
-    if len(data) > size:
-        data = data[: size // 2 - 2] + "…".encode() + data[-(size // 2 - 2) :]
-    return data.decode(errors="ignore")
 
 
 def quoted_diff(diff: str) -> str:
@@ -83,10 +58,6 @@ def why(error: KbfsError) -> str:
     text = error.for_shell if isinstance(error, OverQuota) else error.cause
     first, rest = text[:1], text[1:].rstrip(".")
     return (first if error.cause.startswith("Postgres") else first.lower()) + rest
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def what_happened(conflict: Conflict) -> str:

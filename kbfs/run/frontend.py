@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager
 
 import trio
 
-from kbfs.model.records import Checkpoint, Report
+from kbfs.model.reports import Checkpoint, Report
 from kbfs.run.live import LiveRun
 from kbfs.run.status import RunStatus
 

@@ -12,7 +12,8 @@ from kbfs.model import wording
 from kbfs.model.errors import Denied, KbfsError, Unavailable
 from kbfs.model.memory import Kinds, Part
 from kbfs.model.names import is_generated
-from kbfs.model.records import Checkpoint, Conflict, Report
+from kbfs.model.records import Conflict
+from kbfs.model.reports import Checkpoint, Report
 from kbfs.run.following import Follower
 from kbfs.run.reconciling import Reconciled
 from kbfs.run.status import WITH_DIFFS, RunStatus

@@ -5,7 +5,7 @@ import re
 from decimal import Decimal
 from typing import NamedTuple
 
-from kbfs.model.wording import shortened
+from kbfs.model.phrases import shortened
 from kbfs.search.patterns import BadPattern
 from kbfs.text.front_matter import Fields, plain
 

@@ -13,7 +13,8 @@ from kbfs.model.moments import When
 from kbfs.model.nodes import Base, Content, Kind, Node, Place
 from kbfs.model.pages import Entry, Trashed
 from kbfs.model.proposals import Proposed
-from kbfs.model.records import Conflict, Hold, Proposal, Report
+from kbfs.model.records import Conflict, Hold, Proposal
+from kbfs.model.reports import Report
 from kbfs.model.tallies import Tally
 from kbfs.model.texts import Cause, Container, Part
 from kbfs.planners.basis import Departure

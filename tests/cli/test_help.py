@@ -12,7 +12,7 @@ import click
 
 from kbfs import cli
 from kbfs.cli.examples import EXAMPLES
-from kbfs.cli.main import kbfs
+from kbfs.cli.parsing import kbfs
 from tests.support import KBFS
 
 

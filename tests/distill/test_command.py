@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from kbfs import connect
 from kbfs.cli import distill_question
-from kbfs.cli.main import kbfs
+from kbfs.cli.parsing import kbfs
 from kbfs.model.errors import KbfsError, Refused
 from tests.support import KBFS
 

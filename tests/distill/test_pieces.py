@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from click.testing import CliRunner
 
-from kbfs.cli.main import kbfs
+from kbfs.cli.parsing import kbfs
 from kbfs.distill import pieces
 from kbfs.model.errors import KbfsError
 

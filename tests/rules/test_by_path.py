@@ -13,7 +13,7 @@ from click.testing import CliRunner
 
 import kbfs
 from kbfs import Blocked, Denied, Errno, Invalid, Refused, TooLarge, Unknown
-from kbfs.cli.main import kbfs as cli
+from kbfs.cli.parsing import kbfs as cli
 from kbfs.model.errors import OutOfScope
 from kbfs.store.writer import Writer
 from tests.support import tree

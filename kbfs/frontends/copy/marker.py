@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kbfs.model.errors import KbfsError
-from kbfs.model.names import CONTROL_FOLDER
+from kbfs.model.reserved import CONTROL_FOLDER
 
 MARK = "copy"  # stays between runs
 RUN = "run"  # names the run, until it ends

@@ -3,15 +3,16 @@
 import contextlib
 import dataclasses
 import gc
+import importlib
 import json
+import select
 import sys
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from kbfs.frontends.copy.census import Census
 from kbfs.frontends.daemon import protocol
-from kbfs.frontends.fuse import mounts
+from kbfs.frontends.fuse import needs
 from kbfs.model.errors import KbfsError, as_message
 
 if TYPE_CHECKING:
@@ -27,6 +28,8 @@ def _tell(message: dict[str, Any]) -> None:
 def _frontend(options: protocol.MountOptions) -> Callable[["LiveRun"], "Frontend"]:
     where: dict[str, Any] = {"path": options.path, "uid": options.uid, "gid": options.gid}
     if options.copy:
+        from kbfs.frontends.copy.census import Census
+
         census = Census(options.path)  # it runs while the slow imports below load
         from kbfs.frontends.copy.frontend import CopyFrontend
 
@@ -34,12 +37,14 @@ def _frontend(options: protocol.MountOptions) -> Callable[["LiveRun"], "Frontend
     try:
         from kbfs.frontends.fuse.frontend import MountFrontend
     except ImportError as error:
-        raise mounts.missing_pyfuse3(str(error)) from None
+        raise needs.missing_pyfuse3(str(error)) from None
     return partial(MountFrontend, **where)
 
 
 def main() -> None:
-    gc.set_threshold(50_000, 20, 100)  # imports and listings make many objects, and little garbage
+    gc.disable()  # imports make many objects, and little garbage
+    if not select.select([sys.stdin], [], [], 0)[0]:
+        importlib.import_module("trio")  # the command that started this one is still loading
     options = protocol.MountOptions(**json.loads(sys.stdin.buffer.readline()))
     try:
         show = _frontend(options)
@@ -47,6 +52,9 @@ def main() -> None:
 
         from kbfs.frontends.daemon.serve import serve
 
+        gc.freeze()
+        gc.set_threshold(50_000, 20, 100)  # listings are like imports in that
+        gc.enable()
         _tell(dataclasses.asdict(trio.run(serve, options, show, _tell)))
     except KbfsError as error:
         _tell(as_message(error))

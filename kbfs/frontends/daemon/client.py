@@ -1,150 +1,30 @@
-"""Starts, asks and ends a run's daemon. It loads neither trio nor pyfuse3."""
+"""Asks and ends a run's daemon. The hook does that after each of an agent's tool calls, so what
+only some requests need is imported by those."""
 
 import contextlib
-import dataclasses
 import io
 import os
 import socket
-import subprocess
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
-from kbfs import settings
-from kbfs.frontends.copy import marker
-from kbfs.frontends.daemon import inside, places, protocol
+from kbfs.frontends.daemon import places, protocol
 from kbfs.frontends.daemon.places import Served
-from kbfs.frontends.fuse import mounts
-from kbfs.model.errors import KbfsError, Remedy, Unknown
-from kbfs.model.names import Ref
-from kbfs.model.records import Checkpoint, Report
-from kbfs.model.texts import Part
-from kbfs.search.globs import EVERY_PATH, PathFilter
-from kbfs.search.sieve import Sieve
-from kbfs.store.http.address import Token, read_token
+from kbfs.model.errors import KbfsError, Unknown
 
-_GIVEN_ON_STDIN = (settings.URL_VARIABLE, settings.TOKEN_VARIABLE)
-
-
-def start(
-    agent: str,
-    folder: Path,
-    url: str | None,
-    *,
-    token: Token | None = None,
-    copy: bool = False,
-    live: bool = False,
-    uid: int | None = None,
-    gid: int | None = None,
-    trust_reads: bool = False,
-    label: str | None = None,
-    tied: bool = False,
-    on_spawn: Callable[["Daemon"], None] = lambda daemon: None,
-) -> "Daemon":
-    """Starts a daemon, and returns once its folder is ready. A `tied` run ends when this process
-    does. `on_spawn` gets the daemon at once, so that another thread can stop a long first copy."""
-    if uid not in (None, os.geteuid()) and os.geteuid() != 0:
-        raise KbfsError("Only root can mount for another user.").advising(Remedy.DROP_UID)
-    if copy and trust_reads:
-        raise KbfsError("A copy sees no reads.").advising(Remedy.DROP_TRUST_READS)
-    if not url:
-        inside.refuse_an_agent(starting_at=folder)
-    _prepare(folder, copy=copy)
-    url = settings.database_url(url)
-    options = protocol.MountOptions(
-        url=url,
-        agent=agent,
-        path=str(folder.resolve()),
-        uid=os.geteuid() if uid is None else uid,
-        gid=gid if gid is not None else os.getegid() if uid is None else uid,
-        timeout=settings.timeout(),
-        lease=settings.lease(),
-        logs=str(settings.home() / "logs"),
-        cache=str(settings.cache_file() or ""),
-        cache_size=settings.cache_size(),
-        copy=copy,
-        live=live,
-        trust_reads=trust_reads,
-        label=label,
-        tied=tied,
-        **_fields(settings.token_for(url, token)),
-    )
-    return Daemon(options, on_spawn)
+if TYPE_CHECKING:
+    from kbfs.model.names import Ref
+    from kbfs.model.reports import Checkpoint, Report
+    from kbfs.model.texts import Part
+    from kbfs.search.globs import PathFilter
+    from kbfs.search.sieve import Sieve
+    from kbfs.store.http.address import Token
 
 
-def _fields(token: Token | None) -> dict[str, Any]:
-    text, file = ("", str(token)) if isinstance(token, Path) else (token or "", "")
-    return {"token": text, "token_file": file}
+def unmount(folder: Path) -> "Report":
+    from kbfs.model.reports import Report
 
-
-def _prepare(folder: Path, *, copy: bool) -> None:
-    """Checks that a run at this folder can work, and clears a dead mount."""
-    if not copy:
-        mounts.check_fuse()
-        mounts.check_right_to_mount()
-        mounts.check_temporary_folder()
-        mounts.check_kernel()
-    while mount := mounts.mounted_at(folder):
-        if not mount.is_dead():
-            raise KbfsError(f"{folder} is mounted already; end that run with `kbfs unmount` first.")
-        mount.detach()
-    if copy:
-        if outer := places.around(folder.resolve().parent):
-            raise KbfsError(f"{folder} is inside the run at {outer.path}; give another folder.")
-        os.close(marker.claim(folder))
-    elif marker.is_copy(folder):
-        raise KbfsError(f"{folder} holds a copy.").advising(Remedy.KEEP_COPY)
-    else:
-        mounts.check_mount_point(folder)
-
-
-class Daemon:
-    """A daemon that this process has started."""
-
-    def __init__(
-        self, options: protocol.MountOptions, on_spawn: Callable[["Daemon"], None]
-    ) -> None:
-        self.options = options
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "kbfs.frontends.daemon"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env={k: v for k, v in os.environ.items() if k not in _GIVEN_ON_STDIN},
-            start_new_session=True,
-        )
-        assert self._process.stdin and self._process.stdout
-        self._input, self._output = self._process.stdin, self._process.stdout
-        try:
-            self._input.write(protocol.encode(dataclasses.asdict(options)))
-            self._input.flush()
-            on_spawn(self)
-            self.ready = protocol.decode(self._output.readline())
-            inside.started.add(self.ready["run"])
-        except BaseException:
-            self.stop()
-            self._reap()
-            raise
-
-    def stop(self) -> None:
-        self._process.terminate()
-
-    def wait(self) -> Report:
-        """Waits until the run has ended, by whatever cause."""
-        line = self._output.readline()
-        self._reap()
-        inside.started.discard(self.ready["run"])
-        if not line and (left := places.at(Path(self.options.path))) and left.is_dead():
-            left.detach()
-        return Report(**protocol.decode(line))
-
-    def _reap(self) -> None:
-        with self._process:
-            pass
-
-
-def unmount(folder: Path) -> Report:
     return Report(**ask(_found(places.at(folder), folder), "unmount"))
 
 
@@ -153,16 +33,21 @@ def status(folder: Path, *, only_new: bool) -> dict[str, Any]:
     return ask(mount, "news" if only_new else "status")
 
 
-def checkpoint(folder: Path) -> Checkpoint:
+def checkpoint(folder: Path) -> "Checkpoint":
+    from kbfs.model.reports import Checkpoint
+
     return Checkpoint(
         **ask(_found(places.at(folder) or places.around(folder), folder), "checkpoint")
     )
 
 
-def give_token(folder: Path, token: Token) -> str:
+def give_token(folder: Path, token: "Token") -> str:
     """Lets the run at a folder go on with another token, and gives the run's id."""
+    from kbfs.store.http.address import read_token
+
     read_token(token)
-    return str(ask(_found(places.at(folder), folder), "token", **_fields(token))["run"])
+    mount = _found(places.at(folder), folder)
+    return str(ask(mount, "token", **protocol.token_fields(token))["run"])
 
 
 def saw(mount: Served, path: Path, shown: bytes | str) -> bool:
@@ -186,7 +71,7 @@ def _found(mount: Served | None, folder: Path) -> Served:
 
 
 def search(
-    mount: Served, ref: Ref, sieve: Sieve, *, names_all: bool, paths: PathFilter = EVERY_PATH
+    mount: Served, ref: "Ref", sieve: "Sieve", *, names_all: bool, paths: "PathFilter"
 ) -> Iterator["Sent"]:
     """The run's documents that may pass the sieve."""
     needles = [needle.hex() for needle in sieve.needles]
@@ -199,12 +84,14 @@ class Sent(NamedTuple):
 
     path: str
     data: bytes
-    parts: list[Part]
+    parts: list["Part"]
     seen: bytes
 
 
 def documents(mount: Served, do: str, **details: object) -> Iterator[Sent]:
     """Asks for documents."""
+    from kbfs.model.texts import Part
+
     with _answers(mount, {"do": do} | details) as answers:
         blocks = []
         while message := protocol.decode(answers.readline()):

@@ -3,16 +3,16 @@
 import os
 from pathlib import Path
 
-from kbfs import settings
 from kbfs.frontends.daemon import places
 from kbfs.model.errors import Denied, KbfsError
+from kbfs.variables import MOUNT_VARIABLE
 
 # The runs that this process has started. It is not their agent, even inside their folders.
 started: set[str] = set()
 
 
 def current_run() -> places.Served | None:
-    if named := os.environ.get(settings.MOUNT_VARIABLE):
+    if named := os.environ.get(MOUNT_VARIABLE):
         if run := places.around(Path(named)):
             return run
         raise KbfsError(f"The run at {named}, in which this command was started, has ended.")
@@ -38,6 +38,8 @@ def refuse_an_agent(*, starting_at: Path | None = None) -> None:
 
 def database_url(given: str | None) -> str:
     """Returns the store's URL. Inside a run there is no default, so it must be given."""
+    from kbfs import settings  # a command that its run answers needs none
+
     if not given:
         refuse_an_agent()
     return settings.database_url(given)

@@ -1,15 +1,14 @@
 """What the daemon and its clients say to each other: one line of JSON each way."""
 
 import json
-from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from kbfs.model import errors
 from kbfs.model.errors import KbfsError
 
 
-@dataclass
-class MountOptions:
+class MountOptions(NamedTuple):
     """All that a daemon is told when it starts."""
 
     url: str
@@ -29,6 +28,11 @@ class MountOptions:
     trust_reads: bool = False
     label: str | None = None
     tied: bool = False  # the run ends when the process that started it does
+
+
+def token_fields(token: str | Path | None) -> dict[str, Any]:
+    text, file = ("", str(token)) if isinstance(token, Path) else (token or "", "")
+    return {"token": text, "token_file": file}
 
 
 def address(run: str) -> str:

@@ -18,7 +18,7 @@ from kbfs.frontends.daemon import protocol
 from kbfs.model.errors import Denied, KbfsError, Unknown, as_message
 from kbfs.model.names import Ref
 from kbfs.model.nodes import Node
-from kbfs.model.records import Report
+from kbfs.model.reports import Report
 from kbfs.model.tallies import Tally
 from kbfs.model.texts import Text
 from kbfs.run import Frontend, Workspace, documents, paths

@@ -18,7 +18,7 @@ from kbfs import settings
 from kbfs.frontends.daemon import logfile, protocol
 from kbfs.frontends.daemon.requests import Requests
 from kbfs.model.errors import KbfsError
-from kbfs.model.records import Report
+from kbfs.model.reports import Report
 from kbfs.run import Frontend, LiveRun
 from kbfs.store.cache import Cache
 from kbfs.store.opening import open_store

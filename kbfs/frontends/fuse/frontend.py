@@ -16,7 +16,7 @@ from kbfs.frontends.fuse.mounts import SOURCE_PREFIX
 from kbfs.frontends.fuse.scratch import WithScratch
 from kbfs.frontends.posix import local_disk
 from kbfs.model.errors import KbfsError, Remedy
-from kbfs.model.records import Checkpoint, Report
+from kbfs.model.reports import Checkpoint, Report
 from kbfs.run import DRAIN, Frontend, LiveRun, RunStatus
 
 log = logging.getLogger(__name__)

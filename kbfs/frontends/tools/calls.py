@@ -13,7 +13,7 @@ from kbfs.frontends.tools.pages import cut, size_of
 from kbfs.model import wording
 from kbfs.model.errors import KbfsError, Refused, Remedy, Unavailable
 from kbfs.model.memory import Kinds, Part
-from kbfs.model.records import Checkpoint, Report
+from kbfs.model.reports import Checkpoint, Report
 from kbfs.run import LiveRun, Reconciled, RunStatus, Workspace
 
 T = TypeVar("T")
