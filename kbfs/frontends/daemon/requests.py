@@ -19,21 +19,14 @@ from kbfs.model.errors import Denied, KbfsError, Unknown, as_message
 from kbfs.model.names import Ref
 from kbfs.model.nodes import Node
 from kbfs.model.reports import Report
-from kbfs.model.tallies import Tally
 from kbfs.model.texts import Text
 from kbfs.run import Frontend, Workspace, documents, paths
 from kbfs.run.documents import Expected
-from kbfs.search import ranking, sifting, texts
-from kbfs.search.filters import Filter
-from kbfs.search.globs import PathFilter
-from kbfs.search.sieve import Sieve
-from kbfs.search.sifting import Query
-from kbfs.store.source import InMemory, Source, blocks, read_all, spooled
+from kbfs.store.source import Source, read_all, spooled
 
 log = logging.getLogger(__name__)
 
 _LONGEST_REQUEST = 2**20
-_SEND_AT = 2**18
 _BY_PATH = ("search", "rank", "tally", "unread", "read", "text", "list", "put", "rm", "mv", "saw")
 
 
@@ -92,23 +85,20 @@ class Requests:
         await workspace.look(now=do in ("put", "rm", "mv"))
         workspace.check_link()
         await self._frontend.catch_up()
-        if do in ("search", "read"):
-            await self._send_documents(workspace, ref, request, stream)
+        if do in ("search", "rank", "tally", "unread", "read"):
+            from kbfs.frontends.daemon import searches  # a run starts sooner without it
+
+            if do != "read":
+                return await searches.answer(workspace, ref, request, stream)
+            source = await self._read(workspace, ref, request["version"])
+            async with searches.sending(stream) as send:
+                await send(ref.path, source)
             return {}
-        if do == "unread":
-            return {"unread": await texts.unread(workspace, ref)}
         if do == "text":
             return {"text": await _text(workspace, ref, request["version"])}
         if do == "list":
             found = await paths.documents_below(workspace, ref)
             return {"items": [_item(path, node) for path, node in found.items()]}
-        if do in ("tally", "rank"):
-            area, query = await paths.area(workspace, ref), request["query"]
-            if do == "tally":
-                return {"tally": await ranking.tally(area, query)}
-            among = [Tally(*each) for each in request["among"]]
-            only = Filter(*request["only"])
-            return {"hits": await ranking.rank(area, query, request["limit"], 0, among, only)}
         if do == "rm":
             async with self._frontend.changing(ref.base):
                 deleted = await documents.remove(workspace, ref, Expected(), request["recursive"])
@@ -153,33 +143,6 @@ class Requests:
         if base := self._frontend.run.bases.get(name):
             return base
         raise Unknown(f'There is no base "{name}" in this run; name one of its folders.')
-
-    async def _send_documents(
-        self, workspace: Workspace, ref: Ref, request: dict[str, Any], stream: trio.SocketStream
-    ) -> None:
-        """Streams documents. Each block follows a line with its size, and a line with the path ends
-        the document."""
-        unsent = bytearray()
-
-        async def send(path: str, source: Source) -> None:
-            end: dict[str, object] = {"path": path}
-            if isinstance(source, texts.Extracted):
-                data, parts, seen = await texts.for_grep(source)
-                source, end = InMemory(data), end | {"parts": parts, "seen": seen.decode()}
-            async for block in blocks(source):
-                unsent.extend(protocol.encode({"size": len(block)}) + block)
-                if len(unsent) >= _SEND_AT:
-                    await stream.send_all(unsent)
-                    unsent.clear()
-            unsent.extend(protocol.encode(end))
-
-        if request["do"] == "read":
-            await send(ref.path, await self._read(workspace, ref, request["version"]))
-        else:
-            sieve = Sieve([*map(bytes.fromhex, request["needles"])], request["ignore_case"])
-            query = Query(sieve, request["names_all"], PathFilter(*request["paths"]))
-            await sifting.search(workspace, ref, query, send)
-        await stream.send_all(unsent)
 
 
 async def _text(workspace: Workspace, ref: Ref, version: int | None) -> Text:
