@@ -1,19 +1,19 @@
 """What each command imports, since that is most of its time. Each is a new Python, not a fork."""
 
+import json
 import re
 
 import pytest
 
+TELL = "import atexit, sys; atexit.register(lambda: print('\\n@', *sys.modules, file=sys.stderr))"
+STORE = {"trio", "asyncio", "asyncpg", "pyfuse3", "kbfs.settings", "kbfs.store"}
 FEATURES = {"kbfs.admin", "kbfs.conflicts", "kbfs.review", "kbfs.sync", "kbfs.settling"}
 
 
-def imports(store, *args, env=None, **options):
-    """The modules that a command has loaded by its end."""
-    tell = (
-        "import atexit, sys; atexit.register(lambda: print('\\n@', *sys.modules, file=sys.stderr))"
-    )
-    done = store.cli(*args, env=store.with_fault(tell) | (env or {}), **options)
-    return set(re.search("^@ (.*)", done.err, re.MULTILINE)[1].split())
+def imports(store, *args, **options):
+    """The modules that a command has loaded by its end, and what it has printed."""
+    done = store.cli(*args, env=store.with_fault(TELL), **options)
+    return set(re.search("^@ (.*)", done.err, re.MULTILINE)[1].split()), done.out
 
 
 @pytest.fixture(autouse=True)
@@ -22,6 +22,72 @@ def base(store):
 
 
 def test_a_command_loads_only_its_own_feature(store):
-    loaded = imports(store, "blame", "kb/a.md")
+    loaded, _ = imports(store, "blame", "kb/a.md")
     assert "kbfs.history.blame" in loaded
     assert not loaded & (FEATURES | {"kbfs.history.undo", "kbfs.search.operations"})
+
+
+@pytest.mark.parametrize("args", [("hook",), ("status", ".")], ids=" ".join)
+def test_what_follows_each_tool_call_loads_hardly_anything(store, mode, args):
+    mount = store.mount()
+    mount.sh("rm a.md")
+    event = json.dumps({"hook_event_name": "PostToolUse", "cwd": str(mount.kb)})
+    loaded, said = imports(store, *args, cwd=mount.kb, stdin=event)
+    assert "delete a.md" in said
+    assert not loaded & (STORE | {"click", "dataclasses", "logging", "subprocess", "lazy_loader"})
+    assert len([name for name in loaded if name.startswith("kbfs")]) <= 20
+
+
+@pytest.mark.parametrize("command", ["grep word", "search word", "cat kb/a.md", "put kb/b"])
+def test_a_command_that_its_run_answers_loads_no_store(store, command):
+    loaded, said = imports(store, *command.split(), cwd=store.mount().kb)
+    assert said
+    assert not loaded & STORE
+
+
+def test_unmount_loads_no_parser(store):
+    loaded, said = imports(store, "unmount", store.mount().root)
+    assert "0 written" in said
+    assert not loaded & (STORE | {"click", "kbfs.model.records"})
+
+
+@pytest.mark.parametrize("command", ["status", "unmount"])
+def test_a_command_says_the_same_with_the_parser_and_without(store, command):
+    def said(*before):
+        mount = store.mount()
+        mount.sh("mkdir d; rmdir d; cp a.md b.md; rm b.md")
+        done = store.cli(command, *before, mount.root)
+        failed = store.cli(command, *before, store.folder, code=1)
+        return re.sub("[0-9a-f]{16}", "", done.out), done.err, failed.out, failed.err
+
+    assert said() == said("--")
+
+
+def test_a_daemon_starts_before_its_command_has_loaded_and_loads_no_search(store):
+    notes = store.folder / "notes"
+    watch = f"""if True:
+        import sys
+        def note(event, args):
+            if event in ("import", "subprocess.Popen"):
+                with open({str(notes)!r}, "a") as file:
+                    print(args[0] if event == "import" else args[1][-1], file=file)
+        sys.addaudithook(note)"""
+    store.cli("run", "ann", "--at", store.mount_point(), "true", env=store.with_fault(watch))
+    noted = notes.read_text().splitlines()
+    assert noted.index("kbfs.frontends.daemon") < noted.index("click")
+    assert "asyncpg" in noted
+    assert not {"kbfs.search.globs", "kbfs.search.queries", "msgspec"} & set(noted)
+
+
+@pytest.mark.parametrize("args", [("mount", "--help"), ("run",), ("mount", "ann", "missing")])
+def test_a_command_that_starts_no_run_has_ended_its_daemon(store, args):
+    check = """if True:
+        import atexit, os
+        @atexit.register
+        def _():
+            try:
+                os.waitpid(-1, os.WNOHANG)
+            except ChildProcessError:
+                print("No child is left.")"""
+    done = store.cli(*args, env=store.with_fault(check), cwd=store.folder, code=None)
+    assert done.out.endswith("No child is left.\n")

@@ -38,9 +38,7 @@ def install() -> None:
     if stamp.exists() and stamp.read_text() == wanted:
         return
     if not shutil.which("npm"):
-        raise FileNotFoundError(
-            "This needs Node and npm; run `tools/setup.sh --bench`."
-        )
+        raise FileNotFoundError("This needs Node and npm; run `tools/setup.sh --bench`.")
     print(f"Installing the clients in {_FOLDER}", file=sys.stderr)
     shutil.rmtree(_FOLDER, ignore_errors=True)
     venv.create(_FOLDER / "venv", symlinks=True, with_pip=True)
