@@ -34,7 +34,7 @@ soak:
 	KBFS_TEST_EXAMPLES=$(or $(EXAMPLES),3000) KBFS_TEST_SEQUENCES=$(or $(SEQUENCES),100000) \
 		KBFS_TEST_LINES=5 \
 		$(PYTEST) --timeout 0 -n 2 tests/model tests/pure tests/copy/test_refresh.py
-	$(BIN)/python -m tools.soak $(ARGS)
+	env -u PYTHONDONTWRITEBYTECODE $(BIN)/python -m tools.soak $(ARGS)
 
 cluster:
 	@tools/setup.sh --cluster

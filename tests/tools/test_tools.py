@@ -15,15 +15,15 @@ DEMO = Path(__file__).parents[2] / "tools/demo.sh"
 
 
 def test_a_short_soak_loses_nothing():
-    result = soak(faults=10, seed=3)
+    result = soak(writes=300, faults=10, seed=3)
     assert set(result["must be 0"].values()) == {0}, result
-    assert result["acknowledged writes"] > 20 and len(result["faults"]) > 1
+    assert result["acknowledged writes"] >= 300 and len(result["faults"]) > 1
 
 
 @pytest.mark.timeout(600)
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can make the chain's namespaces")
 def test_a_short_soak_through_the_chain_loses_nothing():
-    result = soak(faults=4, seed=3, kind=Replicas)
+    result = soak(writes=50, faults=4, seed=3, kind=Replicas)
     assert set(result["must be 0"].values()) == {0}, result
     assert result["acknowledged writes"] > 20 and result["faults"]["replica killed"]
 

@@ -39,7 +39,7 @@ class Failovers(Workload):
         """Nothing mounts again, so a run that does not last fails the test."""
         at = self.folder / who
         at.mkdir()
-        run = json.loads(self.must("--json", "mount", who, at))["run"]
+        run = self.runs[who] = json.loads(self.must("--json", "mount", who, at))["run"]
         try:
             yield
         finally:
@@ -93,7 +93,7 @@ class Failovers(Workload):
                     file=sys.stderr,
                 )
                 delays.append(delay)
-                self.watch_for_hangs()
+                self.watch()
         result = self.audit()
         result["must be 0"] |= {
             "runs that did not end whole": self.ended_badly,

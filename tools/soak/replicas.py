@@ -2,22 +2,31 @@
 
 import collections
 import random
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import kbfs
 from tools.chain import REPLICAS, Chain, running_chain
-from tools.cluster import wait_for
 from tools.soak.crashes import RUNS, Crashes
 
 _WRITES_BETWEEN_FAULTS = 8
 
 
 class Replicas(Crashes):
+    SHARES: Mapping[str, int] = {
+        "replica killed": 18,
+        "replica terminated": 3,
+        "both replicas killed": 3,
+        "daemon killed": 3,
+        "daemon terminated": 1,
+        "Postgres restarted": 1,
+        "Postgres killed": 1,
+    }
     chain: Chain
     tokens: dict[str, str]  # of each agent
 
-    def run(self, faults: int) -> dict[str, Any]:
+    def run(self, writes: int, faults: int) -> dict[str, Any]:
         """The base is made and audited directly, so that the chain does not vouch for itself."""
         names, direct = self.prepare(RUNS), self.environment
         with kbfs.connect(self.url) as store:
@@ -26,7 +35,7 @@ class Replicas(Crashes):
         with running_chain(self.folder, self.url) as self.chain:
             self.prefix = self.chain.sandbox.prefix
             self.environment = self.chain.environment(outsider)
-            self.suffer(names, faults)
+            self.suffer(names, writes, faults)
             self.prefix, self.environment = [], direct
         result, requests = self.audit(), self.chain.requests()
         result["nginx's answers"] = collections.Counter(each.status for each in requests)
@@ -40,15 +49,11 @@ class Replicas(Crashes):
     def mount(self, who: str, at: Path, **variables: str) -> None:
         super().mount(who, at, KBFS_TOKEN=self.tokens[who], **variables)
 
-    def fault(self, rng: random.Random) -> None:
-        self.wait_for_writes()
-        kind = rng.choices(
-            ["replica killed", "replica terminated", "both replicas killed", "another"],
-            [6, 1, 1, 2],
-        )[0]
-        if kind == "another":
-            super().fault(rng)
-            return
+    def strike(self, kind: str, rng: random.Random) -> bool:
+        # A replica that dies while it has no work proves nothing.
+        self.reach(self.ledger.writes + _WRITES_BETWEEN_FAULTS)
+        if "replica" not in kind:
+            return super().strike(kind, rng)
         ports = REPLICAS if kind.startswith("both") else [rng.choice(REPLICAS)]
         for port in ports:
             replica = self.chain.replicas[port]
@@ -57,9 +62,4 @@ class Replicas(Crashes):
             self.chain.start_replica(port)
         self.chain.wait_until_whole()
         self.chain.forget_failures()
-        self.ledger.faults[kind] += 1
-
-    def wait_for_writes(self) -> None:
-        """A replica that dies while it has no work proves nothing."""
-        wanted = self.ledger.writes + _WRITES_BETWEEN_FAULTS
-        wait_for(lambda: self.ledger.writes >= wanted, "writes to go on")
+        return True

@@ -1,12 +1,12 @@
 """What the writers do, whatever the faults are, and the audit of what they were promised.
 
-Every write adds a line that is written nowhere else, and keeps all earlier ones. So at the end,
-each acknowledged line must be in the base, exactly once. Documents that may be unlinked are kept
-apart, and the ledger notes each before the attempt.
+The writers move on to new documents and folders as they go, so a write costs the same late in a
+long test as early.
 """
 
 import collections
 import contextlib
+import errno
 import itertools
 import json
 import os
@@ -15,34 +15,22 @@ import subprocess
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from kbfs import connect
+from tools.soak.ledger import Found, Ledger
 
 KBFS = str(Path(sys.executable).with_name("kbfs"))
-SHARED = [f"shared/{n}.md" for n in range(6)]
+OUTSIDER = str(Path(__file__).with_name("outsider.py"))
 HANG = 60
-
-
-@dataclass
-class Ledger:
-    lines: list[str] = field(default_factory=list)  # acknowledged
-    created: set[str] = field(default_factory=set)  # acknowledged, by their one line
-    unlinked: set[str] = field(default_factory=set)  # attempted
-    # For each run, the times at which its writes were acknowledged.
-    stored_at: dict[str, list[float]] = field(default_factory=lambda: collections.defaultdict(list))
-    busy_since: dict[str, float] = field(default_factory=dict)
-    hangs: set[tuple[str, float]] = field(default_factory=set)
-    errors: collections.Counter[str] = field(default_factory=collections.Counter)
-    faults: collections.Counter[str] = field(default_factory=collections.Counter)
-
-    @property
-    def writes(self) -> int:
-        """How many were acknowledged."""
-        return len(self.lines) + len(self.created)
+# The last four cost several times what the first two do.
+_ACTIONS = {"append": 8, "create": 8, "rewrite": 1, "temp": 1, "unlink": 1, "move": 1}
+_SHARED_AT_ONCE = 8
+_LINES_IN_A_DOCUMENT = 200
+_CREATED_IN_THREE_FOLDERS = 150
 
 
 class Workload:
@@ -57,22 +45,24 @@ class Workload:
         self.prefix: list[str] = []  # what goes before each command
         self.ledger = Ledger()
         self.over = threading.Event()
+        self.runs: dict[str, str] = {}  # each agent's latest
         self._numbers = itertools.count()
+        self._dead_writers = 0
+        self._logs = folder / "logs"
+        self._logs.mkdir()
 
-    def kbfs(
-        self, *args: str | Path, stdin: str = "", **variables: str
-    ) -> subprocess.CompletedProcess[str]:
+    def kbfs(self, *args: str | Path, **variables: str) -> subprocess.CompletedProcess[str]:
         return subprocess.run(
             [*self.prefix, KBFS, *args],
-            input=stdin,
+            input="",
             env=self.environment | variables,
             capture_output=True,
             text=True,
             check=False,
         )
 
-    def must(self, *args: str | Path, stdin: str = "") -> str:
-        done = self.kbfs(*args, stdin=stdin)
+    def must(self, *args: str | Path) -> str:
+        done = self.kbfs(*args)
         if done.returncode:
             raise RuntimeError(f"kbfs {args[0]} failed: {done.stderr}{done.stdout}")
         return done.stdout
@@ -96,7 +86,7 @@ class Workload:
         agents = [f"run{n}" for n in range(runs)]
         with connect(self.url) as store:
             store.create_base("kb")
-            for path in (*SHARED, "temp/keep", "loose/keep"):
+            for path in ("shared/keep", "temp/keep", "loose/keep"):
                 store.write(f"kb/{path}", b"")
             for who in agents:
                 store.link(who, "kb")
@@ -105,7 +95,15 @@ class Workload:
     @contextlib.contextmanager
     def working(self, *jobs: Callable[[], None]) -> Iterator[None]:
         """Runs each job in a thread. A job goes on until `over` is set."""
-        workers = [threading.Thread(target=job, daemon=True) for job in jobs]
+
+        def guarded(job: Callable[[], None]) -> None:
+            try:
+                job()
+            except Exception:
+                self._dead_writers += 1
+                traceback.print_exc()
+
+        workers = [threading.Thread(target=guarded, args=[job], daemon=True) for job in jobs]
         for worker in workers:
             worker.start()
         try:
@@ -114,86 +112,138 @@ class Workload:
             self.over.set()
             for worker in workers:
                 worker.join(HANG + 1)
-            self.watch_for_hangs()
+            self.watch()
 
     def work(self, who: str, base: Path, rng: random.Random) -> None:
-        line, shared = self.line(who), base / rng.choice(SHARED)
-        action = rng.choice(["append", "rewrite", "temp", "create", "create", "unlink", "move"])
-        if action == "append":
-            with shared.open("a") as file:
-                file.write(f"{line}\n")
-        elif action == "rewrite":
-            shared.write_text(f"{shared.read_text()}{line}\n")
-        elif action == "temp":
-            temp = base / "temp" / line
-            temp.write_text(f"{line}\n{shared.read_text()}")
-            temp.rename(shared)
-        elif action == "create":
-            folder = base / "loose" / rng.choice("abc")
-            folder.mkdir(exist_ok=True)
+        [action] = rng.choices([*_ACTIONS], [*_ACTIONS.values()])
+        if action in ("append", "rewrite", "temp"):
+            path = self._shared(rng)
+            if not self._add_line(who, action, base, path):
+                self._add_line(who, action, base, path)  # once more, as an agent would
+            return
+        folder = self._loose(base, rng)
+        if action == "create":
+            line = self.line(who)
             (folder / line).write_text(f"{line}\n")
-            self.ledger.created.add(line)
+            self.ledger.created[line] = self.runs[who]
             self.ledger.stored_at[who].append(time.time())
-            return
-        else:
-            folder = base / "loose" / rng.choice("abc")
-            if names := sorted(os.listdir(folder)):
-                name = rng.choice(names)
-                if action == "unlink":
-                    self.ledger.unlinked.add(name)
-                    (folder / name).unlink()
-                else:
-                    (folder / name).rename(base / "loose" / rng.choice("abc") / name)
-            return
+        elif names := sorted(os.listdir(folder)):
+            name = rng.choice(names)
+            if action == "unlink":
+                self.ledger.unlinked.append((name, self.runs[who]))
+                (folder / name).unlink()
+            else:
+                (folder / name).rename(self._loose(base, rng) / name)
+
+    def _shared(self, rng: random.Random) -> str:
+        oldest = len(self.ledger.lines) // _LINES_IN_A_DOCUMENT
+        return f"shared/{oldest + rng.randrange(_SHARED_AT_ONCE)}.md"
+
+    def _loose(self, base: Path, rng: random.Random) -> Path:
+        age = len(self.ledger.created) // _CREATED_IN_THREE_FOLDERS
+        folder = base / "loose" / f"{age}{rng.choice('abc')}"
+        folder.mkdir(exist_ok=True)
+        return folder
+
+    def _add_line(self, who: str, how: str, base: Path, path: str) -> bool:
+        """False if the write was refused as stale."""
+        line, shared = self.line(who), base / path
+        temp = base / "temp" / line
+        self.ledger.offered[line] = path
+        try:
+            if how == "append":
+                with shared.open("a") as file:
+                    file.write(f"{line}\n")
+            elif how == "rewrite":
+                shared.write_text(f"{_text(shared)}{line}\n")
+            else:
+                temp.write_text(f"{line}\n{_text(shared)}")
+                temp.rename(shared)
+        except OSError as error:
+            if error.errno != errno.ESTALE:
+                raise
+            self.ledger.refused.add(line)
+            if how == "temp":
+                temp.unlink(missing_ok=True)
+            return False
         self.ledger.lines.append(line)
         self.ledger.stored_at[who].append(time.time())
+        return True
 
     def outsider(self, pause: float) -> None:
-        rng = random.Random(self.seed)
-        while not self.over.wait(pause):
-            self.attempt("outside", lambda: self.put(rng.choice(SHARED)))
+        rng, command = random.Random(self.seed), [*self.prefix, sys.executable, OUTSIDER]
+        with subprocess.Popen(
+            command, env=self.environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        ) as writer:
+            while not self.over.wait(pause):
+                self.attempt("outside", lambda: self._put(writer, self._shared(rng)))
 
-    def put(self, path: str) -> None:
-        listed = self.kbfs("--json", "ls", f"kb/{path}")
-        if listed.returncode == 0:
-            version, line = str(json.loads(listed.stdout)[0]["version"]), self.line("outside")
-            old = self.kbfs("cat", f"kb/{path}", "--version", version)
-            if old.returncode == 0:
-                new = f"{old.stdout}{line}\n"
-                if not self.kbfs("put", f"kb/{path}", "--expect", version, stdin=new).returncode:
-                    self.ledger.lines.append(line)
+    def _put(self, writer: subprocess.Popen[str], path: str) -> None:
+        assert writer.stdin and writer.stdout
+        self.ledger.offered[line := self.line("outside")] = path
+        print(f"kb/{path}", line, file=writer.stdin, flush=True)
+        match writer.stdout.readline().strip():
+            case "stored":
+                self.ledger.lines.append(line)
+            case "Refused" | "Clash":
+                self.ledger.refused.add(line)
+            case "":
+                raise RuntimeError("the outside writer has died")
+            case error:
+                raise OSError(0, f"outside: {error}")
 
-    def watch_for_hangs(self) -> None:
+    def watch(self) -> None:
+        """Notes hangs, and keeps the daemons' logs, of which kbfs deletes the older ones."""
         for who, since in list(self.ledger.busy_since.items()):
             if time.monotonic() - since > HANG:
                 self.ledger.hangs.add((who, since))
+        for log in (self.folder / "home/logs").glob("*.log"):
+            with contextlib.suppress(FileExistsError, FileNotFoundError):
+                (self._logs / log.name).hardlink_to(log)
 
     def audit(self) -> dict[str, Any]:
-        ledger, out = self.ledger, self.folder / "export"
-        self.must("recover")
-        self.must("export", "kb", out)
-        stored = collections.Counter(
-            line for path in SHARED for line in (out / path).read_text().splitlines()
-        )
-        loose = {path.name: path.read_text() for path in (out / "loose").glob("*/*")}
-        logs = [path.read_text() for path in (self.folder / "home/logs").iterdir()]
+        ledger, found = self.ledger, self._found()
+        logs = [path.read_text() for path in self._logs.iterdir()]
+        breaches = ledger.breaches(found) | {
+            "unexpected exceptions": [log for log in logs if "Traceback" in log]
+        }
         return {
             "faults": dict(ledger.faults),
+            "runs": len(logs),
             "acknowledged writes": ledger.writes,
-            "failed calls": dict(ledger.errors),
+            "by the outside writer": sum(line.startswith("outside") for line in ledger.lines),
+            "refused writes": len(ledger.refused),
+            "other failed calls": dict(ledger.errors),
             "holds": collections.Counter(
                 each["reason"] for each in json.loads(self.must("--json", "holds"))
             ),
-            "deleted": len(ledger.created - loose.keys()),
-            "must be 0": {
-                "acknowledged writes lost": sum(line not in stored for line in ledger.lines)
-                + sum(loose[n] != f"{n}\n" for n in ledger.created & loose.keys()),
-                "lines stored twice": sum(count > 1 for count in stored.values()),
-                "deleted that nobody unlinked": len(
-                    ledger.created - loose.keys() - ledger.unlinked
-                ),
+            "deleted": len(found.trashed),
+            "examples": {promise: each[:5] for promise, each in breaches.items() if each},
+            "must be 0": {promise: len(each) for promise, each in breaches.items()}
+            | {
                 "hangs": len(ledger.hangs),
-                "unexpected exceptions": sum("Traceback" in log for log in logs),
+                "writers that died": self._dead_writers,
                 "check": self.kbfs("check").returncode,
             },
         }
+
+    def _found(self) -> Found:
+        out = self.folder / "export"
+        self.must("recover")
+        self.must("export", "kb", out)
+        shared = {f"shared/{path.name}": path.read_text() for path in out.glob("shared/*.md")}
+        with connect(self.url) as store:
+            return Found(
+                shared,
+                [[each.size for each in store.versions(f"kb/{path}")] for path in shared],
+                [(path.name, path.read_text()) for path in out.glob("loose/*/*")],
+                [(Path(each.path).name, each.size) for each in store.trash("kb/loose")],
+            )
+
+
+def _text(shared: Path) -> str:
+    """A shared document is made by whoever first writes to it."""
+    try:
+        return shared.read_text()
+    except FileNotFoundError:
+        return ""
