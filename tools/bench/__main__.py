@@ -32,6 +32,7 @@ from tools.bench import (
     reviewing,
     searching,
     sharing,
+    starting,
     table,
     tooling,
     writing,
@@ -46,6 +47,7 @@ GROUPS: dict[str, list[Work]] = {
     "Importing, turns and commands": [
         writing.load,
         reading.turn,
+        starting.start,
     ],
     "Searching": [
         searching.index,
@@ -86,7 +88,7 @@ HEADINGS = {work.__name__: heading for heading, works in GROUPS.items() for work
 ONLY_CURRENT = {"pages", "fleet", "tools", "review", "sync"}
 ONLY_CURRENT |= {"index", "search", "relevance", "vocabulary", "comparing", "scratch"}
 ONLY_CURRENT |= {"https", "replica", "streaming", "mcp"}
-ONLY_CURRENT |= {"common", "snapshot", "blame"}
+ONLY_CURRENT |= {"common", "snapshot", "blame", "start"}
 AGAINST_BY_DEFAULT = ("turn", "grep", "save", "load")
 
 
