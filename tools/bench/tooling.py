@@ -7,6 +7,7 @@ import kbfs
 from tools.bench import baseline, corpus
 from tools.bench.rig import Rig, timed
 from tools.bench.table import Row, agree, compare, duration
+from tools.bench.writing import in_turns
 
 _RUNS, _EDITS = 8, 100
 
@@ -26,12 +27,12 @@ def tools(rig: Rig) -> Iterator[Row]:
         with store.tools(base) as run:
             for path in paths:
                 run.append(path, "<0>")
-            for turn in range(4 * rig.repeats):
-                texts = {corpus.path(n): corpus.text(100 * turn + n + 100) for n in range(100)}
+            for turn, texts in enumerate(in_turns(4 * rig.repeats)):
+                old, new = f"<{turn // 10}>", f"<{turn // 10 + 1}>"
                 bare += [timed(plain.save, path, text) for path, text in texts.items()]
-                edits += [timed(run.edit, path, f"<{turn}>", f"<{turn + 1}>") for path in paths]
+                edits += [timed(run.edit, f"{base}/{path}", old, new) for path in texts]
                 for size, agent in bases.items():
-                    starts[size] += [timed(whole_run, agent) for _ in range(20)]
+                    starts[size] += [timed(whole_run, agent) for _ in range(2)]
         agree("an edit", store.read(paths[0]).text.rpartition("<")[2], f"{4 * rig.repeats}>")
         for size, times in starts.items():
             yield compare(

@@ -23,6 +23,13 @@ def write_file(path: Path, data: bytes, flag: int) -> None:
     os.close(descriptor)
 
 
+def in_turns(rounds: int) -> Iterator[dict[str, bytes]]:
+    """New texts for 100 documents, ten at a time. The contestants take turns at each ten, so that a
+    noisy host slows them all alike."""
+    for first in range(100, 100 * (rounds + 1), 10):
+        yield {corpus.path(n % 100): corpus.text(n) for n in range(first, first + 10)}
+
+
 def documents_in(rig: Rig, base: str) -> int:
     listed = json.loads(rig.kbfs("base", "list", "--json"))
     return next(int(each["documents"]) for each in listed if each["name"] == base)
@@ -37,8 +44,7 @@ def save(rig: Rig) -> Iterator[Row]:
         rig.folder_of(base) as folder,
         rig.folder_of(indexed) as indexed_folder,
     ):
-        for turn in range(1, 4 * rig.repeats):
-            texts = {corpus.path(n): corpus.text(100 * turn + n) for n in range(100)}
+        for texts in in_turns(4 * rig.repeats):
             times["bare"] += [timed(plain.save, path, text) for path, text in texts.items()]
             for name, at in (("plain", folder), ("indexed", indexed_folder)):
                 files = {at / path: text for path, text in texts.items()}
