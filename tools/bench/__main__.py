@@ -35,6 +35,7 @@ from tools.bench import (
     starting,
     table,
     tooling,
+    unpacking,
     writing,
 )
 from tools.bench.against import Work
@@ -58,6 +59,7 @@ GROUPS: dict[str, list[Work]] = {
     "Saving": [
         writing.save,
         tooling.tools,
+        unpacking.small,
     ],
     "Reading a mount": [
         reading.ripgrep,

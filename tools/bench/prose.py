@@ -13,16 +13,21 @@ from tools.bench import corpus
 
 NEEDLE = "the quokka_7 protocol"
 NEEDLES = 20  # documents have it, in a tree of any size
-_SOURCES = ("linux-doc*/html/_sources", "python3/html/_sources")
+LINUX, PYTHON = "linux-doc*/html/_sources", "python3/html/_sources"
 _PASSAGE = 1400  # bytes
+
+
+def manual(pattern: str) -> Path:
+    """The folder that has a manual's sources."""
+    if not (folder := min(Path("/usr/share/doc").glob(pattern), default=None)):
+        raise FileNotFoundError("The prose is missing; run `tools/setup.sh --bench`.")
+    return folder
 
 
 @functools.cache
 def _passages() -> list[bytes]:
     passages = []
-    for pattern in _SOURCES:
-        if not (folder := min(Path("/usr/share/doc").glob(pattern), default=None)):
-            raise FileNotFoundError("The prose is missing; run `tools/setup.sh --bench`.")
+    for folder in map(manual, (LINUX, PYTHON)):
         for file in sorted(folder.rglob("*.txt")):
             passage = b""
             for line in file.read_bytes().splitlines(keepends=True):
