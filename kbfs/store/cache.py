@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 _IN_MEMORY = 16 * 2**20
 _ENTRY_OVERHEAD = 256
 _WRITE_AT = 2 * 2**20
-_PAGE = 8192
+_PAGE = 16384
 # The file is used from the run's only thread, so a lock is not awaited for long. Its holder may
 # be a paused container.
 _LOCK_WAIT = 0.1
@@ -70,7 +70,10 @@ class Cache:
 
 class _File:
     """The cache's SQLite file. The oldest entries go first, so that reading writes nothing. WAL
-    mode is avoided: it maps a file, and whoever truncated that would kill the daemon."""
+    mode is avoided: it maps a file, and whoever truncated that would kill the daemon.
+
+    Hashes are random, so each batch of writes changes pages all over the index. To keep that small,
+    a chunk's key is only the start of its hash. Of two chunks with one key, the later stays."""
 
     def __init__(self, path: Path, limit: int) -> None:
         self._path = path
@@ -83,11 +86,12 @@ class _File:
         with self._guarded():
             if connection := self._connect():
                 rows = connection.execute(
-                    "select hash, cast(data as blob) from chunks"
-                    " where hash in (select value from json_each(?))",
-                    [json.dumps(hashes)],
+                    "select cast(data as blob) from chunks"
+                    " where key in (select value from json_each(?)) and data is not null",
+                    [json.dumps([*map(_key, hashes)])],
                 )
-                return {name: data for name, data in rows if _is_named(name, data)}
+                found = {Content.of(data).hash: data for (data,) in rows}
+                return {each: found[each] for each in hashes if each in found}
         return {}
 
     def write(self, chunks: Mapping[str, bytes]) -> None:
@@ -95,7 +99,8 @@ class _File:
             if connection := self._connect():
                 with connection:
                     connection.execute("begin immediate")
-                    connection.executemany("replace into chunks values (?, ?)", chunks.items())
+                    rows = zip(map(_key, chunks), chunks.values(), strict=True)
+                    connection.executemany("replace into chunks (key, data) values (?, ?)", rows)
                     self._evict(connection)
 
     def close(self) -> None:
@@ -123,7 +128,7 @@ class _File:
                 pragma synchronous = off;
                 pragma journal_mode = truncate;
                 pragma secure_delete = off;
-                create table if not exists chunks (hash text primary key, data blob)""")
+                create table if not exists chunks (key integer unique, data blob)""")
         return self._connection
 
     @contextlib.contextmanager
@@ -142,5 +147,5 @@ class _File:
             self._rests_until = time.monotonic() + _REST
 
 
-def _is_named(name: object, data: bytes | None) -> bool:
-    return data is not None and Content.of(data).hash == name
+def _key(hash: str) -> int:
+    return int(hash[:12], 16)

@@ -48,3 +48,12 @@ def test_a_lock_that_is_never_given_back_is_a_miss(tmp_path):
         paused.execute("begin exclusive")
         assert through(tmp_path, put=chunks(1, seed=1), get=some) == {}
     assert through(tmp_path, get=some) == some
+
+
+def test_the_file_of_an_earlier_release_is_replaced(tmp_path):
+    with contextlib.closing(sqlite3.connect(tmp_path / "chunks.sqlite")) as file:
+        file.execute("create table chunks (hash text primary key, data blob)")
+    some = chunks(3)
+    assert through(tmp_path, get=some) == {}
+    through(tmp_path, put=some)
+    assert through(tmp_path, get=some) == some
