@@ -11,7 +11,7 @@ from kbfs.model.names import is_within
 from kbfs.model.records import Proposal
 from kbfs.planners.approval import Forecast
 from kbfs.review import showing
-from kbfs.review.prospects import fingerprint, prospects
+from kbfs.review.prospects import Prospect, fingerprint, prospects
 from kbfs.review.returning import return_moved
 from kbfs.run.command import author, authored_by, command
 from kbfs.store import guard
@@ -89,18 +89,20 @@ async def approve_in(writer: Writer, proposal: Proposal, verdict: Approving) -> 
 
     async def attempt() -> Approved:
         forecast = whole = await forecaster.forecast()
-        if expect is not None and expect != fingerprint(prospects(whole)):
+        needs_prospects = expect is not None or paths or chosen or writer.rules is not None
+        shown = prospects(whole) if needs_prospects else []
+        if expect is not None and expect != fingerprint(shown):
             raise Refused(
                 f"The base has changed since, so proposal {id} would not land as it was shown."
             ).advising(Remedy.SHOW_PROPOSAL, id=id)
         if paths or chosen:
-            forecast = await _part(forecaster, whole, id, paths, chosen)
+            forecast, shown = await _part(forecaster, shown, id, paths, chosen)
         steps, refusals = forecast.approval.steps, forecast.approval.refusals
         if forecast.approval.would_empty and not force:
             raise Refused(f"Proposal {id} would leave {proposal.base} empty.").advising(
                 Remedy.FORCE_APPROVAL
             )
-        await _check_rules(writer, forecaster.contents, forecast)
+        await _check_rules(writer, forecaster.contents, forecast, shown)
         left_out = {*whole.approval.steps, *whole.approval.refusals} - {*steps, *refusals}
         dropped = left_out | refusals.keys()
         await return_moved(
@@ -120,10 +122,14 @@ async def approve_in(writer: Writer, proposal: Proposal, verdict: Approving) -> 
 
 
 async def _part(
-    forecaster: Forecaster, whole: Forecast, id: int, paths: Sequence[str], ids: Collection[str]
-) -> Forecast:
+    forecaster: Forecaster,
+    whole: list[Prospect],
+    id: int,
+    paths: Sequence[str],
+    ids: Collection[str],
+) -> tuple[Forecast, list[Prospect]]:
     """Plans the approval of only some changes. Each must land just as it does in the whole."""
-    shown = {each.node: each for each in prospects(whole)}
+    shown = {each.node: each for each in whole}
     chosen = {*ids}
     for path in paths:
         named = {n for n, each in shown.items() if any(is_within(p, path) for p in each.pair[::2])}
@@ -133,22 +139,24 @@ async def _part(
             Remedy.SHOW_PROPOSAL, id=id
         )
     part = await forecaster.forecast(chosen)
-    for each in prospects(part):
+    for each in (found := prospects(part)):
         if each.node in chosen and each != shown[each.node]:
             raise Invalid(
                 f"{shown[each.node].pair.new_path} needs a move or a deletion that was not chosen, "
                 "so nothing was changed; choose that too."
             )
-    return part
+    return part, found
 
 
-async def _check_rules(writer: Writer, contents: Contents, forecast: Forecast) -> None:
+async def _check_rules(
+    writer: Writer, contents: Contents, forecast: Forecast, shown: list[Prospect]
+) -> None:
     """Checks what would land against the base's rules. They may be newer than the proposal, and an
     agent's credential can bypass the client that checks them."""
     if writer.rules is None:
         return
     changes = {each.node: each for each in forecast.chosen}
-    for node, (_, old, path, new), _ in prospects(forecast):
+    for node, (_, old, path, new), _ in shown:
         try:
             if new and (old is None or old.name != new.name):
                 guard.check_name(writer.rules, path.rpartition("/")[2])
