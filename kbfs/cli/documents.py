@@ -229,7 +229,8 @@ async def rm(store: "Documents", ref: Ref, recursive: bool) -> None:
     """Delete a document or folder at once. Its history is kept."""
     deleted = await store.remove(ref.as_given, recursive=recursive)
     output.result({"deleted": deleted}, f"Deleted {count(deleted, 'document')}.")
-    await _note_lost_scopes(store, ref)
+    if recursive or not deleted:  # or else it was a document, and no scope
+        await _note_lost_scopes(store, ref)
 
 
 @click.command()
