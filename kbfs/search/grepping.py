@@ -24,9 +24,8 @@ async def grep(
     """Gives `found` each document that matches, or with `every_document` the others too."""
 
     async def flush() -> None:
-        for each in await trio.to_thread.run_sync(matcher.flush):
-            if each.lines or every_document:
-                found(each)
+        for each in await trio.to_thread.run_sync(matcher.flush, every_document):
+            found(each)
 
     async def add(path: str, source: Source) -> None:
         if matcher.add(path, *await texts.for_grep(source)):

@@ -1,7 +1,7 @@
 """Matches documents with this machine's grep, many in one call.
 
 So a pattern means exactly what it means to grep, and one that runs away is a process to kill. The
-documents are joined into one input, and grep's line numbers are mapped back to them.
+documents are joined into one input, and grep's offsets are mapped back to them.
 """
 
 import bisect
@@ -12,9 +12,10 @@ import itertools
 import os
 import resource
 import subprocess
+import threading
 import time
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from kbfs.model.errors import Invalid, KbfsError, Remedy
 from kbfs.model.texts import Part, place_of
@@ -23,6 +24,8 @@ from kbfs.search.globs import EVERY_PATH, PathFilter
 from kbfs.search.sieve import sieve_for
 from kbfs.text import encoding, merge
 
+# Each batch is twice the one before, so the first matches come early and a page costs little.
+_FIRST_BATCH = 2**18
 _BATCH_BYTES = 8 * 2**20
 _BATCH_DOCUMENTS = 10_000
 # Bytes for each grep if the caller may stop early. Its output can be eight times its input.
@@ -93,6 +96,7 @@ class Matcher:
         self._limit = self._left = timeout
         self._documents: list[_Document] = []
         self._size = 0
+        self._batch = _FIRST_BATCH
         self._grep(b"")
 
     def add(self, path: str, data: bytes, parts: Sequence[Part] = (), seen: bytes = b"") -> bool:
@@ -103,7 +107,7 @@ class Matcher:
         if not parts and merge.is_binary(data):
             lines = _ended(data.replace(b"\0", b"\n"))  # as grep reads a binary file
             return self._add(_Document(path, True, lines, lines, 0))
-        document = self._lines(path, encoding.in_utf8(data), 0)._replace(parts=parts)
+        document = self._lines(path, encoding.in_utf8(data), 0, parts)
         return self._add(
             _with_text(document, seen) if seen and not self.options.invert else document
         )
@@ -112,35 +116,32 @@ class Matcher:
         """Like `add`, for the lines of a text that follow the first `skipped`, in UTF-8."""
         return self._add(self._lines(path, text, skipped))
 
-    def _lines(self, path: str, text: bytes, skipped: int) -> _Document:
-        shown = _ended(text if self._keeps_returns else text.replace(b"\r\n", b"\n"))
-        matched = shown
-        if (
-            not shown.isascii()
-            and (composed := encoding.composed(shown.decode()).encode()) != shown
-        ):
-            matched = composed
-        return _Document(path, False, shown, matched, skipped)
+    def _lines(self, path: str, text: bytes, skipped: int, parts: Sequence[Part] = ()) -> _Document:
+        if b"\r" in text and not self._keeps_returns:
+            text = text.replace(b"\r\n", b"\n")
+        shown = matched = _ended(text)
+        if not shown.isascii():
+            spelt = shown.decode()
+            if (composed := encoding.composed(spelt)) != spelt:
+                matched = composed.encode()
+        return _Document(path, False, shown, matched, skipped, parts)
 
     def _add(self, document: _Document) -> bool:
         self._documents.append(document)
         self._size += len(document.matched)
-        return self._size >= _BATCH_BYTES or len(self._documents) >= _BATCH_DOCUMENTS
+        return self._size >= self._batch or len(self._documents) >= _BATCH_DOCUMENTS
 
-    def flush(self) -> list[Grepped]:
-        """Gives every document, with all its matches."""
-        documents, most = self._take(), self.options.most
-        results = [Grepped(each.path, [], each.is_binary, (), each.parts) for each in documents]
-        counts = [0] * len(documents)
-        for index, number, line in self._matches(documents, _BATCH_BYTES * 2):
-            lines = results[index].lines
-            counts[index] += not lines or lines[-1][0] != number
-            if most is None or counts[index] <= most:
-                lines.append((number, line))
-        return [
-            _with_context(result, document.shown, self.options)
-            for result, document in zip(results, documents, strict=True)
-        ]
+    def flush(self, every_document: bool = True) -> list[Grepped]:
+        """Gives each document with all its matches, and with `every_document` the others too."""
+        documents, found = self._take(), dict[int, list[tuple[int, bytes]]]()
+        for index, number, line in self._matches(documents, _BATCH_BYTES * 2, self.options.most):
+            found.setdefault(index, []).append((number, line))
+        results = []
+        for index in range(len(documents)) if every_document else found:
+            each = documents[index]
+            result = Grepped(each.path, found.get(index, []), each.is_binary, (), each.parts)
+            results.append(_with_context(result, each.shown, self.options))
+        return results
 
     def flush_by_line(self) -> Iterator[Grepped]:
         """Yields each matching line by itself, and of a binary document only the first. It runs
@@ -156,36 +157,48 @@ class Matcher:
 
     def _take(self) -> list[_Document]:
         documents, self._documents, self._size = self._documents, [], 0
+        self._batch = min(2 * self._batch, _BATCH_BYTES)
         return documents
 
-    def _matches(self, documents: list[_Document], step: int) -> Iterator[tuple[int, int, bytes]]:
-        """Each match with the index of its document, and the number of its line."""
-        starts = [0, *itertools.accumulate(each.matched.count(b"\n") for each in documents)]
-        current, shown, passed = None, io.BytesIO(), 0
-        last = 0
-        for overall, found in self._numbered(b"".join(each.matched for each in documents), step):
-            index = bisect.bisect_left(starts, overall) - 1
-            document, number, line = documents[index], overall - starts[index], found
-            if document.spellings == 2:
-                if number % 2 == 0 and last == overall - 1:  # the source's line has matched
-                    continue
-                number, last = (number + 1) // 2, overall
+    def _matches(
+        self, documents: list[_Document], step: int, most: int | None = None
+    ) -> Iterator[tuple[int, int, bytes]]:
+        """Each match with the index of its document, and the number of its line. It gives those of
+        the first `most` lines of each document. Lines are counted only where something matches."""
+        texts = [each.matched for each in documents]
+        ends, text = [*itertools.accumulate(map(len, texts))], b"".join(texts)
+        end = 0
+        for offset, found in self._found(text, step):
+            if offset >= end:
+                index = bisect.bisect_right(ends, offset)
+                document, end = documents[index], ends[index]
+                counted, row = end - len(document.matched), 1
+                last = lines = passed = 0
+                shown = None
+            elif most is not None and lines >= most and not self.options.only_matching:
+                continue
+            counted, row = offset, row + text.count(b"\n", counted, offset)
+            number, line = (row + document.spellings - 1) // document.spellings, found
+            if document.spellings == 2 and row % 2 == 0 and last == row - 1:
+                continue  # the source's line has matched
+            lines, last = lines + (row != last), row
+            if most is not None and lines > most:
+                continue
             if document.matched is not document.shown and not self.options.only_matching:
                 # An edit must quote the line as it is spelt.
-                if index != current:
-                    current, shown, passed = index, io.BytesIO(document.shown), 0
+                shown = shown or io.BytesIO(document.shown)
                 line, passed = next(itertools.islice(shown, number - passed - 1, None))[:-1], number
             yield index, document.skipped + number, line
 
-    def _numbered(self, text: bytes, step: int) -> Iterator[tuple[int, bytes]]:
-        """Yields grep's matches with their line numbers, giving it about `step` bytes at a time."""
-        start = lines = 0
+    def _found(self, text: bytes, step: int) -> Iterator[tuple[int, bytes]]:
+        """Yields grep's matches with their offsets, giving it about `step` bytes at a time."""
+        start = 0
         while start < len(text):
             end = text.find(b"\n", start + step) + 1 or len(text)
             for row in io.BytesIO(self._grep(text[start:end])):
-                number, _, line = row.partition(b":")
-                yield lines + int(number), line[:-1]
-            start, lines = end, lines + text.count(b"\n", start, end)
+                offset, _, line = row.partition(b":")
+                yield start + int(offset), line[:-1]
+            start = end
 
     def _grep(self, text: bytes) -> bytes:
         start, pipe = time.monotonic(), subprocess.PIPE
@@ -203,19 +216,29 @@ class Matcher:
         with grep:
             with contextlib.suppress(OSError, ValueError, AttributeError):
                 resource.prlimit(grep.pid, resource.RLIMIT_AS, (_MEMORY + 4 * len(text),) * 2)
+            # `communicate` would write the input 4 KB at a time, which takes longer than matching.
+            feeder = threading.Thread(target=_feed, args=(grep.stdin, text))
+            grep.stdin = None
+            feeder.start()
             try:
-                found, complaint = grep.communicate(text, max(self._left, 0))
+                found, complaint = grep.communicate(timeout=max(self._left, 0))
             except subprocess.TimeoutExpired:
                 raise KbfsError(
                     f"The search was stopped after {self._limit:g} s, and is not complete."
                 ).advising(Remedy.RAISE_TIMEOUT) from None
             finally:
                 grep.kill()
+                feeder.join()
         self._left -= time.monotonic() - start
         if grep.returncode not in (0, 1):
             reason = complaint.decode(errors="replace").strip().rpartition("grep: ")[2] or "a crash"
             raise patterns.unusable(reason.partition("\n")[0])
         return found
+
+
+def _feed(pipe: IO[bytes], text: bytes) -> None:
+    with contextlib.suppress(BrokenPipeError), pipe:  # a grep that ends early says why by itself
+        pipe.write(text)
 
 
 def _as_text(pattern: str, *, bytes_too: bool) -> str:
@@ -236,7 +259,7 @@ def _command(pattern: str, options: Options) -> list[str | bytes]:
             patterns.check_extended(pattern, only_matching=options.only_matching)
         flags += ["-F" if options.fixed else "-E"]
         flags += ["-w"] * options.words + ["-x"] * options.whole_lines
-    return ["grep", "-an", *flags, "-e", pattern.encode(errors="surrogateescape")]
+    return ["grep", "-ab", *flags, "-e", pattern.encode(errors="surrogateescape")]
 
 
 def _with_text(document: _Document, seen: bytes) -> _Document:

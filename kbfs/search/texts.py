@@ -10,7 +10,7 @@ from kbfs.run import paths
 from kbfs.store.area import Area
 from kbfs.store.contents import Stored
 from kbfs.store.messages import StoredText
-from kbfs.store.source import Source, read_all
+from kbfs.store.source import InMemory, Source, read_all
 
 _AT_ONCE = 2000
 
@@ -59,6 +59,8 @@ def size_of(source: Source) -> int:
 
 async def for_grep(source: Source) -> tuple[bytes, Sequence[Part], bytes]:
     """What `Matcher.add` takes of a document."""
+    if isinstance(source, InMemory):
+        return source.data, (), b""
     if isinstance(source, Extracted) and source.markup:
         return await read_all(source.markup), (), await read_all(source)
     return await read_all(source), parts_of(source), b""

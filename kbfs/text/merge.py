@@ -25,13 +25,14 @@ def is_text(data: bytes) -> bool:
 def _is_pdf(data: bytes) -> bool:
     """PDF readers accept a header anywhere in the first kilobyte, but a text may quote one too."""
     head = data[:1024]
-    ends_as_one = data[-32:].rstrip().endswith(b"%%EOF")
-    return b"%PDF-" in head and (ends_as_one or bool(_PDF_HEADER.match(head)))
+    return b"%PDF-" in head and (
+        data[-32:].rstrip().endswith(b"%%EOF") or bool(_PDF_HEADER.match(head))
+    )
 
 
 def is_binary(data: bytes) -> bool:
     """Whether bytes cannot be shown as text. UTF-16 can be shown, though it is not merged."""
-    return not is_wide(data) and not is_text(data)
+    return not is_text(data) and not is_wide(data)
 
 
 def merge(basis: bytes, stored: bytes, new: bytes) -> bytes | None:
