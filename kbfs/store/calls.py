@@ -585,8 +585,8 @@ class Database(abc.ABC):
     # Search
 
     @call(patience=600)
-    async def sifted(self, base: int, query: m.SieveQuery) -> list[m.Candidate]:
-        """The documents that pass a sieve, found by reading all in the folders."""
+    async def sifted(self, base: int, query: m.SieveQuery) -> list[m.Scanned]:
+        """The documents that pass a sieve, in order, found by reading a few megabytes of them."""
 
     @call(patience=600)
     async def sifted_by_index(self, base: int, query: m.SieveQuery) -> list[m.Indexed]:

@@ -392,6 +392,9 @@ class SieveQuery(TypedDict):
     needles: list[str]  # in hexadecimal; a document passes if it has one of them
     ignore_case: bool
     names_all: bool  # those that do not pass are named too, with no hash
+    first: NotRequired[str]  # the name at which a scan starts in the first folder
+    budget: NotRequired[int]  # the bytes after which a scan stops
+    most: NotRequired[int]  # the documents that are worth reading through the index
 
 
 class Candidate(NamedTuple):
@@ -402,6 +405,18 @@ class Candidate(NamedTuple):
     name: str
     hash: str | None
     size: int
+
+
+class Scanned(NamedTuple):
+    """A candidate that a scan has found, or with `is_next` the document at which it has stopped."""
+
+    id: str
+    parent: str
+    name: str
+    hash: str | None
+    size: int
+    data: bytes | None  # if it is one chunk, and has no extracted text
+    is_next: bool
 
 
 class Indexed(NamedTuple):

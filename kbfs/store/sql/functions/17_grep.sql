@@ -52,27 +52,74 @@ returns table (passes boolean) language sql stable as $$
     from kbfs.searched(p_base, p_content, p_size) s
 $$;
 
--- Scans folders for the documents that pass. With `names_all` it gives the rest too, with no hash.
+-- A folder's first documents by name, from p_first on. It does not read the rest of a large folder.
+create or replace function kbfs.documents_from(
+    p_base bigint, p_at bigint, p_folder uuid, p_first text, p_most bigint)
+returns table (id uuid, name text, content bytea, size bigint) language sql stable as $$
+    (select id, name, content, size from kbfs.nodes
+     where base_id = p_base and parent = p_folder and live and name >= p_first
+       and kind = 'document' and p_at is null order by name limit p_most)
+    union all
+    select s.id, s.name, s.content, s.size
+    from (select n from kbfs.nodes n
+          where base_id = p_base and parent = p_folder and live and name >= p_first
+            and kind = 'document' and placed + 0 between 0 and p_at order by name limit p_most) stayed,
+         kbfs.state_seen(stayed.n, p_at) s
+    where p_at is not null
+    union all
+    select id, name, content, size from kbfs.departed(p_base, p_at, p_folder)
+    where p_at is not null and name >= p_first and kind = 'document'
+$$;
+
+-- Scans folders in their order, and each by name, for the documents that pass. With `names_all` it
+-- gives the rest too, with no hash. A document of one chunk that has no extracted text comes with its
+-- bytes. The scan starts at the name `first` in the first folder, and stops after `budget` bytes. Then
+-- a last row with `is_next` says where to go on.
 create or replace function kbfs_api.sifted(p_base bigint, p_ask jsonb)
-returns table (id text, parent text, name text, hash text, size bigint)
+returns table (id text, parent text, name text, hash text, size bigint, data bytea, is_next boolean)
 language plpgsql stable as $$
+#variable_conflict use_column
 declare
     v_needles constant bytea[] := kbfs.needles(p_ask);
     v_ignore_case constant boolean := p_ask -> 'ignore_case';
     v_names_all constant boolean := p_ask -> 'names_all';
+    v_first constant text := coalesce(p_ask ->> 'first', '');
+    v_budget constant bigint := least((p_ask -> 'budget')::bigint, 8388608);
+    v_least constant bigint := 2048;  -- what a smaller document counts as
+    v_most constant bigint := v_budget / v_least + 2;
+    v_takes_all constant boolean := ''::bytea = any(v_needles);
+    -- The usual sieve needs none of the care that kbfs.sift takes, and is far quicker without it.
+    v_only constant bytea := case when cardinality(v_needles) = 1 and not v_ignore_case
+        and encode(v_needles[1], 'hex') collate "C" !~ '^(..)*[89a-f]' then v_needles[1] end;
     v_at bigint;
 begin
     select * into p_base, v_at from kbfs.require_seen(p_base);
     return query
-        select d.id::text, d.parent::text, d.name::text,
-               case when passes then encode(content, 'hex') end, d.size
+        with listed as materialized (
+            select *, sum(greatest(size, v_least)::float) over (rows unbounded preceding)
+                      - greatest(size, v_least) < v_budget as fits
+            from (select f.id as folder, n.*
+                  from jsonb_array_elements_text(p_ask -> 'folders') with ordinality as f(id, rank),
+                       kbfs.documents_from(p_base, v_at, f.id::uuid,
+                                           case f.rank when 1 then v_first else '' end, v_most) n
+                  order by f.rank, n.name collate "C" limit v_most) n)
+        select id::text, folder, name, case when passes then encode(content, 'hex') end, size,
+               case when passes then data end, false
         from (
-            select f.rank, n.id, n.parent, n.name, n.content, n.size, s.passes
-            from jsonb_array_elements_text(p_ask -> 'folders') with ordinality as f(id, rank),
-                 kbfs.children_seen(p_base, v_at, f.id::uuid) n,
-                 kbfs.sift(p_base, n.content, n.size, v_needles, v_ignore_case) s
-            where n.kind = 'document' offset 0
-        ) d where passes or v_names_all order by rank, d.name;
+            select d.*, b.data, case
+                when v_takes_all then true
+                when v_only is not null and b.data is not null
+                then position(v_only in b.data) > 0 or kbfs.is_wide(b.data)
+                else (select passes from kbfs.sift(p_base, d.content, d.size, v_needles, v_ignore_case))
+                end as passes
+            from listed d left join lateral (
+                select data from kbfs.blobs where base_id = p_base and hash = d.content
+                  and not exists (select from kbfs.text_of(p_base, d.content) where text is not null)
+                offset 0) b on true
+            where fits offset 0) d
+        where passes or v_names_all
+        union all
+        (select id::text, folder, name, null, size, null, true from listed where not fits limit 1);
 end $$;
 
 -- The entries that may have this piece of a word, or null if there are more than p_most hits. A
@@ -131,9 +178,10 @@ begin
     return v_found;
 end $$;
 
--- Like kbfs_api.sifted, but by the index, in no order, and for the whole base if `folders` is empty.
--- If there is no index, or a scan would be about as quick, it gives one row with `must_scan`. For a
--- snapshot it scans by itself, since that answer would tell of the words of later documents.
+-- Names the documents that pass, by the index, in no order, and in the whole base if `folders` is empty.
+-- If there is no index, or a scan would be about as quick, or it would have to read more than `most`
+-- documents, it gives one row with `must_scan`. For a snapshot it scans by itself, since that answer
+-- would tell of the words of later documents.
 create or replace function kbfs_api.sifted_by_index(p_base bigint, p_ask jsonb)
 returns table (must_scan boolean, id text, parent text, name text, hash text, size bigint)
 language plpgsql stable as $$
@@ -152,7 +200,8 @@ declare
 begin
     select * into p_base, v_at from kbfs.require_seen(p_base);
     v_shelves := kbfs.shelves(p_base);
-    select least(i.revision, v_at), greatest(b.documents / 8, 1000) into v_revision, v_most
+    select least(i.revision, v_at), least(greatest(b.documents / 8, 1000), (p_ask ->> 'most')::bigint)
+    into v_revision, v_most
     from kbfs.indexes i, kbfs.bases b where i.base_id = p_base and b.id = p_base;
     must_scan := not found;
     if found then

@@ -33,6 +33,9 @@ alter function kbfs.seconds_behind set enable_bitmapscan = off set enable_seqsca
 alter function kbfs_api.ranked set work_mem = '64MB';
 alter function kbfs_api.sifted_by_index set work_mem = '64MB';
 
+-- Its answer would otherwise pass through a temporary file.
+alter function kbfs_api.sifted set work_mem = '32MB' set enable_bitmapscan = off;
+
 revoke all on schema kbfs, kbfs_api from public;
 -- Use of the schema is the gate; it is granted to each credential.
 grant execute on all functions in schema kbfs_api to public;
