@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from kbfs.search.patterns import Token, flags_of, syntax_of, tokens
+from kbfs.search.shapes import shape_of
 
 _MOST_NEEDLES = 32
 _LONGEST = 64
@@ -19,6 +20,7 @@ class Sieve(NamedTuple):
 
     needles: list[bytes]
     ignore_case: bool  # of ASCII letters; the needles are then in lower case
+    shape: str = ""  # of a word that a document must have too; only the index looks for it
 
 
 def sieve_for(pattern: str, *, fixed: bool, ignore_case: bool, perl: bool = False) -> Sieve:
@@ -27,29 +29,41 @@ def sieve_for(pattern: str, *, fixed: bool, ignore_case: bool, perl: bool = Fals
     lines = [[*tokens(line, syntax)] for line in pattern.split("\n")]
     ignore_case |= any("i" in flags_of(token) for line in lines for token in line)
     others, needles = _OTHER_CASES if ignore_case else _OTHER_FORMS, set[str]()
-    for literals in (branch for line in lines for branch in _literals(line)):
+    branches = [branch for line in lines for branch in _branches(line)]
+    shape = shape_of(branches, ignore_case=ignore_case)
+    for literals in map(_literals, branches):
         runs = [run.lower() for text in literals for run in re.findall("[ -~]+", text)]
         needle = max(runs if ignore_case else literals, key=len, default="")[:_LONGEST]
         needles.update([needle], *(others.get(character, "") for character in needle))
     if "" in needles or len(needles) > _MOST_NEEDLES:
-        return Sieve([b""], False)
-    return Sieve(sorted(each.encode(errors="surrogateescape") for each in needles), ignore_case)
+        return Sieve([b""], False, shape)
+    encoded = sorted(each.encode(errors="surrogateescape") for each in needles)
+    return Sieve(encoded, ignore_case, shape)
 
 
-def _literals(line: Iterable[Token]) -> list[list[str]]:
-    """For each top-level alternative, texts that every match of it contains."""
-    branches, depth = [[""]], 0
+def _branches(line: Iterable[Token]) -> list[list[Token]]:
+    """The top-level alternatives, in which only its closing token stands for a group. A pattern that
+    is not understood has one empty alternative."""
+    branches, depth = [list[Token]()], 0
     for token in line:
-        kind, literals = token.kind, branches[-1]
-        depth += (kind == "open") - (kind == "close")
-        if depth < 0 or kind == "other" or "x" in flags_of(token):
+        depth += (token.kind == "open") - (token.kind == "close")
+        if depth < 0 or token.kind == "other" or "x" in flags_of(token):
             return [[]]
-        if depth == 0 and kind == "or":
-            branches.append([""])
-        elif depth == 0 and kind == "plain":
+        if depth == 0 and token.kind == "or":
+            branches.append([])
+        elif depth == 0:
+            branches[-1].append(token)
+    return branches
+
+
+def _literals(branch: Iterable[Token]) -> list[str]:
+    """Texts that every match of an alternative contains."""
+    literals = [""]
+    for token in branch:
+        if token.kind == "plain":
             literals[-1] += token.character
         else:
-            if kind == "repeat":
+            if token.kind == "repeat":
                 literals[-1] = literals[-1][:-1]
             literals.append("")
-    return branches
+    return literals

@@ -23,6 +23,7 @@ from kbfs.store.messages import Candidate, Scanned, SieveQuery
 from kbfs.store.source import InMemory, Source, batches
 
 _FEW = 2000  # documents, which the store reads about as quickly as a scan's first steps
+_FIRST = 200  # documents that are fetched ahead of the others, as they may fill a page
 
 OnDocument = Callable[[str, Source], Awaitable[None]]  # its path in the base, and its bytes
 _Rows = Sequence[Candidate | Scanned]
@@ -69,7 +70,8 @@ async def _sift(area: Area, query: Query, on_document: OnDocument) -> None:
             rows = [row for row in rows if Place(row.parent, row.name) not in area.hidden_places]
         named = ((folders[row.parent] + row.name, row) for row in rows)
         found = [(path, _source(area, row)) for path, row in named if query.paths.admits(path)]
-        await _stream(area, found, on_document)
+        await _stream(area, found[:_FIRST], on_document)
+        await _stream(area, found[_FIRST:], on_document)
 
     if rows is None:
         await _by_scan(area, query, [*folders], hand_over)
@@ -89,9 +91,12 @@ async def _by_index(
     area: Area, query: Query, folders: Iterable[str], most: int | None = None
 ) -> _Rows | None:
     """The documents that pass, or None if it takes a scan to find them."""
-    if query.names_all or b"" in query.sieve.needles:
+    # What passes in a snapshot must not depend on the index, which knows later words.
+    shape = "" if _is_pinned(area) else query.sieve.shape
+    if query.names_all or (b"" in query.sieve.needles and not shape):
         return None
     asked = _asked(query, folders)
+    asked["shape"] = shape
     if most is not None:
         asked["most"] = most
     rows = await area.reader.database.sifted_by_index(area.reader.base.id, asked)

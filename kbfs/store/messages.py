@@ -394,6 +394,7 @@ class SieveQuery(TypedDict):
     names_all: bool  # those that do not pass are named too, with no hash
     first: NotRequired[str]  # the name at which a scan starts in the first folder
     budget: NotRequired[int]  # the bytes after which a scan stops
+    shape: NotRequired[str]  # of a word that the index may look for, as in `search/shapes.py`
     most: NotRequired[int]  # the documents that are worth reading through the index
 
 

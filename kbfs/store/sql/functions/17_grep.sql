@@ -3,6 +3,7 @@
 -- The client sends needles, which are literal texts of which every match must contain one. A scan
 -- looks for them in each document's bytes. With an index, a needle is split into pieces of words, a
 -- trigram index finds the words that contain a piece, and their postings give the documents to scan.
+-- If no needle is rare, the shape of a word that every match has may be.
 
 create or replace function kbfs.needles(p_ask jsonb) returns bytea[] language sql immutable as $$
     select array(select decode(jsonb_array_elements_text(p_ask -> 'needles'), 'hex'))
@@ -178,6 +179,45 @@ begin
     return v_found;
 end $$;
 
+-- The entries that have a word of some shape, or null if there are more than p_most hits. A shape has
+-- only sets with bounds, and alternatives of those, so that no caller can make it slow to match. This
+-- reads the words of every base, and so gives null too if those are larger than the base itself.
+create or replace function kbfs.entries_with_shape(p_base bigint, p_shape text, p_most bigint)
+returns bigint[] language plpgsql stable as $$
+declare
+    v_shelves constant integer[] := kbfs.shelves(p_base);
+    v_shortest integer;
+    v_has_single boolean;
+    v_terms text[];
+    v_found bigint[];
+begin
+    if (p_shape collate "C" ~ '^([[][^]:.=^|{[]+[]][{][0-9]{1,2},?[}][|]?)+$'
+        and strpos(p_shape, chr(92)) = 0 and length(p_shape) <= 2000
+        and pg_relation_size('kbfs.index_words') <= (
+            select greatest(size, 1048576) from kbfs.bases where id = p_base)) is not true then
+        return null;
+    end if;
+    -- Most words are ruled out by their length, which is far quicker. A shape of a single character
+    -- is for words beyond ASCII.
+    select min(length) filter (where length > 1), min(length) = 1 into v_shortest, v_has_single
+    from unnest(string_to_array(p_shape, '|')) as branch,
+         lateral (select sum(m[1]::integer) from regexp_matches(branch, '[{]([0-9]+)', 'g') m) l(length);
+    v_terms := array(
+        select terms[1] from kbfs.index_words
+        where case when octet_length(word) >= v_shortest
+                        or v_has_single and word >= chr(128)
+                   then base_id = p_base and word ~ p_shape end
+        limit p_most + 1);
+    if cardinality(v_terms) > p_most then
+        return null;
+    end if;
+    v_found := array(
+        select e.number from (select distinct unnest(v_terms) as term) t,
+                             kbfs.entries_with_term(p_base, v_shelves, t.term) e
+        limit p_most + 1);
+    return case when cardinality(v_found) <= p_most then v_found end;
+end $$;
+
 -- Names the documents that pass, by the index, in no order, and in the whole base if `folders` is empty.
 -- If there is no index, or a scan would be about as quick, or it would have to read more than `most`
 -- documents, it gives one row with `must_scan`. For a snapshot it scans by itself, since that answer
@@ -194,6 +234,7 @@ declare
     v_most bigint;
     v_needle bytea;
     v_with bigint[];
+    v_always bigint[];
     v_entries bigint[];
     v_unindexed uuid[];
     v_at bigint;
@@ -206,18 +247,25 @@ begin
     must_scan := not found;
     if found then
         v_unindexed := array(select node from kbfs.unindexed(p_base, v_revision) limit v_most + 1);
-        v_entries := array(
+        v_always := array(
             select e.number from unnest(array[false, true]) as is_portuguese,
                 kbfs.entries_with_term(p_base, v_shelves, kbfs.term(p_base, is_portuguese, '*')) e
             union all  -- the index has the words of their texts, and not of their sources
             select number from kbfs.index_entries
             where base_id = p_base and is_markup and retired is null);
+        v_entries := v_always;
         foreach v_needle in array v_needles loop
             v_with := kbfs.entries_with(p_base, v_needle, 4 * v_most);
             v_entries := v_entries || v_with;
             must_scan := v_with is null or cardinality(v_entries) + cardinality(v_unindexed) > v_most;
             exit when must_scan;
         end loop;
+        -- No scan checks a shape, so in a snapshot the answer would tell of later changes.
+        if must_scan and v_at is null and p_ask ->> 'shape' <> '' then
+            v_with := kbfs.entries_with_shape(p_base, p_ask ->> 'shape', 2 * v_most);
+            v_entries := array(select distinct unnest(v_always || v_with));
+            must_scan := v_with is null or cardinality(v_entries) + cardinality(v_unindexed) > v_most;
+        end if;
     end if;
     if must_scan or v_folders <> '{}' and not exists (
         select from unnest(v_folders) as folder, kbfs.children_seen(p_base, v_at, folder)
