@@ -59,7 +59,7 @@ class _Printer:
         self.matched = False
 
     def __call__(self, prefix: str, result: Grepped) -> None:
-        if not admits_in_order(self._rules, result.path):
+        if self._rules and not admits_in_order(self._rules, result.path):
             return
         path = prefix + result.path
         lines = result.lines if self._binaries or not result.is_binary else []
@@ -176,6 +176,7 @@ def grep(first: str | None, rest: tuple[str, ...], patterns: tuple[str, ...], **
     flags["only_matching"] &= shows == "lines"
     if shows not in ("lines", "counts") and flags["most"] != 0:
         flags["most"] = 1
+    flags["names_only"] = shows not in ("lines", "counts") and not flags["no_binaries"]
     rules = _take_ordered_rules(flags)
     printer = _Printer(
         shows,

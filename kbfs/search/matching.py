@@ -21,7 +21,7 @@ from kbfs.model.errors import Invalid, KbfsError, Remedy
 from kbfs.model.texts import Part, place_of
 from kbfs.search import patterns
 from kbfs.search.globs import EVERY_PATH, PathFilter
-from kbfs.search.sieve import sieve_for
+from kbfs.search.sieve import is_its_needle, sieve_for
 from kbfs.text import encoding, merge
 
 # Each batch is twice the one before, so the first matches come early and a page costs little.
@@ -62,6 +62,7 @@ class Options(NamedTuple):
     most: int | None = None  # lines of each document
     paths: PathFilter = EVERY_PATH
     perl: bool = False
+    names_only: bool = False  # each document that matches gives one empty line, with the number 0
 
 
 class _Document(NamedTuple):
@@ -92,6 +93,9 @@ class Matcher:
         self._keeps_returns = patterns.asks_for_returns(pattern, syntax)
         sought = "" if options.invert else pattern
         self.sieve = sieve_for(sought, fixed=fixed, perl=perl, ignore_case=options.ignore_case)
+        if options.names_only and not (options.words or options.whole_lines):
+            decides = is_its_needle(sought, self.sieve, fixed=fixed, perl=perl)
+            self.sieve = self.sieve._replace(decides=decides)
         self.options = options
         self._limit = self._left = timeout
         self._documents: list[_Document] = []
@@ -134,6 +138,8 @@ class Matcher:
     def flush(self, every_document: bool = True) -> list[Grepped]:
         """Gives each document with all its matches, and with `every_document` the others too."""
         documents, found = self._take(), dict[int, list[tuple[int, bytes]]]()
+        if self.options.names_only:
+            return self._names(documents, every_document)
         for index, number, line in self._matches(documents, _BATCH_BYTES * 2, self.options.most):
             found.setdefault(index, []).append((number, line))
         results = []
@@ -142,6 +148,17 @@ class Matcher:
             result = Grepped(each.path, found.get(index, []), each.is_binary, (), each.parts)
             results.append(_with_context(result, each.shown, self.options))
         return results
+
+    def _names(self, documents: list[_Document], every_document: bool) -> list[Grepped]:
+        texts = [each.matched for each in documents if self.options.most != 0]
+        ends = [*itertools.accumulate(map(len, texts))]
+        rows = self._found(b"".join(texts), _BATCH_BYTES * 2)
+        found = {bisect.bisect_right(ends, offset) for offset, _ in rows}
+        return [
+            Grepped(each.path, [(0, b"")] * (index in found), False)
+            for index, each in enumerate(documents)
+            if every_document or index in found
+        ]
 
     def flush_by_line(self) -> Iterator[Grepped]:
         """Yields each matching line by itself, and of a binary document only the first. It runs

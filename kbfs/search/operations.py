@@ -48,12 +48,14 @@ async def grep(
     exclude: Sequence[str] = (),
     exclude_folders: Sequence[str] = (),
     every_document: bool = False,
+    names_only: bool = False,
     timeout: float = 20,
     found: Callable[[Grepped], None] | None = None,
 ) -> list[Grepped]:
     """Searches BASE[/PATH] as `grep -rnE` does, with options that stand for its own. `most` is
-    its -m, and `perl` its -P. `every_document` also gives those with no match. With `found`,
-    results are handed to it as they come, and the list stays empty."""
+    its -m, and `perl` its -P. `every_document` also gives those with no match. `names_only` is
+    the quicker -l: a document that matches has one empty line, numbered 0, and is never called
+    binary. With `found`, results are handed to it as they come, and the list stays empty."""
     where, results = checks.ref(ref), list[Grepped]()
     options = Options(
         *(bool(fixed), bool(ignore_case), bool(words)),
@@ -67,6 +69,7 @@ async def grep(
             checks.texts(exclude_folders, "exclude_folders"),
         ),
         bool(perl),
+        bool(names_only),
     )
     matcher = Matcher(checks.text(pattern, "pattern"), options, timeout)
     search = functools.partial(sifting.search, await Reader.open(database, where.base), where)

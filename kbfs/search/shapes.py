@@ -1,7 +1,7 @@
 """The shape of a word that a pattern needs, by which the index serves one with no literal text.
 
-Letters and digits in a row are always within one of the index's words. So `id=[0-9a-f]{40}` can match
-only a document that has a word with forty of those, and the store looks through its list of words.
+Letters and digits in a row are always within one of the index's words. So `id=[0-9a-f]{40}` can
+match only a document that has a word with forty of those, and the store looks through its words.
 """
 
 import re

@@ -21,6 +21,9 @@ class Sieve(NamedTuple):
     needles: list[bytes]
     ignore_case: bool  # of ASCII letters; the needles are then in lower case
     shape: str = ""  # of a word that a document must have too; only the index looks for it
+    # Having the needle is matching, and the caller asks only which documents match. So the store
+    # may give the needle in place of a document that surely has it.
+    decides: bool = False
 
 
 def sieve_for(pattern: str, *, fixed: bool, ignore_case: bool, perl: bool = False) -> Sieve:
@@ -41,9 +44,17 @@ def sieve_for(pattern: str, *, fixed: bool, ignore_case: bool, perl: bool = Fals
     return Sieve(encoded, ignore_case, shape)
 
 
+def is_its_needle(pattern: str, sieve: Sieve, *, fixed: bool, perl: bool) -> bool:
+    """Whether a pattern matches exactly the lines that have its sieve's only needle."""
+    parts = [*tokens(pattern, syntax_of(fixed=fixed, perl=perl))]
+    text = "".join(token.character for token in parts)
+    is_plain = all(token.kind == "plain" for token in parts) and re.fullmatch("[ -~]+", text)
+    return bool(is_plain) and not sieve.ignore_case and sieve.needles == [text.encode()]
+
+
 def _branches(line: Iterable[Token]) -> list[list[Token]]:
-    """The top-level alternatives, in which only its closing token stands for a group. A pattern that
-    is not understood has one empty alternative."""
+    """The top-level alternatives, in which only its closing token stands for a group. A pattern
+    that is not understood has one empty alternative."""
     branches, depth = [list[Token]()], 0
     for token in line:
         depth += (token.kind == "open") - (token.kind == "close")

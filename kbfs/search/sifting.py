@@ -131,9 +131,9 @@ def _in_order(rows: _Rows, folders: list[str], first: str = "") -> _Rows:
 
 
 def _source(area: Area, row: Candidate | Scanned) -> Source:
-    if not row.hash:
-        return InMemory(b"")
     data = row.data if isinstance(row, Scanned) else None
+    if not row.hash:
+        return InMemory(data or b"")
     if data is not None and Content.of(data).hash == row.hash:
         return InMemory(data)
     return area.contents.source(Content(row.hash, row.size))  # which reports any damage
@@ -145,6 +145,7 @@ def _asked(query: Query, folders: Iterable[str]) -> SieveQuery:
         "needles": [needle.hex() for needle in query.sieve.needles],
         "ignore_case": query.sieve.ignore_case,
         "names_all": query.names_all,
+        "decides": query.sieve.decides,
     }
 
 

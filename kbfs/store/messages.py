@@ -395,6 +395,7 @@ class SieveQuery(TypedDict):
     first: NotRequired[str]  # the name at which a scan starts in the first folder
     budget: NotRequired[int]  # the bytes after which a scan stops
     shape: NotRequired[str]  # of a word that the index may look for, as in `search/shapes.py`
+    decides: NotRequired[bool]  # a scan may give the needle as the data of a document that has it
     most: NotRequired[int]  # the documents that are worth reading through the index
 
 
@@ -416,7 +417,7 @@ class Scanned(NamedTuple):
     name: str
     hash: str | None
     size: int
-    data: bytes | None  # if it is one chunk, and has no extracted text
+    data: bytes | None  # if it is one chunk, and has no extracted text; with no hash, the needle
     is_next: bool
 
 

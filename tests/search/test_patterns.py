@@ -176,7 +176,7 @@ def test_the_sieve_passes_every_line_that_perl_s_syntax_matches(pattern, lines):
     except kbfs.Invalid:
         return
     matcher.add("f", "\n".join([*lines, pattern]).encode())
-    needles, ignore_case, _ = matcher.sieve
+    needles, ignore_case, *_ = matcher.sieve
     for _, line in matcher.flush()[0].lines:
         assert any(needle in (line.lower() if ignore_case else line) for needle in needles)
 

@@ -100,3 +100,23 @@ def test_damaged_bytes_are_not_matched(store, api):
     with pytest.raises(kbfs.KbfsError, match="damaged"):
         api.grep("kb", "walr")
     api.delete_base("kb")
+
+
+def test_names_alone_are_those_of_the_documents_that_match(store, api):
+    texts = ["a cafe\n", "cafe", "cafe\u0301", "cafe\u0301 cafe", "cafe…", "cafes\r\n", "CAFE", ""]
+    documents = {
+        f"{n}.{codec}": text.encode(codec, "ignore")
+        for n, text in enumerate(texts)
+        for codec in ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252")
+    }
+    store.seed(
+        documents | {"binary": b"\0cafe\0", "wide": b"\xff\xfecafe"}
+    )
+    flags = [{}, {"words": True}, {"whole_lines": True}, {"invert": True}, {"ignore_case": True}]
+    for pattern, options in [*(("cafe", each) for each in flags), ("^cafe", {}), ("cafes?$", {})]:
+        whole, names = (
+            [(e.path, bool(e.lines)) for e in api.grep("kb", pattern, **options, **more)]
+            for more in ({"every_document": True}, {"every_document": True, "names_only": True})
+        )
+        assert names == whole and {is_match for _, is_match in names} == {True, False}
+    assert not api.grep("kb", "cafe", most=0, names_only=True)

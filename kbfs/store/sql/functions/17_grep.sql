@@ -72,10 +72,23 @@ returns table (id uuid, name text, content bytea, size bigint) language sql stab
     where p_at is not null and name >= p_first and kind = 'document'
 $$;
 
+-- Whether a document has a needle of ASCII: null if not, and otherwise 'may'. With p_decides it is
+-- 'does' where that is sure, since no accent follows that could change the needle's last letter.
+create or replace function kbfs.look_for(p_needle bytea, p_data bytea, p_decides boolean)
+returns table (verdict text) language sql immutable as $$
+    select case
+        when (data < decode('01', 'hex') or data > decode('fe', 'hex')) and kbfs.is_wide(data) then 'may'
+        when at = 0 then null
+        when p_decides and substring(data from at + length(p_needle) for 1) < decode('80', 'hex')
+        then 'does' else 'may' end
+    from (select data, position(p_needle in data) as at
+          from (select p_data || ''::bytea as data offset 0) decompressed offset 0) found
+$$;
+
 -- Scans folders in their order, and each by name, for the documents that pass. With `names_all` it
 -- gives the rest too, with no hash. A document of one chunk that has no extracted text comes with its
--- bytes. The scan starts at the name `first` in the first folder, and stops after `budget` bytes. Then
--- a last row with `is_next` says where to go on.
+-- bytes, or with `decides` perhaps with the needle and no hash. The scan starts at the name `first` in
+-- the first folder, and stops after `budget` bytes. Then a last row with `is_next` says where to go on.
 create or replace function kbfs_api.sifted(p_base bigint, p_ask jsonb)
 returns table (id text, parent text, name text, hash text, size bigint, data bytea, is_next boolean)
 language plpgsql stable as $$
@@ -84,6 +97,7 @@ declare
     v_needles constant bytea[] := kbfs.needles(p_ask);
     v_ignore_case constant boolean := p_ask -> 'ignore_case';
     v_names_all constant boolean := p_ask -> 'names_all';
+    v_decides constant boolean := p_ask -> 'decides';
     v_first constant text := coalesce(p_ask ->> 'first', '');
     v_budget constant bigint := least((p_ask -> 'budget')::bigint, 8388608);
     v_least constant bigint := 2048;  -- what a smaller document counts as
@@ -104,21 +118,21 @@ begin
                        kbfs.documents_from(p_base, v_at, f.id::uuid,
                                            case f.rank when 1 then v_first else '' end, v_most) n
                   order by f.rank, n.name collate "C" limit v_most) n)
-        select id::text, folder, name, case when passes then encode(content, 'hex') end, size,
-               case when passes then data end, false
+        select id::text, folder, name, case verdict when 'may' then encode(content, 'hex') end, size,
+               case verdict when 'may' then data when 'does' then v_only end, false
         from (
             select d.*, b.data, case
-                when v_takes_all then true
+                when v_takes_all then 'may'
                 when v_only is not null and b.data is not null
-                then position(v_only in b.data) > 0 or kbfs.is_wide(b.data)
-                else (select passes from kbfs.sift(p_base, d.content, d.size, v_needles, v_ignore_case))
-                end as passes
+                then (select verdict from kbfs.look_for(v_only, b.data, v_decides))
+                when (select passes from kbfs.sift(p_base, d.content, d.size, v_needles, v_ignore_case))
+                then 'may' end as verdict
             from listed d left join lateral (
                 select data from kbfs.blobs where base_id = p_base and hash = d.content
                   and not exists (select from kbfs.text_of(p_base, d.content) where text is not null)
                 offset 0) b on true
             where fits offset 0) d
-        where passes or v_names_all
+        where verdict is not null or v_names_all
         union all
         (select id::text, folder, name, null, size, null, true from listed where not fits limit 1);
 end $$;
