@@ -109,9 +109,7 @@ def test_names_alone_are_those_of_the_documents_that_match(store, api):
         for n, text in enumerate(texts)
         for codec in ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252")
     }
-    store.seed(
-        documents | {"binary": b"\0cafe\0", "wide": b"\xff\xfecafe"}
-    )
+    store.seed(documents | {"binary": b"\0cafe\0", "wide": b"\xff\xfecafe"})
     flags = [{}, {"words": True}, {"whole_lines": True}, {"invert": True}, {"ignore_case": True}]
     for pattern, options in [*(("cafe", each) for each in flags), ("^cafe", {}), ("cafes?$", {})]:
         whole, names = (

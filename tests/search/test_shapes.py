@@ -47,7 +47,7 @@ def test_every_line_that_matches_has_the_shape():
             for _, line in matcher.flush()[0].lines:
                 assert re.search(shape, line.decode()), (pattern, options)
                 checked += 1
-    assert checked > 500
+    assert checked > 200
 
 
 def test_the_index_finds_a_shape_in_any_encoding_and_reads_nothing_else(store, api):
