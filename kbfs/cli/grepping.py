@@ -237,8 +237,8 @@ def _search(
     matcher = Matcher(pattern, Options(**flags, paths=paths), timeout)
     documents = client.search(where.run, where.ref, matcher.sieve, names_all=names_all, paths=paths)
     for document in documents:
-        for each in matcher.flush() if matcher.add(*document) else ():
+        for each in matcher.flush(names_all) if matcher.add(*document) else ():
             found(each)
-    for each in matcher.flush():
+    for each in matcher.flush(names_all):
         found(each)
     unread.ask_run(where)

@@ -75,7 +75,7 @@ def search(
 ) -> Iterator["Sent"]:
     """The run's documents that may pass the sieve."""
     needles = [needle.hex() for needle in sieve.needles]
-    details = {"needles": needles, "ignore_case": sieve.ignore_case, "names_all": names_all}
+    details = sieve._asdict() | {"needles": needles, "names_all": names_all}
     return documents(mount, "search", ref=str(ref), paths=paths, **details)
 
 

@@ -33,7 +33,8 @@ async def answer(
         among = [Tally(*each) for each in request["among"]]
         only = Filter(*request["only"])
         return {"hits": await ranking.rank(area, query, request["limit"], 0, among, only)}
-    sieve = Sieve([*map(bytes.fromhex, request["needles"])], request["ignore_case"])
+    needles = [*map(bytes.fromhex, request["needles"])]
+    sieve = Sieve(needles, **{key: request[key] for key in Sieve._fields[1:] if key in request})
     wanted = Query(sieve, request["names_all"], PathFilter(*request["paths"]))
     async with sending(stream) as send:
         await sifting.search(workspace, ref, wanted, send)
@@ -48,16 +49,22 @@ async def sending(
     document."""
     unsent = bytearray()
 
+    async def add(block: bytes) -> None:
+        unsent.extend(protocol.encode({"size": len(block)}) + block)
+        if len(unsent) >= _SEND_AT:
+            await stream.send_all(unsent)
+            unsent.clear()
+
     async def send(path: str, source: Source) -> None:
         end: dict[str, object] = {"path": path}
         if isinstance(source, texts.Extracted):
             data, parts, seen = await texts.for_grep(source)
             source, end = InMemory(data), end | {"parts": parts, "seen": seen.decode()}
-        async for block in blocks(source):
-            unsent.extend(protocol.encode({"size": len(block)}) + block)
-            if len(unsent) >= _SEND_AT:
-                await stream.send_all(unsent)
-                unsent.clear()
+        if isinstance(source, InMemory):
+            await add(source.data)
+        else:
+            async for block in blocks(source):
+                await add(block)
         unsent.extend(protocol.encode(end))
 
     yield send
