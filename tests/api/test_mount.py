@@ -156,7 +156,7 @@ def test_a_cancellation_during_start_up_leaves_nothing(at, loop, new_children):
 
 def test_mounting_loads_nothing_heavy(at):
     script = """if True:
-        import sys, kbfs, kbfs.cli.main
+        import sys, kbfs, kbfs.cli.parsing
         with kbfs.mount("ann", sys.argv[1]) as run:
             run.notices(), run.status(), kbfs.connect_async
         print({"trio", "asyncio", "asyncpg", "pyfuse3", "rich"} & set(sys.modules))"""

@@ -246,7 +246,7 @@ def test_a_document_is_version_checked_and_its_bases_terms_are_denied(store, rep
 
 
 def test_other_commands_load_none_of_it():
-    code = "import sys, kbfs.cli.main, kbfs.cli.distilling; print(*sys.modules)"
+    code = "import sys, kbfs.cli.parsing, kbfs.cli.distilling; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "kbfs.cli.distilling" in loaded and not {"kbfs.distill", "markdown_it"} & loaded
 
