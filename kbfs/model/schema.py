@@ -6,7 +6,7 @@ from kbfs.model.errors import KbfsError
 
 RELEASE = "0.3.0"
 # The number of this release's newest migration. It is also the number of this client.
-FORMAT = 30
+FORMAT = 31
 
 
 class Schema(NamedTuple):

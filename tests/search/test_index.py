@@ -234,6 +234,8 @@ def test_purge_and_gc_leave_no_word_of_what_they_erase(store, api):
         "delete from kbfs.index_postings where term = '1ewalrus'",
         "update kbfs.index_postings set hits = array[hits[1] + 1] where term = '1ewalrus'",
         "update kbfs.index_words set terms = '{}' where word = 'walrus'",
+        "update kbfs.index_postings set spellings = 'Walrus' where term = '1ewalrus'",
+        "insert into kbfs.index_words values (1, false, 'Walrus', '{1ewalrus}')",
         "update kbfs.index_entries set retired = 1",
         "update kbfs.index_segments set length = 1",
     ],

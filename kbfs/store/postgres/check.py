@@ -120,12 +120,19 @@ _RULES |= {
                    (select sum(hashtextextended(term, hit))
                     from (select term, unnest(hits) as hit from kbfs.index_postings
                           where (segment, base_id) = (s.id, s.base_id)
-                            and documents = cardinality(hits)) p
+                            and documents = cardinality(hits)
+                            and hits = array(select unnest(hits) order by 1)) p
                     where hit >> 19 in (select number % 4096 from current)) as is_true) t
         where t.is_true is not true or i.base_id is null""",
     f"is wrong in the index{_REBUILD}": """
         select base_id, 'the word ' || word from kbfs.index_words
         where terms <> kbfs.terms(base_id, is_portuguese, word)""",
+    f"is in only one of the index's two lists of words{_REBUILD}": """
+        select base_id, 'the word ' || word from (
+            select base_id, unnest(terms) as term, word from kbfs.index_words
+            union all
+            select distinct base_id, term, kbfs.spellings(spellings) from kbfs.index_postings
+        ) both_sides group by base_id, term, word having count(*) <> 2""",
 }
 
 

@@ -2,7 +2,8 @@
 --
 -- A segment is an immutable index of up to 4,096 documents. Each document has an entry, numbered by
 -- its segment and its slot there. A posting lists a segment's documents that have one term, each as a
--- hit. The table index_words maps each word, as it is spelt, to its terms.
+-- hit and in the order of their slots, and says how the segment spells the words with that term. The
+-- table index_words maps each of those spellings to its terms.
 --
 -- No commit touches the index. It catches up with the history later, in two stages. kbfs.take_in
 -- retires the entries of changed documents, and queues the documents. kbfs.index_some reads queued
@@ -121,69 +122,108 @@ begin
     return v_upto > v_after;
 end $$;
 
--- Reads these documents into a new segment, and takes them off the queue.
-create or replace function kbfs.write_segment(p_base bigint, p_nodes uuid[]) returns void
-language plpgsql set work_mem = '64MB' as $$
+-- Those of these nodes that are live documents, with what the index reads of each.
+create or replace function kbfs.to_index(p_base bigint, p_nodes uuid[])
+returns table (node uuid, name text, content bytea, is_markup boolean, size bigint)
+language sql stable as $$
+    select n.id, n.name, s.content, s.is_markup, s.size
+    from unnest(p_nodes) as wanted, kbfs.node(p_base, wanted) n, kbfs.searched(p_base, n.content, n.size) s
+    where n.live and n.kind = 'document'
+$$;
+
+-- The entries of a new segment for these nodes, numbered by their slots alone.
+create or replace function kbfs.new_entries(p_base bigint, p_nodes uuid[]) returns kbfs.index_entries[]
+language plpgsql stable as $$
+begin
+    return array(
+        select row(p_base, row_number() over () - 1, p.length, null, d.node, p.is_portuguese, d.content,
+                   d.name, d.is_markup)::kbfs.index_entries
+        from kbfs.to_index(p_base, p_nodes) d, kbfs.profile(p_base, d.content, null, d.size) p);
+end $$;
+
+-- Reads the words of those entries. A full segment's words take about 100 MB to group.
+create or replace function kbfs.read_words(p_base bigint, p_entries kbfs.index_entries[])
+returns setof kbfs.word_hits language plpgsql stable
+set work_mem = '64MB' set hash_mem_multiplier = 2.5 set enable_hashagg = on as $$
+begin
+    return query
+        select e.is_portuguese, c.word, array_agg(kbfs.hit(e.number, e.grade, c.count))
+        from (select *, kbfs.grade(length) as grade from unnest(p_entries) offset 0) e,
+             kbfs.counted(p_base, e.name, e.content, null) c
+        group by 1, 2;
+end $$;
+
+-- Writes a segment of new entries, and takes their nodes off the queue. It reads their words, unless
+-- the caller has them already. It groups by sorting, since the hits must be in order anyway.
+create or replace function kbfs.write_segment(
+    p_base bigint, p_nodes uuid[], p_entries kbfs.index_entries[], p_words kbfs.word_hits[] default null)
+returns void language plpgsql set work_mem = '64MB' set enable_hashagg = off as $$
 declare
     v_segment integer;
 begin
     update kbfs.indexes set last_segment = last_segment + 1 where base_id = p_base
     returning last_segment into v_segment;
-    with document as materialized (
-        select row_number() over () - 1 as slot, n.id, n.name, s.content, s.is_markup,
-               p.is_portuguese, p.length, kbfs.grade(p.length) as grade
-        from unnest(p_nodes) as wanted, kbfs.node(p_base, wanted) n,
-             kbfs.searched(p_base, n.content, n.size) s, kbfs.profile(p_base, s.content, null, s.size) p
-        where n.live and n.kind = 'document'
-    ), segment as (
-        insert into kbfs.index_segments (base_id, id, documents, length)
-        select p_base, v_segment, count(*), sum(length) from document having count(*) > 0
-    ), entries as (
-        insert into kbfs.index_entries (
-            base_id, number, length, node, is_portuguese, content, name, is_markup)
-        select p_base, v_segment * 4096::bigint + slot, length, id, is_portuguese, content, name,
-               is_markup
-        from document
-    ), word as materialized (
-        -- The hits are kept as text, since no aggregate joins arrays in linear time.
-        select grouped.*, w.terms is null as is_new,
-               coalesce(w.terms, kbfs.terms(p_base, grouped.is_portuguese, grouped.word)) as terms
-        from (select d.is_portuguese, c.word,
-                     string_agg(kbfs.hit(d.slot, d.grade, c.count)::text, ',') as hits
-              from document d, kbfs.counted(p_base, d.name, d.content, null) c
-              group by 1, 2 offset 0) grouped
+    insert into kbfs.index_segments (base_id, id, documents, length)
+    select p_base, v_segment, count(*), sum(length) from unnest(p_entries) having count(*) > 0;
+    insert into kbfs.index_entries (base_id, number, length, node, is_portuguese, content, name, is_markup)
+    select p_base, v_segment * 4096::bigint + number, length, node, is_portuguese, content, name, is_markup
+    from unnest(p_entries);
+    with word as materialized (
+        select word, read, w.terms is null as is_new,
+               coalesce(w.terms, kbfs.terms(p_base, (read).is_portuguese, word)) as terms
+        from (select (read).word, read from (
+                  select unnest(p_words) as read
+                  union all
+                  select w from kbfs.read_words(p_base, p_entries) w where p_words is null) r
+              order by 1) r
         left join lateral (
-            select terms from kbfs.index_words w where w.word = grouped.word and w.base_id = p_base
-              and w.is_portuguese = grouped.is_portuguese offset 0) w on true
+            select terms from kbfs.index_words w where w.word = r.word and w.base_id = p_base
+              and w.is_portuguese = (read).is_portuguese offset 0) w on true
     ), new_words as (
         insert into kbfs.index_words (base_id, is_portuguese, word, terms)
-        select p_base, is_portuguese, word, terms from word where is_new order by word
+        select p_base, (read).is_portuguese, word, terms from word where is_new
     )
-    insert into kbfs.index_postings (base_id, segment, documents, term, hits)
-    select p_base, v_segment, cardinality(hits), term, hits from (
-        select term, case when words = 1 then hits else array(
-            select ((hit >> 11) << 11) | least(sum(hit & 2047), 2047)::integer
-            from (select unnest(hits) as hit) h group by hit >> 11) end as hits
-        from (select term, count(*) as words, ('{' || string_agg(hits, ',') || '}')::integer[] as hits
-              from (select unnest(terms) collate "C" as term, hits from word) t
-              group by term order by term offset 0) joined offset 0) summed;
+    insert into kbfs.index_postings (base_id, segment, documents, term, spellings, hits)
+    select p_base, v_segment, cardinality(hits), term, spellings, hits from (
+        select term, spellings, case
+            when cardinality(words) = 1 and cardinality(words[1].hits) = 1 then words[1].hits
+            else array(select (document << 11) | least(sum(count), 2047)::integer
+                       from (select hit >> 11 as document, hit & 2047 as count
+                             from (select unnest((unnest(words)).hits) as hit) h) h
+                       group by document order by document) end as hits
+        from (select term, string_agg(word, ' ') as spellings, array_agg(read) as words
+              from (select unnest(terms) collate "C" as term, word, read from word) t
+              group by term offset 0) joined offset 0) summed;
     delete from kbfs.index_queue where base_id = p_base and node = any(p_nodes);
 end $$;
 
--- Removes a segment, and the words whose terms no other segment has.
+create or replace function kbfs.spellings(p_spellings text) returns setof text
+language sql immutable as $$
+    select unnest(string_to_array(p_spellings, ' '))
+$$;
+
+-- Removes a segment, and the words that no other segment has.
 create or replace function kbfs.drop_segment(p_base bigint, p_segment integer) returns void
 language plpgsql set enable_seqscan = off set jit = off as $$
 declare
     v_shelves constant integer[] := kbfs.shelves(p_base);
-    v_terms text[];
 begin
-    with gone as (delete from kbfs.index_postings where segment = p_segment and base_id = p_base
-                  returning term)
-    select array_agg(term) into v_terms from gone;
+    with gone as (
+        delete from kbfs.index_postings where segment = p_segment and base_id = p_base
+        returning term, spellings
+    ), doubtful as materialized (
+        -- Most terms are spelt just the same in another segment, which is quick to find.
+        select * from gone g where not exists (
+            select from kbfs.postings(p_base, v_shelves, g.term) p
+            where p.segment <> p_segment and p.spellings = g.spellings offset 0)
+    )
     delete from kbfs.index_words where ctid = any(array(
-        select w.ctid from unnest(v_terms) as had,
-            lateral (select ctid from kbfs.index_words where terms @> array[had]
-                       and not exists (select from kbfs.postings(p_base, v_shelves, had)) offset 0) w));
+        select w.ctid from doubtful d, lateral (
+            select kbfs.spellings(d.spellings) as word except
+            select kbfs.spellings(p.spellings) from kbfs.postings(p_base, v_shelves, d.term) p
+            where p.segment <> p_segment) lost, lateral (
+            select ctid from kbfs.index_words
+            where word = lost.word and base_id = p_base and d.term = any(terms) offset 0) w));
     delete from kbfs.index_entries where base_id = p_base
       and number between p_segment * 4096::bigint and p_segment * 4096::bigint + 4095;
     delete from kbfs.index_segments where base_id = p_base and id = p_segment;
@@ -238,7 +278,7 @@ begin
         exit when v.documents = 0 and not p_merges_all;
     end loop;
     if v_gains then
-        perform kbfs.write_segment(p_base, v_nodes);
+        perform kbfs.write_segment(p_base, v_nodes, kbfs.new_entries(p_base, v_nodes));
         perform kbfs.drop_segment(p_base, unnest(v_replaced));
     end if;
     return v_gains;

@@ -94,7 +94,7 @@ returns table (tab text, col text, field text, kind text, note text) language sq
     ('history', 'action run_id kind', 'exempt', 'ids and fixed words'),
     ('holds', 'run_id reason state decided_by', 'exempt', 'ids and fixed words'),
     ('index_entries', 'content name', 'derived', 'the index is built anew'),
-    ('index_postings', 'term hits', 'derived', 'the index is built anew'),
+    ('index_postings', 'term hits spellings', 'derived', 'the index is built anew'),
     ('index_words', 'word', 'word', 'index'),
     ('index_words', 'terms', 'derived', 'the index is built anew'),
     ('journal', 'entry.content', 'content', 'journal'),
