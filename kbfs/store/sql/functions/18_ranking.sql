@@ -87,7 +87,6 @@ declare
     v_required constant integer[] := array(
         select n - 1 from jsonb_array_elements(v_exact) with ordinality as e(exact, n)
         where (exact -> 'is_required')::boolean);
-    v_has_exact constant boolean := v_exact <> '[]';
     v_has_required constant boolean := v_required <> '{}';
     v_among constant jsonb := p_ask -> 'among';
     -- The folders are checked after the ranking, so with folders the ranking cannot be cut short.
@@ -141,7 +140,7 @@ begin
     -- statistics; the candidates for exact parts; the scores. The joins are full joins because
     -- Postgres never runs one as a nested loop, however few rows it expects.
     with asked as materialized (
-        select part, kbfs.term(p_base, is_portuguese, stem) collate "C" as term,
+        select part, is_portuguese, kbfs.term(p_base, is_portuguese, stem) collate "C" as term,
                -- Every word with this stem has these letters.
                left(stem, greatest(1, least(4, length(stem) - 2))) as letters
         from kbfs.asked(p_ask ->> 'query', v_exact)
@@ -179,7 +178,7 @@ begin
         from scanned_hits h join scanned_words w using (is_portuguese, word)
         group by 1, 2, 3, 4
     ), postings as materialized (
-        select a.term, a.part, p.segment, p.hits, p.documents - case
+        select a.term, a.part, a.is_portuguese, p.segment, p.spellings, p.hits, p.documents - case
             when p.segment = any(v_changed) then (
                 select count(*) from (select unnest(p.hits) as hit) h
                 where kbfs.number_of(p.segment, hit) in (select unnest(v_outdated)))
@@ -227,24 +226,21 @@ begin
         join ceilings using (exact)
         group by number having array_agg(exact) @> v_required
     ), scores as (
-        -- It scores a segment at a time, so that the sums stay in the processor's cache.
-        select s.*, case when v_at is null then s.number end as tie, null::uuid as parent,
-               null as name, null::bytea as content, null::bigint as size,
+        select s.number, s.score, is_hopeful, case when v_at is null then s.number end as tie,
+               null::uuid as parent, null as name, null::bytea as content, null::bigint as size,
                null::boolean as is_portuguese
-        from (select distinct segment from postings) one, lateral (
-            select *, v_has_exact and number in (select number from hopeful) as is_hopeful from (
-                select one.segment * 4096::bigint + (hit >> 19) as number,
-                       sum(kbfs.score(weight, hit & 2047, (select s.all from saturations s)
-                                                          [((hit >> 11) & 255) + 1])) as score
-                from (select weight, unnest(hits) as hit from (
-                          select (select w.all from weights w)[part] as weight, hits
-                          from postings p where p.segment = one.segment offset 0) p offset 0) h
-                group by hit >> 19 offset 0) s
-            where (one.segment <> all(v_changed) or number not in (select unnest(v_outdated)))
-              and (v_inside is null or number in (select unnest(v_inside)))
-              and (not v_has_required or number in (select number from hopeful))
-            order by is_hopeful desc, score desc, number
-            limit v_enough + (select count(*) from hopeful)) s
+        from (select array_agg(term) as terms, array_agg((select w.all from weights w)[part]) as weights
+              from asked) a,
+             -- Every candidate for an exact part is scored, and then the best of the others.
+             lateral (select true, null, v_outdated, array(
+                          select number from hopeful
+                          where v_inside is null or number in (select unnest(v_inside)))
+                      union all
+                      select false, v_enough + (select count(*) from hopeful),
+                             v_outdated || array(select number from hopeful), v_inside
+                      where not v_has_required) wanted(is_hopeful, most, skipped, allowed),
+             kbfs.best_entries(p_base, a.terms, a.weights, (select s.all from saturations s), most,
+                               skipped, allowed) s
         union all
         select number, score, number in (select number from hopeful), case when v_at is null then number end,
                parent, name, content, size, is_portuguese
@@ -278,8 +274,9 @@ begin
         'words', (
             select json_agg(w) from (
                 select word, is_portuguese, part - 1 as part from scanned_words union
-                select w.word, w.is_portuguese, a.part - 1 from asked a, lateral (
-                    select * from kbfs.index_words where terms @> array[a.term] offset 0) w
+                select word, is_portuguese, part - 1 from (
+                    select kbfs.spellings(spellings) as word, is_portuguese, part from postings
+                    where segment in (select number / 4096 from best where number >= 0)) w
                 -- The index has the words of later documents too.
                 where v_at is null or (w.word, w.is_portuguese) in (
                     select c.word, b.is_portuguese from best b, kbfs.searched(p_base, b.content, b.size) s,
