@@ -7,7 +7,6 @@ find the one that covers most of the query. Prose wins a tie with headings and c
 import bisect
 import itertools
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from typing import NamedTuple
@@ -130,19 +129,24 @@ def _best_window(
 ) -> tuple[int, float, Sequence[_Place]]:
     """Finds the nearby places that cover most of the query. Gives how many exact parts they have,
     the weight of their words, and those places."""
-    parts: Counter[int] = Counter()
+    counts: dict[int, int] = {}  # of the parts in the window
+    seen = set[frozenset[int]]()
     most, best, first = (0, 0.0), places[:1], 0
     for last, place in enumerate(places):
-        parts.update(place.parts)
+        for part in place.parts:
+            counts[part] = counts.get(part, 0) + 1
         # A word at the start is let go if it is too far back, or adds nothing.
         while first < last and (
             place.start - places[first].start > _SPAN
-            or all(parts[part] > 1 for part in places[first].parts)
+            or all(counts[part] > 1 for part in places[first].parts)
         ):
-            parts.subtract(places[first].parts)
+            for part in places[first].parts:
+                counts[part] -= 1
             first += 1
-        had = sorted(+parts)
-        now = sum(part < 0 for part in had), sum(weights[part] for part in had if part >= 0)
+        if (had := frozenset(part for part, count in counts.items() if count)) in seen:
+            continue
+        seen.add(had)
+        now = sum(part < 0 for part in had), sum(weights[part] for part in sorted(had) if part >= 0)
         if now > most:
             most, best = now, places[first : last + 1]
     return *most, best
@@ -161,7 +165,8 @@ def _kinds(text: str, body: int, places: Sequence[_Place]) -> list[Kind]:
 
 def _places(text: str, sought: Sought) -> Iterator[_Place]:
     for word, parts in sought.words.items():
-        yield from (_Place(at, at + len(word), parts) for at in _starts(text, word))
+        if word in text:
+            yield from (_Place(at, at + len(word), parts) for at in _starts(text, word))
     plain = folded(text) if sought.exact else ""
     spans = [
         (start, end, -number)
