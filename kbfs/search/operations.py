@@ -169,7 +169,7 @@ async def build_index(
     await database.start_index(reader.base.id)
     total = await database.unindexed(reader.base.id)
     progress(0, total)
-    await index.tidy(reader, lambda left: progress(max(total - left, 0), total))
+    await index.build(reader, total, progress)
     return total
 
 

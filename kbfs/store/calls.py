@@ -708,6 +708,11 @@ class Database(abc.ABC):
     async def build_index(self, base: int) -> bool:
         """Takes one step of work on the index, and says whether there was any."""
 
+    @call(patience=WHOLE_BASE, owner_only=True)
+    async def index_from_end(self, base: int, is_last: bool) -> int | None:
+        """Indexes some documents from one end of a long queue, while another call may work at the
+        other. Says how many, or gives None if the queue is short."""
+
     @call(owner_only=True)
     async def count_segments(self, base: int) -> int:
         """How many segments the index has."""

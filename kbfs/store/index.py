@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 import trio
 
 from kbfs.model.errors import KbfsError
+from kbfs.store import together
 from kbfs.store.reader import Reader
 from kbfs.store.writer import Writer
 
@@ -21,6 +22,22 @@ _SMALL_STEPS = 8  # with which a run begins, as its end cancels the step that is
 
 Progress = Callable[[int, int], None]
 Rest = Callable[[], Awaitable[None]]  # is awaited between two steps of long work
+
+
+async def build(reader: Reader, total: int, progress: Progress) -> None:
+    """Like `tidy`, but works on a long backlog of `total` documents with two connections."""
+    done = 0
+
+    async def work(is_last: bool) -> None:
+        nonlocal done
+        while done < total:  # writers may keep adding work
+            if (taken := await reader.database.index_from_end(reader.base.id, is_last)) is None:
+                break
+            done += taken
+            progress(min(done, total), total)
+
+    await together.each(work(False), work(True))
+    await tidy(reader, lambda left: progress(max(total - left, 0), total))
 
 
 async def tidy(

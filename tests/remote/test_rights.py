@@ -98,7 +98,7 @@ def scene(store, server):
         **dict.fromkeys(("limit", "most", "revision", "upto", "horizon", "sequence", "size"), 100),
         **dict.fromkeys(("after", "skip", "seconds", "after_revision", "mtime"), 0),
         **dict.fromkeys(("closed_too", "ended_too", "finishes", "hurries", "rotate"), True),
-        "live": False,
+        **dict.fromkeys(("live", "is_last"), False),
         "machine": "",
         "dead": [live.run],
         "runs": [live.run],

@@ -50,8 +50,8 @@ returns boolean language sql stable as $$
             not kbfs.is_sign_in(p_token.id)
         when p_token.person is not null then
             p_call in ('configure_base', 'prunable', 'settings_log', 'link', 'unlink', 'unlinked',
-                       'start_index', 'build_index', 'count_segments', 'drop_index', 'inventory', 'redact',
-                       'create_snapshot', 'delete_snapshot')
+                       'start_index', 'build_index', 'index_from_end', 'count_segments', 'drop_index',
+                       'inventory', 'redact', 'create_snapshot', 'delete_snapshot')
             and kbfs.token_allows(p_base, 'viewer') and kbfs.has_role(p_token.person, p_base, 'owner')
         -- These two lists leave out the bases that the token lacks.
         else p_token.bases is null or p_call in ('lags', 'members') or p_base = any(p_token.bases)
