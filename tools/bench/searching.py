@@ -40,19 +40,21 @@ def _often(rig: Rig, work: Callable[[], object]) -> list[float]:
 
 def index(rig: Rig) -> Iterator[Row]:
     count = rig.scaled(200_000)
-    base = rig.base(rig.prose(count))
-    bases = "kbfs.indexes join kbfs.bases on id = base_id"
-    had_index = rig.sql(f"select true from {bases} where name = '{base}'")
-    rig.kbfs("index", base, "--drop")
+    base = (tree := rig.prose(count)).name
+    rig.drop(base)
+    # Or the new index would hide in the space of an earlier one.
+    rig.sql("vacuum full kbfs.index_postings, kbfs.index_words, kbfs.index_entries")
     rig.settle()
-    if had_index:  # the new one would hide in its space
-        rig.sql("vacuum full kbfs.index_postings, kbfs.index_words, kbfs.index_entries")
+    rig.warm(tree)
+    imported = rig.load(base, tree)
+    rig.link(base)
+    rig.settle()
     before = rig.sql(_INDEX_SIZE)
     seconds = timed(rig.kbfs, "index", base)
     rig.settle()
     size = rig.sql(_INDEX_SIZE) - before
     text = rig.sql(f"select size from kbfs.bases where name = '{base}'")
-    yield Row(f"`kbfs index` of {count:,}", duration(seconds))
+    yield compare(f"`kbfs index` of {count:,}", [seconds], {"their import": [imported]}, 4)
     shown = f"{size / 1e6:,.0f} MB", f"the text {text / 1e6:,.0f} MB", f"{size / text:.2f}"
     yield Row("The size of that index", *shown, "≤ 1.5", size <= 1.5 * text)
 
@@ -80,7 +82,7 @@ def search(rig: Rig) -> Iterator[Row]:
             times.append(time.perf_counter() - start)
             agree(query, bool(hits) or count < 200_000)
     work = f"A ranked search in {count:,}, p95 (the median is {duration(median(times))})"
-    yield compare(work, [quantiles(times, n=20)[-1]], rg, 0.3)
+    yield compare(work, [quantiles(times, n=20)[-1]], rg, 0.05)
 
 
 def million(rig: Rig) -> Iterator[Row]:
