@@ -74,8 +74,8 @@ begin
     end if;
 end $$;
 
--- Refuses a revision that orphans a node, deletes a folder that is not empty, or makes a cycle.
-create or replace function kbfs.check_tree(p_base bigint, p_revision bigint) returns void
+-- Refuses a revision that puts a node where there is no folder.
+create or replace function kbfs.check_parents(p_base bigint, p_revision bigint) returns void
 language plpgsql as $$
 begin
     if exists (
@@ -83,7 +83,16 @@ begin
                      where base_id = p_base and revision = p_revision and parent is not null
                        and action not in ('delete', 'erase')) h
         where not exists (select from kbfs.node(p_base, h.parent) where live and kind = 'folder')
-    ) or exists (
+    ) then
+        raise 'The folders changed meanwhile.' using errcode = 'KB001';
+    end if;
+end $$;
+
+-- Refuses a revision that deletes a folder that is not empty, or makes a cycle.
+create or replace function kbfs.check_tree(p_base bigint, p_revision bigint) returns void
+language plpgsql as $$
+begin
+    if exists (
         select from kbfs.history h, lateral (select from kbfs.children(p_base, h.node) limit 1) c
         where h.base_id = p_base and h.revision = p_revision and h.action = 'delete'
           and h.kind = 'folder'
@@ -203,7 +212,8 @@ begin
     )
     select count(*) as steps,
            bool_or(arrives or vacates) as reshaped,
-           bool_or(kind = 'folder' and not leaves and (arrives or vacates)) as places_folder,
+           -- It is false if folders only leave, and null if none comes, moves or leaves.
+           bool_or(not leaves) filter (where kind = 'folder' and (arrives or vacates)) as places_folder,
            max(size) filter (where wrote) as largest,
            sum(arrives::integer - leaves::integer) filter (where kind <> 'folder') as added,
            sum(size * (not leaves)::integer - coalesce((old).size * (not arrives)::integer, 0))
@@ -218,14 +228,17 @@ begin
     end if;
     perform kbfs.check_size(p_base, v_sum.largest);
     if v_sum.reshaped then
-        perform kbfs.check_tree(v_base, v_revision);
-    end if;
-    if v_sum.places_folder then
-        perform kbfs.check_depth(v_base, v_revision);
-    end if;
-    if v_erases then
-        perform kbfs.erase(v_base, v_revision, s.node)
-        from jsonb_to_recordset(p_steps) as s(node uuid, action text) where s.action = 'erase';
+        perform kbfs.check_parents(v_base, v_revision);
+        if v_sum.places_folder is not null then
+            perform kbfs.check_tree(v_base, v_revision);
+        end if;
+        if v_sum.places_folder then
+            perform kbfs.check_depth(v_base, v_revision);
+        end if;
+        if v_erases then
+            perform kbfs.erase(v_base, v_revision, s.node)
+            from jsonb_to_recordset(p_steps) as s(node uuid, action text) where s.action = 'erase';
+        end if;
     end if;
     added := coalesce(v_sum.added, 0);
     grown := v_sum.grown;

@@ -43,13 +43,14 @@ begin
           and p_change ?| array['steps', 'empty', 'journal', 'tracked', 'withdraws', 'undo'] then
         raise 'This agent''s changes to the base wait for review; make them in a new run.'
             using errcode = 'KB002';
-    end if;
-    if v_link.scopes is not null and (p_change ?| array['empty', 'tracked', 'withdraws'] or exists (
+    elsif v_link.scopes is null then
+        return null;
+    elsif p_change ?| array['empty', 'tracked', 'withdraws'] or exists (
         select from jsonb_to_recordset(p_change -> 'steps')
                     as s(node uuid, action text, parent uuid, name text)
         where not kbfs.may_change(
             p_part.base_id, v_link.scopes, s.node,
-            s.action = 'change' and s.parent is null and s.name is null, s.parent))
+            s.action = 'change' and s.parent is null and s.name is null, s.parent)
     ) then
         perform kbfs.fail_scopes();
     end if;

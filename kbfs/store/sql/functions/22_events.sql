@@ -36,11 +36,10 @@ language sql immutable as $$
 $$;
 
 create or replace function kbfs.add_revision_event(p_base bigint, p_revision bigint, p_run kbfs.runs)
-returns void language plpgsql as $$
-begin
-    perform kbfs.add_event('base.changed', p_run.author, p_base,
-                           jsonb_build_object('revision', p_revision, 'run', p_run.id));
-end $$;
+returns void language sql as $$
+    select kbfs.add_event('base.changed', p_run.author, p_base,
+                          jsonb_build_object('revision', p_revision, 'run', p_run.id))
+$$;
 
 -- Conflicts, holds, proposals and runs change their state in many places. Triggers miss none of them.
 
