@@ -115,10 +115,11 @@ async def assess_early(state: State, seen: Seen) -> Situation:
     tree_cache = state.tree_cache
     if tree_cache.burst.is_on and (situation := await assess(state, seen, ask=False)).is_clear:
         return situation
-    is_plain = seen.node.version and not _needs(state, seen)
+    known = glance(state, seen)
     if (
-        is_plain
-        and glance(state, seen).standing is Standing.CURRENT
+        known.is_clear
+        and (known.stored or tree_cache.knows(known.place))
+        and not _needs(state, seen)
         and await tree_cache.is_current(seen.node)
     ):
         return glance(state, seen)

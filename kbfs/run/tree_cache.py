@@ -64,12 +64,17 @@ class TreeCache:
         listing = self._listings.get(folder)
         return listing.names if listing else {}
 
+    def knows(self, place: Place) -> bool:
+        """Whether it is known what the store has at a name, if anything."""
+        listing = self._listings.get(place.parent)
+        return listing is not None and (listing.complete or place.name in listing.names)
+
     async def load(self, place: Place) -> None:
         """Learns what has a name. After some misses in one folder it takes the whole listing, if
         that costs no more than the misses have."""
-        listing = self._listings[place.parent]
-        if listing.complete or place.name in listing.names:
+        if self.knows(place):
             return
+        listing = self._listings[place.parent]
         is_time = listing.misses.bit_count() == 1  # after 1, 2, 4, 8… so that trying stays cheap
         most = listing.misses * _NAMES_FOR_A_REQUEST * is_time
         listing.misses += 1
@@ -125,10 +130,17 @@ class TreeCache:
 
     async def departures(self, place: Place) -> Sequence[Departure]:
         """Learns whether a name is free now, and gives the documents that others took from it."""
-        listing, revision = self._listings[place.parent], self.revision
-        is_known = listing.complete or place.name in listing.names
-        if self.burst.is_on and is_known and listing.calm >= self._disturbed:
+        listing, folder = self._listings[place.parent], self.node(place.parent)
+
+        def is_calm() -> bool:
+            return self.knows(place) and listing.calm >= self._disturbed
+
+        # The feed may bring an outside change while the store is asked.
+        if is_calm() and (
+            self.burst.is_on or (folder and await self.is_current(folder) and is_calm())
+        ):
             return ()
+        revision = self.revision
         survey = await self.survey([place.parent], [place], Also(vacated=place))
         listing.calm = revision if survey.is_calm else 0
         return survey.departures

@@ -6,9 +6,11 @@ import os
 
 import pytest
 
+from kbfs.frontends.posix import files
 from kbfs.model.errors import Refused
 from kbfs.model.nodes import Place
 from kbfs.run import burst
+from kbfs.store.reader import Reader
 from tests.model.driver import Driver
 from tests.support import errno_of, wait_for
 from tools.bench.relay import Relay
@@ -108,6 +110,43 @@ def test_an_idle_run_only_renews_its_lease_and_is_current_for_whoever_looks(stor
     if mode == "mount":
         assert mount.sh("cat f ../second/f; ls ..") == "newnewkb\nsecond\n"
         assert errno_of(os.stat, mount.root / "third/f") == errno.EACCES
+
+
+class TestOutsideABurst:
+    @pytest.fixture
+    def driver(self, store, monkeypatch):
+        monkeypatch.setattr(burst, "ANSWER_LIFE", -1)
+        monkeypatch.setattr(files, "ANSWER_LIFE", -1)
+        store.seed({"gone": "old\n", "kept": "old\n"})
+        driver = Driver(store, "ann")
+        driver.names("")
+        driver.write("first", b"text")
+        return driver
+
+    def test_a_new_name_needs_no_survey_while_nobody_else_writes(self, store, driver, monkeypatch):
+        with monkeypatch.context() as patch:
+            patch.delattr(Reader, "survey")
+            driver.write("second", b"text")
+        assert store.text("second") == "text"
+
+    @pytest.mark.parametrize("has_polled", [False, True])
+    def test_a_name_that_others_have_freed_is_refused(self, store, driver, has_polled):
+        store.rm("gone")
+        if has_polled:
+            driver.follow()
+            driver.write("second", b"text")
+        with pytest.raises(Refused):
+            driver.write("gone", b"mine\n")
+        assert store.kinds() == [("deleted", "gone", "open")]
+
+    def test_a_name_that_others_take_after_the_open_fails_the_write(self, store, driver):
+        opened = driver.open("taken", os.O_WRONLY | os.O_CREAT)
+        store.put("taken", "theirs\n")
+        with pytest.raises(Refused):
+            opened.write(b"mine\n")
+        with pytest.raises(Refused):
+            opened.close()
+        assert store.text("taken") == "theirs\n"
 
 
 class TestInABurst:
