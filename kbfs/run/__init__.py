@@ -9,6 +9,7 @@ from kbfs.run.burst import ANSWER_LIFE as ANSWER_LIFE
 from kbfs.run.drafts import DraftReader as DraftReader
 from kbfs.run.frontend import DRAIN as DRAIN, Frontend as Frontend
 from kbfs.run.live import LiveRun as LiveRun
+from kbfs.run.lock import Lock as Lock
 from kbfs.run.reconciling import Reconciled as Reconciled
 from kbfs.run.saver import NoLongerOwn as NoLongerOwn, Undecided as Undecided
 from kbfs.run.search import Wanted as Wanted

@@ -95,7 +95,10 @@ async def _write_once(
         raise paths.is_a_folder(ref)
     if ref.has_slash:
         raise Invalid("The path ends in a slash; name a document, and its folders are made for it.")
-    await _check_room(workspace, ref)
+    if stored:
+        workspace.check_scope(stored.place)
+    else:
+        await _check_room(workspace, ref)
     offer = await compose(stored)
     await _make_way(workspace, ref, [stored] if stored else [])
     if offer is None:

@@ -26,6 +26,9 @@ class View:
 
     async def lookup(self, place: Place) -> Node | None:
         """The node that has this name in the run, if any."""
+        # What an overlay shows at a name does not tell that the store was asked about it.
+        if not self._tree_cache.proposed and (known := self.peek(place)):
+            return known
         if self.is_stored(place.parent) and self._arrival(place) is None:
             await self._tree_cache.load(place)
         return self.peek(place)

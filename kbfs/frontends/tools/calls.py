@@ -6,15 +6,13 @@ from collections.abc import Awaitable, Callable
 from enum import Enum, auto
 from typing import ClassVar, TypeVar
 
-import trio
-
 from kbfs.frontends.tools.changing import Documents
 from kbfs.frontends.tools.pages import cut, size_of
 from kbfs.model import wording
 from kbfs.model.errors import KbfsError, Refused, Remedy, Unavailable
 from kbfs.model.memory import Kinds, Part
 from kbfs.model.reports import Checkpoint, Report
-from kbfs.run import LiveRun, Reconciled, RunStatus, Workspace
+from kbfs.run import LiveRun, Lock, Reconciled, RunStatus, Workspace
 
 T = TypeVar("T")
 
@@ -54,7 +52,7 @@ class Calls:
         self.run = run
         self.max_bytes = max_bytes  # of one answer
         self.documents = Documents(run)
-        self._lock = trio.StrictFIFOLock()
+        self._lock = Lock()
         self._has_ended = False
         self._has_news = has_news  # earlier runs may have left holds
         self._untold: list[str] = []
