@@ -76,9 +76,13 @@ def is_tenseless(words: Sequence[str]) -> bool:
 
 def is_order(words: Sequence[str]) -> bool:
     """Most verbs are nouns too, so "Fix the parser" is one and "Fix released" is not."""
-    if not words or "VB" not in lexicon.english_tenses(words[0]) or _is_own_past(words[0]):
+    if not may_be_order(words) or _is_own_past(words[0]):
         return False
     return lexicon.english_classes(words[0]) == {"VERB"} or "".join(words[1:2]) in _DETERMINERS
+
+
+def may_be_order(words: Sequence[str]) -> bool:
+    return bool(words) and "VB" in lexicon.english_tenses(words[0])
 
 
 def _is_filler(word: str) -> bool:

@@ -49,6 +49,7 @@ _ALSO_NOUNS = listed("pus li")  # which is all that the lexicon has them as
 _PLANS = listed("planejar planear pretender querer tencionar dever esperar cogitar prometer")
 _NEEDS = listed("precisamos precisava precisávamos necessitamos faltou faltava")
 _PLANS_WITH = {"ficar": "de", "pensar": "em"}
+_CHANGES = ("passou a", "passaram a", "deixou de", "deixaram de")
 _PARTICIPLE = re.compile(r"(.{3,})(?:(a)|i|í)d[oa]s?")
 _STRONG_PARTICIPLE = re.compile(r"(?:re|des)?(?:feit|escrit|abert|cobert|post|vist|dit)[oa]s?")
 _COINAGE = re.compile(r".{3,}(?:ei|ou|[aá]mos|aram)")
@@ -119,6 +120,11 @@ def is_tenseless(words: Sequence[str]) -> bool:
     is_a_stem = word.removesuffix("s").endswith(("a", "e", "o")) and _is_infinitive(f"{stem}ar")
     has_a_complement = words[1] not in _ARTICLES and not _PREPOSITIONS.isdisjoint(words[1:3])
     return is_a_stem and has_a_complement and lexicon.frequency(word) < _FUNCTION_WORD
+
+
+def is_change(words: Sequence[str]) -> bool:
+    """Whether they open as "passou a aceitar" and "deixou de falhar" do."""
+    return " ".join(words[:2]) in _CHANGES and _is_infinitive("".join(words[2:3]))
 
 
 def is_order(words: Sequence[str]) -> bool:

@@ -28,11 +28,14 @@ _TICK = re.compile(r"\[[xX]\] |[✅✔✓☑]")
 # A verb says so at a label's end, as in "What I did". A noun must stand alone: not "Progress bar".
 _DONE_VERBS = listed("""done did completed finished added changed fixed implemented feito feitos
     feitas fiz fizemos realizado realizados realizadas concluído concluídos concluídas""")
-_DONE_NOUNS = listed("progress changes changelog progresso mudanças alterações implementações")
+_DONE_NOUNS = listed("""progress changes changelog updates progresso mudanças alterações
+    atualizações implementações""")
 _DAYS = listed("today yesterday hoje ontem")
 _NOT_YET = listed("not to be não ser serem")
 _TURNS = listed("if unless until once next caso próximo próxima")  # to what has not happened
 _NOW = listed("now agora")
+_NO_CHANGE = listed("for right by até por")  # before "now"
+_WRITERS = listed("i i'm we we're eu nós estou estamos")
 
 
 def progress(text: str, frame: Frame) -> Progress:
@@ -94,6 +97,10 @@ def _sign(text: str) -> _Sign:
     is_a_plan = _unplanned(first) != first
     if text.endswith(":") or not first:
         return "nothing"  # it only introduces the lines below
+    # "The lexer was slow. I cached its table" is a record. "Fix lexer. I tried once" is not.
+    is_told = _tells_of_a_change(first) or any(grammar.is_past(" ".join(x)) for x in others)
+    if is_told and _statement(first) == first and not english.may_be_order(first):
+        return "done"
     if not is_a_plan and (english.is_tenseless(first) or portuguese.is_tenseless(first)):
         return "hint"
     if _has_a_past(first) or any(map(_is_of_work, others)):
@@ -141,7 +148,20 @@ def _has_a_past(words: list[str]) -> bool:
     if _statement(words) != words:  # "The parser, written in C, must go"
         return False
     may_be_past = _language(words).may_be_past
-    return any(words[at] in _NOW or may_be_past(words, at) for at in _main_clause(words))
+    return any(_is_now(words, at) or may_be_past(words, at) for at in _main_clause(words))
+
+
+def _tells_of_a_change(words: list[str]) -> bool:
+    """As a change log does: "The parser now takes tabs", "A busca passou a aceitar acentos". What
+    the writer is doing now is no such thing."""
+    return _WRITERS.isdisjoint(words) and any(
+        _is_now(words, at) or portuguese.is_change(words[at : at + 3])
+        for at in _main_clause(words)[1:-1]
+    )
+
+
+def _is_now(words: list[str], at: int) -> bool:
+    return words[at] in _NOW and _NO_CHANGE.isdisjoint(words[at - 1 : at])
 
 
 def _language(words: list[str]) -> ModuleType:

@@ -14,12 +14,15 @@ Nesta reunião fizemos a divisão das telas; Além disso, adicionei a rota; Por 
 A tela de login foi refeita; Os testes foram todos corrigidos; Conclui a tela e revisei os testes
 During the session I rewrote the lexer; After lunch, we finally fixed it; The lexer was rewritten
 The `old_api` routes have been removed; So far I've written two tests
+The parser now takes tabs; A busca agora aceita acentos; A busca passou a aceitar acentos
+The lexer is slow. I cached its table; A fila travava. Corrigi o laço; A fila deixou de travar
 """,
     "perhaps": """
 Set up the cache; Split the parser; Migration of the parser; Layout completed; The build broke
 Conclui a tela; Construi o parser; Correção do login; Correcao do login; Ajustes na tabela
-Tratamento de erros; Simuladores implementados; O build passou; A busca agora aceita acentos
-The parser now takes tabs; The lexer is slow. I cached its table; Migration of the parser: done
+Tratamento de erros; Simuladores implementados; O build passou; Migration of the parser: done
+Fix lexer crash. Tried a cache; Corrigir a fila. Tentei ontem; The lexer must go. I tried a cache
+Check parser now takes tabs; I am now on the lexer; Now the parser; Agora é testar a fila
 """,
     "no": """
 Add a cache; Fix the bug that I introduced; Remove the files we added; Handle nested lists
@@ -29,6 +32,7 @@ On Monday we planned to fix it; The parser should have been fixed; Set up the ca
 Corrigir o bug que criei; Ajuste o parser; Na próxima semana implementamos a fila; Versão 2
 Se der tempo, adicionamos a fila; Na reunião fiquei de corrigir a fila; A senha é guardada
 Correção do login será na sexta; Na sprint vamos refazer a tela; Depois disso criarei a fila
+Only admins may log in for now; The parser should now take tabs; A fila vai agora para o fim
 A fila precisa de testes; Refatoração do parser:; [ ] Correção do login
 """,
 }
@@ -64,6 +68,7 @@ def outcome(text):
         ("- TODO: ", "grammar"),
         ("# What I did today\n- ", "written"),
         ("# 📝 O que foi feito\n- ", "written"),
+        ("# Updates\n- ", "written"),
         ("**Done**\n\n- ", "written"),
         ("- Progresso:\n  - Backend:\n    - ", "written"),
         ("# Next steps\n- ", "grammar"),
@@ -88,7 +93,8 @@ def test_a_line_with_no_tense_takes_that_of_its_list(before, expected, line):
         ("- [x] Add a geocoder", "asked"),  # as it is, an agent would take it for an order
         ("- Nesta reunião fizemos o geocoder", "written"),
         ("# Next steps\n- On Monday we tried the geocoder", "asked"),
-        ("# Done\n- The geocoder now retries", "written"),
+        ("# Done\n- The geocoder broke", "written"),
+        ("# Goals\n- The geocoder now retries", "asked"),
         ("# Done\n- The geocoder retries", "asked"),
         ("- Nesta reunião fizemos o geocoder da Acme", "deny-list"),
         ("- No sábado fomos ao dentista", "relevance"),
