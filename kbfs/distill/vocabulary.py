@@ -48,6 +48,7 @@ _PROJECT, _PRIVATE = 10.0, -100.0  # for the project's name, and for a plainly p
 _SENTENCES = 0.5  # the share of a repository's Portuguese that is in sentences, and not in labels
 _ONLY_IN_PROSE = 1e-4  # few repositories have enough Portuguese prose to miss a commoner word
 _ONLY_PORTUGUESE = ("de", "que", "para", "uma", "em", "da", "por")
+_POSSESSIVES = ("my", "meu", "minha")
 _MOST_QUOTED = 4
 
 
@@ -100,7 +101,7 @@ class Vocabulary:
         words = [*{word.stem: word for word in topic.words if word.tells}.values()]
         names = dict(self._weighed_names(topic))
         weights = {word.spelling: self._weight(word) for word in words}
-        life = {word.spelling: _LIFE for word in topic.words if self._is_of_life(word)}
+        life = dict.fromkeys(self._of_life(topic.words), _LIFE)
         weights |= life | dict(self._weighed_pairs(topic.words))
         score = (sum(weights.values()) + sum(names.values())) / math.sqrt(max(len(words), 1))
         if name := self._project.first(topic.text):
@@ -138,9 +139,20 @@ class Vocabulary:
         """From 0 to 1: how little text there is in which the words could have been."""
         return _SMALL / self._sizes[any(word.is_portuguese for word in words)]
 
+    def _of_life(self, words: list[Word]) -> Iterator[str]:
+        """The "my" of "my code" is no such word, in a line that has a word of the repository's own.
+        Without one, "my license" and "my class" may well be private."""
+        is_at_work = any(self._is_its_own(word) and not word.is_generic for word in words)
+        for at, word in enumerate(words):
+            owned = words[at + 1 : at + 2] if is_at_work and word.spelling in _POSSESSIVES else []
+            if self._is_of_life(word) and not any(each.is_generic for each in owned):
+                yield word.spelling
+
+    def _is_its_own(self, word: Word) -> bool:
+        return word.stem in self._stems or self._share(word) > _OWN_SENSE * word.frequency
+
     def _is_of_life(self, word: Word) -> bool:
-        is_its_own = word.stem in self._stems or self._share(word) > _OWN_SENSE * word.frequency
-        return word.is_of_life and not is_its_own
+        return word.is_of_life and not self._is_its_own(word)
 
     def _weight(self, word: Word) -> float:
         if not (share := self._share(word)):

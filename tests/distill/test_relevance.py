@@ -148,6 +148,20 @@ def test_the_words_of_all_software_need_their_session_however_much_the_repositor
     assert outcomes(ours, line, "Fixed the parser") == ["written"] * 2
 
 
+@pytest.mark.parametrize(
+    ("line", "is_private"),
+    [
+        ("Moved my code into the teller", False),
+        ("Movi meu código para o teller", False),
+        ("Renewed my license", True),
+        ("Told the teller about my rash", True),
+    ],
+)
+def test_my_code_is_not_private_life(line, is_private):
+    against = Vocabulary([], ["teller.py"]).fit(topic_of(line)).why.partition("against it")[2]
+    assert ('"my"' in against or '"meu"' in against) == is_private
+
+
 def test_a_word_of_life_is_no_objection_where_the_repository_is_about_it():
     assert outcomes(Vocabulary([], ["recipe.py"]), "Validated each recipe") == ["written"]
 
