@@ -12,7 +12,7 @@ from kbfs.distill.vocabulary import Fit, Vocabulary
 
 # These were chosen on the tuning part of `make memory`.
 _SURE, _SURE_IF_STRICT, _DOUBTFUL = 2.5, 6.0, -1.0
-_SURE_IF_SPARSE = 1.5  # a repository with almost no text has little to score with
+_SURE_IF_SPARSE = 1.8  # a repository with almost no text has little to score with
 _REACH = 8  # lines on each side
 _LOUDEST = 5.0  # the most that one neighbour counts for, either way
 _SHARE = 2.5  # of the neighbours' mean
