@@ -9,9 +9,10 @@ from kbfs.distill.wordlists import listed
 _TOKEN = re.compile(
     r"[^\W_]++(?:[-'][^\W_]++)*+|[`~]|(?<=\w)(?:[/_]|\.(?=\w))|(?<!\S)[/_.](?=\w)\w*"
 )
-# What a commit's subject may have before its verb: [#12], (ui), ABC-12, :bug:, or a tight fix:
+# What a line may have before its verb: [#12], (ui), ABC-12, :bug:, a date, or a tight fix:
 _TAGS = re.compile(
-    r"^(?:(?:\[[^] ][^]]{0,40}\]|\([\w#-]{1,20}\)|#\d+|[A-Z]{2,10}-\d+|:\w+:)[ :-]*)+"
+    r"^(?:(?:\[[^] ][^]]{0,40}\]|\([\w#-]{1,20}\)|#\d+|[A-Z]{2,10}-\d+|:\w+:"
+    r"|\d{1,4}[-/.]\d\d?[-/.]\d{1,4}(?=[ :]))[ :\u2013\u2014-]*)+"
     r"|^(?:feat|fix|add|chore|docs|refactor)(?:\([^)]*\))?:(?=\w)"
 )
 # A word that stands alone, after what may come before a verb.
@@ -25,7 +26,7 @@ _SECOND_VERB = re.compile(r" (?:and(?= \w{2,30}ed )|e) ([^\W\d_]{3,30}) ")
 _RARE = 1e-7  # in everyday language
 _SUBJECTS = listed("i we eu nós a gente ainda still")
 _INTENTS = listed("""will i'll we'll want need should must going todo fixme tbd maybe haven't
-    vou vamos quero queremos preciso precisamos devo devemos falta talvez""")
+    vou vamos irei iremos quero queremos preciso precisamos devo devemos falta talvez""")
 _OTHERS_INTENTS = listed("""needs wants shall would might won't tomorrow vai vão precisa precisam
     deve devem faltam""")
 _OPENING = 400

@@ -155,7 +155,7 @@ def _infinitive(word: str) -> str | None:
     """Gives the infinitive of a form in the past."""
     if word in _ALSO_NOUNS:
         return word
-    if word == "farei":  # a future, which the lexicon has under a verb in -ar
+    if word in ("farei", "irei"):  # futures, which the lexicon has under verbs in -ar
         return None
     for verb, forms in _STRONG.items():
         for form in forms:
