@@ -27,7 +27,9 @@ _ALL_BOLD = re.compile(r"\*\*[^*]{1,80}\*\*")
 _TICK = re.compile(r"\[[xX]\] |[✅✔✓☑]")
 # A verb says so at a label's end, as in "What I did". A noun must stand alone: not "Progress bar".
 _DONE_VERBS = listed("""done did completed finished added changed fixed implemented feito feitos
-    feitas fiz fizemos realizado realizados realizadas concluído concluídos concluídas""")
+    feitas fiz fizemos realizado realizados realizadas concluído concluídos concluídas
+    implementado implementados implementadas""")
+_DONE_ADJECTIVES = listed("completed finished implemented")  # as in "Completed features"
 _DONE_NOUNS = listed("""progress changes changelog updates progresso mudanças alterações
     atualizações implementações""")
 _DAYS = listed("today yesterday hoje ontem")
@@ -45,7 +47,8 @@ def progress(text: str, frame: Frame) -> Progress:
     if frame == "plan":
         return "perhaps" if sign == "done" else "no"
     if frame == "done":
-        return "done" if sign else "perhaps"
+        # Away from its tick or heading, an agent would take "Add a flag" for an order.
+        return "done" if sign or not _may_be_order(_sentences(text)[0]) else "perhaps"
     return "done" if sign == "done" else "perhaps" if sign else "no"
 
 
@@ -58,7 +61,9 @@ def frames(title: str, lines: Sequence[NoteLine]) -> Iterator[Frame]:
         is_alone = not rest and bool(colon or _ALL_BOLD.fullmatch(text))
         while len(labels) > 1 and labels[-1][0] > depth - is_alone:
             labels.pop()
-        yield "done" if _TICK.match(plain) else labels[-1][1]
+        # A label under "Done" only names a part of that list.
+        inherited = "" if is_alone and labels[-1][1] == "done" else labels[-1][1]
+        yield "done" if _TICK.match(plain) else inherited
         if label.count(" ") < _LONGEST_LABEL and (frame := _frame(label)):
             has_its_own = any(each.depth > depth for each in lines[at + 1 : at + 2])
             labels.append((depth if is_alone and not has_its_own else depth + 1, frame))
@@ -77,26 +82,30 @@ def _frame(label: str) -> Frame:
     words = [word for word in _sentences(label)[0] if word not in _DAYS]
     if grammar.is_plan_label(" ".join(words)) or _unplanned(words) != words:
         return "plan"
-    if not _DONE_VERBS.isdisjoint(words[-1:]):
+    if not _DONE_VERBS.isdisjoint(words[-1:]) or not _DONE_ADJECTIVES.isdisjoint(words[-2:-1]):
         return "done" if _NOT_YET.isdisjoint(words) else "plan"
     return "done" if " ".join(words) in _DONE_NOUNS else ""
 
 
 def _sentences(text: str) -> list[list[str]]:
-    """The words of each sentence. A name in code is no verb, and stands as "0"."""
-    prose = _CODE.sub("0", text[:_LONGEST_READ])
-    return [grammar.words_of(each) for each in _SENTENCE_END.split(prose)]
+    """The words of each sentence."""
+    return [grammar.words_of(each) for each in _prose(text)]
+
+
+def _prose(text: str) -> list[str]:
+    """Its sentences. A name in code is no verb, and stands as "0"."""
+    return _SENTENCE_END.split(_CODE.sub("0", text[:_LONGEST_READ]))
 
 
 def _sign(text: str) -> _Sign:
     if not grammar.is_record(text):
         return "nothing"
     first, *others = _sentences(text)
-    if _main_verb(first) is not None:
+    if _main_verb(first) is not None or _has_a_later_main_verb(text):
         return "done"
     is_a_plan = _unplanned(first) != first
-    if text.endswith(":") or not first:
-        return "nothing"  # it only introduces the lines below
+    if text.endswith(":") or not any(map(str.isalpha, first)):
+        return "nothing"  # it only introduces the lines below, or is a bare name
     # "The lexer was slow. I cached its table" is a record. "Fix lexer. I tried once" is not.
     is_told = _tells_of_a_change(first) or any(grammar.is_past(" ".join(x)) for x in others)
     if is_told and _statement(first) == first and not english.may_be_order(first):
@@ -106,6 +115,20 @@ def _sign(text: str) -> _Sign:
     if _has_a_past(first) or any(map(_is_of_work, others)):
         return "hint"
     return "nothing" if is_a_plan else ""
+
+
+def _has_a_later_main_verb(text: str) -> bool:
+    """After a clause that comes first, as in "Since it was slow, I cached it"."""
+    for clause in map(grammar.words_of, _prose(text)[0].split(", ")):
+        if _main_verb(clause) is not None:
+            return True
+        if _statement(clause) != clause:
+            break
+    return False
+
+
+def _may_be_order(words: list[str]) -> bool:
+    return english.may_be_order(words) or any(map(portuguese.is_verb, words[:1]))
 
 
 def _is_of_work(words: list[str]) -> bool:

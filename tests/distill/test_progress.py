@@ -16,6 +16,7 @@ During the session I rewrote the lexer; After lunch, we finally fixed it; The le
 The `old_api` routes have been removed; So far I've written two tests
 The parser now takes tabs; A busca agora aceita acentos; A busca passou a aceitar acentos
 The lexer is slow. I cached its table; A fila travava. Corrigi o laço; A fila deixou de travar
+Because the lexer was slow, I cached its table; Como a fila travava, decidi trocar o laço
 """,
     "perhaps": """
 Set up the cache; Split the parser; Migration of the parser; Layout completed; The build broke
@@ -33,6 +34,7 @@ Corrigir o bug que criei; Ajuste o parser; Na próxima semana implementamos a fi
 Se der tempo, adicionamos a fila; Na reunião fiquei de corrigir a fila; A senha é guardada
 Correção do login será na sexta; Na sprint vamos refazer a tela; Depois disso criarei a fila
 Only admins may log in for now; The parser should now take tabs; A fila vai agora para o fim
+Irei ler a fila; Iremos ler a fila; If it breaks, we tried; Fix the lexer, I broke it
 A fila precisa de testes; Refatoração do parser:; [ ] Correção do login
 """,
 }
@@ -69,6 +71,7 @@ def outcome(text):
         ("# What I did today\n- ", "written"),
         ("# 📝 O que foi feito\n- ", "written"),
         ("# Updates\n- ", "written"),
+        ("# Completed features\n- ", "written"),
         ("**Done**\n\n- ", "written"),
         ("- Progresso:\n  - Backend:\n    - ", "written"),
         ("# Next steps\n- ", "grammar"),
@@ -95,7 +98,15 @@ def test_a_line_with_no_tense_takes_that_of_its_list(before, expected, line):
         ("# Next steps\n- On Monday we tried the geocoder", "asked"),
         ("# Done\n- The geocoder broke", "written"),
         ("# Goals\n- The geocoder now retries", "asked"),
-        ("# Done\n- The geocoder retries", "asked"),
+        ("# Done\n- The geocoder retries", "written"),
+        ("# Done\n- Geocoder with retries", "written"),
+        ("# Feito\n- Adiciona o geocoder", "asked"),
+        ("# Done\n- **Geocoder**", "grammar"),
+        ("# Done\n- `geocoder`;", "grammar"),
+        ("- 2026-03-01 \u2014 wrote geocoder.py", "written"),
+        ("- 01/03/26 - criei geocoder.py", "written"),
+        ("- 2026-03-01 \u2014 rewrite geocoder.py", "grammar"),
+        ("- Irei testar o geocoder", "grammar"),
         ("- Nesta reunião fizemos o geocoder da Acme", "deny-list"),
         ("- No sábado fomos ao dentista", "relevance"),
         ("# Done\n- Renewal of my passport", "relevance"),
