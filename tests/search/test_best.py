@@ -48,3 +48,11 @@ def test_a_search_that_skips_hopeless_documents_still_finds_the_best(store, api,
         best = sorted(filter(None, scores.values()), reverse=True)[:limit]
         assert [hit.score for hit in hits] == pytest.approx(best, abs=1e-4)
         assert [scores[hit.path] for hit in hits] == pytest.approx(best)
+
+
+def test_two_forms_of_a_word_that_every_portuguese_document_has_still_score(store, api):
+    store.seed({f"n{n}": " de que para deploying" + " deploy" * n for n in (1, 2, 3)})
+    scanned = api.rank("kb", "deploy deploying")
+    assert [hit.path for hit in scanned if hit.score > 0] == ["n3", "n2", "n1"]
+    api.build_index("kb")
+    assert api.rank("kb", "deploy deploying") == scanned

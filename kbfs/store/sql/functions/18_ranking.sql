@@ -199,8 +199,10 @@ begin
         from tally, jsonb_to_record(coalesce(v_among, to_jsonb(tally)))
              as t(documents bigint, length bigint, "having" bigint[])
     ), weights as materialized (
+        -- A part may have two Portuguese terms, and so count a document twice. No weight may be negative.
         select array_agg(ln(1 + (documents - having_it + 0.5) / (having_it + 0.5)) order by part) as all
-        from whole w, unnest(w.having::float[]) with ordinality as p(having_it, part)
+        from whole w, unnest(w.having::float[]) with ordinality as p(counted, part),
+             least(counted, documents) as having_it
     ), saturations as materialized (
         select array_agg(v_k1 * (1 - v_b + v_b * (2 ^ (grade / 8::float) - 1) / average)
                          order by grade) as all
