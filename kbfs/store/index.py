@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 
 import trio
 
-from kbfs.model.errors import KbfsError
+from kbfs.model.errors import KbfsError, Unavailable
 from kbfs.store import together
 from kbfs.store.reader import Reader
 from kbfs.store.writer import Writer
@@ -30,11 +30,13 @@ async def build(reader: Reader, total: int, progress: Progress) -> None:
 
     async def work(is_last: bool) -> None:
         nonlocal done
-        while done < total:  # writers may keep adding work
-            if (taken := await reader.database.index_from_end(reader.base.id, is_last)) is None:
-                break
-            done += taken
-            progress(min(done, total), total)
+        # The server may have no second connection to give. If it is really down, `tidy` says so.
+        with contextlib.suppress(Unavailable):
+            while done < total:  # writers may keep adding work
+                if (taken := await reader.database.index_from_end(reader.base.id, is_last)) is None:
+                    break
+                done += taken
+                progress(min(done, total), total)
 
     await together.each(work(False), work(True))
     await tidy(reader, lambda left: progress(max(total - left, 0), total))

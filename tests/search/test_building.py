@@ -3,6 +3,8 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import kbfs
+from kbfs.model.errors import Unavailable
+from kbfs.search.operations import build_index
 from tests.faults.test_connection import holding
 from tests.search.test_index import words
 from tests.support import wait_for
@@ -28,4 +30,21 @@ def test_two_connections_build_it_while_documents_change_and_go(store, api):
     assert [hit.path for hit in api.rank("kb", "narwhal")] == [first]
     assert len(api.rank("kb", "old", limit=99)) == 22
     assert not words(store) & {f"walrus{first[1:]}", f"walrus{last[1:]}"}
+    assert api.unindexed("kb") == 0
+
+
+def test_one_connection_builds_it_if_the_other_is_refused(store, api, monkeypatch):
+    store.seed({f"n{n}": "walrus" for n in range(12)})
+    store.sql("select kbfs.start_index(1)")
+    store.sql("update kbfs.index_queue set size = 4194304")
+    index_from_end = store.database.index_from_end
+
+    async def refusing(base, is_last):
+        if is_last:
+            raise Unavailable("too many connections")
+        return await index_from_end(base, is_last)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(store.database, "index_from_end", refusing)
+        assert store.do(build_index, "kb") == 12
     assert api.unindexed("kb") == 0
