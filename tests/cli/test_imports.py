@@ -91,3 +91,16 @@ def test_a_command_that_starts_no_run_has_ended_its_daemon(store, args):
                 print("No child is left.")"""
     done = store.cli(*args, env=store.with_fault(check), cwd=store.folder, code=None)
     assert done.out.endswith("No child is left.\n")
+
+
+def test_a_daemon_that_dies_before_it_gets_its_options_is_reported(store):
+    fault = """if True:
+        import os, sys
+        if sys.orig_argv[-1] == "kbfs.frontends.daemon":
+            os._exit(1)
+        def wait_for_its_death(event, args):
+            if event == "import" and args[0] == "click":
+                os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT)
+        sys.addaudithook(wait_for_its_death)"""
+    done = store.cli("mount", "ann", store.mount_point(), env=store.with_fault(fault), code=1)
+    assert "daemon ended without an answer" in done.err

@@ -1,5 +1,6 @@
 """Starts a run's daemon, and waits for its end. It loads neither trio nor pyfuse3."""
 
+import contextlib
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -91,8 +92,9 @@ class Daemon:
         assert self._process.stdin and self._process.stdout
         self._input, self._output = self._process.stdin, self._process.stdout
         try:
-            self._input.write(protocol.encode(options._asdict()))
-            self._input.flush()
+            with contextlib.suppress(BrokenPipeError):  # it has died, which `decode` reports
+                self._input.write(protocol.encode(options._asdict()))
+                self._input.flush()
             on_spawn(self)
             self.ready = protocol.decode(self._output.readline())
             inside.started.add(self.ready["run"])
@@ -114,5 +116,5 @@ class Daemon:
         return Report(**protocol.decode(line))
 
     def _reap(self) -> None:
-        with self._process:
+        with contextlib.suppress(BrokenPipeError), self._process:
             pass
