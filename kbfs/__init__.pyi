@@ -3,7 +3,7 @@ from .admin.pruning import Pruned as Pruned
 from .api.connecting import connect as connect, connect_async as connect_async
 from .api.mounting import AsyncRun as AsyncRun, Mount as Mount, Run as Run, mount as mount
 from .api.session import Stream as Stream
-from .api.store import AsyncStore as AsyncStore, Store as Store
+from .api.loaded import AsyncStore as AsyncStore, Store as Store
 from .api.tool_runs import AsyncToolRun as AsyncToolRun, ToolRun as ToolRun
 from .api.tooling import Tools as Tools, tools as tools
 from .conflicts.holds import Confirmed as Confirmed

@@ -1,6 +1,7 @@
 """Opens the store. What is slow to import comes later, where it holds up nobody's loop."""
 
 import contextlib
+import importlib
 from collections.abc import AsyncIterator
 from functools import partial
 from typing import TYPE_CHECKING
@@ -21,8 +22,9 @@ def connect(
     Its changes are recorded under `author`, by default this process's user. Use it in a `with`
     block, or close it.
     """
+    from kbfs.api.loaded import Store
     from kbfs.api.portal import Portal
-    from kbfs.api.store import Store, open_in
+    from kbfs.api.store import open_in
 
     portal = Portal()
     try:
@@ -37,7 +39,7 @@ async def connect_async(
     url: str | None = None, *, token: checks.Token | None = None, author: str | None = None
 ) -> AsyncIterator["AsyncStore"]:
     """As `connect`, for `async with` under asyncio or trio."""
-    await waiting.aside(_load)
+    await waiting.aside(partial(importlib.import_module, "kbfs.api.loaded"))
     from kbfs.api.portal import Portal
     from kbfs.api.store import open_in
 
@@ -46,9 +48,3 @@ async def connect_async(
         yield await portal.call_async(partial(open_in, portal, url, token, author))
     finally:
         await waiting.until_done(portal.close(), shield=True)
-
-
-def _load() -> None:
-    from kbfs.api.store import load_features
-
-    load_features()

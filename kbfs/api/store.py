@@ -1,7 +1,6 @@
 """The store as callers hold it: for async code, and for plain code."""
 
 import contextlib
-import inspect
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Self
@@ -85,11 +84,6 @@ class Store(Operations, method_for=_blocking):
     def tools(self, agent: str, *, label: str | None = None, max_bytes: int = MAX_BYTES) -> Tools:
         """As `kbfs.tools`, on this connection. End the run before the store is closed."""
         return self._store.tools(agent, label=label, max_bytes=max_bytes)
-
-
-def load_features() -> None:
-    """Imports every feature now, for a program whose loop must not wait for that later."""
-    inspect.getmembers(AsyncStore)
 
 
 def _opened(url: str | None, token: checks.Token | None) -> AbstractAsyncContextManager[Database]:

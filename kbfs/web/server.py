@@ -17,7 +17,7 @@ import hypercorn.trio
 import trio
 
 from kbfs import AsyncStore, Invalid, KbfsError, settings
-from kbfs.api.store import database_of, load_features
+from kbfs.api.store import database_of
 from kbfs.api.tooling import MCP_MAX_BYTES
 from kbfs.events.sending import keep_sending
 from kbfs.server.callers import callers_of
@@ -74,7 +74,6 @@ async def serve(
     provider = Provider(terms) if terms else None
     if proxy or provider:
         await store.members()  # an agent's credential cannot read them, and says so now
-    load_features()
     callers = callers_of(database_of(store), rate, provider)
     listener = _listen(host, port)
     port = listener.getsockname()[1]

@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -104,3 +106,14 @@ def test_a_daemon_that_dies_before_it_gets_its_options_is_reported(store):
         sys.addaudithook(wait_for_its_death)"""
     done = store.cli("mount", "ann", store.mount_point(), env=store.with_fault(fault), code=1)
     assert "daemon ended without an answer" in done.err
+
+
+def test_a_program_can_patch_the_methods_of_a_store_that_it_has_not_used():
+    program = """if True:
+        import kbfs
+        from unittest import mock
+        with mock.patch.object(kbfs.AsyncStore, "read") as read:
+            assert isinstance(read, mock.AsyncMock)
+        with mock.patch.object(kbfs.Store, "write", autospec=True) as write:
+            assert callable(write)"""
+    subprocess.run([sys.executable, "-c", program], check=True)
