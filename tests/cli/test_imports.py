@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+from tests.support import wait_for
+
 TELL = "import atexit, sys; atexit.register(lambda: print('\\n@', *sys.modules, file=sys.stderr))"
 STORE = {"trio", "asyncio", "asyncpg", "pyfuse3", "kbfs.settings", "kbfs.store"}
 FEATURES = {"kbfs.admin", "kbfs.conflicts", "kbfs.review", "kbfs.sync", "kbfs.settling"}
@@ -73,12 +75,15 @@ def test_a_daemon_starts_before_its_command_has_loaded_and_loads_no_search(store
             if event in ("import", "subprocess.Popen"):
                 with open({str(notes)!r}, "a") as file:
                     print(args[0] if event == "import" else args[1][-1], file=file)
+            elif event == "os.chdir":  # the daemon is ready
+                note("import", ["ready"])
         sys.addaudithook(note)"""
     store.cli("run", "ann", "--at", store.mount_point(), "true", env=store.with_fault(watch))
     noted = notes.read_text().splitlines()
     assert noted.index("kbfs.frontends.daemon") < noted.index("click")
-    assert "asyncpg" in noted
-    assert not {"kbfs.search.globs", "kbfs.search.queries", "msgspec"} & set(noted)
+    at_first = noted[: noted.index("ready")]
+    assert "asyncpg" in at_first
+    assert not {"kbfs.search.globs", "kbfs.search.queries", "msgspec"} & set(at_first)
 
 
 @pytest.mark.parametrize("args", [("mount", "--help"), ("run",), ("mount", "ann", "missing")])
@@ -117,3 +122,27 @@ def test_a_program_can_patch_the_methods_of_a_store_that_it_has_not_used():
         with mock.patch.object(kbfs.Store, "write", autospec=True) as write:
             assert callable(write)"""
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_run_goes_on_when_its_kbfs_has_gone_from_the_disk(store):
+    loaded, gone = store.folder / "loaded", store.folder / "gone"
+    fault = f"""if True:
+        import os, sys
+        class Finder:
+            def find_spec(name, *_):
+                if os.path.exists({str(gone)!r}) and name.startswith("kbfs"):
+                    raise ImportError(name)
+                if name == "kbfs.text.scanner":
+                    os.mkdir({str(loaded)!r})
+        if sys.orig_argv[-1] == "kbfs.frontends.daemon":
+            sys.meta_path.insert(0, Finder)"""
+    store.seed({"b.md": "---\ntags: [ops]\n---\nMore words\n"})
+    mount = store.mount(env=store.with_fault(fault))
+    wait_for(loaded.exists)
+    store.cli("status", mount.root)  # it is answered once that import has ended
+    gone.touch()
+    for command in ("grep one", "search one", "cat kb/a.md", "cat --text kb/a.md"):
+        assert "one word" in store.cli(*command.split(), cwd=mount.kb).out
+    assert "b.md" in store.cli("search", "word", "--where", "tags=ops", cwd=mount.kb).out
+    mount.sh("echo two >> a.md")
+    assert "1 written" in store.cli("unmount", mount.root).out

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import importlib
 import json
 import logging
 import os
@@ -26,6 +27,15 @@ from kbfs.store.opening import open_store
 log = logging.getLogger(__name__)
 
 OnReady = Callable[[dict[str, Any]], None]
+
+# A run starts sooner without these, and a short one may never need them.
+_PUT_OFF = (
+    "kbfs.frontends.daemon.searches",
+    "kbfs.extraction.viewing",
+    "kbfs.text.gitignore",
+    "kbfs.text.scanner",
+)
+_PUT_OFF_SECONDS = 2
 
 
 async def serve(
@@ -56,6 +66,15 @@ async def serve(
             return await _Daemon(show(run), cache, options).serve(signals, on_ready)
 
 
+async def _load_the_rest() -> None:
+    """If kbfs is upgraded on disk during a run, a later import would mix two releases."""
+    await trio.sleep(_PUT_OFF_SECONDS)
+    for module in _PUT_OFF:
+        with contextlib.suppress(Exception):  # only the request that needs it should fail
+            importlib.import_module(module)
+        await trio.lowlevel.checkpoint()
+
+
 class _Daemon:
     def __init__(self, frontend: Frontend, cache: Cache, options: protocol.MountOptions) -> None:
         self._frontend = frontend
@@ -84,6 +103,7 @@ class _Daemon:
                     ready = {"run": run.id, "pid": os.getpid(), "bases": list(run.bases)}
                     on_ready(ready | {"log": path and str(path)})
                     background.start_soon(self._accept, listener, clients)
+                    background.start_soon(_load_the_rest)
                     await self._frontend.serve(self._stop)
                     await self._finish()
                 self._cache.close()
