@@ -8,6 +8,9 @@ import sys
 
 def main() -> None:
     gc.set_threshold(50_000, 20, 100)  # imports and listings make many objects, and little garbage
+    # Python has None for a stream that the caller has closed.
+    sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             # An ASCII locale means that none was set, and the terminal most likely reads UTF-8.

@@ -146,3 +146,11 @@ def test_a_run_goes_on_when_its_kbfs_has_gone_from_the_disk(store):
     assert "b.md" in store.cli("search", "word", "--where", "tags=ops", cwd=mount.kb).out
     mount.sh("echo two >> a.md")
     assert "1 written" in store.cli("unmount", mount.root).out
+
+
+@pytest.mark.parametrize("closed", [1, 2])
+def test_a_closed_stream_loses_only_what_is_written_to_it(store, closed):
+    command = ["sh", "-c", f'exec "$@" {closed}>&-', "sh", sys.executable, "-m", "kbfs", "hook"]
+    done = subprocess.run(command, input=b"no event", capture_output=True, check=True)
+    assert not done.stdout
+    assert (b"did nothing" in done.stderr) == (closed == 1)
