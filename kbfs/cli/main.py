@@ -54,20 +54,24 @@ def _exit_code(arguments: list[str]) -> int | None:
 
 
 def _run(arguments: list[str]) -> int | None:
-    """Importing click takes longer than all the rest of a command that every turn pays for. With
-    no option, those have nothing to parse, so they go straight to what click would call."""
+    """Importing click takes longer than all the rest of a command that every turn pays for. In
+    their usual forms those have nothing to parse, so they go straight to what click would call."""
+    from pathlib import Path
+
     match arguments:
         case ["hook"]:
             from kbfs.cli import hooking
 
             hooking.answer()
             return 0
-        case ["status" | "unmount" as name, folder] if not folder.startswith("-"):
-            from pathlib import Path
-
+        case ["status" | "unmount" as name, folder] if folder[:1] != "-":
             from kbfs.cli import turns
 
             return (turns.status if name == "status" else turns.unmount)(Path(folder))
+        case ["status", folder, "--new"] | ["status", "--new", folder] if folder[:1] != "-":
+            from kbfs.cli import turns
+
+            return turns.status(Path(folder), new=True)
     from kbfs.cli import parsing
 
     return parsing.run()

@@ -31,12 +31,12 @@ def test_a_command_loads_only_its_own_feature(store):
     assert not loaded & (FEATURES | {"kbfs.history.undo", "kbfs.search.operations"})
 
 
-@pytest.mark.parametrize("args", [("hook",), ("status", ".")], ids=" ".join)
-def test_what_follows_each_tool_call_loads_hardly_anything(store, mode, args):
+@pytest.mark.parametrize("command", ["hook", "status .", "status . --new", "status --new ."])
+def test_what_follows_each_tool_call_loads_hardly_anything(store, mode, command):
     mount = store.mount()
     mount.sh("rm a.md")
     event = json.dumps({"hook_event_name": "PostToolUse", "cwd": str(mount.kb)})
-    loaded, said = imports(store, *args, cwd=mount.kb, stdin=event)
+    loaded, said = imports(store, *command.split(), cwd=mount.kb, stdin=event)
     assert "delete a.md" in said
     assert not loaded & (STORE | {"click", "dataclasses", "logging", "subprocess", "lazy_loader"})
     assert len([name for name in loaded if name.startswith("kbfs")]) <= 20

@@ -53,6 +53,7 @@ def _turns(rig: Rig) -> Iterator[Row]:
 def _commands(rig: Rig) -> Iterator[Row]:
     ours = {
         "`kbfs status`": [rig.command, "status", "."],
+        "`kbfs status --new`": [rig.command, "status", ".", "--new"],
         "The hook": [rig.command, "hook"],
         f"`kbfs grep` of {_DOCUMENTS} documents": [rig.command, "grep", corpus.NEEDLE],
     }
