@@ -1,9 +1,9 @@
 # The public names. Each is loaded from its module when it is first used.
 from .admin.pruning import Pruned as Pruned
 from .api.connecting import connect as connect, connect_async as connect_async
+from .api.loaded import AsyncStore as AsyncStore, Store as Store
 from .api.mounting import AsyncRun as AsyncRun, Mount as Mount, Run as Run, mount as mount
 from .api.session import Stream as Stream
-from .api.loaded import AsyncStore as AsyncStore, Store as Store
 from .api.tool_runs import AsyncToolRun as AsyncToolRun, ToolRun as ToolRun
 from .api.tooling import Tools as Tools, tools as tools
 from .conflicts.holds import Confirmed as Confirmed
@@ -48,6 +48,7 @@ from .model.events import (
     StoreEvent as StoreEvent,
     WebhookInfo as WebhookInfo,
 )
+from .model.items import Item as Item
 from .model.moments import Snapshot as Snapshot
 from .model.pages import (
     Entry as Entry,
@@ -61,7 +62,6 @@ from .model.records import (
     Conflict as Conflict,
     Document as Document,
     Hold as Hold,
-    Item as Item,
     Pending as Pending,
     Proposal as Proposal,
     RunInfo as RunInfo,

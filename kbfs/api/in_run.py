@@ -1,13 +1,11 @@
 """The document commands inside a run. Each is one request to the run's daemon."""
 
-import shutil
-import tempfile
 from collections.abc import AsyncIterator
 from typing import IO
 
 from kbfs.frontends.daemon import client
 from kbfs.frontends.daemon.places import Served
-from kbfs.model.records import Item
+from kbfs.model.items import Item
 from kbfs.model.texts import Part, Text
 
 
@@ -34,6 +32,9 @@ class RunDocuments:
     async def write(
         self, ref: str, data: IO[bytes], *, expect: int | None, force: bool, id: str | None
     ) -> Item:
+        import shutil  # only `put` needs these, and `ls` and `cat` start sooner without them
+        import tempfile
+
         with tempfile.TemporaryFile() as spool:
             shutil.copyfileobj(data, spool)
             # By the size, the daemon tells a whole text from one whose sender was killed.

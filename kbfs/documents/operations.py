@@ -11,10 +11,11 @@ from kbfs import checks
 from kbfs.documents.turn import Turn
 from kbfs.model.change import Changeset
 from kbfs.model.errors import Invalid
+from kbfs.model.items import Item
 from kbfs.model.names import Ref
 from kbfs.model.nodes import CHUNK_SIZE, Node
 from kbfs.model.pages import More
-from kbfs.model.records import Document, Item
+from kbfs.model.records import Document
 from kbfs.run import Workspace, documents as by_path, paths
 from kbfs.run.command import command
 from kbfs.run.documents import Expected

@@ -164,20 +164,6 @@ class TrashNode(NamedTuple):
     at: datetime | None
 
 
-class Item(NamedTuple):
-    """A document or folder. As in every record, the path is within its base."""
-
-    id: str
-    path: str
-    version: int
-    size: int
-    kind: Kind
-
-    @classmethod
-    def of(cls, path: str, node: Node) -> "Item":
-        return cls(node.id, path, node.version, node.size, node.kind)
-
-
 class Document(NamedTuple):
     """Bytes, with the version to pass as `expect` when writing an edit of them."""
 
