@@ -27,7 +27,8 @@ from kbfs.text import encoding, merge
 # Each batch is twice the one before, so the first matches come early and a page costs little.
 _FIRST_BATCH = 2**18
 _BATCH_BYTES = 8 * 2**20
-_BATCH_DOCUMENTS = 10_000
+# What a smaller document counts as. The store may give a few bytes in place of a whole document.
+_LEAST_SIZE = 2**10
 # Bytes for each grep if the caller may stop early. Its output can be eight times its input.
 _SMALL_STEP = 2**19
 _MEMORY = 2 * 2**30
@@ -100,7 +101,7 @@ class Matcher:
         self._limit = self._left = timeout
         self._documents: list[_Document] = []
         self._size = 0
-        self._batch = _FIRST_BATCH
+        self._batch = 0 if options.names_only else _FIRST_BATCH  # one match may be all it takes
         self._grep(b"")
 
     def add(self, path: str, data: bytes, parts: Sequence[Part] = (), seen: bytes = b"") -> bool:
@@ -132,8 +133,8 @@ class Matcher:
 
     def _add(self, document: _Document) -> bool:
         self._documents.append(document)
-        self._size += len(document.matched)
-        return self._size >= self._batch or len(self._documents) >= _BATCH_DOCUMENTS
+        self._size += max(len(document.matched), _LEAST_SIZE)
+        return self._size >= self._batch
 
     def flush(self, every_document: bool = True) -> list[Grepped]:
         """Gives each document with all its matches, and with `every_document` the others too."""
@@ -174,7 +175,7 @@ class Matcher:
 
     def _take(self) -> list[_Document]:
         documents, self._documents, self._size = self._documents, [], 0
-        self._batch = min(2 * self._batch, _BATCH_BYTES)
+        self._batch = min(2 * self._batch or _FIRST_BATCH, _BATCH_BYTES)
         return documents
 
     def _matches(

@@ -118,3 +118,12 @@ def test_names_alone_are_those_of_the_documents_that_match(store, api):
         )
         assert names == whole and {is_match for _, is_match in names} == {True, False}
     assert not api.grep("kb", "cafe", most=0, names_only=True)
+
+
+def test_the_first_names_come_before_the_scan_goes_on(store, api, scanned):
+    store.seed({f"{n:04}": "walrus\n" for n in range(600)} | {"0000": "walrus seal\n"})
+    for word, count in (("seal", 1), ("walrus", 200)):
+        steps = []
+        scanned.clear()
+        api.grep("kb", word, names_only=True, found=lambda _, to=steps: to.append(len(scanned)))
+        assert steps[:count] == [1] * count and len(scanned) > 1
