@@ -77,6 +77,8 @@ class _Printer:
                 self._put(":", path=path, line=None, text=None)
             else:
                 output.note(f"{path}: binary file matches")
+        if self._on_terminal:
+            sys.stdout.buffer.flush()
 
     def _put_lines(self, path: str, result: Grepped) -> None:
         marked = [(*e, ":") for e in result.lines] + [(*e, "-") for e in result.context]

@@ -3,6 +3,8 @@
 import os
 import pty
 import random
+import select
+import signal
 import subprocess
 
 import pytest
@@ -156,5 +158,21 @@ def test_a_match_cannot_drive_a_terminal(store):
     terminal, other_end = pty.openpty()
     subprocess.run([KBFS, "grep", "needle", "kb"], stdout=other_end, env=store.env, check=True)
     assert os.read(terminal, 1000) == b"\\x1b]0;f:1:\\x1b[2Jneedle\r\n"
+    os.close(terminal)
+    os.close(other_end)
+
+
+def test_a_terminal_shows_a_match_while_the_search_goes_on(store):
+    endless = "".join(random.Random(0).choices("ab", k=3000)) + "c\n"
+    store.seed({"first": "\n", "second": endless})
+    terminal, other_end = pty.openpty()
+    arguments = [KBFS, "grep", "-l", "--timeout=999", r"^(.*)(.*)(.*)(.*)(.*)\5\4\3\2\1$", "kb"]
+    with subprocess.Popen(arguments, stdout=other_end, env=store.env, process_group=0) as process:
+        try:
+            assert select.select([terminal], [], [], 60)[0]
+            assert os.read(terminal, 1000) == b"first\r\n"
+        finally:
+            os.killpg(process.pid, signal.SIGINT)  # as Ctrl-C does
+    assert process.returncode == 130
     os.close(terminal)
     os.close(other_end)
