@@ -6,6 +6,7 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from statistics import mean
 
 import kbfs
@@ -35,30 +36,42 @@ def _by_bm25s(texts: Mapping[str, str], queries: Sequence[str]) -> list[list[str
     return [[ids[number] for number in row] for row in found]
 
 
+class DataSet:
+    """Documents, and the queries for which some of them are labelled as relevant."""
+
+    def __init__(self, folder: Path) -> None:
+        with gzip.open(folder / "corpus.jsonl.gz") as lines:
+            documents = map(json.loads, lines)
+            self.texts = {f"{d['_id']}.md": f"# {d['title']}\n\n{d['text']}\n" for d in documents}
+        labels: dict[str, dict[str, int]] = defaultdict(dict)
+        with (folder / "qrels.tsv").open() as rows:
+            for query, document, grade in [*csv.reader(rows, delimiter="\t")][1:]:
+                labels[query][f"{document}.md"] = int(grade)
+        with (folder / "queries.jsonl").open("rb") as lines:
+            queries = {q["_id"]: q["text"] for q in map(json.loads, lines) if q["_id"] in labels}
+        self.queries: list[str] = [*queries.values()]
+        self._labels = [labels[query] for query in queries]
+
+    def write(self, tree: Path) -> None:
+        for name, text in self.texts.items():
+            (tree / name).write_text(text, "utf-8")
+
+    def score(self, found: Sequence[Sequence[str]]) -> float:
+        """The mean nDCG@10 of the paths that each query gave."""
+        return mean(_ndcg(*each) for each in zip(found, self._labels, strict=True))
+
+
 def relevance(rig: Rig) -> Iterator[Row]:
     if rig.data_set is None:
         yield Row("nDCG@10", "not measured: give --data-set")
         return
-    with gzip.open(rig.data_set / "corpus.jsonl.gz") as lines:
-        texts = {d["_id"]: f"# {d['title']}\n\n{d['text']}\n" for d in map(json.loads, lines)}
-    labels: dict[str, dict[str, int]] = defaultdict(dict)
-    with (rig.data_set / "qrels.tsv").open() as rows:
-        for query, document, grade in [*csv.reader(rows, delimiter="\t")][1:]:
-            labels[query][document] = int(grade)
-    with (rig.data_set / "queries.jsonl").open("rb") as lines:
-        queries = {q["_id"]: q["text"] for q in map(json.loads, lines) if q["_id"] in labels}
+    data = DataSet(rig.data_set)
     with rig.scratch() as folder, kbfs.connect(rig.url) as store:
-        for name, text in texts.items():
-            (folder / f"{name}.md").write_text(text, "utf-8")
+        data.write(folder)
         store.build_index(base := rig.base(folder, "relevance"))
-        hits = [store.rank(base, query, limit=_DEPTH) for query in queries.values()]
+        hits = [store.rank(base, query, limit=_DEPTH) for query in data.queries]
     rig.drop(base)
-    ours, theirs = (
-        mean(_ndcg(each, labels[query]) for query, each in zip(queries, found, strict=True))
-        for found in (
-            [[hit.path.removesuffix(".md") for hit in each] for each in hits],
-            _by_bm25s(texts, [*queries.values()]),
-        )
-    )
-    work = f"nDCG@10 on {rig.data_set.name}, {len(queries)} queries"
+    ours = data.score([[hit.path for hit in each] for each in hits])
+    theirs = data.score(_by_bm25s(data.texts, data.queries))
+    work = f"nDCG@10 on {rig.data_set.name}, {len(data.queries)} queries"
     yield Row(work, f"{ours:.3f}", f"bm25s {theirs:.3f}", "", "≥ 0.69", ours >= 0.69)
