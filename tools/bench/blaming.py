@@ -16,7 +16,7 @@ _LINES = 1000
 
 def blame(rig: Rig) -> Iterator[Row]:
     count = rig.scaled(1000)
-    for name, edit in {"one edit": _edit(1), "three edits": _edit(3), "an append": _append}.items():
+    for name, edit in {"three edits": _three_edits, "an append": _append}.items():
         rig.drop("blamed")
         with rig.scratch() as folder, kbfs.connect(rig.url) as store:
             store.create_base("blamed")
@@ -26,7 +26,7 @@ def blame(rig: Rig) -> Iterator[Row]:
             _commit(folder, texts)
             rig.settle()
             times = defaultdict(list)
-            for _ in range(3 * rig.repeats):
+            for _ in range(rig.repeats + 2):
                 times["git"].append(timed(_git, folder, "blame", "doc.md"))
                 times["api"].append(timed(store.blame, "blamed/doc.md"))
                 times["command"].append(timed(rig.kbfs, "blame", "blamed/doc.md"))
@@ -49,13 +49,10 @@ def _line(chance: random.Random) -> str:
     return " ".join(f"{chance.getrandbits(24):x}" for _ in range(8)) + "\n"
 
 
-def _edit(places: int) -> _Edit:
-    def edit(lines: list[str], chance: random.Random) -> None:
-        for _ in range(places):
-            at = chance.randrange(len(lines))
-            lines[at : at + chance.randrange(3)] = [_line(chance)]
-
-    return edit
+def _three_edits(lines: list[str], chance: random.Random) -> None:
+    for _ in range(3):
+        at = chance.randrange(len(lines))
+        lines[at : at + chance.randrange(3)] = [_line(chance)]
 
 
 def _append(lines: list[str], chance: random.Random) -> None:

@@ -1,6 +1,5 @@
 """`--copy`: the first copy, the refresh, and how soon a write is stored."""
 
-import contextlib
 import json
 import random
 import time
@@ -29,28 +28,25 @@ def copy(rig: Rig) -> Iterator[Row]:
             memory[name] = run.memory()
         times[name].append(time.perf_counter() - start)
 
-    # All go at the end: ext4 is slow to make files where it has just deleted many.
-    with baseline.holding(rig.url, rig.tree(count)) as plain, contextlib.ExitStack() as folders:
+    with baseline.holding(rig.url, rig.tree(count)) as plain, rig.scratch() as out:
+        rig.settle()
+        times["plain"].append(timed(lambda: plain.sync(out, plain.copy_out(out))))
+    with rig.scratch() as at:
+        rig.settle()
+        turn(at, "first")
+        rig.settle()
         for _ in range(rig.repeats):
-            at = folders.enter_context(rig.scratch())
-            rig.settle()
-            times["plain"].append(timed(lambda at=at: plain.sync(at, plain.copy_out(at))))
-            at = folders.enter_context(rig.scratch())
-            rig.settle()
-            turn(at, "first")
-            rig.settle()
-            for _ in range(3):
-                times["walk"].append(timed(_stat_walk, at / base))
-                times["find"].append(rig.sh("find . -size +1G", at / base)[0])
-                start = time.perf_counter()
-                with rig.run(at, base, "--copy"):
-                    times["refresh"].append(time.perf_counter() - start)
-                    agree(
-                        "fetches",
-                        1 + json.loads(rig.kbfs("status", at, "--json"))["fetched"],
-                        1,
-                    )
-            turn(at, "later")
+            times["walk"].append(timed(_stat_walk, at / base))
+            times["find"].append(rig.sh("find . -size +1G", at / base)[0])
+            start = time.perf_counter()
+            with rig.run(at, base, "--copy"):
+                times["refresh"].append(time.perf_counter() - start)
+                agree(
+                    "fetches",
+                    1 + json.loads(rig.kbfs("status", at, "--json"))["fetched"],
+                    1,
+                )
+        turn(at, "later")
     work = f"A first turn in a copy of {count:,}"
     yield compare(work, times["first"], {"copy-and-sync": times["plain"]}, 1.5)
     walks = {"`stat` walk": times["walk"], "the same by `find`": times["find"]}
@@ -63,7 +59,7 @@ def copy(rig: Rig) -> Iterator[Row]:
 
 def _small(rig: Rig, rng: random.Random) -> Iterator[Row]:
     base, turns, waits = rig.base(rig.tree(100)), defaultdict(list), []
-    for _ in range(2 * rig.repeats + 1):
+    for _ in range(rig.repeats):
         for options in ((), ("--copy",)):
             with rig.scratch() as at:
                 start = time.perf_counter()

@@ -20,7 +20,7 @@ from tools.bench.table import Row, duration, p99
 _POOL = 10
 _BASES_IN_A_PROCESS = 250  # each run has five descriptors
 _BUSY_ONE_IN = 10  # bases
-SECONDS = 90  # longer than a lease
+SECONDS = 48  # of saving, after a third of that idle: together they are longer than a lease
 
 # For each base, the agent of each of its runs, with its token if the store is behind a server.
 Plan = Mapping[str, Sequence[tuple[str, str | None]]]
@@ -88,8 +88,9 @@ class Fleet:
             self._members.append(member)
         self._runs = {run for member in self._members for run in member.answer()}
         self._taken_for_dead: set[str] = set()
+        way = " and ".join(between)
         self.started = Row(
-            f"{len(self._runs):,} runs start on {len(plan):,} bases",
+            f"{len(self._runs):,} runs start on {len(plan):,} bases, through {way}",
             duration(time.monotonic() - start),
         )
 

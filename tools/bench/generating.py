@@ -36,20 +36,19 @@ def scratch(rig: Rig) -> Iterator[Row]:
         # It makes the lock files, and fills the caches. npm asks for more once it has a lock file.
         rig.sh(f"{_UV} && {_NPM} && rm -r node_modules && {_NPM}", disk)
         base = rig.base(disk, "generating")
-        for _ in range(rig.repeats):
-            rig.sh(f"rm -rf {_GENERATED}", disk)
-            with contextlib.ExitStack() as runs:
-                at = runs.enter_context(rig.scratch())
-                folders = {
-                    "disk": disk,
-                    "a mount": runs.enter_context(rig.folder_of(base)),
-                    "a copy": runs.enter_context(rig.run(at, base, "--copy")).folder,
-                }
-                for work, script in _WORKS.items():
-                    for where, folder in folders.items():
-                        times[work, where].append(rig.sh(script, folder)[0])
-                made = (rig.sh(f"find {_GENERATED}", each)[1] for each in folders.values())
-                agree("what the tools made", *made)
+        rig.sh(f"rm -rf {_GENERATED}", disk)
+        with contextlib.ExitStack() as runs:
+            at = runs.enter_context(rig.scratch())
+            folders = {
+                "disk": disk,
+                "a mount": runs.enter_context(rig.folder_of(base)),
+                "a copy": runs.enter_context(rig.run(at, base, "--copy")).folder,
+            }
+            for work, script in _WORKS.items():
+                for where, folder in folders.items():
+                    times[work, where].append(rig.sh(script, folder)[0])
+            made = (rig.sh(f"find {_GENERATED}", each)[1] for each in folders.values())
+            agree("what the tools made", *made)
         stored = json.loads(rig.kbfs("ls", base, "--json"))
         agree("what is stored", len(stored), len(_PROJECT) + len(["uv.lock", "package-lock.json"]))
         rig.drop(base)

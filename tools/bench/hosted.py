@@ -82,8 +82,8 @@ def mcp(rig: Rig) -> Iterator[Row]:
             ours, piped = times[tool, protocol], times[tool, "stdio"]
             both = f"stdio and a bare request ({duration(median(bare))})"
             work = f"`{tool}` of 4 KB over /mcp, protocol {protocol}"
-            yield compare(work, ours, {both: [median(piped) + median(bare)]}, 1.5)
-            yield compare("The same, beside stdio alone", ours, {"stdio": piped}, None)
+            beside = {both: [median(piped) + median(bare)], "stdio alone": piped}
+            yield compare(work, ours, beside, 1.5)
 
 
 def _take_turns(

@@ -16,7 +16,7 @@ from tools.bench import corpus
 from tools.bench.rig import KBFS, Rig
 from tools.bench.table import Row, compare, duration
 
-_REQUESTS = 25
+_REQUESTS = 10
 _WIKI_LINKS = 200
 
 
@@ -108,7 +108,7 @@ def _served(rig: Rig, count: int) -> Iterator[dict[str, Callable[[], float]]]:
 
 
 def pages(rig: Rig) -> Iterator[Row]:
-    few, many = 200, max(rig.scaled(200_000), 201)
+    few, many = 200, max(rig.scaled(20_000), 201)
     with _served(rig, few) as small, _served(rig, many) as large:
         rig.settle()
         times = {

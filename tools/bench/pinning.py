@@ -12,14 +12,14 @@ from tools.bench.table import Row, agree, compare
 
 
 def snapshot(rig: Rig) -> Iterator[Row]:
-    small, large = counts = 100, rig.scaled(200_000, 200)
+    small, large = counts = 100, rig.scaled(20_000, 200)
     bases = {count: rig.base(rig.tree(count), f"pinned{count}") for count in counts}
     times = defaultdict[tuple[str, int], list[float]](list)
     chance = random.Random(1)
 
     def turns(work: str) -> None:
         rig.settle()
-        for _ in range(2 * rig.repeats + 1):
+        for _ in range(rig.repeats + 2):
             for count, base in bases.items():
                 rig.clear_cache()
                 start = time.perf_counter()

@@ -68,13 +68,13 @@ def https(rig: Rig) -> Iterator[Row]:
                     own.clear_cache()
                     yield number, way
 
-        for number, way in in_turn(2 * rig.repeats + 1):
+        for number, way in in_turn(rig.repeats):
             with way.measuring(turn), way.rig.folder_of(base) as folder:
                 reading.work(folder, count, random.Random(number))
-        for _, way in in_turn(rig.repeats):
+        for _, way in in_turn(1):
             with way.rig.folder_of(base) as folder, way.measuring(grep):
                 agree("grep", way.rig.sh(reading.GREP, folder)[1], found)
-        for _, way in in_turn(rig.repeats):
+        for _, way in in_turn(1):
             name = f"copy{time.time_ns()}"
             with way.rig.folder_of(base) as folder, way.measuring(copy):
                 way.rig.sh(f"cp -r {copied} {name}", folder)

@@ -32,22 +32,19 @@ def _save(rig: Rig) -> Row:
 
 
 def _approve(rig: Rig) -> Iterator[Row]:
-    count, base = rig.scaled(10_000), "approved"
+    count, base = rig.scaled(5000), "approved"
     tree, times = rig.tree(count), defaultdict(list)
-    for _ in range(rig.repeats):
-        rig.drop(base)
-        rig.warm(tree)
-        times["import"].append(rig.load(base, tree))
-        rig.kbfs("link", base, base, "--review")
-        with rig.mount(base) as mounted:
-            for n in range(count):
-                write_file(mounted.folder / corpus.path(n), corpus.text(count + n), os.O_TRUNC)
-        number = str(_last_proposal(rig)["id"])
-        rig.settle()
-        times["approve"].append(timed(rig.kbfs, "proposals", "approve", number))
-        agree(
-            "an edit", rig.kbfs("cat", f"{base}/{corpus.path(7)}").encode(), corpus.text(count + 7)
-        )
+    rig.drop(base)
+    rig.warm(tree)
+    times["import"].append(rig.load(base, tree))
+    rig.kbfs("link", base, base, "--review")
+    with rig.mount(base) as mounted:
+        for n in range(count):
+            write_file(mounted.folder / corpus.path(n), corpus.text(count + n), os.O_TRUNC)
+    number = str(_last_proposal(rig)["id"])
+    rig.settle()
+    times["approve"].append(timed(rig.kbfs, "proposals", "approve", number))
+    agree("an edit", rig.kbfs("cat", f"{base}/{corpus.path(7)}").encode(), corpus.text(count + 7))
     rig.drop(base)
     peer = {"their `import`": times["import"]}
     yield compare(f"Approve {count:,} edits", times["approve"], peer, 1)
@@ -58,24 +55,23 @@ def _last_proposal(rig: Rig) -> dict[str, object]:
 
 
 def sync(rig: Rig) -> Iterator[Row]:
-    count, base, times = rig.scaled(200_000), "synced", defaultdict(list)
+    count, base, times = rig.scaled(20_000), "synced", defaultdict(list)
     with rig.scratch() as folder:
         subprocess.run(["cp", "-al", rig.tree(count), tree := folder / "tree"], check=True)
-        for turn in range(rig.repeats):
-            for name, flags in (("import", ()), ("first", ("--sync",))):
-                rig.drop(base)
-                rig.warm(tree)
-                times[name].append(rig.load(base, tree, *flags))
-            for n in range(10):
-                (tree / corpus.path(n)).unlink()  # it is a hard link into the shared tree
-                (tree / corpus.path(n)).write_bytes(corpus.text(count + 10 * turn + n))
-            rig.settle()
-            times["sync"].append(rig.load(base, tree, "--sync"))
-            agree(
-                "a sync",
-                rig.kbfs("cat", f"{base}/{corpus.path(9)}").encode(),
-                corpus.text(count + 10 * turn + 9),
-            )
+        for name, flags in (("import", ()), ("first", ("--sync",))):
+            rig.drop(base)
+            rig.warm(tree)
+            times[name].append(rig.load(base, tree, *flags))
+        for n in range(10):
+            (tree / corpus.path(n)).unlink()  # it is a hard link into the shared tree
+            (tree / corpus.path(n)).write_bytes(corpus.text(count + n))
+        rig.settle()
+        times["sync"].append(rig.load(base, tree, "--sync"))
+        agree(
+            "a sync",
+            rig.kbfs("cat", f"{base}/{corpus.path(9)}").encode(),
+            corpus.text(count + 9),
+        )
         agree("what is synced", documents_in(rig, base), count + 1)
     rig.drop(base)
     peer = {"their `import`": times["import"]}

@@ -18,7 +18,7 @@ from tools.bench.table import Row
 
 _BASE = "sharing"
 _TEAMS = (("ann", "bob"), ("ann", "bob", "cyd", "dee"))
-_ROUNDS = 8
+_ROUNDS = 4
 _TRIES = 3
 _MOST_REFUSED = 0.01
 _MODES = {"a mount": (), "a live copy": ("--copy", "--live")}

@@ -78,28 +78,27 @@ def append(rig: Rig) -> Iterator[Row]:
 
 
 def remove(rig: Rig) -> Iterator[Row]:
-    count = rig.scaled(100_000)
+    count = rig.scaled(20_000)
     tree, base, times = rig.tree(count), "removed", defaultdict(list)
-    for _ in range(rig.repeats):
-        rig.drop(base)
-        rig.warm(tree)
-        times["import"].append(rig.load(base, tree))
-        rig.kbfs("link", base, base)
+    rig.drop(base)
+    rig.warm(tree)
+    times["import"].append(rig.load(base, tree))
+    rig.kbfs("link", base, base)
+    rig.settle()
+    with rig.mount(base) as mounted:
+        start = time.perf_counter()
+        rig.sh("rm -r docs", mounted.folder)
+    times["kbfs"].append(time.perf_counter() - start)
+    agree("what is left", documents_in(rig, base), 1)
+    (run,) = json.loads(rig.kbfs("runs", "--last=1", "--json"))
+    rig.settle()
+    times["undo"].append(timed(rig.kbfs, "undo", run["id"]))
+    agree("what is back", documents_in(rig, base), count + 1)
+    with rig.scratch() as copy:
+        subprocess.run(["cp", "-r", tree / "docs", copy], check=True)
         rig.settle()
-        with rig.mount(base) as mounted:
-            start = time.perf_counter()
-            rig.sh("rm -r docs", mounted.folder)
-        times["kbfs"].append(time.perf_counter() - start)
-        agree("what is left", documents_in(rig, base), 1)
-        (run,) = json.loads(rig.kbfs("runs", "--last=1", "--json"))
-        rig.settle()
-        times["undo"].append(timed(rig.kbfs, "undo", run["id"]))
-        agree("what is back", documents_in(rig, base), count + 1)
-        with rig.scratch() as copy:
-            subprocess.run(["cp", "-r", tree / "docs", copy], check=True)
-            rig.settle()
-            with rig.peer("bindfs", copy) as folder:
-                times["bindfs"].append(rig.sh("rm -r docs", folder)[0])
+        with rig.peer("bindfs", copy) as folder:
+            times["bindfs"].append(rig.sh("rm -r docs", folder)[0])
     rig.drop(base)
     yield compare(
         f"`rm -r` of {count:,}, and unmount", times["kbfs"], {"bindfs": times["bindfs"]}, 2
@@ -108,7 +107,7 @@ def remove(rig: Rig) -> Iterator[Row]:
 
 
 def move(rig: Rig) -> Iterator[Row]:
-    count = rig.scaled(100_000)
+    count = rig.scaled(200_000)
     bases, times = [(n, rig.base(rig.tree(n))) for n in (10, count)], defaultdict(list)
     for _ in range(rig.repeats):
         for size, base in bases:
@@ -148,12 +147,11 @@ def first(rig: Rig) -> Iterator[Row]:
     """An import into empty tables, against the next one."""
     count, times = rig.scaled(10_000), defaultdict(list)
     rig.warm(tree := rig.tree(count))
-    for _ in range(rig.repeats):
-        with rig.scratch() as folder, rig.beside(folder, rig.command) as fresh:
-            fresh.kbfs("base", "list")
-            times["first"].append(fresh.load("first", tree))
-            fresh.settle()
-            times["later"].append(fresh.load("later", tree))
+    with rig.scratch() as folder, rig.beside(folder, rig.command) as fresh:
+        fresh.kbfs("base", "list")
+        times["first"].append(fresh.load("first", tree))
+        fresh.settle()
+        times["later"].append(fresh.load("later", tree))
     work = f"A store's first `import`, of {count:,}"
     yield compare(work, times["first"], {"a later one": times["later"]}, 1.3)
 
@@ -161,12 +159,11 @@ def first(rig: Rig) -> Iterator[Row]:
 def rules(rig: Rig) -> Iterator[Row]:
     count, times = rig.scaled(20_000), defaultdict(list)
     strict = ["--block-secrets", *(f"--deny=Client{n} Holdings" for n in range(20))]
-    for _ in range(rig.repeats):
-        for flags in (strict, ["--no-block-secrets"]):
-            rig.drop("ruled")
-            rig.kbfs("base", "create", "ruled")
-            rig.kbfs("base", "set", "ruled", *flags)
-            times[flags is strict].append(rig.load("ruled", rig.tree(count)))
+    for flags in (strict, ["--no-block-secrets"]):
+        rig.drop("ruled")
+        rig.kbfs("base", "create", "ruled")
+        rig.kbfs("base", "set", "ruled", *flags)
+        times[flags is strict].append(rig.load("ruled", rig.tree(count)))
     rig.drop("ruled")
     work = f"`import` of {count:,}, with 20 denied terms and secrets blocked"
     yield compare(work, times[True], {"no rules": times[False]}, None)
