@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import select
 import shutil
 import subprocess
@@ -17,6 +18,7 @@ _SERVER, _SERVER_VERSION = "@modelcontextprotocol/server-filesystem", "2026.8.31
 _LIBRARIES = ("anthropic==2.25.0", "deepagents==0.7.32")
 _FOLDER = ROOT / ".clients"
 _PYTHON = _FOLDER / "venv/bin/python"
+SERVER = _FOLDER / "node_modules" / _SERVER / "dist/index.js"
 _ANSWER_SECONDS = 120
 
 
@@ -55,10 +57,9 @@ def started(folder: Path) -> Iterator[dict[str, Client]]:
     """Gives the clients by name, for files below the folder. None keeps any state about a file, so
     one process serves all the agents."""
     install()
-    server = _FOLDER / "node_modules" / _SERVER / "dist/index.js"
     host = Path(__file__).with_name("client_host.py")
     with (
-        contextlib.closing(Process("node", server, folder)) as node,
+        contextlib.closing(Process("node", SERVER, folder)) as node,
         contextlib.closing(Process(_PYTHON, "-I", host, "memory")) as memory,
         contextlib.closing(Process(_PYTHON, "-I", host, "deepagents")) as deepagents,
     ):
@@ -73,6 +74,7 @@ class Process:
     """A child that answers each line of JSON with one line."""
 
     def __init__(self, *command: str | Path, env: Mapping[str, str] | None = None) -> None:
+        self._unread = b""
         self._command = " ".join(map(str, command))
         self._child = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env
@@ -85,11 +87,21 @@ class Process:
 
     def ask(self, message: object) -> Any:
         self.send(message)
+        while "method" in (answer := json.loads(self._line())):
+            pass  # an MCP server may send notifications first
+        return answer
+
+    def _line(self) -> bytes:
+        """It keeps its own buffer, as `select` would not see what a file object has read ahead."""
         answers = self._child.stdout
         assert answers
-        if select.select([answers], [], [], _ANSWER_SECONDS)[0] and (line := answers.readline()):
-            return json.loads(line)
-        raise RuntimeError(f"no answer from {self._command}")
+        while b"\n" not in self._unread:
+            is_ready = select.select([answers], [], [], _ANSWER_SECONDS)[0]
+            if not (more := is_ready and os.read(answers.fileno(), 2**16)):
+                raise RuntimeError(f"no answer from {self._command}")
+            self._unread += more
+        line, _, self._unread = self._unread.partition(b"\n")
+        return line
 
     def close(self) -> None:
         self._child.kill()
