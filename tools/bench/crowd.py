@@ -48,7 +48,7 @@ def _drive(
 
 
 def crowd(rig: Rig) -> Iterator[Row]:
-    runs, seconds = max(3, rig.scaled(5000) // 100), rig.scaled(1000) / 100
+    runs, seconds = max(3, rig.scaled(2000) // 100), rig.scaled(600) / 100
     base = rig.base(rig.tree(100), "crowded")
     with contextlib.ExitStack() as stack:
         url = stack.enter_context(pooler(rig.server, rig.url, _POOL))

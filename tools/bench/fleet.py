@@ -20,7 +20,7 @@ from tools.bench.table import Row, duration, p99
 _POOL = 10
 _BASES_IN_A_PROCESS = 250  # each run has five descriptors
 _BUSY_ONE_IN = 10  # bases
-SECONDS = 48  # of saving, after a third of that idle: together they are longer than a lease
+_SECONDS = 48  # of saving, after a third of that idle: together they are longer than a lease
 
 # For each base, the agent of each of its runs, with its token if the store is behind a server.
 Plan = Mapping[str, Sequence[tuple[str, str | None]]]
@@ -135,12 +135,18 @@ def tenants(store: kbfs.Store, count: int) -> list[str]:
 
 
 def fleet(rig: Rig) -> Iterator[Row]:
+    """It has a store of its own, which is not busy with what other works left."""
+    with rig.scratch() as folder, rig.beside(folder, rig.command) as own:
+        yield from _through_pgbouncer(own)
+
+
+def _through_pgbouncer(rig: Rig) -> Iterator[Row]:
     with kbfs.connect(rig.url) as store:
         names = tenants(store, rig.scaled(1000, 2))
         for name in names:
             store.link(name, name)
     plan = {name: [(name, None)] * RUNS_ON_A_BASE for name in names}
-    count, seconds = len(names) * RUNS_ON_A_BASE, rig.scaled(SECONDS, 2)
+    count, seconds = len(names) * RUNS_ON_A_BASE, rig.scaled(_SECONDS, 2)
     allow_many_files()
     rig.settle()
     with contextlib.ExitStack() as stack:

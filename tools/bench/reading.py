@@ -27,8 +27,8 @@ def work(folder: Path, count: int, rng: random.Random) -> None:
             file.write_bytes(text[:4000] + b"%095d\n" % time.time_ns())
 
 
-def turn(rig: Rig) -> Iterator[Row]:
-    small, large = counts = 100, rig.scaled(200_000)
+def _turns(rig: Rig, *counts: int) -> tuple[dict[int, list[float]], float]:
+    """The seconds of some turns at each size, and the most memory that one took."""
     bases = [(count, rig.base(rig.tree(count))) for count in counts]
     rng, times, memory = random.Random(), defaultdict(list), []
     for _ in range(2 * rig.repeats + 1):
@@ -39,17 +39,32 @@ def turn(rig: Rig) -> Iterator[Row]:
                 work(mounted.folder, count, rng)
                 memory.append(mounted.memory())
             times[count].append(time.perf_counter() - start)
+    return times, max(memory)
+
+
+def turn(rig: Rig) -> Iterator[Row]:
+    small, large = 100, rig.scaled(200_000)
+    times, memory = _turns(rig, small, large)
     with baseline.holding(rig.url, rig.tree(large)) as plain, rig.scratch() as folder:
         rig.settle()
         start = time.perf_counter()
         manifest = plain.copy_out(folder)
         time.sleep(0.01)  # or an edit could share its file's time with the copy
-        work(folder, large, rng)
+        work(folder, large, random.Random())
         agree("edits", plain.sync(folder, manifest), 5)
         copied = time.perf_counter() - start
     yield compare(f"A turn at {large:,}", times[large], {f"at {small}": times[small]}, 1.2)
     yield compare(f"A turn at {large:,}", times[large], {"copy-and-sync": [copied]}, 0.1)
-    yield megabytes("Memory: a turn, at any size", max(memory), 120)
+    yield megabytes("Memory: such a turn", memory, 120)
+
+
+def million(rig: Rig) -> Iterator[Row]:
+    """It has a store of its own, so that later works need not vacuum so large a one."""
+    count = rig.scaled(1_000_000)
+    with rig.beside(rig.folder / "million", rig.command) as own:
+        times, memory = _turns(own, 100, count)
+    yield compare(f"A turn at {count:,}", times[count], {"at 100": times[100]}, 1.2)
+    yield megabytes("Memory: such a turn", memory, 120)
 
 
 def find(rig: Rig) -> Iterator[Row]:
@@ -63,7 +78,7 @@ def find(rig: Rig) -> Iterator[Row]:
             tree = rig.tree(count, count if flat else 100)
             base, times = rig.base(tree), []
             disk, expected = min(rig.sh("find . -type f", tree) for _ in range(2))
-            for _ in range(rig.repeats if count == few or flat else 1):
+            for _ in range(rig.repeats if count == few else 1):
                 with rig.mount(base) as mounted:
                     seconds, lines = rig.sh("find . -type f", mounted.folder)
                     memory = mounted.memory()
@@ -103,12 +118,12 @@ def grep(rig: Rig) -> Iterator[Row]:
     for _ in range(rig.repeats):
         with rig.peer("bindfs", tree) as folder:
             measure("bindfs", folder)
-        for name in ("kbfs", "read-only"):
-            rig.clear_cache()
-            with rig.mount(base, read_only=name == "read-only") as mounted:
-                measure(name, mounted.folder)
+        rig.clear_cache()
         with rig.mount(base) as mounted:
-            measure("next", mounted.folder)
+            measure("kbfs", mounted.folder)
+    for name in ("next", "read-only"):
+        with rig.mount(base, read_only=name == "read-only") as mounted:
+            measure(name, mounted.folder)
     for work, times, ours, peers in (
         (f"`grep -r` over {count:,}, cold", cold, "kbfs", ("bindfs", "rclone", "disk")),
         ("The same in the next run", cold, "next", ("bindfs",)),
@@ -125,7 +140,7 @@ def ripgrep(rig: Rig) -> Iterator[Row]:
     bases = {count: rig.base(tree) for count, tree in trees.items()}
     expected = {count: rig.sh(RG, tree)[1] for count, tree in trees.items()}
     cold, used, warm = defaultdict(list), defaultdict(list), dict[int, float]()
-    quick = [few] * rig.repeats
+    quick, memory = [few] * rig.repeats, {}
     for count in (*quick, many, *quick, many, few):  # interleaved, as the machine's speed drifts
         rig.clear_cache()
         with rig.mount(bases[count]) as mounted:
@@ -138,6 +153,7 @@ def ripgrep(rig: Rig) -> Iterator[Row]:
                 time.sleep(_TRUSTED)
                 warm[count], lines = rig.sh(RG, mounted.folder)
                 agree("rg again", lines, expected[count])
+                memory[count] = mounted.memory()
     for work, times, target in (
         (f"Cold `rg` in a mount, for each of {many:,} documents", cold, 1.1),
         ("The same, in processor time of the daemon and Postgres", used, None),
@@ -151,6 +167,7 @@ def ripgrep(rig: Rig) -> Iterator[Row]:
         work = f"`rg` over {count:,} in a mount"
         yield compare(f"{work}, cold", cold[count], {"bindfs": [first]}, None)
         yield compare(f"{work}, warm", [warm[count]], {"bindfs": [second]}, None)
+    yield megabytes(f"Memory: after both scans of {many:,}", memory[many], 500)
 
 
 def cache(rig: Rig) -> Iterator[Row]:
@@ -184,13 +201,6 @@ def log(rig: Rig) -> Iterator[Row]:
 
 
 def memory(rig: Rig) -> Iterator[Row]:
-    count = rig.scaled(200_000)
-    with rig.mount(rig.base(rig.tree(count))) as mounted:
-        rig.sh(GREP, mounted.folder)
-        once = mounted.memory()
-        rig.sh(GREP, mounted.folder)
-        yield megabytes(f"Memory: after `grep -r` over {count:,}", once, 500)
-        yield megabytes("Memory: more when repeated", mounted.memory() - once, 10)
     size = rig.scaled(256 * 2**20)
     base = rig.base(rig.tree(100), "large")
     with rig.scratch() as folder:

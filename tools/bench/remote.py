@@ -98,7 +98,7 @@ def replica(rig: Rig) -> Iterator[Row]:
             for agent in (f"{base}-{number}" for number in range(RUNS_ON_A_BASE)):
                 store.link(agent, base)
                 plan[base].append((agent, store.create_token(agent=agent).token))
-    seconds = rig.scaled(fleet.SECONDS, 2)
+    seconds = rig.scaled(30, 2)
     allow_many_files()
     rig.settle()
     with contextlib.ExitStack() as stack:

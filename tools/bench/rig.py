@@ -169,7 +169,8 @@ class Rig:
         self.kbfs("base", "delete", base, "--yes", ok=(0, 1))
 
     def clear_cache(self) -> None:
-        shutil.rmtree(self.folder / "home/cache", ignore_errors=True)
+        with self.scratch() as aside, contextlib.suppress(FileNotFoundError):
+            (self.folder / "home/cache").rename(aside / "cache")
 
     @contextlib.contextmanager
     def scratch(self, inside: Path | None = None) -> Iterator[Path]:

@@ -1,6 +1,5 @@
 """Finding text in real prose, beside ripgrep on a warm disk."""
 
-import functools
 import shlex
 import time
 from collections.abc import Callable, Iterator
@@ -83,14 +82,3 @@ def search(rig: Rig) -> Iterator[Row]:
             agree(query, bool(hits) or count < 200_000)
     work = f"A ranked search in {count:,}, p95 (the median is {duration(median(times))})"
     yield compare(work, [quantiles(times, n=20)[-1]], rg, 0.05)
-
-
-def million(rig: Rig) -> Iterator[Row]:
-    counts = rig.scaled(200_000), rig.scaled(1_000_000)
-    bases, times = [_indexed(rig, count)[0] for count in counts], []
-    with kbfs.connect(rig.url) as store:
-        for base in bases:
-            agree("the API", len(store.grep(base, prose.NEEDLE)), prose.NEEDLES)
-            times.append(_often(rig, functools.partial(store.grep, base, prose.NEEDLE)))
-    work = f"A rare literal through the API, in {counts[1]:,}"
-    yield compare(work, times[1], {f"in {counts[0]:,}": times[0]}, 2)

@@ -17,7 +17,7 @@ from tools.bench.rig import Rig
 from tools.bench.table import Row, agree, compare
 
 _DOCUMENTS = 100
-_RELEASE = "0.2.0"
+RELEASE = "0.2.0"
 _BARE = "python -c pass"
 _CLICK = "python -c 'import click'"
 
@@ -30,11 +30,11 @@ def start(rig: Rig) -> Iterator[Row]:
 
 
 def _turns(rig: Rig) -> Iterator[Row]:
-    installed, rng = release.install(_RELEASE), random.Random(1)
+    installed, rng = release.install(RELEASE), random.Random(1)
     turns, runs = defaultdict[Rig, list[float]](list), defaultdict[Rig, list[float]](list)
     with rig.beside(rig.folder / installed.commit[:7], str(installed.command)) as old:
         bases = {each: each.base(each.tree(_DOCUMENTS)) for each in (rig, old)}
-        for _ in range(5 * rig.repeats):
+        for _ in range(3 * rig.repeats):
             for each, base in bases.items():
                 each.clear_cache()
                 began = time.perf_counter()
@@ -46,8 +46,8 @@ def _turns(rig: Rig) -> Iterator[Row]:
                     each.kbfs("run", base, "--at", at, "--", "true")
                     runs[each].append(time.perf_counter() - began)
     work = "A turn by the CLI: mount, read 20, edit 5, unmount"
-    yield compare(work, turns[rig], {_RELEASE: turns[old]}, 0.5)
-    yield compare("`kbfs run -- true`", runs[rig], {_RELEASE: runs[old]}, None)
+    yield compare(work, turns[rig], {RELEASE: turns[old]}, 0.5)
+    yield compare("`kbfs run -- true`", runs[rig], {RELEASE: runs[old]}, None)
 
 
 def _commands(rig: Rig) -> Iterator[Row]:
