@@ -1,0 +1,1 @@
+"""kbfs beside the programs that a user might pick in its place."""
