@@ -1,6 +1,7 @@
 import argparse
 import contextlib
 import itertools
+import math
 import os
 import platform
 import sys
@@ -14,6 +15,7 @@ from tools import release
 from tools.bench import (
     against,
     blaming,
+    clients,
     comparing,
     copying,
     crowd,
@@ -39,11 +41,12 @@ from tools.bench import (
     writing,
 )
 from tools.bench.against import Work
+from tools.bench.peers import editors, engines, environment
 from tools.bench.rig import Rig
 from tools.bench.table import Row
 
-# In the order of a whole run, with what an agent waits for first. The fleet is last, as it leaves
-# a thousand bases in the store.
+# In the order of a whole run, with what an agent waits for first. The replica is last, as it
+# leaves thousands of agents in the store.
 GROUPS: dict[str, list[Work]] = {
     "Importing, turns and commands": [
         writing.load,
@@ -68,7 +71,10 @@ GROUPS: dict[str, list[Work]] = {
         reading.find,
         reading.memory,
     ],
+    "Beside other search engines and agents' tools": [engines.engines, editors.editors],
+    "A million documents": [reading.million],
     "Sharing a document": [sharing.sharing, judging.judging, comparing.comparing],
+    "Many runs at once": [fleet.fleet, crowd.crowd],
     "Many changes at once": [
         writing.move,
         writing.remove,
@@ -81,16 +87,21 @@ GROUPS: dict[str, list[Work]] = {
     "Copies and scratch": [copying.copy, generating.scratch],
     "History": [reading.log, blaming.blame, pinning.snapshot],
     "The web page and distilling": [pages.pages, distilling.vocabulary],
-    "Over a network": [distance.distance, remote.https, hosted.mcp, remote.streaming],
-    "Many runs at once": [crowd.crowd, remote.replica, fleet.fleet],
+    "Over a network": [
+        distance.distance,
+        remote.https,
+        hosted.mcp,
+        remote.streaming,
+        remote.replica,
+    ],
 }
 WORKS = {work.__name__: work for works in GROUPS.values() for work in works}
 HEADINGS = {work.__name__: heading for heading, works in GROUPS.items() for work in works}
 # These call the checkout's kbfs whatever their rig's command is.
 ONLY_CURRENT = {"pages", "fleet", "tools", "review", "sync"}
 ONLY_CURRENT |= {"index", "search", "relevance", "vocabulary", "comparing", "scratch"}
-ONLY_CURRENT |= {"https", "replica", "streaming", "mcp"}
 ONLY_CURRENT |= {"common", "snapshot", "blame", "start"}
+ONLY_CURRENT |= {"https", "replica", "streaming", "mcp", "engines", "editors"}
 AGAINST_BY_DEFAULT = ("turn", "grep", "save", "load")
 
 
@@ -105,8 +116,17 @@ def main() -> None:
         metavar="COMMIT",
         help=f"compare with this commit or release; by default {', '.join(AGAINST_BY_DEFAULT)}",
     )
-    parser.add_argument("--data-set", type=Path, metavar="DIR", help="SciFact, for `relevance`")
+    parser.add_argument("--data-set", type=Path, metavar="DIR", help="SciFact, for nDCG@10")
+    parser.add_argument(
+        "--minutes", type=float, default=math.inf, help="start no further work after this long"
+    )
+    parser.add_argument("--install", action="store_true", help="only install what is compared")
     options = parser.parse_args()
+    if options.install:
+        clients.install()
+        environment.install()
+        release.install(starting.RELEASE)
+        return
     if unknown := set(options.works) - WORKS.keys():
         parser.error(f"no such work: {', '.join(unknown)}")
     installed = None
@@ -124,24 +144,27 @@ def main() -> None:
             f"{os.cpu_count()} cores, Linux {platform.release()}, "
             f"Python {platform.python_version()}, Postgres {postgres}"
         )
-        failed = []
+        failed, deadline = [], time.monotonic() + 60 * options.minutes
         names = options.works or (AGAINST_BY_DEFAULT if installed else WORKS)
         for heading, group in itertools.groupby(names, HEADINGS.get):
             print(f"\n### {heading}\n\n{table.HEADER}", flush=True)
             for name in group:
                 work = WORKS[name]
                 rows = against.rows(rig, installed, work) if installed else _rows(rig, work)
-                if not _printed(name, rows):
+                if time.monotonic() > deadline:
+                    print(Row(f"The work `{name}`", "**not run**: out of time"), flush=True)
+                    failed.append(name)
+                elif not print_rows(name, rows):
                     failed.append(name)
     if failed:
-        sys.exit(f"These works failed: {', '.join(failed)}")
+        sys.exit(f"These works failed, or were not run: {', '.join(failed)}")
 
 
 def _rows(rig: Rig, work: Work) -> Generator[Row, None, None]:
     yield from work(rig)
 
 
-def _printed(name: str, rows: Generator[Row, None, None]) -> bool:
+def print_rows(name: str, rows: Generator[Row, None, None]) -> bool:
     """Prints a work's rows, and says whether it ended well. Its time and any error go to stderr."""
     start = time.monotonic()
     try:
