@@ -65,6 +65,18 @@ def test_commands_see_the_text_and_name_its_place(store, folder):
     assert store.cli("cat", "kb/a.pdf").stdout == PDF
 
 
+def test_grep_s_names_and_shapes_go_by_the_text_and_not_the_bytes(api, folder):
+    def names(pattern):
+        return [each.path for each in api.grep("kb", pattern, names_only=True)]
+
+    for _ in ("scanned", "indexed"):
+        assert names("walrus") == ["a.pdf", "e.pptx", "menu.html", "d/b.docx", "d/c.xlsx"]
+        assert names("cold soup") == names("<b>") == ["menu.html"]
+        assert names("[1-2]{2}[0]{2}") == ["d/c.xlsx"]
+        assert names("%PDF") == names("[e]nd[o]bj{1}") == []
+        api.build_index("kb")
+
+
 def test_a_run_sees_the_text_under_its_own_names_and_the_bytes_in_its_folder(store, api, folder):
     store.put("locked.pdf", BAD["locked.pdf"])
     api.extract("kb")
