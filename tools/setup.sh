@@ -89,7 +89,7 @@ fi
 # The path is part of the stamp, as a venv does not survive being moved.
 stamp="$PWD $(cat pyproject.toml tools/requirements.txt | sha256sum)"
 if [ "$(cat .venv/stamp 2>/dev/null)" != "$stamp" ]; then
-    echo "Making .venv"
+    echo "Making .venv. This compiles the FUSE binding, and can take a few minutes."
     "$python" -m venv --clear .venv
     pip=(.venv/bin/pip install --quiet --quiet --disable-pip-version-check)
     "${pip[@]}" --requirement tools/requirements.txt
