@@ -114,6 +114,21 @@ def test_a_proxy_s_page_is_an_outage_and_no_empty_listing(store, front, status):
     assert mount.unmount().deleted == 0
 
 
+def test_a_last_attempt_that_runs_out_of_time_hides_no_earlier_cause(store, front):
+    is_over = threading.Event()
+
+    def fault(path):
+        if len(front.sizes) > 1:
+            is_over.wait()
+        return LOSE_ANSWER if is_over.is_set() else 502
+
+    front.fault = fault
+    try:
+        assert "502" in store.cli("ls", "kb", env={"KBFS_TIMEOUT": "2"}, code=1).err
+    finally:
+        is_over.set()
+
+
 def test_an_owner_s_call_whose_answer_is_lost_is_made_once(store, front):
     chance = iter([LOSE_ANSWER, PASS] * 99)
     once = {f"/store/{name}" for name, row in CALLS.items() if row.is_once}

@@ -42,6 +42,10 @@ class _NoAnswer(Exception):
         self.pause = pause
 
 
+class _Silence(_NoAnswer):
+    """An attempt's time has run out. A late one has so little that this tells nothing new."""
+
+
 @dataclass
 class _Request:
     """A call on its way, through all its attempts."""
@@ -94,7 +98,7 @@ class Http(Database):
                 "smaller steps."
             )
         request = _Request(call, body, trio.current_time() + self._timeout)
-        pause, restarts = _FIRST_PAUSE, 0
+        pause, restarts, why = _FIRST_PAUSE, 0, ""
         while True:
             try:
                 request.token, request.alive_at = self._read(token), None
@@ -102,8 +106,9 @@ class Http(Database):
             except Unavailable as error:  # the server has waited for Postgres already
                 failure, wait = error, pause
             except _NoAnswer as error:
+                why = why if why and isinstance(error, _Silence) else str(error)
                 failure = Unavailable(
-                    f"The kbfs server at {self._url} cannot be reached ({error}); check that it is "
+                    f"The kbfs server at {self._url} cannot be reached ({why}); check that it is "
                     "running, and that KBFS_URL and any proxy are right."
                 )
                 if not error.may_pass and self._answered_at == -math.inf:
@@ -244,7 +249,7 @@ def _of_transport(error: BaseException) -> Exception:
             )
         cause = cause.__cause__ or cause.__context__
     if isinstance(error, httpx2.TimeoutException):
-        return _NoAnswer("no answer in time")
+        return _Silence("no answer in time")
     if isinstance(error, httpx2.ProxyError):
         return _NoAnswer(f"the proxy said {error}", may_pass=str(error).startswith("5"))
     return _NoAnswer(
