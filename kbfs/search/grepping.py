@@ -24,7 +24,14 @@ async def grep(
     """Gives `found` each document that matches, or with `every_document` the others too."""
 
     async def flush() -> None:
-        for each in await trio.to_thread.run_sync(matcher.flush, every_document):
+        try:
+            batch = await trio.to_thread.run_sync(
+                matcher.flush, every_document, abandon_on_cancel=True
+            )
+        except BaseException:
+            matcher.stop()
+            raise
+        for each in batch:
             found(each)
 
     async def add(path: str, source: Source) -> None:

@@ -102,7 +102,14 @@ class Matcher:
         self._documents: list[_Document] = []
         self._size = 0
         self._batch = 0 if options.names_only else _FIRST_BATCH  # one match may be all it takes
+        self._running: subprocess.Popen[bytes] | None = None
         self._grep(b"")
+
+    def stop(self) -> None:
+        """Ends the matching from another thread. A grep that is about to start gets no time."""
+        self._left = 0
+        if self._running:
+            self._running.kill()
 
     def add(self, path: str, data: bytes, parts: Sequence[Part] = (), seen: bytes = b"") -> bool:
         """Queues a document, and says whether enough are queued to flush. `seen` is HTML's text: a
@@ -222,7 +229,7 @@ class Matcher:
         start, pipe = time.monotonic(), subprocess.PIPE
         environment = {"PATH": os.environ.get("PATH", os.defpath), "LC_ALL": "C.UTF-8"}
         try:
-            grep = subprocess.Popen(
+            grep = self._running = subprocess.Popen(
                 self._command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment
             )
         except FileNotFoundError:

@@ -1,5 +1,6 @@
 """`kbfs grep` beside `grep -rnE` on the same texts."""
 
+import contextlib
 import os
 import pty
 import random
@@ -10,7 +11,7 @@ import subprocess
 import pytest
 
 from kbfs.model.nodes import CHUNK_SIZE
-from tests.support import KBFS, as_bytes
+from tests.support import KBFS, as_bytes, is_gone, wait_for
 
 # These are stored so, and grep is given them as they are shown.
 SPELT_OTHERWISE = {
@@ -162,7 +163,14 @@ def test_a_match_cannot_drive_a_terminal(store):
     os.close(other_end)
 
 
-def test_a_terminal_shows_a_match_while_the_search_goes_on(store):
+def _processes_in(group):
+    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+        with contextlib.suppress(ProcessLookupError):
+            if os.getpgid(pid) == group:
+                yield pid
+
+
+def test_a_terminal_shows_a_match_while_the_search_goes_on_until_it_is_interrupted(store):
     endless = "".join(random.Random(0).choices("ab", k=3000)) + "c\n"
     store.seed({"first": "\n", "second": endless})
     terminal, other_end = pty.openpty()
@@ -172,7 +180,8 @@ def test_a_terminal_shows_a_match_while_the_search_goes_on(store):
             assert select.select([terminal], [], [], 60)[0]
             assert os.read(terminal, 1000) == b"first\r\n"
         finally:
-            os.killpg(process.pid, signal.SIGINT)  # as Ctrl-C does
+            process.send_signal(signal.SIGINT)
     assert process.returncode == 130
+    wait_for(lambda: all(map(is_gone, _processes_in(process.pid))))
     os.close(terminal)
     os.close(other_end)
