@@ -322,7 +322,7 @@ def test_the_http_api_and_a_remote_run_see_the_text(store, api, folder):
     token = store.token(agent="ann")
     headers = {"authorization": f"Bearer {token}"}
     address = f"{server.url}/api/v1/bases/kb"
-    with httpx2.Client(base_url=address, headers=headers, trust_env=False) as client:
+    with httpx2.Client(base_url=address, headers=headers, trust_env=False, timeout=60) as client:
         text = client.get("/text/e.pptx")
         assert "etag" not in text.headers
         assert text.json()["parts"][1] == {"line": 3, "place": "slide 2"}

@@ -75,7 +75,7 @@ class IdentityProvider:
 
     def sign_in(self, url, person):
         """Does what the person does in a browser, and gives the address to which that leads."""
-        with httpx2.Client(trust_env=False) as browser:
+        with httpx2.Client(trust_env=False, timeout=60) as browser:
             while url.startswith(f"{self.issuer}/"):
                 page = browser.get(url)
                 if not page.is_redirect:

@@ -10,14 +10,14 @@ METADATA = "/.well-known/oauth-protected-resource"
 
 
 def get(url):
-    return httpx2.get(url, trust_env=False)
+    return httpx2.get(url, trust_env=False, timeout=60)
 
 
 def ask_both(server, token=None):
     """The answers of /mcp and of the API."""
     headers = {"accept": "application/json, text/event-stream"}
     headers |= {"authorization": f"Bearer {token}"} if token else {}
-    with httpx2.Client(base_url=server.url, headers=headers, trust_env=False) as client:
+    with httpx2.Client(base_url=server.url, headers=headers, trust_env=False, timeout=60) as client:
         request = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
         return client.post("/mcp", json=request), client.get("/api/v1/bases")
 

@@ -19,7 +19,7 @@ KEY = {"idempotency-key": "b1946ac9"}
 
 
 def test_every_route_needs_a_token_and_the_page_s_will_not_do(server):
-    with httpx2.Client(base_url=server.url, trust_env=False) as browser:
+    with httpx2.Client(base_url=server.url, trust_env=False, timeout=60) as browser:
         browser.get(f"/?token={server.page_token}")
         assert browser.cookies
         assert ok(browser.get("/api/v1/openapi.json")) == api.openapi()

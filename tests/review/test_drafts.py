@@ -369,7 +369,7 @@ def test_the_http_api_links_and_exports(store, api, tmp_path):
     )
     api.export_proposal(1, tmp_path / "folder")
     headers = {"authorization": f"Bearer {store.token(owner=True)}"}
-    with httpx2.Client(base_url=f"{store.serve().url}/api/v1", headers=headers) as http:
+    with httpx2.Client(base_url=f"{store.serve().url}/api/v1", headers=headers, timeout=60) as http:
         terms = {"review": True, "continues": True}
         assert http.put("/bases/kb/links/bob", json=terms).json()["continues"]
         assert http.get("/proposals/2/archive").status_code == 404

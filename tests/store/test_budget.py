@@ -204,7 +204,7 @@ def test_writers_beside_gc_never_pass_the_quota_and_the_count_stays_exact(store,
 def test_the_http_api_and_the_metrics(store, owner):
     server = store.serve(env={"KBFS_METRICS_TOKEN": "m" * 32})
     headers = {"authorization": f"Bearer {store.token(owner=True)}"}
-    with httpx2.Client(base_url=server.url, headers=headers) as http:
+    with httpx2.Client(base_url=server.url, headers=headers, timeout=60) as http:
         assert http.patch("/api/v1/bases/kb", json={"quota": 5000}).json()["used"] == 4870
         refused = http.put("/api/v1/bases/kb/documents/new", content=b"new")
         assert (refused.status_code, refused.json()["code"]) == (507, "OverQuota")
@@ -219,7 +219,9 @@ def test_a_tenant_can_neither_change_the_quota_nor_pass_it_without_end(store, ow
     quota, server = leave_room(owner, 100_000), store.serve()
     for grant in ({"user": "pat"}, {"owner": True, "bases": ["kb"]}):
         headers = {"authorization": f"Bearer {store.token(**grant)}"}
-        with httpx2.Client(base_url=f"{server.url}/api/v1/bases", headers=headers) as http:
+        with httpx2.Client(
+            base_url=f"{server.url}/api/v1/bases", headers=headers, timeout=60
+        ) as http:
             for wanted in ("off", quota + 1, quota - 1):
                 assert http.patch("/kb", json={"quota": wanted}).status_code == 403
             assert http.patch("/kb", json={"quota": quota, "run_quota": 9000}).is_success

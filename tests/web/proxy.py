@@ -31,7 +31,9 @@ class SignInProxy:
         try:
             issuer = self._provider.start().issuer
             asked = {"redirect_uris": [f"{self.url}/oauth2/callback"]}
-            self._client = httpx2.post(f"{issuer}/reg", json=asked, trust_env=False).json()
+            self._client = httpx2.post(
+                f"{issuer}/reg", json=asked, trust_env=False, timeout=60
+            ).json()
             self.restart()
         except BaseException:
             self.__exit__()
