@@ -1,5 +1,6 @@
 """`kbfs token`, and runs whose token ends or is replaced."""
 
+import contextlib
 import os
 import subprocess
 from datetime import UTC, datetime, timedelta
@@ -108,7 +109,8 @@ def as_owner(store, *args):
 def test_revoking_cuts_a_run_off_and_holds_its_journal(store, working):
     as_owner(store, "token", "revoke", store.env["KBFS_TOKEN"])
     assert [(hold.run, hold.deletions) for hold in store.holds()] == [(working.run, 1)]
-    working.sh("echo late > a", ok=None)
+    with contextlib.suppress(OSError):  # a mount may refuse even a look at the folder by now
+        (working.kb / "a").write_text("late\n")
     assert "was revoked" in store.cli("unmount", working.root, code=1).err
     assert store.texts() == {"a": "1\n", "b": "2\n", "c": "3\n"}
     assert [hold.deletions for hold in store.holds()] == [1]
