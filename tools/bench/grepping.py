@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import kbfs
 from tools.bench.rig import Rig, timed
+from tools.bench.searching import indexed
 from tools.bench.table import Row, agree, compare, megabytes
 
 _PATTERNS = {
@@ -24,10 +25,7 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 def common(rig: Rig) -> Iterator[Row]:
     count = rig.scaled(200_000, least=1000)
-    base = rig.base(tree := rig.prose(count))
-    with kbfs.connect(rig.url) as store:
-        if store.build_index(base):
-            rig.settle()
+    base, tree = indexed(rig, count)
     rig.warm(tree)
     for name, pattern in _PATTERNS.items():
         on_disk, whole, quoted = [], [], shlex.quote(pattern)

@@ -19,7 +19,7 @@ def _rg(pattern: str) -> str:
     return f"rg -n {shlex.quote(pattern)} docs"
 
 
-def _indexed(rig: Rig, count: int) -> tuple[str, Path]:
+def indexed(rig: Rig, count: int) -> tuple[str, Path]:
     base = rig.base(tree := rig.prose(count))
     with kbfs.connect(rig.url) as store:
         if store.build_index(base):
@@ -60,7 +60,7 @@ def index(rig: Rig) -> Iterator[Row]:
 
 def search(rig: Rig) -> Iterator[Row]:
     count = rig.scaled(200_000)
-    base, tree = _indexed(rig, count)
+    base, tree = indexed(rig, count)
     rg, expected = {"`rg`": _on_disk(rig, tree)}, rig.sh(_rg(prose.NEEDLE), tree)[1]
     commands = []
     for _ in range(2 * rig.repeats + 1):
