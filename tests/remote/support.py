@@ -3,8 +3,6 @@
 import contextlib
 import subprocess
 
-from tests.support import wait_for
-
 
 def backends(store, condition):
     query = f"select from pg_stat_activity where datname = current_database() and {condition}"
@@ -12,9 +10,14 @@ def backends(store, condition):
 
 
 @contextlib.contextmanager
-def base_locked(store):
-    with subprocess.Popen(["psql", store.url, "-Xq"], stdin=subprocess.PIPE) as psql:
-        psql.stdin.write(b"begin; select from kbfs.bases where name = 'kb' for no key update;\n")
+def locked(store, statement):
+    command = ["psql", store.url, "-XqAt", "--set=ON_ERROR_STOP=1"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as psql:
+        psql.stdin.write(f"begin; {statement}; select 'locked';\n".encode())
         psql.stdin.flush()
-        wait_for(lambda: backends(store, "backend_xid is not null"))
+        assert b"locked\n" in psql.stdout
         yield
+
+
+def base_locked(store):
+    return locked(store, "select from kbfs.bases where name = 'kb' for no key update")
