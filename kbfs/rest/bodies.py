@@ -23,34 +23,13 @@ from kbfs.server.limits import TO_TRANSFER
 
 LARGEST_JSON = 1_000_000  # bytes
 _DOCUMENT = re.compile(f"{PREFIX}/bases/([^/]+)/documents/")
-_TO_DRAIN = 2  # seconds
 
 
-class Incoming:
-    """A body on its way in."""
-
-    def __init__(self, receive: Receive) -> None:
-        self._receive = receive
-        self._has_ended = False
-
-    async def receive(self) -> Message:
-        message = await self._receive()
-        self._has_ended = not message.get("more_body")
-        return message
-
-    async def has_left(self) -> bool:
-        """Whether the client has gone, once the body is read. Sending would not tell."""
-        with trio.move_on_after(0.001):
-            return bool((await self._receive())["type"] == "http.disconnect")
-        return False
-
-    async def drain(self) -> bool:
-        """Drops the rest for a short while, and says whether that was all. Many clients read no
-        answer until they have sent everything, and would see only a broken connection."""
-        with trio.move_on_after(_TO_DRAIN):
-            while not self._has_ended:
-                await self.receive()
-        return self._has_ended
+async def has_left(receive: Receive) -> bool:
+    """Whether the client has gone, once the body is read. Sending would not tell."""
+    with trio.move_on_after(0.001):
+        return bool((await receive())["type"] == "http.disconnect")
+    return False
 
 
 async def read_body(request: Request, caller: Caller, body: IO[bytes]) -> bytes:

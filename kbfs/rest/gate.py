@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from kbfs.api.conversations import Conversations
 from kbfs.model.errors import Denied, KbfsError
 from kbfs.rest import PREFIX, repeats
-from kbfs.rest.bodies import LARGEST_JSON, Incoming, read_body, replay
+from kbfs.rest.bodies import LARGEST_JSON, has_left, read_body, replay
 from kbfs.rest.problems import Failure
 from kbfs.server.callers import Callers, NoRole
 from kbfs.server.limits import TO_TRANSFER, Busy
@@ -47,7 +47,7 @@ class Gate:
         self._meter = meter
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        started, status, body = time.monotonic(), 0, Incoming(receive)
+        started, status = time.monotonic(), 0
 
         async def send_guarded(message: Message) -> None:
             nonlocal status
@@ -60,14 +60,11 @@ class Gate:
             whole.deadline = math.inf
 
         with self._meter.under_way(), trio.CancelScope() as whole:
-            request, scope["has_left"] = Request(scope, body.receive), body.has_left
+            request, scope["has_left"] = Request(scope, receive), partial(has_left, receive)
             failure = await self._attempt(request, send_guarded)
             # If the answer has begun, it is left short of its length, which tells the client.
             if failure and not status:
-                response = failure.response()
-                if not await body.drain():
-                    response.headers["connection"] = "close"
-                await response(scope, receive, send_guarded)
+                await failure.response()(scope, receive, send_guarded)
         self._meter.count("api", str(status), started)
 
     async def _attempt(self, request: Request, send: Send) -> Failure | None:

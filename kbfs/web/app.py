@@ -39,6 +39,7 @@ from kbfs.web.access import Access
 from kbfs.web.entrance import ADDRESS, Entrance
 from kbfs.web.guard import Guard
 from kbfs.web.leaving import Exit
+from kbfs.web.lingering import linger
 from kbfs.web.markdown.renderer import Renderer
 from kbfs.web.monitoring import Monitor
 from kbfs.web.moves import after_moves
@@ -146,7 +147,7 @@ def application(
 
     async def either(scope: Scope, receive: Receive, send: Send) -> None:
         service = services.at(scope["path"]) if services and scope["type"] == "http" else None
-        await (service or pages)(scope, receive, send)
+        await linger(service or pages, scope, receive, send)
 
     return either
 

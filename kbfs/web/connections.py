@@ -29,7 +29,8 @@ class _Connection(TCPServer):
             async with self.send_lock:
                 if not await _send(self.stream.socket, event.data):
                     self.stream.socket.close()
-                    await self.protocol.handle(Closed())
+                    # Telling the application can wait for it to read, and this may be its task.
+                    self._task_group.spawn(self.protocol.handle, Closed())
         # An update would start the wait for a next request again.
         elif not (self._has_ended and isinstance(event, Updated)):
             await super().protocol_send(event)

@@ -59,7 +59,6 @@ _FILLED_IN = {
 }
 _IN_DOUBT = "It is not known whether that was saved."
 _MOST_DETAILS = 20
-_MOST_DRAINED = 4 * 2**30
 _STATUS: dict[type[KbfsError], tuple[int, str]] = {
     Unknown: (404, "Not found"),
     Denied: (403, "Not allowed"),
@@ -187,10 +186,6 @@ class Visit:
             size += len(message.get("body", b""))
             if size <= limit:
                 return message
-            # A browser shows the answer only if it could send all of its request.
-            while message.get("more_body") and size < _MOST_DRAINED:
-                message = await self.request.receive()
-                size += len(message.get("body", b""))
             raise TooLarge(too_large or "That is too long to send; go back, and shorten it.")
 
         try:

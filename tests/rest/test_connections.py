@@ -1,20 +1,27 @@
-"""Clients that leave, or stop reading."""
+"""Clients that leave, stop reading, or are still sending when they are refused."""
 
 import contextlib
+import http.client
 import os
+import re
 import socket
+import struct
 
+import httpx2
 import pytest
 import trio
 
-from kbfs.rest.bodies import Incoming
+from kbfs.rest.bodies import has_left
 from kbfs.rest.downloads import Download
 from kbfs.server.callers import Caller
 from kbfs.server.limits import Share
+from tests.remote.support import locked
 from tests.rest.support import ok
 from tests.support import wait_for
 
 BIG = "/bases/kb/documents/big"
+RESET_AT_CLOSE = struct.pack("ii", 1, 0)
+UNKNOWN = f"Bearer kbfs_{'0' * 12}_{'0' * 48}"
 
 
 @contextlib.contextmanager
@@ -42,6 +49,35 @@ def test_a_connection_that_its_client_has_closed_is_let_go(server, owner):
     wait_for(lambda: files() < before + 20)
 
 
+def test_a_refusal_reaches_a_client_that_sends_all_before_it_reads(server):
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", server.port, 30)) as line:
+        for path in ("/store/commit", "/mcp", "/api/v1/bases", "/b/kb/upload"):
+            line.request("POST", path, bytes(2**25), {"authorization": UNKNOWN})
+            answer = line.getresponse()
+            assert (answer.status, bool(answer.read())) == (401, True), path
+
+
+def test_a_client_that_is_refused_in_the_middle_of_its_body_and_leaves_is_let_go(store, server):
+    """The lock delays the check of the token, so that the unread body piles up meanwhile."""
+
+    def under_way():
+        owner = {"authorization": f"Bearer {server.page_token}"}
+        metrics = httpx2.get(f"{server.url}/metrics", headers=owner, timeout=60).text
+        return float(re.findall("(?m)^kbfs_requests_under_way (.*)", metrics)[0])
+
+    head = f"POST /store/commit HTTP/1.1\r\nHost: x\r\nAuthorization: {UNKNOWN}\r\n"
+    pieces = "1\r\nx\r\n" * 100
+    with (
+        locked(store, "lock table kbfs.tokens"),
+        socket.create_connection(("127.0.0.1", server.port)) as connection,
+    ):
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, RESET_AT_CLOSE)
+        connection.sendall(f"{head}Transfer-Encoding: chunked\r\n\r\n{pieces}".encode())
+        # The server has taken that request once it has answered a later one.
+        ok(httpx2.get(f"{server.url}/api/v1/openapi.json", timeout=60))
+    wait_for(lambda: under_way() == 0)
+
+
 @pytest.mark.long
 def test_a_client_that_has_stopped_reading_does_not_keep_the_server_from_stopping(store, owner):
     ok(owner.put(BIG, content=bytes(2**24)), 201)
@@ -66,7 +102,7 @@ def test_a_download_ends_when_its_client_has_left():
         pass
 
     caller = Caller(None, None, Share(1))
-    scope = {"method": "GET", "user": caller, "has_left": Incoming(receive).has_left}
+    scope = {"method": "GET", "user": caller, "has_left": lambda: has_left(receive)}
     trio.run(Download(more, 100 * 2**20), scope, receive, send)
     assert len(fetched) == 2
 
