@@ -27,7 +27,7 @@ from kbfs.model.texts import placed
 from kbfs.run import Wanted
 from kbfs.search.matching import Grepped
 from kbfs.store.source import read_all
-from kbfs.text import encoding, merge
+from kbfs.text import encoding, sniffing
 
 T = TypeVar("T")
 
@@ -293,7 +293,7 @@ async def _has_text(documents: Documents, found: Found) -> bool:
 
 def _is_media(path: str, data: bytes) -> bool:
     """Whether deepagents can show the document to a model only as bytes."""
-    return merge.is_binary(data) or mimetypes.guess_type(path)[0] == "application/pdf"
+    return sniffing.is_binary(data) or mimetypes.guess_type(path)[0] == "application/pdf"
 
 
 def _matcher(pattern: str | None, top: str) -> Callable[[str], bool]:

@@ -29,7 +29,7 @@ from kbfs.store.contents import Contents, has_bytes, upload
 from kbfs.store.planning import retry_on_race
 from kbfs.store.source import InMemory, Source
 from kbfs.store.writer import Writer
-from kbfs.text import merge
+from kbfs.text import merge, sniffing
 from kbfs.text.fragments import completed
 
 Keep = Literal["stored", "refused", "merged"]
@@ -223,7 +223,7 @@ class _Resolution:
             texts = basis, stored, new
             if (merged := await trio.to_thread.run_sync(merge.merge, *texts)) is not None:
                 return merged
-            if all(map(merge.is_text, texts)):
+            if all(map(sniffing.is_text, texts)):
                 raise Clash(
                     "The two edits clash, so nothing was changed.",
                     conflict.id,

@@ -12,7 +12,7 @@ from kbfs.model.texts import CAUSES, Text, for_reading
 from kbfs.store.contents import Contents
 from kbfs.store.messages import DueText, StoredText
 from kbfs.store.reader import Reader
-from kbfs.text import codec, encoding, merge
+from kbfs.text import codec, encoding, sniffing
 
 
 async def text(reader: Reader, contents: Contents, ref: Ref, node: Node) -> Text:
@@ -21,7 +21,7 @@ async def text(reader: Reader, contents: Contents, ref: Ref, node: Node) -> Text
         return found
     if node.size > MOST_TEXT:
         raise TooLarge(f"{ref} has over {MOST_TEXT:,} bytes; ask for those, and not for its text.")
-    if merge.is_binary(data := await contents.whole(node.content)):
+    if sniffing.is_binary(data := await contents.whole(node.content)):
         raise Invalid(f"{ref} has no text to show: {CAUSES['other']}.")
     return Text(encoding.plain(codec.as_text(data)))
 

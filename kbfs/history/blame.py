@@ -23,7 +23,7 @@ from kbfs.store.calls import Database
 from kbfs.store.contents import Contents
 from kbfs.store.reader import Reader
 from kbfs.store.source import batches
-from kbfs.text import merge, tracing
+from kbfs.text import merge, sniffing, tracing
 from kbfs.text.tracing import Claims
 
 _SLOW = 256 * 1024  # bytes; a longer text is compared on another thread
@@ -74,7 +74,7 @@ async def blame_node(
             "list its versions instead."
         )
     contents = Contents(reader)
-    if merge.is_binary(data := await contents.whole(node.content)):
+    if sniffing.is_binary(data := await contents.whole(node.content)):
         raise Invalid(f"{ref} is binary, so it has no lines; list its versions instead.")
     lines = tracing.lines_of(text := tracing.prepared(data))
     wanted = range(len(lines))[start - 1 :][:limit]

@@ -24,7 +24,7 @@ from kbfs.store import comparing, lookups
 from kbfs.store.calls import Database
 from kbfs.store.contents import Contents
 from kbfs.store.reader import Reader
-from kbfs.text import diffs, merge
+from kbfs.text import diffs, merge, sniffing
 
 
 class Texts:
@@ -107,7 +107,7 @@ async def _own_text(effect: Effect, read: Texts) -> bytes | None:
     text = await read(writes[0][1])
     for write in writes[1:]:
         sides = await read(write[0]), await read(write[1]), text
-        if not all(map(merge.is_text, sides)):
+        if not all(map(sniffing.is_text, sides)):
             return None
         text = await trio.to_thread.run_sync(merge.replayed, *sides)
     return text

@@ -13,7 +13,7 @@ from kbfs.run.state import State
 from kbfs.run.trails import compute
 from kbfs.store import contents, guard
 from kbfs.store.source import Source
-from kbfs.text import merge
+from kbfs.text import merge, sniffing
 from kbfs.text.judging import Judgement
 from kbfs.text.lines import Text
 from kbfs.text.remade import NO_CHANGE, UNKNOWN, OwnChange, own_change
@@ -74,7 +74,7 @@ async def _own_change(
     state: State, refused: Source, node: str | None, judged: Judgement | None, *, partial: bool
 ) -> OwnChange:
     """Works out which change the refused bytes were to make, so that a retry can be recognised."""
-    if merge.is_too_large(refused.size) or not merge.is_text(
+    if merge.is_too_large(refused.size) or not sniffing.is_text(
         data := await refused.read(0, refused.size)
     ):
         # Such bytes cannot be compared. With no document in the way, a new one is their retry.

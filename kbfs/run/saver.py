@@ -23,7 +23,7 @@ from kbfs.run.trails import compute
 from kbfs.store.contents import has_bytes, upload
 from kbfs.store.planning import retry_on_race
 from kbfs.store.source import InMemory
-from kbfs.text import merge
+from kbfs.text import merge, sniffing
 from kbfs.text.fragments import Reach
 from kbfs.text.judging import Judgement
 from kbfs.text.lines import Text
@@ -160,7 +160,7 @@ async def has_evidence(state: State, offer: Offer, stored: Node) -> bool:
     """Whether a handle has read the newest version of a binary document, and now writes it."""
     if not offer.has_read or not stored.is_version(offer.seen.node):
         return False
-    return not merge.is_text(await state.contents.read(stored.content, 0, _SNIFFED))
+    return not sniffing.is_text(await state.contents.read(stored.content, 0, _SNIFFED))
 
 
 async def _amend_conflicts(

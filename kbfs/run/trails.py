@@ -25,7 +25,7 @@ from kbfs.planners.basis import Basis
 from kbfs.store.contents import Contents, Damaged
 from kbfs.store.reader import Reader
 from kbfs.store.source import Source
-from kbfs.text import merge
+from kbfs.text import merge, sniffing
 from kbfs.text.judging import Judgement, Knowledge, judge_text
 from kbfs.text.lines import Lines, Text
 from kbfs.text.outside import OutsideChange, OutsideChanges
@@ -280,7 +280,7 @@ async def _text_in(source: Source, size: int) -> bytes | None:
     if merge.is_too_large(size):
         return None
     data = await source.read(0, size)
-    return data if merge.is_text(data) else None
+    return data if sniffing.is_text(data) else None
 
 
 def _is_later(version: _Version, other: _Version) -> bool:

@@ -9,7 +9,7 @@ from kbfs.search import texts
 from kbfs.search.matching import Grepped, Matcher
 from kbfs.search.sifting import OnDocument, Query
 from kbfs.store.source import BATCH_SIZE, Source, text_blocks
-from kbfs.text import merge
+from kbfs.text import sniffing
 
 Search = Callable[[Query, OnDocument], Awaitable[None]]
 
@@ -70,6 +70,6 @@ async def grep_by_line(search: Search, matcher: Matcher, found: Callable[[Greppe
 async def _is_binary(source: Source) -> bool:
     head = await source.read(0, 16)
     for offset in range(0, source.size, BATCH_SIZE):
-        if merge.is_binary(head + await source.read(offset, BATCH_SIZE)):
+        if sniffing.is_binary(head + await source.read(offset, BATCH_SIZE)):
             return True
     return False

@@ -22,7 +22,7 @@ from kbfs.model.texts import Part, place_of
 from kbfs.search import patterns
 from kbfs.search.globs import EVERY_PATH, PathFilter
 from kbfs.search.sieve import is_its_needle, sieve_for
-from kbfs.text import encoding, merge
+from kbfs.text import encoding, sniffing
 
 # Each batch is twice the one before, so the first matches come early and a page costs little.
 _FIRST_BATCH = 2**18
@@ -116,7 +116,7 @@ class Matcher:
         line of the source also matches if what a reader sees of it does."""
         if not self.options.paths.admits(path):
             return False
-        if not parts and merge.is_binary(data):
+        if not parts and sniffing.is_binary(data):
             lines = _ended(data.replace(b"\0", b"\n"))  # as grep reads a binary file
             return self._add(_Document(path, True, lines, lines, 0))
         document = self._lines(path, encoding.in_utf8(data), 0, parts)

@@ -22,7 +22,7 @@ from kbfs.store.calls import Database
 from kbfs.store.reader import Reader
 from kbfs.store.source import Source
 from kbfs.text.codec import as_text
-from kbfs.text.merge import is_binary
+from kbfs.text.sniffing import is_binary
 
 
 class _Enough(Exception):

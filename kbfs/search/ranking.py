@@ -205,7 +205,7 @@ async def _best_passage(source: Source, sought: Sought) -> Passage | None:
 async def _overlapping(source: Source) -> AsyncGenerator[tuple[int, str], None]:
     """Yields a text in blocks that cut no word, each with the number of lines before it. They
     overlap, so that each phrase and passage is whole in one. A binary document yields nothing."""
-    # Binary as the index sees it (`kbfs.profile`), not as `merge.is_binary` does: the store scores
+    # Binary as the index sees it (`kbfs.profile`), not as `is_binary` does: the store scores
     # the words of a PDF that has no NUL, so its phrases and its passage must be found too.
     head = await source.read(0, 2048)
     if b"\0" in head and not encoding.is_wide(head):

@@ -16,8 +16,8 @@ from kbfs.model.nodes import Node, Place, new_ids
 from kbfs.model.tracked import Tracked, Trashed
 from kbfs.sync.tracking import Present, continues, folder_of, name_of, returning
 from kbfs.text.lines import Text
-from kbfs.text.merge import is_text
 from kbfs.text.save_rule import Finding, judge
+from kbfs.text.sniffing import is_text
 
 
 def is_untouched(stored: Node, was: Tracked) -> bool:

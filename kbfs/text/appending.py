@@ -1,6 +1,6 @@
 """Adds lines to the end of a text, and takes them out again, whatever others did meanwhile."""
 
-from kbfs.text import encoding, merge
+from kbfs.text import encoding, merge, sniffing
 from kbfs.text.alignment import earliest_hunks
 from kbfs.text.lines import Text
 from kbfs.text.outline import first_written, indent
@@ -21,7 +21,7 @@ def addition(head: bytes, tail: bytes, content: str) -> bytes:
 def appended(was: bytes, new: bytes, stored: bytes) -> bytes | None:
     """`stored` with what `new` has added to the end of `was`, or None if it does not fit."""
     added = new[len(was) :]
-    are_texts = [not merge.is_binary(each) for each in (new, stored)]
+    are_texts = [not sniffing.is_binary(each) for each in (new, stored)]
     if not all(are_texts):
         return None if any(are_texts) else stored + added
     codec = encoding.codec_of(new) if encoding.is_wide(new) else encoding.codec_to_keep(added)
@@ -42,7 +42,7 @@ def taken_back(before: bytes, after: bytes, stored: bytes) -> bytes | None:
     if encoding.is_wide(before) and stored.startswith(after):
         return appended(after, stored, before)
     left, now = Text.of(after), Text.of(stored)
-    changes = earliest_hunks(left.lines, now.lines) if merge.is_text(stored) else []
+    changes = earliest_hunks(left.lines, now.lines) if sniffing.is_text(stored) else []
     if not changes or changes[-1].start < len(left.lines):
         return merge.merge(after, stored, before)
     later = changes[-1].lines

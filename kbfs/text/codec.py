@@ -9,7 +9,7 @@ import re
 from codecs import BOM_UTF8
 from collections import Counter
 
-from kbfs.text import merge
+from kbfs.text import sniffing
 from kbfs.text.alignment import hunks
 from kbfs.text.encoding import BOM, as_utf8, codec_to_keep, decode, errors_for, is_wide
 
@@ -54,7 +54,7 @@ def has_become_utf8(data: bytes, like: bytes) -> bool:
 
 
 def why_not_text(data: bytes) -> str | None:
-    return None if merge.is_text(as_utf8(data)) else "it is not text"
+    return None if sniffing.is_text(as_utf8(data)) else "it is not text"
 
 
 def why_not_editable(data: bytes) -> str | None:

@@ -8,7 +8,7 @@ from typing import Any
 from kbfs.model.nodes import Node
 from kbfs.text.alignment import hunks
 from kbfs.text.lines import split_lines
-from kbfs.text.merge import is_text
+from kbfs.text.sniffing import is_text
 
 _NEEDS_QUOTES = re.compile(r'[\x00-\x20"\\\x7f-\x9f]')
 

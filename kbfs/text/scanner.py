@@ -41,7 +41,7 @@ class Scanner:
     each block is kept as context, so that a term is found across two."""
 
     def __init__(self, rules: Rules, head: bytes) -> None:
-        # Stricter than `merge.is_binary`, or a text could pass the rules by starting like a PDF.
+        # Stricter than `sniffing.is_binary`, or a text could pass the rules by starting like a PDF.
         self._is_binary = b"\0" in head and not is_wide(head)
         codec, errors = ("utf-8", "replace") if self._is_binary else (codec_of(head), WESTERN)
         self._decode = codecs.getincrementaldecoder(codec)(errors).decode

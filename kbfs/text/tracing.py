@@ -9,7 +9,7 @@ import itertools
 from codecs import BOM_UTF8
 from typing import TypeVar
 
-from kbfs.text import encoding, merge
+from kbfs.text import encoding, sniffing
 from kbfs.text.alignment import hunks
 from kbfs.text.lines import Lines
 
@@ -21,7 +21,7 @@ Claims = list[tuple[int, ...]]
 
 def prepared(data: bytes) -> bytes:
     """A document's bytes as `traced` takes them. A binary one has no lines."""
-    if merge.is_binary(data):
+    if sniffing.is_binary(data):
         return b""
     data = encoding.in_utf8(data) if encoding.is_wide(data) else data.removeprefix(BOM_UTF8)
     return data if data.endswith(b"\n") or not data else data + b"\n"

@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from kbfs import Clash, Conflict, Denied, Entry, Invalid, Refused, Unknown, Version
 from kbfs.model.records import Side
-from kbfs.text import codec, merge
+from kbfs.text import codec, merge, sniffing
 from kbfs.web import editing, urls
 from kbfs.web.browsing import LARGEST_TEXT, read_small
 from kbfs.web.compare import Comparison, compare
@@ -54,7 +54,7 @@ async def sides_of(visit: Visit, id: int) -> Sides:
         return sides
     if any(map(codec.why_not_editable, (now, lost))):
         return sides
-    if not all(map(merge.is_text, (basis, now, lost))):  # the store merges no UTF-16
+    if not all(map(sniffing.is_text, (basis, now, lost))):  # the store merges no UTF-16
         return sides._replace(is_text=True)
     merged = await trio.to_thread.run_sync(merge.merge, basis, now, lost)
     preview = None if merged is None else await trio.to_thread.run_sync(compare, now, merged)

@@ -11,7 +11,7 @@ bytes written so far reach (`Reach`).
 from typing import NamedTuple
 
 from kbfs.run import Offer, Situation, Workspace
-from kbfs.text import merge
+from kbfs.text import merge, sniffing
 from kbfs.text.fragments import Reach
 
 _PAGE = 4096
@@ -78,7 +78,7 @@ async def check(workspace: Workspace, offer: Offer, situation: Situation, piece:
         )
     else:
         is_same = piece.offset == stored.size
-    is_text = merge.is_text(piece.data) and not merge.is_too_large(size, stored.size)
+    is_text = sniffing.is_text(piece.data) and not merge.is_too_large(size, stored.size)
     is_a_part = not is_text or not piece.has_several_lines
     if is_same and is_a_part and not await workspace.is_outdated(offer, situation):
         return 0

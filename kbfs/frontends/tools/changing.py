@@ -24,7 +24,7 @@ from kbfs.run import LiveRun, Observer, Offer, Workspace, documents, paths
 from kbfs.run.documents import Compose, Expected, offer_over
 from kbfs.store.contents import has_bytes
 from kbfs.store.source import InMemory, read_all
-from kbfs.text import merge
+from kbfs.text import sniffing
 from kbfs.text.appending import TAIL
 
 # The conflict log or the rules tell of the first two, and the others mean that there was no write.
@@ -64,7 +64,7 @@ class Documents(Reading, Observer):
                 versions = self.shown.downloaded
             if node.id not in versions:
                 await self._refuse_unread(found, offer_over(node, InMemory(data), is_edit=False))
-            elif not is_upload and not merge.is_binary(data) and await self.is_binary(found):
+            elif not is_upload and not sniffing.is_binary(data) and await self.is_binary(found):
                 raise _not_plain(ref)
             elif isinstance(content, str):
                 with contextlib.suppress(TooLarge):

@@ -21,7 +21,7 @@ from kbfs.search.passages import Hit, merged
 from kbfs.search.sifting import OnDocument, Query
 from kbfs.search.texts import unread
 from kbfs.store.source import Source
-from kbfs.text import merge
+from kbfs.text import merge, sniffing
 
 _MATCHING_SECONDS = 20
 
@@ -103,7 +103,7 @@ class Reading:
 
     async def is_binary(self, found: Found) -> bool:
         size = CHUNK_SIZE if merge.is_too_large(found.node.size) else found.node.size
-        return merge.is_binary(await found.workspace.contents.read(found.node.content, 0, size))
+        return sniffing.is_binary(await found.workspace.contents.read(found.node.content, 0, size))
 
     async def unread(self, tops: Sequence[Found], only: Filter) -> list[UnreadDocument]:
         """The documents at or below these whose text a search does not see, by BASE/PATH."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from kbfs.model.errors import Invalid
 from kbfs.model.names import Ref
-from kbfs.text import appending, codec, encoding, merge
+from kbfs.text import appending, codec, encoding, sniffing
 
 _LINES_NAMED = 10
 _SCRIPT = re.compile(r"#! */")
@@ -28,7 +28,7 @@ def changed(ref: Ref, data: bytes, change: Callable[[str], str]) -> bytes:
 def rewritten(ref: Ref, data: bytes, content: str) -> bytes:
     """Encodes a whole new text like the document that it replaces. A script keeps the line endings
     that it is given, since one with CRLF does not run."""
-    if merge.is_binary(data):
+    if sniffing.is_binary(data):
         return content.encode()
     if _SCRIPT.match(content):
         with _encoding(ref):
@@ -50,7 +50,7 @@ def addition(ref: Ref, head: bytes, tail: bytes, content: str) -> bytes:
 
 
 def _check_is_text(ref: Ref, data: bytes) -> None:
-    if merge.is_binary(data):
+    if sniffing.is_binary(data):
         raise Invalid(f"{ref} is binary, and these tools show and edit only text.")
 
 
