@@ -1,12 +1,13 @@
 """Installs a commit of kbfs from git history, for the compatibility tests and the benchmarks."""
 
-import shutil
 import subprocess
 import sys
 import sysconfig
 import venv
 from pathlib import Path
 from typing import NamedTuple
+
+from tools.stamps import install_once
 
 # The commit of each release, the oldest first. A store of any of them must open in this checkout.
 RELEASES = {
@@ -43,12 +44,12 @@ def install(revision: str = NEWEST) -> Installed:
     # It borrows this environment's libraries, so it is stale once those have moved or changed.
     libraries = Path(sysconfig.get_path("purelib"))
     versions = sorted(each.name for each in libraries.glob("*.dist-info"))
-    stamp, wanted = folder / "stamp", f"{folder} {libraries} {versions}"
-    if not stamp.exists() or stamp.read_text() != wanted:
-        shutil.rmtree(folder, ignore_errors=True)
+
+    def unpack_and_build() -> None:
         _unpack(installed)
         _build(installed, libraries)
-        stamp.write_text(wanted)
+
+    install_once(folder, f"{libraries} {versions}", unpack_and_build)
     _check(installed)
     return installed
 

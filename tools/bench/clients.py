@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from tools.release import ROOT
+from tools.stamps import install_once
 
 _SERVER, _SERVER_VERSION = "@modelcontextprotocol/server-filesystem", "2026.8.31"
 _LIBRARIES = ("anthropic==2.25.0", "deepagents==0.7.32")
@@ -36,20 +37,19 @@ class Client(Protocol):
 
 def install() -> None:
     """Installs the clients under `.clients/`, unless they are there already."""
-    stamp, wanted = _FOLDER / "stamp", f"{_FOLDER} {sys.version} {_SERVER_VERSION} {_LIBRARIES}"
-    if stamp.exists() and stamp.read_text() == wanted:
-        return
+    install_once(_FOLDER, f"{sys.version} {_SERVER_VERSION} {_LIBRARIES}", _install)
+
+
+def _install() -> None:
     if not shutil.which("npm"):
         raise FileNotFoundError("This needs Node and npm; run `tools/setup.sh --bench`.")
     print(f"Installing the clients in {_FOLDER}", file=sys.stderr)
-    shutil.rmtree(_FOLDER, ignore_errors=True)
     venv.create(_FOLDER / "venv", symlinks=True, with_pip=True)
     pip = [str(_PYTHON), "-I", "-m", "pip", "install", "--quiet", "--quiet"]
     subprocess.run([*pip, "--disable-pip-version-check", *_LIBRARIES], check=True)
     npm = ["npm", "install", "--prefix", str(_FOLDER), "--ignore-scripts", "--loglevel=error"]
     package = f"{_SERVER}@{_SERVER_VERSION}"
     subprocess.run([*npm, "--no-audit", "--no-fund", package], stdout=sys.stderr, check=True)
-    stamp.write_text(wanted)
 
 
 @contextlib.contextmanager

@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 from tools.release import ROOT
+from tools.stamps import install_once
 
 _RUNTIMES = ("nodejs=22.22.3", "python=3.12.15", "pip")
 _FROM_PYPI = ("agentfs-sdk==0.6.4", "basic-memory==0.24.1", "tantivy==0.27.0")
@@ -22,13 +23,13 @@ HOSTS = Path(__file__).parent
 
 def install() -> None:
     """Installs them, unless they are there already."""
-    stamp, wanted = _FOLDER / "stamp", f"{_FOLDER} {_RUNTIMES} {_FROM_PYPI} {_FROM_NPM}"
-    if stamp.exists() and stamp.read_text() == wanted:
-        return
+    install_once(_FOLDER, f"{_RUNTIMES} {_FROM_PYPI} {_FROM_NPM}", _install)
+
+
+def _install() -> None:
     if not shutil.which("micromamba"):
         raise FileNotFoundError("The peers need Node and Python from conda-forge; get micromamba.")
     print(f"Installing the peers in {_FOLDER}", file=sys.stderr)
-    shutil.rmtree(_FOLDER, ignore_errors=True)
     conda = ["micromamba", "create", "--quiet", "--yes", "--override-channels", "-c", "conda-forge"]
     pip = [f"{BIN}/python", "-I", "-m", "pip", "install", "-qq", "--disable-pip-version-check"]
     npm = [f"{BIN}/npm", "install", "--ignore-scripts", "--no-audit", "--no-fund", "--silent"]
@@ -39,7 +40,6 @@ def install() -> None:
     ):
         path = {"PATH": f"{BIN}:{os.environ['PATH']}"}
         subprocess.run(command, env=os.environ | path, stdout=sys.stderr, check=True)
-    stamp.write_text(wanted)
 
 
 def variables(home: Path) -> dict[str, str]:
