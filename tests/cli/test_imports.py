@@ -46,7 +46,7 @@ def test_what_follows_each_tool_call_loads_hardly_anything(store, mode, command)
 def test_a_command_that_its_run_answers_loads_no_store(store, command):
     loaded, said = imports(store, *command.split(), cwd=store.mount().kb)
     assert said
-    assert not loaded & (STORE | {"kbfs.model.records"})
+    assert not loaded & (STORE | {"kbfs.model.records", "kbfs.text.merge"})
 
 
 def test_unmount_loads_no_parser(store):
