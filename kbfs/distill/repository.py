@@ -90,9 +90,28 @@ def _texts(root: Path, paths: Iterable[str]) -> Iterator[bytes]:
 
 
 def denied_terms(root: Path) -> list[str]:
-    path = root / IGNORE_FILE
-    if not os.path.lexists(path):
-        return []
+    return [term for path in _ignore_files(root) for term in _terms_in(path)]
+
+
+def _ignore_files(root: Path) -> list[Path]:
+    """Those from this folder up to the repository's root, in each of its worktrees. As git is to
+    ignore the file, a new worktree has none of its own."""
+    inside = Path(_git(root, "rev-parse", "--show-prefix").removesuffix("\n"))
+    above = ["../" * up + IGNORE_FILE for up in range(len(inside.parts) + 1)]
+    for row in _git(root, "ls-files", "-zt", "--", *above).split("\0"):
+        if row.startswith("S ") and not os.path.lexists(root / row[2:]):
+            raise KbfsError(
+                f"This sparse checkout leaves out {root / row[2:]}, so its terms cannot be denied; "
+                "add it with `git sparse-checkout add`."
+            )
+    rows = _git(root, "worktree", "list", "--porcelain").split("\n")
+    trees = [Path(row.removeprefix("worktree ")) for row in rows if row.startswith("worktree ")]
+    paths = [root / path for path in above]
+    paths += [tree / each / IGNORE_FILE for tree in trees for each in (inside, *inside.parents)]
+    return [path for path in paths if os.path.lexists(path)]
+
+
+def _terms_in(path: Path) -> list[str]:
     terms: list[str] = []
     for number, row in enumerate(encoding.decode(path.read_bytes(), str(path)).split("\n"), 1):
         line = re.split(r"(?:^|\s)#", row.strip("\ufeff"), maxsplit=1)[0].strip()

@@ -31,6 +31,16 @@ def in_process(repo, *flags, notes=NOTES):
     return CliRunner().invoke(kbfs, arguments, input=notes, catch_exceptions=False)
 
 
+def git(repo, *arguments):
+    command = ["git", "-c", "user.name=A", "-c", "user.email=a@example.org", *arguments]
+    subprocess.run(command, cwd=repo, check=True, capture_output=True)
+
+
+def judged(repo, notes, *flags):
+    flags = (f"--target={repo}/AGENTS.md", "--dry-run", "--json", *flags)
+    return json.loads(in_process(repo, *flags, notes=notes).stdout)
+
+
 def start(repo, *prefix, **streams):
     command = [*prefix, KBFS, "distill", "-", "--target=AGENTS.md", "--deny=acme"]
     env = os.environ | {"KBFS_HOME": str(repo / "home")}
@@ -142,23 +152,19 @@ def test_other_checkouts_take_their_lines_and_may_include_this_one(repo):
 
 
 def test_a_worktree_or_a_fork_takes_no_lines_but_another_part_of_a_monorepo_does(repo, monkeypatch):
-    def git(*arguments):
-        command = ["git", "-c", "user.name=A", "-c", "user.email=a@example.org", *arguments]
-        subprocess.run(command, cwd=repo, check=True, capture_output=True)
-
     def found(own, other):
         flags = (f"--target={repo}/AGENTS.md", "--dry-run", "--json", f"--other-repo={other}")
         done = in_process(own, *flags, notes="- Fixed parser.py")
         return json.loads(done.stdout)["kept"], "same project" in done.stderr
 
-    git("init")
-    git("add", ".")
-    git("commit", "-m", "One")
-    git("commit", "--allow-empty", "-m", "Two")
-    git("worktree", "add", "../tree")
-    git("clone", "--depth=1", f"file://{repo}", "../fork")
-    git("-C", "../fork", "commit", "--allow-empty", "-m", "Three")
-    git("init", "../stranger")
+    git(repo, "init")
+    git(repo, "add", ".")
+    git(repo, "commit", "-m", "One")
+    git(repo, "commit", "--allow-empty", "-m", "Two")
+    git(repo, "worktree", "add", "../tree")
+    git(repo, "clone", "--depth=1", f"file://{repo}", "../fork")
+    git(repo, "-C", "../fork", "commit", "--allow-empty", "-m", "Three")
+    git(repo, "init", "../stranger")
     (repo.parent / "stranger/invoice.py").touch()
     monkeypatch.setenv("GIT_DIR", str(repo / ".git"))  # as in a hook
     for name in ("tree", "fork", "stranger"):
@@ -266,3 +272,21 @@ def test_a_lead_in_that_is_left_out_still_marks_a_secret(repo, line, written):
     flags = (f"--target={repo}/AGENTS.md", "--dry-run", "--any-tense", "--json")
     found = json.loads(in_process(repo, *flags, notes=f"- {line}").stdout)
     assert found["kept"] + [each["line"] for each in found["doubtful"]] == [written]
+
+
+def test_the_ignore_file_holds_in_a_subfolder_a_worktree_and_a_sparse_checkout(repo):
+    git(repo, "init")
+    git(repo, "add", ".")
+    git(repo, "commit", "-m", "One")
+    git(repo, "worktree", "add", "../tree")
+    (repo / ".distillignore").write_text("Globex")
+    (repo.parent / ".distillignore").write_text("parser")  # outside the repository
+    notes = "- Fixed parser.py for Globex\n- Timed parser.py"
+    for folder in (repo / "src", repo.parent / "tree", repo.parent / "tree/src"):
+        assert judged(folder, notes)["kept"] == ["Timed parser.py"]
+    git(repo, "add", ".")
+    git(repo, "commit", "-m", "Two")
+    git(repo, "sparse-checkout", "set", "--no-cone", "/src/")
+    for folder in (repo, repo / "src"):
+        with pytest.raises(KbfsError, match=r"leaves out .*\.distillignore"):
+            judged(folder, notes)
