@@ -107,14 +107,17 @@ def distill(
     since = date.today() - timedelta(days) if days else None
     files = reading.files_of((Path(each) for each in sources if each != _PIECES), target)
     leave_out = [*files, target] if target else files
-    vocabulary = repository.vocabulary(repo, aliases, leave_out)
+    texts = {file: reading.text_of(file) for file in files}
+    rows = {row.strip() for text in texts.values() for row in text.split("\n")}
+    vocabulary = repository.vocabulary(repo, aliases, leave_out, rows)
     twins = repository.twins(other_repos, repo)
     for twin in twins:
         output.note(f"{twin} is a checkout of this same project, so it takes no lines.")
     rivals = [each for each in other_repos if each not in twins]
-    relevance = Relevance(vocabulary, repository.others(rivals, repo, leave_out), strict=strict)
+    others = repository.others(rivals, repo, leave_out, rows)
+    relevance = Relevance(vocabulary, others, strict=strict)
     terms = [*separated(deny), *repository.denied_terms(repo)]
-    sessions = [session for file in files for session in reading.read(file)]
+    sessions = [each for file in files for each in reading.sessions_in(texts[file], file)]
     if _PIECES in sources:
         from kbfs.distill import pieces
 

@@ -8,7 +8,7 @@ import re
 import subprocess
 import tomllib
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from kbfs.distill import encoding
 from kbfs.distill.usage import usage_of
 from kbfs.distill.vocabulary import Vocabulary
 from kbfs.model.errors import KbfsError
-from kbfs.text.encoding import as_utf8
+from kbfs.text.encoding import as_utf8, in_utf8
 from kbfs.text.terms import squashed
 
 IGNORE_FILE = ".distillignore"
@@ -28,6 +28,8 @@ _NOT_ITS_OWN = re.compile(
     r"|third[-_]?party|dist|target|Pods)/"
     r"|[.-]lock(?:\.json|\.yaml)?$|(?:^|/)go\.sum$|\.min\.\w+$|\.(?:map|svg)$"
 )
+# Prose, its backups such as notes.md.bak, and files with no extension.
+_MAY_BE_NOTES = re.compile(r"\.(?:md|markdown|txt|jsonl|ndjson)\b|(?:^|/)[^./]+$", re.IGNORECASE)
 _NOT_MARKED = [f":(exclude,attr:linguist-{kind})" for kind in ("vendored", "generated")]
 _RECENT_COMMITS = ("rev-list", "--all", "--max-count=20000")
 # A hook or an alias that starts kbfs has set these, and git would then answer for that repository.
@@ -36,8 +38,11 @@ _MOST_OF_A_FILE = 128 * 2**10
 _LONGEST_LINES = 1000  # on average; beyond that, a file is data or minified
 
 
-def vocabulary(root: Path, aliases: Iterable[str], leave_out: Iterable[Path] = ()) -> Vocabulary:
-    """`leave_out` is for the notes and the target, which would otherwise vouch for themselves."""
+def vocabulary(
+    root: Path, aliases: Iterable[str], leave_out: Iterable[Path] = (), notes: Container[str] = ()
+) -> Vocabulary:
+    """`leave_out` is for the notes and the target, which would otherwise vouch for themselves. So
+    would a copy of them, or the file that stdin came from, and `notes` has their stripped rows."""
     if not root.is_dir():
         raise KbfsError(f"{root} is not a folder; name a repository's root.")
     top = root.resolve()
@@ -48,10 +53,12 @@ def vocabulary(root: Path, aliases: Iterable[str], leave_out: Iterable[Path] = (
         names += _names_in(root / manifest) if (root / manifest).is_file() else ()
     # In an order that favours no folder, and is the same each time.
     paths.sort(key=lambda path: zlib.crc32(os.fsencode(path)))
-    return Vocabulary(names, paths, usage_of(_texts(top, paths)), aliases=aliases)
+    return Vocabulary(names, paths, usage_of(_texts(top, paths, notes)), aliases=aliases)
 
 
-def others(roots: Iterable[Path], own: Path, leave_out: Sequence[Path]) -> dict[str, Vocabulary]:
+def others(
+    roots: Iterable[Path], own: Path, leave_out: Sequence[Path], notes: Container[str]
+) -> dict[str, Vocabulary]:
     """The user's other checkouts, by the names that the user gave."""
     distinct = {root.resolve(): root for root in roots}
     for real, root in distinct.items():
@@ -60,7 +67,7 @@ def others(roots: Iterable[Path], own: Path, leave_out: Sequence[Path]) -> dict[
                 f"{root} holds the repository itself; give --other-repo once for each other "
                 "project in it."
             )
-    return {str(root): vocabulary(root, [], leave_out) for root in distinct.values()}
+    return {str(root): vocabulary(root, [], leave_out, notes) for root in distinct.values()}
 
 
 def twins(roots: Iterable[Path], own: Path) -> list[Path]:
@@ -76,7 +83,7 @@ def twins(roots: Iterable[Path], own: Path) -> list[Path]:
     ]
 
 
-def _texts(root: Path, paths: Iterable[str]) -> Iterator[bytes]:
+def _texts(root: Path, paths: Iterable[str], notes: Container[str]) -> Iterator[bytes]:
     """The start of each regular file that is text. A symlink may lead out of the repository."""
     for path in paths:
         with contextlib.suppress(OSError):
@@ -86,7 +93,13 @@ def _texts(root: Path, paths: Iterable[str]) -> Iterator[bytes]:
             finally:
                 os.close(descriptor)
             if b"\0" not in data and len(data) < _LONGEST_LINES * (data.count(b"\n") + 2):
-                yield data
+                yield _without(notes, data) if notes and _MAY_BE_NOTES.search(path) else data
+
+
+def _without(notes: Container[str], data: bytes) -> bytes:
+    return b"\n".join(
+        row for row in in_utf8(data).splitlines() if row.decode().strip() not in notes
+    )
 
 
 def denied_terms(root: Path) -> list[str]:

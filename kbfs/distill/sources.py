@@ -41,9 +41,11 @@ def files_of(sources: Iterable[Path], target: Path | None) -> list[Path]:
     return list(dict.fromkeys(found))
 
 
-def read(path: Path) -> list[WorkSession]:
+def text_of(path: Path) -> str:
     if path == STDIN:
-        data = sys.stdin.buffer.read() if sys.stdin else b""
-        return notes.read(encoding.decode(data, "stdin"), "stdin")
-    text = encoding.decode(path.read_bytes(), str(path))
-    return notes.read(text, str(path), split_date(path.stem)[0])
+        return encoding.decode(sys.stdin.buffer.read() if sys.stdin else b"", "stdin")
+    return encoding.decode(path.read_bytes(), str(path))
+
+
+def sessions_in(text: str, path: Path) -> list[WorkSession]:
+    return notes.read(text, "stdin" if path == STDIN else str(path), split_date(path.stem)[0])

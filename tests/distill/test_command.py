@@ -290,3 +290,12 @@ def test_the_ignore_file_holds_in_a_subfolder_a_worktree_and_a_sparse_checkout(r
     for folder in (repo, repo / "src"):
         with pytest.raises(KbfsError, match=r"leaves out .*\.distillignore"):
             judged(folder, notes)
+
+
+@pytest.mark.parametrize("name", ["notes.md", "notes.md~", "old/notes.txt.bak", "JOURNAL"])
+def test_a_copy_of_the_notes_in_the_repository_does_not_speak_for_them(repo, name):
+    notes = "- Fixed parser.py\n- Repotted the ficus and pruned the bougainvillea\n"
+    (repo / name).parent.mkdir(exist_ok=True)
+    (repo / name).write_text(f"# Earlier\n{notes}", newline="\r\n")
+    found = judged(repo, notes)
+    assert (found["kept"], found["doubtful"]) == (["Fixed parser.py"], [])

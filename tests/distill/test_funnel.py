@@ -285,7 +285,7 @@ def test_a_folder_gives_its_notes_dated_by_their_names(tmp_path):
     for name in ("2026-03-01.md", "AGENTS.md", "photo.png", ".hidden.md"):
         (tmp_path / name).write_text("- a")
     (found,) = sources.files_of([tmp_path], tmp_path / "AGENTS.md")
-    assert [each.day for each in sources.read(found)] == [date(2026, 3, 1)]
+    assert [each.day for each in sources.sessions_in("", found)] == [date(2026, 3, 1)]
 
 
 def test_the_invented_notes_leak_nothing_and_give_no_plan(tmp_path):
