@@ -8,7 +8,10 @@ from urllib.parse import unquote
 from kbfs.text.terms import normalized
 
 ESCAPE_SEQUENCE = re.compile(
-    r"(?:\x1b\[|\x9b)[0-?]{0,32}+[ -/]{0,4}+[@-~]|\x1b\][^\x07\x1b\n]{0,2000}+(?:\x07|\x1b\\)"
+    r"(?:\x1b\[|\x9b)[0-?]{0,32}+[ -/]{0,4}+[@-~]"
+    r"|\x1b[\]P^_][^\x07\x1b\n]{0,2000}+(?:\x07|\x1b\\)"
+    r"|\x1b(?:[()*+][0-2AB]|[78=>])"  # `tput sgr0` prints one of these
+    r"|_\x08|([^\n])\x08(?=\1)"  # underlined and bold letters, as `man` prints them
 )
 
 _INVISIBLE = ("Cc", "Cf", "Cs", "Co")
@@ -17,8 +20,11 @@ _LINK = re.compile(
     rf"{_CODE}|!?\[(?P<text>[^\[\]]{{0,500}}+)\]\((?:[^()]|\([^()]{{0,100}}+\)){{0,2000}}+\)"
 )
 _HTML = re.compile(
-    rf"{_CODE}|<!--[^<>]{{0,2000}}+>|</?(?:a|b|i|u|em|strong|span|mark|img)(?: [^<>]{{0,2000}}+)?>"
+    rf"{_CODE}|<!--(?:(?!<!--|-->).)*+-->|<!--[^<>]{{0,2000}}+>"
+    rf"|</?(?:a|b|i|u|em|strong|span|mark|img)(?: [^<>]{{0,2000}}+)?>"
 )
+_OBSIDIAN_COMMENT = re.compile(rf"{_CODE}|(?<!\S)%%(?:(?!%%).)++%%(?!\w)")
+_ANY_TAG = re.compile(r"</?[A-Za-z][^<>]{0,2000}+>")
 _EMPHASIS = re.compile(
     rf"{_CODE}|(?<![*/])\*\*\*?(?P<text>[^*\s/][^*]{{0,500}}+)\*\*\*?"
     r"|(?<![\w*/.])\*(?P<slanted>\w[^*]{0,500}+)(?<=[\w:])\*(?!\w)"
@@ -48,7 +54,7 @@ def _shows(char: str, previous: str) -> bool:
 
 def plain(text: str) -> str:
     """Links become their text, and emphasis and comments go. Code spans stay."""
-    for pattern, sign in ((_HTML, "<"), (_LINK, "]("), (_EMPHASIS, "*")):
+    for pattern, sign in ((_HTML, "<"), (_OBSIDIAN_COMMENT, "%%"), (_LINK, "]("), (_EMPHASIS, "*")):
         if sign in text:
             text = pattern.sub(_inner, text)
     return " ".join(_UNDERSCORED.sub(r"\2", text).split())
@@ -78,6 +84,7 @@ def decoded(text: str) -> str:
 def readings(text: str) -> set[str]:
     """A name counts wherever it is: in a link's address, or split by markup."""
     found = {text, plain(text)}
+    found |= {_ANY_TAG.sub("", each) for each in found}
     return found | {decoded(each) for each in found}
 
 

@@ -21,7 +21,7 @@ _ODD_BULLET = re.compile("^([ \t]*+)(?:[•◦▪●‣·][ \t]*|[-*+\u2013\u201
 _ODD_NUMBER = re.compile(r"^([ \t]*+)\d{1,3}[.)][ \t\xa0]", re.MULTILINE)
 _ODD_INDENT = re.compile("^[ \t\xa0\ufeff]+", re.MULTILINE)
 _FRONT_MATTER = re.compile(r"---\n((?:[\w-]+:.*\n)(?:.*\n){0,100}?)---$", re.MULTILINE)
-_COMMENT_START = re.compile(r"^[ \t]*+<!--", re.MULTILINE)
+_COMMENT_START = re.compile(r"^[ \t]*+(?:<!--|(?P<obsidian>%%)[ \t]*+$)", re.MULTILINE)
 _JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*["\'}]')
 _RECORD = 'write each line as {"title": "…", "text": "…", "date": "2026-03-01"}'
 _WRAP_WIDTH = 60
@@ -136,9 +136,15 @@ def _paragraph(rows: list[str], number: int, is_bullet: bool, depth: int) -> Ite
 def _without_comments(text: str) -> tuple[str, list[str]]:
     """Bullets that were commented out are not notes. The lines keep their numbers."""
     parts, comments, done = [], [], 0
-    while (start := _COMMENT_START.search(text, done)) and (
-        end := text.find("-->", start.end()) + 3
-    ) > 2:
+    unclosed: set[str] = set()
+    for start in _COMMENT_START.finditer(text):
+        closer = start["obsidian"] or "-->"
+        if start.start() < done or closer in unclosed:
+            continue
+        if (end := text.find(closer, start.end())) < 0:
+            unclosed.add(closer)
+            continue
+        end += len(closer)
         comments.append(text[start.start() : end])
         parts += [text[done : start.start()], "\n" * comments[-1].count("\n")]
         done = end
