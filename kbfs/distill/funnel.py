@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from kbfs.distill import grammar, inline, progress
 from kbfs.distill.dates import split_date
-from kbfs.distill.notes import WorkSession
+from kbfs.distill.notes import NoteLine, WorkSession
 from kbfs.distill.people import People, is_tagged
 from kbfs.distill.redaction import redact
 from kbfs.distill.relevance import Relevance, Verdict
@@ -122,7 +122,7 @@ class Funnel:
             title = self._title(session.title)
             clean = "" if isinstance(title, Objection) else inline.inert(redact(title))
             before = len(passed)
-            for (text, place, _), outcome in zip(
+            for (text, place, *_), outcome in zip(
                 session.lines, self._outcomes(session, since), strict=True
             ):
                 if isinstance(outcome, Objection):
@@ -178,13 +178,22 @@ class Funnel:
     def _screened(self, session: WorkSession) -> Iterator[str | Objection]:
         """The lines after the first two steps. What is nested under a private one goes with it."""
         above: tuple[int, Objection] | None = None  # a private bullet, and its depth
-        for text, _, depth in session.lines:
+        for (text, _, depth, _), objection in zip(
+            session.lines, self._objections(session.lines), strict=True
+        ):
             if above and depth > above[0]:
                 yield above[1]._replace(detail="it is part of a line that was dropped")
                 continue
-            objection = self.private(text)
             above = (depth, objection) if objection and depth else None
             yield objection or _TIME.sub("", _DONE_BOX.sub("", inline.visible(text)))
+
+    def _objections(self, lines: Sequence[NoteLine]) -> list[Objection | None]:
+        """A term that was wrapped from one line onto the next drops them both."""
+        found = [self.private(line.text) for line in lines]
+        for at, (one, other) in enumerate(itertools.pairwise(lines)):
+            if other.may_continue and not found[at] and not found[at + 1]:
+                found[at] = found[at + 1] = self.private(f"{one.text} {other.text}")
+        return found
 
     def _as_done(self, text: str, frame: progress.Frame) -> _Wording | Objection:
         whole = _whole(text)

@@ -24,6 +24,7 @@ _FRONT_MATTER = re.compile(r"---\n((?:[\w-]+:.*\n)(?:.*\n){0,100}?)---$", re.MUL
 _COMMENT_START = re.compile(r"^[ \t]*+(?:<!--|(?P<obsidian>%%)[ \t]*+$)", re.MULTILINE)
 _JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*["\'}]')
 _RECORD = 'write each line as {"title": "…", "text": "…", "date": "2026-03-01"}'
+_END_OF_A_LINK = re.compile(r"[^\[\]]*+\][(\[]")
 _WRAP_WIDTH = 60
 
 
@@ -31,6 +32,7 @@ class NoteLine(NamedTuple):
     text: str
     place: str
     depth: int = 0  # of a bullet; 0 for a paragraph
+    may_continue: bool = False  # it could be more of the line before it, on a new row
 
 
 class _Block(NamedTuple):
@@ -38,6 +40,7 @@ class _Block(NamedTuple):
     number: int  # of its first line
     text: str
     depth: int = 0
+    may_continue: bool = False
 
 
 @dataclass
@@ -60,10 +63,10 @@ def read(text: str, name: str, day: date | None = None) -> list[WorkSession]:
         sessions = [WorkSession("", day, f"{name}:1", asides=[front[1]])]
         text = "\n" * front[0].count("\n") + text[front.end() :]
     days = [day] * 7  # by level: a heading takes the date of the one above it
-    for kind, number, content, depth in _blocks(text):
+    for kind, number, content, depth, may_continue in _blocks(text):
         place = f"{name}:{number}"
         if kind == "line":
-            sessions[-1].lines.append(NoteLine(content, place, depth))
+            sessions[-1].lines.append(NoteLine(content, place, depth, may_continue))
         elif kind == "aside":
             sessions[-1].asides.append(content)
         elif kind == "open fence":
@@ -80,9 +83,9 @@ def read(text: str, name: str, day: date | None = None) -> list[WorkSession]:
 def session_of(title: str, text: str, day: date | None, place: str) -> WorkSession:
     """One session, whatever headings its text has."""
     session = WorkSession(title, day or split_date(title)[0], place)
-    for kind, _, content, depth in _blocks(text.replace("\r\n", "\n")):
+    for kind, _, content, depth, may_continue in _blocks(text.replace("\r\n", "\n")):
         if kind == "line":
-            session.lines.append(NoteLine(content, place, depth))
+            session.lines.append(NoteLine(content, place, depth, may_continue))
         else:
             session.asides.append(content)
     return session
@@ -123,12 +126,15 @@ def _paragraph(rows: list[str], number: int, is_bullet: bool, depth: int) -> Ite
             or (
                 not is_bullet
                 and following[:1].isupper()
+                and not _END_OF_A_LINK.match(following)
                 and (len(row) < _WRAP_WIDTH or row.endswith((".", "!", "?")))
             )
         ):
             text = " ".join(each.strip() for each in rows[start:end])
+            is_nested = text.startswith("- ")
+            may_continue = start > 0 and not is_nested
             yield _Block(
-                "line", number + start, text.removeprefix("- "), depth + text.startswith("- ")
+                "line", number + start, text.removeprefix("- "), depth + is_nested, may_continue
             )
             start = end
 

@@ -55,7 +55,7 @@ def progress(text: str, frame: Frame) -> Progress:
 def frames(title: str, lines: Sequence[NoteLine]) -> Iterator[Frame]:
     """For each line of a session, what its tick, the label above it or the heading says of it."""
     labels = [(0, _frame(title))]  # each holds for the lines that are at least so deep
-    for at, (text, _, depth) in enumerate(lines):
+    for at, (text, _, depth, _) in enumerate(lines):
         plain = inline.plain(inline.visible(text[:_LONGEST_READ]))
         label, colon, rest = plain.partition(":")
         is_alone = not rest and bool(colon or _ALL_BOLD.fullmatch(text))

@@ -300,3 +300,9 @@ def test_the_invented_notes_leak_nothing_and_give_no_plan(tmp_path):
     assert ours.leaks == asked.leaks == [] and ours.count("plan") == 0 < ours.count("memory")
     assert ours.count("off-topic", "private") < by_session.count("off-topic", "private") / 10
     assert ours.count("memory") >= 0.85 * (ours.count("memory") + len(ours.missed))
+
+
+def test_a_term_or_a_tag_that_is_wrapped_in_a_narrow_paragraph_still_counts():
+    text = "Fixed the parser for Acme\nCorp and timed the parser.\nTuned the parser.\n\n"
+    text += "Met [Ana\nQuintela](pieces://persons/1).\n\nFixed the parser for Quintela."
+    assert funnel(text, deny=["Acme Corp"]).run().kept == ["Tuned the parser."]
