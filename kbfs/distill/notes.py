@@ -186,7 +186,11 @@ def _records(text: str, name: str) -> Iterator[WorkSession]:
             raise KbfsError(f'{place} has no "text" that is a string; {_RECORD}.')
         if not isinstance(title, str):
             raise KbfsError(f'{place} has a "title" that is not a string; {_RECORD}.')
-        yield session_of(title, body, _day(fields.get("date"), place), place)
+        session = session_of(title, body, _day(fields.get("date"), place), place)
+        for value in (fields[key] for key in fields.keys() - {"title", "text"}):
+            listed = value if isinstance(value, list) else [value]
+            session.asides += [each for each in listed if isinstance(each, str)]
+        yield session
 
 
 def _day(value: object, place: str) -> date | None:

@@ -306,3 +306,18 @@ def test_a_term_or_a_tag_that_is_wrapped_in_a_narrow_paragraph_still_counts():
     text = "Fixed the parser for Acme\nCorp and timed the parser.\nTuned the parser.\n\n"
     text += "Met [Ana\nQuintela](pieces://persons/1).\n\nFixed the parser for Quintela."
     assert funnel(text, deny=["Acme Corp"]).run().kept == ["Tuned the parser."]
+
+
+@pytest.mark.parametrize(
+    "tag",
+    [
+        {"text": "Met [Ana Quintela][1]\n\n[1]: pieces://persons/1"},
+        {"text": "Met [Quintela, Ana](pieces://persons/1)"},
+        {"text": "Met [Ana (Parser) Quintela, Parser](pieces://persons/1)"},
+        {"text": "Met [Ana Quintela](pieces://person/1)"},
+        {"text": "", "people": ["[Ana Quintela](pieces://persons/1)"]},
+    ],
+)
+def test_each_form_of_a_tag_gives_the_whole_name(tag):
+    lines = "- Fixed the parser for Ana\n- Fixed the parser for Quintela\n- Timed the Parser"
+    assert funnel(json.dumps([tag, {"text": lines}])).run().kept == ["Timed the Parser"]
