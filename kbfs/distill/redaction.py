@@ -39,11 +39,12 @@ _DIGITS = re.compile(r"\d+")
 # A note is prose, where a key has no `=` before it, and a false alarm costs only a word.
 _NAMED = re.compile(
     r"""(?ix) \b (?: (?P<password> password | passphrase | senha ) | token | key | secret | chave )
+    ["'`]?
     (?: (?(password) (?: [ ] (?:for|of|d[aeo]s?) (?: [ ] [\w.-]{1,40} ){1,4}? )?
             (?: :? (?: [ ] (?:was|foi) )?
                 [ ] (?: changed | (?:re)?set | rotated | updated
                     | alterada | trocada | alterei | troquei | mudei ) )? )
-        (?: [ ] (?:is|was|to|as|now|para|era|é) | : ) )? :? [ ] ["'`]?
+        (?: [ ] (?:is|was|to|as|now|para|era|é|→|[-=]>) | : ) )? :? [ ] ["'`]?
     (?= \S{0,60} \d ) (?P<value> (?(password) [^\s"'`]{6,}+ | [\w+/=-]{16,}+ ) )"""
 )
 _ASSIGNED = re.compile(
