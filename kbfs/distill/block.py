@@ -10,7 +10,7 @@ from kbfs.distill import encoding, inline, ledger
 from kbfs.distill.dates import split_date
 from kbfs.distill.funnel import Distilled, Dropped, Objection, Section, heading
 from kbfs.model.errors import KbfsError
-from kbfs.text.encoding import BOM, codec_of, decode
+from kbfs.text.encoding import BOM, WESTERN, codec_of, codec_to_keep
 
 BEGIN = "<!-- kbfs distill: begin -->"
 END = "<!-- kbfs distill: end -->"
@@ -47,7 +47,7 @@ def update(
 ) -> Update:
     """Takes out what `check` now objects to, and adds the lines that were never there. The ledger
     remembers the `declined` lines as it does those that were added and then deleted."""
-    text, codec = text_of(data, name), codec_of(data)
+    text, codec = text_of(data, name), _codec(data)
     rows = _ROW.findall(text)
     newline = (rows[0][len(rows[0].rstrip("\r\n")) :] if rows else "") or "\n"
     if found := _markers(rows, name):
@@ -70,8 +70,14 @@ def update(
         return Update(data, [], [], withheld)
     middle = (row for part in parts for row in (part.heading, *part.entries))
     new = "".join([*before, *middle, (ledger.row(offered) + newline) * bool(offered), *after])
-    bom = BOM if data.startswith(BOM.encode(codec)) else ""
-    return Update((bom + new).encode(codec, _errors(codec)), added, removed, withheld)
+    bom = BOM if data.startswith(BOM.encode(codec_of(data))) else ""
+    try:
+        return Update((bom + new).encode(codec, _errors(codec)), added, removed, withheld)
+    except UnicodeEncodeError as error:
+        raise KbfsError(
+            f'{name} is in Windows-1252, which has no "{error.object[error.start]}" for a new '
+            "line; save it as UTF-8."
+        ) from None
 
 
 def settled(data: bytes, name: str, distilled: Distilled) -> Distilled:
@@ -86,17 +92,28 @@ def settled(data: bytes, name: str, distilled: Distilled) -> Distilled:
 
 
 def text_of(data: bytes, name: str) -> str:
-    """Bytes that are not UTF-8 become surrogates, so that they go back as they were."""
+    """Stray bytes become surrogates, so that they go back as they were."""
+    codec = _codec(data)
     try:
-        text = decode(data, _errors(codec_of(data)))
+        text = data.decode(codec, _errors(codec)).removeprefix(BOM)
     except UnicodeDecodeError as error:
-        text = decode(data[: error.start], "replace") + "\0"
+        text = data[: error.start].decode(codec, "replace") + "\0"
     encoding.check_free_of({"\0"}, text, name)
     return text
 
 
+def _codec(data: bytes) -> str:
+    codec = codec_of(data)  # which also knows UTF-16 without a BOM
+    return codec_to_keep(data) if codec == "utf-8" else codec
+
+
 def _errors(codec: str) -> str:
-    return "surrogateescape" if codec == "utf-8" else "strict"
+    return "surrogateescape" if codec in ("utf-8", "cp1252") else "strict"
+
+
+def _readable(text: str) -> str:
+    """With its stray bytes as the letters of Windows-1252, which may be those of a denied name."""
+    return text.encode(errors="surrogateescape").decode(errors=WESTERN)
 
 
 def _markers(rows: list[str], name: str) -> tuple[int, int] | None:
@@ -143,7 +160,7 @@ def _screened(
         if ledger.read(text) is not None:
             number += 1
             continue
-        objection = check(text) if text.strip() else None
+        objection = check(_readable(text)) if text.strip() else None
         if objection:
             removed.append(Dropped(_content(text), *objection, f"{name}:{number}"))
         if level := _HEADING.match(text):
@@ -188,7 +205,7 @@ def _add(
 
 def _content(entry: str) -> str:
     start = _BULLET.match(entry) or _HEADING.match(entry)
-    return inline.visible(entry[start.end() :] if start else entry)
+    return inline.visible(_readable(entry[start.end() :] if start else entry))
 
 
 def _key(line: str) -> str:

@@ -321,3 +321,14 @@ def test_a_term_or_a_tag_that_is_wrapped_in_a_narrow_paragraph_still_counts():
 def test_each_form_of_a_tag_gives_the_whole_name(tag):
     lines = "- Fixed the parser for Ana\n- Fixed the parser for Quintela\n- Timed the Parser"
     assert funnel(json.dumps([tag, {"text": lines}])).run().kept == ["Timed the Parser"]
+
+
+def test_a_target_in_windows_1252_stays_so_and_loses_its_denied_terms():
+    old = f"Olá\n{BEGIN}\n- Fixed it for Açovale\n{END}\n".encode("cp1252")
+    line = "- Corrigi a validação do parser"
+    new = updated(line, old).data
+    assert line.encode("cp1252") in new and b"ovale" not in new
+    assert updated(line, new) == (new, [], [], [])
+    assert b"ovale" not in updated(line, "é".encode() + old).data  # in two encodings
+    with pytest.raises(KbfsError, match='Windows-1252, which has no "→"'):
+        updated("- Fixed the parser → tests", old)
