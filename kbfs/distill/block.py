@@ -18,6 +18,8 @@ _MARKER = re.compile(r"\s*<!-+\s*/?kbfs\W*distill", re.IGNORECASE)
 _ROW = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++")
 _HEADING = re.compile(r"#{1,6} ")
 _BULLET = re.compile(r"\s*(?:[-*+]|\d+[.)]) ")
+_FENCE = re.compile(r"\s*+(?:`{3,}+[^`]*+$|~~~)")
+_TABLE_ROW = re.compile(r"\s*+\|")
 
 Check = Callable[[str], Objection | None]
 
@@ -31,8 +33,8 @@ class Update(NamedTuple):
 
 @dataclass
 class _Part:
-    """A heading's row, and the entries under it. An entry is a blank row, or a line with the rows
-    that it was wrapped onto."""
+    """A heading's row, and the entries under it. An entry is a blank row, a row of code or of a
+    table, or a line with the rows that it was wrapped onto."""
 
     heading: str = ""
     entries: list[str] = field(default_factory=list)
@@ -139,9 +141,11 @@ def _markers(rows: list[str], name: str) -> tuple[int, int] | None:
 
 def _entries(rows: list[str]) -> list[list[str]]:
     entries: list[list[str]] = []
-    is_open = False
+    is_open = is_code = False
     for row in rows:
-        is_text = bool(row.strip()) and not _HEADING.match(row) and ledger.read(row) is None
+        is_code ^= bool(_FENCE.match(row))
+        is_alone = is_code or _FENCE.match(row) or _HEADING.match(row) or _TABLE_ROW.match(row)
+        is_text = bool(row.strip()) and not is_alone and ledger.read(row) is None
         if is_open and is_text and not _BULLET.match(row):
             entries[-1].append(row)
         else:

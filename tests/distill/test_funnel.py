@@ -332,3 +332,10 @@ def test_a_target_in_windows_1252_stays_so_and_loses_its_denied_terms():
     assert b"ovale" not in updated(line, "é".encode() + old).data  # in two encodings
     with pytest.raises(KbfsError, match='Windows-1252, which has no "→"'):
         updated("- Fixed the parser → tests", old)
+
+
+def test_a_denied_line_takes_no_code_and_no_other_row_of_a_table_with_it():
+    mine = "```sh\nmake\n{}make test\n```\n\n| a |\n|-|\n{}| mine |\n"
+    inside = "- Sold to Acovale\n" + mine.format("ssh acovale\n", "| Acovale |\n")
+    new = updated("", f"{BEGIN}\n{inside}{END}\n".encode()).data
+    assert new.decode() == f"{BEGIN}\n{mine.format('', '')}{END}\n"
