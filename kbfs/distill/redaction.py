@@ -38,8 +38,8 @@ _DIGITS = re.compile(r"\d+")
 
 # A note is prose, where a key has no `=` before it, and a false alarm costs only a word.
 _NAMED = re.compile(
-    r"""(?ix) \b (?: (?P<password> password | passphrase | senha ) | token | key | secret | chave )
-    ["'`]?
+    r"""(?ix) \b _?
+    (?: (?P<password> password | passphrase | senha ) | token | key | secret | chave ) ["'`_]?
     (?: (?(password) (?: [ ] (?:for|of|d[aeo]s?) (?: [ ] [\w.-]{1,40} ){1,4}? )?
             (?: :? (?: [ ] (?:was|foi) )?
                 [ ] (?: changed | (?:re)?set | rotated | updated

@@ -64,6 +64,8 @@ def test_a_private_key_goes_with_its_body():
     assert redact("Put -----BEGIN " + "PRIVATE KEY----- MIIEv abc") == "Put [secret]"
 
 
-@pytest.mark.parametrize("label", ["`password`:", "password →", "password ->", '"senha" para'])
+@pytest.mark.parametrize(
+    "label", ["`password`:", "_password_", "password →", "password ->", '"senha" para']
+)
 def test_a_quoted_label_or_an_arrow_marks_a_secret(label):
     assert redact(f"Changed the {label} hunter2abc9") == f"Changed the {label} [secret]"
