@@ -20,7 +20,7 @@ from kbfs.frontends.tools.reading import Found
 from kbfs.frontends.tools.tools import Toolset
 from kbfs.model.errors import Invalid, KbfsError
 from kbfs.model.names import Ref
-from kbfs.model.wording import count, printable
+from kbfs.model.phrases import count, printable
 
 _TOP = "/memories"
 _DEPTH = 2

@@ -10,8 +10,8 @@ from kbfs.cli import output
 from kbfs.cli.common import REF, as_terms, needs_yes, with_store
 from kbfs.model import quantities
 from kbfs.model.names import Ref
+from kbfs.model.phrases import count
 from kbfs.model.quantities import retention_as_typed as _span
-from kbfs.model.wording import count
 
 
 @click.group()

@@ -8,10 +8,10 @@ import click
 
 from kbfs.cli import following, output
 from kbfs.cli.common import NUMBER, hide_url, in_store, with_store
-from kbfs.model import wording
+from kbfs.model import phrases, wording
 from kbfs.model.errors import Clash, KbfsError, Remedy, Unknown
+from kbfs.model.phrases import count
 from kbfs.model.records import Conflict, Hold
-from kbfs.model.wording import count
 
 if TYPE_CHECKING:
     from kbfs.api.store import AsyncStore
@@ -96,7 +96,7 @@ async def conflicts_show(store: "AsyncStore", number: int, refused: bool) -> Non
         return
     diffs = await store.conflict_diffs(number)
     if output.wants_json():
-        texts = {name: wording.for_json(text) for name, text in diffs._asdict().items()}
+        texts = {name: phrases.for_json(text) for name, text in diffs._asdict().items()}
         output.emit(conflict.as_json() | texts)
         return
     output.say(

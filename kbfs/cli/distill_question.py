@@ -7,7 +7,7 @@ from typing import TextIO
 
 from kbfs.cli.distill_review import Review
 from kbfs.model.errors import KbfsError, Refused
-from kbfs.model.wording import printable
+from kbfs.model.phrases import printable
 
 _RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
 _LONGEST_ANSWER = 4096  # as much as a terminal takes on one line

@@ -8,8 +8,8 @@ from typing import Any
 from kbfs.cli import output
 from kbfs.distill import block
 from kbfs.distill.funnel import STEPS, Distilled
-from kbfs.model import wording
-from kbfs.model.wording import count
+from kbfs.model import phrases
+from kbfs.model.phrases import count
 from kbfs.text.diffs import unified
 
 _EXCERPT = 200
@@ -64,7 +64,7 @@ class Review:
             "added": self._update.added,
             "withheld": self._update.withheld,
             "removed": [each._asdict() for each in self._update.removed],
-            "diff": wording.for_json(self.diff),
+            "diff": phrases.for_json(self.diff),
         }
 
     def show(self, *, explain: bool) -> None:

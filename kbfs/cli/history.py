@@ -9,7 +9,7 @@ import click
 import kbfs
 from kbfs.cli import output
 from kbfs.cli.common import NUMBER, REF, REVISION, at_option, in_store, with_store
-from kbfs.model import wording
+from kbfs.model import phrases, wording
 from kbfs.model.names import Ref
 
 
@@ -149,7 +149,7 @@ async def blame(store: "kbfs.AsyncStore", ref: Ref, version: int | None) -> None
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row, text in zip(rows, ["TEXT", *(each.text for each in lines)], strict=True):
         credit = "  ".join(map(str.ljust, row, widths))
-        print(wording.printable(f"{credit}  {text}", keep="\t"))
+        print(phrases.printable(f"{credit}  {text}", keep="\t"))
 
 
 @click.command()
@@ -184,7 +184,7 @@ async def diff(
     else:
         text = await store.diff_run(what, base=base)
     if output.wants_json():
-        output.emit({"diff": wording.for_json(text)})
+        output.emit({"diff": phrases.for_json(text)})
     else:
         output.exactly(text.encode(errors="surrogateescape"))
 

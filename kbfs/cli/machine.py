@@ -13,7 +13,7 @@ from kbfs.cli import output, webhooks
 from kbfs.cli.common import given_url, with_store
 from kbfs.frontends.daemon import inside
 from kbfs.frontends.fuse import mounts, needs
-from kbfs.model import wording
+from kbfs.model import phrases, wording
 from kbfs.model.errors import Denied, KbfsError
 
 T = TypeVar("T")
@@ -61,7 +61,7 @@ async def recover(store: "kbfs.AsyncStore") -> None:
     dead = await store.recover()
     holds = [hold for hold in await store.holds() if hold.run in dead]
     value = {"runs": dead, "holds": [hold.as_json() for hold in holds]}
-    output.result(value, f"Found {wording.count(len(dead), 'dead run')}.")
+    output.result(value, f"Found {phrases.count(len(dead), 'dead run')}.")
     for hold in holds:
         output.note(wording.hold_notice(hold))
 
@@ -133,7 +133,7 @@ def _check_mounts() -> str:
     where = f"logs are in {logs}"
     if not os.access(next(filter(os.path.exists, (logs, *logs.parents))), os.W_OK):
         where = f"runs keep no log, as {logs} cannot be written; set KBFS_HOME"
-    return f"{wording.count(len(found), 'live mount')}; {where}."
+    return f"{phrases.count(len(found), 'live mount')}; {where}."
 
 
 def _check_database() -> str:
@@ -195,7 +195,7 @@ def _check_webhooks() -> str:
         return found
     if troubles := [f"{each.id}: {text}" for each in found if (text := webhooks.trouble(each))]:
         raise KbfsError(" ".join(troubles))
-    return f"{wording.count(len(found), 'webhook')}, and none is failing."
+    return f"{phrases.count(len(found), 'webhook')}, and none is failing."
 
 
 @click.command()

@@ -10,8 +10,8 @@ import kbfs
 from kbfs.cli import output
 from kbfs.cli.common import FOLDER, in_store, with_store
 from kbfs.cli.documents import finish_transfer
-from kbfs.model import wording
-from kbfs.model.wording import count
+from kbfs.model import phrases, wording
+from kbfs.model.phrases import count
 
 _ID = click.argument("number", metavar="ID", type=click.IntRange(0, 2**63 - 1))
 _REASON = click.option("--reason", metavar="TEXT", help="The agent's later runs are told this.")
@@ -55,7 +55,7 @@ async def show(store: "kbfs.AsyncStore", number: int) -> None:
     details = await store.proposal_details(number)
     proposal = details.proposal
     if output.wants_json():
-        changes = [vars(c) | {"diff": wording.for_json(c.diff or "")} for c in details.changes]
+        changes = [vars(c) | {"diff": phrases.for_json(c.diff or "")} for c in details.changes]
         facts = {"would_empty": details.would_empty, "fingerprint": details.fingerprint}
         output.emit(proposal.as_json() | facts | {"documents": changes})
         return

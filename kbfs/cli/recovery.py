@@ -10,7 +10,8 @@ import kbfs
 from kbfs.cli import output
 from kbfs.cli.common import NUMBER, REF, at_option, needs_yes, with_store
 from kbfs.model.names import Ref
-from kbfs.model.wording import count, describe_hold, hold_notice
+from kbfs.model.phrases import count
+from kbfs.model.wording import describe_hold, hold_notice
 
 _LISTED = 50
 

@@ -9,7 +9,7 @@ import kbfs
 from kbfs.cli import output
 from kbfs.cli.bases import FINDING_HEADERS, finding_row, note_live_runs
 from kbfs.cli.common import as_unicode, with_store
-from kbfs.model.wording import count
+from kbfs.model.phrases import count
 from kbfs.text.encoding import decode
 
 

@@ -5,7 +5,7 @@ import click
 import kbfs
 from kbfs.cli import output
 from kbfs.cli.common import with_store
-from kbfs.model.wording import count
+from kbfs.model.phrases import count
 
 
 @click.group()

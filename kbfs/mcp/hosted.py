@@ -18,7 +18,7 @@ from kbfs.frontends.tools.pages import size_of
 from kbfs.frontends.tools.tools import Toolset
 from kbfs.mcp import research
 from kbfs.mcp.messages import as_result, as_tool
-from kbfs.model import wording
+from kbfs.model import phrases
 from kbfs.model.errors import Denied, Invalid, KbfsError, Unknown
 from kbfs.server.callers import Caller
 
@@ -101,7 +101,7 @@ class HostedTools:
             return as_result(ToolResult(lost if is_lost else str(error), is_error=True))
 
     async def _start(self, caller: Caller, arguments: Mapping[str, object]) -> ToolResult:
-        topic = wording.shortened(str(checked(_START, arguments).get("topic", "")), _LONGEST_TOPIC)
+        topic = phrases.shortened(str(checked(_START, arguments).get("topic", "")), _LONGEST_TOPIC)
         label = f"mcp: {topic}" if topic else "mcp"
         started = await self._conversations.start(caller.database, label=label)
         return ToolResult(

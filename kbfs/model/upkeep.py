@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal, NamedTuple
 
-from kbfs.model.wording import count
+from kbfs.model.phrases import count
 
 Cause = Literal[
     "failed",  # the job's last turn; `about` is the error

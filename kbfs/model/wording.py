@@ -10,12 +10,7 @@ from kbfs.model.change import HoldReason, Refusal
 from kbfs.model.errors import KbfsError, OverQuota, Unavailable
 from kbfs.model.journal import JournalEntry
 from kbfs.model.names import IGNORE_FILE, SCRATCH_NAMES
-from kbfs.model.phrases import (
-    count as count,
-    for_json as for_json,
-    printable as printable,
-    shortened as shortened,
-)
+from kbfs.model.phrases import count, printable, shortened
 from kbfs.model.quantities import retention_as_typed
 from kbfs.model.records import Conflict, Hold, Proposal
 

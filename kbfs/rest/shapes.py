@@ -6,7 +6,7 @@ from typing import Annotated, Any, get_type_hints
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, create_model, model_validator
 
-from kbfs.model.wording import for_json
+from kbfs.model.phrases import for_json
 
 # A diff has the bytes of its documents, which need not be UTF-8.
 Diff = Annotated[str, BeforeValidator(for_json)]

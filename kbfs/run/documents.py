@@ -25,7 +25,7 @@ from typing import NamedTuple
 
 import trio
 
-from kbfs.model import wording
+from kbfs.model import phrases
 from kbfs.model.change import Refusal
 from kbfs.model.errors import Errno, Invalid, KbfsError, Refused, Remedy
 from kbfs.model.names import Ref, check_size
@@ -223,8 +223,8 @@ async def remove(workspace: Workspace, ref: Ref, expected: Expected, recursive: 
         await workspace.observer.changed_by_path(touched)
     deleted = sum(not node.is_folder for node in touched)
     if refusals and deleted:
-        also = f"The rest of {ref} was deleted: {wording.count(deleted, 'document')}."
-        refusals[0].reworded(f"{refusals[0]} {also}").details["also"] = wording.printable(also)
+        also = f"The rest of {ref} was deleted: {phrases.count(deleted, 'document')}."
+        refusals[0].reworded(f"{refusals[0]} {also}").details["also"] = phrases.printable(also)
     if refusals:
         raise refusals[0]
     return deleted

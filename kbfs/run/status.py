@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from kbfs.model import wording
+from kbfs.model import phrases, wording
 from kbfs.model.journal import JournalEntry
 from kbfs.model.records import Conflict, Hold, Proposal
 
@@ -88,7 +88,7 @@ class RunStatus:
             *self._of_review(max(_FOR_CONFLICTS - len("".join(refusals).encode()), 0)),
         ]
         if self.journal:
-            parts.append(f"{wording.count(len(self.journal), 'change')} for when the run ends:\n")
+            parts.append(f"{phrases.count(len(self.journal), 'change')} for when the run ends:\n")
             parts += _fitting(map(_line, entries), len(self.journal), "changes")
         return "".join(parts)
 
@@ -99,7 +99,7 @@ class RunStatus:
         lines = [*map(_line, self.review)]
         for each in sorted(self.proposals, key=lambda each: (not each.reason, -each.id)):
             told = wording.describe_proposal(self._as_known(each))
-            lines.append(f"{wording.shortened(told, _LONGEST_PROPOSAL + more)}\n")
+            lines.append(f"{phrases.shortened(told, _LONGEST_PROPOSAL + more)}\n")
         return _fitting(lines, len(lines), "proposals", _FOR_OTHERS + more)
 
     def _as_known(self, record: _OfABase) -> _OfABase:
@@ -110,7 +110,7 @@ class RunStatus:
         advice = wording.advice(conflict)
         if conflict.refused and conflict.state == "open" and self.has_folder:
             advice += f" Your text is kept in .kbfs/conflicts/{conflict.id}.refused."
-        happened = wording.shortened(
+        happened = phrases.shortened(
             wording.what_happened(self._as_known(conflict)), _LONGEST_SENTENCE
         )
         return f"{happened} {advice}\n{wording.quoted_diff(self.diffs.get(conflict.id, ''))}"
@@ -130,7 +130,7 @@ class RunStatus:
 
 
 def _line(sentence: str) -> str:
-    return f"{wording.shortened(sentence, _LONGEST_SENTENCE)}\n"
+    return f"{phrases.shortened(sentence, _LONGEST_SENTENCE)}\n"
 
 
 def _fitting(texts: Iterable[str], total: int, what: str, room: int = _FOR_OTHERS) -> Iterator[str]:

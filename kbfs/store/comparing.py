@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Awaitable, Callable
 
-from kbfs.model import wording
+from kbfs.model import phrases, wording
 from kbfs.model.nodes import Content
 from kbfs.model.records import Conflict, Side
 from kbfs.store.contents import Contents
@@ -68,4 +68,4 @@ async def winners_diff(reader: Reader, contents: Contents, found: Conflict) -> s
 async def explained(contents: Contents, found: Conflict) -> str:
     """Says what happened, with the diff, for the agent that was refused."""
     text = f"{wording.what_happened(found)}\n{await of_conflict(contents, found)}"
-    return wording.printable(text, keep="\n\t")
+    return phrases.printable(text, keep="\n\t")

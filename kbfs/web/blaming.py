@@ -4,7 +4,7 @@ import itertools
 
 from starlette.responses import Response
 
-from kbfs.model.wording import shortened
+from kbfs.model.phrases import shortened
 from kbfs.web.visit import Visit
 
 _LINES = 500  # on a page

@@ -4,7 +4,7 @@ from starlette.responses import Response
 
 from kbfs import Invalid, KbfsError, LinkInfo, Refused, Unknown
 from kbfs.model.names import is_within
-from kbfs.model.wording import count
+from kbfs.model.phrases import count
 from kbfs.web import urls
 from kbfs.web.visit import Said, Visit, not_done, status_of
 

@@ -7,7 +7,7 @@ import trio
 from starlette.responses import Response
 
 from kbfs import Conflict, Entry, Hold, Proposal, Refused, RunInfo, Unknown
-from kbfs.model.wording import count
+from kbfs.model.phrases import count
 from kbfs.web import urls
 from kbfs.web.browsing import read_small
 from kbfs.web.compare import compare

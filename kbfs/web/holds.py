@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from kbfs.model.wording import count
+from kbfs.model.phrases import count
 from kbfs.web.visit import Said, Visit
 
 

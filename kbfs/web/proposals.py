@@ -5,7 +5,7 @@ from typing import NamedTuple
 from starlette.responses import Response
 
 from kbfs import Blocked, Invalid, ProposedChange, Refused
-from kbfs.model.wording import count
+from kbfs.model.phrases import count
 from kbfs.web.downloads import download
 from kbfs.web.undoing import progress_of
 from kbfs.web.visit import Said, Visit, status_of

@@ -8,7 +8,8 @@ from starlette.responses import Response
 
 from kbfs import BaseInfo, Denied, Invalid, KbfsError
 from kbfs.model import quantities
-from kbfs.model.wording import count, what_it_erases
+from kbfs.model.phrases import count
+from kbfs.model.wording import what_it_erases
 from kbfs.text.terms import separated, squashed
 from kbfs.web import fields, urls
 from kbfs.web.fields import Values

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, cast
 from starlette.responses import Response
 
 from kbfs import Choice, Conflict, Hold, Invalid, Proposal, Settled
-from kbfs.model.wording import count
+from kbfs.model.phrases import count
 from kbfs.web import conflicts, decisions, proposals, urls
 from kbfs.web.compare import Comparison
 from kbfs.web.visit import Said, Visit, not_done, some

@@ -7,7 +7,7 @@ from collections import Counter
 from starlette.responses import Response
 
 from kbfs import Change, KbfsError, Refused, Snapshot, Unknown
-from kbfs.model.wording import count
+from kbfs.model.phrases import count
 from kbfs.web import urls
 from kbfs.web.visit import Said, Visit, not_done, status_of
 

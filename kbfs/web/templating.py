@@ -8,7 +8,7 @@ import jinja2
 from markupsafe import Markup, escape
 from starlette.responses import HTMLResponse
 
-from kbfs.model import wording
+from kbfs.model import phrases, wording
 from kbfs.web import urls
 
 # By the start of a run's label: what the command did, and what to say if the base stayed as it was.
@@ -53,7 +53,7 @@ _SETTINGS = {
 
 def size(count: float) -> str:
     if count < 1024:
-        return wording.count(int(count), "byte")
+        return phrases.count(int(count), "byte")
     for unit in ("KiB", "MiB", "GiB", "TiB"):
         count /= 1024
         if count < 1024 or unit == "TiB":
@@ -70,14 +70,14 @@ def _ago(moment: datetime) -> Markup:
         (604800, "day", 86400),
     ):
         if -60 < seconds < limit:
-            text = f"{wording.count(seconds // length, unit)} ago" if seconds >= 60 else "just now"
+            text = f"{phrases.count(seconds // length, unit)} ago" if seconds >= 60 else "just now"
             break
     exact = f"{local:%Y-%m-%d %H:%M:%S %Z}"
     return Markup('<time datetime="{}" title="{}">{}</time>').format(local.isoformat(), exact, text)
 
 
 def _sentence(text: str) -> Markup:
-    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(wording.printable(text)))))
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(phrases.printable(text)))))
 
 
 def _command(label: str, has_changed: object) -> str:
@@ -92,7 +92,7 @@ _ENVIRONMENT = jinja2.Environment(
     undefined=jinja2.StrictUndefined,
     lstrip_blocks=True,
     auto_reload=False,
-    finalize=lambda value: wording.printable(value) if type(value) is str else value,
+    finalize=lambda value: phrases.printable(value) if type(value) is str else value,
 )
 _ENVIRONMENT.filters |= {
     "size": size,
@@ -100,12 +100,12 @@ _ENVIRONMENT.filters |= {
     "sentence": _sentence,
     "command": _command,
     "setting": lambda name: _SETTINGS.get(name, name),
-    "of": wording.count,
+    "of": phrases.count,
     "name": urls.name,
     "parent": urls.parent,
     "trail": urls.trail,
     "exactly": escape,  # for what a form must send back as it is
-    "lines": lambda text: escape(wording.printable(text, keep="\n\r\t")),
+    "lines": lambda text: escape(phrases.printable(text, keep="\n\r\t")),
 }
 _ENVIRONMENT.globals |= {"at": urls.at, "with_query": urls.with_query, "wording": wording}
 _ENVIRONMENT.globals["nonce"] = lambda: secrets.token_urlsafe(8)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from starlette.responses import Response
 
 from kbfs import RunInfo, UndoState
-from kbfs.model.wording import count
+from kbfs.model.phrases import count
 from kbfs.web import urls
 from kbfs.web.visit import Said, Visit, some
 

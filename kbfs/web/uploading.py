@@ -6,7 +6,7 @@ from starlette.datastructures import UploadFile
 from starlette.responses import Response
 
 from kbfs import Denied, KbfsError, Refused, TooLarge, Unavailable
-from kbfs.model.wording import count
+from kbfs.model.phrases import count
 from kbfs.web import conflicts, settling, urls
 from kbfs.web.templating import size
 from kbfs.web.visit import Said, Visit, cause_of, reads_its_form, some

@@ -2,7 +2,7 @@ import pytest
 
 from kbfs.model.errors import Errno
 from kbfs.model.names import Ref, check_title, is_swap_file, stays_inside
-from kbfs.model.wording import printable
+from kbfs.model.phrases import printable
 
 
 @pytest.mark.parametrize(

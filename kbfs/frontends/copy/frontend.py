@@ -27,8 +27,8 @@ from kbfs.frontends.copy.leftovers import Leftovers
 from kbfs.frontends.copy.watcher import Watcher
 from kbfs.model.errors import KbfsError
 from kbfs.model.names import CONTROL_FOLDER
+from kbfs.model.phrases import count
 from kbfs.model.reports import Checkpoint, Report
-from kbfs.model.wording import count
 from kbfs.run import DRAIN, Frontend, LiveRun, RunStatus
 
 log = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ from kbfs.frontends.tools import pages
 from kbfs.frontends.tools.reading import Found
 from kbfs.history.blame import BlamedLine, blame_node
 from kbfs.model.errors import Invalid
-from kbfs.model.wording import printable, shortened
+from kbfs.model.phrases import printable, shortened
 from kbfs.run import paths
 
 _MOST_LINES = 2000

@@ -8,7 +8,7 @@ from typing import ClassVar, TypeVar
 
 from kbfs.frontends.tools.changing import Documents
 from kbfs.frontends.tools.pages import cut, size_of
-from kbfs.model import wording
+from kbfs.model import phrases, wording
 from kbfs.model.errors import KbfsError, Refused, Remedy, Unavailable
 from kbfs.model.memory import Kinds, Part
 from kbfs.model.reports import Checkpoint, Report
@@ -121,7 +121,7 @@ class Calls:
             self._has_news = False
         untold, self._untold = self._untold + self.documents.landed_late(), []
         text, self._postponed = self._postponed + text, ""
-        return text + "".join(f"{wording.printable(sentence)}\n" for sentence in untold)
+        return text + "".join(f"{phrases.printable(sentence)}\n" for sentence in untold)
 
     async def status(self) -> RunStatus:
         self._check_live()
@@ -173,4 +173,4 @@ def for_a_model(error: KbfsError, effect: Effect) -> str:
     text = error.cause
     if error.remedy:
         text = f"{text.removesuffix('.')}; {_ADVICE.get(error.remedy, 'tell the user')}."
-    return wording.shortened(text, _LONGEST_ERROR)
+    return phrases.shortened(text, _LONGEST_ERROR)

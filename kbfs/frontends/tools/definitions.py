@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from kbfs.model import wording
+from kbfs.model import phrases
 from kbfs.model.errors import Invalid
 
 _TYPES = {str: "string", int: "integer", bool: "boolean", Sequence[str]: "array"}
@@ -60,7 +60,7 @@ def checked(tool: ToolDefinition, arguments: Mapping[str, object]) -> dict[str, 
     given = {name: value for name, value in arguments.items() if value is not None}
     takes = f"{tool.name} takes {', '.join(properties)}."
     for name in given.keys() - properties.keys():
-        raise Invalid(f"There is no argument `{wording.shortened(str(name), 60)}`; {takes}")
+        raise Invalid(f"There is no argument `{phrases.shortened(str(name), 60)}`; {takes}")
     for name in tool.input_schema["required"]:
         if name not in given:
             raise Invalid(f"`{name}` is missing; {takes}")

@@ -16,8 +16,8 @@ from kbfs.model import wording
 from kbfs.model.errors import Invalid, KbfsError, Unknown
 from kbfs.model.names import Ref, names_in
 from kbfs.model.nodes import Content, Node
+from kbfs.model.phrases import count, printable, shortened
 from kbfs.model.texts import placed, unread_notice
-from kbfs.model.wording import count, printable, shortened
 from kbfs.run import Wanted, paths
 from kbfs.search.filters import EVERY_DOCUMENT, Filter
 from kbfs.search.matching import Grepped

@@ -18,7 +18,7 @@ import trio
 from kbfs.model.errors import KbfsError
 from kbfs.model.names import stays_inside
 from kbfs.model.nodes import Content, in_chunks
-from kbfs.model.wording import printable
+from kbfs.model.phrases import printable
 from kbfs.store.contents import Contents
 from kbfs.store.source import BATCH_SIZE, InMemory, Source, batches, blocks
 from kbfs.sync.checkout.git import GitFailed

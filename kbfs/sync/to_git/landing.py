@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from kbfs.model.errors import KbfsError
-from kbfs.model.wording import printable
+from kbfs.model.phrases import printable
 from kbfs.sync.checkout.git import Git
 from kbfs.sync.to_git.applying import EXECUTABLE, PLAIN
 from kbfs.sync.to_git.repository import Repository

@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 from typing import IO, NamedTuple
 
-from kbfs.model.wording import count, printable, shortened
+from kbfs.model.phrases import count, printable, shortened
 from kbfs.sync.to_git.applying import Edits
 from kbfs.sync.to_git.marks import Mark, trailers
 from kbfs.sync.to_git.repository import Repository
