@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from kbfs import checks
+from kbfs.model.errors import Changed
 from kbfs.model.pages import Match, Page, lines_with, page_of
 from kbfs.model.tallies import Tally
 from kbfs.model.texts import UnreadDocument
@@ -170,6 +171,11 @@ async def build_index(
     total = await database.unindexed(reader.base.id)
     progress(0, total)
     await index.build(reader, total, progress)
+    if (await database.base(reader.base.name)).steps_until_index is None:
+        raise Changed(
+            f"The index of {base} was dropped while it was being built; build it again if it is "
+            "still wanted."
+        )
     return total
 
 

@@ -201,6 +201,16 @@ def test_writers_keep_it_up_with_no_daemon(store, api):
     assert rows(store) == 0
 
 
+def test_a_build_that_a_drop_overtakes_says_so(store, api):
+    def drop_at_the_start(done, total):
+        store.cli("index", "kb", "--drop")
+
+    store.seed({"f": "walrus"})
+    with pytest.raises(kbfs.Changed, match="dropped while it was being built"):
+        api.build_index("kb", progress=drop_at_the_start)
+    assert (api.build_index("kb"), api.unindexed("kb")) == (1, 0)
+
+
 def test_searching_writes_nothing(store, api):
     store.seed({"f": "walrus"})
     api.build_index("kb")
