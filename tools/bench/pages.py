@@ -18,6 +18,14 @@ from tools.bench.table import Row, compare, duration
 
 _REQUESTS = 10
 _WIKI_LINKS = 200
+# These grow with the base, so they have no target, and are timed less often.
+_SEARCHES = {
+    "the box, a common word": "/b/kb/search?q=note",
+    "the box, an absent word": "/b/kb/search?q=absent",
+    "the box, in a base without its index": "/b/flat/search?q=note",
+    "names, anywhere": "/b/kb/search?q=absent&in=all-names",
+    "exact text": f"/b/kb/search?q={corpus.NEEDLE}&in=text",
+}
 
 
 def _scene(rig: Rig, url: str, count: int) -> dict[str, str]:
@@ -39,6 +47,7 @@ def _scene(rig: Rig, url: str, count: int) -> dict[str, str]:
         names = (corpus.path(n * count // _WIKI_LINKS) for n in range(_WIKI_LINKS))
         links = "".join(f"- [[{PurePath(name).stem}]]\n" for name in names)
         store.write("kb/links.md", links.encode())
+        store.build_index("kb")
         store.link("agent", "flat")
         with rig.scratch() as at, kbfs.mount("agent", at, database_url=url):
             subprocess.run("rm -r flat/*", shell=True, cwd=at, check=True)
@@ -55,9 +64,9 @@ def _scene(rig: Rig, url: str, count: int) -> dict[str, str]:
         "its history": f"/b/kb/history/{document}",
         "a download": f"/b/kb/raw/{document}",
         "deleting a folder": "/b/kb/delete/docs",
-        "a common name": "/b/kb/search?q=note",
-        "a rare name": "/b/kb/search?q=note-0000123",
-        "an absent name": "/b/kb/search?q=absent",
+        "a common name": "/b/kb/search?q=note&in=names",
+        "a rare name": "/b/kb/search?q=note-0000123&in=names",
+        "an absent name": "/b/kb/search?q=absent&in=names",
         "an empty trash": "/b/kb/trash",
         "a full trash": "/b/gone/trash",
         "runs": "/runs",
@@ -68,8 +77,7 @@ def _scene(rig: Rig, url: str, count: int) -> dict[str, str]:
         "a conflict": "/conflicts/1",
         "a hold of all documents": "/holds/1",
         "settings": "/b/kb/settings",
-        "names, anywhere": "/b/kb/search?q=absent&in=all-names",
-        "text": f"/b/kb/search?q={corpus.NEEDLE}&in=text",
+        **_SEARCHES,
     }
 
 
@@ -114,9 +122,9 @@ def pages(rig: Rig) -> Iterator[Row]:
         times = {
             page: list(zip(*((small[page](), large[page]()) for _ in range(repeats)), strict=True))
             for page in small
-            for repeats in [rig.repeats * (1 if page == "text" else _REQUESTS)]
+            for repeats in [rig.repeats * (1 if page in _SEARCHES else _REQUESTS)]
         }
-    scans = {page: times.pop(page) for page in ("names, anywhere", "text")}
+    scans = {page: times.pop(page) for page in _SEARCHES}
     ratios = {page: median(ours) / median(peer) for page, (peer, ours) in times.items()}
     highest = sorted(ratios, key=ratios.__getitem__)[-3:]
     for page in dict.fromkeys([*highest, "a document of 200 wiki-links"]):
