@@ -17,13 +17,16 @@ from typing import Any, Generic, TypeVar
 Job = TypeVar("Job")
 Answer = TypeVar("Answer")
 
+_NO_MEMORY = 3  # the exit code of a process that has reached its limit
+
 
 class Died(Exception):
     """The process ended without an answer."""
 
     def __init__(self, code: int) -> None:
         self.is_late = -code in (signal.SIGPROF, signal.SIGALRM)
-        self.was_aborted = -code in (signal.SIGABRT, signal.SIGTRAP)  # as C does without memory
+        # C and Rust abort when they get no memory.
+        self.lacked_memory = code in (_NO_MEMORY, -signal.SIGABRT, -signal.SIGTRAP)
         self.was_stopped = -code in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
@@ -46,7 +49,8 @@ class Worker(Generic[Job, Answer]):
         )
 
     def ask(self, job: Job, seconds: float) -> Answer:
-        """Blocks until the answer. It raises `Died` after these seconds of processor time."""
+        """Blocks until the answer. It raises `Died` after these seconds of processor time, or
+        when the job reaches the limit on memory."""
         if self._process.poll() is not None:
             self.close()
             self._start()
@@ -69,20 +73,32 @@ class Worker(Generic[Job, Answer]):
 
 
 def serve(answer: Callable[[Any], object], most_memory: int) -> None:
-    """Answers the jobs on this process's input, until that ends."""
+    """Answers the jobs on this process's input, until that ends. `answer` must let a
+    `MemoryError` pass."""
+    answers = os.fdopen(os.dup(1), "wb")
+    for stream in (1, 2):  # what a library prints is no answer, and may quote the document
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core would have the document in it
     with contextlib.suppress(ValueError):  # there is a lower limit already, or macOS has none
         resource.setrlimit(resource.RLIMIT_AS, (most_memory, most_memory))
-    with contextlib.suppress(EOFError, BrokenPipeError), os.fdopen(os.dup(1), "wb") as answers:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # what a library prints is no answer
-        while True:
-            job, seconds = pickle.load(sys.stdin.buffer)
-            # The signals have no handler, so they kill even C code that never returns. The second
-            # is for a job that waits, and uses no processor.
-            signal.setitimer(signal.ITIMER_PROF, seconds)
-            signal.setitimer(signal.ITIMER_REAL, 60 + 5 * seconds)
-            result = answer(job)
-            signal.setitimer(signal.ITIMER_PROF, 0)
-            signal.setitimer(signal.ITIMER_REAL, 0)
-            pickle.dump(result, answers)
-            answers.flush()
+    with contextlib.suppress(EOFError, BrokenPipeError), answers:
+        try:
+            while True:
+                job, seconds = pickle.load(sys.stdin.buffer)
+                pickle.dump(_in_time(answer, job, seconds), answers)
+                answers.flush()
+        except MemoryError:
+            # The error still holds all that the job made, so there is no memory for an answer.
+            # The pipe stays open until the exit, as the caller kills a process that closes it.
+            os._exit(_NO_MEMORY)
+
+
+def _in_time(answer: Callable[[Any], object], job: object, seconds: float) -> object:
+    # The signals have no handler, so they kill even C code that never returns. The second is for a
+    # job that waits, and uses no processor.
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+    signal.setitimer(signal.ITIMER_REAL, 60 + 5 * seconds)
+    result = answer(job)
+    signal.setitimer(signal.ITIMER_PROF, 0)
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    return result

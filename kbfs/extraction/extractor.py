@@ -72,7 +72,7 @@ class Extractor:
                 raise KbfsError("The process that reads documents was stopped.") from None
             if death.is_late:
                 return Result(cause="too slow")
-            return Result(cause="too large" if death.was_aborted else "broken")
+            return Result(cause="too large" if death.lacked_memory else "broken")
 
     async def _ask(self, job: Job) -> Result:
         self._worker = self._worker or Worker("kbfs.extraction.worker", [self._file.fileno()])

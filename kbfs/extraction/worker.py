@@ -1,6 +1,5 @@
 """The process that reads documents."""
 
-import os
 from collections.abc import Callable
 from typing import IO
 
@@ -35,11 +34,10 @@ def _answer(job: Job) -> Result:
     except Unreadable as why:
         return Result(cause=why.cause)
     except MemoryError:
-        return Result(cause="too large")
+        raise
     except BaseException:  # each library has errors of its own, and Rust's panics are no Exception
         return Result(cause="broken")
 
 
 if __name__ == "__main__":
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # the libraries' complaints quote the documents
     serve(_answer, MOST_MEMORY)

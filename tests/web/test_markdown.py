@@ -159,7 +159,7 @@ def test_a_text_past_a_bound_is_plain_and_says_why(store, site, shown):
     table = "|" + "a|" * 250 + "\n|" + "-|" * 250 + "\n" + "x\n" * 250 + "\n"
     for source, why in (
         (f"[r]: https://example.com/{'x' * 50_000}\n\n" + "[r] " * 20_000, "too (much|long)"),
-        (table * 40, "too (much|long)|renderer failed"),  # Python may die at its memory limit
+        (table * 40, "too (much|long)"),
         ("[" * 500_000, "too long"),
         (nested, "too deep"),
         (" ".join(f"[[n{n}]]" for n in range(3001)), "3,000 places"),

@@ -42,11 +42,16 @@ class Renderer:
             try:
                 return await trio.to_thread.run_sync(worker.ask, job, seconds)
             except Died as death:
-                why_not = _TOO_SLOW if death.is_late else "the renderer failed on it"
-                return Rendered([], seconds, why_not)
+                return Rendered([], seconds, _why(death))
             finally:
                 self._idle.append(worker)
 
     def close(self) -> None:
         for worker in self._workers:
             worker.close()
+
+
+def _why(death: Died) -> str:
+    if death.lacked_memory:
+        return "rendering it takes too much memory"
+    return _TOO_SLOW if death.is_late else "the renderer failed on it"

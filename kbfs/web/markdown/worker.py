@@ -13,8 +13,8 @@ def _answer(job: Job) -> Rendered:
         pieces = pieces_of(job)
     except NotRendered as why:
         why_not = str(why)
-    except (MemoryError, RecursionError):
-        why_not = "rendering it takes too much memory"
+    except RecursionError:
+        why_not = "its parts nest too deep"
     if sum(len(p if isinstance(p, str) else p.target + p.part) for p in pieces) > MOST_OUTPUT:
         pieces, why_not = [], "it would make too large a page"
     return Rendered(pieces, time.process_time() - start, why_not)
