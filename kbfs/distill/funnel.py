@@ -34,6 +34,7 @@ class _Wording(NamedTuple):
     line: str
     lead_in: str = ""
     is_done: bool = True  # or only perhaps
+    mark: str = ""  # that goes before it, to say that it is done
 
 
 class Passed(NamedTuple):
@@ -128,11 +129,11 @@ class Funnel:
                 if isinstance(outcome, Objection):
                     dropped.append(Dropped(inline.visible(text), *outcome, place))
                     continue
-                (line, lead_in, is_done), (level, why) = outcome
+                (line, lead_in, is_done, mark), (level, why) = outcome
                 why = why if is_done else f"it does not say plainly that the work was done; {why}"
                 is_doubtful = level == "doubtful" or not is_done
                 masked = redact(line, after=lead_in)
-                shown = inline.inert(masked), heading(session.day, clean)
+                shown = mark + inline.inert(masked), heading(session.day, clean)
                 passed.append(Passed(*shown, why, place, masked != line, is_doubtful, is_done))
             if isinstance(title, Objection) and len(passed) > before:
                 replaced.append(Dropped(inline.visible(session.title), *title, session.place))
@@ -212,14 +213,15 @@ class Funnel:
             if is_a_phrase and progress.progress(lead_in, "") != "no":
                 return _Wording(whole, is_done=False)
             return Objection("grammar", "nothing in it says that work was done")
-        is_done = found == "done"
+        is_done = found != "perhaps"
+        mark = progress.mark_for(rest or whole) if found == "marked" else ""
         if not rest:
-            return _Wording(whole, is_done=is_done)
+            return _Wording(whole, "", is_done, mark)
         # A lead-in may be anything, so it stays only if it says which part was worked on.
         is_a_part = not self._vocabulary.objection_to_heading(lead_in)
         if is_a_part:
-            return _Wording(f"{lead_in}: {rest}", is_done=is_done)
-        return _Wording(rest, f"{lead_in}: ", is_done)
+            return _Wording(f"{lead_in}: {rest}", "", is_done, mark)
+        return _Wording(rest, f"{lead_in}: ", is_done, mark)
 
     def _title(self, text: str) -> str | Objection:
         """A title needs no verb. Each of its parts must be relevant, since one that sums up a

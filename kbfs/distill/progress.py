@@ -13,9 +13,11 @@ from kbfs.distill import english, grammar, inline, portuguese
 from kbfs.distill.notes import NoteLine
 from kbfs.distill.wordlists import listed
 
-# What a heading, a label or a tick says of a line.
-Frame = Literal["done", "plan", ""]
-Progress = Literal["done", "perhaps", "no"]
+# What a heading, a label or a tick says of a line. "Changes" only suggests a record, since a
+# proposal has such a list too.
+Frame = Literal["done", "record", "plan", ""]
+# "Add a flag" under "Done" is done, but only that mark says so.
+Progress = Literal["done", "marked", "perhaps", "no"]
 # A line says that work was done, hints at it, plainly tells of nothing done, or gives no sign.
 _Sign = Literal["done", "hint", "nothing", ""]
 
@@ -30,10 +32,11 @@ _DONE_VERBS = listed("""done did completed finished added changed fixed implemen
     feitas fiz fizemos realizado realizados realizadas concluído concluídos concluídas
     implementado implementados implementadas""")
 _DONE_ADJECTIVES = listed("completed finished implemented")  # as in "Completed features"
-_DONE_NOUNS = listed("""progress changes changelog updates progresso mudanças alterações
+_RECORDS = listed("""progress changes changelog updates progresso mudanças alterações
     atualizações implementações""")
 _DAYS = listed("today yesterday hoje ontem")
-_NOT_YET = listed("not to be não ser serem")
+_NOT_YET = listed("""not to be almost nearly half partly partially definition when não ser serem
+    quase parcialmente definição""")
 _TURNS = listed("if unless until once next caso próximo próxima")  # to what has not happened
 _NOW = listed("now agora")
 _NO_CHANGE = listed("for right by até por")  # before "now"
@@ -46,10 +49,18 @@ def progress(text: str, frame: Frame) -> Progress:
         return "no"
     if frame == "plan":
         return "perhaps" if sign == "done" else "no"
-    if frame == "done":
-        # Away from its tick or heading, an agent would take "Add a flag" for an order.
-        return "done" if sign or not _may_be_order(_sentences(text)[0]) else "perhaps"
-    return "done" if sign == "done" else "perhaps" if sign else "no"
+    if not frame:
+        return "done" if sign == "done" else "perhaps" if sign else "no"
+    if sign or not _may_be_order(_sentences(text)[0]):
+        return "done"
+    return "marked" if frame == "done" else "perhaps"
+
+
+def mark_for(text: str) -> str:
+    """What goes before "Add a flag". Away from its list, an agent would take that for an order."""
+    if _TICK.match(text):
+        return ""
+    return "Done: " if _language(_sentences(text)[0]) is english else "Feito: "
 
 
 def frames(title: str, lines: Sequence[NoteLine]) -> Iterator[Frame]:
@@ -62,7 +73,7 @@ def frames(title: str, lines: Sequence[NoteLine]) -> Iterator[Frame]:
         while len(labels) > 1 and labels[-1][0] > depth - is_alone:
             labels.pop()
         # A label under "Done" only names a part of that list.
-        inherited = "" if is_alone and labels[-1][1] == "done" else labels[-1][1]
+        inherited = "" if is_alone and labels[-1][1] != "plan" else labels[-1][1]
         yield "done" if _TICK.match(plain) else inherited
         if label.count(" ") < _LONGEST_LABEL and (frame := _frame(label)):
             has_its_own = any(each.depth > depth for each in lines[at + 1 : at + 2])
@@ -84,7 +95,7 @@ def _frame(label: str) -> Frame:
         return "plan"
     if not _DONE_VERBS.isdisjoint(words[-1:]) or not _DONE_ADJECTIVES.isdisjoint(words[-2:-1]):
         return "done" if _NOT_YET.isdisjoint(words) else "plan"
-    return "done" if " ".join(words) in _DONE_NOUNS else ""
+    return "record" if " ".join(words) in _RECORDS else ""
 
 
 def _sentences(text: str) -> list[list[str]]:

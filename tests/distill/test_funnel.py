@@ -129,7 +129,7 @@ SAVED = {
     "utf-16 with no bom": CLEAN.encode("utf-16-be"),
     "windows-1252": CLEAN.encode("cp1252"),
     "decomposed": unicodedata.normalize("NFD", CLEAN),
-    **{mark: CLEAN.replace("- ", mark) for mark in ("* ", "+ ", "7. ", "2) ", "• ", "- [x] ")},
+    **{mark: CLEAN.replace("- ", mark) for mark in ("* ", "+ ", "7. ", "2) ", "• ")},
     "indented": CLEAN.replace("- ", "    - "),
     "wrapped": CLEAN.replace(" for ", "\n  for ").replace(" do ", "\ndo "),
     "nested": CLEAN.replace("- Co", "  - Co").replace("- Mo", "\t\t\t- Mo"),

@@ -93,14 +93,16 @@ def test_a_line_with_no_tense_takes_that_of_its_list(before, expected, line):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("- [x] Add a geocoder", "asked"),  # as it is, an agent would take it for an order
+        ("# Changes\n- Add a geocoder", "asked"),
+        ("# Definition of done\n- Add a geocoder", "grammar"),
+        ("# Almost done\n- Add a geocoder", "grammar"),
+        ("# Done\n- [ ] Add a geocoder", "grammar"),
         ("- Nesta reunião fizemos o geocoder", "written"),
         ("# Next steps\n- On Monday we tried the geocoder", "asked"),
         ("# Done\n- The geocoder broke", "written"),
         ("# Goals\n- The geocoder now retries", "asked"),
         ("# Done\n- The geocoder retries", "written"),
         ("# Done\n- Geocoder with retries", "written"),
-        ("# Feito\n- Adiciona o geocoder", "asked"),
         ("# Done\n- **Geocoder**", "grammar"),
         ("# Done\n- `geocoder`;", "grammar"),
         ("- 2026-03-01 \u2014 wrote geocoder.py", "written"),
@@ -114,6 +116,23 @@ def test_a_line_with_no_tense_takes_that_of_its_list(before, expected, line):
 )
 def test_the_other_steps_still_apply(text, expected):
     assert outcome(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("- [x] Add a geocoder", "Done: Add a geocoder"),
+        ("# To do\n- [x] Move the geocoder to /home/ana/x", "Done: Move the geocoder to [path]"),
+        ("# Done\n- **Geocoder:** add retries", "Done: Geocoder: add retries"),
+        ("# Feito\n- Adiciona o geocoder", "Feito: Adiciona o geocoder"),
+        ("- [x] Corrigir o geocoder", "Feito: Corrigir o geocoder"),
+        ("- ✅ Add a geocoder", "✅ Add a geocoder"),
+        ("- [x] Added a geocoder", "Added a geocoder"),
+    ],
+)
+def test_an_order_that_is_marked_as_done_is_written_with_a_mark(text, expected):
+    relevance = Relevance(Vocabulary(["tidewater"], ["src/geocoder.py"]))
+    assert Funnel(notes.read(text, "notes"), relevance, []).run().kept == [expected]
 
 
 def test_a_line_that_is_asked_about_is_redacted():
