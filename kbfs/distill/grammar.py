@@ -9,10 +9,12 @@ from kbfs.distill.wordlists import listed
 _TOKEN = re.compile(
     r"[^\W_]++(?:[-'][^\W_]++)*+|[`~]|(?<=\w)(?:[/_]|\.(?=\w))|(?<!\S)[/_.](?=\w)\w*"
 )
-# What a line may have before its verb: [#12], (ui), ABC-12, :bug:, a date, or a tight fix:
+# What a line may have before its verb: [#12], (ui), ABC-12, :bug:, a date, a time, its number in a
+# list, or a tight fix:
 _TAGS = re.compile(
     r"^(?:(?:\[[^] ][^]]{0,40}\]|\([\w#-]{1,20}\)|#\d+|[A-Z]{2,10}-\d+|:\w+:"
-    r"|\d{1,4}[-/.]\d\d?[-/.]\d{1,4}(?=[ :]))[ :\u2013\u2014-]*)+"
+    r"|\d{1,4}[-/.:h]\d[\d/.:TZ+-]{0,24}(?: ?[aApP][mM])?(?=[ :])"
+    r"|[1-9]\d?(?= [\u2013\u2014-] ))[ :|\u2013\u2014-]*)+"
     r"|^(?:feat|fix|add|chore|docs|refactor)(?:\([^)]*\))?:(?=\w)"
 )
 # A word that stands alone, after what may come before a verb.
@@ -113,5 +115,8 @@ def is_plan_label(text: str) -> bool:
 
 
 def words_of(text: str) -> list[str]:
-    text = _TAGS.sub("", text[:_OPENING])
-    return _TOKEN.findall(text.lower().replace("\u2019", "'"))
+    return _TOKEN.findall(without_tags(text[:_OPENING]).lower().replace("\u2019", "'"))
+
+
+def without_tags(text: str) -> str:
+    return _TAGS.sub("", text)

@@ -93,7 +93,8 @@ def _frame(label: str) -> Frame:
     words = [word for word in _sentences(label)[0] if word not in _DAYS]
     if grammar.is_plan_label(" ".join(words)) or _unplanned(words) != words:
         return "plan"
-    if not _DONE_VERBS.isdisjoint(words[-1:]) or not _DONE_ADJECTIVES.isdisjoint(words[-2:-1]):
+    has_a_verb = not _DONE_VERBS.isdisjoint(words[-1:]) or words[-2:] == ["changes", "made"]
+    if has_a_verb or not _DONE_ADJECTIVES.isdisjoint(words[-2:-1]):
         return "done" if _NOT_YET.isdisjoint(words) else "plan"
     return "record" if " ".join(words) in _RECORDS else ""
 
@@ -105,7 +106,7 @@ def _sentences(text: str) -> list[list[str]]:
 
 def _prose(text: str) -> list[str]:
     """Its sentences. A name in code is no verb, and stands as "0"."""
-    return _SENTENCE_END.split(_CODE.sub("0", text[:_LONGEST_READ]))
+    return _SENTENCE_END.split(_CODE.sub("0", grammar.without_tags(text[:_LONGEST_READ])))
 
 
 def _sign(text: str) -> _Sign:

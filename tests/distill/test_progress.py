@@ -72,6 +72,7 @@ def outcome(text):
         ("# 📝 O que foi feito\n- ", "written"),
         ("# Updates\n- ", "written"),
         ("# Completed features\n- ", "written"),
+        ("# Changes made\n- ", "written"),
         ("**Done**\n\n- ", "written"),
         ("- Progresso:\n  - Backend:\n    - ", "written"),
         ("# Next steps\n- ", "grammar"),
@@ -105,9 +106,6 @@ def test_a_line_with_no_tense_takes_that_of_its_list(before, expected, line):
         ("# Done\n- Geocoder with retries", "written"),
         ("# Done\n- **Geocoder**", "grammar"),
         ("# Done\n- `geocoder`;", "grammar"),
-        ("- 2026-03-01 \u2014 wrote geocoder.py", "written"),
-        ("- 01/03/26 - criei geocoder.py", "written"),
-        ("- 2026-03-01 \u2014 rewrite geocoder.py", "grammar"),
         ("- Irei testar o geocoder", "grammar"),
         ("- Nesta reunião fizemos o geocoder da Acme", "deny-list"),
         ("- No sábado fomos ao dentista", "relevance"),
@@ -116,6 +114,30 @@ def test_a_line_with_no_tense_takes_that_of_its_list(before, expected, line):
 )
 def test_the_other_steps_still_apply(text, expected):
     assert outcome(text) == expected
+
+
+@pytest.mark.parametrize(
+    "stamp",
+    [
+        "2026-03-01 \u2014 ",
+        "2026-03-01 01:10 - ",
+        "2026-03-01T01:10:00Z ",
+        "01/03/26 - ",
+        "16/02 | 31/03 - ",
+        "3/1 9:30 pm: ",
+        "16/02 14h30 ",
+        "6 - ",
+    ],
+)
+def test_a_date_or_a_number_before_the_verb_changes_nothing(stamp):
+    lines = (
+        "Wrote geocoder.py",
+        "criei geocoder.py",
+        "Correção do geocoder",
+        "Rewrite geocoder.py",
+    )
+    outcomes = [outcome(f"- {stamp}{line}") for line in lines]
+    assert outcomes == ["written", "written", "asked", "grammar"]
 
 
 @pytest.mark.parametrize(
