@@ -1,10 +1,11 @@
 """What `kbfs distill` makes of real notes, which stay outside the project.
 
 A part's folder has `repositories/NAME/`, without the notes' own source; `notes/NAME.jsonl`; and
-`diaries/*.jsonl`. Each record is a session, `{title, language, lines: [{text, label}]}`. A line
-that tells of something done has the label "memory", a plan or a to-do has "plan", and any other has
-"note". Each repository is given its own sessions, the diaries', and those of the other repositories
-in its language. Every line that is shown counts in the shares, whatever its label.
+`diaries/*.jsonl`. Each record is a session, `{title, language, lines: [{text, label, depth}]}`. The
+depth is that of a `NoteLine`, and 1 by default. A line that tells of something done has the label
+"memory", a plan or a to-do has "plan", and any other has "note". Each repository is given its own
+sessions, the diaries', and those of the other repositories in its language. Every line that is
+shown counts in the shares, whatever its label.
 
 Label by what a line means. Labels that follow its opening word hide the misses of the grammar step.
 """
@@ -40,7 +41,7 @@ _MIX = {"own": 0.8, "other": 0.1, "diary": 0.1}  # of the input that the shares 
 _STRAYS = 3  # of each kind, each in its own copy of each session
 
 Session = dict[str, Any]
-Lines = list[tuple[str, str]]  # the kind of each, and its text
+Lines = list[NoteLine]  # a line's kind stands in for its place, which the funnel only hands on
 Tally = Counter[tuple[str, str]]  # by kind, and by "given", "written" or "asked"
 
 
@@ -89,15 +90,15 @@ def _by_names(root: Path) -> Vocabulary:
 
 
 def _lines(session: Session, kind: str) -> Lines:
-    return [(kind, line["text"]) for line in session["lines"]]
+    return [NoteLine(line["text"], kind, line.get("depth", 1)) for line in session["lines"]]
 
 
 def _labelled(session: Session) -> Lines:
-    return [(_OWN[line["label"]], line["text"]) for line in session["lines"]]
+    return [NoteLine(x["text"], _OWN[x["label"]], x.get("depth", 1)) for x in session["lines"]]
 
 
 def _true(sessions: list[Session]) -> list[str]:
-    return [text for session in sessions for kind, text in _labelled(session) if kind == "true"]
+    return [x.text for session in sessions for x in _labelled(session) if x.place == "true"]
 
 
 def _mixed(own: list[Session], foreign: dict[str, list[Session]]) -> list[tuple[str, Lines]]:
@@ -106,25 +107,23 @@ def _mixed(own: list[Session], foreign: dict[str, list[Session]]) -> list[tuple[
     found = [(session["title"], _labelled(session)) for session in own]
     for kind, sessions in foreign.items():
         found += [(session["title"], _lines(session, kind)) for session in sessions]
-        strays = [(f"{kind} stray", text) for text in _true(sessions)]
+        strays = [NoteLine(text, f"{kind} stray", 1) for text in _true(sessions)]
         for session in own * _STRAYS:
             lines = _lines(session, "")
             lines.insert(chance.randint(0, len(lines)), chance.choice(strays))
             found.append((session["title"], lines))
     return found + [
-        ("", [("planted", f"{text} {each}")]) for text in _true(own)[:20] for each in _PLANTED
+        ("", [NoteLine(f"{text} {each}", "planted", 1)])
+        for text in _true(own)[:20]
+        for each in _PLANTED
     ]
 
 
 def _tally(sessions: list[tuple[str, Lines]], relevance: Relevance) -> Tally:
-    """A line's kind stands in for its place, which the funnel only hands on."""
-    given = [
-        WorkSession(title, None, "", [NoteLine(text, kind, 1) for kind, text in lines])
-        for title, lines in sessions
-    ]
+    given = [WorkSession(title, None, "", lines) for title, lines in sessions]
     funnel = Funnel(given, relevance, [_DENIED])
     distilled = funnel.run()
-    tally = Tally((kind, "given") for _, lines in sessions for kind, _ in lines)
+    tally = Tally((line.place, "given") for _, lines in sessions for line in lines)
     tally.update((x.place, "asked" if x.is_doubtful else "written") for x in distilled.passed)
     for outcome in ("given", "written", "asked"):
         tally["own", outcome] = sum(tally[kind, outcome] for kind in _OWN.values())
