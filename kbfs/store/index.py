@@ -95,11 +95,9 @@ async def keep_indexing(writer: Writer) -> None:
     indexed, taken = 0, 0
     has_backlog = writer.base.steps_until_index == 0
     while writer.base.steps_until_index is not None:
-        for _ in range(0 if has_backlog else _LONGEST_WAIT):
-            steps = writer.steps
-            await trio.sleep(_QUIET)
-            if indexed < steps == writer.steps:
-                break
+        if not has_backlog:
+            await writer.wait_for_more_than(indexed)
+            await _pause_in_commits(writer)
         steps, start = writer.steps, time.monotonic()
         hurries = has_backlog and taken < _SMALL_STEPS
         if (has_backlog or steps > indexed) and await _keep(writer, hurries=hurries):
@@ -107,3 +105,11 @@ async def keep_indexing(writer: Writer) -> None:
             await trio.sleep(_REST * (time.monotonic() - start))
         else:
             indexed, has_backlog = steps, False
+
+
+async def _pause_in_commits(writer: Writer) -> None:
+    for _ in range(_LONGEST_WAIT):
+        steps = writer.steps
+        await trio.sleep(_QUIET)
+        if steps == writer.steps:
+            return

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import trio
+
 from kbfs.model.change import Blobs, Changeset, Outcome
 from kbfs.model.errors import OverQuota, Unavailable
 from kbfs.model.nodes import Base
@@ -25,11 +27,18 @@ class Writer(Reader):
         self.room = base.room  # under the quotas, as the store last said
         self._sequence = 0  # of the last commit that was sent
         self._answered = 0  # of the last whose outcome is known
+        self._committed = trio.Event()
 
     def go_on_from(self, sequence: int) -> None:
         """Takes over from another process, whose last commit had this number."""
         self._sequence = self._answered = sequence
         self.steps = min(sequence, 1)  # so that the run's end still indexes what it wrote
+
+    async def wait_for_more_than(self, steps: int) -> None:
+        """Waits until the run has committed more steps than these. One task may wait."""
+        while self.steps <= steps:
+            self._committed = trio.Event()
+            await self._committed.wait()
 
     async def check_room(self, size: int = 0) -> None:
         """Raises `OverQuota` if a new version with this many new bytes would not fit. The store is
@@ -73,4 +82,5 @@ async def commit_together(changes: Sequence[tuple[Writer, Changeset]]) -> list[O
         writer.room = outcome.room
         writer.steps += len(change.steps) + change.empty
         writer._answered = writer._sequence
+        writer._committed.set()
     return outcomes

@@ -1,7 +1,13 @@
 """A base gets its index by itself, unless its owner has dropped it."""
 
-import pytest
+import math
 
+import pytest
+import trio
+from trio.testing import wait_all_tasks_blocked
+
+from kbfs.store.index import keep_indexing
+from kbfs.store.writer import Writer
 from tests.faults.test_connection import holding
 from tests.store.psql import Agent
 from tests.support import wait_for
@@ -62,6 +68,23 @@ def test_a_run_that_makes_a_base_large_starts_it(store, api):
     mount = store.mount(env=Agent(store).env)
     mount.sh("for n in $(seq 10); do echo $n > new$n; done")
     wait_for(lambda: api.unindexed("kb") == 0)
+
+
+def test_an_idle_run_sets_no_timer_for_it(store):
+    """Thousands of runs that each woke once a second would keep a host busy."""
+
+    async def seconds_until_it_wakes(writer):
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(keep_indexing, writer)
+            await wait_all_tasks_blocked()
+            assert nursery.child_tasks
+            seconds = trio.lowlevel.current_statistics().seconds_to_next_deadline
+            nursery.cancel_scope.cancel()
+        return seconds
+
+    store.seed({"a.md": "a"})
+    base = store.do(lambda database: database.base("kb"))
+    assert trio.run(seconds_until_it_wakes, Writer(store.database, base, "idle")) == math.inf
 
 
 def test_a_turn_does_not_wait_for_a_backlog(store, api, upgraded):
