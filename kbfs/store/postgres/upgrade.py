@@ -59,6 +59,7 @@ def _scripts(folder: str) -> list[str]:
     return [file.read_text("utf-8") for file in sorted(files, key=lambda file: file.name)]
 
 
+@functools.cache
 def _digest() -> str:
     return hashlib.sha256("".join(_scripts("functions")).encode()).hexdigest()
 
