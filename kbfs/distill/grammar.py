@@ -9,12 +9,13 @@ from kbfs.distill.wordlists import listed
 _TOKEN = re.compile(
     r"[^\W_]++(?:[-'][^\W_]++)*+|[`~]|(?<=\w)(?:[/_]|\.(?=\w))|(?<!\S)[/_.](?=\w)\w*"
 )
-# What a line may have before its verb: [#12], (ui), ABC-12, :bug:, a date, a time, its number in a
-# list, or a tight fix:
+# A date or a time in digits, with any time zone.
+_MOMENT = r"\d{1,4}[-/.:h]\d[\d/.:TZ+-]{0,24}(?: ?[aApP][mM])?(?: [A-Z]{2,3}T\b| UTC\b)?"
+# What a line may have before its verb: [#12], (ui), ABC-12, :bug:, a moment, its number in a list,
+# or a tight fix:
 _TAGS = re.compile(
-    r"^(?:(?:\[[^] ][^]]{0,40}\]|\([\w#-]{1,20}\)|#\d+|[A-Z]{2,10}-\d+|:\w+:"
-    r"|\d{1,4}[-/.:h]\d[\d/.:TZ+-]{0,24}(?: ?[aApP][mM])?(?=[ :])"
-    r"|[1-9]\d?(?= [\u2013\u2014-] ))[ :|\u2013\u2014-]*)+"
+    rf"^(?:(?:\[[^] ][^]]{{0,40}}\]|\((?:[\w#-]{{1,20}}|{_MOMENT})\)|#\d+|[A-Z]{{2,10}}-\d+|:\w+:"
+    rf"|{_MOMENT}(?=[ :])|[1-9]\d?(?= [\u2013\u2014-] ))[ :|\u2013\u2014-]*)+"
     r"|^(?:feat|fix|add|chore|docs|refactor)(?:\([^)]*\))?:(?=\w)"
 )
 # A word that stands alone, after what may come before a verb.
