@@ -22,6 +22,10 @@ _PLANS_WITH_TO = listed("needed expected going about supposed planning hoping sc
 # These open a verbless phrase more often than a sentence: "Detailed notes on the parser".
 _ADJECTIVES = listed("""advanced blocked detailed expected failed interested limited needed nested
     related required stuck suggested supposed tired worried""")
+_NEGATIONS = listed("no not never nothing none isn't aren't wasn't weren't without")
+_WORK = listed("""added adjusted applied completed configured corrected created deleted
+    deployed documented finished fixed implemented improved installed integrated merged migrated
+    moved refactored released removed renamed replaced resolved rewritten updated upgraded""")
 # The base form of one verb, and a rare past of another.
 _MOSTLY_BASE = listed("feed lay ground bore")
 
@@ -55,7 +59,7 @@ def tells_of_work(words: Sequence[str], at: int) -> bool:
 
 
 def may_be_past(words: Sequence[str], at: int) -> bool:
-    """As in "The build broke" and "Layout completed", but not "is cached" or "a cached file"."""
+    """As in "The build broke" and "Layout approved", but not "is cached" or "a cached file"."""
     word, before = words[at], "".join(words[at - 1 : at])
     if tells_of_work(words, at):
         return True
@@ -64,6 +68,13 @@ def may_be_past(words: Sequence[str], at: int) -> bool:
     is_last = at == len(words) - 1
     ends_a_phrase = is_last or lexicon.frequency(words[at + 1]) > _FUNCTION_WORD
     return ends_a_phrase and (_is_past_verb(word, (), False) or _is_participle(word))
+
+
+def is_headline(words: Sequence[str], at: int) -> bool:
+    """Whether the word at a place is the verb of "README updated for the release"."""
+    if not at or words[at] not in _WORK or not may_be_past(words, at):
+        return False
+    return (_PRESENT | _BE | _DETERMINERS | _NEGATIONS).isdisjoint(words[:at])
 
 
 def is_tenseless(words: Sequence[str]) -> bool:

@@ -49,6 +49,10 @@ _ALSO_NOUNS = listed("pus li")  # which is all that the lexicon has them as
 _PLANS = listed("planejar planear pretender querer tencionar dever esperar cogitar prometer")
 _NEEDS = listed("precisamos precisava precisávamos necessitamos faltou faltava")
 _PLANS_WITH = {"ficar": "de", "pensar": "em"}
+_NEGATIONS = listed("não nunca nada nenhum nenhuma sem")
+_WORK = listed("""adaptad adicionad ajustad alterad aplicad atualizad concluíd configurad corrigid
+    criad documentad eliminad finalizad implementad instalad integrad migrad movid refatorad
+    reescrit removid renomead resolvid substituíd""")  # participles, without their endings
 _CHANGES = ("passou a", "passaram a", "deixou de", "deixaram de")
 _PARTICIPLE = re.compile(r"(.{3,})(?:(a)|i|í)d[oa]s?")
 _STRONG_PARTICIPLE = re.compile(r"(?:re|des)?(?:feit|escrit|abert|cobert|post|vist|dit)[oa]s?")
@@ -94,7 +98,7 @@ def tells_of_work(words: Sequence[str], at: int) -> bool:
 
 
 def may_be_past(words: Sequence[str], at: int) -> bool:
-    """As in "O build passou" and "Simuladores implementados", but not "é guardado". The imperfect
+    """As in "O build passou" and "Simuladores aprovados", but not "é guardado". The imperfect
     tells how things were, and not what was done."""
     word = words[at]
     if tells_of_work(words, at):
@@ -103,6 +107,13 @@ def may_be_past(words: Sequence[str], at: int) -> bool:
         return not word.endswith(("ava", "avam", "tinha"))
     is_at_an_end = at in (0, len(words) - 1) and len(words) > 1
     return is_at_an_end and _PRESENTS.isdisjoint(words) and _is_participle(word, "x")
+
+
+def is_headline(words: Sequence[str], at: int) -> bool:
+    """Whether the word at a place is the verb of "README atualizado com a licença"."""
+    if not at or words[at].removesuffix("s")[:-1] not in _WORK:
+        return False
+    return (_PRESENTS | _ARTICLES | _NEGATIONS).isdisjoint(words[:at])
 
 
 def is_tenseless(words: Sequence[str]) -> bool:

@@ -28,9 +28,9 @@ _SENTENCE_END = re.compile(r"(?<=[.!?;]) ")
 _ALL_BOLD = re.compile(r"\*\*[^*]{1,80}\*\*")
 _TICK = re.compile(r"\[[xX]\] |[✅✔✓☑]")
 # A verb says so at a label's end, as in "What I did". A noun must stand alone: not "Progress bar".
-_DONE_VERBS = listed("""done did completed finished added changed fixed implemented feito feitos
-    feitas fiz fizemos realizado realizados realizadas concluído concluídos concluídas
-    implementado implementados implementadas""")
+_DONE_VERBS = listed("""done did completed finished added changed fixed implemented built
+    accomplished feito feitos feitas fiz fizemos realizado realizados realizadas concluído
+    concluídos concluídas implementado implementados implementadas construído""")
 _DONE_ADJECTIVES = listed("completed finished implemented")  # as in "Completed features"
 _RECORDS = listed("""progress changes changelog updates progresso mudanças alterações
     atualizações implementações""")
@@ -119,6 +119,8 @@ def _sign(text: str) -> _Sign:
     if text.endswith(":") or not any(map(str.isalpha, first)):
         return "nothing"  # it only introduces the lines below, or is a bare name
     # "The lexer was slow. I cached its table" is a record. "Fix lexer. I tried once" is not.
+    if not is_a_plan and _is_headline(first):
+        return "done"
     is_told = _tells_of_a_change(first) or any(grammar.is_past(" ".join(x)) for x in others)
     if is_told and _statement(first) == first and not english.may_be_order(first):
         return "done"
@@ -141,6 +143,12 @@ def _has_a_later_main_verb(text: str) -> bool:
 
 def _may_be_order(words: list[str]) -> bool:
     return english.may_be_order(words) or any(map(portuguese.is_verb, words[:1]))
+
+
+def _is_headline(words: list[str]) -> bool:
+    """Whether it is a passive without its "was": "Layout completed", "Fila migrada ontem"."""
+    is_headline = _language(words).is_headline
+    return any(is_headline(words, at) for at in _main_clause(words))
 
 
 def _is_of_work(words: list[str]) -> bool:

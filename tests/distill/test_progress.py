@@ -17,13 +17,16 @@ The `old_api` routes have been removed; So far I've written two tests
 The parser now takes tabs; A busca agora aceita acentos; A busca passou a aceitar acentos
 The lexer is slow. I cached its table; A fila travava. Corrigi o laço; A fila deixou de travar
 Because the lexer was slow, I cached its table; Como a fila travava, decidi trocar o laço
+Layout completed; README updated for the release; Simuladores implementados
+Arquivo LICENSE criado na raiz; Fila migrada para o Redis
 """,
     "perhaps": """
-Set up the cache; Split the parser; Migration of the parser; Layout completed; The build broke
+Set up the cache; Split the parser; Migration of the parser; Layout approved; The build broke
 Conclui a tela; Construi o parser; Correção do login; Correcao do login; Ajustes na tabela
-Tratamento de erros; Simuladores implementados; O build passou; Migration of the parser: done
+Tratamento de erros; Simuladores aprovados; O build passou; Migration of the parser: done
 Fix lexer crash. Tried a cache; Corrigir a fila. Tentei ontem; The lexer must go. I tried a cache
 Check parser now takes tabs; I am now on the lexer; Now the parser; Agora é testar a fila
+Login not implemented; No tests added; Login não implementado; Nenhum teste criado
 """,
     "no": """
 Add a cache; Fix the bug that I introduced; Remove the files we added; Handle nested lists
@@ -36,6 +39,8 @@ Correção do login será na sexta; Na sprint vamos refazer a tela; Depois disso
 Only admins may log in for now; The parser should now take tabs; A fila vai agora para o fim
 Irei ler a fila; Iremos ler a fila; If it breaks, we tried; Fix the lexer, I broke it
 A fila precisa de testes; Refatoração do parser:; [ ] Correção do login
+Login to be implemented; Login a ser implementado; Cache is updated on each write
+Apagar arquivos criados ontem; Remove files created by tests; Docs must get updated
 """,
 }
 
@@ -73,6 +78,7 @@ def outcome(text):
         ("# Updates\n- ", "written"),
         ("# Completed features\n- ", "written"),
         ("# Changes made\n- ", "written"),
+        ("# What was built\n- ", "written"),
         ("**Done**\n\n- ", "written"),
         ("- Progresso:\n  - Backend:\n    - ", "written"),
         ("# Next steps\n- ", "grammar"),
@@ -126,6 +132,8 @@ def test_the_other_steps_still_apply(text, expected):
         "16/02 | 31/03 - ",
         "3/1 9:30 pm: ",
         "16/02 14h30 ",
+        "2025-10-15 14:33 BRT \u2014 ",
+        "2/26 (8:30am) -- ",
         "6 - ",
     ],
 )
