@@ -1,5 +1,6 @@
 """Whether English words open in the past."""
 
+import itertools
 from collections.abc import Sequence
 
 from kbfs.distill import lexicon
@@ -22,7 +23,10 @@ _PLANS_WITH_TO = listed("needed expected going about supposed planning hoping sc
 # These open a verbless phrase more often than a sentence: "Detailed notes on the parser".
 _ADJECTIVES = listed("""advanced blocked detailed expected failed interested limited needed nested
     related required stuck suggested supposed tired worried""")
-_NEGATIONS = listed("no not never nothing none isn't aren't wasn't weren't without")
+_NEGATIONS = listed("no not never nothing none neither nor zero without")
+_PARTLY = listed("almost nearly half partly partially mostly")
+_BEFORE_A_CIRCUMSTANCE = listed("with after before")
+_WEEKDAYS = listed("monday tuesday wednesday thursday friday saturday sunday")
 _WORK = listed("""added adjusted applied completed configured corrected created deleted
     deployed documented finished fixed implemented improved installed integrated merged migrated
     moved refactored released removed renamed replaced resolved rewritten updated upgraded""")
@@ -74,7 +78,20 @@ def is_headline(words: Sequence[str], at: int) -> bool:
     """Whether the word at a place is the verb of "README updated for the release"."""
     if not at or words[at] not in _WORK or not may_be_past(words, at):
         return False
-    return (_PRESENT | _BE | _DETERMINERS | _NEGATIONS).isdisjoint(words[:at])
+    is_due = any(a == "by" and b in _WEEKDAYS for a, b in itertools.pairwise(words[at:]))
+    return not is_due and _is_a_subject(words[:at])
+
+
+def _is_a_subject(words: Sequence[str]) -> bool:
+    """Whether they only name a thing. "Keep docs" and "Export skips files" have a verb already, so
+    a participle after them describes their last word."""
+    others = _PRESENT | _BE | _DETERMINERS | _NEGATIONS | _PARTLY | _BEFORE_A_CIRCUMSTANCE
+    if any(word in others or word.endswith(("n't", "'d")) for word in words):
+        return False
+    if len(words) > 1 and not lexicon.english_tenses(words[0]).isdisjoint({"VB", "VBG"}):
+        return False
+    has_a_present = any("VBZ" in lexicon.english_tenses(word) for word in words[1:-1])
+    return not has_a_present and lexicon.english_classes(words[-1]) != {"VERB"}
 
 
 def is_tenseless(words: Sequence[str]) -> bool:

@@ -2,6 +2,7 @@
 must agree."""
 
 import functools
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -49,7 +50,10 @@ _ALSO_NOUNS = listed("pus li")  # which is all that the lexicon has them as
 _PLANS = listed("planejar planear pretender querer tencionar dever esperar cogitar prometer")
 _NEEDS = listed("precisamos precisava precisávamos necessitamos faltou faltava")
 _PLANS_WITH = {"ficar": "de", "pensar": "em"}
-_NEGATIONS = listed("não nunca nada nenhum nenhuma sem")
+_NEGATIONS = listed("não nunca jamais nem nada nenhum nenhuma sem")
+_PARTLY = listed("quase meio parcialmente")
+_BEFORE_A_CIRCUMSTANCE = listed("com para após")
+_WEEKDAYS = listed("segunda terça quarta quinta sexta sábado domingo")
 _WORK = listed("""adaptad adicionad ajustad alterad aplicad atualizad concluíd configurad corrigid
     criad documentad eliminad finalizad implementad instalad integrad migrad movid refatorad
     reescrit removid renomead resolvid substituíd""")  # participles, without their endings
@@ -113,7 +117,21 @@ def is_headline(words: Sequence[str], at: int) -> bool:
     """Whether the word at a place is the verb of "README atualizado com a licença"."""
     if not at or words[at].removesuffix("s")[:-1] not in _WORK:
         return False
-    return (_PRESENTS | _ARTICLES | _NEGATIONS).isdisjoint(words[:at])
+    pairs = itertools.pairwise(words[at:])
+    is_due = any(a == "até" and b.removesuffix("-feira") in _WEEKDAYS for a, b in pairs)
+    # In "Lista de usuários removidos", it is not the list that was removed.
+    agrees = not words[at].endswith("s") or words[0].endswith("s") or "e" in words[:at]
+    return agrees and not is_due and _is_a_subject(words[:at])
+
+
+def _is_a_subject(words: Sequence[str]) -> bool:
+    """Whether they only name a thing. "Mantenha tudo" and "Busca ignora arquivos" have a verb
+    already. A word alone, or beside a preposition, is a noun even if it is spelled as a verb."""
+    others = _PRESENTS | _ARTICLES | _NEGATIONS | _PARTLY | _BEFORE_A_CIRCUMSTANCE
+    if not others.isdisjoint(words):
+        return False
+    runs = ([*run] for _, run in itertools.groupby(words, _PREPOSITIONS.__contains__))
+    return not any(len(run) > 1 and any(map(is_verb, run)) for run in runs)
 
 
 def is_tenseless(words: Sequence[str]) -> bool:

@@ -51,6 +51,24 @@ def test_a_line_is_judged_by_its_own_words(expected):
     assert {line: found for line in lines if (found := progress(line, "")) != expected} == {}
 
 
+@pytest.mark.parametrize(
+    "line",
+    """Keep docs updated; Make sure README stays updated; List users created in March
+Waiting for PR merged; I'd like lexer refactored; Export ignores files added to the queue
+Export crashes after config updated; Bug with addresses created by import; Queue migrated by Friday
+Login hasn't migrated to Redis; Neither lexer nor parser migrated; Login almost finished
+Login partially implemented; Mantenha README atualizado; Aguardando README atualizado
+Login quase concluído; Login jamais migrado; Login sendo migrado para o Redis
+Login migrado até sexta-feira; Login falha com endereços criados pelo import
+Login requer Redis instalado; Login fica atualizado a cada hora; Lista de usuários removidos no app
+""".strip()
+    .replace("\n", "; ")
+    .split("; "),
+)
+def test_a_participle_is_no_record_in_an_order_a_description_or_a_denial(line):
+    assert progress(line, "") != "done"
+
+
 def test_the_main_verb_is_no_evidence_but_what_comes_before_it_is():
     assert without_main_verb("At the dentist I fixed it") == "At the dentist I , it"
 
