@@ -14,8 +14,8 @@ from kbfs.distill.notes import NoteLine
 from kbfs.distill.wordlists import listed
 
 # What a heading, a label or a tick says of a line. "Changes" only suggests a record, since a
-# proposal has such a list too.
-Frame = Literal["done", "record", "plan", ""]
+# proposal has such a list too. What is "open" may be worded as done, as an acceptance criterion is.
+Frame = Literal["done", "record", "open", "plan", ""]
 # "Add a flag" under "Done" is done, but only that mark says so.
 Progress = Literal["done", "marked", "perhaps", "no"]
 # A line says that work was done, hints at it, plainly tells of nothing done, or gives no sign.
@@ -27,6 +27,18 @@ _CODE = re.compile(r"`[^`]*`|(?<![\w/.-])[\w-]++(?:[./][\w-]++)++|(?<!\w)[^\W_]*
 _SENTENCE_END = re.compile(r"(?<=[.!?;]) ")
 _ALL_BOLD = re.compile(r"\*\*[^*]{1,80}\*\*")
 _TICK = re.compile(r"\[[xX]\] |[✅✔✓☑]")
+# An empty box, a cross, or a remark such as "(postponed)".
+_OPEN_MARK = re.compile(
+    r"\[[ ~-]?\](?= )(?<!\S\[\])|[☐⬜❌✗✘🚧⏳]|^~~|^[^.!?]*+\? |^(?:do not|don't) "
+    r"|(?:^|[(\[]|[,:;\u2013\u2014-] )(?:not (?:yet|done|needed)|to-?do|wip|pending|postponed"
+    r"|deferred|skipped|cancell?ed|won'?t ?(?:do|fix)|ainda não|não feit[oa]|falta|pendente"
+    r"|adiad[oa]|cancelad[oa])(?:[)\],:;.]|$)",
+    re.IGNORECASE,
+)
+_OPEN_LABELS = listed("""criteria acceptance checklist requirements prerequisites deliverables
+    expected target wishlist remaining follow-up follow-ups before being didn't isn't wasn't never
+    nothing critérios aceite requisitos pré-requisitos entregáveis esperado esperados meta ideal
+    restante restantes antes sendo nada""")
 # A verb says so at a label's end, as in "What I did". A noun must stand alone: not "Progress bar".
 _DONE_VERBS = listed("""done did completed finished added changed fixed implemented built
     accomplished feito feitos feitas fiz fizemos realizado realizados realizadas concluído
@@ -49,6 +61,8 @@ def progress(text: str, frame: Frame) -> Progress:
         return "no"
     if frame == "plan":
         return "perhaps" if sign == "done" else "no"
+    if frame == "open":
+        return "perhaps" if sign else "no"
     if not frame:
         return "done" if sign == "done" else "perhaps" if sign else "no"
     if sign or not _may_be_order(_sentences(text)[0]):
@@ -74,8 +88,12 @@ def frames(title: str, lines: Sequence[NoteLine]) -> Iterator[Frame]:
             labels.pop()
         # A label under "Done" only names a part of that list.
         inherited = "" if is_alone and labels[-1][1] != "plan" else labels[-1][1]
-        yield "done" if _TICK.match(plain) else inherited
-        if label.count(" ") < _LONGEST_LABEL and (frame := _frame(label)):
+        frame = _frame(label) if label.count(" ") < _LONGEST_LABEL else ""
+        is_open = bool(_OPEN_MARK.search(plain))
+        if inherited != "plan" and (is_open or (rest and frame == "open")):
+            inherited, frame = "open", "plan" if frame == "plan" else "open"
+        yield "done" if _TICK.match(plain) and not is_open else inherited
+        if frame:
             has_its_own = any(each.depth > depth for each in lines[at + 1 : at + 2])
             labels.append((depth if is_alone and not has_its_own else depth + 1, frame))
 
@@ -93,6 +111,8 @@ def _frame(label: str) -> Frame:
     words = [word for word in _sentences(label)[0] if word not in _DAYS]
     if grammar.is_plan_label(" ".join(words)) or _unplanned(words) != words:
         return "plan"
+    if not _OPEN_LABELS.isdisjoint(words) or words == ["done", "when"]:
+        return "open"
     has_a_verb = not _DONE_VERBS.isdisjoint(words[-1:]) or words[-2:] == ["changes", "made"]
     if has_a_verb or not _DONE_ADJECTIVES.isdisjoint(words[-2:-1]):
         return "done" if _NOT_YET.isdisjoint(words) else "plan"

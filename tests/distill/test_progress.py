@@ -189,3 +189,29 @@ def test_a_line_that_is_asked_about_is_redacted():
     [asked] = Funnel(sessions, relevance, []).run().doubtful
     assert asked.line == "Rotation of geocoder password: [secret] in [path]"
     assert "hunter" not in asked.why
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "# Acceptance criteria\n- {}",
+        "# Done when\n- {}",
+        "# Critérios de aceite\n- {}",
+        "# What I didn't get done\n- {}",
+        "# Done\n- Remaining:\n  - {}",
+        "# Done\n- [ ] Cache\n  - {}",
+        "# Done\n- Not done: {}",
+        "- Expected: {}",
+        "# Done\n- ❌ {}",
+        "# Done\n- [-] {}",
+        "# Done\n- [WIP] {}",
+        "# Done\n- 2026-03-01 [ ] {}",
+        "# Done\n- ~~{}~~",
+        "# Done\n- {}? Not sure.",
+        "- [x] {} (cancelled)",
+        "- [x] {} - adiado",
+    ],
+)
+@pytest.mark.parametrize("line", ["Add a geocoder", "Geocoder docs updated", "Geocoder migrado"])
+def test_what_its_notes_mark_as_open_is_not_written_unasked(form, line):
+    assert outcome(form.format(line)) in ("asked", "grammar")
