@@ -213,12 +213,16 @@ class Funnel:
             if is_a_phrase and progress.progress(lead_in, "") != "no":
                 return _Wording(whole, is_done=False)
             return Objection("grammar", "nothing in it says that work was done")
+        # A lead-in may be anything, so it stays only if it says which part was worked on.
+        is_a_part = bool(rest) and not self._vocabulary.objection_to_heading(lead_in)
+        if found == "marked" and rest and progress.says_done(lead_in):
+            is_a_part = False  # the mark takes its place
+        elif found == "marked" and rest and not is_a_part:
+            found = "perhaps"  # as after "Note:"
         is_done = found != "perhaps"
         mark = progress.mark_for(rest or whole) if found == "marked" else ""
         if not rest:
             return _Wording(whole, "", is_done, mark)
-        # A lead-in may be anything, so it stays only if it says which part was worked on.
-        is_a_part = not self._vocabulary.objection_to_heading(lead_in)
         if is_a_part:
             return _Wording(f"{lead_in}: {rest}", "", is_done, mark)
         return _Wording(rest, f"{lead_in}: ", is_done, mark)

@@ -46,6 +46,10 @@ _DONE_VERBS = listed("""done did completed finished added changed fixed implemen
 _DONE_ADJECTIVES = listed("completed finished implemented")  # as in "Completed features"
 _RECORDS = listed("""progress changes changelog updates progresso mudanças alterações
     atualizações implementações""")
+# All that a label may have besides, if it is to say that its orders were carried out.
+_PLAIN = listed("""what i we i've we've was were have has been got work things tasks items features
+    bugs fixes changes made so far already this week session o que eu foi foram já trabalho tarefas
+    atividades funcionalidades itens nesta semana sessão""")
 _DAYS = listed("today yesterday hoje ontem")
 _NOT_YET = listed("""not to be almost nearly half partly partially definition when não ser serem
     quase parcialmente definição""")
@@ -77,6 +81,10 @@ def mark_for(text: str) -> str:
     return "Done: " if _language(_sentences(text)[0]) is english else "Feito: "
 
 
+def says_done(label: str) -> bool:
+    return _frame(label) == "done"
+
+
 def frames(title: str, lines: Sequence[NoteLine]) -> Iterator[Frame]:
     """For each line of a session, what its tick, the label above it or the heading says of it."""
     labels = [(0, _frame(title))]  # each holds for the lines that are at least so deep
@@ -93,7 +101,10 @@ def frames(title: str, lines: Sequence[NoteLine]) -> Iterator[Frame]:
         if inherited != "plan" and (is_open or (rest and frame == "open")):
             inherited, frame = "open", "plan" if frame == "plan" else "open"
         yield "done" if _TICK.match(plain) and not is_open else inherited
-        if frame:
+        if not frame and labels[-1][1] == "done":
+            # What is nested under a line of the list, or follows a remark, may be a follow-up.
+            labels.append((depth + 1 if depth else 0, "record"))
+        elif frame:
             has_its_own = any(each.depth > depth for each in lines[at + 1 : at + 2])
             labels.append((depth if is_alone and not has_its_own else depth + 1, frame))
 
@@ -115,7 +126,11 @@ def _frame(label: str) -> Frame:
         return "open"
     has_a_verb = not _DONE_VERBS.isdisjoint(words[-1:]) or words[-2:] == ["changes", "made"]
     if has_a_verb or not _DONE_ADJECTIVES.isdisjoint(words[-2:-1]):
-        return "done" if _NOT_YET.isdisjoint(words) else "plan"
+        if not _NOT_YET.isdisjoint(words):
+            return "plan"
+        # "Once the login is done" and "Crash fixed" may well have to-dos under them.
+        is_plain = all(word in _PLAIN or word in _DONE_VERBS or word.isdigit() for word in words)
+        return "done" if is_plain and "?" not in label else "record"
     return "record" if " ".join(words) in _RECORDS else ""
 
 

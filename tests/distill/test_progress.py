@@ -174,6 +174,8 @@ def test_a_date_or_a_number_before_the_verb_changes_nothing(stamp):
         ("# Done\n- **Geocoder:** add retries", "Done: Geocoder: add retries"),
         ("# Feito\n- Adiciona o geocoder", "Feito: Adiciona o geocoder"),
         ("- [x] Corrigir o geocoder", "Feito: Corrigir o geocoder"),
+        ("# What I did\n- Fix it\n  - With care\n- Add a geocoder", "Done: Add a geocoder"),
+        ("# Done\n- Done: Add a geocoder", "Done: Add a geocoder"),
         ("- ✅ Add a geocoder", "✅ Add a geocoder"),
         ("- [x] Added a geocoder", "Added a geocoder"),
     ],
@@ -215,3 +217,24 @@ def test_a_line_that_is_asked_about_is_redacted():
 @pytest.mark.parametrize("line", ["Add a geocoder", "Geocoder docs updated", "Geocoder migrado"])
 def test_what_its_notes_mark_as_open_is_not_written_unasked(form, line):
     assert outcome(form.format(line)) in ("asked", "grammar")
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        "# Get it done\n- ",
+        "# After the migration is done\n- ",
+        "# How it's built\n- ",
+        "# In progress / Done\n- ",
+        "# Done?\n- ",
+        "# Como é feito\n- ",
+        "- Crash fixed\n  - ",
+        "# Done\n- Fixed the cache\n  - ",
+        "# Done\n- Fixed it\n- Still open:\n  - ",
+        "# Done\n- Fixed it\n\nStill open\n\n- ",
+        "# Done\n- Fixed it\n\nThings that I still have on my plate:\n- ",
+        "# Done\n- Reminder: ",
+    ],
+)
+def test_an_order_that_only_stands_near_a_mark_is_asked_about(before):
+    assert outcome(before + "Add a geocoder") == "asked"
