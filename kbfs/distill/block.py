@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kbfs.distill import encoding, inline, ledger
+from kbfs.distill import encoding, inline, ledger, progress
 from kbfs.distill.dates import split_date
 from kbfs.distill.funnel import Distilled, Dropped, Objection, Section, heading
 from kbfs.model.errors import KbfsError
@@ -87,10 +87,10 @@ def settled(data: bytes, name: str, distilled: Distilled) -> Distilled:
     rows = _ROW.findall(text_of(data, name))
     inside = rows[found[0] + 1 : found[1]] if (found := _markers(rows, name)) else []
     offered = {each for row in inside for each in ledger.read(row) or ()}
-    wanted = {_key(_content("".join(entry))) for entry in _entries(inside)}
-    wanted |= set(map(_key, distilled.kept))
-    distilled = distilled.accepting(lambda line: _key(line) in wanted)
-    return distilled.declining(lambda line: _hash(line) in offered)
+    present = {_key(_content("".join(entry))) for entry in _entries(inside)}
+    kept = set(map(_key, distilled.kept))
+    distilled = distilled.accepting(lambda line: _key(line) in kept or _is_among(line, present))
+    return distilled.declining(lambda line: _was_offered(line, offered))
 
 
 def text_of(data: bytes, name: str) -> str:
@@ -190,10 +190,10 @@ def _add(
     added, withheld = [], []
     for title, lines in sections:
         for line in lines:
-            if (key := _key(line)) in seen:
+            if _is_among(line, seen):
                 continue
-            seen.add(key)
-            if _hash(line) in offered:
+            seen.add(_key(line))
+            if _was_offered(line, offered):
                 withheld.append(line)
                 continue
             added.append(line)
@@ -219,3 +219,11 @@ def _key(line: str) -> str:
 
 def _hash(line: str) -> str:
     return ledger.hash_of(_key(line))
+
+
+def _is_among(line: str, keys: set[str]) -> bool:
+    return any(_key(each) in keys for each in progress.with_any_mark(line))
+
+
+def _was_offered(line: str, hashes: set[str]) -> bool:
+    return any(_hash(each) in hashes for each in progress.with_any_mark(line))

@@ -21,6 +21,7 @@ Progress = Literal["done", "marked", "perhaps", "no"]
 # A line says that work was done, hints at it, plainly tells of nothing done, or gives no sign.
 _Sign = Literal["done", "hint", "nothing", ""]
 
+_DONE, _FEITO = "Done: ", "Feito: "
 _LONGEST_READ = 1000  # characters of a line
 _LONGEST_LABEL = 5  # words
 _CODE = re.compile(r"`[^`]*`|(?<![\w/.-])[\w-]++(?:[./][\w-]++)++|(?<!\w)[^\W_]*+_\w*")
@@ -78,7 +79,13 @@ def mark_for(text: str) -> str:
     """What goes before "Add a flag". Away from its list, an agent would take that for an order."""
     if _TICK.match(text):
         return ""
-    return "Done: " if _language(_sentences(text)[0]) is english else "Feito: "
+    return _DONE if _language(_sentences(text)[0]) is english else _FEITO
+
+
+def with_any_mark(line: str) -> list[str]:
+    """The ways in which one line of the notes may have been written."""
+    bare = line.removeprefix(_DONE).removeprefix(_FEITO)
+    return [line, bare, _DONE + bare, _FEITO + bare]
 
 
 def says_done(label: str) -> bool:

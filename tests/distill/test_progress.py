@@ -2,8 +2,8 @@
 
 import pytest
 
-from kbfs.distill import notes
-from kbfs.distill.funnel import Funnel
+from kbfs.distill import block, notes
+from kbfs.distill.funnel import Funnel, Section
 from kbfs.distill.progress import progress, without_main_verb
 from kbfs.distill.relevance import Relevance
 from kbfs.distill.vocabulary import Vocabulary
@@ -238,3 +238,16 @@ def test_what_its_notes_mark_as_open_is_not_written_unasked(form, line):
 )
 def test_an_order_that_only_stands_near_a_mark_is_asked_about(before):
     assert outcome(before + "Add a geocoder") == "asked"
+
+
+@pytest.mark.parametrize("mark", ["Done: ", "Feito: "])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_line_is_the_same_with_and_without_its_mark(mark, order):
+    def update(data, line):
+        return block.update(data, "AGENTS.md", [Section("Work", [line])], lambda text: None)
+
+    first, second = ["Add a flag", f"{mark}Add a flag"][::order]
+    data = update(b"", first).data
+    assert update(data, second).added == []
+    again = update(data.replace(f"- {first}\n".encode(), b""), second)
+    assert (again.added, again.withheld) == ([], [second])
