@@ -7,6 +7,8 @@ from kbfs.extraction.results import MOST_MEMORY, Job, Result, Unreadable
 from kbfs.model.texts import Container
 from kbfs.worker import serve
 
+_XML_LACKS_MEMORY = 2  # libxml2's XML_ERR_NO_MEMORY, which lxml raises as an error of syntax
+
 
 def _reader(container: Container) -> Callable[[IO[bytes]], Result]:
     """Loads only what this format needs, as a command may be waiting."""
@@ -35,6 +37,10 @@ def _answer(job: Job) -> Result:
         return Result(cause=why.cause)
     except MemoryError:
         raise
+    except SyntaxError as error:
+        if getattr(error, "code", None) == _XML_LACKS_MEMORY:
+            raise MemoryError from None
+        return Result(cause="broken")
     except BaseException:  # each library has errors of its own, and Rust's panics are no Exception
         return Result(cause="broken")
 

@@ -161,6 +161,16 @@ def test_a_file_that_takes_too_long_harms_no_other(read, monkeypatch):
     assert shown(read(files.pdf("Next"), "pdf")) == "[page 1]\nNext\n"
 
 
+@pytest.mark.long
+def test_xml_that_needs_too_much_memory_is_not_called_broken(read):
+    with zipfile.ZipFile(io.BytesIO(files.word(A="b"))) as document:
+        members = {name: document.read(name) for name in document.namelist()}
+    body = members[name := "word/document.xml"]
+    members[name] = body.replace(b"<w:body>", b"<w:body>" + b"<w:p/>" * 12_000_000)
+    assert read(files.archive(members)).cause == "too large"
+    assert shown(read(files.pdf("Next"), "pdf")) == "[page 1]\nNext\n"
+
+
 def test_a_file_that_needs_too_much_memory_harms_no_other(read):
     with zipfile.ZipFile(io.BytesIO(files.workbook(A=[["near"], ["far"]]))) as book:
         members = {name: book.read(name) for name in book.namelist()}
