@@ -9,8 +9,12 @@ from kbfs.distill.wordlists import listed
 _TOKEN = re.compile(
     r"[^\W_]++(?:[-'][^\W_]++)*+|[`~]|(?<=\w)(?:[/_]|\.(?=\w))|(?<!\S)[/_.](?=\w)\w*"
 )
-# A date or a time in digits, with any time zone.
-_MOMENT = r"\d{1,4}[-/.:h]\d[\d/.:TZ+-]{0,24}(?: ?[aApP][mM])?(?: [A-Z]{2,3}T\b| UTC\b)?"
+# A date or a time in digits, with any time zone. A day without its year could be an amount, as in
+# "30-40 cached rows", so it must be set apart from the words.
+_MOMENT = (
+    r"(?:\d{1,4}[-/.]\d\d?[-/.]\d[\d.:TZ+-]{0,24}|\d\d?[-/.]\d\d?(?=[:)]| [\d(|\u2013\u2014-])"
+    r"|\d\d?[:h]\d\d(?::\d\d)?)(?: ?[aApP][mM])?(?: [A-Z]{2,3}T\b| UTC\b)?"
+)
 # What a line may have before its verb: [#12], (ui), ABC-12, :bug:, a moment, its number in a list,
 # or a tight fix:
 _TAGS = re.compile(

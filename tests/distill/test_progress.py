@@ -185,6 +185,11 @@ def test_an_order_that_is_marked_as_done_is_written_with_a_mark(text, expected):
     assert Funnel(notes.read(text, "notes"), relevance, []).run().kept == [expected]
 
 
+@pytest.mark.parametrize("amount", ["30-40", "3/4", "1.5", "12"])
+def test_an_amount_is_no_date(amount):
+    assert outcome(f"- {amount} cached geocoder entries leak") == "grammar"
+
+
 def test_a_line_that_is_asked_about_is_redacted():
     sessions = notes.read("- Rotation of geocoder password: hunter2abc9 in /home/ana/x", "notes")
     relevance = Relevance(Vocabulary(["tidewater"], ["src/geocoder.py"]))
