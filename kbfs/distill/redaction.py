@@ -42,7 +42,7 @@ _NAMED = re.compile(
     (?: (?P<password> password | passphrase | senha ) | token | key | secret | chave ) ["'`_]?
     (?: (?(password) (?: [ ] (?:for|of|d[aeo]s?) (?: [ ] [\w.-]{1,40} ){1,4}? )?
             (?: :? (?: [ ] (?:was|foi) )?
-                [ ] (?: changed | (?:re)?set | rotated | updated
+                [ ] (?: changed? | (?:re)?set | rotated? | updated? | alterar | trocar | mudar
                     | alterada | trocada | alterei | troquei | mudei ) )? )
         (?: [ ] (?:is|was|to|as|now|para|era|é|→|[-=]>) | : ) )? :? [ ] ["'`]?
     (?= \S{0,60} \d ) (?P<value> (?(password) [^\s"'`]{6,}+ | [\w+/=-]{16,}+ ) )"""

@@ -8,6 +8,8 @@ TOKEN = "ghp_" + "a1B2c3" * 6
 MASKED = {
     "a senha do banco do app para Abacaxi2026!": "a senha do banco do app para [secret]",
     "a senha do banco: Melancia2026": "a senha do banco: [secret]",
+    "Password: change to hunter2abc9": "Password: change to [secret]",
+    "Senha: trocar para Melancia2026": "Senha: trocar para [secret]",
     "PGPASSWORD=correcthorse curl -u admin:Pa55word": "PGPASSWORD=[secret] curl -u admin:[secret]",
     "cc -I/home/me/inc": "cc -I[path]",
     "+55 11 91234-5678": "[phone]",
