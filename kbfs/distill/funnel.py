@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from kbfs.distill import grammar, inline, progress
 from kbfs.distill.dates import split_date
+from kbfs.distill.frames import Frame, frames_of, says_done
 from kbfs.distill.notes import NoteLine, WorkSession
 from kbfs.distill.people import People, is_tagged
 from kbfs.distill.redaction import redact
@@ -166,7 +167,7 @@ class Funnel:
         verbless = map(grammar.without_opening_verbs, map(progress.without_main_verb, texts))
         topics = map(topic_of, [title, *verbless])
         verdicts = iter(self._relevance.judge([*topics])[1:])
-        frames = progress.frames(_title_text(session.title), session.lines)
+        frames = frames_of(_title_text(session.title), session.lines)
         for text, frame in zip(screened, frames, strict=True):
             if isinstance(text, Objection):
                 yield text
@@ -196,7 +197,7 @@ class Funnel:
                 found[at] = found[at + 1] = self.private(f"{one.text} {other.text}")
         return found
 
-    def _as_done(self, text: str, frame: progress.Frame) -> _Wording | Objection:
+    def _as_done(self, text: str, frame: Frame) -> _Wording | Objection:
         whole = _whole(text)
         lead_in, rest = inline.split_lead_in(text)
         is_sentence = grammar.is_past(whole)
@@ -215,7 +216,7 @@ class Funnel:
             return Objection("grammar", "nothing in it says that work was done")
         # A lead-in may be anything, so it stays only if it says which part was worked on.
         is_a_part = bool(rest) and not self._vocabulary.objection_to_heading(lead_in)
-        if found == "marked" and rest and progress.says_done(lead_in):
+        if found == "marked" and rest and says_done(lead_in):
             is_a_part = False  # the mark takes its place
         elif found == "marked" and rest and not is_a_part:
             found = "perhaps"  # as after "Note:"
