@@ -27,6 +27,7 @@ class Writer(Reader):
         self.room = base.room  # under the quotas, as the store last said
         self._sequence = 0  # of the last commit that was sent
         self._answered = 0  # of the last whose outcome is known
+        self._steps_sent = 0  # in the last commit
         self._committed = trio.Event()
 
     def go_on_from(self, sequence: int) -> None:
@@ -57,7 +58,14 @@ class Writer(Reader):
     async def last_outcome(self) -> Outcome | None:
         outcome = await self.database.outcome(self.run, self.base.id, self._sequence)
         self._answered = self._sequence
+        if outcome:
+            self._landed()
         return outcome
+
+    def _landed(self) -> None:
+        self.steps += self._steps_sent
+        self._answered = self._sequence
+        self._committed.set()
 
 
 async def commit_together(changes: Sequence[tuple[Writer, Changeset]]) -> list[Outcome]:
@@ -67,6 +75,7 @@ async def commit_together(changes: Sequence[tuple[Writer, Changeset]]) -> list[O
     commits = []
     for writer, change in changes:
         writer._sequence += 1
+        writer._steps_sent = len(change.steps) + change.empty
         commits.append(
             Commit(writer.run, writer.base.id, writer._sequence, writer._answered, change)
         )
@@ -78,9 +87,7 @@ async def commit_together(changes: Sequence[tuple[Writer, Changeset]]) -> list[O
         for writer, _ in changes:
             writer.room = 0  # so that its next write asks first
         raise
-    for (writer, change), outcome in zip(changes, outcomes, strict=True):
+    for (writer, _), outcome in zip(changes, outcomes, strict=True):
         writer.room = outcome.room
-        writer.steps += len(change.steps) + change.empty
-        writer._answered = writer._sequence
-        writer._committed.set()
+        writer._landed()
     return outcomes

@@ -1,5 +1,6 @@
 """A base gets its index by itself, unless its owner has dropped it."""
 
+import errno
 import math
 
 import pytest
@@ -8,9 +9,9 @@ from trio.testing import wait_all_tasks_blocked
 
 from kbfs.store.index import keep_indexing
 from kbfs.store.writer import Writer
-from tests.faults.test_connection import holding
+from tests.faults.test_connection import come_back, holding
 from tests.store.psql import Agent
-from tests.support import wait_for
+from tests.support import errno_of, wait_for
 
 LARGE = {f"{n}.md": f"note {n}" for n in range(1000)}
 
@@ -68,6 +69,19 @@ def test_a_run_that_makes_a_base_large_starts_it(store, api):
     mount = store.mount(env=Agent(store).env)
     mount.sh("for n in $(seq 10); do echo $n > new$n; done")
     wait_for(lambda: api.unindexed("kb") == 0)
+
+
+def test_a_commit_that_is_confirmed_only_after_an_outage_is_taken_in(store, api, proxy):
+    store.seed({"f": "old\n"})
+    store.cli("index", "kb")
+    mount = store.mount(env={"KBFS_DATABASE_URL": proxy.url, "KBFS_TIMEOUT": "2"})
+    proxy.cut_answer_to(b'"action":"change"', stay_down=True)
+    text = "walrus\n" * 20_000  # enough for indexing to be due
+    assert errno_of((mount.kb / "f").write_text, text) == errno.EIO
+    assert api.unindexed("kb") == 1
+    come_back(proxy, mount)
+    mount.unmount()
+    assert (store.text("f"), api.unindexed("kb")) == (text, 0)
 
 
 def test_an_idle_run_sets_no_timer_for_it(store):
