@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import termios
 from typing import TextIO
 
 from kbfs.cli.distill_review import Review
@@ -70,6 +71,7 @@ def _terminal() -> int | None:
 
 
 def _ask(screen: TextIO, review: Review) -> str:
+    termios.tcflush(screen, termios.TCIFLUSH)  # what was typed before the diff is no answer to it
     if review.doubtful:
         screen.write(
             "To tick lines, type their numbers (1 3 5-7), all or none. After a yes, the others are "

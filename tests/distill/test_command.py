@@ -69,13 +69,14 @@ def test_the_terminal_sees_the_diff_and_answers_while_stdin_and_stdout_are_not_i
     assert code or "### Parser\n\n- Fixed the parser\n\n<!--" in (repo / "AGENTS.md").read_text()
 
 
-def answered(repo, *answers):
+def answered(repo, *answers, typed_early=b""):
     """The exit code, and what the terminal showed before each answer."""
     ours, theirs = os.openpty()
     take_terminal = ("sh", "-c", f': < {os.ttyname(theirs)}; exec "$@"', "sh")
     streams = {"stdout": theirs, "stderr": theirs, "start_new_session": True}
     with start(repo, *take_terminal, **streams) as process, open(ours, "r+b", 0) as terminal:
         os.close(theirs)
+        terminal.write(typed_early)
         process.stdin.write(NOTES + DOUBTFUL)
         process.stdin.close()
         screens = []
@@ -113,6 +114,11 @@ def test_a_plain_yes_leaves_doubtful_lines_out_and_a_no_writes_nothing(repo, ans
         assert not (repo / "AGENTS.md").exists()
     else:
         assert (repo / "AGENTS.md").read_text().count("\n- ") == 1
+
+
+def test_a_yes_that_was_typed_before_the_question_is_no_answer(repo):
+    assert answered(repo, "n", typed_early=b"y\n")[0] == 3
+    assert not (repo / "AGENTS.md").exists()
 
 
 def test_with_nobody_to_ask_doubtful_lines_are_listed_and_not_remembered(repo):
