@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kbfs.distill import encoding, inline, ledger, progress
+from kbfs.distill import encoding, inline, ledger, notes, progress
 from kbfs.distill.dates import split_date
 from kbfs.distill.funnel import Distilled, Dropped, Objection, Section, heading
 from kbfs.model.errors import KbfsError
@@ -120,8 +120,10 @@ def _readable(text: str) -> str:
 
 def _markers(rows: list[str], name: str) -> tuple[int, int] | None:
     found: list[int] = []
+    quoted = notes.fenced_rows("".join(rows))
     for index, row in enumerate(rows):
-        if not _MARKER.match(row):
+        # A fence that somebody left open within the block must not hide the block's end.
+        if not _MARKER.match(row) or (index in quoted and len(found) != 1):
             continue
         place, marker = f"{name}:{index + 1}", row.strip()
         if marker not in (BEGIN, END):

@@ -252,6 +252,23 @@ def test_a_broken_marker_is_told_with_its_place(rows):
         written(CLEAN, "\n".join(rows).encode())
 
 
+@pytest.mark.parametrize("fence", ["```", "~~~~", "- ```md\n  ```\n\n```"])
+@pytest.mark.parametrize("quoted", [f"{BEGIN}\n- Met Açovale\n{END}", BEGIN, END[:-2]])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_markers_that_are_quoted_in_code_are_not_the_block(fence, quoted, newline):
+    mine = f"Like this:\n{fence}\n{quoted}\n{fence.split()[-1]}\n".replace("\n", newline).encode()
+    first = updated(CLEAN, mine).data
+    assert first.startswith(mine + f"{newline}{BEGIN}".encode()) and b"empty files" in first
+    assert updated(CLEAN, first).data == first
+
+
+def test_a_fence_that_is_left_open_does_not_hide_the_block():
+    first = updated(CLEAN, b"```\nnever closed\n").data
+    assert updated(CLEAN, first).data == first
+    open_inside = f"{BEGIN}\n- Met Açovale\n```\n{END}\n```\ncode\n```\n".encode()
+    assert [each.line for each in updated("", open_inside).removed] == ["Met Açovale"]
+
+
 PIECES = [BEGIN, END, "<!", "--", ">", "\n", "\r", "\u2028", "\x1b[2J", "\x9b", "\u202e", "\ud800"]
 PIECES += ["`", "**", "[", "](", ")", "- ", "# ", " ", "\\", "&#10;", "%0A", "Fixed the parser "]
 HOSTILE = st.lists(st.sampled_from(PIECES), max_size=8).map("".join)
