@@ -52,6 +52,13 @@ _ASSIGNED = re.compile(
     | (?<!\S) (?:-u|--user) [ ] [\w.-]{1,64}+ : )
     ["']? (?P<value> (?![$/]) [^\s"'`]{3,}+ )"""
 )
+# In a line that speaks of a password, any word that is made like one may be it.
+_PASSWORD = re.compile(r"(?i)passw(?:or)?d|passphrase|\bsenhas?\b")
+_LONG_WORD = re.compile(r"""[^\s"'`()\[\],;:=]{8,}+""")
+_MADE_LIKE_ONE = re.compile(r"(?=.*?[A-Za-z]).*?\d[^_]")  # a name such as psycopg2 is not
+_NAME_OR_NUMBER = re.compile(
+    r"[0-9a-f]++$|[A-Z]{2,10}-\d++$|\d[\d.TZ+-]*+[A-Za-z]{0,3}$|.*?(?:/|\.\w)"
+)
 _ALGORITHM = re.compile(
     r"(?i)(?:argon2|pbkdf2|sha-?\d|aes-?\d|rsa-?\d|ed25519|base64)[a-z\d-]{0,14}$"
 )
@@ -108,11 +115,22 @@ def _secrets(text: str) -> Iterator[Span]:
         if re.search(r"\d", value) and re.search("[A-Za-z]", value) and not _ALGORITHM.match(value):
             yield match.start("value"), match.start("value") + len(value), "secret"
     yield from ((*match.span("value"), "secret") for match in _ASSIGNED.finditer(text))
+    if _PASSWORD.search(text):
+        yield from _passwords(text)
     for match in _LONG_RUN.finditer(text):
         run = match[0]
         is_mixed = run != run.lower() and run != run.upper()  # which a hash or a UUID is not
         if is_mixed and len(_CHANGE_OF_KIND.findall(run)) * 4 > len(run):
             yield *match.span(), "secret"
+
+
+def _passwords(text: str) -> Iterator[Span]:
+    for match in _LONG_WORD.finditer(text):
+        word = match[0].rstrip(".")
+        if _MADE_LIKE_ONE.match(word) and not (
+            _NAME_OR_NUMBER.match(word) or _ALGORITHM.match(word.replace("_", "-"))
+        ):
+            yield match.start(), match.start() + len(word), "secret"
 
 
 def _paths(text: str) -> Iterator[Span]:

@@ -71,3 +71,41 @@ def test_a_private_key_goes_with_its_body():
 )
 def test_a_quoted_label_or_an_arrow_marks_a_secret(label):
     assert redact(f"Changed the {label} hunter2abc9") == f"Changed the {label} [secret]"
+
+
+@pytest.mark.parametrize("password", ["hunter2abc9", "Abacaxi2026!", "P@ssw0rd", "Summer-2026"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "Changed the password on the staging box to {}.",
+        "Rotated the admin passwords, and the new one is `{}`",
+        "Used {} as the password",
+        "Reset the DB_PASSWORD in the parser ({}) today",
+        "Troquei a senha que o parser usa por {}",
+    ],
+)
+def test_a_password_is_masked_wherever_its_label_stands(form, password):
+    assert redact(form.format(password)) == form.format("[secret]")
+
+
+@pytest.mark.parametrize(
+    "word",
+    [
+        "OAuth2",
+        "psycopg2",
+        "argon2id",
+        "pbkdf2_sha256",
+        "9fceb02d",
+        "2026-03-01T10:00Z",
+        "SHOP-1234",
+        "100000ms",
+        "v12.10.3",
+        "python3.11",
+        "auth2fa.py",
+        "src/v2auth",
+        "test_login_v2_form",
+    ],
+)
+def test_a_name_or_a_number_beside_a_password_s_label_stays(word):
+    line = f"Fixed the password form with {word} today"
+    assert redact(line) == line
