@@ -23,7 +23,8 @@ _PLANS_WITH_TO = listed("needed expected going about supposed planning hoping sc
 # These open a verbless phrase more often than a sentence: "Detailed notes on the parser".
 _ADJECTIVES = listed("""advanced blocked detailed expected failed interested limited needed nested
     related required stuck suggested supposed tired worried""")
-_NEGATIONS = listed("no not never nothing none neither nor zero without")
+_NOTHING = listed("no nothing none neither")  # as a subject, or before one
+_NEGATIONS = _NOTHING | listed("not never nor zero without")
 _PARTLY = listed("almost nearly half partly partially mostly")
 _BEFORE_A_CIRCUMSTANCE = listed("with after before")
 _WEEKDAYS = listed("monday tuesday wednesday thursday friday saturday sunday")
@@ -72,6 +73,15 @@ def may_be_past(words: Sequence[str], at: int) -> bool:
     is_last = at == len(words) - 1
     ends_a_phrase = is_last or lexicon.frequency(words[at + 1]) > _FUNCTION_WORD
     return ends_a_phrase and (_is_past_verb(word, (), False) or _is_participle(word))
+
+
+def denies(words: Sequence[str], at: int) -> bool:
+    """Whether the word at a place is the verb of "has not been added" or "nothing was added"."""
+    if words[0] in _NOTHING:
+        return tells_of_work(words, at)
+    before = words[max(at - 3, 0) : at]
+    is_negated = any(word in ("not", "never") or word.endswith("n't") for word in before)
+    return is_negated and _is_participle(words[at])
 
 
 def is_headline(words: Sequence[str], at: int) -> bool:

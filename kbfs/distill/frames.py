@@ -71,6 +71,10 @@ def says_done(label: str) -> bool:
     return _frame(label) == "done"
 
 
+def says_open(label: str) -> bool:
+    return bool(_OPEN_MARK.fullmatch(label))
+
+
 def _frame(label: str) -> Frame:
     words = [word for word in sentences.words_of(label)[0] if word not in _DAYS]
     if grammar.is_plan_label(" ".join(words)) or sentences.unplanned(words) != words:

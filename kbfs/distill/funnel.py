@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from kbfs.distill import grammar, inline, progress
 from kbfs.distill.dates import split_date
-from kbfs.distill.frames import Frame, frames_of, says_done
+from kbfs.distill.frames import Frame, frames_of, says_done, says_open
 from kbfs.distill.notes import NoteLine, WorkSession
 from kbfs.distill.people import People, is_tagged
 from kbfs.distill.redaction import redact
@@ -200,7 +200,7 @@ class Funnel:
     def _as_done(self, text: str, frame: Frame) -> _Wording | Objection:
         whole = _whole(text)
         lead_in, rest = inline.split_lead_in(text)
-        is_sentence = grammar.is_past(whole)
+        is_sentence = grammar.is_past(whole) and not says_open(lead_in)  # not "Skipped: add it"
         if is_sentence and (" " in lead_in or not grammar.is_past(rest)):
             return _Wording(whole)
         is_plan = grammar.is_plan_label(lead_in) or text.startswith("[ ]")

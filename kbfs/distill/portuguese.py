@@ -50,7 +50,9 @@ _ALSO_NOUNS = listed("pus li")  # which is all that the lexicon has them as
 _PLANS = listed("planejar planear pretender querer tencionar dever esperar cogitar prometer")
 _NEEDS = listed("precisamos precisava precisávamos necessitamos faltou faltava")
 _PLANS_WITH = {"ficar": "de", "pensar": "em"}
-_NEGATIONS = listed("não nunca jamais nem nada nenhum nenhuma sem")
+_NOT = listed("não nunca jamais nem")
+_NOTHING = listed("nada nenhum nenhuma")
+_NEGATIONS = _NOT | _NOTHING | {"sem"}
 _PARTLY = listed("quase meio parcialmente")
 _BEFORE_A_CIRCUMSTANCE = listed("com para após")
 _WEEKDAYS = listed("segunda terça quarta quinta sexta sábado domingo")
@@ -111,6 +113,12 @@ def may_be_past(words: Sequence[str], at: int) -> bool:
         return not word.endswith(("ava", "avam", "tinha"))
     is_at_an_end = at in (0, len(words) - 1) and len(words) > 1
     return is_at_an_end and _PRESENTS.isdisjoint(words) and _is_participle(word, "x")
+
+
+def denies(words: Sequence[str], at: int) -> bool:
+    """Whether the word at a place is the verb of "não foi criado" or "nada foi criado"."""
+    is_negated = words[0] in _NOTHING or not _NOT.isdisjoint(words[max(at - 2, 0) : at])
+    return is_negated and may_be_past(words, at)
 
 
 def is_headline(words: Sequence[str], at: int) -> bool:

@@ -15,7 +15,8 @@ from kbfs.distill.wordlists import listed
 # "Add a flag" under "Done" is done, but only that mark says so.
 Progress = Literal["done", "marked", "perhaps", "no"]
 # A line says that work was done, hints at it, plainly tells of nothing done, or gives no sign.
-_Sign = Literal["done", "hint", "nothing", ""]
+# A denial, such as "The cache was not cleared", may name work that is left or a fault that is gone.
+_Sign = Literal["done", "hint", "denial", "nothing", ""]
 
 _DONE, _FEITO = "Done: ", "Feito: "
 _NOW = listed("now agora")
@@ -29,7 +30,7 @@ def progress(text: str, frame: Frame) -> Progress:
         return "no"
     if frame == "plan":
         return "perhaps" if sign == "done" else "no"
-    if frame == "open":
+    if frame == "open" or sign == "denial":
         return "perhaps" if sign else "no"
     if not frame:
         return "done" if sign == "done" else "perhaps" if sign else "no"
@@ -64,7 +65,7 @@ def _sign(text: str) -> _Sign:
     if not grammar.is_record(text):
         return "nothing"
     first, *others = sentences.words_of(text)
-    if _main_verb(first) is not None or _has_a_later_main_verb(text):
+    if _tells_of_work(first) or _has_a_later_main_verb(text):
         return "done"
     is_a_plan = sentences.unplanned(first) != first
     if text.endswith(":") or not any(map(str.isalpha, first)):
@@ -75,6 +76,8 @@ def _sign(text: str) -> _Sign:
     is_told = _tells_of_a_change(first) or any(grammar.is_past(" ".join(x)) for x in others)
     if is_told and _statement(first) == first and not english.may_be_order(first):
         return "done"
+    if _is_denial(first):
+        return "denial"
     if not is_a_plan and (english.is_tenseless(first) or portuguese.is_tenseless(first)):
         return "hint"
     if _has_a_past(first) or any(map(_is_of_work, others)):
@@ -85,7 +88,7 @@ def _sign(text: str) -> _Sign:
 def _has_a_later_main_verb(text: str) -> bool:
     """After a clause that comes first, as in "Since it was slow, I cached it"."""
     for clause in map(grammar.words_of, sentences.texts_of(text)[0].split(", ")):
-        if _main_verb(clause) is not None:
+        if _tells_of_work(clause):
             return True
         if _statement(clause) != clause:
             break
@@ -123,6 +126,16 @@ def _main_verb(words: list[str]) -> int | None:
     """Where the main clause says what its writer did, or what was done."""
     tells_of_work = _language(words).tells_of_work
     return next((at for at in _main_clause(words) if tells_of_work(words, at)), None)
+
+
+def _tells_of_work(words: list[str]) -> bool:
+    at = _main_verb(words)
+    return at is not None and not _language(words).denies(words, at)
+
+
+def _is_denial(words: list[str]) -> bool:
+    denies = _language(words).denies
+    return any(denies(words, at) for at in _main_clause(words))
 
 
 def _has_a_past(words: list[str]) -> bool:

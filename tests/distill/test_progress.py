@@ -256,3 +256,30 @@ def test_a_line_is_the_same_with_and_without_its_mark(mark, order):
     assert update(data, second).added == []
     again = update(data.replace(f"- {first}\n".encode(), b""), second)
     assert (again.added, again.withheld) == ([], [second])
+
+
+@pytest.mark.parametrize("before", ["- ", "# Done\n- "])
+@pytest.mark.parametrize(
+    "line",
+    """The geocoder still hasn't been updated; The geocoder has not been migrated
+The geocoder has never been tested; The geocoder wasn't updated; No geocoder tests were added
+O geocoder nem foi migrado; O geocoder não foi migrado; O geocoder ainda não foi testado
+Nenhum teste do geocoder foi criado; Skipped: add a geocoder; Postponed: rewrite the geocoder
+Adiado: migrar o geocoder""".replace("\n", "; ").split("; "),
+)
+def test_what_is_said_not_to_be_done_is_not_written_unasked(before, line):
+    assert outcome(before + line) in ("asked", "grammar")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "The geocoder was fixed, and is not slow",
+        "The geocoder now keeps rows that have not been saved",
+        "Geocoder calls without a key were removed",
+        "Nesta reunião corrigimos o geocoder que não foi migrado",
+        "Fixed: the geocoder wasn't updated",
+    ],
+)
+def test_a_denial_outside_the_main_verb_changes_nothing(line):
+    assert outcome(f"- {line}") == "written"
