@@ -46,7 +46,7 @@ _NOT_YET = listed("""not to be almost nearly half partly partially definition wh
 def frames_of(title: str, lines: Sequence[NoteLine]) -> Iterator[Frame]:
     """For each line of a session, what its tick, the label above it or the heading says of it."""
     labels = [(0, _frame(title))]  # each holds for the lines that are at least so deep
-    for at, (text, _, depth, _) in enumerate(lines):
+    for at, (text, _, depth, _, is_before_a_rule) in enumerate(lines):
         plain = inline.plain(inline.visible(text[: sentences.LONGEST_READ]))
         label, colon, rest = plain.partition(":")
         is_alone = not rest and bool(colon or _ALL_BOLD.fullmatch(text))
@@ -65,6 +65,8 @@ def frames_of(title: str, lines: Sequence[NoteLine]) -> Iterator[Frame]:
         elif frame:
             has_its_own = any(each.depth > depth for each in lines[at + 1 : at + 2])
             labels.append((depth if is_alone and not has_its_own else depth + 1, frame))
+        if is_before_a_rule:  # which may end the list, or only part it
+            labels = [(deep, "record" if each == "done" else each) for deep, each in labels]
 
 
 def says_done(label: str) -> bool:

@@ -180,7 +180,7 @@ class Funnel:
     def _screened(self, session: WorkSession) -> Iterator[str | Objection]:
         """The lines after the first two steps. What is nested under a private one goes with it."""
         above: tuple[int, Objection] | None = None  # a private bullet, and its depth
-        for (text, _, depth, _), objection in zip(
+        for (text, _, depth, *_), objection in zip(
             session.lines, self._objections(session.lines), strict=True
         ):
             if above and depth > above[0]:

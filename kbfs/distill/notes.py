@@ -34,6 +34,7 @@ class NoteLine(NamedTuple):
     place: str
     depth: int = 0  # of a bullet; 0 for a paragraph
     may_continue: bool = False  # it could be more of the line before it, on a new row
+    is_before_a_rule: bool = False  # such as ---
 
 
 class _Block(NamedTuple):
@@ -52,6 +53,9 @@ class WorkSession:
     lines: list[NoteLine] = field(default_factory=list)
     asides: list[str] = field(default_factory=list)  # never kept, but they may tag people
 
+    def add_rule(self) -> None:
+        self.lines[-1:] = [line._replace(is_before_a_rule=True) for line in self.lines[-1:]]
+
 
 def read(text: str, name: str, day: date | None = None) -> list[WorkSession]:
     """`day` is for sessions that give none."""
@@ -68,6 +72,8 @@ def read(text: str, name: str, day: date | None = None) -> list[WorkSession]:
         place = f"{name}:{number}"
         if kind == "line":
             sessions[-1].lines.append(NoteLine(content, place, depth, may_continue))
+        elif kind == "rule":
+            sessions[-1].add_rule()
         elif kind == "aside":
             sessions[-1].asides.append(content)
         elif kind == "open fence":
@@ -87,6 +93,8 @@ def session_of(title: str, text: str, day: date | None, place: str) -> WorkSessi
     for kind, _, content, depth, may_continue in _blocks(text.replace("\r\n", "\n")):
         if kind == "line":
             session.lines.append(NoteLine(content, place, depth, may_continue))
+        elif kind == "rule":
+            session.add_rule()
         else:
             session.asides.append(content)
     return session

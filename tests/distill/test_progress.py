@@ -283,3 +283,9 @@ def test_what_is_said_not_to_be_done_is_not_written_unasked(before, line):
 )
 def test_a_denial_outside_the_main_verb_changes_nothing(line):
     assert outcome(f"- {line}") == "written"
+
+
+def test_a_rule_across_the_page_ends_a_list_of_what_was_done():
+    assert outcome("# Done\n- Fixed it\n\n---\n\n- Add a geocoder") == "asked"
+    assert outcome("# Done\n\n---\n\n- Add a geocoder") == "written"
+    assert outcome("# Done\n- Fixed it\n\n---\n\nDone:\n- Add a geocoder") == "written"
