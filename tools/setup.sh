@@ -70,7 +70,8 @@ if [ ${#missing[@]} -gt 0 ]; then
     echo "Installing system packages${sudo[*]:+ with sudo}: ${missing[*]}"
     "${sudo[@]}" apt-get update -qq
     "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
-        apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+        apt-get install -y -qq --no-install-recommends -o DPkg::Lock::Timeout=300 \
+        "${missing[@]}" >/dev/null
     # Debian starts the servers that it installs, but the cluster and the chain run their own.
     if [ -d /run/systemd/system ]; then
         for package in "${missing[@]}"; do
