@@ -6,15 +6,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kbfs.distill import encoding, inline, ledger, notes, progress
+from kbfs.distill import encoding, inline, ledger, progress
 from kbfs.distill.dates import split_date
 from kbfs.distill.funnel import Distilled, Dropped, Objection, Section, heading
+from kbfs.distill.markers import BEGIN, END, find_markers
 from kbfs.model.errors import KbfsError
 from kbfs.text.encoding import BOM, WESTERN, codec_of, codec_to_keep
 
-BEGIN = "<!-- kbfs distill: begin -->"
-END = "<!-- kbfs distill: end -->"
-_MARKER = re.compile(r"\s*<!-+\s*/?kbfs\W*distill", re.IGNORECASE)
 _ROW = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++")
 _HEADING = re.compile(r"#{1,6} ")
 _BULLET = re.compile(r"\s*(?:[-*+]|\d+[.)]) ")
@@ -52,7 +50,7 @@ def update(
     text, codec = text_of(data, name), _codec(data)
     rows = _ROW.findall(text)
     newline = (rows[0][len(rows[0].rstrip("\r\n")) :] if rows else "") or "\n"
-    if found := _markers(rows, name):
+    if found := find_markers(rows, name):
         before, inside, after = (
             rows[: found[0] + 1],
             rows[found[0] + 1 : found[1]],
@@ -85,7 +83,7 @@ def update(
 def settled(data: bytes, name: str, distilled: Distilled) -> Distilled:
     """Nobody need be asked about a line that the block has, once had, or is about to get."""
     rows = _ROW.findall(text_of(data, name))
-    inside = rows[found[0] + 1 : found[1]] if (found := _markers(rows, name)) else []
+    inside = rows[found[0] + 1 : found[1]] if (found := find_markers(rows, name)) else []
     offered = {each for row in inside for each in ledger.read(row) or ()}
     present = {_key(_content("".join(entry))) for entry in _entries(inside)}
     kept = set(map(_key, distilled.kept))
@@ -116,29 +114,6 @@ def _errors(codec: str) -> str:
 def _readable(text: str) -> str:
     """With its stray bytes as the letters of Windows-1252, which may be those of a denied name."""
     return text.encode(errors="surrogateescape").decode(errors=WESTERN)
-
-
-def _markers(rows: list[str], name: str) -> tuple[int, int] | None:
-    found: list[int] = []
-    quoted = notes.fenced_rows("".join(rows))
-    for index, row in enumerate(rows):
-        # A fence that somebody left open within the block must not hide the block's end.
-        if not _MARKER.match(row) or (index in quoted and len(found) != 1):
-            continue
-        place, marker = f"{name}:{index + 1}", row.strip()
-        if marker not in (BEGIN, END):
-            raise KbfsError(f"{place} has a damaged marker; make the line {BEGIN} or {END}.")
-        if marker == END and not found:
-            raise KbfsError(f"{place} has an end marker with no beginning; put {BEGIN} above it.")
-        if len(found) == 2 or (marker == BEGIN and found):
-            raise KbfsError(f"{place} repeats a marker; leave one {BEGIN} and one {END}.")
-        found.append(index)
-    if len(found) == 1:
-        raise KbfsError(
-            f"{name}:{found[0] + 1} has a marker that is never closed; put {END} on a line of its "
-            "own after the distilled lines."
-        )
-    return (found[0], found[1]) if found else None
 
 
 def _entries(rows: list[str]) -> list[list[str]]:

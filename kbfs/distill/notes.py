@@ -8,7 +8,6 @@ from datetime import UTC, date, datetime
 from typing import Any, NamedTuple
 
 from markdown_it import MarkdownIt
-from markdown_it.token import Token
 
 from kbfs.distill.dates import split_date
 from kbfs.distill.inline import ESCAPE_SEQUENCE
@@ -100,18 +99,6 @@ def session_of(title: str, text: str, day: date | None, place: str) -> WorkSessi
     return session
 
 
-def fenced_rows(text: str) -> set[int]:
-    """The rows, counted from 0, of the code blocks that a fence opens and another closes."""
-    fences = (each for each in _PARSER.parse(text + "\n") if each.type == "fence")
-    return {row for each in fences if each.map and not _is_open(each) for row in range(*each.map)}
-
-
-def _is_open(fence: Token) -> bool:
-    """Whether it runs to the end of the text, with no closing row."""
-    start, end = fence.map or (0, 0)
-    return fence.content.count("\n") == end - start - 1 and not fence.level
-
-
 def _blocks(text: str) -> Iterator[_Block]:
     text, comments = _without_comments(ESCAPE_SEQUENCE.sub("", text))
     yield from (_Block("aside", 1, comment) for comment in comments)
@@ -122,8 +109,9 @@ def _blocks(text: str) -> Iterator[_Block]:
         number = token.map[0] + 1 if token.map else 1
         if token.level >= _DEPTH - 2:
             yield _Block("too deep", number, "")
-        elif token.type == "fence":
-            yield _Block("open fence" if _is_open(token) else "aside", number, token.content)
+        elif token.type == "fence" and token.map:
+            is_open = token.content.count("\n") == token.map[1] - number and not token.level
+            yield _Block("open fence" if is_open else "aside", number, token.content)
         elif token.type == "hr":
             yield _Block("rule", number, "")
         elif token.type == "inline":

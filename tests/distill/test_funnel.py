@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, strategies as st
 
 from kbfs.distill import block, encoding, notes, repository, sources
-from kbfs.distill.block import BEGIN, END
 from kbfs.distill.funnel import Funnel
+from kbfs.distill.markers import BEGIN, END
 from kbfs.distill.relevance import Relevance
 from kbfs.distill.target import FileTarget
 from kbfs.distill.usage import usage_of
@@ -253,20 +253,28 @@ def test_a_broken_marker_is_told_with_its_place(rows):
 
 
 @pytest.mark.parametrize("fence", ["```", "~~~~", "- ```md\n  ```\n\n```"])
-@pytest.mark.parametrize("quoted", [f"{BEGIN}\n- Met Açovale\n{END}", BEGIN, END[:-2]])
+@pytest.mark.parametrize("quoted", [f"{BEGIN}\n- Met Açovale\n{END}", END[:-2]])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_markers_that_are_quoted_in_code_are_not_the_block(fence, quoted, newline):
     mine = f"Like this:\n{fence}\n{quoted}\n{fence.split()[-1]}\n".replace("\n", newline).encode()
-    first = updated(CLEAN, mine).data
-    assert first.startswith(mine + f"{newline}{BEGIN}".encode()) and b"empty files" in first
+    with pytest.raises(KbfsError, match=r"^AGENTS.md:\d has a marker inside a code fence"):
+        updated(CLEAN, mine)
+    first = updated(CLEAN, mine + f"{BEGIN}{newline}{END}".encode()).data
+    assert first.startswith(mine) and b"empty files" in first
     assert updated(CLEAN, first).data == first
 
 
-def test_a_fence_that_is_left_open_does_not_hide_the_block():
-    first = updated(CLEAN, b"```\nnever closed\n").data
-    assert updated(CLEAN, first).data == first
-    open_inside = f"{BEGIN}\n- Met Açovale\n```\n{END}\n```\ncode\n```\n".encode()
-    assert [each.line for each in updated("", open_inside).removed] == ["Met Açovale"]
+@pytest.mark.parametrize(
+    ("above", "inside"), [("Type:\n\n    ```\n\n", ""), ("<!--\n```\n-->\n", ""), ("", "```\n")]
+)
+def test_a_stray_fence_does_not_hide_the_block(above, inside):
+    old = f"{above}{BEGIN}\n- Met Açovale\n{inside}{END}\n```\ncode\n```\n".encode()
+    assert [each.line for each in updated("", old).removed] == ["Met Açovale"]
+
+
+def test_a_block_under_an_open_fence_is_not_taken_for_an_example():
+    with pytest.raises(KbfsError, match=r"^AGENTS.md:3 .* close the fence above it"):
+        updated("", f"```\nmake```\n{BEGIN}\n- Met Açovale\n{END}\n```\ncode\n```\n".encode())
 
 
 PIECES = [BEGIN, END, "<!", "--", ">", "\n", "\r", "\u2028", "\x1b[2J", "\x9b", "\u202e", "\ud800"]
