@@ -52,12 +52,20 @@ _ASSIGNED = re.compile(
     | (?<!\S) (?:-u|--user) [ ] [\w.-]{1,64}+ : )
     ["']? (?P<value> (?![$/]) [^\s"'`]{3,}+ )"""
 )
-# In a line that speaks of a password, any word that is made like one may be it.
-_PASSWORD = re.compile(r"(?i)passw(?:or)?d|passphrase|\bsenhas?\b")
-_LONG_WORD = re.compile(r"""[^\s"'`()\[\],;:=]{8,}+""")
-_MADE_LIKE_ONE = re.compile(r"(?=.*?[A-Za-z]).*?\d[^_]")  # a name such as psycopg2 is not
-_NAME_OR_NUMBER = re.compile(
-    r"[0-9a-f]++$|[A-Z]{2,10}-\d++$|\d[\d.TZ+-]*+[A-Za-z]{0,3}$|.*?(?:/|\.\w)"
+# In a line that speaks of a password, it may be any word that is introduced as a value.
+_PASSWORD = re.compile(r"(?i)passw(?:or)?d|passphrase|(?<![^\W_])senhas?\b")
+_LONG_WORD = re.compile(
+    r"""(?x) (?P<before> \b (?:to|from|is|was|now|para|por|de|é|era) [ ] | [:=→>] [ ] | = )?
+    ["'`(\[]{0,2}+ (?P<value> [^\s"'`:=]{8,}+ ) (?P<after> ["'`]? [ ] (?:as|como) [ ] )?"""
+)
+# Such as src/v2/auth, Form2.tsx, CVE-2026-1234, 100000ms and passwd(5) without its last bracket.
+_NAME_OR_AMOUNT = re.compile(
+    r"(?=.*?[./_-])(?:[a-z\d./_-]++|[A-Z\d./_-]++)|.*\.[a-z]{1,4}|\d{1,6}+[A-Za-z]{1,3}"
+    r"|\w++\(\d?"
+)
+# With no such introduction, it must have a sign, or both cases and a digit before a letter.
+_PLAINLY_A_PASSWORD = re.compile(
+    r"(?=.*?[a-z])(?:[^\W_]++[!@$%&*]|(?=.*?[A-Z])(?=.*?\d[a-z]))[^./_-]*+"
 )
 _ALGORITHM = re.compile(
     r"(?i)(?:argon2|pbkdf2|sha-?\d|aes-?\d|rsa-?\d|ed25519|base64)[a-z\d-]{0,14}$"
@@ -112,7 +120,7 @@ def _secrets(text: str) -> Iterator[Span]:
         yield secret.start, len(text) if is_header else secret.end, "secret"
     for match in _NAMED.finditer(text):
         value = match["value"].rstrip(".,;)")
-        if re.search(r"\d", value) and re.search("[A-Za-z]", value) and not _ALGORITHM.match(value):
+        if _may_be_secret(value):
             yield match.start("value"), match.start("value") + len(value), "secret"
     yield from ((*match.span("value"), "secret") for match in _ASSIGNED.finditer(text))
     if _PASSWORD.search(text):
@@ -126,11 +134,15 @@ def _secrets(text: str) -> Iterator[Span]:
 
 def _passwords(text: str) -> Iterator[Span]:
     for match in _LONG_WORD.finditer(text):
-        word = match[0].rstrip(".")
-        if _MADE_LIKE_ONE.match(word) and not (
-            _NAME_OR_NUMBER.match(word) or _ALGORITHM.match(word.replace("_", "-"))
-        ):
-            yield match.start(), match.start() + len(word), "secret"
+        word = match["value"].rstrip(".,;)]")
+        is_a_value = (match["before"] or match["after"]) and not _NAME_OR_AMOUNT.fullmatch(word)
+        if _may_be_secret(word) and (is_a_value or _PLAINLY_A_PASSWORD.fullmatch(word)):
+            yield match.start("value"), match.start("value") + len(word), "secret"
+
+
+def _may_be_secret(word: str) -> bool:
+    is_mixed = re.search(r"\d", word) and re.search("[A-Za-z]", word)
+    return bool(is_mixed) and not _ALGORITHM.match(word)
 
 
 def _paths(text: str) -> Iterator[Span]:

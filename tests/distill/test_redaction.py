@@ -73,39 +73,34 @@ def test_a_quoted_label_or_an_arrow_marks_a_secret(label):
     assert redact(f"Changed the {label} hunter2abc9") == f"Changed the {label} [secret]"
 
 
-@pytest.mark.parametrize("password", ["hunter2abc9", "Abacaxi2026!", "P@ssw0rd", "Summer-2026"])
+PASSWORDS = """hunter2abc9 Abacaxi2026! P@ssword1 Summer-2026 Welcome1 Winter.2026 xK9/mQ2+vL8p
+xK9(mQ2)vL8p abcd1234 12345678a xK9mQ2vL8p;Zr4w"""
+BESIDE_A_PASSWORD = """to OAuth2; to argon2id; to pbkdf2_sha256; in 9fceb02d; from 2026-03-01T10:00Z
+(CVE-2026-1234); to HMAC-SHA256; to 100000ms; to v12.10.3; to python3.11; to Auth2Form.tsx
+to src/v2auth; to a 12-character minimum; on Windows11; and MD5-hashed; per RFC7613; with psycopg2
+at https://example.com/Shop/issues/12; to chpasswd(8); to pkcs12_parse()"""
+
+
 @pytest.mark.parametrize(
     "form",
     [
         "Changed the password on the staging box to {}.",
+        "Changed the password from {0} to {0}",
         "Rotated the admin passwords, and the new one is `{}`",
         "Used {} as the password",
-        "Reset the DB_PASSWORD in the parser ({}) today",
-        "Troquei a senha que o parser usa por {}",
+        "Troquei a DB_SENHA que o parser usa por {}",
     ],
 )
-def test_a_password_is_masked_wherever_its_label_stands(form, password):
-    assert redact(form.format(password)) == form.format("[secret]")
+def test_a_password_is_masked_wherever_its_label_stands(form):
+    assert {redact(form.format(each)) for each in PASSWORDS.split()} == {form.format("[secret]")}
 
 
-@pytest.mark.parametrize(
-    "word",
-    [
-        "OAuth2",
-        "psycopg2",
-        "argon2id",
-        "pbkdf2_sha256",
-        "9fceb02d",
-        "2026-03-01T10:00Z",
-        "SHOP-1234",
-        "100000ms",
-        "v12.10.3",
-        "python3.11",
-        "auth2fa.py",
-        "src/v2auth",
-        "test_login_v2_form",
-    ],
-)
-def test_a_name_or_a_number_beside_a_password_s_label_stays(word):
-    line = f"Fixed the password form with {word} today"
-    assert redact(line) == line
+@pytest.mark.parametrize("password", ["Abacaxi2026!", "P@ssword1", "xK9mQ2vL8p"])
+def test_a_word_that_is_plainly_a_password_needs_no_introduction(password):
+    assert redact(f"Reset the password today ({password})") == "Reset the password today ([secret])"
+
+
+def test_a_name_or_a_number_beside_a_password_s_label_stays():
+    rests = BESIDE_A_PASSWORD.replace("\n", "; ").split("; ")
+    lines = [f"Moved the password form {rest}" for rest in rests]
+    assert [redact(line) for line in lines] == lines
