@@ -1,6 +1,7 @@
 """Whether English words open in the past."""
 
 import itertools
+import re
 from collections.abc import Sequence
 
 from kbfs.distill import lexicon
@@ -23,8 +24,11 @@ _PLANS_WITH_TO = listed("needed expected going about supposed planning hoping sc
 # These open a verbless phrase more often than a sentence: "Detailed notes on the parser".
 _ADJECTIVES = listed("""advanced blocked detailed expected failed interested limited needed nested
     related required stuck suggested supposed tired worried""")
-_NOTHING = listed("no nothing none neither")  # as a subject, or before one
-_NEGATIONS = _NOTHING | listed("not never nor zero without")
+_NEGATIONS = listed("no not never nothing none neither nor zero without")
+_NO_SUBJECT = re.compile(r"no (?!longer )|nothing |none of |neither ")
+_DENIED = re.compile(
+    r" (?:has|have|had|was|were)(?:n't|(?: still)? not| never)(?: (?:yet|been|\w+ly))*$"
+)
 _PARTLY = listed("almost nearly half partly partially mostly")
 _BEFORE_A_CIRCUMSTANCE = listed("with after before")
 _WEEKDAYS = listed("monday tuesday wednesday thursday friday saturday sunday")
@@ -77,11 +81,10 @@ def may_be_past(words: Sequence[str], at: int) -> bool:
 
 def denies(words: Sequence[str], at: int) -> bool:
     """Whether the word at a place is the verb of "has not been added" or "nothing was added"."""
-    if words[0] in _NOTHING:
+    before = " ".join(words[:at])
+    if _NO_SUBJECT.match(before):
         return tells_of_work(words, at)
-    before = words[max(at - 3, 0) : at]
-    is_negated = any(word in ("not", "never") or word.endswith("n't") for word in before)
-    return is_negated and _is_participle(words[at])
+    return bool(_DENIED.search(before)) and _is_participle(words[at])
 
 
 def is_headline(words: Sequence[str], at: int) -> bool:

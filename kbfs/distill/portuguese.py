@@ -117,8 +117,9 @@ def may_be_past(words: Sequence[str], at: int) -> bool:
 
 def denies(words: Sequence[str], at: int) -> bool:
     """Whether the word at a place is the verb of "não foi criado" or "nada foi criado"."""
-    is_negated = words[0] in _NOTHING or not _NOT.isdisjoint(words[max(at - 2, 0) : at])
-    return is_negated and may_be_past(words, at)
+    start = next((each for each in range(max(at - 2, 0), at) if words[each] in _PASSIVES), at)
+    is_negated = words[0] in _NOTHING or not _NOT.isdisjoint(words[max(start - 1, 0) : start])
+    return is_negated and tells_of_work(words, at)
 
 
 def is_headline(words: Sequence[str], at: int) -> bool:

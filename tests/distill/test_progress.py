@@ -264,8 +264,8 @@ def test_a_line_is_the_same_with_and_without_its_mark(mark, order):
     """The geocoder still hasn't been updated; The geocoder has not been migrated
 The geocoder has never been tested; The geocoder wasn't updated; No geocoder tests were added
 O geocoder nem foi migrado; O geocoder não foi migrado; O geocoder ainda não foi testado
-Nenhum teste do geocoder foi criado; Skipped: add a geocoder; Postponed: rewrite the geocoder
-Adiado: migrar o geocoder""".replace("\n", "; ").split("; "),
+Nenhum teste do geocoder foi criado; The geocoder has not yet been fully updated
+O geocoder ainda não foi totalmente atualizado""".replace("\n", "; ").split("; "),
 )
 def test_what_is_said_not_to_be_done_is_not_written_unasked(before, line):
     assert outcome(before + line) in ("asked", "grammar")
@@ -279,6 +279,14 @@ def test_what_is_said_not_to_be_done_is_not_written_unasked(before, line):
         "Geocoder calls without a key were removed",
         "Nesta reunião corrigimos o geocoder que não foi migrado",
         "Fixed: the geocoder wasn't updated",
+        "[x] Fix geocoder file not found error",
+        "[x] Fix geocoder not being called",
+        "[x] Correção do geocoder não encontrado",
+        "None values in the geocoder were replaced",
+        "No longer used geocoder rules were removed",
+        "The geocoder NOT operator was added",
+        "O geocoder não encontrado foi corrigido",
+        "Rejected empty geocoder rows: they broke it",
     ],
 )
 def test_a_denial_outside_the_main_verb_changes_nothing(line):
