@@ -23,6 +23,12 @@ _OPEN_MARK = re.compile(
     r"|adiad[oa]|cancelad[oa])(?:[)\],:;.]|$)",
     re.IGNORECASE,
 )
+_SET_ASIDE = re.compile(
+    r"(?:not (?:yet|done|needed)|skipped|postponed|deferred|cancell?ed|rejected|reverted|abandoned"
+    r"|won'?t ?(?:do|fix)|ainda não|(?:não feit|pulad|adiad|cancelad|rejeitad|revertid)[oa]s?)"
+    r"(?: for now| por enquanto| \([^)]{0,60}\))?(?::| [\u2013\u2014-]) ",
+    re.IGNORECASE,
+)
 _OPEN_LABELS = listed("""criteria acceptance checklist requirements prerequisites deliverables
     expected target wishlist remaining follow-up follow-ups before being didn't isn't wasn't never
     nothing critérios aceite requisitos pré-requisitos entregáveis esperado esperados meta ideal
@@ -73,8 +79,9 @@ def says_done(label: str) -> bool:
     return _frame(label) == "done"
 
 
-def says_open(label: str) -> bool:
-    return bool(_OPEN_MARK.fullmatch(label))
+def is_set_aside(text: str) -> bool:
+    """Whether a line opens with a label that takes back what follows, as "Skipped:" does."""
+    return bool(_SET_ASIDE.match(text))
 
 
 def _frame(label: str) -> Frame:

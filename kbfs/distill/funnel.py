@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from kbfs.distill import grammar, inline, progress
 from kbfs.distill.dates import split_date
-from kbfs.distill.frames import Frame, frames_of, says_done, says_open
+from kbfs.distill.frames import Frame, frames_of, is_set_aside, says_done
 from kbfs.distill.notes import NoteLine, WorkSession
 from kbfs.distill.people import People, is_tagged
 from kbfs.distill.redaction import redact
@@ -199,8 +199,10 @@ class Funnel:
 
     def _as_done(self, text: str, frame: Frame) -> _Wording | Objection:
         whole = _whole(text)
+        if is_set_aside(whole):  # without its label, it would say the opposite
+            return _Wording(whole, is_done=False)
         lead_in, rest = inline.split_lead_in(text)
-        is_sentence = grammar.is_past(whole) and not says_open(lead_in)  # not "Skipped: add it"
+        is_sentence = grammar.is_past(whole)
         if is_sentence and (" " in lead_in or not grammar.is_past(rest)):
             return _Wording(whole)
         is_plan = grammar.is_plan_label(lead_in) or text.startswith("[ ]")

@@ -293,6 +293,17 @@ def test_a_denial_outside_the_main_verb_changes_nothing(line):
     assert outcome(f"- {line}") == "written"
 
 
+@pytest.mark.parametrize(
+    "label",
+    ["Not done:", "Skipped for now -", "Postponed (too risky):", "Reverted:", "Não feito:"],
+)
+@pytest.mark.parametrize("rest", ["add a geocoder", "updated the geocoder", "corrigido o geocoder"])
+def test_a_label_that_takes_the_work_back_stays_and_is_asked_about(label, rest):
+    relevance = Relevance(Vocabulary(["tidewater"], ["src/geocoder.py"]))
+    result = Funnel(notes.read(f"# Done\n- {label} {rest}", "notes"), relevance, []).run()
+    assert [each.line for each in result.doubtful] == [f"{label} {rest}"]
+
+
 def test_a_rule_across_the_page_ends_a_list_of_what_was_done():
     assert outcome("# Done\n- Fixed it\n\n---\n\n- Add a geocoder") == "asked"
     assert outcome("# Done\n\n---\n\n- Add a geocoder") == "written"
