@@ -64,7 +64,6 @@ class Writer(Reader):
 
     def _landed(self) -> None:
         self.steps += self._steps_sent
-        self._answered = self._sequence
         self._committed.set()
 
 
@@ -89,5 +88,6 @@ async def commit_together(changes: Sequence[tuple[Writer, Changeset]]) -> list[O
         raise
     for (writer, _), outcome in zip(changes, outcomes, strict=True):
         writer.room = outcome.room
+        writer._answered = writer._sequence
         writer._landed()
     return outcomes
