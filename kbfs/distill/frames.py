@@ -15,17 +15,19 @@ Frame = Literal["done", "record", "open", "plan", ""]
 _LONGEST_LABEL = 5  # words
 _ALL_BOLD = re.compile(r"\*\*[^*]{1,80}\*\*")
 TICK = re.compile(r"\[[xX]\] |[✅✔✓☑]")
+_PUT_OFF = (
+    r"not (?:yet|done|needed)|postponed|deferred|skipped|cancell?ed|won'?t ?(?:do|fix)|ainda não"
+)
 # An empty box, a cross, or a remark such as "(postponed)".
 _OPEN_MARK = re.compile(
     r"\[[ ~-]?\](?= )(?<!\S\[\])|[☐⬜❌✗✘🚧⏳]|^~~|^[^.!?]*+\? |^(?:do not|don't) "
-    r"|(?:^|[(\[]|[,:;\u2013\u2014-] )(?:not (?:yet|done|needed)|to-?do|wip|pending|postponed"
-    r"|deferred|skipped|cancell?ed|won'?t ?(?:do|fix)|ainda não|não feit[oa]|falta|pendente"
+    rf"|(?:^|[(\[]|[,:;\u2013\u2014-] )(?:{_PUT_OFF}|to-?do|wip|pending|não feit[oa]|falta|pendente"
     r"|adiad[oa]|cancelad[oa])(?:[)\],:;.]|$)",
     re.IGNORECASE,
 )
 _SET_ASIDE = re.compile(
-    r"(?:not (?:yet|done|needed)|skipped|postponed|deferred|cancell?ed|rejected|reverted|abandoned"
-    r"|won'?t ?(?:do|fix)|ainda não|(?:não feit|pulad|adiad|cancelad|rejeitad|revertid)[oa]s?)"
+    rf"(?:{_PUT_OFF}|rejected|reverted|abandoned"
+    r"|(?:não feit|pulad|adiad|cancelad|rejeitad|revertid)[oa]s?)"
     r"(?: for now| por enquanto| \([^)]{0,60}\))?(?::| [\u2013\u2014-]) ",
     re.IGNORECASE,
 )
