@@ -52,8 +52,13 @@ class WorkSession:
     lines: list[NoteLine] = field(default_factory=list)
     asides: list[str] = field(default_factory=list)  # never kept, but they may tag people
 
-    def add_rule(self) -> None:
-        self.lines[-1:] = [line._replace(is_before_a_rule=True) for line in self.lines[-1:]]
+    def add(self, block: _Block, place: str) -> None:
+        if block.kind == "line":
+            self.lines.append(NoteLine(block.text, place, block.depth, block.may_continue))
+        elif block.kind != "rule":
+            self.asides.append(block.text)
+        elif self.lines:
+            self.lines[-1] = self.lines[-1]._replace(is_before_a_rule=True)
 
 
 def read(text: str, name: str, day: date | None = None) -> list[WorkSession]:
@@ -67,14 +72,10 @@ def read(text: str, name: str, day: date | None = None) -> list[WorkSession]:
         sessions = [WorkSession("", day, f"{name}:1", asides=[front[1]])]
         text = "\n" * front[0].count("\n") + text[front.end() :]
     days = [day] * 7  # by level: a heading takes the date of the one above it
-    for kind, number, content, depth, may_continue in _blocks(text):
-        place = f"{name}:{number}"
-        if kind == "line":
-            sessions[-1].lines.append(NoteLine(content, place, depth, may_continue))
-        elif kind == "rule":
-            sessions[-1].add_rule()
-        elif kind == "aside":
-            sessions[-1].asides.append(content)
+    for block in _blocks(text):
+        kind, content, place = block.kind, block.text, f"{name}:{block.number}"
+        if kind in ("line", "rule", "aside"):
+            sessions[-1].add(block, place)
         elif kind == "open fence":
             raise KbfsError(f"{place} opens a code block that never ends; close it.")
         elif kind == "too deep":
@@ -89,13 +90,8 @@ def read(text: str, name: str, day: date | None = None) -> list[WorkSession]:
 def session_of(title: str, text: str, day: date | None, place: str) -> WorkSession:
     """One session, whatever headings its text has."""
     session = WorkSession(title, day or split_date(title)[0], place)
-    for kind, _, content, depth, may_continue in _blocks(text.replace("\r\n", "\n")):
-        if kind == "line":
-            session.lines.append(NoteLine(content, place, depth, may_continue))
-        elif kind == "rule":
-            session.add_rule()
-        else:
-            session.asides.append(content)
+    for block in _blocks(text.replace("\r\n", "\n")):
+        session.add(block, place)
     return session
 
 
