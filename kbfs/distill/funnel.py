@@ -216,19 +216,17 @@ class Funnel:
             if is_a_phrase and progress.progress(lead_in, "") != "no":
                 return _Wording(whole, is_done=False)
             return Objection("grammar", "nothing in it says that work was done")
-        # A lead-in may be anything, so it stays only if it says which part was worked on.
-        is_a_part = bool(rest) and not self._vocabulary.objection_to_heading(lead_in)
-        if found == "marked" and rest and says_done(lead_in):
-            is_a_part = False  # the mark takes its place
-        elif found == "marked" and rest and not is_a_part:
-            found = "perhaps"  # as after "Note:"
         is_done = found != "perhaps"
         mark = progress.mark_for(rest or whole) if found == "marked" else ""
         if not rest:
             return _Wording(whole, "", is_done, mark)
-        if is_a_part:
+        if found == "marked" and says_done(lead_in):  # the mark takes its place
+            return _Wording(rest, f"{lead_in}: ", is_done, mark)
+        # A lead-in may be anything, so it stays only if it says which part was worked on.
+        if not self._vocabulary.objection_to_heading(lead_in):
             return _Wording(f"{lead_in}: {rest}", "", is_done, mark)
-        return _Wording(rest, f"{lead_in}: ", is_done, mark)
+        # An order after a lead-in such as "Note:" may not have been carried out.
+        return _Wording(rest, f"{lead_in}: ", is_done=found == "done")
 
     def _title(self, text: str) -> str | Objection:
         """A title needs no verb. Each of its parts must be relevant, since one that sums up a
